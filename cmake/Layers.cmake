@@ -1,0 +1,25 @@
+# A folder may use only the folders before it in this list.
+set(DS_LAYERS
+    runtime/format runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    dialect compiler
+    runtime/store runtime/pipeline runtime/stager runtime/job
+    tools)
+
+# ds_add_library(NAME SOURCES file... [USES ds-library...])
+function(ds_add_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX MATCH "^(runtime/)?[^/]+" layer ${folder})
+  list(FIND DS_LAYERS ${layer} depth)
+
+  # Folders are added in order, so a library that does not exist yet is below.
+  foreach(used IN LISTS ARG_USES)
+    if(depth LESS 0 OR NOT TARGET ${used})
+      message(FATAL_ERROR "${name} in ${layer} may not use ${used}")
+    endif()
+  endforeach()
+
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${ARG_USES})
+endfunction()

@@ -1,0 +1,8 @@
+ds_add_library(DSFormat SOURCES
+  Checksum.cpp
+  Marshal.cpp
+  Params.cpp
+  Schema.cpp
+  Text.cpp
+  Wire.cpp)
+target_include_directories(DSFormat SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})

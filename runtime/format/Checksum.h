@@ -1,0 +1,22 @@
+// XXH3-64, the checksum of every column, log record and cache key.
+#pragma once
+
+#include "runtime/format/Wire.h"
+
+namespace ds {
+
+uint64_t checksum(ByteSpan bytes);
+
+/// The same checksum, over bytes that arrive in pieces.
+class RunningChecksum {
+public:
+  RunningChecksum();
+  void add(ByteSpan bytes);
+  uint64_t value() const;
+
+private:
+  /// An XXH3_state_t, kept opaque so that xxhash.h is compiled once.
+  alignas(64) std::byte state[576];
+};
+
+} // namespace ds

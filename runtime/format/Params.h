@@ -1,0 +1,37 @@
+// The values of a service's params, and assignments to them.
+#pragma once
+
+#include "runtime/format/Schema.h"
+
+namespace ds {
+
+struct Param {
+  std::string op; ///< The operator that declares it.
+  std::string name;
+  ScalarType type = ScalarType::F64;
+  std::vector<uint64_t> shape; ///< Empty for a scalar.
+  Bytes value;
+  bool isBool = false; ///< Held as a U8 that is 0 or 1.
+  DS_WIRE(op, name, type, shape, value, isBool)
+
+  bool operator==(const Param &) const = default;
+};
+
+/// Every param of a service, in the order of its operators and declarations.
+using ParamSet = std::vector<Param>;
+
+/// `name = value`, from ds.toml or the command line.
+struct ParamAssignment {
+  using Scalar = std::variant<int64_t, double, bool>;
+
+  std::string name; ///< "lo", or "box.lo".
+  std::vector<uint64_t> shape;
+  std::vector<Scalar> values;
+  std::string origin; ///< "file:line:column", or empty.
+  DS_WIRE(name, shape, values, origin)
+};
+
+/// Fails if the name is unknown or ambiguous, or the value does not fit.
+Status assign(ParamSet &params, const ParamAssignment &assignment);
+
+} // namespace ds

@@ -1,0 +1,57 @@
+#include "runtime/format/Schema.h"
+
+#include <array>
+
+namespace ds {
+namespace {
+
+struct ScalarTraits {
+  const char *name;
+  size_t sizeBytes;
+};
+
+const ScalarTraits &traitsOf(ScalarType type) {
+  static constexpr std::array<ScalarTraits, 12> traits = {{{"int8_t", 1},
+                                                           {"int16_t", 2},
+                                                           {"int32_t", 4},
+                                                           {"int64_t", 8},
+                                                           {"uint8_t", 1},
+                                                           {"uint16_t", 2},
+                                                           {"uint32_t", 4},
+                                                           {"uint64_t", 8},
+                                                           {"_Float16", 2},
+                                                           {"float", 4},
+                                                           {"double", 8},
+                                                           {"char", 1}}};
+  static_assert(traits.size() == static_cast<size_t>(ScalarType::Last) + 1);
+  return traits[static_cast<size_t>(type)];
+}
+
+} // namespace
+
+size_t sizeOf(ScalarType type) { return traitsOf(type).sizeBytes; }
+const char *nameOf(ScalarType type) { return traitsOf(type).name; }
+
+bool isFloat(ScalarType type) {
+  return type >= ScalarType::F16 && type <= ScalarType::F64;
+}
+
+bool isUnsigned(ScalarType type) {
+  return type >= ScalarType::U8 && type <= ScalarType::U64;
+}
+
+Layout packedLayout(const std::vector<Field> &fields) {
+  Layout layout;
+  for (const Field &field : fields)
+    layout.push_back({field, field.recordBytes()});
+  return layout;
+}
+
+std::string describe(const Field &field) {
+  std::string text = std::string(nameOf(field.type)) + " " + field.name;
+  if (field.components != 1)
+    text += "[" + std::to_string(field.components) + "]";
+  return text;
+}
+
+} // namespace ds

@@ -1,0 +1,36 @@
+// Small helpers for names and messages.
+#pragma once
+
+#include "runtime/format/Result.h"
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace ds {
+
+/// `text` in single quotes, with control characters escaped.
+std::string quote(std::string_view text);
+
+std::string join(const std::vector<std::string> &items,
+                 std::string_view separator = ", ");
+
+/// The candidate with the fewest edits from `name`; empty if there are none.
+std::string nearest(std::string_view name,
+                    const std::vector<std::string> &candidates);
+
+/// "; did you mean 'x'?" if a candidate is a likely typo of `name`, else "".
+std::string didYouMean(std::string_view name,
+                       const std::vector<std::string> &candidates);
+
+/// "1 step", "2 steps".
+std::string plural(uint64_t count, std::string_view noun);
+
+/// "512 B", "1.5 MB".
+std::string formatBytes(uint64_t sizeBytes);
+
+/// Streams, services and fields become folders and HDF5 links, so their names
+/// must be one harmless path component. `kind` is for the message.
+Status checkName(std::string_view kind, std::string_view name);
+
+} // namespace ds

@@ -1,0 +1,58 @@
+// Links a compiled kernel into this process and runs it on a block.
+#pragma once
+
+#include "runtime/format/Features.h"
+#include "runtime/format/Program.h"
+
+#include <memory>
+
+namespace ds {
+
+/// The processor that this process runs on. $DS_CPU names a lesser one, such
+/// as "x86-64" for the scalar path.
+Target hostTarget();
+
+/// A block as a kernel reads it.
+struct KernelInput {
+  std::span<const std::byte *const> fields; ///< In the order of the layout.
+  uint64_t count = 0;
+  std::span<const Attribute> attributes; ///< Found by name on each run.
+  int64_t step = 0;
+  int32_t rank = 0;
+};
+
+struct ServiceCall {
+  const ParamSet *params = nullptr;
+  /// One for each output field: aligned to columnAlignment, with room for
+  /// maxKept() records, rounded up to the same.
+  std::vector<std::byte *> columns;
+};
+
+struct ServiceResult {
+  uint64_t kept = 0;
+  std::vector<uint64_t> checksums; ///< Of each column's `kept` records.
+  FeatureSet features;
+  /// A fault or a missing attribute, naming file, line, rank, step and record.
+  /// The rest of this result is then void; other services are unaffected.
+  std::optional<Error> fault;
+};
+
+/// Immutable once loaded, so any thread may run it. Frees its code when the
+/// last owner lets go.
+class Kernel {
+public:
+  /// `image` is what compileKernel returned.
+  static Expected<std::shared_ptr<const Kernel>> load(ByteSpan image);
+  virtual ~Kernel() = default;
+
+  /// Services are numbered as in the KernelRequest.
+  virtual const std::vector<Field> &outputFields(size_t service) const = 0;
+  virtual uint64_t maxKept(size_t service, uint64_t count) const = 0;
+  /// False if other values than these were folded into the code.
+  virtual bool accepts(size_t service, const ParamSet &params) const = 0;
+
+  virtual std::vector<ServiceResult>
+  run(const KernelInput &input, std::span<const ServiceCall> calls) const = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,32 @@
+// The code of a service that runs once a step, whatever the layout.
+#pragma once
+
+#include "runtime/format/Features.h"
+#include "runtime/format/Params.h"
+
+#include <memory>
+
+namespace ds {
+
+struct Specialization {
+  ParamSet params;
+  std::vector<std::string> warnings; ///< Rendered, such as for a NaN assigned.
+  std::vector<std::string> signals;
+};
+
+class Specializer {
+public:
+  /// `image` is what compileSpecializer returned.
+  static Expected<std::shared_ptr<const Specializer>> load(ByteSpan image);
+  virtual ~Specializer() = default;
+
+  /// The features of no records; a histogram's edges depend on the params.
+  virtual Expected<FeatureSet> emptyFeatures(const ParamSet &params) const = 0;
+
+  /// Runs each operator's `specialize` body, if it has one. Fails on a fault.
+  virtual Expected<Specialization> specialize(const ParamSet &params,
+                                              const FeatureSet &merged,
+                                              int64_t step) const = 0;
+};
+
+} // namespace ds

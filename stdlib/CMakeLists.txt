@@ -1,0 +1,6 @@
+file(GLOB operators CONFIGURE_DEPENDS *.ds)
+foreach(operator IN LISTS operators)
+  cmake_path(GET operator FILENAME name)
+  configure_file(${name} ${PROJECT_BINARY_DIR}/${DS_STDLIB_DIR}/${name} COPYONLY)
+endforeach()
+install(FILES ${operators} DESTINATION ${DS_STDLIB_DIR})
