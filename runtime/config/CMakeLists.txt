@@ -1,0 +1,7 @@
+ds_add_library(DSConfig
+  SOURCES Config.cpp Operators.cpp Toml.cpp
+  USES DSFormat)
+target_include_directories(DSConfig SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
+target_compile_definitions(DSConfig
+  PUBLIC DS_LIBEXEC_DIR="${DS_LIBEXEC_DIR}"
+  PRIVATE DS_STDLIB_DIR="${DS_STDLIB_DIR}")

@@ -1,0 +1,202 @@
+#include "runtime/config/Config.h"
+
+#include "runtime/config/Toml.h"
+#include "runtime/format/Text.h"
+
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+constexpr uint64_t maxConfigBytes = 1 << 20;
+constexpr uint32_t maxLag = 1000;
+
+void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
+  const toml::table &table =
+      in.table(node, "tap", {"method", "buffer", "when_full", "timeout"});
+  if (const toml::node *value = table.get("method"))
+    tap.method =
+        Method(in.choice(*value, "method", {"staging", "log", "null"}));
+  if (const toml::node *value = table.get("buffer"))
+    tap.bufferBytes = in.sizeBytes(*value, "buffer");
+  if (const toml::node *value = table.get("when_full"))
+    tap.whenFull =
+        WhenFull(in.choice(*value, "when_full", {"spill", "wait", "drop"}));
+  if (const toml::node *value = table.get("timeout"))
+    tap.timeout = in.duration(*value, "timeout");
+}
+
+void readStaging(TomlReader &in, const toml::node &node,
+                 StagingConfig &staging) {
+  const toml::table &table = in.table(
+      node, "staging", {"transport", "memory", "schedule", "interface"});
+  if (const toml::node *value = table.get("transport"))
+    staging.transport =
+        Transport(in.choice(*value, "transport", {"auto", "shm", "fabric"}));
+  if (const toml::node *value = table.get("memory"))
+    staging.memoryBytes = in.sizeBytes(*value, "memory");
+  if (const toml::node *value = table.get("schedule")) {
+    const std::vector<std::string> schedulers = {"drain"};
+    staging.schedule.clear();
+    for (const toml::node *item : in.textList(*value, "schedule"))
+      staging.schedule.push_back(
+          schedulers[in.choice(*item, "schedule", schedulers)]);
+  }
+  if (const toml::node *value = table.get("interface")) {
+    staging.interface = in.text(*value, "interface");
+    staging.interfaceOrigin = in.origin(value->source());
+  }
+}
+
+/// Visits `lo = ...` and `box.lo = ...`, which TOML reads as a table in a
+/// table. Plain names come first, so that a qualified one overrides them.
+void forEachName(
+    TomlReader &in, const toml::node &node, std::string_view key,
+    const std::function<void(const std::string &, const toml::node &)> &visit) {
+  const toml::table *table = node.as_table();
+  if (!table)
+    return in.fail(node.source(),
+                   quote(key) + " must be a table, such as { name = value }");
+  for (const auto &[name, value] : *table)
+    if (!value.is_table())
+      visit(std::string(name.str()), value);
+  for (const auto &[op, value] : *table)
+    if (const toml::table *qualified = value.as_table())
+      for (const auto &[name, inner] : *qualified)
+        visit(std::string(op.str()) + "." + std::string(name.str()), inner);
+}
+
+std::vector<std::string> readNames(TomlReader &in, const toml::node &node,
+                                   std::string_view key) {
+  std::vector<std::string> names;
+  for (const toml::node *item : in.textList(node, key))
+    names.push_back(in.text(*item, key));
+  return names;
+}
+
+ServiceConfig readService(TomlReader &in, const toml::key &key,
+                          const toml::node &node, bool sync) {
+  ServiceConfig service{.name = std::string(key.str()), .sync = sync};
+  if (Status named = checkName("service", service.name); !named)
+    in.fail(key.source(), named.error().message);
+  const toml::table &table = in.table(
+      node, "service." + service.name,
+      {"input", "operators", "params", "bind", "keep", "place", "lag", "sync"});
+
+  if (const toml::node *value = table.get("input")) {
+    service.input = in.text(*value, "input");
+    if (Status named = checkName("stream", service.input); !named)
+      in.fail(value->source(), named.error().message);
+  } else {
+    in.fail(key.source(), "the service " + quote(service.name) +
+                              " needs an 'input': the stream that it reads");
+  }
+  if (const toml::node *value = table.get("operators"))
+    for (const toml::node *item : in.textList(*value, "operators"))
+      service.operators.push_back(
+          {in.text(*item, "operators"), in.origin(item->source())});
+  if (const toml::node *value = table.get("params"))
+    forEachName(in, *value, "params", [&](auto &name, auto &param) {
+      service.params.push_back(in.param(param, name));
+    });
+  if (const toml::node *value = table.get("bind"))
+    forEachName(in, *value, "bind", [&](auto &name, auto &fields) {
+      service.bindings.push_back(
+          {name, readNames(in, fields, "bind"), in.origin(fields.source())});
+    });
+  if (const toml::node *value = table.get("keep")) {
+    service.keep = readNames(in, *value, "keep");
+    service.keepOrigin = in.origin(value->source());
+  }
+  if (const toml::node *value = table.get("place"))
+    service.place =
+        Placement(in.choice(*value, "place", {"auto", "tap", "stager"}));
+  if (const toml::node *value = table.get("lag"))
+    service.lag = in.count(*value, "lag", 1, maxLag);
+  if (const toml::node *value = table.get("sync"))
+    service.sync = in.flag(*value, "sync");
+  return service;
+}
+
+void readServices(TomlReader &in, const toml::node &node, Config &config) {
+  const toml::table *table = node.as_table();
+  if (!table)
+    return in.fail(node.source(), "write each service as [service.NAME]");
+  for (const auto &[name, value] : *table)
+    config.services.push_back(readService(in, name, value, config.sync));
+  if (in.failure())
+    return;
+  for (const ServiceConfig &service : config.services)
+    for (const ServiceConfig &other : config.services)
+      if (service.input == other.name && other.input != other.name)
+        in.fail((*table)[service.name]["input"].node()->source(),
+                "'input' must be a stream, but " + quote(other.name) +
+                    " is a service; list both services' operators in one");
+}
+
+} // namespace
+
+Expected<Config> parseConfig(const SourceFile &file) {
+  Config config{.file = file, .folder = Path(file.path).parent_path()};
+  TomlReader in(file);
+  const toml::table &table =
+      in.table(in.root(), "", {"output", "sync", "tap", "staging", "service"});
+  if (const toml::node *value = table.get("output")) {
+    config.output = in.text(*value, "output");
+    config.outputOrigin = in.origin(value->source());
+  }
+  if (const toml::node *value = table.get("sync"))
+    config.sync = in.flag(*value, "sync");
+  if (const toml::node *value = table.get("tap"))
+    readTap(in, *value, config.tap);
+  if (const toml::node *value = table.get("staging"))
+    readStaging(in, *value, config.staging);
+  if (const toml::node *value = table.get("service"))
+    readServices(in, *value, config);
+  if (in.failure())
+    return *in.failure();
+  config.output = config.folder / config.output;
+  return config;
+}
+
+Expected<Config> loadConfig(const Path &path, const Path &output) {
+  SourceFile file{path.empty() ? jobVariable("DS_CONFIG") : path.native()};
+  if (file.path.empty() && access("ds.toml", F_OK) == 0)
+    file.path = "ds.toml";
+  if (!file.path.empty()) {
+    Expected<std::string> text = readFile(file.path, maxConfigBytes);
+    if (!text)
+      return text.error();
+    file.text = std::move(*text);
+  }
+  Expected<Config> config = parseConfig(file);
+  if (!config)
+    return config;
+  if (!file.path.empty())
+    config->file.path = absolutePath(file.path);
+  if (Path chosen = output.empty() ? Path(jobVariable("DS_OUTPUT")) : output;
+      !chosen.empty() && absolutePath(chosen) != absolutePath(config->output)) {
+    config->output = chosen;
+    config->outputOrigin.clear();
+  }
+  config->output = absolutePath(config->output);
+  return config;
+}
+
+Status checkStreamName(const Config &config, const std::string &stream) {
+  for (const ServiceConfig &service : config.services)
+    if (service.name == stream && service.input != stream)
+      return Error{"the stream " + quote(stream) +
+                   " has the name of a service that reads " +
+                   quote(service.input) + "; rename one of them"};
+  return checkName("stream", stream);
+}
+
+std::string jobVariable(const std::string &name) {
+  for (const std::string &spelling : {name, "OMPI_" + name})
+    if (const char *value = std::getenv(spelling.c_str()); value && *value)
+      return value;
+  return "";
+}
+
+} // namespace ds

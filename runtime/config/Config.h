@@ -1,0 +1,70 @@
+// ds.toml, as checked values.
+#pragma once
+
+#include "runtime/config/Operators.h"
+#include "runtime/format/Files.h"
+
+#include <chrono>
+
+namespace ds {
+
+enum class Method : uint8_t { Staging, Log, Null };
+enum class WhenFull : uint8_t { Spill, Wait, Drop };
+enum class Transport : uint8_t { Auto, Shm, Fabric };
+enum class Placement : uint8_t { Auto, Tap, Stager, Last = Stager };
+
+struct TapConfig {
+  Method method = Method::Staging;
+  uint64_t bufferBytes = uint64_t{1} << 30;
+  WhenFull whenFull = WhenFull::Spill;
+  std::chrono::milliseconds timeout{10'000};
+};
+
+struct StagingConfig {
+  Transport transport = Transport::Auto;
+  uint64_t memoryBytes = uint64_t{4} << 30;
+  std::vector<std::string> schedule = {"drain"};
+  /// The network interface to listen on, or empty.
+  std::string interface;
+  std::string interfaceOrigin;
+};
+
+struct ServiceConfig {
+  std::string name;
+  std::string input;
+  std::vector<OperatorReference> operators;
+  std::vector<ParamAssignment> params;
+  std::vector<Binding> bindings;
+  std::optional<std::vector<std::string>> keep;
+  std::string keepOrigin;
+  Placement place = Placement::Auto;
+  uint32_t lag = 0; ///< 0: none.
+  bool sync = true;
+};
+
+struct Config {
+  SourceFile file; ///< The path is absolute, or empty if there is no file.
+  Path folder;     ///< Where relative paths start.
+  Path output = "out";
+  std::string outputOrigin;
+  bool sync = true;
+  TapConfig tap;
+  StagingConfig staging;
+  std::vector<ServiceConfig> services;
+};
+
+Expected<Config> parseConfig(const SourceFile &file);
+
+/// Reads `path`; if that is empty, $DS_CONFIG; else ./ds.toml if it exists.
+/// `output`, or else $DS_OUTPUT, overrides the file's. Config::output is
+/// absolute.
+Expected<Config> loadConfig(const Path &path, const Path &output = {});
+
+/// Fails if the stream would be stored whole under a name that a service with
+/// another input has taken.
+Status checkStreamName(const Config &config, const std::string &stream);
+
+/// $name, else $OMPI_name, which is all that Open MPI forwards; else "".
+std::string jobVariable(const std::string &name);
+
+} // namespace ds

@@ -1,0 +1,7 @@
+ds_add_library(DSStore
+  SOURCES Hdf5.cpp InputFile.cpp
+  USES DSFormat)
+target_link_libraries(DSStore PRIVATE HDF5::HDF5)
+if(HDF5_IS_PARALLEL)
+  target_link_libraries(DSStore PRIVATE MPI::MPI_CXX)
+endif()
