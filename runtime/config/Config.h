@@ -3,6 +3,7 @@
 
 #include "runtime/config/Operators.h"
 #include "runtime/format/Files.h"
+#include "runtime/format/Service.h"
 
 #include <chrono>
 
@@ -11,7 +12,6 @@ namespace ds {
 enum class Method : uint8_t { Staging, Log, Null };
 enum class WhenFull : uint8_t { Spill, Wait, Drop };
 enum class Transport : uint8_t { Auto, Shm, Fabric };
-enum class Placement : uint8_t { Auto, Tap, Stager, Last = Stager };
 
 struct TapConfig {
   Method method = Method::Staging;

@@ -1,9 +1,13 @@
 ds_add_library(DSFormat SOURCES
+  Block.cpp
   Checksum.cpp
   Files.cpp
+  Log.cpp
   Marshal.cpp
+  OutputFolder.cpp
   Params.cpp
   Schema.cpp
+  Service.cpp
   Text.cpp
   Wire.cpp)
 target_include_directories(DSFormat SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})

@@ -1,0 +1,306 @@
+#include "runtime/format/Log.h"
+
+#include "runtime/format/Checksum.h"
+#include "runtime/format/Marshal.h"
+#include "runtime/format/Text.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::array<char, 8> logMagic = {'D', 'S',  'L',  'O',
+                                          'G', '\r', '\n', '\x1a'};
+constexpr uint32_t blockKind = 1, noteKind = 2;
+constexpr uint64_t recordAlignment = 64;
+
+struct Header {
+  std::array<char, 8> magic = logMagic;
+  uint32_t version = logFormatVersion;
+  uint32_t kind = 0;
+  /// Its own place, so that a log inside a block's data is not taken for one.
+  uint64_t offset = 0;
+  uint64_t headBytes = 0;
+  uint64_t dataBytes = 0;
+  uint64_t headChecksum = 0;
+  uint64_t reserved = 0;
+  uint64_t ownChecksum = 0;
+
+  uint64_t expectedChecksum() const {
+    return checksum({reinterpret_cast<const std::byte *>(this),
+                     offsetof(Header, ownChecksum)});
+  }
+  uint64_t dataStart() const {
+    return sizeof(Header) + alignUp(headBytes, recordAlignment);
+  }
+  uint64_t recordBytes() const { return dataStart() + dataBytes; }
+};
+static_assert(sizeof(Header) == recordAlignment);
+
+uint64_t paddedDataBytes(const Block &block) {
+  uint64_t total = 0;
+  for (const Part &part : block.parts)
+    for (size_t i = 0; i < part.fields.size(); ++i)
+      total += alignUp(part.columnBytes(i), recordAlignment);
+  return total;
+}
+
+/// Joins small writes, so that a block of many short columns costs few calls.
+class RecordSink {
+public:
+  RecordSink(int file, uint64_t offset, const Path &path)
+      : file(file), offset(offset), path(path) {}
+
+  Status add(ByteSpan bytes) {
+    if (pending.size() + bytes.size() > joinBytes)
+      if (Status flushed = flush(); !flushed)
+        return flushed;
+    if (bytes.size() > joinBytes)
+      return write(bytes);
+    pending.insert(pending.end(), bytes.begin(), bytes.end());
+    return {};
+  }
+  void pad() {
+    pending.resize(alignUp(offset + pending.size(), recordAlignment) - offset);
+  }
+  Status flush() { return write(std::exchange(pending, {})); }
+
+private:
+  Status write(ByteSpan bytes) {
+    return writeAt(file, std::exchange(offset, offset + bytes.size()), bytes,
+                   path);
+  }
+
+  static constexpr size_t joinBytes = 128 << 10;
+  int file;
+  uint64_t offset;
+  const Path &path;
+  Bytes pending;
+};
+
+Status writeRecord(RecordSink sink, const Header &header, ByteSpan head,
+                   const Block *block) {
+  for (ByteSpan piece : {ByteSpan(std::as_bytes(std::span(&header, 1))), head})
+    if (Status added = sink.add(piece); !added)
+      return added;
+  sink.pad();
+  for (size_t p = 0; block && p < block->parts.size(); ++p)
+    for (size_t i = 0; i < block->parts[p].fields.size(); ++i) {
+      if (Status added = block->parts[p].forEachPiece(
+              i, [&](ByteSpan piece) { return sink.add(piece); });
+          !added)
+        return added;
+      sink.pad();
+    }
+  return sink.flush();
+}
+
+/// The header at the start of `rest`, which lies at `offset` in its log.
+std::optional<Header> headerIn(ByteSpan rest, uint64_t offset) {
+  Header header;
+  if (rest.size() < sizeof(header))
+    return std::nullopt;
+  std::memcpy(&header, rest.data(), sizeof(header));
+  constexpr uint64_t absurdBytes = uint64_t{1} << 60;
+  if (header.magic != logMagic || header.offset != offset ||
+      header.ownChecksum != header.expectedChecksum() ||
+      header.headBytes > absurdBytes || header.dataBytes > absurdBytes)
+    return std::nullopt;
+  return header;
+}
+
+template <class T>
+Expected<T> headIn(ByteSpan rest, const Header &header) {
+  if (header.dataStart() > rest.size())
+    return Error{"it is cut short"};
+  ByteSpan head = rest.subspan(sizeof(Header), header.headBytes);
+  if (checksum(head) != header.headChecksum)
+    return Error{"its description does not match its checksum"};
+  return decode<T>(head, "log record");
+}
+
+Expected<Block> blockIn(ByteSpan rest, const Header &header) {
+  Expected<Block> block = headIn<Block>(rest, header);
+  if (block &&
+      (!block->validate() || paddedDataBytes(*block) != header.dataBytes))
+    return Error{"malformed block"};
+  return block;
+}
+
+struct MappedLog {
+  Mapping memory;
+  ByteSpan bytes;
+};
+
+Expected<MappedLog> mapLog(const Path &path, uint64_t offset) {
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file)
+    return systemError("read", path);
+  Expected<uint64_t> sizeBytes = fileSize(file.get());
+  if (!sizeBytes)
+    return sizeBytes.error();
+  uint64_t restBytes = *sizeBytes - std::min(offset, *sizeBytes);
+  Expected<Mapping> memory = mapFile(file.get(), offset, restBytes, false);
+  if (!memory)
+    return memory.error();
+  return MappedLog{*memory, {memory->get(), restBytes}};
+}
+
+/// Adds a record to `contents`; false if it cannot be understood.
+bool collect(ByteSpan rest, const Header &header, LogContents &contents) {
+  if (header.kind == blockKind) {
+    Expected<Block> block = blockIn(rest, header);
+    if (block)
+      contents.blocks.push_back({std::move(*block), header.offset});
+    return bool(block);
+  }
+  Expected<note::Note> entry = headIn<note::Note>(rest, header);
+  if (!entry || header.kind != noteKind)
+    return false;
+  contents.notes.push_back(std::move(*entry));
+  return true;
+}
+
+} // namespace
+
+Status LogWriter::openFile() {
+  if (Status made = makeFolders(filePath.parent_path()); !made)
+    return made;
+  FileDescriptor opened(
+      open(filePath.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!opened)
+    return systemError("write", filePath);
+  // Shared, so that looking never makes a writer fail. File systems without
+  // locks go without.
+  while (flock(opened.get(), LOCK_SH) != 0 && errno == EINTR) {
+  }
+  Expected<uint64_t> sizeBytes = fileSize(opened.get());
+  if (!sizeBytes)
+    return sizeBytes.error();
+  endOffset = alignUp(*sizeBytes, recordAlignment);
+  file = std::move(opened);
+  return {};
+}
+
+Expected<uint64_t> LogWriter::appendRecord(uint32_t kind, ByteSpan head,
+                                           const Block *block, bool sync) {
+  std::lock_guard lock(mutex);
+  if (!file)
+    if (Status opened = openFile(); !opened)
+      return opened.error();
+  Header header{.kind = kind,
+                .offset = endOffset,
+                .headBytes = head.size(),
+                .dataBytes = block ? paddedDataBytes(*block) : 0,
+                .headChecksum = checksum(head)};
+  header.ownChecksum = header.expectedChecksum();
+
+  Status written =
+      writeRecord({file.get(), endOffset, filePath}, header, head, block);
+  if (written && sync)
+    written = syncLocked();
+  if (!written) {
+    // If this fails too, the next record overwrites the remains.
+    [[maybe_unused]] int cut =
+        ftruncate(file.get(), static_cast<off_t>(endOffset));
+    return written.error();
+  }
+  return std::exchange(endOffset, endOffset + header.recordBytes());
+}
+
+Expected<uint64_t> LogWriter::append(const Block &block, bool sync) {
+  return appendRecord(blockKind, encode(block), &block, sync);
+}
+
+Status LogWriter::append(const note::Note &entry, bool sync) {
+  Expected<uint64_t> offset =
+      appendRecord(noteKind, encode(entry), nullptr, sync);
+  return offset ? Status() : offset.error();
+}
+
+Status LogWriter::sync() {
+  std::lock_guard lock(mutex);
+  return file ? syncLocked() : Status();
+}
+
+Status LogWriter::syncLocked() {
+  if (fdatasync(file.get()) != 0)
+    return systemError("sync", filePath);
+  if (!nameIsDurable)
+    for (const Path &folder :
+         {filePath.parent_path(), filePath.parent_path().parent_path()})
+      if (Status synced = syncPath(folder); !synced)
+        return synced;
+  nameIsDurable = true;
+  return {};
+}
+
+Expected<LogContents> scanLog(const Path &path) {
+  Expected<MappedLog> log = mapLog(path, 0);
+  if (!log)
+    return log.error();
+  LogContents contents;
+  for (uint64_t offset = 0; offset + sizeof(Header) <= log->bytes.size();) {
+    ByteSpan rest = log->bytes.subspan(offset);
+    std::optional<Header> header = headerIn(rest, offset);
+    if (header && header->version > logFormatVersion)
+      return Error{quote(path.native()) + " has log format " +
+                   std::to_string(header->version) +
+                   ", which needs a newer Data Services"};
+    bool understood = header && collect(rest, *header, contents);
+    if (header && !understood && header->dataStart() > rest.size())
+      break;
+    if (!understood)
+      contents.damagedBytes += recordAlignment;
+    // The length of a record with a bad head is not trusted: if its writer was
+    // killed, the next one has appended inside it.
+    offset += understood ? header->recordBytes() : recordAlignment;
+  }
+  return contents;
+}
+
+Expected<Block> readLoggedBlock(const Path &path, uint64_t offset) {
+  auto damaged = [&](const std::string &why) {
+    return Error{"the block at byte " + std::to_string(offset) + " of " +
+                 quote(path.native()) + " is damaged: " + why};
+  };
+  Expected<MappedLog> log = mapLog(path, offset);
+  if (!log)
+    return log.error();
+  std::optional<Header> header = headerIn(log->bytes, offset);
+  if (!header || header->kind != blockKind)
+    return damaged("it has no header");
+  Expected<Block> block = blockIn(log->bytes, *header);
+  if (!block)
+    return damaged(block.error().message);
+  if (header->recordBytes() > log->bytes.size())
+    return damaged(block->describe() + ", is cut short");
+
+  const std::byte *next = log->bytes.data() + header->dataStart();
+  for (Part &part : block->parts) {
+    part.memory = log->memory;
+    for (size_t i = 0; i < part.fields.size(); ++i) {
+      part.columns.push_back(next);
+      next += alignUp(part.columnBytes(i), recordAlignment);
+    }
+  }
+  if (Status intact = block->verify(); !intact)
+    return damaged(intact.error().message);
+  return block;
+}
+
+bool isBeingWritten(const Path &path) {
+  // NFS grants an exclusive lock only to a descriptor that can write.
+  FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  return file && flock(file.get(), LOCK_EX | LOCK_NB) != 0 &&
+         errno == EWOULDBLOCK;
+}
+
+} // namespace ds

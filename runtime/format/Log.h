@@ -1,0 +1,63 @@
+// The append-only log of blocks and notes; docs/formats.md gives its bytes.
+#pragma once
+
+#include "runtime/format/Block.h"
+#include "runtime/format/Files.h"
+#include "runtime/format/Notes.h"
+
+#include <mutex>
+
+namespace ds {
+
+inline constexpr uint32_t logFormatVersion = 1;
+
+/// Appends to one log, from any thread. The file is made by the first append,
+/// and is locked until the writer goes, so that recovery leaves it alone.
+class LogWriter {
+public:
+  explicit LogWriter(Path path) : filePath(std::move(path)) {}
+
+  /// Returns the block's offset. A failed append leaves the log as it was.
+  Expected<uint64_t> append(const Block &block, bool sync);
+  Status append(const note::Note &entry, bool sync);
+  Status sync();
+
+  const Path &path() const { return filePath; }
+
+private:
+  Status openFile();
+  Expected<uint64_t> appendRecord(uint32_t kind, ByteSpan head,
+                                  const Block *block, bool sync);
+  Status syncLocked();
+
+  Path filePath;
+  std::mutex mutex;
+  FileDescriptor file;
+  uint64_t endOffset = 0;
+  bool nameIsDurable = false;
+};
+
+/// A block's description and its place in a log.
+struct LoggedBlock {
+  Block block;
+  uint64_t offset = 0;
+};
+
+struct LogContents {
+  /// Their records are unread, and may be damaged or cut short.
+  std::vector<LoggedBlock> blocks;
+  std::vector<note::Note> notes;
+  /// Bytes that belong to no record, short of a last record that was cut off.
+  uint64_t damagedBytes = 0;
+};
+
+/// Lists a log's records, passing over damage.
+Expected<LogContents> scanLog(const Path &path);
+
+/// Maps the block at `offset` and checks its records.
+Expected<Block> readLoggedBlock(const Path &path, uint64_t offset);
+
+/// Whether a LogWriter, in any process, has the log open.
+bool isBeingWritten(const Path &path);
+
+} // namespace ds

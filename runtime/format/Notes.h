@@ -1,0 +1,67 @@
+// What a log holds besides blocks. A run's journal is a log of notes alone.
+#pragma once
+
+#include "runtime/format/Service.h"
+
+namespace ds::note {
+
+/// The first note of a journal: the services as configured.
+struct RunBegan {
+  std::vector<Service> services;
+  bool sync = true;
+  DS_WIRE(services, sync)
+};
+
+/// A version that was pushed, and the first output that it applies to.
+struct Pushed {
+  Service service;
+  uint64_t firstOrdinal = 0;
+  DS_WIRE(service, firstOrdinal)
+};
+
+/// The params as `specialize` left them after an output.
+struct Specialized {
+  ServiceKey service;
+  uint64_t ordinal = 0;
+  ParamSet params;
+  DS_WIRE(service, ordinal, params)
+};
+
+/// A step of a service was written, or was found to have nothing to write.
+struct Published {
+  ServiceKey service;
+  int64_t step = 0;
+  bool complete = false;
+  uint64_t seen = 0, kept = 0;
+  uint64_t inputBytes = 0, storedBytes = 0;
+  uint64_t blocks = 0, blocksInTap = 0, blocksSpecialized = 0;
+  DS_WIRE(service, step, complete, seen, kept, inputBytes, storedBytes, blocks,
+          blocksInTap, blocksSpecialized)
+};
+
+/// What one tap did between ds_init and ds_finalize.
+struct TapReport {
+  int32_t rank = 0;
+  uint64_t blocks = 0, logged = 0, dropped = 0;
+  uint64_t blockedNs = 0; ///< From ds_begin to ds_end, over all blocks.
+  uint64_t writer = 0;
+  DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer)
+};
+
+/// What the stager did.
+struct StagerReport {
+  uint64_t generalKernels = 0, specializedKernels = 0;
+  uint64_t sharedMemoryBytes = 0, fabricBytes = 0;
+  DS_WIRE(generalKernels, specializedKernels, sharedMemoryBytes, fabricBytes)
+};
+
+/// The first note in the log of a tap that belongs to no run: its ds.toml.
+struct Configured {
+  SourceFile config;
+  DS_WIRE(config)
+};
+
+using Note = std::variant<RunBegan, Pushed, Specialized, Published, TapReport,
+                          StagerReport, Configured>;
+
+} // namespace ds::note

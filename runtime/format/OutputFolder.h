@@ -1,0 +1,38 @@
+// Where things are in an output folder.
+#pragma once
+
+#include "runtime/format/Files.h"
+
+namespace ds {
+
+struct OutputFolder {
+  Path root;
+
+  Path stepFile(const std::string &service, int64_t step) const;
+
+  Path state() const { return root / ".ds"; }
+  Path contact() const { return state() / "contact"; }
+  /// Left by a tap or a command on another host, to ask for a network port.
+  Path remoteRequest() const { return state() / "remote-request"; }
+  Path lock() const { return state() / "lock"; }
+  Path runs() const { return state() / "runs"; }
+  /// A run's journal and logs. Logs that belong to no run have an empty `run`.
+  Path runFolder(const std::string &run) const {
+    return run.empty() ? state() / "unclaimed" : runs() / run;
+  }
+  Path journal(const std::string &run) const {
+    return runFolder(run) / "journal";
+  }
+  /// A name for a new log of `owner`; one owner's logs sort by age.
+  Path newLog(const std::string &run, const std::string &owner) const;
+  std::vector<Path> logs(const std::string &run) const;
+  /// The `owner` that a log was named for.
+  static std::string ownerOf(const Path &log);
+};
+
+/// A name that no other has, and that sorts by the time when it was made.
+std::string uniqueName();
+
+uint64_t randomNumber();
+
+} // namespace ds

@@ -1,0 +1,14 @@
+ds_add_library(DSNet
+  SOURCES
+    Channel.cpp
+    Contact.cpp
+    FabricEndpoint.cpp
+    FabricReader.cpp
+    FabricSource.cpp
+    Messages.cpp
+    Session.cpp
+    SharedMemory.cpp
+    Sockets.cpp
+  USES DSFormat)
+target_include_directories(DSNet SYSTEM PRIVATE ${Fabric_INCLUDE_DIRS})
+target_link_libraries(DSNet PUBLIC Threads::Threads PRIVATE PkgConfig::Sodium ${CMAKE_DL_LIBS})

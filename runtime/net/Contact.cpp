@@ -1,0 +1,112 @@
+#include "runtime/net/Contact.h"
+
+#include "runtime/format/Text.h"
+#include "runtime/net/Sockets.h"
+
+#include <cstring>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+constexpr std::string_view contactMagic = "ds-contact 1\n";
+constexpr uint64_t maxContactBytes = 1 << 16;
+constexpr Milliseconds contactPollInterval(20);
+
+Expected<Contact> readContact(const OutputFolder &output) {
+  std::string name = quote(output.contact().native());
+  struct stat status{};
+  if (stat(output.contact().c_str(), &status) != 0)
+    return errno == ENOENT ? Error{"no stager is running: there is no " + name}
+                           : systemError("read", output.contact());
+  // Whoever wrote this file will send us code to run.
+  if (status.st_uid != geteuid() || (status.st_mode & 077) != 0)
+    return Error{name + " must belong to you, and be closed to others"};
+  Expected<std::string> text = readFile(output.contact(), maxContactBytes);
+  if (!text)
+    return text.error();
+  if (text->starts_with(contactMagic))
+    if (Expected<Contact> contact = decode<Contact>(
+            asBytes(*text).subspan(contactMagic.size()), "contact");
+        contact && contact->secret.size() == sizeof(Secret) &&
+        checkName("run", contact->run))
+      return contact;
+  return Error{name + " is damaged, or from another version"};
+}
+
+/// Asks the stager to listen on the network, and waits until it does.
+Expected<Contact> requestPort(const OutputFolder &output, Instant deadline) {
+  if (Status asked = writePrivateFile(output.remoteRequest(), ""); !asked)
+    return asked.error();
+  while (Clock::now() < deadline) {
+    pollUntil({}, Clock::now() + contactPollInterval);
+    Expected<Contact> contact = readContact(output);
+    if (!contact || contact->port != 0)
+      return contact;
+  }
+  return Error{"the stager that wrote " + quote(output.contact().native()) +
+               " is on another host, and did not answer a request for a port"};
+}
+
+Expected<StagerConnection> greet(Expected<FileDescriptor> socket,
+                                 const Contact &contact, bool sameHost,
+                                 Instant deadline) {
+  if (!socket)
+    return socket.error();
+  Secret secret;
+  std::memcpy(secret.data(), contact.secret.data(), secret.size());
+  Channel channel(std::move(*socket), Session::Role::Client, secret);
+  if (Status known = channel.awaitAuthentication(deadline); !known)
+    return known.error();
+  return StagerConnection{std::move(channel), contact.run, sameHost};
+}
+
+Expected<StagerConnection> connectRemote(const Contact &contact,
+                                         Instant deadline) {
+  std::vector<std::string> failures;
+  for (const std::string &address : contact.addresses) {
+    // An address that swallows packets must leave time for the others.
+    Instant share = Clock::now() +
+                    (deadline - Clock::now()) /
+                        (std::ssize(contact.addresses) - std::ssize(failures));
+    Expected<StagerConnection> connection =
+        greet(connectTcp(address, contact.port, share), contact, false, share);
+    if (connection)
+      return connection;
+    failures.push_back(address + ": " + connection.error().message);
+  }
+  return Error{failures.empty() ? "its host has no network address"
+                                : join(failures, "; ")};
+}
+
+} // namespace
+
+Status writeContact(const OutputFolder &output, const Contact &contact) {
+  Bytes body = encode(contact);
+  std::string text(contactMagic);
+  text.append(reinterpret_cast<const char *>(body.data()), body.size());
+  return writePrivateFile(output.contact(), text);
+}
+
+Expected<StagerConnection> connectToStager(const OutputFolder &output,
+                                           Milliseconds timeout) {
+  Instant deadline = Clock::now() + timeout;
+  Expected<Contact> contact = readContact(output);
+  bool sameHost = contact && contact->host == hostIdentity();
+  if (contact && !sameHost && contact->port == 0)
+    contact = requestPort(output, deadline);
+  if (!contact)
+    return contact.error();
+  Expected<StagerConnection> connection =
+      sameHost ? greet(connectLocal(contact->socketName, deadline), *contact,
+                       true, deadline)
+               : connectRemote(*contact, deadline);
+  if (!connection)
+    return Error{"the stager that wrote " + quote(output.contact().native()) +
+                 " (process " + std::to_string(contact->pid) +
+                 ") cannot be reached: " + connection.error().message};
+  return connection;
+}
+
+} // namespace ds

@@ -1,0 +1,33 @@
+// The stager's end of a pull over libfabric.
+#pragma once
+
+#include "runtime/format/Clock.h"
+#include "runtime/net/Messages.h"
+
+namespace ds {
+
+/// Reads blocks from many taps at once, on a thread of its own.
+class FabricReader {
+public:
+  struct Pull {
+    uint64_t peer = 0; ///< The caller's name for the tap.
+    Bytes peerAddress;
+    Block block;
+    std::vector<message::Extent> extents;
+    /// A dead peer gives no error, so this long without progress is one.
+    Milliseconds patience{};
+    /// Called on the reader's thread, with the block's columns filled in.
+    std::function<void(Expected<Block>)> done;
+  };
+
+  /// The endpoint is opened by the thread; if that fails, every pull does.
+  static std::unique_ptr<FabricReader> start(const std::string &address,
+                                             const std::string &provider);
+  virtual ~FabricReader() = default;
+
+  virtual void pull(Pull request) = 0;
+  /// Fails the peer's unfinished pulls now.
+  virtual void cancel(uint64_t peer) = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,178 @@
+// The control messages. docs/architecture.md shows the order they come in.
+#pragma once
+
+#include "runtime/format/Block.h"
+#include "runtime/format/Notes.h"
+
+namespace ds::message {
+
+// From a tap.
+
+/// The first message. A tap that offers shared memory attaches its memfd.
+struct Hello {
+  int32_t rank = 0;
+  int32_t ranks = 1;
+  uint64_t timeoutMs = 0;
+  Target target;
+  std::string fabricProvider; ///< Empty for shared memory.
+  Bytes fabricAddress;
+  DS_WIRE(rank, ranks, timeoutMs, target, fabricProvider, fabricAddress)
+};
+
+struct Open {
+  std::string stream;
+  DS_WIRE(stream)
+};
+
+/// Asks for kernels, now and whenever the services or their params change.
+struct NewLayout {
+  std::string stream;
+  uint64_t layoutId = 0;
+  Layout layout;
+  DS_WIRE(stream, layoutId, layout)
+};
+
+/// A column in the tap's memory.
+struct Extent {
+  uint64_t address = 0; ///< For shared memory, the offset in the slab.
+  uint64_t key = 0;
+  DS_WIRE(address, key)
+};
+
+struct InMemory {
+  uint64_t slabOffset = 0, slabBytes = 0; ///< In the memfd.
+  std::vector<Extent> extents;            ///< Of each part's columns, in order.
+  DS_WIRE(slabOffset, slabBytes, extents)
+};
+
+struct InLog {
+  std::string fileName; ///< In the run's folder.
+  uint64_t offset = 0;
+  DS_WIRE(fileName, offset)
+};
+
+struct Dropped {};
+
+using Location = std::variant<InMemory, InLog, Dropped>;
+
+/// One for every block, in order. It carries the features, so that they never
+/// wait for a pull.
+struct Offer {
+  Block block;
+  Location location;
+  /// For each part, the number of its fields in the connection's SchemaTable.
+  std::vector<uint32_t> schemas;
+  DS_WIRE(block, location, schemas)
+};
+
+/// The application is blocked until the blocks offered so far are released.
+struct Waiting {};
+
+/// The tap has run no kernel on this output or a later one, and will not until
+/// it hears the Outcome.
+struct Promise {
+  std::string stream;
+  uint64_t switchId = 0;
+  uint64_t nextOrdinal = 0;
+  DS_WIRE(stream, switchId, nextOrdinal)
+};
+
+struct Goodbye {
+  note::TapReport report;
+  DS_WIRE(report)
+};
+
+// To a tap.
+
+struct Opened {
+  std::string stream;
+  std::string refusal;
+  /// Where this rank left off, if it has had the stream open before.
+  uint64_t nextOrdinal = 0;
+  int64_t lastStep = -1;
+  std::vector<Plan> plans;
+  DS_WIRE(stream, refusal, nextOrdinal, lastStep, plans)
+};
+
+struct KernelReady {
+  std::string stream;
+  uint64_t layoutId = 0;
+  uint32_t edition = 0;
+  bool specialized = false;
+  /// Those in the kernel. If none, there is no image and no kernel to wait for.
+  std::vector<ServiceKey> services;
+  Bytes image;
+  DS_WIRE(stream, layoutId, edition, specialized, services, image)
+};
+
+/// The params of one output of a service with `lag`.
+struct Grant {
+  std::string stream;
+  ServiceKey service;
+  uint64_t ordinal = 0;
+  ParamSet params;
+  DS_WIRE(stream, service, ordinal, params)
+};
+
+/// Asks for a Promise.
+struct Prepare {
+  std::string stream;
+  uint64_t switchId = 0;
+  DS_WIRE(stream, switchId)
+};
+
+struct Outcome {
+  std::string stream;
+  std::optional<Plan> plan; ///< Absent if the switch was called off.
+  DS_WIRE(stream, plan)
+};
+
+/// The block is in its step files or in a log.
+struct Release {
+  std::string stream;
+  uint64_t ordinal = 0;
+  DS_WIRE(stream, ordinal)
+};
+
+struct Heartbeat {};
+
+// Between `ds push` and the stager.
+
+struct Push {
+  ServiceProgram program;
+  std::string input; ///< May be empty.
+  std::vector<ParamAssignment> params;
+  DS_WIRE(program, input, params)
+};
+
+struct PushReply {
+  std::string failure; ///< Rendered; empty on success.
+  std::string warnings;
+  std::string stream;
+  uint32_t version = 0;
+  uint64_t firstOrdinal = 0;
+  /// The step of the output before that one, if a rank has offered it.
+  std::optional<int64_t> previousStep;
+  DS_WIRE(failure, warnings, stream, version, firstOrdinal, previousStep)
+};
+
+using Message = std::variant<Hello, Open, NewLayout, Offer, Waiting, Promise,
+                             Goodbye, Opened, KernelReady, Grant, Prepare,
+                             Outcome, Release, Heartbeat, Push, PushReply>;
+
+Bytes encodeMessage(const Message &message);
+Expected<Message> decodeMessage(ByteSpan bytes);
+
+/// Lets a list of fields cross a connection once. Each end keeps one.
+class SchemaTable {
+public:
+  /// Takes out the fields that the other end has seen.
+  void shorten(Offer &offer);
+  /// Puts them back, and checks the offer.
+  Status restore(Offer &offer);
+
+private:
+  std::vector<std::vector<Field>> schemas;
+};
+
+} // namespace ds::message

@@ -1,0 +1,1 @@
+ds_add_library(DSSched SOURCES PullScheduler.cpp USES DSFormat)
