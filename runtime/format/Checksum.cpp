@@ -1,5 +1,7 @@
 #include "runtime/format/Checksum.h"
 
+#include "runtime/format/Avx2.h"
+
 #include <new>
 
 #define XXH_INLINE_ALL
@@ -8,6 +10,10 @@
 namespace ds {
 
 uint64_t checksum(ByteSpan bytes) {
+#ifdef __x86_64__
+  if (avx2::available())
+    return avx2::checksum(bytes.data(), bytes.size());
+#endif
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
@@ -17,6 +23,10 @@ RunningChecksum::RunningChecksum() {
 }
 
 void RunningChecksum::add(ByteSpan bytes) {
+#ifdef __x86_64__
+  if (avx2::available())
+    return avx2::addToChecksum(state, bytes.data(), bytes.size());
+#endif
   XXH3_64bits_update(reinterpret_cast<XXH3_state_t *>(state), bytes.data(),
                      bytes.size());
 }

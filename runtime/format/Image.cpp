@@ -1,0 +1,64 @@
+#include "runtime/format/Image.h"
+
+#include "runtime/format/Checksum.h"
+
+namespace ds {
+namespace {
+
+struct SealedImage {
+  uint32_t version = 0;
+  uint64_t checksum = 0;
+  Bytes content;
+  DS_WIRE(version, checksum, content)
+};
+
+/// The bits of magnitude that a type holds exactly.
+unsigned precisionOf(ScalarType type) {
+  switch (type) {
+  case ScalarType::F16:
+    return 11;
+  case ScalarType::F32:
+    return 24;
+  case ScalarType::F64:
+    return 53;
+  default:
+    return 8 * sizeOf(type) - (isUnsigned(type) ? 0 : 1);
+  }
+}
+
+} // namespace
+
+Error Site::fault(int64_t value, const std::string &where) const {
+  std::string message = text;
+  if (size_t hole = message.find("{}"); hole != std::string::npos)
+    message.replace(hole, 2, std::to_string(value));
+  return errorAt(origin,
+                 where.empty() ? message : message + " (" + where + ")");
+}
+
+Bytes sealImage(const Image &image) {
+  SealedImage sealed{imageVersion, 0, encode(image)};
+  sealed.checksum = checksum(sealed.content);
+  return encode(sealed);
+}
+
+Expected<Image> openImage(ByteSpan bytes) {
+  Expected<SealedImage> sealed = decode<SealedImage>(bytes, "kernel image");
+  if (!sealed)
+    return sealed.error();
+  if (sealed->version != imageVersion)
+    return Error{"the kernel image has version " +
+                 std::to_string(sealed->version) + ", but this build runs " +
+                 std::to_string(imageVersion)};
+  if (sealed->checksum != checksum(sealed->content))
+    return Error{"the kernel image is damaged: its checksum does not match"};
+  return decode<Image>(sealed->content, "kernel image");
+}
+
+bool widens(ScalarType from, ScalarType to) {
+  if ((isFloat(from) && !isFloat(to)) || (!isUnsigned(from) && isUnsigned(to)))
+    return false;
+  return precisionOf(from) <= precisionOf(to);
+}
+
+} // namespace ds

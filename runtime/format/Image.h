@@ -1,0 +1,94 @@
+// A compiled kernel or specializer: an object file, and how to call it.
+#pragma once
+
+#include "runtime/format/Features.h"
+#include "runtime/format/Params.h"
+
+namespace ds {
+
+inline constexpr uint32_t imageVersion = 1;
+
+/// A place in the source that compiled code can report.
+struct Site {
+  enum class Kind : uint8_t { Fault, Warning, Signal, Last = Signal };
+
+  Kind kind = Kind::Fault;
+  std::string origin; ///< "file:line:column".
+  /// A signal's name, or a message in which "{}" stands for the value at fault.
+  std::string text;
+  DS_WIRE(kind, origin, text)
+
+  /// `where` is such as "rank 0, step 5, record 17".
+  Error fault(int64_t value, const std::string &where) const;
+};
+
+/// An array that the driver passes in.
+struct Argument {
+  enum class Kind : uint8_t { Param, Attribute, Statistic, Last = Statistic };
+
+  Kind kind = Kind::Param;
+  uint32_t service = 0;
+  uint32_t index = 0; ///< Among the service's params or features.
+  Field field;        ///< As the operator declares it.
+  std::string origin;
+  DS_WIRE(kind, service, index, field, origin)
+};
+
+/// The records that a sweep writes for one service.
+struct Sink {
+  uint32_t service = 0;
+  std::vector<Field> columns;
+  bool isFinal = true; ///< If not, the service's next sweep reads them.
+  DS_WIRE(service, columns, isFinal)
+};
+
+/// One pass over records. All services share the first; a `block` body needs
+/// its whole input at once, so it and what follows it have their own.
+struct Sweep {
+  std::string symbol;
+  bool isTiled = true;    ///< A record loop, and not a `block` body.
+  bool readsBlock = true; ///< If not, it reads its service's previous sink.
+  Layout layout;          ///< What the code was compiled for.
+  std::vector<Sink> sinks;
+  /// For `sample` and `filter`: the one field that is read, as flat scalars,
+  /// and its components. If tiled, `layout` regroups those scalars; where they
+  /// do not divide evenly, the next sweep, a fallback, runs instead.
+  std::optional<uint32_t> flatField;
+  uint32_t flatComponents = 1;
+  bool isFallback = false;
+  DS_WIRE(symbol, isTiled, readsBlock, layout, sinks, flatField, flatComponents,
+          isFallback)
+};
+
+struct ServiceImage {
+  std::vector<Field> outputFields;
+  ParamSet params; ///< Their declarations; if folded, their values too.
+  FeatureSet features;
+  DS_WIRE(outputFields, params, features)
+};
+
+struct Image {
+  std::string triple;
+  bool needsAvx2 = false;
+  Bytes object;
+  bool paramsAreFolded = false;
+  std::vector<ServiceImage> services;
+  std::vector<Argument> arguments;
+  std::vector<Site> sites;
+  std::vector<std::string> preparers;    ///< Functions that set ranges.
+  std::vector<Sweep> sweeps;             ///< In a kernel.
+  std::vector<std::string> specializers; ///< In a specializer.
+  uint32_t tallies = 0;
+  uint64_t scratchBytes = 0;
+  DS_WIRE(triple, needsAvx2, object, paramsAreFolded, services, arguments,
+          sites, preparers, sweeps, specializers, tallies, scratchBytes)
+};
+
+/// Adds the version and a checksum.
+Bytes sealImage(const Image &image);
+Expected<Image> openImage(ByteSpan sealed);
+
+/// Whether every value of `from` is also a value of `to`.
+bool widens(ScalarType from, ScalarType to);
+
+} // namespace ds

@@ -1,0 +1,90 @@
+#include "runtime/jit/Accumulator.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ds {
+namespace {
+
+using Rows = double[abi::RowCount][abi::lanes];
+
+void clear(Rows &rows) {
+  for (auto &row : rows)
+    std::ranges::fill(row, 0.0);
+  std::ranges::fill(rows[abi::Min], Moments().min);
+  std::ranges::fill(rows[abi::Max], Moments().max);
+}
+
+} // namespace
+
+Accumulator::Accumulator(const Feature &declared)
+    : feature(declared),
+      layout(declared.kind, declared.bins, declared.weighted),
+      memory(sizeof(abi::Range) + layout.sizeBytes * declared.elements.size()) {
+  if (data() && feature.kind != FeatureKind::Histogram)
+    for (size_t index = 0; index < feature.elements.size(); ++index)
+      clear(*reinterpret_cast<Rows *>(element(index)));
+}
+
+std::byte *Accumulator::element(size_t index) const {
+  return data() + sizeof(abi::Range) + index * layout.sizeBytes;
+}
+
+void Accumulator::fold() {
+  if (feature.kind == FeatureKind::Histogram)
+    return;
+  for (size_t index = 0; index < feature.elements.size(); ++index) {
+    Summary &summary = feature.elements[index];
+    Rows &rows = *reinterpret_cast<Rows *>(element(index));
+    for (int64_t lane = 0; lane < abi::lanes; ++lane) {
+      summary.nan += uint64_t(rows[abi::Nan][lane]);
+      summary.moments.merge(
+          {rows[abi::Count][lane], rows[abi::Sum][lane], rows[abi::Min][lane],
+           rows[abi::Max][lane], rows[abi::Origin][lane],
+           rows[abi::Deviations][lane], rows[abi::SquaredDeviations][lane]});
+    }
+    clear(rows);
+  }
+}
+
+double Accumulator::weightOfBin(size_t index, uint32_t key) const {
+  const std::byte *bin =
+      element(index) + layout.binsOffset + key * layout.binBytes;
+  if (!feature.weighted)
+    return double(*reinterpret_cast<const int64_t *>(bin));
+  const auto *byLane = reinterpret_cast<const double *>(bin);
+  return std::accumulate(byLane, byLane + abi::lanes, 0.0);
+}
+
+void Accumulator::collectBins(size_t index, uint32_t firstKey,
+                              uint32_t endKey) {
+  Summary &summary = feature.elements[index];
+  for (uint32_t key = firstKey; key < endKey; ++key) {
+    if (double weight = weightOfBin(index, key); weight != 0) {
+      summary.keys.push_back(key);
+      summary.weights.push_back(weight);
+    }
+  }
+}
+
+Feature Accumulator::finish() {
+  fold();
+  const auto &range = *reinterpret_cast<const abi::Range *>(data());
+  feature.lo = range.lo;
+  feature.hi = range.hi;
+  for (size_t index = 0; index < feature.elements.size(); ++index) {
+    if (feature.kind == FeatureKind::Histogram) {
+      collectBins(index, 0, feature.bins + 2);
+      feature.elements[index].nan =
+          uint64_t(weightOfBin(index, feature.bins + 2));
+    } else if (feature.kind == FeatureKind::Quantiles) {
+      const std::byte *used = element(index) + layout.flagsOffset;
+      for (uint32_t key = 0; key < sketchBins; key += abi::sketchGroupBins)
+        if (used[key / abi::sketchGroupBins] != std::byte{0})
+          collectBins(index, key, key + abi::sketchGroupBins);
+    }
+  }
+  return std::move(feature);
+}
+
+} // namespace ds

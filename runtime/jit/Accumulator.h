@@ -1,0 +1,30 @@
+// The memory that compiled code observes into, and its reading as a Feature.
+#pragma once
+
+#include "runtime/format/KernelAbi.h"
+#include "runtime/jit/Buffer.h"
+
+namespace ds {
+
+class Accumulator {
+public:
+  explicit Accumulator(const Feature &declared);
+
+  /// Null if there was no memory.
+  std::byte *data() const { return memory.data(); }
+
+  /// Merges the lanes' sums into the totals, and empties the lanes.
+  void fold();
+  Feature finish();
+
+private:
+  std::byte *element(size_t index) const;
+  void collectBins(size_t index, uint32_t firstKey, uint32_t endKey);
+  double weightOfBin(size_t index, uint32_t key) const;
+
+  Feature feature;
+  abi::ElementLayout layout;
+  Buffer memory;
+};
+
+} // namespace ds

@@ -1,0 +1,18 @@
+pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET GLOBAL sleef)
+
+# DSJit leaves the choice of LLVM's static or shared libraries to its user.
+ds_add_library(DSJit SOURCES
+  Accumulator.cpp
+  Invocation.cpp
+  Kernel.cpp
+  LinkedCode.cpp
+  MathLibrary.cpp
+  Specializer.cpp
+  Sweeper.cpp
+  USES DSFormat)
+target_include_directories(DSJit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(DSJit PRIVATE PkgConfig::Sleef)
+
+# For programs that run kernels and compile none.
+add_library(DSJitStatic INTERFACE)
+target_link_libraries(DSJitStatic INTERFACE DSJit LLVMJITLink LLVMTargetParser)

@@ -1,0 +1,179 @@
+#include "runtime/jit/Invocation.h"
+
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ds {
+namespace {
+
+template <class Visitor>
+void withType(ScalarType type, Visitor visit) {
+  // In the order of ScalarType.
+  std::tuple<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
+             uint64_t, _Float16, float, double, int8_t>
+      samples{};
+  size_t index = 0;
+  std::apply(
+      [&](auto... sample) {
+        ((index++ == size_t(type) ? visit(sample) : void()), ...);
+      },
+      samples);
+}
+
+void widen(const Attribute &attribute, ScalarType type, std::byte *to) {
+  withType(attribute.type, [&](auto narrow) {
+    withType(type, [&](auto wide) {
+      for (size_t i = 0; i < attribute.count(); ++i) {
+        std::memcpy(&narrow, &attribute.value[i * sizeof(narrow)],
+                    sizeof(narrow));
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8_t is a number.
+        wide = static_cast<decltype(wide)>(narrow);
+        std::memcpy(to + i * sizeof(wide), &wide, sizeof(wide));
+      }
+    });
+  });
+}
+
+std::string missingAttribute(const Field &wanted,
+                             std::span<const Attribute> attributes) {
+  std::vector<std::string> names;
+  for (const Attribute &attribute : attributes)
+    names.push_back(attribute.name);
+  return "the step has no attribute " + quote(wanted.name) +
+         (names.empty() ? "" : "; its attributes are " + join(names));
+}
+
+} // namespace
+
+bool sameDeclarations(const ParamSet &a, const ParamSet &b) {
+  return std::ranges::equal(a, b, [](const Param &x, const Param &y) {
+    return x.name == y.name && x.type == y.type &&
+           x.value.size() == y.value.size();
+  });
+}
+
+Invocation::Invocation(const LinkedCode &code)
+    : code(code), states(code.image().services.size()),
+      notices(code.image().sites.size()), failures(states.size()),
+      scratch(code.image().scratchBytes), tallies(code.image().tallies) {
+  for (const Argument &argument : code.image().arguments)
+    argumentTable.push_back(
+        arguments.emplace_back(argument.field.recordBytes()).data());
+  frame.arguments = argumentTable.data();
+  frame.services = states.data();
+  frame.tallies = tallies.data();
+  frame.notices = notices.data();
+  frame.scratch = scratch.data();
+}
+
+void Invocation::bindParams(size_t service, const ParamSet &params) {
+  const Image &image = code.image();
+  if (!sameDeclarations(params, image.services[service].params))
+    return fail(service, {"the params are not those of the compiled code"});
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Argument &argument = image.arguments[i];
+    if (argument.kind == Argument::Kind::Param && argument.service == service)
+      std::ranges::copy(params[argument.index].value, arguments[i].begin());
+  }
+}
+
+void Invocation::bindAttributes(std::span<const Attribute> attributes,
+                                bool required) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Argument &argument = code.image().arguments[i];
+    if (argument.kind != Argument::Kind::Attribute)
+      continue;
+    const Field &wanted = argument.field;
+    auto found = std::ranges::find(attributes, wanted.name, &Attribute::name);
+    std::string problem;
+    if (found == attributes.end())
+      problem = missingAttribute(wanted, attributes);
+    else if (found->count() != wanted.components ||
+             !widens(found->type, wanted.type))
+      problem = "the attribute is " +
+                quote(describe(
+                    {found->name, found->type, uint32_t(found->count())})) +
+                ", which cannot be read as " + quote(describe(wanted));
+    else
+      widen(*found, wanted.type, arguments[i].data());
+    if (required && !problem.empty())
+      fail(argument.service,
+           errorAt(argument.origin, problem + " (" + place + ")"));
+  }
+}
+
+void Invocation::bindStatistics(const FeatureSet &merged) {
+  const FeatureSet &declared = code.image().services[0].features;
+  if (!std::ranges::equal(merged, declared, [](auto &a, auto &b) {
+        return a.kind == b.kind && a.bins == b.bins &&
+               a.elements.size() == b.elements.size();
+      }))
+    return fail(0, {"the features are not those of the compiled code"});
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Argument &argument = code.image().arguments[i];
+    if (argument.kind == Argument::Kind::Statistic)
+      std::memcpy(
+          arguments[i].data(),
+          statisticValues(merged[argument.index], argument.field.name).data(),
+          arguments[i].size());
+  }
+  // The code only passes these on to quantile().
+  for (const Feature &feature : merged)
+    featureTable.push_back(reinterpret_cast<std::byte *>(
+        const_cast<Summary *>(feature.elements.data())));
+  frame.features = featureTable.data();
+  if (!scratch.data())
+    fail(0, {"out of memory"});
+}
+
+bool Invocation::prepareFeatures() {
+  for (const ServiceImage &service : code.image().services) {
+    std::vector<Accumulator> &own = accumulators.emplace_back();
+    for (const Feature &feature : service.features)
+      featureTable.push_back(own.emplace_back(feature).data());
+  }
+  frame.features = featureTable.data();
+  bool hasMemory =
+      scratch.data() && std::ranges::count(featureTable, nullptr) == 0;
+  if (hasMemory)
+    for (const std::string &symbol : code.image().preparers)
+      code.function(symbol)(&frame);
+  for (size_t service = 0; service < states.size(); ++service) {
+    collectFault(service, std::nullopt);
+    if (!hasMemory)
+      fail(service, {"out of memory for the features"});
+  }
+  return hasMemory;
+}
+
+void Invocation::foldFeatures(size_t service) {
+  for (Accumulator &accumulator : accumulators[service])
+    accumulator.fold();
+}
+
+FeatureSet Invocation::finishFeatures(size_t service) {
+  FeatureSet features;
+  for (Accumulator &accumulator : accumulators[service])
+    features.push_back(accumulator.finish());
+  return features;
+}
+
+void Invocation::fail(size_t service, Error error) {
+  if (!failures[service])
+    failures[service] = std::move(error);
+}
+
+void Invocation::collectFault(size_t service, std::optional<int64_t> record) {
+  const abi::ServiceState &state = states[service];
+  if (state.faultRecord == abi::noFault)
+    return;
+  std::string where = place;
+  if (record)
+    where += ", record " + std::to_string(*record);
+  fail(service,
+       code.image().sites[state.faultSite].fault(state.faultValue, where));
+}
+
+} // namespace ds
