@@ -61,7 +61,10 @@ struct Configured {
   DS_WIRE(config)
 };
 
+/// Recovery has been through this run's logs once.
+struct Recovered {};
+
 using Note = std::variant<RunBegan, Pushed, Specialized, Published, TapReport,
-                          StagerReport, Configured>;
+                          StagerReport, Configured, Recovered>;
 
 } // namespace ds::note

@@ -1,5 +1,8 @@
 #include "runtime/format/Wire.h"
 
+// No number is parsed from text here, and locales are all that needs the
+// library.
+#define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
 namespace ds::wire {

@@ -1,5 +1,5 @@
 ds_add_library(DSStore
-  SOURCES Hdf5.cpp InputFile.cpp
+  SOURCES FolderLock.cpp Hdf5.cpp InputFile.cpp RunHistory.cpp StepFile.cpp
   USES DSFormat)
 target_link_libraries(DSStore PRIVATE HDF5::HDF5)
 if(HDF5_IS_PARALLEL)

@@ -96,6 +96,7 @@ Handle stringType(size_t sizeBytes) {
   Handle type(H5Tcopy(H5T_C_S1));
   H5Tset_size(type, sizeBytes);
   H5Tset_strpad(type, H5T_STR_NULLPAD);
+  H5Tset_cset(type, H5T_CSET_UTF8);
   return type;
 }
 

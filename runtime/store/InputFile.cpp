@@ -156,7 +156,7 @@ std::vector<Row> readTable(hid_t file, const char *path, hid_t type) {
 
 Status readBlocks(hid_t file, uint64_t count, InputFile &input) {
   if (!exists(file, "ds", "blocks")) {
-    input.blocks.push_back({0, 0, count});
+    input.blocks.push_back({0, 0, count, count});
     return {};
   }
   auto rows =
@@ -164,9 +164,9 @@ Status readBlocks(hid_t file, uint64_t count, InputFile &input) {
   std::ranges::sort(rows, {}, &hdf5::BlockRow::rank);
   uint64_t covered = 0;
   for (const hdf5::BlockRow &row : rows) {
-    RecordRange range{static_cast<int32_t>(row.rank),
-                      static_cast<uint64_t>(row.offset),
-                      static_cast<uint64_t>(row.kept)};
+    RecordRange range{
+        static_cast<int32_t>(row.rank), static_cast<uint64_t>(row.offset),
+        static_cast<uint64_t>(row.kept), static_cast<uint64_t>(row.seen)};
     // A file that keeps no field still counts its records.
     bool inside = input.fields.empty() ||
                   (range.first <= count && range.count <= count - range.first);

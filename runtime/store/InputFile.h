@@ -11,6 +11,7 @@ struct RecordRange {
   int32_t rank = 0;
   uint64_t first = 0;
   uint64_t count = 0;
+  uint64_t seen = 0; ///< Before the file's service filtered them.
 };
 
 struct InputFile {

@@ -1,0 +1,3 @@
+ds_add_library(DSJob
+  SOURCES Job.cpp Launch.cpp Steering.cpp RunSummary.cpp
+  USES DSPipeline)

@@ -1,0 +1,101 @@
+#include "runtime/job/Job.h"
+
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+#include "runtime/pipeline/Recovery.h"
+#include "runtime/pipeline/ServiceRunner.h"
+#include "runtime/pipeline/Services.h"
+#include "runtime/store/FolderLock.h"
+
+#include <algorithm>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+Status checkServiceFolder(const Path &folder) {
+  std::error_code failure;
+  if (!std::filesystem::exists(folder, failure))
+    return {};
+  if (!std::filesystem::is_directory(folder, failure))
+    return Error{quote(folder.native()) +
+                 " is in the way of a service's folder"};
+  if (access(folder.c_str(), W_OK | X_OK) != 0)
+    return systemError("write to the folder", folder);
+  if (std::ranges::any_of(listFolder(folder), [](const Path &file) {
+        return file.extension() == ".h5";
+      }))
+    warn(quote(folder.native()) + " has step files already; none that is "
+                                  "complete will be replaced");
+  return {};
+}
+
+} // namespace
+
+Expected<Job> Job::begin(const Config &config) {
+  CompileWorker compiler;
+  Expected<note::RunBegan> checked = checkServices(config, compiler);
+  if (!checked)
+    return checked.error();
+  for (const Service &service : checked->services)
+    if (Status ready = ServiceRunner(compiler, {}, "").prepare(service); !ready)
+      return ready.error();
+
+  OutputFolder output{config.output};
+  Expected<FileDescriptor> lock = lockOutputFolder(output);
+  if (!lock)
+    return errorAt(config.outputOrigin, lock.error().message);
+  for (const Service &service : checked->services)
+    if (Status usable = checkServiceFolder(output.root / service.key.name);
+        !usable)
+      return errorAt(config.outputOrigin, usable.error().message);
+  Expected<std::string> run = beginRun(output, *checked);
+  if (!run)
+    return errorAt(config.outputOrigin, run.error().message);
+  return Job{output, *run, std::move(*lock)};
+}
+
+Expected<RunSummary> Job::finish() const {
+  // A stager that was killed leaves its contact file behind.
+  unlink(output.contact().c_str());
+  CompileWorker compiler;
+  RecoveryResult recovered = recoverFolder(output, compiler, Retry::No);
+  Expected<RunHistory> history = RunHistory::read(output, run);
+  if (!history)
+    return history.error();
+  RunSummary summary = summarize(output, *history);
+  summary.recoveredFiles = recovered.filesWritten;
+  for (const Path &log : recovered.keptLogs)
+    ++(log.parent_path() == output.runFolder(run) ? summary.keptLogs
+                                                  : summary.earlierLogs);
+  return summary;
+}
+
+Expected<FileDescriptor> catchStopSignals(std::initializer_list<int> also) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (int number : {SIGINT, SIGTERM, SIGHUP}) {
+    // Under nohup, say, it is meant to be ignored.
+    struct sigaction action{};
+    if (sigaction(number, nullptr, &action) == 0 &&
+        action.sa_handler != SIG_IGN)
+      sigaddset(&signals, number);
+  }
+  for (int number : also)
+    sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  FileDescriptor reader(signalfd(-1, &signals, SFD_CLOEXEC));
+  if (!reader)
+    return systemError("catch signals");
+  return reader;
+}
+
+void survivePastFileSizeLimit() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGXFSZ);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+}
+
+} // namespace ds

@@ -1,0 +1,188 @@
+#include "runtime/job/RunSummary.h"
+
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+
+namespace ds {
+namespace {
+
+using Row = std::vector<std::string>;
+
+std::string fixed(double value, int digits) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(digits) << value;
+  return text.str();
+}
+
+std::string formatTime(uint64_t nanoseconds) {
+  double ms = static_cast<double>(nanoseconds) / 1e6;
+  return ms < 1000 ? fixed(ms, ms < 10 ? 2 : 1) + " ms"
+                   : fixed(ms / 1000, 2) + " s";
+}
+
+/// An operator can add fields, so this can be negative.
+std::string formatSaving(const ServiceSummary &service) {
+  if (service.inputBytes == 0)
+    return "0 B";
+  bool grew = service.storedBytes > service.inputBytes;
+  uint64_t difference = grew ? service.storedBytes - service.inputBytes
+                             : service.inputBytes - service.storedBytes;
+  std::string sign = grew ? "-" : "";
+  return sign + formatBytes(difference) + " (" + sign +
+         fixed(100.0 * static_cast<double>(difference) /
+                   static_cast<double>(service.inputBytes),
+               1) +
+         " %)";
+}
+
+/// The first column is set to the left, the rest to the right.
+void printTable(std::ostream &out, const std::vector<Row> &rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row &row : rows)
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], row[i].size());
+  for (const Row &row : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      out << "  " << (i == 0 ? std::left : std::right)
+          << std::setw(static_cast<int>(widths[i])) << row[i];
+    out << '\n';
+  }
+}
+
+std::string listSteps(const std::vector<int64_t> &steps) {
+  constexpr size_t shown = 8;
+  std::vector<std::string> items;
+  for (size_t i = 0; i < std::min(steps.size(), shown); ++i)
+    items.push_back(std::to_string(steps[i]));
+  return join(items) +
+         (steps.size() > shown
+              ? " and " + std::to_string(steps.size() - shown) + " more"
+              : "");
+}
+
+void printTaps(std::ostream &out, const RunSummary &summary) {
+  if (summary.taps.empty())
+    return;
+  const note::TapReport &slowest =
+      *std::ranges::max_element(summary.taps, {}, &note::TapReport::blockedNs);
+  out << "  time blocked:    " << formatTime(slowest.blockedNs)
+      << " on the slowest rank (" << slowest.rank << "), "
+      << formatTime(slowest.blockedNs / std::max<uint64_t>(slowest.blocks, 1))
+      << " a step\n";
+
+  uint64_t logged = 0, dropped = 0;
+  for (const note::TapReport &tap : summary.taps) {
+    logged += tap.logged;
+    dropped += tap.dropped;
+  }
+  std::vector<std::string> routes;
+  if (summary.stager.sharedMemoryBytes > 0)
+    routes.push_back(formatBytes(summary.stager.sharedMemoryBytes) +
+                     " through shared memory");
+  if (summary.stager.fabricBytes > 0)
+    routes.push_back(formatBytes(summary.stager.fabricBytes) +
+                     " over libfabric");
+  if (logged > 0)
+    routes.push_back(plural(logged, "block") + " through the taps' logs");
+  if (!routes.empty())
+    out << "  moved:           " << join(routes) << '\n';
+  if (dropped > 0)
+    out << "  dropped:         " << plural(dropped, "block")
+        << ", for a full buffer\n";
+}
+
+void printKernels(std::ostream &out, const RunSummary &summary) {
+  const note::StagerReport &stager = summary.stager;
+  if (stager.generalKernels == 0)
+    return;
+  uint64_t inTap = 0, specialized = 0;
+  for (const auto &[name, service] : summary.services) {
+    inTap += service.blocksInTap;
+    specialized += service.blocksSpecialized;
+  }
+  out << "  kernel versions: " << stager.generalKernels << " general, "
+      << stager.specializedKernels << " re-specialized, which ran "
+      << specialized << " of the taps' " << inTap << " blocks\n";
+}
+
+} // namespace
+
+void ServiceSummary::add(const note::Published &step) {
+  ++steps;
+  if (!step.complete)
+    incompleteSteps.push_back(step.step);
+  versions = std::max(versions, step.service.version);
+  seen += step.seen;
+  kept += step.kept;
+  inputBytes += step.inputBytes;
+  storedBytes += step.storedBytes;
+  blocks += step.blocks;
+  blocksInTap += step.blocksInTap;
+  blocksSpecialized += step.blocksSpecialized;
+}
+
+RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
+  RunSummary summary{.output = output.root, .stager = history.stager};
+  for (const auto &[key, step] : history.published)
+    summary.services[step.service.name].add(step);
+  for (const auto &[writer, tap] : history.taps)
+    summary.taps.push_back(tap);
+  for (const Service &service : history.began.services)
+    if (!summary.services.contains(service.key.name))
+      summary.unfed[service.key.name] = service.input;
+  return summary;
+}
+
+bool RunSummary::whole() const {
+  return keptLogs == 0 &&
+         std::ranges::all_of(
+             taps, [](const auto &tap) { return tap.dropped == 0; }) &&
+         std::ranges::all_of(services, [](const auto &each) {
+           return each.second.incompleteSteps.empty();
+         });
+}
+
+std::string RunSummary::render() const {
+  std::ostringstream out;
+  std::vector<Row> rows = {{"service", "version", "steps", "records seen",
+                            "kept", "stored", "bytes saved", "run in tap"}};
+  for (const auto &[name, service] : services)
+    rows.push_back({name, std::to_string(service.versions),
+                    std::to_string(service.steps), std::to_string(service.seen),
+                    std::to_string(service.kept),
+                    formatBytes(service.storedBytes), formatSaving(service),
+                    std::to_string(service.blocksInTap) + "/" +
+                        std::to_string(service.blocks)});
+  out << (services.empty() ? "ds: no steps were written\n" : "ds: summary\n");
+  if (!services.empty())
+    printTable(out, rows);
+  printTaps(out, *this);
+  printKernels(out, *this);
+  if (recoveredFiles > 0)
+    out << "  recovered:       " << plural(recoveredFiles, "step file")
+        << ", from logs\n";
+  for (const auto &[name, service] : services)
+    if (service.blocks > 0)
+      out << "  files:           " << (output / name / "step-*.h5").native()
+          << '\n';
+
+  for (const auto &[name, stream] : unfed)
+    out << "ds: warning: the service " << quote(name)
+        << " got nothing: no rank wrote the stream " << quote(stream) << '\n';
+  for (const auto &[name, service] : services)
+    if (!service.incompleteSteps.empty())
+      out << "ds: error: the service " << quote(name) << " has "
+          << plural(service.incompleteSteps.size(), "incomplete step") << ": "
+          << listSteps(service.incompleteSteps) << '\n';
+  if (keptLogs + earlierLogs > 0)
+    out << "ds: note: blocks that are in no complete file are kept in "
+        << plural(keptLogs + earlierLogs, "log") << " under "
+        << quote(OutputFolder{output}.state().native())
+        << "; `ds recover` tries them again\n";
+  return out.str();
+}
+
+} // namespace ds

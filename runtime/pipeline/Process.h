@@ -1,0 +1,29 @@
+// Starts and reaps child processes.
+#pragma once
+
+#include "runtime/format/Files.h"
+
+#include <sys/types.h>
+
+namespace ds {
+
+struct SpawnOptions {
+  /// Becomes the child's standard input, if not negative.
+  int input = -1;
+  /// Keeps Ctrl-C from reaching the child.
+  bool ownProcessGroup = false;
+};
+
+/// Runs `command`, found on $PATH, with no shell and no signal blocked. On
+/// failure errno is set.
+Expected<pid_t> spawn(const std::vector<std::string> &command,
+                      const SpawnOptions &options);
+
+/// A connected pair of Unix sockets, both non-blocking.
+Expected<std::pair<FileDescriptor, FileDescriptor>> makeSocketPair();
+
+/// Waits for the child, and returns its status as a shell would report it.
+int awaitExit(pid_t child);
+int shellStatus(int waitStatus);
+
+} // namespace ds

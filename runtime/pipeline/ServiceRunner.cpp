@@ -1,0 +1,214 @@
+#include "runtime/pipeline/ServiceRunner.h"
+
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+constexpr size_t maxKernels = 256;
+constexpr size_t maxMessagesPerService = 10;
+
+struct KernelKey {
+  std::vector<ServiceKey> services;
+  std::vector<Field> fields;
+  DS_WIRE(services, fields)
+};
+
+Part newPart(const OwedService &owed) {
+  return {.service = owed.service->key,
+          .params = owed.params,
+          .maker = Maker::Elsewhere};
+}
+
+} // namespace
+
+void ServiceRunner::printOnce(const std::string &service,
+                              const std::string &text) {
+  std::lock_guard lock(mutex);
+  std::set<std::string> &seen = printed[service];
+  if (seen.size() == maxMessagesPerService || !seen.insert(text).second)
+    return;
+  printDiagnostic(text);
+  if (seen.size() == maxMessagesPerService)
+    printDiagnostic("ds: note: further messages about the service " +
+                    quote(service) + " are not shown");
+}
+
+void ServiceRunner::complain(const std::string &service, const Error &error) {
+  printOnce(service, error.located ? error.message
+                                   : "ds: error: service " + quote(service) +
+                                         ": " + error.message);
+}
+
+ServiceRunner::LoadedKernel
+ServiceRunner::kernelFor(const std::vector<OwedService> &owed,
+                         const std::vector<Field> &fields) {
+  KernelKey key{.fields = fields};
+  std::vector<ServiceRef> services;
+  for (const OwedService &each : owed) {
+    key.services.push_back(each.service->key);
+    services.push_back(each.service);
+  }
+  Bytes name = encode(key);
+  if (std::lock_guard lock(mutex); kernels.contains(name))
+    return kernels[name];
+
+  FusedKernel fused =
+      compiler.fuse(services, packedLayout(fields), hostTarget());
+  LoadedKernel loaded{.failures = std::move(fused.failures)};
+  if (!fused.services.empty()) {
+    if (Expected<std::shared_ptr<const Kernel>> code =
+            Kernel::load(fused.image)) {
+      loaded.services = fused.services;
+      loaded.code = *code;
+    } else {
+      for (const ServiceKey &service : fused.services)
+        loaded.failures.emplace(service, code.error());
+    }
+  }
+  std::lock_guard lock(mutex);
+  if (kernels.size() == maxKernels)
+    kernels.clear();
+  return kernels[name] = loaded;
+}
+
+Block ServiceRunner::apply(Block block, const std::vector<OwedService> &owed) {
+  if (!block.raw()) {
+    for (const OwedService &each : owed)
+      complain(each.service->key.name,
+               {block.describe() + ", was filtered for another version"});
+    return block;
+  }
+  const Part raw = *block.raw();
+  LoadedKernel kernel;
+  if (!raw.fields.empty() && !owed.empty())
+    kernel = kernelFor(owed, raw.fields);
+
+  std::vector<Part> parts;
+  std::vector<ServiceCall> calls;
+  for (const OwedService &each : owed) {
+    const ServiceKey &key = each.service->key;
+    if (std::ranges::count(kernel.services, key) == 0) {
+      // A rank with no records need not put the fields that operators read.
+      if (raw.count == 0)
+        block.parts.push_back(newPart(each));
+      else
+        complain(key.name, kernel.failures.at(key));
+      continue;
+    }
+    Part &part = parts.emplace_back(newPart(each));
+    part.fields = kernel.code->outputFields(calls.size());
+    auto columns =
+        allocateColumns(part, kernel.code->maxKept(calls.size(), raw.count));
+    if (!columns) {
+      complain(key.name, columns.error());
+      return block;
+    }
+    calls.push_back({&each.params, std::move(*columns)});
+  }
+  if (calls.empty())
+    return block;
+
+  std::vector<ServiceResult> results = kernel.code->run(
+      {raw.columns, raw.count, block.attributes, block.step, block.rank},
+      calls);
+  for (size_t s = 0; s < results.size(); ++s) {
+    if (results[s].fault) {
+      complain(parts[s].service.name, *results[s].fault);
+      continue;
+    }
+    parts[s].count = results[s].kept;
+    parts[s].checksums = std::move(results[s].checksums);
+    parts[s].features = std::move(results[s].features);
+    block.parts.push_back(std::move(parts[s]));
+  }
+  return block;
+}
+
+Expected<std::shared_ptr<const Specializer>>
+ServiceRunner::specializerFor(const Service &service) {
+  if (std::lock_guard lock(mutex); specializers.contains(service.key))
+    return specializers[service.key];
+  Expected<Bytes> image = compiler.specializer(service.program);
+  auto loaded = image ? Specializer::load(*image) : image.error();
+  if (loaded) {
+    std::lock_guard lock(mutex);
+    specializers[service.key] = *loaded;
+  }
+  return loaded;
+}
+
+Status ServiceRunner::prepare(const Service &service) {
+  if (service.program.operators.empty())
+    return {};
+  auto specializer = specializerFor(service);
+  if (!specializer)
+    return specializer.error();
+  Expected<FeatureSet> features = (*specializer)->emptyFeatures(service.params);
+  return features ? Status() : features.error();
+}
+
+Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
+  if (step.service->program.operators.empty())
+    return FeatureSet();
+  auto specializer = specializerFor(*step.service);
+  if (!specializer)
+    return specializer.error();
+  Expected<FeatureSet> empty = (*specializer)->emptyFeatures(step.params);
+  if (!empty)
+    return empty;
+  std::vector<const FeatureSet *> byRank;
+  for (const BlockRef &block : step.blocks) {
+    const Part &part = *block->outputOf(*step.service);
+    if (part.params != step.params)
+      return Error{block->describe() + ", was filtered with other params than "
+                                       "the rest of its step"};
+    byRank.resize(block->rank + 1);
+    if (!part.features.empty())
+      byRank.back() = &part.features;
+  }
+  return mergeFeatures(*empty, byRank);
+}
+
+ParamSet ServiceRunner::specialize(const ServiceStep &step,
+                                   const ParamSet &latest) {
+  if (step.blocks.empty())
+    return latest;
+  const Service &service = *step.service;
+  Expected<FeatureSet> features = mergedFeatures(step);
+  Expected<Specialization> result =
+      features
+          ? (*specializerFor(service))->specialize(latest, *features, step.step)
+          : features.error();
+  if (!result) {
+    complain(service.key.name, result.error());
+    return latest;
+  }
+  for (const std::string &warning : result->warnings)
+    printOnce(service.key.name, warning);
+  for (const std::string &signal : result->signals)
+    printDiagnostic("ds: service " + quote(service.key.name) + " signals " +
+                    quote(signal) + " at step " + std::to_string(step.step));
+  return std::move(result->params);
+}
+
+std::optional<note::Published> ServiceRunner::publish(const ServiceStep &step) {
+  if (step.blocks.empty())
+    return step.summary();
+  std::vector<Field> &fields = lastFields[step.service->key];
+  if (!step.fields().empty())
+    fields = step.fields();
+  Expected<FeatureSet> features = mergedFeatures(step);
+  Status written = features
+                       ? writeStepFile(output, run, step, *features, fields)
+                       : features.error();
+  if (written)
+    return step.summary();
+  complain(step.service->key.name, written.error());
+  return std::nullopt;
+}
+
+} // namespace ds

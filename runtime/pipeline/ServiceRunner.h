@@ -1,0 +1,68 @@
+// Does what is left to do to blocks, outside the tap: the same work for the
+// stager, for recovery and for `ds apply`.
+#pragma once
+
+#include "runtime/jit/Kernel.h"
+#include "runtime/jit/Specializer.h"
+#include "runtime/pipeline/CompileWorker.h"
+#include "runtime/store/StepFile.h"
+
+#include <set>
+
+namespace ds {
+
+/// A service that a block still lacks, and the params of the block's step.
+struct OwedService {
+  ServiceRef service;
+  ParamSet params;
+};
+
+/// Serves one run. Any thread may call it, but only one may publish(). It
+/// prints what goes wrong, without repeating itself.
+class ServiceRunner {
+public:
+  ServiceRunner(CompileWorker &compiler, OutputFolder output, std::string run)
+      : compiler(compiler), output(std::move(output)), run(std::move(run)) {}
+
+  /// Returns the block with a part for each service that did not fail on it.
+  Block apply(Block block, const std::vector<OwedService> &owed);
+
+  /// Runs `specialize` on the step's merged features. `latest` is what the last
+  /// call returned, and is returned again if this one fails.
+  ParamSet specialize(const ServiceStep &step, const ParamSet &latest);
+
+  /// Writes the step's file, unless the step has no blocks. Absent on failure.
+  std::optional<note::Published> publish(const ServiceStep &step);
+
+  /// Compiles now what publish() and specialize() will need.
+  Status prepare(const Service &service);
+
+  void complain(const std::string &service, const Error &error);
+
+private:
+  struct LoadedKernel {
+    std::vector<ServiceKey> services;
+    std::shared_ptr<const Kernel> code;
+    std::map<ServiceKey, Error> failures;
+  };
+
+  LoadedKernel kernelFor(const std::vector<OwedService> &owed,
+                         const std::vector<Field> &fields);
+  Expected<std::shared_ptr<const Specializer>>
+  specializerFor(const Service &service);
+  Expected<FeatureSet> mergedFeatures(const ServiceStep &step);
+  void printOnce(const std::string &service, const std::string &text);
+
+  CompileWorker &compiler;
+  const OutputFolder output;
+  const std::string run;
+
+  std::mutex mutex;
+  std::map<Bytes, LoadedKernel> kernels;
+  std::map<ServiceKey, std::shared_ptr<const Specializer>> specializers;
+  std::map<std::string, std::set<std::string>> printed;
+  /// So that a step in which no rank put anything still has its datasets.
+  std::map<ServiceKey, std::vector<Field>> lastFields;
+};
+
+} // namespace ds

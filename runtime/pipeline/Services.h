@@ -1,0 +1,25 @@
+// Turns what a user configured into checked services, and begins a run.
+#pragma once
+
+#include "runtime/config/Config.h"
+#include "runtime/format/Notes.h"
+#include "runtime/format/OutputFolder.h"
+#include "runtime/pipeline/CompileWorker.h"
+
+namespace ds {
+
+/// Checks `draft.program` and gives its params `draft.assignments`. The
+/// compiler's warnings are added to `warnings`.
+Expected<Service> checkService(Service draft, CompileWorker &compiler,
+                               std::string &warnings);
+
+/// Reads and checks a configuration's services, and prints their warnings. The
+/// error holds every service's mistakes.
+Expected<note::RunBegan> checkServices(const Config &config,
+                                       CompileWorker &compiler);
+
+/// Makes the services durable in a new run's journal, and returns its name.
+Expected<std::string> beginRun(const OutputFolder &output,
+                               const note::RunBegan &services);
+
+} // namespace ds

@@ -1,0 +1,81 @@
+#include "runtime/stager/Intake.h"
+
+#include "runtime/format/Log.h"
+#include "runtime/format/Text.h"
+
+namespace ds {
+
+Status Intake::addTap(PeerId tap, const message::Hello &hello,
+                      const std::string &localAddress, FileDescriptor arena) {
+  Source source{hello};
+  if (hello.fabricProvider.empty()) {
+    Expected<SharedArenaReader> reader =
+        SharedArenaReader::create(std::move(arena));
+    if (!reader)
+      return reader.error();
+    source.arena = std::move(*reader);
+  } else {
+    std::unique_ptr<FabricReader> &reader =
+        readers[{localAddress, hello.fabricProvider}];
+    if (!reader)
+      reader = FabricReader::start(localAddress, hello.fabricProvider);
+    source.fabric = reader.get();
+  }
+  sources[tap] = std::move(source);
+  return {};
+}
+
+void Intake::tapLeft(PeerId tap) {
+  if (FabricReader *fabric = std::exchange(sources.at(tap).fabric, nullptr))
+    fabric->cancel(tap);
+  departed.insert(tap);
+}
+
+void Intake::forgetDeparted(const std::function<bool(PeerId)> &needed) {
+  std::erase_if(departed,
+                [&](PeerId tap) { return !needed(tap) && sources.erase(tap); });
+}
+
+void Intake::verify(Expected<Block> block, Done done) {
+  checker.run(
+      [block = std::move(block)]() mutable -> Expected<BlockRef> {
+        if (Status intact = block ? block->verify() : block.error(); !intact)
+          return intact.error();
+        return {std::make_shared<Block>(std::move(*block))};
+      },
+      std::move(done));
+}
+
+void Intake::pull(PeerId tap, Block block, const message::Location &location,
+                  Done done) {
+  if (const auto *logged = std::get_if<message::InLog>(&location))
+    return checker.run(
+        [this, logged = *logged]() -> Expected<BlockRef> {
+          Expected<Block> read = readLoggedBlock(
+              runFolder / Path(logged.fileName).filename(), logged.offset);
+          if (!read)
+            return read.error();
+          return {std::make_shared<Block>(std::move(*read))};
+        },
+        std::move(done));
+
+  const auto &inMemory = std::get<message::InMemory>(location);
+  Source &source = sources.at(tap);
+  if (source.arena) {
+    sharedBytes += block.sizeBytes();
+    Status attached = source.arena->attach(block, inMemory);
+    return verify(attached ? Expected<Block>(std::move(block))
+                           : attached.error(),
+                  std::move(done));
+  }
+  if (!source.fabric)
+    return verify(Error{"its tap has gone"}, std::move(done));
+  readBytes += block.sizeBytes();
+  source.fabric->pull({tap, source.hello.fabricAddress, std::move(block),
+                       inMemory.extents, Milliseconds(source.hello.timeoutMs),
+                       [this, done = std::move(done)](Expected<Block> read) {
+                         verify(std::move(read), done);
+                       }});
+}
+
+} // namespace ds

@@ -1,0 +1,54 @@
+// Fetches a block's records from wherever its tap has them, and checks them.
+#pragma once
+
+#include "runtime/net/FabricReader.h"
+#include "runtime/net/SharedMemory.h"
+#include "runtime/stager/Executor.h"
+#include "runtime/stager/StagerEffects.h"
+
+namespace ds {
+
+class Intake {
+public:
+  using Done = std::function<void(Expected<BlockRef>)>;
+
+  /// Checksums are verified on `checker`. Taps' logs are in `runFolder`.
+  Intake(Executor &checker, Path runFolder)
+      : checker(checker), runFolder(std::move(runFolder)) {}
+
+  /// `localAddress` is our end of the tap's connection, and `arena` the
+  /// descriptor that came with its Hello.
+  Status addTap(PeerId tap, const message::Hello &hello,
+                const std::string &localAddress, FileDescriptor arena);
+  /// Its shared memory and log can still be read; its fabric endpoint cannot.
+  void tapLeft(PeerId tap);
+  /// Lets go of the memory of taps that have left and are no longer `needed`.
+  void forgetDeparted(const std::function<bool(PeerId)> &needed);
+
+  /// `done` is called on the loop.
+  void pull(PeerId tap, Block block, const message::Location &location,
+            Done done);
+
+  uint64_t sharedMemoryBytes() const { return sharedBytes; }
+  uint64_t fabricBytes() const { return readBytes; }
+
+private:
+  struct Source {
+    message::Hello hello;
+    std::optional<SharedArenaReader> arena;
+    FabricReader *fabric = nullptr;
+  };
+
+  void verify(Expected<Block> block, Done done);
+
+  Executor &checker;
+  Path runFolder;
+  std::map<PeerId, Source> sources;
+  std::set<PeerId> departed;
+  /// By local address and provider.
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<FabricReader>>
+      readers;
+  uint64_t sharedBytes = 0, readBytes = 0;
+};
+
+} // namespace ds

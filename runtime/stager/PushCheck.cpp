@@ -1,0 +1,103 @@
+#include "runtime/stager/PushCheck.h"
+
+#include "runtime/format/Text.h"
+#include "runtime/pipeline/ServiceRunner.h"
+#include "runtime/pipeline/Services.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+void inheritSettings(Service &draft, const Service &old,
+                     CompileWorker &compiler) {
+  draft.place = old.place;
+  draft.lag = old.lag;
+  draft.sync = old.sync;
+  if (!draft.program.keep) {
+    draft.program.keep = old.program.keep;
+    draft.program.keepOrigin = old.program.keepOrigin;
+  }
+  for (const Binding &binding : old.program.bindings) {
+    if (std::ranges::count(draft.program.bindings, binding.input,
+                           &Binding::input))
+      continue;
+    draft.program.bindings.push_back(binding);
+    if (!compiler.check(draft.program))
+      draft.program.bindings.pop_back();
+  }
+}
+
+/// A rank with no records may put fewer fields than the others, so the layouts
+/// with the most fields are the ones to satisfy.
+Status checkBinds(const Service &service, const std::vector<Layout> &layouts,
+                  CompileWorker &compiler) {
+  size_t mostFields = 0;
+  for (const Layout &layout : layouts)
+    mostFields = std::max(mostFields, layout.size());
+  for (const Layout &layout : layouts) {
+    if (layout.size() < mostFields)
+      continue;
+    FusedKernel kernel = compiler.fuse({std::make_shared<Service>(service)},
+                                       layout, hostTarget());
+    if (!kernel.failures.empty())
+      return kernel.failures.begin()->second;
+  }
+  return {};
+}
+
+} // namespace
+
+Expected<std::string> chooseInput(const message::Push &push,
+                                  const ServiceRef &replaced,
+                                  const std::vector<std::string> &streams) {
+  if (!push.input.empty()) {
+    if (Status named = checkName("stream", push.input); !named)
+      return named.error();
+    // A stream may yet be opened, but a near miss is a typo.
+    std::string hint = didYouMean(push.input, streams);
+    if (std::ranges::count(streams, push.input) == 0 && !hint.empty())
+      return Error{"the job has no stream " + quote(push.input) + hint};
+    return push.input;
+  }
+  if (replaced)
+    return replaced->input;
+  if (streams.size() == 1)
+    return streams.front();
+  return Error{"say with --input which stream the new service reads" +
+               (streams.empty() ? "" : ": " + join(streams, " or "))};
+}
+
+Expected<Service> checkPush(const message::Push &push,
+                            const PushContext &context, CompileWorker &compiler,
+                            std::string &warnings) {
+  if (Status named = checkName("service", push.program.name); !named)
+    return named.error();
+  Service draft{.key = {push.program.name},
+                .input = context.input,
+                .program = push.program,
+                .sync = context.sync};
+  if (context.replaced)
+    inheritSettings(draft, *context.replaced, compiler);
+  Expected<Service> service =
+      checkService(std::move(draft), compiler, warnings);
+  if (!service)
+    return service;
+
+  if (context.replaced)
+    for (const ParamAssignment &assignment : context.replaced->assignments)
+      if (assign(service->params, assignment))
+        service->assignments.push_back(assignment);
+  for (const ParamAssignment &assignment : push.params) {
+    if (Status assigned = assign(service->params, assignment); !assigned)
+      return assigned.error();
+    service->assignments.push_back(assignment);
+  }
+  if (Status binds = checkBinds(*service, context.layouts, compiler); !binds)
+    return binds.error();
+  if (Status ready = ServiceRunner(compiler, {}, "").prepare(*service); !ready)
+    return ready.error();
+  return service;
+}
+
+} // namespace ds

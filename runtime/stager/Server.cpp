@@ -1,0 +1,397 @@
+#include "runtime/stager/Server.h"
+
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+#include "runtime/net/Sockets.h"
+#include "runtime/stager/Intake.h"
+#include "runtime/stager/KernelManager.h"
+#include "runtime/stager/Listener.h"
+#include "runtime/stager/PushCheck.h"
+#include "runtime/stager/StagerProtocol.h"
+#include "runtime/stager/Storage.h"
+#include "runtime/store/RunHistory.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+constexpr Milliseconds tickInterval(20);
+/// Looking costs a request to a file server, so it is not done at every tick.
+constexpr Milliseconds remoteRequestInterval(200);
+constexpr std::chrono::seconds handshakeTimeout(10);
+
+struct Peer {
+  Channel channel;
+  Instant connected;
+  Instant lastSent;
+  std::optional<message::Hello> hello; ///< Present for a tap.
+  message::SchemaTable schemas;
+  bool saidGoodbye = false;
+  bool closing = false;
+};
+
+class Server final : StagerEffects {
+public:
+  Server(const Config &config, const ServerOptions &options,
+         const note::RunBegan &services, PullScheduler scheduler,
+         std::unique_ptr<Listener> listener)
+      : config(config), options(options), listener(std::move(listener)),
+        runner(compiler, {config.output}, options.run),
+        storage({config.output}, options.run, runner), kernels(*this),
+        protocol(services, std::move(scheduler), config.staging.memoryBytes,
+                 config.tap.timeout, *this),
+        intake(filtering, OutputFolder{config.output}.runFolder(options.run)) {
+    syncsLog =
+        services.sync || std::ranges::any_of(services.services, &Service::sync);
+    // Starts the compiler while the application is still starting too.
+    for (const Service &service : services.services)
+      compiling.post([this, service] { (void)runner.prepare(service); });
+  }
+
+  void run() {
+    while (listener || !protocol.idle()) {
+      bool stop = waitForEvents();
+      mailbox.runAll();
+      if (stop)
+        beginDrain();
+      closePeers();
+      if (listener && options.stopWhenRanksLeave && allRanksLeft())
+        beginDrain();
+      Instant now = Clock::now();
+      protocol.advance(now);
+      intake.forgetDeparted(
+          [this](PeerId tap) { return protocol.hasOffersFrom(tap); });
+      startCompile(now);
+      keepTime(now);
+    }
+    for (const note::Published &owed : protocol.unfinished())
+      (void)storage.record(owed);
+    (void)storage.record(note::StagerReport{
+        kernels.generalKernels(), kernels.specializedKernels(),
+        intake.sharedMemoryBytes(), intake.fabricBytes()});
+  }
+
+private:
+  // The loop.
+
+  /// Returns whether the stager has been told to stop.
+  bool waitForEvents() {
+    std::vector<pollfd> interests;
+    for (const auto &[id, peer] : peers)
+      interests.push_back(peer.channel.interest());
+    interests.push_back(mailbox.interest());
+    size_t firstListening = interests.size();
+    if (listener)
+      std::ranges::copy(listener->interests(), std::back_inserter(interests));
+    size_t firstStop = interests.size();
+    if (listener)
+      for (int descriptor : options.stopDescriptors)
+        interests.push_back({descriptor, POLLIN, 0});
+    pollUntil(interests,
+              Clock::now() + std::min(tickInterval, config.tap.timeout / 4));
+
+    const pollfd *ready = interests.data();
+    for (auto &[id, peer] : peers)
+      if ((ready++)->revents)
+        read(id, peer);
+    auto anyReady = [&](size_t first, size_t end) {
+      return std::any_of(interests.data() + first, interests.data() + end,
+                         [](const pollfd &each) { return each.revents != 0; });
+    };
+    if (anyReady(firstListening, firstStop))
+      while (std::optional<Channel> channel = listener->accept())
+        peers.emplace(++lastPeerId,
+                      Peer{std::move(*channel), Clock::now(), Clock::now()});
+    return anyReady(firstStop, interests.size());
+  }
+
+  /// Returns whether anything came.
+  bool read(PeerId id, Peer &peer) {
+    Status open = peer.channel.exchange();
+    bool heard = false;
+    while (std::optional<Bytes> frame =
+               peer.closing ? std::nullopt : peer.channel.next()) {
+      heard = true;
+      Expected<message::Message> incoming = message::decodeMessage(*frame);
+      Status handled =
+          incoming ? dispatch(id, peer, *incoming) : incoming.error();
+      if (!handled)
+        disconnect(id, handled.error());
+    }
+    peer.closing |= !open;
+    return heard;
+  }
+
+  void beginDrain() {
+    // Ranks that have exited may have left more than one read's worth. One
+    // that is still running must not hold up the end.
+    Instant deadline = Clock::now() + config.tap.timeout;
+    for (auto &[id, peer] : peers)
+      while (read(id, peer) && Clock::now() < deadline) {
+      }
+    listener.reset();
+    protocol.drain();
+  }
+
+  void closePeers() {
+    std::erase_if(peers, [this](const auto &entry) {
+      const auto &[id, peer] = entry;
+      if (peer.closing && peer.hello) {
+        if (!peer.saidGoodbye)
+          warn("rank " + std::to_string(peer.hello->rank) +
+               " has left the stager without ds_finalize");
+        ranksGone.insert(peer.hello->rank);
+        protocol.tapLeft(id, peer.saidGoodbye);
+        kernels.unsubscribe(id);
+        intake.tapLeft(id);
+      }
+      return peer.closing;
+    });
+  }
+
+  bool allRanksLeft() const {
+    return peers.empty() && ranksExpected > 0 &&
+           std::ssize(ranksGone) >= ranksExpected;
+  }
+
+  void keepTime(Instant now) {
+    for (auto &[id, peer] : peers) {
+      if (!peer.channel.authenticated())
+        peer.closing |= now - peer.connected > handshakeTimeout;
+      else if (!peer.channel.hasBacklog() &&
+               now - peer.lastSent >=
+                   (peer.hello ? Milliseconds(peer.hello->timeoutMs) / 4
+                               : std::chrono::seconds(1)))
+        send(id, message::Heartbeat{});
+    }
+    if (listener && now - lastRemoteCheck >= remoteRequestInterval) {
+      lastRemoteCheck = now;
+      listener->answerRemoteRequest();
+    }
+  }
+
+  void startCompile(Instant now) {
+    if (std::optional<KernelManager::Job> job =
+            listener ? kernels.nextJob(now) : std::nullopt)
+      compiling.run(
+          [this, job] {
+            return compiler.fuse(job->services, job->layout, job->target,
+                                 job->folded);
+          },
+          [this, job](FusedKernel kernel) {
+            kernels.compiled(*job, std::move(kernel), Clock::now());
+          });
+  }
+
+  // Messages.
+
+  Status dispatch(PeerId id, Peer &peer, message::Message &incoming) {
+    bool opensConnection = std::holds_alternative<message::Hello>(incoming) ||
+                           std::holds_alternative<message::Push>(incoming);
+    if (opensConnection == peer.hello.has_value())
+      return Error{"a message came out of turn"};
+    return std::visit([&](auto &held) { return this->handle(id, peer, held); },
+                      incoming);
+  }
+
+  Status handle(PeerId id, Peer &peer, message::Hello &hello) {
+    if (hello.rank < 0 || hello.rank >= hello.ranks || hello.ranks > maxRanks)
+      return Error{"malformed greeting"};
+    if (Status added = intake.addTap(
+            id, hello, localAddress(peer.channel.descriptor()).address,
+            peer.channel.takeAttached());
+        !added)
+      return added;
+    ranksExpected = std::max(ranksExpected, hello.ranks);
+    peer.hello = std::move(hello);
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &peer, message::Open &open) {
+    Status named = checkName("stream", open.stream);
+    if (named)
+      protocol.open(id, peer.hello->rank, peer.hello->ranks, open.stream);
+    return named;
+  }
+
+  Status handle(PeerId id, Peer &peer, message::NewLayout &request) {
+    kernels.subscribe(id, peer.hello->target, request);
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &peer, message::Offer &offer) {
+    Status restored = peer.schemas.restore(offer);
+    if (restored)
+      protocol.offer(id, std::move(offer));
+    return restored;
+  }
+
+  Status handle(PeerId id, Peer &, message::Waiting &) {
+    protocol.waiting(id);
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &, message::Promise &promise) {
+    protocol.promise(id, promise);
+    return {};
+  }
+
+  Status handle(PeerId, Peer &peer, message::Goodbye &goodbye) {
+    peer.saidGoodbye = peer.closing = true;
+    writing.post([this, goodbye] { (void)storage.record(goodbye.report); });
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &, message::Push &push) {
+    PushContext context{.replaced = protocol.findService(push.program.name),
+                        .sync = config.sync};
+    std::vector<std::string> streams = protocol.knownStreams();
+    Expected<std::string> input = chooseInput(push, context.replaced, streams);
+    if (!input) {
+      send(id, message::PushReply{input.error().render("ds")});
+      return {};
+    }
+    context.input = *input;
+    context.layouts = kernels.layoutsOf(*input);
+    message::PushReply reply;
+    if (context.layouts.empty())
+      reply.warnings = "ds: warning: no rank has written " + quote(*input) +
+                       " yet, so the operators' inputs were not checked\n";
+    compiling.run(
+        [this, push, context, reply]() mutable {
+          Expected<Service> service =
+              checkPush(push, context, compiler, reply.warnings);
+          return std::pair(std::move(service), std::move(reply));
+        },
+        [this, id](std::pair<Expected<Service>, message::PushReply> checked) {
+          auto &[service, reply] = checked;
+          if (service)
+            return protocol.push(id, std::move(*service), std::move(reply));
+          send(id, message::PushReply{service.error().render("ds")});
+        });
+    return {};
+  }
+
+  Status handle(PeerId, Peer &, auto &) {
+    return Error{"a message came that only a stager sends"};
+  }
+
+  // StagerEffects.
+
+  void send(PeerId id, const message::Message &outgoing) override {
+    if (auto peer = peers.find(id); peer != peers.end()) {
+      peer->second.channel.send(message::encodeMessage(outgoing));
+      peer->second.lastSent = Clock::now();
+    }
+  }
+
+  void disconnect(PeerId tap, const Error &why) override {
+    runner.complain("", {"ds: warning: " + why.message, /*located=*/true});
+    if (peers.contains(tap))
+      peers.at(tap).closing = true;
+  }
+
+  Status recordPush(const note::Pushed &pushed) override {
+    return storage.record(pushed, /*sync=*/true);
+  }
+
+  void wantKernels(const std::string &stream, TapServices wanted) override {
+    kernels.want(stream, std::move(wanted));
+  }
+
+  void pull(const BlockId &id, PeerId tap, const Block &block,
+            const message::Location &location) override {
+    intake.pull(tap, block, location, [this, id](Expected<BlockRef> pulled) {
+      protocol.pulled(id, std::move(pulled));
+    });
+  }
+
+  void apply(const BlockId &id, BlockRef block,
+             std::vector<OwedService> owed) override {
+    filtering.run(
+        [this, block = std::move(block), owed = std::move(owed)] {
+          return runner.apply(*block, owed);
+        },
+        [this, id](Block done) { protocol.applied(id, std::move(done)); });
+  }
+
+  void log(const BlockId &id, BlockRef block) override {
+    writing.run([this, block = std::move(
+                           block)] { return storage.log(*block, syncsLog); },
+                [this, id](Expected<BlockRef> copy) {
+                  protocol.logged(id, std::move(copy));
+                });
+  }
+
+  void specialize(const OutputId &id, ServiceStep step,
+                  ParamSet latest) override {
+    specializing.run(
+        [this, id, step = std::move(step), latest = std::move(latest)] {
+          ParamSet params = runner.specialize(step, latest);
+          (void)storage.record(
+              note::Specialized{id.service, id.ordinal, params});
+          return params;
+        },
+        [this, id](ParamSet params) {
+          protocol.specialized(id, std::move(params));
+        });
+  }
+
+  void publish(const OutputId &id, ServiceStep step) override {
+    writing.run(
+        [this, step = std::move(step)] { return storage.publish(step); },
+        [this, id](bool succeeded) { protocol.published(id, succeeded); });
+  }
+
+  void closeLog(bool keep) override {
+    writing.post([this, keep] { storage.closeLog(keep); });
+  }
+
+  const Config &config;
+  const ServerOptions &options;
+  bool syncsLog = true;
+  std::unique_ptr<Listener> listener; ///< Null once draining.
+  Instant lastRemoteCheck;
+  std::map<PeerId, Peer> peers;
+  PeerId lastPeerId = 0;
+  int32_t ranksExpected = 0;
+  std::set<int32_t> ranksGone;
+
+  CompileWorker compiler;
+  ServiceRunner runner;
+  Storage storage;
+  KernelManager kernels;
+  StagerProtocol protocol;
+
+  // Last, so that the threads stop before what they use goes. `specialize` has
+  // a thread to itself because taps with `lag` are waiting for it.
+  Mailbox mailbox;
+  Executor compiling{"ds-compile", mailbox}, filtering{"ds-filter", mailbox},
+      specializing{"ds-specialize", mailbox}, writing{"ds-write", mailbox};
+  Intake intake;
+};
+
+} // namespace
+
+Status serve(const Config &config, const ServerOptions &options) {
+  Expected<RunHistory> history = RunHistory::read({config.output}, options.run);
+  if (!history)
+    return history.error();
+  Expected<PullScheduler> scheduler =
+      PullScheduler::create(config.staging.schedule);
+  if (!scheduler)
+    return scheduler.error();
+  Expected<std::unique_ptr<Listener>> listener =
+      Listener::start(config, options.run);
+  if (!listener)
+    return listener.error();
+  Server server(config, options, history->began, std::move(*scheduler),
+                std::move(*listener));
+  if (options.onListening)
+    options.onListening();
+  server.run();
+  return {};
+}
+
+} // namespace ds

@@ -1,0 +1,23 @@
+// The stager: one loop that feeds the state machines, and threads for the work
+// that they ask for.
+#pragma once
+
+#include "runtime/config/Config.h"
+
+namespace ds {
+
+struct ServerOptions {
+  /// A run that has been begun in the output folder, whose lock is held.
+  std::string run;
+  /// Becomes readable when the stager should drain and stop.
+  std::vector<int> stopDescriptors;
+  /// Also stop once every rank has come and gone.
+  bool stopWhenRanksLeave = false;
+  /// Called once taps can connect.
+  std::function<void()> onListening;
+};
+
+/// Returns once everything offered is in a step file or a log.
+Status serve(const Config &config, const ServerOptions &options);
+
+} // namespace ds

@@ -1,0 +1,66 @@
+// What the stager's state machines ask of the world. The Server does it for
+// real; the tests do it in any order that a seed picks.
+#pragma once
+
+#include "runtime/net/Messages.h"
+#include "runtime/pipeline/ServiceRunner.h"
+
+namespace ds {
+
+/// Names a connection, of a tap or of `ds push`. Never 0.
+using PeerId = uint64_t;
+
+struct BlockId {
+  std::string stream;
+  uint64_t ordinal = 0;
+  int32_t rank = 0;
+};
+
+struct OutputId {
+  std::string stream;
+  uint64_t ordinal = 0;
+  ServiceKey service;
+};
+
+/// The services of a stream that run in its taps, and their newest params.
+struct TapServices {
+  uint32_t edition = 0;
+  std::vector<ServiceRef> services;
+  std::vector<ParamSet> params;
+};
+
+/// No call may call back into the protocol before it returns.
+class StagerEffects {
+public:
+  virtual ~StagerEffects() = default;
+
+  /// Does nothing if the peer has gone.
+  virtual void send(PeerId peer, const message::Message &outgoing) = 0;
+  /// The tap then logs what it holds. Answered by tapLeft().
+  virtual void disconnect(PeerId tap, const Error &why) = 0;
+  /// Returns once the version is durable.
+  virtual Status recordPush(const note::Pushed &pushed) = 0;
+  virtual void wantKernels(const std::string &stream, TapServices wanted) = 0;
+
+  // Each of these is answered later by the StagerProtocol call named.
+
+  /// pulled()
+  virtual void pull(const BlockId &id, PeerId tap, const Block &block,
+                    const message::Location &location) = 0;
+  /// applied()
+  virtual void apply(const BlockId &id, BlockRef block,
+                     std::vector<OwedService> owed) = 0;
+  /// logged()
+  virtual void log(const BlockId &id, BlockRef block) = 0;
+  /// specialized()
+  virtual void specialize(const OutputId &id, ServiceStep step,
+                          ParamSet latest) = 0;
+  /// published()
+  virtual void publish(const OutputId &id, ServiceStep step) = 0;
+
+  /// The stager has finished with every block in its log, and will start a new
+  /// one. With `keep`, some of them did not reach their step files.
+  virtual void closeLog(bool keep) = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,420 @@
+#include "runtime/stager/StagerProtocol.h"
+
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+constexpr int maxPullAttempts = 3;
+
+} // namespace
+
+StagerProtocol::StagerProtocol(note::RunBegan configured,
+                               PullScheduler scheduler, uint64_t memoryBytes,
+                               Milliseconds timeout, StagerEffects &effects)
+    : configured(std::move(configured)), scheduler(std::move(scheduler)),
+      timeout(timeout), effects(effects), memory{memoryBytes} {}
+
+bool StagerProtocol::HeldBlock::isDoneWith(const Service &service) const {
+  return dropped() || block->outputOf(service) ||
+         (state != State::Busy && tried.contains(service.key));
+}
+
+template <class Self, class Visit>
+void StagerProtocol::forEachBlock(Self &self, Visit visit) {
+  for (auto &[name, stream] : self.streams)
+    for (auto &[ordinal, step] : stream.steps)
+      for (auto &[rank, held] : step.blocks)
+        visit(step, held);
+}
+
+StagerProtocol::Stream &StagerProtocol::streamNamed(const std::string &name) {
+  if (!streams.contains(name))
+    streams.emplace(
+        name,
+        Stream{{name, servicesOf(name, configured.services, configured.sync),
+                timeout, effects}});
+  return streams.at(name);
+}
+
+StagerProtocol::Step &StagerProtocol::stepOf(const std::string &stream,
+                                             uint64_t ordinal) {
+  return streams.at(stream).steps.at(ordinal);
+}
+
+ServiceRef StagerProtocol::findService(const std::string &name) const {
+  for (const auto &[streamName, stream] : streams)
+    if (ServiceRef service = stream.planner.current(name))
+      return service;
+  for (const Service &service : configured.services)
+    if (service.key.name == name)
+      return std::make_shared<Service>(service);
+  return nullptr;
+}
+
+std::vector<std::string> StagerProtocol::knownStreams() const {
+  std::set<std::string> names;
+  for (const auto &[name, stream] : streams)
+    names.insert(name);
+  for (const Service &service : configured.services)
+    names.insert(service.input);
+  return {names.begin(), names.end()};
+}
+
+bool StagerProtocol::hasOffersFrom(PeerId tap) const {
+  bool found = false;
+  forEachBlock(*this, [&](const Step &, const HeldBlock &held) {
+    found |= held.tap == tap && held.state <= HeldBlock::State::Pulling;
+  });
+  return found;
+}
+
+std::vector<note::Published> StagerProtocol::unfinished() const {
+  std::vector<note::Published> owed;
+  for (const auto &[name, stream] : streams)
+    for (const auto &[ordinal, step] : stream.steps)
+      for (const auto &[service, progress] : step.progress)
+        if (progress != Progress::Published)
+          owed.push_back({service, step.number});
+  return owed;
+}
+
+// Events from taps.
+
+void StagerProtocol::open(PeerId tap, int32_t rank, int32_t ranks,
+                          const std::string &stream) {
+  if (ServiceRef namesake = findService(stream);
+      namesake && namesake->input != stream && !streams.contains(stream))
+    return effects.send(
+        tap, message::Opened{stream, "the stream " + quote(stream) +
+                                         " has the name of a service"});
+  Stream &state = streamNamed(stream);
+  state.planner.join(tap, rank, ranks, state.steps.empty());
+}
+
+void StagerProtocol::offer(PeerId tap, message::Offer offered) {
+  if (draining)
+    return;
+  const Block &block = offered.block;
+  auto stream = streams.find(block.stream);
+  if (stream == streams.end() || !stream->second.planner.noteOffer(tap, block))
+    return effects.disconnect(tap, {block.describe() + ", came out of turn"});
+
+  auto [entry, isFirst] = stream->second.steps.try_emplace(block.ordinal);
+  Step &step = entry->second;
+  if (isFirst) {
+    step = {block.step, ++lastArrival};
+    for (const PlannedService &planned :
+         stream->second.planner.planAt(block.ordinal).services)
+      step.progress[planned.key] = Progress::Waiting;
+  }
+  HeldBlock &held = step.blocks[block.rank];
+  held.tap = tap;
+  held.location = std::move(offered.location);
+  held.released = !std::holds_alternative<message::InMemory>(held.location);
+  held.logged = std::holds_alternative<message::InLog>(held.location);
+  held.loggedBytes = held.logged ? block.sizeBytes() : 0;
+  held.block = std::make_shared<Block>(std::move(offered.block));
+  if (held.dropped())
+    held.state = HeldBlock::State::Here;
+}
+
+void StagerProtocol::waiting(PeerId tap) {
+  forEachBlock(
+      *this, [&](Step &, HeldBlock &held) { held.urgent |= held.tap == tap; });
+}
+
+void StagerProtocol::promise(PeerId tap, const message::Promise &promised) {
+  if (streams.contains(promised.stream))
+    streams.at(promised.stream).planner.notePromise(tap, promised);
+}
+
+void StagerProtocol::tapLeft(PeerId tap, bool saidGoodbye) {
+  for (auto &[name, stream] : streams)
+    stream.planner.leave(tap, saidGoodbye);
+  // If it died, ours is the only copy of its blocks.
+  waiting(tap);
+}
+
+void StagerProtocol::push(PeerId client, Service service,
+                          message::PushReply reply) {
+  if (ServiceRef old = findService(service.key.name);
+      old && old->input != service.input) {
+    reply.failure = Error{"the service " + quote(old->key.name) + " reads " +
+                          quote(old->input) + ", and cannot change its input"}
+                        .render("ds");
+    return effects.send(client, reply);
+  }
+  Stream &stream = streamNamed(service.input);
+  stream.planner.push(client, std::move(service), std::move(reply));
+}
+
+// Answers to effects.
+
+void StagerProtocol::charge(HeldBlock &held) {
+  bool holdsRecords = held.state != HeldBlock::State::Offered &&
+                      held.state != HeldBlock::State::Lost;
+  memory.usedBytes -= held.chargedBytes;
+  // What lies in a log is only mapped, and the system can take it back.
+  held.chargedBytes =
+      holdsRecords ? held.block->sizeBytes() - held.loggedBytes : 0;
+  memory.usedBytes += held.chargedBytes;
+}
+
+void StagerProtocol::replace(HeldBlock &held, BlockRef block) {
+  held.block = std::move(block);
+  held.state = HeldBlock::State::Here;
+  charge(held);
+}
+
+/// The tap still has the block, and logs it once it is cut off. Recovery will
+/// finish the step.
+void StagerProtocol::giveUp(HeldBlock &held, const Error &why) {
+  Block description = *held.block;
+  for (Part &part : description.parts)
+    part.memory = nullptr;
+  held.block = std::make_shared<Block>(std::move(description));
+  held.state = HeldBlock::State::Lost;
+  charge(held);
+  effects.disconnect(
+      held.tap, {"cannot take " + held.block->describe() + ": " + why.message});
+}
+
+void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
+  --inFlight;
+  --memory.inFlight;
+  HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
+  if (block)
+    return replace(held, *block);
+  if (++held.failedPulls == maxPullAttempts)
+    return giveUp(held, block.error());
+  held.state = HeldBlock::State::Offered;
+  charge(held);
+}
+
+void StagerProtocol::applied(const BlockId &id, Block block) {
+  --inFlight;
+  applying = false;
+  Step &step = stepOf(id.stream, id.ordinal);
+  HeldBlock &held = step.blocks.at(id.rank);
+  bool needsRaw = held.logged;
+  for (const auto &[key, progress] : step.progress) {
+    const Service &service = *streams.at(id.stream).planner.service(key);
+    bool done = block.outputOf(service);
+    step.mustKeep |= !done && held.tried.contains(key);
+    needsRaw |= !done || service.storesWhole();
+  }
+  if (!needsRaw)
+    std::erase_if(block.parts, std::mem_fn(&Part::isRaw));
+  replace(held, std::make_shared<Block>(std::move(block)));
+}
+
+void StagerProtocol::logged(const BlockId &id, Expected<BlockRef> block) {
+  --inFlight;
+  HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
+  if (!block)
+    return giveUp(held, block.error());
+  held.logged = true;
+  held.loggedBytes = (*block)->sizeBytes();
+  replace(held, *block);
+}
+
+void StagerProtocol::specialized(const OutputId &id, ParamSet params) {
+  --inFlight;
+  stepOf(id.stream, id.ordinal).progress.at(id.service) = Progress::Specialized;
+  streams.at(id.stream).planner.noteSpecialized(id.service, std::move(params));
+}
+
+void StagerProtocol::published(const OutputId &id, bool succeeded) {
+  --inFlight;
+  Step &step = stepOf(id.stream, id.ordinal);
+  step.progress.at(id.service) = Progress::Published;
+  step.mustKeep |= !succeeded;
+}
+
+// Starting work.
+
+void StagerProtocol::advance(Instant now) {
+  needsMemory = false;
+  for (auto &[name, stream] : streams) {
+    stream.planner.advance(now);
+    advanceStream(name, stream);
+  }
+  startPulls();
+  // Work under way may free memory without a log.
+  if (needsMemory && inFlight == 0)
+    evict();
+}
+
+void StagerProtocol::advanceStream(const std::string &name, Stream &stream) {
+  bool stalled = false;
+  for (auto entry = stream.steps.begin(); entry != stream.steps.end();) {
+    auto &[ordinal, step] = *entry;
+    stalled |= std::ranges::count_if(step.blocks, [](const auto &block) {
+                 return block.second.state != HeldBlock::State::Lost;
+               }) < stream.planner.ranks();
+    StepView view{name, stream.planner, ordinal, step, stalled};
+    for (const PlannedService &planned :
+         stream.planner.planAt(ordinal).services)
+      advanceService(view, planned);
+    for (auto &[rank, held] : step.blocks)
+      advanceBlock(view, rank, held);
+    entry = finish(view) ? stream.steps.erase(entry) : std::next(entry);
+  }
+  stream.planner.forgetBefore(stream.steps.empty()
+                                  ? stream.planner.offeredEnd()
+                                  : stream.steps.begin()->first);
+}
+
+void StagerProtocol::advanceService(const StepView &view,
+                                    const PlannedService &planned) {
+  Progress &progress = view.step.progress.at(planned.key);
+  const ServiceRef &service = view.planner.service(planned.key);
+  const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
+  if (!params || std::ssize(view.step.blocks) < view.planner.ranks())
+    return;
+  if (progress == Progress::Waiting && !service->specializes)
+    progress = Progress::Specialized;
+
+  // `specialize` needs only the features, which came with the offers.
+  bool toSpecialize =
+      progress == Progress::Waiting &&
+      view.planner.nextToSpecialize(planned.key) == view.ordinal;
+  if (!toSpecialize && progress != Progress::Specialized)
+    return;
+  for (const auto &[rank, held] : view.step.blocks)
+    if (!held.isDoneWith(*service) ||
+        (!toSpecialize && held.state != HeldBlock::State::Here))
+      return;
+
+  ServiceStep step{service, view.step.number, *params};
+  for (const auto &[rank, held] : view.step.blocks)
+    step.add(rank, held.block);
+  OutputId id{view.name, view.ordinal, planned.key};
+  ++inFlight;
+  progress = toSpecialize ? Progress::Specializing : Progress::Publishing;
+  if (toSpecialize)
+    effects.specialize(id, std::move(step),
+                       view.planner.latestParams(planned.key));
+  else
+    effects.publish(id, std::move(step));
+}
+
+void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
+                                  HeldBlock &held) {
+  if (held.state != HeldBlock::State::Here || held.dropped())
+    return;
+  // A file that is being written may be reading the tap's own memory.
+  if (held.logged &&
+      std::ranges::none_of(view.step.progress, [](const auto &each) {
+        return each.second == Progress::Publishing;
+      }))
+    release(held);
+
+  BlockId id{view.name, view.ordinal, rank};
+  std::vector<OwedService> owed;
+  for (const PlannedService &planned :
+       view.planner.planAt(view.ordinal).services) {
+    const ServiceRef &service = view.planner.service(planned.key);
+    const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
+    if (params && !held.isDoneWith(*service))
+      owed.push_back({service, *params});
+  }
+  if (owed.empty()) {
+    if (!held.logged &&
+        (view.step.mustKeep || (view.stalled && (held.urgent || draining))))
+      startLogging(id, held);
+    return;
+  }
+  // A block in a log has not been through the memory check.
+  if (held.chargedBytes == 0 && memory.usedBytes > memory.memoryBytes) {
+    needsMemory = true;
+  } else if (!applying) {
+    for (const OwedService &each : owed)
+      held.tried.insert(each.service->key);
+    held.state = HeldBlock::State::Busy;
+    applying = true;
+    ++inFlight;
+    effects.apply(id, held.block, std::move(owed));
+  }
+}
+
+void StagerProtocol::startLogging(const BlockId &id, HeldBlock &held) {
+  blocksInOwnLog += !std::exchange(held.inOwnLog, true);
+  held.state = HeldBlock::State::Busy;
+  ++inFlight;
+  effects.log(id, held.block);
+}
+
+void StagerProtocol::release(HeldBlock &held) {
+  if (!std::exchange(held.released, true))
+    effects.send(held.tap,
+                 message::Release{held.block->stream, held.block->ordinal});
+}
+
+/// Lets go of a step if nothing more is to be done with it.
+bool StagerProtocol::finish(const StepView &view) {
+  Step &step = view.step;
+  for (const auto &[key, progress] : step.progress)
+    if (progress != Progress::Published)
+      return false;
+  for (const auto &[rank, held] : step.blocks)
+    if (held.state != HeldBlock::State::Here ||
+        (step.mustKeep && !held.logged && !held.dropped()))
+      return false;
+  for (auto &[rank, held] : step.blocks) {
+    release(held);
+    memory.usedBytes -= held.chargedBytes;
+    keepOwnLog |= step.mustKeep && held.inOwnLog;
+    if (held.inOwnLog && --blocksInOwnLog == 0)
+      effects.closeLog(std::exchange(keepOwnLog, false));
+  }
+  return true;
+}
+
+void StagerProtocol::startPulls() {
+  std::multimap<uint64_t, HeldBlock *> byArrival;
+  forEachBlock(*this, [&](Step &step, HeldBlock &held) {
+    if (held.state == HeldBlock::State::Offered)
+      byArrival.emplace(step.arrival, &held);
+  });
+  std::vector<HeldBlock *> offers;
+  std::vector<PullRequest> requests;
+  for (auto [arrival, held] : byArrival) {
+    offers.push_back(held);
+    requests.push_back({held->block->rank, held->block->step,
+                        held->block->sizeBytes() - held->loggedBytes,
+                        held->urgent || draining});
+  }
+
+  PullDecision decision = scheduler.decide(requests, memory);
+  needsMemory |= decision.needsMemory;
+  for (size_t chosen : decision.pulls) {
+    HeldBlock &held = *offers[chosen];
+    const Block &block = *held.block;
+    held.state = HeldBlock::State::Pulling;
+    charge(held);
+    ++inFlight;
+    ++memory.inFlight;
+    effects.pull({block.stream, block.ordinal, block.rank}, held.tap, block,
+                 held.location);
+  }
+}
+
+/// Logs the block that will be needed last.
+void StagerProtocol::evict() {
+  HeldBlock *victim = nullptr;
+  uint64_t newest = 0;
+  forEachBlock(*this, [&](Step &step, HeldBlock &held) {
+    if (held.chargedBytes > 0 && step.arrival >= newest) {
+      newest = step.arrival;
+      victim = &held;
+    }
+  });
+  const Block &block = *victim->block;
+  startLogging({block.stream, block.ordinal, block.rank}, *victim);
+}
+
+} // namespace ds

@@ -1,0 +1,146 @@
+// The stager's side of the protocol, as a state machine with no I/O, threads or
+// clock of its own. Events change its state; advance() then starts the work
+// that has become possible.
+//
+// A block is offered, pulled, given the services that it lacks, published with
+// the rest of its step, and only then released. If its rank is waiting while
+// the step waits for another, or memory has run out, it is logged instead and
+// the step goes on from the log.
+#pragma once
+
+#include "runtime/sched/PullScheduler.h"
+#include "runtime/stager/StreamPlanner.h"
+
+namespace ds {
+
+class StagerProtocol {
+public:
+  StagerProtocol(note::RunBegan configured, PullScheduler scheduler,
+                 uint64_t memoryBytes, Milliseconds timeout,
+                 StagerEffects &effects);
+
+  // From taps and `ds push`.
+
+  void open(PeerId tap, int32_t rank, int32_t ranks, const std::string &stream);
+  void offer(PeerId tap, message::Offer offered);
+  void waiting(PeerId tap);
+  void promise(PeerId tap, const message::Promise &promised);
+  void tapLeft(PeerId tap, bool saidGoodbye);
+  void push(PeerId client, Service service, message::PushReply reply);
+  /// No more will be offered: finish what can be, and log the rest.
+  void drain() { draining = true; }
+
+  // Answers to StagerEffects.
+
+  void pulled(const BlockId &id, Expected<BlockRef> block);
+  void applied(const BlockId &id, Block block);
+  /// `block` is the copy in the log.
+  void logged(const BlockId &id, Expected<BlockRef> block);
+  void specialized(const OutputId &id, ParamSet params);
+  void published(const OutputId &id, bool succeeded);
+
+  void advance(Instant now);
+
+  /// After advance(): nothing is under way, and nothing more can be started.
+  bool idle() const { return inFlight == 0; }
+  uint64_t usedBytes() const { return memory.usedBytes; }
+  bool hasOffersFrom(PeerId tap) const;
+  /// The newest version of a service, on whichever stream; or null.
+  ServiceRef findService(const std::string &name) const;
+  /// The streams that taps have opened or services name.
+  std::vector<std::string> knownStreams() const;
+  /// A note for each step file that is still owed.
+  std::vector<note::Published> unfinished() const;
+
+private:
+  struct HeldBlock {
+    enum class State : uint8_t { Offered, Pulling, Here, Busy, Lost };
+
+    PeerId tap = 0;
+    BlockRef block;
+    message::Location location;
+    State state = State::Offered;
+    int failedPulls = 0;
+    bool urgent = false;
+    /// The tap holds no memory for it.
+    bool released = false;
+    /// It is in a log: its tap's, or ours.
+    bool logged = false;
+    bool inOwnLog = false;
+    uint64_t loggedBytes = 0, chargedBytes = 0;
+    /// The services that were tried on it, with or without success.
+    std::set<ServiceKey> tried;
+
+    bool dropped() const {
+      return std::holds_alternative<message::Dropped>(location);
+    }
+    bool isDoneWith(const Service &service) const;
+  };
+
+  enum class Progress : uint8_t {
+    Waiting,
+    Specializing,
+    Specialized,
+    Publishing,
+    Published
+  };
+
+  struct Step {
+    int64_t number = 0;
+    uint64_t arrival = 0;
+    std::map<int32_t, HeldBlock> blocks;
+    std::map<ServiceKey, Progress> progress;
+    /// A service failed on it, so its blocks must stay in a log.
+    bool mustKeep = false;
+  };
+
+  struct Stream {
+    StreamPlanner planner;
+    std::map<uint64_t, Step> steps;
+  };
+
+  /// A step, as one pass of advance() sees it.
+  struct StepView {
+    const std::string &name;
+    StreamPlanner &planner;
+    uint64_t ordinal;
+    Step &step;
+    /// It or an earlier step lacks a block, so it may never finish.
+    bool stalled;
+  };
+
+  /// Calls `visit(step, held)` on every block.
+  template <class Self, class Visit>
+  static void forEachBlock(Self &self, Visit visit);
+  Stream &streamNamed(const std::string &name);
+  Step &stepOf(const std::string &stream, uint64_t ordinal);
+  void charge(HeldBlock &held);
+  void replace(HeldBlock &held, BlockRef block);
+  void giveUp(HeldBlock &held, const Error &why);
+  void release(HeldBlock &held);
+  void startLogging(const BlockId &id, HeldBlock &held);
+  void advanceStream(const std::string &name, Stream &stream);
+  void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
+  void advanceService(const StepView &view, const PlannedService &planned);
+  bool finish(const StepView &view);
+  void startPulls();
+  void evict();
+
+  const note::RunBegan configured;
+  const PullScheduler scheduler;
+  const Milliseconds timeout;
+  StagerEffects &effects;
+
+  std::map<std::string, Stream> streams;
+  PullState memory;
+  uint64_t lastArrival = 0;
+  uint32_t inFlight = 0;
+  /// One block is filtered at a time, since its output's size is not known.
+  bool applying = false;
+  bool needsMemory = false;
+  bool draining = false;
+  uint64_t blocksInOwnLog = 0;
+  bool keepOwnLog = false;
+};
+
+} // namespace ds

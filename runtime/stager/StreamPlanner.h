@@ -1,0 +1,117 @@
+// Decides which services and params each output of one stream gets, and keeps
+// the stream's taps agreed on it. A state machine with no I/O of its own.
+//
+// With `lag`, an output's params are a function of earlier outputs, and are
+// simply granted. Every other change is a switch:
+//
+//   Prepare ->     each tap stops running kernels, and
+//   <- Promise     names the first output that it has not begun;
+//   Outcome ->     the new plan holds from the highest of those.
+//
+// A raw block is bound to no plan, so a tap never waits for the outcome.
+#pragma once
+
+#include "runtime/format/Clock.h"
+#include "runtime/stager/StagerEffects.h"
+
+#include <deque>
+
+namespace ds {
+
+class StreamPlanner {
+public:
+  StreamPlanner(std::string stream, const std::vector<ServiceRef> &services,
+                Milliseconds timeout, StagerEffects &effects);
+
+  /// Answers an Open. `idle` says that no step of the stream is unfinished.
+  void join(PeerId tap, int32_t rank, int32_t ranks, bool idle);
+  void leave(PeerId tap, bool saidGoodbye);
+  /// False if the block is not the one that this tap owes next.
+  bool noteOffer(PeerId tap, const Block &block);
+  void notePromise(PeerId tap, const message::Promise &promise);
+  /// Adds or replaces a service. `client` gets `reply`, completed.
+  void push(PeerId client, Service service, message::PushReply reply);
+  void noteSpecialized(const ServiceKey &service, ParamSet params);
+  /// Starts, commits and calls off switches.
+  void advance(Instant now);
+  /// Every output before this one is finished.
+  void forgetBefore(uint64_t ordinal);
+
+  int32_t ranks() const { return rankCount; }
+  /// One past the highest ordinal that any rank has offered.
+  uint64_t offeredEnd() const { return offered; }
+  /// Final for any output that has been offered.
+  const Plan &planAt(uint64_t ordinal) const { return timeline.at(ordinal); }
+  const ServiceRef &service(const ServiceKey &key) const {
+    return versions.at(key).service;
+  }
+  /// The newest version of a service; null if the stream has no such service.
+  ServiceRef current(const std::string &name) const;
+  /// Null until they have been granted.
+  const ParamSet *paramsAt(const PlannedService &planned,
+                           uint64_t ordinal) const;
+  /// The output whose features `specialize` needs next, and what it last set.
+  uint64_t nextToSpecialize(const ServiceKey &key) const {
+    return versions.at(key).nextToSpecialize;
+  }
+  const ParamSet &latestParams(const ServiceKey &key) const {
+    return versions.at(key).latest;
+  }
+
+private:
+  struct Member {
+    PeerId tap = 0; ///< 0 once it has left.
+    /// It left without a goodbye, and may still be filtering by the old plan.
+    bool lost = false;
+    uint64_t nextOrdinal = 0;
+    int64_t lastStep = -1;
+  };
+  struct Version {
+    ServiceRef service;
+    ParamSet latest;
+    uint64_t nextToSpecialize = 0;
+    std::map<uint64_t, ParamSet> grants;
+  };
+  struct PendingPush {
+    PeerId client = 0;
+    Service service;
+    message::PushReply reply;
+  };
+  struct Switch {
+    uint64_t id = 0;
+    Instant deadline;
+    std::set<int32_t> awaited;
+    uint64_t firstOrdinal = 0;
+    std::optional<PendingPush> push;
+  };
+
+  std::optional<std::string> refusal(int32_t rank, int32_t ranks,
+                                     bool idle) const;
+  PlannedService addVersion(const ServiceRef &service, uint64_t firstOrdinal);
+  void beginSwitch(Instant now);
+  void commitSwitch();
+  void callOffSwitch(const std::string &why);
+  void broadcast(const message::Message &outgoing);
+  void announceKernels();
+
+  std::string stream;
+  Milliseconds timeout;
+  StagerEffects &effects;
+
+  int32_t rankCount = 0;
+  std::map<int32_t, Member> members;
+  std::map<PeerId, int32_t> rankOfTap;
+  /// Where a rank that has not been seen before starts.
+  Member newcomer;
+  uint64_t offered = 0;
+  int64_t lastOfferedStep = -1;
+
+  Timeline timeline;
+  std::map<ServiceKey, Version> versions;
+  bool paramsChanged = false;
+  std::deque<PendingPush> pushes;
+  std::optional<Switch> pending;
+  uint64_t lastSwitchId = 0;
+};
+
+} // namespace ds

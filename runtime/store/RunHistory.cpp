@@ -1,0 +1,50 @@
+#include "runtime/store/RunHistory.h"
+
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+
+Expected<RunHistory> RunHistory::read(const OutputFolder &output,
+                                      const std::string &run) {
+  Expected<LogContents> journal = scanLog(output.journal(run));
+  if (!journal)
+    return journal.error();
+  if (journal->notes.empty() ||
+      !std::holds_alternative<note::RunBegan>(journal->notes.front()))
+    return Error{quote(output.journal(run).native()) +
+                 " is damaged: it does not say what the run's services were"};
+  RunHistory history;
+  for (note::Note &entry : journal->notes)
+    std::visit([&](auto &held) { history.add(held); }, entry);
+  return history;
+}
+
+std::vector<ServiceRef> RunHistory::servicesAt(const std::string &stream,
+                                               uint64_t ordinal) const {
+  std::vector<ServiceRef> services =
+      servicesOf(stream, began.services, began.sync);
+  for (const auto &[service, firstOrdinal] : pushes) {
+    if (service.input != stream || firstOrdinal > ordinal)
+      continue;
+    std::erase_if(services, [&name = service.key.name](const ServiceRef &old) {
+      return old->key.name == name;
+    });
+    services.push_back(std::make_shared<Service>(service));
+  }
+  return services;
+}
+
+const ParamSet &RunHistory::paramsBefore(const Service &service,
+                                         uint64_t ordinal,
+                                         uint64_t distance) const {
+  auto results = specialized.find(service.key);
+  if (results == specialized.end() || ordinal < distance)
+    return service.params;
+  auto after = results->second.upper_bound(ordinal - distance);
+  return after == results->second.begin() ? service.params
+                                          : std::prev(after)->second;
+}
+
+} // namespace ds

@@ -1,0 +1,47 @@
+// What a run's journal says.
+#pragma once
+
+#include "runtime/format/Log.h"
+#include "runtime/format/OutputFolder.h"
+
+#include <map>
+
+namespace ds {
+
+struct RunHistory {
+  note::RunBegan began;
+  std::vector<note::Pushed> pushes;
+  std::map<ServiceKey, std::map<uint64_t, ParamSet>> specialized;
+  /// The last word on each step, by service name and step.
+  std::map<std::pair<std::string, int64_t>, note::Published> published;
+  std::map<uint64_t, note::TapReport> taps; ///< By writer.
+  note::StagerReport stager;
+  bool recovered = false;
+
+  static Expected<RunHistory> read(const OutputFolder &output,
+                                   const std::string &run);
+
+  /// The versions that apply to an output.
+  std::vector<ServiceRef> servicesAt(const std::string &stream,
+                                     uint64_t ordinal) const;
+  /// The params as `specialize` last left them `distance` or more outputs
+  /// before `ordinal`.
+  const ParamSet &paramsBefore(const Service &service, uint64_t ordinal,
+                               uint64_t distance) const;
+
+private:
+  void add(note::RunBegan &entry) { began = std::move(entry); }
+  void add(note::Pushed &entry) { pushes.push_back(std::move(entry)); }
+  void add(note::Specialized &entry) {
+    specialized[entry.service][entry.ordinal] = std::move(entry.params);
+  }
+  void add(note::Published &entry) {
+    published[{entry.service.name, entry.step}] = entry;
+  }
+  void add(note::TapReport &entry) { taps[entry.writer] = entry; }
+  void add(note::StagerReport &entry) { stager = entry; }
+  void add(note::Recovered &) { recovered = true; }
+  void add(note::Configured &) {}
+};
+
+} // namespace ds

@@ -1,0 +1,37 @@
+// Writes one step of one service as HDF5; docs/formats.md gives the layout.
+#pragma once
+
+#include "runtime/format/Block.h"
+#include "runtime/format/Notes.h"
+#include "runtime/format/OutputFolder.h"
+
+namespace ds {
+
+inline constexpr int64_t stepFileFormatVersion = 1;
+
+struct ServiceStep {
+  ServiceRef service;
+  int64_t step = 0;
+  ParamSet params; ///< Those that this step used.
+  /// By rank. Each has the service's output.
+  std::vector<BlockRef> blocks;
+  std::vector<int32_t> missingRanks;
+
+  /// Takes a rank's block, or notes it as missing if that is null or lacks the
+  /// service's output. Ranks come in order.
+  void add(int32_t rank, const BlockRef &block);
+  /// The fields of the step; none if no rank put any.
+  const std::vector<Field> &fields() const;
+  note::Published summary() const;
+};
+
+/// The file appears whole or not at all, and replaces only an incomplete one.
+/// `fields` are the datasets to make if the step has none of its own.
+Status writeStepFile(const OutputFolder &output, const std::string &run,
+                     const ServiceStep &step, const FeatureSet &features,
+                     const std::vector<Field> &fields);
+
+/// Fails if there is a file at `path` that may not be replaced.
+Status checkReplaceable(const Path &path);
+
+} // namespace ds

@@ -1,0 +1,199 @@
+// The C API: checks each call, and lets no exception out.
+
+#include "runtime/format/Text.h"
+#include "runtime/tap/Tap.h"
+
+#include <cstring>
+#include <ds/tap.h>
+
+using namespace ds;
+
+struct ds_stream {
+  Tap &tap;
+  StreamPosition position;
+  std::optional<OpenStep> step;
+  Instant began;
+};
+
+struct ds_tap {
+  Tap tap;
+  std::mutex streamsMutex;
+  std::map<std::string, ds_stream> streams;
+};
+
+namespace {
+
+/// A plain array, so that reporting a lack of memory needs none.
+thread_local char lastError[2048];
+
+int fail(int code, const char *call, const char *message) {
+  std::snprintf(lastError, sizeof(lastError), "%s: %s", call, message);
+  return code;
+}
+
+/// The body returns an error code; `refuse` makes one and notes its message.
+template <class Body>
+int guarded(const char *call, Body body) noexcept {
+  auto refuse = [call](int code, const Error &error) {
+    return fail(code, call, error.message.c_str());
+  };
+  try {
+    return body(refuse);
+  } catch (const std::bad_alloc &) {
+    return fail(DS_ERR_SYSTEM, call, "out of memory");
+  } catch (const std::exception &failure) {
+    return fail(DS_ERR_SYSTEM, call, failure.what());
+  }
+}
+
+Error isNull(const char *parameter) { return {quote(parameter) + " is null"}; }
+
+Error noOpenStep(const ds_stream &stream) {
+  return {"no step of " + quote(stream.position.name) +
+          " is open; call ds_begin first"};
+}
+
+/// What the put calls share. `add` is given the open step and the type.
+template <class Add>
+int put(const char *call, ds_stream *s, const char *name, const ds_type &type,
+        Add add) {
+  return guarded(call, [&](auto refuse) -> int {
+    if (!s || !name)
+      return refuse(DS_ERR_ARGUMENT, isNull(s ? "name" : "stream"));
+    if (!s->step)
+      return refuse(DS_ERR_STATE, noOpenStep(*s));
+    // C lets an enum hold any int, where C++ does not.
+    int number = 0;
+    std::memcpy(&number, &type, sizeof(number));
+    static_assert(DS_CHAR == static_cast<int>(ScalarType::Last));
+    if (number < 0 || number > DS_CHAR)
+      return refuse(DS_ERR_ARGUMENT,
+                    {std::to_string(number) + ", the type of " + quote(name) +
+                     ", is not a ds_type"});
+    Status added = add(*s->step, static_cast<ScalarType>(number));
+    return added ? DS_OK : refuse(DS_ERR_ARGUMENT, added.error());
+  });
+}
+
+} // namespace
+
+const char *ds_last_error(void) { return lastError; }
+
+int ds_init(int rank, int ranks, const char *config, ds_tap **tap) {
+  return guarded("ds_init", [&](auto refuse) -> int {
+    if (!tap)
+      return refuse(DS_ERR_ARGUMENT, isNull("tap"));
+    *tap = nullptr;
+    if (rank < 0 || rank >= ranks || ranks > maxRanks)
+      return refuse(DS_ERR_ARGUMENT,
+                    {"there is no rank " + std::to_string(rank) + " among " +
+                     std::to_string(ranks) +
+                     (ranks == 0 ? "; is MPI running, and the communicator "
+                                   "not null?"
+                                 : "")});
+    Expected<Config> loaded = loadConfig(config ? config : "");
+    if (!loaded)
+      return refuse(DS_ERR_CONFIG, loaded.error());
+    std::unique_ptr<ds_tap> made(
+        new ds_tap{Tap(std::move(*loaded), rank, ranks)});
+    if (Status started = made->tap.start(); !started)
+      return refuse(DS_ERR_IO, started.error());
+    *tap = made.release();
+    return DS_OK;
+  });
+}
+
+int ds_open(ds_tap *tap, const char *name, ds_stream **stream) {
+  return guarded("ds_open", [&](auto refuse) -> int {
+    if (!stream)
+      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
+    *stream = nullptr;
+    if (!tap || !name)
+      return refuse(DS_ERR_ARGUMENT, isNull(tap ? "name" : "tap"));
+    std::lock_guard lock(tap->streamsMutex);
+    if (!tap->streams.contains(name)) {
+      Expected<StreamPosition> position = tap->tap.open(name);
+      if (!position)
+        return refuse(DS_ERR_ARGUMENT, position.error());
+      tap->streams.emplace(name, ds_stream{tap->tap, std::move(*position)});
+    }
+    *stream = &tap->streams.at(name);
+    return DS_OK;
+  });
+}
+
+int ds_begin(ds_stream *s, int64_t step) {
+  return guarded("ds_begin", [&](auto refuse) -> int {
+    if (!s)
+      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
+    auto named = [&](int64_t number) {
+      return "step " + std::to_string(number) + " of " +
+             quote(s->position.name);
+    };
+    if (s->step)
+      return refuse(DS_ERR_STATE, {named(s->step->step) +
+                                   " is still open; call ds_end first"});
+    if (step < 0)
+      return refuse(DS_ERR_ARGUMENT, {named(step) + " is negative"});
+    if (step <= s->position.lastStep)
+      return refuse(DS_ERR_ARGUMENT,
+                    {named(step) + " does not come after step " +
+                     std::to_string(s->position.lastStep)});
+    s->began = Clock::now();
+    s->step = OpenStep{step};
+    return DS_OK;
+  });
+}
+
+int ds_put(ds_stream *s, const char *name, ds_type type, const void *data,
+           size_t count, size_t components, size_t stride) {
+  return put("ds_put", s, name, type, [&](OpenStep &step, ScalarType scalar) {
+    return step.addField(name, scalar, data, count, components, stride);
+  });
+}
+
+int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,
+                size_t count) {
+  return put("ds_put_attr", s, name, type,
+             [&](OpenStep &step, ScalarType scalar) {
+               return step.addAttribute(name, scalar, value, count);
+             });
+}
+
+int ds_end(ds_stream *s) {
+  return guarded("ds_end", [&](auto refuse) -> int {
+    if (!s)
+      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
+    if (!s->step)
+      return refuse(DS_ERR_STATE, noOpenStep(*s));
+    Status written =
+        s->tap.write(s->position, *std::exchange(s->step, std::nullopt));
+    s->tap.addBlockedTime(Clock::now() - s->began);
+    return written ? DS_OK : refuse(DS_ERR_IO, written.error());
+  });
+}
+
+int ds_flush(ds_stream *s) {
+  return guarded("ds_flush", [&](auto refuse) -> int {
+    if (!s)
+      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
+    Status flushed = s->tap.flush();
+    return flushed ? DS_OK : refuse(DS_ERR_IO, flushed.error());
+  });
+}
+
+int ds_finalize(ds_tap *tap) {
+  return guarded("ds_finalize", [&](auto refuse) -> int {
+    if (!tap)
+      return refuse(DS_ERR_ARGUMENT, isNull("tap"));
+    std::unique_ptr<ds_tap> owned(tap);
+    if (Status finished = tap->tap.finish(); !finished)
+      return refuse(DS_ERR_IO, finished.error());
+    for (const auto &[name, stream] : tap->streams)
+      if (stream.step)
+        return refuse(DS_ERR_STATE,
+                      {"step " + std::to_string(stream.step->step) + " of " +
+                       quote(name) + " was never ended, and is not stored"});
+    return DS_OK;
+  });
+}

@@ -1,0 +1,159 @@
+#include "runtime/tap/BufferPool.h"
+
+#include "runtime/format/Marshal.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+/// Each is a mapping, of which a process has some 65,000.
+constexpr size_t maxSlabs = 4096;
+constexpr int passesUntilStale = 4;
+constexpr uint64_t pageBytes = 4096;
+
+/// Counts change from step to step; address space costs nothing.
+uint64_t capacityFor(uint64_t sizeBytes) {
+  return alignUp(sizeBytes + sizeBytes / 4, columnAlignment) + columnAlignment;
+}
+
+} // namespace
+
+bool BufferPool::Slab::suits(const Need &need) const {
+  return raw == need.raw &&
+         std::ranges::equal(slots, need.columnBytes,
+                            [](const Slot &slot, uint64_t sizeBytes) {
+                              return sizeBytes <= slot.capacityBytes;
+                            });
+}
+
+uint64_t BufferPool::Slab::chargeBytes() const {
+  uint64_t total = 0;
+  for (const Slot &slot : slots)
+    total += std::max(slot.residentBytes, slot.reservedBytes);
+  return alignUp(total, pageBytes);
+}
+
+uint64_t BufferPool::residentBytes() const {
+  uint64_t total = 0;
+  for (const Slab &slab : slabs)
+    total += slab.chargeBytes();
+  return total;
+}
+
+bool BufferPool::couldEverHold(const Need &need) const {
+  uint64_t total = 0;
+  for (uint64_t sizeBytes : need.columnBytes)
+    total += sizeBytes;
+  return alignUp(total, pageBytes) <= limitBytes;
+}
+
+BufferPool::Slabs::iterator BufferPool::findIdle(const Need &need) {
+  auto found = slabs.end();
+  for (auto slab = slabs.begin(); slab != slabs.end(); ++slab) {
+    if (slab->leaseId != 0 || slab->stream != need.stream)
+      continue;
+    if (!slab->suits(need))
+      ++slab->timesPassedOver;
+    else if (found == slabs.end())
+      found = slab;
+  }
+  return found;
+}
+
+BufferPool::Slabs::iterator BufferPool::addSlab(const Need &need) {
+  Slab slab{need.stream, need.raw};
+  uint64_t totalBytes = 0;
+  for (uint64_t sizeBytes : need.columnBytes) {
+    slab.slots.push_back({totalBytes, capacityFor(sizeBytes)});
+    totalBytes += slab.slots.back().capacityBytes;
+  }
+  Expected<SharedArena::Range> range = arena.allocate(totalBytes);
+  if (!range)
+    return slabs.end();
+  slab.range = *range;
+  return slabs.insert(slabs.begin(), std::move(slab));
+}
+
+/// Discards idle slabs, the longest idle first, if that brings the pool within
+/// its limits.
+bool BufferPool::makeRoom() {
+  uint64_t totalBytes = residentBytes();
+  size_t count = slabs.size();
+  auto within = [&] { return totalBytes <= limitBytes && count <= maxSlabs; };
+  std::vector<Slabs::iterator> victims;
+  for (auto slab = slabs.end(); slab != slabs.begin() && !within();)
+    if ((--slab)->leaseId == 0) {
+      totalBytes -= slab->chargeBytes();
+      --count;
+      victims.push_back(slab);
+    }
+  if (!within())
+    return false;
+  for (Slabs::iterator victim : victims) {
+    SharedArena::discard(victim->range);
+    slabs.erase(victim);
+  }
+  return true;
+}
+
+std::optional<BufferPool::Lease> BufferPool::acquire(const Need &need) {
+  if (!couldEverHold(need))
+    return std::nullopt;
+  // An old slab may be refused only for the pages that it already has.
+  for (bool fresh : {false, true}) {
+    auto slab = fresh ? addSlab(need) : findIdle(need);
+    if (slab == slabs.end())
+      continue;
+    Lease lease{++lastLeaseId, slab->range, {}, fresh};
+    slab->leaseId = lease.id;
+    for (size_t i = 0; i < slab->slots.size(); ++i) {
+      slab->slots[i].reservedBytes = need.columnBytes[i];
+      lease.columns.push_back(slab->range.memory.get() + slab->slots[i].offset);
+    }
+    if (makeRoom()) {
+      slab->timesPassedOver = 0;
+      return lease;
+    }
+    slab->leaseId = 0;
+    for (Slot &slot : slab->slots)
+      slot.reservedBytes = 0;
+    if (fresh)
+      slabs.erase(slab);
+  }
+  return std::nullopt;
+}
+
+void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes) {
+  auto slab = std::ranges::find(slabs, id, &Slab::leaseId);
+  for (size_t i = 0; i < writtenBytes.size(); ++i) {
+    Slot &slot = slab->slots[i];
+    // A column with a sparse tail has its last page to itself.
+    slot.residentBytes = std::max(
+        slot.residentBytes,
+        std::min(alignUp(writtenBytes[i], pageBytes), slot.reservedBytes));
+    slot.reservedBytes = 0;
+  }
+}
+
+void BufferPool::release(uint64_t id) {
+  auto slab = std::ranges::find(slabs, id, &Slab::leaseId);
+  // If it was never settled, any of it may have been written.
+  for (Slot &slot : slab->slots)
+    slot.residentBytes =
+        std::max(slot.residentBytes, std::exchange(slot.reservedBytes, 0));
+  slab->leaseId = 0;
+  slabs.splice(slabs.begin(), slabs, slab);
+}
+
+std::vector<SharedArena::Range> BufferPool::takeStale() {
+  std::vector<SharedArena::Range> stale;
+  slabs.remove_if([&](const Slab &slab) {
+    if (slab.timesPassedOver >= passesUntilStale)
+      stale.push_back(slab.range);
+    return slab.timesPassedOver >= passesUntilStale;
+  });
+  return stale;
+}
+
+} // namespace ds

@@ -1,0 +1,74 @@
+// The tap's buffer. Writing to fresh pages costs several times a copy, so a
+// block's memory is kept for the next block of the same kind.
+#pragma once
+
+#include "runtime/net/SharedMemory.h"
+
+namespace ds {
+
+class BufferPool {
+public:
+  /// One block's memory: a slot for each column.
+  struct Lease {
+    uint64_t id = 0; ///< Increasing.
+    SharedArena::Range slab;
+    std::vector<std::byte *> columns;
+    /// No page of it is resident yet.
+    bool fresh = false;
+  };
+
+  /// What a block needs. A filter's columns have room for every record, but
+  /// only what is written becomes resident, and only that counts once settled.
+  struct Need {
+    std::string stream;
+    /// Keeps a filter's sparse output off the full slab of a raw block.
+    bool raw = false;
+    std::vector<uint64_t> columnBytes;
+  };
+
+  BufferPool(SharedArena arena, uint64_t limitBytes)
+      : arena(std::move(arena)), limitBytes(limitBytes) {}
+
+  int descriptor() const { return arena.descriptor(); }
+  /// Whether acquire() could succeed if no block were held.
+  bool couldEverHold(const Need &need) const;
+  /// Absent if the buffer is too full.
+  std::optional<Lease> acquire(const Need &need);
+  /// Says how much of each column was written.
+  void settle(uint64_t id, std::span<const uint64_t> writtenBytes);
+  void release(uint64_t id);
+  /// Slabs that no longer suit their stream. Discarding them is slow, so it is
+  /// left to the caller.
+  std::vector<SharedArena::Range> takeStale();
+  uint64_t residentBytes() const;
+
+private:
+  struct Slot {
+    uint64_t offset = 0, capacityBytes = 0;
+    uint64_t residentBytes = 0;
+    uint64_t reservedBytes = 0; ///< Until the lease is settled.
+  };
+  struct Slab {
+    std::string stream;
+    bool raw = false;
+    SharedArena::Range range;
+    std::vector<Slot> slots;
+    uint64_t leaseId = 0; ///< 0 if idle.
+    int timesPassedOver = 0;
+
+    bool suits(const Need &need) const;
+    uint64_t chargeBytes() const;
+  };
+  using Slabs = std::list<Slab>;
+
+  Slabs::iterator findIdle(const Need &need);
+  Slabs::iterator addSlab(const Need &need);
+  bool makeRoom();
+
+  SharedArena arena;
+  uint64_t limitBytes;
+  Slabs slabs; ///< The most recently released first.
+  uint64_t lastLeaseId = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,18 @@
+ds_add_library(DSTapCore
+  SOURCES BufferPool.cpp OpenStep.cpp StagerLink.cpp Tap.cpp TapProtocol.cpp
+  USES DSConfig DSNet DSJitStatic)
+
+# Applications often carry an LLVM of their own, so nothing but ds_* is exported.
+add_library(ds-tap SHARED Api.cpp)
+add_library(DataServices::tap ALIAS ds-tap)
+target_include_directories(ds-tap PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(ds-tap PRIVATE DSTapCore)
+target_link_options(ds-tap PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(ds-tap PROPERTIES
+  EXPORT_NAME tap
+  VERSION ${PROJECT_VERSION}
+  SOVERSION 1
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,0 +1,310 @@
+#include "runtime/tap/StagerLink.h"
+
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+#include "runtime/net/Sockets.h"
+#include "runtime/net/Threads.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+constexpr Milliseconds firstKernelWait(1000);
+
+} // namespace
+
+Expected<std::unique_ptr<StagerLink>>
+StagerLink::start(StagerConnection connection, const Config &config,
+                  int32_t rank, int32_t ranks, LogWriter &log) {
+  Transport transport = config.staging.transport;
+  if (transport == Transport::Shm && !connection.sameHost)
+    return Error{"the transport is \"shm\", but the stager is on another host"};
+  Expected<SharedArena> arena = SharedArena::create();
+  if (!arena)
+    return arena.error();
+
+  message::Hello hello{rank, ranks,
+                       static_cast<uint64_t>(config.tap.timeout.count()),
+                       hostTarget()};
+  std::unique_ptr<FabricSource> fabric;
+  if (transport == Transport::Fabric || !connection.sameHost) {
+    auto opened = FabricSource::open(
+        localAddress(connection.channel.descriptor()).address);
+    if (!opened)
+      return opened.error();
+    fabric = std::move(*opened);
+    hello.fabricProvider = fabric->provider();
+    hello.fabricAddress = fabric->name();
+  }
+  connection.channel.send(message::encodeMessage(hello),
+                          fabric ? -1 : arena->descriptor());
+  return std::make_unique<StagerLink>(
+      std::move(connection.channel),
+      BufferPool(std::move(*arena), config.tap.bufferBytes), std::move(fabric),
+      connection.sameHost, config.tap.timeout, rank, log);
+}
+
+StagerLink::StagerLink(Channel channel, BufferPool pool,
+                       std::unique_ptr<FabricSource> fabric, bool sameHost,
+                       Milliseconds timeout, int32_t rank, LogWriter &log)
+    : isSameHost(sameHost), timeout(timeout), rank(rank), log(log),
+      protocol(timeout, Clock::now()), channel(std::move(channel)),
+      pool(std::move(pool)), fabric(std::move(fabric)),
+      progress(startQuietThread("ds-tap", [this] { makeProgress(); })) {}
+
+StagerLink::~StagerLink() {
+  {
+    Lock lock(mutex);
+    stopping = true;
+  }
+  doorbell.ring();
+  if (progress.joinable())
+    progress.join();
+}
+
+bool StagerLink::attached() const {
+  Lock lock(mutex);
+  return protocol.attached();
+}
+
+uint64_t StagerLink::blocksLogged() const {
+  Lock lock(mutex);
+  return loggedCount;
+}
+
+void StagerLink::sendOutgoing() {
+  for (message::Message &outgoing : protocol.takeOutgoing()) {
+    if (auto *offer = std::get_if<message::Offer>(&outgoing))
+      schemas.shorten(*offer);
+    channel->send(message::encodeMessage(outgoing));
+  }
+  if (channel && channel->hasBacklog() &&
+      std::this_thread::get_id() != progress.get_id())
+    doorbell.ring();
+}
+
+void StagerLink::detach(const std::string &why) {
+  if (!protocol.attached())
+    return;
+  warn("rank " + std::to_string(rank) + " has lost its stager (" + why +
+       "); its blocks now go to " + quote(log.path().native()));
+  protocol.detach();
+  // The endpoint first: no read may touch the buffer once that goes. The pages
+  // are not discarded, since a stager that wakes up may still read them.
+  fabric.reset();
+  pool.reset();
+  channel.reset();
+  changed.notify_all();
+  doorbell.ring();
+}
+
+void StagerLink::linkKernel(const message::KernelReady &ready, Lock &lock) {
+  std::shared_ptr<const Kernel> kernel;
+  if (!ready.services.empty()) {
+    lock.unlock();
+    Expected<std::shared_ptr<const Kernel>> linked = Kernel::load(ready.image);
+    if (linked)
+      kernel = *linked;
+    else if (!ready.specialized)
+      warn("rank " + std::to_string(rank) + " leaves its operators to the " +
+           "stager: " + linked.error().message);
+    lock.lock();
+  }
+  protocol.receiveKernel(ready, std::move(kernel));
+}
+
+Status StagerLink::exchange(Lock &lock) {
+  Status open = channel->exchange();
+  while (std::optional<Bytes> frame =
+             channel ? channel->next() : std::nullopt) {
+    Expected<message::Message> incoming = message::decodeMessage(*frame);
+    if (!incoming)
+      return incoming.error();
+    if (const auto *ready = std::get_if<message::KernelReady>(&*incoming))
+      linkKernel(*ready, lock);
+    else
+      protocol.receive(std::move(*incoming));
+    sendOutgoing();
+    for (uint64_t id : protocol.takeReleased()) {
+      if (fabric)
+        fabric->withdraw(id);
+      pool->release(id);
+    }
+  }
+  changed.notify_all();
+  if (open && !protocol.tick(Clock::now()))
+    return Error{"it has been silent for " + std::to_string(timeout.count()) +
+                 " ms"};
+  return open;
+}
+
+void StagerLink::makeProgress() {
+  try {
+    Lock lock(mutex);
+    while (!stopping && protocol.attached()) {
+      std::array interests = {channel->interest(), doorbell.interest()};
+      std::vector<SharedArena::Range> stale = pool->takeStale();
+      lock.unlock();
+      std::ranges::for_each(std::exchange(stale, {}), SharedArena::discard);
+      pollUntil(interests, Clock::now() + timeout / 8);
+      doorbell.reset();
+      lock.lock();
+      if (!stopping && protocol.attached())
+        if (Status open = exchange(lock); !open)
+          detach(open.error().message);
+    }
+    if (stopping)
+      return;
+    lock.unlock();
+    // On failure the blocks stay held, and the next flush tries again.
+    if (Status logged = logUnstored(); !logged)
+      report(logged.error());
+  } catch (const std::exception &failure) {
+    Lock lock(mutex);
+    detach(failure.what());
+  }
+}
+
+std::optional<message::Opened> StagerLink::open(const std::string &stream) {
+  Lock lock(mutex);
+  protocol.open(stream);
+  sendOutgoing();
+  if (!changed.wait_for(lock, timeout, [&] {
+        return !protocol.attached() || protocol.opened(stream);
+      }))
+    detach("it did not answer ds_open");
+  const message::Opened *answer = protocol.opened(stream);
+  return answer ? std::optional(*answer) : std::nullopt;
+}
+
+TapWork StagerLink::claim(const std::string &stream, const Layout &layout) {
+  Lock lock(mutex);
+  uint64_t layoutId = protocol.identify(stream, layout);
+  sendOutgoing();
+  changed.wait_for(lock, std::min(firstKernelWait, timeout),
+                   [&] { return !protocol.awaitsKernel(stream, layoutId); });
+  changed.wait_for(lock, timeout,
+                   [&] { return !protocol.awaitsParams(stream); });
+  return protocol.claim(stream, layoutId);
+}
+
+/// Returns false if a whole timeout passes with no block released.
+bool StagerLink::waitWhileReleasing(Lock &lock,
+                                    const std::function<bool()> &done) {
+  if (done())
+    return true;
+  protocol.announceWaiting();
+  sendOutgoing();
+  do {
+    uint64_t before = protocol.releaseCount();
+    if (!changed.wait_for(lock, timeout, [&] {
+          return !protocol.attached() || protocol.releaseCount() != before;
+        }))
+      return false;
+  } while (protocol.attached() && !done());
+  return protocol.attached();
+}
+
+std::optional<BufferPool::Lease>
+StagerLink::acquire(const BufferPool::Need &need, bool wait) {
+  Lock lock(mutex);
+  std::optional<BufferPool::Lease> lease;
+  if (protocol.attached())
+    waitWhileReleasing(lock, [&] {
+      lease = pool->acquire(need);
+      return lease || !wait || !protocol.holdsBlocks() ||
+             !pool->couldEverHold(need);
+    });
+  return lease;
+}
+
+void StagerLink::giveBack(const BufferPool::Lease &lease) {
+  Lock lock(mutex);
+  if (pool)
+    pool->release(lease.id);
+}
+
+Status StagerLink::offer(Block block, const BufferPool::Lease &lease) {
+  message::InMemory location{lease.slab.offset, lease.slab.sizeBytes};
+  std::vector<uint64_t> writtenBytes;
+  for (const Part &part : block.parts)
+    for (size_t i = 0; i < part.fields.size(); ++i) {
+      writtenBytes.push_back(part.columnBytes(i));
+      location.extents.push_back(
+          {static_cast<uint64_t>(part.columns[i] - lease.slab.memory.get())});
+    }
+
+  Lock lock(mutex);
+  if (pool)
+    pool->settle(lease.id, writtenBytes);
+  if (fabric) {
+    auto exposed = fabric->expose(lease.id, block);
+    if (exposed)
+      location.extents = std::move(*exposed);
+    else
+      detach(exposed.error().message);
+  }
+  lastOfferedId = std::max(lastOfferedId, lease.id);
+  protocol.offer(lease.id, std::make_shared<Block>(std::move(block)),
+                 std::move(location));
+  sendOutgoing();
+  if (protocol.attached())
+    return {};
+  lock.unlock();
+  return logUnstored();
+}
+
+void StagerLink::announce(Block block, message::Location location) {
+  Lock lock(mutex);
+  protocol.offer(0, std::make_shared<Block>(std::move(block)),
+                 std::move(location));
+  sendOutgoing();
+}
+
+Status StagerLink::logUnstored(uint64_t lastId) {
+  std::lock_guard logging(loggingMutex);
+  Lock lock(mutex);
+  for (const TapProtocol::HeldBlock &held : protocol.unstored(lastId)) {
+    // While a stager is attached, it may release the block at any moment, and
+    // another thread reuse its memory. The lock holds that off.
+    if (!protocol.attached())
+      lock.unlock();
+    Expected<uint64_t> logged = log.append(*held.block, /*sync=*/false);
+    if (!lock)
+      lock.lock();
+    if (!logged)
+      return logged.error();
+    protocol.markLogged(held.id);
+    ++loggedCount;
+  }
+  return {};
+}
+
+Status StagerLink::flush() {
+  Lock lock(mutex);
+  uint64_t lastId = lastOfferedId;
+  waitWhileReleasing(lock, [&] { return protocol.unstored(lastId).empty(); });
+  lock.unlock();
+  return logUnstored(lastId);
+}
+
+bool StagerLink::sayGoodbye(const note::TapReport &report) {
+  Lock lock(mutex);
+  if (!protocol.attached())
+    return false;
+  stopping = true;
+  protocol.sayGoodbye(report);
+  sendOutgoing();
+  Instant deadline = Clock::now() + timeout;
+  // Closing a TCP socket with unread bytes resets it, and can lose what was
+  // sent. So the stager closes first, once it has read everything.
+  if (!channel->awaitSent(deadline))
+    return false;
+  while (!isSameHost && channel->awaitFrame(deadline) &&
+         Clock::now() < deadline) {
+  }
+  return true;
+}
+
+} // namespace ds

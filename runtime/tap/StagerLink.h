@@ -1,0 +1,87 @@
+// Drives a TapProtocol with a real socket, buffer and progress thread. Any
+// thread may call it, and every wait in it has a deadline.
+#pragma once
+
+#include "runtime/config/Config.h"
+#include "runtime/format/Log.h"
+#include "runtime/net/Contact.h"
+#include "runtime/net/FabricSource.h"
+#include "runtime/tap/BufferPool.h"
+#include "runtime/tap/TapProtocol.h"
+
+#include <condition_variable>
+#include <thread>
+
+namespace ds {
+
+class StagerLink {
+public:
+  /// Blocks that no stager takes go to `log`, which must outlive the link.
+  static Expected<std::unique_ptr<StagerLink>>
+  start(StagerConnection connection, const Config &config, int32_t rank,
+        int32_t ranks, LogWriter &log);
+  StagerLink(Channel channel, BufferPool pool,
+             std::unique_ptr<FabricSource> fabric, bool sameHost,
+             Milliseconds timeout, int32_t rank, LogWriter &log);
+  ~StagerLink();
+
+  bool attached() const;
+  bool sameHost() const { return isSameHost; }
+
+  /// Absent if the stager is gone.
+  std::optional<message::Opened> open(const std::string &stream);
+  /// Waits, within limits, for the next output's kernel and params.
+  TapWork claim(const std::string &stream, const Layout &layout);
+
+  /// Absent if the buffer is full or the stager is gone. With `wait`, a full
+  /// buffer is waited on for as long as the stager keeps releasing blocks.
+  std::optional<BufferPool::Lease> acquire(const BufferPool::Need &need,
+                                           bool wait);
+  void giveBack(const BufferPool::Lease &lease);
+  /// Takes over a block that was written into `lease`. Fails only if the stager
+  /// has gone and the log cannot be written.
+  Status offer(Block block, const BufferPool::Lease &lease);
+  /// Tells the stager of a block that is in the log, or was dropped.
+  void announce(Block block, message::Location location);
+
+  /// Waits until the blocks offered so far are stored, here if need be.
+  Status flush();
+  /// Returns false if the stager could not be told.
+  bool sayGoodbye(const note::TapReport &report);
+  uint64_t blocksLogged() const;
+
+private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void makeProgress();
+  Status exchange(Lock &lock);
+  void linkKernel(const message::KernelReady &ready, Lock &lock);
+  void sendOutgoing();
+  void detach(const std::string &why);
+  bool waitWhileReleasing(Lock &lock, const std::function<bool()> &done);
+  Status logUnstored(uint64_t lastId = UINT64_MAX);
+
+  const bool isSameHost;
+  const Milliseconds timeout;
+  const int32_t rank;
+  LogWriter &log;
+  /// Held while logging, before `mutex`, so that no block is logged twice.
+  std::mutex loggingMutex;
+
+  mutable std::mutex mutex;
+  std::condition_variable changed;
+  TapProtocol protocol;
+  message::SchemaTable schemas;
+  /// These three go when the stager does.
+  std::optional<Channel> channel;
+  std::optional<BufferPool> pool;
+  std::unique_ptr<FabricSource> fabric;
+  uint64_t lastOfferedId = 0;
+  uint64_t loggedCount = 0;
+  bool stopping = false;
+
+  Doorbell doorbell;
+  std::thread progress;
+};
+
+} // namespace ds

@@ -1,0 +1,56 @@
+// One rank's tap. Tap::write is where a block's journey starts.
+#pragma once
+
+#include "runtime/tap/OpenStep.h"
+#include "runtime/tap/StagerLink.h"
+
+#include <atomic>
+
+namespace ds {
+
+/// How far a stream has come on this rank.
+struct StreamPosition {
+  std::string name;
+  uint64_t nextOrdinal = 0;
+  int64_t lastStep = -1;
+};
+
+class Tap {
+public:
+  Tap(Config config, int32_t rank, int32_t ranks);
+
+  /// Finds the stager, or makes sure that a log could be written.
+  Status start();
+  Expected<StreamPosition> open(const std::string &stream);
+  /// Once this returns, the step's arrays are no longer needed.
+  Status write(StreamPosition &stream, const OpenStep &step);
+  Status flush();
+  Status finish();
+
+  void addBlockedTime(Clock::duration time) {
+    blockedNs += std::chrono::nanoseconds(time).count();
+  }
+
+private:
+  /// These return absent if the block did not fit the buffer.
+  std::optional<Status> offerFiltered(Block block, const OpenStep &step,
+                                      const TapWork &work);
+  std::optional<Status> offerRaw(Block block, const OpenStep &step);
+  Status writeToLog(Block block, const OpenStep &step);
+  bool syncs() const;
+
+  const Config config;
+  const OutputFolder output;
+  const int32_t rank, ranks;
+  const uint64_t writer;
+  std::string run; ///< Empty outside a run.
+
+  std::optional<LogWriter> log;
+  std::mutex configNoteMutex;
+  bool configNoted = false;
+  std::unique_ptr<StagerLink> link;
+
+  std::atomic<uint64_t> blocks = 0, logged = 0, dropped = 0, blockedNs = 0;
+};
+
+} // namespace ds

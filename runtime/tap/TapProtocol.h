@@ -1,0 +1,126 @@
+// The tap's side of the protocol, as a state machine with no I/O, threads or
+// clock of its own. StagerLink drives it in a job; the tests drive it by seed.
+#pragma once
+
+#include "runtime/format/Clock.h"
+#include "runtime/jit/Kernel.h"
+#include "runtime/net/Messages.h"
+
+#include <deque>
+#include <map>
+
+namespace ds {
+
+/// What the tap is to do with one output.
+struct TapWork {
+  std::shared_ptr<const Kernel> kernel; ///< Null if the block goes raw.
+  bool specialized = false;
+  /// The kernel's services, with this output's params.
+  std::vector<PlannedService> services;
+  /// Some service is left for the block's next holder.
+  bool needsRaw = true;
+};
+
+class TapProtocol {
+public:
+  /// A block that the tap owns until it is released or in the tap's log.
+  struct HeldBlock {
+    uint64_t id = 0; ///< The caller's, increasing.
+    BlockRef block;
+    bool logged = false;
+  };
+
+  TapProtocol(Milliseconds timeout, Instant now)
+      : timeout(timeout), lastTick(now) {}
+
+  // What the application does.
+
+  void open(const std::string &stream);
+  /// Null until the stager has answered.
+  const message::Opened *opened(const std::string &stream) const;
+  /// Names a layout, and asks for its kernels if it is new.
+  uint64_t identify(const std::string &stream, const Layout &layout);
+  /// Whether ds_end should wait before it calls claim().
+  bool awaitsKernel(const std::string &stream, uint64_t layoutId) const;
+  bool awaitsParams(const std::string &stream) const;
+  /// Begins the stream's next output: no switch can apply to it after this,
+  /// unless the block goes raw.
+  TapWork claim(const std::string &stream, uint64_t layoutId);
+  /// `id` is kept if the block is in memory. After detach(), nothing is sent.
+  void offer(uint64_t id, BlockRef block, message::Location location);
+  /// Tells the stager that the application is blocked on the held blocks.
+  void announceWaiting() { send(message::Waiting{}); }
+  void sayGoodbye(const note::TapReport &report);
+
+  // What happens to it.
+
+  void receive(message::Message incoming);
+  /// `kernel` is the message's image, linked; null if there is none.
+  void receiveKernel(const message::KernelReady &ready,
+                     std::shared_ptr<const Kernel> kernel);
+  /// Returns false once the stager has been silent for the timeout.
+  bool tick(Instant now);
+  /// The stager is gone for good. Held blocks are now the tap's to log.
+  void detach();
+  void markLogged(uint64_t id);
+
+  // What it wants done.
+
+  bool attached() const { return isAttached; }
+  std::vector<message::Message> takeOutgoing();
+  /// Blocks whose memory may be reused.
+  std::vector<uint64_t> takeReleased();
+  /// The held blocks, up to `lastId`, that are not yet stored anywhere.
+  std::vector<HeldBlock> unstored(uint64_t lastId = UINT64_MAX) const;
+  bool holdsBlocks() const { return !held.empty(); }
+  /// Goes up with each release, to tell a slow stager from a stuck one.
+  uint64_t releaseCount() const { return releases; }
+
+private:
+  struct LinkedKernel {
+    uint32_t edition = 0;
+    bool specialized = false;
+    std::vector<ServiceKey> services;
+    std::shared_ptr<const Kernel> code;
+  };
+  struct KnownLayout {
+    Layout layout;
+    bool awaited = true;
+    std::deque<LinkedKernel> kernels; ///< Newest first.
+  };
+  struct Stream {
+    std::optional<message::Opened> opened;
+    uint64_t nextOrdinal = 0;
+    Timeline plans;
+    bool promised = false;
+    std::map<std::pair<uint64_t, ServiceKey>, ParamSet> grants;
+    /// A wait for a grant was in vain, so there is none until another comes.
+    bool starved = false;
+    std::vector<KnownLayout> layouts;
+
+    const ParamSet *paramsFor(const PlannedService &service) const;
+    bool lacksGrant() const;
+    std::optional<TapWork> workWith(const LinkedKernel &kernel) const;
+  };
+
+  void send(message::Message outgoingMessage);
+  Stream *find(const std::string &stream);
+  void handle(message::Opened &opened);
+  void handle(message::Grant &grant);
+  void handle(message::Prepare &prepare);
+  void handle(message::Outcome &outcome);
+  void handle(message::Release &release);
+  void handle(auto &) {}
+
+  Milliseconds timeout;
+  Instant lastTick;
+  Clock::duration silence{};
+  bool isAttached = true;
+  std::map<std::string, Stream> streams;
+  std::map<std::pair<std::string, uint64_t>, HeldBlock> held;
+  std::vector<message::Message> outgoing;
+  std::vector<uint64_t> released;
+  uint64_t releases = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,79 @@
+/* Data Services: the tap, through which an application's rank writes steps.
+ *
+ * Every call returns DS_OK or a DS_ERR_* code, which ds_last_error() explains.
+ * None throws, exits or installs a signal handler, and none is collective.
+ * Different threads may write different streams of one tap. */
+#ifndef DS_TAP_H
+#define DS_TAP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  DS_OK = 0,
+  DS_ERR_ARGUMENT = 1, /* a null pointer, a bad name, a size that cannot be */
+  DS_ERR_STATE = 2,    /* a call out of order */
+  DS_ERR_CONFIG = 3,   /* ds.toml cannot be read, or has a mistake */
+  DS_ERR_IO = 4,       /* data could not be stored */
+  DS_ERR_SYSTEM = 5    /* no memory or threads are left */
+};
+
+typedef enum ds_type {
+  DS_I8 = 0,
+  DS_I16 = 1,
+  DS_I32 = 2,
+  DS_I64 = 3,
+  DS_U8 = 4,
+  DS_U16 = 5,
+  DS_U32 = 6,
+  DS_U64 = 7,
+  DS_F16 = 8,
+  DS_F32 = 9,
+  DS_F64 = 10,
+  DS_CHAR = 11
+} ds_type;
+
+typedef struct ds_tap ds_tap;
+typedef struct ds_stream ds_stream;
+
+/* `config` is the path of a ds.toml; if NULL, $DS_CONFIG, else ./ds.toml, else
+ * the defaults. With no stager to be found, the tap warns and writes a log. */
+int ds_init(int rank, int ranks, const char *config, ds_tap **tap);
+
+/* Opening a name twice gives the same stream. It lives until ds_finalize. */
+int ds_open(ds_tap *tap, const char *name, ds_stream **stream);
+
+/* Steps are 0 or more, and increase. Every rank begins and ends every step,
+ * with or without data. */
+int ds_begin(ds_stream *s, int64_t step);
+
+/* Notes where a record field is; ds_end reads it. All fields of a block have
+ * one `count`. `stride` is the bytes from record to record, or 0 if packed. */
+int ds_put(ds_stream *s, const char *name, ds_type type, const void *data,
+           size_t count, size_t components, size_t stride);
+
+/* A small value for the whole step, such as the time. It is copied at once. */
+int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,
+                size_t count);
+
+/* Runs the kernel. On return the caller may reuse its arrays. */
+int ds_end(ds_stream *s);
+
+/* Waits until this rank's blocks are in a step file or a log. */
+int ds_flush(ds_stream *s);
+
+/* Flushes, then frees the tap and its streams, whatever it returns. */
+int ds_finalize(ds_tap *tap);
+
+/* Why this thread's last failed call failed. Valid until its next one. */
+const char *ds_last_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,11 @@
+ds_add_unit_test(runtime-tests
+  SOURCES
+    BufferPoolTest.cpp
+    ConfigTest.cpp
+    LogTest.cpp
+    ProtocolTest.cpp
+    PullSchedulerTest.cpp
+    SessionTest.cpp
+    SimulatedJob.cpp
+    TransportTest.cpp
+  USES DSStager DSTapCore)

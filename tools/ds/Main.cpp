@@ -1,0 +1,231 @@
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+#include "runtime/job/Job.h"
+#include "runtime/job/Launch.h"
+#include "runtime/job/Steering.h"
+#include "runtime/pipeline/Apply.h"
+#include "runtime/pipeline/Recovery.h"
+#include "runtime/store/FolderLock.h"
+#include "tools/CommandLine.h"
+
+#include <iostream>
+
+using namespace ds;
+
+namespace {
+
+int fail(const Error &error) {
+  report(error);
+  return exitFailure;
+}
+
+int misuse(const Error &error) {
+  report(error);
+  return exitUsage;
+}
+
+/// The options that describe a service, for `apply` and `push`.
+struct ServiceOptions {
+  std::string name, input;
+  std::vector<std::string> operators, params, bindings, keep;
+
+  void addTo(CLI::App &command) {
+    auto repeatable = [&](const char *flag, auto &values, const char *type,
+                          const char *help) {
+      return command.add_option(flag, values, help)
+          ->type_name(type)
+          ->allow_extra_args(false);
+    };
+    repeatable("-D", params, "NAME=VALUE",
+               "Give a param a TOML value, such as lo=[0,0,0]");
+    repeatable("--bind", bindings, "INPUT=FIELD,...",
+               "Read an input from another field, or from several");
+    repeatable("--keep", keep, "FIELD,...", "Store only these fields")
+        ->delimiter(',');
+  }
+
+  Expected<ServiceConfig> parse() const {
+    ServiceConfig service{.name = name, .input = input};
+    for (const std::string &spelling : operators)
+      service.operators.push_back({spelling});
+    for (const std::string &text : params) {
+      Expected<ParamAssignment> assignment = parseParamAssignment(text);
+      if (!assignment)
+        return assignment.error();
+      service.params.push_back(std::move(*assignment));
+    }
+    for (const std::string &text : bindings) {
+      size_t equals = text.find('=');
+      if (equals == std::string::npos)
+        return Error{quote(text) + " must have the form INPUT=FIELD"};
+      service.bindings.push_back(
+          {text.substr(0, equals),
+           CLI::detail::split(text.substr(equals + 1), ',')});
+    }
+    if (!keep.empty())
+      service.keep = keep;
+    return service;
+  }
+};
+
+struct RunCommand {
+  std::string config, output;
+  int stagers = 1;
+  std::vector<std::string> command;
+
+  void addTo(CLI::App &app) {
+    addConfigOptions(app, config, output);
+    app.add_option("--stagers", stagers, "The number of stagers")
+        ->type_name("N");
+    app.footer("The command and its arguments come last, after --:\n"
+               "  ds run -c ds.toml -- mpirun -n 64 ./simulation");
+  }
+
+  int run() const {
+    if (command.empty())
+      return misuse({"`ds run` needs a command after --, as in `ds run -- "
+                     "mpirun ./app`"});
+    if (stagers != 1)
+      return misuse({"this version runs one stager, so --stagers must be 1"});
+    Expected<Config> loaded = loadConfig(config, output);
+    Expected<int> status = loaded ? runJob(*loaded, command) : loaded.error();
+    return status ? *status : fail(status.error());
+  }
+};
+
+struct ApplyCommand {
+  ServiceOptions service;
+  std::vector<std::string> words;
+  std::string output;
+
+  void addTo(CLI::App &app) {
+    app.add_option("FILE", words,
+                   "Operators (std:NAME or FILE.ds), then HDF5 files: one for "
+                   "each step")
+        ->required();
+    app.add_option("-o,--output", output, "The output folder")
+        ->type_name("OUT")
+        ->required();
+    app.add_option("--service", service.name,
+                   "The service's name, if not the last operator's")
+        ->type_name("NAME");
+    service.addTo(app);
+  }
+
+  int run() {
+    std::vector<Path> inputs;
+    for (const std::string &word : words)
+      if (word.starts_with("std:") || word.ends_with(".ds"))
+        service.operators.push_back(word);
+      else
+        inputs.emplace_back(word);
+    if (service.operators.empty() || inputs.empty())
+      return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
+                     "an input file"});
+    Expected<ServiceConfig> parsed = service.parse();
+    if (!parsed)
+      return fail(parsed.error());
+    auto written = applyToFiles({*parsed, inputs, output});
+    if (!written)
+      return fail(written.error());
+    RunSummary summary{.output = output};
+    for (const note::Published &step : *written)
+      summary.services[step.service.name].add(step);
+    std::cout << summary.render();
+    return summary.whole() ? 0 : exitFailure;
+  }
+};
+
+struct PushCommand {
+  ServiceOptions service;
+  std::string output;
+
+  void addTo(CLI::App &app) {
+    app.add_option("OUT", output, "The running job's output folder")
+        ->required();
+    app.add_option("SERVICE", service.name, "The service to add or replace")
+        ->required();
+    app.add_option("OPERATOR", service.operators,
+                   "Its chain: std:NAME or FILE.ds")
+        ->required();
+    app.add_option("--input", service.input,
+                   "The stream to read, if the job has several")
+        ->type_name("NAME");
+    service.addTo(app);
+  }
+
+  int run() const {
+    Expected<ServiceConfig> parsed = service.parse();
+    auto reply = parsed ? pushService(output, *parsed) : parsed.error();
+    if (!reply)
+      return fail(reply.error());
+    printDiagnostic(reply->warnings);
+    std::cout << "version " << reply->version << " of " << quote(service.name)
+              << " holds from output " << reply->firstOrdinal << " of "
+              << quote(reply->stream);
+    if (reply->previousStep)
+      std::cout << ", the first after step " << *reply->previousStep;
+    std::cout << '\n';
+    return 0;
+  }
+};
+
+struct RecoverCommand {
+  std::string output;
+
+  void addTo(CLI::App &app) {
+    app.add_option("OUT", output, "An output folder")->required();
+  }
+
+  int run() const {
+    OutputFolder folder{output};
+    if (std::error_code ignored;
+        !std::filesystem::is_directory(folder.state(), ignored))
+      return fail({quote(output) + " is not an output folder: it has no .ds"});
+    Expected<FileDescriptor> lock = lockOutputFolder(folder);
+    if (!lock)
+      return fail(lock.error());
+    CompileWorker compiler;
+    RecoveryResult result = recoverFolder(folder, compiler, Retry::Yes);
+    std::cout << "recovered " << plural(result.filesWritten, "step file")
+              << std::endl;
+    for (const Path &log : result.keptLogs)
+      report({quote(log.native()) +
+              " is kept: it has blocks that are in no complete file"});
+    return result.keptLogs.empty() ? 0 : exitFailure;
+  }
+};
+
+} // namespace
+
+int main(int argc, char **argv) {
+  survivePastFileSizeLimit();
+  CLI::App app(
+      "Runs operators on a simulation's output, as it is made or afterwards.",
+      "ds");
+  RunCommand run;
+  ApplyCommand apply;
+  PushCommand push;
+  RecoverCommand recover;
+  run.addTo(*app.add_subcommand("run", "Run a command with a staging area"));
+  apply.addTo(*app.add_subcommand("apply", "Run operators on HDF5 files"));
+  push.addTo(
+      *app.add_subcommand("push", "Add or replace a service in a running job"));
+  recover.addTo(*app.add_subcommand("recover", "Turn logs into step files"));
+  app.require_subcommand(1);
+
+  // The command's words are taken before the parser can read anything into
+  // them.
+  if (argc > 1 && std::string_view(argv[1]) == "run") {
+    char **dashes = std::find(argv, argv + argc, std::string_view("--"));
+    if (dashes != argv + argc)
+      run.command.assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
+  if (std::optional<int> status = parseCommandLine(app, argc, argv))
+    return *status;
+  return app.got_subcommand("run")     ? run.run()
+         : app.got_subcommand("apply") ? apply.run()
+         : app.got_subcommand("push")  ? push.run()
+                                       : recover.run();
+}
