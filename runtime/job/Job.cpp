@@ -59,6 +59,8 @@ Expected<Job> Job::begin(const Config &config) {
 Expected<RunSummary> Job::finish() const {
   // A stager that was killed leaves its contact file behind.
   unlink(output.contact().c_str());
+  if (size_t logs = output.logs(run).size())
+    printDiagnostic("ds: going through " + plural(logs, "log"));
   CompileWorker compiler;
   RecoveryResult recovered = recoverFolder(output, compiler, Retry::No);
   Expected<RunHistory> history = RunHistory::read(output, run);

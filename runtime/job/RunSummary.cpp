@@ -91,7 +91,7 @@ void printTaps(std::ostream &out, const RunSummary &summary) {
     out << "  moved:           " << join(routes) << '\n';
   if (dropped > 0)
     out << "  dropped:         " << plural(dropped, "block")
-        << ", for a full buffer\n";
+        << ", for a full buffer or disk\n";
 }
 
 void printKernels(std::ostream &out, const RunSummary &summary) {

@@ -194,6 +194,7 @@ Status Tap::writeToLog(Block block, const OpenStep &step) {
   Expected<uint64_t> offset =
       log->append(block, link && link->attached() && !link->sameHost());
   if (!offset) {
+    ++dropped;
     block.parts.clear();
     if (link)
       link->announce(std::move(block), message::Dropped{});

@@ -1,0 +1,43 @@
+# Shared by the scripts in this folder.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+
+# install_packages GROUP...: installs what is missing from scripts/packages.txt.
+install_packages() {
+  if ! command -v apt-get > /dev/null; then
+    echo "This is not Debian; install the equivalents of scripts/packages.txt yourself." >&2
+    return
+  fi
+  local group packages package missing=() sudo=()
+  while read -r group packages; do
+    [[ " $* " == *" $group "* ]] || continue
+    for package in $packages; do
+      [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null) == installed ]] ||
+        missing+=("$package")
+    done
+  done < "$root/scripts/packages.txt"
+  ((${#missing[@]})) || return 0
+
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
+}
+
+configure() {
+  # A build folder that is already there keeps its compiler and generator.
+  [[ -f $build/build.ninja || -f $build/Makefile ]] ||
+    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DDS_WERROR=ON \
+      -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+      -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+      -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld
+}
+
+# build_targets TARGET...
+build_targets() {
+  configure
+  cmake --build "$build" --parallel "$(nproc)" --target "$@"
+}

@@ -1,0 +1,319 @@
+"""Runs Python functions as an application's ranks, through the real C API.
+
+A test file defines ranks' functions and `test_*` functions, and ends with
+`main()`. Each test gets a Job in a folder of its own.
+"""
+
+import ctypes
+import inspect
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "S1"]
+DEADLINE_SECONDS = 120
+
+
+class TapError(Exception):
+    def __init__(self, code, message):
+        super().__init__(message)
+        self.code = code
+
+
+class Tap:
+    """One rank, with one stream open."""
+
+    def __init__(self, rank, ranks, stream="atoms"):
+        self.rank, self.ranks = rank, ranks
+        self.lib = ctypes.CDLL(os.environ["DS_TEST_BUILD"] + "/lib/libds-tap.so")
+        self.lib.ds_last_error.restype = ctypes.c_char_p
+        self.tap = ctypes.c_void_p()
+        self.call("ds_init", rank, ranks, None, ctypes.byref(self.tap))
+        self.stream = self.open(stream)
+
+    def call(self, name, *arguments):
+        if code := getattr(self.lib, name)(*arguments):
+            raise TapError(code, self.lib.ds_last_error().decode())
+
+    def open(self, name):
+        stream = ctypes.c_void_p()
+        self.call("ds_open", self.tap, name.encode(), ctypes.byref(stream))
+        return stream
+
+    def write(self, step, fields, attributes=None, stream=None):
+        """Puts arrays where they lie, whatever their stride."""
+        stream = stream or self.stream
+        self.call("ds_begin", stream, ctypes.c_int64(step))
+        for name, array in fields.items():
+            components = array.shape[1] if array.ndim == 2 else 1
+            stride = array.strides[0] if len(array) else 0
+            self._put("ds_put", stream, name, array, len(array), components, stride)
+        for name, value in (attributes or {}).items():
+            array = np.frombuffer(value, "S1") if isinstance(value, bytes) else np.array(value)
+            self._put("ds_put_attr", stream, name, array, array.size)
+        self.call("ds_end", stream)
+
+    def _put(self, function, stream, name, array, *sizes):
+        kind = TYPES.index(array.dtype.str[1:])
+        data = ctypes.c_void_p(array.ctypes.data if array.size else None)
+        self.call(function, stream, name.encode(), kind, data, *map(ctypes.c_size_t, sizes))
+
+    def flush(self):
+        self.call("ds_flush", self.stream)
+
+    def finalize(self):
+        self.call("ds_finalize", self.tap)
+
+    def meet(self, name):
+        """Waits until every rank is here, and the test has called Job.release."""
+        Path(f"{name}.{self.rank}").write_text(str(os.getpid()))
+        wait_until(Path(f"{name}.go").exists, name)
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+
+
+def atoms(rank, step, count=None):
+    """The same records whenever asked, with a count that changes."""
+    random = np.random.default_rng([rank, step])
+    if count is None:
+        count = int(random.integers(1500, 2500))
+    return {
+        "id": np.arange(count, dtype="i8") + rank * 10**9,
+        "x": random.random((count, 3)),
+        "v": random.normal(scale=1 + step / 10, size=(count, 3)),
+    }
+
+
+def joined(blocks):
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def where(fields, mask):
+    return {name: array[mask] for name, array in fields.items()}
+
+
+def in_box(fields, lo=0.0, hi=0.5):
+    return where(fields, ((fields["x"] >= lo) & (fields["x"] < hi)).all(axis=1))
+
+
+def speed(fields):
+    v = fields["v"]
+    return np.sqrt(v[:, 0] * v[:, 0] + v[:, 1] * v[:, 1] + v[:, 2] * v[:, 2])
+
+
+def assert_fields(file, expected):
+    assert set(file) - {"ds"} == set(expected), (list(file), list(expected))
+    for name, array in expected.items():
+        assert (file[name].dtype, file[name].shape) == (array.dtype, array.shape), name
+        assert file[name][...].tobytes() == array.tobytes(), (file.filename, name)
+
+
+def assert_tails(files, steps, fraction, lag=1):
+    """Checks std:tails against NumPy. `steps` has each step's whole input."""
+    assert len(files) == len(steps) > lag
+    for n, (file, fields) in enumerate(zip(files, steps)):
+        operator = file["ds/operators/tails"]
+        cut, speeds = operator["params/cut"][()], speed(fields)
+        assert_fields(file, where({**fields, "speed": speeds}, speeds >= cut))
+        assert operator["features/speeds/count"][()] == len(speeds)
+        assert operator["features/core/counts"][...].sum() == (speeds < cut).sum()
+        assert np.isclose(operator["features/speeds/mean"][()], speeds.mean(), rtol=1e-12)
+        exact = 0
+        if n >= lag:
+            exact = np.quantile(speed(steps[n - lag]), 1 - fraction, method="inverted_cdf")
+        assert abs(cut - exact) <= 0.01 * exact, (file.filename, cut, exact)
+
+
+STEPS = [0, 5, 10, 20, 21, 100]
+
+BOX = """
+[service.box]
+input = "atoms"
+operators = ["std:box"]
+params = { lo = [0, 0, 0], hi = [0.5, 0.5, 0.5] }
+"""
+
+TAILS = """
+[service.tails]
+input = "atoms"
+operators = ["std:tails"]
+params = { fraction = 0.05 }
+lag = 1
+"""
+
+
+def write_steps(tap):
+    for step in STEPS:
+        tap.write(step, atoms(tap.rank, step))
+
+
+def whole_step(step, ranks=2):
+    return joined([atoms(rank, step) for rank in range(ranks)])
+
+
+class Job:
+    def __init__(self, folder, test_file):
+        self.folder, self.test_file = folder, test_file
+        self.out = folder / "out"
+        self.process = None
+
+    def configure(self, text, **operators):
+        (self.folder / "ds.toml").write_text(text)
+        for name, source in operators.items():
+            (self.folder / f"{name}.ds").write_text(source)
+
+    def application(self, function, ranks=2, only=None):
+        """The command that runs `function` on each rank, or on `only` some."""
+        chosen = ",".join(map(str, range(ranks) if only is None else only))
+        return [sys.executable, __file__, self.test_file, function.__name__, str(ranks), chosen]
+
+    def spawn(self, *command):
+        with open(self.folder / "output.txt", "w") as output:
+            self.process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
+
+    def start(self, function, ranks=2):
+        self.spawn("ds", "run", "--", *self.application(function, ranks))
+
+    def output(self):
+        return (self.folder / "output.txt").read_text()
+
+    def finish(self, status=0):
+        assert self.process.wait(DEADLINE_SECONDS) == status, self.process.returncode
+        return self.output()
+
+    def run(self, function, ranks=2, status=0):
+        self.start(function, ranks)
+        return self.finish(status)
+
+    def command(self, *command, status=0):
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=DEADLINE_SECONDS,
+        )
+        assert done.returncode == status, (done.returncode, done.stdout)
+        return done.stdout
+
+    def await_ranks(self, name, ranks=2):
+        """Returns their process ids."""
+        files = [self.folder / f"{name}.{rank}" for rank in range(ranks)]
+
+        def arrived():
+            assert self.process.poll() is None, "the job ended early"
+            return all(file.exists() and file.read_text() for file in files)
+
+        wait_until(arrived, name)
+        return [int(file.read_text()) for file in files]
+
+    def release(self, name):
+        (self.folder / f"{name}.go").touch()
+
+    def descendant(self, program):
+        """The id of the job's own process that runs `program`."""
+        (found,) = [
+            pid
+            for pid in descendants(self.process.pid)
+            if Path(f"/proc/{pid}/exe").resolve().name == program
+        ]
+        return found
+
+    def path(self, service, step):
+        return self.out / service / f"step-{step:08}.h5"
+
+    def step(self, service, step, complete=1):
+        file = h5py.File(self.path(service, step))
+        assert (file.attrs["step"], file.attrs["complete"]) == (step, complete)
+        return file
+
+    def logs(self):
+        return sorted(self.out.glob(".ds/**/*.log"))
+
+    def assert_box_and_tails(self, ranks=2):
+        """Checks all that write_steps should leave under BOX + TAILS."""
+        steps = [whole_step(step, ranks) for step in STEPS]
+        for step, fields in zip(STEPS, steps):
+            assert_fields(self.step("box", step), in_box(fields))
+        assert_tails([self.step("tails", step) for step in STEPS], steps, 0.05)
+        assert sorted(self.out.glob("box/*")) == [self.path("box", step) for step in STEPS]
+        assert not self.logs()
+
+
+def descendants(pid):
+    children = [
+        int(child)
+        for file in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in file.read_text().split()
+    ]
+    return children + [each for child in children for each in descendants(child)]
+
+
+def cases(*values):
+    """Runs a test once for each value."""
+
+    def mark(test):
+        test.cases = values
+        return test
+
+    return mark
+
+
+def main():
+    names = inspect.stack()[1].frame.f_globals
+    if names["__name__"] != "__main__":
+        return
+    root, failures = Path(sys.argv[1]).absolute(), 0
+    shutil.rmtree(root, ignore_errors=True)
+    for name, test in list(names.items()):
+        if not name.startswith("test_") or (sys.argv[2:] and name not in sys.argv[2:]):
+            continue
+        for number, case in enumerate(getattr(test, "cases", [None])):
+            job = Job(root / f"{name} {number}", os.path.abspath(names["__file__"]))
+            job.folder.mkdir(parents=True)
+            try:
+                test(job) if case is None else test(job, case)
+            except Exception:
+                failures += 1
+                print(f"FAILED {name} {case or ''}\n{traceback.format_exc()}")
+                print(job.output() if job.process else "")
+            if job.process and job.process.poll() is None:
+                subprocess.run(["kill", "-KILL", *map(str, descendants(job.process.pid))])
+                job.process.kill()
+    sys.exit(failures > 0)
+
+
+def run_ranks(test_file, function, ranks, chosen):
+    body = runpy.run_path(test_file)[function]
+    children = []
+    for rank in map(int, chosen.split(",")):
+        if pid := os.fork():
+            children.append(pid)
+            continue
+        try:
+            tap = sys.modules["harness"].Tap(rank, int(ranks))
+            body(tap)
+            tap.finalize()
+        except Exception:
+            traceback.print_exc()
+            os._exit(3)
+        os._exit(0)
+    sys.exit(3 if any([os.waitpid(pid, 0)[1] for pid in children]) else 0)
+
+
+if __name__ == "__main__":
+    run_ranks(*sys.argv[1:])

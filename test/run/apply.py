@@ -1,0 +1,67 @@
+# `ds apply` on files that other programs wrote.
+# RUN: %python %s %t
+
+import re
+
+import h5py
+import numpy as np
+from harness import assert_fields, assert_tails, atoms, in_box, main
+
+
+def save(job, name, fields, **attributes):
+    with h5py.File(job.folder / name, "w") as file:
+        for field, array in fields.items():
+            file[field] = array
+        file.attrs.update(attributes)
+    return name
+
+
+def test_steps_are_numbered_as_given_and_lag_by_one(job):
+    steps = [atoms(0, step) for step in range(3)]
+    names = [save(job, f"{name}.h5", fields) for name, fields in zip("cab", steps)]
+    job.command("ds", "apply", "std:tails", *names, "-o", "out", "-D", "fraction=0.1")
+    assert_tails([job.step("tails", step) for step in range(3)], steps, 0.1)
+
+
+def test_options_attributes_and_byte_order(job):
+    fields = atoms(0, 0)
+    stored = {
+        "position": fields["x"].astype(">f8"),
+        "id": fields["id"],
+        "cube": np.zeros((2, 2, 2)),
+    }
+    save(job, "my data.h5", stored, step=np.int32(40), time=2.5, title="a run")
+    said = job.command(
+        *("ds", "apply", "std:box", "std:box", "my data.h5", "-o", "out", "--service", "corner"),
+        *("--bind", "x=position", "--keep", "position"),
+        *("-D", "box.lo=[0,0,0]", "-D", "box.hi=[1,1,1]"),
+        *("-D", "box_2.lo=[0,0,0]", "-D", "box_2.hi=[0.5,0.5,0.5]"),
+    )
+    assert "the dataset 'cube' is not numbers of shape" in said
+    file = job.step("corner", 40)
+    assert_fields(file, {"position": in_box(fields)["x"]})
+    assert (file.attrs["time"], file.attrs["title"]) == (2.5, b"a run")
+    assert file["ds/blocks"][...].tolist() == [(0, len(fields["id"]), len(file["position"]), 0)]
+
+
+def test_mistakes_are_found_before_anything_is_written(job):
+    good = save(job, "good.h5", atoms(0, 0))
+    (job.folder / "text.h5").write_text("x,y,z\n")
+    for name, message in [
+        ("absent.h5", "cannot read 'absent.h5': No such file"),
+        ("text.h5", "cannot read 'text.h5': it is not a whole HDF5 file"),
+        (save(job, "ragged.h5", {"a": np.zeros(3), "x": np.zeros((4, 3))}), "'x' has 4 records"),
+        (save(job, "no x.h5", {"y": np.zeros((4, 3))}), r"(?s)std:box:\d+:\d+: error: .*no x.h5"),
+        (save(job, "wide.h5", {"x": np.zeros((4, 3), "i8")}), r"int64_t.*double|double.*int64_t"),
+        (save(job, "twin.h5", atoms(0, 0), step=0), "are both step 0"),
+        (save(job, "half.h5", atoms(0, 0), step=1.5), "'step' attribute is not a whole number"),
+    ]:
+        said = job.command("ds", "apply", "std:box", good, name, "-o", "out", status=1)
+        assert re.search(message, said), said
+        assert not job.out.exists()
+    job.command("ds", "apply", "std:box", good, "-o", "out")
+    said = job.command("ds", "apply", "std:box", good, "-o", "out", status=1)
+    assert "exists and is not replaced" in said
+
+
+main()

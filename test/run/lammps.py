@@ -1,0 +1,60 @@
+# The main job, against LAMMPS's own dumps.
+# REQUIRES: lammps
+# RUN: %python %s %t
+
+import re
+from pathlib import Path
+
+import numpy as np
+from harness import assert_fields, assert_tails, cases, main
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "melt"
+STEPS = range(0, 101, 25)
+
+# The corner in the example's ds.toml. Each rank dumps to a file of its own, in
+# the order in which it holds its atoms.
+DUMPS = """
+region corner block 0.5 12 0.5 12 0.5 12 units box
+dump corner all custom 25 corner.*.% id type x y z vx vy vz
+dump_modify corner region corner format float %.17g
+dump everything all custom 25 everything.*.% id type x y z vx vy vz
+dump_modify everything format float %.17g
+"""
+
+
+def dumped(job, name, step, ranks):
+    rows = [
+        line.split()
+        for rank in range(ranks)
+        for line in (job.folder / f"{name}.{step}.{rank}").read_text().splitlines()[9:]
+    ]
+    table = np.array(rows, dtype="f8")
+    integers = table[:, :2].astype("i4")
+    return {"id": integers[:, 0], "type": integers[:, 1], "x": table[:, 2:5], "v": table[:, 5:]}
+
+
+@cases(*[(r, p, t) for r in (1, 2) for p in ("tap", "stager") for t in ("shm", "fabric")])
+def test_melt(job, case):
+    ranks, place, transport = case
+    services = (EXAMPLE / "ds.toml").read_text().replace("input =", f"place = '{place}'\ninput =")
+    job.configure(f"staging.transport = '{transport}'\n{services}")
+    (job.folder / "in.melt").write_text((EXAMPLE / "in.melt").read_text() + DUMPS)
+    melt = ["melt", "in.melt", "100", "25", "-var", "cells", "10", "-log", "none"]
+    job.spawn("ds", "run", "--", "mpiexec", "-n", str(ranks), *melt)
+    said = job.finish()
+
+    for step in STEPS:
+        file = job.step("box", step)
+        assert_fields(file, dumped(job, "corner", step, ranks))
+        assert all(0 < row["kept"] < row["seen"] for row in file["ds/blocks"][...])
+    everything = [dumped(job, "everything", step, ranks) for step in STEPS]
+    assert_tails([job.step("tails", step) for step in STEPS], everything, 0.01)
+
+    assert ("over libfabric" in said) == (transport == "fabric")
+    assert ("through shared memory" in said) == (transport == "shm")
+    # Only a first block may go raw, if its kernel is slow to come.
+    in_tap = int(re.search(rf"^  box .* (\d+)/{5 * ranks}$", said, re.M)[1])
+    assert in_tap > 0 if place == "tap" else in_tap == 0
+
+
+main()

@@ -1,0 +1,249 @@
+# Full buffers, dead stagers and faults: blocks go to logs, and come back.
+# RUN: %python %s %t
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+from harness import (
+    BOX,
+    STEPS,
+    TAILS,
+    TapError,
+    assert_fields,
+    atoms,
+    cases,
+    in_box,
+    main,
+    wait_until,
+    whole_step,
+    write_steps,
+)
+
+TRANSPORTS = cases("shm", "fabric")
+
+
+def pause_midway(tap):
+    for step in STEPS:
+        if step in (10, 21):
+            tap.meet(f"before {step}")
+        tap.write(step, atoms(tap.rank, step))
+
+
+def test_a_block_larger_than_the_buffer_is_spilled(job):
+    job.configure("tap.buffer = '16KiB'" + BOX + TAILS)
+    said = job.run(write_steps)
+    assert "12 blocks through the taps' logs" in said and "recovered" not in said
+    job.assert_box_and_tails()
+
+
+@TRANSPORTS
+def test_waiting_for_the_buffer_spills_nothing(job, transport):
+    job.configure(
+        f"staging.transport = '{transport}'\ntap = {{ buffer = '150KiB', when_full = 'wait' }}"
+        + (BOX + "place = 'stager'" + TAILS + "place = 'stager'")
+    )
+    assert "logs" not in job.run(write_steps)
+    job.assert_box_and_tails()
+
+
+@TRANSPORTS
+def test_a_step_larger_than_the_stagers_memory(job, transport):
+    job.configure(f"staging = {{ transport = '{transport}', memory = '1KiB' }}" + BOX + TAILS)
+    job.run(write_steps, ranks=3)
+    job.assert_box_and_tails(ranks=3)
+
+
+def one_large_block(tap):
+    for step in range(3):
+        tap.write(step, atoms(tap.rank, step, 50_000 if (tap.rank, step) == (1, 1) else None))
+
+
+def test_a_drop_is_recorded(job):
+    job.configure("tap = { buffer = '1MiB', when_full = 'drop' }" + BOX)
+    assert "1 incomplete step: 1" in job.run(one_large_block, status=1)
+    file = job.step("box", 1, complete=0)
+    assert_fields(file, in_box(atoms(0, 1)))
+    assert file["ds/missing_ranks"][...].tolist() == [1]
+    assert_fields(job.step("box", 2), in_box(whole_step(2)))
+
+
+@TRANSPORTS
+def test_a_killed_stager(job, transport):
+    job.configure(f"staging.transport = '{transport}'" + BOX + TAILS)
+    job.start(pause_midway)
+    job.await_ranks("before 10")
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    job.release("before 10")
+    job.release("before 21")
+    assert "has lost its stager" in job.finish()
+    job.assert_box_and_tails()
+
+
+@TRANSPORTS
+def test_a_stopped_stager(job, transport):
+    job.configure(f"staging.transport = '{transport}'\ntap.timeout = '1s'" + BOX + TAILS)
+    job.start(pause_midway)
+    job.await_ranks("before 10")
+    os.kill(job.descendant("ds-stager"), signal.SIGSTOP)
+    job.release("before 10")
+    job.await_ranks("before 21")
+    wait_until(lambda: job.output().count("has lost its stager") == 2, "the taps to notice")
+    job.release("before 21")
+    job.finish()
+    job.assert_box_and_tails()
+
+
+def test_a_pushed_version_survives_the_stager(job):
+    job.configure(BOX)
+    job.start(pause_midway)
+    job.await_ranks("before 10")
+    job.command("ds", "push", "out", "box", "std:box", "-D", "hi=[0.8, 0.8, 0.8]")
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    job.release("before 10")
+    job.release("before 21")
+    job.finish()
+    for step in STEPS:
+        assert_fields(job.step("box", step), in_box(whole_step(step), hi=0.5 if step < 10 else 0.8))
+
+
+def test_no_rank_waits_for_another_to_finalize(job):
+    job.configure("tap.timeout = '1s'" + BOX + TAILS)
+    first, second = (job.application(write_steps, only=[rank]) for rank in (1, 0))
+    script = f'"${{@:1:{len(first)}}}" && "${{@:{len(first) + 1}}}"'
+    job.command("ds", "run", "--", "bash", "-c", script, "bash", *first, *second)
+    job.assert_box_and_tails()
+
+
+def die_early(tap):
+    for step in range(3):
+        tap.write(step, atoms(tap.rank, step))
+        if tap.rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_dead_rank_costs_only_its_later_blocks(job):
+    job.configure(BOX)
+    assert "2 incomplete steps: 1, 2" in job.run(die_early, status=3)
+    assert_fields(job.step("box", 0), in_box(whole_step(0)))
+    assert_fields(job.step("box", 2, complete=0), in_box(atoms(0, 2)))
+
+
+def test_an_application_with_no_stager_at_all(job):
+    job.configure(BOX + TAILS)
+    assert job.command(*job.application(write_steps)).count("no stager is running") == 1
+    (job.folder / "ds.toml").unlink()
+    assert "recovered 12 step files" in job.command("ds", "recover", "out")
+    job.assert_box_and_tails()
+    assert "recovered 0 step files" in job.command("ds", "recover", "out")
+
+
+def test_a_damaged_log_yields_its_other_blocks(job):
+    job.configure("tap.method = 'log'" + BOX)
+    job.command(*job.application(write_steps))
+    whole = job.logs()[1].read_bytes()
+    at = whole.index(atoms(1, 10)["v"][7].tobytes())
+    job.logs()[1].write_bytes(whole[:at] + b"????" + whole[at + 4 :])
+    said = job.command("ds", "recover", "out", status=1)
+    assert "'v' in rank 1's block of 'atoms', step 10, does not match its checksum" in said
+    assert_fields(job.step("box", 10, complete=0), in_box(atoms(0, 10)))
+    assert_fields(job.step("box", 20), in_box(whole_step(20)))
+    job.logs()[1].write_bytes(whole)
+    assert "recovered 1 step file" in job.command("ds", "recover", "out")
+    assert_fields(job.step("box", 10), in_box(whole_step(10)))
+
+
+@cases("tap", "stager")
+def test_a_fault_costs_one_service_one_block(job, place):
+    job.configure(
+        BOX + f"[service.ratio]\ninput = 'atoms'\noperators = ['ratio.ds']\nplace = '{place}'",
+        ratio="input { long id; }\nrecord {\n"
+        "  if (step != 10 || 5 / (input.id - 1000000007) < 9) emit();\n}",
+    )
+    said = job.run(write_steps, status=1)
+    (line, *_) = [line for line in said.splitlines() if line.startswith("ratio.ds:3:")]
+    assert all(word in line for word in ("division by zero", "rank 1", "step 10", "record 7")), line
+    assert_fields(job.step("ratio", 10, complete=0), atoms(0, 10))
+    assert_fields(job.step("ratio", 20), whole_step(20))
+    assert_fields(job.step("box", 10), in_box(whole_step(10)))
+    logged = b"".join(log.read_bytes() for log in job.logs())
+    assert atoms(1, 10)["v"].tobytes() in logged
+
+
+def test_a_missing_field_is_reported_and_the_blocks_kept(job):
+    job.configure(
+        BOX + "[service.charged]\ninput = 'atoms'\noperators = ['charged.ds']",
+        charged="input {\n  double charge;\n}\nrecord { if (input.charge > 0) emit(); }",
+    )
+    said = job.run(write_steps, status=1)
+    assert re.search(r"charged.ds:2:\d+: error: .*'charge'", said)
+    assert not list(job.out.glob("charged/*"))
+    assert_fields(job.step("box", 100), in_box(whole_step(100)))
+    logged = b"".join(log.read_bytes() for log in job.logs())
+    assert all(atoms(r, step)["x"].tobytes() in logged for r in range(2) for step in STEPS)
+
+
+def disagree(tap):
+    tap.write(0, {"x": atoms(tap.rank, 0)["x"].astype("f4" if tap.rank else "f8")})
+
+
+def test_ranks_that_disagree_on_a_type(job):
+    said = job.run(disagree, status=1)
+    assert "rank 1 has float x[3], but a lower rank has double x[3]" in said
+    assert job.logs() and not job.path("atoms", 0).exists()
+
+
+def test_a_rerun_overwrites_nothing_and_loses_nothing(job):
+    job.configure(BOX)
+    job.run(write_steps, ranks=1)
+    assert "exists and is not replaced" in job.run(write_steps, ranks=2, status=1)
+    assert_fields(job.step("box", 5), in_box(whole_step(5, ranks=1)))
+    shutil.move(job.out / "box", job.folder / "earlier")
+    job.command("ds", "recover", "out")
+    assert_fields(job.step("box", 5), in_box(whole_step(5, ranks=2)))
+
+
+def write_past_the_limit(tap):
+    tap.write(0, atoms(0, 0))
+    try:
+        tap.write(1, atoms(0, 1, 100_000))
+    except TapError as error:
+        Path("refused").write_text(f"{error.code} {error}")
+    tap.write(2, atoms(0, 2))
+
+
+def test_a_block_that_cannot_be_stored_is_an_error_and_no_more(job):
+    job.configure("tap.method = 'log'")
+    application = job.application(write_past_the_limit, ranks=1)
+    job.command("ds", "run", "--", "prlimit", "--fsize=1000000", *application, status=1)
+    assert re.match("4 ds_end: cannot write .*ulimit -f", (job.folder / "refused").read_text())
+    for step in (0, 2):
+        assert_fields(job.step("atoms", step), atoms(0, step))
+
+
+def test_sigterm_reaches_the_command_and_the_stager_drains(job):
+    job.configure(BOX)
+    script = '"$@" && touch done && exec sleep 600'
+    job.spawn("ds", "run", "--", "sh", "-c", script, "sh", *job.application(write_steps))
+    wait_until((job.folder / "done").exists, "the ranks")
+    assert "another job is writing" in job.command("ds", "run", "--", "true", status=1)
+    job.process.terminate()
+    job.finish(128 + signal.SIGTERM)
+    assert_fields(job.step("box", 100), in_box(whole_step(100)))
+    assert not (job.out / ".ds/contact").exists()
+
+
+def test_a_stager_started_by_hand(job):
+    job.configure(BOX + TAILS)
+    job.spawn("ds-stager")
+    contact = job.out / ".ds/contact"
+    wait_until(contact.exists, "the contact file")
+    assert contact.stat().st_mode & 0o777 == 0o600
+    assert job.command(*job.application(write_steps)) == ""
+    job.finish()
+    job.assert_box_and_tails()
+
+
+main()
