@@ -121,6 +121,8 @@ void awaitDrain(StagerProcess &stager, const FileDescriptor &signals) {
 
 Expected<int> runJob(const Config &config,
                      const std::vector<std::string> &command) {
+  // If it was inherited as ignored, no child could be waited for.
+  std::signal(SIGCHLD, SIG_DFL);
   Expected<Job> job = Job::begin(config);
   if (!job)
     return job.error();

@@ -136,7 +136,11 @@ private:
       std::optional<InputFile> file = earlierFile(*service, step);
       if (file && file->complete)
         confirm(*service, *file);
-      return file && file->complete;
+      // A user may have taken the file away. It is written again only if the
+      // logs have the whole step.
+      return file ? file->complete
+                  : history.published[{service->key.name, step}].complete &&
+                        std::ssize(logged.copies) < logged.ranks;
     });
     if (services.empty())
       return true;

@@ -8,6 +8,9 @@ namespace ds {
 namespace {
 
 constexpr int maxPullAttempts = 3;
+/// A stream's backlog is worked on this many steps at a time, so that the cost
+/// of an event, and the number of mapped blocks, do not grow with it.
+constexpr int maxStepsUnderWay = 64;
 
 } // namespace
 
@@ -238,19 +241,23 @@ void StagerProtocol::published(const OutputId &id, bool succeeded) {
 
 void StagerProtocol::advance(Instant now) {
   needsMemory = false;
+  Offers offers;
   for (auto &[name, stream] : streams) {
     stream.planner.advance(now);
-    advanceStream(name, stream);
+    advanceStream(name, stream, offers);
   }
-  startPulls();
+  startPulls(offers);
   // Work under way may free memory without a log.
   if (needsMemory && inFlight == 0)
     evict();
 }
 
-void StagerProtocol::advanceStream(const std::string &name, Stream &stream) {
+void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
+                                   Offers &offers) {
   bool stalled = false;
-  for (auto entry = stream.steps.begin(); entry != stream.steps.end();) {
+  int underWay = 0;
+  for (auto entry = stream.steps.begin();
+       entry != stream.steps.end() && underWay < maxStepsUnderWay;) {
     auto &[ordinal, step] = *entry;
     stalled |= std::ranges::count_if(step.blocks, [](const auto &block) {
                  return block.second.state != HeldBlock::State::Lost;
@@ -259,9 +266,14 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream) {
     for (const PlannedService &planned :
          stream.planner.planAt(ordinal).services)
       advanceService(view, planned);
-    for (auto &[rank, held] : step.blocks)
+    for (auto &[rank, held] : step.blocks) {
+      if (held.state == HeldBlock::State::Offered)
+        offers.emplace(step.arrival, &held);
       advanceBlock(view, rank, held);
-    entry = finish(view) ? stream.steps.erase(entry) : std::next(entry);
+    }
+    bool finished = finish(view);
+    underWay += !finished && !stalled;
+    entry = finished ? stream.steps.erase(entry) : std::next(entry);
   }
   stream.planner.forgetBefore(stream.steps.empty()
                                   ? stream.planner.offeredEnd()
@@ -374,12 +386,7 @@ bool StagerProtocol::finish(const StepView &view) {
   return true;
 }
 
-void StagerProtocol::startPulls() {
-  std::multimap<uint64_t, HeldBlock *> byArrival;
-  forEachBlock(*this, [&](Step &step, HeldBlock &held) {
-    if (held.state == HeldBlock::State::Offered)
-      byArrival.emplace(step.arrival, &held);
-  });
+void StagerProtocol::startPulls(const Offers &byArrival) {
   std::vector<HeldBlock *> offers;
   std::vector<PullRequest> requests;
   for (auto [arrival, held] : byArrival) {

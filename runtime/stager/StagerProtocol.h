@@ -109,6 +109,9 @@ private:
     bool stalled;
   };
 
+  /// Blocks that are yet to be pulled, by the arrival of their step.
+  using Offers = std::multimap<uint64_t, HeldBlock *>;
+
   /// Calls `visit(step, held)` on every block.
   template <class Self, class Visit>
   static void forEachBlock(Self &self, Visit visit);
@@ -119,11 +122,11 @@ private:
   void giveUp(HeldBlock &held, const Error &why);
   void release(HeldBlock &held);
   void startLogging(const BlockId &id, HeldBlock &held);
-  void advanceStream(const std::string &name, Stream &stream);
+  void advanceStream(const std::string &name, Stream &stream, Offers &offers);
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
   void advanceService(const StepView &view, const PlannedService &planned);
   bool finish(const StepView &view);
-  void startPulls();
+  void startPulls(const Offers &byArrival);
   void evict();
 
   const note::RunBegan configured;

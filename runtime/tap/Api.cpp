@@ -3,6 +3,7 @@
 #include "runtime/format/Text.h"
 #include "runtime/tap/Tap.h"
 
+#include <cfenv>
 #include <cstring>
 #include <ds/tap.h>
 
@@ -31,12 +32,27 @@ int fail(int code, const char *call, const char *message) {
   return code;
 }
 
+/// Even encoding a double can trip the application's floating-point traps, so
+/// calls, and the threads that they start, run in the default environment.
+class DefaultFloatEnvironment {
+public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&hosts);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatEnvironment() { std::fesetenv(&hosts); }
+
+private:
+  std::fenv_t hosts{};
+};
+
 /// The body returns an error code; `refuse` makes one and notes its message.
 template <class Body>
 int guarded(const char *call, Body body) noexcept {
   auto refuse = [call](int code, const Error &error) {
     return fail(code, call, error.message.c_str());
   };
+  DefaultFloatEnvironment environment;
   try {
     return body(refuse);
   } catch (const std::bad_alloc &) {

@@ -189,21 +189,23 @@ TapWork StagerLink::claim(const std::string &stream, const Layout &layout) {
   return protocol.claim(stream, layoutId);
 }
 
-/// Returns false if a whole timeout passes with no block released.
-bool StagerLink::waitWhileReleasing(Lock &lock,
+/// Gives up if a whole timeout passes with no block released, and then waits no
+/// more until one is.
+void StagerLink::waitWhileReleasing(Lock &lock,
                                     const std::function<bool()> &done) {
   if (done())
-    return true;
+    return;
   protocol.announceWaiting();
   sendOutgoing();
-  do {
+  while (stuckAt != protocol.releaseCount()) {
     uint64_t before = protocol.releaseCount();
     if (!changed.wait_for(lock, timeout, [&] {
           return !protocol.attached() || protocol.releaseCount() != before;
         }))
-      return false;
-  } while (protocol.attached() && !done());
-  return protocol.attached();
+      stuckAt = before;
+    if (!protocol.attached() || done())
+      return;
+  }
 }
 
 std::optional<BufferPool::Lease>
@@ -217,6 +219,11 @@ StagerLink::acquire(const BufferPool::Need &need, bool wait) {
              !pool->couldEverHold(need);
     });
   return lease;
+}
+
+bool StagerLink::couldEverHold(const BufferPool::Need &need) const {
+  Lock lock(mutex);
+  return pool && pool->couldEverHold(need);
 }
 
 void StagerLink::giveBack(const BufferPool::Lease &lease) {

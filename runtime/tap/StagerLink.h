@@ -37,6 +37,7 @@ public:
   /// buffer is waited on for as long as the stager keeps releasing blocks.
   std::optional<BufferPool::Lease> acquire(const BufferPool::Need &need,
                                            bool wait);
+  bool couldEverHold(const BufferPool::Need &need) const;
   void giveBack(const BufferPool::Lease &lease);
   /// Takes over a block that was written into `lease`. Fails only if the stager
   /// has gone and the log cannot be written.
@@ -58,7 +59,7 @@ private:
   void linkKernel(const message::KernelReady &ready, Lock &lock);
   void sendOutgoing();
   void detach(const std::string &why);
-  bool waitWhileReleasing(Lock &lock, const std::function<bool()> &done);
+  void waitWhileReleasing(Lock &lock, const std::function<bool()> &done);
   Status logUnstored(uint64_t lastId = UINT64_MAX);
 
   const bool isSameHost;
@@ -78,6 +79,8 @@ private:
   std::unique_ptr<FabricSource> fabric;
   uint64_t lastOfferedId = 0;
   uint64_t loggedCount = 0;
+  /// The release count when a wait last ran out.
+  std::optional<uint64_t> stuckAt;
   bool stopping = false;
 
   Doorbell doorbell;

@@ -118,11 +118,7 @@ Status Tap::write(StreamPosition &stream, const OpenStep &step) {
       return *offered;
   if (std::optional<Status> offered = offerRaw(block, step))
     return *offered;
-  if (config.tap.whenFull != WhenFull::Drop || !link->attached())
-    return writeToLog(std::move(block), step);
-  ++dropped;
-  link->announce(std::move(block), message::Dropped{});
-  return {};
+  return writeToLog(std::move(block), step);
 }
 
 std::optional<Status> Tap::offerFiltered(Block block, const OpenStep &step,
@@ -175,10 +171,21 @@ std::optional<Status> Tap::offerRaw(Block block, const OpenStep &step) {
   addColumns(need, step.rawPart().fields, step.count);
   std::optional<BufferPool::Lease> lease =
       link->acquire(need, config.tap.whenFull == WhenFull::Wait);
-  if (!lease)
+  if (lease) {
+    block.parts.push_back(packRaw(step, *lease));
+    return link->offer(std::move(block), *lease);
+  }
+  if (config.tap.whenFull != WhenFull::Drop || !link->couldEverHold(need))
     return std::nullopt;
-  block.parts.push_back(packRaw(step, *lease));
-  return link->offer(std::move(block), *lease);
+  drop(std::move(block));
+  return Status();
+}
+
+void Tap::drop(Block block) {
+  ++dropped;
+  block.parts.clear();
+  if (link)
+    link->announce(std::move(block), message::Dropped{});
 }
 
 Status Tap::writeToLog(Block block, const OpenStep &step) {
@@ -194,10 +201,7 @@ Status Tap::writeToLog(Block block, const OpenStep &step) {
   Expected<uint64_t> offset =
       log->append(block, link && link->attached() && !link->sameHost());
   if (!offset) {
-    ++dropped;
-    block.parts.clear();
-    if (link)
-      link->announce(std::move(block), message::Dropped{});
+    drop(std::move(block));
     return offset.error();
   }
   ++logged;

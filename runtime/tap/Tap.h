@@ -32,11 +32,12 @@ public:
   }
 
 private:
-  /// These return absent if the block did not fit the buffer.
+  /// These return absent if the block must take the next route down.
   std::optional<Status> offerFiltered(Block block, const OpenStep &step,
                                       const TapWork &work);
   std::optional<Status> offerRaw(Block block, const OpenStep &step);
   Status writeToLog(Block block, const OpenStep &step);
+  void drop(Block block);
   bool syncs() const;
 
   const Config config;

@@ -16,6 +16,7 @@ from harness import (
     atoms,
     cases,
     in_box,
+    joined,
     main,
     wait_until,
     whole_step,
@@ -32,8 +33,9 @@ def pause_midway(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
-def test_a_block_larger_than_the_buffer_is_spilled(job):
-    job.configure("tap.buffer = '16KiB'" + BOX + TAILS)
+@cases("spill", "wait", "drop")
+def test_a_block_larger_than_the_buffer_is_spilled(job, when_full):
+    job.configure(f"tap = {{ buffer = '16KiB', when_full = '{when_full}' }}" + BOX + TAILS)
     said = job.run(write_steps)
     assert "12 blocks through the taps' logs" in said and "recovered" not in said
     job.assert_box_and_tails()
@@ -56,18 +58,37 @@ def test_a_step_larger_than_the_stagers_memory(job, transport):
     job.assert_box_and_tails(ranks=3)
 
 
-def one_large_block(tap):
+def overfill(tap):
+    """Rank 1's buffer has room for one of its blocks, and rank 0's for all."""
     for step in range(3):
-        tap.write(step, atoms(tap.rank, step, 50_000 if (tap.rank, step) == (1, 1) else None))
+        if step == 0:
+            tap.meet("opened")
+        if step == 2:
+            tap.meet("written")
+            tap.flush()
+        tap.write(step, atoms(tap.rank, step, 15_000 if tap.rank else 100))
 
 
-def test_a_drop_is_recorded(job):
-    job.configure("tap = { buffer = '1MiB', when_full = 'drop' }" + BOX)
-    assert "1 incomplete step: 1" in job.run(one_large_block, status=1)
-    file = job.step("box", 1, complete=0)
-    assert_fields(file, in_box(atoms(0, 1)))
-    assert file["ds/missing_ranks"][...].tolist() == [1]
-    assert_fields(job.step("box", 2), in_box(whole_step(2)))
+@cases("spill", "drop")
+def test_a_full_buffer(job, when_full):
+    job.configure(f"tap = {{ buffer = '1MiB', when_full = '{when_full}', timeout = '100s' }}")
+    job.start(overfill)
+    job.await_ranks("opened")
+    stager = job.descendant("ds-stager")
+    os.kill(stager, signal.SIGSTOP)
+    job.release("opened")
+    job.await_ranks("written")
+    os.kill(stager, signal.SIGCONT)
+    job.release("written")
+    said = job.finish(status=when_full == "drop")
+    for step in range(3):
+        blocks = [atoms(0, step, 100), atoms(1, step, 15_000)]
+        if (when_full, step) == ("drop", 1):
+            assert "1 incomplete step: 1" in said
+            assert job.step("atoms", 1, complete=0)["ds/missing_ranks"][...].tolist() == [1]
+            assert_fields(job.step("atoms", 1, complete=0), blocks[0])
+        else:
+            assert_fields(job.step("atoms", step), joined(blocks))
 
 
 @TRANSPORTS

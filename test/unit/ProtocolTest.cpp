@@ -148,6 +148,20 @@ TEST(Protocol, AStepLargerThanMemoryGoesThroughTheLog) {
               0);
 }
 
+TEST(Protocol, ALongBacklogIsWorkedOff) {
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    // Impatient ranks run far ahead of a stager that logs every block.
+    Scenario scenario{
+        .outputs = 300, .memoryBytes = 1, .pushes = 1, .impatience = 100};
+    SimulatedJob job(scenario, seed);
+    job.run();
+    Coverage reached;
+    for (int ordinal = 0; ordinal < scenario.outputs; ++ordinal)
+      checkOutput(job, scenario, seed, ordinal, reached);
+    EXPECT_EQ(reached.unpublished, 0);
+  }
+}
+
 TEST(Protocol, DroppedBlocksHoldNothingUp) {
   explore({.flushes = 10, .drops = 20}, true);
 }
