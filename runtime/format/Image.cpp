@@ -1,6 +1,9 @@
 #include "runtime/format/Image.h"
 
 #include "runtime/format/Checksum.h"
+#include "runtime/format/Text.h"
+
+#include <algorithm>
 
 namespace ds {
 namespace {
@@ -55,10 +58,35 @@ Expected<Image> openImage(ByteSpan bytes) {
   return decode<Image>(sealed->content, "kernel image");
 }
 
+bool sameDeclarations(const ParamSet &a, const ParamSet &b) {
+  return std::ranges::equal(a, b, [](const Param &x, const Param &y) {
+    return x.name == y.name && x.type == y.type &&
+           x.value.size() == y.value.size();
+  });
+}
+
 bool widens(ScalarType from, ScalarType to) {
   if ((isFloat(from) && !isFloat(to)) || (!isUnsigned(from) && isUnsigned(to)))
     return false;
   return precisionOf(from) <= precisionOf(to);
+}
+
+Status checkAttribute(const Field &wanted,
+                      std::span<const Attribute> attributes) {
+  std::vector<std::string> names;
+  for (const Attribute &attribute : attributes) {
+    Field given{attribute.name, attribute.type, uint32_t(attribute.count())};
+    if (given.name != wanted.name)
+      names.push_back(given.name);
+    else if (given.components == wanted.components &&
+             widens(given.type, wanted.type))
+      return {};
+    else
+      return Error{"the attribute " + quote(describe(given)) +
+                   " cannot be read as " + quote(describe(wanted))};
+  }
+  return Error{"the step has no attribute " + quote(wanted.name) +
+               (names.empty() ? "" : "; its attributes are " + join(names))};
 }
 
 } // namespace ds

@@ -1,7 +1,5 @@
 #include "runtime/jit/Invocation.h"
 
-#include "runtime/format/Text.h"
-
 #include <algorithm>
 #include <cstring>
 
@@ -36,23 +34,7 @@ void widen(const Attribute &attribute, ScalarType type, std::byte *to) {
   });
 }
 
-std::string missingAttribute(const Field &wanted,
-                             std::span<const Attribute> attributes) {
-  std::vector<std::string> names;
-  for (const Attribute &attribute : attributes)
-    names.push_back(attribute.name);
-  return "the step has no attribute " + quote(wanted.name) +
-         (names.empty() ? "" : "; its attributes are " + join(names));
-}
-
 } // namespace
-
-bool sameDeclarations(const ParamSet &a, const ParamSet &b) {
-  return std::ranges::equal(a, b, [](const Param &x, const Param &y) {
-    return x.name == y.name && x.type == y.type &&
-           x.value.size() == y.value.size();
-  });
-}
 
 Invocation::Invocation(const LinkedCode &code)
     : code(code), states(code.image().services.size()),
@@ -86,21 +68,13 @@ void Invocation::bindAttributes(std::span<const Attribute> attributes,
     if (argument.kind != Argument::Kind::Attribute)
       continue;
     const Field &wanted = argument.field;
-    auto found = std::ranges::find(attributes, wanted.name, &Attribute::name);
-    std::string problem;
-    if (found == attributes.end())
-      problem = missingAttribute(wanted, attributes);
-    else if (found->count() != wanted.components ||
-             !widens(found->type, wanted.type))
-      problem = "the attribute is " +
-                quote(describe(
-                    {found->name, found->type, uint32_t(found->count())})) +
-                ", which cannot be read as " + quote(describe(wanted));
-    else
-      widen(*found, wanted.type, arguments[i].data());
-    if (required && !problem.empty())
+    Status fits = checkAttribute(wanted, attributes);
+    if (fits)
+      widen(*std::ranges::find(attributes, wanted.name, &Attribute::name),
+            wanted.type, arguments[i].data());
+    else if (required)
       fail(argument.service,
-           errorAt(argument.origin, problem + " (" + place + ")"));
+           errorAt(argument.origin, fits.error().message + " (" + place + ")"));
   }
 }
 

@@ -69,7 +69,4 @@ private:
   std::vector<std::byte *> featureTable;
 };
 
-/// Whether two sets declare the same params, whatever their values.
-bool sameDeclarations(const ParamSet &a, const ParamSet &b);
-
 } // namespace ds

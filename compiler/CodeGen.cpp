@@ -1,0 +1,126 @@
+#include "compiler/CodeGen.h"
+
+#include "compiler/frontend/Limits.h"
+#include "runtime/format/Text.h"
+
+#include "llvm-c/Error.h"
+#include "llvm-c/Transforms/PassBuilder.h"
+#include "llvm/IR/DiagnosticHandler.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace ds {
+namespace {
+
+/// The loops are already vectorized and unrolled; -O3 would only take longer.
+constexpr const char *pipeline =
+    "function(lower-expect,sroa,early-cse<memssa>,simplifycfg,"
+    "instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),"
+    "simplifycfg,adce)";
+
+constexpr const char *levelThree =
+    "+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+popcnt";
+
+void collectProblem(const llvm::DiagnosticInfo *info, void *context) {
+  std::string &problem = *static_cast<std::string *>(context);
+  if (info->getKind() == llvm::DK_StackSize) {
+    problem = "the kernel needs more stack than the limit of " +
+              plural(limits::stackBytes, "byte") + "; simplify the operators";
+  } else if (info->getSeverity() == llvm::DS_Error) {
+    llvm::raw_string_ostream stream(problem);
+    llvm::DiagnosticPrinterRawOStream printer(stream);
+    info->print(printer);
+  }
+}
+
+} // namespace
+
+CodeGen::CodeGen() = default;
+CodeGen::~CodeGen() = default;
+
+Expected<std::shared_ptr<CodeGen>> CodeGen::create(const Target &target) {
+  static const bool isMissing = llvm::InitializeNativeTarget() ||
+                                llvm::InitializeNativeTargetAsmPrinter();
+  llvm::Triple triple(target.triple);
+  std::string problem;
+  const llvm::Target *backend =
+      isMissing ? nullptr : llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (!backend)
+    return Error{"this build cannot generate code for " + quote(target.triple)};
+
+  auto subtarget = [&](const std::string &cpu, const std::string &features) {
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        backend->createMCSubtargetInfo(triple, cpu, features));
+  };
+  std::unique_ptr<llvm::MCSubtargetInfo> generic = subtarget("", "");
+  if (!generic->isCPUStringValid(target.cpu)) {
+    std::vector<std::string> known;
+    for (const auto &processor : generic->getAllProcessorDescriptions())
+      known.emplace_back(processor.Key);
+    return Error{"unknown processor " + quote(target.cpu) +
+                 didYouMean(target.cpu, known)};
+  }
+
+  // Code is made for one of two levels, so that a loader can check it simply,
+  // and is only tuned for the processor itself.
+  auto codeGen = std::make_shared<CodeGen>();
+  codeGen->tuning = target.cpu;
+  std::string level = "generic";
+  if (triple.isX86()) {
+    codeGen->avx2 =
+        subtarget(target.cpu, target.features)->checkFeatures(levelThree);
+    level = codeGen->avx2 ? "x86-64-v3" : "x86-64";
+  }
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  codeGen->machine.reset(backend->createTargetMachine(
+      triple, level, "", options, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+  return codeGen;
+}
+
+void CodeGen::optimize(llvm::Module &module) const {
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  for (llvm::Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    function.addFnAttr("tune-cpu", tuning);
+    function.addFnAttr("no-builtins");
+    function.addFnAttr("probe-stack", "inline-asm");
+    function.addFnAttr("warn-stack-size", std::to_string(limits::stackBytes));
+  }
+  // The C interface spares this file the headers of every pass.
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  llvm::cantFail(llvm::unwrap(LLVMRunPasses(
+      llvm::wrap(&module), pipeline,
+      reinterpret_cast<LLVMTargetMachineRef>(machine.get()), options)));
+  LLVMDisposePassBuilderOptions(options);
+}
+
+Expected<std::string> CodeGen::emit(llvm::Module &module,
+                                    bool asAssembly) const {
+  std::string problem;
+  module.getContext().setDiagnosticHandlerCallBack(collectProblem, &problem);
+  llvm::SmallString<0> code;
+  {
+    llvm::raw_svector_ostream stream(code);
+    llvm::legacy::PassManager passes;
+    if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                     asAssembly
+                                         ? llvm::CodeGenFileType::AssemblyFile
+                                         : llvm::CodeGenFileType::ObjectFile))
+      return Error{"LLVM cannot write this kind of file"};
+    passes.run(module);
+  }
+  if (!problem.empty())
+    return Error{problem};
+  return std::string(code);
+}
+
+} // namespace ds

@@ -1,0 +1,239 @@
+// The whole way from text to machine code, in order.
+#include "compiler/Compiler.h"
+
+#include "compiler/CodeGen.h"
+#include "compiler/Explain.h"
+#include "compiler/Inspect.h"
+#include "compiler/irgen/IrGen.h"
+#include "compiler/lower/Passes.h"
+#include "runtime/format/KernelAbi.h"
+#include "runtime/format/Text.h"
+#include "runtime/jit/MathLibrary.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/IR/Module.h"
+
+namespace ds {
+namespace {
+
+template <class Printable>
+std::string toText(Printable &printable) {
+  std::string text;
+  llvm::raw_string_ostream(text) << printable << "\n";
+  return text;
+}
+
+std::string originOf(mlir::Operation *op) {
+  auto at = mlir::dyn_cast<mlir::FileLineColLoc>(op->getLoc());
+  return !at ? ""
+             : at.getFilename().str() + ":" + std::to_string(at.getLine()) +
+                   ":" + std::to_string(at.getColumn());
+}
+
+/// One compilation. It has a context of its own, because a context never frees
+/// the constants that it has seen, and a worker lives as long as its job.
+class Compilation {
+public:
+  Compilation() : context(mlir::MLIRContext::Threading::DISABLED) {
+    context.loadDialect<ir::DSDialect>();
+    mlir::registerBuiltinDialectTranslation(context);
+    mlir::registerLLVMDialectTranslation(context);
+    context.getDiagEngine().registerHandler([this](mlir::Diagnostic &message) {
+      if (problem.empty())
+        problem = message.str();
+    });
+  }
+
+  Status startKernel(const KernelRequest &request) {
+    if (Status valid = checkLayout(request.layout); !valid)
+      return valid;
+    for (const ServiceProgram &program : request.services) {
+      Expected<BoundService> service = bindService(program, request.layout);
+      if (!service)
+        return service.error();
+      services.push_back(std::move(*service));
+    }
+    if (!request.foldedParams.empty() &&
+        !std::ranges::equal(request.foldedParams, services,
+                            [](const ParamSet &given, const BoundService &own) {
+                              return sameDeclarations(given,
+                                                      own.initialParams());
+                            }))
+      return Error{
+          "the params to fold are not those that the services declare"};
+    module = generateKernel(context, services, request.layout,
+                            request.foldedParams, image);
+    return chooseTarget(request.target);
+  }
+
+  Status startSpecializer(const ServiceProgram &program, const Target &target) {
+    Expected<BoundService> service = parseService(program);
+    if (!service)
+      return service.error();
+    module = generateSpecializer(context, *service, image);
+    return chooseTarget(target);
+  }
+
+  Status optimize() {
+    return run({ir::createFuse, ir::createBindLayout, ir::createFoldParams,
+                ir::createSimplify, mlir::createCSEPass, ir::createProveChecks,
+                ir::createIfConvert, ir::createCompact, mlir::createCSEPass});
+  }
+
+  Expected<std::string> lowerTo(Stage stage) {
+    if (stage == Stage::Dialect)
+      return toText(*module->getOperation());
+    if (Status done = optimize(); !done)
+      return done.error();
+    unsigned lanes = image.needsAvx2 ? abi::lanes : 1;
+    if (Status done = run({[&] { return ir::createVectorize({lanes}); },
+                           mlir::createCSEPass});
+        !done)
+      return done.error();
+    image.scratchBytes = resource(ir::scratchAttrName);
+    image.tallies = resource(ir::talliesAttrName);
+    if (stage == Stage::Vector)
+      return toText(*module->getOperation());
+    if (Status done = run({ir::createLowerToLLVM}); !done)
+      return done.error();
+
+    llvm::LLVMContext llvmContext;
+    std::unique_ptr<llvm::Module> code =
+        mlir::translateModuleToLLVMIR(*module, llvmContext, "kernel");
+    if (!code)
+      return internalError();
+    codeGen->optimize(*code);
+    if (stage == Stage::Llvm)
+      return toText(*code);
+    return codeGen->emit(*code, stage == Stage::Assembly);
+  }
+
+  Expected<Bytes> finish() {
+    Expected<std::string> object = lowerTo(Stage::Object);
+    if (!object)
+      return object.error();
+    image.object = copyBytes(object->data(), object->size());
+    return sealImage(image);
+  }
+
+  std::string report(const KernelRequest &request) {
+    KernelFacts facts{image.needsAvx2};
+    module->walk([&](mlir::Operation *op) { noteFacts(op, facts); });
+    return explain(services[0], request, image, facts);
+  }
+
+private:
+  using PassFactory = std::function<std::unique_ptr<mlir::Pass>()>;
+
+  static Status checkLayout(const Layout &layout) {
+    std::set<std::string_view> names;
+    for (const auto &[field, strideBytes] : layout)
+      if (field.components == 0 || strideBytes < field.recordBytes() ||
+          !names.insert(field.name).second)
+        return Error{"the field " + quote(describe(field)) +
+                     " is repeated, empty, or longer than its stride"};
+    return {};
+  }
+
+  static void noteFacts(mlir::Operation *op, KernelFacts &facts) {
+    if (auto read = mlir::dyn_cast<ir::ReadOp>(op))
+      facts.readFields.insert(op->getParentOfType<ir::FunctionOp>()
+                                  .getField(read.getField())
+                                  .getName()
+                                  .str());
+    if (auto check = mlir::dyn_cast<ir::CheckOp>(op))
+      facts.checkedSites.insert(check.getSite());
+    auto math = mlir::dyn_cast<ir::MathOp>(op);
+    if (math && !math.isInline() && op->getParentOfType<ir::RecordsOp>() &&
+        !findMathFunction(math.getFunction())->f64x4)
+      facts.slowSpots.insert(originOf(op) + ": " + math.getFunction().str() +
+                             "() is called for one record at a time");
+  }
+
+  Status chooseTarget(const Target &target) {
+    auto created = CodeGen::create(target);
+    if (!created)
+      return created.error();
+    codeGen = *created;
+    image.triple = target.triple;
+    image.needsAvx2 = codeGen->usesAvx2();
+    return {};
+  }
+
+  Status run(std::initializer_list<PassFactory> factories) {
+    mlir::PassManager passes(&context);
+    for (const PassFactory &create : factories)
+      passes.addPass(create());
+    return mlir::failed(passes.run(*module)) ? internalError() : Status();
+  }
+
+  uint64_t resource(llvm::StringRef name) {
+    return (*module)->getAttrOfType<mlir::IntegerAttr>(name).getInt();
+  }
+
+  Error internalError() const {
+    return {"internal compiler error, please report it: " + problem};
+  }
+
+  mlir::MLIRContext context;
+  std::string problem;
+  std::vector<BoundService> services;
+  Image image;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::shared_ptr<CodeGen> codeGen;
+};
+
+} // namespace
+
+Expected<CheckedProgram> checkProgram(const ServiceProgram &program) {
+  CheckedProgram checked{program};
+  Expected<BoundService> service = parseService(program, &checked.program);
+  if (!service)
+    return service.error();
+  checked.params = service->initialParams();
+  std::vector<std::string> warnings;
+  for (const BoundOperator &bound : service->chain) {
+    checked.specializes |= bound.op->specialize != nullptr;
+    if (!bound.op->warnings.empty())
+      warnings.push_back(bound.op->warnings);
+  }
+  checked.warnings = join(warnings, "\n");
+  return checked;
+}
+
+Expected<Bytes> compileKernel(const KernelRequest &request) {
+  Compilation compilation;
+  if (Status started = compilation.startKernel(request); !started)
+    return started.error();
+  return compilation.finish();
+}
+
+Expected<Bytes> compileSpecializer(const ServiceProgram &program,
+                                   const Target &target) {
+  Compilation compilation;
+  if (Status started = compilation.startSpecializer(program, target); !started)
+    return started.error();
+  return compilation.finish();
+}
+
+Expected<std::string> emitKernel(const KernelRequest &request, Stage stage) {
+  Compilation compilation;
+  if (Status started = compilation.startKernel(request); !started)
+    return started.error();
+  return compilation.lowerTo(stage);
+}
+
+Expected<std::string> explainKernel(const KernelRequest &request) {
+  Compilation compilation;
+  if (Status started = compilation.startKernel(request); !started)
+    return started.error();
+  if (Status done = compilation.optimize(); !done)
+    return done.error();
+  return compilation.report(request);
+}
+
+} // namespace ds

@@ -1,0 +1,110 @@
+#include "compiler/Explain.h"
+
+#include "compiler/frontend/RecordLoop.h"
+#include "runtime/format/KernelAbi.h"
+#include "runtime/format/Text.h"
+
+namespace ds {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+std::string section(const std::string &title, const Lines &lines) {
+  return title + ":\n  " + (lines.empty() ? "nothing" : join(lines, "\n  ")) +
+         "\n";
+}
+
+Lines reads(const BoundService &service, const Layout &layout,
+            const KernelFacts &facts) {
+  Lines lines;
+  for (const auto &[field, strideBytes] : layout)
+    if (facts.readFields.contains(field.name))
+      lines.push_back(describe(field) + ", in place, every " +
+                      plural(strideBytes, "byte"));
+  for (const BoundOperator &bound : service.chain)
+    for (const Variable *attribute : bound.op->attributes)
+      lines.push_back("attr " + describe(bound.op->fieldOf(*attribute)));
+  return lines;
+}
+
+Lines stores(const BoundService &service) {
+  Lines lines;
+  for (const Field &field : service.stored)
+    lines.push_back(describe(field));
+  for (const Feature &feature : service.emptyFeatures())
+    lines.push_back("the feature " + feature.op + "." + feature.name);
+  return lines;
+}
+
+Lines passes(const BoundService &service, const Target &target,
+             const KernelFacts &facts) {
+  std::string width =
+      facts.isVectorized
+          ? "vectorized with AVX2, " + plural(abi::lanes, "record") +
+                " at a time"
+          : "branch-free scalar code, since " + target.cpu + " has no AVX2";
+  Lines lines, fused;
+  auto flush = [&] {
+    if (!fused.empty())
+      lines.push_back(join(fused, " + ") +
+                      ": fused with the marshal into one loop; " + width);
+    fused.clear();
+  };
+  for (const BoundOperator &bound : service.chain) {
+    const Operator &op = *bound.op;
+    if (op.form == Form::Record) {
+      fused.push_back(op.name);
+      continue;
+    }
+    flush();
+    Expected<RecordLoop> loop = findRecordLoop(op);
+    lines.push_back(
+        op.name + (loop ? ": raised to a loop over records; " + width
+                        : ": not vectorized, because " + loop.error().message));
+  }
+  flush();
+  if (facts.isVectorized)
+    lines.insert(lines.end(), facts.slowSpots.begin(), facts.slowSpots.end());
+  return lines;
+}
+
+Lines checks(const Image &image, const KernelFacts &facts) {
+  std::set<std::string> seen;
+  Lines lines;
+  for (uint64_t index : facts.checkedSites) {
+    const Site &site = image.sites[index];
+    std::string what = "fuel, since this loop has no small, fixed count";
+    if (site.text.starts_with("index"))
+      what = "an index into" + site.text.substr(site.text.find("outside") + 7);
+    else if (site.text.starts_with("integer"))
+      what = "a divisor, against zero";
+    else if (site.text.starts_with("the result"))
+      what = "the result's length, against element_count";
+    if (seen.insert(site.origin + what).second)
+      lines.push_back(site.origin + ": " + what);
+  }
+  return lines.empty() ? Lines{"none: every index, divisor and loop is proven"}
+                       : lines;
+}
+
+Lines placement(const BoundService &service) {
+  Lines lines = {"in the tap or in a stager, with the same results"};
+  for (const BoundOperator &bound : service.chain)
+    if (bound.op->specialize)
+      lines.push_back("the 'specialize' body of " + bound.op->name +
+                      " runs in the staging area, once a step");
+  return lines;
+}
+
+} // namespace
+
+std::string explain(const BoundService &service, const KernelRequest &request,
+                    const Image &image, const KernelFacts &facts) {
+  return section("reads", reads(service, request.layout, facts)) +
+         section("stores", stores(service)) +
+         section("passes", passes(service, request.target, facts)) +
+         section("checks at run time", checks(image, facts)) +
+         section("may run", placement(service));
+}
+
+} // namespace ds

@@ -1,0 +1,18 @@
+// The checks that need the whole operator: those that follow calls.
+#pragma once
+
+#include "compiler/frontend/Ast.h"
+
+namespace ds {
+
+/// Refuses recursion, bodies that are too large once inlined, and bodies that
+/// do what they may not; warns of what is unused; fills Function::iterations.
+void analyze(Operator &op, Diagnostics &diagnostics);
+
+/// The most loop iterations that running `stmt` can make; saturates.
+uint64_t countIterations(const Stmt &stmt);
+
+/// Whether `visit` holds for an expression in `stmt` or in a function it calls.
+bool reaches(const Stmt &stmt, const std::function<bool(const Expr &)> &visit);
+
+} // namespace ds

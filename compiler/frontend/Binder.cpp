@@ -1,0 +1,223 @@
+#include "compiler/frontend/Binder.h"
+
+#include "compiler/frontend/Frontend.h"
+#include "runtime/format/Image.h"
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+const Field *findField(const std::vector<Field> &fields,
+                       const std::string &name) {
+  auto found = std::ranges::find(fields, name, &Field::name);
+  return found == fields.end() ? nullptr : &*found;
+}
+
+std::string missingField(const std::string &name,
+                         const std::vector<Field> &fields) {
+  std::vector<std::string> names, declarations;
+  for (const Field &field : fields) {
+    names.push_back(field.name);
+    declarations.push_back(describe(field));
+  }
+  return "there is no field " + quote(name) + " (" +
+         (fields.empty() ? "there are no fields"
+                         : "the fields are " + join(declarations)) +
+         ")" + didYouMean(name, names);
+}
+
+Error errorIn(const Operator &op, Location location,
+              const std::string &message) {
+  return errorAt(op.sources.origin(location),
+                 message + "\n" + op.sources.excerpt(location));
+}
+
+/// A qualified binding wins over a plain one, which serves every operator.
+Status applyBindings(const ServiceProgram &program, BoundService &service) {
+  std::vector<std::string> known;
+  for (BoundOperator &bound : service.chain) {
+    const Operator &op = *bound.op;
+    for (const Variable *input : op.inputs) {
+      std::string name(input->name);
+      const Binding *chosen = nullptr;
+      for (const std::string &spelling : {name, op.name + "." + name}) {
+        known.push_back(spelling);
+        for (const Binding &binding : program.bindings)
+          chosen = binding.input == spelling ? &binding : chosen;
+      }
+      bound.inputFields.push_back(chosen ? chosen->fields
+                                         : std::vector<std::string>{name});
+      size_t given = bound.inputFields.back().size();
+      uint32_t components = op.fieldOf(*input).components;
+      if (chosen && given != 1 && given != components)
+        return errorAt(
+            chosen->origin,
+            quote(describe(op.fieldOf(*input))) + " of " + quote(op.name) +
+                " is bound to " + plural(given, "field") + "; give one" +
+                (components == 1 ? "" : ", or one for each component"));
+    }
+  }
+  for (const Binding &binding : program.bindings) {
+    if (std::ranges::count(known, binding.input) > 0)
+      continue;
+    std::string hint = didYouMean(binding.input, known);
+    if (hint.empty() && !known.empty())
+      hint = "; the inputs are " + join(known);
+    return errorAt(binding.origin,
+                   "no operator has an input " + quote(binding.input) + hint);
+  }
+  return {};
+}
+
+Status checkInput(const BoundOperator &bound, const Variable &input) {
+  const Operator &op = *bound.op;
+  const std::vector<std::string> &names = bound.inputFields[input.index];
+  Field wanted = op.fieldOf(input);
+  for (const std::string &name : names) {
+    const Field *field = findField(bound.before, name);
+    if (!field)
+      return errorIn(op, input.location, missingField(name, bound.before));
+    std::string mismatch = "the field " + quote(describe(*field)) +
+                           " cannot be read as " + quote(describe(wanted));
+    uint32_t components = names.size() == 1 ? wanted.components : 1;
+    if (field->components != components && !op.isFlat())
+      return errorIn(op, input.location,
+                     mismatch + ": it has " +
+                         plural(field->components, "component") + ", not " +
+                         std::to_string(components));
+    if (input.type->innermost().isBool && sizeOf(field->type) != 1)
+      return errorIn(op, input.location,
+                     "the field " + quote(describe(*field)) +
+                         " cannot be read as a bool, which needs one byte");
+    if (!input.type->innermost().isBool && !widens(field->type, wanted.type))
+      return errorIn(op, input.location,
+                     mismatch + ": " + nameOf(wanted.type) +
+                         " does not hold every " + nameOf(field->type));
+  }
+  return {};
+}
+
+void addOutputs(BoundOperator &bound) {
+  const Operator &op = *bound.op;
+  if (op.isFlat()) {
+    bound.after = {{bound.inputFields[0][0], op.fieldOf(*op.outputs[0]).type}};
+    return;
+  }
+  bound.after = bound.before;
+  for (const Variable *output : op.outputs) {
+    Field field = op.fieldOf(*output);
+    auto replaced = std::ranges::find(bound.after, field.name, &Field::name);
+    if (replaced == bound.after.end())
+      bound.after.push_back(field);
+    else
+      *replaced = field;
+  }
+}
+
+} // namespace
+
+ParamSet BoundService::initialParams() const {
+  ParamSet params;
+  for (const BoundOperator &bound : chain)
+    std::ranges::move(bound.op->initialParams(), std::back_inserter(params));
+  return params;
+}
+
+FeatureSet BoundService::emptyFeatures() const {
+  FeatureSet features;
+  for (const BoundOperator &bound : chain)
+    for (const FeatureDeclaration &feature : bound.op->features)
+      features.push_back(feature.empty);
+  return features;
+}
+
+Expected<BoundService> parseService(const ServiceProgram &program,
+                                    ServiceProgram *standalone) {
+  BoundService service;
+  std::vector<std::string> errors;
+  for (size_t i = 0; i < program.operators.size(); ++i) {
+    auto op = parseOperator(
+        program.operators[i],
+        {standalone ? &standalone->operators[i].includes : nullptr});
+    if (op && !(*op)->main)
+      op = errorIn(**op, (*op)->schedule->location,
+                   "this is a pull policy; an operator of a service needs a "
+                   "'record' or 'block' body");
+    if (op)
+      service.chain.push_back({std::move(*op)});
+    else
+      errors.push_back(op.error().message);
+  }
+  if (!errors.empty())
+    return Error{join(errors, "\n"), true};
+  if (Status bound = applyBindings(program, service); !bound)
+    return bound.error();
+  return service;
+}
+
+Expected<BoundService> bindService(const ServiceProgram &program,
+                                   const Layout &layout) {
+  Expected<BoundService> service = parseService(program);
+  if (!service)
+    return service;
+  std::vector<Field> fields;
+  for (const StridedField &field : layout)
+    fields.push_back(field.field);
+
+  for (size_t i = 0; i < service->chain.size(); ++i) {
+    BoundOperator &bound = service->chain[i];
+    bound.before = fields;
+    // Only now is the type of a flat body's field known.
+    if (const Field *flat = bound.op->isFlat()
+                                ? findField(fields, bound.inputFields[0][0])
+                                : nullptr) {
+      auto typed = parseOperator(program.operators[i], {nullptr, flat->type});
+      if (!typed)
+        return typed.error();
+      bound.op = std::move(*typed);
+    }
+    std::vector<std::string> errors;
+    for (const Variable *input : bound.op->inputs)
+      if (Status fits = checkInput(bound, *input); !fits)
+        errors.push_back(fits.error().message);
+    if (!errors.empty())
+      return Error{join(errors, "\n"), true};
+    addOutputs(bound);
+    fields = bound.after;
+  }
+
+  if (program.keep) {
+    for (const std::string &name : *program.keep)
+      if (!findField(fields, name))
+        return errorAt(program.keepOrigin, "cannot keep " + quote(name) + ": " +
+                                               missingField(name, fields));
+    std::erase_if(fields, [&](const Field &field) {
+      return std::ranges::count(*program.keep, field.name) == 0;
+    });
+  }
+  service->stored = std::move(fields);
+  return service;
+}
+
+Layout declaredLayout(const BoundService &service) {
+  std::vector<Field> fields, produced;
+  for (const BoundOperator &bound : service.chain) {
+    for (const Variable *input : bound.op->inputs) {
+      const std::vector<std::string> &names = bound.inputFields[input->index];
+      Field field = bound.op->fieldOf(*input);
+      field.components /= names.size();
+      for (const std::string &name : names) {
+        field.name = name;
+        if (!findField(fields, name) && !findField(produced, name))
+          fields.push_back(field);
+      }
+    }
+    for (const Variable *output : bound.op->outputs)
+      produced.push_back(bound.op->fieldOf(*output));
+  }
+  return packedLayout(fields);
+}
+
+} // namespace ds

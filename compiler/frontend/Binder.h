@@ -1,0 +1,36 @@
+// Checks a chain of operators, and matches their inputs to a layout's fields.
+#pragma once
+
+#include "compiler/frontend/Ast.h"
+
+namespace ds {
+
+struct BoundOperator {
+  std::unique_ptr<Operator> op;
+  /// For each input, the field that it reads, or one for each component.
+  std::vector<std::vector<std::string>> inputFields;
+  std::vector<Field> before; ///< The record that reaches this operator,
+  std::vector<Field> after;  ///< and the one that leaves it.
+};
+
+struct BoundService {
+  std::vector<BoundOperator> chain;
+  std::vector<Field> stored;
+
+  ParamSet initialParams() const;
+  FeatureSet emptyFeatures() const;
+};
+
+/// All that can be done without data: `before`, `after` and `stored` are left
+/// empty. If `standalone` is given, includes may be read from the disk, and are
+/// added to its operators.
+Expected<BoundService> parseService(const ServiceProgram &program,
+                                    ServiceProgram *standalone = nullptr);
+
+Expected<BoundService> bindService(const ServiceProgram &program,
+                                   const Layout &layout);
+
+/// Packed fields just as the service's operators declare them.
+Layout declaredLayout(const BoundService &service);
+
+} // namespace ds

@@ -1,0 +1,24 @@
+# Free of MLIR, so that it is quick to build, to lint and to fuzz.
+ds_add_library(DSFrontend SOURCES
+  Analysis.cpp
+  Ast.cpp
+  Binder.cpp
+  Builtins.cpp
+  Diagnostics.cpp
+  Frontend.cpp
+  Lexer.cpp
+  Literals.cpp
+  Loops.cpp
+  Macros.cpp
+  Number.cpp
+  ParseDeclarations.cpp
+  ParseExpressions.cpp
+  ParseOperator.cpp
+  ParseStatements.cpp
+  ParseTypes.cpp
+  Parser.cpp
+  Preprocessor.cpp
+  RecordLoop.cpp
+  Sema.cpp
+  Types.cpp
+  USES DSFormat DSJit)

@@ -1,0 +1,248 @@
+// Divides services into sweeps, and generates a function for each.
+#include "compiler/irgen/BodyGen.h"
+#include "dialect/Passes.h"
+
+namespace ds {
+namespace {
+
+class ModuleGen {
+public:
+  ModuleGen(mlir::MLIRContext &context, std::span<const BoundService> services,
+            Image &image)
+      : builder(&context), at(builder.getUnknownLoc()),
+        module(mlir::ModuleOp::create(at)), services(services), image(image) {
+    uint32_t kernelFeatures = 0;
+    for (auto [index, service] : llvm::enumerate(services)) {
+      image.services.push_back(
+          {service.stored, service.initialParams(), service.emptyFeatures()});
+      uint32_t params = 0, features = 0;
+      std::vector<OperatorSlot> &chain = slots.emplace_back();
+      for (const BoundOperator &bound : service.chain) {
+        chain.push_back(
+            {&bound, uint32_t(index), params, features, kernelFeatures});
+        params += bound.op->params.size();
+        features += bound.op->features.size();
+        kernelFeatures += bound.op->features.size();
+        if (bound.op->ranges)
+          image.preparers.push_back(
+              addPlainFunction(chain.back(), *bound.op->ranges, RangeBody));
+      }
+    }
+  }
+
+  void addSweeps(const Layout &layout) {
+    std::vector<Stage> later;
+    Sweep shared{.layout = layout};
+    ir::FunctionOp function;
+    for (uint32_t service = 0; service < services.size(); ++service) {
+      for (Stage &stage : divide(service)) {
+        if (!stage.isFirst || stage.isFlat() || !stage.isTiled()) {
+          later.push_back(std::move(stage));
+          continue;
+        }
+        if (!function)
+          function = addFunction("sweep", layout);
+        addService(function, stage, shared);
+      }
+    }
+    if (function) {
+      shared.symbol = function.getSymName();
+      image.sweeps.push_back(std::move(shared));
+    }
+    for (Stage &stage : later)
+      addOwnSweeps(stage, stage.isFirst ? layout : packedLayout(stage.before));
+  }
+
+  void addSpecializers() {
+    for (OperatorSlot &slot : slots[0])
+      if (const Function *body = slot.bound->op->specialize)
+        image.specializers.push_back(
+            addPlainFunction(slot, *body, SpecializeBody));
+  }
+
+  void setValues(std::span<const ParamSet> folded) {
+    mlir::NamedAttrList values;
+    for (auto [service, params] : llvm::enumerate(folded)) {
+      for (auto [declared, given] :
+           llvm::zip(image.services[service].params, params)) {
+        auto count = int64_t(given.value.size() / sizeOf(given.type));
+        values.set(paramLabel(service, declared.op, declared.name),
+                   mlir::DenseElementsAttr::getFromRawBuffer(
+                       mlir::RankedTensorType::get(
+                           {count}, irType(builder.getContext(), given.type)),
+                       {reinterpret_cast<const char *>(given.value.data()),
+                        given.value.size()}));
+      }
+      image.services[service].params = params;
+    }
+    image.paramsAreFolded = true;
+    (*module)->setAttr(ir::valuesAttrName,
+                       values.getDictionary(builder.getContext()));
+  }
+
+  mlir::OwningOpRef<mlir::ModuleOp> finish() { return std::move(module); }
+
+private:
+  /// Consecutive `record` operators, possibly none, or one of another form.
+  struct Stage {
+    std::span<OperatorSlot> operators;
+    bool isFirst = false;
+    std::vector<Field> before;
+    Sink sink;
+    std::optional<RecordLoop> raised;
+
+    Form form() const {
+      return operators.empty() ? Form::Record : operators[0].bound->op->form;
+    }
+    bool isFlat() const { return form() > Form::Block; }
+    bool isTiled() const { return form() == Form::Record || raised; }
+  };
+
+  std::vector<Stage> divide(uint32_t service) {
+    std::vector<Stage> stages;
+    std::span<OperatorSlot> rest = slots[service];
+    while (!rest.empty()) {
+      const BoundOperator &first = *rest[0].bound;
+      size_t length = 1;
+      while (first.op->form == Form::Record && length < rest.size() &&
+             rest[length].bound->op->form == Form::Record)
+        ++length;
+      stages.push_back({rest.first(length), stages.empty(), first.before,
+                        Sink{service, rest[length - 1].bound->after, false}});
+      if (first.op->form != Form::Record)
+        if (Expected<RecordLoop> loop = findRecordLoop(*first.op))
+          stages.back().raised = std::move(*loop);
+      rest = rest.subspan(length);
+    }
+    // A flat body always writes its field, even if that is not to be stored.
+    const std::vector<Field> &stored = services[service].stored;
+    if (stages.empty())
+      stages.push_back({{}, true});
+    else if (stages.back().isFlat() && stored.empty())
+      stages.push_back({{}, false, stages.back().sink.columns});
+    stages.back().sink = {service, stored, true};
+    return stages;
+  }
+
+  void addOwnSweeps(Stage &stage, const Layout &layout) {
+    Sweep sweep{.readsBlock = stage.isFirst, .layout = layout};
+    if (stage.isFlat()) {
+      auto field =
+          std::ranges::find(layout, stage.operators[0].bound->inputFields[0][0],
+                            [](const StridedField &f) { return f.field.name; });
+      sweep.layout = {*field};
+      sweep.flatField = field - layout.begin();
+      sweep.flatComponents = field->field.components;
+      if (stage.raised && addRegroupedSweep(stage, sweep))
+        return;
+      stage.raised.reset();
+    }
+    addSweep(stage, sweep);
+  }
+
+  /// Makes a record of the scalars that one iteration reads. Returns whether
+  /// that works for any count; if not, `general` is still needed.
+  bool addRegroupedSweep(Stage stage, Sweep &general) {
+    Sweep sweep = general;
+    StridedField &field = sweep.layout[0];
+    uint32_t group = stage.raised->readScalars;
+    if (group != field.field.components) {
+      if (field.strideBytes != field.field.recordBytes())
+        return false;
+      field.field.components = group;
+      field.strideBytes = field.field.recordBytes();
+    }
+    stage.sink.columns[0].components = stage.raised->keptScalars;
+    addSweep(stage, sweep);
+    general.isFallback = true;
+    return general.flatComponents % group == 0;
+  }
+
+  void addSweep(Stage &stage, Sweep sweep) {
+    ir::FunctionOp function = addFunction("sweep", sweep.layout);
+    sweep.symbol = function.getSymName();
+    sweep.isTiled = stage.isTiled();
+    addService(function, stage, sweep);
+    image.sweeps.push_back(std::move(sweep));
+  }
+
+  ir::FunctionOp addFunction(std::string_view stem, const Layout &layout) {
+    llvm::SmallVector<mlir::Attribute> fields;
+    for (const auto &[field, strideBytes] : layout)
+      fields.push_back(ir::FieldAttr::get(
+          builder.getContext(), field.name, field.components,
+          irType(builder.getContext(), field.type), strideBytes));
+    builder.setInsertionPointToEnd(module->getBody());
+    auto function = ir::FunctionOp::create(
+        builder, at, std::string(stem) + std::to_string(functions++),
+        builder.getArrayAttr(fields));
+    function.getRegion().emplaceBlock();
+    return function;
+  }
+
+  void addService(ir::FunctionOp function, Stage &stage, Sweep &sweep) {
+    uint64_t firstColumn = 0;
+    for (const Sink &sink : sweep.sinks)
+      firstColumn += sink.columns.size();
+    sweep.sinks.push_back(stage.sink);
+    llvm::SmallVector<llvm::StringRef> stores;
+    for (const Field &column : stage.sink.columns)
+      stores.push_back(column.name);
+
+    builder.setInsertionPointToEnd(function.getBody());
+    auto service =
+        ir::ServiceOp::create(builder, at, stage.sink.service,
+                              builder.getStrArrayAttr(stores), firstColumn);
+    builder.createBlock(&service.getRegion());
+    for (OperatorSlot &slot : stage.operators) {
+      mlir::Operation *body =
+          stage.isTiled() ? ir::RecordsOp::create(builder, at)
+                          : ir::OnceOp::create(builder, at).getOperation();
+      BodyGen(body->getRegion(0).emplaceBlock(), slot, image,
+              stage.form() == Form::Record ? RecordBody : BlockBody,
+              stage.raised ? &*stage.raised : nullptr)
+          .generate(*slot.bound->op->main);
+    }
+  }
+
+  std::string addPlainFunction(OperatorSlot &slot, const Function &body,
+                               Body kind) {
+    ir::FunctionOp function = addFunction(body.name, {});
+    builder.setInsertionPointToEnd(function.getBody());
+    BodyGen(ir::OnceOp::create(builder, at).getRegion().emplaceBlock(), slot,
+            image, kind)
+        .generate(body);
+    return function.getSymName().str();
+  }
+
+  mlir::OpBuilder builder;
+  mlir::Location at;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::span<const BoundService> services;
+  Image &image;
+  std::vector<std::vector<OperatorSlot>> slots;
+  unsigned functions = 0;
+};
+
+} // namespace
+
+mlir::OwningOpRef<mlir::ModuleOp>
+generateKernel(mlir::MLIRContext &context,
+               std::span<const BoundService> services, const Layout &layout,
+               std::span<const ParamSet> foldedParams, Image &image) {
+  ModuleGen generator(context, services, image);
+  generator.addSweeps(layout);
+  if (!foldedParams.empty())
+    generator.setValues(foldedParams);
+  return generator.finish();
+}
+
+mlir::OwningOpRef<mlir::ModuleOp>
+generateSpecializer(mlir::MLIRContext &context, const BoundService &service,
+                    Image &image) {
+  ModuleGen generator(context, {&service, 1}, image);
+  generator.addSpecializers();
+  return generator.finish();
+}
+
+} // namespace ds

@@ -1,0 +1,312 @@
+// Variables, fields and their parts, and the checks on reaching them.
+#include "compiler/irgen/BodyGen.h"
+#include "runtime/format/Text.h"
+
+namespace ds {
+namespace {
+
+namespace arith = mlir::arith;
+
+void collectScalars(const Type &type, std::set<ScalarType> &found) {
+  if (type.kind == Type::Array)
+    collectScalars(*type.element, found);
+  else if (type.isScalar())
+    found.insert(type.scalar);
+  for (const Type::Member &member : type.members)
+    collectScalars(*member.type, found);
+}
+
+const Field &fieldNamed(const std::vector<Field> &fields,
+                        const std::string &name) {
+  return *std::ranges::find(fields, name, &Field::name);
+}
+
+} // namespace
+
+mlir::Type irType(mlir::MLIRContext *context, ScalarType type) {
+  mlir::Builder builder(context);
+  if (!isFloat(type))
+    return builder.getIntegerType(8 * sizeOf(type));
+  if (type == ScalarType::F16)
+    return builder.getF16Type();
+  return type == ScalarType::F32 ? builder.getF32Type() : builder.getF64Type();
+}
+
+std::string paramLabel(uint32_t service, const std::string &op,
+                       std::string_view name) {
+  return std::to_string(service) + "." + op + "." + std::string(name);
+}
+
+uint32_t OperatorSlot::argumentOf(const Variable &variable, Image &image) {
+  auto [entry, isNew] =
+      arguments.try_emplace(&variable, image.arguments.size());
+  if (!isNew)
+    return entry->second;
+  Argument argument{Argument::Kind::Param, service, firstParam + variable.index,
+                    bound->op->fieldOf(variable),
+                    bound->op->sources.origin(variable.location)};
+  if (variable.kind == Variable::Attribute) {
+    argument.kind = Argument::Kind::Attribute;
+  } else if (variable.kind == Variable::Statistic) {
+    argument.kind = Argument::Kind::Statistic;
+    argument.index = firstFeature + variable.feature->index;
+  }
+  image.arguments.push_back(argument);
+  return entry->second;
+}
+
+mlir::Type BodyGen::typeOf(const Type &type) {
+  return irType(builder.getContext(), type.scalar);
+}
+
+void BodyGen::locate(Location location) {
+  Position at = op.sources.position(location);
+  builder.setLoc(mlir::FileLineColLoc::get(builder.getContext(), at.path,
+                                           at.line, at.column));
+}
+
+uint32_t BodyGen::addSite(Site::Kind siteKind, Location location,
+                          std::string text) {
+  image.sites.push_back(
+      {siteKind, op.sources.origin(location), std::move(text)});
+  return image.sites.size() - 1;
+}
+
+void BodyGen::check(Value holds, Location location, std::string message,
+                    Value value) {
+  locate(location);
+  make<ir::CheckOp>(
+      holds, slot.service,
+      addSite(Site::Kind::Fault, location, std::move(message)), value,
+      isPerRecord ? make<ir::PositionOp>() : load(lastRecord), Value());
+}
+
+BodyGen::Place BodyGen::allocate(const Type *type, const Variable *variable) {
+  Place result{type, variable, Arrays(), integer(0)};
+  std::set<ScalarType> scalars;
+  collectScalars(*type, scalars);
+  for (ScalarType scalar : scalars) {
+    mlir::Type element = irType(builder.getContext(), scalar);
+    if (Value &array = result.arrays[element]; !array)
+      array = make<ir::VarOp>(ir::ArrayType::get(builder.getContext(),
+                                                 type->scalars, element, true));
+  }
+  return result;
+}
+
+/// A flag is a place with no type of the language.
+BodyGen::Place BodyGen::allocateFlag(bool initial) {
+  Place flag{nullptr, nullptr, Arrays(), integer(0)};
+  flag.arrays[builder.getI1Type()] = make<ir::VarOp>(
+      ir::ArrayType::get(builder.getContext(), 1, builder.getI1Type(), true));
+  store(truth(initial), flag);
+  return flag;
+}
+
+BodyGen::Arrays BodyGen::declareGlobal(const Variable &variable) {
+  mlir::MLIRContext *context = builder.getContext();
+  const Type &type = *variable.type;
+  std::string label = paramLabel(slot.service, op.name, variable.name);
+  Arrays arrays;
+  if (variable.kind == Variable::Feature) {
+    static constexpr const char *kinds[] = {"moments", "histogram",
+                                            "quantiles"};
+    const Feature &feature = op.features[variable.index].empty;
+    arrays[builder.getNoneType()] = make<ir::FeatureOp>(
+        ir::FeatureType::get(context, kinds[size_t(feature.kind)], type.scalars,
+                             feature.bins, feature.weighted),
+        label, slot.firstKernelFeature + variable.index);
+    return arrays;
+  }
+
+  mlir::Type element = typeOf(type.innermost());
+  if (variable.kind == Variable::Output && op.isFlat()) {
+    if (raised)
+      arrays[element] = make<ir::OutputOp>(
+          ir::ArrayType::get(context, raised->keptScalars, element, true),
+          flatField().name);
+  } else if (variable.kind == Variable::Output) {
+    arrays[element] = make<ir::OutputOp>(
+        ir::ArrayType::get(context, type.scalars, element, true),
+        variable.name);
+  } else if (variable.kind == Variable::Constant) {
+    std::set<ScalarType> scalars;
+    collectScalars(type, scalars);
+    for (ScalarType scalar : scalars) {
+      element = irType(context, scalar);
+      std::vector<char> bytes(type.scalars * sizeOf(scalar));
+      for (uint64_t i = 0; i < type.scalars; ++i)
+        if (typeOf(type.scalarAt(i)) == element)
+          storeNumber(
+              variable.values[i], scalar,
+              reinterpret_cast<std::byte *>(&bytes[i * sizeOf(scalar)]));
+      arrays[element] = make<ir::TableOp>(
+          ir::ArrayType::get(context, type.scalars, element, false),
+          mlir::DenseElementsAttr::getFromRawBuffer(
+              mlir::RankedTensorType::get({int64_t(type.scalars)}, element),
+              bytes));
+    }
+  } else if (variable.kind != Variable::Input) {
+    bool isParam = variable.kind == Variable::Param;
+    arrays[element] =
+        make<ir::ParamOp>(ir::ArrayType::get(context, type.scalars, element,
+                                             isParam && kind == SpecializeBody),
+                          isParam ? label : "@" + std::string(variable.name),
+                          slot.argumentOf(variable, image));
+  }
+  return arrays;
+}
+
+BodyGen::Place BodyGen::named(const Variable &variable) {
+  auto [entry, isNew] = places.try_emplace(&variable);
+  if (isNew) {
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&block);
+    entry->second = {variable.type, &variable, declareGlobal(variable),
+                     integer(0)};
+  }
+  return entry->second;
+}
+
+BodyGen::Place BodyGen::part(Place whole, const Type *type, uint64_t offset) {
+  whole.type = type;
+  whole.offset = builder.createOrFold<arith::AddIOp>(whole.offset,
+                                                     integer(int64_t(offset)));
+  return whole;
+}
+
+const Field &BodyGen::flatField() const {
+  return fieldNamed(slot.bound->before, slot.bound->inputFields[0][0]);
+}
+
+Value BodyGen::elementCount() {
+  return make<arith::MulIOp>(make<ir::CountOp>(),
+                             integer(op.isFlat() ? flatField().components : 1));
+}
+
+/// An index over the whole block.
+Value BodyGen::checkedRecord(const Expr &index, std::string_view name) {
+  Value position = value(index);
+  check(
+      make<arith::CmpIOp>(arith::CmpIPredicate::ult, position, elementCount()),
+      index.location,
+      "index {} is outside " + std::string(name) +
+          ", which has element_count elements",
+      position);
+  return position;
+}
+
+BodyGen::Place BodyGen::element(const Expr &expr) {
+  Place result = place(expr[0]);
+  const Type &array = *std::exchange(result.type, expr.type);
+  std::string name =
+      result.variable ? quote(result.variable->name) : "the array";
+  if (array.extent != 0) {
+    Value index = value(expr[1]);
+    check(make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                              integer(int64_t(array.extent))),
+          expr[1].location,
+          "index {} is outside " + name + ", which has " +
+              plural(array.extent, "element"),
+          index);
+    result.offset = make<arith::AddIOp>(
+        result.offset,
+        make<arith::MulIOp>(index, integer(int64_t(expr.type->scalars))));
+  } else if (raised) {
+    result.offset = integer(raised->components.at(&expr));
+  } else if (result.variable->kind == Variable::Output) {
+    result.offset = checkedRecord(expr[1], name);
+  } else {
+    result.record = checkedRecord(expr[1], name);
+    if (op.isFlat()) {
+      Value components = integer(flatField().components);
+      result.offset = make<arith::RemUIOp>(result.record, components);
+      result.record = make<arith::DivUIOp>(result.record, components);
+    }
+    store(result.record, lastRecord);
+  }
+  return result;
+}
+
+BodyGen::Place BodyGen::place(const Expr &expr) {
+  switch (expr.kind) {
+  case Expr::Name:
+    return named(*expr.variable);
+  case Expr::Index:
+    return element(expr);
+  case Expr::Member:
+    return part(place(expr[0]), expr.type, expr.offsets[0]);
+  case Expr::Initialize: {
+    Place whole = named(*expr.variable);
+    for (auto [operand, offset] : llvm::zip(expr.operands, expr.offsets))
+      assignTo(part(whole, operand->type, offset), *operand);
+    return whole;
+  }
+  case Expr::Call:
+    return call(expr);
+  case Expr::Comma:
+    discard(expr[0]);
+    return place(expr[1]);
+  case Expr::Assign: {
+    Place target = place(expr[0]);
+    assignTo(target, expr[1]);
+    return target;
+  }
+  default: {
+    Place result = allocate(expr.type);
+    when(
+        condition(expr[0]), [&] { assignTo(result, expr[1]); },
+        [&] { assignTo(result, expr[2]); });
+    return result;
+  }
+  }
+}
+
+void BodyGen::assignTo(const Place &to, const Expr &source) {
+  if (source.type->isScalar())
+    return store(value(source), to);
+  Place from = place(source);
+  for (uint64_t i = 0; i < source.type->scalars; ++i) {
+    const Type *type = &source.type->scalarAt(i);
+    store(load(part(from, type, i)), part(to, type, i));
+  }
+}
+
+Value BodyGen::loadInput(const Place &from) {
+  const std::vector<std::string> &names =
+      slot.bound->inputFields[from.variable->index];
+  Value result;
+  for (auto [component, name] : llvm::enumerate(names)) {
+    const Type &stored = *scalarType(fieldNamed(slot.bound->before, name).type);
+    Value read =
+        convert(make<ir::InputOp>(typeOf(stored), name,
+                                  names.size() == 1 ? from.offset : integer(0),
+                                  from.record),
+                stored, *from.type);
+    result =
+        !result
+            ? read
+            : make<arith::SelectOp>(compare(Op::Equal, *longType(), from.offset,
+                                            integer(int64_t(component))),
+                                    read, result);
+  }
+  return result;
+}
+
+Value BodyGen::load(const Place &from) {
+  mlir::Type type = from.type ? typeOf(*from.type) : builder.getI1Type();
+  if (Value array = from.arrays.lookup(type))
+    return make<ir::LoadOp>(array, from.offset);
+  if (from.variable->kind == Variable::Input)
+    return loadInput(from);
+  return make<ir::GetOp>(type, slot.service, from.offset);
+}
+
+void BodyGen::store(Value stored, const Place &to) {
+  if (Value array = to.arrays.lookup(stored.getType()))
+    make<ir::StoreOp>(stored, array, to.offset, Value());
+  else
+    make<ir::PutOp>(slot.service, stored, to.offset);
+}
+
+} // namespace ds

@@ -1,0 +1,114 @@
+// The dialect's total arithmetic, in terms of LLVM's partial ops.
+#include "compiler/lower/Lowerings.h"
+
+#include "runtime/jit/MathLibrary.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+
+#include <cmath>
+
+namespace ds::ir {
+namespace {
+
+/// No vector instruction divides integers, but a double holds the quotient of
+/// two 32-bit ones closely enough to truncate.
+Value divideAsDoubles(Emitter &emitter, Value a, Value b) {
+  Type real = emitter.getF64Type();
+  Value numerator = emitter.convert<arith::SIToFPOp>(a, real);
+  Value quotient = emitter.apply<arith::DivFOp>(
+      numerator, emitter.convert<arith::SIToFPOp>(b, real));
+  return emitter.convert<arith::FPToSIOp>(quotient, emitter.getI32Type());
+}
+
+Value slice(Emitter &emitter, Value a, Value b, int64_t first, int64_t count) {
+  return emitter.make<vector::ShuffleOp>(
+      a, b, llvm::to_vector(llvm::seq(first, first + count)));
+}
+
+} // namespace
+
+Value lowerDivision(Emitter &emitter, Value a, Value b, bool isUnsigned,
+                    bool wantsRemainder) {
+  using Compare = arith::CmpIPredicate;
+  unsigned bits = getElementTypeOrSelf(a).getIntOrFloatBitWidth();
+  Value zero = emitter.integer(0, bits), one = emitter.integer(1, bits);
+  bool isConstant = matchPattern(b, m_Constant());
+  b = emitter.select(emitter.compare(Compare::eq, b, zero), one, b);
+  if (isUnsigned)
+    return wantsRemainder ? emitter.apply<arith::RemUIOp>(a, b)
+                          : emitter.apply<arith::DivUIOp>(a, b);
+
+  // The least integer over -1 would trap, so that case is a negation.
+  Value negates = emitter.compare(Compare::eq, b, emitter.integer(-1, bits));
+  b = emitter.select(negates, one, b);
+  bool usesDoubles = bits == 32 && !isConstant &&
+                     (Emitter::isVector(a) || Emitter::isVector(b));
+  if (wantsRemainder && !usesDoubles)
+    return emitter.apply<arith::RemSIOp>(a, b);
+  Value quotient = usesDoubles ? divideAsDoubles(emitter, a, b)
+                               : emitter.apply<arith::DivSIOp>(a, b);
+  if (wantsRemainder)
+    return emitter.apply<arith::SubIOp>(
+        a, emitter.apply<arith::MulIOp>(quotient, b));
+  return emitter.select(negates, emitter.apply<arith::SubIOp>(zero, a),
+                        quotient);
+}
+
+// LLVM's own saturating conversions are done lane by lane on x86.
+Value lowerSaturate(Emitter &emitter, SaturateOp op, Value x) {
+  using Compare = arith::CmpFPredicate;
+  if (op.getOperand().getType().isF16())
+    x = emitter.convert<arith::ExtFOp>(x, emitter.getF32Type());
+  unsigned bits = op.getType().getIntOrFloatBitWidth();
+  bool isUnsigned = op.getIsUnsigned();
+  auto real = [&](double value) -> Value {
+    return emitter.make<arith::ConstantOp>(
+        emitter.getFloatAttr(getElementTypeOrSelf(x), value));
+  };
+  double limit = std::ldexp(1.0, int(isUnsigned ? bits : bits - 1));
+  Value least = real(isUnsigned ? 0 : -limit);
+  Value isAbove = emitter.compare(Compare::OGE, x, real(limit));
+  x = emitter.select(emitter.compare(Compare::OLT, x, real(limit)), x, real(0));
+  x = emitter.select(emitter.compare(Compare::OGT, x, least), x, least);
+  Value converted = isUnsigned
+                        ? emitter.convert<arith::FPToUIOp>(x, op.getType())
+                        : emitter.convert<arith::FPToSIOp>(x, op.getType());
+  APInt greatest =
+      isUnsigned ? APInt::getMaxValue(bits) : APInt::getSignedMaxValue(bits);
+  return emitter.select(isAbove, emitter.integer(greatest.getSExtValue(), bits),
+                        converted);
+}
+
+Value lowerMath(Emitter &emitter, MathOp op, SmallVector<Value> arguments) {
+  bool isWide = llvm::any_of(arguments, Emitter::isVector);
+  for (Value &argument : arguments)
+    argument = isWide ? emitter.spread(argument) : argument;
+  Type type = arguments[0].getType();
+  if (op.isInline())
+    return emitter.intrinsic(("llvm." + op.getFunction()).str(), type,
+                             arguments);
+
+  bool isSingle = op.getType().isF32();
+  std::string name = (op.getFunction() + (isSingle ? ".f32" : ".f64")).str();
+  auto callOn = [&](const Twine &symbol, function_ref<Value(Value)> part) {
+    SmallVector<Value> parts = llvm::map_to_vector(arguments, part);
+    return emitter.callImport(symbol, parts[0].getType(), parts);
+  };
+  if (!isWide)
+    return emitter.callImport(name, type, arguments);
+  if (!findMathFunction(op.getFunction())->f64x4)
+    return emitter.fromLanes([&](unsigned lane) {
+      return callOn(name, [&](Value all) { return emitter.lane(all, lane); });
+    });
+  if (isSingle)
+    return emitter.callImport(name + "x8", type, arguments);
+  Value halves[2];
+  for (int64_t half : {0, 1})
+    halves[half] = callOn(name + "x4", [&](Value all) {
+      return slice(emitter, all, all, 4 * half, 4);
+    });
+  return slice(emitter, halves[0], halves[1], 0, 8);
+}
+
+} // namespace ds::ir

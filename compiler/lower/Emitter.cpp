@@ -1,0 +1,237 @@
+#include "compiler/lower/Emitter.h"
+
+#include "runtime/format/Marshal.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+
+namespace ds::ir {
+
+Emitter::Emitter(FunctionOp source, unsigned lanes, Resources &resources)
+    : ImplicitLocOpBuilder(source.getLoc(), source), source(source),
+      lanes(lanes), resources(resources),
+      pointerType(LLVM::LLVMPointerType::get(getContext())) {
+  function = make<LLVM::LLVMFuncOp>(
+      source.getSymName(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(getContext()),
+                                  pointerType));
+  function.setNoUnwind(true);
+  setInsertionPointToStart(function.addEntryBlock(*this));
+  tileOffset = integer(0);
+  entryEnd = integer(0).getDefiningOp();
+  setInsertionPoint(make<LLVM::ReturnOp>(ValueRange()));
+}
+
+Value Emitter::compare(arith::CmpIPredicate predicate, Value a, Value b) {
+  a = shapedLike(a, b);
+  return createOrFold<arith::CmpIOp>(predicate, a, shapedLike(b, a));
+}
+
+Value Emitter::compare(arith::CmpFPredicate predicate, Value a, Value b) {
+  a = shapedLike(a, b);
+  return createOrFold<arith::CmpFOp>(predicate, a, shapedLike(b, a));
+}
+
+Value Emitter::select(Value test, Value a, Value b) {
+  a = shapedLike(shapedLike(a, b), test);
+  return createOrFold<arith::SelectOp>(test, a, shapedLike(b, a));
+}
+
+Value Emitter::negate(Value mask) {
+  return apply<arith::XOrIOp>(mask, integer(1, 1));
+}
+
+Value Emitter::intrinsic(StringRef name, Type result, ValueRange arguments) {
+  return make<LLVM::CallIntrinsicOp>(result, getStringAttr(name), arguments)
+      .getResults();
+}
+
+Value Emitter::callImport(const Twine &name, Type result,
+                          ValueRange arguments) {
+  std::string symbol = (abi::importPrefix + name).str();
+  auto module = function->getParentOfType<ModuleOp>();
+  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(symbol);
+  if (!callee) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(module.getBody());
+    callee = make<LLVM::LLVMFuncOp>(
+        symbol, LLVM::LLVMFunctionType::get(
+                    result, llvm::to_vector(arguments.getTypes())));
+    callee.setNoUnwind(true);
+  }
+  return make<LLVM::CallOp>(callee, arguments).getResult();
+}
+
+Value Emitter::integer(int64_t value, unsigned bits) {
+  return makeConstant(*this, getLoc(), getIntegerType(bits), value);
+}
+
+Value Emitter::real(double value) {
+  return make<arith::ConstantOp>(getF64FloatAttr(value));
+}
+
+Value Emitter::confine(Value index, Value size) {
+  return select(compare(arith::CmpIPredicate::ult, index, size), index,
+                integer(0));
+}
+
+Type Emitter::widen(Type element) const {
+  return lanes == 1 ? element : VectorType::get(lanes, element);
+}
+
+Type Emitter::typeLike(Type element, Value model) const {
+  return isVector(model) ? widen(element) : element;
+}
+
+Value Emitter::spread(Value value) {
+  if (lanes == 1 || isVector(value))
+    return value;
+  return createOrFold<vector::BroadcastOp>(widen(value.getType()), value);
+}
+
+Value Emitter::shapedLike(Value value, Value model) {
+  return isVector(model) ? spread(value) : value;
+}
+
+Value Emitter::lane(Value value, unsigned index) {
+  return isVector(value) ? make<vector::ExtractOp>(value, index) : value;
+}
+
+Value Emitter::fromLanes(function_ref<Value(unsigned)> compute) {
+  SmallVector<Value> values;
+  for (unsigned index = 0; index < lanes; ++index)
+    values.push_back(compute(index));
+  if (lanes == 1)
+    return values[0];
+  return make<vector::FromElementsOp>(widen(values[0].getType()), values);
+}
+
+Value Emitter::laneNumbers(unsigned bits) {
+  if (lanes == 1)
+    return integer(0, bits);
+  SmallVector<APInt> numbers;
+  for (unsigned index = 0; index < lanes; ++index)
+    numbers.emplace_back(bits, index);
+  return make<arith::ConstantOp>(DenseElementsAttr::get(
+      cast<ShapedType>(widen(getIntegerType(bits))), numbers));
+}
+
+Value Emitter::maskBits(Value mask) {
+  if (lanes == 1)
+    return make<arith::ExtUIOp>(getI8Type(), mask);
+  return make<LLVM::BitcastOp>(getI8Type(), spread(mask));
+}
+
+Value Emitter::any(Value mask) {
+  if (!isVector(mask))
+    return mask;
+  return compare(arith::CmpIPredicate::ne, maskBits(mask), integer(0, 8));
+}
+
+void Emitter::when(Value test, function_ref<void()> then,
+                   function_ref<void()> otherwise) {
+  auto branch = make<scf::IfOp>(test, bool(otherwise));
+  setInsertionPoint(branch.thenYield());
+  then();
+  if (otherwise) {
+    setInsertionPoint(branch.elseYield());
+    otherwise();
+  }
+  setInsertionPointAfter(branch);
+}
+
+void Emitter::repeat(Value end, int64_t step, function_ref<void(Value)> body) {
+  auto loop = make<scf::ForOp>(integer(0), end, integer(step));
+  setInsertionPoint(loop.getBody()->getTerminator());
+  body(loop.getInductionVar());
+  setInsertionPointAfter(loop);
+}
+
+Value Emitter::advance(Value pointer, Value index, uint64_t scaleBytes) {
+  Value offset = apply<arith::MulIOp>(index, integer(int64_t(scaleBytes)));
+  if (matchPattern(offset, m_Zero()))
+    return pointer;
+  return make<LLVM::GEPOp>(pointerType, getI8Type(), pointer, offset);
+}
+
+Value Emitter::advance(Value pointer, uint64_t offsetBytes) {
+  return advance(pointer, integer(int64_t(offsetBytes)));
+}
+
+Value Emitter::load(Type type, Value pointer) {
+  return make<LLVM::LoadOp>(type, pointer, 1);
+}
+
+void Emitter::store(Value value, Value pointer) {
+  make<LLVM::StoreOp>(value, pointer, 1);
+}
+
+void Emitter::copy(Value to, Value from, Value sizeBytes) {
+  make<LLVM::MemcpyOp>(to, from, sizeBytes, false);
+}
+
+void Emitter::clear(Value to, Value sizeBytes) {
+  make<LLVM::MemsetOp>(to, integer(0, 8), sizeBytes, false);
+}
+
+Value Emitter::atEntry(function_ref<Value()> compute) {
+  InsertionGuard guard(*this);
+  setInsertionPoint(entryEnd);
+  return compute();
+}
+
+Value Emitter::frameWord(size_t offset, Type type) {
+  Value &word = frameValues[{offset, UINT64_MAX}];
+  if (!word)
+    word = atEntry(
+        [&] { return load(type, advance(function.getArgument(0), offset)); });
+  return word;
+}
+
+Value Emitter::frameEntry(size_t tableOffset, uint64_t index) {
+  Value table = frameWord(tableOffset, pointerType);
+  Value &entry = frameValues[{tableOffset, index}];
+  if (!entry)
+    entry = atEntry([&] {
+      return load(pointerType, advance(table, index * sizeof(void *)));
+    });
+  return entry;
+}
+
+Value Emitter::serviceState(uint64_t service, size_t offset) {
+  return advance(frameWord(offsetof(abi::Frame, services), pointerType),
+                 service * sizeof(abi::ServiceState) + offset);
+}
+
+Value Emitter::count() {
+  return frameWord(offsetof(abi::Frame, count), getI64Type());
+}
+
+Value Emitter::fieldAddress(uint64_t field) {
+  return frameEntry(offsetof(abi::Frame, fields), field);
+}
+
+Value Emitter::columnAddress(uint64_t column) {
+  return frameEntry(offsetof(abi::Frame, columns), column);
+}
+
+Value Emitter::allocateScratch(uint64_t sizeBytes) {
+  uint64_t offset = resources.scratchBytes;
+  resources.scratchBytes += alignUp(sizeBytes, columnAlignment);
+  return advance(frameWord(offsetof(abi::Frame, scratch), pointerType), offset);
+}
+
+Value Emitter::constantTable(DenseElementsAttr values) {
+  return atEntry([&] {
+    OpBuilder outside(function);
+    auto global = LLVM::GlobalOp::create(
+        outside, getLoc(),
+        LLVM::LLVMArrayType::get(values.getElementType(),
+                                 values.getNumElements()),
+        true, LLVM::Linkage::Private,
+        "table" + std::to_string(resources.globals++), values, columnAlignment);
+    return make<LLVM::AddressOfOp>(global);
+  });
+}
+
+} // namespace ds::ir

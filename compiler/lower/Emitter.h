@@ -1,0 +1,111 @@
+// Builds the body of one kernel function. A value is a scalar if it is the same
+// for all the records that run together, and otherwise a vector with a lane for
+// each; the helpers here take either, so one lowering serves every width.
+#pragma once
+
+#include "dialect/Dialect.h"
+#include "runtime/format/KernelAbi.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+#include <map>
+
+namespace ds::ir {
+
+/// What the functions of a module need of their driver.
+struct Resources {
+  uint64_t scratchBytes = 0;
+  uint64_t tallies = 0;
+  unsigned globals = 0;
+};
+
+class Emitter : public ImplicitLocOpBuilder {
+public:
+  /// Starts the function that replaces `source`, and sets the place inside it.
+  Emitter(FunctionOp source, unsigned lanes, Resources &resources);
+
+  template <class OpType, class... Args>
+  OpType make(Args &&...args) {
+    return OpType::create(*this, std::forward<Args>(args)...);
+  }
+
+  /// An elementwise op on operands of either shape.
+  template <class OpType>
+  Value apply(Value a, Value b) {
+    Value wide = shapedLike(a, b);
+    return createOrFold<OpType>(wide, shapedLike(b, wide));
+  }
+  Value compare(arith::CmpIPredicate predicate, Value a, Value b);
+  Value compare(arith::CmpFPredicate predicate, Value a, Value b);
+  Value select(Value test, Value a, Value b);
+  Value negate(Value mask);
+  template <class OpType>
+  Value convert(Value value, Type element) {
+    return make<OpType>(typeLike(element, value), value);
+  }
+  Value intrinsic(StringRef name, Type result, ValueRange arguments);
+  /// Calls a function of the math library; `name` is without its prefix.
+  Value callImport(const Twine &name, Type result, ValueRange arguments);
+
+  Value integer(int64_t value, unsigned bits = 64);
+  Value real(double value);
+  /// `index` if it is below `size`, else 0. Every address goes through this.
+  Value confine(Value index, Value size);
+
+  static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
+  Type widen(Type element) const;
+  Type typeLike(Type element, Value model) const;
+  Value spread(Value value);
+  Value shapedLike(Value value, Value model);
+  Value lane(Value value, unsigned index);
+  Value fromLanes(function_ref<Value(unsigned)> compute);
+  /// 0, 1, ... across the lanes.
+  Value laneNumbers(unsigned bits = 64);
+  /// An i8 with a bit for each lane.
+  Value maskBits(Value mask);
+  Value any(Value mask);
+
+  void when(Value test, function_ref<void()> then,
+            function_ref<void()> otherwise = nullptr);
+  void repeat(Value count, int64_t step, function_ref<void(Value)> body);
+
+  Value advance(Value pointer, Value index, uint64_t scaleBytes = 1);
+  Value advance(Value pointer, uint64_t offsetBytes);
+  /// Nothing is assumed of alignment.
+  Value load(Type type, Value pointer);
+  void store(Value value, Value pointer);
+  void copy(Value to, Value from, Value sizeBytes);
+  void clear(Value to, Value sizeBytes);
+
+  /// Emits at the function's start, where any later op can use the result.
+  Value atEntry(function_ref<Value()> compute);
+  /// A member of abi::Frame, and an entry of a table that it points to.
+  Value frameWord(size_t offset, Type type);
+  Value frameEntry(size_t tableOffset, uint64_t index);
+  /// The address of a member of a service's abi::ServiceState.
+  Value serviceState(uint64_t service, size_t offset);
+  Value count();
+  Value fieldAddress(uint64_t field);
+  Value columnAddress(uint64_t column);
+  Value allocateScratch(uint64_t sizeBytes);
+  Value constantTable(DenseElementsAttr values);
+
+  FunctionOp source;
+  const unsigned lanes;
+  Resources &resources;
+  /// The place in the tile of the first record that is running; 0 if none.
+  Value tileOffset;
+  Type pointerType;
+
+private:
+  LLVM::LLVMFuncOp function;
+  Operation *entryEnd = nullptr;
+  std::map<std::pair<size_t, uint64_t>, Value> frameValues;
+};
+
+inline uint64_t bytesOf(Type scalar) {
+  return (scalar.getIntOrFloatBitWidth() + 7) / 8;
+}
+
+} // namespace ds::ir

@@ -1,0 +1,416 @@
+// Rebuilds each `ds.function` as an LLVM function of one abi::Frame. A record
+// loop becomes a loop over groups of records, in which every varying value is
+// a vector. By now all control flow in it is uniform.
+#include "compiler/lower/Lowerings.h"
+#include "compiler/lower/Passes.h"
+#include "dialect/Uniformity.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace ds::ir {
+
+#define GEN_PASS_DEF_VECTORIZE
+#include "compiler/lower/Passes.h.inc"
+
+namespace {
+
+using Compare = arith::CmpIPredicate;
+
+class Vectorizer {
+public:
+  Vectorizer(FunctionOp function, unsigned lanes, Resources &resources)
+      : emitter(function, function.getOps<RecordsOp>().empty() ? 1 : lanes,
+                resources),
+        uniformity(function) {}
+
+  void lower(Block &block) {
+    for (Operation &op : block) {
+      emitter.setLoc(op.getLoc());
+      if (Value result = lower(&op))
+        mapping.map(op.getResult(0), result);
+    }
+  }
+
+private:
+  /// An absent operand stays absent.
+  Value in(Value old) { return old ? mapping.lookup(old) : Value(); }
+  SmallVector<Value> in(ValueRange olds) {
+    return llvm::map_to_vector(olds, [&](Value old) { return in(old); });
+  }
+  Value maskOf(MaskedOp op) {
+    return op.getMask() ? in(op.getMask()) : emitter.integer(1, 1);
+  }
+  Value frameInteger(size_t offset) {
+    return emitter.frameWord(offset, emitter.getI64Type());
+  }
+  Value firstPosition() {
+    return emitter.apply<arith::AddIOp>(
+        frameInteger(offsetof(abi::Frame, first)), emitter.tileOffset);
+  }
+  Value faultRecord(uint64_t service) {
+    return emitter.serviceState(service,
+                                offsetof(abi::ServiceState, faultRecord));
+  }
+
+  /// Returns the op's one result, unless it has mapped its results itself.
+  Value lower(Operation *op) {
+    return llvm::TypeSwitch<Operation *, Value>(op)
+        .Case<VarOp, ParamOp, TableOp, LoadOp, ReadOp, StepOp, RankOp, CountOp,
+              PositionOp, LiveOp, TallyOp, BufferOp, GetOp, FeatureOp,
+              QuantileOp, FaultedOp, AnyOp, DivOp, RemOp, SaturateOp, MathOp>(
+            [&](auto typed) { return compute(typed); })
+        .Case<RecordsOp, OnceOp, StoreOp, AppendOp, SelectionOp, SelectOp,
+              StashOp, GatherOp, PrefetchOp, PutOp, ObserveOp, RangeOp, CheckOp,
+              NotifyOp>([&](auto typed) {
+          perform(typed);
+          return Value();
+        })
+        .Case<scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp,
+              scf::ConditionOp>([&](Operation *control) {
+          copyControlFlow(control);
+          return Value();
+        })
+        .Default([&](Operation *other) { return copyElementwise(other); });
+  }
+
+  Value copyElementwise(Operation *op) {
+    SmallVector<Value> operands = in(op->getOperands());
+    bool isWide = llvm::any_of(operands, Emitter::isVector);
+    Operation *copy = op->clone();
+    for (auto [operand, value] : llvm::zip(copy->getOpOperands(), operands))
+      operand.set(isWide ? emitter.spread(value) : value);
+    Value result = emitter.insert(copy)->getResult(0);
+    if (isWide)
+      result.setType(emitter.widen(result.getType()));
+    return result;
+  }
+
+  Type typeOf(Value old) {
+    return uniformity.isVarying(old) ? emitter.widen(old.getType())
+                                     : old.getType();
+  }
+
+  /// The value that `operand` of a control-flow op flows into, if any.
+  static Value receiverOf(OpOperand &operand) {
+    Operation *op = operand.getOwner();
+    unsigned position = operand.getOperandNumber();
+    if (isa<scf::ConditionOp>(op))
+      return position ? op->getParentOp()->getResult(position - 1) : Value();
+    bool isYield = isa<scf::YieldOp>(op);
+    Operation *target = isYield ? op->getParentOp() : op;
+    if (auto loop = dyn_cast<scf::WhileOp>(target))
+      return loop.getBeforeArguments()[position];
+    unsigned skipped = op->getNumOperands() - target->getNumResults();
+    return position < skipped ? Value() : target->getResult(position - skipped);
+  }
+
+  void copyControlFlow(Operation *op) {
+    OperationState state(op->getLoc(), op->getName(), {}, {}, op->getAttrs());
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value receiver = receiverOf(operand), value = in(operand.get());
+      state.addOperands(receiver && uniformity.isVarying(receiver)
+                            ? emitter.spread(value)
+                            : value);
+    }
+    for (Value result : op->getResults())
+      state.addTypes(typeOf(result));
+    for (unsigned i = 0; i < op->getNumRegions(); ++i)
+      state.addRegion();
+    Operation *copy = emitter.OpBuilder::create(state);
+    mapping.map(op->getResults(), copy->getResults());
+
+    OpBuilder::InsertionGuard guard(emitter);
+    for (auto [from, to] : llvm::zip(op->getRegions(), copy->getRegions())) {
+      for (Block &block : from) {
+        Block *target = emitter.createBlock(&to);
+        for (BlockArgument argument : block.getArguments())
+          mapping.map(argument,
+                      target->addArgument(typeOf(argument), op->getLoc()));
+        lower(block);
+      }
+    }
+  }
+
+  void perform(OnceOp op) { lower(*op.getBody()); }
+
+  void perform(RecordsOp op) {
+    emitter.repeat(emitter.count(), emitter.lanes, [&](Value offset) {
+      Value outer = std::exchange(emitter.tileOffset, offset);
+      lower(*op.getBody());
+      emitter.tileOffset = outer;
+    });
+  }
+
+  // A variable lies in the scratch area, with its lanes side by side.
+  Value compute(VarOp op) {
+    uint64_t sizeBytes = op.getType().getSize() * emitter.lanes *
+                         bytesOf(op.getType().getElementType());
+    Value address = emitter.allocateScratch(sizeBytes);
+    emitter.clear(address, emitter.integer(int64_t(sizeBytes)));
+    return address;
+  }
+
+  Value compute(ParamOp op) {
+    return emitter.frameEntry(offsetof(abi::Frame, arguments),
+                              op.getArgument());
+  }
+
+  Value compute(TableOp op) {
+    return emitter.constantTable(cast<DenseElementsAttr>(op.getValues()));
+  }
+
+  /// The address of one lane's element; `index` must have been confined.
+  Value elementAddress(TypedValue<ArrayType> array, Value index,
+                       unsigned lane) {
+    uint64_t size = bytesOf(array.getType().getElementType());
+    if (!array.getDefiningOp<VarOp>())
+      return emitter.advance(in(array), emitter.lane(index, lane), size);
+    return emitter.advance(emitter.advance(in(array), lane * size),
+                           emitter.lane(index, lane), size * emitter.lanes);
+  }
+
+  Value confine(TypedValue<ArrayType> array, Value index) {
+    return emitter.confine(index,
+                           emitter.integer(int64_t(array.getType().getSize())));
+  }
+
+  Value compute(LoadOp op) {
+    TypedValue<ArrayType> array = op.getArray();
+    APInt known;
+    if (!array.getType().getWritable() &&
+        matchPattern(op.getIndex(), m_ConstantInt(&known)))
+      return emitter.atEntry([&] {
+        Value index = confine(array, emitter.integer(known.getSExtValue()));
+        return emitter.load(op.getType(), elementAddress(array, index, 0));
+      });
+    Value index = confine(array, in(op.getIndex()));
+    if (Emitter::isVector(index))
+      return emitter.fromLanes([&](unsigned lane) {
+        return emitter.load(op.getType(), elementAddress(array, index, lane));
+      });
+    return emitter.load(array.getDefiningOp<VarOp>()
+                            ? emitter.widen(op.getType())
+                            : op.getType(),
+                        elementAddress(array, index, 0));
+  }
+
+  void perform(StoreOp op) {
+    Value index = confine(op.getArray(), in(op.getIndex()));
+    Value value = in(op.getValue()), mask = maskOf(op);
+    auto blend = [&](Value part, Value test, unsigned lane) {
+      Value address = elementAddress(op.getArray(), index, lane);
+      emitter.store(
+          emitter.select(test, part, emitter.load(part.getType(), address)),
+          address);
+    };
+    if (!Emitter::isVector(index))
+      return blend(emitter.spread(value), mask, 0);
+    for (unsigned lane = 0; lane < emitter.lanes; ++lane)
+      blend(emitter.lane(value, lane), emitter.lane(mask, lane), lane);
+  }
+
+  Value compute(ReadOp op) {
+    return lowerRead(emitter, op, in(op.getComponent()), in(op.getRecord()));
+  }
+  Value compute(StepOp) { return frameInteger(offsetof(abi::Frame, step)); }
+  Value compute(RankOp) { return frameInteger(offsetof(abi::Frame, rank)); }
+  Value compute(CountOp) { return emitter.count(); }
+  Value compute(PositionOp) {
+    return emitter.apply<arith::AddIOp>(firstPosition(), emitter.laneNumbers());
+  }
+
+  // A call is given whole groups or else a single short one, so the mask is
+  // the same throughout.
+  Value compute(LiveOp) {
+    if (emitter.lanes == 1)
+      return emitter.integer(1, 1);
+    return emitter.atEntry([&] {
+      return emitter.compare(
+          Compare::slt, emitter.laneNumbers(32),
+          emitter.make<arith::TruncIOp>(emitter.getI32Type(), emitter.count()));
+    });
+  }
+
+  Value compute(TallyOp op) {
+    emitter.resources.tallies =
+        std::max(emitter.resources.tallies, op.getCounter() + 1);
+    Value address = emitter.advance(
+        emitter.frameWord(offsetof(abi::Frame, tallies), emitter.pointerType),
+        op.getCounter() * sizeof(int64_t));
+    Value total = emitter.load(emitter.getI64Type(), address);
+    Value reached =
+        emitter.convert<arith::ExtUIOp>(maskOf(op), emitter.getI64Type());
+    Value before = emitter.fromLanes([&](unsigned lane) {
+      return std::exchange(total, emitter.apply<arith::AddIOp>(
+                                      total, emitter.lane(reached, lane)));
+    });
+    emitter.store(total, address);
+    return before;
+  }
+
+  void perform(AppendOp op) {
+    lowerAppend(emitter, op, in(op.getKept()), in(op.getRecord()),
+                in(op.getValues()));
+  }
+  void perform(SelectionOp op) { selections[op] = lowerSelection(emitter); }
+  void perform(SelectOp op) {
+    lowerSelect(emitter, selections[op.getSelection()], in(op.getKept()));
+  }
+  Value compute(BufferOp op) {
+    return emitter.allocateScratch(abi::tileRecords *
+                                   bytesOf(op.getType().getElementType()));
+  }
+  void perform(StashOp op) {
+    emitter.store(emitter.spread(in(op.getValue())),
+                  emitter.advance(in(op.getBuffer()), emitter.tileOffset,
+                                  bytesOf(op.getValue().getType())));
+  }
+  void perform(GatherOp op) {
+    lowerGather(emitter, op,
+                op.getSelection() ? &selections[op.getSelection()] : nullptr,
+                in(op.getBuffers()));
+  }
+  void perform(PrefetchOp op) { lowerPrefetch(emitter, op); }
+  void perform(PutOp op) {
+    lowerPut(emitter, op, in(op.getValue()), in(op.getIndex()));
+  }
+  Value compute(GetOp op) { return lowerGet(emitter, op, in(op.getIndex())); }
+
+  Value compute(FeatureOp op) {
+    return emitter.frameEntry(offsetof(abi::Frame, features), op.getSlot());
+  }
+  void perform(ObserveOp op) {
+    lowerObserve(emitter, op.getFeature().getType(), in(op.getFeature()),
+                 {in(op.getElement()), in(op.getValue()), in(op.getWeight()),
+                  maskOf(op)});
+  }
+  void perform(RangeOp op) {
+    lowerRange(emitter, op.getFeature().getType(), in(op.getFeature()),
+               in(op.getLo()), in(op.getHi()));
+  }
+  Value compute(QuantileOp op) {
+    auto elements = int64_t(op.getFeature().getType().getElements());
+    return emitter.callImport(
+        "quantile", op.getType(),
+        {in(op.getFeature()),
+         emitter.confine(in(op.getElement()), emitter.integer(elements)),
+         in(op.getProbability())});
+  }
+
+  void perform(CheckOp op) {
+    Value failed = emitter.apply<arith::AndIOp>(
+        maskOf(op), emitter.negate(in(op.getHolds())));
+    Value isRare = emitter.make<LLVM::ExpectOp>(
+        emitter.getI1Type(), emitter.any(failed), emitter.integer(0, 1));
+    emitter.when(isRare, [&] { noteFault(op, failed); });
+  }
+
+  void noteFault(CheckOp op, Value failed) {
+    auto ofLowestLane = [&](Value value) -> Value {
+      if (!Emitter::isVector(value))
+        return value;
+      Value lane = emitter.make<LLVM::CountTrailingZerosOp>(
+          emitter.getI8Type(), emitter.maskBits(failed), true);
+      return emitter.make<LLVM::ExtractElementOp>(value, lane);
+    };
+    Value record = ofLowestLane(in(op.getRecord()));
+    Value noted =
+        emitter.load(emitter.getI64Type(), faultRecord(op.getService()));
+    Value isFirst = op->getParentOfType<RecordsOp>()
+                        ? emitter.compare(Compare::slt, record, noted)
+                        : emitter.compare(Compare::eq, noted,
+                                          emitter.integer(abi::noFault));
+    emitter.when(isFirst, [&] {
+      emitter.store(record, faultRecord(op.getService()));
+      emitter.store(
+          emitter.integer(int64_t(op.getSite())),
+          emitter.serviceState(op.getService(),
+                               offsetof(abi::ServiceState, faultSite)));
+      emitter.store(
+          ofLowestLane(in(op.getValue())),
+          emitter.serviceState(op.getService(),
+                               offsetof(abi::ServiceState, faultValue)));
+    });
+  }
+
+  Value compute(FaultedOp op) {
+    return emitter.compare(
+        Compare::slt,
+        emitter.load(emitter.getI64Type(), faultRecord(op.getService())),
+        firstPosition());
+  }
+  void perform(NotifyOp op) {
+    Value notices =
+        emitter.frameWord(offsetof(abi::Frame, notices), emitter.pointerType);
+    emitter.store(emitter.integer(1, 8),
+                  emitter.advance(notices, op.getSite()));
+  }
+
+  Value compute(AnyOp op) { return emitter.any(in(op.getMask())); }
+  Value compute(DivOp op) {
+    return lowerDivision(emitter, in(op.getLhs()), in(op.getRhs()),
+                         op.getIsUnsigned(), false);
+  }
+  Value compute(RemOp op) {
+    return lowerDivision(emitter, in(op.getLhs()), in(op.getRhs()),
+                         op.getIsUnsigned(), true);
+  }
+  Value compute(SaturateOp op) {
+    return lowerSaturate(emitter, op, in(op.getOperand()));
+  }
+  Value compute(MathOp op) {
+    return lowerMath(emitter, op, in(op.getArguments()));
+  }
+
+  Emitter emitter;
+  Uniformity uniformity;
+  IRMapping mapping;
+  DenseMap<Value, Selection> selections;
+};
+
+LogicalResult checkReady(FunctionOp function) {
+  Uniformity uniformity(function);
+  WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+    bool isInLoop = op->getParentOfType<RecordsOp>() != nullptr;
+    if (isa<ServiceOp, InputOp, IndexOp>(op) || (isInLoop && isa<AppendOp>(op)))
+      return op->emitOpError("must be removed by an earlier pass");
+    if (isInLoop && isa<scf::IfOp, scf::ConditionOp>(op) &&
+        uniformity.isVarying(op->getOperand(0)))
+      return op->emitOpError(
+          "depends on the record; run 'ds-if-convert' first");
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+struct VectorizePass : impl::VectorizeBase<VectorizePass> {
+  using VectorizeBase::VectorizeBase;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (lanes != 1 && lanes != abi::lanes) {
+      module.emitError("'lanes' must be 1 or ") << abi::lanes;
+      return signalPassFailure();
+    }
+    Resources resources;
+    for (FunctionOp function :
+         llvm::make_early_inc_range(module.getOps<FunctionOp>())) {
+      if (failed(checkReady(function)))
+        return signalPassFailure();
+      Vectorizer(function, lanes, resources).lower(*function.getBody());
+      function.erase();
+    }
+    eraseDeadOps(module);
+    Builder builder(module);
+    module->setAttr(scratchAttrName,
+                    builder.getI64IntegerAttr(int64_t(resources.scratchBytes)));
+    module->setAttr(talliesAttrName,
+                    builder.getI64IntegerAttr(int64_t(resources.tallies)));
+  }
+};
+
+} // namespace
+} // namespace ds::ir
