@@ -1,4 +1,5 @@
 add_subdirectory(frontend)
+add_subdirectory(interpreter)
 
 ds_tablegen(lower/Passes.td lower/Passes.h.inc -gen-pass-decls -name Lowering)
 add_custom_target(DSCompilerGenerated DEPENDS ${generated})

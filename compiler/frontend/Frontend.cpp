@@ -61,9 +61,15 @@ Expected<std::unique_ptr<Operator>> parseOperator(const OperatorSource &source,
       preprocess(source.file, op->sources, diagnostics, hooks);
   // Parsing what is left after a bad character would only add confusion.
   if (!diagnostics.hasErrors()) {
-    Parser(std::move(tokens), *op, diagnostics, options.flatType).parseFile();
+    Parser(std::move(tokens), *op, diagnostics,
+           options.flatType.value_or(ScalarType::F64))
+        .parseFile();
     analyze(*op, diagnostics);
   }
+  if (diagnostics.hasErrors() && op->isFlat() && !options.flatType)
+    if (auto ofLongs =
+            parseOperator(source, {options.diskIncludes, ScalarType::I64}))
+      return ofLongs;
   if (diagnostics.hasErrors())
     return Error{diagnostics.render(), true};
   op->warnings = diagnostics.render();

@@ -97,7 +97,7 @@ private:
   static Value receiverOf(OpOperand &operand) {
     Operation *op = operand.getOwner();
     unsigned position = operand.getOperandNumber();
-    if (isa<scf::ConditionOp>(op))
+    if (isa<scf::IfOp, scf::ConditionOp>(op))
       return position ? op->getParentOp()->getResult(position - 1) : Value();
     bool isYield = isa<scf::YieldOp>(op);
     Operation *target = isYield ? op->getParentOp() : op;

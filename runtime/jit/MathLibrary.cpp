@@ -14,11 +14,12 @@
 #define DS_SLEEF_FUNCTIONS(X)                                                  \
   X(acos, 1, u10)                                                              \
   X(asin, 1, u10)                                                              \
-  X(atan, 1, u10) X(atan2, 2, u10) X(atanh, 1, u10) X(cbrt, 1, u10)            \
-      X(cos, 1, u10) X(erf, 1, u10) X(exp, 1, u10) X(exp2, 1, u10)             \
-          X(exp10, 1, u10) X(expm1, 1, u10) X(hypot, 2, u05) X(log, 1, u10)    \
-              X(log10, 1, u10) X(log2, 1, u10) X(pow, 2, u10) X(sin, 1, u10)   \
-                  X(tan, 1, u10) X(tanh, 1, u10)
+  X(atan, 1, u10)                                                              \
+  X(atan2, 2, u10) X(atanh, 1, u10) X(cbrt, 1, u10) X(cos, 1, u10)             \
+      X(erf, 1, u10) X(exp, 1, u10) X(exp2, 1, u10) X(exp10, 1, u10)           \
+          X(expm1, 1, u10) X(hypot, 2, u05) X(log, 1, u10) X(log10, 1, u10)    \
+              X(log2, 1, u10) X(pow, 2, u10) X(sin, 1, u10) X(tan, 1, u10)     \
+                  X(tanh, 1, u10)
 
 #define DS_DECLARE(name, arity, error)                                         \
   void Sleef_cinz_##name##d1_##error##purec();                                 \

@@ -4,3 +4,24 @@ target_link_libraries(DSCompilerTestSupport PUBLIC DSCompiler)
 ds_add_unit_test(compiler-unit
   SOURCES unit/FeatureTest.cpp unit/KernelTest.cpp
   USES DSCompilerTestSupport DSConfig)
+
+add_executable(differential
+  differential/Cases.cpp
+  differential/ClangOracle.cpp
+  differential/Main.cpp
+  differential/OperatorGenerator.cpp)
+target_link_libraries(differential PRIVATE DSCompilerTestSupport DSInterpreter ${CMAKE_DL_LIBS})
+find_program(DS_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+add_test(NAME differential COMMAND differential 0 500 ${DS_CLANG})
+
+# The front end again, instrumented. Built only when asked for by name.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  get_target_property(frontend DSFrontend SOURCES)
+  list(TRANSFORM frontend PREPEND ${PROJECT_SOURCE_DIR}/compiler/frontend/)
+  set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  add_executable(fuzz-frontend EXCLUDE_FROM_ALL fuzz/FrontendFuzzer.cpp ${frontend})
+  target_compile_options(fuzz-frontend PRIVATE ${sanitizers} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+  target_link_options(fuzz-frontend PRIVATE ${sanitizers})
+  target_link_libraries(fuzz-frontend PRIVATE DSJit)
+  set_target_properties(fuzz-frontend PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()

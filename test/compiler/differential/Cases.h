@@ -1,0 +1,24 @@
+// Random services, layouts and blocks.
+#pragma once
+
+#include "test/compiler/differential/OperatorGenerator.h"
+#include "test/compiler/support/Harness.h"
+
+namespace ds::test {
+
+/// Services that are fused into one kernel, and the data to run it on.
+struct Case {
+  uint64_t seed = 0;
+  std::vector<ServiceProgram> services;
+  /// For each service that is one plain C operator: that operator.
+  std::vector<std::optional<GeneratedOperator>> plain;
+  std::vector<Block> blocks; ///< All of one layout.
+  bool foldsParams = false;
+
+  /// What the global names of a service's first operator start with.
+  std::string prefix(size_t service) const;
+};
+
+Case generateCase(uint64_t seed);
+
+} // namespace ds::test

@@ -1,0 +1,164 @@
+// differential FIRST-SEED PROGRAMS [CLANG]
+//
+// Runs random programs in the interpreter, as scalar code, as this processor's
+// own code and, where they are plain C, through clang. Prints each difference.
+#include "compiler/interpreter/Interpreter.h"
+#include "test/compiler/differential/ClangOracle.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <iostream>
+
+namespace ds::test {
+namespace {
+
+constexpr size_t casesPerLibrary = 100;
+
+struct Totals {
+  uint64_t programs = 0, inC = 0, runs = 0, faults = 0, kept = 0,
+           differences = 0;
+};
+
+/// Bit for bit, but any NaN is as good as another.
+bool same(double a, double b) {
+  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b) ||
+         (std::isnan(a) && std::isnan(b));
+}
+
+/// Each of these returns what differs, or nothing.
+std::string compareColumns(const Outcome &expected, const Outcome &got) {
+  if (expected.kept != got.kept)
+    return "kept " + std::to_string(got.kept) + ", not " +
+           std::to_string(expected.kept);
+  for (size_t f = 0; f < expected.fields.size(); ++f) {
+    const Field &field = expected.fields[f];
+    Bytes column = got.column<std::byte>(field.name);
+    for (size_t at = 0; at < column.size(); at += sizeOf(field.type)) {
+      Number a = loadNumber(&expected.columns[f][at], field.type);
+      Number b = loadNumber(&column[at], field.type);
+      if (a.integer != b.integer || !same(a.real, b.real))
+        return field.name + " of kept record " +
+               std::to_string(at / field.recordBytes()) + " is " +
+               toString(b, *scalarType(field.type)) + ", not " +
+               toString(a, *scalarType(field.type));
+    }
+  }
+  return "";
+}
+
+std::string compareFeatures(const FeatureSet &expected, const FeatureSet &got) {
+  for (size_t f = 0; f < expected.size(); ++f) {
+    for (std::string_view name : statisticNames(expected[f].kind))
+      if (!std::ranges::equal(statisticValues(expected[f], name),
+                              statisticValues(got.at(f), name), same))
+        return "the statistic " + std::string(name) + " differs";
+    if (!std::ranges::equal(expected[f].elements, got[f].elements,
+                            [](const Summary &a, const Summary &b) {
+                              return a.keys == b.keys &&
+                                     std::ranges::equal(a.weights, b.weights,
+                                                        same);
+                            }))
+      return "the bins differ";
+  }
+  return "";
+}
+
+std::string compare(const Interpreted &expected, const Outcome &got) {
+  if (const auto &fault = expected.fault) {
+    std::string record =
+        fault->record ? "record " + std::to_string(*fault->record) + ")" : "";
+    if (got.fault.starts_with(fault->origin + ":") &&
+        got.fault.ends_with(record))
+      return "";
+    return "expected a fault at " + fault->origin + " " + record + ", not '" +
+           got.fault + "'";
+  }
+  if (!got.fault.empty())
+    return got.fault;
+  return compareColumns({got.fields, expected.columns, expected.kept}, got) +
+         compareFeatures(expected.features, got.features);
+}
+
+void check(const Case &test, const ClangOracle *clang, Totals &totals) {
+  const Layout &layout = test.blocks[0].layout;
+  std::vector<BoundService> bound;
+  std::vector<ParamSet> params;
+  for (const ServiceProgram &service : test.services) {
+    bound.push_back(orThrow(bindService(service, layout)));
+    params.push_back(bound.back().initialParams());
+  }
+  auto scalar = build({test.services, layout, scalarTarget()});
+  auto vector = build({test.services, layout, hostTarget(),
+                       test.foldsParams ? params : std::vector<ParamSet>()});
+
+  for (const Block &block : test.blocks) {
+    std::vector<Outcome> ofScalar = run(*scalar, block, params);
+    std::vector<Outcome> ofVector = run(*vector, block, params);
+    for (size_t s = 0; s < bound.size(); ++s) {
+      Interpreted expected =
+          interpret(bound[s], params[s], layout, block.input());
+      auto report = [&](const char *who, const std::string &difference) {
+        if (difference.empty())
+          return;
+        std::cout << "seed " << test.seed << ", service " << s << ", "
+                  << block.count << " records, " << who << ": " << difference
+                  << "\n";
+        for (const OperatorSource &op : test.services[s].operators)
+          std::cout << op.file.text << std::flush;
+        ++totals.differences;
+      };
+      report("scalar", compare(expected, ofScalar[s]));
+      report("vector", compare(expected, ofVector[s]));
+      if (clang && test.plain[s])
+        report("against C",
+               compareColumns(clang->run(test, s, block), ofVector[s]));
+      ++totals.runs;
+      totals.faults += expected.fault ? 1 : 0;
+      totals.kept += expected.kept;
+    }
+  }
+}
+
+int compareAll(uint64_t seed, uint64_t programs, const char *compiler) {
+  Totals totals;
+  while (totals.programs < programs) {
+    std::vector<Case> cases;
+    while (cases.size() < casesPerLibrary && totals.programs < programs) {
+      cases.push_back(generateCase(seed++));
+      for (const auto &plain : cases.back().plain) {
+        ++totals.programs;
+        totals.inC += plain && compiler ? 1 : 0;
+      }
+    }
+    std::optional<ClangOracle> clang;
+    if (compiler)
+      clang.emplace(compiler, cases);
+    for (const Case &test : cases) {
+      std::cerr << "\rseed " << test.seed << " ";
+      check(test, clang ? &*clang : nullptr, totals);
+    }
+  }
+  std::cout << totals.programs << " programs (" << totals.inC << " also as C), "
+            << totals.runs << " runs, " << totals.faults << " faults, "
+            << totals.kept << " records kept: " << totals.differences
+            << " differences\n";
+  return totals.differences == 0 ? 0 : 1;
+}
+
+} // namespace
+} // namespace ds::test
+
+int main(int argc, char **argv) {
+  if (argc < 3) {
+    std::cerr << "usage: differential FIRST-SEED PROGRAMS [CLANG]\n";
+    return 2;
+  }
+  try {
+    return ds::test::compareAll(std::stoull(argv[1]), std::stoull(argv[2]),
+                                argv[3]);
+  } catch (const std::exception &error) {
+    std::cerr << error.what() << "\n";
+    return 1;
+  }
+}
