@@ -6,6 +6,7 @@ ds_add_library(DSFormat SOURCES
   Marshal.cpp
   OutputFolder.cpp
   Params.cpp
+  Ranges.cpp
   Schema.cpp
   Service.cpp
   Text.cpp

@@ -1,7 +1,9 @@
-// What a log holds besides blocks. A run's journal is a log of notes alone.
+// What a log holds besides blocks. A run's journal and the index are logs of
+// notes alone.
 #pragma once
 
 #include "runtime/format/Service.h"
+#include "runtime/format/StepEntry.h"
 
 namespace ds::note {
 
@@ -65,6 +67,6 @@ struct Configured {
 struct Recovered {};
 
 using Note = std::variant<RunBegan, Pushed, Specialized, Published, TapReport,
-                          StagerReport, Configured, Recovered>;
+                          StagerReport, Configured, Recovered, StepEntry>;
 
 } // namespace ds::note

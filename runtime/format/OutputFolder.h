@@ -15,6 +15,7 @@ struct OutputFolder {
   /// Left by a tap or a command on another host, to ask for a network port.
   Path remoteRequest() const { return state() / "remote-request"; }
   Path lock() const { return state() / "lock"; }
+  Path index() const { return state() / "index"; }
   Path runs() const { return state() / "runs"; }
   /// A run's journal and logs. Logs that belong to no run have an empty `run`.
   Path runFolder(const std::string &run) const {

@@ -47,6 +47,19 @@ Layout packedLayout(const std::vector<Field> &fields) {
   return layout;
 }
 
+std::vector<uint64_t> recordShape(const Field &field, uint64_t count) {
+  if (field.components == 1)
+    return {count};
+  return {count, field.components};
+}
+
+std::string describe(const std::vector<Field> &fields) {
+  std::string text;
+  for (const Field &field : fields)
+    text += (text.empty() ? "" : ", ") + describe(field);
+  return text;
+}
+
 std::string describe(const Field &field) {
   std::string text = std::string(nameOf(field.type)) + " " + field.name;
   if (field.components != 1)

@@ -67,5 +67,9 @@ struct Attribute {
 
 /// A declaration such as "double x[3]", for messages.
 std::string describe(const Field &field);
+std::string describe(const std::vector<Field> &fields);
+
+/// (count) for one component, else (count, components).
+std::vector<uint64_t> recordShape(const Field &field, uint64_t count);
 
 } // namespace ds

@@ -83,6 +83,17 @@ std::string plural(uint64_t count, std::string_view noun) {
          (count == 1 ? "" : "s");
 }
 
+std::string listNumbers(const std::vector<int64_t> &numbers) {
+  constexpr size_t shown = 8;
+  std::vector<std::string> items;
+  for (size_t i = 0; i < std::min(numbers.size(), shown); ++i)
+    items.push_back(std::to_string(numbers[i]));
+  return join(items) +
+         (numbers.size() > shown
+              ? " and " + std::to_string(numbers.size() - shown) + " more"
+              : "");
+}
+
 std::string formatBytes(uint64_t sizeBytes) {
   static constexpr std::array units = {"B", "kB", "MB", "GB", "TB", "PB"};
   auto size = static_cast<double>(sizeBytes);

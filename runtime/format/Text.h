@@ -26,6 +26,9 @@ std::string didYouMean(std::string_view name,
 /// "1 step", "2 steps".
 std::string plural(uint64_t count, std::string_view noun);
 
+/// "1, 2, 3", or the first few "and 12 more".
+std::string listNumbers(const std::vector<int64_t> &numbers);
+
 /// "512 B", "1.5 MB".
 std::string formatBytes(uint64_t sizeBytes);
 

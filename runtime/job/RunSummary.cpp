@@ -1,6 +1,7 @@
 #include "runtime/job/RunSummary.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/job/Table.h"
 
 #include <algorithm>
 #include <iomanip>
@@ -8,8 +9,6 @@
 
 namespace ds {
 namespace {
-
-using Row = std::vector<std::string>;
 
 std::string fixed(double value, int digits) {
   std::ostringstream text;
@@ -36,31 +35,6 @@ std::string formatSaving(const ServiceSummary &service) {
                    static_cast<double>(service.inputBytes),
                1) +
          " %)";
-}
-
-/// The first column is set to the left, the rest to the right.
-void printTable(std::ostream &out, const std::vector<Row> &rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row &row : rows)
-    for (size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], row[i].size());
-  for (const Row &row : rows) {
-    for (size_t i = 0; i < row.size(); ++i)
-      out << "  " << (i == 0 ? std::left : std::right)
-          << std::setw(static_cast<int>(widths[i])) << row[i];
-    out << '\n';
-  }
-}
-
-std::string listSteps(const std::vector<int64_t> &steps) {
-  constexpr size_t shown = 8;
-  std::vector<std::string> items;
-  for (size_t i = 0; i < std::min(steps.size(), shown); ++i)
-    items.push_back(std::to_string(steps[i]));
-  return join(items) +
-         (steps.size() > shown
-              ? " and " + std::to_string(steps.size() - shown) + " more"
-              : "");
 }
 
 void printTaps(std::ostream &out, const RunSummary &summary) {
@@ -176,7 +150,7 @@ std::string RunSummary::render() const {
     if (!service.incompleteSteps.empty())
       out << "ds: error: the service " << quote(name) << " has "
           << plural(service.incompleteSteps.size(), "incomplete step") << ": "
-          << listSteps(service.incompleteSteps) << '\n';
+          << listNumbers(service.incompleteSteps) << '\n';
   if (keptLogs + earlierLogs > 0)
     out << "ds: note: blocks that are in no complete file are kept in "
         << plural(keptLogs + earlierLogs, "log") << " under "

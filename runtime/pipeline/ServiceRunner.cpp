@@ -2,6 +2,7 @@
 
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/store/Index.h"
 
 #include <algorithm>
 
@@ -205,10 +206,14 @@ std::optional<note::Published> ServiceRunner::publish(const ServiceStep &step) {
   Status written = features
                        ? writeStepFile(output, run, step, *features, fields)
                        : features.error();
-  if (written)
-    return step.summary();
-  complain(step.service->key.name, written.error());
-  return std::nullopt;
+  if (!written) {
+    complain(step.service->key.name, written.error());
+    return std::nullopt;
+  }
+  // The step is safe without it, and `ds recover` can make up the loss.
+  if (Status indexed = addToIndex(output, step, fields); !indexed)
+    printOnce("", "ds: warning: " + indexed.error().message);
+  return step.summary();
 }
 
 } // namespace ds

@@ -1,5 +1,13 @@
 ds_add_library(DSStore
-  SOURCES FolderLock.cpp Hdf5.cpp InputFile.cpp RunHistory.cpp StepFile.cpp
+  SOURCES
+    FolderLock.cpp
+    Hdf5.cpp
+    Index.cpp
+    InputFile.cpp
+    Query.cpp
+    RunHistory.cpp
+    StepFile.cpp
+    Verify.cpp
   USES DSFormat)
 target_link_libraries(DSStore PRIVATE HDF5::HDF5)
 if(HDF5_IS_PARALLEL)

@@ -41,7 +41,7 @@ private:
   void add(note::TapReport &entry) { taps[entry.writer] = entry; }
   void add(note::StagerReport &entry) { stager = entry; }
   void add(note::Recovered &) { recovered = true; }
-  void add(note::Configured &) {}
+  void add(auto &) {}
 };
 
 } // namespace ds

@@ -5,7 +5,6 @@
 #include "runtime/store/InputFile.h"
 
 #include <algorithm>
-#include <set>
 #include <unistd.h>
 
 namespace ds {
@@ -67,19 +66,6 @@ void writeAttribute(hid_t owner, const std::string &name,
                  {name, ScalarType::Char, copyBytes(text.data(), text.size())});
 }
 
-std::vector<uint64_t> recordShape(const Field &field, uint64_t count) {
-  if (field.components == 1)
-    return {count};
-  return {count, field.components};
-}
-
-std::string describeAll(const std::vector<Field> &fields) {
-  std::vector<std::string> each;
-  std::ranges::transform(fields, std::back_inserter(each),
-                         [](const Field &field) { return describe(field); });
-  return join(each);
-}
-
 /// Ranks may put their fields in any order, and a rank with no records may put
 /// anything or nothing.
 Status checkRanksAgree(const ServiceStep &step) {
@@ -95,8 +81,8 @@ Status checkRanksAgree(const ServiceStep &step) {
         !std::ranges::is_permutation(part.fields, step.fields()))
       return Error{"ranks disagree on the fields: rank " +
                    std::to_string(block->rank) + " has " +
-                   describeAll(part.fields) + ", but a lower rank has " +
-                   describeAll(step.fields())};
+                   describe(part.fields) + ", but a lower rank has " +
+                   describe(step.fields())};
   }
   return {};
 }
@@ -162,11 +148,8 @@ void writeContents(hid_t file, const std::string &run, const ServiceStep &step,
                    const std::vector<Field> &fields) {
   writeAttribute(file, "step", step.step);
   writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
-  std::set<std::string> written;
-  for (const BlockRef &block : step.blocks)
-    for (const Attribute &attribute : block->attributes)
-      if (written.insert(attribute.name).second)
-        writeAttribute(file, attribute);
+  for (const Attribute &attribute : step.attributes())
+    writeAttribute(file, attribute);
   for (const Field &field : fields)
     writeField(file, step, field);
 
@@ -209,6 +192,15 @@ const std::vector<Field> &ServiceStep::fields() const {
       fullest = &part.fields;
   }
   return *fullest;
+}
+
+std::vector<Attribute> ServiceStep::attributes() const {
+  std::vector<Attribute> all;
+  for (const BlockRef &block : blocks)
+    for (const Attribute &attribute : block->attributes)
+      if (std::ranges::count(all, attribute.name, &Attribute::name) == 0)
+        all.push_back(attribute);
+  return all;
 }
 
 note::Published ServiceStep::summary() const {
@@ -256,8 +248,7 @@ Status writeStepFile(const OutputFolder &output, const std::string &run,
   if (Handle file(H5Fcreate(draft.c_str(), H5F_ACC_TRUNC,
                             timeless(H5P_FILE_CREATE), hdf5::fileAccess()));
       file.valid())
-    writeContents(file, run, step, features,
-                  step.fields().empty() ? fields : step.fields());
+    writeContents(file, run, step, features, fields);
   std::optional<std::string> failure = hdf5::takeFailure();
   Status published =
       failure ? Error{"cannot write " + quote(path.native()) + ": " + *failure}

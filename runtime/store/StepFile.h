@@ -22,11 +22,13 @@ struct ServiceStep {
   void add(int32_t rank, const BlockRef &block);
   /// The fields of the step; none if no rank put any.
   const std::vector<Field> &fields() const;
+  /// Where ranks differ, the lowest one's.
+  std::vector<Attribute> attributes() const;
   note::Published summary() const;
 };
 
 /// The file appears whole or not at all, and replaces only an incomplete one.
-/// `fields` are the datasets to make if the step has none of its own.
+/// `fields` are the step's own, or those to make empty if it has none.
 Status writeStepFile(const OutputFolder &output, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
                      const std::vector<Field> &fields);

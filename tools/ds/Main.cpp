@@ -2,10 +2,14 @@
 #include "runtime/format/Text.h"
 #include "runtime/job/Job.h"
 #include "runtime/job/Launch.h"
+#include "runtime/job/Listing.h"
 #include "runtime/job/Steering.h"
 #include "runtime/pipeline/Apply.h"
 #include "runtime/pipeline/Recovery.h"
 #include "runtime/store/FolderLock.h"
+#include "runtime/store/Index.h"
+#include "runtime/store/Query.h"
+#include "runtime/store/Verify.h"
 #include "tools/CommandLine.h"
 
 #include <iostream>
@@ -179,20 +183,94 @@ struct RecoverCommand {
 
   int run() const {
     OutputFolder folder{output};
-    if (std::error_code ignored;
-        !std::filesystem::is_directory(folder.state(), ignored))
-      return fail({quote(output) + " is not an output folder: it has no .ds"});
+    if (auto isOutput = findStepFiles(folder); !isOutput)
+      return fail(isOutput.error());
     Expected<FileDescriptor> lock = lockOutputFolder(folder);
     if (!lock)
       return fail(lock.error());
     CompileWorker compiler;
     RecoveryResult result = recoverFolder(folder, compiler, Retry::Yes);
     std::cout << "recovered " << plural(result.filesWritten, "step file")
-              << std::endl;
+              << '\n'
+              << std::flush;
     for (const Path &log : result.keptLogs)
       report({quote(log.native()) +
               " is kept: it has blocks that are in no complete file"});
+    if (Expected<Catalog> indexed = readCatalog(folder, UpdateIndex::Yes);
+        !indexed)
+      return fail(indexed.error());
     return result.keptLogs.empty() ? 0 : exitFailure;
+  }
+};
+
+/// `ds ls`, or with a condition, `ds query`.
+struct ListCommand {
+  bool isQuery = false;
+  std::string output, condition, service;
+  bool json = false;
+
+  void addTo(CLI::App &app) {
+    app.add_option("OUT", output, "An output folder")->required();
+    if (isQuery)
+      app.add_option("CONDITION", condition,
+                     "Such as 'max(T) > 1500 and step >= 100'")
+          ->required();
+    app.add_option("--service", service, "Only this service")
+        ->type_name("NAME");
+    app.add_flag("--json", json,
+                 "Print all that is known of each step, as JSON");
+  }
+
+  int run() const {
+    OutputFolder folder{output};
+    Expected<Catalog> catalog = readCatalog(folder, UpdateIndex::No);
+    if (!catalog)
+      return fail(catalog.error());
+    if (!service.empty())
+      if (Status found = catalog->keepOnly(service); !found)
+        return fail(found.error());
+    Expected<StepList> steps =
+        selectSteps(isQuery ? condition : "1", catalog->steps);
+    if (!steps)
+      return fail(steps.error());
+
+    if (json)
+      printJson(std::cout, folder, *steps);
+    else if (isQuery)
+      printPaths(std::cout, folder, *steps);
+    else
+      printServices(std::cout, *steps);
+    std::cout.flush();
+    // A running job's newest file may not be in the index yet.
+    if (catalog->filesRead > 1)
+      warn("the index is out of date for " +
+           plural(catalog->filesRead, "file") +
+           ", which had to be read; `ds recover` updates it");
+    std::ranges::for_each(catalog->unreadable, report);
+    return catalog->unreadable.empty() ? 0 : exitFailure;
+  }
+};
+
+struct VerifyCommand {
+  std::string output;
+
+  void addTo(CLI::App &app) {
+    app.add_option("OUT", output, "An output folder")->required();
+  }
+
+  int run() const {
+    Expected<Verification> result = verifyFolder({output});
+    if (!result)
+      return fail(result.error());
+    std::ranges::for_each(result->problems, report);
+    if (result->uncheckedFiles > 0)
+      warn("the index has no checksums for " +
+           plural(result->uncheckedFiles, "file"));
+    std::cout << plural(result->stepFiles, "step file") << ", and "
+              << plural(result->loggedBlocks, "block") << " in "
+              << plural(result->logs, "log") << ": "
+              << plural(result->problems.size(), "problem") << '\n';
+    return result->problems.empty() ? 0 : exitFailure;
   }
 };
 
@@ -207,11 +285,22 @@ int main(int argc, char **argv) {
   ApplyCommand apply;
   PushCommand push;
   RecoverCommand recover;
-  run.addTo(*app.add_subcommand("run", "Run a command with a staging area"));
-  apply.addTo(*app.add_subcommand("apply", "Run operators on HDF5 files"));
-  push.addTo(
-      *app.add_subcommand("push", "Add or replace a service in a running job"));
-  recover.addTo(*app.add_subcommand("recover", "Turn logs into step files"));
+  ListCommand list, query{.isQuery = true};
+  VerifyCommand verify;
+  std::map<CLI::App *, std::function<int()>> actions;
+  auto add = [&](auto &command, const char *name, const char *purpose) {
+    CLI::App *parser = app.add_subcommand(name, purpose);
+    command.addTo(*parser);
+    actions[parser] = [&command] { return command.run(); };
+  };
+  add(run, "run", "Run a command with a staging area");
+  add(apply, "apply", "Run operators on HDF5 files");
+  add(push, "push", "Add or replace a service in a running job");
+  add(list, "ls", "List services, steps, fields and ranges");
+  add(query, "query", "List the step files for which a condition holds");
+  add(verify, "verify",
+      "Check step files and logs for damage and missing ranks");
+  add(recover, "recover", "Turn logs into step files, and update the index");
   app.require_subcommand(1);
 
   // The command's words are taken before the parser can read anything into
@@ -224,8 +313,5 @@ int main(int argc, char **argv) {
   }
   if (std::optional<int> status = parseCommandLine(app, argc, argv))
     return *status;
-  return app.got_subcommand("run")     ? run.run()
-         : app.got_subcommand("apply") ? apply.run()
-         : app.got_subcommand("push")  ? push.run()
-                                       : recover.run();
+  return actions.at(app.get_subcommands().front())();
 }

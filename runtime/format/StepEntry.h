@@ -1,0 +1,40 @@
+// What the index knows of one step file.
+#pragma once
+
+#include "runtime/format/Ranges.h"
+
+namespace ds {
+
+struct FieldEntry {
+  Field field;
+  std::vector<uint64_t> shape;
+  FieldRanges ranges;
+  /// Of the checksums of the blocks that have records, in rank order.
+  uint64_t checksum = 0;
+  DS_WIRE(field, shape, ranges, checksum)
+
+  bool operator==(const FieldEntry &) const = default;
+};
+
+/// Tells whether a file is still the one that an entry describes. Seconds,
+/// since archives and many file systems keep no more.
+struct FileStamp {
+  uint64_t sizeBytes = 0;
+  int64_t modifiedSeconds = 0;
+  DS_WIRE(sizeBytes, modifiedSeconds)
+
+  bool operator==(const FileStamp &) const = default;
+};
+
+struct StepEntry {
+  std::string service;
+  int64_t step = 0;
+  FileStamp stamp;
+  bool complete = true;
+  uint64_t records = 0;
+  std::vector<FieldEntry> fields;    ///< By name.
+  std::vector<Attribute> attributes; ///< Those that are a few numbers.
+  DS_WIRE(service, step, stamp, complete, records, fields, attributes)
+};
+
+} // namespace ds

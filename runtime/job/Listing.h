@@ -1,0 +1,23 @@
+// What `ds ls` and `ds query` print.
+#pragma once
+
+#include "runtime/format/OutputFolder.h"
+#include "runtime/format/StepEntry.h"
+
+#include <ostream>
+
+namespace ds {
+
+/// By service, then step.
+using StepList = std::vector<const StepEntry *>;
+
+/// For each service, its steps and its fields' shapes and ranges over them all.
+void printServices(std::ostream &out, const StepList &steps);
+/// A line for each step's file.
+void printPaths(std::ostream &out, const OutputFolder &output,
+                const StepList &steps);
+/// Everything that the index knows of the steps.
+void printJson(std::ostream &out, const OutputFolder &output,
+               const StepList &steps);
+
+} // namespace ds

@@ -1,0 +1,49 @@
+// The index of an output folder: an entry for each step file, so that listings
+// and queries need not open them. It holds nothing that the files do not.
+#pragma once
+
+#include "runtime/format/StepEntry.h"
+#include "runtime/store/InputFile.h"
+#include "runtime/store/StepFile.h"
+
+#include <map>
+
+namespace ds {
+
+/// Notes a file that has just been written, from the blocks that went into it.
+/// The caller holds the folder's lock.
+Status addToIndex(const OutputFolder &output, const ServiceStep &step,
+                  const std::vector<Field> &fields);
+
+/// Describes a step file by reading all of it, in bounded memory.
+Expected<StepEntry> describeStepFile(const std::string &service,
+                                     const InputFile &file);
+
+struct StepFileName {
+  std::string service;
+  int64_t step = 0;
+  auto operator<=>(const StepFileName &) const = default;
+};
+
+/// The files that are there now, in order.
+Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output);
+
+/// The last entry for each file, which may have changed or gone since.
+std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output);
+
+struct Catalog {
+  std::vector<StepEntry> steps; ///< By service, then step.
+  /// The files that the index lacked, and that had to be read.
+  uint64_t filesRead = 0;
+  std::vector<Error> unreadable;
+
+  /// Fails if there is no such service.
+  Status keepOnly(const std::string &service);
+};
+
+enum class UpdateIndex : bool { No, Yes };
+
+/// Describes every step file. To update the index, hold the folder's lock.
+Expected<Catalog> readCatalog(const OutputFolder &output, UpdateIndex update);
+
+} // namespace ds

@@ -1,0 +1,159 @@
+#include "runtime/store/Verify.h"
+
+#include "runtime/format/Text.h"
+#include "runtime/store/Index.h"
+#include "runtime/store/RunHistory.h"
+
+#include <algorithm>
+#include <set>
+
+namespace ds {
+namespace {
+
+std::string describeRanks(const std::vector<int32_t> &ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") +
+         listNumbers({ranks.begin(), ranks.end()});
+}
+
+Status verifyStepFile(const StepFileName &name, const Path &path,
+                      const StepEntry *indexed) {
+  Expected<InputFile> file = InputFile::open(path);
+  Expected<StepEntry> actual =
+      file ? describeStepFile(name.service, *file) : file.error();
+  if (!actual)
+    return actual.error();
+  std::string subject = quote(path.native());
+  if (file->step != name.step)
+    return Error{subject + " does not hold the step that its name says"};
+  if (indexed)
+    for (const FieldEntry &field : indexed->fields)
+      if (std::ranges::count(actual->fields, field) == 0)
+        return Error{"the field " + quote(field.field.name) + " in " + subject +
+                     " is not as it was written"};
+  if (!file->complete)
+    return Error{subject + " is incomplete: it lacks " +
+                 describeRanks(file->missingRanks)};
+  return {};
+}
+
+/// What the logs of one run hold of one step.
+struct LoggedStep {
+  uint64_t ordinal = 0;
+  int32_t ranks = 0;
+  std::set<int32_t> present;
+  /// The first rank with records in each service's part, and its fields.
+  std::map<ServiceKey, std::pair<int32_t, std::vector<Field>>> fields;
+
+  Status add(const Block &block) {
+    if (present.empty())
+      std::tie(ordinal, ranks) = std::tie(block.ordinal, block.ranks);
+    present.insert(block.rank);
+    if (block.ranks != ranks)
+      return Error{block.describe() + ", is one of " +
+                   plural(block.ranks, "rank") + ", but another is one of " +
+                   std::to_string(ranks)};
+    for (const Part &part : block.parts) {
+      if (part.count == 0)
+        continue;
+      const auto &[rank, theirs] =
+          fields.try_emplace(part.service, block.rank, part.fields)
+              .first->second;
+      if (!std::ranges::is_permutation(part.fields, theirs))
+        return Error{block.describe() + ", has " + describe(part.fields) +
+                     ", but rank " + std::to_string(rank) + "'s has " +
+                     describe(theirs)};
+    }
+    return {};
+  }
+};
+
+class RunCheck {
+public:
+  RunCheck(const OutputFolder &output, const std::string &run,
+           Verification &result)
+      : output(output), run(run), result(result) {}
+
+  void check() {
+    for (const Path &log : output.logs(run))
+      checkLog(log);
+    RunHistory history;
+    if (!run.empty() && !steps.empty()) {
+      Expected<RunHistory> read = RunHistory::read(output, run);
+      if (!read)
+        return result.problems.push_back(read.error());
+      history = std::move(*read);
+    }
+    for (const auto &[key, logged] : steps)
+      checkRanks(key.first, key.second, logged, history);
+  }
+
+private:
+  void checkLog(const Path &log) {
+    ++result.logs;
+    Expected<LogContents> contents = scanLog(log);
+    if (!contents)
+      return result.problems.push_back(contents.error());
+    if (contents->damagedBytes > 0)
+      result.problems.push_back({quote(log.native()) + " has " +
+                                 formatBytes(contents->damagedBytes) +
+                                 " that cannot be read"});
+    for (const LoggedBlock &entry : contents->blocks) {
+      Expected<Block> block = readLoggedBlock(log, entry.offset);
+      result.loggedBlocks += bool(block);
+      if (Status agrees = block
+                              ? steps[{block->stream, block->step}].add(*block)
+                              : block.error();
+          !agrees)
+        result.problems.push_back(agrees.error());
+    }
+  }
+
+  /// A step that has been published needs nothing more from the logs.
+  void checkRanks(const std::string &stream, int64_t step,
+                  const LoggedStep &logged, RunHistory &history) {
+    std::vector<int32_t> missing;
+    for (int32_t rank = 0; rank < logged.ranks; ++rank)
+      if (!logged.present.contains(rank))
+        missing.push_back(rank);
+    if (!missing.empty() &&
+        !std::ranges::all_of(
+            history.servicesAt(stream, logged.ordinal),
+            [&](const ServiceRef &service) {
+              return history.published[{service->key.name, step}].complete;
+            }))
+      result.problems.push_back({"step " + std::to_string(step) + " of " +
+                                 quote(stream) + " is in the logs without " +
+                                 describeRanks(missing)});
+  }
+
+  const OutputFolder &output;
+  const std::string &run;
+  Verification &result;
+  std::map<std::pair<std::string, int64_t>, LoggedStep> steps;
+};
+
+} // namespace
+
+Expected<Verification> verifyFolder(const OutputFolder &output) {
+  Expected<std::vector<StepFileName>> names = findStepFiles(output);
+  if (!names)
+    return names.error();
+  Verification result{.stepFiles = names->size()};
+  // Whatever its stamp says: a file that has changed is what is looked for.
+  std::map<StepFileName, StepEntry> index = readIndex(output);
+  for (const StepFileName &name : *names) {
+    auto entry = index.find(name);
+    result.uncheckedFiles += entry == index.end();
+    if (Status sound =
+            verifyStepFile(name, output.stepFile(name.service, name.step),
+                           entry == index.end() ? nullptr : &entry->second);
+        !sound)
+      result.problems.push_back(sound.error());
+  }
+  RunCheck(output, "", result).check();
+  for (const Path &folder : listFolder(output.runs()))
+    RunCheck(output, folder.filename(), result).check();
+  return result;
+}
+
+} // namespace ds
