@@ -1,6 +1,3 @@
-if(NOT TARGET DSCompiler)
-  return()
-endif()
 add_executable(ds-compile-worker Main.cpp)
 target_link_libraries(ds-compile-worker PRIVATE DSCompiler DSNet)
 set_target_properties(ds-compile-worker PROPERTIES
