@@ -111,8 +111,9 @@ Expected<std::unique_ptr<LinkedCode>> LinkedCode::link(ByteSpan sealedImage) {
   std::unique_ptr<LinkedCode> code(new LinkedCode(std::move(*image)));
   llvm::StringRef contents(reinterpret_cast<const char *>(object.data()),
                            object.size());
-  auto graph = readObject(llvm::MemoryBufferRef(contents, "kernel"),
-                          std::make_shared<llvm::orc::SymbolStringPool>());
+  // The last names are released after the graph, so it cannot own their pool.
+  auto names = std::make_shared<llvm::orc::SymbolStringPool>();
+  auto graph = readObject(llvm::MemoryBufferRef(contents, "kernel"), names);
   if (graph)
     linkObject(std::move(*graph), std::make_unique<Linker>(*code->memory));
   else
