@@ -1,6 +1,7 @@
 #include "compiler/CodeGen.h"
 
 #include "compiler/frontend/Limits.h"
+#include "runtime/format/KernelAbi.h"
 #include "runtime/format/Text.h"
 
 #include "llvm-c/Error.h"
@@ -23,6 +24,27 @@ constexpr const char *pipeline =
     "function(lower-expect,sroa,early-cse<memssa>,simplifycfg,"
     "instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),"
     "simplifycfg,adce)";
+
+/// Several of LLVM's passes are quadratic in the size of a block or a function.
+/// A huge function is therefore cut into short blocks, and not optimized.
+constexpr unsigned largestOptimizedFunction = 20000;
+constexpr unsigned longestBlock = 400;
+
+bool isHuge(const llvm::Function &function) {
+  return function.getInstructionCount() > largestOptimizedFunction;
+}
+
+void splitLongBlocks(llvm::Function &function) {
+  std::vector<llvm::Instruction *> cuts;
+  for (llvm::BasicBlock &block : function) {
+    unsigned length = 0;
+    for (auto at = block.getFirstNonPHIIt(); at != block.end(); ++at)
+      if (++length % longestBlock == 0)
+        cuts.push_back(&*at);
+  }
+  for (llvm::Instruction *cut : llvm::reverse(cuts))
+    cut->getParent()->splitBasicBlock(cut);
+}
 
 constexpr const char *levelThree =
     "+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+popcnt";
@@ -84,16 +106,27 @@ Expected<std::shared_ptr<CodeGen>> CodeGen::create(const Target &target) {
   return codeGen;
 }
 
-void CodeGen::optimize(llvm::Module &module) const {
+void CodeGen::optimize(llvm::Module &module) {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   for (llvm::Function &function : module) {
+    // The math library is pure, so a call on params can leave the loop.
+    if (function.getName().starts_with(abi::importPrefix)) {
+      function.setDoesNotAccessMemory();
+      function.setWillReturn();
+      function.setSpeculatable();
+    }
     if (function.isDeclaration())
       continue;
     function.addFnAttr("tune-cpu", tuning);
     function.addFnAttr("no-builtins");
     function.addFnAttr("probe-stack", "inline-asm");
     function.addFnAttr("warn-stack-size", std::to_string(limits::stackBytes));
+  }
+  if (llvm::any_of(module, isHuge)) {
+    machine->setOptLevel(llvm::CodeGenOptLevel::None);
+    llvm::for_each(module, splitLongBlocks);
+    return;
   }
   // The C interface spares this file the headers of every pass.
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();

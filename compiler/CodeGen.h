@@ -21,7 +21,7 @@ public:
   /// Whether the code will use AVX2, and all else in x86-64-v3.
   bool usesAvx2() const { return avx2; }
 
-  void optimize(llvm::Module &module) const;
+  void optimize(llvm::Module &module);
   /// Fails if a function's stack would be larger than the limit.
   Expected<std::string> emit(llvm::Module &module, bool asAssembly) const;
 

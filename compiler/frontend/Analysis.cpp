@@ -104,6 +104,8 @@ private:
     if (expr.type->kind == Type::Struct && expr.kind != Expr::Name &&
         expr.kind != Expr::Index)
       size.operations = expr.type->scalars;
+    if (expr.is(Builtin::Observe))
+      size.operations = limits::operationsPerObserve;
     if (expr.is(Builtin::Emit))
       for (const Variable *output : op.outputs)
         size.operations += op.form == Form::Block ? output->type->scalars : 0;

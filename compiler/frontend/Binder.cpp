@@ -102,12 +102,12 @@ Status checkInput(const BoundOperator &bound, const Variable &input) {
 void addOutputs(BoundOperator &bound) {
   const Operator &op = *bound.op;
   if (op.isFlat()) {
-    bound.after = {{bound.inputFields[0][0], op.fieldOf(*op.outputs[0]).type}};
+    bound.after = {bound.outputField(*op.outputs[0])};
     return;
   }
   bound.after = bound.before;
   for (const Variable *output : op.outputs) {
-    Field field = op.fieldOf(*output);
+    Field field = bound.outputField(*output);
     auto replaced = std::ranges::find(bound.after, field.name, &Field::name);
     if (replaced == bound.after.end())
       bound.after.push_back(field);
@@ -117,6 +117,14 @@ void addOutputs(BoundOperator &bound) {
 }
 
 } // namespace
+
+Field BoundOperator::outputField(const Variable &output) const {
+  Field field = op->fieldOf(output);
+  for (const Variable *input : op->inputs)
+    if (input->name == output.name && inputFields[input->index].size() == 1)
+      field.name = inputFields[input->index][0];
+  return field;
+}
 
 ParamSet BoundService::initialParams() const {
   ParamSet params;
@@ -179,6 +187,14 @@ Expected<BoundService> bindService(const ServiceProgram &program,
       bound.op = std::move(*typed);
     }
     std::vector<std::string> errors;
+    std::set<std::string> written;
+    for (const Variable *output : bound.op->outputs)
+      if (std::string name = bound.outputField(*output).name;
+          !written.insert(name).second)
+        errors.push_back(
+            errorIn(*bound.op, output->location,
+                    "once bound, two outputs are the field " + quote(name))
+                .message);
     for (const Variable *input : bound.op->inputs)
       if (Status fits = checkInput(bound, *input); !fits)
         errors.push_back(fits.error().message);
@@ -215,7 +231,7 @@ Layout declaredLayout(const BoundService &service) {
       }
     }
     for (const Variable *output : bound.op->outputs)
-      produced.push_back(bound.op->fieldOf(*output));
+      produced.push_back(bound.outputField(*output));
   }
   return packedLayout(fields);
 }

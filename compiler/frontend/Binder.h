@@ -11,6 +11,10 @@ struct BoundOperator {
   std::vector<std::vector<std::string>> inputFields;
   std::vector<Field> before; ///< The record that reaches this operator,
   std::vector<Field> after;  ///< and the one that leaves it.
+
+  /// An output with the name of an input follows that input's binding, and so
+  /// replaces the field that was read.
+  Field outputField(const Variable &output) const;
 };
 
 struct BoundService {

@@ -14,6 +14,7 @@ inline constexpr uint64_t nesting = 256;    ///< Brackets, statements, macros.
 inline constexpr uint64_t depth = 1024;
 /// Nodes of a body's syntax tree, with every call inlined.
 inline constexpr uint64_t operations = 20000;
+inline constexpr uint64_t operationsPerObserve = 50;
 /// Scalars in one object, and in all the variables of a body.
 inline constexpr uint64_t scalars = 1 << 16;
 /// Scalars in all the params and constants of an operator.
@@ -24,7 +25,7 @@ inline constexpr uint64_t sketches = 256;
 inline constexpr uint64_t histogramBins = 1 << 20; ///< Of all histograms.
 inline constexpr uint64_t errors = 20;
 inline constexpr uint64_t warnings = 50;
-inline constexpr uint64_t stackBytes = 256 << 10;
+inline constexpr uint64_t stackBytes = 1 << 20;
 
 /// Loop iterations: for each record, or for a `specialize` body.
 inline constexpr int64_t fuel = 1 << 20;

@@ -97,7 +97,7 @@ private:
 
   Record withOutputs(Record record) {
     for (const Variable *output : op.outputs)
-      record[std::string(output->name)] =
+      record[bound.outputField(*output).name] =
           bytesOf(evaluator.storage[output], output->type->innermost().scalar);
     return record;
   }

@@ -120,15 +120,14 @@ BodyGen::Arrays BodyGen::declareGlobal(const Variable &variable) {
   }
 
   mlir::Type element = typeOf(type.innermost());
-  if (variable.kind == Variable::Output && op.isFlat()) {
-    if (raised)
+  if (variable.kind == Variable::Output) {
+    // Unless it is raised, a flat body writes straight to its column.
+    if (raised || !op.isFlat())
       arrays[element] = make<ir::OutputOp>(
-          ir::ArrayType::get(context, raised->keptScalars, element, true),
-          flatField().name);
-  } else if (variable.kind == Variable::Output) {
-    arrays[element] = make<ir::OutputOp>(
-        ir::ArrayType::get(context, type.scalars, element, true),
-        variable.name);
+          ir::ArrayType::get(context,
+                             op.isFlat() ? raised->keptScalars : type.scalars,
+                             element, true),
+          slot.bound->outputField(variable).name);
   } else if (variable.kind == Variable::Constant) {
     std::set<ScalarType> scalars;
     collectScalars(type, scalars);

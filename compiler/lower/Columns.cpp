@@ -10,7 +10,6 @@ namespace {
 using Compare = arith::CmpIPredicate;
 
 constexpr uint64_t lineBytes = 64;
-constexpr uint64_t prefetchAheadBytes = 2048;
 /// If fewer than one record in this many is kept, most lines of a field that
 /// is only copied are never needed.
 constexpr int64_t sparseRatio = 32;
@@ -146,7 +145,7 @@ void lowerPrefetch(Emitter &emitter, PrefetchOp op) {
   auto prefetch = [&] {
     Value first = emitter.advance(emitter.fieldAddress(index),
                                   emitter.tileOffset, stride);
-    uint64_t ahead = std::max(prefetchAheadBytes, 4 * abi::lanes * stride);
+    uint64_t ahead = std::max(abi::prefetchAheadBytes, 4 * abi::lanes * stride);
     for (uint64_t at = 0; at < emitter.lanes * stride;
          at += std::max(lineBytes, stride))
       emitter.make<LLVM::Prefetch>(emitter.advance(first, ahead + at), 0, 3, 1);

@@ -1,5 +1,6 @@
 // Updates a feature's accumulator, laid out as KernelAbi.h says. A lane that is
-// masked off adds zero, so there is no branch.
+// masked off adds zero to the sums, and counts in a spare bin: no branch is
+// needed.
 #include "compiler/lower/Lowerings.h"
 
 namespace ds::ir {
@@ -29,7 +30,6 @@ public:
   void run() {
     if (kindOf(type) == FeatureKind::Histogram)
       return addToBins(histogramKeys(),
-                       emitter.apply<arith::OrIOp>(counts, isNan),
                        emitter.select(isNan, emitter.real(1), weight));
     if (!Emitter::isVector(element))
       addToMoments(elementAddress(0), value, weight, counts, isNan);
@@ -39,7 +39,9 @@ public:
                      emitter.lane(value, i), emitter.lane(weight, i),
                      emitter.lane(counts, i), emitter.lane(isNan, i));
     if (kindOf(type) == FeatureKind::Quantiles)
-      addToBins(sketchKeys(), counts, weight);
+      addToBins(emitter.select(counts, sketchKeys(),
+                               emitter.integer(abi::sketchSpareKey)),
+                weight);
   }
 
 private:
@@ -90,13 +92,12 @@ private:
         emitter.apply<arith::MulFOp>(weighted, deviation));
   }
 
-  /// As ds::sketchKey. A NaN gets some key in range, and adds nothing to it.
+  /// As ds::sketchKey.
   Value sketchKeys() {
     auto integer = [&](uint64_t bits) {
       return emitter.integer(int64_t(bits));
     };
-    Value bits = emitter.convert<arith::BitcastOp>(
-        emitter.select(counts, value, emitter.real(0)), emitter.getI64Type());
+    Value bits = emitter.convert<arith::BitcastOp>(value, emitter.getI64Type());
     Value magnitude = emitter.apply<arith::ShRUIOp>(
         emitter.apply<arith::AddIOp>(both(bits, integer(INT64_MAX)),
                                      integer((1ULL << sketchDroppedBits) - 1)),
@@ -129,30 +130,45 @@ private:
         emitter.compare(Compare::OGE, value, range(offsetof(abi::Range, hi))),
         bins);
     replace(emitter.compare(Compare::OLT, value, lo), -1);
+    replace(emitter.negate(counts), bins + 2);
     replace(isNan, bins + 1);
-    Value key = emitter.apply<arith::AddIOp>(
+    return emitter.apply<arith::AddIOp>(
         emitter.convert<arith::FPToSIOp>(bin, emitter.getI32Type()),
         emitter.integer(1, 32));
-    return emitter.convert<arith::ExtUIOp>(key, emitter.getI64Type());
   }
 
-  void addToBins(Value keys, Value mask, Value weights) {
+  /// Lanes are far cheaper to reload than to extract; `volatile` keeps LLVM
+  /// from turning the one back into the other.
+  SmallVector<Value> throughMemory(Value all) {
+    if (!Emitter::isVector(all))
+      return SmallVector<Value>(emitter.lanes, all);
+    Type scalar = getElementTypeOrSelf(all);
+    Value place = emitter.allocateScratch(emitter.lanes * bytesOf(scalar));
+    emitter.store(all, place);
+    SmallVector<Value> parts;
+    for (unsigned i = 0; i < emitter.lanes; ++i)
+      parts.push_back(emitter.make<LLVM::LoadOp>(
+          scalar, emitter.advance(place, i * bytesOf(scalar)), 1, true));
+    return parts;
+  }
+
+  void addToBins(Value allKeys, Value allWeights) {
     bool isWeighted = type.getWeighted();
-    Value amounts =
-        isWeighted
-            ? emitter.select(mask, weights, emitter.real(0))
-            : emitter.convert<arith::ExtUIOp>(mask, emitter.getI64Type());
+    SmallVector<Value> keys = throughMemory(allKeys);
+    SmallVector<Value> amounts =
+        throughMemory(isWeighted ? allWeights : emitter.integer(1));
     for (unsigned i = 0; i < emitter.lanes; ++i) {
-      Value base = elementAddress(i), key = emitter.lane(keys, i);
-      Value amount = emitter.lane(amounts, i);
+      Value base = elementAddress(i), key = keys[i];
+      if (!key.getType().isInteger(64))
+        key = emitter.convert<arith::ExtUIOp>(key, emitter.getI64Type());
       Value bin = emitter.advance(emitter.advance(base, layout.binsOffset), key,
                                   layout.binBytes);
       if (isWeighted)
         bin = emitter.advance(emitter.advance(bin, i * sizeof(double)),
                               firstLane, sizeof(double));
-      Value old = emitter.load(amount.getType(), bin);
-      emitter.store(isWeighted ? emitter.apply<arith::AddFOp>(old, amount)
-                               : emitter.apply<arith::AddIOp>(old, amount),
+      Value old = emitter.load(amounts[i].getType(), bin);
+      emitter.store(isWeighted ? emitter.apply<arith::AddFOp>(old, amounts[i])
+                               : emitter.apply<arith::AddIOp>(old, amounts[i]),
                     bin);
       if (kindOf(type) == FeatureKind::Quantiles)
         emitter.store(

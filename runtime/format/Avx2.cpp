@@ -6,6 +6,65 @@
 #include <xxhash.h>
 
 namespace ds::avx2 {
+namespace {
+
+// XXH3's loop for long inputs is written out here, as its frozen specification
+// gives it, because the library cannot do other work inside that loop. Tests
+// hold the two equal.
+constexpr size_t lineBytes = 64;
+constexpr size_t linesPerRound = 16;
+constexpr size_t secretBytes = 192;
+constexpr size_t longestShortInput = 240;
+constexpr uint32_t smallPrime = 0x9E3779B1;
+constexpr uint64_t prime1 = 0x9E3779B185EBCA87;
+
+const char *secret() {
+  static const struct Secret {
+    Secret() { XXH3_generateSecret_fromSeed(bytes, 0); }
+    alignas(lineBytes) char bytes[secretBytes];
+  } standard;
+  return standard.bytes;
+}
+
+struct Line {
+  __m256i low, high;
+
+  static Line at(const void *bytes) {
+    const auto *halves = static_cast<const __m256i_u *>(bytes);
+    return {_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1)};
+  }
+  void storeTo(void *bytes) const {
+    _mm256_storeu_si256(static_cast<__m256i_u *>(bytes), low);
+    _mm256_storeu_si256(static_cast<__m256i_u *>(bytes) + 1, high);
+  }
+};
+
+Line absorb(Line lanes, Line data, const char *key) {
+  auto half = [](__m256i sum, __m256i input, __m256i secretPart) {
+    __m256i keyed = _mm256_xor_si256(input, secretPart);
+    __m256i product = _mm256_mul_epu32(keyed, _mm256_srli_epi64(keyed, 32));
+    __m256i swapped = _mm256_shuffle_epi32(input, _MM_SHUFFLE(1, 0, 3, 2));
+    return _mm256_add_epi64(sum, _mm256_add_epi64(product, swapped));
+  };
+  Line keys = Line::at(key);
+  return {half(lanes.low, data.low, keys.low),
+          half(lanes.high, data.high, keys.high)};
+}
+
+Line scramble(Line lanes, const char *key) {
+  auto half = [](__m256i sum, __m256i secretPart) {
+    __m256i prime = _mm256_set1_epi64x(smallPrime);
+    sum = _mm256_xor_si256(_mm256_xor_si256(sum, _mm256_srli_epi64(sum, 47)),
+                           secretPart);
+    __m256i upper = _mm256_mul_epu32(_mm256_srli_epi64(sum, 32), prime);
+    return _mm256_add_epi64(_mm256_mul_epu32(sum, prime),
+                            _mm256_slli_epi64(upper, 32));
+  };
+  Line keys = Line::at(key);
+  return {half(lanes.low, keys.low), half(lanes.high, keys.high)};
+}
+
+} // namespace
 
 uint64_t checksum(const void *bytes, size_t sizeBytes) {
   return XXH3_64bits(bytes, sizeBytes);
@@ -15,11 +74,57 @@ void addToChecksum(void *state, const void *bytes, size_t sizeBytes) {
   XXH3_64bits_update(static_cast<XXH3_state_t *>(state), bytes, sizeBytes);
 }
 
-void streamLines(void *to, const void *from, size_t sizeBytes) {
-  auto *target = static_cast<__m256i *>(to);
-  const auto *source = static_cast<const __m256i_u *>(from);
-  for (size_t i = 0; i < sizeBytes / sizeof(__m256i); ++i)
-    _mm256_stream_si256(target + i, _mm256_loadu_si256(source + i));
+void startLineHash(LineHash &hash) {
+  hash = {{0xC2B2AE3D, prime1, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9,
+           0x85EBCA77C2B2AE63, 0x85EBCA77, 0x27D4EB2F165667C5, smallPrime}};
+}
+
+void copyAndHash(LineHash &hash, void *to, const void *from, size_t lines,
+                 const void *upcoming, bool streams) {
+  const char *key = secret();
+  Line lanes = Line::at(hash.lanes),
+       previous = Line::at(hash.lanesBeforeLastLine);
+  size_t done = hash.lines;
+  for (size_t at = 0; at < lines * lineBytes; at += lineBytes) {
+    Line line = Line::at(static_cast<const char *>(from) + at);
+    __builtin_prefetch(static_cast<const char *>(upcoming) + at);
+    auto *target = reinterpret_cast<__m256i *>(static_cast<char *>(to) + at);
+    if (streams) {
+      _mm256_stream_si256(target, line.low);
+      _mm256_stream_si256(target + 1, line.high);
+    } else {
+      line.storeTo(target);
+    }
+    previous = lanes;
+    lanes = absorb(lanes, line, key + done % linesPerRound * sizeof(uint64_t));
+    if (++done % linesPerRound == 0)
+      lanes = scramble(lanes, key + secretBytes - lineBytes);
+  }
+  lanes.storeTo(hash.lanes);
+  previous.storeTo(hash.lanesBeforeLastLine);
+  hash.lines = done;
+}
+
+uint64_t finishLineHash(const LineHash &hash, const void *all,
+                        size_t sizeBytes) {
+  if (sizeBytes <= longestShortInput)
+    return checksum(all, sizeBytes);
+  // The last 64 bytes have a key of their own, even if they are a whole line.
+  uint64_t lanes[8], keys[8];
+  absorb(
+      Line::at(sizeBytes % lineBytes ? hash.lanes : hash.lanesBeforeLastLine),
+      Line::at(static_cast<const char *>(all) + sizeBytes - lineBytes),
+      secret() + secretBytes - lineBytes - 7)
+      .storeTo(lanes);
+  Line::at(secret() + 11).storeTo(keys);
+  uint64_t result = sizeBytes * prime1;
+  for (int i = 0; i < 8; i += 2) {
+    __uint128_t product =
+        __uint128_t(lanes[i] ^ keys[i]) * (lanes[i + 1] ^ keys[i + 1]);
+    result += uint64_t(product) ^ uint64_t(product >> 64);
+  }
+  result = (result ^ (result >> 37)) * 0x165667919E3779F9;
+  return result ^ (result >> 32);
 }
 
 } // namespace ds::avx2

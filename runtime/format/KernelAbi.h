@@ -18,8 +18,9 @@ inline constexpr int64_t foldRecords = 1 << 16;
 /// stride, so the driver pads the last group. Other fields are read exactly.
 inline constexpr uint64_t paddedStrideBytes = 256;
 
-/// How far a loop may write past the records that it appends.
-inline constexpr uint64_t slackBytes = 64;
+/// How far ahead of itself a loop prefetches a field; its driver goes on from
+/// there.
+inline constexpr uint64_t prefetchAheadBytes = 4096;
 
 inline constexpr int64_t noFault = std::numeric_limits<int64_t>::max();
 
@@ -78,10 +79,12 @@ enum Row : uint8_t {
 /// A sketch flags the groups of bins that it uses, so that the rest of its
 /// table is never touched.
 inline constexpr uint32_t sketchGroupBins = 64;
+/// No value has this key, so it takes what is not to be counted.
+inline constexpr uint32_t sketchSpareKey = 0;
 
 /// Where the parts of one element lie. A bin is an int64, or with weights a
-/// double for each lane. A histogram's bins are `under`, its own, `over` and
-/// `nan`.
+/// double for each lane. A histogram's bins are `under`, its own, `over`,
+/// `nan` and a spare one.
 struct ElementLayout {
   uint64_t flagsOffset = 0;
   uint64_t binsOffset = 0;
@@ -94,7 +97,7 @@ struct ElementLayout {
     flagsOffset = histogram ? 0 : sizeof(double) * lanes * uint64_t(RowCount);
     binsOffset = flagsOffset + (sketch ? sketchBins / sketchGroupBins : 0);
     binBytes = sizeof(double) * (weighted ? lanes : 1);
-    uint64_t slots = histogram ? bins + 3 : 0;
+    uint64_t slots = histogram ? bins + 4 : 0;
     sizeBytes = binsOffset + binBytes * (sketch ? sketchBins : slots);
   }
 };

@@ -1,7 +1,5 @@
 #include "runtime/format/Marshal.h"
 
-#include "runtime/format/Avx2.h"
-
 #include <algorithm>
 #include <cstring>
 
@@ -16,8 +14,6 @@ namespace {
 /// still find it.
 constexpr uint64_t cachedBytes = 256 << 10;
 
-/// Short enough that the next piece's prefetches overlap this one's work.
-constexpr size_t pieceBytes = 1024;
 constexpr size_t prefetchAheadBytes = 4096;
 constexpr size_t stageBytes = 16 << 10;
 
@@ -49,31 +45,55 @@ void gatherRecords(std::byte *to, const std::byte *from, size_t count,
 
 } // namespace
 
-void ColumnWriter::append(ByteSpan bytes) {
-  if (bytes.empty())
-    return;
-  running.add(bytes);
-  std::byte *to = column + writtenBytes;
-  size_t streamedBytes = 0;
+ColumnWriter::ColumnWriter(std::byte *column) : column(column) {
 #ifdef __x86_64__
-  if (writtenBytes >= cachedBytes && avx2::available() &&
-      reinterpret_cast<uintptr_t>(to) % columnAlignment == 0) {
-    streamedBytes = bytes.size() / columnAlignment * columnAlignment;
-    avx2::streamLines(to, bytes.data(), streamedBytes);
+  if (avx2::available() &&
+      reinterpret_cast<uintptr_t>(column) % columnAlignment == 0) {
+    avx2::startLineHash(std::get<avx2::LineHash>(hash));
+    return;
   }
 #endif
-  if (streamedBytes < bytes.size())
-    std::memcpy(to + streamedBytes, bytes.data() + streamedBytes,
-                bytes.size() - streamedBytes);
-  writtenBytes += bytes.size();
+  hash.emplace<RunningChecksum>();
+}
+
+void ColumnWriter::append(ByteSpan bytes,
+                          [[maybe_unused]] const std::byte *upcoming) {
+  auto copy = [&](size_t sizeBytes) {
+    if (sizeBytes > 0)
+      std::memcpy(column + writtenBytes, bytes.data(), sizeBytes);
+    writtenBytes += sizeBytes;
+    bytes = bytes.subspan(sizeBytes);
+  };
+  if (auto *running = std::get_if<RunningChecksum>(&hash))
+    running->add(bytes);
+#ifdef __x86_64__
+  if (auto *lines = std::get_if<avx2::LineHash>(&hash)) {
+    // A line that an earlier piece began is completed, and hashed where it is.
+    if (size_t begun = writtenBytes % columnAlignment) {
+      std::byte *line = column + writtenBytes - begun;
+      copy(std::min(columnAlignment - begun, bytes.size()));
+      if (writtenBytes % columnAlignment == 0)
+        avx2::copyAndHash(*lines, line, line, 1, line, false);
+    }
+    size_t whole = bytes.size() / columnAlignment;
+    avx2::copyAndHash(*lines, column + writtenBytes, bytes.data(), whole,
+                      upcoming ? upcoming : bytes.data(),
+                      writtenBytes >= cachedBytes);
+    writtenBytes += whole * columnAlignment;
+    bytes = bytes.subspan(whole * columnAlignment);
+  }
+#endif
+  copy(bytes.size());
 }
 
 uint64_t ColumnWriter::finish() {
 #ifdef __x86_64__
-  if (writtenBytes > cachedBytes)
+  if (const auto *lines = std::get_if<avx2::LineHash>(&hash)) {
     _mm_sfence();
+    return avx2::finishLineHash(*lines, column, writtenBytes);
+  }
 #endif
-  return running.value();
+  return std::get<RunningChecksum>(hash).value();
 }
 
 uint64_t packColumn(const StridedField &field, const std::byte *records,
@@ -82,11 +102,9 @@ uint64_t packColumn(const StridedField &field, const std::byte *records,
   ColumnWriter writer(column);
   if (field.strideBytes == recordBytes) {
     uint64_t totalBytes = count * recordBytes;
-    for (uint64_t at = 0; at < totalBytes; at += pieceBytes) {
-      for (size_t line = 0; line < pieceBytes; line += columnAlignment)
-        __builtin_prefetch(records + at + prefetchAheadBytes + line);
-      writer.append({records + at, std::min(pieceBytes, totalBytes - at)});
-    }
+    for (uint64_t at = 0; at < totalBytes; at += cachedBytes)
+      writer.append({records + at, std::min(cachedBytes, totalBytes - at)},
+                    records + at + prefetchAheadBytes);
     return writer.finish();
   }
 

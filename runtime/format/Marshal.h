@@ -1,6 +1,7 @@
 // Copies records into a block's packed, checksummed columns.
 #pragma once
 
+#include "runtime/format/Avx2.h"
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Schema.h"
 
@@ -17,17 +18,18 @@ constexpr uint64_t alignUp(uint64_t value, uint64_t alignment) {
 /// on the way. A large column is written past the cache.
 class ColumnWriter {
 public:
-  explicit ColumnWriter(std::byte *column) : column(column) {}
+  explicit ColumnWriter(std::byte *column);
 
-  /// Fastest when each piece is a multiple of columnAlignment.
-  void append(ByteSpan bytes);
+  /// Fastest when each piece but the last is a multiple of columnAlignment.
+  /// Meanwhile as many bytes are prefetched from `upcoming`, if it is given.
+  void append(ByteSpan bytes, const std::byte *upcoming = nullptr);
   /// Makes the column visible to other threads and returns its checksum.
   uint64_t finish();
 
 private:
-  RunningChecksum running;
   std::byte *column;
   uint64_t writtenBytes = 0;
+  std::variant<avx2::LineHash, RunningChecksum> hash;
 };
 
 /// Packs `count` records of `field` into `column`; returns their checksum.

@@ -81,7 +81,8 @@ Feature Accumulator::finish() {
       const std::byte *used = element(index) + layout.flagsOffset;
       for (uint32_t key = 0; key < sketchBins; key += abi::sketchGroupBins)
         if (used[key / abi::sketchGroupBins] != std::byte{0})
-          collectBins(index, key, key + abi::sketchGroupBins);
+          collectBins(index, std::max(key, abi::sketchSpareKey + 1),
+                      key + abi::sketchGroupBins);
     }
   }
   return std::move(feature);

@@ -11,15 +11,17 @@
 // SLEEF's "cinz" forms use no fused multiply-add, and so agree between scalar
 // and vector code on every processor. Its header hides the vector forms from a
 // file built without AVX, and only their addresses are needed here.
-#define DS_SLEEF_FUNCTIONS(X)                                                  \
-  X(acos, 1, u10)                                                              \
-  X(asin, 1, u10)                                                              \
-  X(atan, 1, u10)                                                              \
-  X(atan2, 2, u10) X(atanh, 1, u10) X(cbrt, 1, u10) X(cos, 1, u10)             \
-      X(erf, 1, u10) X(exp, 1, u10) X(exp2, 1, u10) X(exp10, 1, u10)           \
-          X(expm1, 1, u10) X(hypot, 2, u05) X(log, 1, u10) X(log10, 1, u10)    \
-              X(log2, 1, u10) X(pow, 2, u10) X(sin, 1, u10) X(tan, 1, u10)     \
-                  X(tanh, 1, u10)
+// clang-format off
+#define DS_SLEEF_FUNCTIONS(BOTH, DOUBLE)                                       \
+  BOTH(acos, 1, u10)  BOTH(asin, 1, u10)  BOTH(atan, 1, u10)                   \
+  BOTH(cbrt, 1, u10)  BOTH(cos, 1, u10)   BOTH(exp, 1, u10)                    \
+  BOTH(exp2, 1, u10)  BOTH(exp10, 1, u10) BOTH(expm1, 1, u10)                  \
+  BOTH(log, 1, u10)   BOTH(log10, 1, u10) BOTH(log2, 1, u10)                   \
+  BOTH(pow, 2, u10)   BOTH(sin, 1, u10)   BOTH(tan, 1, u10)                    \
+  /* The float forms of these exceed 1 ULP for small results. */               \
+  DOUBLE(atan2, 2, u10) DOUBLE(atanh, 1, u10) DOUBLE(erf, 1, u10)              \
+  DOUBLE(hypot, 2, u05) DOUBLE(tanh, 1, u10)
+// clang-format on
 
 #define DS_DECLARE(name, arity, error)                                         \
   void Sleef_cinz_##name##d1_##error##purec();                                 \
@@ -28,19 +30,25 @@
   void Sleef_cinz_##name##f8_##error##avx();
 
 #ifdef __x86_64__
-#define DS_VECTOR_FORMS(name, error)                                           \
-  Sleef_cinz_##name##d4_##error##avx, Sleef_cinz_##name##f8_##error##avx
+#define DS_VECTOR(name, shape, error) Sleef_cinz_##name##shape##_##error##avx
 #else
-#define DS_VECTOR_FORMS(name, error) nullptr, nullptr
+#define DS_VECTOR(name, shape, error) nullptr
 #endif
 
-#define DS_ENTRY(name, arity, error)                                           \
-  {#name, arity, Sleef_cinz_##name##d1_##error##purec,                         \
-   Sleef_cinz_##name##f1_##error##purec, DS_VECTOR_FORMS(name, error)},
+#define DS_BOTH(name, arity, error)                                            \
+  {#name,                                                                      \
+   arity,                                                                      \
+   Sleef_cinz_##name##d1_##error##purec,                                       \
+   Sleef_cinz_##name##f1_##error##purec,                                       \
+   DS_VECTOR(name, d4, error),                                                 \
+   DS_VECTOR(name, f8, error)},
+#define DS_DOUBLE(name, arity, error)                                          \
+  {#name, arity, Sleef_cinz_##name##d1_##error##purec, nullptr,                \
+   DS_VECTOR(name, d4, error)},
 
 // NOLINTBEGIN(readability-identifier-naming): SLEEF's names.
 extern "C" {
-DS_SLEEF_FUNCTIONS(DS_DECLARE)
+DS_SLEEF_FUNCTIONS(DS_DECLARE, DS_DECLARE)
 double Sleef_cinz_acoshd1_u10purec(double);
 double Sleef_cinz_asinhd1_u10purec(double);
 double Sleef_cinz_coshd1_u10purec(double);
@@ -77,10 +85,12 @@ constexpr double squareOverflows = 1e150;
 constexpr double expOverflows = 709;
 
 double halfExp(double x) {
-  // ln 2, split so that subtracting the first part is exact.
-  constexpr double ln2High = 0x1.62e42feep-1, ln2Low = 0x1.a39ef35793c76p-33;
-  double nearly = call(Sleef_cinz_expd1_u10purec, 1, x - ln2High, 0.0);
-  return std::isinf(nearly) ? nearly : nearly - nearly * ln2Low;
+  // This multiple of ln 2 happens to lie very close to a double, so it can be
+  // taken out of the exponent with no error to speak of.
+  constexpr int multiple = 2043;
+  constexpr double shift = 0x1.62066151add8bp+10;
+  return std::ldexp(call(Sleef_cinz_expd1_u10purec, 1, x - shift, 0.0),
+                    multiple - 1);
 }
 
 double wideAcosh(double x) {
@@ -183,7 +193,7 @@ std::span<const MathFunction> mathFunctions() {
       {"ldexp", 2, address(scaleByPowerOfTwo)},
       {"nextafter", 2, address<double(double, double)>(std::nextafter),
        address<float(float, float)>(std::nextafter)},
-      DS_SLEEF_FUNCTIONS(DS_ENTRY)};
+      DS_SLEEF_FUNCTIONS(DS_BOTH, DS_DOUBLE)};
   return functions;
 }
 

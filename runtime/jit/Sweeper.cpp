@@ -19,15 +19,20 @@ constexpr uint64_t tileBytes = 8 << 10;
 
 class Stage {
 public:
-  Stage(const Sink &sink, SinkOutput &output, uint64_t capacity)
+  /// `fields` follows the sweep as it moves through the block.
+  Stage(const Sink &sink, SinkOutput &output, uint64_t capacity,
+        const Layout &layout, std::span<const std::byte *const> fields)
       : output(output) {
     uint64_t totalBytes = 0;
     for (size_t i = 0; i < sink.columns.size(); ++i) {
       uint64_t recordBytes = sink.columns[i].recordBytes();
+      auto source =
+          std::ranges::find(layout, sink.columns[i], &StridedField::field);
       columns.push_back(
-          {ColumnWriter(output.columns[i]), totalBytes, recordBytes});
-      totalBytes +=
-          alignUp(capacity * recordBytes + abi::slackBytes, columnAlignment);
+          {ColumnWriter(output.columns[i]), totalBytes, recordBytes,
+           source == layout.end() ? nullptr
+                                  : &fields[source - layout.begin()]});
+      totalBytes += alignUp(capacity * recordBytes, columnAlignment);
     }
     memory = Buffer(totalBytes);
   }
@@ -56,6 +61,7 @@ private:
     ColumnWriter writer;
     uint64_t offset;
     uint64_t recordBytes;
+    const std::byte *const *source; ///< The field that it copies, if any.
   };
 
   void flush(abi::ServiceState &state, uint64_t count) {
@@ -64,8 +70,13 @@ private:
     for (Column &column : columns) {
       std::byte *staged = memory.data() + column.offset;
       uint64_t sizeBytes = count * column.recordBytes;
-      column.writer.append({staged, sizeBytes});
-      std::memmove(staged, staged + sizeBytes, state.kept * column.recordBytes);
+      // Memory would idle meanwhile, so the next tile is fetched.
+      column.writer.append(
+          {staged, sizeBytes},
+          column.source ? *column.source + abi::prefetchAheadBytes : nullptr);
+      if (state.kept > 0)
+        std::memmove(staged, staged + sizeBytes,
+                     state.kept * column.recordBytes);
     }
   }
 
@@ -114,7 +125,8 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
   std::vector<std::byte *> columns;
   for (size_t i = 0; i < outputs.size(); ++i) {
     stages.emplace_back(sweep.sinks[i], outputs[i],
-                        std::min(count, flushRecords + tileRecords));
+                        std::min(count, flushRecords + tileRecords),
+                        sweep.layout, fields);
     if (!stages[i].isAllocated())
       return failAll(invocation, sweep);
     stages[i].listColumns(columns);

@@ -2,7 +2,8 @@ add_library(DSCompilerTestSupport STATIC support/Harness.cpp)
 target_link_libraries(DSCompilerTestSupport PUBLIC DSCompiler)
 
 ds_add_unit_test(compiler-unit
-  SOURCES unit/FeatureTest.cpp unit/KernelTest.cpp
+  SOURCES unit/FeatureTest.cpp unit/KernelTest.cpp unit/LanguageTest.cpp
+          unit/SafetyTest.cpp unit/StdlibTest.cpp
   USES DSCompilerTestSupport DSConfig)
 
 add_executable(differential
@@ -19,9 +20,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   get_target_property(frontend DSFrontend SOURCES)
   list(TRANSFORM frontend PREPEND ${PROJECT_SOURCE_DIR}/compiler/frontend/)
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-  add_executable(fuzz-frontend EXCLUDE_FROM_ALL fuzz/FrontendFuzzer.cpp ${frontend})
-  target_compile_options(fuzz-frontend PRIVATE ${sanitizers} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
-  target_link_options(fuzz-frontend PRIVATE ${sanitizers})
-  target_link_libraries(fuzz-frontend PRIVATE DSJit)
-  set_target_properties(fuzz-frontend PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_library(DSFrontendFuzzed OBJECT EXCLUDE_FROM_ALL ${frontend})
+  set_target_properties(DSFrontendFuzzed PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_options(DSFrontendFuzzed PUBLIC
+    ${sanitizers} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+  target_link_libraries(DSFrontendFuzzed PUBLIC DSJit ${sanitizers})
+  add_executable(fuzz-frontend EXCLUDE_FROM_ALL fuzz/FrontendFuzzer.cpp)
+  target_link_libraries(fuzz-frontend PRIVATE DSFrontendFuzzed)
 endif()

@@ -2,6 +2,7 @@
 //
 // Runs random programs in the interpreter, as scalar code, as this processor's
 // own code and, where they are plain C, through clang. Prints each difference.
+// To find the seed of a crash, set DS_TRACE_SEEDS.
 #include "compiler/interpreter/Interpreter.h"
 #include "test/compiler/differential/ClangOracle.h"
 
@@ -135,7 +136,8 @@ int compareAll(uint64_t seed, uint64_t programs, const char *compiler) {
     if (compiler)
       clang.emplace(compiler, cases);
     for (const Case &test : cases) {
-      std::cerr << "\rseed " << test.seed << " ";
+      if (std::getenv("DS_TRACE_SEEDS"))
+        std::cerr << "seed " << test.seed << "\n";
       check(test, clang ? &*clang : nullptr, totals);
     }
   }

@@ -163,6 +163,20 @@ TEST(Images, DamageIsRefused) {
   EXPECT_THAT(Kernel::load(image).error().message, HasSubstr("damaged"));
 }
 
+TEST(Marshal, ChecksumsAreTheLibrarysAtEveryLengthAndSplit) {
+  std::vector<double> noise = uniform(400, 0, 1);
+  FencedBytes column(3200);
+  for (size_t size = 0; size <= 3200; ++size) {
+    ByteSpan bytes = std::as_bytes(std::span(noise)).first(size);
+    for (size_t piece : {7, 64, 1000}) {
+      ColumnWriter writer(column.data());
+      for (size_t at = 0; at < size; at += piece)
+        writer.append(bytes.subspan(at, std::min(piece, size - at)));
+      ASSERT_EQ(writer.finish(), checksum(bytes)) << size << " by " << piece;
+    }
+  }
+}
+
 TEST(Marshal, PacksAnyStride) {
   for (uint32_t components : {1, 2, 3, 5, 6, 40}) {
     for (uint64_t gap : {0, 5}) {

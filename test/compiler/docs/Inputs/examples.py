@@ -1,0 +1,32 @@
+import pathlib
+import re
+import subprocess
+import sys
+
+import h5py
+import numpy
+
+root = pathlib.Path(sys.argv[1])
+# The tutorial's python3 must be one that has h5py.
+shell = f'python3() {{ "{sys.executable}" "$@"; }}\n'
+
+for page in "tutorial", "language", "safety", "stdlib", "dsc", "dialect":
+    text = (root / "docs" / f"{page}.md").read_text()
+    for kind, code in re.findall(r"^```(\w*)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
+        if kind == "c":
+            named = re.match(r"// (\w+\.ds)\n", code)
+            path = pathlib.Path(named[1] if named else "example.ds")
+            path.write_text(code)
+            result = subprocess.run(["dsc", path, "--emit=obj"], capture_output=True, check=False)
+            assert (result.returncode, result.stderr) == (0, b""), (page, result.stderr)
+        elif kind == "mlir":
+            subprocess.run(["ds-opt", "--ds-fuse"], input=code, text=True, check=True)
+        elif kind == "sh":
+            subprocess.run(["bash", "-ec", shell + code], check=True)
+
+with h5py.File("atoms1.h5") as before, h5py.File("out/hottest/step-00000002.h5") as after:
+    expected = numpy.quantile((before["v"][:] ** 2).sum(axis=1) / 2, 0.99)
+    assert abs(after["ds/operators/hottest/params/cut"][()] / expected - 1) < 0.01
+
+listed = set(re.findall(r"^\| `std:(\w+)`", (root / "docs/stdlib.md").read_text(), re.MULTILINE))
+assert listed == {path.stem for path in (root / "stdlib").glob("*.ds")}
