@@ -20,9 +20,11 @@ namespace ds {
 namespace {
 
 /// The loops are already vectorized and unrolled; -O3 would only take longer.
+/// InstCombine is left out because LLVM 22's changes floating-point results:
+/// see the test NoRewriteChangesAFloatingPointResult.
 constexpr const char *pipeline =
     "function(lower-expect,sroa,early-cse<memssa>,simplifycfg,"
-    "instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),"
+    "instsimplify,loop-mssa(loop-rotate,licm),"
     "simplifycfg,adce)";
 
 /// Several of LLVM's passes are quadratic in the size of a block or a function.

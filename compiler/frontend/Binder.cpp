@@ -49,6 +49,7 @@ Status applyBindings(const ServiceProgram &program, BoundService &service) {
       }
       bound.inputFields.push_back(chosen ? chosen->fields
                                          : std::vector<std::string>{name});
+      bound.bindingOrigins.push_back(chosen ? chosen->origin : "");
       size_t given = bound.inputFields.back().size();
       uint32_t components = op.fieldOf(*input).components;
       if (chosen && given != 1 && given != components)
@@ -75,26 +76,31 @@ Status checkInput(const BoundOperator &bound, const Variable &input) {
   const Operator &op = *bound.op;
   const std::vector<std::string> &names = bound.inputFields[input.index];
   Field wanted = op.fieldOf(input);
+  // If a binding chose the field, the mistake is likelier there.
+  auto fail = [&](const std::string &message) {
+    const std::string &binding = bound.bindingOrigins[input.index];
+    if (binding.empty())
+      return errorIn(op, input.location, message);
+    return errorAt(binding, message + "\n" + op.sources.origin(input.location) +
+                                ": note: the input is declared here");
+  };
   for (const std::string &name : names) {
     const Field *field = findField(bound.before, name);
     if (!field)
-      return errorIn(op, input.location, missingField(name, bound.before));
+      return fail(missingField(name, bound.before));
     std::string mismatch = "the field " + quote(describe(*field)) +
                            " cannot be read as " + quote(describe(wanted));
     uint32_t components = names.size() == 1 ? wanted.components : 1;
     if (field->components != components && !op.isFlat())
-      return errorIn(op, input.location,
-                     mismatch + ": it has " +
-                         plural(field->components, "component") + ", not " +
-                         std::to_string(components));
+      return fail(mismatch + ": it has " +
+                  plural(field->components, "component") + ", not " +
+                  std::to_string(components));
     if (input.type->innermost().isBool && sizeOf(field->type) != 1)
-      return errorIn(op, input.location,
-                     "the field " + quote(describe(*field)) +
-                         " cannot be read as a bool, which needs one byte");
+      return fail("the field " + quote(describe(*field)) +
+                  " cannot be read as a bool, which needs one byte");
     if (!input.type->innermost().isBool && !widens(field->type, wanted.type))
-      return errorIn(op, input.location,
-                     mismatch + ": " + nameOf(wanted.type) +
-                         " does not hold every " + nameOf(field->type));
+      return fail(mismatch + ": " + nameOf(wanted.type) +
+                  " does not hold every " + nameOf(field->type));
   }
   return {};
 }

@@ -9,6 +9,7 @@ struct BoundOperator {
   std::unique_ptr<Operator> op;
   /// For each input, the field that it reads, or one for each component.
   std::vector<std::vector<std::string>> inputFields;
+  std::vector<std::string> bindingOrigins; ///< Empty for an input not bound.
   std::vector<Field> before; ///< The record that reaches this operator,
   std::vector<Field> after;  ///< and the one that leaves it.
 

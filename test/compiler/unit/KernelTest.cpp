@@ -149,6 +149,9 @@ TEST(Binding, ErrorsNameThePlaceAndTheFields) {
   program.keepOrigin = "ds.toml:4:1";
   EXPECT_THAT(problem(program, {"x", F64, 3}),
               HasSubstr("ds.toml:4:1: error: cannot keep 'z'"));
+  program.bindings = {{"x", {"pos"}, "ds.toml:5:1"}};
+  EXPECT_THAT(problem(program, {"x", F64, 3}),
+              HasSubstr("ds.toml:5:1: error: there is no field 'pos'"));
   program.bindings = {{"v", {"x"}, "ds.toml:5:1"}};
   EXPECT_THAT(checkProgram(program).error().message,
               HasSubstr("ds.toml:5:1: error: no operator has an input 'v'"));

@@ -103,6 +103,23 @@ TEST_P(Language, WhatCLeavesUndefined) {
   EXPECT_THAT(map("(uint8_t)(n * 1.0)", {300, -3}), ElementsAre(255, 0));
 }
 
+TEST_P(Language, NoRewriteChangesAFloatingPointResult) {
+  Block block;
+  block.add({"z", F32}, std::vector{-0.0F})
+      .add({"n", U64}, std::vector{UINT64_MAX});
+  std::vector<double> y = runText(R"(
+      input { float z; uint64_t n; } output { double y[2]; }
+      record {
+        if (!(input.z > 0.0)) output.y[0] = input.z;
+        output.y[1] = (_Float16)(input.n & 0x8000000000000000);
+        emit();
+      })",
+                                  block)
+                              .column<double>("y");
+  EXPECT_TRUE(std::signbit(y.at(0)));
+  EXPECT_EQ(y.at(1), INFINITY);
+}
+
 TEST_P(Language, HashIsSplitMix64) {
   // The generator's published first outputs for the seed 0.
   EXPECT_THAT(
