@@ -12,6 +12,8 @@ find_package(HDF5 REQUIRED COMPONENTS C)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS C CXX)
 
+find_package(ZLIB REQUIRED)
+pkg_check_modules(Zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(Sodium REQUIRED IMPORTED_TARGET libsodium)
 # Headers only: libfabric is loaded on demand, and the rest are compiled in so
 # that the tap adds as little as it can to an application's link.

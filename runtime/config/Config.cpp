@@ -9,7 +9,7 @@ namespace ds {
 namespace {
 
 constexpr uint64_t maxConfigBytes = 1 << 20;
-constexpr uint32_t maxLag = 1000;
+constexpr uint32_t maxLag = 1000, maxKeepLast = 1000;
 
 void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
   const toml::table &table =
@@ -79,9 +79,10 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   ServiceConfig service{.name = std::string(key.str()), .sync = sync};
   if (Status named = checkName("service", service.name); !named)
     in.fail(key.source(), named.error().message);
-  const toml::table &table = in.table(
-      node, "service." + service.name,
-      {"input", "operators", "params", "bind", "keep", "place", "lag", "sync"});
+  const toml::table &table =
+      in.table(node, "service." + service.name,
+               {"input", "operators", "params", "bind", "keep", "place", "lag",
+                "sync", "compression", "keep_last"});
 
   if (const toml::node *value = table.get("input")) {
     service.input = in.text(*value, "input");
@@ -115,6 +116,14 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
     service.lag = in.count(*value, "lag", 1, maxLag);
   if (const toml::node *value = table.get("sync"))
     service.sync = in.flag(*value, "sync");
+  if (const toml::node *value = table.get("compression"))
+    service.compression = Compression(
+        in.choice(*value, "compression", {"none", "deflate", "zstd"}));
+  if (const toml::node *value = table.get("keep_last")) {
+    service.keepLast = in.count(*value, "keep_last", 1, maxKeepLast);
+    // A step may go only once its successor would survive a crash.
+    service.sync = true;
+  }
   return service;
 }
 

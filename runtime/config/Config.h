@@ -40,6 +40,8 @@ struct ServiceConfig {
   Placement place = Placement::Auto;
   uint32_t lag = 0; ///< 0: none.
   bool sync = true;
+  Compression compression = Compression::None;
+  uint32_t keepLast = 0; ///< 0: every step.
 };
 
 struct Config {

@@ -1,6 +1,8 @@
 #include "runtime/format/OutputFolder.h"
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cinttypes>
 #include <ctime>
 #include <random>
@@ -11,6 +13,22 @@ Path OutputFolder::stepFile(const std::string &service, int64_t step) const {
   std::array<char, 32> name{};
   std::snprintf(name.data(), name.size(), "step-%08" PRId64 ".h5", step);
   return root / service / name.data();
+}
+
+std::vector<int64_t> OutputFolder::steps(const std::string &service) const {
+  constexpr std::string_view prefix = "step-";
+  std::vector<int64_t> found;
+  for (const Path &file : listFolder(root / service)) {
+    std::string name = file.filename();
+    int64_t step = -1;
+    if (name.starts_with(prefix))
+      std::from_chars(name.data() + prefix.size(), name.data() + name.size(),
+                      step);
+    if (step >= 0 && stepFile(service, step) == file)
+      found.push_back(step);
+  }
+  std::ranges::sort(found);
+  return found;
 }
 
 Path OutputFolder::newLog(const std::string &run,

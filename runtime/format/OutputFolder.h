@@ -9,6 +9,8 @@ struct OutputFolder {
   Path root;
 
   Path stepFile(const std::string &service, int64_t step) const;
+  /// Those of a service's files that are there now, in order.
+  std::vector<int64_t> steps(const std::string &service) const;
 
   Path state() const { return root / ".ds"; }
   Path contact() const { return state() / "contact"; }

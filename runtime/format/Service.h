@@ -9,6 +9,8 @@ namespace ds {
 
 enum class Placement : uint8_t { Auto, Tap, Stager, Last = Stager };
 
+enum class Compression : uint8_t { None, Deflate, Zstandard, Last = Zstandard };
+
 /// Names one version of a service. Versions count from 1 within a run.
 struct ServiceKey {
   std::string name;
@@ -29,8 +31,10 @@ struct Service {
   Placement place = Placement::Auto;
   uint32_t lag = 0; ///< 0: none.
   bool sync = true;
+  Compression compression = Compression::None;
+  uint32_t keepLast = 0; ///< 0: every step.
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
-          sync)
+          sync, compression, keepLast)
 
   /// Such a service needs no kernel: the raw block is its output.
   bool storesWhole() const {

@@ -136,11 +136,12 @@ private:
       std::optional<InputFile> file = earlierFile(*service, step);
       if (file && file->complete)
         confirm(*service, *file);
-      // A user may have taken the file away. It is written again only if the
-      // logs have the whole step.
+      // The file may have been retired, or taken away by a user. It is written
+      // again only if it is wanted and the logs have the whole step.
       return file ? file->complete
                   : history.published[{service->key.name, step}].complete &&
-                        std::ssize(logged.copies) < logged.ranks;
+                        (service->keepLast > 0 ||
+                         std::ssize(logged.copies) < logged.ranks);
     });
     if (services.empty())
       return true;

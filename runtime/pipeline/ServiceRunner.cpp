@@ -3,6 +3,7 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Index.h"
+#include "runtime/store/Retention.h"
 
 #include <algorithm>
 
@@ -213,6 +214,11 @@ std::optional<note::Published> ServiceRunner::publish(const ServiceStep &step) {
   // The step is safe without it, and `ds recover` can make up the loss.
   if (Status indexed = addToIndex(output, step, fields); !indexed)
     printOnce("", "ds: warning: " + indexed.error().message);
+  if (const Service &service = *step.service; service.keepLast > 0)
+    if (Status retired = retireOldSteps(output, service.key.name, step.step,
+                                        service.keepLast);
+        !retired)
+      printOnce("", "ds: warning: " + retired.error().message);
   return step.summary();
 }
 

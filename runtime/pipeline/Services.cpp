@@ -24,7 +24,9 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
        .assignments = config.params,
        .place = config.place,
        .lag = config.lag,
-       .sync = config.sync},
+       .sync = config.sync,
+       .compression = config.compression,
+       .keepLast = config.keepLast},
       compiler, warnings);
   printDiagnostic(warnings);
   return service;

@@ -14,6 +14,8 @@ void inheritSettings(Service &draft, const Service &old,
   draft.place = old.place;
   draft.lag = old.lag;
   draft.sync = old.sync;
+  draft.compression = old.compression;
+  draft.keepLast = old.keepLast;
   if (!draft.program.keep) {
     draft.program.keep = old.program.keep;
     draft.program.keepOrigin = old.program.keepOrigin;

@@ -1,15 +1,17 @@
 ds_add_library(DSStore
   SOURCES
+    Compression.cpp
     FolderLock.cpp
     Hdf5.cpp
     Index.cpp
     InputFile.cpp
     Query.cpp
+    Retention.cpp
     RunHistory.cpp
     StepFile.cpp
     Verify.cpp
   USES DSFormat)
-target_link_libraries(DSStore PRIVATE HDF5::HDF5)
+target_link_libraries(DSStore PRIVATE HDF5::HDF5 PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
 if(HDF5_IS_PARALLEL)
   target_link_libraries(DSStore PRIVATE MPI::MPI_CXX)
 endif()

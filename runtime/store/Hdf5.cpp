@@ -1,5 +1,7 @@
 #include "runtime/store/Hdf5.h"
 
+#include "runtime/store/Compression.h"
+
 #include <cstddef>
 
 namespace ds::hdf5 {
@@ -43,7 +45,8 @@ Handle::~Handle() {
 
 void beginWork() {
   // After a failed close, HDF5's own exit handler crashes on what is left.
-  [[maybe_unused]] static herr_t once = H5dont_atexit();
+  [[maybe_unused]] static bool once =
+      (H5dont_atexit(), registerZstandard(), true);
   H5Eset_auto2(H5E_DEFAULT, noteFailure, nullptr);
   firstFailure.reset();
 }

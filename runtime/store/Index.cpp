@@ -5,7 +5,6 @@
 #include "runtime/format/Text.h"
 
 #include <algorithm>
-#include <charconv>
 #include <sys/stat.h>
 
 namespace ds {
@@ -84,18 +83,6 @@ Status readBlock(const InputFile &file, const RecordRange &block,
   return {};
 }
 
-std::optional<int64_t> stepInName(const OutputFolder &output,
-                                  const Path &path) {
-  std::string name = path.filename();
-  int64_t step = -1;
-  if (name.starts_with("step-"))
-    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(),
-                    step);
-  if (step < 0 || output.stepFile("", step).filename() != name)
-    return std::nullopt;
-  return step;
-}
-
 } // namespace
 
 Status addToIndex(const OutputFolder &output, const ServiceStep &step,
@@ -136,9 +123,8 @@ Expected<StepEntry> describeStepFile(const std::string &service,
 Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output) {
   std::vector<StepFileName> names;
   for (const Path &folder : listFolder(output.root))
-    for (const Path &file : listFolder(folder))
-      if (std::optional<int64_t> step = stepInName(output, file))
-        names.push_back({folder.filename(), *step});
+    for (int64_t step : output.steps(folder.filename()))
+      names.push_back({folder.filename(), step});
   if (std::error_code ignored;
       names.empty() && !std::filesystem::is_directory(output.state(), ignored))
     return Error{

@@ -1,7 +1,7 @@
 #include "runtime/store/StepFile.h"
 
 #include "runtime/format/Text.h"
-#include "runtime/store/Hdf5.h"
+#include "runtime/store/Compression.h"
 #include "runtime/store/InputFile.h"
 
 #include <algorithm>
@@ -25,8 +25,8 @@ Handle makeGroup(hid_t parent, const std::string &name) {
 }
 
 Handle makeDataset(hid_t parent, const std::string &name, hid_t type,
-                   const std::vector<uint64_t> &shape) {
-  Handle properties = timeless(H5P_DATASET_CREATE);
+                   const std::vector<uint64_t> &shape,
+                   const Handle &properties = timeless(H5P_DATASET_CREATE)) {
   H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER);
   return Handle(H5Dcreate2(parent, name.c_str(), type, hdf5::spaceFor(shape),
                            H5P_DEFAULT, properties, H5P_DEFAULT));
@@ -87,21 +87,34 @@ Status checkRanksAgree(const ServiceStep &step) {
   return {};
 }
 
-void writeField(hid_t file, const ServiceStep &step, const Field &field) {
+Status writeField(hid_t file, const ServiceStep &step, const Field &field) {
+  std::vector<ByteSpan> pieces;
+  for (const BlockRef &block : step.blocks)
+    if (const Part &part = *block->outputOf(*step.service); part.count > 0) {
+      size_t column =
+          std::ranges::find(part.fields, field) - part.fields.begin();
+      pieces.emplace_back(part.columns[column], part.columnBytes(column));
+    }
+  uint64_t total = step.summary().kept;
+  hdf5::CompressedWriter compressed(field, total, step.service->compression);
   Handle type = hdf5::typeFor(field.type);
+  Handle properties = timeless(H5P_DATASET_CREATE);
+  if (compressed.applies())
+    compressed.describe(properties);
   Handle dataset = makeDataset(file, field.name, type,
-                               recordShape(field, step.summary().kept));
+                               recordShape(field, total), properties);
+  if (compressed.applies())
+    return compressed.write(dataset, pieces);
+
   uint64_t first = 0;
-  for (const BlockRef &block : step.blocks) {
-    const Part &part = *block->outputOf(*step.service);
-    if (part.count == 0)
-      continue;
-    size_t column = std::ranges::find(part.fields, field) - part.fields.begin();
-    H5Dwrite(dataset, type, hdf5::spaceFor(recordShape(field, part.count)),
-             hdf5::selectRows(dataset, first, part.count), H5P_DEFAULT,
-             part.columns[column]);
-    first += part.count;
+  for (ByteSpan piece : pieces) {
+    uint64_t count = piece.size() / field.recordBytes();
+    H5Dwrite(dataset, type, hdf5::spaceFor(recordShape(field, count)),
+             hdf5::selectRows(dataset, first, count), H5P_DEFAULT,
+             piece.data());
+    first += count;
   }
+  return {};
 }
 
 void writeBlockTable(hid_t group, const ServiceStep &step) {
@@ -143,15 +156,16 @@ void writeOperator(hid_t operators, const OperatorSource &source,
   }
 }
 
-void writeContents(hid_t file, const std::string &run, const ServiceStep &step,
-                   const FeatureSet &features,
-                   const std::vector<Field> &fields) {
+Status writeContents(hid_t file, const std::string &run,
+                     const ServiceStep &step, const FeatureSet &features,
+                     const std::vector<Field> &fields) {
   writeAttribute(file, "step", step.step);
   writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
   for (const Attribute &attribute : step.attributes())
     writeAttribute(file, attribute);
   for (const Field &field : fields)
-    writeField(file, step, field);
+    if (Status written = writeField(file, step, field); !written)
+      return written;
 
   Handle group = makeGroup(file, "ds");
   writeAttribute(group, "format", stepFileFormatVersion);
@@ -161,6 +175,7 @@ void writeContents(hid_t file, const std::string &run, const ServiceStep &step,
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
     writeOperator(operators, source, step.params, features);
+  return {};
 }
 
 Status publish(const Path &draft, const Path &path, bool sync) {
@@ -245,14 +260,17 @@ Status writeStepFile(const OutputFolder &output, const std::string &run,
   // Whoever writes here holds the folder's lock, so one name will do.
   Path draft = path.parent_path() / ".draft";
   hdf5::beginWork();
+  Status written;
   if (Handle file(H5Fcreate(draft.c_str(), H5F_ACC_TRUNC,
                             timeless(H5P_FILE_CREATE), hdf5::fileAccess()));
       file.valid())
-    writeContents(file, run, step, features, fields);
-  std::optional<std::string> failure = hdf5::takeFailure();
-  Status published =
-      failure ? Error{"cannot write " + quote(path.native()) + ": " + *failure}
-              : publish(draft, path, step.service->sync);
+    written = writeContents(file, run, step, features, fields);
+  if (std::optional<std::string> failure = hdf5::takeFailure();
+      failure && written)
+    written = Error{*failure};
+  Status published = written ? publish(draft, path, step.service->sync)
+                             : Error{"cannot write " + quote(path.native()) +
+                                     ": " + written.error().message};
   if (!published)
     unlink(draft.c_str());
   return published;
