@@ -159,10 +159,12 @@ int main(int argc, char **argv) {
   measure(tap, randomize({"interleaved", {{"x", 3}}}, sizeBytes), {output});
   measure(
       tap,
-      randomize({"columns",
+      randomize({"7-columns",
                  {{"px"}, {"py"}, {"pz"}, {"vx"}, {"vy"}, {"vz"}, {"mass"}}},
                 sizeBytes),
       {output});
+  measure(tap, randomize({"xyz-columns", {{"px"}, {"py"}, {"pz"}}}, sizeBytes),
+          {output});
   check(ds_finalize(tap));
   return 0;
 }

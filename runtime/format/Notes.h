@@ -29,7 +29,7 @@ struct Specialized {
   DS_WIRE(service, ordinal, params)
 };
 
-/// A step of a service was written, or was found to have nothing to write.
+/// What became of a step of a service.
 struct Published {
   ServiceKey service;
   int64_t step = 0;
@@ -37,8 +37,10 @@ struct Published {
   uint64_t seen = 0, kept = 0;
   uint64_t inputBytes = 0, storedBytes = 0;
   uint64_t blocks = 0, blocksInTap = 0, blocksSpecialized = 0;
+  /// The stager stopped before the step had all its ranks.
+  bool unfinished = false;
   DS_WIRE(service, step, complete, seen, kept, inputBytes, storedBytes, blocks,
-          blocksInTap, blocksSpecialized)
+          blocksInTap, blocksSpecialized, unfinished)
 };
 
 /// What one tap did between ds_init and ds_finalize.
@@ -47,20 +49,25 @@ struct TapReport {
   uint64_t blocks = 0, logged = 0, dropped = 0;
   uint64_t blockedNs = 0; ///< From ds_begin to ds_end, over all blocks.
   uint64_t writer = 0;
-  DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer)
+  /// False in the note that a stager makes when the tap connects.
+  bool finalized = false;
+  DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer, finalized)
 };
 
-/// What the stager did.
+/// What the stager did. It notes this only if it lives to drain.
 struct StagerReport {
   uint64_t generalKernels = 0, specializedKernels = 0;
   uint64_t sharedMemoryBytes = 0, fabricBytes = 0;
   DS_WIRE(generalKernels, specializedKernels, sharedMemoryBytes, fabricBytes)
 };
 
-/// The first note in the log of a tap that belongs to no run: its ds.toml.
+/// The first note in the log of a tap that belongs to no run. It is the same
+/// for all ranks of a launch.
 struct Configured {
   SourceFile config;
-  DS_WIRE(config)
+  int32_t ranks = 1;
+  std::string launch; ///< The program, and what its launcher calls the job.
+  DS_WIRE(config, ranks, launch)
 };
 
 /// Recovery has been through this run's logs once.

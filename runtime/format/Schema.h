@@ -54,6 +54,9 @@ using Layout = std::vector<StridedField>;
 
 Layout packedLayout(const std::vector<Field> &fields);
 
+/// About what an HDF5 object header holds.
+inline constexpr uint64_t maxAttributeBytes = 60'000;
+
 /// A small value that belongs to a whole step.
 struct Attribute {
   std::string name;

@@ -4,6 +4,23 @@
 
 namespace ds {
 
+bool Service::doesTheSameAs(const Service &other) const {
+  auto sameCode = [](const OperatorSource &a, const OperatorSource &b) {
+    return a.name == b.name && a.file.text == b.file.text &&
+           std::ranges::equal(a.includes, b.includes, {}, &SourceFile::text,
+                              &SourceFile::text);
+  };
+  auto sameBinding = [](const Binding &a, const Binding &b) {
+    return a.input == b.input && a.fields == b.fields;
+  };
+  return params == other.params && lag == other.lag &&
+         program.keep == other.program.keep &&
+         std::ranges::equal(program.operators, other.program.operators,
+                            sameCode) &&
+         std::ranges::equal(program.bindings, other.program.bindings,
+                            sameBinding);
+}
+
 std::vector<ServiceRef> servicesOf(const std::string &stream,
                                    const std::vector<Service> &configured,
                                    bool sync) {

@@ -36,6 +36,8 @@ struct Service {
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
           sync, compression, keepLast)
 
+  /// Whether it gives the same records, wherever its text was read from.
+  bool doesTheSameAs(const Service &other) const;
   /// Such a service needs no kernel: the raw block is its output.
   bool storesWhole() const {
     return program.operators.empty() && !program.keep;

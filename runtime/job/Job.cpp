@@ -59,10 +59,8 @@ Expected<Job> Job::begin(const Config &config) {
 Expected<RunSummary> Job::finish() const {
   // A stager that was killed leaves its contact file behind.
   unlink(output.contact().c_str());
-  if (size_t logs = output.logs(run).size())
-    printDiagnostic("ds: going through " + plural(logs, "log"));
   CompileWorker compiler;
-  RecoveryResult recovered = recoverFolder(output, compiler, Retry::No);
+  RecoveryResult recovered = recoverFolder(output, compiler, {});
   Expected<RunHistory> history = RunHistory::read(output, run);
   if (!history)
     return history.error();
@@ -93,10 +91,10 @@ Expected<FileDescriptor> catchStopSignals(std::initializer_list<int> also) {
   return reader;
 }
 
-void survivePastFileSizeLimit() {
+void blockSignal(int number) {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGXFSZ);
+  sigaddset(&signals, number);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
 }
 

@@ -24,8 +24,8 @@ struct Job {
 /// descriptor that reads them. Call it before starting any thread.
 Expected<FileDescriptor> catchStopSignals(std::initializer_list<int> also = {});
 
-/// Makes writing past `ulimit -f` an error and not a death, for this process
-/// and not for its children.
-void survivePastFileSizeLimit();
+/// For this process and not its children. With SIGXFSZ or SIGPIPE blocked, the
+/// write that would have raised it fails instead.
+void blockSignal(int number);
 
 } // namespace ds

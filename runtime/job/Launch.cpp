@@ -123,6 +123,8 @@ Expected<int> runJob(const Config &config,
                      const std::vector<std::string> &command) {
   // If it was inherited as ignored, no child could be waited for.
   std::signal(SIGCHLD, SIG_DFL);
+  // A reader of our output that has gone must not cost the job its recovery.
+  blockSignal(SIGPIPE);
   Expected<Job> job = Job::begin(config);
   if (!job)
     return job.error();

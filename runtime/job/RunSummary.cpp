@@ -78,8 +78,9 @@ void printKernels(std::ostream &out, const RunSummary &summary) {
     specialized += service.blocksSpecialized;
   }
   out << "  kernel versions: " << stager.generalKernels << " general, "
-      << stager.specializedKernels << " re-specialized, which ran "
-      << specialized << " of the taps' " << inTap << " blocks\n";
+      << stager.specializedKernels << " re-specialized; those did "
+      << specialized * 100 / std::max<uint64_t>(inTap, 1)
+      << " % of the taps' filtering\n";
 }
 
 } // namespace
@@ -99,11 +100,16 @@ void ServiceSummary::add(const note::Published &step) {
 }
 
 RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
-  RunSummary summary{.output = output.root, .stager = history.stager};
+  RunSummary summary{.output = output.root,
+                     .stager = history.stager.value_or(note::StagerReport())};
   for (const auto &[key, step] : history.published)
     summary.services[step.service.name].add(step);
   for (const auto &[writer, tap] : history.taps)
-    summary.taps.push_back(tap);
+    if (tap.finalized)
+      summary.taps.push_back(tap);
+    else if (!history.stager)
+      summary.unaccountedRanks.push_back(tap.rank);
+  std::ranges::sort(summary.unaccountedRanks);
   for (const Service &service : history.began.services)
     if (!summary.services.contains(service.key.name))
       summary.unfed[service.key.name] = service.input;
@@ -111,7 +117,7 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
 }
 
 bool RunSummary::whole() const {
-  return keptLogs == 0 &&
+  return keptLogs == 0 && unaccountedRanks.empty() &&
          std::ranges::all_of(
              taps, [](const auto &tap) { return tap.dropped == 0; }) &&
          std::ranges::all_of(services, [](const auto &each) {
@@ -148,14 +154,19 @@ std::string RunSummary::render() const {
         << " got nothing: no rank wrote the stream " << quote(stream) << '\n';
   for (const auto &[name, service] : services)
     if (!service.incompleteSteps.empty())
-      out << "ds: error: the service " << quote(name) << " has "
-          << plural(service.incompleteSteps.size(), "incomplete step") << ": "
+      out << "ds: error: " << plural(service.incompleteSteps.size(), "step")
+          << " of " << quote(name) << " could not be stored whole: "
           << listNumbers(service.incompleteSteps) << '\n';
+  if (!unaccountedRanks.empty())
+    out << "ds: error: steps may be missing: the stager died, and these ranks "
+           "did not reach ds_finalize: "
+        << listNumbers(unaccountedRanks) << '\n';
   if (keptLogs + earlierLogs > 0)
     out << "ds: note: blocks that are in no complete file are kept in "
         << plural(keptLogs + earlierLogs, "log") << " under "
         << quote(OutputFolder{output}.state().native())
-        << "; `ds recover` tries them again\n";
+        << "; once the cause is mended, run `ds recover`, with -c if it was in "
+           "a service\n";
   return out.str();
 }
 

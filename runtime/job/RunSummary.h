@@ -22,6 +22,8 @@ struct RunSummary {
   note::StagerReport stager;
   /// Services whose stream no rank wrote, each with that stream's name.
   std::map<std::string, std::string> unfed;
+  /// Ranks that never finalized, with a stager that never drained.
+  std::vector<int64_t> unaccountedRanks;
   uint64_t recoveredFiles = 0;
   uint64_t keptLogs = 0, earlierLogs = 0;
 

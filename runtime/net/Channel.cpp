@@ -148,10 +148,6 @@ Status Channel::awaitAuthentication(Instant deadline) {
   return await(deadline, [&] { return authenticated() && !hasBacklog(); });
 }
 
-Status Channel::awaitSent(Instant deadline) {
-  return await(deadline, [&] { return !hasBacklog(); });
-}
-
 Expected<Bytes> Channel::awaitFrame(Instant deadline) {
   if (Status came = await(deadline, [&] { return !frames.empty(); }); !came)
     return came.error();

@@ -32,7 +32,7 @@ public:
 
   // These block, at most until the deadline.
   Status awaitAuthentication(Instant deadline);
-  Status awaitSent(Instant deadline);
+
   Expected<Bytes> awaitFrame(Instant deadline);
 
 private:

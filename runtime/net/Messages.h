@@ -16,7 +16,8 @@ struct Hello {
   Target target;
   std::string fabricProvider; ///< Empty for shared memory.
   Bytes fabricAddress;
-  DS_WIRE(rank, ranks, timeoutMs, target, fabricProvider, fabricAddress)
+  uint64_t writer = 0;
+  DS_WIRE(rank, ranks, timeoutMs, target, fabricProvider, fabricAddress, writer)
 };
 
 struct Open {
@@ -136,6 +137,9 @@ struct Release {
 
 struct Heartbeat {};
 
+/// The Goodbye is in the journal.
+struct Farewell {};
+
 // Between `ds push` and the stager.
 
 struct Push {
@@ -156,9 +160,10 @@ struct PushReply {
   DS_WIRE(failure, warnings, stream, version, firstOrdinal, previousStep)
 };
 
-using Message = std::variant<Hello, Open, NewLayout, Offer, Waiting, Promise,
-                             Goodbye, Opened, KernelReady, Grant, Prepare,
-                             Outcome, Release, Heartbeat, Push, PushReply>;
+using Message =
+    std::variant<Hello, Open, NewLayout, Offer, Waiting, Promise, Goodbye,
+                 Opened, KernelReady, Grant, Prepare, Outcome, Release,
+                 Heartbeat, Push, PushReply, Farewell>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

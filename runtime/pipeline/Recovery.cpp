@@ -3,7 +3,7 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/ServiceRunner.h"
-#include "runtime/pipeline/Services.h"
+#include "runtime/pipeline/Unclaimed.h"
 #include "runtime/store/InputFile.h"
 #include "runtime/store/RunHistory.h"
 
@@ -29,12 +29,18 @@ struct LoggedStep {
 class RunRecovery {
 public:
   RunRecovery(const OutputFolder &output, const std::string &run,
-              RunHistory history, CompileWorker &compiler)
-      : output(output), run(run), history(std::move(history)),
-        runner(compiler, output, run), journal(output.journal(run)),
-        logs(output.logs(run)) {}
+              RunHistory history, CompileWorker &compiler,
+              const RecoveryOptions &options)
+      : output(output), run(run), retry(options.retry),
+        history(std::move(history)), runner(compiler, output, run),
+        journal(output.journal(run)), logs(output.logs(run)) {
+    if (options.corrected)
+      for (const Service &service : options.corrected->services)
+        this->history.correct(service);
+  }
 
-  RecoveryResult recover() {
+  /// Returns the number of files written.
+  uint64_t recover() {
     for (size_t i = 0; i < logs.size(); ++i)
       scan(i);
     for (auto &[stream, steps] : streams) {
@@ -49,9 +55,9 @@ public:
     }
     record(note::Recovered{});
     for (size_t i = 0; i < logs.size(); ++i)
-      if (kept.contains(i) || unlink(logs[i].c_str()) != 0)
-        result.keptLogs.push_back(logs[i]);
-    return result;
+      if (!kept.contains(i))
+        unlink(logs[i].c_str());
+    return filesWritten;
   }
 
 private:
@@ -86,15 +92,17 @@ private:
         record(entry);
     for (const auto &[block, offset] : contents->blocks) {
       LoggedStep &logged = streams[block.stream][block.step];
-      std::vector<Copy> &copies = logged.copies[block.rank];
-      if (!copies.empty() && copies.front().writer != block.writer) {
+      auto copies = logged.copies.find(block.rank);
+      if ((logged.ranks != 0 && logged.ranks != block.ranks) ||
+          (copies != logged.copies.end() &&
+           copies->second.front().writer != block.writer)) {
         keep(log,
              {name + " has a second program's version of " + block.describe()});
         continue;
       }
-      copies.push_back({log, offset, block.writer});
+      logged.copies[block.rank].push_back({log, offset, block.writer});
       logged.ordinal = std::min(logged.ordinal, block.ordinal);
-      logged.ranks = std::max(logged.ranks, block.ranks);
+      logged.ranks = block.ranks;
     }
   }
 
@@ -133,18 +141,16 @@ private:
     std::vector<ServiceRef> services =
         history.servicesAt(stream, logged.ordinal);
     std::erase_if(services, [&](const ServiceRef &service) {
-      std::optional<InputFile> file = earlierFile(*service, step);
-      if (file && file->complete)
-        confirm(*service, *file);
-      // The file may have been retired, or taken away by a user. It is written
-      // again only if it is wanted and the logs have the whole step.
-      return file ? file->complete
-                  : history.published[{service->key.name, step}].complete &&
-                        (service->keepLast > 0 ||
-                         std::ssize(logged.copies) < logged.ranks);
+      return isStored(*service, step, logged);
     });
+    bool whole =
+        retry || std::erase_if(services, [&](const ServiceRef &service) {
+                   const note::Published *last =
+                       history.lastWord(service->key.name, step);
+                   return last && !last->complete && !last->unfinished;
+                 }) == 0;
     if (services.empty())
-      return true;
+      return whole;
 
     std::map<int32_t, Block> blocks;
     for (const auto &[rank, copies] : logged.copies)
@@ -169,7 +175,6 @@ private:
         each.add(rank, finished);
     }
 
-    bool whole = true;
     for (const ServiceStep &each : outputs) {
       specialize(each, logged.ordinal);
       whole &= publish(each);
@@ -177,12 +182,24 @@ private:
     return whole;
   }
 
+  bool isStored(const Service &service, int64_t step,
+                const LoggedStep &logged) {
+    bool noted = history.isComplete(service.key.name, step);
+    if (std::optional<InputFile> file = earlierFile(service, step)) {
+      if (file->complete && !noted)
+        confirm(service, *file);
+      return file->complete;
+    }
+    // The file may have been retired, or taken away by a user. It is written
+    // again only if it is wanted and the logs have the whole step.
+    return noted &&
+           (service.keepLast > 0 || std::ssize(logged.copies) < logged.ranks);
+  }
+
   /// A stager can die between writing a file and noting that it has.
   void confirm(const Service &service, const InputFile &file) {
-    int64_t step = file.step.value_or(0);
-    if (history.published[{service.key.name, step}].complete)
-      return;
-    note::Published summary{service.key, step, /*complete=*/true};
+    note::Published summary{service.key, file.step.value_or(0),
+                            /*complete=*/true};
     for (const RecordRange &range : file.blocks) {
       ++summary.blocks;
       summary.seen += range.seen;
@@ -212,96 +229,43 @@ private:
         return false;
     std::optional<note::Published> summary = runner.publish(step);
     record(summary.value_or(note::Published{step.service->key, step.step}));
-    result.filesWritten += summary && summary->blocks > 0;
+    filesWritten += summary.has_value();
     return summary && summary->complete;
   }
 
   const OutputFolder &output;
   const std::string &run;
+  const bool retry;
   RunHistory history;
   ServiceRunner runner;
   LogWriter journal;
   const std::vector<Path> logs;
   std::set<size_t> kept;
   std::map<std::string, std::map<int64_t, LoggedStep>> streams;
-  RecoveryResult result;
+  uint64_t filesWritten = 0;
 };
-
-/// Makes a run of the logs of taps that had none, with the services of the
-/// ds.toml that they recorded.
-Status claim(const OutputFolder &output, const std::vector<Path> &logs,
-             CompileWorker &compiler) {
-  std::optional<SourceFile> recorded;
-  for (const Path &log : logs) {
-    if (isBeingWritten(log))
-      return Error{quote(log.native()) + " is still being written"};
-    if (Expected<LogContents> contents = scanLog(log); contents && !recorded)
-      for (const note::Note &entry : contents->notes)
-        if (const auto *configured = std::get_if<note::Configured>(&entry))
-          recorded = configured->config;
-  }
-  Expected<Config> config = parseConfig(recorded.value_or(SourceFile()));
-  Expected<note::RunBegan> services =
-      config ? checkServices(*config, compiler) : config.error();
-  Expected<std::string> run =
-      services ? beginRun(output, *services) : services.error();
-  if (!run)
-    return run.error();
-  for (const Path &log : logs)
-    if (rename(log.c_str(),
-               (output.runFolder(*run) / log.filename()).c_str()) != 0)
-      return systemError("move", log);
-  return {};
-}
-
-/// If a program ran several times, each rank's oldest log is of the first run.
-std::vector<std::vector<Path>> groupByRun(const std::vector<Path> &logs) {
-  std::vector<std::vector<Path>> runs;
-  std::map<std::string, size_t> seen;
-  for (const Path &log : logs) {
-    size_t turn = seen[OutputFolder::ownerOf(log)]++;
-    runs.resize(std::max(runs.size(), turn + 1));
-    runs[turn].push_back(log);
-  }
-  return runs;
-}
 
 } // namespace
 
-RecoveryResult &RecoveryResult::operator+=(const RecoveryResult &other) {
-  filesWritten += other.filesWritten;
-  keptLogs.insert(keptLogs.end(), other.keptLogs.begin(), other.keptLogs.end());
-  return *this;
-}
-
-RecoveryResult recoverRun(const OutputFolder &output, const std::string &run,
-                          CompileWorker &compiler) {
-  if (output.logs(run).empty())
-    return {};
-  Expected<RunHistory> history = RunHistory::read(output, run);
-  if (history)
-    return RunRecovery(output, run, std::move(*history), compiler).recover();
-  report(history.error());
-  return {.keptLogs = output.logs(run)};
-}
-
 RecoveryResult recoverFolder(const OutputFolder &output,
-                             CompileWorker &compiler, Retry retry) {
-  for (const std::vector<Path> &logs : groupByRun(output.logs("")))
-    if (Status claimed = claim(output, logs, compiler); !claimed)
-      report(claimed.error());
-  RecoveryResult total{.keptLogs = output.logs("")};
+                             CompileWorker &compiler,
+                             const RecoveryOptions &options) {
+  claimLogs(output, compiler, options.corrected);
+  RecoveryResult result{.keptLogs = output.logs("")};
   for (const Path &folder : listFolder(output.runs())) {
     std::string run = folder.filename();
-    std::vector<Path> logs = output.logs(run);
-    if (logs.empty())
+    if (output.logs(run).empty())
       continue;
     Expected<RunHistory> history = RunHistory::read(output, run);
-    total += retry == Retry::No && history && history->recovered
-                 ? RecoveryResult{.keptLogs = logs}
-                 : recoverRun(output, run, compiler);
+    if (!history)
+      report(history.error());
+    else if (options.retry || !history->recovered)
+      result.filesWritten +=
+          RunRecovery(output, run, std::move(*history), compiler, options)
+              .recover();
+    std::ranges::copy(output.logs(run), std::back_inserter(result.keptLogs));
   }
-  return total;
+  return result;
 }
 
 } // namespace ds

@@ -1,6 +1,7 @@
 // Turns logs into step files. The caller holds the output folder's lock.
 #pragma once
 
+#include "runtime/format/Notes.h"
 #include "runtime/format/OutputFolder.h"
 #include "runtime/pipeline/CompileWorker.h"
 
@@ -10,20 +11,19 @@ struct RecoveryResult {
   uint64_t filesWritten = 0;
   /// Logs that hold something that is in no complete step file.
   std::vector<Path> keptLogs;
+};
 
-  RecoveryResult &operator+=(const RecoveryResult &other);
+struct RecoveryOptions {
+  /// Also try what a stager or an earlier recovery has already failed on.
+  bool retry = false;
+  /// Corrected services, which take the place of a run's own of the same name.
+  std::optional<note::RunBegan> corrected;
 };
 
 /// Finishes each logged block as its run would have, and deletes the logs that
 /// are then of no more use. Prints what goes wrong. Safe to repeat.
-RecoveryResult recoverRun(const OutputFolder &output, const std::string &run,
-                          CompileWorker &compiler);
-
-enum class Retry : bool { No, Yes };
-
-/// Recovers every run, and the logs of taps that had none. Without `retry`,
-/// logs that an earlier recovery kept are only listed.
 RecoveryResult recoverFolder(const OutputFolder &output,
-                             CompileWorker &compiler, Retry retry);
+                             CompileWorker &compiler,
+                             const RecoveryOptions &options);
 
 } // namespace ds

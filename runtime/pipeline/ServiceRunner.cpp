@@ -97,8 +97,11 @@ Block ServiceRunner::apply(Block block, const std::vector<OwedService> &owed) {
       // A rank with no records need not put the fields that operators read.
       if (raw.count == 0)
         block.parts.push_back(newPart(each));
-      else
+      else {
         complain(key.name, kernel.failures.at(key));
+        printOnce(key.name, "ds: note: the service " + quote(key.name) +
+                                " cannot run on " + quote(block.stream));
+      }
       continue;
     }
     Part &part = parts.emplace_back(newPart(each));
@@ -165,9 +168,6 @@ Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
   std::vector<const FeatureSet *> byRank;
   for (const BlockRef &block : step.blocks) {
     const Part &part = *block->outputOf(*step.service);
-    if (part.params != step.params)
-      return Error{block->describe() + ", was filtered with other params than "
-                                       "the rest of its step"};
     byRank.resize(block->rank + 1);
     if (!part.features.empty())
       byRank.back() = &part.features;
@@ -187,6 +187,9 @@ ParamSet ServiceRunner::specialize(const ServiceStep &step,
           : features.error();
   if (!result) {
     complain(service.key.name, result.error());
+    printOnce(service.key.name, "ds: note: the service " +
+                                    quote(service.key.name) +
+                                    " goes on with the params that it had");
     return latest;
   }
   for (const std::string &warning : result->warnings)
@@ -198,8 +201,7 @@ ParamSet ServiceRunner::specialize(const ServiceStep &step,
 }
 
 std::optional<note::Published> ServiceRunner::publish(const ServiceStep &step) {
-  if (step.blocks.empty())
-    return step.summary();
+
   std::vector<Field> &fields = lastFields[step.service->key];
   if (!step.fields().empty())
     fields = step.fields();

@@ -31,7 +31,7 @@ public:
   /// call returned, and is returned again if this one fails.
   ParamSet specialize(const ServiceStep &step, const ParamSet &latest);
 
-  /// Writes the step's file, unless the step has no blocks. Absent on failure.
+  /// Writes the step's file. Absent on failure.
   std::optional<note::Published> publish(const ServiceStep &step);
 
   /// Compiles now what publish() and specialize() will need.

@@ -138,11 +138,12 @@ private:
     std::erase_if(peers, [this](const auto &entry) {
       const auto &[id, peer] = entry;
       if (peer.closing && peer.hello) {
-        if (!peer.saidGoodbye)
+        if (!peer.saidGoodbye) {
           warn("rank " + std::to_string(peer.hello->rank) +
-               " has left the stager without ds_finalize");
+               " has disconnected before ds_finalize");
+          protocol.tapLeft(id, /*saidGoodbye=*/false);
+        }
         ranksGone.insert(peer.hello->rank);
-        protocol.tapLeft(id, peer.saidGoodbye);
         kernels.unsubscribe(id);
         intake.tapLeft(id);
       }
@@ -204,6 +205,8 @@ private:
         !added)
       return added;
     ranksExpected = std::max(ranksExpected, hello.ranks);
+    (void)storage.record(
+        note::TapReport{.rank = hello.rank, .writer = hello.writer});
     peer.hello = std::move(hello);
     return {};
   }
@@ -237,9 +240,14 @@ private:
     return {};
   }
 
-  Status handle(PeerId, Peer &peer, message::Goodbye &goodbye) {
-    peer.saidGoodbye = peer.closing = true;
-    writing.post([this, goodbye] { (void)storage.record(goodbye.report); });
+  Status handle(PeerId id, Peer &peer, message::Goodbye &goodbye) {
+    peer.saidGoodbye = true;
+    // Now and not when it closes: the rank's next program may be quicker.
+    protocol.tapLeft(id, /*saidGoodbye=*/true);
+    if (storage.record(goodbye.report))
+      send(id, message::Farewell{});
+    else
+      peer.closing = true;
     return {};
   }
 

@@ -60,7 +60,8 @@ ServiceRef StagerProtocol::findService(const std::string &name) const {
 std::vector<std::string> StagerProtocol::knownStreams() const {
   std::set<std::string> names;
   for (const auto &[name, stream] : streams)
-    names.insert(name);
+    if (stream.planner.ranks() > 0)
+      names.insert(name);
   for (const Service &service : configured.services)
     names.insert(service.input);
   return {names.begin(), names.end()};
@@ -80,7 +81,8 @@ std::vector<note::Published> StagerProtocol::unfinished() const {
     for (const auto &[ordinal, step] : stream.steps)
       for (const auto &[service, progress] : step.progress)
         if (progress != Progress::Published)
-          owed.push_back({service, step.number});
+          owed.push_back(
+              {.service = service, .step = step.number, .unfinished = true});
   return owed;
 }
 
@@ -104,6 +106,16 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
   auto stream = streams.find(block.stream);
   if (stream == streams.end() || !stream->second.planner.noteOffer(tap, block))
     return effects.disconnect(tap, {block.describe() + ", came out of turn"});
+
+  // Outputs are matched by ordinal, so nothing more of this stream would be.
+  // Recovery matches by step.
+  if (auto step = stream->second.steps.find(block.ordinal);
+      step != stream->second.steps.end() && step->second.number != block.step)
+    return stream->second.planner.disconnectAll(
+        {block.describe() + ", came where another rank wrote step " +
+         std::to_string(step->second.number) +
+         "; every rank must begin and end every step. The ranks now write "
+         "logs"});
 
   auto [entry, isFirst] = stream->second.steps.try_emplace(block.ordinal);
   Step &step = entry->second;

@@ -104,6 +104,11 @@ void StreamPlanner::leave(PeerId tap, bool saidGoodbye) {
     pending->awaited.erase(entry.mapped());
 }
 
+void StreamPlanner::disconnectAll(const Error &why) {
+  for (const auto &[tap, rank] : rankOfTap)
+    effects.disconnect(tap, why);
+}
+
 bool StreamPlanner::noteOffer(PeerId tap, const Block &block) {
   auto rank = rankOfTap.find(tap);
   if (rank == rankOfTap.end() || rank->second != block.rank ||

@@ -26,6 +26,7 @@ public:
   /// Answers an Open. `idle` says that no step of the stream is unfinished.
   void join(PeerId tap, int32_t rank, int32_t ranks, bool idle);
   void leave(PeerId tap, bool saidGoodbye);
+  void disconnectAll(const Error &why);
   /// False if the block is not the one that this tap owes next.
   bool noteOffer(PeerId tap, const Block &block);
   void notePromise(PeerId tap, const message::Promise &promise);

@@ -4,6 +4,7 @@
 #include "runtime/store/Hdf5.h"
 
 #include <algorithm>
+#include <array>
 #include <unistd.h>
 
 namespace ds {
@@ -101,11 +102,30 @@ Status readAttributes(hid_t file, InputFile &input) {
         return Error{"its 'step' attribute is not a whole number of 0 or more"};
     } else if (name == "complete") {
       input.complete = readNumber(file, "complete") != 0;
-    } else if (std::optional<Attribute> attribute = readAttribute(file, name)) {
+    } else if (std::optional<Attribute> attribute = readAttribute(file, name);
+               attribute && attribute->value.size() <= maxAttributeBytes) {
       input.attributes.push_back(std::move(*attribute));
     } else {
       input.skipped.push_back("the attribute " + quote(name) +
-                              " is not numbers or one string");
+                              " is not numbers or one string, of at most " +
+                              plural(maxAttributeBytes, "byte"));
+    }
+  }
+  return {};
+}
+
+Status checkFilters(hid_t dataset, const std::string &name) {
+  Handle properties(H5Dget_create_plist(dataset));
+  for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
+    std::array<char, 64> label{};
+    H5Z_filter_t filter =
+        H5Pget_filter2(properties, i, nullptr, nullptr, nullptr, label.size(),
+                       label.data(), nullptr);
+    if (H5Zfilter_avail(filter) <= 0) {
+      hdf5::takeFailure();
+      return Error{"the dataset " + quote(name) + " needs HDF5's filter " +
+                   std::to_string(filter) + " (" + label.data() +
+                   "), which is not in $HDF5_PLUGIN_PATH"};
     }
   }
   return {};
@@ -120,7 +140,9 @@ Expected<uint64_t> readFields(hid_t file, InputFile &input) {
     if (name == "ds")
       continue;
     Handle dataset(H5Oopen(file, name.c_str(), H5P_DEFAULT));
-    if (H5Iget_type(dataset) != H5I_DATASET) {
+    if (!dataset.valid() || H5Iget_type(dataset) != H5I_DATASET) {
+      // A link that leads nowhere is no failure of the file.
+      hdf5::takeFailure();
       input.skipped.push_back(quote(name) + " is not a dataset");
       continue;
     }
@@ -140,6 +162,8 @@ Expected<uint64_t> readFields(hid_t file, InputFile &input) {
                    quote(input.fields.front().name) + " has " +
                    std::to_string(count)};
     count = shape[0];
+    if (Status readable = checkFilters(dataset, name); !readable)
+      return readable.error();
     input.fields.push_back({name, *type, static_cast<uint32_t>(components)});
   }
   return count;

@@ -21,6 +21,32 @@ Expected<RunHistory> RunHistory::read(const OutputFolder &output,
   return history;
 }
 
+const note::Published *RunHistory::lastWord(const std::string &service,
+                                            int64_t step) const {
+  auto found = published.find({service, step});
+  return found == published.end() ? nullptr : &found->second;
+}
+
+bool RunHistory::isComplete(const std::string &service, int64_t step) const {
+  const note::Published *last = lastWord(service, step);
+  return last && last->complete;
+}
+
+void RunHistory::correct(Service service) {
+  std::vector<ServiceRef> newest = servicesAt(service.input, UINT64_MAX);
+  auto old =
+      std::ranges::find(newest, service.key.name,
+                        [](const ServiceRef &each) { return each->key.name; });
+  if (old == newest.end() || (*old)->doesTheSameAs(service))
+    return;
+  // Past any earlier correction's too, whose params are in the journal.
+  service.key = (*old)->key;
+  do
+    ++service.key.version;
+  while (specialized.contains(service.key));
+  pushes.push_back({std::move(service), 0});
+}
+
 std::vector<ServiceRef> RunHistory::servicesAt(const std::string &stream,
                                                uint64_t ordinal) const {
   std::vector<ServiceRef> services =

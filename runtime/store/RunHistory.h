@@ -15,11 +15,19 @@ struct RunHistory {
   /// The last word on each step, by service name and step.
   std::map<std::pair<std::string, int64_t>, note::Published> published;
   std::map<uint64_t, note::TapReport> taps; ///< By writer.
-  note::StagerReport stager;
+  std::optional<note::StagerReport> stager;
   bool recovered = false;
 
   static Expected<RunHistory> read(const OutputFolder &output,
                                    const std::string &run);
+
+  /// Null if nothing was noted of the step.
+  const note::Published *lastWord(const std::string &service,
+                                  int64_t step) const;
+  bool isComplete(const std::string &service, int64_t step) const;
+  /// Puts a new version in the place of every version of a service, if the run
+  /// had one of that name and it is not the same. The journal is not changed.
+  void correct(Service service);
 
   /// The versions that apply to an output.
   std::vector<ServiceRef> servicesAt(const std::string &stream,
@@ -38,7 +46,10 @@ private:
   void add(note::Published &entry) {
     published[{entry.service.name, entry.step}] = entry;
   }
-  void add(note::TapReport &entry) { taps[entry.writer] = entry; }
+  void add(note::TapReport &entry) {
+    if (!taps[entry.writer].finalized)
+      taps[entry.writer] = entry;
+  }
   void add(note::StagerReport &entry) { stager = entry; }
   void add(note::Recovered &) { recovered = true; }
   void add(auto &) {}

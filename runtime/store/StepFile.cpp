@@ -70,12 +70,6 @@ void writeAttribute(hid_t owner, const std::string &name,
 /// anything or nothing.
 Status checkRanksAgree(const ServiceStep &step) {
   for (const BlockRef &block : step.blocks) {
-    if (block->step != step.step)
-      return Error{"ranks disagree on the step: rank " +
-                   std::to_string(block->rank) + " wrote step " +
-                   std::to_string(block->step) + " in place of step " +
-                   std::to_string(step.step) +
-                   "; every rank must begin and end every step"};
     const Part &part = *block->outputOf(*step.service);
     if (part.count > 0 &&
         !std::ranges::is_permutation(part.fields, step.fields()))
@@ -190,7 +184,8 @@ Status publish(const Path &draft, const Path &path, bool sync) {
 } // namespace
 
 void ServiceStep::add(int32_t rank, const BlockRef &block) {
-  if (block && block->outputOf(*service))
+  if (const Part *part = block ? block->outputOf(*service) : nullptr;
+      part && part->params == params)
     blocks.push_back(block);
   else
     missingRanks.push_back(rank);

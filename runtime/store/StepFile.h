@@ -18,7 +18,7 @@ struct ServiceStep {
   std::vector<int32_t> missingRanks;
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
-  /// service's output. Ranks come in order.
+  /// service's output for these params. Ranks come in order.
   void add(int32_t rank, const BlockRef &block);
   /// The fields of the step; none if no rank put any.
   const std::vector<Field> &fields() const;

@@ -110,17 +110,17 @@ private:
 
   /// A step that has been published needs nothing more from the logs.
   void checkRanks(const std::string &stream, int64_t step,
-                  const LoggedStep &logged, RunHistory &history) {
+                  const LoggedStep &logged, const RunHistory &history) {
     std::vector<int32_t> missing;
     for (int32_t rank = 0; rank < logged.ranks; ++rank)
       if (!logged.present.contains(rank))
         missing.push_back(rank);
     if (!missing.empty() &&
-        !std::ranges::all_of(
-            history.servicesAt(stream, logged.ordinal),
-            [&](const ServiceRef &service) {
-              return history.published[{service->key.name, step}].complete;
-            }))
+        !std::ranges::all_of(history.servicesAt(stream, logged.ordinal),
+                             [&](const ServiceRef &service) {
+                               return history.isComplete(service->key.name,
+                                                         step);
+                             }))
       result.problems.push_back({"step " + std::to_string(step) + " of " +
                                  quote(stream) + " is in the logs without " +
                                  describeRanks(missing)});

@@ -7,11 +7,9 @@
 namespace ds {
 namespace {
 
-/// These keep a block's description within one control message, and an
-/// attribute within what an HDF5 object header holds.
+/// These keep a block's description within one control message.
 constexpr size_t maxFields = 4096;
 constexpr size_t maxAttributes = 256;
-constexpr uint64_t maxAttributeBytes = 60'000;
 
 } // namespace
 

@@ -16,7 +16,7 @@ constexpr Milliseconds firstKernelWait(1000);
 
 Expected<std::unique_ptr<StagerLink>>
 StagerLink::start(StagerConnection connection, const Config &config,
-                  int32_t rank, int32_t ranks, LogWriter &log) {
+                  message::Hello hello, LogWriter &log) {
   Transport transport = config.staging.transport;
   if (transport == Transport::Shm && !connection.sameHost)
     return Error{"the transport is \"shm\", but the stager is on another host"};
@@ -24,9 +24,8 @@ StagerLink::start(StagerConnection connection, const Config &config,
   if (!arena)
     return arena.error();
 
-  message::Hello hello{rank, ranks,
-                       static_cast<uint64_t>(config.tap.timeout.count()),
-                       hostTarget()};
+  hello.timeoutMs = config.tap.timeout.count();
+  hello.target = hostTarget();
   std::unique_ptr<FabricSource> fabric;
   if (transport == Transport::Fabric || !connection.sameHost) {
     auto opened = FabricSource::open(
@@ -42,7 +41,7 @@ StagerLink::start(StagerConnection connection, const Config &config,
   return std::make_unique<StagerLink>(
       std::move(connection.channel),
       BufferPool(std::move(*arena), config.tap.bufferBytes), std::move(fabric),
-      connection.sameHost, config.tap.timeout, rank, log);
+      connection.sameHost, config.tap.timeout, hello.rank, log);
 }
 
 StagerLink::StagerLink(Channel channel, BufferPool pool,
@@ -300,18 +299,12 @@ bool StagerLink::sayGoodbye(const note::TapReport &report) {
   Lock lock(mutex);
   if (!protocol.attached())
     return false;
-  stopping = true;
   protocol.sayGoodbye(report);
   sendOutgoing();
-  Instant deadline = Clock::now() + timeout;
-  // Closing a TCP socket with unread bytes resets it, and can lose what was
-  // sent. So the stager closes first, once it has read everything.
-  if (!channel->awaitSent(deadline))
-    return false;
-  while (!isSameHost && channel->awaitFrame(deadline) &&
-         Clock::now() < deadline) {
-  }
-  return true;
+  changed.wait_for(
+      lock, stuckAt == protocol.releaseCount() ? Milliseconds(0) : timeout,
+      [&] { return !protocol.attached() || protocol.goodbyeHeard(); });
+  return protocol.goodbyeHeard();
 }
 
 } // namespace ds

@@ -17,9 +17,10 @@ namespace ds {
 class StagerLink {
 public:
   /// Blocks that no stager takes go to `log`, which must outlive the link.
+  /// `hello` says who the tap is; the rest of it is filled in here.
   static Expected<std::unique_ptr<StagerLink>>
-  start(StagerConnection connection, const Config &config, int32_t rank,
-        int32_t ranks, LogWriter &log);
+  start(StagerConnection connection, const Config &config, message::Hello hello,
+        LogWriter &log);
   StagerLink(Channel channel, BufferPool pool,
              std::unique_ptr<FabricSource> fabric, bool sameHost,
              Milliseconds timeout, int32_t rank, LogWriter &log);
@@ -47,7 +48,7 @@ public:
 
   /// Waits until the blocks offered so far are stored, here if need be.
   Status flush();
-  /// Returns false if the stager could not be told.
+  /// Returns whether the stager has noted the report.
   bool sayGoodbye(const note::TapReport &report);
   uint64_t blocksLogged() const;
 

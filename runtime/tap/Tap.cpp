@@ -17,6 +17,17 @@ void addColumns(BufferPool::Need &need, const std::vector<Field> &fields,
     need.columnBytes.push_back(count * field.recordBytes());
 }
 
+/// The same on all ranks of a launch, and as different from any other's as its
+/// launcher allows.
+std::string launchName() {
+  std::string name = program_invocation_short_name;
+  for (const char *variable :
+       {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PMIX_NAMESPACE"})
+    if (const char *value = std::getenv(variable))
+      name += std::string(" ") + value;
+  return name;
+}
+
 /// One call faults pages in for about half of what the faults cost one by one.
 /// Kernels before Linux 5.14 refuse, and take the faults.
 void prefault(std::byte *column, uint64_t sizeBytes) {
@@ -67,12 +78,20 @@ Status Tap::start() {
   if (connection)
     run = connection->run;
   log.emplace(output.newLog(run, "rank-" + std::to_string(rank)));
+  if (run.empty())
+    if (Status noted = log->append(
+            note::Configured{config.file, ranks, launchName()}, false);
+        !noted)
+      return noted;
   if (config.tap.method == Method::Log)
     return {};
 
-  auto started = connection ? StagerLink::start(std::move(*connection), config,
-                                                rank, ranks, *log)
-                            : connection.error();
+  auto started =
+      connection
+          ? StagerLink::start(std::move(*connection), config,
+                              {.rank = rank, .ranks = ranks, .writer = writer},
+                              *log)
+          : connection.error();
   if (started)
     link = std::move(*started);
   // With no stager at all, every rank would say the same.
@@ -189,12 +208,6 @@ void Tap::drop(Block block) {
 }
 
 Status Tap::writeToLog(Block block, const OpenStep &step) {
-  if (std::lock_guard lock(configNoteMutex); run.empty() && !configNoted) {
-    if (Status noted = log->append(note::Configured{config.file}, false);
-        !noted)
-      return noted;
-    configNoted = true;
-  }
   block.parts.push_back(step.rawPart());
   block.parts.back().computeChecksums();
   // A stager on another host sees only what has reached the file server.
@@ -230,10 +243,11 @@ Status Tap::finish() {
                           .logged = logged + (link ? link->blocksLogged() : 0),
                           .dropped = dropped,
                           .blockedNs = blockedNs,
-                          .writer = writer};
+                          .writer = writer,
+                          .finalized = true};
   bool told = link && link->sayGoodbye(summary);
-  // Only the summary that `ds run` prints depends on this.
-  if (!told && summary.logged > 0)
+  // If this fails, `ds run` only warns that blocks may be missing.
+  if (!told && log)
     (void)log->append(summary, false);
   return flushed;
 }

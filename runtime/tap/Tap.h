@@ -47,8 +47,7 @@ private:
   std::string run; ///< Empty outside a run.
 
   std::optional<LogWriter> log;
-  std::mutex configNoteMutex;
-  bool configNoted = false;
+
   std::unique_ptr<StagerLink> link;
 
   std::atomic<uint64_t> blocks = 0, logged = 0, dropped = 0, blockedNs = 0;

@@ -67,6 +67,7 @@ public:
   // What it wants done.
 
   bool attached() const { return isAttached; }
+  bool goodbyeHeard() const { return heardFarewell; }
   std::vector<message::Message> takeOutgoing();
   /// Blocks whose memory may be reused.
   std::vector<uint64_t> takeReleased();
@@ -110,12 +111,14 @@ private:
   void handle(message::Prepare &prepare);
   void handle(message::Outcome &outcome);
   void handle(message::Release &release);
+  void handle(message::Farewell &) { heardFarewell = true; }
   void handle(auto &) {}
 
   Milliseconds timeout;
   Instant lastTick;
   Clock::duration silence{};
   bool isAttached = true;
+  bool heardFarewell = false;
   std::map<std::string, Stream> streams;
   std::map<std::pair<std::string, uint64_t>, HeldBlock> held;
   std::vector<message::Message> outgoing;

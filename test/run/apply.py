@@ -44,6 +44,20 @@ def test_options_attributes_and_byte_order(job):
     assert file["ds/blocks"][...].tolist() == [(0, len(fields["id"]), len(file["position"]), 0)]
 
 
+def test_what_cannot_be_used_is_named(job):
+    with h5py.File(job.folder / "odd.h5", "w", libver="latest") as file:
+        file["x"] = atoms(0, 0)["x"]
+        file["nowhere"] = h5py.SoftLink("/absent")
+        file.attrs["table"] = np.zeros(20_000)
+    said = job.command("ds", "apply", "std:box", "odd.h5", "-o", "out")
+    assert "'nowhere' is not a dataset" in said and "the attribute 'table'" in said
+    with h5py.File(job.folder / "lzf.h5", "w") as file:
+        file.create_dataset("x", data=np.zeros((100, 3)), compression="lzf")
+    apply = ["ds", "apply", "std:box", "lzf.h5", "-o", "other"]
+    said = job.command("env", f"HDF5_PLUGIN_PATH={job.folder}", *apply, status=1)
+    assert "'x' needs HDF5's filter 32000 (lzf)" in said
+
+
 def test_mistakes_are_found_before_anything_is_written(job):
     good = save(job, "good.h5", atoms(0, 0))
     (job.folder / "text.h5").write_text("x,y,z\n")

@@ -15,7 +15,7 @@ def test_a_step_that_fits_nowhere(job):
     job.command("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", "out")
     said = job.run(write_too_much, ranks=1, status=3)
     assert "step-00000001.h5': No space left on device" in said
-    assert "ds_finalize: cannot write" in said and "1 incomplete step: 1" in said
+    assert "ds_finalize: cannot write" in said and "could not be stored whole: 1\n" in said
     assert "stager ended" not in said
     assert list((job.out / "atoms").iterdir()) == [job.path("atoms", 0)]
     assert_fields(job.step("atoms", 0), atoms(0, 0))

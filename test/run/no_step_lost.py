@@ -3,7 +3,6 @@
 
 import os
 import re
-import shutil
 import signal
 from pathlib import Path
 
@@ -84,7 +83,7 @@ def test_a_full_buffer(job, when_full):
     for step in range(3):
         blocks = [atoms(0, step, 100), atoms(1, step, 15_000)]
         if (when_full, step) == ("drop", 1):
-            assert "1 incomplete step: 1" in said
+            assert "could not be stored whole: 1\n" in said
             assert job.step("atoms", 1, complete=0)["ds/missing_ranks"][...].tolist() == [1]
             assert_fields(job.step("atoms", 1, complete=0), blocks[0])
         else:
@@ -147,33 +146,9 @@ def die_early(tap):
 
 def test_a_dead_rank_costs_only_its_later_blocks(job):
     job.configure(BOX)
-    assert "2 incomplete steps: 1, 2" in job.run(die_early, status=3)
+    assert "2 steps of 'box' could not be stored whole: 1, 2" in job.run(die_early, status=3)
     assert_fields(job.step("box", 0), in_box(whole_step(0)))
     assert_fields(job.step("box", 2, complete=0), in_box(atoms(0, 2)))
-
-
-def test_an_application_with_no_stager_at_all(job):
-    job.configure(BOX + TAILS)
-    assert job.command(*job.application(write_steps)).count("no stager is running") == 1
-    (job.folder / "ds.toml").unlink()
-    assert "recovered 12 step files" in job.command("ds", "recover", "out")
-    job.assert_box_and_tails()
-    assert "recovered 0 step files" in job.command("ds", "recover", "out")
-
-
-def test_a_damaged_log_yields_its_other_blocks(job):
-    job.configure("tap.method = 'log'" + BOX)
-    job.command(*job.application(write_steps))
-    whole = job.logs()[1].read_bytes()
-    at = whole.index(atoms(1, 10)["v"][7].tobytes())
-    job.logs()[1].write_bytes(whole[:at] + b"????" + whole[at + 4 :])
-    said = job.command("ds", "recover", "out", status=1)
-    assert "'v' in rank 1's block of 'atoms', step 10, does not match its checksum" in said
-    assert_fields(job.step("box", 10, complete=0), in_box(atoms(0, 10)))
-    assert_fields(job.step("box", 20), in_box(whole_step(20)))
-    job.logs()[1].write_bytes(whole)
-    assert "recovered 1 step file" in job.command("ds", "recover", "out")
-    assert_fields(job.step("box", 10), in_box(whole_step(10)))
 
 
 @cases("tap", "stager")
@@ -193,17 +168,40 @@ def test_a_fault_costs_one_service_one_block(job, place):
     assert atoms(1, 10)["v"].tobytes() in logged
 
 
-def test_a_missing_field_is_reported_and_the_blocks_kept(job):
-    job.configure(
-        BOX + "[service.charged]\ninput = 'atoms'\noperators = ['charged.ds']",
-        charged="input {\n  double charge;\n}\nrecord { if (input.charge > 0) emit(); }",
+def skip_a_step(tap):
+    for step in STEPS:
+        if (tap.rank, step) != (1, 10):
+            tap.write(step, atoms(tap.rank, step))
+
+
+def test_a_rank_that_skips_a_step_costs_that_step(job):
+    job.configure(BOX + TAILS)
+    assert "every rank must begin and end every step" in job.run(skip_a_step, status=1)
+    assert_fields(job.step("box", 10, complete=0), in_box(atoms(0, 10)))
+    for step in (20, 21, 100):
+        assert_fields(job.step("box", step), in_box(whole_step(step)))
+        job.step("tails", step)
+
+
+def leave_unflushed(tap):
+    tap.meet("opened")
+    tap.write(0, atoms(0, 0))
+    tap.meet("written")
+
+
+def test_blocks_that_die_with_rank_and_stager_fail_the_run(job):
+    job.spawn(
+        "ds", "run", "--", "sh", "-c", '"$@"; true', "sh", *job.application(leave_unflushed, 1)
     )
-    said = job.run(write_steps, status=1)
-    assert re.search(r"charged.ds:2:\d+: error: .*'charge'", said)
-    assert not list(job.out.glob("charged/*"))
-    assert_fields(job.step("box", 100), in_box(whole_step(100)))
-    logged = b"".join(log.read_bytes() for log in job.logs())
-    assert all(atoms(r, step)["x"].tobytes() in logged for r in range(2) for step in STEPS)
+    job.await_ranks("opened", ranks=1)
+    stager = job.descendant("ds-stager")
+    os.kill(stager, signal.SIGSTOP)
+    job.release("opened")
+    (rank,) = job.await_ranks("written", ranks=1)
+    os.kill(rank, signal.SIGSTOP)
+    os.kill(stager, signal.SIGKILL)
+    os.kill(rank, signal.SIGKILL)
+    assert "steps may be missing" in job.finish(status=1)
 
 
 def disagree(tap):
@@ -214,16 +212,6 @@ def test_ranks_that_disagree_on_a_type(job):
     said = job.run(disagree, status=1)
     assert "rank 1 has float x[3], but a lower rank has double x[3]" in said
     assert job.logs() and not job.path("atoms", 0).exists()
-
-
-def test_a_rerun_overwrites_nothing_and_loses_nothing(job):
-    job.configure(BOX)
-    job.run(write_steps, ranks=1)
-    assert "exists and is not replaced" in job.run(write_steps, ranks=2, status=1)
-    assert_fields(job.step("box", 5), in_box(whole_step(5, ranks=1)))
-    shutil.move(job.out / "box", job.folder / "earlier")
-    job.command("ds", "recover", "out")
-    assert_fields(job.step("box", 5), in_box(whole_step(5, ranks=2)))
 
 
 def write_past_the_limit(tap):

@@ -152,7 +152,7 @@ def test_taps_run_the_kernel_that_was_remade_for_the_new_cut(job):
         job.out = job.folder / f"out-{outputs}"
         run = ["ds", "run", "-o", job.out, "--", *job.application(repeat_one_block, 1)]
         said = job.command("env", f"OUTPUTS={outputs}", *run)
-        if int(re.search(r"re-specialized, which ran (\d+)", said)[1]) > 1:
+        if int(re.search(r"those did (\d+) %", said)[1]) > 10:
             break
     else:
         raise AssertionError(said)

@@ -24,7 +24,7 @@ void allowManyDescriptors() {
 Expected<int> runSupervised(const Config &config, const std::string &run) {
   // A batch system's SIGTERM reaches the ranks too, which may have a last step
   // to write; `ds run` says when they are done.
-  Expected<FileDescriptor> ignored = catchStopSignals({SIGPIPE, SIGTTOU});
+  Expected<FileDescriptor> ignored = catchStopSignals({SIGTTOU});
   Status served =
       serve(config,
             {.run = run, .stopDescriptors = {STDIN_FILENO}, .onListening = [] {
@@ -60,7 +60,8 @@ int main(int argc, char **argv) {
   if (std::optional<int> status = parseCommandLine(app, argc, argv))
     return *status;
 
-  survivePastFileSizeLimit();
+  blockSignal(SIGXFSZ);
+  blockSignal(SIGPIPE);
   allowManyDescriptors();
   Expected<Config> config = loadConfig(configPath, output);
   Expected<int> status = !config       ? config.error()

@@ -6,6 +6,7 @@
 #include "runtime/job/Steering.h"
 #include "runtime/pipeline/Apply.h"
 #include "runtime/pipeline/Recovery.h"
+#include "runtime/pipeline/Services.h"
 #include "runtime/store/FolderLock.h"
 #include "runtime/store/Index.h"
 #include "runtime/store/Query.h"
@@ -76,11 +77,14 @@ struct RunCommand {
   std::string config, output;
   int stagers = 1;
   std::vector<std::string> command;
+  const CLI::App *parser = nullptr;
 
   void addTo(CLI::App &app) {
     addConfigOptions(app, config, output);
     app.add_option("--stagers", stagers, "The number of stagers")
         ->type_name("N");
+    app.allow_extras();
+    parser = &app;
     app.footer("The command and its arguments come last, after --:\n"
                "  ds run -c ds.toml -- mpirun -n 64 ./simulation");
   }
@@ -89,6 +93,9 @@ struct RunCommand {
     if (command.empty())
       return misuse({"`ds run` needs a command after --, as in `ds run -- "
                      "mpirun ./app`"});
+    if (parser->remaining_size() > 0)
+      return misuse(
+          {"`ds run` has no option " + quote(parser->remaining().front())});
     if (stagers != 1)
       return misuse({"this version runs one stager, so --stagers must be 1"});
     Expected<Config> loaded = loadConfig(config, output);
@@ -175,10 +182,13 @@ struct PushCommand {
 };
 
 struct RecoverCommand {
-  std::string output;
+  std::string output, config;
 
   void addTo(CLI::App &app) {
     app.add_option("OUT", output, "An output folder")->required();
+    app.add_option("-c,--config", config,
+                   "Use this file's services in place of the run's own")
+        ->type_name("FILE");
   }
 
   int run() const {
@@ -189,7 +199,16 @@ struct RecoverCommand {
     if (!lock)
       return fail(lock.error());
     CompileWorker compiler;
-    RecoveryResult result = recoverFolder(folder, compiler, Retry::Yes);
+    RecoveryOptions options{.retry = true};
+    if (!config.empty()) {
+      Expected<Config> loaded = loadConfig(config);
+      auto services =
+          loaded ? checkServices(*loaded, compiler) : loaded.error();
+      if (!services)
+        return fail(services.error());
+      options.corrected = std::move(*services);
+    }
+    RecoveryResult result = recoverFolder(folder, compiler, options);
     std::cout << "recovered " << plural(result.filesWritten, "step file")
               << '\n'
               << std::flush;
@@ -277,7 +296,7 @@ struct VerifyCommand {
 } // namespace
 
 int main(int argc, char **argv) {
-  survivePastFileSizeLimit();
+  blockSignal(SIGXFSZ);
   CLI::App app(
       "Runs operators on a simulation's output, as it is made or afterwards.",
       "ds");
