@@ -107,10 +107,6 @@ Variable *Expr::root() const {
   return kind == Name || kind == Initialize ? variable : nullptr;
 }
 
-const Expr &Expr::withoutCasts() const {
-  return kind == Cast ? operands[0]->withoutCasts() : *this;
-}
-
 Field Operator::fieldOf(const Variable &variable) const {
   const Type *type = variable.type;
   if (type->kind == Type::Array && type->extent == 0)

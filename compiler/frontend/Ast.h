@@ -111,7 +111,6 @@ struct Expr {
   }
   /// The variable that this is, or is a part of; null for other values.
   Variable *root() const;
-  const Expr &withoutCasts() const;
 };
 
 /// A loop whose counter takes values that are known beforehand.

@@ -17,15 +17,16 @@ std::optional<int64_t> modestConstant(const Expr &expr) {
 }
 
 /// Looks through integer conversions that drop no bits.
-const Expr &withoutWidening(const Expr &expr) {
-  bool widens = expr.kind == Expr::Cast && expr.type->isInteger() &&
-                !expr.type->isBool && expr[0].type->isInteger() &&
-                expr.type->bits() >= expr[0].type->bits();
-  return widens ? withoutWidening(expr[0]) : expr;
+const Expr *withoutWidening(const Expr *expr) {
+  while (expr->kind == Expr::Cast && expr->type->isInteger() &&
+         !expr->type->isBool && (*expr)[0].type->isInteger() &&
+         expr->type->bits() >= (*expr)[0].type->bits())
+    expr = expr->operands[0];
+  return expr;
 }
 
 bool names(const Expr &expr, const Variable &variable) {
-  const Expr &inner = withoutWidening(expr);
+  const Expr &inner = *withoutWidening(&expr);
   return inner.kind == Expr::Name && inner.variable == &variable;
 }
 
@@ -37,7 +38,7 @@ bool holds(const Type &type, int64_t value) {
 } // namespace
 
 std::optional<int64_t> offsetFrom(const Expr &expr, const Variable &variable) {
-  const Expr &sum = withoutWidening(expr);
+  const Expr &sum = *withoutWidening(&expr);
   if (names(sum, variable))
     return 0;
   if (sum.kind != Expr::Binary)

@@ -38,7 +38,7 @@ void Parser::parseDeclaration() {
                                 .type = declarator.type,
                                 .typeIsConst = specifiers.isConst});
     else if (peek().is("("))
-      return parseFunction(specifiers, declarator);
+      return parseFunction(declarator);
     else
       parseVariable(specifiers, declarator);
   } while (accept(","));
@@ -59,19 +59,17 @@ void Parser::parseVariable(const Specifiers &specifiers,
     initializer = parseInitializer(variable);
   declarator.type = variable.type;
 
-  if (!requireComplete(declarator)) {
-    variable.type = invalidType();
-  } else if (isGlobal && !variable.isConst) {
+  bool isComplete = requireComplete(declarator);
+  if (isComplete && isGlobal && !variable.isConst)
     diagnostics.error(variable.location,
                       "there are no writable globals; make " +
                           quote(variable.name) +
                           " a 'const', a 'param' to set it from outside, or a "
                           "'feature' to accumulate");
-    variable.type = invalidType();
-  } else if (variable.isConst &&
-             makeConstant(variable, initializer, isGlobal)) {
+  if (isComplete && variable.isConst &&
+      makeConstant(variable, initializer, isGlobal)) {
     variable.kind = Variable::Constant;
-  } else if (isGlobal) {
+  } else if (isGlobal || !isComplete) {
     variable.type = invalidType();
   } else {
     owner->locals.push_back(&variable);
@@ -95,7 +93,8 @@ bool Parser::makeConstant(Variable &variable, const Expr &initializer,
   }
   for (const Expr *value : initializer.operands)
     globalScalars += value->type->isScalar() ? 0 : value->type->scalars;
-  if ((globalScalars += variable.type->scalars) > limits::globalScalars) {
+  globalScalars += variable.type->scalars;
+  if (globalScalars > limits::globalScalars) {
     diagnostics.fatal(variable.location,
                       "params and constants hold more than the limit of " +
                           plural(limits::globalScalars, "scalar"));
@@ -238,11 +237,10 @@ std::vector<Variable *> Parser::parseParameters() {
 }
 
 // function = declarator parameters (";" | compound)
-void Parser::parseFunction(const Specifiers &specifiers,
-                           const Declarator &head) {
+void Parser::parseFunction(const Declarator &head) {
   if (scopes.size() > 1)
     return syntaxError("functions are declared at file level");
-  if (head.type->kind == Type::Array || head.type != specifiers.type)
+  if (head.type->kind == Type::Array)
     diagnostics.error(head.location,
                       "a function cannot return an array; return a struct");
   Function declared{head.name, head.location,

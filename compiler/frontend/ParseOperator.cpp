@@ -202,7 +202,8 @@ void Parser::parseFeature(FeatureKind kind) {
   uint64_t elements = variable.type->scalars;
   auto charge = [&](uint64_t &total, uint64_t more, uint64_t limit,
                     const char *noun) {
-    if ((total += more) > limit)
+    total += more;
+    if (total > limit)
       diagnostics.fatal(variable.location,
                         "the operator has more than the limit of " +
                             plural(limit, noun));

@@ -106,7 +106,7 @@ private:
   // ParseDeclarations.cpp
   void parseDeclaration();
   void parseVariable(const Specifiers &specifiers, Declarator declarator);
-  void parseFunction(const Specifiers &specifiers, const Declarator &head);
+  void parseFunction(const Declarator &head);
   std::vector<Variable *> parseParameters();
   Expr parseInitializer(Variable &variable);
   void parseInitialValue(Expr &into, const Type *type, uint64_t offset);

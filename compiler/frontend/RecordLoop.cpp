@@ -193,11 +193,10 @@ private:
       if (expr.is(Builtin::Marshal)) {
         components[&expr] = advanced++;
         values.push_back(&expr[0]);
-      } else if (!cursor) {
-        break;
-      } else if (std::optional<int64_t> step = incrementOf(expr, *cursor)) {
+      } else if (auto step =
+                     cursor ? incrementOf(expr, *cursor) : std::nullopt) {
         advanced += *step;
-      } else if (expr.kind == Expr::Assign && expr.op == Op::None &&
+      } else if (cursor && expr.kind == Expr::Assign && expr.op == Op::None &&
                  expr[0].kind == Expr::Index &&
                  isField(expr[0][0], Variable::Output)) {
         const Expr &index = expr[0][1];

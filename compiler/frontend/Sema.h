@@ -37,7 +37,7 @@ public:
   const Expr *condition(const Expr *test);
   const Expr *call(Location location, Function &callee, Exprs arguments);
 
-  /// Null if there is no such built-in value or function.
+  /// Null if there is no such built-in value.
   const Expr *builtinValue(Location location, std::string_view name);
   const Expr *builtinCall(Location location, std::string_view name,
                           const Exprs &arguments);

@@ -24,11 +24,13 @@ protected:
   }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define DS_ON_EACH_PATH(Suite)                                                 \
   using Suite = OnEachPath;                                                    \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Bool(), [](const auto &path) {    \
     return path.param ? "Host" : "Scalar";                                     \
   })
+// NOLINTEND(bugprone-macro-parentheses)
 
 inline std::vector<double> uniform(size_t count, double lo, double hi,
                                    unsigned seed = 1) {

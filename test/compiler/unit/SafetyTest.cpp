@@ -127,7 +127,7 @@ TEST(Loader, RefusesAnyOtherImportAndLeavesNoPageWritableAndExecutable) {
   Image image = orThrow(openImage(sealed));
   auto name = std::ranges::search(image.object, asBytes("ds.fmod"));
   ASSERT_FALSE(name.empty());
-  std::ranges::copy(asBytes({"getpid", 7}), name.begin());
+  std::ranges::copy(std::as_bytes(std::span("getpid")), name.begin());
   EXPECT_THAT(Kernel::load(sealImage(image)).error().message,
               HasSubstr("it calls 'getpid', which is not allowed"));
 }
