@@ -64,7 +64,7 @@ std::optional<int64_t> incrementOf(const Expr &expr, const Variable &variable) {
 }
 
 std::optional<Induction> findInduction(std::span<const Stmt *const> before,
-                                       const Stmt &loop) {
+                                       const Stmt &loop, int64_t maxLead) {
   if (before.empty() || !loop.expr || !loop.step ||
       loop.expr->kind != Expr::Binary || !isComparison(loop.expr->op))
     return std::nullopt;
@@ -77,11 +77,13 @@ std::optional<Induction> findInduction(std::span<const Stmt *const> before,
   const Variable &counter = *(declares ? start : start[0]).variable;
   std::optional<int64_t> first = modestConstant(*start.operands.back());
   std::optional<int64_t> step = incrementOf(*loop.step, counter);
+  std::optional<int64_t> lead = offsetFrom((*loop.expr)[0], counter);
+  bool testsCounter =
+      names((*loop.expr)[0], counter) || (lead > 0 && lead <= maxLead);
   if (counter.kind != Variable::Local || !counter.type->isInteger() ||
-      counter.type->isBool || !first || !step || *step == 0 ||
-      !names((*loop.expr)[0], counter))
+      counter.type->isBool || !first || !step || *step == 0 || !testsCounter)
     return std::nullopt;
-  return Induction{&counter, *first, *step, loop.expr};
+  return Induction{&counter, *first, *step, loop.expr, *lead};
 }
 
 std::optional<Counting> countTrips(const Induction &induction) {

@@ -12,11 +12,12 @@ struct Induction {
   int64_t first = 0;
   int64_t step = 0;
   const Expr *test = nullptr;
+  int64_t lead = 0; ///< The test is on `counter + lead`.
 };
 
 /// `before` are the statements that directly precede `loop`.
 std::optional<Induction> findInduction(std::span<const Stmt *const> before,
-                                       const Stmt &loop);
+                                       const Stmt &loop, int64_t maxLead = 0);
 
 /// Nothing unless the bound is constant and the counter cannot wrap.
 std::optional<Counting> countTrips(const Induction &induction);

@@ -12,6 +12,17 @@ bool isAggregate(const Type *type) {
   return type->kind == Type::Array || type->kind == Type::Struct;
 }
 
+/// The type and offset of an element or member; a scalar is its own only part.
+std::pair<const Type *, uint64_t> partOf(const Type *type, uint64_t offset,
+                                         uint64_t position) {
+  if (type->kind == Type::Array)
+    return {type->element, offset + position * type->element->scalars};
+  if (type->kind == Type::Struct)
+    return {type->members[position].type,
+            offset + type->members[position].offset};
+  return {type, offset};
+}
+
 bool sameSignature(const Function &a, const Function &b) {
   return a.result == b.result &&
          std::ranges::equal(a.parameters, b.parameters,
@@ -169,10 +180,28 @@ bool Parser::parseDesignator(const Type *type, uint64_t &position) {
   } else {
     return false;
   }
-  if (peek().is(".") || peek().is("["))
-    syntaxError("write one designator at a time, as in '.a = { .b = 1 }'");
-  expect("=");
   return true;
+}
+
+/// The rest of `.a[1].b = value`, after `.a`, which has `type` and `offset`.
+void Parser::parseInnerDesignators(Expr &into, const Type *type,
+                                   uint64_t offset) {
+  for (uint64_t position = 0;
+       parseDesignator(type, position) && !isPanicking;) {
+    if (type->kind == Type::Array && position >= type->extent)
+      return syntaxError("this index is outside " + quote(type->spelling()));
+    std::tie(type, offset) = partOf(type, offset, position);
+  }
+  expect("=");
+  // Anything else would have to clear values that were given before it.
+  if (!type->isScalar())
+    return syntaxError("nested designators must name one number; or nest "
+                       "braces, as in '.a = { .b = {1, 2} }'");
+  parseInitialValue(into, type, offset);
+  if (peek().is(",") && !peek(1).is(".") && !peek(1).is("[") &&
+      !peek(1).is("}"))
+    syntaxError(
+        "after nested designators, the next value needs a designator too");
 }
 
 /// Returns how many elements or members the list reaches.
@@ -184,22 +213,21 @@ uint64_t Parser::parseInitialList(Expr &into, const Type *type, uint64_t offset,
   uint64_t position = 0, reached = 0;
   std::set<uint64_t> given;
   while (pendingValue || (!atEnd() && !peek().is("}"))) {
-    if (isBraced)
-      parseDesignator(type, position);
-    if (position >= room || !given.insert(position).second) {
+    bool isDesignated = isBraced && parseDesignator(type, position);
+    bool goesDeeper = isDesignated && (peek().is(".") || peek().is("["));
+    if (isDesignated && !goesDeeper)
+      expect("=");
+    if (position >= room || (!given.insert(position).second && !goesDeeper)) {
       syntaxError(position >= room
                       ? "too many values for " + quote(type->spelling())
                       : "this part already has a value");
       break;
     }
-    if (type->kind == Type::Array)
-      parseInitialValue(into, type->element,
-                        offset + position * type->element->scalars);
-    else if (type->kind == Type::Struct)
-      parseInitialValue(into, type->members[position].type,
-                        offset + type->members[position].offset);
+    auto [partType, partOffset] = partOf(type, offset, position);
+    if (goesDeeper)
+      parseInnerDesignators(into, partType, partOffset);
     else
-      parseInitialValue(into, type, offset);
+      parseInitialValue(into, partType, partOffset);
     reached = std::max(reached, ++position);
     if (!isBraced && (position == room || peek(1).is(".") || peek(1).is("[")))
       break;
@@ -221,7 +249,8 @@ std::vector<Variable *> Parser::parseParameters() {
     return parameters;
   do {
     Specifiers specifiers = parseSpecifiers();
-    Declarator declarator = parseDeclarator(specifiers.type, false);
+    Declarator declarator =
+        parseDeclarator(specifiers.type, false, &parameters);
     bool isArray = declarator.type->kind == Type::Array;
     Variable &parameter = sema.newVariable(
         isArray ? Variable::Reference : Variable::Local, declarator.name,
@@ -234,6 +263,40 @@ std::vector<Variable *> Parser::parseParameters() {
   } while (accept(","));
   expect(")");
   return parameters;
+}
+
+bool Parser::isDefinedBelow(std::string_view name) {
+  if (!definedFunctions) {
+    definedFunctions.emplace();
+    std::string_view lastCalled;
+    int depth = 0;
+    for (size_t i = 1; i < tokens.size(); ++i) {
+      if (depth == 0 && tokens[i].is("("))
+        lastCalled = tokens[i - 1].text;
+      if (depth == 0 && tokens[i].is("{") && tokens[i - 1].is(")"))
+        definedFunctions->insert(lastCalled);
+      depth += int(tokens[i].is("(") || tokens[i].is("{")) -
+               int(tokens[i].is(")") || tokens[i].is("}"));
+    }
+  }
+  return definedFunctions->contains(name);
+}
+
+// static-assert = "_Static_assert" "(" constant ("," string)? ")" ";"
+bool Parser::parseStaticAssert() {
+  Location at = peek().location;
+  if (!accept("_Static_assert"))
+    return false;
+  expect("(");
+  bool holds = parseIntegerConstant("an assertion") != 0;
+  std::string message = "this assertion does not hold";
+  if (accept(",") && peek().kind == Token::String)
+    message += ": " + quote(take().text);
+  expect(")");
+  if (!holds && !isPanicking)
+    diagnostics.error(at, message);
+  expect(";");
+  return true;
 }
 
 // function = declarator parameters (";" | compound)
@@ -252,6 +315,10 @@ void Parser::parseFunction(const Declarator &head) {
   const Symbol *earlier = lookup(head.name);
   Function *function = earlier ? earlier->function : nullptr;
   bool defines = peek().is("{");
+  // `double exp(double);` is C's way to use the library without its header.
+  if (!earlier && !defines && Sema::isBuiltinFunction(head.name) &&
+      !isDefinedBelow(head.name))
+    return expect(";");
   if (function &&
       (!sameSignature(*function, declared) || (defines && function->body))) {
     diagnostics.error(head.location,

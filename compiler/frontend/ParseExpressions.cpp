@@ -310,6 +310,10 @@ const Expr *Parser::undeclared(const Token &name) {
                             {"output.", &op.outputs}})
     if (hint.empty() && std::ranges::count(*list, name.text, &Variable::name))
       hint = "; did you mean " + quote(side + std::string(name.text)) + "?";
+  if (hint.empty() && isDefinedBelow(name.text))
+    hint = "; move its definition above this, or put a prototype there";
+  if (name.text == "nan" || name.text == "nanf")
+    hint = "; write NAN";
   if (hint.empty())
     hint = suggest(name.text, Sema::builtinNames());
   return sema.error(name.location,

@@ -52,7 +52,7 @@ void Parser::parseFile() {
 void Parser::parseTopLevel() {
   const Token &word = peek();
   bool opens = peek(1).is("{");
-  if (accept(";"))
+  if (accept(";") || parseStaticAssert())
     return;
   if (word.is("input") || word.is("output"))
     return parseFields(take().is("input"));

@@ -32,6 +32,8 @@ void Parser::parseItems(Stmt &owner) {
 
 // item = declaration | statement | case
 void Parser::parseItem(Stmt &owner) {
+  if (parseStaticAssert())
+    return;
   bool looksDeclared = peek().kind == Token::Word && !isReserved(peek().text) &&
                        peek(1).kind == Token::Word && !peek(1).startsLine;
   if (owner.kind == Stmt::Switch && (peek().is("case") || peek().is("default")))

@@ -17,7 +17,27 @@ const TypeTable &standardTypedefs() {
                        {"size_t", scalarType(U64)},
                        {"ptrdiff_t", longType()},
                        {"intmax_t", longType()},
-                       {"uintmax_t", scalarType(U64)}};
+                       {"uintmax_t", scalarType(U64)},
+                       {"intptr_t", longType()},
+                       {"uintptr_t", scalarType(U64)},
+                       {"float_t", scalarType(F32)},
+                       {"double_t", doubleType()},
+                       {"int_least8_t", scalarType(I8)},
+                       {"int_least16_t", scalarType(I16)},
+                       {"int_least32_t", scalarType(I32)},
+                       {"int_least64_t", scalarType(I64)},
+                       {"uint_least8_t", scalarType(U8)},
+                       {"uint_least16_t", scalarType(U16)},
+                       {"uint_least32_t", scalarType(U32)},
+                       {"uint_least64_t", scalarType(U64)},
+                       {"int_fast8_t", scalarType(I8)},
+                       {"int_fast16_t", scalarType(I64)},
+                       {"int_fast32_t", scalarType(I64)},
+                       {"int_fast64_t", scalarType(I64)},
+                       {"uint_fast8_t", scalarType(U8)},
+                       {"uint_fast16_t", scalarType(U64)},
+                       {"uint_fast32_t", scalarType(U64)},
+                       {"uint_fast64_t", scalarType(U64)}};
     for (ScalarType type : {I8, I16, I32, I64, U8, U16, U32, U64})
       types[nameOf(type)] = scalarType(type);
     return types;
@@ -217,7 +237,8 @@ void Parser::parseEnumBody() {
 }
 
 // declarator = name dimensions
-Parser::Declarator Parser::parseDeclarator(const Type *base, bool needsName) {
+Parser::Declarator Parser::parseDeclarator(const Type *base, bool needsName,
+                                           Parameters earlier) {
   if (peek().is("*") || peek().is("&") || (peek().is("(") && peek(1).is("*"))) {
     diagnostics.error(peek().location, noPointers);
     while (accept("*") || accept("&") || accept("const") || accept("restrict"))
@@ -226,15 +247,31 @@ Parser::Declarator Parser::parseDeclarator(const Type *base, bool needsName) {
   Token name{.location = peek().location};
   if (needsName || peek().kind == Token::Word)
     name = expectName("a name");
-  return {name.text, name.location, parseDimensions(base)};
+  return {name.text, name.location, parseDimensions(base, earlier)};
+}
+
+/// In `double v[n]` and `double v[static 3]`, C gives a parameter's first size
+/// no meaning. Indices are checked against the array that is passed.
+void Parser::skipParameterSize(const std::vector<Variable *> &earlier) {
+  while (accept("static") || accept("const")) {
+  }
+  size_t length = 0;
+  bool varies = false;
+  for (; length < limits::nesting && !peek(length).is("]"); ++length)
+    varies |=
+        std::ranges::count(earlier, peek(length).text, &Variable::name) > 0;
+  for (; varies && length > 0; --length)
+    take();
 }
 
 // dimensions = ("[" constant? "]")*
-const Type *Parser::parseDimensions(const Type *element) {
+const Type *Parser::parseDimensions(const Type *element, Parameters earlier) {
   Location at = peek().location;
   if (!accept("["))
     return element;
   Nested nested(*this);
+  if (earlier)
+    skipParameterSize(*earlier);
   std::optional<int64_t> extent = 0;
   if (!peek().is("]")) {
     extent = parseIntegerConstant("an array's size");

@@ -97,8 +97,13 @@ private:
   const Type *parseTagged();
   const Type *parseStructBody(std::string_view tag);
   void parseEnumBody();
-  Declarator parseDeclarator(const Type *base, bool needsName = true);
-  const Type *parseDimensions(const Type *element);
+  /// In a parameter list, those so far; elsewhere null.
+  using Parameters = const std::vector<Variable *> *;
+  Declarator parseDeclarator(const Type *base, bool needsName = true,
+                             Parameters earlier = nullptr);
+  const Type *parseDimensions(const Type *element,
+                              Parameters earlier = nullptr);
+  void skipParameterSize(const std::vector<Variable *> &earlier);
   const Type *parseTypeName();
   std::optional<int64_t> parseIntegerConstant(const char *what);
   bool requireComplete(const Declarator &declarator);
@@ -113,6 +118,9 @@ private:
   uint64_t parseInitialList(Expr &into, const Type *type, uint64_t offset,
                             bool isBraced);
   bool parseDesignator(const Type *type, uint64_t &position);
+  void parseInnerDesignators(Expr &into, const Type *type, uint64_t offset);
+  bool parseStaticAssert();
+  bool isDefinedBelow(std::string_view name);
   bool makeConstant(Variable &variable, const Expr &initializer, bool must);
 
   // ParseStatements.cpp
@@ -162,6 +170,8 @@ private:
   std::set<std::pair<const Stmt *, std::optional<int64_t>>> caseLabels;
   /// An initializer's value that was read before its place was known.
   const Expr *pendingValue = nullptr;
+  /// The names of the file's function definitions, once they are needed.
+  std::optional<std::set<std::string_view>> definedFunctions;
   uint64_t globalScalars = 0;
   uint64_t inputComponents = 0, outputComponents = 0;
   uint64_t featureElements = 0, sketches = 0, histogramBins = 0;

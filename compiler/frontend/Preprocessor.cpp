@@ -13,6 +13,26 @@ namespace {
 using Line = std::span<const Token>;
 namespace fs = std::filesystem;
 
+/// A definition on each line.
+constexpr std::string_view predefinedMacros = R"(INT8_C(n) n
+INT16_C(n) n
+INT32_C(n) n
+INT64_C(n) n##L
+INTMAX_C(n) n##L
+UINT8_C(n) n
+UINT16_C(n) n
+UINT32_C(n) n##U
+UINT64_C(n) n##UL
+UINTMAX_C(n) n##UL
+)";
+/// Only with <math.h>, as in C, since an operator may want these names itself.
+constexpr std::string_view mathMacros = R"(isless(a, b) ((a) < (b))
+islessequal(a, b) ((a) <= (b))
+isgreater(a, b) ((a) > (b))
+isgreaterequal(a, b) ((a) >= (b))
+isunordered(a, b) (isnan(a) | isnan(b))
+)";
+
 class Preprocessor {
 public:
   Preprocessor(const SourceFile &main, Sources &sources,
@@ -21,6 +41,7 @@ public:
         macros(sources, diagnostics) {}
 
   std::vector<Token> run() {
+    predefine(predefinedMacros);
     read(main, fs::path(main.path).filename(), {});
     Location end;
     if (!output.empty())
@@ -50,6 +71,16 @@ private:
       return conditionals.empty() || conditionals.back().isActive;
     }
   };
+
+  void predefine(std::string_view lines) {
+    while (!lines.empty()) {
+      std::string_view line = lines.substr(0, lines.find('\n') + 1);
+      std::vector<Token> tokens = tokenize(line, 0);
+      if (!macros.isDefined(tokens[0].text))
+        macros.define(tokens);
+      lines.remove_prefix(line.size());
+    }
+  }
 
   void read(const SourceFile &source, const fs::path &name, Location from) {
     uint32_t index = sources.add(source);
@@ -170,6 +201,8 @@ private:
                           quote(spell(line, "")) +
                               " is not available; the built-in headers are " +
                               join(builtIn));
+      if (spell(line, "") == "<math.h>")
+        predefine(mathMacros);
       return;
     }
     if (line.size() != 1 || line[0].kind != Token::String)

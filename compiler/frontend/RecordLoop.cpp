@@ -10,6 +10,9 @@
 namespace ds {
 namespace {
 
+/// The most scalars that one iteration of a flat body may read.
+constexpr int64_t maxStep = 64;
+
 bool isField(const Expr &expr, Variable::Kind kind) {
   return expr.kind == Expr::Name && expr.variable->kind == kind;
 }
@@ -19,6 +22,13 @@ bool dependsOnForm(const Expr &expr) {
   return isField(expr, Variable::Input) || isField(expr, Variable::Output) ||
          expr.is(Builtin::Emit) || expr.is(Builtin::Marshal) ||
          expr.is(Builtin::Random) || expr.is(Builtin::ElementCount);
+}
+
+/// Of any integer type that holds the count of a block below 2^31 records.
+const Expr &withoutWideCast(const Expr &expr) {
+  bool keepsValue = expr.kind == Expr::Cast && expr.type->isInteger() &&
+                    expr.type->bits() >= 32;
+  return keepsValue ? expr[0] : expr;
 }
 
 class Finder {
@@ -71,6 +81,23 @@ private:
     return isSafe;
   }
 
+  bool isCount(const Expr &expr) const {
+    return expr.is(Builtin::ElementCount) ||
+           (expr.kind == Expr::Name && counts.contains(expr.variable));
+  }
+
+  /// A raised loop runs only on whole groups of `step`, and there `i + 2 < n`
+  /// and `i < n - 2` mean `i < n` if the step is 3.
+  bool stopsAtCount(const Induction &induction) const {
+    const Expr &bound = (*induction.test)[1];
+    if (isCount(withoutWideCast(bound)))
+      return induction.lead < induction.step;
+    return bound.kind == Expr::Binary && bound.op == Op::Subtract &&
+           !bound.type->isUnsigned() && isCount(bound[0]) &&
+           bound[1].kind == Expr::Constant && bound[1].value.integer >= 0 &&
+           bound[1].value.integer < induction.step - induction.lead;
+  }
+
   bool findLoop(const Stmt &scope) {
     std::span<const Stmt *const> before = scope.children;
     if (scope.kind != Stmt::Compound || before.empty()) {
@@ -82,7 +109,16 @@ private:
     found.scopes.push_back(&scope);
     shared.insert(scope.locals.begin(), scope.locals.end());
     for (const Stmt *stmt : before) {
-      if (!isSharedValue(*stmt)) {
+      if (stmt->kind == Stmt::Expression &&
+          stmt->expr->kind == Expr::Initialize &&
+          stmt->expr->type->isInteger() && stmt->expr->operands.size() == 1 &&
+          withoutWideCast((*stmt->expr)[0]).is(Builtin::ElementCount)) {
+        counts.insert(stmt->expr->variable);
+        continue;
+      }
+      bool usesCount = false;
+      walk(*stmt, [&](const Expr &part) { usesCount |= isCount(part); });
+      if (usesCount || !isSharedValue(*stmt)) {
         refuse(stmt->location, "there is work before the loop");
         return false;
       }
@@ -91,16 +127,12 @@ private:
     if (last.kind != Stmt::Loop)
       return findLoop(last);
 
-    std::optional<Induction> induction = findInduction(before, last);
+    std::optional<Induction> induction = findInduction(before, last, maxStep);
     // An `int` counter would wrap only in a block of 2^31 records.
     if (!induction || !last.testsFirst || induction->first != 0 ||
         induction->test->op != Op::Less || induction->step < 1 ||
-        induction->step > (op.isFlat() ? 64 : 1) ||
-        induction->counter->type->bits() < 32 ||
-        (*induction->test)[1].type->bits() < 64 ||
-        !((*induction->test)[1].is(Builtin::ElementCount) ||
-          ((*induction->test)[1].kind == Expr::Cast &&
-           (*induction->test)[1][0].is(Builtin::ElementCount)))) {
+        induction->step > (op.isFlat() ? maxStep : 1) ||
+        induction->counter->type->bits() < 32 || !stopsAtCount(*induction)) {
       refuse(last.location, "the loop does not count from 0 to element_count");
       return false;
     }
@@ -257,7 +289,8 @@ private:
     for (uint64_t i = 0; i < output.type->scalars && output.writes > 0; ++i)
       if (!assigned.contains({&output, i}))
         refuse(location, "'output." + std::string(output.name) +
-                             "' may hold an earlier record's value");
+                             "' is not assigned in full, by constant indices, "
+                             "on every path to here");
   }
 
   void checkWrite(const Expr &target) {
@@ -281,6 +314,11 @@ private:
       requireAssigned(*expr.variable, assigned, expr.location);
     else if (expr.is(Builtin::Random) || expr.is(Builtin::ElementCount))
       refuse(expr.location, "it uses " + quote(expr.name));
+    else if (isCount(expr))
+      refuse(expr.location, "it uses the number of elements");
+    else if (expr.is(Builtin::Emit) && found.keeps)
+      refuse(expr.location,
+             "it has a second emit(); join the conditions with ||");
     else if (dependsOnForm(expr) ||
              (expr.kind == Expr::Name && expr.variable == cursor))
       refuse(expr.location, "an iteration does not keep just its own record");
@@ -306,6 +344,7 @@ private:
   const Operator &op;
   RecordLoop found;
   std::set<const Variable *> shared; ///< Declared outside the loop.
+  std::set<const Variable *> counts; ///< Set to element_count before the loop.
   const Variable *cursor = nullptr;
   std::optional<Error> problem;
 };

@@ -89,6 +89,68 @@ TEST_P(Language, Preprocessor) {
               ElementsAre(36, 54));
 }
 
+// The expected values are those of gcc -std=c11 on the same text.
+TEST_P(Language, LessCommonC) {
+  EXPECT_THAT(mapWith(R"(
+      #include <math.h>
+      typedef struct { int lo[3], hi[3]; } Box;
+      _Static_assert(sizeof(uint_fast32_t) == 8 && sizeof(int_least16_t) == 2, "LP64");
+      const Box box = {.lo[2] = 5, .hi = {1, 2}, .lo[0] = 3};
+      double floor(double);
+      long hash(long n);
+      long sum(int count, const int v[count]) {
+        long total = 0;
+        for (int i = 0; i < count; i++) total += v[i];
+        return total;
+      }
+      long last(const int v[static 3]) { return v[2]; }
+      long f(long n) {
+        Box boxes[] = {[1].hi[2] = (int)n, [0].lo[1] = 7};
+        return sum(3, box.lo) + 10 * last(boxes[1].hi) + 100 * boxes[0].lo[1] + hash(n) +
+               (long)(UINT64_C(1) << 40 >> 30) + (long)floor(n / 2.0) +
+               isless(n * 1.0, 2.0) + isunordered(NAN, 1.0) + (long)sizeof boxes;
+      }
+      long hash(long n) { return 10000 * n; })",
+                      {1, 5}, target()),
+              ElementsAre(11792, 51833));
+}
+
+TEST_P(Language, CarefulLoopBoundsAreRaisedAndMeanTheSame) {
+  for (std::string loop :
+       {"for (i = 0; i + 2 < element_count; i += 3)",
+        "for (i = 0; i < element_count - 2; i += 3)",
+        "int n = element_count; for (int i = 0; i + 2 < n; i += 3)"}) {
+    std::string text = "sample:x:{ " + loop +
+                       " if (input.x[i + 2] % 2) FFMarshalArrayElement(i); }";
+    for (size_t count : {0, 2, 30, 31, 32}) {
+      Block block;
+      block.add({"x", I32}, counting(count));
+      std::vector<int32_t> expected;
+      for (int32_t i = 0; i + 2 < int32_t(count); i += 3)
+        if ((i + 2) % 2)
+          expected.push_back(i);
+      EXPECT_EQ(runText(text, block).column<int32_t>("x"), expected) << text;
+      EXPECT_THAT(
+          orThrow(explainKernel({{chainOf({text})}, block.layout, target()})),
+          HasSubstr("raised to a loop over records"))
+          << text;
+    }
+  }
+  Block block;
+  block.add({"x", I32}, counting(6));
+  EXPECT_THAT(runText("sample:x:{ for (i = 0; i + 3 < element_count; i += 3) "
+                      "FFMarshalArrayElement(i); }",
+                      block)
+                  .column<int32_t>("x"),
+              ElementsAre(0));
+  EXPECT_THAT(
+      runText("input { int x; } block { long n = element_count;"
+              "for (long i = 0; i < n; i++) if (input.x[i] > n / 2) emit(i); }",
+              block)
+          .column<int32_t>("x"),
+      ElementsAre(4, 5));
+}
+
 TEST_P(Language, WhatCLeavesUndefined) {
   auto map = [](const std::string &expression, const std::vector<int64_t> &n) {
     return mapWith("long f(long n) { int zero; return " + expression + "; }", n,

@@ -20,6 +20,8 @@ protected:
     if (program.operators[0].file.text.find("double value;") !=
         std::string::npos)
       program.bindings = {{"value", {"T"}}};
+    if (name.ends_with('3'))
+      program.bindings = {{"value", {"x"}}};
     CheckedProgram checked = orThrow(checkProgram(program));
     EXPECT_EQ(checked.warnings, "");
     if (params.empty())
@@ -210,6 +212,18 @@ TEST_F(Stdlib, ToHalf) {
   std::vector<uint16_t> bits = {0x3C00, 0xC000, 0x7BFF, 0x7C00, 1, 0x3C01};
   bits.resize(count);
   EXPECT_EQ(apply("to_half").column<uint16_t>("T"), bits);
+}
+
+TEST_F(Stdlib, ConversionsOfVectors) {
+  EXPECT_EQ(apply("to_float3").column<float>("x"),
+            std::vector<float>(x.begin(), x.end()));
+  std::vector<_Float16> halves = apply("to_half3").column<_Float16>("x");
+  std::vector<double> rounded =
+      apply("quantize3", {"error=0.01"}).column<double>("x");
+  for (size_t i = 0; i < x.size(); ++i) {
+    ASSERT_EQ(double(halves.at(i)), double(_Float16(x[i])));
+    ASSERT_EQ(rounded.at(i), std::rint(x[i] * 64) / 64);
+  }
 }
 
 TEST_F(Stdlib, Quantize) {
