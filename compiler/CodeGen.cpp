@@ -22,13 +22,15 @@ namespace {
 /// The loops are already vectorized and unrolled; -O3 would only take longer.
 /// InstCombine is left out because LLVM 22's changes floating-point results:
 /// see the test NoRewriteChangesAFloatingPointResult.
+/// Constants are folded last, because the x86 back end loses the NaN of a
+/// vector 0.0 / 0.0 that it has to fold itself.
 constexpr const char *pipeline =
     "function(lower-expect,sroa,early-cse<memssa>,simplifycfg,"
     "instsimplify,loop-mssa(loop-rotate,licm),"
-    "simplifycfg,adce)";
+    "simplifycfg,instsimplify,adce)";
 
 /// Several of LLVM's passes are quadratic in the size of a block or a function.
-/// A huge function is therefore cut into short blocks, and not optimized.
+/// A huge function is therefore cut into short blocks, and only folded.
 constexpr unsigned largestOptimizedFunction = 20000;
 constexpr unsigned longestBlock = 400;
 
@@ -125,15 +127,15 @@ void CodeGen::optimize(llvm::Module &module) {
     function.addFnAttr("probe-stack", "inline-asm");
     function.addFnAttr("warn-stack-size", std::to_string(limits::stackBytes));
   }
-  if (llvm::any_of(module, isHuge)) {
+  bool isQuick = llvm::any_of(module, isHuge);
+  if (isQuick) {
     machine->setOptLevel(llvm::CodeGenOptLevel::None);
     llvm::for_each(module, splitLongBlocks);
-    return;
   }
   // The C interface spares this file the headers of every pass.
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   llvm::cantFail(llvm::unwrap(LLVMRunPasses(
-      llvm::wrap(&module), pipeline,
+      llvm::wrap(&module), isQuick ? "function(instsimplify)" : pipeline,
       reinterpret_cast<LLVMTargetMachineRef>(machine.get()), options)));
   LLVMDisposePassBuilderOptions(options);
 }

@@ -14,6 +14,8 @@ add_executable(differential
 target_link_libraries(differential PRIVATE DSCompilerTestSupport DSInterpreter ${CMAKE_DL_LIBS})
 find_program(DS_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_test(NAME differential COMMAND differential 0 500 ${DS_CLANG})
+# A constant 0.0 / 0.0 that appears only once a loop of no trips is removed.
+add_test(NAME differential-late-nan COMMAND differential 40664 1 ${DS_CLANG})
 
 # The front end again, instrumented. Built only when asked for by name.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
