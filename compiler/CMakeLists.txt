@@ -16,6 +16,7 @@ ds_add_library(DSCompiler SOURCES
   lower/Arithmetic.cpp
   lower/Columns.cpp
   lower/Emitter.cpp
+    lower/MaskBits.cpp
   lower/LowerToLLVM.cpp
   lower/Observe.cpp
   lower/Vectorize.cpp

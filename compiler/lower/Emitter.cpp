@@ -116,12 +116,6 @@ Value Emitter::laneNumbers(unsigned bits) {
       cast<ShapedType>(widen(getIntegerType(bits))), numbers));
 }
 
-Value Emitter::maskBits(Value mask) {
-  if (lanes == 1)
-    return make<arith::ExtUIOp>(getI8Type(), mask);
-  return make<LLVM::BitcastOp>(getI8Type(), spread(mask));
-}
-
 Value Emitter::any(Value mask) {
   if (!isVector(mask))
     return mask;

@@ -12,7 +12,7 @@
 // CHECK:    arith.sitofp {{.*}} : i64 to f64
 // CHECK:    llvm.call @ds.exp.f64x4
 // CHECK:    llvm.call @ds.exp.f64x4
-// CHECK:    arith.cmpf olt, {{.*}} : vector<8xf64>
+// CHECK:    arith.cmpf olt, {{.*}} : vector<4xf64>
 // CHECK:    llvm.ctpop
 // SCALAR: llvm.call @ds.exp.f64(
 // LLVM:   llvm.fcmp "olt"
