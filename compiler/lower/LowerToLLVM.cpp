@@ -10,6 +10,9 @@
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 
 namespace ds::ir {
 
@@ -18,11 +21,29 @@ namespace ds::ir {
 
 namespace {
 
+/// Each of these ops splits its block, and moves all that follows it. Starting
+/// from the last keeps that work linear.
+LogicalResult lowerControlFlow(Operation *root) {
+  SmallVector<Operation *> structured;
+  root->walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) {
+    if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
+      structured.push_back(op);
+  });
+  RewritePatternSet patterns(root->getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+  PatternRewriter rewriter(root->getContext());
+  return success(llvm::all_of(structured, [&](Operation *op) {
+    return succeeded(applicator.matchAndRewrite(op, rewriter));
+  }));
+}
+
 struct LowerToLLVMPass : impl::LowerToLLVMBase<LowerToLLVMPass> {
   void runOnOperation() override {
     LLVMTypeConverter types(&getContext());
     RewritePatternSet patterns(&getContext());
-    populateSCFToControlFlowConversionPatterns(patterns);
     cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
     arith::populateArithToLLVMConversionPatterns(types, patterns);
     populateVectorToLLVMConversionPatterns(types, patterns);
@@ -30,7 +51,8 @@ struct LowerToLLVMPass : impl::LowerToLLVMBase<LowerToLLVMPass> {
     target.addLegalOp<ModuleOp>();
     ConversionConfig config;
     config.foldingMode = DialectConversionFoldingMode::Never;
-    if (failed(applyFullConversion(getOperation(), target, std::move(patterns),
+    if (failed(lowerControlFlow(getOperation())) ||
+        failed(applyFullConversion(getOperation(), target, std::move(patterns),
                                    config)))
       signalPassFailure();
   }
