@@ -24,6 +24,10 @@ for page in "tutorial", "language", "safety", "stdlib", "dsc", "dialect":
         elif kind == "sh":
             subprocess.run(["bash", "-ec", shell + code], check=True)
 
+(front_page,) = re.findall(r"^```c\n(.*?)^```$", (root / "README.md").read_text(), re.M | re.S)
+pathlib.Path("readme.ds").write_text(front_page)
+subprocess.run(["dsc", "readme.ds", "--against", "atoms0.h5"], check=True)
+
 with h5py.File("atoms1.h5") as before, h5py.File("out/hottest/step-00000002.h5") as after:
     expected = numpy.quantile((before["v"][:] ** 2).sum(axis=1) / 2, 0.99)
     assert abs(after["ds/operators/hottest/params/cut"][()] / expected - 1) < 0.01
