@@ -24,11 +24,12 @@ bool dependsOnForm(const Expr &expr) {
          expr.is(Builtin::Random) || expr.is(Builtin::ElementCount);
 }
 
-/// Of any integer type that holds the count of a block below 2^31 records.
-const Expr &withoutWideCast(const Expr &expr) {
-  bool keepsValue = expr.kind == Expr::Cast && expr.type->isInteger() &&
-                    expr.type->bits() >= 32;
-  return keepsValue ? expr[0] : expr;
+/// What `expr` converts, if that is to an integer type that holds the count of
+/// a block below 2^31 records.
+const Expr &withoutWideCast(const Expr *expr) {
+  bool keepsValue = expr->kind == Expr::Cast && expr->type->isInteger() &&
+                    expr->type->bits() >= 32;
+  return keepsValue ? (*expr)[0] : *expr;
 }
 
 class Finder {
@@ -90,7 +91,7 @@ private:
   /// and `i < n - 2` mean `i < n` if the step is 3.
   bool stopsAtCount(const Induction &induction) const {
     const Expr &bound = (*induction.test)[1];
-    if (isCount(withoutWideCast(bound)))
+    if (isCount(withoutWideCast(&bound)))
       return induction.lead < induction.step;
     return bound.kind == Expr::Binary && bound.op == Op::Subtract &&
            !bound.type->isUnsigned() && isCount(bound[0]) &&
@@ -112,7 +113,7 @@ private:
       if (stmt->kind == Stmt::Expression &&
           stmt->expr->kind == Expr::Initialize &&
           stmt->expr->type->isInteger() && stmt->expr->operands.size() == 1 &&
-          withoutWideCast((*stmt->expr)[0]).is(Builtin::ElementCount)) {
+          withoutWideCast(stmt->expr->operands[0]).is(Builtin::ElementCount)) {
         counts.insert(stmt->expr->variable);
         continue;
       }
