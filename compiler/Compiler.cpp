@@ -65,8 +65,7 @@ public:
                             }))
       return Error{
           "the params to fold are not those that the services declare"};
-    module = generateKernel(context, services, request.layout,
-                            request.foldedParams, image);
+    module = generateKernel(context, services, request.foldedParams, image);
     return chooseTarget(request.target);
   }
 
@@ -131,7 +130,7 @@ private:
 
   static Status checkLayout(const Layout &layout) {
     std::set<std::string_view> names;
-    for (const auto &[field, strideBytes] : layout)
+    for (const auto &[field, strideBytes, space] : layout)
       if (field.components == 0 || strideBytes < field.recordBytes() ||
           !names.insert(field.name).second)
         return Error{"the field " + quote(describe(field)) +
@@ -198,6 +197,9 @@ Expected<CheckedProgram> checkProgram(const ServiceProgram &program) {
   std::vector<std::string> warnings;
   for (const BoundOperator &bound : service->chain) {
     checked.specializes |= bound.op->specialize != nullptr;
+    for (const Variable *input : bound.op->inputs)
+      for (int64_t offset : input->shift)
+        checked.reach = std::max<uint32_t>(checked.reach, std::abs(offset));
     if (!bound.op->warnings.empty())
       warnings.push_back(bound.op->warnings);
   }

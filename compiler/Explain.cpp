@@ -14,13 +14,24 @@ std::string section(const std::string &title, const Lines &lines) {
          "\n";
 }
 
-Lines reads(const BoundService &service, const Layout &layout,
-            const KernelFacts &facts) {
+Lines reads(const BoundService &service, const KernelFacts &facts) {
   Lines lines;
-  for (const auto &[field, strideBytes] : layout)
-    if (facts.readFields.contains(field.name))
+  for (size_t i = 0; i < service.layout.size(); ++i) {
+    const auto &[field, strideBytes, space] = service.layout[i];
+    const Source &source = service.sources[i];
+    if (!facts.readFields.contains(field.name))
+      continue;
+    if (source.kind == Source::Kind::Coordinates)
+      lines.push_back(describe(field) + ", the cell's coordinates");
+    else if (!source.shift.empty())
+      lines.push_back(field.name.substr(0, field.name.find('/')) +
+                      " of the neighbour at " + describe(source.shift));
+    else if (service.coverage.grid)
+      lines.push_back(describe(field) + ", a grid");
+    else
       lines.push_back(describe(field) + ", in place, every " +
                       plural(strideBytes, "byte"));
+  }
   for (const BoundOperator &bound : service.chain)
     for (const Variable *attribute : bound.op->attributes)
       lines.push_back("attr " + describe(bound.op->fieldOf(*attribute)));
@@ -31,6 +42,11 @@ Lines stores(const BoundService &service) {
   Lines lines;
   for (const Field &field : service.stored)
     lines.push_back(describe(field));
+  if (service.coverage.grid)
+    lines.emplace_back(
+        service.coverage.keepsGrid
+            ? "as grids, since every path keeps the cell"
+            : "as records, since some path may not keep the cell");
   for (const Feature &feature : service.emptyFeatures())
     lines.push_back("the feature " + feature.op + "." + feature.name);
   return lines;
@@ -100,7 +116,7 @@ Lines placement(const BoundService &service) {
 
 std::string explain(const BoundService &service, const KernelRequest &request,
                     const Image &image, const KernelFacts &facts) {
-  return section("reads", reads(service, request.layout, facts)) +
+  return section("reads", reads(service, facts)) +
          section("stores", stores(service)) +
          section("passes", passes(service, request.target, facts)) +
          section("checks at run time", checks(image, facts)) +

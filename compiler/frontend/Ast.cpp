@@ -1,6 +1,7 @@
 #include "compiler/frontend/Ast.h"
 
 #include "runtime/format/Checksum.h"
+#include "runtime/format/Grid.h"
 
 namespace ds {
 namespace {
@@ -179,6 +180,11 @@ std::optional<Number> evaluateConstant(const Expr &expr) {
   if (expr.is(Builtin::Math))
     return applyMath(expr.name, *expr[0].type, known);
   return std::nullopt;
+}
+
+std::string neighborName(const std::string &field,
+                         const std::vector<int64_t> &shift) {
+  return field + "/" + describe(shift);
 }
 
 std::string dump(const Operator &op) {

@@ -49,6 +49,9 @@ struct Variable {
   uint32_t index = 0;         ///< Among the operator's variables of this kind.
   std::vector<Number> values; ///< Of a Constant or a Param.
   const Variable *feature = nullptr;
+  /// For the Input that neighbor() makes: the one that it shifts, and how far.
+  const Variable *centre = nullptr;
+  std::vector<int64_t> shift;
 };
 
 enum class Builtin : uint8_t {
@@ -190,6 +193,7 @@ struct Operator {
   std::vector<FeatureDeclaration> features;
 
   // These own the tree.
+  std::deque<std::string> names;
   std::deque<Type> types;
   std::deque<Variable> variables;
   std::deque<Expr> exprs;
@@ -203,6 +207,10 @@ struct Operator {
   /// Tells this operator's random() from that of others in its chain.
   uint64_t randomKey() const;
 };
+
+/// "T/(0, 1)". No field has such a name.
+std::string neighborName(const std::string &field,
+                         const std::vector<int64_t> &shift);
 
 /// Calls `visit` on an expression and then on all that it contains.
 void walk(const Expr &expr, const std::function<void(const Expr &)> &visit);

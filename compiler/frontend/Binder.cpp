@@ -1,6 +1,7 @@
 #include "compiler/frontend/Binder.h"
 
 #include "compiler/frontend/Frontend.h"
+#include "compiler/frontend/Subject.h"
 #include "runtime/format/Image.h"
 #include "runtime/format/Text.h"
 
@@ -15,10 +16,16 @@ const Field *findField(const std::vector<Field> &fields,
   return found == fields.end() ? nullptr : &*found;
 }
 
+bool isNeighbor(const Field &field) {
+  return field.name.find('/') != std::string::npos;
+}
+
 std::string missingField(const std::string &name,
                          const std::vector<Field> &fields) {
   std::vector<std::string> names, declarations;
   for (const Field &field : fields) {
+    if (isNeighbor(field))
+      continue;
     names.push_back(field.name);
     declarations.push_back(describe(field));
   }
@@ -28,18 +35,21 @@ std::string missingField(const std::string &name,
          ")" + didYouMean(name, names);
 }
 
-Error errorIn(const Operator &op, Location location,
-              const std::string &message) {
-  return errorAt(op.sources.origin(location),
-                 message + "\n" + op.sources.excerpt(location));
-}
-
 /// A qualified binding wins over a plain one, which serves every operator.
 Status applyBindings(const ServiceProgram &program, BoundService &service) {
   std::vector<std::string> known;
   for (BoundOperator &bound : service.chain) {
     const Operator &op = *bound.op;
     for (const Variable *input : op.inputs) {
+      if (input->centre) {
+        std::vector<std::string> names =
+            bound.inputFields[input->centre->index];
+        for (std::string &field : names)
+          field = neighborName(field, input->shift);
+        bound.inputFields.push_back(std::move(names));
+        bound.bindingOrigins.emplace_back();
+        continue;
+      }
       std::string name(input->name);
       const Binding *chosen = nullptr;
       for (const std::string &spelling : {name, op.name + "." + name}) {
@@ -122,7 +132,40 @@ void addOutputs(BoundOperator &bound) {
   }
 }
 
+/// `fields` are those that leave the last operator.
+Status chooseStored(const ServiceProgram &program, const Layout &block,
+                    std::vector<Field> fields, BoundService &service) {
+  std::vector<Field> keepable = fields;
+  for (const StridedField &given : block)
+    if (!findField(fields, given.field.name) &&
+        std::ranges::count(service.layout, given.field, &StridedField::field) ==
+            0)
+      keepable.push_back(given.field);
+  for (const std::string &name :
+       program.keep.value_or(std::vector<std::string>()))
+    if (!findField(keepable, name))
+      return errorAt(program.keepOrigin, "cannot keep " + quote(name) + ": " +
+                                             missingField(name, keepable));
+  bool hasCoordinates =
+      std::ranges::count(service.sources, Source::Kind::Coordinates,
+                         &Source::kind) > 0;
+  std::erase_if(fields, [&](const Field &field) {
+    if (hasCoordinates && field.name == cellFieldName)
+      return !service.storesCoordinates;
+    return isNeighbor(field) ||
+           (program.keep && std::ranges::count(*program.keep, field.name) == 0);
+  });
+  service.stored = std::move(fields);
+  return {};
+}
+
 } // namespace
+
+Error errorIn(const Operator &op, Location location,
+              const std::string &message) {
+  return errorAt(op.sources.origin(location),
+                 message + "\n" + op.sources.excerpt(location));
+}
 
 Field BoundOperator::outputField(const Variable &output) const {
   Field field = op->fieldOf(output);
@@ -176,8 +219,10 @@ Expected<BoundService> bindService(const ServiceProgram &program,
   Expected<BoundService> service = parseService(program);
   if (!service)
     return service;
+  if (Status chosen = chooseSubject(program, layout, *service); !chosen)
+    return chosen.error();
   std::vector<Field> fields;
-  for (const StridedField &field : layout)
+  for (const StridedField &field : service->layout)
     fields.push_back(field.field);
 
   for (size_t i = 0; i < service->chain.size(); ++i) {
@@ -202,7 +247,8 @@ Expected<BoundService> bindService(const ServiceProgram &program,
                     "once bound, two outputs are the field " + quote(name))
                 .message);
     for (const Variable *input : bound.op->inputs)
-      if (Status fits = checkInput(bound, *input); !fits)
+      if (Status fits = checkInput(bound, *input);
+          !fits && (!input->centre || errors.empty()))
         errors.push_back(fits.error().message);
     if (!errors.empty())
       return Error{join(errors, "\n"), true};
@@ -210,23 +256,21 @@ Expected<BoundService> bindService(const ServiceProgram &program,
     fields = bound.after;
   }
 
-  if (program.keep) {
-    for (const std::string &name : *program.keep)
-      if (!findField(fields, name))
-        return errorAt(program.keepOrigin, "cannot keep " + quote(name) + ": " +
-                                               missingField(name, fields));
-    std::erase_if(fields, [&](const Field &field) {
-      return std::ranges::count(*program.keep, field.name) == 0;
-    });
-  }
-  service->stored = std::move(fields);
+  if (Status kept = chooseStored(program, layout, std::move(fields), *service);
+      !kept)
+    return kept.error();
   return service;
 }
 
 Layout declaredLayout(const BoundService &service) {
   std::vector<Field> fields, produced;
+  uint32_t dims = 0;
   for (const BoundOperator &bound : service.chain) {
     for (const Variable *input : bound.op->inputs) {
+      if (input->centre) {
+        dims = input->shift.size();
+        continue;
+      }
       const std::vector<std::string> &names = bound.inputFields[input->index];
       Field field = bound.op->fieldOf(*input);
       field.components /= names.size();
@@ -239,7 +283,13 @@ Layout declaredLayout(const BoundService &service) {
     for (const Variable *output : bound.op->outputs)
       produced.push_back(bound.outputField(*output));
   }
-  return packedLayout(fields);
+  if (dims == 0)
+    return packedLayout(fields);
+  Layout grids;
+  for (const Field &field : fields)
+    if (field.name != cellFieldName)
+      grids.push_back({field, field.recordBytes(), {1, dims}});
+  return grids;
 }
 
 } // namespace ds

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/frontend/Ast.h"
+#include "runtime/format/Image.h"
 
 namespace ds {
 
@@ -20,14 +21,23 @@ struct BoundOperator {
 
 struct BoundService {
   std::vector<BoundOperator> chain;
-  std::vector<Field> stored;
+  /// What the first operator reads, and where each field of it comes from.
+  Layout layout;
+  std::vector<Source> sources;
+  Coverage coverage;
+  bool storesCoordinates = false;
+  std::vector<Field> stored; ///< By the operators' last sweep.
 
   ParamSet initialParams() const;
   FeatureSet emptyFeatures() const;
 };
 
-/// All that can be done without data: `before`, `after` and `stored` are left
-/// empty. If `standalone` is given, includes may be read from the disk, and are
+/// An error with the line and a caret.
+Error errorIn(const Operator &op, Location location,
+              const std::string &message);
+
+/// All that can be done without data: no fields are listed.
+/// If `standalone` is given, includes may be read from the disk, and are
 /// added to its operators.
 Expected<BoundService> parseService(const ServiceProgram &program,
                                     ServiceProgram *standalone = nullptr);

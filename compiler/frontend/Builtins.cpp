@@ -1,5 +1,7 @@
 // The names that every operator can use without declaring them.
+#include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Sema.h"
+#include "runtime/format/Grid.h"
 #include "runtime/format/Text.h"
 #include "runtime/jit/MathLibrary.h"
 
@@ -126,9 +128,10 @@ const std::map<std::string, MathSignature, std::less<>> &mathSignatures() {
   return signatures;
 }
 
-constexpr std::string_view ownFunctions[] = {
-    "emit", "FFMarshalArrayElement", "observe", "quantile", "signal", "random",
-    "hash"};
+constexpr std::string_view ownFunctions[] = {"emit",    "FFMarshalArrayElement",
+                                             "observe", "quantile",
+                                             "signal",  "random",
+                                             "hash",    "neighbor"};
 constexpr std::string_view ownValues[] = {
     "step",  "rank",   "index",     "element_count", "request",
     "input", "output", "in_flight", "free_bytes"};
@@ -294,12 +297,52 @@ const Expr *Sema::emitCall(Location location, std::string_view name,
                  {cast(location, element, op.outputs[0]->type->element)});
 }
 
+// `neighbor(input.T[i], 0, 1)` becomes `input.N[i]`, where N is one more input:
+// T as the driver reads it one cell further on.
+const Expr *Sema::neighborCall(Location location, const Exprs &arguments) {
+  if (!requireArguments(location, "neighbor", arguments, 2, 1 + maxDims))
+    return invalid();
+  const Expr *root = arguments[0];
+  while (root->kind == Expr::Index)
+    root = root->operands[0];
+  if (root->kind != Expr::Name || root->variable->kind != Variable::Input ||
+      root->variable->centre || op.isFlat())
+    return error(arguments[0]->location,
+                 "neighbor() takes a field of 'input' first, in a 'record' or "
+                 "'block' body");
+  std::vector<int64_t> shift;
+  for (const Expr *argument : std::span(arguments).subspan(1)) {
+    std::optional<Number> offset = evaluateConstant(*argument);
+    if (!offset || !argument->type->isInteger() ||
+        offset->integer > limits::neighborDistance ||
+        offset->integer < -limits::neighborDistance)
+      return error(argument->location,
+                   "an offset must be an integer constant, no further than " +
+                       std::to_string(limits::neighborDistance));
+    shift.push_back(offset->integer);
+  }
+  const Variable &centre = *root->variable;
+  std::string label = neighborName(std::string(centre.name), shift);
+  auto known = std::ranges::find(op.inputs, label, &Variable::name);
+  if (known == op.inputs.end()) {
+    Variable &made = newVariable(Variable::Input, op.names.emplace_back(label),
+                                 location, centre.type);
+    made.index = op.inputs.size();
+    made.centre = &centre;
+    made.shift = std::move(shift);
+    known = op.inputs.insert(known, &made);
+  }
+  return reindex(arguments[0], name(location, **known));
+}
+
 const Expr *Sema::builtinCall(Location location, std::string_view name,
                               const Exprs &arguments) {
   if (name == "observe" || name == "quantile")
     return featureCall(location, name, arguments);
   if (name == "emit" || name == "FFMarshalArrayElement")
     return emitCall(location, name, arguments);
+  if (name == "neighbor")
+    return neighborCall(location, arguments);
   if (name == "random") {
     restrict(location, DataBodies | SpecializeBody,
              "random() works only in 'record', 'block' and 'specialize'");

@@ -6,6 +6,7 @@ ds_add_library(DSFrontend SOURCES
   Builtins.cpp
   Diagnostics.cpp
   Frontend.cpp
+  KeepsAll.cpp
   Lexer.cpp
   Literals.cpp
   Loops.cpp
@@ -20,5 +21,6 @@ ds_add_library(DSFrontend SOURCES
   Preprocessor.cpp
   RecordLoop.cpp
   Sema.cpp
+  Subject.cpp
   Types.cpp
   USES DSFormat DSJit)

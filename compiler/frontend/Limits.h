@@ -19,6 +19,7 @@ inline constexpr uint64_t operationsPerObserve = 50;
 inline constexpr uint64_t scalars = 1 << 16;
 /// Scalars in all the params and constants of an operator.
 inline constexpr uint64_t globalScalars = 1 << 20;
+inline constexpr int64_t neighborDistance = 1024;
 inline constexpr uint64_t components = 1024; ///< Of all inputs; of all outputs.
 inline constexpr uint64_t featureElements = 4096;
 inline constexpr uint64_t sketches = 256;

@@ -67,6 +67,7 @@ private:
                        const Exprs &arguments);
   const Expr *featureCall(Location location, std::string_view name,
                           Exprs arguments);
+  const Expr *neighborCall(Location location, const Exprs &arguments);
   const Expr *emitCall(Location location, std::string_view name,
                        const Exprs &arguments);
   const Expr *builtin(Location location, Builtin which, std::string_view name,

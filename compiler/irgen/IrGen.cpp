@@ -13,8 +13,8 @@ public:
         module(mlir::ModuleOp::create(at)), services(services), image(image) {
     uint32_t kernelFeatures = 0;
     for (auto [index, service] : llvm::enumerate(services)) {
-      image.services.push_back(
-          {service.stored, service.initialParams(), service.emptyFeatures()});
+      image.services.push_back({service.stored, service.initialParams(),
+                                service.emptyFeatures(), service.coverage});
       uint32_t params = 0, features = 0;
       std::vector<OperatorSlot> &chain = slots.emplace_back();
       for (const BoundOperator &bound : service.chain) {
@@ -30,27 +30,35 @@ public:
     }
   }
 
-  void addSweeps(const Layout &layout) {
+  void addSweeps() {
+    std::vector<std::vector<Stage>> shared;
     std::vector<Stage> later;
-    Sweep shared{.layout = layout};
-    ir::FunctionOp function;
     for (uint32_t service = 0; service < services.size(); ++service) {
       for (Stage &stage : divide(service)) {
         if (!stage.isFirst || stage.isFlat() || !stage.isTiled()) {
           later.push_back(std::move(stage));
           continue;
         }
-        if (!function)
-          function = addFunction("sweep", layout);
-        addService(function, stage, shared);
+        auto group = std::ranges::find_if(shared, [&](const auto &stages) {
+          return canShare(services[stages[0].sink.service], services[service]);
+        });
+        (group == shared.end() ? shared.emplace_back() : *group)
+            .push_back(std::move(stage));
       }
     }
-    if (function) {
-      shared.symbol = function.getSymName();
-      image.sweeps.push_back(std::move(shared));
+    for (std::vector<Stage> &stages : shared) {
+      Sweep sweep = sweepOfBlock(stages);
+      ir::FunctionOp function = addFunction("sweep", sweep.layout);
+      sweep.symbol = function.getSymName();
+      for (Stage &stage : stages)
+        addService(function, stage, sweep);
+      image.sweeps.push_back(std::move(sweep));
     }
     for (Stage &stage : later)
-      addOwnSweeps(stage, stage.isFirst ? layout : packedLayout(stage.before));
+      addOwnSweeps(stage, stage.isFirst
+                              ? sweepOfBlock({&stage, 1})
+                              : Sweep{.readsBlock = false,
+                                      .layout = packedLayout(stage.before)});
   }
 
   void addSpecializers() {
@@ -124,8 +132,52 @@ private:
     return stages;
   }
 
-  void addOwnSweeps(Stage &stage, const Layout &layout) {
-    Sweep sweep{.readsBlock = stage.isFirst, .layout = layout};
+  /// A patch that lacks ghosts fails the sweep that reads them, so a stencil
+  /// has its own.
+  static bool canShare(const BoundService &a, const BoundService &b) {
+    auto reads = [](const BoundService &service) {
+      const Coverage &coverage = service.coverage;
+      return std::pair(coverage.grid ? service.sources[0].field + 1 : 0,
+                       coverage.grid ? coverage.slice : Slice());
+    };
+    auto isStencil = [](const BoundService &service) {
+      return !std::ranges::all_of(service.sources, &Shape::empty,
+                                  &Source::shift);
+    };
+    return reads(a) == reads(b) && !isStencil(a) && !isStencil(b);
+  }
+
+  bool uses(const Stage &stage, const Field &field) const {
+    return std::ranges::count(stage.sink.columns, field) > 0 ||
+           llvm::any_of(stage.operators, [&](const OperatorSlot &slot) {
+             return llvm::any_of(slot.bound->inputFields,
+                                 [&](const auto &names) {
+                                   return llvm::is_contained(names, field.name);
+                                 });
+           });
+  }
+
+  /// Lists what the first stages of some services read.
+  Sweep sweepOfBlock(std::span<const Stage> stages) const {
+    Sweep sweep;
+    for (const Stage &stage : stages) {
+      const BoundService &service = services[stage.sink.service];
+      for (auto [field, source] : llvm::zip(service.layout, service.sources)) {
+        size_t place =
+            std::ranges::find(sweep.layout, field) - sweep.layout.begin();
+        if (place == sweep.layout.size()) {
+          sweep.layout.push_back(field);
+          sweep.sources.push_back({Source::Kind::Unused, source.field});
+        }
+        if (uses(stage, field.field))
+          sweep.sources[place] = source;
+      }
+    }
+    return sweep;
+  }
+
+  void addOwnSweeps(Stage &stage, Sweep sweep) {
+    const Layout layout = sweep.layout;
     if (stage.isFlat()) {
       auto field =
           std::ranges::find(layout, stage.operators[0].bound->inputFields[0][0],
@@ -168,7 +220,7 @@ private:
 
   ir::FunctionOp addFunction(std::string_view stem, const Layout &layout) {
     llvm::SmallVector<mlir::Attribute> fields;
-    for (const auto &[field, strideBytes] : layout)
+    for (const auto &[field, strideBytes, space] : layout)
       fields.push_back(ir::FieldAttr::get(
           builder.getContext(), field.name, field.components,
           irType(builder.getContext(), field.type), strideBytes));
@@ -228,10 +280,10 @@ private:
 
 mlir::OwningOpRef<mlir::ModuleOp>
 generateKernel(mlir::MLIRContext &context,
-               std::span<const BoundService> services, const Layout &layout,
+               std::span<const BoundService> services,
                std::span<const ParamSet> foldedParams, Image &image) {
   ModuleGen generator(context, services, image);
-  generator.addSweeps(layout);
+  generator.addSweeps();
   if (!foldedParams.empty())
     generator.setValues(foldedParams);
   return generator.finish();

@@ -10,7 +10,7 @@ namespace ds {
 /// Each of these also fills `image` with what its driver must know.
 mlir::OwningOpRef<mlir::ModuleOp>
 generateKernel(mlir::MLIRContext &context,
-               std::span<const BoundService> services, const Layout &layout,
+               std::span<const BoundService> services,
                std::span<const ParamSet> foldedParams, Image &image);
 
 mlir::OwningOpRef<mlir::ModuleOp>

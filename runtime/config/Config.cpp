@@ -82,7 +82,7 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   const toml::table &table =
       in.table(node, "service." + service.name,
                {"input", "operators", "params", "bind", "keep", "place", "lag",
-                "sync", "compression", "keep_last"});
+                "sync", "compression", "keep_last", "slice", "vtkhdf"});
 
   if (const toml::node *value = table.get("input")) {
     service.input = in.text(*value, "input");
@@ -109,6 +109,15 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
     service.keep = readNames(in, *value, "keep");
     service.keepOrigin = in.origin(value->source());
   }
+  if (const toml::node *value = table.get("slice")) {
+    if (Expected<Slice> slice = Slice::parse(in.text(*value, "slice")))
+      service.slice = std::move(*slice);
+    else
+      in.fail(value->source(), slice.error().message);
+    service.sliceOrigin = in.origin(value->source());
+  }
+  if (const toml::node *value = table.get("vtkhdf"))
+    service.alsoVtkHdf = in.flag(*value, "vtkhdf");
   if (const toml::node *value = table.get("place"))
     service.place =
         Placement(in.choice(*value, "place", {"auto", "tap", "stager"}));
@@ -117,8 +126,8 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   if (const toml::node *value = table.get("sync"))
     service.sync = in.flag(*value, "sync");
   if (const toml::node *value = table.get("compression"))
-    service.compression = Compression(
-        in.choice(*value, "compression", {"none", "deflate", "zstd"}));
+    service.compression =
+        Compression(in.choice(*value, "compression", compressionNames));
   if (const toml::node *value = table.get("keep_last")) {
     service.keepLast = in.count(*value, "keep_last", 1, maxKeepLast);
     // A step may go only once its successor would survive a crash.

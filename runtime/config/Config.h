@@ -13,6 +13,10 @@ enum class Method : uint8_t { Staging, Log, Null };
 enum class WhenFull : uint8_t { Spill, Wait, Drop };
 enum class Transport : uint8_t { Auto, Shm, Fabric };
 
+/// In the order of Compression.
+inline const std::vector<std::string> compressionNames = {"none", "deflate",
+                                                          "zstd"};
+
 struct TapConfig {
   Method method = Method::Staging;
   uint64_t bufferBytes = uint64_t{1} << 30;
@@ -37,11 +41,14 @@ struct ServiceConfig {
   std::vector<Binding> bindings;
   std::optional<std::vector<std::string>> keep;
   std::string keepOrigin;
+  Slice slice;
+  std::string sliceOrigin;
   Placement place = Placement::Auto;
   uint32_t lag = 0; ///< 0: none.
   bool sync = true;
   Compression compression = Compression::None;
   uint32_t keepLast = 0; ///< 0: every step.
+  bool alsoVtkHdf = false;
 };
 
 struct Config {

@@ -1,5 +1,6 @@
 #include "runtime/format/Block.h"
 
+#include "runtime/format/BlockInput.h"
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Files.h"
 #include "runtime/format/Marshal.h"
@@ -9,6 +10,38 @@
 #include <cstring>
 
 namespace ds {
+namespace {
+
+uint64_t checksumOf(const Part &part, size_t i) {
+  if (!part.scattered && !part.isMapped)
+    return checksum({part.columns[i], part.columnBytes(i)});
+  RunningChecksum sum;
+  (void)part.forEachPiece(i, [&](ByteSpan piece) {
+    sum.add(piece);
+    return Status();
+  });
+  return sum.value();
+}
+
+bool isSound(const Part &part) {
+  if (part.checksums.size() != part.fields.size() ||
+      (!part.ranges.empty() && part.ranges.size() != part.fields.size()) ||
+      std::ranges::any_of(part.domainOf, [&](uint32_t place) {
+        return place > part.domains.size();
+      }))
+    return false;
+  for (size_t i = 0; i < part.fields.size(); ++i) {
+    const Field &field = part.fields[i];
+    if (field.components == 0 || !checkName("field", field.name))
+      return false;
+    uint64_t most = maxColumnBytes / field.recordBytes();
+    if (part.domain(i) ? !part.domain(i)->validate(most) : part.count > most)
+      return false;
+  }
+  return true;
+}
+
+} // namespace
 
 uint64_t Part::sizeBytes() const {
   uint64_t total = 0;
@@ -17,35 +50,68 @@ uint64_t Part::sizeBytes() const {
   return total;
 }
 
-Status Part::forEachPiece(size_t i,
-                          const std::function<Status(ByteSpan)> &visit) const {
-  size_t recordBytes = fields[i].recordBytes();
-  if (strides.empty() || strides[i] == recordBytes)
-    return visit({columns[i], columnBytes(i)});
-
-  constexpr uint64_t pieceBytes = 256 << 10;
-  uint64_t perPiece = std::max<uint64_t>(pieceBytes / recordBytes, 1);
-  Bytes piece(std::min(perPiece, count) * recordBytes);
-  for (uint64_t first = 0; first < count; first += perPiece) {
-    uint64_t records = std::min(perPiece, count - first);
-    for (uint64_t r = 0; r < records; ++r)
-      std::memcpy(&piece[r * recordBytes],
-                  columns[i] + (first + r) * strides[i], recordBytes);
-    if (Status seen = visit({piece.data(), records * recordBytes}); !seen)
-      return seen;
-  }
-  return {};
+uint64_t Part::ownedBytes() const {
+  uint64_t total = 0;
+  for (size_t i = 0; i < fields.size(); ++i)
+    total +=
+        (domain(i) ? domain(i)->ownedCells() : count) * fields[i].recordBytes();
+  return total;
 }
 
-void Part::computeChecksums() {
-  checksums.clear();
+void Part::add(const Field &field, const Domain &domain) {
+  // Fields that share a domain are usually put one after another.
+  auto known = std::find(domains.rbegin(), domains.rend(), domain);
+  domainOf.resize(fields.size());
+  domainOf.push_back(domains.rend() - known);
+  if (known == domains.rend()) {
+    domains.push_back(domain);
+    domainOf.back() = domains.size();
+  }
+  fields.push_back(field);
+}
+
+std::vector<Field> Part::recordFields() const {
+  std::vector<Field> found;
+  for (size_t i = 0; i < fields.size(); ++i)
+    if (!domain(i))
+      found.push_back(fields[i]);
+  return found;
+}
+
+Status Part::forEachPiece(size_t i, const PieceVisitor &visit,
+                          bool ownedOnly) const {
+  if (scattered)
+    return scattered(i, ownedOnly, visit);
+  ByteSpan column(columns[i], columnBytes(i));
+  PageSweeper sweeper(isMapped ? column : ByteSpan());
+  Part alone{.count = count, .columns = {columns[i]}};
+  domain(i) ? alone.add(fields[i], *domain(i)) : alone.add(fields[i]);
+  return BlockInput(alone).forEachPiece(0, {.withGhosts = !ownedOnly},
+                                        [&](ByteSpan piece) {
+                                          Status seen = visit(piece);
+                                          sweeper.noteRead(piece.size());
+                                          return seen;
+                                        });
+}
+
+void Part::characterize() {
+  ranges.clear();
   for (size_t i = 0; i < fields.size(); ++i) {
+    bool hasGhosts = domain(i) && domain(i)->hasGhosts();
+    bool lacksChecksum = checksums.size() == i;
     RunningChecksum sum;
-    (void)forEachPiece(i, [&](ByteSpan piece) {
-      sum.add(piece);
-      return Status();
-    });
-    checksums.push_back(sum.value());
+    FieldRanges &found = ranges.emplace_back(fields[i]);
+    (void)forEachPiece(
+        i,
+        [&](ByteSpan piece) {
+          found.add(fields[i].type, piece);
+          if (lacksChecksum && !hasGhosts)
+            sum.add(piece);
+          return Status();
+        },
+        /*ownedOnly=*/true);
+    if (lacksChecksum)
+      checksums.push_back(hasGhosts ? checksumOf(*this, i) : sum.value());
   }
 }
 
@@ -78,34 +144,29 @@ Status Block::validate() const {
                checkName("stream", stream);
   for (const Attribute &attribute : attributes)
     sound = sound && attribute.value.size() % sizeOf(attribute.type) == 0;
-  for (const Part &part : parts) {
-    sound = sound && part.checksums.size() == part.fields.size();
-    for (const Field &field : part.fields)
-      sound = sound && field.components > 0 && checkName("field", field.name) &&
-              part.count <= maxColumnBytes / field.recordBytes();
-  }
+  sound = sound && std::ranges::all_of(parts, isSound);
   return sound ? Status() : Error{"malformed block"};
 }
 
 Status Block::verify() const {
   for (const Part &part : parts)
     for (size_t i = 0; i < part.fields.size(); ++i)
-      if (checksum({part.columns[i], part.columnBytes(i)}) != part.checksums[i])
+      if (checksumOf(part, i) != part.checksums[i])
         return Error{"the field " + quote(part.fields[i].name) + " in " +
                      describe() + ", does not match its checksum"};
   return {};
 }
 
-Expected<std::vector<std::byte *>> allocateColumns(Part &part,
-                                                   uint64_t capacity) {
+Expected<std::vector<std::byte *>> allocateColumns(Part &part) {
   std::vector<uint64_t> offsets;
   uint64_t totalBytes = 0;
-  for (const Field &field : part.fields) {
-    if (capacity > maxColumnBytes / field.recordBytes())
-      return Error{"the field " + quote(field.name) + " is larger than " +
-                   formatBytes(maxColumnBytes)};
+  for (size_t i = 0; i < part.fields.size(); ++i) {
+    if (!part.domain(i) &&
+        part.count > maxColumnBytes / part.fields[i].recordBytes())
+      return Error{"the field " + quote(part.fields[i].name) +
+                   " is larger than " + formatBytes(maxColumnBytes)};
     offsets.push_back(totalBytes);
-    totalBytes += alignUp(capacity * field.recordBytes(), columnAlignment);
+    totalBytes += alignUp(part.columnBytes(i), columnAlignment);
   }
   Expected<Mapping> memory = mapAnonymous(totalBytes);
   if (!memory)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "runtime/format/Features.h"
+#include "runtime/format/Grid.h"
+#include "runtime/format/Ranges.h"
 #include "runtime/format/Service.h"
 
 namespace ds {
@@ -9,33 +11,59 @@ namespace ds {
 /// Where, and with what kind of kernel, a part was made.
 enum class Maker : uint8_t { Tap, TapSpecialized, Elsewhere, Last = Elsewhere };
 
-/// Columns of records: a service's output, or the input as it was put.
+using PieceVisitor = std::function<Status(ByteSpan)>;
+
+/// A column for each field: a service's output, or the input as it was put.
 struct Part {
   ServiceKey service; ///< The name is empty for the raw input.
   std::vector<Field> fields;
-  uint64_t count = 0;
+  uint64_t count = 0; ///< Of records.
   std::vector<uint64_t> checksums;
   ParamSet params;
   FeatureSet features;
   Maker maker = Maker::Tap;
-  DS_WIRE(service, fields, count, checksums, params, features, maker)
+  std::vector<Domain> domains;
+  /// For each field, 0 if it is records, else its place in `domains` from 1.
+  /// Zeros at the end are left out.
+  std::vector<uint32_t> domainOf;
+  /// The cells that the service was given, if its counts are in cells.
+  uint64_t cellsSeen = 0;
+  /// Of each field, ghosts aside. Only a part in a log has them.
+  std::vector<FieldRanges> ranges;
+  DS_WIRE(service, fields, count, checksums, params, features, maker, domains,
+          domainOf, cellsSeen, ranges)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;
-  /// Bytes between records, if they are still in the application's arrays.
-  std::vector<uint64_t> strides;
+  /// Reads them instead, while they are still in the application's arrays.
+  std::function<Status(size_t field, bool ownedOnly, const PieceVisitor &)>
+      scattered;
   /// Keeps `columns` alive.
   std::shared_ptr<const void> memory;
+  /// The columns map a file, so the pages that have been read can be let go.
+  bool isMapped = false;
 
   bool isRaw() const { return service.name.empty(); }
+  void add(const Field &records) { fields.push_back(records); }
+  void add(const Field &field, const Domain &domain);
+  /// Null for a field of records.
+  const Domain *domain(size_t i) const {
+    return i < domainOf.size() && domainOf[i] ? &domains[domainOf[i] - 1]
+                                              : nullptr;
+  }
+  std::vector<Field> recordFields() const;
   uint64_t columnBytes(size_t i) const {
-    return count * fields[i].recordBytes();
+    return (domain(i) ? domain(i)->cellsInMemory() : count) *
+           fields[i].recordBytes();
   }
   uint64_t sizeBytes() const;
+  uint64_t ownedBytes() const; ///< Ghosts aside.
   /// Calls `visit` with the packed bytes of a column, in order, until it fails.
-  Status forEachPiece(size_t i,
-                      const std::function<Status(ByteSpan)> &visit) const;
-  void computeChecksums();
+  /// Each piece is whole elements. With `ownedOnly`, ghosts are left out.
+  Status forEachPiece(size_t i, const PieceVisitor &visit,
+                      bool ownedOnly = false) const;
+  /// Sets `ranges`, and `checksums` if there are none.
+  void characterize();
 };
 
 /// Whoever holds a block applies the services that it has no part for, to its
@@ -73,9 +101,7 @@ using BlockRef = std::shared_ptr<const Block>;
 inline constexpr int32_t maxRanks = 1 << 24;
 inline constexpr uint64_t maxColumnBytes = uint64_t{1} << 46;
 
-/// Gives `part` fresh memory for `capacity` records of each of its fields.
-/// Returns the columns, to be filled.
-Expected<std::vector<std::byte *>> allocateColumns(Part &part,
-                                                   uint64_t capacity);
+/// Gives `part` fresh memory for its columns, and returns them, to be filled.
+Expected<std::vector<std::byte *>> allocateColumns(Part &part);
 
 } // namespace ds

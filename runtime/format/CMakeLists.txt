@@ -1,7 +1,10 @@
 ds_add_library(DSFormat SOURCES
   Block.cpp
+  BlockInput.cpp
+  CellReader.cpp
   Checksum.cpp
   Files.cpp
+  Grid.cpp
   Log.cpp
   Marshal.cpp
   OutputFolder.cpp
@@ -9,6 +12,7 @@ ds_add_library(DSFormat SOURCES
   Ranges.cpp
   Schema.cpp
   Service.cpp
+  Slice.cpp
   Text.cpp
   Wire.cpp)
 target_include_directories(DSFormat SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})

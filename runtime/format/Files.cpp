@@ -52,6 +52,21 @@ Expected<Mapping> mapFile(int descriptor, uint64_t offset, uint64_t sizeBytes,
              MAP_SHARED, descriptor, offset);
 }
 
+void PageSweeper::noteRead(uint64_t sizeBytes) {
+  constexpr uint64_t sweepBytes = 16 << 20;
+  if ((unsweptBytes += sizeBytes) >= sweepBytes)
+    sweep();
+}
+
+void PageSweeper::sweep() {
+  if (std::exchange(unsweptBytes, 0) == 0 || mapped.empty())
+    return;
+  uintptr_t skipBytes =
+      reinterpret_cast<uintptr_t>(mapped.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte *>(mapped.data()) - skipBytes,
+          mapped.size() + skipBytes, MADV_DONTNEED);
+}
+
 Expected<uint64_t> fileSize(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0)

@@ -42,6 +42,24 @@ Expected<Mapping> mapAnonymous(uint64_t sizeBytes);
 /// The result points at `offset`, which need not be page-aligned.
 Expected<Mapping> mapFile(int descriptor, uint64_t offset, uint64_t sizeBytes,
                           bool writable);
+/// Lets go of the pages of a mapped file as they are read, so that a file of
+/// any size costs a process little memory. The system still caches them.
+class PageSweeper {
+public:
+  /// Does nothing if `mapped` is empty.
+  explicit PageSweeper(ByteSpan mapped) : mapped(mapped) {}
+  PageSweeper(const PageSweeper &) = delete;
+  PageSweeper &operator=(const PageSweeper &) = delete;
+  ~PageSweeper() { sweep(); }
+
+  void noteRead(uint64_t sizeBytes);
+  void sweep();
+
+private:
+  ByteSpan mapped;
+  uint64_t unsweptBytes = 0;
+};
+
 Expected<uint64_t> fileSize(int descriptor);
 /// Fails if the process may not grow a file that far. Trying would raise
 /// SIGXFSZ, which kills an application that does not expect it.

@@ -3,6 +3,7 @@
 
 #include "runtime/format/Features.h"
 #include "runtime/format/Params.h"
+#include "runtime/format/Slice.h"
 
 namespace ds {
 
@@ -42,8 +43,20 @@ struct Sink {
   DS_WIRE(service, columns, isFinal)
 };
 
-/// One pass over records. All services share the first; a `block` body needs
-/// its whole input at once, so it and what follows it have their own.
+/// What a sweep reads as one field of its layout.
+struct Source {
+  enum class Kind : uint8_t { Field, Coordinates, Unused, Last = Unused };
+  Kind kind = Kind::Field;
+  uint32_t field =
+      0;       ///< In the block's layout; any of the grid's, if not read.
+  Shape shift; ///< To a neighbour; empty for the cell itself.
+  std::string origin; ///< Where that neighbour is asked for.
+  DS_WIRE(kind, field, shift, origin)
+};
+
+/// One pass over records. Services that read the same records or cells share
+/// one; a `block` body needs its whole input at once, so it and what follows it
+/// have their own.
 struct Sweep {
   std::string symbol;
   bool isTiled = true;    ///< A record loop, and not a `block` body.
@@ -56,15 +69,30 @@ struct Sweep {
   std::optional<uint32_t> flatField;
   uint32_t flatComponents = 1;
   bool isFallback = false;
+  /// If it reads the block, one for each field before `flatField` picks one.
+  std::vector<Source> sources;
   DS_WIRE(symbol, isTiled, readsBlock, layout, sinks, flatField, flatComponents,
-          isFallback)
+          isFallback, sources)
+};
+
+/// What a service does with each field of a layout.
+struct Coverage {
+  /// A field of the grid that its operators run on; absent for records.
+  std::optional<uint32_t> grid;
+  /// They keep every cell, in order, so their output is a grid too.
+  bool keepsGrid = false;
+  std::vector<uint32_t> copied; ///< The other fields that it stores.
+  Slice slice;
+  std::string sliceOrigin;
+  DS_WIRE(grid, keepsGrid, copied, slice, sliceOrigin)
 };
 
 struct ServiceImage {
   std::vector<Field> outputFields;
   ParamSet params; ///< Their declarations; if folded, their values too.
   FeatureSet features;
-  DS_WIRE(outputFields, params, features)
+  Coverage coverage;
+  DS_WIRE(outputFields, params, features, coverage)
 };
 
 struct Image {

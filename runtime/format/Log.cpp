@@ -18,7 +18,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::array<char, 8> logMagic = {'D', 'S',  'L',  'O',
                                           'G', '\r', '\n', '\x1a'};
-constexpr uint32_t blockKind = 1, noteKind = 2;
+constexpr uint32_t blockKind = 1, noteKind = 2, footerKind = 3;
 constexpr uint64_t recordAlignment = 64;
 
 struct Header {
@@ -99,6 +99,10 @@ Status writeRecord(RecordSink sink, const Header &header, ByteSpan head,
         return added;
       sink.pad();
     }
+  // So that a reader can find the footer from the log's end.
+  if (header.kind == footerKind)
+    if (Status added = sink.add(std::as_bytes(std::span(&header, 1))); !added)
+      return added;
   return sink.flush();
 }
 
@@ -134,6 +138,20 @@ Expected<Block> blockIn(ByteSpan rest, const Header &header) {
   return block;
 }
 
+/// The copy of the footer's header that ends a finished log.
+std::optional<Header> footerOf(ByteSpan log) {
+  Header copy;
+  if (log.size() < sizeof(copy))
+    return std::nullopt;
+  std::memcpy(&copy, log.last(sizeof(copy)).data(), sizeof(copy));
+  if (!headerIn(log.last(sizeof(copy)), copy.offset) ||
+      copy.kind != footerKind || copy.version > logFormatVersion ||
+      copy.offset > log.size() ||
+      copy.recordBytes() != log.size() - copy.offset)
+    return std::nullopt;
+  return copy;
+}
+
 struct MappedLog {
   Mapping memory;
   ByteSpan bytes;
@@ -155,6 +173,8 @@ Expected<MappedLog> mapLog(const Path &path, uint64_t offset) {
 
 /// Adds a record to `contents`; false if it cannot be understood.
 bool collect(ByteSpan rest, const Header &header, LogContents &contents) {
+  if (header.kind == footerKind)
+    return true;
   if (header.kind == blockKind) {
     Expected<Block> block = blockIn(rest, header);
     if (block)
@@ -169,6 +189,15 @@ bool collect(ByteSpan rest, const Header &header, LogContents &contents) {
 }
 
 } // namespace
+
+BlockEntry BlockEntry::of(const Block &block, uint64_t offset) {
+  return {offset,     block.stream, block.step,  block.ordinal,
+          block.rank, block.ranks,  block.writer};
+}
+
+std::string BlockEntry::describe() const {
+  return Block{.stream = stream, .step = step, .rank = rank}.describe();
+}
 
 Status LogWriter::openFile() {
   if (Status made = makeFolders(filePath.parent_path()); !made)
@@ -185,13 +214,14 @@ Status LogWriter::openFile() {
   if (!sizeBytes)
     return sizeBytes.error();
   endOffset = alignUp(*sizeBytes, recordAlignment);
+  if (endOffset > 0)
+    index.reset();
   file = std::move(opened);
   return {};
 }
 
 Expected<uint64_t> LogWriter::appendRecord(uint32_t kind, ByteSpan head,
                                            const Block *block, bool sync) {
-  std::lock_guard lock(mutex);
   if (!file)
     if (Status opened = openFile(); !opened)
       return opened.error();
@@ -200,6 +230,8 @@ Expected<uint64_t> LogWriter::appendRecord(uint32_t kind, ByteSpan head,
                 .headBytes = head.size(),
                 .dataBytes = block ? paddedDataBytes(*block) : 0,
                 .headChecksum = checksum(head)};
+  if (kind == footerKind)
+    header.dataBytes = sizeof(Header);
   header.ownChecksum = header.expectedChecksum();
 
   Status written =
@@ -216,13 +248,34 @@ Expected<uint64_t> LogWriter::appendRecord(uint32_t kind, ByteSpan head,
 }
 
 Expected<uint64_t> LogWriter::append(const Block &block, bool sync) {
-  return appendRecord(blockKind, encode(block), &block, sync);
+  Block described = block;
+  for (Part &part : described.parts)
+    if (part.ranges.empty())
+      part.characterize();
+  Bytes head = encode(described);
+  std::lock_guard lock(mutex);
+  Expected<uint64_t> offset = appendRecord(blockKind, head, &block, sync);
+  if (offset && index)
+    index->blocks.push_back(BlockEntry::of(block, *offset));
+  return offset;
 }
 
 Status LogWriter::append(const note::Note &entry, bool sync) {
+  constexpr size_t maxIndexedNotes = 16;
+  std::lock_guard lock(mutex);
   Expected<uint64_t> offset =
       appendRecord(noteKind, encode(entry), nullptr, sync);
+  if (index && index->notes.size() == maxIndexedNotes)
+    index.reset();
+  if (offset && index)
+    index->notes.push_back(entry);
   return offset ? Status() : offset.error();
+}
+
+void LogWriter::writeFooter() {
+  std::lock_guard lock(mutex);
+  if (index && !index->blocks.empty())
+    (void)appendRecord(footerKind, encode(*index), nullptr, /*sync=*/false);
 }
 
 Status LogWriter::sync() {
@@ -247,7 +300,11 @@ Expected<LogContents> scanLog(const Path &path) {
   if (!log)
     return log.error();
   LogContents contents;
-  for (uint64_t offset = 0; offset + sizeof(Header) <= log->bytes.size();) {
+  std::optional<Header> footer = footerOf(log->bytes);
+  uint64_t end = footer ? footer->offset : log->bytes.size();
+  PageSweeper sweeper(log->bytes);
+  for (uint64_t offset = 0; offset + sizeof(Header) <= end;) {
+
     ByteSpan rest = log->bytes.subspan(offset);
     std::optional<Header> header = headerIn(rest, offset);
     if (header && header->version > logFormatVersion)
@@ -261,9 +318,42 @@ Expected<LogContents> scanLog(const Path &path) {
       contents.damagedBytes += recordAlignment;
     // The length of a record with a bad head is not trusted: if its writer was
     // killed, the next one has appended inside it.
-    offset += understood ? header->recordBytes() : recordAlignment;
+    uint64_t passedBytes = understood ? header->recordBytes() : recordAlignment;
+    offset += passedBytes;
+    sweeper.noteRead(passedBytes);
   }
   return contents;
+}
+
+std::optional<LogIndex> readFooter(const Path &path) {
+  Expected<MappedLog> log = mapLog(path, 0);
+  std::optional<Header> footer = log ? footerOf(log->bytes) : std::nullopt;
+  if (!footer)
+    return std::nullopt;
+  Expected<LogIndex> index =
+      headIn<LogIndex>(log->bytes.subspan(footer->offset), *footer);
+  return index ? std::optional(std::move(*index)) : std::nullopt;
+}
+
+Expected<LogIndex> indexLog(const Path &path) {
+  if (std::optional<LogIndex> footer = readFooter(path))
+    return std::move(*footer);
+  Expected<LogContents> contents = scanLog(path);
+  if (!contents)
+    return contents.error();
+  LogIndex index{.notes = std::move(contents->notes),
+                 .damagedBytes = contents->damagedBytes};
+  for (const auto &[block, offset] : contents->blocks)
+    index.blocks.push_back(BlockEntry::of(block, offset));
+  return index;
+}
+
+bool isLog(const Path &path) {
+  std::array<char, logMagic.size()> start{};
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return path.extension() == ".log" ||
+         (file && read(file.get(), start.data(), start.size()) > 0 &&
+          start == logMagic);
 }
 
 Expected<Block> readLoggedBlock(const Path &path, uint64_t offset) {
@@ -286,6 +376,7 @@ Expected<Block> readLoggedBlock(const Path &path, uint64_t offset) {
   const std::byte *next = log->bytes.data() + header->dataStart();
   for (Part &part : block->parts) {
     part.memory = log->memory;
+    part.isMapped = true;
     for (size_t i = 0; i < part.fields.size(); ++i) {
       part.columns.push_back(next);
       next += alignUp(part.columnBytes(i), recordAlignment);

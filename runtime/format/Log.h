@@ -11,6 +11,29 @@ namespace ds {
 
 inline constexpr uint32_t logFormatVersion = 1;
 
+/// Which block is where in a log.
+struct BlockEntry {
+  uint64_t offset = 0;
+  std::string stream;
+  int64_t step = 0;
+  uint64_t ordinal = 0;
+  int32_t rank = 0, ranks = 1;
+  uint64_t writer = 0;
+  DS_WIRE(offset, stream, step, ordinal, rank, ranks, writer)
+
+  static BlockEntry of(const Block &block, uint64_t offset);
+  std::string describe() const;
+};
+
+/// A log's footer. It holds nothing that the records before it do not.
+struct LogIndex {
+  std::vector<BlockEntry> blocks;
+  std::vector<note::Note> notes;
+  DS_WIRE(blocks, notes)
+
+  uint64_t damagedBytes = 0; ///< Known only if the log had to be scanned.
+};
+
 /// Appends to one log, from any thread. The file is made by the first append,
 /// and is locked until the writer goes, so that recovery leaves it alone.
 class LogWriter {
@@ -21,6 +44,9 @@ public:
   Expected<uint64_t> append(const Block &block, bool sync);
   Status append(const note::Note &entry, bool sync);
   Status sync();
+  /// Ends a log of blocks with its index. Without one it is only slower to
+  /// list.
+  void writeFooter();
 
   const Path &path() const { return filePath; }
 
@@ -35,6 +61,8 @@ private:
   FileDescriptor file;
   uint64_t endOffset = 0;
   bool nameIsDurable = false;
+  /// Absent if the file had records before, or is a journal.
+  std::optional<LogIndex> index = LogIndex();
 };
 
 /// A block's description and its place in a log.
@@ -53,6 +81,13 @@ struct LogContents {
 
 /// Lists a log's records, passing over damage.
 Expected<LogContents> scanLog(const Path &path);
+
+/// The footer; absent if it is missing or damaged.
+std::optional<LogIndex> readFooter(const Path &path);
+/// The footer, or else what a scan finds.
+Expected<LogIndex> indexLog(const Path &path);
+/// Whether the file begins as a log does, or is named as one.
+bool isLog(const Path &path);
 
 /// Maps the block at `offset` and checks its records.
 Expected<Block> readLoggedBlock(const Path &path, uint64_t offset);

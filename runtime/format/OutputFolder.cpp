@@ -43,6 +43,13 @@ std::vector<Path> OutputFolder::logs(const std::string &run) const {
   return files;
 }
 
+std::vector<Path> OutputFolder::allLogs() const {
+  std::vector<Path> files = logs("");
+  for (const Path &run : listFolder(runs()))
+    std::ranges::copy(logs(run.filename()), std::back_inserter(files));
+  return files;
+}
+
 std::string OutputFolder::ownerOf(const Path &log) { return log.stem().stem(); }
 
 std::string uniqueName() {

@@ -29,6 +29,8 @@ struct OutputFolder {
   /// A name for a new log of `owner`; one owner's logs sort by age.
   Path newLog(const std::string &run, const std::string &owner) const;
   std::vector<Path> logs(const std::string &run) const;
+  /// Of every run, and of none.
+  std::vector<Path> allLogs() const;
   /// The `owner` that a log was named for.
   static std::string ownerOf(const Path &log);
 };

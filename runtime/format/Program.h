@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/format/Params.h"
+#include "runtime/format/Slice.h"
 
 namespace ds {
 
@@ -38,7 +39,9 @@ struct ServiceProgram {
   std::vector<Binding> bindings;
   std::optional<std::vector<std::string>> keep; ///< Absent: every field.
   std::string keepOrigin;
-  DS_WIRE(name, operators, bindings, keep, keepOrigin)
+  Slice slice;
+  std::string sliceOrigin;
+  DS_WIRE(name, operators, bindings, keep, keepOrigin, slice, sliceOrigin)
 };
 
 /// All that can be known of a service without seeing its data.
@@ -47,7 +50,9 @@ struct CheckedProgram {
   ParamSet params;          ///< As the sources initialize them.
   bool specializes = false; ///< Some operator has a `specialize` body.
   std::string warnings;     ///< Rendered diagnostics; may be empty.
-  DS_WIRE(program, params, specializes, warnings)
+  /// The farthest that an operator reads from a cell, along any dimension.
+  uint32_t reach = 0;
+  DS_WIRE(program, params, specializes, warnings, reach)
 };
 
 /// A processor, as LLVM names it.

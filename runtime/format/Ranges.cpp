@@ -47,7 +47,7 @@ T load(const std::byte *values, size_t index) {
 }
 
 template <class T>
-Number toNumber(T value) {
+ExactNumber toNumber(T value) {
   if constexpr (!std::is_integral_v<T>)
     return static_cast<double>(value);
   else if constexpr (std::is_signed_v<T>)
@@ -90,7 +90,7 @@ void addScalars(ByteSpan bytes, std::vector<Range> &components) {
 
 } // namespace
 
-Number numberAt(ScalarType type, const std::byte *value) {
+ExactNumber numberAt(ScalarType type, const std::byte *value) {
   return withType(type, [&](auto zero) {
     return toNumber(load<decltype(zero)>(value, 0));
   });
@@ -107,6 +107,12 @@ void Range::merge(const Range &other) {
 void FieldRanges::add(ScalarType type, ByteSpan records) {
   withType(type,
            [&](auto zero) { addScalars<decltype(zero)>(records, components); });
+}
+
+void FieldRanges::merge(const FieldRanges &other) {
+  for (size_t i = 0; i < std::min(components.size(), other.components.size());
+       ++i)
+    components[i].merge(other.components[i]);
 }
 
 Range FieldRanges::overall() const {

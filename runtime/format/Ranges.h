@@ -6,18 +6,18 @@
 namespace ds {
 
 /// Holds any scalar exactly.
-using Number = std::variant<int64_t, uint64_t, double>;
+using ExactNumber = std::variant<int64_t, uint64_t, double>;
 
 /// Exact too: a long double has 64 bits or more on every supported processor.
-inline long double widen(const Number &number) {
+inline long double widen(const ExactNumber &number) {
   return std::visit([](auto held) -> long double { return held; }, number);
 }
 
 /// The scalar at `value`, which may have any alignment.
-Number numberAt(ScalarType type, const std::byte *value);
+ExactNumber numberAt(ScalarType type, const std::byte *value);
 
 struct Range {
-  std::optional<Number> min,
+  std::optional<ExactNumber> min,
       max; ///< Absent if there are only NaNs, or nothing.
   uint64_t nans = 0;
   DS_WIRE(min, max, nans)
@@ -40,6 +40,7 @@ struct FieldRanges {
 
   /// `records` are whole and packed, at any alignment.
   void add(ScalarType type, ByteSpan records);
+  void merge(const FieldRanges &other);
   Range overall() const;
   bool operator==(const FieldRanges &) const = default;
 };

@@ -39,12 +39,30 @@ struct Field {
   bool operator==(const Field &) const = default;
 };
 
+/// What a field's elements are counted along. Fields of one space have an
+/// element for each of the same records or cells, so an operator can read them
+/// together.
+struct Space {
+  uint32_t number = 0; ///< 0 for the block's records.
+  uint32_t dims = 0;   ///< Of a grid; 0 for records and arrays.
+  bool isWide = false; ///< Its coordinates need more than 32 bits.
+  DS_WIRE(number, dims, isWide)
+
+  bool isRecords() const { return number == 0; }
+  bool isGrid() const { return dims > 0; }
+  bool operator==(const Space &) const = default;
+};
+
+/// The field that holds a cell's global coordinates.
+inline constexpr std::string_view cellFieldName = "cell";
+
 /// A field as it lies in memory: a record's components are adjacent, and
 /// records are `strideBytes` apart (at least recordBytes()), at any alignment.
 struct StridedField {
   Field field;
   uint64_t strideBytes = 0;
-  DS_WIRE(field, strideBytes)
+  Space space;
+  DS_WIRE(field, strideBytes, space)
 
   bool operator==(const StridedField &) const = default;
 };

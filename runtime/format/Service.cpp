@@ -15,6 +15,7 @@ bool Service::doesTheSameAs(const Service &other) const {
   };
   return params == other.params && lag == other.lag &&
          program.keep == other.program.keep &&
+         program.slice == other.program.slice &&
          std::ranges::equal(program.operators, other.program.operators,
                             sameCode) &&
          std::ranges::equal(program.bindings, other.program.bindings,

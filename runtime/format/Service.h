@@ -33,14 +33,17 @@ struct Service {
   bool sync = true;
   Compression compression = Compression::None;
   uint32_t keepLast = 0; ///< 0: every step.
+  uint32_t reach = 0;    ///< As in CheckedProgram.
+  bool alsoVtkHdf = false;
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
-          sync, compression, keepLast)
+          sync, compression, keepLast, reach, alsoVtkHdf)
 
   /// Whether it gives the same records, wherever its text was read from.
   bool doesTheSameAs(const Service &other) const;
   /// Such a service needs no kernel: the raw block is its output.
   bool storesWhole() const {
-    return program.operators.empty() && !program.keep;
+    return program.operators.empty() && !program.keep &&
+           program.slice.ranges.empty();
   }
   bool runsInTap() const {
     return place != Placement::Stager && !storesWhole();
@@ -62,7 +65,8 @@ struct PlannedService {
   /// From this output on, `params` do not hold: each output has its own,
   /// granted by the stager. Absent for a service without `lag`.
   std::optional<uint64_t> grantedFrom;
-  DS_WIRE(key, inTap, params, grantedFrom)
+  bool readsGhosts = false;
+  DS_WIRE(key, inTap, params, grantedFrom, readsGhosts)
 
   bool needsGrant(uint64_t ordinal) const {
     return grantedFrom && ordinal >= *grantedFrom;

@@ -5,13 +5,17 @@
 
 namespace ds {
 
+enum class FieldKind : uint8_t { Records, Array, Grid, Last = Grid };
+
 struct FieldEntry {
   Field field;
   std::vector<uint64_t> shape;
   FieldRanges ranges;
-  /// Of the checksums of the blocks that have records, in rank order.
+  /// Of the checksums of each rank's elements, for the ranks that have some.
   uint64_t checksum = 0;
-  DS_WIRE(field, shape, ranges, checksum)
+  FieldKind kind = FieldKind::Records;
+  uint64_t count = 0; ///< Of the records or cells that ranks have given.
+  DS_WIRE(field, shape, ranges, checksum, kind, count)
 
   bool operator==(const FieldEntry &) const = default;
 };
@@ -35,6 +39,9 @@ struct StepEntry {
   std::vector<FieldEntry> fields;    ///< By name.
   std::vector<Attribute> attributes; ///< Those that are a few numbers.
   DS_WIRE(service, step, stamp, complete, records, fields, attributes)
+
+  /// It describes blocks in logs, and there is no file yet.
+  bool isInLogs = false;
 };
 
 } // namespace ds

@@ -3,10 +3,12 @@ pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET GLOBAL sleef)
 # DSJit leaves the choice of LLVM's static or shared libraries to its user.
 ds_add_library(DSJit SOURCES
   Accumulator.cpp
+  Feed.cpp
   Invocation.cpp
   Kernel.cpp
   LinkedCode.cpp
   MathLibrary.cpp
+  Outputs.cpp
   Specializer.cpp
   Sweeper.cpp
   USES DSFormat)

@@ -32,7 +32,9 @@ public:
         invocation.bindParams(service, *calls[service].params);
       else
         invocation.bindParams(service, {});
-    invocation.bindAttributes(input.attributes, input.count > 0);
+    invocation.bindAttributes(input.attributes,
+                              input.block ? input.block->sizeBytes() > 0
+                                          : input.count > 0);
 
     if (invocation.prepareFeatures()) {
       bool previousRan = false;
@@ -49,38 +51,87 @@ public:
   }
 
 private:
+  struct Reading {
+    Feed feed;
+    uint64_t count = 0;
+  };
+
+  bool failAll(const Sweep &sweep, const Error &error) {
+    for (const Sink &sink : sweep.sinks)
+      invocation.fail(sink.service, error);
+    return false;
+  }
+
+  Expected<Reading> startReading(const Sweep &sweep) {
+    uint32_t service = sweep.sinks[0].service;
+    if (sweep.readsBlock && input.block)
+      return readBlock(sweep,
+                       invocation.code.image().services[service].coverage);
+    const Intermediate &previous = intermediates[service];
+    std::span fields = sweep.readsBlock ? input.fields : previous.fields;
+    return Reading{{sweep.layout, fields.subspan(sweep.flatField.value_or(0))},
+                   sweep.readsBlock ? input.count : previous.count};
+  }
+
+  Expected<Reading> readBlock(const Sweep &sweep, const Coverage &coverage) {
+    const BlockInput &block = *input.block;
+    uint64_t count = block.records();
+    cut.clear();
+    if (coverage.grid) {
+      const Domain &domain = *block.fields()[*coverage.grid].domain;
+      Expected<Cut> resolved = coverage.slice.resolve(domain.shape);
+      if (!resolved)
+        return errorAt(coverage.sliceOrigin, resolved.error().message);
+      cut = std::move(*resolved);
+      count = domain.after(cut).ownedCells();
+    }
+    for (const Source &source : sweep.sources)
+      if (Status reached = checkReach(*block.fields()[source.field].domain,
+                                      {cut, source.shift});
+          !reached)
+        return errorAt(source.origin, "the neighbour at " +
+                                          describe(source.shift) +
+                                          " is on another patch, and " +
+                                          reached.error().message + " (" +
+                                          invocation.place + ")");
+    if (!sweep.flatField)
+      return Reading{{sweep.layout, sweep.sources, block, cut}, count};
+
+    // A flat body regroups its field's scalars, and so needs them all at once.
+    const Source &source = sweep.sources[*sweep.flatField];
+    StridedField given = sweep.layout[0];
+    given.field.components = sweep.flatComponents;
+    if (coverage.grid || block.fields()[source.field].pager)
+      given.strideBytes = given.field.recordBytes();
+    const std::byte *whole = nullptr;
+    if (!flatFeed.emplace(Layout{given}, std::span(&source, 1), block, cut)
+             .reserve(count))
+      return Error{"out of memory for the operator's input"};
+    flatFeed->next(count, {&whole, 1});
+    return Reading{{sweep.layout, {&whole, 1}}, count};
+  }
+
   bool tryToRun(const Sweep &sweep) {
     if (std::ranges::all_of(sweep.sinks, [&](const Sink &sink) {
           return invocation.hasFaulted(sink.service);
         }))
       return false;
-    const Intermediate &previous = intermediates[sweep.sinks[0].service];
-    std::span<const std::byte *const> fields = input.fields;
-    uint64_t count = input.count;
-    if (!sweep.readsBlock) {
-      fields = previous.fields;
-      count = previous.count;
-    }
-    uint64_t capacity = count * sweep.flatComponents;
-    uint64_t group = 1;
-    if (sweep.flatField) {
-      fields = fields.subspan(*sweep.flatField, 1);
-      group = sweep.layout[0].field.components;
-      if (capacity % group != 0)
-        return false;
-      count = capacity / group;
-    }
+    Expected<Reading> reading = startReading(sweep);
+    if (!reading)
+      return failAll(sweep, reading.error());
+    uint64_t count = reading->count, capacity = count * sweep.flatComponents;
+    uint64_t group = sweep.flatField ? sweep.layout[0].field.components : 1;
+    if (capacity % group != 0)
+      return false;
+    count = capacity / group;
 
     std::vector<SinkOutput> outputs(sweep.sinks.size());
     std::vector<Intermediate> next(sweep.sinks.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!findColumns(sweep.sinks[i], capacity, next[i], outputs[i])) {
-        for (const Sink &sink : sweep.sinks)
-          invocation.fail(sink.service, {"out of memory between operators"});
-        return false;
-      }
+      if (!findColumns(sweep.sinks[i], capacity, next[i], outputs[i]))
+        return failAll(sweep, {"out of memory between operators"});
     }
-    runSweep(invocation, sweep, fields, count, outputs);
+    runSweep(invocation, sweep, reading->feed, count, outputs);
 
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Sink &sink = sweep.sinks[i];
@@ -103,6 +154,7 @@ private:
                    SinkOutput &output) {
     if (sink.isFinal) {
       output.columns = calls[sink.service].columns;
+      output.progress = input.progress;
       return true;
     }
     for (const Field &field : sink.columns) {
@@ -121,6 +173,9 @@ private:
   std::span<const ServiceCall> calls;
   std::vector<ServiceResult> results;
   std::vector<Intermediate> intermediates;
+  // Of the sweep that is running.
+  Cut cut;
+  std::optional<Feed> flatFeed;
 };
 
 class LinkedKernel final : public Kernel {
@@ -130,6 +185,10 @@ public:
 
   const std::vector<Field> &outputFields(size_t service) const override {
     return code->image().services[service].outputFields;
+  }
+
+  const Coverage &coverage(size_t service) const override {
+    return code->image().services[service].coverage;
   }
 
   uint64_t maxKept(size_t service, uint64_t count) const override {

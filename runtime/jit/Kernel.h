@@ -1,7 +1,9 @@
 // Links a compiled kernel into this process and runs it on a block.
 #pragma once
 
+#include "runtime/format/BlockInput.h"
 #include "runtime/format/Features.h"
+#include "runtime/format/Image.h"
 #include "runtime/format/Program.h"
 
 #include <memory>
@@ -19,6 +21,9 @@ struct KernelInput {
   std::span<const Attribute> attributes; ///< Found by name on each run.
   int64_t step = 0;
   int32_t rank = 0;
+  /// Instead of `fields` and `count`, which can describe only records.
+  const BlockInput *block = nullptr;
+  Progress progress;
 };
 
 struct ServiceCall {
@@ -47,6 +52,7 @@ public:
 
   /// Services are numbered as in the KernelRequest.
   virtual const std::vector<Field> &outputFields(size_t service) const = 0;
+  virtual const Coverage &coverage(size_t service) const = 0;
   virtual uint64_t maxKept(size_t service, uint64_t count) const = 0;
   /// False if other values than these were folded into the code.
   virtual bool accepts(size_t service, const ParamSet &params) const = 0;

@@ -50,6 +50,11 @@ public:
       flush(state, state.kept / lineRecords * lineRecords);
   }
 
+  void reportProgress() const {
+    for (size_t i = 0; output.progress && i < columns.size(); ++i)
+      output.progress(output.columns[i], output.kept * columns[i].recordBytes);
+  }
+
   void finish(abi::ServiceState &state) {
     flush(state, state.kept);
     for (Column &column : columns)
@@ -117,10 +122,12 @@ void failAll(Invocation &invocation, const Sweep &sweep) {
     invocation.fail(sink.service, {"out of memory for the kernel's stage"});
 }
 
-void runTiled(Invocation &invocation, const Sweep &sweep,
-              std::vector<const std::byte *> fields, uint64_t count,
-              std::span<SinkOutput> outputs) {
+void runTiled(Invocation &invocation, const Sweep &sweep, Feed &feed,
+              uint64_t count, std::span<SinkOutput> outputs) {
   uint64_t tileRecords = chooseTileRecords(sweep.layout);
+  if (!feed.reserve(tileRecords))
+    return failAll(invocation, sweep);
+  std::vector<const std::byte *> fields(sweep.layout.size());
   std::vector<Stage> stages;
   std::vector<std::byte *> columns;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -142,7 +149,8 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
     uint64_t taken = std::min(tileRecords, count - first);
     if (taken >= abi::lanes)
       taken -= taken % abi::lanes;
-    else
+    feed.next(taken, fields);
+    if (taken < abi::lanes)
       padding = padLastGroup(sweep.layout, taken, fields);
     frame.first = int64_t(first);
     frame.count = int64_t(taken);
@@ -155,8 +163,10 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
     for (size_t i = 0; i < stages.size(); ++i) {
       uint32_t service = sweep.sinks[i].service;
       stages[i].drain(invocation.states[service]);
-      if (first % abi::foldRecords == 0)
+      if (first % abi::foldRecords == 0) {
         invocation.foldFeatures(service);
+        stages[i].reportProgress();
+      }
       isWanted |= !invocation.hasFaulted(service);
     }
   }
@@ -164,9 +174,13 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
     stages[i].finish(invocation.states[sweep.sinks[i].service]);
 }
 
-void runWhole(Invocation &invocation, const Sweep &sweep,
-              std::vector<const std::byte *> fields, uint64_t count,
-              SinkOutput &output) {
+void runWhole(Invocation &invocation, const Sweep &sweep, Feed &feed,
+              uint64_t count, SinkOutput &output) {
+  if (!feed.reserve(count))
+    return failAll(invocation, sweep);
+  std::vector<const std::byte *> fields(sweep.layout.size());
+  feed.next(count, fields);
+
   // An access out of range is a fault, and goes to record 0: there must be one.
   std::vector<Bytes> standIns;
   std::vector<std::byte *> columns = output.columns;
@@ -193,14 +207,12 @@ void runWhole(Invocation &invocation, const Sweep &sweep,
 
 } // namespace
 
-void runSweep(Invocation &invocation, const Sweep &sweep,
-              std::span<const std::byte *const> fields, uint64_t count,
-              std::span<SinkOutput> outputs) {
+void runSweep(Invocation &invocation, const Sweep &sweep, Feed &feed,
+              uint64_t count, std::span<SinkOutput> outputs) {
   if (sweep.isTiled)
-    runTiled(invocation, sweep, {fields.begin(), fields.end()}, count, outputs);
+    runTiled(invocation, sweep, feed, count, outputs);
   else
-    runWhole(invocation, sweep, {fields.begin(), fields.end()}, count,
-             outputs[0]);
+    runWhole(invocation, sweep, feed, count, outputs[0]);
 }
 
 } // namespace ds

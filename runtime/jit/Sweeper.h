@@ -1,6 +1,7 @@
 // Drives one sweep of a kernel over a block.
 #pragma once
 
+#include "runtime/jit/Feed.h"
 #include "runtime/jit/Invocation.h"
 
 namespace ds {
@@ -10,12 +11,12 @@ struct SinkOutput {
   std::vector<std::byte *> columns;
   uint64_t kept = 0;
   std::vector<uint64_t> checksums;
+  Progress progress;
 };
 
-/// `fields` and `count` are in terms of the sweep's layout; `outputs` has an
+/// `feed` and `count` are in terms of the sweep's layout; `outputs` has an
 /// entry for each of its sinks. Faults are left in the invocation's states.
-void runSweep(Invocation &invocation, const Sweep &sweep,
-              std::span<const std::byte *const> fields, uint64_t count,
-              std::span<SinkOutput> outputs);
+void runSweep(Invocation &invocation, const Sweep &sweep, Feed &feed,
+              uint64_t count, std::span<SinkOutput> outputs);
 
 } // namespace ds

@@ -21,8 +21,12 @@ struct FieldOverview {
   Range range;
 
   void add(const FieldEntry &entry) {
-    smallest = smallest.empty() ? entry.shape : std::min(smallest, entry.shape);
-    largest = std::max(largest, entry.shape);
+    if (smallest.empty())
+      smallest = largest = entry.shape;
+    for (size_t d = 0; d < entry.shape.size(); ++d) {
+      smallest[d] = std::min(smallest[d], entry.shape[d]);
+      largest[d] = std::max(largest[d], entry.shape[d]);
+    }
     range.merge(entry.ranges.overall());
   }
 
@@ -37,7 +41,7 @@ struct FieldOverview {
   }
 };
 
-std::string spell(const std::optional<Number> &number) {
+std::string spell(const std::optional<ExactNumber> &number) {
   if (!number)
     return "-";
   if (!std::holds_alternative<double>(*number))
@@ -48,7 +52,8 @@ std::string spell(const std::optional<Number> &number) {
 }
 
 void printService(std::ostream &out, std::span<const StepEntry *const> steps) {
-  std::map<std::tuple<std::string, ScalarType, uint32_t>, FieldOverview> fields;
+  std::map<std::tuple<std::string, ScalarType, uint32_t, size_t>, FieldOverview>
+      fields;
   std::vector<int64_t> incomplete;
   uint64_t sizeBytes = 0;
   for (const StepEntry *step : steps) {
@@ -56,12 +61,15 @@ void printService(std::ostream &out, std::span<const StepEntry *const> steps) {
     if (!step->complete)
       incomplete.push_back(step->step);
     for (const FieldEntry &entry : step->fields)
-      fields[{entry.field.name, entry.field.type, entry.field.components}].add(
-          entry);
+      fields[{entry.field.name, entry.field.type, entry.field.components,
+              entry.shape.size()}]
+          .add(entry);
   }
   out << steps.front()->service << ": " << plural(steps.size(), "step")
       << ", from " << steps.front()->step << " to " << steps.back()->step
       << ", " << formatBytes(sizeBytes);
+  if (auto logged = std::ranges::count_if(steps, &StepEntry::isInLogs))
+    out << "; " << logged << " in logs";
   if (!incomplete.empty())
     out << "; incomplete: " << listNumbers(incomplete);
   out << '\n';
@@ -75,7 +83,7 @@ void printService(std::ostream &out, std::span<const StepEntry *const> steps) {
 }
 
 /// JSON has no numbers for the infinities and NaN, so they are strings.
-Json toJson(const std::optional<Number> &number) {
+Json toJson(const std::optional<ExactNumber> &number) {
   if (!number)
     return nullptr;
   if (!std::isfinite(widen(*number)))
@@ -90,7 +98,11 @@ Json toJson(const Range &range) {
 }
 
 Json toJson(const FieldEntry &entry) {
-  Json field = {{"type", nameOf(entry.field.type)}, {"shape", entry.shape}};
+  constexpr std::array kinds = {"records", "array", "grid"};
+  Json field = {{"type", nameOf(entry.field.type)},
+                {"kind", kinds[size_t(entry.kind)]},
+                {"shape", entry.shape},
+                {"count", entry.count}};
   field.update(toJson(entry.ranges.overall()));
   if (entry.ranges.components.size() > 1)
     for (const Range &range : entry.ranges.components)
@@ -120,7 +132,8 @@ void printServices(std::ostream &out, const StepList &steps) {
 void printPaths(std::ostream &out, const OutputFolder &output,
                 const StepList &steps) {
   for (const StepEntry *step : steps)
-    out << output.stepFile(step->service, step->step).native() << '\n';
+    if (!step->isInLogs)
+      out << output.stepFile(step->service, step->step).native() << '\n';
 }
 
 void printJson(std::ostream &out, const OutputFolder &output,
@@ -128,14 +141,18 @@ void printJson(std::ostream &out, const OutputFolder &output,
   // A step at a time, and a line each, so that memory does not grow with them.
   out << "{\"format\":" << jsonFormatVersion << ",\"steps\":[";
   for (const StepEntry *step : steps) {
-    Json entry = {{"service", step->service},
-                  {"step", step->step},
-                  {"path", output.stepFile(step->service, step->step).native()},
-                  {"bytes", step->stamp.sizeBytes},
-                  {"complete", step->complete},
-                  {"records", step->records},
-                  {"attributes", Json::object()},
-                  {"fields", Json::object()}};
+    Json entry = {
+        {"service", step->service},
+        {"step", step->step},
+        {"path",
+         step->isInLogs
+             ? Json()
+             : Json(output.stepFile(step->service, step->step).native())},
+        {"bytes", step->stamp.sizeBytes},
+        {"complete", step->complete},
+        {"records", step->records},
+        {"attributes", Json::object()},
+        {"fields", Json::object()}};
     for (const Attribute &attribute : step->attributes)
       entry["attributes"][attribute.name] = toJson(attribute);
     for (const FieldEntry &field : step->fields)

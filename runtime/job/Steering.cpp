@@ -15,10 +15,11 @@ Expected<message::PushReply> pushService(const Path &output,
   Expected<StagerConnection> stager = connectToStager({output}, longestSilence);
   if (!stager)
     return stager.error();
-  stager->channel.send(message::encodeMessage(message::Push{
-      {service.name, std::move(*operators), service.bindings, service.keep},
-      service.input,
-      service.params}));
+  stager->channel.send(message::encodeMessage(
+      message::Push{{service.name, std::move(*operators), service.bindings,
+                     service.keep, "", service.slice},
+                    service.input,
+                    service.params}));
   for (;;) {
     Expected<Bytes> frame =
         stager->channel.awaitFrame(Clock::now() + longestSilence);

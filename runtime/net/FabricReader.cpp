@@ -119,8 +119,7 @@ private:
 
     const message::Extent *extent = pull.extents.data();
     for (Part &part : pull.block.parts) {
-      Expected<std::vector<std::byte *>> columns =
-          allocateColumns(part, part.count);
+      Expected<std::vector<std::byte *>> columns = allocateColumns(part);
       if (!columns)
         return columns.error();
       for (size_t i = 0; i < columns->size(); ++i)

@@ -33,7 +33,7 @@ public:
     for (const Part &part : block.parts)
       for (size_t i = 0; i < part.fields.size(); ++i) {
         extents.emplace_back();
-        if (part.count == 0)
+        if (part.columnBytes(i) == 0)
           continue;
         Expected<FabricEndpoint::Region> region = fabric->registerMemory(
             {part.columns[i], part.columnBytes(i)}, FI_REMOTE_READ);

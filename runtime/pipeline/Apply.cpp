@@ -1,11 +1,12 @@
 #include "runtime/pipeline/Apply.h"
 
+#include "runtime/format/Checksum.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
+#include "runtime/store/FieldReader.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/store/InputFile.h"
 
 #include <algorithm>
 
@@ -29,120 +30,259 @@ Expected<ServiceRef> loadService(ServiceConfig wanted,
   return {std::make_shared<Service>(std::move(checked->services.front()))};
 }
 
-Expected<std::map<int64_t, InputFile>>
-openSteps(const std::vector<Path> &paths) {
-  std::map<int64_t, InputFile> steps;
-  std::set<std::string> warned;
-  for (const Path &path : paths) {
-    Expected<InputFile> file = InputFile::open(path);
-    if (!file)
-      return file.error();
-    for (const std::string &why : file->skipped)
-      if (warned.insert(why).second)
-        warn("in " + quote(path.native()) + ", " + why + ", and is left out");
-    int64_t step = file->step.value_or(std::ssize(steps));
-    if (steps.contains(step))
-      return Error{quote(steps[step].path.native()) + " and " +
-                   quote(path.native()) + " are both step " +
-                   std::to_string(step)};
-    steps[step] = std::move(*file);
+/// All that shapes a service's files, and not where its text was read from.
+uint64_t fingerprintOf(Service service) {
+  for (OperatorSource &source : service.program.operators) {
+    source.file.path = source.directory = "";
+    for (SourceFile &included : source.includes)
+      included.path = "";
   }
-  return steps;
+  service.assignments.clear();
+  return checksum(encode(service));
 }
 
-/// Checks that the service can read each different set of fields.
-Status checkBinding(const ServiceRef &service,
-                    const std::map<int64_t, InputFile> &steps,
-                    CompileWorker &compiler) {
-  std::vector<std::vector<Field>> checked;
-  for (const auto &[step, file] : steps) {
-    // One of our own files has no datasets if no rank put any.
-    if (std::ranges::count(checked, file.fields) ||
-        (file.fields.empty() && !file.run.empty()))
-      continue;
-    checked.push_back(file.fields);
-    FusedKernel kernel =
-        compiler.fuse({service}, packedLayout(file.fields), hostTarget());
-    if (kernel.failures.empty())
-      continue;
-    std::string text = kernel.failures.begin()->second.render("ds");
-    return Error{text + (text.ends_with('\n') ? "" : "\n") +
-                     "ds: note: the input is " + quote(file.path.native()),
-                 /*located=*/true};
+/// That of the rank with the most data, which has the most to say.
+Expected<Layout> layoutOf(const InputStep &input) {
+  if (const auto *file = std::get_if<InputFile>(&input.source)) {
+    Expected<FieldReader> reader = FieldReader::open(*file);
+    if (!reader)
+      return reader.error();
+    return reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank)
+        .layout();
   }
-  return {};
+  Part fullest;
+  for (const auto &[rank, copy] : std::get<LoggedParts>(input.source).byRank)
+    if (copy.block.sizeBytes() > fullest.sizeBytes())
+      fullest = copy.block.parts[0];
+  fullest.columns.resize(fullest.fields.size());
+  return BlockInput(fullest).layout();
 }
 
-Expected<Block> readBlock(const InputFile &file, int64_t step,
-                          const RecordRange &range) {
-  Part raw{.fields = file.fields,
-           .count = file.fields.empty() ? 0 : range.count};
-  Expected<std::vector<std::byte *>> columns = allocateColumns(raw, raw.count);
-  if (!columns)
-    return columns.error();
-  if (Status read = file.read(range, *columns); !read)
-    return read.error();
-  return Block{.stream = file.path,
-               .step = step,
-               .rank = range.rank,
-               .seen = raw.count,
-               .inputBytes = raw.sizeBytes(),
-               .attributes = file.attributes,
-               .parts = {raw}};
-}
+class Application {
+public:
+  Application(const ApplyRequest &request, const Team &team)
+      : request(request), team(team), output{request.output},
+        runner(compiler, output, "") {}
 
-Status filterStep(const InputFile &file, ServiceStep &step,
-                  ServiceRunner &runner) {
-  for (const RecordRange &range : file.blocks) {
-    Expected<Block> raw = readBlock(file, step.step, range);
-    if (!raw)
-      return raw.error();
-    Block block = runner.apply(std::move(*raw), {{step.service, step.params}});
-    std::erase_if(block.parts, std::mem_fn(&Part::isRaw));
-    step.add(range.rank, std::make_shared<Block>(std::move(block)));
+  Expected<ApplyResult> run() {
+    if (Status ready = team.agree(prepare()); !ready)
+      return ready.error();
+    Expected<FileDescriptor> lock =
+        team.isLead() ? lockOutputFolder(output) : FileDescriptor();
+    if (Status locked = team.agree(lock ? Status() : lock.error()); !locked)
+      return locked.error();
+    if (Status free = team.agree(findWhatIsLeft()); !free)
+      return free.error();
+    if (team.size() > 1)
+      runner.deferIndexing();
+
+    for (size_t i = 0; i < tasks.size(); ++i)
+      if (team.owns(i))
+        perform(i);
+    ApplyResult total;
+    for (const ApplyResult &share : team.share(result)) {
+      std::ranges::copy(share.written, std::back_inserter(total.written));
+      total.alreadyDone += share.alreadyDone;
+    }
+    std::ranges::sort(total.written, {}, &note::Published::step);
+    runner.finishIndexing(team);
+    // An attempt that was cut short may have left files out of the index.
+    if (team.isLead() && total.alreadyDone > 0)
+      (void)readCatalog(output, UpdateIndex::Yes);
+    return total;
   }
-  std::ranges::copy(file.missingRanks, std::back_inserter(step.missingRanks));
-  std::ranges::sort(step.missingRanks);
-  return {};
-}
+
+private:
+  struct Task {
+    InputStep input;
+    /// Its file's `run`, which tells whether that came from this very task.
+    std::string stamp;
+    std::optional<InputFile> done;
+  };
+
+  Status prepare() {
+    Expected<ServiceRef> loaded = loadService(request.service, compiler);
+    if (!loaded)
+      return loaded.error();
+    service = *loaded;
+    std::vector<std::string> warnings;
+    Expected<std::vector<InputStep>> inputs =
+        findInputs(request.input, warnings);
+    if (team.isLead())
+      std::ranges::for_each(warnings, warn);
+    if (!inputs)
+      return inputs.error();
+    uint64_t before = fingerprintOf(*service);
+    for (InputStep &input : *inputs) {
+      uint64_t stamp =
+          checksum(encode(std::vector{before, input.fingerprint()}));
+      // Such a service's params depend on every step so far.
+      if (service->specializes)
+        before = stamp;
+      tasks.push_back({std::move(input), "apply-" + std::to_string(stamp)});
+    }
+    return checkBindings();
+  }
+
+  Status checkBindings() {
+    std::vector<Layout> checked;
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      const InputStep &input = tasks[i].input;
+      Expected<Layout> layout = team.owns(i) ? layoutOf(input) : Layout();
+      if (!layout)
+        return layout.error();
+      // One of our own steps has no fields if no rank put any.
+      const auto *file = std::get_if<InputFile>(&input.source);
+      if (!team.owns(i) || std::ranges::count(checked, *layout) ||
+          (layout->empty() && (!file || !file->run.empty())))
+        continue;
+      FusedKernel kernel =
+          compiler.fuse({service}, checked.emplace_back(*layout), hostTarget());
+      if (kernel.failures.empty())
+        continue;
+      std::string text = kernel.failures.begin()->second.render("ds");
+      text += (text.ends_with('\n') ? "" : "\n") +
+              ("ds: note: the input is " + quote(input.path().native()));
+      if (file && !file->skipped.empty())
+        text += ", in which " + file->skipped.front();
+      return Error{text, /*located=*/true};
+    }
+    return {};
+  }
+
+  Status findWhatIsLeft() {
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      if (!team.owns(i))
+        continue;
+      Task &task = tasks[i];
+      Path path = output.stepFile(service->key.name, task.input.step);
+      if (Expected<InputFile> file = InputFile::open(path);
+          file && file->complete && file->run == task.stamp)
+        task.done = std::move(*file);
+      else if (Status free = checkReplaceable(path); !free)
+        return free;
+      else
+        totalBytes += task.input.sizeBytes();
+    }
+    return {};
+  }
+
+  void perform(size_t number) {
+    const Task &task = tasks[number];
+    ServiceStep step{service, task.input.step,
+                     service->specializes && number > 0
+                         ? team.takeOver<ParamSet>()
+                         : service->params};
+    uint64_t endBytes = doneBytes + (task.done ? 0 : task.input.sizeBytes());
+    Spool spool(output.state());
+    if (!task.done)
+      std::visit(
+          [&](const auto &source) { filter(source, step, spool, endBytes); },
+          task.input.source);
+    if (service->specializes) {
+      step.nextParams =
+          task.done ? step.params : runner.specialize(step, step.params);
+      if (Status read = task.done ? task.done->readNextParams(*step.nextParams)
+                                  : Status();
+          !read)
+        report(read.error());
+      if (number + 1 < tasks.size())
+        team.passOn(*step.nextParams);
+    }
+    if (task.done)
+      ++result.alreadyDone;
+    else
+      result.written.push_back(
+          runner.publish(step, task.stamp)
+              .value_or(note::Published{service->key, step.step}));
+    advance(endBytes - doneBytes, endBytes);
+  }
+
+  void advance(uint64_t sizeBytes, uint64_t endBytes) {
+    doneBytes = std::min(doneBytes + sizeBytes, endBytes);
+    if (request.onProgress)
+      request.onProgress(doneBytes, totalBytes);
+  }
+
+  void filter(const InputFile &file, ServiceStep &step, Spool &spool,
+              uint64_t endBytes) {
+    for (const RecordRange &range : file.blocks) {
+      Block block{.stream = file.path,
+                  .step = step.step,
+                  .rank = range.rank,
+                  .attributes = file.attributes};
+      Expected<FieldReader> reader = FieldReader::open(file);
+      Status read = reader ? Status() : reader.error();
+      if (reader) {
+        read = filterBlock(block,
+                           reader->page(range.rank, service->reach,
+                                        [&](uint64_t sizeBytes) {
+                                          advance(sizeBytes, endBytes);
+                                        }),
+                           step, spool);
+        read = read ? reader->pagesWereRead() : read;
+      }
+      addBlock(std::move(block), read, step);
+    }
+    std::ranges::copy(file.missingRanks, std::back_inserter(step.missingRanks));
+    std::ranges::sort(step.missingRanks);
+  }
+
+  void filter(const LoggedParts &logged, ServiceStep &step, Spool &spool,
+              uint64_t endBytes) {
+    for (int32_t rank = 0; rank < logged.ranks; ++rank) {
+      auto found = logged.byRank.find(rank);
+      if (found == logged.byRank.end()) {
+        step.add(rank, nullptr);
+        continue;
+      }
+      const auto &[log, offset, described] = found->second;
+      Block block = described;
+      Expected<Block> whole = readLoggedBlock(log, offset);
+      Status read = whole ? Status() : whole.error();
+      if (whole)
+        read = filterBlock(
+            block,
+            BlockInput(*std::ranges::find(
+                whole->parts, described.parts[0].service, &Part::service)),
+            step, spool);
+      advance(described.sizeBytes(), endBytes);
+      addBlock(std::move(block), read, step);
+    }
+  }
+
+  Status filterBlock(Block &block, const BlockInput &input,
+                     const ServiceStep &step, Spool &spool) {
+    block.seen = input.records();
+    block.inputBytes = input.sizeBytes();
+    block.parts = runner.apply(block, input, {{service, step.params}}, &spool);
+    return block.parts.empty() ? Status() : spool.seal(block.parts[0]);
+  }
+
+  /// A block that could not be read leaves its step incomplete.
+  void addBlock(Block block, const Status &read, ServiceStep &step) {
+    if (!read)
+      runner.complain(service->key.name, read.error());
+    int32_t rank = block.rank;
+    step.add(rank, read ? std::make_shared<Block>(std::move(block)) : nullptr);
+  }
+
+  const ApplyRequest &request;
+  const Team &team;
+  const OutputFolder output;
+  CompileWorker compiler;
+  ServiceRunner runner;
+  ServiceRef service;
+  std::vector<Task> tasks;
+  uint64_t doneBytes = 0, totalBytes = 0;
+  ApplyResult result;
+};
 
 } // namespace
 
-Expected<std::vector<note::Published>>
-applyToFiles(const ApplyRequest &request) {
-  CompileWorker compiler;
-  Expected<ServiceRef> service = loadService(request.service, compiler);
-  if (!service)
-    return service.error();
-  Expected<std::map<int64_t, InputFile>> steps = openSteps(request.inputs);
-  if (!steps)
-    return steps.error();
-  if (Status binds = checkBinding(*service, *steps, compiler); !binds)
-    return binds.error();
-
-  OutputFolder output{request.output};
-  Expected<FileDescriptor> lock = lockOutputFolder(output);
-  if (!lock)
-    return lock.error();
-  for (const auto &[step, file] : *steps)
-    if (Status free =
-            checkReplaceable(output.stepFile((*service)->key.name, step));
-        !free)
-      return free.error();
-
-  ServiceRunner runner(compiler, output, "apply");
-  ParamSet params = (*service)->params;
-  std::vector<note::Published> written;
-  for (const auto &[number, file] : *steps) {
-    ServiceStep step{*service, number, params};
-    if (Status filtered = filterStep(file, step, runner); !filtered)
-      return filtered.error();
-    if ((*service)->specializes)
-      params = runner.specialize(step, params);
-    written.push_back(runner.publish(step).value_or(
-        note::Published{(*service)->key, number}));
-  }
-  return written;
+Expected<ApplyResult> applyService(const ApplyRequest &request,
+                                   const Team &team) {
+  return Application(request, team).run();
 }
 
 } // namespace ds

@@ -3,19 +3,30 @@
 
 #include "runtime/config/Config.h"
 #include "runtime/format/Notes.h"
+#include "runtime/pipeline/ApplyInputs.h"
+#include "runtime/pipeline/Team.h"
 
 namespace ds {
 
 struct ApplyRequest {
   /// If it has no name, it takes its last operator's.
   ServiceConfig service;
-  std::vector<Path> inputs;
+  InputRequest input;
   Path output;
+  /// Told the bytes that this process has read, of all that it will.
+  std::function<void(uint64_t doneBytes, uint64_t totalBytes)> onProgress;
 };
 
-/// Returns what was written for each step. Mistakes that can be found without
-/// reading records are found before any file is written.
-Expected<std::vector<note::Published>>
-applyToFiles(const ApplyRequest &request);
+struct ApplyResult {
+  std::vector<note::Published> written;
+  /// Steps that the same service had already made from the same input.
+  uint64_t alreadyDone = 0;
+  DS_WIRE(written, alreadyDone)
+};
+
+/// Mistakes that can be found without reading any data are found before any
+/// file is written. Every member of the team gets the whole result.
+Expected<ApplyResult> applyService(const ApplyRequest &request,
+                                   const Team &team);
 
 } // namespace ds

@@ -1,10 +1,14 @@
 ds_add_library(DSPipeline
   SOURCES
     Apply.cpp
+    ApplyInputs.cpp
     CompileWorker.cpp
     Process.cpp
     Recovery.cpp
     ServiceRunner.cpp
     Services.cpp
+    Spool.cpp
+    Team.cpp
     Unclaimed.cpp
   USES DSConfig DSNet DSJitStatic DSStore)
+target_link_libraries(DSPipeline PRIVATE MPI::MPI_CXX)

@@ -26,14 +26,32 @@ struct LoggedStep {
   std::map<int32_t, std::vector<Copy>> copies;
 };
 
+/// The lead's list, since a tap that is still running may add to it.
+std::vector<Path> listLogs(const OutputFolder &output, const std::string &run,
+                           const Team &team) {
+  std::vector<Path> logs =
+      team.isLead() ? output.logs(run) : std::vector<Path>();
+  std::vector<std::string> names =
+      team.share(std::vector<std::string>(logs.begin(), logs.end())).front();
+  return {names.begin(), names.end()};
+}
+
+/// One step, on its way from the logs to its files.
+struct Work {
+  std::vector<ServiceRef> services; ///< Those that lack a complete file.
+  bool isWhole = true;
+  std::map<int32_t, Block> blocks;
+  std::vector<ServiceStep> outputs;
+};
+
 class RunRecovery {
 public:
   RunRecovery(const OutputFolder &output, const std::string &run,
               RunHistory history, CompileWorker &compiler,
-              const RecoveryOptions &options)
-      : output(output), run(run), retry(options.retry),
+              const RecoveryOptions &options, const Team &team)
+      : output(output), run(run), team(team), retry(options.retry),
         history(std::move(history)), runner(compiler, output, run),
-        journal(output.journal(run)), logs(output.logs(run)) {
+        logs(listLogs(output, run, team)) {
     if (options.corrected)
       for (const Service &service : options.corrected->services)
         this->history.correct(service);
@@ -41,29 +59,102 @@ public:
 
   /// Returns the number of files written.
   uint64_t recover() {
-    for (size_t i = 0; i < logs.size(); ++i)
-      scan(i);
+    scanLogs();
+    if (team.size() > 1)
+      runner.deferIndexing();
     for (auto &[stream, steps] : streams) {
       // Programs that ran one after another with no stager each count from 0.
       uint64_t nextOrdinal = 0;
       for (auto &[step, logged] : steps) {
         logged.ordinal = std::max(logged.ordinal, nextOrdinal);
         nextOrdinal = logged.ordinal + 1;
-        if (!recoverStep(stream, step, logged))
-          keepLogsOf(logged);
       }
+      recoverStream(stream, steps);
     }
-    record(note::Recovered{});
+    runner.finishIndexing(team);
+    return finish();
+  }
+
+private:
+  /// What a member has to tell the lead.
+  struct Outcome {
+    std::vector<note::Note> notes;
+    std::vector<uint64_t> keptLogs;
+    uint64_t filesWritten = 0;
+    DS_WIRE(notes, keptLogs, filesWritten)
+  };
+
+  /// What `specialize` made of each of the last few steps, oldest first.
+  using Relay = std::vector<std::vector<note::Specialized>>;
+
+  void recoverStream(const std::string &stream,
+                     const std::map<int64_t, LoggedStep> &steps) {
+    bool isChained = std::ranges::any_of(steps, [&](const auto &each) {
+      return std::ranges::any_of(
+          history.servicesAt(stream, each.second.ordinal),
+          &Service::specializes);
+    });
+    size_t task = 0;
+    for (const auto &[step, logged] : steps) {
+      if (!team.owns(task++))
+        continue;
+      // Reading and writing overlap the other members' work; only filtering
+      // waits for the step before.
+      Work work = loadStep(stream, step, logged);
+      Relay relay = isChained && task > 1 ? takeOver() : Relay();
+      relay.push_back(filterStep(step, logged, work));
+      if (relay.size() >= team.size())
+        relay.erase(relay.begin());
+      if (isChained && task < steps.size())
+        team.passOn(relay);
+      for (const ServiceStep &each : work.outputs)
+        work.isWhole &= publish(each);
+      if (!work.isWhole)
+        keepLogsOf(logged);
+    }
+    // One member at a time may write the journal.
+    (void)team.agree({});
+  }
+
+  Relay takeOver() {
+    auto relay = team.takeOver<Relay>();
+    for (const std::vector<note::Specialized> &results : relay)
+      for (const auto &[service, ordinal, params] : results)
+        history.specialized[service][ordinal] = params;
+    return relay;
+  }
+
+  uint64_t finish() {
+    own.keptLogs.assign(kept.begin(), kept.end());
+    std::vector<Outcome> outcomes = team.share(own);
+    if (!team.isLead())
+      return 0;
+    uint64_t filesWritten = 0;
+    for (const Outcome &outcome : outcomes) {
+      for (const note::Note &entry : outcome.notes)
+        recordNow(entry);
+      kept.insert(outcome.keptLogs.begin(), outcome.keptLogs.end());
+      filesWritten += outcome.filesWritten;
+    }
+    recordNow(note::Recovered{});
     for (size_t i = 0; i < logs.size(); ++i)
       if (!kept.contains(i))
         unlink(logs[i].c_str());
     return filesWritten;
   }
 
-private:
-  void record(const note::Note &entry) {
-    if (Status written = journal.append(entry, false); !written)
+  void recordNow(const note::Note &entry) const {
+    if (Status written = LogWriter(output.journal(run)).append(entry, false);
+        !written)
       report(written.error());
+  }
+
+  /// For what the next attempt can find out again, if this one is cut short.
+  void record(const note::Note &entry) {
+    if (team.size() == 1)
+      recordNow(entry);
+    else
+      own.notes.push_back(entry);
   }
 
   void keep(size_t log, const Error &why) {
@@ -77,30 +168,48 @@ private:
         kept.insert(copy.log);
   }
 
-  void scan(size_t log) {
+  /// Each member indexes some logs, so all work from the same lists.
+  void scanLogs() {
+    std::vector<LogIndex> indexes;
+    for (size_t log = 0; log < logs.size(); ++log)
+      if (team.owns(log))
+        indexes.push_back(scan(log));
+    std::vector<std::vector<LogIndex>> byMember = team.share(indexes);
+    for (size_t log = 0; log < logs.size(); ++log)
+      addBlocks(log, byMember[log % team.size()][log / team.size()]);
+  }
+
+  LogIndex scan(size_t log) {
     std::string name = quote(logs[log].native());
     if (isBeingWritten(logs[log]))
       keep(log, {name + " is still being written"});
-    Expected<LogContents> contents = scanLog(logs[log]);
-    if (!contents)
-      return keep(log, contents.error());
-    if (contents->damagedBytes > 0)
-      keep(log, {name + " has " + formatBytes(contents->damagedBytes) +
+    Expected<LogIndex> index = indexLog(logs[log]);
+    if (!index) {
+      keep(log, index.error());
+      return {};
+    }
+    if (index->damagedBytes > 0)
+      keep(log, {name + " has " + formatBytes(index->damagedBytes) +
                  " that cannot be read"});
-    for (const note::Note &entry : contents->notes)
+    for (const note::Note &entry : std::exchange(index->notes, {}))
       if (std::holds_alternative<note::TapReport>(entry))
         record(entry);
-    for (const auto &[block, offset] : contents->blocks) {
+    return std::move(*index);
+  }
+
+  void addBlocks(size_t log, const LogIndex &index) {
+    for (const BlockEntry &block : index.blocks) {
       LoggedStep &logged = streams[block.stream][block.step];
       auto copies = logged.copies.find(block.rank);
       if ((logged.ranks != 0 && logged.ranks != block.ranks) ||
           (copies != logged.copies.end() &&
            copies->second.front().writer != block.writer)) {
-        keep(log,
-             {name + " has a second program's version of " + block.describe()});
+        if (team.isLead())
+          keep(log, {quote(logs[log].native()) +
+                     " has a second program's version of " + block.describe()});
         continue;
       }
-      logged.copies[block.rank].push_back({log, offset, block.writer});
+      logged.copies[block.rank].push_back({log, block.offset, block.writer});
       logged.ordinal = std::min(logged.ordinal, block.ordinal);
       logged.ranks = block.ranks;
     }
@@ -135,51 +244,49 @@ private:
     return history.paramsBefore(service, ordinal, std::max(service.lag, 1U));
   }
 
-  /// Returns whether every service's file is now complete.
-  bool recoverStep(const std::string &stream, int64_t step,
-                   const LoggedStep &logged) {
-    std::vector<ServiceRef> services =
-        history.servicesAt(stream, logged.ordinal);
-    std::erase_if(services, [&](const ServiceRef &service) {
+  Work loadStep(const std::string &stream, int64_t step,
+                const LoggedStep &logged) {
+    Work work{history.servicesAt(stream, logged.ordinal)};
+    std::erase_if(work.services, [&](const ServiceRef &service) {
       return isStored(*service, step, logged);
     });
-    bool whole =
-        retry || std::erase_if(services, [&](const ServiceRef &service) {
+    work.isWhole =
+        retry || std::erase_if(work.services, [&](const ServiceRef &service) {
                    const note::Published *last =
                        history.lastWord(service->key.name, step);
                    return last && !last->complete && !last->unfinished;
                  }) == 0;
-    if (services.empty())
-      return whole;
-
-    std::map<int32_t, Block> blocks;
     for (const auto &[rank, copies] : logged.copies)
-      if (std::optional<Block> block = load(copies))
-        blocks.emplace(rank, std::move(*block));
-    std::vector<ServiceStep> outputs;
-    for (const ServiceRef &service : services)
-      outputs.push_back(
-          {service, step, paramsFor(*service, logged.ordinal, blocks)});
+      if (std::optional<Block> block =
+              work.services.empty() ? std::nullopt : load(copies))
+        work.blocks.emplace(rank, std::move(*block));
+    return work;
+  }
 
+  std::vector<note::Specialized>
+  filterStep(int64_t step, const LoggedStep &logged, Work &work) {
+    for (const ServiceRef &service : work.services)
+      work.outputs.push_back(
+          {service, step, paramsFor(*service, logged.ordinal, work.blocks)});
     for (int32_t rank = 0; rank < logged.ranks; ++rank) {
       BlockRef finished;
-      if (auto block = blocks.extract(rank)) {
+      if (auto block = work.blocks.extract(rank)) {
         std::vector<OwedService> owed;
-        for (const ServiceStep &each : outputs)
+        for (const ServiceStep &each : work.outputs)
           if (!block.mapped().outputOf(*each.service))
             owed.push_back({each.service, each.params});
         finished = std::make_shared<Block>(
             runner.apply(std::move(block.mapped()), owed));
       }
-      for (ServiceStep &each : outputs)
+      for (ServiceStep &each : work.outputs)
         each.add(rank, finished);
     }
-
-    for (const ServiceStep &each : outputs) {
-      specialize(each, logged.ordinal);
-      whole &= publish(each);
-    }
-    return whole;
+    std::vector<note::Specialized> results;
+    for (const ServiceStep &each : work.outputs)
+      if (each.service->specializes &&
+          !history.specialized[each.service->key].contains(logged.ordinal))
+        results.push_back(specialize(each, logged.ordinal));
+    return results;
   }
 
   bool isStored(const Service &service, int64_t step,
@@ -208,17 +315,16 @@ private:
     record(summary);
   }
 
-  void specialize(const ServiceStep &step, uint64_t ordinal) {
+  note::Specialized specialize(const ServiceStep &step, uint64_t ordinal) {
     const Service &service = *step.service;
-    if (!service.specializes ||
-        history.specialized[service.key].contains(ordinal))
-      return;
-    ParamSet params =
-        runner.specialize(step, history.paramsBefore(service, ordinal, 1));
+    note::Specialized result{
+        service.key, ordinal,
+        runner.specialize(step, history.paramsBefore(service, ordinal, 1))};
     // The missing blocks may yet turn up, and change the answer.
     if (step.missingRanks.empty())
-      record(note::Specialized{service.key, ordinal, params});
-    history.specialized[service.key][ordinal] = std::move(params);
+      recordNow(result);
+    history.specialized[service.key][ordinal] = result.params;
+    return result;
   }
 
   bool publish(const ServiceStep &step) {
@@ -229,42 +335,49 @@ private:
         return false;
     std::optional<note::Published> summary = runner.publish(step);
     record(summary.value_or(note::Published{step.service->key, step.step}));
-    filesWritten += summary.has_value();
+    own.filesWritten += summary.has_value();
     return summary && summary->complete;
   }
 
   const OutputFolder &output;
   const std::string &run;
+  const Team &team;
   const bool retry;
   RunHistory history;
   ServiceRunner runner;
-  LogWriter journal;
+
   const std::vector<Path> logs;
   std::set<size_t> kept;
   std::map<std::string, std::map<int64_t, LoggedStep>> streams;
-  uint64_t filesWritten = 0;
+  Outcome own;
 };
 
 } // namespace
 
 RecoveryResult recoverFolder(const OutputFolder &output,
                              CompileWorker &compiler,
-                             const RecoveryOptions &options) {
-  claimLogs(output, compiler, options.corrected);
-  RecoveryResult result{.keptLogs = output.logs("")};
-  for (const Path &folder : listFolder(output.runs())) {
-    std::string run = folder.filename();
-    if (output.logs(run).empty())
-      continue;
-    Expected<RunHistory> history = RunHistory::read(output, run);
-    if (!history)
-      report(history.error());
-    else if (options.retry || !history->recovered)
-      result.filesWritten +=
-          RunRecovery(output, run, std::move(*history), compiler, options)
-              .recover();
-    std::ranges::copy(output.logs(run), std::back_inserter(result.keptLogs));
+                             const RecoveryOptions &options, const Team &team) {
+  std::vector<std::string> runs;
+  if (team.isLead()) {
+    claimLogs(output, compiler, options.corrected);
+    for (const Path &folder : listFolder(output.runs()))
+      if (!output.logs(folder.filename()).empty())
+        runs.push_back(folder.filename());
   }
+  runs = team.share(runs).front();
+  RecoveryResult result;
+  for (const std::string &run : runs) {
+    Expected<RunHistory> history = RunHistory::read(output, run);
+    if (Status read = team.agree(history ? Status() : history.error()); !read) {
+      if (team.isLead())
+        report(read.error());
+    } else if (options.retry || !history->recovered) {
+      result.filesWritten +=
+          RunRecovery(output, run, std::move(*history), compiler, options, team)
+              .recover();
+    }
+  }
+  result.keptLogs = output.allLogs();
   return result;
 }
 

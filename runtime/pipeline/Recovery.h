@@ -1,9 +1,10 @@
-// Turns logs into step files. The caller holds the output folder's lock.
+// Turns logs into step files. The team's lead holds the output folder's lock.
 #pragma once
 
 #include "runtime/format/Notes.h"
 #include "runtime/format/OutputFolder.h"
 #include "runtime/pipeline/CompileWorker.h"
+#include "runtime/pipeline/Team.h"
 
 namespace ds {
 
@@ -21,9 +22,11 @@ struct RecoveryOptions {
 };
 
 /// Finishes each logged block as its run would have, and deletes the logs that
-/// are then of no more use. Prints what goes wrong. Safe to repeat.
+/// are then of no more use. Prints what goes wrong. Safe to repeat. A team
+/// deals out the steps, and only its lead gets the result.
 RecoveryResult recoverFolder(const OutputFolder &output,
                              CompileWorker &compiler,
-                             const RecoveryOptions &options);
+                             const RecoveryOptions &options,
+                             const Team &team = {});
 
 } // namespace ds

@@ -1,7 +1,9 @@
 #include "runtime/pipeline/ServiceRunner.h"
 
+#include "runtime/format/Log.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/jit/Outputs.h"
 #include "runtime/store/Index.h"
 #include "runtime/store/Retention.h"
 
@@ -15,14 +17,15 @@ constexpr size_t maxMessagesPerService = 10;
 
 struct KernelKey {
   std::vector<ServiceKey> services;
-  std::vector<Field> fields;
-  DS_WIRE(services, fields)
+  Layout layout;
+  DS_WIRE(services, layout)
 };
 
-Part newPart(const OwedService &owed) {
-  return {.service = owed.service->key,
-          .params = owed.params,
-          .maker = Maker::Elsewhere};
+Part newPart(const OwedService &owed, Part part = {}) {
+  part.service = owed.service->key;
+  part.params = owed.params;
+  part.maker = Maker::Elsewhere;
+  return part;
 }
 
 } // namespace
@@ -47,8 +50,8 @@ void ServiceRunner::complain(const std::string &service, const Error &error) {
 
 ServiceRunner::LoadedKernel
 ServiceRunner::kernelFor(const std::vector<OwedService> &owed,
-                         const std::vector<Field> &fields) {
-  KernelKey key{.fields = fields};
+                         const Layout &layout) {
+  KernelKey key{.layout = layout};
   std::vector<ServiceRef> services;
   for (const OwedService &each : owed) {
     key.services.push_back(each.service->key);
@@ -58,8 +61,7 @@ ServiceRunner::kernelFor(const std::vector<OwedService> &owed,
   if (std::lock_guard lock(mutex); kernels.contains(name))
     return kernels[name];
 
-  FusedKernel fused =
-      compiler.fuse(services, packedLayout(fields), hostTarget());
+  FusedKernel fused = compiler.fuse(services, layout, hostTarget());
   LoadedKernel loaded{.failures = std::move(fused.failures)};
   if (!fused.services.empty()) {
     if (Expected<std::shared_ptr<const Kernel>> code =
@@ -84,53 +86,61 @@ Block ServiceRunner::apply(Block block, const std::vector<OwedService> &owed) {
                {block.describe() + ", was filtered for another version"});
     return block;
   }
-  const Part raw = *block.raw();
-  LoadedKernel kernel;
-  if (!raw.fields.empty() && !owed.empty())
-    kernel = kernelFor(owed, raw.fields);
+  std::vector<Part> made = apply(block, BlockInput(*block.raw()), owed);
+  std::ranges::move(made, std::back_inserter(block.parts));
+  return block;
+}
 
-  std::vector<Part> parts;
-  std::vector<ServiceCall> calls;
+std::vector<Part> ServiceRunner::apply(const Block &block,
+                                       const BlockInput &input,
+                                       const std::vector<OwedService> &owed,
+                                       Spool *spool) {
+  LoadedKernel kernel;
+  if (!input.layout().empty() && !owed.empty())
+    kernel = kernelFor(owed, input.layout());
+
+  std::vector<Part> made, parts;
   for (const OwedService &each : owed) {
     const ServiceKey &key = each.service->key;
     if (std::ranges::count(kernel.services, key) == 0) {
-      // A rank with no records need not put the fields that operators read.
-      if (raw.count == 0)
-        block.parts.push_back(newPart(each));
-      else {
+      // A rank with no data need not put the fields that operators read.
+      if (input.sizeBytes() == 0) {
+        made.push_back(newPart(each));
+      } else {
         complain(key.name, kernel.failures.at(key));
         printOnce(key.name, "ds: note: the service " + quote(key.name) +
                                 " cannot run on " + quote(block.stream));
       }
       continue;
     }
-    Part &part = parts.emplace_back(newPart(each));
-    part.fields = kernel.code->outputFields(calls.size());
-    auto columns =
-        allocateColumns(part, kernel.code->maxKept(calls.size(), raw.count));
-    if (!columns) {
+    Part part =
+        newPart(each, describeOutput(*kernel.code, parts.size(), input));
+    if (auto columns =
+            spool ? spool->allocateColumns(part) : allocateColumns(part);
+        !columns) {
       complain(key.name, columns.error());
-      return block;
+      return made;
     }
-    calls.push_back({&each.params, std::move(*columns)});
+    parts.push_back(std::move(part));
   }
-  if (calls.empty())
-    return block;
+  if (parts.empty())
+    return made;
 
-  std::vector<ServiceResult> results = kernel.code->run(
-      {raw.columns, raw.count, block.attributes, block.step, block.rank},
-      calls);
-  for (size_t s = 0; s < results.size(); ++s) {
-    if (results[s].fault) {
-      complain(parts[s].service.name, *results[s].fault);
-      continue;
-    }
-    parts[s].count = results[s].kept;
-    parts[s].checksums = std::move(results[s].checksums);
-    parts[s].features = std::move(results[s].features);
-    block.parts.push_back(std::move(parts[s]));
+  std::vector<std::optional<Error>> errors =
+      writeOutputs(*kernel.code,
+                   {.attributes = block.attributes,
+                    .step = block.step,
+                    .rank = block.rank,
+                    .block = &input,
+                    .progress = spool ? spool->progress() : Progress()},
+                   parts);
+  for (size_t s = 0; s < parts.size(); ++s) {
+    if (errors[s])
+      complain(parts[s].service.name, *errors[s]);
+    else
+      made.push_back(std::move(parts[s]));
   }
-  return block;
+  return made;
 }
 
 Expected<std::shared_ptr<const Specializer>>
@@ -200,22 +210,46 @@ ParamSet ServiceRunner::specialize(const ServiceStep &step,
   return std::move(result->params);
 }
 
-std::optional<note::Published> ServiceRunner::publish(const ServiceStep &step) {
+void ServiceRunner::index(const StepEntry &entry) {
+  // The step is safe without it, and `ds recover` can make up the loss.
+  if (unindexed)
+    unindexed->push_back(entry);
+  else if (Status added =
+               LogWriter(output.index()).append(entry, /*sync=*/false);
+           !added)
+    printOnce("", "ds: warning: " + added.error().message);
+}
 
-  std::vector<Field> &fields = lastFields[step.service->key];
-  if (!step.fields().empty())
-    fields = step.fields();
-  Expected<FeatureSet> features = mergedFeatures(step);
-  Status written = features
-                       ? writeStepFile(output, run, step, *features, fields)
-                       : features.error();
+void ServiceRunner::finishIndexing(const Team &team) {
+  if (!unindexed)
+    return;
+  for (const auto &entries :
+       team.share(*std::exchange(unindexed, std::nullopt)))
+    for (size_t i = 0; team.isLead() && i < entries.size(); ++i)
+      index(entries[i]);
+}
+
+std::optional<note::Published>
+ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
+  Expected<std::vector<AssembledField>> fields = step.assembleFields();
+  std::vector<Field> &last = lastFields[step.service->key];
+  if (fields && fields->empty())
+    for (const Field &field : last)
+      fields->push_back({{field, FieldKind::Records, {0}}});
+  Expected<FeatureSet> features =
+      fields ? mergedFeatures(step) : fields.error();
+  Status written =
+      features ? writeStepFile(output, runName, step, *features, *fields)
+               : features.error();
   if (!written) {
     complain(step.service->key.name, written.error());
     return std::nullopt;
   }
-  // The step is safe without it, and `ds recover` can make up the loss.
-  if (Status indexed = addToIndex(output, step, fields); !indexed)
-    printOnce("", "ds: warning: " + indexed.error().message);
+  last.clear();
+  for (const AssembledField &field : *fields)
+    if (field.kind == FieldKind::Records)
+      last.push_back(field.field);
+  index(describeStep(output, step, *fields));
   if (const Service &service = *step.service; service.keepLast > 0)
     if (Status retired = retireOldSteps(output, service.key.name, step.step,
                                         service.keepLast);

@@ -5,6 +5,8 @@
 #include "runtime/jit/Kernel.h"
 #include "runtime/jit/Specializer.h"
 #include "runtime/pipeline/CompileWorker.h"
+#include "runtime/pipeline/Spool.h"
+#include "runtime/pipeline/Team.h"
 #include "runtime/store/StepFile.h"
 
 #include <set>
@@ -27,12 +29,28 @@ public:
   /// Returns the block with a part for each service that did not fail on it.
   Block apply(Block block, const std::vector<OwedService> &owed);
 
+  /// Returns the new parts of `block`, whose fields are `input`. With a
+  /// `spool`,
+  /// their columns are in that.
+  std::vector<Part> apply(const Block &block, const BlockInput &input,
+                          const std::vector<OwedService> &owed,
+                          Spool *spool = nullptr);
+
   /// Runs `specialize` on the step's merged features. `latest` is what the last
   /// call returned, and is returned again if this one fails.
   ParamSet specialize(const ServiceStep &step, const ParamSet &latest);
 
   /// Writes the step's file. Absent on failure.
-  std::optional<note::Published> publish(const ServiceStep &step);
+  std::optional<note::Published> publish(const ServiceStep &step) {
+    return publish(step, run);
+  }
+  std::optional<note::Published> publish(const ServiceStep &step,
+                                         const std::string &runName);
+
+  /// The index takes one writer. Where a team publishes, its entries are held
+  /// back until every member calls finishIndexing().
+  void deferIndexing() { unindexed.emplace(); }
+  void finishIndexing(const Team &team);
 
   /// Compiles now what publish() and specialize() will need.
   Status prepare(const Service &service);
@@ -47,10 +65,11 @@ private:
   };
 
   LoadedKernel kernelFor(const std::vector<OwedService> &owed,
-                         const std::vector<Field> &fields);
+                         const Layout &layout);
   Expected<std::shared_ptr<const Specializer>>
   specializerFor(const Service &service);
   Expected<FeatureSet> mergedFeatures(const ServiceStep &step);
+  void index(const StepEntry &entry);
   void printOnce(const std::string &service, const std::string &text);
 
   CompileWorker &compiler;
@@ -63,6 +82,7 @@ private:
   std::map<std::string, std::set<std::string>> printed;
   /// So that a step in which no rank put anything still has its datasets.
   std::map<ServiceKey, std::vector<Field>> lastFields;
+  std::optional<std::vector<StepEntry>> unindexed;
 };
 
 } // namespace ds

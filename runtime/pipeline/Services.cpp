@@ -16,18 +16,20 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
   if (!operators)
     return operators.error();
   std::string warnings;
-  Expected<Service> service = checkService(
-      {.key = {config.name, 1},
-       .input = config.input,
-       .program = {config.name, std::move(*operators), config.bindings,
-                   config.keep, config.keepOrigin},
-       .assignments = config.params,
-       .place = config.place,
-       .lag = config.lag,
-       .sync = config.sync,
-       .compression = config.compression,
-       .keepLast = config.keepLast},
-      compiler, warnings);
+  Expected<Service> service =
+      checkService({.key = {config.name, 1},
+                    .input = config.input,
+                    .program = {config.name, std::move(*operators),
+                                config.bindings, config.keep, config.keepOrigin,
+                                config.slice, config.sliceOrigin},
+                    .assignments = config.params,
+                    .place = config.place,
+                    .lag = config.lag,
+                    .sync = config.sync,
+                    .compression = config.compression,
+                    .keepLast = config.keepLast,
+                    .alsoVtkHdf = config.alsoVtkHdf},
+                   compiler, warnings);
   printDiagnostic(warnings);
   return service;
 }
@@ -44,6 +46,7 @@ Expected<Service> checkService(Service draft, CompileWorker &compiler,
     draft.program = std::move(checked->program);
     draft.params = std::move(checked->params);
     draft.specializes = checked->specializes;
+    draft.reach = checked->reach;
   }
   for (const ParamAssignment &assignment : draft.assignments)
     if (Status assigned = assign(draft.params, assignment); !assigned)

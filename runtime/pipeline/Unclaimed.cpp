@@ -17,7 +17,7 @@ struct Alike {
 };
 
 Expected<note::Configured> launchOf(const Path &log) {
-  Expected<LogContents> contents = scanLog(log);
+  Expected<LogIndex> contents = indexLog(log);
   if (!contents)
     return contents.error();
   for (const note::Note &entry : contents->notes)

@@ -16,6 +16,11 @@ void inheritSettings(Service &draft, const Service &old,
   draft.sync = old.sync;
   draft.compression = old.compression;
   draft.keepLast = old.keepLast;
+  draft.alsoVtkHdf = old.alsoVtkHdf;
+  if (draft.program.slice.ranges.empty()) {
+    draft.program.slice = old.program.slice;
+    draft.program.sliceOrigin = old.program.sliceOrigin;
+  }
   if (!draft.program.keep) {
     draft.program.keep = old.program.keep;
     draft.program.keepOrigin = old.program.keepOrigin;

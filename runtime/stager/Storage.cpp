@@ -40,6 +40,8 @@ Expected<BlockRef> Storage::log(const Block &block, bool sync) {
 void Storage::closeLog(bool keep) {
   if (blockLog && !keep)
     unlink(blockLog->path().c_str());
+  else if (blockLog)
+    blockLog->writeFooter();
   blockLog.reset();
 }
 

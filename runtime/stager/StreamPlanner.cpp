@@ -21,6 +21,7 @@ PlannedService StreamPlanner::addVersion(const ServiceRef &service,
                                          uint64_t firstOrdinal) {
   versions[service->key] = {service, service->params, firstOrdinal};
   PlannedService planned{service->key, service->runsInTap(), service->params};
+  planned.readsGhosts = service->reach > 0;
   if (service->specializes && service->lag > 0)
     planned.grantedFrom = firstOrdinal + service->lag;
   return planned;

@@ -1,9 +1,6 @@
 #include "runtime/store/Compression.h"
 
 #include <algorithm>
-#include <deque>
-#include <future>
-#include <sched.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -14,10 +11,6 @@ namespace {
 constexpr H5Z_filter_t zstandardFilter = 32015;
 /// Low levels, since the stager has to keep up with the simulation.
 constexpr unsigned deflateLevel = 1, zstandardLevel = 3;
-/// What fits HDF5's default chunk cache.
-constexpr uint64_t chunkBytes = 1 << 20;
-constexpr uint64_t maxRecordBytes = 1 << 30;
-constexpr int maxThreads = 16;
 
 size_t decodeZstandard(unsigned flags, size_t, const unsigned *,
                        size_t storedBytes, size_t *bufferBytes, void **buffer) {
@@ -33,30 +26,13 @@ size_t decodeZstandard(unsigned flags, size_t, const unsigned *,
   return decoded ? sizeBytes : 0;
 }
 
-size_t usableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0
-             ? std::min(CPU_COUNT(&cores), maxThreads)
-             : 1;
-}
-
-/// HDF5's shuffle, of `sizeBytes` from `offset` in the pieces laid end to end:
-/// every scalar's first byte, then every second. Past their end are zeros.
-Bytes shuffle(std::span<const ByteSpan> pieces, uint64_t offset,
-              uint64_t sizeBytes, size_t scalarBytes) {
-  Bytes planes(sizeBytes);
-  size_t planeBytes = sizeBytes / scalarBytes, filled = 0;
-  for (ByteSpan piece : pieces) {
-    uint64_t skipBytes = std::min<uint64_t>(offset, piece.size());
-    offset -= skipBytes;
-    size_t scalars =
-        std::min((piece.size() - skipBytes) / scalarBytes, planeBytes - filled);
-    for (size_t plane = 0; plane < scalarBytes; ++plane)
-      for (size_t i = 0; i < scalars; ++i)
-        planes[plane * planeBytes + filled + i] =
-            piece[skipBytes + i * scalarBytes + plane];
-    filled += scalars;
-  }
+/// HDF5's shuffle: every scalar's first byte, then every second.
+Bytes shuffle(ByteSpan chunk, size_t scalarBytes) {
+  Bytes planes(chunk.size());
+  size_t scalars = chunk.size() / scalarBytes;
+  for (size_t plane = 0; plane < scalarBytes; ++plane)
+    for (size_t i = 0; i < scalars; ++i)
+      planes[plane * scalars + i] = chunk[i * scalarBytes + plane];
   return planes;
 }
 
@@ -69,20 +45,9 @@ void registerZstandard() {
   H5Zregister(&filter);
 }
 
-CompressedWriter::CompressedWriter(const Field &field, uint64_t count,
-                                   Compression compression)
-    : field(field), count(count), compression(compression),
-      chunkRecords(std::min(
-          std::max<uint64_t>(chunkBytes / field.recordBytes(), 1), count)) {}
-
-bool CompressedWriter::applies() const {
-  return compression != Compression::None && count > 0 &&
-         field.recordBytes() <= maxRecordBytes;
-}
-
-void CompressedWriter::describe(hid_t properties) const {
-  const hsize_t shape[] = {chunkRecords, field.components};
-  H5Pset_chunk(properties, field.components == 1 ? 1 : 2, shape);
+void setFilters(hid_t properties, Compression compression) {
+  if (compression == Compression::None)
+    return;
   H5Pset_shuffle(properties);
   if (compression == Compression::Deflate)
     H5Pset_deflate(properties, deflateLevel);
@@ -91,12 +56,10 @@ void CompressedWriter::describe(hid_t properties) const {
                   &zstandardLevel);
 }
 
-Expected<Bytes>
-CompressedWriter::compressChunk(std::span<const ByteSpan> pieces,
-                                uint64_t chunk) const {
-  uint64_t sizeBytes = chunkRecords * field.recordBytes();
-  Bytes plain =
-      shuffle(pieces, chunk * sizeBytes, sizeBytes, sizeOf(field.type));
+Expected<Bytes> compressChunk(ByteSpan chunk, size_t scalarBytes,
+                              Compression compression) {
+  uint64_t sizeBytes = chunk.size();
+  Bytes plain = shuffle(chunk, scalarBytes);
   Bytes packed(std::max<size_t>(compressBound(sizeBytes),
                                 ZSTD_compressBound(sizeBytes)));
   uLongf packedBytes = packed.size();
@@ -114,27 +77,6 @@ CompressedWriter::compressChunk(std::span<const ByteSpan> pieces,
     return Error{"no memory is left to compress it"};
   packed.resize(packedBytes);
   return packed;
-}
-
-Status CompressedWriter::write(hid_t dataset,
-                               std::span<const ByteSpan> pieces) const {
-  uint64_t chunks = (count + chunkRecords - 1) / chunkRecords, started = 0;
-  size_t threads = usableCores();
-  std::deque<std::future<Expected<Bytes>>> underWay;
-  for (uint64_t chunk = 0; chunk < chunks; ++chunk) {
-    for (; started < chunks && underWay.size() < threads; ++started)
-      underWay.push_back(
-          std::async([=, this] { return compressChunk(pieces, started); }));
-    Expected<Bytes> packed = underWay.front().get();
-    underWay.pop_front();
-    if (!packed)
-      return packed.error();
-    const hsize_t position[] = {chunk * chunkRecords, 0};
-    if (H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, position, packed->size(),
-                       packed->data()) < 0)
-      return Error{takeFailure().value_or("")};
-  }
-  return {};
 }
 
 } // namespace ds::hdf5

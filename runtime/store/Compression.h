@@ -1,5 +1,4 @@
-// Compressed datasets, in filters that any HDF5 reader can have. HDF5 would run
-// its filters on one thread, so chunks are compressed here and written as is.
+// Compression, in filters that any HDF5 reader can have.
 #pragma once
 
 #include "runtime/format/Service.h"
@@ -10,27 +9,11 @@ namespace ds::hdf5 {
 /// Lets this process make and read Zstandard datasets without a plugin.
 void registerZstandard();
 
-/// Writes one dataset of records, whole rows to a chunk.
-class CompressedWriter {
-public:
-  CompressedWriter(const Field &field, uint64_t count, Compression compression);
+/// Sets the filters in the creation properties of a chunked dataset.
+void setFilters(hid_t properties, Compression compression);
 
-  /// False if the dataset should be stored plainly: HDF5 has no empty chunks,
-  /// and none of 4 GiB.
-  bool applies() const;
-  /// Sets the chunks and filters in a dataset's creation properties.
-  void describe(hid_t properties) const;
-  /// `pieces` are the dataset's records, in order.
-  Status write(hid_t dataset, std::span<const ByteSpan> pieces) const;
-
-private:
-  Expected<Bytes> compressChunk(std::span<const ByteSpan> pieces,
-                                uint64_t chunk) const;
-
-  Field field;
-  uint64_t count;
-  Compression compression;
-  uint64_t chunkRecords;
-};
+/// What those filters make of a chunk. Any thread may call it.
+Expected<Bytes> compressChunk(ByteSpan chunk, size_t scalarBytes,
+                              Compression compression);
 
 } // namespace ds::hdf5

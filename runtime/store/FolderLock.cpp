@@ -1,6 +1,7 @@
 #include "runtime/store/FolderLock.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/store/StepFile.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -22,6 +23,7 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   // File systems without locks go without.
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     return Error{"another job is writing to " + quote(output.root.native())};
+  removeDrafts(output);
   return lock;
 }
 

@@ -1,8 +1,11 @@
 #include "runtime/store/Hdf5.h"
 
+#include "runtime/format/Text.h"
 #include "runtime/store/Compression.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <unistd.h>
 
 namespace ds::hdf5 {
 namespace {
@@ -26,6 +29,12 @@ herr_t noteFailure(hid_t stack, void *) {
     return 0;
   };
   return H5Ewalk2(stack, H5E_WALK_UPWARD, innermost, nullptr);
+}
+
+template <class Info>
+herr_t collectName(hid_t, const char *name, const Info *, void *names) {
+  static_cast<std::vector<std::string> *>(names)->emplace_back(name);
+  return 0;
 }
 
 Handle halfType() {
@@ -60,6 +69,100 @@ Handle fileAccess() {
   H5Pset_file_locking(access, /*use_file_locking=*/false,
                       /*ignore_when_disabled=*/true);
   return access;
+}
+
+Error unreadable(const Path &path, const std::string &why) {
+  return {"cannot read " + quote(path.native()) + ": " + why};
+}
+
+Expected<Handle> openFile(const Path &path) {
+  beginWork();
+  if (access(path.c_str(), R_OK) != 0)
+    return systemError("read", path);
+  Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, fileAccess()));
+  if (!file.valid())
+    return unreadable(path, "it is not a whole HDF5 file (" +
+                                takeFailure().value_or("") + ")");
+  return file;
+}
+
+bool exists(hid_t file, const std::string &path) {
+  size_t slash = path.rfind('/');
+  if (std::string parent = path.substr(0, slash);
+      !parent.empty() &&
+      (!exists(file, parent) ||
+       H5Iget_type(Handle(H5Oopen(file, parent.c_str(), H5P_DEFAULT))) !=
+           H5I_GROUP))
+    return false;
+  return H5Lexists(file, path.c_str(), H5P_DEFAULT) > 0 &&
+         H5Oexists_by_name(file, path.c_str(), H5P_DEFAULT) > 0;
+}
+
+std::vector<std::string> listLinks(hid_t file, const std::string &group) {
+  std::vector<std::string> names;
+  H5Literate_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr,
+                     collectName, &names, H5P_DEFAULT);
+  return names;
+}
+
+std::vector<std::string> listAttributes(hid_t owner) {
+  std::vector<std::string> names;
+  H5Aiterate2(owner, H5_INDEX_NAME, H5_ITER_INC, nullptr, collectName, &names);
+  return names;
+}
+
+Handle timeless(hid_t propertyClass) {
+  Handle properties(H5Pcreate(propertyClass));
+  H5Pset_obj_track_times(properties, false);
+  return properties;
+}
+
+Handle makeGroup(hid_t parent, const std::string &name) {
+  return Handle(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT,
+                           timeless(H5P_GROUP_CREATE), H5P_DEFAULT));
+}
+
+void writeDataset(hid_t parent, const std::string &name, hid_t type,
+                  const std::vector<uint64_t> &shape, const void *data) {
+  Handle dataset(H5Dcreate2(parent, name.c_str(), type, spaceFor(shape),
+                            H5P_DEFAULT, timeless(H5P_DATASET_CREATE),
+                            H5P_DEFAULT));
+  if (std::ranges::count(shape, 0) == 0)
+    H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data);
+}
+
+void writeAttribute(hid_t owner, Attribute attribute) {
+  bool isText = attribute.type == ScalarType::Char;
+  // HDF5 has no string of length 0.
+  if (isText && attribute.value.empty())
+    attribute.value.resize(1);
+  Handle type =
+      isText ? stringType(attribute.value.size()) : typeFor(attribute.type);
+  std::vector<uint64_t> shape;
+  if (!isText && attribute.count() != 1)
+    shape = {attribute.count()};
+  Handle stored(H5Acreate2(owner, attribute.name.c_str(), type, spaceFor(shape),
+                           H5P_DEFAULT, H5P_DEFAULT));
+  if (!attribute.value.empty())
+    H5Awrite(stored, type, attribute.value.data());
+}
+
+void writeAttribute(hid_t owner, const std::string &name, int64_t value) {
+  writeAttribute(owner,
+                 {name, ScalarType::I64, copyBytes(&value, sizeof(value))});
+}
+
+void writeAttribute(hid_t owner, const std::string &name,
+                    const std::string &text) {
+  writeAttribute(owner,
+                 {name, ScalarType::Char, copyBytes(text.data(), text.size())});
+}
+
+Handle nativeType(hid_t stored, ScalarType type) {
+  H5T_class_t kind = H5Tget_class(stored);
+  if (kind == H5T_ENUM || kind == H5T_STRING)
+    return Handle(H5Tget_native_type(stored, H5T_DIR_ASCEND));
+  return typeFor(type);
 }
 
 Handle typeFor(ScalarType type) {
@@ -116,14 +219,18 @@ std::vector<uint64_t> shapeOf(hid_t space) {
   return {extents.begin(), extents.end()};
 }
 
-Handle selectRows(hid_t dataset, uint64_t first, uint64_t count) {
+Handle spaceFor(const Patch &box) {
+  Shape shape = ds::shapeOf(box);
+  return spaceFor(std::vector<uint64_t>(shape.begin(), shape.end()));
+}
+
+Handle select(hid_t dataset, const Patch &box) {
   Handle space(H5Dget_space(dataset));
-  std::vector<uint64_t> shape = shapeOf(space);
-  if (shape.empty())
-    return space;
-  std::vector<hsize_t> start(shape.size()), extents(shape.begin(), shape.end());
-  start[0] = first;
-  extents[0] = count;
+  std::vector<hsize_t> start, extents;
+  for (const Axis &axis : box) {
+    start.push_back(axis.offset);
+    extents.push_back(axis.count);
+  }
   H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr,
                       extents.data(), nullptr);
   return space;

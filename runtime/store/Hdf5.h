@@ -2,6 +2,8 @@
 // HDF5 is not thread-safe, so a process uses it from one thread at a time.
 #pragma once
 
+#include "runtime/format/Files.h"
+#include "runtime/format/Grid.h"
 #include "runtime/format/Schema.h"
 
 #include <hdf5.h>
@@ -37,7 +39,30 @@ std::optional<std::string> takeFailure();
 /// files never change, so nothing needs them.
 Handle fileAccess();
 
+/// "cannot read `path`: `why`"
+Error unreadable(const Path &path, const std::string &why);
+/// For reading. It begins work.
+Expected<Handle> openFile(const Path &path);
+/// Whether there is anything at `path`, which starts with a slash.
+bool exists(hid_t file, const std::string &path);
+std::vector<std::string> listLinks(hid_t file, const std::string &group);
+std::vector<std::string> listAttributes(hid_t owner);
+
+/// Creation properties. Without times in it, a file's bytes depend on its
+/// contents alone.
+Handle timeless(hid_t propertyClass);
+Handle makeGroup(hid_t parent, const std::string &name);
+void writeDataset(hid_t parent, const std::string &name, hid_t type,
+                  const std::vector<uint64_t> &shape, const void *data);
+/// Characters are stored as one string, and a single number as a scalar.
+void writeAttribute(hid_t owner, Attribute attribute);
+void writeAttribute(hid_t owner, const std::string &name, int64_t value);
+void writeAttribute(hid_t owner, const std::string &name,
+                    const std::string &text);
+
 Handle typeFor(ScalarType type);
+/// The type in which to read values without converting enums or characters.
+Handle nativeType(hid_t stored, ScalarType type);
 /// Absent for anything but integers, floats and single characters.
 std::optional<ScalarType> scalarTypeOf(hid_t type);
 Handle stringType(size_t sizeBytes);
@@ -45,8 +70,21 @@ Handle stringType(size_t sizeBytes);
 /// A scalar if `shape` is empty.
 Handle spaceFor(const std::vector<uint64_t> &shape);
 std::vector<uint64_t> shapeOf(hid_t space);
-/// The dataset's space, with `count` rows from `first` selected.
-Handle selectRows(hid_t dataset, uint64_t first, uint64_t count);
+/// The shape of `box`, for memory that holds just that.
+Handle spaceFor(const Patch &box);
+/// The dataset's space, with `box` selected.
+Handle select(hid_t dataset, const Patch &box);
+
+/// A whole dataset, flat.
+template <class Row>
+std::vector<Row> readTable(hid_t file, const std::string &path, hid_t type) {
+  Handle dataset(H5Dopen2(file, path.c_str(), H5P_DEFAULT));
+  std::vector<Row> rows(std::max<hssize_t>(
+      H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))), 0));
+  if (!rows.empty())
+    H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, rows.data());
+  return rows;
+}
 
 /// One row of /ds/blocks.
 struct BlockRow {

@@ -3,14 +3,14 @@
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Log.h"
 #include "runtime/format/Text.h"
+#include "runtime/store/FieldReader.h"
+#include "runtime/store/LoggedSteps.h"
 
 #include <algorithm>
 #include <sys/stat.h>
 
 namespace ds {
 namespace {
-
-constexpr uint64_t readPieceBytes = 32 << 20;
 
 FileStamp stampOf(const Path &path) {
   struct stat status{};
@@ -19,105 +19,97 @@ FileStamp stampOf(const Path &path) {
   return {static_cast<uint64_t>(status.st_size), status.st_mtim.tv_sec};
 }
 
-/// Builds an entry from a step's records, a block at a time.
-class EntryBuilder {
-public:
-  EntryBuilder(StepEntry entry, const std::vector<Field> &fields,
-               const std::vector<Attribute> &attributes)
-      : entry(std::move(entry)), blockChecksums(fields.size()) {
-    for (const Field &field : fields)
-      this->entry.fields.push_back({field, {}, FieldRanges(field)});
-    std::ranges::copy_if(attributes, std::back_inserter(this->entry.attributes),
-                         [](const Attribute &attribute) {
-                           return attribute.type != ScalarType::Char &&
-                                  attribute.count() <= maxRangedComponents;
-                         });
-  }
+uint64_t checksumOfAll(const std::vector<uint64_t> &checksums) {
+  return checksum(std::as_bytes(std::span(checksums)));
+}
 
-  void addRecords(size_t field, ByteSpan records) {
-    entry.fields[field].ranges.add(entry.fields[field].field.type, records);
+/// Adds a rank's elements to `entry`, and returns their checksum.
+uint64_t addShare(FieldEntry &entry, const Part &part, size_t column) {
+  bool hasGhosts = part.domain(column) && part.domain(column)->hasGhosts();
+  if (!part.ranges.empty() && !hasGhosts) {
+    entry.ranges.merge(part.ranges[column]);
+    return part.checksums[column];
   }
-  void endBlock(size_t field, uint64_t checksum) {
-    blockChecksums[field].push_back(checksum);
-  }
-
-  StepEntry finish() {
-    for (size_t i = 0; i < entry.fields.size(); ++i) {
-      entry.fields[i].shape = recordShape(entry.fields[i].field, entry.records);
-      entry.fields[i].checksum =
-          checksum(std::as_bytes(std::span(blockChecksums[i])));
-    }
-    std::ranges::sort(entry.fields, {},
-                      [](const FieldEntry &each) { return each.field.name; });
-    return std::move(entry);
-  }
-
-private:
-  StepEntry entry;
-  std::vector<std::vector<uint64_t>> blockChecksums;
-};
-
-Status readBlock(const InputFile &file, const RecordRange &block,
-                 EntryBuilder &builder) {
-  Part piece{.fields = file.fields, .count = 1};
-  uint64_t perPiece =
-      std::clamp<uint64_t>(readPieceBytes / piece.sizeBytes(), 1, block.count);
-  Expected<std::vector<std::byte *>> columns = allocateColumns(piece, perPiece);
-  if (!columns)
-    return columns.error();
-  std::vector<RunningChecksum> checksums(file.fields.size());
-  for (uint64_t done = 0; done < block.count; done += piece.count) {
-    piece.count = std::min(perPiece, block.count - done);
-    if (Status read =
-            file.read({block.rank, block.first + done, piece.count}, *columns);
-        !read)
-      return read;
-    for (size_t i = 0; i < checksums.size(); ++i) {
-      ByteSpan records(piece.columns[i], piece.columnBytes(i));
-      checksums[i].add(records);
-      builder.addRecords(i, records);
-    }
-  }
-  for (size_t i = 0; i < checksums.size(); ++i)
-    builder.endBlock(i, checksums[i].value());
-  return {};
+  RunningChecksum owned;
+  (void)part.forEachPiece(
+      column,
+      [&](ByteSpan piece) {
+        entry.ranges.add(entry.field.type, piece);
+        if (hasGhosts)
+          owned.add(piece);
+        return Status();
+      },
+      /*ownedOnly=*/true);
+  return hasGhosts ? owned.value() : part.checksums[column];
 }
 
 } // namespace
 
-Status addToIndex(const OutputFolder &output, const ServiceStep &step,
-                  const std::vector<Field> &fields) {
+FieldEntry startEntry(const StoredField &field) {
+  return {.field = field.field,
+          .shape = field.datasetShape(),
+          .ranges = FieldRanges(field.field),
+          .kind = field.kind,
+          .count = field.ownedCells()};
+}
+
+void finishEntry(StepEntry &entry, const std::vector<Attribute> &attributes) {
+  std::ranges::copy_if(attributes, std::back_inserter(entry.attributes),
+                       [](const Attribute &attribute) {
+                         return attribute.type != ScalarType::Char &&
+                                attribute.count() <= maxRangedComponents;
+                       });
+  std::ranges::sort(entry.fields, {},
+                    [](const FieldEntry &each) { return each.field.name; });
+}
+
+StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
+                       const std::vector<AssembledField> &fields) {
   const std::string &service = step.service->key.name;
-  EntryBuilder builder({service, step.step,
-                        stampOf(output.stepFile(service, step.step)),
-                        step.missingRanks.empty(), step.summary().kept},
-                       fields, step.attributes());
-  for (const BlockRef &block : step.blocks) {
-    const Part &part = *block->outputOf(*step.service);
-    for (size_t column = 0; column < part.fields.size() && part.count > 0;
-         ++column) {
-      size_t field =
-          std::ranges::find(fields, part.fields[column]) - fields.begin();
-      builder.addRecords(field,
-                         {part.columns[column], part.columnBytes(column)});
-      builder.endBlock(field, part.checksums[column]);
-    }
+  StepEntry entry{service, step.step,
+                  stampOf(output.stepFile(service, step.step)),
+                  step.missingRanks.empty(), step.summary().kept};
+  for (const AssembledField &field : fields) {
+    FieldEntry &described = entry.fields.emplace_back(startEntry(field));
+    std::vector<uint64_t> checksums;
+    for (const auto &[part, column] : field.shares)
+      checksums.push_back(addShare(described, *part, column));
+    described.checksum = checksumOfAll(checksums);
   }
-  return LogWriter(output.index()).append(builder.finish(), /*sync=*/false);
+  finishEntry(entry, step.attributes());
+  return entry;
 }
 
 Expected<StepEntry> describeStepFile(const std::string &service,
                                      const InputFile &file) {
+  Expected<FieldReader> reader = FieldReader::open(file);
+  if (!reader)
+    return reader.error();
   StepEntry entry{service, file.step.value_or(0), stampOf(file.path),
                   file.complete};
-  for (const RecordRange &block : file.blocks)
-    entry.records += block.count;
-  EntryBuilder builder(std::move(entry), file.fields, file.attributes);
-  for (const RecordRange &block : file.blocks)
-    if (block.count > 0 && !file.fields.empty())
-      if (Status read = readBlock(file, block, builder); !read)
+  std::ranges::transform(file.fields, std::back_inserter(entry.fields),
+                         startEntry);
+  std::vector<std::vector<uint64_t>> checksums(file.fields.size());
+  for (const RecordRange &range : file.blocks) {
+    entry.records += range.count;
+    BlockInput block = reader->page(range.rank);
+    for (size_t i = 0; i < file.fields.size(); ++i) {
+      RunningChecksum sum;
+      Status read = block.forEachPiece(i, {}, [&](ByteSpan piece) {
+        sum.add(piece);
+        entry.fields[i].ranges.add(file.fields[i].field.type, piece);
+        return reader->pagesWereRead();
+      });
+      if (!read)
         return read.error();
-  return builder.finish();
+      if (!block.fields()[i].domain->patches.empty())
+        checksums[i].push_back(sum.value());
+    }
+  }
+  for (size_t i = 0; i < checksums.size(); ++i)
+    entry.fields[i].checksum = checksumOfAll(checksums[i]);
+  finishEntry(entry, file.attributes);
+  return entry;
 }
 
 Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output) {
@@ -143,6 +135,26 @@ std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output) {
         entries[name] = std::move(*entry);
       }
   return entries;
+}
+
+void Catalog::addLoggedSteps(const OutputFolder &output) {
+  auto nameOf = [](const StepEntry &entry) {
+    return StepFileName{entry.service, entry.step};
+  };
+  size_t files = steps.size();
+  LoggedSteps logged = findLoggedSteps(output.allLogs());
+  std::ranges::copy(logged.unreadable, std::back_inserter(unreadable));
+  for (const auto &[name, step] : logged.steps) {
+    if (std::ranges::binary_search(std::span(steps).first(files), name, {},
+                                   nameOf))
+      continue;
+    if (Expected<StepEntry> entry = describeLoggedStep(name, step))
+      steps.push_back(std::move(*entry));
+    else
+      unreadable.push_back(entry.error());
+  }
+  if (steps.size() > files)
+    std::ranges::sort(steps, {}, nameOf);
 }
 
 Status Catalog::keepOnly(const std::string &service) {

@@ -10,10 +10,14 @@
 
 namespace ds {
 
-/// Notes a file that has just been written, from the blocks that went into it.
-/// The caller holds the folder's lock.
-Status addToIndex(const OutputFolder &output, const ServiceStep &step,
-                  const std::vector<Field> &fields);
+/// Describes a file that has just been written, from what went into it.
+StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
+                       const std::vector<AssembledField> &fields);
+
+/// An entry for `field`, in which nothing has been seen yet.
+FieldEntry startEntry(const StoredField &field);
+/// Sorts the fields, and takes those of `attributes` that queries can use.
+void finishEntry(StepEntry &entry, const std::vector<Attribute> &attributes);
 
 /// Describes a step file by reading all of it, in bounded memory.
 Expected<StepEntry> describeStepFile(const std::string &service,
@@ -37,6 +41,8 @@ struct Catalog {
   uint64_t filesRead = 0;
   std::vector<Error> unreadable;
 
+  /// Adds the steps that are in logs and in no file.
+  void addLoggedSteps(const OutputFolder &output);
   /// Fails if there is no such service.
   Status keepOnly(const std::string &service);
 };

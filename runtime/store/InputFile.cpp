@@ -2,6 +2,7 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/store/Hdf5.h"
+#include "runtime/store/InputFields.h"
 
 #include <algorithm>
 #include <array>
@@ -11,36 +12,7 @@ namespace ds {
 namespace {
 
 using hdf5::Handle;
-
-Error unreadable(const Path &path, const std::string &why) {
-  return {"cannot read " + quote(path.native()) + ": " + why};
-}
-
-Expected<Handle> openFile(const Path &path) {
-  hdf5::beginWork();
-  if (access(path.c_str(), R_OK) != 0)
-    return systemError("read", path);
-  Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, hdf5::fileAccess()));
-  if (!file.valid())
-    return unreadable(path, "it is not a whole HDF5 file (" +
-                                hdf5::takeFailure().value_or("") + ")");
-  return file;
-}
-
-bool exists(hid_t file, const char *group, const char *name) {
-  return H5Lexists(file, group, H5P_DEFAULT) > 0 &&
-         H5Iget_type(Handle(H5Oopen(file, group, H5P_DEFAULT))) == H5I_GROUP &&
-         H5Lexists(file, (std::string(group) + "/" + name).c_str(),
-                   H5P_DEFAULT) > 0;
-}
-
-/// The type in which to read values without converting enums or characters.
-Handle memoryType(hid_t stored, ScalarType type) {
-  H5T_class_t kind = H5Tget_class(stored);
-  if (kind == H5T_ENUM || kind == H5T_STRING)
-    return Handle(H5Tget_native_type(stored, H5T_DIR_ASCEND));
-  return hdf5::typeFor(type);
-}
+using hdf5::unreadable;
 
 Bytes readText(hid_t attribute, hid_t type) {
   if (H5Tis_variable_str(type) <= 0) {
@@ -67,7 +39,7 @@ std::optional<Attribute> readAttribute(hid_t owner, const std::string &name) {
     return std::nullopt;
   Attribute result{name, *scalar, Bytes(count * sizeOf(*scalar))};
   if (count > 0)
-    H5Aread(attribute, memoryType(type, *scalar), result.value.data());
+    H5Aread(attribute, hdf5::nativeType(type, *scalar), result.value.data());
   return result;
 }
 
@@ -86,23 +58,18 @@ std::optional<int64_t> readNumber(hid_t owner, const char *name) {
   return whole;
 }
 
-template <class Info>
-herr_t collectName(hid_t, const char *name, const Info *, void *names) {
-  static_cast<std::vector<std::string> *>(names)->emplace_back(name);
-  return 0;
-}
-
-Status readAttributes(hid_t file, InputFile &input) {
-  std::vector<std::string> names;
-  H5Aiterate2(file, H5_INDEX_NAME, H5_ITER_INC, nullptr, collectName, &names);
-  for (const std::string &name : names) {
+/// They take the place of any of the same names.
+Status readAttributes(hid_t owner, InputFile &input) {
+  for (const std::string &name : hdf5::listAttributes(owner)) {
+    std::erase_if(input.attributes,
+                  [&](const Attribute &old) { return old.name == name; });
     if (name == "step") {
-      input.step = readNumber(file, "step");
+      input.step = readNumber(owner, "step");
       if (input.step.value_or(-1) < 0)
         return Error{"its 'step' attribute is not a whole number of 0 or more"};
     } else if (name == "complete") {
-      input.complete = readNumber(file, "complete") != 0;
-    } else if (std::optional<Attribute> attribute = readAttribute(file, name);
+      input.complete = readNumber(owner, "complete") != 0;
+    } else if (std::optional<Attribute> attribute = readAttribute(owner, name);
                attribute && attribute->value.size() <= maxAttributeBytes) {
       input.attributes.push_back(std::move(*attribute));
     } else {
@@ -114,86 +81,17 @@ Status readAttributes(hid_t file, InputFile &input) {
   return {};
 }
 
-Status checkFilters(hid_t dataset, const std::string &name) {
-  Handle properties(H5Dget_create_plist(dataset));
-  for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
-    std::array<char, 64> label{};
-    H5Z_filter_t filter =
-        H5Pget_filter2(properties, i, nullptr, nullptr, nullptr, label.size(),
-                       label.data(), nullptr);
-    if (H5Zfilter_avail(filter) <= 0) {
-      hdf5::takeFailure();
-      return Error{"the dataset " + quote(name) + " needs HDF5's filter " +
-                   std::to_string(filter) + " (" + label.data() +
-                   "), which is not in $HDF5_PLUGIN_PATH"};
-    }
-  }
-  return {};
-}
-
-/// Returns the number of records.
-Expected<uint64_t> readFields(hid_t file, InputFile &input) {
-  std::vector<std::string> names;
-  H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, nullptr, collectName, &names);
-  uint64_t count = 0;
-  for (const std::string &name : names) {
-    if (name == "ds")
-      continue;
-    Handle dataset(H5Oopen(file, name.c_str(), H5P_DEFAULT));
-    if (!dataset.valid() || H5Iget_type(dataset) != H5I_DATASET) {
-      // A link that leads nowhere is no failure of the file.
-      hdf5::takeFailure();
-      input.skipped.push_back(quote(name) + " is not a dataset");
-      continue;
-    }
-    std::vector<uint64_t> shape = hdf5::shapeOf(Handle(H5Dget_space(dataset)));
-    std::optional<ScalarType> type =
-        hdf5::scalarTypeOf(Handle(H5Dget_type(dataset)));
-    uint64_t components = shape.size() == 2 ? shape[1] : 1;
-    if (!type || shape.empty() || shape.size() > 2 || components == 0 ||
-        components > UINT32_MAX) {
-      input.skipped.push_back("the dataset " + quote(name) +
-                              " is not numbers of shape (n,) or (n, k)");
-      continue;
-    }
-    if (!input.fields.empty() && shape[0] != count)
-      return Error{"the dataset " + quote(name) + " has " +
-                   plural(shape[0], "record") + ", but " +
-                   quote(input.fields.front().name) + " has " +
-                   std::to_string(count)};
-    count = shape[0];
-    if (Status readable = checkFilters(dataset, name); !readable)
-      return readable.error();
-    input.fields.push_back({name, *type, static_cast<uint32_t>(components)});
-  }
-  return count;
-}
-
-template <class Row>
-std::vector<Row> readTable(hid_t file, const char *path, hid_t type) {
-  Handle dataset(H5Dopen2(file, path, H5P_DEFAULT));
-  std::vector<Row> rows(std::max<hssize_t>(
-      H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))), 0));
-  H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, rows.data());
-  return rows;
-}
-
-Status readBlocks(hid_t file, uint64_t count, InputFile &input) {
-  if (!exists(file, "ds", "blocks")) {
-    input.blocks.push_back({0, 0, count, count});
-    return {};
-  }
+Status readBlocks(hid_t file, std::optional<uint64_t> count, InputFile &input) {
   auto rows =
-      readTable<hdf5::BlockRow>(file, "ds/blocks", hdf5::blockRowType());
+      hdf5::readTable<hdf5::BlockRow>(file, "/ds/blocks", hdf5::blockRowType());
   std::ranges::sort(rows, {}, &hdf5::BlockRow::rank);
   uint64_t covered = 0;
   for (const hdf5::BlockRow &row : rows) {
     RecordRange range{
         static_cast<int32_t>(row.rank), static_cast<uint64_t>(row.offset),
         static_cast<uint64_t>(row.kept), static_cast<uint64_t>(row.seen)};
-    // A file that keeps no field still counts its records.
-    bool inside = input.fields.empty() ||
-                  (range.first <= count && range.count <= count - range.first);
+    bool inside = !count || (range.first <= *count &&
+                             range.count <= *count - range.first);
     if (row.rank < 0 || row.rank >= 1 << 24 || row.kept < 0 || !inside ||
         (!input.blocks.empty() && input.blocks.back().rank == range.rank))
       return Error{"/ds/blocks has a bad row for rank " +
@@ -201,13 +99,22 @@ Status readBlocks(hid_t file, uint64_t count, InputFile &input) {
     covered += range.count;
     input.blocks.push_back(range);
   }
-  if (!input.fields.empty() && covered != count)
+  if (count && covered != *count)
     return Error{"/ds/blocks lists " + plural(covered, "record") +
-                 ", but the datasets have " + std::to_string(count)};
-  if (exists(file, "ds", "missing_ranks"))
+                 ", but the datasets have " + std::to_string(*count)};
+  if (hdf5::exists(file, "/ds/missing_ranks"))
     input.missingRanks =
-        readTable<int32_t>(file, "ds/missing_ranks", H5T_NATIVE_INT32);
-  Handle group(H5Gopen2(file, "ds", H5P_DEFAULT));
+        hdf5::readTable<int32_t>(file, "/ds/missing_ranks", H5T_NATIVE_INT32);
+  return {};
+}
+
+Status readProvenance(hid_t file, InputFile &input) {
+  Handle group(H5Oopen(file, "/ds", H5P_DEFAULT));
+  if (H5Aexists(group, "format") > 0)
+    if (int64_t format = readNumber(group, "format").value_or(0);
+        format > stepFileFormatVersion)
+      return Error{"it has step file format " + std::to_string(format) +
+                   ", which needs a newer Data Services"};
   if (H5Aexists(group, "run") > 0)
     if (std::optional<Attribute> run = readAttribute(group, "run"))
       input.run.assign(reinterpret_cast<const char *>(run->value.data()),
@@ -215,21 +122,69 @@ Status readBlocks(hid_t file, uint64_t count, InputFile &input) {
   return {};
 }
 
-Status readDescription(hid_t file, InputFile &input) {
-  if (Status read = readAttributes(file, input); !read)
+/// Reads the attributes of each group from the root down, and tidies the path.
+Status enterGroup(hid_t file, std::string &group, InputFile &input) {
+  Status read = readAttributes(file, input);
+  std::string path;
+  for (const Path &name : Path(group).relative_path()) {
+    if (name.empty() || name == "." || !read)
+      continue;
+    std::string parent = std::exchange(path, path + "/" + name.native());
+    Handle inner(hdf5::exists(file, path)
+                     ? H5Oopen(file, path.c_str(), H5P_DEFAULT)
+                     : H5I_INVALID_HID);
+    if (!inner.valid() || H5Iget_type(inner) != H5I_GROUP)
+      return Error{
+          "it has no group " + quote(path) +
+          didYouMean(name.native(), hdf5::listLinks(file, parent + "/"))};
+    read = readAttributes(inner, input);
+  }
+  group = path.substr(!path.empty());
+  return read;
+}
+
+Status readDescription(hid_t file, InputOptions options, InputFile &input) {
+  if (Status read = enterGroup(file, options.group, input); !read)
     return read;
-  Expected<uint64_t> count = readFields(file, input);
-  return count ? readBlocks(file, *count, input) : count.error();
+  bool hasBlocks = options.group.empty() && hdf5::exists(file, "/ds/blocks");
+  if (Status read = hasBlocks ? readProvenance(file, input) : Status(); !read)
+    return read;
+  Expected<uint64_t> count = describeFields(file, options, input);
+  if (!count)
+    return count.error();
+  // A file with no record fields still counts what was kept.
+  bool hasRecords = std::ranges::count(input.fields, FieldKind::Records,
+                                       &InputField::kind) > 0;
+  if (!hasBlocks)
+    input.blocks.push_back({0, 0, *count, *count});
+  else if (Status read = readBlocks(
+               file, hasRecords ? std::optional(*count) : std::nullopt, input);
+           !read)
+    return read;
+  for (InputField &field : input.fields) {
+    for (const RecordRange &block : input.blocks)
+      if (field.kind == FieldKind::Records && block.count > 0)
+        field.patches.push_back(
+            {block.rank, {{int64_t(block.first), int64_t(block.count)}}});
+    for (const RankPatch &each : field.patches)
+      if (!std::ranges::binary_search(input.blocks, each.rank, {},
+                                      &RecordRange::rank))
+        return Error{quote(field.field.name) + " belongs to rank " +
+                     std::to_string(each.rank) +
+                     ", which is not in /ds/blocks"};
+  }
+  return {};
 }
 
 } // namespace
 
-Expected<InputFile> InputFile::open(const Path &path) {
-  Expected<Handle> file = openFile(path);
+Expected<InputFile> InputFile::open(const Path &path,
+                                    const InputOptions &options) {
+  Expected<Handle> file = hdf5::openFile(path);
   if (!file)
     return file.error();
   InputFile input{.path = path};
-  Status described = readDescription(*file, input);
+  Status described = readDescription(*file, options, input);
   if (std::optional<std::string> failure = hdf5::takeFailure())
     return unreadable(path, *failure);
   if (!described)
@@ -237,22 +192,24 @@ Expected<InputFile> InputFile::open(const Path &path) {
   return input;
 }
 
-Status InputFile::read(const RecordRange &range,
-                       std::span<std::byte *const> columns) const {
-  Expected<Handle> file = openFile(path);
+const InputField *InputFile::find(std::string_view name) const {
+  auto found = std::ranges::find_if(
+      fields, [&](const InputField &each) { return each.field.name == name; });
+  return found == fields.end() ? nullptr : &*found;
+}
+
+Status InputFile::readNextParams(ParamSet &params) const {
+  Expected<Handle> file = hdf5::openFile(path);
   if (!file)
     return file.error();
-  for (size_t i = 0; i < fields.size() && range.count > 0; ++i) {
-    Handle dataset(H5Dopen2(*file, fields[i].name.c_str(), H5P_DEFAULT));
-    std::vector<uint64_t> shape = {range.count};
-    if (hdf5::shapeOf(Handle(H5Dget_space(dataset))).size() == 2)
-      shape.push_back(fields[i].components);
-    H5Dread(dataset, memoryType(Handle(H5Dget_type(dataset)), fields[i].type),
-            hdf5::spaceFor(shape),
-            hdf5::selectRows(dataset, range.first, range.count), H5P_DEFAULT,
-            columns[i]);
-    if (std::optional<std::string> failure = hdf5::takeFailure())
-      return unreadable(path, "in " + quote(fields[i].name) + ": " + *failure);
+  for (Param &param : params) {
+    std::string name =
+        "/ds/operators/" + param.op + "/next_params/" + param.name;
+    Handle dataset(H5Dopen2(*file, name.c_str(), H5P_DEFAULT));
+    if (hdf5::shapeOf(Handle(H5Dget_space(dataset))) != param.shape ||
+        H5Dread(dataset, hdf5::typeFor(param.type), H5S_ALL, H5S_ALL,
+                H5P_DEFAULT, param.value.data()) < 0)
+      return unreadable(path, "it lacks " + name);
   }
   return {};
 }

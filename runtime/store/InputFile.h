@@ -1,12 +1,15 @@
-// Reads an HDF5 file, ours or anyone's, as one step of records.
+// Describes an HDF5 file, ours or anyone's, as one step. FieldReader reads it.
 #pragma once
 
 #include "runtime/format/Files.h"
-#include "runtime/format/Schema.h"
+#include "runtime/format/Params.h"
+#include "runtime/store/StoredField.h"
+
+#include <optional>
 
 namespace ds {
 
-/// One rank's records in a file.
+/// A row of /ds/blocks.
 struct RecordRange {
   int32_t rank = 0;
   uint64_t first = 0;
@@ -14,9 +17,21 @@ struct RecordRange {
   uint64_t seen = 0; ///< Before the file's service filtered them.
 };
 
+struct InputField : StoredField {
+  std::string dataset;              ///< Its path in the file.
+  std::vector<std::string> members; ///< The way into a compound type.
+};
+
+/// How to read a file that is not one of ours.
+struct InputOptions {
+  std::string group; ///< Where the datasets are, if not at the root.
+  /// Datasets of one or two dimensions are grids, as those of more always are.
+  bool allGrids = false;
+};
+
 struct InputFile {
   Path path;
-  std::vector<Field> fields;         ///< The datasets at the root.
+  std::vector<InputField> fields;
   std::vector<Attribute> attributes; ///< Without `step` and `complete`.
   std::optional<int64_t> step;
   bool complete = true;
@@ -28,12 +43,14 @@ struct InputFile {
   /// What the file holds that is neither a field nor an attribute, and why.
   std::vector<std::string> skipped;
 
-  /// Reads the description, and none of the records.
-  static Expected<InputFile> open(const Path &path);
+  /// Reads the description, and none of the fields' elements.
+  static Expected<InputFile> open(const Path &path,
+                                  const InputOptions &options = {});
 
-  /// Reads a range of every field, packed, into `columns`.
-  Status read(const RecordRange &range,
-              std::span<std::byte *const> columns) const;
+  /// Null if there is none.
+  const InputField *find(std::string_view name) const;
+  /// Sets `params` to what `specialize` made of this step.
+  Status readNextParams(ParamSet &params) const;
 };
 
 } // namespace ds

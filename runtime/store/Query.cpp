@@ -74,12 +74,12 @@ Value statisticOf(const StepEntry &step, const std::string &function,
       wanted.component >= entry->ranges.components.size())
     return unknown;
   if (function == "count")
-    return step.records;
+    return entry->count;
   Range range = wanted.component ? entry->ranges.components[*wanted.component]
                                  : entry->ranges.overall();
   if (function == "nans")
     return range.nans;
-  const std::optional<Number> &bound =
+  const std::optional<ExactNumber> &bound =
       function == "min" ? range.min : range.max;
   return bound ? widen(*bound) : unknown;
 }
@@ -206,8 +206,8 @@ private:
     const char *end = rest.data() + rest.size();
     uint64_t whole = 0;
     double real = 0;
-    auto asWhole = std::from_chars(rest.data(), end, whole);
-    auto asReal = std::from_chars(rest.data(), end, real);
+    auto asWhole = std::from_chars(end - rest.size(), end, whole);
+    auto asReal = std::from_chars(end - rest.size(), end, real);
     if (asReal.ec != std::errc())
       return fail("this is not a number that a double can hold");
     rest = {asReal.ptr, end};

@@ -17,7 +17,7 @@ Status retireOldSteps(const OutputFolder &output, const std::string &service,
     if (Expected<InputFile> file = InputFile::open(path);
         !file || !file->complete)
       continue;
-    if (++kept > keepLast && unlink(path.c_str()) != 0)
+    if (++kept > keepLast && unlink(path.c_str()) != 0 && errno != ENOENT)
       return systemError("delete", path);
   }
   return {};

@@ -1,7 +1,7 @@
 #include "runtime/store/StepFile.h"
 
 #include "runtime/format/Text.h"
-#include "runtime/store/Compression.h"
+#include "runtime/store/DatasetWriter.h"
 #include "runtime/store/InputFile.h"
 
 #include <algorithm>
@@ -11,115 +11,93 @@ namespace ds {
 namespace {
 
 using hdf5::Handle;
+using hdf5::makeGroup;
+using hdf5::writeAttribute;
+using hdf5::writeDataset;
 
-/// Without times in it, a file's bytes depend on its contents alone.
-Handle timeless(hid_t propertyClass) {
-  Handle properties(H5Pcreate(propertyClass));
-  H5Pset_obj_track_times(properties, false);
-  return properties;
-}
+constexpr std::string_view draftPrefix = ".draft";
 
-Handle makeGroup(hid_t parent, const std::string &name) {
-  return Handle(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT,
-                           timeless(H5P_GROUP_CREATE), H5P_DEFAULT));
-}
-
-Handle makeDataset(hid_t parent, const std::string &name, hid_t type,
-                   const std::vector<uint64_t> &shape,
-                   const Handle &properties = timeless(H5P_DATASET_CREATE)) {
-  H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER);
-  return Handle(H5Dcreate2(parent, name.c_str(), type, hdf5::spaceFor(shape),
-                           H5P_DEFAULT, properties, H5P_DEFAULT));
-}
-
-void writeDataset(hid_t parent, const std::string &name, hid_t type,
-                  const std::vector<uint64_t> &shape, const void *data) {
-  Handle dataset = makeDataset(parent, name, type, shape);
-  if (std::ranges::count(shape, 0) == 0)
-    H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data);
-}
-
-void writeAttribute(hid_t owner, Attribute attribute) {
-  bool isText = attribute.type == ScalarType::Char;
-  // HDF5 has no string of length 0.
-  if (isText && attribute.value.empty())
-    attribute.value.resize(1);
-  Handle type = isText ? hdf5::stringType(attribute.value.size())
-                       : hdf5::typeFor(attribute.type);
-  std::vector<uint64_t> shape;
-  if (!isText && attribute.count() != 1)
-    shape = {attribute.count()};
-  Handle stored(H5Acreate2(owner, attribute.name.c_str(), type,
-                           hdf5::spaceFor(shape), H5P_DEFAULT, H5P_DEFAULT));
-  if (!attribute.value.empty())
-    H5Awrite(stored, type, attribute.value.data());
-}
-
-void writeAttribute(hid_t owner, const std::string &name, int64_t value) {
-  writeAttribute(owner,
-                 {name, ScalarType::I64, copyBytes(&value, sizeof(value))});
-}
-
-void writeAttribute(hid_t owner, const std::string &name,
-                    const std::string &text) {
-  writeAttribute(owner,
-                 {name, ScalarType::Char, copyBytes(text.data(), text.size())});
-}
-
-/// Ranks may put their fields in any order, and a rank with no records may put
-/// anything or nothing.
-Status checkRanksAgree(const ServiceStep &step) {
-  for (const BlockRef &block : step.blocks) {
-    const Part &part = *block->outputOf(*step.service);
-    if (part.count > 0 &&
-        !std::ranges::is_permutation(part.fields, step.fields()))
-      return Error{"ranks disagree on the fields: rank " +
-                   std::to_string(block->rank) + " has " +
-                   describe(part.fields) + ", but a lower rank has " +
-                   describe(step.fields())};
-  }
-  return {};
-}
-
-Status writeField(hid_t file, const ServiceStep &step, const Field &field) {
-  std::vector<ByteSpan> pieces;
-  for (const BlockRef &block : step.blocks)
-    if (const Part &part = *block->outputOf(*step.service); part.count > 0) {
-      size_t column =
-          std::ranges::find(part.fields, field) - part.fields.begin();
-      pieces.emplace_back(part.columns[column], part.columnBytes(column));
-    }
-  uint64_t total = step.summary().kept;
-  hdf5::CompressedWriter compressed(field, total, step.service->compression);
-  Handle type = hdf5::typeFor(field.type);
-  Handle properties = timeless(H5P_DATASET_CREATE);
-  if (compressed.applies())
-    compressed.describe(properties);
-  Handle dataset = makeDataset(file, field.name, type,
-                               recordShape(field, total), properties);
-  if (compressed.applies())
-    return compressed.write(dataset, pieces);
-
-  uint64_t first = 0;
-  for (ByteSpan piece : pieces) {
-    uint64_t count = piece.size() / field.recordBytes();
-    H5Dwrite(dataset, type, hdf5::spaceFor(recordShape(field, count)),
-             hdf5::selectRows(dataset, first, count), H5P_DEFAULT,
-             piece.data());
-    first += count;
-  }
-  return {};
-}
-
-void writeBlockTable(hid_t group, const ServiceStep &step) {
+/// In records, if the step has any record fields; else in the cells of its
+/// first grid.
+std::vector<hdf5::BlockRow> countBlocks(const ServiceStep &step) {
+  auto partOf = [&](const BlockRef &block) -> const Part & {
+    return *block->outputOf(*step.service);
+  };
+  bool hasRecords =
+      std::ranges::any_of(step.blocks, [&](const BlockRef &block) {
+        return !partOf(block).recordFields().empty();
+      });
   std::vector<hdf5::BlockRow> rows;
   int64_t offset = 0;
   for (const BlockRef &block : step.blocks) {
-    auto kept = static_cast<int64_t>(block->outputOf(*step.service)->count);
-    rows.push_back(
-        {block->rank, static_cast<int64_t>(block->seen), kept, offset});
-    offset += kept;
+    const Part &part = partOf(block);
+    auto grid = std::ranges::find_if(part.domains, &Domain::isGrid);
+    bool inCells = !hasRecords && grid != part.domains.end();
+    uint64_t kept = inCells ? grid->ownedCells() : part.count;
+    uint64_t seen = inCells ? kept : block->seen;
+    rows.push_back({block->rank,
+                    int64_t(part.cellsSeen ? part.cellsSeen : seen),
+                    int64_t(kept), offset});
+    offset += int64_t(kept);
   }
+  return rows;
+}
+
+void writePatchTable(hid_t group, const StoredField &field) {
+  std::vector<int64_t> rows;
+  for (const auto &[rank, patch] : field.patches) {
+    rows.push_back(rank);
+    std::ranges::transform(patch, std::back_inserter(rows), &Axis::offset);
+    std::ranges::transform(patch, std::back_inserter(rows), &Axis::count);
+  }
+  const std::string &name = field.field.name;
+  writeDataset(group, name, H5T_STD_I64LE,
+               {field.patches.size(), 1 + 2 * field.shape.size()}, rows.data());
+  if (field.cut.empty())
+    return;
+  std::vector<int64_t> cut;
+  for (const CutAxis &axis : field.cut)
+    cut.insert(cut.end(), {axis.start, axis.step, axis.count, axis.dropped});
+  Handle attribute(H5Acreate_by_name(
+      group, name.c_str(), "slice", H5T_STD_I64LE,
+      hdf5::spaceFor(std::vector<uint64_t>{field.cut.size(), 4}), H5P_DEFAULT,
+      H5P_DEFAULT, H5P_DEFAULT));
+  H5Awrite(attribute, H5T_STD_I64LE, cut.data());
+}
+
+/// Fields that are divided alike share one table.
+void writePatchTables(hid_t parent, const char *groupName, FieldKind kind,
+                      const std::vector<AssembledField> &fields) {
+  Handle group;
+  std::vector<const StoredField *> written;
+  for (const StoredField &field : fields) {
+    if (field.kind != kind)
+      continue;
+    if (!group.valid())
+      group = makeGroup(parent, groupName);
+    auto alike = std::ranges::find_if(written, [&](const StoredField *other) {
+      return other->shape == field.shape && other->cut == field.cut &&
+             other->patches == field.patches;
+    });
+    if (alike == written.end())
+      writePatchTable(group, *written.emplace_back(&field));
+    else
+      H5Lcreate_hard(group, (*alike)->field.name.c_str(), group,
+                     field.field.name.c_str(), H5P_DEFAULT, H5P_DEFAULT);
+  }
+}
+
+void writeParams(hid_t parent, const char *groupName, const std::string &op,
+                 const ParamSet &params) {
+  Handle group = makeGroup(parent, groupName);
+  for (const Param &param : params)
+    if (param.op == op)
+      writeDataset(group, param.name, hdf5::typeFor(param.type), param.shape,
+                   param.value.data());
+}
+
+void writeBlockTable(hid_t group, const ServiceStep &step) {
+  std::vector<hdf5::BlockRow> rows = countBlocks(step);
   writeDataset(group, "blocks", hdf5::blockRowType(), {rows.size()},
                rows.data());
   if (!step.missingRanks.empty())
@@ -128,17 +106,15 @@ void writeBlockTable(hid_t group, const ServiceStep &step) {
 }
 
 void writeOperator(hid_t operators, const OperatorSource &source,
-                   const ParamSet &params, const FeatureSet &features) {
+                   const ServiceStep &step, const FeatureSet &features) {
   Handle group = makeGroup(operators, source.name);
   const std::string &text = source.file.text;
   writeDataset(group, "source",
                hdf5::stringType(std::max<size_t>(text.size(), 1)), {},
                text.c_str());
-  Handle paramGroup = makeGroup(group, "params");
-  for (const Param &param : params)
-    if (param.op == source.name)
-      writeDataset(paramGroup, param.name, hdf5::typeFor(param.type),
-                   param.shape, param.value.data());
+  writeParams(group, "params", source.name, step.params);
+  if (step.nextParams)
+    writeParams(group, "next_params", source.name, *step.nextParams);
   Handle featureGroup = makeGroup(group, "features");
   for (const Feature &feature : features) {
     if (feature.op != source.name)
@@ -152,13 +128,15 @@ void writeOperator(hid_t operators, const OperatorSource &source,
 
 Status writeContents(hid_t file, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
-                     const std::vector<Field> &fields) {
+                     const std::vector<AssembledField> &fields) {
   writeAttribute(file, "step", step.step);
   writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
   for (const Attribute &attribute : step.attributes())
     writeAttribute(file, attribute);
-  for (const Field &field : fields)
-    if (Status written = writeField(file, step, field); !written)
+  for (const AssembledField &field : fields)
+    if (Status written =
+            writeFieldDataset(file, field, step.service->compression);
+        !written)
       return written;
 
   Handle group = makeGroup(file, "ds");
@@ -166,9 +144,11 @@ Status writeContents(hid_t file, const std::string &run,
   writeAttribute(group, "run", run);
   writeAttribute(group, "version", int64_t{step.service->key.version});
   writeBlockTable(group, step);
+  writePatchTables(group, "grids", FieldKind::Grid, fields);
+  writePatchTables(group, "arrays", FieldKind::Array, fields);
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
-    writeOperator(operators, source, step.params, features);
+    writeOperator(operators, source, step, features);
   return {};
 }
 
@@ -191,17 +171,15 @@ void ServiceStep::add(int32_t rank, const BlockRef &block) {
     missingRanks.push_back(rank);
 }
 
-const std::vector<Field> &ServiceStep::fields() const {
-  static const std::vector<Field> none;
-  const std::vector<Field> *fullest = &none;
-  for (const BlockRef &block : blocks) {
-    const Part &part = *block->outputOf(*service);
-    if (part.count > 0)
-      return part.fields;
-    if (part.fields.size() > fullest->size())
-      fullest = &part.fields;
-  }
-  return *fullest;
+Expected<std::vector<AssembledField>> ServiceStep::assembleFields() const {
+  std::vector<RankPart> parts;
+  for (const BlockRef &block : blocks)
+    parts.push_back({block->rank, block->outputOf(*service)});
+  Expected<std::vector<AssembledField>> fields = assemble(parts);
+  if (!fields)
+    return Error{"in step " + std::to_string(step) + ", " +
+                 fields.error().message};
+  return fields;
 }
 
 std::vector<Attribute> ServiceStep::attributes() const {
@@ -215,17 +193,30 @@ std::vector<Attribute> ServiceStep::attributes() const {
 
 note::Published ServiceStep::summary() const {
   note::Published total{service->key, step, missingRanks.empty()};
+  for (const hdf5::BlockRow &row : countBlocks(*this)) {
+    total.seen += row.seen;
+    total.kept += row.kept;
+  }
   for (const BlockRef &block : blocks) {
     const Part &part = *block->outputOf(*service);
-    total.seen += block->seen;
-    total.kept += part.count;
+
     total.inputBytes += block->inputBytes;
-    total.storedBytes += part.sizeBytes();
+    total.storedBytes += part.ownedBytes();
     ++total.blocks;
     total.blocksInTap += !part.isRaw() && part.maker != Maker::Elsewhere;
     total.blocksSpecialized += part.maker == Maker::TapSpecialized;
   }
   return total;
+}
+
+void removeDrafts(const OutputFolder &output) {
+  for (const Path &folder : listFolder(output.root))
+    for (const Path &file : listFolder(folder))
+      if (std::string name = file.filename();
+          name.starts_with(draftPrefix) &&
+          name.find_first_not_of("0123456789", draftPrefix.size()) ==
+              std::string::npos)
+        unlink(file.c_str());
 }
 
 Status checkReplaceable(const Path &path) {
@@ -240,11 +231,10 @@ Status checkReplaceable(const Path &path) {
 
 Status writeStepFile(const OutputFolder &output, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
-                     const std::vector<Field> &fields) {
+                     const std::vector<AssembledField> &fields) {
   Path path = output.stepFile(step.service->key.name, step.step);
-  for (const Status &ready : {checkRanksAgree(step), checkReplaceable(path)})
-    if (!ready)
-      return ready;
+  if (Status ready = checkReplaceable(path); !ready)
+    return ready;
   bool newFolder = access(path.parent_path().c_str(), F_OK) != 0;
   if (Status made = makeFolders(path.parent_path()); !made)
     return made;
@@ -252,12 +242,13 @@ Status writeStepFile(const OutputFolder &output, const std::string &run,
     if (Status synced = syncPath(output.root); !synced)
       return synced;
 
-  // Whoever writes here holds the folder's lock, so one name will do.
-  Path draft = path.parent_path() / ".draft";
+  Path draft = path.parent_path() /
+               (std::string(draftPrefix) + std::to_string(step.step));
   hdf5::beginWork();
   Status written;
   if (Handle file(H5Fcreate(draft.c_str(), H5F_ACC_TRUNC,
-                            timeless(H5P_FILE_CREATE), hdf5::fileAccess()));
+                            hdf5::timeless(H5P_FILE_CREATE),
+                            hdf5::fileAccess()));
       file.valid())
     written = writeContents(file, run, step, features, fields);
   if (std::optional<std::string> failure = hdf5::takeFailure();

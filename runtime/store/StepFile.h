@@ -4,10 +4,9 @@
 #include "runtime/format/Block.h"
 #include "runtime/format/Notes.h"
 #include "runtime/format/OutputFolder.h"
+#include "runtime/store/Assembly.h"
 
 namespace ds {
-
-inline constexpr int64_t stepFileFormatVersion = 1;
 
 struct ServiceStep {
   ServiceRef service;
@@ -16,22 +15,26 @@ struct ServiceStep {
   /// By rank. Each has the service's output.
   std::vector<BlockRef> blocks;
   std::vector<int32_t> missingRanks;
+  /// What `specialize` made of it, if the file is to say.
+  std::optional<ParamSet> nextParams;
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
   /// service's output for these params. Ranks come in order.
   void add(int32_t rank, const BlockRef &block);
-  /// The fields of the step; none if no rank put any.
-  const std::vector<Field> &fields() const;
+  Expected<std::vector<AssembledField>> assembleFields() const;
   /// Where ranks differ, the lowest one's.
   std::vector<Attribute> attributes() const;
   note::Published summary() const;
 };
 
 /// The file appears whole or not at all, and replaces only an incomplete one.
-/// `fields` are the step's own, or those to make empty if it has none.
+
 Status writeStepFile(const OutputFolder &output, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
-                     const std::vector<Field> &fields);
+                     const std::vector<AssembledField> &fields);
+
+/// Deletes what writers that were killed left behind. Hold the folder's lock.
+void removeDrafts(const OutputFolder &output);
 
 /// Fails if there is a file at `path` that may not be replaced.
 Status checkReplaceable(const Path &path);

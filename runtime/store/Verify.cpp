@@ -1,6 +1,7 @@
 #include "runtime/store/Verify.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/store/Assembly.h"
 #include "runtime/store/Index.h"
 #include "runtime/store/RunHistory.h"
 
@@ -41,8 +42,8 @@ struct LoggedStep {
   uint64_t ordinal = 0;
   int32_t ranks = 0;
   std::set<int32_t> present;
-  /// The first rank with records in each service's part, and its fields.
-  std::map<ServiceKey, std::pair<int32_t, std::vector<Field>>> fields;
+  /// Each service's parts, by rank, without their columns.
+  std::map<ServiceKey, std::map<int32_t, Part>> parts;
 
   Status add(const Block &block) {
     if (present.empty())
@@ -52,16 +53,21 @@ struct LoggedStep {
       return Error{block.describe() + ", is one of " +
                    plural(block.ranks, "rank") + ", but another is one of " +
                    std::to_string(ranks)};
-    for (const Part &part : block.parts) {
-      if (part.count == 0)
-        continue;
-      const auto &[rank, theirs] =
-          fields.try_emplace(part.service, block.rank, part.fields)
-              .first->second;
-      if (!std::ranges::is_permutation(part.fields, theirs))
-        return Error{block.describe() + ", has " + describe(part.fields) +
-                     ", but rank " + std::to_string(rank) + "'s has " +
-                     describe(theirs)};
+    for (const Part &part : block.parts)
+      parts[part.service][block.rank] = {.fields = part.fields,
+                                         .count = part.count,
+                                         .domains = part.domains,
+                                         .domainOf = part.domainOf};
+    return {};
+  }
+
+  Status checkRanksAgree() const {
+    for (const auto &[service, byRank] : parts) {
+      std::vector<RankPart> all;
+      for (const auto &[rank, part] : byRank)
+        all.push_back({rank, &part});
+      if (auto fields = assemble(all); !fields)
+        return fields.error();
     }
     return {};
   }
@@ -97,6 +103,12 @@ private:
       result.problems.push_back({quote(log.native()) + " has " +
                                  formatBytes(contents->damagedBytes) +
                                  " that cannot be read"});
+    LogIndex footer = readFooter(log).value_or(LogIndex());
+    for (const BlockEntry &listed : footer.blocks)
+      if (!std::ranges::binary_search(contents->blocks, listed.offset, {},
+                                      &LoggedBlock::offset))
+        result.problems.push_back(
+            {quote(log.native()) + " has lost " + listed.describe()});
     for (const LoggedBlock &entry : contents->blocks) {
       Expected<Block> block = readLoggedBlock(log, entry.offset);
       result.loggedBlocks += bool(block);
@@ -111,6 +123,9 @@ private:
   /// A step that has been published needs nothing more from the logs.
   void checkRanks(const std::string &stream, int64_t step,
                   const LoggedStep &logged, const RunHistory &history) {
+    if (Status agree = logged.checkRanksAgree(); !agree)
+      result.problems.push_back({"in step " + std::to_string(step) + " of " +
+                                 quote(stream) + ", " + agree.error().message});
     std::vector<int32_t> missing;
     for (int32_t rank = 0; rank < logged.ranks; ++rank)
       if (!logged.present.contains(rank))

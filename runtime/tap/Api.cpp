@@ -69,6 +69,17 @@ Error noOpenStep(const ds_stream &stream) {
           " is open; call ds_begin first"};
 }
 
+Domain domainOf(const ds_box &box) {
+  Domain domain{Shape(box.dims), {Patch(box.dims)}};
+  for (int d = 0; d < box.dims; ++d) {
+    int given = box.fortran_order ? box.dims - 1 - d : d;
+    domain.shape[d] = box.global[given];
+    domain.patches[0][d] = {box.offset[given], box.count[given],
+                            box.ghost_lo[given], box.ghost_hi[given]};
+  }
+  return domain;
+}
+
 /// What the put calls share. `add` is given the open step and the type.
 template <class Add>
 int put(const char *call, ds_stream *s, const char *name, const ds_type &type,
@@ -156,7 +167,7 @@ int ds_begin(ds_stream *s, int64_t step) {
                     {named(step) + " does not come after step " +
                      std::to_string(s->position.lastStep)});
     s->began = Clock::now();
-    s->step = OpenStep{step};
+    s->step.emplace(step, s->tap.ownRank());
     return DS_OK;
   });
 }
@@ -166,6 +177,30 @@ int ds_put(ds_stream *s, const char *name, ds_type type, const void *data,
   return put("ds_put", s, name, type, [&](OpenStep &step, ScalarType scalar) {
     return step.addField(name, scalar, data, count, components, stride);
   });
+}
+
+int ds_put_grid(ds_stream *s, const char *name, ds_type type, const void *data,
+                const ds_box *box) {
+  return put("ds_put_grid", s, name, type,
+             [&](OpenStep &step, ScalarType scalar) -> Status {
+               static_assert(DS_MAX_DIMS == maxDims);
+               if (!box)
+                 return isNull("box");
+               if (box->dims < 1 || box->dims > DS_MAX_DIMS)
+                 return Error{"the grid " + quote(name) + " has " +
+                              std::to_string(box->dims) +
+                              " dimensions; it may have from 1 to " +
+                              std::to_string(DS_MAX_DIMS)};
+               return step.addPatch(name, scalar, data, domainOf(*box));
+             });
+}
+
+int ds_put_array(ds_stream *s, const char *name, ds_type type, const void *data,
+                 size_t count) {
+  return put("ds_put_array", s, name, type,
+             [&](OpenStep &step, ScalarType scalar) {
+               return step.addArray(name, scalar, data, count);
+             });
 }
 
 int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,
@@ -182,8 +217,8 @@ int ds_end(ds_stream *s) {
       return refuse(DS_ERR_ARGUMENT, isNull("stream"));
     if (!s->step)
       return refuse(DS_ERR_STATE, noOpenStep(*s));
-    Status written =
-        s->tap.write(s->position, *std::exchange(s->step, std::nullopt));
+    Status written = s->tap.write(
+        s->position, std::move(*std::exchange(s->step, std::nullopt)));
     s->tap.addBlockedTime(Clock::now() - s->began);
     return written ? DS_OK : refuse(DS_ERR_IO, written.error());
   });

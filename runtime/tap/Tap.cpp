@@ -3,6 +3,7 @@
 #include "runtime/format/Marshal.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/jit/Outputs.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -11,10 +12,21 @@
 namespace ds {
 namespace {
 
-void addColumns(BufferPool::Need &need, const std::vector<Field> &fields,
-                uint64_t count) {
-  for (const Field &field : fields)
-    need.columnBytes.push_back(count * field.recordBytes());
+BufferPool::Need needOf(const Block &block) {
+  BufferPool::Need need{block.stream, block.parts.front().isRaw()};
+  for (const Part &part : block.parts)
+    for (size_t i = 0; i < part.fields.size(); ++i)
+      need.columnBytes.push_back(part.columnBytes(i));
+  return need;
+}
+
+void placeIn(const BufferPool::Lease &lease, Block &block) {
+  auto column = lease.columns.begin();
+  for (Part &part : block.parts) {
+    part.columns.assign(column, column + std::ssize(part.fields));
+    part.memory = lease.slab.memory;
+    column += std::ssize(part.fields);
+  }
 }
 
 /// The same on all ranks of a launch, and as different from any other's as its
@@ -36,20 +48,16 @@ void prefault(std::byte *column, uint64_t sizeBytes) {
   madvise(column - skipBytes, sizeBytes + skipBytes, MADV_POPULATE_WRITE);
 }
 
-/// Packs the step's arrays into the last columns of the lease.
-Part packRaw(const OpenStep &step, const BufferPool::Lease &lease) {
-  Part part = step.rawPart();
-  part.strides.clear();
-  part.memory = lease.slab.memory;
+/// Packs the input into the last columns of the lease, which are `part`'s.
+void packRaw(const BlockInput &input, bool withGhosts,
+             const BufferPool::Lease &lease, Part &part) {
   std::span columns = std::span(lease.columns).last(part.fields.size());
   for (size_t i = 0; i < columns.size(); ++i) {
     if (lease.fresh)
       prefault(columns[i], part.columnBytes(i));
     part.checksums.push_back(
-        packColumn(step.layout[i], step.fields[i], step.count, columns[i]));
-    part.columns[i] = columns[i];
+        input.pack(i, {.withGhosts = withGhosts}, columns[i]));
   }
-  return part;
 }
 
 } // namespace
@@ -114,84 +122,83 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
   return StreamPosition{stream, answer->nextOrdinal, answer->lastStep};
 }
 
-Status Tap::write(StreamPosition &stream, const OpenStep &step) {
+Status Tap::write(StreamPosition &stream, OpenStep step) {
   stream.lastStep = step.step;
   if (config.tap.method == Method::Null)
     return {};
   ++blocks;
+  const BlockInput input = step.takeInput();
   Block block{.stream = stream.name,
               .step = step.step,
               .ordinal = stream.nextOrdinal++,
               .rank = rank,
               .ranks = ranks,
               .writer = writer,
-              .seen = step.count,
-              .attributes = step.attributes};
-  for (const StridedField &each : step.layout)
-    block.inputBytes += step.count * each.field.recordBytes();
+              .seen = input.records(),
+              .inputBytes = input.sizeBytes(),
+              .attributes = std::move(step.attributes)};
   if (!link)
-    return writeToLog(std::move(block), step);
+    return writeToLog(std::move(block), input, mayReadGhosts(stream.name));
 
-  if (TapWork work = link->claim(stream.name, step.layout); work.kernel)
-    if (std::optional<Status> offered = offerFiltered(block, step, work))
+  TapWork work = link->claim(stream.name, input.layout());
+  if (work.kernel)
+    if (std::optional<Status> offered = offerFiltered(block, input, work))
       return *offered;
-  if (std::optional<Status> offered = offerRaw(block, step))
+  if (std::optional<Status> offered = offerRaw(block, input, work.needsGhosts))
     return *offered;
-  return writeToLog(std::move(block), step);
+  return writeToLog(std::move(block), input, work.needsGhosts);
 }
 
-std::optional<Status> Tap::offerFiltered(Block block, const OpenStep &step,
+/// With no stager to say, any operator may.
+bool Tap::mayReadGhosts(const std::string &stream) const {
+  return config.tap.method != Method::Log ||
+         std::ranges::any_of(config.services, [&](const ServiceConfig &each) {
+           return each.input == stream && !each.operators.empty();
+         });
+}
+
+std::optional<Status> Tap::offerFiltered(Block block, const BlockInput &input,
                                          const TapWork &work) {
-  const Kernel &kernel = *work.kernel;
-  BufferPool::Need need{.stream = block.stream};
-  for (size_t s = 0; s < work.services.size(); ++s)
-    addColumns(need, kernel.outputFields(s), kernel.maxKept(s, step.count));
+  for (const PlannedService &service : work.services) {
+    Part part = describeOutput(*work.kernel, block.parts.size(), input);
+    part.service = service.key;
+    part.params = service.params;
+    part.maker = work.specialized ? Maker::TapSpecialized : Maker::Tap;
+    block.parts.push_back(std::move(part));
+  }
   if (work.needsRaw)
-    addColumns(need, step.rawPart().fields, step.count);
+    block.parts.push_back(input.describe(work.needsGhosts));
   std::optional<BufferPool::Lease> lease =
-      link->acquire(need, config.tap.whenFull == WhenFull::Wait);
+      link->acquire(needOf(block), config.tap.whenFull == WhenFull::Wait);
   if (!lease)
     return std::nullopt;
 
-  std::vector<ServiceCall> calls;
-  auto column = lease->columns.begin();
-  for (size_t s = 0; s < work.services.size(); ++s) {
-    auto first =
-        std::exchange(column, column + std::ssize(kernel.outputFields(s)));
-    calls.push_back({&work.services[s].params, {first, column}});
-  }
-  std::vector<ServiceResult> results = kernel.run(
-      {step.fields, step.count, step.attributes, step.step, rank}, calls);
-
-  for (size_t s = 0; s < results.size(); ++s) {
+  placeIn(*lease, block);
+  for (const std::optional<Error> &fault :
+       writeOutputs(*work.kernel,
+                    {.attributes = block.attributes,
+                     .step = block.step,
+                     .rank = rank,
+                     .block = &input},
+                    std::span(block.parts).first(work.services.size())))
     // The raw block's next holder meets the same fault, and reports it.
-    if (results[s].fault) {
+    if (fault) {
       link->giveBack(*lease);
       return std::nullopt;
     }
-    block.parts.push_back(
-        {.service = work.services[s].key,
-         .fields = kernel.outputFields(s),
-         .count = results[s].kept,
-         .checksums = std::move(results[s].checksums),
-         .params = work.services[s].params,
-         .features = std::move(results[s].features),
-         .maker = work.specialized ? Maker::TapSpecialized : Maker::Tap,
-         .columns = {calls[s].columns.begin(), calls[s].columns.end()},
-         .memory = lease->slab.memory});
-  }
   if (work.needsRaw)
-    block.parts.push_back(packRaw(step, *lease));
+    packRaw(input, work.needsGhosts, *lease, block.parts.back());
   return link->offer(std::move(block), *lease);
 }
 
-std::optional<Status> Tap::offerRaw(Block block, const OpenStep &step) {
-  BufferPool::Need need{.stream = block.stream, .raw = true};
-  addColumns(need, step.rawPart().fields, step.count);
-  std::optional<BufferPool::Lease> lease =
-      link->acquire(need, config.tap.whenFull == WhenFull::Wait);
-  if (lease) {
-    block.parts.push_back(packRaw(step, *lease));
+std::optional<Status> Tap::offerRaw(Block block, const BlockInput &input,
+                                    bool withGhosts) {
+  block.parts.push_back(input.describe(withGhosts));
+  BufferPool::Need need = needOf(block);
+  if (std::optional<BufferPool::Lease> lease =
+          link->acquire(need, config.tap.whenFull == WhenFull::Wait)) {
+    placeIn(*lease, block);
+    packRaw(input, withGhosts, *lease, block.parts.back());
     return link->offer(std::move(block), *lease);
   }
   if (config.tap.whenFull != WhenFull::Drop || !link->couldEverHold(need))
@@ -207,9 +214,9 @@ void Tap::drop(Block block) {
     link->announce(std::move(block), message::Dropped{});
 }
 
-Status Tap::writeToLog(Block block, const OpenStep &step) {
-  block.parts.push_back(step.rawPart());
-  block.parts.back().computeChecksums();
+Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts) {
+  block.parts.push_back(input.borrow(withGhosts));
+  block.parts.back().characterize();
   // A stager on another host sees only what has reached the file server.
   Expected<uint64_t> offset =
       log->append(block, link && link->attached() && !link->sameHost());
@@ -218,6 +225,7 @@ Status Tap::writeToLog(Block block, const OpenStep &step) {
     return offset.error();
   }
   ++logged;
+  block.parts.back().scattered = nullptr;
   if (link)
     link->announce(std::move(block),
                    message::InLog{log->path().filename(), *offset});
@@ -249,6 +257,8 @@ Status Tap::finish() {
   // If this fails, `ds run` only warns that blocks may be missing.
   if (!told && log)
     (void)log->append(summary, false);
+  if (log)
+    log->writeFooter();
   return flushed;
 }
 

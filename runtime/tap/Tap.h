@@ -23,9 +23,11 @@ public:
   Status start();
   Expected<StreamPosition> open(const std::string &stream);
   /// Once this returns, the step's arrays are no longer needed.
-  Status write(StreamPosition &stream, const OpenStep &step);
+  Status write(StreamPosition &stream, OpenStep step);
   Status flush();
   Status finish();
+
+  int32_t ownRank() const { return rank; }
 
   void addBlockedTime(Clock::duration time) {
     blockedNs += std::chrono::nanoseconds(time).count();
@@ -33,10 +35,12 @@ public:
 
 private:
   /// These return absent if the block must take the next route down.
-  std::optional<Status> offerFiltered(Block block, const OpenStep &step,
+  std::optional<Status> offerFiltered(Block block, const BlockInput &input,
                                       const TapWork &work);
-  std::optional<Status> offerRaw(Block block, const OpenStep &step);
-  Status writeToLog(Block block, const OpenStep &step);
+  std::optional<Status> offerRaw(Block block, const BlockInput &input,
+                                 bool withGhosts);
+  Status writeToLog(Block block, const BlockInput &input, bool withGhosts);
+  bool mayReadGhosts(const std::string &stream) const;
   void drop(Block block);
   bool syncs() const;
 

@@ -111,6 +111,10 @@ TapWork TapProtocol::claim(const std::string &stream, uint64_t layoutId) {
         if (std::optional<TapWork> work = state.workWith(kernel))
           best = std::move(*work);
   }
+  best.needsGhosts =
+      state.promised ||
+      std::ranges::any_of(state.plans.at(state.nextOrdinal).services,
+                          &PlannedService::readsGhosts);
   state.starved = state.lacksGrant();
 
   ++state.nextOrdinal;

@@ -19,6 +19,8 @@ struct TapWork {
   std::vector<PlannedService> services;
   /// Some service is left for the block's next holder.
   bool needsRaw = true;
+  /// Whoever gets the raw block may run a stencil on it.
+  bool needsGhosts = true;
 };
 
 class TapProtocol {

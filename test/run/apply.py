@@ -5,15 +5,7 @@ import re
 
 import h5py
 import numpy as np
-from harness import assert_fields, assert_tails, atoms, in_box, main
-
-
-def save(job, name, fields, **attributes):
-    with h5py.File(job.folder / name, "w") as file:
-        for field, array in fields.items():
-            file[field] = array
-        file.attrs.update(attributes)
-    return name
+from harness import assert_fields, assert_tails, atoms, in_box, main, save
 
 
 def test_steps_are_numbered_as_given_and_lag_by_one(job):
@@ -28,7 +20,7 @@ def test_options_attributes_and_byte_order(job):
     stored = {
         "position": fields["x"].astype(">f8"),
         "id": fields["id"],
-        "cube": np.zeros((2, 2, 2)),
+        "words": np.array([b"ab", b"cd"]),
     }
     save(job, "my data.h5", stored, step=np.int32(40), time=2.5, title="a run")
     said = job.command(
@@ -37,7 +29,7 @@ def test_options_attributes_and_byte_order(job):
         *("-D", "box.lo=[0,0,0]", "-D", "box.hi=[1,1,1]"),
         *("-D", "box_2.lo=[0,0,0]", "-D", "box_2.hi=[0.5,0.5,0.5]"),
     )
-    assert "the dataset 'cube' is not numbers of shape" in said
+    assert "the dataset 'words' is not numbers" in said
     file = job.step("corner", 40)
     assert_fields(file, {"position": in_box(fields)["x"]})
     assert (file.attrs["time"], file.attrs["title"]) == (2.5, b"a run")
@@ -74,7 +66,8 @@ def test_mistakes_are_found_before_anything_is_written(job):
         assert re.search(message, said), said
         assert not job.out.exists()
     job.command("ds", "apply", "std:box", good, "-o", "out")
-    said = job.command("ds", "apply", "std:box", good, "-o", "out", status=1)
+    assert "1 step had already been done" in job.command("ds", "apply", "std:box", good, "-o", "out")
+    said = job.command("ds", "apply", "std:box", good, "-o", "out", "-D", "hi=[1,2,3]", status=1)
     assert "exists and is not replaced" in said
 
 

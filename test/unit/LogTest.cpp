@@ -1,5 +1,6 @@
 #include "runtime/format/Log.h"
 
+#include "runtime/format/BlockInput.h"
 #include "test/unit/Support.h"
 
 #include <fstream>
@@ -88,11 +89,12 @@ TEST_F(LogTest, StridedRecordsArePacked) {
   std::vector<int32_t> ids;
   for (Particle &particle : particles)
     ids.push_back(particle.id = static_cast<int32_t>(ids.size() * 7));
-  Part part{.fields = {{"id", ScalarType::I32}},
-            .count = particles.size(),
-            .columns = {reinterpret_cast<const std::byte *>(particles.data())},
-            .strides = {sizeof(Particle)}};
-  part.computeChecksums();
+  BlockInput input;
+  input.addRecords({"id", ScalarType::I32}, sizeof(Particle),
+                   reinterpret_cast<const std::byte *>(particles.data()),
+                   particles.size());
+  Part part = input.borrow(/*withGhosts=*/false);
+  part.characterize();
   Expected<uint64_t> offset =
       LogWriter(path).append(Block{.stream = "s", .parts = {part}}, true);
   ASSERT_OK(offset);

@@ -49,10 +49,12 @@ Part filter(const ServiceKey &service, const ParamSet &params, Maker maker) {
 struct FakeKernel final : Kernel {
   std::vector<ParamSet> folded;
   std::vector<Field> fields;
+  Coverage covered;
 
   const std::vector<Field> &outputFields(size_t) const override {
     return fields;
   }
+  const Coverage &coverage(size_t) const override { return covered; }
   uint64_t maxKept(size_t, uint64_t count) const override { return count; }
   bool accepts(size_t service, const ParamSet &params) const override {
     return folded.empty() || folded.at(service) == params;

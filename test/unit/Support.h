@@ -35,12 +35,12 @@ inline Block sampleBlock(int64_t step, uint64_t count) {
                        {"id", ScalarType::I32},
                        {"flag", ScalarType::U8}},
             .count = count};
-  std::vector<std::byte *> columns = *allocateColumns(part, count);
+  std::vector<std::byte *> columns = *allocateColumns(part);
   std::mt19937 random(step);
   for (size_t i = 0; i < columns.size(); ++i)
     std::generate_n(columns[i], part.columnBytes(i),
                     [&] { return std::byte(random()); });
-  part.computeChecksums();
+  part.characterize();
   return {.stream = "atoms", .step = step, .seen = count, .parts = {part}};
 }
 

@@ -35,7 +35,7 @@ int main() {
         request ? std::visit([](const auto &held) { return answer(held); },
                              *request)
                 : request.error();
-    channel.send(encode(result ? compile::Reply{std::move(*result)}
+    channel.send(encode(result ? compile::Reply{*result}
                                : compile::Reply{{},
                                                 result.error().message,
                                                 result.error().located}));

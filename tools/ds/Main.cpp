@@ -3,6 +3,7 @@
 #include "runtime/job/Job.h"
 #include "runtime/job/Launch.h"
 #include "runtime/job/Listing.h"
+#include "runtime/job/ProgressBar.h"
 #include "runtime/job/Steering.h"
 #include "runtime/pipeline/Apply.h"
 #include "runtime/pipeline/Recovery.h"
@@ -31,7 +32,7 @@ int misuse(const Error &error) {
 
 /// The options that describe a service, for `apply` and `push`.
 struct ServiceOptions {
-  std::string name, input;
+  std::string name, input, slice;
   std::vector<std::string> operators, params, bindings, keep;
 
   void addTo(CLI::App &command) {
@@ -47,6 +48,10 @@ struct ServiceOptions {
                "Read an input from another field, or from several");
     repeatable("--keep", keep, "FIELD,...", "Store only these fields")
         ->delimiter(',');
+    command
+        .add_option("--slice", slice,
+                    "Take only this of each grid, such as '::2, :, 64'")
+        ->type_name("SLICE");
   }
 
   Expected<ServiceConfig> parse() const {
@@ -69,6 +74,10 @@ struct ServiceOptions {
     }
     if (!keep.empty())
       service.keep = keep;
+    Expected<Slice> cut = slice.empty() ? Slice() : Slice::parse(slice);
+    if (!cut)
+      return cut.error();
+    service.slice = std::move(*cut);
     return service;
   }
 };
@@ -107,12 +116,13 @@ struct RunCommand {
 struct ApplyCommand {
   ServiceOptions service;
   std::vector<std::string> words;
-  std::string output;
+  std::string output, compression = "none";
+  InputRequest input;
 
   void addTo(CLI::App &app) {
     app.add_option("FILE", words,
-                   "Operators (std:NAME or FILE.ds), then HDF5 files: one for "
-                   "each step")
+                   "Operators (std:NAME or FILE.ds), then HDF5 files (one for "
+                   "each step), logs or output folders")
         ->required();
     app.add_option("-o,--output", output, "The output folder")
         ->type_name("OUT")
@@ -120,29 +130,57 @@ struct ApplyCommand {
     app.add_option("--service", service.name,
                    "The service's name, if not the last operator's")
         ->type_name("NAME");
+    app.add_option(
+           "--input", input.name,
+           "The stream or service to read, if logs or folders hold several")
+        ->type_name("NAME");
+    app.add_option("--group", input.options.group,
+                   "Where the datasets are in each HDF5 file")
+        ->type_name("PATH");
+    app.add_flag(
+        "--grids", input.options.allGrids,
+        "Read datasets of one or two dimensions as grids, not records");
+    app.add_option("--compression", compression, "Of the files written")
+        ->check(CLI::IsMember(compressionNames));
     service.addTo(app);
   }
 
-  int run() {
-    std::vector<Path> inputs;
+  int run(const std::vector<std::string> &commandLine) {
     for (const std::string &word : words)
-      if (word.starts_with("std:") || word.ends_with(".ds"))
+      if (word.starts_with("std:") ||
+          (word.ends_with(".ds") && !std::filesystem::is_directory(word)))
         service.operators.push_back(word);
       else
-        inputs.emplace_back(word);
-    if (service.operators.empty() || inputs.empty())
+        input.paths.emplace_back(word);
+    if (service.operators.empty() || input.paths.empty())
       return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
                      "an input file"});
     Expected<ServiceConfig> parsed = service.parse();
     if (!parsed)
       return fail(parsed.error());
-    auto written = applyToFiles({*parsed, inputs, output});
-    if (!written)
-      return fail(written.error());
+    parsed->compression =
+        Compression(std::ranges::find(compressionNames, compression) -
+                    compressionNames.begin());
+    Team team(commandLine);
+    ProgressBar bar;
+    ApplyRequest request{*parsed, input, output};
+    if (team.isLead())
+      request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
+        bar.update(doneBytes * team.size(), totalBytes * team.size());
+      };
+    Expected<ApplyResult> result = applyService(request, team);
+    if (!team.isLead())
+      return 0;
+    if (!result)
+      return fail(result.error());
     RunSummary summary{.output = output};
-    for (const note::Published &step : *written)
+    for (const note::Published &step : result->written)
       summary.services[step.service.name].add(step);
-    std::cout << summary.render();
+    if (!result->written.empty())
+      std::cout << summary.render();
+    if (result->alreadyDone > 0)
+      std::cout << "ds: " << plural(result->alreadyDone, "step")
+                << " had already been done\n";
     return summary.whole() ? 0 : exitFailure;
   }
 };
@@ -191,24 +229,33 @@ struct RecoverCommand {
         ->type_name("FILE");
   }
 
-  int run() const {
-    OutputFolder folder{output};
+  Status prepare(const OutputFolder &folder, CompileWorker &compiler,
+                 RecoveryOptions &options) const {
     if (auto isOutput = findStepFiles(folder); !isOutput)
-      return fail(isOutput.error());
-    Expected<FileDescriptor> lock = lockOutputFolder(folder);
-    if (!lock)
-      return fail(lock.error());
+      return isOutput.error();
+    if (config.empty())
+      return {};
+    Expected<Config> loaded = loadConfig(config);
+    auto services = loaded ? checkServices(*loaded, compiler) : loaded.error();
+    if (!services)
+      return services.error();
+    options.corrected = std::move(*services);
+    return {};
+  }
+
+  int run(const std::vector<std::string> &commandLine) const {
+    Team team(commandLine);
+    OutputFolder folder{output};
     CompileWorker compiler;
     RecoveryOptions options{.retry = true};
-    if (!config.empty()) {
-      Expected<Config> loaded = loadConfig(config);
-      auto services =
-          loaded ? checkServices(*loaded, compiler) : loaded.error();
-      if (!services)
-        return fail(services.error());
-      options.corrected = std::move(*services);
-    }
-    RecoveryResult result = recoverFolder(folder, compiler, options);
+    Status ready = prepare(folder, compiler, options);
+    Expected<FileDescriptor> lock =
+        ready && team.isLead() ? lockOutputFolder(folder) : FileDescriptor();
+    if (ready = team.agree(lock ? ready : lock.error()); !ready)
+      return team.isLead() ? fail(ready.error()) : 0;
+    RecoveryResult result = recoverFolder(folder, compiler, options, team);
+    if (!team.isLead())
+      return 0;
     std::cout << "recovered " << plural(result.filesWritten, "step file")
               << '\n'
               << std::flush;
@@ -245,6 +292,7 @@ struct ListCommand {
     Expected<Catalog> catalog = readCatalog(folder, UpdateIndex::No);
     if (!catalog)
       return fail(catalog.error());
+    catalog->addLoggedSteps(folder);
     if (!service.empty())
       if (Status found = catalog->keepOnly(service); !found)
         return fail(found.error());
@@ -260,6 +308,10 @@ struct ListCommand {
     else
       printServices(std::cout, *steps);
     std::cout.flush();
+    if (auto logged = std::ranges::count_if(*steps, &StepEntry::isInLogs);
+        logged > 0 && isQuery && !json)
+      warn("the condition also holds for " + plural(logged, "step") +
+           " in logs, which --json lists and `ds recover` makes files of");
     // A running job's newest file may not be in the index yet.
     if (catalog->filesRead > 1)
       warn("the index is out of date for " +
@@ -310,7 +362,12 @@ int main(int argc, char **argv) {
   auto add = [&](auto &command, const char *name, const char *purpose) {
     CLI::App *parser = app.add_subcommand(name, purpose);
     command.addTo(*parser);
-    actions[parser] = [&command] { return command.run(); };
+    actions[parser] = [&] {
+      if constexpr (requires { command.run(); })
+        return command.run();
+      else
+        return command.run({argv + 1, argv + argc});
+    };
   };
   add(run, "run", "Run a command with a staging area");
   add(apply, "apply", "Run operators on HDF5 files");

@@ -7,7 +7,7 @@
 #include "runtime/format/Image.h"
 #include "runtime/format/Text.h"
 #include "runtime/jit/Kernel.h"
-#include "runtime/store/InputFile.h"
+#include "runtime/store/FieldReader.h"
 
 #include <CLI/CLI.hpp>
 
@@ -108,7 +108,10 @@ Expected<Layout> readLayout(const std::string &path,
                        fits.error().message);
     }
   }
-  return packedLayout(file->fields);
+  Expected<FieldReader> reader = FieldReader::open(*file);
+  if (!reader)
+    return reader.error();
+  return reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank).layout();
 }
 
 Expected<KernelRequest> makeRequest(const Options &options,

@@ -28,6 +28,37 @@ class TapError(Exception):
         self.code = code
 
 
+class Box(ctypes.Structure):
+    _fields_ = [("dims", ctypes.c_int), ("fortran_order", ctypes.c_int)] + [
+        (name, ctypes.c_int64 * 8) for name in ("shape", "offset", "count", "lo", "hi")
+    ]
+
+
+class Patch:
+    """A rank's own copy of `whole[index]`, with ghosts that wrap around the grid."""
+
+    def __init__(self, whole, index=(), lo=0, hi=None, fortran=False):
+        index = index if isinstance(index, tuple) else (index,)
+        index += (slice(None),) * (whole.ndim - len(index))
+        spans = [range(extent)[part] for extent, part in zip(whole.shape, index)]
+        lo, hi = (np.broadcast_to(width, whole.ndim) for width in (lo, lo if hi is None else hi))
+        cells = [
+            np.arange(span.start - below, span.start + len(span) + above) % max(extent, 1)
+            for span, below, above, extent in zip(spans, lo, hi, whole.shape)
+        ]
+        self.memory = np.ascontiguousarray(whole[np.ix_(*cells)])
+        members = whole.shape, [span.start for span in spans], list(map(len, spans)), lo, hi
+        order = -1 if fortran else 1
+        self.box = Box(whole.ndim, fortran, *(tuple(map(int, m[::order])) for m in members))
+
+
+class Array:
+    """For ds_put_array."""
+
+    def __init__(self, values):
+        self.values = np.ascontiguousarray(values)
+
+
 class Tap:
     """One rank, with one stream open."""
 
@@ -49,22 +80,33 @@ class Tap:
         return stream
 
     def write(self, step, fields, attributes=None, stream=None):
-        """Puts arrays where they lie, whatever their stride."""
+        """A field is records, where they lie whatever their stride; an Array; or Patches."""
         stream = stream or self.stream
         self.call("ds_begin", stream, ctypes.c_int64(step))
-        for name, array in fields.items():
-            components = array.shape[1] if array.ndim == 2 else 1
-            stride = array.strides[0] if len(array) else 0
-            self._put("ds_put", stream, name, array, len(array), components, stride)
+        for name, value in fields.items():
+            self.put(name, value, stream)
         for name, value in (attributes or {}).items():
             array = np.frombuffer(value, "S1") if isinstance(value, bytes) else np.array(value)
             self._put("ds_put_attr", stream, name, array, array.size)
         self.call("ds_end", stream)
 
+    def put(self, name, value, stream=None):
+        stream = stream or self.stream
+        if isinstance(value, Array):
+            self._put("ds_put_array", stream, name, value.values, value.values.size)
+        elif isinstance(value, np.ndarray):
+            components = value.shape[1] if value.ndim == 2 else 1
+            stride = value.strides[0] if len(value) else 0
+            self._put("ds_put", stream, name, value, len(value), components, stride)
+        else:
+            for patch in value if isinstance(value, list) else [value]:
+                self._put("ds_put_grid", stream, name, patch.memory, ctypes.byref(patch.box))
+
     def _put(self, function, stream, name, array, *sizes):
         kind = TYPES.index(array.dtype.str[1:])
         data = ctypes.c_void_p(array.ctypes.data if array.size else None)
-        self.call(function, stream, name.encode(), kind, data, *map(ctypes.c_size_t, sizes))
+        sizes = [ctypes.c_size_t(size) if isinstance(size, int) else size for size in sizes]
+        self.call(function, stream, name.encode(), kind, data, *sizes)
 
     def flush(self):
         self.call("ds_flush", self.stream)
@@ -135,6 +177,32 @@ def assert_tails(files, steps, fraction, lag=1):
         if n >= lag:
             exact = np.quantile(speed(steps[n - lag]), 1 - fraction, method="inverted_cdf")
         assert abs(cut - exact) <= 0.01 * exact, (file.filename, cut, exact)
+
+
+def divide(shape, seed, ranks, cuts=3):
+    """Cuts a grid unevenly, and deals the boxes out at random: a list for each rank."""
+    random = np.random.default_rng(seed)
+    boxes = [tuple(slice(0, extent) for extent in shape)]
+    for _ in range(cuts):
+        for box in list(boxes):
+            axis = int(random.integers(len(shape)))
+            start, stop = box[axis].start, box[axis].stop
+            if stop - start > 1:
+                middle = int(random.integers(start + 1, stop))
+                boxes.remove(box)
+                for half in slice(start, middle), slice(middle, stop):
+                    boxes.append(box[:axis] + (half,) + box[axis + 1 :])
+    owners = random.integers(ranks, size=len(boxes))
+    return [[box for box, owner in zip(boxes, owners) if owner == rank] for rank in range(ranks)]
+
+
+def save(job, name, fields, **attributes):
+    """Writes an HDF5 file as another program would."""
+    with h5py.File(job.folder / name, "w") as file:
+        for field, array in fields.items():
+            file[field] = array
+        file.attrs.update(attributes)
+    return name
 
 
 STEPS = [0, 5, 10, 20, 21, 100]
@@ -252,6 +320,18 @@ class Job:
         assert_tails([self.step("tails", step) for step in STEPS], steps, 0.05)
         assert sorted(self.out.glob("box/*")) == [self.path("box", step) for step in STEPS]
         assert not self.logs()
+
+
+def mpi(processes):
+    """What goes before a command to run it on that many."""
+    return ["mpiexec", "-n", str(processes)] if processes > 1 else []
+
+
+def peak_memory(job, *command):
+    """The most bytes that the command, or any child of it, had resident."""
+    report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    return 1024 * int(job.command(sys.executable, "-c", report, *command).split()[-1])
 
 
 def descendants(pid):

@@ -37,6 +37,21 @@ typedef enum ds_type {
   DS_CHAR = 11
 } ds_type;
 
+#define DS_MAX_DIMS 8
+
+/* One patch of a global array. Only the first `dims` of each member are read.
+ */
+typedef struct ds_box {
+  int dims;
+  /* The first index varies fastest; the file lists the dimensions reversed. */
+  int fortran_order;
+  int64_t global[DS_MAX_DIMS];
+  /* The cells that this rank owns. Offsets count from 0. */
+  int64_t offset[DS_MAX_DIMS], count[DS_MAX_DIMS];
+  /* Cells that lie around them in memory, and are never stored or counted. */
+  int64_t ghost_lo[DS_MAX_DIMS], ghost_hi[DS_MAX_DIMS];
+} ds_box;
+
 typedef struct ds_tap ds_tap;
 typedef struct ds_stream ds_stream;
 
@@ -55,6 +70,16 @@ int ds_begin(ds_stream *s, int64_t step);
  * one `count`. `stride` is the bytes from record to record, or 0 if packed. */
 int ds_put(ds_stream *s, const char *name, ds_type type, const void *data,
            size_t count, size_t components, size_t stride);
+
+/* Notes where a patch of a global array is; `data` is its first ghost cell. Put
+ * a name again for each further patch. */
+int ds_put_grid(ds_stream *s, const char *name, ds_type type, const void *data,
+                const ds_box *box);
+
+/* Notes where an array with a length of its own is. It is stored as it is,
+ * after those of lower ranks. */
+int ds_put_array(ds_stream *s, const char *name, ds_type type, const void *data,
+                 size_t count);
 
 /* A small value for the whole step, such as the time. It is copied at once. */
 int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,

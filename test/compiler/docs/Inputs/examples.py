@@ -10,10 +10,10 @@ root = pathlib.Path(sys.argv[1])
 # The tutorial's python3 must be one that has h5py.
 shell = f'python3() {{ "{sys.executable}" "$@"; }}\n'
 
-for page in "tutorial", "language", "safety", "stdlib", "dsc", "dialect":
+for page in "tutorial", "language", "grids", "safety", "stdlib", "dsc", "dialect":
     text = (root / "docs" / f"{page}.md").read_text()
     for kind, code in re.findall(r"^```(\w*)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
-        if kind == "c":
+        if kind == "c" and "ds_begin(" not in code:
             named = re.match(r"// (\w+\.ds)\n", code)
             path = pathlib.Path(named[1] if named else "example.ds")
             path.write_text(code)

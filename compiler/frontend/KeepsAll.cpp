@@ -1,0 +1,135 @@
+#include "compiler/frontend/KeepsAll.h"
+
+#include "compiler/frontend/Loops.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+/// Follows the paths on which emit() has not been called yet.
+class Paths {
+public:
+  static bool allEmit(const Stmt &body) {
+    Paths paths;
+    return !paths.passesThrough(body) && !paths.leaves;
+  }
+
+private:
+  bool passesThrough(const Stmt &stmt, bool isNested = false) {
+    auto passes = [&](const Stmt *child) {
+      return passesThrough(*child, isNested);
+    };
+    switch (stmt.kind) {
+    case Stmt::Expression:
+      return !stmt.expr->is(Builtin::Emit) &&
+             !(stmt.expr->kind == Expr::Call &&
+               allEmit(*stmt.expr->function->body));
+    case Stmt::Compound:
+      return std::ranges::all_of(stmt.children, passes);
+    case Stmt::If:
+      return std::ranges::count_if(stmt.children, passes) > 0 ||
+             stmt.children.size() == 1;
+    case Stmt::Loop:
+    case Stmt::Switch:
+      for (const Stmt *child : stmt.children)
+        passesThrough(*child, isNested || stmt.kind == Stmt::Loop ||
+                                  !contains(*child, Stmt::Continue));
+      return true;
+    default:
+      leaves |= stmt.kind == Stmt::Return || !isNested;
+      return false;
+    }
+  }
+
+  static bool contains(const Stmt &stmt, Stmt::Kind kind) {
+    return stmt.kind == kind ||
+           std::ranges::any_of(stmt.children, [&](const Stmt *child) {
+             return contains(*child, kind);
+           });
+  }
+
+  bool leaves = false;
+};
+
+const Expr *withoutCasts(const Expr *expr) {
+  while (expr->kind == Expr::Cast && expr->type->isInteger() &&
+         expr->type->bits() >= 32)
+    expr = expr->operands[0];
+  return expr;
+}
+
+int countIn(const Stmt &stmt, const std::function<bool(const Expr &)> &test) {
+  int count = 0;
+  walk(stmt, [&](const Expr &expr) {
+    count += int(test(expr));
+    if (expr.kind == Expr::Call)
+      count += countIn(*expr.function->body, test);
+  });
+  return count;
+}
+
+int countAssignments(const Stmt &stmt, const Variable *variable) {
+  return countIn(stmt, [&](const Expr &expr) {
+    return expr.kind == Expr::Assign && expr[0].root() == variable;
+  });
+}
+
+bool isElementCount(const Expr *expr, const Stmt &body) {
+  expr = withoutCasts(expr);
+  if (expr->kind != Expr::Name)
+    return expr->is(Builtin::ElementCount);
+  return countAssignments(body, expr->variable) == 0 &&
+         countIn(body, [&](const Expr &start) {
+           return start.kind == Expr::Initialize &&
+                  start.variable == expr->variable &&
+                  start.operands.size() == 1 &&
+                  withoutCasts(start.operands[0])->is(Builtin::ElementCount);
+         }) == 1;
+}
+
+bool canEndEarly(const Stmt &stmt, bool breaks) {
+  breaks &= stmt.kind != Stmt::Loop && stmt.kind != Stmt::Switch;
+  return stmt.kind == Stmt::Return || (stmt.kind == Stmt::Break && breaks) ||
+         std::ranges::any_of(stmt.children, [&](const Stmt *child) {
+           return canEndEarly(*child, breaks);
+         });
+}
+
+/// Whether `scope` has `for (i = 0; i < element_count; ++i)` around emit(i).
+bool emitsEachIndex(const Stmt &scope, const Stmt &body) {
+  if (scope.kind != Stmt::Compound || scope.children.empty())
+    return false;
+  std::span<const Stmt *const> children = scope.children;
+  const Stmt &loop = *children.back();
+  if (loop.kind != Stmt::Loop)
+    return std::ranges::any_of(children, [&](const Stmt *child) {
+      return emitsEachIndex(*child, body);
+    });
+  std::optional<Induction> induction =
+      findInduction(children.first(children.size() - 1), loop);
+  const Stmt &iteration = *loop.children[0];
+  return induction && induction->first == 0 && induction->step == 1 &&
+         induction->test->op == Op::Less &&
+         isElementCount(induction->test->operands[1], body) &&
+         countAssignments(iteration, induction->counter) == 0 &&
+         !canEndEarly(iteration, true) && Paths::allEmit(iteration) &&
+         countIn(iteration, [&](const Expr &expr) {
+           return expr.is(Builtin::Emit) &&
+                  offsetFrom(expr[0], *induction->counter) == 0;
+         }) == 1;
+}
+
+} // namespace
+
+bool keepsAll(const Operator &op) {
+  const Stmt &body = *op.main->body;
+  if (op.form != Form::Block)
+    return op.form == Form::Record && Paths::allEmit(body);
+  return countIn(body,
+                 [](const Expr &expr) { return expr.is(Builtin::Emit); }) ==
+             1 &&
+         !canEndEarly(body, false) && emitsEachIndex(body, body);
+}
+
+} // namespace ds

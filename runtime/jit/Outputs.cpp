@@ -1,0 +1,98 @@
+#include "runtime/jit/Outputs.h"
+
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+/// If the slice does not fit, writeOutputs() says so.
+Domain slicedDomain(const Coverage &coverage, const FieldInput &field) {
+  Expected<Cut> cut = coverage.slice.resolve(field.domain->shape);
+  return cut ? field.domain->after(*cut) : Domain();
+}
+
+std::byte *writable(const std::byte *column) {
+  return const_cast<std::byte *>(column);
+}
+
+Status finishPart(const Coverage &coverage, ServiceResult result,
+                  const KernelInput &input, Part &part) {
+  if (result.fault)
+    return *result.fault;
+  if (!coverage.keepsGrid)
+    part.count = result.kept;
+  else if (result.kept !=
+           slicedDomain(coverage, input.block->fields()[*coverage.grid])
+               .ownedCells())
+    return Error{"the operators' loop did not reach every cell of rank " +
+                 std::to_string(input.rank)};
+  part.features = std::move(result.features);
+  part.checksums = std::move(result.checksums);
+  for (uint32_t field : coverage.copied) {
+    Expected<Cut> cut =
+        coverage.slice.resolve(input.block->fields()[field].domain->shape);
+    if (!cut)
+      return errorAt(coverage.sliceOrigin, cut.error().message);
+    part.checksums.push_back(input.block->pack(
+        field, {*cut}, writable(part.columns[part.checksums.size()]),
+        input.progress));
+  }
+  return {};
+}
+
+} // namespace
+
+Part describeOutput(const Kernel &kernel, size_t service,
+                    const BlockInput &block) {
+  const Coverage &coverage = kernel.coverage(service);
+  Domain cells;
+  if (coverage.grid)
+    cells = slicedDomain(coverage, block.fields()[*coverage.grid]);
+  bool givesRecords = coverage.grid && !coverage.keepsGrid;
+  Part part{.count =
+                coverage.keepsGrid
+                    ? block.records()
+                    : kernel.maxKept(service, coverage.grid ? cells.ownedCells()
+                                                            : block.records())};
+  for (const Field &field : kernel.outputFields(service))
+    coverage.keepsGrid ? part.add(field, cells) : part.add(field);
+
+  std::optional<uint32_t> counted = coverage.grid;
+  for (uint32_t i : coverage.copied) {
+    const StridedField &given = block.layout()[i];
+    // Beside the cells that were kept, the block's records are arrays.
+    if (given.space.isRecords() && !givesRecords)
+      part.add(given.field);
+    else
+      part.add(given.field, slicedDomain(coverage, block.fields()[i]));
+    if (!counted && given.space.isGrid())
+      counted = i;
+  }
+  if (counted && (givesRecords || part.recordFields().empty()))
+    part.cellsSeen = block.fields()[*counted].domain->ownedCells();
+  return part;
+}
+
+std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
+                                               const KernelInput &input,
+                                               std::span<Part> parts) {
+  std::vector<ServiceCall> calls;
+  for (const Part &part : parts) {
+    size_t columns = kernel.outputFields(calls.size()).size();
+    ServiceCall &call = calls.emplace_back(ServiceCall{&part.params});
+    std::ranges::transform(std::span(part.columns).first(columns),
+                           std::back_inserter(call.columns), writable);
+  }
+  std::vector<ServiceResult> results = kernel.run(input, calls);
+  std::vector<std::optional<Error>> errors(parts.size());
+  for (size_t s = 0; s < parts.size(); ++s)
+    if (Status done = finishPart(kernel.coverage(s), std::move(results[s]),
+                                 input, parts[s]);
+        !done)
+      errors[s] = done.error();
+  return errors;
+}
+
+} // namespace ds

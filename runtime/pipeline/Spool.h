@@ -1,0 +1,40 @@
+// Memory for a step's output that goes to a scratch file as it fills, so that
+// an output of any size costs little of it.
+#pragma once
+
+#include "runtime/format/BlockInput.h"
+#include "runtime/format/Files.h"
+
+#include <map>
+
+namespace ds {
+
+class Spool {
+public:
+  /// The scratch file, if one is needed, is in `folder` and has no name.
+  explicit Spool(Path folder) : folder(std::move(folder)) {}
+
+  /// As ds::allocateColumns().
+  Expected<std::vector<std::byte *>> allocateColumns(Part &part);
+  /// For whatever fills the columns.
+  Progress progress();
+  /// Call it once the part has been filled. Its columns may move.
+  Status seal(Part &part);
+
+private:
+  struct Column {
+    uint64_t fileOffset = 0;
+    uint64_t movedBytes = 0;
+  };
+
+  void moveOut(const std::byte *memory, uint64_t endBytes);
+
+  Path folder;
+  FileDescriptor file;
+  std::map<const std::byte *, Column> columns;
+  uint64_t fileBytes = 0;
+  uint64_t heldBytes = 0; ///< Of sealed parts that stayed in memory.
+  Status outcome;
+};
+
+} // namespace ds

@@ -1,0 +1,39 @@
+// A field over all ranks, as a step file holds it.
+#pragma once
+
+#include "runtime/format/Grid.h"
+#include "runtime/format/StepEntry.h"
+
+namespace ds {
+
+inline constexpr int64_t stepFileFormatVersion = 1;
+
+struct RankPatch {
+  int32_t rank = 0;
+  Patch patch; ///< In the global array; records and arrays have one dimension.
+  bool operator==(const RankPatch &) const = default;
+};
+
+struct StoredField {
+  Field field;
+  FieldKind kind = FieldKind::Records;
+  Shape shape;                    ///< Without the components.
+  std::vector<RankPatch> patches; ///< In rank order. None is empty.
+  Cut cut;
+
+  /// With a last dimension for the components, if there are several.
+  std::vector<uint64_t> datasetShape() const {
+    std::vector<uint64_t> extents(shape.begin(), shape.end());
+    if (field.components != 1)
+      extents.push_back(field.components);
+    return extents;
+  }
+  uint64_t ownedCells() const {
+    uint64_t cells = 0;
+    for (const RankPatch &each : patches)
+      cells += ds::ownedCells(each.patch);
+    return cells;
+  }
+};
+
+} // namespace ds
