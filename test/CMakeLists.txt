@@ -1,4 +1,6 @@
 find_package(GTest REQUIRED)
+# Tests take longer to optimize than to run.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 # ds_add_unit_test(NAME SOURCES file... USES library...)
 function(ds_add_unit_test name)

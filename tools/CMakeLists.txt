@@ -1,3 +1,5 @@
+# Nothing here is hot, and CLI11 takes long to optimize.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 add_library(DSCommandLine INTERFACE)
 target_include_directories(DSCommandLine INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(DSCommandLine INTERFACE CLI11::CLI11)

@@ -94,8 +94,17 @@ Status Part::forEachPiece(size_t i, const PieceVisitor &visit,
                                         });
 }
 
+void Part::computeChecksums() {
+  checksums.clear();
+  for (size_t i = 0; i < fields.size(); ++i)
+    checksums.push_back(checksumOf(*this, i));
+  lacksChecksums = false;
+}
+
 void Part::characterize() {
   ranges.clear();
+  if (std::exchange(lacksChecksums, false))
+    checksums.clear();
   for (size_t i = 0; i < fields.size(); ++i) {
     bool hasGhosts = domain(i) && domain(i)->hasGhosts();
     bool lacksChecksum = checksums.size() == i;
@@ -157,26 +166,34 @@ Status Block::verify() const {
   return {};
 }
 
+uint64_t paddedBytes(const Part &part) {
+  uint64_t total = 0;
+  for (size_t i = 0; i < part.fields.size(); ++i)
+    total += alignUp(part.columnBytes(i), columnAlignment);
+  return total;
+}
+
+std::vector<std::byte *>
+placeColumns(Part &part, const std::shared_ptr<std::byte> &memory) {
+  std::vector<std::byte *> columns;
+  std::byte *next = memory.get();
+  for (size_t i = 0; i < part.fields.size(); ++i)
+    columns.push_back(std::exchange(
+        next, next + alignUp(part.columnBytes(i), columnAlignment)));
+  part.columns.assign(columns.begin(), columns.end());
+  part.memory = memory;
+  return columns;
+}
+
 Expected<std::vector<std::byte *>> allocateColumns(Part &part) {
-  std::vector<uint64_t> offsets;
-  uint64_t totalBytes = 0;
-  for (size_t i = 0; i < part.fields.size(); ++i) {
-    if (!part.domain(i) &&
-        part.count > maxColumnBytes / part.fields[i].recordBytes())
-      return Error{"the field " + quote(part.fields[i].name) +
-                   " is larger than " + formatBytes(maxColumnBytes)};
-    offsets.push_back(totalBytes);
-    totalBytes += alignUp(part.columnBytes(i), columnAlignment);
-  }
-  Expected<Mapping> memory = mapAnonymous(totalBytes);
+  for (const Field &field : part.recordFields())
+    if (part.count > maxColumnBytes / field.recordBytes())
+      return Error{"the field " + quote(field.name) + " is larger than " +
+                   formatBytes(maxColumnBytes)};
+  Expected<Mapping> memory = mapAnonymous(paddedBytes(part));
   if (!memory)
     return memory.error();
-  std::vector<std::byte *> columns;
-  for (uint64_t offset : offsets)
-    columns.push_back(memory->get() + offset);
-  part.columns.assign(columns.begin(), columns.end());
-  part.memory = *memory;
-  return columns;
+  return placeColumns(part, *memory);
 }
 
 } // namespace ds

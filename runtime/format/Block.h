@@ -30,8 +30,11 @@ struct Part {
   uint64_t cellsSeen = 0;
   /// Of each field, ghosts aside. Only a part in a log has them.
   std::vector<FieldRanges> ranges;
+  /// The application filled it in place, and nothing has read it yet. Its next
+  /// holder sets `checksums`; none in a log lacks them.
+  bool lacksChecksums = false;
   DS_WIRE(service, fields, count, checksums, params, features, maker, domains,
-          domainOf, cellsSeen, ranges)
+          domainOf, cellsSeen, ranges, lacksChecksums)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;
@@ -62,7 +65,8 @@ struct Part {
   /// Each piece is whole elements. With `ownedOnly`, ghosts are left out.
   Status forEachPiece(size_t i, const PieceVisitor &visit,
                       bool ownedOnly = false) const;
-  /// Sets `ranges`, and `checksums` if there are none.
+  void computeChecksums();
+  /// Sets `ranges`, and `checksums` if it lacks them.
   void characterize();
 };
 
@@ -101,6 +105,11 @@ using BlockRef = std::shared_ptr<const Block>;
 inline constexpr int32_t maxRanks = 1 << 24;
 inline constexpr uint64_t maxColumnBytes = uint64_t{1} << 46;
 
+/// The room that columns take one after another, each on a cache line.
+uint64_t paddedBytes(const Part &part);
+/// Lays out the part's columns so in `memory`, and returns them, to be filled.
+std::vector<std::byte *> placeColumns(Part &part,
+                                      const std::shared_ptr<std::byte> &memory);
 /// Gives `part` fresh memory for its columns, and returns them, to be filled.
 Expected<std::vector<std::byte *>> allocateColumns(Part &part);
 

@@ -20,6 +20,7 @@ constexpr std::array<char, 8> logMagic = {'D', 'S',  'L',  'O',
                                           'G', '\r', '\n', '\x1a'};
 constexpr uint32_t blockKind = 1, noteKind = 2, footerKind = 3;
 constexpr uint64_t recordAlignment = 64;
+static_assert(recordAlignment == columnAlignment);
 
 struct Header {
   std::array<char, 8> magic = logMagic;
@@ -47,8 +48,7 @@ static_assert(sizeof(Header) == recordAlignment);
 uint64_t paddedDataBytes(const Block &block) {
   uint64_t total = 0;
   for (const Part &part : block.parts)
-    for (size_t i = 0; i < part.fields.size(); ++i)
-      total += alignUp(part.columnBytes(i), recordAlignment);
+    total += paddedBytes(part);
   return total;
 }
 

@@ -158,7 +158,7 @@ def test_verify_compares_the_ranks_logs(job, damaged):
     if damaged:
         flip(job.logs()[0], atoms(0, 0)["x"][3])
     said = job.command("ds", "verify", "out", status=1)
-    assert "rank 2's block of 'atoms', step 1, has float x, but rank 0's has double x" in said
+    assert "rank 2 has float x, but rank 0 has double x" in said
     assert "step 2 of 'atoms' is in the logs without rank 1" in said
     assert ("step 0, does not match its checksum" in said) == damaged
     assert f"{4 if damaged else 2} problems" in said
