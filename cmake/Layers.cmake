@@ -2,7 +2,7 @@
 set(DS_LAYERS
     runtime/format runtime/config runtime/sched runtime/net runtime/jit runtime/tap
     dialect compiler
-    runtime/store runtime/pipeline runtime/stager runtime/job
+    runtime/store runtime/read runtime/convert runtime/pipeline runtime/stager runtime/job
     tools)
 
 # ds_add_library(NAME SOURCES file... [USES ds-library...])

@@ -27,6 +27,16 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
 }
 
+# install_python_tools NAME [PIP-OPTION...]: keeps build/NAME-tools a virtual environment with
+# scripts/NAME-requirements.txt in it, on top of Debian's Python packages.
+install_python_tools() {
+  local wanted=$root/scripts/$1-requirements.txt tools=$build/$1-tools
+  cmp -s "$wanted" "$tools/installed.txt" && return
+  /usr/bin/python3 -m venv --system-site-packages "$tools" &&
+    "$tools/bin/pip" install --quiet "${@:2}" -r "$wanted" &&
+    cp "$wanted" "$tools/installed.txt"
+}
+
 configure() {
   # A build folder that is already there keeps its compiler and generator.
   [[ -f $build/build.ninja || -f $build/Makefile ]] ||
@@ -40,4 +50,13 @@ configure() {
 build_targets() {
   configure
   cmake --build "$build" --parallel "$(nproc)" --target "$@"
+}
+
+# Lets Open MPI start ranks on this host alone, though they and a stager share fewer cores.
+allow_any_ranks() {
+  export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1
+  export OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo
+  if ((EUID == 0)); then
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  fi
 }

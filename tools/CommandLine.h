@@ -1,13 +1,13 @@
 // What the commands have in common.
 #pragma once
 
+#include "tools/ExitStatus.h"
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <optional>
 
 namespace ds {
-
-inline constexpr int exitFailure = 1, exitUsage = 2;
 
 /// Returns the exit status if there is nothing more to do.
 inline std::optional<int> parseCommandLine(CLI::App &app, int argc,

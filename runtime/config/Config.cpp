@@ -128,6 +128,10 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   if (const toml::node *value = table.get("compression"))
     service.compression =
         Compression(in.choice(*value, "compression", compressionNames));
+  if (service.alsoVtkHdf && service.compression == Compression::Zstandard)
+    in.fail(table.get("vtkhdf")->source(),
+            "VTK cannot read Zstandard, so 'vtkhdf' needs compression = "
+            "\"deflate\" or \"none\"");
   if (const toml::node *value = table.get("keep_last")) {
     service.keepLast = in.count(*value, "keep_last", 1, maxKeepLast);
     // A step may go only once its successor would survive a crash.

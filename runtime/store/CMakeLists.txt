@@ -3,8 +3,10 @@ ds_add_library(DSStore
     Assembly.cpp
     Compression.cpp
     DatasetWriter.cpp
+    FieldCopy.cpp
     FieldReader.cpp
     FolderLock.cpp
+    Geometry.cpp
     Hdf5.cpp
     Index.cpp
     InputFields.cpp
@@ -16,8 +18,12 @@ ds_add_library(DSStore
     StepFile.cpp
     Tiling.cpp
     Verify.cpp
+    VtkHdf.cpp
   USES DSFormat)
-target_link_libraries(DSStore PRIVATE HDF5::HDF5 PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
+target_link_libraries(DSStore PRIVATE DSHdf5 PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
+
+add_library(DSHdf5 INTERFACE)
+target_link_libraries(DSHdf5 INTERFACE HDF5::HDF5)
 if(HDF5_IS_PARALLEL)
-  target_link_libraries(DSStore PRIVATE MPI::MPI_CXX)
+  target_link_libraries(DSHdf5 INTERFACE MPI::MPI_CXX)
 endif()

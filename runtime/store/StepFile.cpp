@@ -1,10 +1,13 @@
 #include "runtime/store/StepFile.h"
 
+#include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/DatasetWriter.h"
 #include "runtime/store/InputFile.h"
+#include "runtime/store/VtkHdf.h"
 
 #include <algorithm>
+#include <set>
 #include <unistd.h>
 
 namespace ds {
@@ -126,6 +129,29 @@ void writeOperator(hid_t operators, const OperatorSource &source,
   }
 }
 
+Status addVtkHdf(hid_t file, const ServiceStep &step,
+                 const std::vector<AssembledField> &fields) {
+  StepContents contents{step.step, {}, step.attributes()};
+  for (const AssembledField &field : fields)
+    contents.fields.push_back(&field);
+  // The application's own field has the better right to the name.
+  Expected<std::vector<std::string>> warnings =
+      hdf5::exists(file, "/VTKHDF")
+          ? std::vector<std::string>{"a field named 'VTKHDF' leaves no room "
+                                     "for that format"}
+          : writeVtkHdf(file, contents, file);
+  if (!warnings)
+    return warnings.error();
+  // One thread at a time is in HDF5, and so here.
+  static std::set<std::string> given;
+  for (const std::string &warning : *warnings)
+    if (std::string line =
+            "in " + quote(step.service->key.name) + ", " + warning;
+        given.insert(line).second)
+      warn(line);
+  return {};
+}
+
 Status writeContents(hid_t file, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
                      const std::vector<AssembledField> &fields) {
@@ -149,7 +175,7 @@ Status writeContents(hid_t file, const std::string &run,
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
     writeOperator(operators, source, step, features);
-  return {};
+  return step.service->alsoVtkHdf ? addVtkHdf(file, step, fields) : Status();
 }
 
 Status publish(const Path &draft, const Path &path, bool sync) {

@@ -1,3 +1,3 @@
-add_executable(ds Main.cpp)
-target_link_libraries(ds PRIVATE DSCommandLine DSJob)
+add_executable(ds FolderCommands.cpp Main.cpp ServiceCommands.cpp)
+target_link_libraries(ds PRIVATE DSCommandLine DSConvert DSJob)
 install(TARGETS ds DESTINATION bin)

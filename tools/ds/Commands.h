@@ -1,0 +1,82 @@
+// The commands of `ds`, as their options. Main.cpp fills those in, and `run`
+// returns the exit status.
+#pragma once
+
+#include "runtime/format/Report.h"
+#include "runtime/pipeline/Apply.h"
+#include "tools/ExitStatus.h"
+
+namespace ds {
+
+inline int fail(const Error &error) {
+  report(error);
+  return exitFailure;
+}
+
+inline int misuse(const Error &error) {
+  report(error);
+  return exitUsage;
+}
+
+/// The options that describe a service, for `apply` and `push`.
+struct ServiceOptions {
+  std::string name, input, slice;
+  std::vector<std::string> operators, params, bindings, keep;
+
+  Expected<ServiceConfig> parse() const;
+};
+
+struct RunCommand {
+  std::string config, output;
+  int stagers = 1;
+  std::vector<std::string> command;
+  std::vector<std::string> strayWords; ///< Before the --.
+
+  int run() const;
+};
+
+struct ApplyCommand {
+  ServiceOptions service;
+  std::vector<std::string> words;
+  std::string output, compression = "none";
+  InputRequest input;
+
+  int run(const std::vector<std::string> &commandLine);
+};
+
+struct PushCommand {
+  ServiceOptions service;
+  std::string output;
+
+  int run() const;
+};
+
+struct RecoverCommand {
+  std::string output, config;
+
+  int run(const std::vector<std::string> &commandLine) const;
+};
+
+/// `ds ls`, or with a condition, `ds query`.
+struct ListCommand {
+  bool isQuery = false;
+  std::string output, condition, service;
+  bool json = false;
+
+  int run() const;
+};
+
+struct VerifyCommand {
+  std::string output;
+
+  int run() const;
+};
+
+struct ConvertCommand {
+  std::string input, format, output, service;
+  std::vector<std::string> position;
+
+  int run() const;
+};
+
+} // namespace ds

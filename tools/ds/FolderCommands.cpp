@@ -1,0 +1,134 @@
+// The commands that work on an output folder.
+
+#include "runtime/convert/Convert.h"
+#include "runtime/format/Text.h"
+#include "runtime/job/Listing.h"
+#include "runtime/job/ProgressBar.h"
+#include "runtime/pipeline/Recovery.h"
+#include "runtime/pipeline/Services.h"
+#include "runtime/store/FolderLock.h"
+#include "runtime/store/Index.h"
+#include "runtime/store/Query.h"
+#include "runtime/store/Verify.h"
+#include "tools/ds/Commands.h"
+
+#include <algorithm>
+#include <iostream>
+
+namespace ds {
+namespace {
+
+Status prepareRecovery(const std::string &config, const OutputFolder &folder,
+                       CompileWorker &compiler, RecoveryOptions &options) {
+  if (auto isOutput = findStepFiles(folder); !isOutput)
+    return isOutput.error();
+  if (config.empty())
+    return {};
+  Expected<Config> loaded = loadConfig(config);
+  auto services = loaded ? checkServices(*loaded, compiler) : loaded.error();
+  if (!services)
+    return services.error();
+  options.corrected = std::move(*services);
+  return {};
+}
+
+} // namespace
+
+int RecoverCommand::run(const std::vector<std::string> &commandLine) const {
+  Team team(commandLine);
+  OutputFolder folder{output};
+  CompileWorker compiler;
+  RecoveryOptions options{.retry = true};
+  Status ready = prepareRecovery(config, folder, compiler, options);
+  Expected<FileDescriptor> lock =
+      ready && team.isLead() ? lockOutputFolder(folder) : FileDescriptor();
+  if (ready = team.agree(lock ? ready : lock.error()); !ready)
+    return team.isLead() ? fail(ready.error()) : 0;
+  RecoveryResult result = recoverFolder(folder, compiler, options, team);
+  if (!team.isLead())
+    return 0;
+  std::cout << "recovered " << plural(result.filesWritten, "step file") << '\n'
+            << std::flush;
+  for (const Path &log : result.keptLogs)
+    report({quote(log.native()) +
+            " is kept: it has blocks that are in no complete file"});
+  if (Expected<Catalog> indexed = readCatalog(folder, UpdateIndex::Yes);
+      !indexed)
+    return fail(indexed.error());
+  return result.keptLogs.empty() ? 0 : exitFailure;
+}
+
+int ListCommand::run() const {
+  OutputFolder folder{output};
+  Expected<Catalog> catalog = readCatalog(folder, UpdateIndex::No);
+  if (!catalog)
+    return fail(catalog.error());
+  catalog->addLoggedSteps(folder);
+  if (!service.empty())
+    if (Status found = catalog->keepOnly(service); !found)
+      return fail(found.error());
+  Expected<StepList> steps =
+      selectSteps(isQuery ? condition : "1", catalog->steps);
+  if (!steps)
+    return fail(steps.error());
+
+  if (json)
+    printJson(std::cout, folder, *steps);
+  else if (isQuery)
+    printPaths(std::cout, folder, *steps);
+  else
+    printServices(std::cout, *steps);
+  std::cout.flush();
+  if (auto logged = std::ranges::count_if(*steps, &StepEntry::isInLogs);
+      logged > 0 && isQuery && !json)
+    warn("the condition also holds for " + plural(logged, "step") +
+         " in logs, which --json lists and `ds recover` makes files of");
+  // A running job's newest file may not be in the index yet.
+  if (catalog->filesRead > 1)
+    warn("the index is out of date for " + plural(catalog->filesRead, "file") +
+         ", which had to be read; `ds recover` updates it");
+  std::ranges::for_each(catalog->unreadable, report);
+  return catalog->unreadable.empty() ? 0 : exitFailure;
+}
+
+int VerifyCommand::run() const {
+  Expected<Verification> result = verifyFolder({output});
+  if (!result)
+    return fail(result.error());
+  std::ranges::for_each(result->problems, report);
+  if (result->uncheckedFiles > 0)
+    warn("the index has no checksums for " +
+         plural(result->uncheckedFiles, "file"));
+  std::cout << plural(result->stepFiles, "step file") << ", and "
+            << plural(result->loggedBlocks, "block") << " in "
+            << plural(result->logs, "log") << ": "
+            << plural(result->problems.size(), "problem") << '\n';
+  return result->problems.empty() ? 0 : exitFailure;
+}
+
+int ConvertCommand::run() const {
+  ProgressBar bar;
+  ConvertRequest request{
+      {input},
+      ForeignFormat(std::ranges::find(foreignFormatNames, format) -
+                    foreignFormatNames.begin()),
+      output.empty() ? Path(input) / format : Path(output),
+      service,
+      position,
+      [&](uint64_t doneBytes, uint64_t totalBytes) {
+        bar.update(doneBytes, totalBytes);
+      }};
+  Expected<ConvertResult> result = convertFolder(request);
+  if (!result)
+    return fail(result.error());
+  std::ranges::for_each(result->warnings, warn);
+  std::ranges::for_each(result->failures, report);
+  std::cout << "converted " << plural(result->written, "step") << " into "
+            << quote(request.output.native());
+  if (result->alreadyDone > 0)
+    std::cout << "; " << result->alreadyDone << " had already been done";
+  std::cout << '\n';
+  return result->failures.empty() ? 0 : exitFailure;
+}
+
+} // namespace ds

@@ -1,0 +1,112 @@
+// The commands that run services.
+
+#include "runtime/format/Text.h"
+#include "runtime/job/Job.h"
+#include "runtime/job/Launch.h"
+#include "runtime/job/ProgressBar.h"
+#include "runtime/job/Steering.h"
+#include "tools/ds/Commands.h"
+
+#include <algorithm>
+#include <iostream>
+#include <sstream>
+
+namespace ds {
+
+Expected<ServiceConfig> ServiceOptions::parse() const {
+  ServiceConfig service{.name = name, .input = input};
+  for (const std::string &spelling : operators)
+    service.operators.push_back({spelling});
+  for (const std::string &text : params) {
+    Expected<ParamAssignment> assignment = parseParamAssignment(text);
+    if (!assignment)
+      return assignment.error();
+    service.params.push_back(std::move(*assignment));
+  }
+  for (const std::string &text : bindings) {
+    size_t equals = text.find('=');
+    if (equals == std::string::npos)
+      return Error{quote(text) + " must have the form INPUT=FIELD"};
+    std::vector<std::string> fields;
+    std::istringstream list(text.substr(equals + 1));
+    for (std::string field; std::getline(list, field, ',');)
+      fields.push_back(field);
+    service.bindings.push_back({text.substr(0, equals), fields});
+  }
+  if (!keep.empty())
+    service.keep = keep;
+  Expected<Slice> cut = slice.empty() ? Slice() : Slice::parse(slice);
+  if (!cut)
+    return cut.error();
+  service.slice = std::move(*cut);
+  return service;
+}
+
+int RunCommand::run() const {
+  if (command.empty())
+    return misuse({"`ds run` needs a command after --, as in `ds run -- "
+                   "mpirun ./app`"});
+  if (!strayWords.empty())
+    return misuse({"`ds run` has no option " + quote(strayWords.front())});
+  if (stagers != 1)
+    return misuse({"this version runs one stager, so --stagers must be 1"});
+  Expected<Config> loaded = loadConfig(config, output);
+  Expected<int> status = loaded ? runJob(*loaded, command) : loaded.error();
+  return status ? *status : fail(status.error());
+}
+
+int ApplyCommand::run(const std::vector<std::string> &commandLine) {
+  for (const std::string &word : words)
+    if (word.starts_with("std:") ||
+        (word.ends_with(".ds") && !std::filesystem::is_directory(word)))
+      service.operators.push_back(word);
+    else
+      input.paths.emplace_back(word);
+  if (service.operators.empty() || input.paths.empty())
+    return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
+                   "an input file"});
+  Expected<ServiceConfig> parsed = service.parse();
+  if (!parsed)
+    return fail(parsed.error());
+  parsed->compression =
+      Compression(std::ranges::find(compressionNames, compression) -
+                  compressionNames.begin());
+  Team team(commandLine);
+  ProgressBar bar;
+  ApplyRequest request{*parsed, input, output};
+  if (team.isLead())
+    request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
+      bar.update(doneBytes * team.size(), totalBytes * team.size());
+    };
+  Expected<ApplyResult> result = applyService(request, team);
+  if (!team.isLead())
+    return 0;
+  if (!result)
+    return fail(result.error());
+  RunSummary summary{.output = output};
+  for (const note::Published &step : result->written)
+    summary.services[step.service.name].add(step);
+  if (!result->written.empty())
+    std::cout << summary.render();
+  if (result->alreadyDone > 0)
+    std::cout << "ds: " << plural(result->alreadyDone, "step")
+              << " had already been done\n";
+  return summary.whole() ? 0 : exitFailure;
+}
+
+int PushCommand::run() const {
+  Expected<ServiceConfig> parsed = service.parse();
+  auto reply = parsed ? pushService(output, *parsed) : parsed.error();
+  if (!reply)
+    return fail(reply.error());
+  printDiagnostic(reply->warnings);
+  std::cout << "version " << reply->version << " of " << quote(service.name)
+            << " holds from output " << reply->firstOrdinal << " of "
+            << quote(reply->stream);
+  if (reply->previousStep)
+    std::cout << ", the first after step " << *reply->previousStep;
+  std::cout << '\n';
+  return 0;
+}
+
+} // namespace ds
