@@ -1,8 +1,8 @@
 # What an application builds against. Programs install themselves.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS ds-tap EXPORT DataServices)
-install(DIRECTORY runtime/tap/include/ TYPE INCLUDE)
+install(TARGETS ds-tap ds-read EXPORT DataServices)
+install(DIRECTORY runtime/tap/include/ runtime/read/include/ TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/DataServices)
 install(EXPORT DataServices NAMESPACE DataServices:: DESTINATION ${package_dir}
@@ -14,5 +14,9 @@ install(FILES ${PROJECT_BINARY_DIR}/DataServicesConfigVersion.cmake DESTINATION 
 # at install time, and moved afterwards.
 file(RELATIVE_PATH DS_PC_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/ds-tap.pc.in ds-tap.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/ds-tap.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+function(ds_install_pkg_config library purpose)
+  configure_file(cmake/library.pc.in ${library}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+ds_install_pkg_config(ds-tap "through which an application writes steps")
+ds_install_pkg_config(ds-read "that reads steps, for restarts and analysis")

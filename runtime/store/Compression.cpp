@@ -12,18 +12,29 @@ constexpr H5Z_filter_t zstandardFilter = 32015;
 /// Low levels, since the stager has to keep up with the simulation.
 constexpr unsigned deflateLevel = 1, zstandardLevel = 3;
 
-size_t decodeZstandard(unsigned flags, size_t, const unsigned *,
-                       size_t storedBytes, size_t *bufferBytes, void **buffer) {
-  uint64_t sizeBytes = ZSTD_getFrameContentSize(*buffer, storedBytes);
-  if (!(flags & H5Z_FLAG_REVERSE) || sizeBytes == 0 || sizeBytes > UINT32_MAX)
+/// It encodes too, since in a program that uses the read library it takes the
+/// place of any plugin.
+size_t runZstandard(unsigned flags, size_t settingCount,
+                    const unsigned *settings, size_t givenBytes,
+                    size_t *bufferBytes, void **buffer) {
+  bool decodes = flags & H5Z_FLAG_REVERSE;
+  uint64_t roomBytes = decodes ? ZSTD_getFrameContentSize(*buffer, givenBytes)
+                               : ZSTD_compressBound(givenBytes);
+  void *made = roomBytes > 0 && roomBytes <= UINT32_MAX
+                   ? H5allocate_memory(roomBytes, false)
+                   : nullptr;
+  if (!made)
     return 0;
-  void *plain = H5allocate_memory(sizeBytes, false);
-  bool decoded = plain && ZSTD_decompress(plain, sizeBytes, *buffer,
-                                          storedBytes) == sizeBytes;
-  H5free_memory(decoded ? std::exchange(*buffer, plain) : plain);
-  if (decoded)
-    *bufferBytes = sizeBytes;
-  return decoded ? sizeBytes : 0;
+  size_t madeBytes =
+      decodes
+          ? ZSTD_decompress(made, roomBytes, *buffer, givenBytes)
+          : ZSTD_compress(made, roomBytes, *buffer, givenBytes,
+                          int(settingCount > 0 ? settings[0] : zstandardLevel));
+  bool failed = ZSTD_isError(madeBytes);
+  H5free_memory(failed ? made : std::exchange(*buffer, made));
+  if (!failed)
+    *bufferBytes = roomBytes;
+  return failed ? 0 : madeBytes;
 }
 
 /// HDF5's shuffle: every scalar's first byte, then every second.
@@ -41,7 +52,7 @@ Bytes shuffle(ByteSpan chunk, size_t scalarBytes) {
 void registerZstandard() {
   static const H5Z_class2_t filter = {
       H5Z_CLASS_T_VERS, zstandardFilter, 1,       1,
-      "Zstandard",      nullptr,         nullptr, decodeZstandard};
+      "Zstandard",      nullptr,         nullptr, runZstandard};
   H5Zregister(&filter);
 }
 

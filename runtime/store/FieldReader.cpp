@@ -205,6 +205,8 @@ FieldReader::page(int32_t rank, uint32_t reach,
   return block;
 }
 
+void FieldReader::dropCaches() const { state->datasets.clear(); }
+
 Status FieldReader::pagesWereRead() const { return state->firstFailure; }
 
 } // namespace ds

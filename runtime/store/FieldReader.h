@@ -15,6 +15,8 @@ public:
   /// `box` is within the field's shape; its ghost widths are ignored. The
   /// elements come packed, in this machine's byte order.
   Status read(const InputField &field, const Patch &box, std::byte *to) const;
+  /// Frees the chunks that are kept for later reads.
+  void dropCaches() const;
 
   /// One rank's block, which is read a few pages at a time as it is used. Its
   /// patches have ghosts `reach` deep, as far as the grid goes. `onRead` is

@@ -4,10 +4,20 @@
 #include "runtime/store/StepFile.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
+
 #include <unistd.h>
 
 namespace ds {
+namespace {
+
+/// Unlike one of flock's, this kind of lock can be seen without being taken.
+struct flock wholeFile(short type) {
+  struct flock range{};
+  range.l_type = type;
+  return range;
+}
+
+} // namespace
 
 Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   for (const Path &folder : {output.root, output.state()}) {
@@ -21,10 +31,21 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   if (!lock)
     return systemError("write to the folder", output.root);
   // File systems without locks go without.
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+  if (struct flock range = wholeFile(F_WRLCK);
+      fcntl(lock.get(), F_OFD_SETLK, &range) != 0 &&
+      (errno == EAGAIN || errno == EACCES))
     return Error{"another job is writing to " + quote(output.root.native())};
   removeDrafts(output);
   return lock;
+}
+
+bool isBeingWritten(const OutputFolder &output) {
+  FileDescriptor lock(open(output.lock().c_str(), O_RDONLY | O_CLOEXEC));
+  if (struct flock range = wholeFile(F_RDLCK);
+      lock && fcntl(lock.get(), F_OFD_GETLK, &range) == 0)
+    return range.l_type != F_UNLCK;
+  // Without locks, only a stager shows.
+  return access(output.contact().c_str(), F_OK) == 0;
 }
 
 } // namespace ds

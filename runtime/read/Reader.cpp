@@ -1,0 +1,206 @@
+#include "runtime/read/Reader.h"
+
+#include "runtime/format/Clock.h"
+#include "runtime/format/Text.h"
+#include "runtime/store/FolderLock.h"
+
+#include <algorithm>
+#include <array>
+
+#include <thread>
+#include <unistd.h>
+
+namespace ds::reading {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Polled, since a cluster file system tells no other host of a new file.
+constexpr Seconds shortestPause(0.001), longestPause(0.1);
+
+/// A folder that may not be read must not pass for one with no checkpoint.
+std::vector<int64_t> filesOf(const Reader &reader) {
+  Path folder = reader.output.root / reader.service / "";
+  if (access(folder.c_str(), R_OK | X_OK) != 0 && errno != ENOENT)
+    throw Refusal{DS_ERR_IO, systemError("read the folder", folder).message};
+  return reader.output.steps(reader.service);
+}
+
+std::unique_ptr<Step> openFile(const Reader &reader, int64_t number) {
+  return Step::open(reader.output.stepFile(reader.service, number), number);
+}
+
+bool takes(const Reader &reader, const Step &step) {
+  return step.info().complete || reader.takesIncomplete;
+}
+
+/// False for a file that is damaged, so that opening it can say so.
+bool isMarkedIncomplete(const Path &path) {
+  Hdf5Turn turn;
+  Expected<hdf5::Handle> file = hdf5::openFile(path);
+  int64_t complete = 1;
+  if (file)
+    if (hdf5::Handle mark(H5Aopen(*file, "complete", H5P_DEFAULT));
+        H5Sget_simple_extent_npoints(hdf5::Handle(H5Aget_space(mark))) == 1)
+      H5Aread(mark, H5T_NATIVE_INT64, &complete);
+  return complete == 0;
+}
+
+Refusal notFound(const Reader &reader, const std::string &what) {
+  std::vector<std::string> services;
+  for (const Path &folder : listFolder(reader.output.root))
+    services.push_back(folder.filename());
+  bool exists = std::ranges::count(services, reader.service) > 0;
+  return {DS_ERR_NOT_FOUND,
+          quote(reader.output.root.native()) + " has no " + what + " of " +
+              quote(reader.service) +
+              (exists ? "" : didYouMean(reader.service, services))};
+}
+
+bool runHasEnded(const Reader &reader) {
+  // In this order: a job takes the lock before it leaves any other trace.
+  bool began =
+      !listFolder(reader.output.runs()).empty() || !filesOf(reader).empty();
+  return began && !isBeingWritten(reader.output);
+}
+
+/// What one rank's try at opening a step came to.
+struct Attempt {
+  std::unique_ptr<Step> step;
+  Refusal refusal{DS_OK};
+
+  template <class Open>
+  explicit Attempt(Open open) {
+    try {
+      step = open();
+    } catch (const Refusal &thrown) {
+      refusal = thrown;
+    } catch (const std::exception &failure) {
+      refusal = {DS_ERR_SYSTEM, failure.what()};
+    }
+  }
+};
+
+} // namespace
+
+std::vector<int64_t> Reader::list() const {
+  std::vector<int64_t> numbers = filesOf(*this);
+  if (!takesIncomplete)
+    std::erase_if(numbers, [&](int64_t number) {
+      return isMarkedIncomplete(output.stepFile(service, number));
+    });
+  return numbers;
+}
+
+std::unique_ptr<Step> Reader::open(int64_t number) const {
+  std::unique_ptr<Step> step = openFile(*this, number);
+  if (!step)
+    throw notFound(*this, "step " + std::to_string(number));
+  if (takes(*this, *step))
+    return step;
+  const std::vector<int32_t> &missing = step->description().missingRanks;
+  throw Refusal{
+      DS_ERR_INCOMPLETE,
+      quote(step->info().path) + " lacks the " +
+          (missing.size() == 1 ? "block of rank " : "blocks of ranks ") +
+          listNumbers({missing.begin(), missing.end()}) +
+          "; `ds recover` may complete it"};
+}
+
+std::unique_ptr<Step> Reader::openNewest() const {
+  // A file is retired only once a newer one is there, so when one has gone, or
+  // a listing has missed both, the next listing differs.
+  std::vector<int64_t> numbers = filesOf(*this), before;
+  do {
+    for (auto number = numbers.rbegin(); number != numbers.rend(); ++number) {
+      std::unique_ptr<Step> step = openFile(*this, *number);
+      if (!step)
+        break;
+      if (takes(*this, *step))
+        return step;
+    }
+    before = std::exchange(numbers, filesOf(*this));
+  } while (numbers != before);
+
+  throw notFound(*this, takesIncomplete ? "step" : "complete step");
+}
+
+std::unique_ptr<Step> Reader::openNext(int64_t after,
+                                       double timeoutSeconds) const {
+  Instant start = Clock::now();
+  for (Seconds pause = shortestPause;;
+       pause = std::min(2 * pause, longestPause)) {
+    // Asked first, so that the listing has all that an ended run wrote.
+    bool ended = runHasEnded(*this);
+    std::vector<int64_t> numbers = filesOf(*this);
+    for (int64_t number : numbers)
+      if (number > after)
+        if (std::unique_ptr<Step> step = openFile(*this, number);
+            step && takes(*this, *step))
+          return step;
+    if (ended && numbers.empty())
+      throw notFound(*this, "step");
+    std::string none =
+        "no step of " + quote(service) + " after " + std::to_string(after);
+    if (ended)
+      throw Refusal{DS_ERR_ENDED, "the run has ended, with " + none};
+    Seconds left = timeoutSeconds < 0 ? pause
+                                      : Seconds(timeoutSeconds) -
+                                            Seconds(Clock::now() - start);
+    if (left.count() <= 0)
+      throw Refusal{DS_ERR_TIMEOUT, none + " came in time"};
+    std::this_thread::sleep_for(std::min(pause, left));
+  }
+}
+
+std::unique_ptr<Step> openNewestAgreed(const Reader *reader, int rank,
+                                       const Minimum &minimum) {
+  constexpr int64_t none = INT64_MAX;
+  // Every rank fails as the lowest one that did.
+  auto firstFailure = [&](const Attempt &own) {
+    int64_t both = own.step ? none : int64_t{rank} << 8 | own.refusal.code;
+    minimum({&both, 1});
+    return both;
+  };
+  for (int64_t tried = -1;;) {
+    // Rank 0 alone lists the folder, which spares the metadata server.
+    Attempt attempt([&] {
+      const Reader &own = required(reader, "reader");
+      return rank == 0 ? own.openNewest() : nullptr;
+    });
+    std::array<int64_t, 2> choice = {none, none};
+    if (attempt.step)
+      choice[0] = attempt.step->info().number;
+    else if (rank == 0)
+      choice[1] = attempt.refusal.code;
+    minimum(choice);
+
+    int64_t failure = choice[1];
+    if (failure == none) {
+      if (rank != 0)
+        attempt =
+            Attempt([&] { return required(reader, "reader").open(choice[0]); });
+      failure = firstFailure(attempt);
+      if (failure == none)
+        return std::move(attempt.step);
+    }
+    int code = int(failure & 0xff);
+    std::string who = "rank " + std::to_string(failure >> 8);
+    if (code == DS_ERR_NOT_FOUND && choice[1] == none) {
+      if (std::exchange(tried, choice[0]) != choice[0])
+        continue; // It may have been retired just now.
+      throw Refusal{DS_ERR_IO, who + " does not see step " +
+                                   std::to_string(tried) +
+                                   ", which rank 0 does; do all ranks share "
+                                   "the output folder?"};
+    }
+    if (attempt.refusal.code == code)
+      throw Refusal(attempt.refusal);
+    throw Refusal{code, who + (code == DS_ERR_NOT_FOUND
+                                   ? " found no step"
+                                   : " could not open the step, and has the "
+                                     "reason")};
+  }
+}
+
+} // namespace ds::reading
