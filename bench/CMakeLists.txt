@@ -1,1 +1,2 @@
 add_subdirectory(kernels)
+add_subdirectory(checkpoint)
