@@ -172,13 +172,15 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
                                   InputFile &input) {
   std::string folder = "/" + options.group + (options.group.empty() ? "" : "/");
   for (const std::string &name : hdf5::listLinks(file, folder)) {
-    if (name == "ds" || (name == "VTKHDF" && !input.run.empty()))
+    if (name == "ds")
       continue;
     Handle dataset(H5Oopen(file, (folder + name).c_str(), H5P_DEFAULT));
     if (!dataset.valid() || H5Iget_type(dataset) != H5I_DATASET) {
       // A link that leads nowhere is no failure of the file.
       hdf5::takeFailure();
       bool isGroup = dataset.valid() && H5Iget_type(dataset) == H5I_GROUP;
+      if (isGroup && name == "VTKHDF" && !input.run.empty())
+        continue;
       input.skipped.push_back(
           quote(name) + " is not a dataset" +
           (isGroup ? " but a group, which --group can choose" : ""));
