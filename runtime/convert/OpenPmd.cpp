@@ -1,4 +1,5 @@
 #include "runtime/convert/Formats.h"
+#include "runtime/format/Text.h"
 
 #include <algorithm>
 
@@ -143,7 +144,10 @@ void describeSeries(hid_t file) {
   writeLabel(file, "softwareVersion", DS_VERSION);
 }
 
-void describeIteration(hid_t iteration, const StepContents &step) {
+/// Returns warnings.
+std::vector<std::string> describeIteration(hid_t iteration,
+                                           const StepContents &step) {
+  std::vector<std::string> warnings;
   Names names;
   for (auto [name, otherwise] :
        {std::pair{"time", double(step.step)}, {"dt", 1.0}, {"timeUnitSI", 1.0}})
@@ -154,10 +158,16 @@ void describeIteration(hid_t iteration, const StepContents &step) {
         own.name == "time" || own.name == "dt" || own.name == "timeUnitSI";
     if (isStandard && step.numbers(own.name, 1))
       continue;
+    if (own.value.empty()) {
+      warnings.push_back("the attribute " + quote(own.name) +
+                         " is left out, since openPMD has none that are empty");
+      continue;
+    }
     Attribute attribute = portableAttribute(own);
     attribute.name = names.take(own.name);
     hdf5::writeAttribute(iteration, attribute);
   }
+  return warnings;
 }
 
 } // namespace
@@ -178,7 +188,7 @@ Expected<std::vector<std::string>> writeOpenPmd(hid_t stepFile,
   describeSeries(target);
   Handle iteration =
       makeGroup(makeGroup(target, "data"), std::to_string(step.step));
-  describeIteration(iteration, step);
+  std::vector<std::string> warnings = describeIteration(iteration, step);
   OpenPmdWriter writer(stepFile, step);
   if (!meshes.empty()) {
     writeLabel(target, "meshesPath", "meshes/");
@@ -190,7 +200,6 @@ Expected<std::vector<std::string>> writeOpenPmd(hid_t stepFile,
         makeGroup(makeGroup(iteration, "particles"), plainName(species)),
         particles, *position);
   }
-  std::vector<std::string> warnings;
   if (std::ranges::count(meshes, FieldKind::Records, &StoredField::kind) > 0)
     warnings.emplace_back("no field gives the records' positions, so openPMD "
                           "has them as meshes of one dimension");

@@ -290,6 +290,45 @@ def test_tiles_holes_and_repeats(job):
     assert "VTK cannot read Zstandard" in job.command("ds", "run", "--", "true", status=1)
 
 
+ODD = {
+    "VTKHDF": np.arange(4.0),
+    "position": np.arange(12, dtype="f2").reshape(4, 3),
+    "mass-ratio": np.arange(4, dtype="u8"),
+    "mass ratio": np.arange(20, dtype="i1").reshape(4, 5),
+    "time": np.frombuffer(b"abcd", "S1"),
+}
+
+
+def write_odd_fields(tap):
+    tap.write(0, ODD, {"time": np.float16(2), "none": np.zeros(0), "empty": b"", "dt": b"auto"})
+
+
+def test_odd_names_and_types_from_ds_apply(job):
+    import openpmd_api
+    import xarray
+
+    job.configure("[service.atoms]\ninput = 'atoms'\nvtkhdf = true")
+    assert "a field named 'VTKHDF'" in job.run(write_odd_fields, ranks=1)
+    job.out.rename(job.folder / "first")
+    job.command("ds", "apply", "std:every_nth", "-D", "n=1", "first", "-o", "out")
+    assert "'none' is left out" in convert(job, "openpmd")
+    convert(job, "vtkhdf")
+    convert(job, "netcdf")
+    points = read_vtk(job.out / "vtkhdf/every_nth/step-00000000.vtkhdf")
+    data = xarray.load_dataset(job.out / "netcdf/every_nth/step-00000000.nc", engine="netcdf4")
+    for name, array in (ODD | {"time": ODD["time"].view("i1")}).items():
+        equal(data[name], array)
+        if name != "time":
+            equal(vtk_array(points, name), array)
+    equal(vtk_points(points), ODD["position"])
+    pattern = str(job.out / "openpmd/every_nth/openpmd_%T.h5")
+    series = openpmd_api.Series(pattern, openpmd_api.Access.read_only)
+    step = series.iterations[0]
+    assert (step.time, step.dt, step.get_attribute("dt_2")) == (2, 1, "auto")
+    names = {"VTKHDF", "position", "positionOffset", "mass_ratio", "mass_ratio_2", "time"}
+    assert set(step.particles["every_nth"]) == names
+
+
 def write_128_megabytes(tap):
     tap.write(0, {"x": np.ones((2**22, 2)), "T": Patch(np.ones((128, 256, 256)))})
 
