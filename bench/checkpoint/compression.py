@@ -7,7 +7,7 @@ from pathlib import Path
 
 BIND = "bind = { value = 'T' }"
 ROUNDINGS = {
-    "exact": "",
+    "nothing": "",
     "`std:to_float`": f"operators = ['std:to_float']\n{BIND}",
     "`std:to_half`": f"operators = ['std:to_half']\n{BIND}",
     **{
