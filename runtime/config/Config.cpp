@@ -12,8 +12,8 @@ constexpr uint64_t maxConfigBytes = 1 << 20;
 constexpr uint32_t maxLag = 1000, maxKeepLast = 1000;
 
 void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
-  const toml::table &table =
-      in.table(node, "tap", {"method", "buffer", "when_full", "timeout"});
+  const toml::table &table = in.table(
+      node, "tap", {"method", "buffer", "when_full", "timeout", "rescue"});
   if (const toml::node *value = table.get("method"))
     tap.method =
         Method(in.choice(*value, "method", {"staging", "log", "null"}));
@@ -24,6 +24,8 @@ void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
         WhenFull(in.choice(*value, "when_full", {"spill", "wait", "drop"}));
   if (const toml::node *value = table.get("timeout"))
     tap.timeout = in.duration(*value, "timeout");
+  if (const toml::node *value = table.get("rescue"))
+    tap.rescue = in.text(*value, "rescue");
 }
 
 void readStaging(TomlReader &in, const toml::node &node,
@@ -178,6 +180,8 @@ Expected<Config> parseConfig(const SourceFile &file) {
   if (in.failure())
     return *in.failure();
   config.output = config.folder / config.output;
+  if (!config.tap.rescue.empty())
+    config.tap.rescue = config.folder / config.tap.rescue;
   return config;
 }
 

@@ -22,6 +22,7 @@ struct TapConfig {
   uint64_t bufferBytes = uint64_t{1} << 30;
   WhenFull whenFull = WhenFull::Spill;
   std::chrono::milliseconds timeout{10'000};
+  Path rescue; ///< Empty for the system's temporary folder.
 };
 
 struct StagingConfig {

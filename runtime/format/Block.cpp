@@ -160,7 +160,7 @@ Status Block::validate() const {
 Status Block::verify() const {
   for (const Part &part : parts)
     for (size_t i = 0; i < part.fields.size(); ++i)
-      if (checksumOf(part, i) != part.checksums[i])
+      if (!part.lacksChecksums && checksumOf(part, i) != part.checksums[i])
         return Error{"the field " + quote(part.fields[i].name) + " in " +
                      describe() + ", does not match its checksum"};
   return {};

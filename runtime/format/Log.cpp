@@ -387,6 +387,14 @@ Expected<Block> readLoggedBlock(const Path &path, uint64_t offset) {
   return block;
 }
 
+void deleteLog(const Path &path) {
+  std::error_code isNoLink;
+  if (Path target = std::filesystem::read_symlink(path, isNoLink);
+      target.filename().native().starts_with(rescuedLogPrefix))
+    unlink(target.c_str());
+  unlink(path.c_str());
+}
+
 bool isBeingWritten(const Path &path) {
   // NFS grants an exclusive lock only to a descriptor that can write.
   FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));

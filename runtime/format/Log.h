@@ -11,6 +11,10 @@ namespace ds {
 
 inline constexpr uint32_t logFormatVersion = 1;
 
+/// A log that did not fit in its output folder has such a name, and the folder
+/// has a link to it.
+inline constexpr std::string_view rescuedLogPrefix = "ds-rescued-";
+
 /// Which block is where in a log.
 struct BlockEntry {
   uint64_t offset = 0;
@@ -91,6 +95,8 @@ bool isLog(const Path &path);
 
 /// Maps the block at `offset` and checks its records.
 Expected<Block> readLoggedBlock(const Path &path, uint64_t offset);
+
+void deleteLog(const Path &path);
 
 /// Whether a LogWriter, in any process, has the log open.
 bool isBeingWritten(const Path &path);

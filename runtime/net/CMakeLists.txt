@@ -6,6 +6,7 @@ ds_add_library(DSNet
     FabricReader.cpp
     FabricSource.cpp
     Messages.cpp
+    ReceiveBuffers.cpp
     Session.cpp
     SharedMemory.cpp
     Sockets.cpp

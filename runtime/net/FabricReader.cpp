@@ -1,6 +1,7 @@
 #include "runtime/net/FabricReader.h"
 
 #include "runtime/net/FabricEndpoint.h"
+#include "runtime/net/ReceiveBuffers.h"
 #include "runtime/net/Threads.h"
 
 #include <algorithm>
@@ -119,12 +120,13 @@ private:
 
     const message::Extent *extent = pull.extents.data();
     for (Part &part : pull.block.parts) {
-      Expected<std::vector<std::byte *>> columns = allocateColumns(part);
-      if (!columns)
-        return columns.error();
-      for (size_t i = 0; i < columns->size(); ++i)
-        if (Status planned = planReads(transfer, (*columns)[i],
-                                       part.columnBytes(i), *extent++);
+      Expected<Mapping> memory = buffers.take(paddedBytes(part));
+      if (!memory)
+        return memory.error();
+      std::vector<std::byte *> columns = placeColumns(part, *memory);
+      for (size_t i = 0; i < columns.size(); ++i)
+        if (Status planned =
+                planReads(transfer, columns[i], part.columnBytes(i), *extent++);
             !planned)
           return planned;
     }
@@ -207,6 +209,7 @@ private:
 
   // The thread's own.
   Expected<std::unique_ptr<FabricEndpoint>> opened = Error{};
+  ReceiveBuffers buffers;
   std::list<Transfer> transfers;
   std::map<uint64_t, fi_addr_t> addresses;
   bool stopping = false;

@@ -37,7 +37,9 @@ struct NewLayout {
 struct Extent {
   uint64_t address = 0; ///< For shared memory, the offset in the slab.
   uint64_t key = 0;
-  DS_WIRE(address, key)
+  /// Its slab in the memfd, if that is not its block's.
+  uint64_t slabOffset = 0, slabBytes = 0;
+  DS_WIRE(address, key, slabOffset, slabBytes)
 };
 
 struct InMemory {

@@ -10,7 +10,7 @@
 namespace ds {
 namespace {
 
-constexpr size_t maxRecentSlabs = 8;
+constexpr size_t maxRecentSlabs = 64;
 
 } // namespace
 
@@ -77,12 +77,21 @@ Status SharedArenaReader::attach(Block &block,
     return slab.error();
   auto extent = location.extents.begin();
   for (Part &part : block.parts) {
-    part.memory = *slab;
+    auto mappings = std::make_shared<std::vector<Mapping>>();
+    part.memory = mappings;
     for (size_t i = 0; i < part.fields.size(); ++i, ++extent) {
-      if (extent->address > location.slabBytes ||
-          part.columnBytes(i) > location.slabBytes - extent->address)
+      uint64_t slabBytes =
+          extent->slabBytes ? extent->slabBytes : location.slabBytes;
+      Expected<Mapping> own =
+          extent->slabBytes ? mapSlab(extent->slabOffset, slabBytes) : slab;
+      if (!own)
+        return own.error();
+      if (extent->address > slabBytes ||
+          part.columnBytes(i) > slabBytes - extent->address)
         return Error{"a column lies outside its block"};
-      part.columns.push_back(slab->get() + extent->address);
+      part.columns.push_back(own->get() + extent->address);
+      if (mappings->empty() || mappings->back() != *own)
+        mappings->push_back(*own);
     }
   }
   return {};

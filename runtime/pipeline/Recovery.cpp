@@ -139,7 +139,7 @@ private:
     recordNow(note::Recovered{});
     for (size_t i = 0; i < logs.size(); ++i)
       if (!kept.contains(i))
-        unlink(logs[i].c_str());
+        deleteLog(logs[i]);
     return filesWritten;
   }
 

@@ -39,8 +39,13 @@ void Intake::forgetDeparted(const std::function<bool(PeerId)> &needed) {
 void Intake::verify(Expected<Block> block, Done done) {
   checker.run(
       [block = std::move(block)]() mutable -> Expected<BlockRef> {
-        if (Status intact = block ? block->verify() : block.error(); !intact)
+        if (!block)
+          return block.error();
+        if (Status intact = block->verify(); !intact)
           return intact.error();
+        for (Part &part : block->parts)
+          if (part.lacksChecksums)
+            part.computeChecksums();
         return {std::make_shared<Block>(std::move(*block))};
       },
       std::move(done));

@@ -211,6 +211,24 @@ int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,
              });
 }
 
+int ds_alloc(ds_stream *s, size_t bytes, void **data) {
+  return guarded("ds_alloc", [&](auto refuse) -> int {
+    if (!data)
+      return refuse(DS_ERR_ARGUMENT, isNull("data"));
+    *data = nullptr;
+    if (!s)
+      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
+    if (bytes > maxColumnBytes)
+      return refuse(DS_ERR_ARGUMENT, {"no block has " + std::to_string(bytes) +
+                                      " bytes; is the size negative?"});
+    Expected<std::byte *> lent = s->tap.lend(s->position, bytes);
+    if (!lent)
+      return refuse(DS_ERR_SYSTEM, lent.error());
+    *data = *lent;
+    return DS_OK;
+  });
+}
+
 int ds_end(ds_stream *s) {
   return guarded("ds_end", [&](auto refuse) -> int {
     if (!s)

@@ -3,6 +3,8 @@
 #include "runtime/format/Marshal.h"
 
 #include <algorithm>
+#include <sys/mman.h>
+#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -18,6 +20,13 @@ uint64_t capacityFor(uint64_t sizeBytes) {
 }
 
 } // namespace
+
+void prefault(std::byte *column, uint64_t sizeBytes) {
+  uintptr_t skipBytes =
+      reinterpret_cast<uintptr_t>(column) % sysconf(_SC_PAGESIZE);
+  // Kernels before Linux 5.14 refuse, and take the faults.
+  madvise(column - skipBytes, sizeBytes + skipBytes, MADV_POPULATE_WRITE);
+}
 
 bool BufferPool::Slab::suits(const Need &need) const {
   return raw == need.raw &&
@@ -136,14 +145,22 @@ void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes) {
   }
 }
 
+void BufferPool::tie(uint64_t id, uint64_t other) {
+  std::ranges::find(slabs, id, &Slab::leaseId)->leaseId = other;
+}
+
 void BufferPool::release(uint64_t id) {
-  auto slab = std::ranges::find(slabs, id, &Slab::leaseId);
-  // If it was never settled, any of it may have been written.
-  for (Slot &slot : slab->slots)
-    slot.residentBytes =
-        std::max(slot.residentBytes, std::exchange(slot.reservedBytes, 0));
-  slab->leaseId = 0;
-  slabs.splice(slabs.begin(), slabs, slab);
+  for (auto next = slabs.begin(); next != slabs.end();) {
+    auto slab = next++;
+    if (slab->leaseId != id)
+      continue;
+    // If it was never settled, any of it may have been written.
+    for (Slot &slot : slab->slots)
+      slot.residentBytes =
+          std::max(slot.residentBytes, std::exchange(slot.reservedBytes, 0));
+    slab->leaseId = 0;
+    slabs.splice(slabs.begin(), slabs, slab);
+  }
 }
 
 std::vector<SharedArena::Range> BufferPool::takeStale() {

@@ -6,6 +6,9 @@
 
 namespace ds {
 
+/// One call faults pages in for about half of what the faults cost one by one.
+void prefault(std::byte *column, uint64_t sizeBytes);
+
 class BufferPool {
 public:
   /// One block's memory: a slot for each column.
@@ -36,6 +39,8 @@ public:
   std::optional<Lease> acquire(const Need &need);
   /// Says how much of each column was written.
   void settle(uint64_t id, std::span<const uint64_t> writtenBytes);
+  /// The lease `id` now ends when `other`, which has been settled, does.
+  void tie(uint64_t id, uint64_t other);
   void release(uint64_t id);
   /// Slabs that no longer suit their stream. Discarding them is slow, so it is
   /// left to the caller.

@@ -1,5 +1,5 @@
 ds_add_library(DSTapCore
-  SOURCES BufferPool.cpp OpenStep.cpp StagerLink.cpp Tap.cpp TapProtocol.cpp
+  SOURCES BufferPool.cpp Loans.cpp OpenStep.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
   USES DSConfig DSNet DSJitStatic)
 
 # Applications often carry an LLVM of their own, so nothing but ds_* is exported.

@@ -16,7 +16,7 @@ constexpr Milliseconds firstKernelWait(1000);
 
 Expected<std::unique_ptr<StagerLink>>
 StagerLink::start(StagerConnection connection, const Config &config,
-                  message::Hello hello, LogWriter &log) {
+                  message::Hello hello, TapLog &log) {
   Transport transport = config.staging.transport;
   if (transport == Transport::Shm && !connection.sameHost)
     return Error{"the transport is \"shm\", but the stager is on another host"};
@@ -46,10 +46,11 @@ StagerLink::start(StagerConnection connection, const Config &config,
 
 StagerLink::StagerLink(Channel channel, BufferPool pool,
                        std::unique_ptr<FabricSource> fabric, bool sameHost,
-                       Milliseconds timeout, int32_t rank, LogWriter &log)
-    : isSameHost(sameHost), timeout(timeout), rank(rank), log(log),
-      protocol(timeout, Clock::now()), channel(std::move(channel)),
-      pool(std::move(pool)), fabric(std::move(fabric)),
+                       Milliseconds timeout, int32_t rank, TapLog &log)
+    : isSameHost(sameHost), isMemoryShared(!fabric), timeout(timeout),
+      rank(rank), log(log), protocol(timeout, Clock::now()),
+      channel(std::move(channel)), pool(std::move(pool)),
+      fabric(std::move(fabric)),
       progress(startQuietThread("ds-tap", [this] { makeProgress(); })) {}
 
 StagerLink::~StagerLink() {
@@ -231,19 +232,31 @@ void StagerLink::giveBack(const BufferPool::Lease &lease) {
     pool->release(lease.id);
 }
 
-Status StagerLink::offer(Block block, const BufferPool::Lease &lease) {
+Status StagerLink::offer(Block block, const BufferPool::Lease &lease,
+                         std::span<const BufferPool::Lease> loans) {
   message::InMemory location{lease.slab.offset, lease.slab.sizeBytes};
   std::vector<uint64_t> writtenBytes;
   for (const Part &part : block.parts)
     for (size_t i = 0; i < part.fields.size(); ++i) {
-      writtenBytes.push_back(part.columnBytes(i));
-      location.extents.push_back(
-          {static_cast<uint64_t>(part.columns[i] - lease.slab.memory.get())});
+      auto placeIn = [&](const BufferPool::Lease &each) {
+        return uintptr_t(part.columns[i]) - uintptr_t(each.slab.memory.get());
+      };
+      auto loan = std::ranges::find_if(loans, [&](const auto &each) {
+        return placeIn(each) < each.slab.sizeBytes;
+      });
+      bool isLent = loan != loans.end();
+      writtenBytes.push_back(isLent ? 0 : part.columnBytes(i));
+      location.extents.push_back(isLent ? message::Extent{placeIn(*loan), 0,
+                                                          loan->slab.offset,
+                                                          loan->slab.sizeBytes}
+                                        : message::Extent{placeIn(lease)});
     }
-
   Lock lock(mutex);
-  if (pool)
+  if (pool) {
     pool->settle(lease.id, writtenBytes);
+    for (const BufferPool::Lease &loan : loans)
+      pool->tie(loan.id, lease.id);
+  }
   if (fabric) {
     auto exposed = fabric->expose(lease.id, block);
     if (exposed)
@@ -276,11 +289,11 @@ Status StagerLink::logUnstored(uint64_t lastId) {
     // another thread reuse its memory. The lock holds that off.
     if (!protocol.attached())
       lock.unlock();
-    Expected<uint64_t> logged = log.append(*held.block, /*sync=*/false);
+    Status logged = log.keep(*held.block);
     if (!lock)
       lock.lock();
     if (!logged)
-      return logged.error();
+      return logged;
     protocol.markLogged(held.id);
     ++loggedCount;
   }

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "runtime/config/Config.h"
-#include "runtime/format/Log.h"
 #include "runtime/net/Contact.h"
 #include "runtime/net/FabricSource.h"
 #include "runtime/tap/BufferPool.h"
+#include "runtime/tap/TapLog.h"
 #include "runtime/tap/TapProtocol.h"
 
 #include <condition_variable>
@@ -20,13 +20,14 @@ public:
   /// `hello` says who the tap is; the rest of it is filled in here.
   static Expected<std::unique_ptr<StagerLink>>
   start(StagerConnection connection, const Config &config, message::Hello hello,
-        LogWriter &log);
+        TapLog &log);
   StagerLink(Channel channel, BufferPool pool,
              std::unique_ptr<FabricSource> fabric, bool sameHost,
-             Milliseconds timeout, int32_t rank, LogWriter &log);
+             Milliseconds timeout, int32_t rank, TapLog &log);
   ~StagerLink();
 
   bool attached() const;
+  bool sharesMemory() const { return isMemoryShared; }
   bool sameHost() const { return isSameHost; }
 
   /// Absent if the stager is gone.
@@ -40,9 +41,10 @@ public:
                                            bool wait);
   bool couldEverHold(const BufferPool::Need &need) const;
   void giveBack(const BufferPool::Lease &lease);
-  /// Takes over a block that was written into `lease`. Fails only if the stager
-  /// has gone and the log cannot be written.
-  Status offer(Block block, const BufferPool::Lease &lease);
+  /// Takes over a block whose columns lie in `lease` and `loans`. Fails only if
+  /// the stager has gone and the log cannot be written.
+  Status offer(Block block, const BufferPool::Lease &lease,
+               std::span<const BufferPool::Lease> loans = {});
   /// Tells the stager of a block that is in the log, or was dropped.
   void announce(Block block, message::Location location);
 
@@ -63,10 +65,10 @@ private:
   void waitWhileReleasing(Lock &lock, const std::function<bool()> &done);
   Status logUnstored(uint64_t lastId = UINT64_MAX);
 
-  const bool isSameHost;
+  const bool isSameHost, isMemoryShared;
   const Milliseconds timeout;
   const int32_t rank;
-  LogWriter &log;
+  TapLog &log;
   /// Held while logging, before `mutex`, so that no block is logged twice.
   std::mutex loggingMutex;
 

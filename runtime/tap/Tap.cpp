@@ -12,11 +12,14 @@
 namespace ds {
 namespace {
 
-BufferPool::Need needOf(const Block &block) {
+/// A raw part comes last. Those of its fields that lie in a loan need no room.
+BufferPool::Need needOf(const Block &block, const BlockInput &input,
+                        const Loans &loans) {
   BufferPool::Need need{block.stream, block.parts.front().isRaw()};
   for (const Part &part : block.parts)
     for (size_t i = 0; i < part.fields.size(); ++i)
-      need.columnBytes.push_back(part.columnBytes(i));
+      need.columnBytes.push_back(
+          part.isRaw() && loans.holderOf(input, i) ? 0 : part.columnBytes(i));
   return need;
 }
 
@@ -40,24 +43,28 @@ std::string launchName() {
   return name;
 }
 
-/// One call faults pages in for about half of what the faults cost one by one.
-/// Kernels before Linux 5.14 refuse, and take the faults.
-void prefault(std::byte *column, uint64_t sizeBytes) {
-  uintptr_t skipBytes =
-      reinterpret_cast<uintptr_t>(column) % sysconf(_SC_PAGESIZE);
-  madvise(column - skipBytes, sizeBytes + skipBytes, MADV_POPULATE_WRITE);
-}
-
-/// Packs the input into the last columns of the lease, which are `part`'s.
-void packRaw(const BlockInput &input, bool withGhosts,
-             const BufferPool::Lease &lease, Part &part) {
+/// Packs the input into the last columns of the lease, which are `part`'s, but
+/// for the fields that lie in loans. Returns those loans.
+std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
+                                       const BufferPool::Lease &lease,
+                                       Loans &loans, Part &part) {
   std::span columns = std::span(lease.columns).last(part.fields.size());
+  part.checksums.resize(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {
+    if (loans.holderOf(input, i)) {
+      part.columns[i] = input.fields()[i].patches[0];
+      part.lacksChecksums = true;
+      continue;
+    }
     if (lease.fresh)
       prefault(columns[i], part.columnBytes(i));
-    part.checksums.push_back(
-        input.pack(i, {.withGhosts = withGhosts}, columns[i]));
+    part.checksums[i] = input.pack(i, {.withGhosts = withGhosts}, columns[i]);
   }
+  std::vector<BufferPool::Lease> lent = loans.handOver(input);
+  if (!lent.empty())
+    part.memory = std::make_shared<std::pair<Mapping, decltype(lent)>>(
+        lease.slab.memory, lent);
+  return lent;
 }
 
 } // namespace
@@ -85,7 +92,7 @@ Status Tap::start() {
     connection = connectToStager(output, config.tap.timeout);
   if (connection)
     run = connection->run;
-  log.emplace(output.newLog(run, "rank-" + std::to_string(rank)));
+  log.emplace(output, run, rank, config.tap.rescue);
   if (run.empty())
     if (Status noted = log->append(
             note::Configured{config.file, ranks, launchName()}, false);
@@ -122,11 +129,13 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
   return StreamPosition{stream, answer->nextOrdinal, answer->lastStep};
 }
 
+Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
+  return stream.loans.lend(link.get(), stream.name, sizeBytes,
+                           config.tap.whenFull == WhenFull::Wait);
+}
+
 Status Tap::write(StreamPosition &stream, OpenStep step) {
   stream.lastStep = step.step;
-  if (config.tap.method == Method::Null)
-    return {};
-  ++blocks;
   const BlockInput input = step.takeInput();
   Block block{.stream = stream.name,
               .step = step.step,
@@ -137,14 +146,26 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
               .seen = input.records(),
               .inputBytes = input.sizeBytes(),
               .attributes = std::move(step.attributes)};
-  if (!link)
-    return writeToLog(std::move(block), input, mayReadGhosts(stream.name));
+  Status written = route(std::move(block), input, stream.loans);
+  stream.loans.takeBack(link.get());
+  return written;
+}
 
-  TapWork work = link->claim(stream.name, input.layout());
+Status Tap::route(Block block, const BlockInput &input, Loans &loans) {
+  if (config.tap.method == Method::Null)
+    return {};
+  ++blocks;
+  if (!link) {
+    bool withGhosts = mayReadGhosts(block.stream);
+    return writeToLog(std::move(block), input, withGhosts);
+  }
+  TapWork work = link->claim(block.stream, input.layout());
+  work.needsGhosts |= loans.holdsAnyOf(input);
   if (work.kernel)
-    if (std::optional<Status> offered = offerFiltered(block, input, work))
+    if (std::optional<Status> offered = offer(block, input, work, loans))
       return *offered;
-  if (std::optional<Status> offered = offerRaw(block, input, work.needsGhosts))
+  if (std::optional<Status> offered =
+          offer(block, input, {.needsGhosts = work.needsGhosts}, loans))
     return *offered;
   return writeToLog(std::move(block), input, work.needsGhosts);
 }
@@ -157,8 +178,8 @@ bool Tap::mayReadGhosts(const std::string &stream) const {
          });
 }
 
-std::optional<Status> Tap::offerFiltered(Block block, const BlockInput &input,
-                                         const TapWork &work) {
+std::optional<Status> Tap::offer(Block block, const BlockInput &input,
+                                 const TapWork &work, Loans &loans) {
   for (const PlannedService &service : work.services) {
     Part part = describeOutput(*work.kernel, block.parts.size(), input);
     part.service = service.key;
@@ -168,43 +189,43 @@ std::optional<Status> Tap::offerFiltered(Block block, const BlockInput &input,
   }
   if (work.needsRaw)
     block.parts.push_back(input.describe(work.needsGhosts));
+  BufferPool::Need need = needOf(block, input, loans);
   std::optional<BufferPool::Lease> lease =
-      link->acquire(needOf(block), config.tap.whenFull == WhenFull::Wait);
-  if (!lease)
-    return std::nullopt;
+      link->acquire(need, config.tap.whenFull == WhenFull::Wait);
+  if (!lease) {
+    if (work.kernel || config.tap.whenFull != WhenFull::Drop ||
+        !link->couldEverHold(need))
+      return std::nullopt;
+    drop(std::move(block));
+    return Status();
+  }
 
   placeIn(*lease, block);
-  for (const std::optional<Error> &fault :
-       writeOutputs(*work.kernel,
-                    {.attributes = block.attributes,
-                     .step = block.step,
-                     .rank = rank,
-                     .block = &input},
-                    std::span(block.parts).first(work.services.size())))
+  if (work.kernel && !filter(block, input, work)) {
     // The raw block's next holder meets the same fault, and reports it.
-    if (fault) {
-      link->giveBack(*lease);
-      return std::nullopt;
-    }
-  if (work.needsRaw)
-    packRaw(input, work.needsGhosts, *lease, block.parts.back());
-  return link->offer(std::move(block), *lease);
+    link->giveBack(*lease);
+    return std::nullopt;
+  }
+  std::vector<BufferPool::Lease> lent;
+  if (Part &last = block.parts.back(); work.needsRaw) {
+    lent = packRaw(input, work.needsGhosts, *lease, loans, last);
+    // Nothing can damage a block on its way through shared memory.
+    if (last.lacksChecksums && !link->sharesMemory())
+      last.computeChecksums();
+  }
+  return link->offer(std::move(block), *lease, lent);
 }
 
-std::optional<Status> Tap::offerRaw(Block block, const BlockInput &input,
-                                    bool withGhosts) {
-  block.parts.push_back(input.describe(withGhosts));
-  BufferPool::Need need = needOf(block);
-  if (std::optional<BufferPool::Lease> lease =
-          link->acquire(need, config.tap.whenFull == WhenFull::Wait)) {
-    placeIn(*lease, block);
-    packRaw(input, withGhosts, *lease, block.parts.back());
-    return link->offer(std::move(block), *lease);
-  }
-  if (config.tap.whenFull != WhenFull::Drop || !link->couldEverHold(need))
-    return std::nullopt;
-  drop(std::move(block));
-  return Status();
+bool Tap::filter(Block &block, const BlockInput &input,
+                 const TapWork &work) const {
+  std::vector<std::optional<Error>> faults =
+      writeOutputs(*work.kernel,
+                   {.attributes = block.attributes,
+                    .step = block.step,
+                    .rank = rank,
+                    .block = &input},
+                   std::span(block.parts).first(work.services.size()));
+  return std::ranges::none_of(faults, &std::optional<Error>::has_value);
 }
 
 void Tap::drop(Block block) {

@@ -1,6 +1,7 @@
 // One rank's tap. Tap::write is where a block's journey starts.
 #pragma once
 
+#include "runtime/tap/Loans.h"
 #include "runtime/tap/OpenStep.h"
 #include "runtime/tap/StagerLink.h"
 
@@ -8,11 +9,12 @@
 
 namespace ds {
 
-/// How far a stream has come on this rank.
+/// How far a stream has come on this rank, and what it has been lent.
 struct StreamPosition {
   std::string name;
   uint64_t nextOrdinal = 0;
   int64_t lastStep = -1;
+  Loans loans;
 };
 
 class Tap {
@@ -22,7 +24,9 @@ public:
   /// Finds the stager, or makes sure that a log could be written.
   Status start();
   Expected<StreamPosition> open(const std::string &stream);
-  /// Once this returns, the step's arrays are no longer needed.
+  Expected<std::byte *> lend(StreamPosition &stream, uint64_t sizeBytes);
+  /// Once this returns, the step's arrays are no longer needed, and the loans
+  /// have ended.
   Status write(StreamPosition &stream, OpenStep step);
   Status flush();
   Status finish();
@@ -34,11 +38,13 @@ public:
   }
 
 private:
-  /// These return absent if the block must take the next route down.
-  std::optional<Status> offerFiltered(Block block, const BlockInput &input,
-                                      const TapWork &work);
-  std::optional<Status> offerRaw(Block block, const BlockInput &input,
-                                 bool withGhosts);
+  Status route(Block block, const BlockInput &input, Loans &loans);
+  /// Runs the work's kernel, if it has one. Absent if the block must take the
+  /// next route down.
+  std::optional<Status> offer(Block block, const BlockInput &input,
+                              const TapWork &work, Loans &loans);
+  /// False if a service faults.
+  bool filter(Block &block, const BlockInput &input, const TapWork &work) const;
   Status writeToLog(Block block, const BlockInput &input, bool withGhosts);
   bool mayReadGhosts(const std::string &stream) const;
   void drop(Block block);
@@ -50,7 +56,7 @@ private:
   const uint64_t writer;
   std::string run; ///< Empty outside a run.
 
-  std::optional<LogWriter> log;
+  std::optional<TapLog> log;
 
   std::unique_ptr<StagerLink> link;
 

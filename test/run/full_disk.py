@@ -2,7 +2,46 @@
 # REQUIRES: namespaces
 # RUN: unshare --mount %python %s %t
 
-from harness import assert_fields, atoms, main
+import h5py
+from harness import TapError, assert_fields, atoms, cases, main
+
+
+def mount_small_disk(job):
+    job.out.mkdir()
+    job.command("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", "out")
+
+
+def write_until_refused(tap):
+    """Notes each step that ds_end accepts."""
+    for step in range(40):
+        try:
+            tap.write(step, atoms(0, step, 5000))
+        except TapError as error:
+            assert error.code == 4 and "No space left on device" in str(error)
+            break
+        with open("accepted", "a") as accepted:
+            print(step, file=accepted)
+
+
+@cases("", "tap.method = 'log'", "tap.buffer = '1MB'", "staging.transport = 'fabric'")
+def test_what_was_accepted_is_not_lost(job, setting):
+    mount_small_disk(job)
+    (job.folder / "spare").mkdir()
+    job.configure("tap.rescue = 'spare'\n" + setting)
+    said = job.run(write_until_refused, ranks=1, status=1)
+    assert "No space left on device" in said and "stager ended" not in said
+    for path in job.out.glob("atoms/*"):
+        step = int(path.stem[5:])
+        if h5py.File(path).attrs["complete"]:
+            assert_fields(job.step("atoms", step), atoms(0, step, 5000))
+
+    job.command("mount", "-o", "remount,size=64m", "out")
+    job.command("ds", "recover", "out")
+    accepted = list(map(int, (job.folder / "accepted").read_text().split()))
+    assert len(accepted) >= 3
+    for step in accepted:
+        assert_fields(job.step("atoms", step), atoms(0, step, 5000))
+    assert not job.logs() and not list(job.folder.glob("spare/*"))
 
 
 def write_too_much(tap):
@@ -11,12 +50,12 @@ def write_too_much(tap):
 
 
 def test_a_step_that_fits_nowhere(job):
-    job.out.mkdir()
-    job.command("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", "out")
+    mount_small_disk(job)
+    job.configure("tap.rescue = 'absent'")
     said = job.run(write_too_much, ranks=1, status=3)
     assert "step-00000001.h5': No space left on device" in said
     assert "ds_finalize: cannot write" in said and "could not be stored whole: 1\n" in said
-    assert "stager ended" not in said
+    assert "absent': No such file" in said and "stager ended" not in said
     assert list((job.out / "atoms").iterdir()) == [job.path("atoms", 0)]
     assert_fields(job.step("atoms", 0), atoms(0, 0))
 

@@ -2,6 +2,7 @@ ds_add_unit_test(runtime-tests
   SOURCES
     BufferPoolTest.cpp
     ConfigTest.cpp
+    GridTest.cpp
     LogTest.cpp
     ProtocolTest.cpp
     PullSchedulerTest.cpp

@@ -20,8 +20,9 @@ protected:
       ASSERT_OK(offset);
       offsets.push_back(*offset);
     }
-    whole = *readFile(path, 1 << 20);
-    offsets.push_back(whole.size());
+    offsets.push_back(std::filesystem::file_size(path));
+writer.writeFooter();
+whole = *readFile(path, 1 << 20);
   }
 
   /// The steps that can be read back from `bytes`, each checked in full.
@@ -53,6 +54,7 @@ TEST_F(LogTest, CutAtAnyByteYieldsTheBlocksBeforeTheCut) {
       expected.push_back(step);
     ASSERT_EQ(intactSteps(whole.substr(0, length)), expected) << length;
     ASSERT_EQ(scanLog(path)->damagedBytes, 0U) << length;
+ASSERT_EQ(readFooter(path).has_value(), length == whole.size());
   }
 }
 
@@ -68,6 +70,18 @@ TEST_F(LogTest, DamageAtAnyByteCostsAtMostItsOwnBlock) {
     noticed += steps.size() == 2;
   }
   EXPECT_GE(noticed, 64 + sampleBlock(1, 5).sizeBytes());
+}
+
+TEST_F(LogTest, DamageToTheFooterCostsNothing) {
+  Bytes footer = encode(*readFooter(path));
+  for (size_t at = offsets[3]; at < whole.size(); ++at) {
+    std::string damaged = whole;
+    damaged[at] ^= 0x10;
+    ASSERT_THAT(intactSteps(damaged), ElementsAre(0, 1, 2)) << at;
+    Expected<LogIndex> index = indexLog(path);
+    ASSERT_EQ(encode(*index), footer) << at;
+    ASSERT_EQ(index->damagedBytes, 0U) << at;
+  }
 }
 
 TEST_F(LogTest, ANoteAfterATornOneIsFound) {

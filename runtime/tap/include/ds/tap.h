@@ -85,6 +85,11 @@ int ds_put_array(ds_stream *s, const char *name, ds_type type, const void *data,
 int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,
                 size_t count);
 
+/* Lends `bytes` of the tap's buffer, uninitialized and aligned to 64, until
+ * this stream's next ds_end. Fill it and put it like any array: what is stored
+ * unfiltered is then not copied. It may come before ds_begin. */
+int ds_alloc(ds_stream *s, size_t bytes, void **data);
+
 /* Runs the kernel. On return the caller may reuse its arrays. */
 int ds_end(ds_stream *s);
 

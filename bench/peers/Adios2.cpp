@@ -1,0 +1,102 @@
+// ADIOS2, with the settings that make it fastest here.
+//
+//   bench-peers-adios2 bp5|sst-writer
+//   bench-peers-adios2 sst-reader EDGE
+
+#include "Workload.h"
+
+#include <adios2.h>
+#include <thread>
+
+namespace {
+
+const adios2::Params sstSettings = {{"DataTransport", "WAN"}, {"SpeculativePreloadMode", "OFF"}};
+
+adios2::IO declare(adios2::ADIOS &adios, const std::string &engine, const adios2::Params &settings) {
+  adios2::IO io = adios.DeclareIO("atoms");
+  io.SetEngine(engine);
+  io.SetParameters(settings);
+  return io;
+}
+
+void timeWriter(const Columns &input, const std::string &kind, const adios2::Params &settings) {
+  Stopwatch stopwatch;
+  adios2::ADIOS adios;
+  adios2::IO io = declare(adios, kind, settings);
+  size_t count = input[0].size();
+  for (const char *name : names)
+    io.DefineVariable<double>(name, {count}, {0}, {count});
+  adios2::Engine engine = io.Open("atoms", adios2::Mode::Write);
+  engine.BeginStep();
+  stopwatch.run(
+      [&](int) {
+        for (size_t i = 0; i < input.size(); ++i)
+          engine.Put(names[i], input[i].data());
+        engine.EndStep();
+      },
+      [&](int step) {
+        while (kind == "SST" && !std::filesystem::exists(stepFile(step)))
+          std::this_thread::sleep_for(std::chrono::microseconds(200));
+        // BP5 waits here for its background write.
+        engine.BeginStep();
+      });
+  engine.EndStep();
+  engine.Close();
+}
+
+/// Calls `visit` on each of the steps.
+void read(const std::string &kind, const adios2::Params &settings,
+          const std::function<void(int, Columns &)> &visit) {
+  adios2::ADIOS adios;
+  adios2::IO io = declare(adios, kind, settings);
+  adios2::Engine engine = io.Open("atoms", adios2::Mode::Read);
+  Columns columns;
+  int step = 0;
+  for (; engine.BeginStep() == adios2::StepStatus::OK; ++step) {
+    for (size_t i = 0; step < steps && i < columns.size(); ++i)
+      engine.Get(names[i], columns[i]);
+    engine.EndStep();
+    if (step < steps)
+      visit(step, columns);
+  }
+  engine.Close();
+  require(step >= steps, "steps are missing");
+}
+
+/// Branch-free, and in place.
+size_t keepBox(Columns &columns, double edge) {
+  static std::vector<uint32_t> chosen(columns[0].size());
+  size_t kept = 0;
+  for (uint32_t i = 0; i < chosen.size(); ++i) {
+    chosen[kept] = i;
+    bool inside = true;
+    for (size_t axis = 0; axis < 3; ++axis)
+      inside &= int(columns[axis][i] >= 0) & int(columns[axis][i] < edge);
+    kept += inside;
+  }
+  for (std::vector<double> &column : columns)
+    for (size_t i = 0; i < kept; ++i)
+      column[i] = column[chosen[i]];
+  return kept;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  std::string role = argc > 1 ? argv[1] : "";
+  if (role == "sst-reader" && argc == 3) {
+    read("SST", sstSettings, [&](int step, Columns &columns) {
+      writeHdf5("draft", columns, keepBox(columns, std::stod(argv[2])));
+      std::filesystem::rename("draft", stepFile(step));
+    });
+    return 0;
+  }
+  Columns input = readInput();
+  if (role == "sst-writer") {
+    timeWriter(input, "SST", sstSettings);
+    return 0;
+  }
+  timeWriter(input, "BP5", {{"AsyncWrite", "true"}, {"StatsLevel", "0"}, {"AggregationType", "EveryoneWrites"}, {"NumAggregators", "2"}});
+  read("BP5", {}, [&](int, const Columns &stored) { require(stored == input, "BP5 stored something else"); });
+  return 0;
+}

@@ -1,0 +1,34 @@
+// Memory for pulled blocks. Faulting in fresh pages takes longer than the pull
+// that fills them, so a block's memory is kept for a later one.
+#pragma once
+
+#include "runtime/format/Files.h"
+
+#include <list>
+#include <mutex>
+
+namespace ds {
+
+/// What it keeps idle and in use together is never more than has been in use at
+/// once. Any thread may let a buffer go, even after this has gone.
+class ReceiveBuffers {
+public:
+  Expected<Mapping> take(uint64_t sizeBytes);
+
+private:
+  struct Buffer {
+    Mapping memory;
+    uint64_t capacityBytes = 0;
+    uint64_t touchedBytes = 0;
+  };
+  struct Idle {
+    std::mutex mutex;
+    std::list<Buffer> buffers; ///< The longest idle last.
+  };
+
+  std::optional<Buffer> reuse(uint64_t sizeBytes);
+
+  std::shared_ptr<Idle> idle = std::make_shared<Idle>();
+};
+
+} // namespace ds

@@ -1,0 +1,104 @@
+# ds_alloc: fields that are filled in the tap's buffer.
+# RUN: %python %s %t
+
+import ctypes
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+from harness import BOX, Patch, assert_fields, atoms, cases, in_box, joined, main
+
+WHOLE = "[service.atoms]\ninput = 'atoms'\n"
+GRID = np.arange(20.0 * 30).reshape(20, 30)
+
+
+def borrow(tap, *arrays):
+    """Copies of the arrays, one after another in a single loan."""
+    memory, size = ctypes.c_void_p(), sum(array.nbytes for array in arrays)
+    tap.call("ds_alloc", tap.stream, ctypes.c_size_t(size), ctypes.byref(memory))
+    assert memory.value % 64 == 0
+    rest = np.frombuffer((ctypes.c_byte * size).from_address(memory.value), "u1")
+    for array in arrays:
+        copy = rest[: array.nbytes].view(array.dtype).reshape(array.shape)
+        copy[...] = array
+        rest = rest[array.nbytes :]
+        yield copy
+
+
+def write_lent(tap, steps=range(12)):
+    for step in steps:
+        fields = atoms(tap.rank, step)
+        fields["id"], fields["x"] = borrow(tap, fields["id"], fields["x"])
+        halves = [Patch(GRID + step, np.s_[10 * tap.rank : 10 * tap.rank + 10, x : x + 15], 1) for x in (0, 15)]
+        halves[0].memory, halves[1].memory = borrow(tap, halves[0].memory, halves[1].memory)
+        (fields["v"],) = borrow(tap, np.pad(fields["v"], ((0, 0), (0, 1))))
+        fields["v"] = fields["v"][:, :3]
+        list(borrow(tap, np.zeros(step)))
+        tap.write(step, fields | {"T": halves})
+
+
+def assert_steps(job):
+    for step in range(12):
+        fields = joined([atoms(0, step), atoms(1, step)])
+        assert_fields(job.step("atoms", step), fields | {"T": GRID + step})
+        assert_fields(job.step("box", step), in_box(fields) | {"T": GRID + step})
+    assert "warning" not in job.command("ds", "verify", "out")
+
+
+@cases(
+    "",
+    "staging.transport = 'fabric'",
+    "tap.buffer = '100kB'",
+    "tap = { buffer = '600kB', when_full = 'wait' }",
+    "tap.method = 'log'",
+)
+def test_lent_fields_arrive(job, setting):
+    job.configure(setting + BOX + WHOLE)
+    job.run(write_lent)
+    assert_steps(job)
+
+
+def lose_the_stager(tap):
+    tap.meet("before")
+    write_lent(tap, range(6))
+    tap.meet("held")
+    write_lent(tap, range(6, 12))
+
+
+def test_lent_blocks_outlive_the_stager(job):
+    job.configure("tap.timeout = '2s'" + BOX + "place = 'stager'\n" + WHOLE)
+    job.start(lose_the_stager)
+    job.await_ranks("before")
+    stager = job.descendant("ds-stager")
+    os.kill(stager, signal.SIGSTOP)
+    job.release("before")
+    job.await_ranks("held")
+    os.kill(stager, signal.SIGKILL)
+    job.release("held")
+    job.finish()
+    assert_steps(job)
+
+
+def shared_bytes():
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.split("RssShmem:")[1].split()[0])
+
+
+def write_large(tap):
+    for step in range(8):
+        (values,) = borrow(tap, np.full(4 << 20, step))
+        tap.write(step, {"n": values})
+        tap.flush()
+    assert values.nbytes <= shared_bytes() < 1.1 * values.nbytes
+    assert tap.lib.ds_alloc(tap.stream, ctypes.c_size_t(-8), ctypes.byref(ctypes.c_void_p())) == 1
+    assert tap.lib.ds_alloc(tap.stream, ctypes.c_size_t(8), None) == 1
+
+
+def test_no_second_copy_is_made(job):
+    job.configure("sync = false")
+    job.run(write_large, ranks=1)
+    assert_fields(job.step("atoms", 7), {"n": np.full(4 << 20, 7)})
+
+
+main()
