@@ -59,4 +59,14 @@ allow_any_ranks() {
   if ((EUID == 0)); then
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   fi
+# Puts ADIOS2, which Debian 12 lacks, in the build folder. Fails if that cannot be done.
+install_adios2() {
+  [[ -f $build/adios2/include/adios2.h ]] && return
+  if ! command -v micromamba > /dev/null; then
+    echo "ADIOS2 comes from conda-forge, which needs micromamba." >&2
+    return 1
+  fi
+  micromamba create -y -q -p "$build/adios2" -c conda-forge 'libadios2=2.12.1=nompi*' || return
+  configure
+  cmake "$build" --log-level=WARNING > /dev/null
 }
