@@ -3,6 +3,7 @@
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/ReceiveBuffers.h"
 #include "runtime/net/Threads.h"
+#include "runtime/format/Checksum.h"
 
 #include <algorithm>
 #include <condition_variable>
@@ -14,7 +15,7 @@
 namespace ds {
 namespace {
 
-constexpr uint64_t chunkBytes = 4 << 20;
+constexpr uint64_t chunkBytes = 1 << 20;
 constexpr size_t maxReadsPerPull = 8;
 
 struct Transfer;
@@ -26,6 +27,9 @@ struct Read {
   uint64_t sizeBytes = 0;
   message::Extent from;
   void *localRegion = nullptr;
+  /// If it is a column's last: that column's checksum.
+  std::optional<uint64_t> endsWith;
+  bool hasLanded = false;
 };
 
 struct Transfer {
@@ -33,7 +37,8 @@ struct Transfer {
   fi_addr_t peer = FI_ADDR_UNSPEC;
   std::vector<FabricEndpoint::Region> regions;
   std::deque<Read> reads;
-  size_t posted = 0, inFlight = 0;
+  size_t posted = 0, inFlight = 0, checked = 0;
+RunningChecksum column;
   Instant deadline;
 
   bool reported() const { return !pull.done; }
@@ -126,7 +131,7 @@ private:
       std::vector<std::byte *> columns = placeColumns(part, *memory);
       for (size_t i = 0; i < columns.size(); ++i)
         if (Status planned =
-                planReads(transfer, columns[i], part.columnBytes(i), *extent++);
+                planReads(transfer, columns[i], part.columnBytes(i), *extent++, part.checksums[i]);
             !planned)
           return planned;
     }
@@ -134,7 +139,7 @@ private:
   }
 
   Status planReads(Transfer &transfer, std::byte *column, uint64_t sizeBytes,
-                   const message::Extent &extent) {
+                   const message::Extent &extent, uint64_t expected) {
     const FabricEndpoint &fabric = **opened;
     void *localRegion = nullptr;
     if (fabric.needsLocalRegions() && sizeBytes > 0) {
@@ -154,7 +159,18 @@ private:
            .sizeBytes = std::min(stepBytes, sizeBytes - at),
            .from = {extent.address + at, extent.key},
            .localRegion = localRegion});
+    if (sizeBytes > 0) transfer.reads.back().endsWith = expected;
     return {};
+  }
+
+  /// Each piece is hashed as it lands, while it is still in the cache.
+  static void check(Transfer &transfer) {
+    for (; !transfer.reported() && transfer.checked < transfer.posted && transfer.reads[transfer.checked].hasLanded; ++transfer.checked) {
+      const Read &read = transfer.reads[transfer.checked];
+      transfer.column.add({read.into, read.sizeBytes});
+      if (read.endsWith && std::exchange(transfer.column, {}).value() != *read.endsWith)
+        transfer.fail({"a column does not match its checksum"});
+    }
   }
 
   void advance(Transfer &transfer) {
@@ -169,9 +185,9 @@ private:
       if (code != 0)
         return transfer.fail(fabricError("read", code));
       ++transfer.posted;
-      ++transfer.inFlight;
-    }
-    if (transfer.reported())
+      ++transfer.inFlight; }
+check(transfer);
+if (transfer.reported())
       return;
     if (transfer.posted == transfer.reads.size() && transfer.inFlight == 0)
       std::exchange(transfer.pull.done,
@@ -188,8 +204,9 @@ private:
     ssize_t count =
         fi_cq_sread(queue, entries.data(), entries.size(), nullptr, waitMs);
     for (ssize_t i = 0; i < count; ++i) {
-      Transfer &transfer =
-          *static_cast<Read *>(entries[i].op_context)->transfer;
+      Read &read = *static_cast<Read *>(entries[i].op_context);
+read.hasLanded = true;
+Transfer &transfer = *read.transfer;
       --transfer.inFlight;
       transfer.deadline = Clock::now() + transfer.pull.patience;
     }

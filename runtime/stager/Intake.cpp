@@ -5,6 +5,15 @@
 
 namespace ds {
 
+namespace {
+
+Expected<BlockRef> share(Expected<Block> block) {
+  if (!block) return block.error();
+  return {std::make_shared<Block>(std::move(*block))};
+}
+
+} // namespace
+
 Status Intake::addTap(PeerId tap, const message::Hello &hello,
                       const std::string &localAddress, FileDescriptor arena) {
   Source source{hello};
@@ -45,8 +54,7 @@ void Intake::verify(Expected<Block> block, Done done) {
           return intact.error();
         for (Part &part : block->parts)
           if (part.lacksChecksums)
-            part.computeChecksums();
-        return {std::make_shared<Block>(std::move(*block))};
+            part.computeChecksums(); return share(std::move(block));
       },
       std::move(done));
 }
@@ -55,12 +63,7 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location,
                   Done done) {
   if (const auto *logged = std::get_if<message::InLog>(&location))
     return checker.run(
-        [this, logged = *logged]() -> Expected<BlockRef> {
-          Expected<Block> read = readLoggedBlock(
-              runFolder / Path(logged.fileName).filename(), logged.offset);
-          if (!read)
-            return read.error();
-          return {std::make_shared<Block>(std::move(*read))};
+        [this, logged = *logged]() { return share(readLoggedBlock(runFolder / Path(logged.fileName).filename(), logged.offset));
         },
         std::move(done));
 
@@ -79,7 +82,7 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location,
   source.fabric->pull({tap, source.hello.fabricAddress, std::move(block),
                        inMemory.extents, Milliseconds(source.hello.timeoutMs),
                        [this, done = std::move(done)](Expected<Block> read) {
-                         verify(std::move(read), done);
+                         checker.run([read = std::move(read)] { return share(read); }, done);
                        }});
 }
 

@@ -92,6 +92,18 @@ TEST_F(FabricTest, SeveralPullsAtOnceArriveWhole) {
   }
 }
 
+TEST_F(FabricTest, AChangedByteIsNoticed) {
+  std::vector<message::Extent> extents = *source->expose(2, blocks[2]);
+  const Part &part = blocks[2].parts[0];
+  for (size_t i = 0; i < part.fields.size(); ++i)
+    for (uint64_t at : {uint64_t{0}, part.columnBytes(i) - 1}) {
+      auto &byte = const_cast<std::byte &>(part.columns[i][at]);
+      byte ^= std::byte{1};
+      EXPECT_THAT(failureOf(pull(blocks[2], extents).get()), HasSubstr("does not match its checksum"));
+      byte ^= std::byte{1};
+    }
+}
+
 TEST_F(FabricTest, AWithdrawnBlockCannotBeRead) {
   std::vector<message::Extent> extents = *source->expose(1, blocks[1]);
   source->withdraw(1);
