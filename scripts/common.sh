@@ -59,6 +59,8 @@ allow_any_ranks() {
   if ((EUID == 0)); then
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   fi
+}
+
 # Puts ADIOS2, which Debian 12 lacks, in the build folder. Fails if that cannot be done.
 install_adios2() {
   [[ -f $build/adios2/include/adios2.h ]] && return

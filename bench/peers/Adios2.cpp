@@ -10,16 +10,19 @@
 
 namespace {
 
-const adios2::Params sstSettings = {{"DataTransport", "WAN"}, {"SpeculativePreloadMode", "OFF"}};
+const adios2::Params sstSettings = {{"DataTransport", "WAN"},
+                                    {"SpeculativePreloadMode", "OFF"}};
 
-adios2::IO declare(adios2::ADIOS &adios, const std::string &engine, const adios2::Params &settings) {
+adios2::IO declare(adios2::ADIOS &adios, const std::string &engine,
+                   const adios2::Params &settings) {
   adios2::IO io = adios.DeclareIO("atoms");
   io.SetEngine(engine);
   io.SetParameters(settings);
   return io;
 }
 
-void timeWriter(const Columns &input, const std::string &kind, const adios2::Params &settings) {
+void timeWriter(const Columns &input, const std::string &kind,
+                const adios2::Params &settings) {
   Stopwatch stopwatch;
   adios2::ADIOS adios;
   adios2::IO io = declare(adios, kind, settings);
@@ -96,7 +99,13 @@ int main(int argc, char **argv) {
     timeWriter(input, "SST", sstSettings);
     return 0;
   }
-  timeWriter(input, "BP5", {{"AsyncWrite", "true"}, {"StatsLevel", "0"}, {"AggregationType", "EveryoneWrites"}, {"NumAggregators", "2"}});
-  read("BP5", {}, [&](int, const Columns &stored) { require(stored == input, "BP5 stored something else"); });
+  timeWriter(input, "BP5",
+             {{"AsyncWrite", "true"},
+              {"StatsLevel", "0"},
+              {"AggregationType", "EveryoneWrites"},
+              {"NumAggregators", "2"}});
+  read("BP5", {}, [&](int, const Columns &stored) {
+    require(stored == input, "BP5 stored something else");
+  });
   return 0;
 }

@@ -15,7 +15,8 @@ void timeMemcpy(const Columns &input) {
   stopwatch.run(
       [&](int) {
         for (size_t i = 0; i < input.size(); ++i)
-          std::memcpy(copy[i].data(), input[i].data(), input[i].size() * sizeof(double));
+          std::memcpy(copy[i].data(), input[i].data(),
+                      input[i].size() * sizeof(double));
       },
       [](int) {});
   require(copy == input, "the copy is wrong");
@@ -25,11 +26,15 @@ void timeHdf5([[maybe_unused]] const Columns &input) {
 #ifdef H5_HAVE_PARALLEL
   MPI_Init(nullptr, nullptr);
   Stopwatch stopwatch;
-  hid_t access = H5Pcreate(H5P_FILE_ACCESS), transfer = H5Pcreate(H5P_DATASET_XFER);
+  hid_t access = H5Pcreate(H5P_FILE_ACCESS),
+        transfer = H5Pcreate(H5P_DATASET_XFER);
   H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
   H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
-  stopwatch.run([&](int step) { writeHdf5(stepFile(step), input, input[0].size(), access, transfer); },
-                [](int) {});
+  stopwatch.run(
+      [&](int step) {
+        writeHdf5(stepFile(step), input, input[0].size(), access, transfer);
+      },
+      [](int) {});
   H5Pclose(transfer);
   H5Pclose(access);
   MPI_Finalize();
@@ -38,7 +43,9 @@ void timeHdf5([[maybe_unused]] const Columns &input) {
 #endif
 }
 
-void check(int status) { require(status == DS_OK, status ? ds_last_error() : ""); }
+void check(int status) {
+  require(status == DS_OK, status ? ds_last_error() : "");
+}
 
 /// With `lends`, the application's results go straight into the tap's buffer,
 /// between the timed spans, as its own work would put them there.
@@ -55,14 +62,16 @@ void timeTap(const Columns &input, bool lends) {
       size_t sizeBytes = input[i].size() * sizeof(double);
       if (lends)
         check(ds_alloc(stream, sizeBytes, &loan));
-      columns[i] = lends ? std::memcpy(loan, input[i].data(), sizeBytes) : input[i].data();
+      columns[i] = lends ? std::memcpy(loan, input[i].data(), sizeBytes)
+                         : input[i].data();
     }
   };
   stopwatch.run(
       [&](int step) {
         check(ds_begin(stream, step));
         for (size_t i = 0; i < columns.size(); ++i)
-          check(ds_put(stream, names[i], DS_F64, columns[i], input[i].size(), 1, 0));
+          check(ds_put(stream, names[i], DS_F64, columns[i], input[i].size(), 1,
+                       0));
         check(ds_end(stream));
       },
       [&](int) { check(ds_flush(stream)); }, compute);

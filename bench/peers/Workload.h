@@ -1,5 +1,5 @@
-// What every method is given, and how it is timed. compare.py makes the input and
-// checks the output.
+// What every method is given, and how it is timed. compare.py makes the input
+// and checks the output.
 #pragma once
 
 #include <algorithm>
@@ -9,14 +9,15 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <hdf5.h>
 #include <string>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <vector>
-#include <functional>
 
-inline constexpr std::array names = {"px", "py", "pz", "vx", "vy", "vz", "mass"};
+inline constexpr std::array names = {"px", "py", "pz",  "vx",
+                                     "vy", "vz", "mass"};
 inline constexpr int warmUpSteps = 3, steps = warmUpSteps + 11;
 using Columns = std::array<std::vector<double>, names.size()>;
 
@@ -33,21 +34,27 @@ inline Columns readInput() {
   std::ifstream file("input", std::ios::binary);
   for (std::vector<double> &column : columns) {
     column.resize(columnBytes / sizeof(double));
-    file.read(reinterpret_cast<char *>(column.data()), std::streamsize(columnBytes));
+    file.read(reinterpret_cast<char *>(column.data()),
+              std::streamsize(columnBytes));
   }
   require(file.good(), "cannot read the input");
   return columns;
 }
 
-inline std::string stepFile(int step) { return "step-" + std::to_string(step) + ".h5"; }
+inline std::string stepFile(int step) {
+  return "step-" + std::to_string(step) + ".h5";
+}
 
-inline void writeHdf5(const std::string &path, const Columns &columns, hsize_t count,
-                      hid_t access = H5P_DEFAULT, hid_t transfer = H5P_DEFAULT) {
+inline void writeHdf5(const std::string &path, const Columns &columns,
+                      hsize_t count, hid_t access = H5P_DEFAULT,
+                      hid_t transfer = H5P_DEFAULT) {
   hid_t file = H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
   hid_t space = H5Screate_simple(1, &count, nullptr);
   for (size_t i = 0; i < columns.size(); ++i) {
-    hid_t dataset = H5Dcreate2(file, names[i], H5T_NATIVE_DOUBLE, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    require(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, transfer, columns[i].data()) >= 0,
+    hid_t dataset = H5Dcreate2(file, names[i], H5T_NATIVE_DOUBLE, space,
+                               H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    require(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, transfer,
+                     columns[i].data()) >= 0,
             "cannot write " + path);
     H5Dclose(dataset);
   }
@@ -64,18 +71,23 @@ inline double residentMegabytes() {
 /// Start it once the input is in memory, and before the method has any.
 class Stopwatch {
 public:
-using Action = std::function<void(int step)>;
+  using Action = std::function<void(int step)>;
 
   /// `write` returns when the application may go on, and `await` when the step
   /// can be read. Prints the medians of both, and the most memory added.
-  void run(const Action &write, const Action &await, const std::function<void()> &prepare = [] {}) const {
+  void run(
+      const Action &write, const Action &await,
+      const std::function<void()> &prepare = [] {}) const {
     std::vector<double> blockedMs, usableMs;
     double extraMegabytes = 0;
     for (int step = 0; step < steps; ++step) {
       prepare();
-warmFreeMemory(); auto start = std::chrono::steady_clock::now();
+      warmFreeMemory();
+      auto start = std::chrono::steady_clock::now();
       auto elapsedMs = [&] {
-        return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+        return std::chrono::duration<double, std::milli>(
+                   std::chrono::steady_clock::now() - start)
+            .count();
       };
       write(step);
       double blocked = elapsedMs(), resident = residentMegabytes();
@@ -87,7 +99,8 @@ warmFreeMemory(); auto start = std::chrono::steady_clock::now();
       if (step >= steps / 2)
         extraMegabytes = std::max(extraMegabytes, resident - baseMegabytes);
     }
-    std::printf("result %f %f %f\n", median(blockedMs), median(usableMs), extraMegabytes);
+    std::printf("result %f %f %f\n", median(blockedMs), median(usableMs),
+                extraMegabytes);
   }
 
 private:
@@ -95,7 +108,8 @@ private:
   static void warmFreeMemory() {
     constexpr size_t sizeBytes = 512 << 20;
     munmap(mmap(nullptr, sizeBytes, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), sizeBytes);
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+           sizeBytes);
   }
 
   static double median(std::vector<double> &values) {

@@ -1,9 +1,9 @@
 #include "runtime/net/FabricReader.h"
 
+#include "runtime/format/Checksum.h"
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/ReceiveBuffers.h"
 #include "runtime/net/Threads.h"
-#include "runtime/format/Checksum.h"
 
 #include <algorithm>
 #include <condition_variable>
@@ -38,7 +38,7 @@ struct Transfer {
   std::vector<FabricEndpoint::Region> regions;
   std::deque<Read> reads;
   size_t posted = 0, inFlight = 0, checked = 0;
-RunningChecksum column;
+  RunningChecksum column;
   Instant deadline;
 
   bool reported() const { return !pull.done; }
@@ -131,7 +131,8 @@ private:
       std::vector<std::byte *> columns = placeColumns(part, *memory);
       for (size_t i = 0; i < columns.size(); ++i)
         if (Status planned =
-                planReads(transfer, columns[i], part.columnBytes(i), *extent++, part.checksums[i]);
+                planReads(transfer, columns[i], part.columnBytes(i), *extent++,
+                          part.checksums[i]);
             !planned)
           return planned;
     }
@@ -159,16 +160,20 @@ private:
            .sizeBytes = std::min(stepBytes, sizeBytes - at),
            .from = {extent.address + at, extent.key},
            .localRegion = localRegion});
-    if (sizeBytes > 0) transfer.reads.back().endsWith = expected;
+    if (sizeBytes > 0)
+      transfer.reads.back().endsWith = expected;
     return {};
   }
 
   /// Each piece is hashed as it lands, while it is still in the cache.
   static void check(Transfer &transfer) {
-    for (; !transfer.reported() && transfer.checked < transfer.posted && transfer.reads[transfer.checked].hasLanded; ++transfer.checked) {
+    for (; !transfer.reported() && transfer.checked < transfer.posted &&
+           transfer.reads[transfer.checked].hasLanded;
+         ++transfer.checked) {
       const Read &read = transfer.reads[transfer.checked];
       transfer.column.add({read.into, read.sizeBytes});
-      if (read.endsWith && std::exchange(transfer.column, {}).value() != *read.endsWith)
+      if (read.endsWith &&
+          std::exchange(transfer.column, {}).value() != *read.endsWith)
         transfer.fail({"a column does not match its checksum"});
     }
   }
@@ -185,9 +190,10 @@ private:
       if (code != 0)
         return transfer.fail(fabricError("read", code));
       ++transfer.posted;
-      ++transfer.inFlight; }
-check(transfer);
-if (transfer.reported())
+      ++transfer.inFlight;
+    }
+    check(transfer);
+    if (transfer.reported())
       return;
     if (transfer.posted == transfer.reads.size() && transfer.inFlight == 0)
       std::exchange(transfer.pull.done,
@@ -205,8 +211,8 @@ if (transfer.reported())
         fi_cq_sread(queue, entries.data(), entries.size(), nullptr, waitMs);
     for (ssize_t i = 0; i < count; ++i) {
       Read &read = *static_cast<Read *>(entries[i].op_context);
-read.hasLanded = true;
-Transfer &transfer = *read.transfer;
+      read.hasLanded = true;
+      Transfer &transfer = *read.transfer;
       --transfer.inFlight;
       transfer.deadline = Clock::now() + transfer.pull.patience;
     }

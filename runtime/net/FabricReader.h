@@ -16,7 +16,8 @@ public:
     std::vector<message::Extent> extents;
     /// A dead peer gives no error, so this long without progress is one.
     Milliseconds patience{};
-    /// Called on the reader's thread, with the block's columns filled in and checked.
+    /// Called on the reader's thread, with the block's columns filled in and
+    /// checked.
     std::function<void(Expected<Block>)> done;
   };
 

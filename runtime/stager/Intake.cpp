@@ -8,7 +8,8 @@ namespace ds {
 namespace {
 
 Expected<BlockRef> share(Expected<Block> block) {
-  if (!block) return block.error();
+  if (!block)
+    return block.error();
   return {std::make_shared<Block>(std::move(*block))};
 }
 
@@ -54,7 +55,8 @@ void Intake::verify(Expected<Block> block, Done done) {
           return intact.error();
         for (Part &part : block->parts)
           if (part.lacksChecksums)
-            part.computeChecksums(); return share(std::move(block));
+            part.computeChecksums();
+        return share(std::move(block));
       },
       std::move(done));
 }
@@ -63,7 +65,9 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location,
                   Done done) {
   if (const auto *logged = std::get_if<message::InLog>(&location))
     return checker.run(
-        [this, logged = *logged]() { return share(readLoggedBlock(runFolder / Path(logged.fileName).filename(), logged.offset));
+        [this, logged = *logged]() {
+          return share(readLoggedBlock(
+              runFolder / Path(logged.fileName).filename(), logged.offset));
         },
         std::move(done));
 
@@ -79,11 +83,12 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location,
   if (!source.fabric)
     return verify(Error{"its tap has gone"}, std::move(done));
   readBytes += block.sizeBytes();
-  source.fabric->pull({tap, source.hello.fabricAddress, std::move(block),
-                       inMemory.extents, Milliseconds(source.hello.timeoutMs),
-                       [this, done = std::move(done)](Expected<Block> read) {
-                         checker.run([read = std::move(read)] { return share(read); }, done);
-                       }});
+  source.fabric->pull(
+      {tap, source.hello.fabricAddress, std::move(block), inMemory.extents,
+       Milliseconds(source.hello.timeoutMs),
+       [this, done = std::move(done)](Expected<Block> read) {
+         checker.run([read = std::move(read)] { return share(read); }, done);
+       }});
 }
 
 } // namespace ds

@@ -42,8 +42,9 @@ std::vector<int32_t> placesRead(const Patch &patch, const View &view) {
     int64_t place = 0;
     for (size_t d = 0; d < cell.size(); ++d)
       place = place * patch[d].inMemory() +
-              std::clamp<int64_t>(cell[d] + view.shift[d] - patch[d].offset + patch[d].ghostLo, 0,
-                                  patch[d].inMemory() - 1);
+              std::clamp<int64_t>(cell[d] + view.shift[d] - patch[d].offset +
+                                      patch[d].ghostLo,
+                                  0, patch[d].inMemory() - 1);
     places.push_back(int32_t(place));
   });
   return places;
@@ -59,11 +60,14 @@ TEST_F(GridTest, AReaderGivesTheCellsOfAnyViewInAnyPieces) {
     View view;
     for (size_t d = 0; d < domain.shape.size(); ++d) {
       bool isPlain = between(0, 1);
-      slice.ranges.push_back(isPlain ? Slice::Range() : Slice::Range{between(-7, 3), between(3, 8), between(1, 3)});
+      slice.ranges.push_back(
+          isPlain ? Slice::Range()
+                  : Slice::Range{between(-7, 3), between(3, 8), between(1, 3)});
       view.shift.push_back(isPlain ? 0 : between(-4, 4));
       for (Patch &patch : domain.patches) {
         int64_t offset = between(0, 4), ghosts = isPlain ? 0 : 2;
-        patch.push_back({offset, between(1, 6 - offset), between(0, ghosts), between(0, ghosts)});
+        patch.push_back({offset, between(1, 6 - offset), between(0, ghosts),
+                         between(0, ghosts)});
       }
     }
     view.cut = *slice.resolve(domain.shape);
@@ -75,7 +79,8 @@ TEST_F(GridTest, AReaderGivesTheCellsOfAnyViewInAnyPieces) {
     }
     CellReader reader(input, sizeof(int32_t), sizeof(int32_t), view);
     while (uint64_t count = std::min<uint64_t>(reader.left(), between(1, 40)))
-      std::copy_n(reinterpret_cast<const int32_t *>(reader.next(count, reinterpret_cast<std::byte *>(buffer.data()))),
+      std::copy_n(reinterpret_cast<const int32_t *>(reader.next(
+                      count, reinterpret_cast<std::byte *>(buffer.data()))),
                   count, std::back_inserter(read));
     ASSERT_EQ(read, expected) << "round " << round;
     ASSERT_EQ(domain.after(view.cut).ownedCells(), expected.size());
@@ -100,7 +105,9 @@ TEST_F(GridTest, TheOneOverlapAmongManyPatchesIsFound) {
     size_t pitch = d == 2 ? 1 : d == 1 ? 20 : 400;
     bool isAtEdge = patches[grown][d].end() == 80;
     ++patches[grown][d].count;
-    EXPECT_EQ(findOverlap(all), isAtEdge ? std::nullopt : std::optional(std::pair(grown, grown + pitch)));
+    EXPECT_EQ(findOverlap(all),
+              isAtEdge ? std::nullopt
+                       : std::optional(std::pair(grown, grown + pitch)));
     --patches[grown][d].count;
   }
 }

@@ -21,8 +21,8 @@ protected:
       offsets.push_back(*offset);
     }
     offsets.push_back(std::filesystem::file_size(path));
-writer.writeFooter();
-whole = *readFile(path, 1 << 20);
+    writer.writeFooter();
+    whole = *readFile(path, 1 << 20);
   }
 
   /// The steps that can be read back from `bytes`, each checked in full.
@@ -54,7 +54,7 @@ TEST_F(LogTest, CutAtAnyByteYieldsTheBlocksBeforeTheCut) {
       expected.push_back(step);
     ASSERT_EQ(intactSteps(whole.substr(0, length)), expected) << length;
     ASSERT_EQ(scanLog(path)->damagedBytes, 0U) << length;
-ASSERT_EQ(readFooter(path).has_value(), length == whole.size());
+    ASSERT_EQ(readFooter(path).has_value(), length == whole.size());
   }
 }
 

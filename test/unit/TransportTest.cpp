@@ -99,7 +99,8 @@ TEST_F(FabricTest, AChangedByteIsNoticed) {
     for (uint64_t at : {uint64_t{0}, part.columnBytes(i) - 1}) {
       auto &byte = const_cast<std::byte &>(part.columns[i][at]);
       byte ^= std::byte{1};
-      EXPECT_THAT(failureOf(pull(blocks[2], extents).get()), HasSubstr("does not match its checksum"));
+      EXPECT_THAT(failureOf(pull(blocks[2], extents).get()),
+                  HasSubstr("does not match its checksum"));
       byte ^= std::byte{1};
     }
 }
