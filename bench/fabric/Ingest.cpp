@@ -13,6 +13,7 @@
 #include <cstring>
 #include <random>
 #include <rdma/fi_rma.h>
+#include <sys/mman.h>
 
 using namespace ds;
 
@@ -44,7 +45,7 @@ Block randomBlock(uint64_t sizeBytes) {
   return {.stream = "atoms", .parts = {part}};
 }
 
-/// Reads into the same warm memory again and again, and checks nothing.
+/// Reads as a stager does, but always into the same memory, and checks nothing.
 class BareLoop {
 public:
   BareLoop(const FabricSource &source, const Block &block,
@@ -53,12 +54,13 @@ public:
             *must(FabricEndpoint::open(loopback, source.provider())))),
         copy(block), columns(*must(allocateColumns(copy.parts[0]))),
         extents(std::move(extents)) {
+    madvise(columns[0], block.sizeBytes(), MADV_HUGEPAGE);
     fi_av_insert(fabric->peers.get(), source.name().data(), 1, &peer, 0,
                  nullptr);
   }
 
   void read() {
-    constexpr uint64_t chunkBytes = 4 << 20;
+    constexpr uint64_t chunkBytes = 1 << 20;
     constexpr int window = 8;
     std::deque<fi_context2> contexts;
     uint64_t columnBytes = copy.parts[0].columnBytes(0);

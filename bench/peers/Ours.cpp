@@ -26,16 +26,15 @@ void timeHdf5([[maybe_unused]] const Columns &input) {
 #ifdef H5_HAVE_PARALLEL
   MPI_Init(nullptr, nullptr);
   Stopwatch stopwatch;
-  hid_t access = H5Pcreate(H5P_FILE_ACCESS),
-        transfer = H5Pcreate(H5P_DATASET_XFER);
+  hid_t access = H5Pcreate(H5P_FILE_ACCESS);
   H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
-  H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
+
   stopwatch.run(
       [&](int step) {
-        writeHdf5(stepFile(step), input, input[0].size(), access, transfer);
+        writeHdf5(stepFile(step), input, input[0].size(), access);
       },
       [](int) {});
-  H5Pclose(transfer);
+
   H5Pclose(access);
   MPI_Finalize();
 #else

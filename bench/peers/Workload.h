@@ -46,14 +46,13 @@ inline std::string stepFile(int step) {
 }
 
 inline void writeHdf5(const std::string &path, const Columns &columns,
-                      hsize_t count, hid_t access = H5P_DEFAULT,
-                      hid_t transfer = H5P_DEFAULT) {
+                      hsize_t count, hid_t access = H5P_DEFAULT) {
   hid_t file = H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
   hid_t space = H5Screate_simple(1, &count, nullptr);
   for (size_t i = 0; i < columns.size(); ++i) {
     hid_t dataset = H5Dcreate2(file, names[i], H5T_NATIVE_DOUBLE, space,
                                H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    require(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, transfer,
+    require(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT,
                      columns[i].data()) >= 0,
             "cannot write " + path);
     H5Dclose(dataset);

@@ -16,6 +16,10 @@ public:
   /// Reads the part's columns in place.
   explicit BlockInput(const Part &part);
 
+  void reserve(size_t fields) {
+    fieldLayout.reserve(fields);
+    inputs.reserve(fields);
+  }
   /// All record fields of a block have one count.
   void addRecords(Field field, uint64_t strideBytes, const std::byte *records,
                   uint64_t recordCount, std::shared_ptr<Pager> pager = {});

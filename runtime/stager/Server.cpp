@@ -12,6 +12,7 @@
 #include "runtime/store/RunHistory.h"
 
 #include <algorithm>
+#include <sched.h>
 
 namespace ds {
 namespace {
@@ -383,6 +384,11 @@ private:
 } // namespace
 
 Status serve(const Config &config, const ServerOptions &options) {
+  // Otherwise an offer can wake the stager on its sender's core, which it then
+  // takes for a millisecond or two. Threads and the compiler inherit this.
+  sched_param none{};
+  sched_setscheduler(0, SCHED_BATCH, &none);
+
   Expected<RunHistory> history = RunHistory::read({config.output}, options.run);
   if (!history)
     return history.error();

@@ -47,12 +47,12 @@ private:
 };
 
 /// The body returns an error code; `refuse` makes one and notes its message.
+/// This alone will do for a body with no floating-point arithmetic.
 template <class Body>
-int guarded(const char *call, Body body) noexcept {
+int caught(const char *call, Body body) noexcept {
   auto refuse = [call](int code, const Error &error) {
     return fail(code, call, error.message.c_str());
   };
-  DefaultFloatEnvironment environment;
   try {
     return body(refuse);
   } catch (const std::bad_alloc &) {
@@ -60,6 +60,12 @@ int guarded(const char *call, Body body) noexcept {
   } catch (const std::exception &failure) {
     return fail(DS_ERR_SYSTEM, call, failure.what());
   }
+}
+
+template <class Body>
+int guarded(const char *call, Body body) noexcept {
+  DefaultFloatEnvironment environment;
+  return caught(call, body);
 }
 
 Error isNull(const char *parameter) { return {quote(parameter) + " is null"}; }
@@ -84,7 +90,7 @@ Domain domainOf(const ds_box &box) {
 template <class Add>
 int put(const char *call, ds_stream *s, const char *name, const ds_type &type,
         Add add) {
-  return guarded(call, [&](auto refuse) -> int {
+  return caught(call, [&](auto refuse) -> int {
     if (!s || !name)
       return refuse(DS_ERR_ARGUMENT, isNull(s ? "name" : "stream"));
     if (!s->step)
@@ -150,7 +156,7 @@ int ds_open(ds_tap *tap, const char *name, ds_stream **stream) {
 }
 
 int ds_begin(ds_stream *s, int64_t step) {
-  return guarded("ds_begin", [&](auto refuse) -> int {
+  return caught("ds_begin", [&](auto refuse) -> int {
     if (!s)
       return refuse(DS_ERR_ARGUMENT, isNull("stream"));
     auto named = [&](int64_t number) {
@@ -167,7 +173,7 @@ int ds_begin(ds_stream *s, int64_t step) {
                     {named(step) + " does not come after step " +
                      std::to_string(s->position.lastStep)});
     s->began = Clock::now();
-    s->step.emplace(step, s->tap.ownRank());
+    s->step.emplace(step, s->tap.ownRank(), s->position.lastFields);
     return DS_OK;
   });
 }

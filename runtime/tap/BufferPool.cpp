@@ -116,6 +116,7 @@ std::optional<BufferPool::Lease> BufferPool::acquire(const Need &need) {
       continue;
     Lease lease{++lastLeaseId, slab->range, {}, fresh};
     slab->leaseId = lease.id;
+    lease.columns.reserve(slab->slots.size());
     for (size_t i = 0; i < slab->slots.size(); ++i) {
       slab->slots[i].reservedBytes = need.columnBytes[i];
       lease.columns.push_back(slab->range.memory.get() + slab->slots[i].offset);

@@ -18,6 +18,9 @@ Error refuseField(const std::string &name, const std::string &why) {
 } // namespace
 
 OpenStep::Put *OpenStep::find(const std::string &name) {
+  size_t bit = std::hash<std::string>()(name) % mayBePut.size();
+  if (!mayBePut[bit])
+    return nullptr;
   auto found = std::ranges::find_if(
       puts, [&](const Put &put) { return put.field.name == name; });
   return found == puts.end() ? nullptr : &*found;
@@ -33,6 +36,7 @@ Status OpenStep::checkNew(const std::string &name) {
   if (puts.size() == maxFields)
     return refuseField(name, "is one more than the limit of " +
                                  plural(maxFields, "field"));
+  mayBePut.set(std::hash<std::string>()(name) % mayBePut.size());
   return {};
 }
 
@@ -58,7 +62,8 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
                   ", less than a record's " +
                   std::to_string(field.recordBytes()));
   if (std::max<uint64_t>(records, 1) > maxColumnBytes / strideBytes)
-    return refuse("spans more than " + formatBytes(maxColumnBytes) +
+    return refuse("spans more than " +
+                  plural(maxColumnBytes >> 40, "tebibyte") +
                   "; is its count or stride negative?");
   if (!data && records > 0)
     return refuse("has " + plural(records, "record") + " at a null pointer");
@@ -129,7 +134,8 @@ Status OpenStep::addArray(const std::string &name, ScalarType type,
   if (Status fresh = checkNew(name); !fresh)
     return fresh;
   if (count > maxColumnBytes / sizeOf(type))
-    return refuseField(name, "spans more than " + formatBytes(maxColumnBytes) +
+    return refuseField(name, "spans more than " +
+                                 plural(maxColumnBytes >> 40, "tebibyte") +
                                  "; is its count negative?");
   if (!data && count > 0)
     return refuseField(name, "has " + plural(count, "element") +
@@ -163,6 +169,7 @@ Status OpenStep::addAttribute(const std::string &name, ScalarType type,
 
 BlockInput OpenStep::takeInput() {
   BlockInput input;
+  input.reserve(puts.size());
   for (Put &put : puts) {
     if (put.domain)
       input.add(std::move(put.field),

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "runtime/format/BlockInput.h"
+#include <bitset>
 
 namespace ds {
 
 class OpenStep {
 public:
-  OpenStep(int64_t step, int32_t rank) : step(step), rank(rank) {}
+  OpenStep(int64_t step, int32_t rank, size_t likelyFields)
+      : step(step), rank(rank) {
+    puts.reserve(likelyFields);
+  }
 
   Status addField(const std::string &name, ScalarType type, const void *data,
                   uint64_t records, uint64_t components, uint64_t strideBytes);
@@ -41,6 +45,8 @@ private:
 
   int32_t rank;
   std::vector<Put> puts;
+  /// Marks the hashes of their names, so that a new name needs no search.
+  std::bitset<4096> mayBePut;
   std::optional<size_t> firstRecords;
   uint64_t count = 0;
 };

@@ -236,6 +236,8 @@ Status StagerLink::offer(Block block, const BufferPool::Lease &lease,
                          std::span<const BufferPool::Lease> loans) {
   message::InMemory location{lease.slab.offset, lease.slab.sizeBytes};
   std::vector<uint64_t> writtenBytes;
+  writtenBytes.reserve(lease.columns.size());
+  location.extents.reserve(lease.columns.size());
   for (const Part &part : block.parts)
     for (size_t i = 0; i < part.fields.size(); ++i) {
       auto placeIn = [&](const BufferPool::Lease &each) {

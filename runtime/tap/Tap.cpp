@@ -16,6 +16,7 @@ namespace {
 BufferPool::Need needOf(const Block &block, const BlockInput &input,
                         const Loans &loans) {
   BufferPool::Need need{block.stream, block.parts.front().isRaw()};
+  need.columnBytes.reserve(input.layout().size());
   for (const Part &part : block.parts)
     for (size_t i = 0; i < part.fields.size(); ++i)
       need.columnBytes.push_back(
@@ -137,6 +138,7 @@ Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
 Status Tap::write(StreamPosition &stream, OpenStep step) {
   stream.lastStep = step.step;
   const BlockInput input = step.takeInput();
+  stream.lastFields = input.layout().size();
   Block block{.stream = stream.name,
               .step = step.step,
               .ordinal = stream.nextOrdinal++,

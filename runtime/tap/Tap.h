@@ -14,6 +14,7 @@ struct StreamPosition {
   std::string name;
   uint64_t nextOrdinal = 0;
   int64_t lastStep = -1;
+  size_t lastFields = 0;
   Loans loans;
 };
 
