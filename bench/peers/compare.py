@@ -91,7 +91,9 @@ def list_methods(programs: Path, columns: NDArray[np.float64]) -> list[Method]:
         Method("memcpy", [own, "memcpy"]),
         Method("parallel HDF5, everything", [own, "hdf5"], columns),
         Method("ADIOS2 BP5, everything", [adios2, "bp5"], tuned=True),
-        Method("ADIOS2 SST", [adios2, "sst-writer"], kept, "", [adios2, "sst-reader", str(EDGE)], True),
+        Method(
+            "ADIOS2 SST", [adios2, "sst-writer"], kept, "", [adios2, "sst-reader", str(EDGE)], True
+        ),
         Method("Data Services", [*run, "ds"], kept, "sync = false" + BOX),
         Method("with sync = true", [*run, "ds"], kept, BOX),
         Method(
@@ -114,7 +116,9 @@ def main() -> None:
     count = options.megabytes * 10**6 // (8 * len(NAMES))
     columns = np.random.default_rng().random((len(NAMES), count))
     results = {}
-    print("| method | blocked, ms | time to data, ms | extra memory, MB |\n| --- | --- | --- | --- |")
+    print(
+        "| method | blocked, ms | time to data, ms | extra memory, MB |\n| --- | --- | --- | --- |"
+    )
     with tempfile.TemporaryDirectory(dir=build) as folder:
         columns.tofile(Path(folder, "input"))
         for method in list_methods(build / "bin", columns):

@@ -66,7 +66,9 @@ def test_mistakes_are_found_before_anything_is_written(job):
         assert re.search(message, said), said
         assert not job.out.exists()
     job.command("ds", "apply", "std:box", good, "-o", "out")
-    assert "1 step had already been done" in job.command("ds", "apply", "std:box", good, "-o", "out")
+    assert "1 step had already been done" in job.command(
+        "ds", "apply", "std:box", good, "-o", "out"
+    )
     said = job.command("ds", "apply", "std:box", good, "-o", "out", "-D", "hi=[1,2,3]", status=1)
     assert "exists and is not replaced" in said
 

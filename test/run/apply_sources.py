@@ -33,7 +33,9 @@ def result(job, service, step):
 
 def write_two_streams(tap):
     write_steps(tap)
-    tap.write(0, {"T": Patch(np.ones((2, 3)), np.s_[tap.rank : tap.rank + 1])}, {}, tap.open("mesh"))
+    tap.write(
+        0, {"T": Patch(np.ones((2, 3)), np.s_[tap.rank : tap.rank + 1])}, {}, tap.open("mesh")
+    )
 
 
 @cases("logs", "logged folder", "folder", "service's folder")
@@ -126,7 +128,9 @@ def test_a_step_need_not_fit_in_memory(job, kind):
                 shape[1:] or -1
             )
     value = "neighbor(input.T, 1, 0, 0)" if kind == "grid" else "input.T"
-    source = f"input {{ double T; }} output {{ double T; }} record {{ output.T = -{value}; emit(); }}"
+    source = (
+        f"input {{ double T; }} output {{ double T; }} record {{ output.T = -{value}; emit(); }}"
+    )
     job.configure("", negate=source)
     assert peak_memory(job, "ds", "apply", "negate.ds", "large.h5", "-o", "result") < 200e6
     assert peak_memory(job, "ds", "verify", "result") < 200e6

@@ -109,7 +109,7 @@ def expected(mode):
         "hot": records(T > 0.9, rho=RHO),
         "laplace": {"L": laplacian(mode)},
         "centred": {"d": (shifted(0, 0, 1, mode=mode) - T) / top},
-        "peaks": records((T > 0.9) & (T > 2 * shifted(0, 1, 0, mode=mode)), T=T),
+        "peaks": records((T > 0.9) & (2 * shifted(0, 1, 0, mode=mode) < T), T=T),
         "plane": {"where": where[1::3, 7], "L": laplacian(mode)[1::3, 7]},
         "sparse": records((T > 0.9) & only(np.s_[::2, 3:, 1::5]), T=T),
         "corner": records(only(np.s_[1:4, 2:5, 3:60]), T=T),

@@ -58,7 +58,11 @@ def test_patches_are_assembled(job, route):
     for name, whole in grids(2).items():
         entry = listed[name]
         assert (entry["kind"], entry["shape"]) == ("grid", list(whole.shape))
-        assert (entry["min"], entry["max"], entry["count"]) == (whole.min(), whole.max(), whole.size)
+        assert (entry["min"], entry["max"], entry["count"]) == (
+            whole.min(),
+            whole.max(),
+            whole.size,
+        )
 
 
 SLICES = {

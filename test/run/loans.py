@@ -30,7 +30,10 @@ def write_lent(tap, steps=range(12)):
     for step in steps:
         fields = atoms(tap.rank, step)
         fields["id"], fields["x"] = borrow(tap, fields["id"], fields["x"])
-        halves = [Patch(GRID + step, np.s_[10 * tap.rank : 10 * tap.rank + 10, x : x + 15], 1) for x in (0, 15)]
+        halves = [
+            Patch(GRID + step, np.s_[10 * tap.rank : 10 * tap.rank + 10, x : x + 15], 1)
+            for x in (0, 15)
+        ]
         halves[0].memory, halves[1].memory = borrow(tap, halves[0].memory, halves[1].memory)
         (fields["v"],) = borrow(tap, np.pad(fields["v"], ((0, 0), (0, 1))))
         fields["v"] = fields["v"][:, :3]
