@@ -249,13 +249,17 @@ ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
   for (const AssembledField &field : *fields)
     if (field.kind == FieldKind::Records)
       last.push_back(field.field);
-  index(describeStep(output, step, *fields));
+  StepEntry entry = describeStep(output, step, *fields);
+  index(entry);
   if (const Service &service = *step.service; service.keepLast > 0)
     if (Status retired = retireOldSteps(output, service.key.name, step.step,
                                         service.keepLast);
         !retired)
       printOnce("", "ds: warning: " + retired.error().message);
-  return step.summary();
+  note::Published summary = step.summary();
+  if (step.service->compression != Compression::None)
+    summary.storedBytes = entry.stamp.sizeBytes;
+  return summary;
 }
 
 } // namespace ds

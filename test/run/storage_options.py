@@ -42,7 +42,9 @@ def unpack_zstandard(dataset):
 @cases("deflate", "zstd")
 def test_compression(job, compression):
     job.configure(WHOLE + f"compression = '{compression}'")
-    job.run(write_smooth, ranks=3)
+    said = job.run(write_smooth, ranks=3)
+    stored = sum(path.stat().st_size for path in job.out.glob("atoms/*"))
+    assert f" {stored / 1000:.1f} kB " in said
     steps = [joined([smooth(rank, step) for rank in range(3)]) for step in range(3)]
     for step, fields in enumerate(steps):
         file = job.step("atoms", step)
