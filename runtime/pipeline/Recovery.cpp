@@ -282,10 +282,13 @@ private:
         each.add(rank, finished);
     }
     std::vector<note::Specialized> results;
-    for (const ServiceStep &each : work.outputs)
-      if (each.service->specializes &&
-          !history.specialized[each.service->key].contains(logged.ordinal))
+    for (ServiceStep &each : work.outputs) {
+      if (!each.service->specializes)
+        continue;
+      if (!history.specialized[each.service->key].contains(logged.ordinal))
         results.push_back(specialize(each, logged.ordinal));
+      each.nextParams = history.specialized[each.service->key][logged.ordinal];
+    }
     return results;
   }
 

@@ -238,7 +238,9 @@ void StagerProtocol::logged(const BlockId &id, Expected<BlockRef> block) {
 
 void StagerProtocol::specialized(const OutputId &id, ParamSet params) {
   --inFlight;
-  stepOf(id.stream, id.ordinal).progress.at(id.service) = Progress::Specialized;
+  Step &step = stepOf(id.stream, id.ordinal);
+  step.progress.at(id.service) = Progress::Specialized;
+  step.specialized[id.service] = params;
   streams.at(id.stream).planner.noteSpecialized(id.service, std::move(params));
 }
 
@@ -316,6 +318,8 @@ void StagerProtocol::advanceService(const StepView &view,
   ServiceStep step{service, view.step.number, *params};
   for (const auto &[rank, held] : view.step.blocks)
     step.add(rank, held.block);
+  if (auto next = view.step.specialized.extract(planned.key))
+    step.nextParams = std::move(next.mapped());
   OutputId id{view.name, view.ordinal, planned.key};
   ++inFlight;
   progress = toSpecialize ? Progress::Specializing : Progress::Publishing;

@@ -90,6 +90,7 @@ private:
     uint64_t arrival = 0;
     std::map<int32_t, HeldBlock> blocks;
     std::map<ServiceKey, Progress> progress;
+    std::map<ServiceKey, ParamSet> specialized;
     /// A service failed on it, so its blocks must stay in a log.
     bool mustKeep = false;
   };

@@ -15,7 +15,7 @@ struct ServiceStep {
   /// By rank. Each has the service's output.
   std::vector<BlockRef> blocks;
   std::vector<int32_t> missingRanks;
-  /// What `specialize` made of it, if the file is to say.
+  /// What `specialize` made of it, if the service has such a body.
   std::optional<ParamSet> nextParams;
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the

@@ -131,7 +131,7 @@ def test_a_step_need_not_fit_in_memory(job, kind):
     source = (
         f"input {{ double T; }} output {{ double T; }} record {{ output.T = -{value}; emit(); }}"
     )
-    job.configure("", negate=source % value)
+    job.configure("", negate=source)
     assert peak_memory(job, "ds", "apply", "negate.ds", "large.h5", "-o", "result") < 200e6
     assert peak_memory(job, "ds", "verify", "result") < 200e6
     stored = result(job, "negate", 0)["T"]

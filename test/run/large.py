@@ -55,8 +55,7 @@ def assert_whole(job):
 @cases(*ROUTES)
 def test_records(job, route):
     source = (
-        "input { int n; } output { long at; }"
-    source += "record { output.at = index; if (input.n) emit(); }"
+        "input { int n; } output { long at; }record { output.at = index; if (input.n) emit(); }"
     )
     job.configure(route + SERVICES, marks=source)
     job.run(write_records, ranks=1)

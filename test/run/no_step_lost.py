@@ -210,7 +210,7 @@ def disagree(tap):
 
 def test_ranks_that_disagree_on_a_type(job):
     said = job.run(disagree, status=1)
-    assert "rank 1 has float x[3], but a lower rank has double x[3]" in said
+    assert "rank 1 has float x[3], but rank 0 has double x[3]" in said
     assert job.logs() and not job.path("atoms", 0).exists()
 
 
