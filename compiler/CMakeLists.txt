@@ -15,10 +15,12 @@ ds_add_library(DSCompiler SOURCES
   irgen/Statements.cpp
   lower/Arithmetic.cpp
   lower/Columns.cpp
+  lower/Compress.cpp
   lower/Emitter.cpp
-    lower/MaskBits.cpp
+  lower/Faults.cpp
   lower/LowerToLLVM.cpp
   lower/Observe.cpp
+  lower/Reads.cpp
   lower/Vectorize.cpp
   USES DSFrontend DSDialect)
 add_dependencies(DSCompiler DSCompilerGenerated)

@@ -6,6 +6,7 @@
 
 #include "llvm-c/Error.h"
 #include "llvm-c/Transforms/PassBuilder.h"
+#include "llvm/Config/Targets.h"
 #include "llvm/IR/DiagnosticHandler.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -15,6 +16,8 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
 
 namespace ds {
 namespace {
@@ -53,6 +56,25 @@ void splitLongBlocks(llvm::Function &function) {
 constexpr const char *levelThree =
     "+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+popcnt";
 
+constexpr const char *levelFour =
+    "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl";
+
+/// A stager may serve taps of another architecture than its own.
+void initializeBackEnds() {
+#if LLVM_HAS_X86_TARGET
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+#endif
+#if LLVM_HAS_AARCH64_TARGET
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+#endif
+}
+
 void collectProblem(const llvm::DiagnosticInfo *info, void *context) {
   std::string &problem = *static_cast<std::string *>(context);
   if (info->getKind() == llvm::DK_StackSize) {
@@ -71,12 +93,12 @@ CodeGen::CodeGen() = default;
 CodeGen::~CodeGen() = default;
 
 Expected<std::shared_ptr<CodeGen>> CodeGen::create(const Target &target) {
-  static const bool isMissing = llvm::InitializeNativeTarget() ||
-                                llvm::InitializeNativeTargetAsmPrinter();
+  static std::once_flag once;
+  std::call_once(once, initializeBackEnds);
   llvm::Triple triple(target.triple);
   std::string problem;
   const llvm::Target *backend =
-      isMissing ? nullptr : llvm::TargetRegistry::lookupTarget(triple, problem);
+      llvm::TargetRegistry::lookupTarget(triple, problem);
   if (!backend)
     return Error{"this build cannot generate code for " + quote(target.triple)};
 
@@ -93,15 +115,24 @@ Expected<std::shared_ptr<CodeGen>> CodeGen::create(const Target &target) {
                  didYouMean(target.cpu, known)};
   }
 
-  // Code is made for one of two levels, so that a loader can check it simply,
+  // Code is made for one of a few levels, so that a loader can check it simply,
   // and is only tuned for the processor itself.
   auto codeGen = std::make_shared<CodeGen>();
   codeGen->tuning = target.cpu;
   std::string level = "generic";
-  if (triple.isX86()) {
-    codeGen->avx2 =
-        subtarget(target.cpu, target.features)->checkFeatures(levelThree);
-    level = codeGen->avx2 ? "x86-64-v3" : "x86-64";
+  std::unique_ptr<llvm::MCSubtargetInfo> own =
+      subtarget(target.cpu, target.features);
+  if (triple.isAArch64()) {
+    if (own->checkFeatures("+neon"))
+      codeGen->instructions = Isa::Neon;
+  } else if (!own->checkFeatures(levelThree)) {
+    level = "x86-64";
+  } else if (!own->checkFeatures(levelFour)) {
+    level = "x86-64-v3";
+    codeGen->instructions = Isa::Avx2;
+  } else {
+    level = "x86-64-v4";
+    codeGen->instructions = Isa::Avx512;
   }
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
@@ -123,6 +154,8 @@ void CodeGen::optimize(llvm::Module &module) {
     if (function.isDeclaration())
       continue;
     function.addFnAttr("tune-cpu", tuning);
+    if (instructions == Isa::Avx512)
+      function.addFnAttr("prefer-vector-width", "512");
     function.addFnAttr("no-builtins");
     function.addFnAttr("probe-stack", "inline-asm");
     function.addFnAttr("warn-stack-size", std::to_string(limits::stackBytes));

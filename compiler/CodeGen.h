@@ -1,6 +1,7 @@
 // From LLVM IR to machine code.
 #pragma once
 
+#include "runtime/format/Isa.h"
 #include "runtime/format/Program.h"
 
 #include <memory>
@@ -18,8 +19,7 @@ public:
   CodeGen();
   ~CodeGen();
 
-  /// Whether the code will use AVX2, and all else in x86-64-v3.
-  bool usesAvx2() const { return avx2; }
+  Isa isa() const { return instructions; }
 
   void optimize(llvm::Module &module);
   /// Fails if a function's stack would be larger than the limit.
@@ -28,7 +28,7 @@ public:
 private:
   std::unique_ptr<llvm::TargetMachine> machine;
   std::string tuning;
-  bool avx2 = false;
+  Isa instructions = Isa::Scalar;
 };
 
 } // namespace ds

@@ -65,6 +65,7 @@ public:
                             }))
       return Error{
           "the params to fold are not those that the services declare"};
+    patterns = request.patterns;
     module = generateKernel(context, services, request.foldedParams, image);
     return chooseTarget(request.target);
   }
@@ -78,9 +79,19 @@ public:
   }
 
   Status optimize() {
-    return run({ir::createFuse, ir::createBindLayout, ir::createFoldParams,
-                ir::createSimplify, mlir::createCSEPass, ir::createProveChecks,
-                ir::createIfConvert, ir::createCompact, mlir::createCSEPass});
+    ir::CompactOptions compaction;
+    for (auto [service, pattern] : llvm::enumerate(patterns))
+      if (pattern == Pattern::Dense && image.isa != Isa::Scalar)
+        compaction.dense.push_back(service);
+    image.skipsTiles =
+        !patterns.empty() &&
+        llvm::count(patterns, Pattern::Clustered) == std::ssize(patterns);
+    return run(
+        {ir::createFuse, ir::createBindLayout, ir::createFoldParams,
+         ir::createSimplify, mlir::createCSEPass, ir::createProveChecks,
+         ir::createIfConvert,
+         [&] { return image.skipsTiles ? ir::createSkipTiles() : nullptr; },
+         [&] { return ir::createCompact(compaction); }, mlir::createCSEPass});
   }
 
   Expected<std::string> lowerTo(Stage stage) {
@@ -88,8 +99,8 @@ public:
       return toText(*module->getOperation());
     if (Status done = optimize(); !done)
       return done.error();
-    unsigned lanes = image.needsAvx2 ? abi::lanes : 1;
-    if (Status done = run({[&] { return ir::createVectorize({lanes}); },
+
+    if (Status done = run({[&] { return ir::createVectorize({image.isa}); },
                            mlir::createCSEPass});
         !done)
       return done.error();
@@ -120,7 +131,7 @@ public:
   }
 
   std::string report(const KernelRequest &request) {
-    KernelFacts facts{image.needsAvx2};
+    KernelFacts facts;
     module->walk([&](mlir::Operation *op) { noteFacts(op, facts); });
     return explain(services[0], request, image, facts);
   }
@@ -159,14 +170,15 @@ private:
       return created.error();
     codeGen = *created;
     image.triple = target.triple;
-    image.needsAvx2 = codeGen->usesAvx2();
+    image.isa = codeGen->isa();
     return {};
   }
 
   Status run(std::initializer_list<PassFactory> factories) {
     mlir::PassManager passes(&context);
     for (const PassFactory &create : factories)
-      passes.addPass(create());
+      if (std::unique_ptr<mlir::Pass> pass = create())
+        passes.addPass(std::move(pass));
     return mlir::failed(passes.run(*module)) ? internalError() : Status();
   }
 
@@ -181,6 +193,7 @@ private:
   mlir::MLIRContext context;
   std::string problem;
   std::vector<BoundService> services;
+  std::vector<Pattern> patterns;
   Image image;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::shared_ptr<CodeGen> codeGen;

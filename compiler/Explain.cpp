@@ -52,12 +52,11 @@ Lines stores(const BoundService &service) {
   return lines;
 }
 
-Lines passes(const BoundService &service, const Target &target,
+Lines passes(const BoundService &service, const Target &target, Isa isa,
              const KernelFacts &facts) {
   std::string width =
-      facts.isVectorized
-          ? "vectorized with AVX2, " + plural(abi::lanes, "record") +
-                " at a time"
+      isa != Isa::Scalar
+          ? std::string("vectorized with ") + nameOf(isa)
           : "branch-free scalar code, since " + target.cpu + " has no AVX2";
   Lines lines, fused;
   auto flush = [&] {
@@ -79,7 +78,7 @@ Lines passes(const BoundService &service, const Target &target,
                         : ": not vectorized, because " + loop.error().message));
   }
   flush();
-  if (facts.isVectorized)
+  if (isa != Isa::Scalar)
     lines.insert(lines.end(), facts.slowSpots.begin(), facts.slowSpots.end());
   return lines;
 }
@@ -118,7 +117,7 @@ std::string explain(const BoundService &service, const KernelRequest &request,
                     const Image &image, const KernelFacts &facts) {
   return section("reads", reads(service, facts)) +
          section("stores", stores(service)) +
-         section("passes", passes(service, request.target, facts)) +
+         section("passes", passes(service, request.target, image.isa, facts)) +
          section("checks at run time", checks(image, facts)) +
          section("may run", placement(service));
 }

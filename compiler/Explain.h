@@ -8,7 +8,7 @@ namespace ds {
 
 /// What the passes left in a kernel.
 struct KernelFacts {
-  bool isVectorized = false;
+
   std::set<std::string> readFields;
   std::set<uint64_t> checkedSites;
   /// "file:line:column: ...", for work that is done one record at a time.

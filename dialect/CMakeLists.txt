@@ -36,6 +36,7 @@ ds_add_library(DSDialect SOURCES
   IfConvert.cpp
   ProveChecks.cpp
   Simplify.cpp
+  SkipTiles.cpp
   Specialize.cpp
   Uniformity.cpp
   USES DSFormat DSJit)

@@ -9,8 +9,11 @@
 //                                       ds.gather 0 ["id", 1] of %s with %b
 //
 // The loop then has no branch on `%kept`, and touches only the fields that it
-// tests. The rest cost in proportion to what is kept, whatever their shape.
+// tests. The rest cost in proportion to what is kept, whatever their shape. For
+// a service that keeps much, it is cheaper to pack each column of scalars in
+// the loop, a vector at a time.
 #include "dialect/Passes.h"
+#include "runtime/format/KernelAbi.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/MapVector.h"
@@ -26,14 +29,36 @@ namespace {
 /// is certain to be read.
 using Demand = llvm::MapVector<StringAttr, SmallVector<int64_t>>;
 
-void addPrefetches(RecordsOp records) {
-  auto function = cast<FunctionOp>(records->getParentOp());
-  OpBuilder builder = OpBuilder::atBlockBegin(records.getBody());
+/// Packing more would find no registers for the addresses.
+constexpr size_t maxPackedColumns = 16;
+
+/// Fields that fit side by side in their common stride are most likely members
+/// of one struct, and then one prefetch serves them all.
+void mergeStructMembers(FunctionOp function, Demand &demand) {
+  DenseMap<uint64_t, std::pair<StringAttr, uint64_t>> firstAndSizeByStride;
+  DenseSet<StringAttr> merged;
+  for (auto &[name, services] : demand) {
+    FieldAttr field = function.getField(*function.findField(name));
+    auto &[first, sizeBytes] = firstAndSizeByStride[field.getStrideBytes()];
+    sizeBytes += field.getRecordBytes();
+    if (!first || sizeBytes > field.getStrideBytes()) {
+      first = name;
+      sizeBytes = field.getRecordBytes();
+    } else if (field.getStrideBytes() <= abi::paddedStrideBytes) {
+      merged.insert(name);
+    }
+  }
+  demand.remove_if([&](auto &entry) { return merged.contains(entry.first); });
+}
+
+void addPrefetches(Block &loop) {
+  auto function = cast<FunctionOp>(loop.getParentOp()->getParentOp());
+  OpBuilder builder = OpBuilder::atBlockBegin(&loop);
   Demand demand;
-  records.walk([&](ReadOp read) {
+  loop.walk([&](ReadOp read) {
     demand[builder.getStringAttr(function.getField(read.getField()).getName())];
   });
-  for (AppendOp append : records.getOps<AppendOp>()) {
+  for (AppendOp append : loop.getOps<AppendOp>()) {
     for (Attribute source : append.getSources()) {
       auto name = dyn_cast<StringAttr>(source);
       if (!name)
@@ -45,33 +70,69 @@ void addPrefetches(RecordsOp records) {
         entry->second.push_back(int64_t(append.getService()));
     }
   }
+  mergeStructMembers(function, demand);
   for (const auto &[name, services] : demand)
-    PrefetchOp::create(builder, records.getLoc(), name.getValue(), services);
+    PrefetchOp::create(builder, function.getLoc(), name.getValue(), services);
 }
 
-void split(AppendOp append, RecordsOp records, OpBuilder &after) {
+/// Null unless the field is an array of scalars.
+Value readScalar(OpBuilder &builder, FunctionOp function, StringRef name) {
+  uint64_t index = *function.findField(name);
+  FieldAttr field = function.getField(index);
+  if (field.getComponents() != 1 || !field.isPacked())
+    return {};
+  Location at = function.getLoc();
+  return ReadOp::create(
+      builder, at, field.getElementType(), index, 1, field.getStrideBytes(),
+      makeConstant(builder, at, builder.getI64Type(), 0), Value());
+}
+
+void split(AppendOp append, RecordsOp records, OpBuilder &after, bool isDense) {
   Location at = append.getLoc();
   OpBuilder before(records), inside(append);
-  SmallVector<Value> buffers;
-  for (Value value : append.getValues()) {
-    buffers.push_back(BufferOp::create(
-        before, at, BufferType::get(at.getContext(), value.getType())));
-    StashOp::create(inside, at, value, buffers.back());
-  }
-  Value selection;
-  if (!matchPattern(append.getKept(), m_One())) {
+  Value selection, kept = append.getKept();
+  if (!matchPattern(kept, m_One()))
     selection = SelectionOp::create(before, at);
-    Value live = LiveOp::create(inside, at);
-    SelectOp::create(inside, at, selection,
-                     arith::AndIOp::create(inside, at, append.getKept(), live));
+  bool packs =
+      isDense && selection && append.getSources().size() <= maxPackedColumns;
+
+  SmallVector<Attribute> sources;
+  SmallVector<Value> buffers;
+  ValueRange rest = append.getValues();
+  for (Attribute source : append.getSources()) {
+    auto name = dyn_cast<StringAttr>(source);
+    ValueRange computed =
+        rest.take_front(name ? 0 : cast<IntegerAttr>(source).getInt());
+    rest = rest.drop_front(computed.size());
+    Value scalar = computed.size() == 1 ? computed[0] : Value();
+    if (packs && name)
+      scalar = readScalar(inside, records->getParentOfType<FunctionOp>(), name);
+    if (packs && scalar) {
+      PackOp::create(inside, at, scalar, append.getService(),
+                     append.getFirstColumn() + sources.size(), selection, kept);
+      sources.push_back(inside.getI64IntegerAttr(0));
+      continue;
+    }
+    sources.push_back(source);
+    for (Value value : computed) {
+      buffers.push_back(BufferOp::create(
+          before, at, BufferType::get(at.getContext(), value.getType())));
+      StashOp::create(inside, at, value, buffers.back());
+    }
   }
+  if (selection)
+    SelectOp::create(inside, at, selection, kept);
   GatherOp::create(after, at, append.getService(), append.getFirstColumn(),
-                   append.getSources(), selection, buffers);
+                   after.getArrayAttr(sources), selection, buffers, isDense);
 }
 
 struct CompactPass : impl::CompactBase<CompactPass> {
+  using CompactBase::CompactBase;
+
   void runOnOperation() override {
     for (FunctionOp function : getOperation().getOps<FunctionOp>()) {
+      for (ProbeOp probe : function.getOps<ProbeOp>())
+        addPrefetches(*probe.getBody());
       for (RecordsOp records : function.getOps<RecordsOp>()) {
         SmallVector<AppendOp> appends(records.getOps<AppendOp>());
         llvm::erase_if(appends, [](AppendOp append) {
@@ -80,11 +141,12 @@ struct CompactPass : impl::CompactBase<CompactPass> {
             append.erase();
           return keepsNothing;
         });
-        addPrefetches(records);
+        addPrefetches(*records.getBody());
         OpBuilder after(records.getContext());
         after.setInsertionPointAfter(records);
         for (AppendOp append : appends) {
-          split(append, records, after);
+          split(append, records, after,
+                llvm::is_contained(dense, append.getService()));
           append.erase();
         }
       }

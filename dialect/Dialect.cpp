@@ -24,7 +24,7 @@ namespace {
 using EmitError = function_ref<InFlightDiagnostic()>;
 
 LogicalResult verifyRecordOperand(Operation *op, Value record) {
-  if (op->getParentOfType<RecordsOp>())
+  if (op->getParentOfType<RecordsOp>() || op->getParentOfType<ProbeOp>())
     return record ? op->emitOpError("takes no record inside 'ds.records'")
                   : success();
   return record ? verifyInOnce(op)
@@ -45,7 +45,7 @@ LogicalResult verifySources(Operation *op, ArrayAttr sources, size_t operands) {
     if (auto name = dyn_cast<StringAttr>(source)) {
       if (failed(verifyField(op, name)))
         return failure();
-    } else if (count && count.getValue().isStrictlyPositive()) {
+    } else if (count && count.getValue().sge(isa<GatherOp>(op) ? 0 : 1)) {
       computed += count.getValue().getLimitedValue(UINT32_MAX);
     } else {
       return op->emitOpError("takes a name or a positive count as a source");
@@ -122,7 +122,7 @@ void eraseDeadOps(Operation *root) {
 }
 
 LogicalResult verifyInRecords(Operation *op) {
-  return op->getParentOfType<RecordsOp>()
+  return op->getParentOfType<RecordsOp>() || op->getParentOfType<ProbeOp>()
              ? success()
              : op->emitOpError("must be inside 'ds.records'");
 }
@@ -180,6 +180,12 @@ LogicalResult ServiceOp::verify() {
       (llvm::hasSingleElement(body) && isa<OnceOp>(body.front())))
     return success();
   return emitOpError("holds 'ds.records' ops, or one 'ds.once'");
+}
+
+LogicalResult ProbeOp::verify() {
+  if (getBody()->empty() || !isa<WantedOp>(getBody()->back()))
+    return emitOpError("must end with a 'ds.wanted'");
+  return success();
 }
 
 LogicalResult OutputOp::verify() {

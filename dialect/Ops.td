@@ -61,6 +61,22 @@ def DS_RecordsOp : DS_RegionOp<"records", [ParentOneOf<["FunctionOp", "ServiceOp
   let assemblyFormat = "attr-dict-with-keyword $region";
 }
 
+def DS_ProbeOp : DS_RegionOp<"probe", [HasParent<"FunctionOp">]> {
+  let summary = "Ends the function unless some record of the tile is wanted";
+  let description = [{
+    Its body runs for each record, as that of `ds.records` does, until its last
+    op, a `ds.wanted`, is given true.
+  }];
+  let assemblyFormat = "attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def DS_WantedOp : DS_Op<"wanted", [HasParent<"ProbeOp">]> {
+  let summary = "Says whether the current record could have any effect";
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "$condition attr-dict";
+}
+
 def DS_OnceOp : DS_RegionOp<"once", [ParentOneOf<["FunctionOp", "ServiceOp"]>]> {
   let summary = "Runs its body once: a `block` or `specialize` body";
   let assemblyFormat = "attr-dict-with-keyword $region";
@@ -220,6 +236,18 @@ def DS_SelectOp : DS_Op<"select", [HasParent<"RecordsOp">]> {
   let assemblyFormat = "$selection `if` $kept attr-dict";
 }
 
+def DS_PackOp : DS_Op<"pack", [HasParent<"RecordsOp">]> {
+  let summary = "Appends a scalar to a column from within the loop, if it is kept";
+  let description = [{
+    Its place is given by the selection's size, so it precedes the `ds.select`.
+  }];
+  let arguments = (ins DS_Number:$value, DS_Index:$service, DS_Index:$column,
+                       DS_SelectionType:$selection, I1:$kept);
+  let assemblyFormat = [{
+    $value `,` $service `column` $column `of` $selection `if` $kept attr-dict `:` type($value)
+  }];
+}
+
 def DS_BufferOp : DS_Op<"buffer", [HasParent<"FunctionOp">]> {
   let summary = "Room for one computed scalar of each record in a tile";
   let results = (outs DS_BufferType:$buffer);
@@ -235,17 +263,21 @@ def DS_StashOp : DS_Op<"stash", [HasParent<"RecordsOp">,
 
 def DS_GatherOp : DS_Op<"gather", [HasParent<"FunctionOp">, AttrSizedOperandSegments]> {
   let summary = "Copies a tile's selected records, or all of them, to columns";
-  let description = DS_SourcesText;
+  let description = DS_SourcesText # [{
+    A count of 0 stands for a column that `ds.pack` has filled. A `dense` gather
+    expects many records, and is unrolled.
+  }];
   let arguments = (ins DS_Index:$service, DS_Index:$firstColumn, ArrayAttr:$sources,
-                       Optional<DS_SelectionType>:$selection, Variadic<DS_BufferType>:$buffers);
+                       Optional<DS_SelectionType>:$selection, Variadic<DS_BufferType>:$buffers,
+                       UnitAttr:$isDense);
   let assemblyFormat = [{
-    $service `from` $firstColumn $sources (`of` $selection^)?
+    (`dense` $isDense^)? $service `from` $firstColumn $sources (`of` $selection^)?
     (`with` $buffers^ `:` qualified(type($buffers)))? attr-dict
   }];
   let hasVerifier = 1;
 }
 
-def DS_PrefetchOp : DS_Op<"prefetch", [HasParent<"RecordsOp">]> {
+def DS_PrefetchOp : DS_Op<"prefetch", [ParentOneOf<["RecordsOp", "ProbeOp"]>]> {
   let summary = "Asks for a field's later records";
   let description = [{
     If services are listed, the field is only copied, and is asked for only while
@@ -322,7 +354,7 @@ def DS_CheckOp : DS_Op<"check", [DS_MaskedOp]> {
 def DS_FaultedOp : DS_Op<"faulted", [DS_InRecords, MemoryEffects<[MemRead]>]> {
   let summary = "True only if an earlier record of the service has faulted";
   let description = [{
-    Such a service gets no more fuel, so that it cannot hold up the others.
+    Such a service skips its loops, so that it cannot hold up the others.
   }];
   let arguments = (ins DS_Index:$service);
   let results = (outs I1:$value);

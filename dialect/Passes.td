@@ -31,8 +31,15 @@ def IfConvert : DS_Pass<"ds-if-convert"> {
   let summary = "Replace control flow that depends on the record by masks";
 }
 
+def SkipTiles : DS_Pass<"ds-skip-tiles"> {
+  let summary = "Probe a tile's first fields, and leave the rest unread if those rule it out";
+}
+
 def Compact : DS_Pass<"ds-compact"> {
   let summary = "Split appending into selecting, in the loop, and gathering, after it";
+  let options = [
+    ListOption<"dense", "dense", "uint64_t", "Services whose scalar columns are packed in the loop">
+  ];
 }
 
 #endif

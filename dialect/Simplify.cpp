@@ -26,6 +26,8 @@ constexpr uint64_t promotedElements = 16;
 constexpr uint64_t unrolledTrips = 16;
 constexpr uint64_t unrolledOpsPerLoop = 2048;
 constexpr uint64_t unrolledOpsInAll = 8192;
+/// Bounds the work on `while` loops, of which a long one's is thrown away.
+constexpr uint64_t triedOpsInAll = 16384;
 
 /// Zero unless the loop is short.
 uint64_t shortTripCount(scf::ForOp loop) {
@@ -125,6 +127,54 @@ private:
     return carried;
   }
 
+  /// Adds a simplified copy of `body` to `trips`. Returns its last operands.
+  SmallVector<Value> runCopy(Block &body, ValueRange arguments, Block &trips) {
+    Block copy;
+    IRMapping mapping;
+    mapping.map(body.getArguments(), arguments);
+    for (Operation &op : body)
+      copy.push_back(op.clone(mapping));
+    simplify(copy);
+    SmallVector<Value> operands(copy.back().getOperands());
+    copy.back().erase();
+    trips.getOperations().splice(trips.end(), copy.getOperations());
+    return operands;
+  }
+
+  /// A loop up to a folded param has no count that the front end could see. It
+  /// is run here, for as long as its condition comes out constant.
+  bool tryToUnroll(scf::WhileOp loop) {
+    uint64_t size = unrolledSize(loop), unrolledBefore = unrolledOps;
+    size_t mark = journal.size();
+    Block trips;
+    SmallVector<Value> carried(loop.getInits());
+    for (uint64_t trip = 0;
+         trip <= unrolledTrips && triedOps + size <= triedOpsInAll; ++trip) {
+      triedOps += size;
+      carried = runCopy(*loop.getBeforeBody(), carried, trips);
+      std::optional<int64_t> goesOn = getConstantIntValue(carried[0]);
+      carried.erase(carried.begin());
+      if (!goesOn)
+        break;
+      if (*goesOn == 0) {
+        loop->getBlock()->getOperations().splice(loop->getIterator(),
+                                                 trips.getOperations());
+        loop->replaceAllUsesWith(carried);
+        loop.erase();
+        return true;
+      }
+      carried = runCopy(*loop.getAfterBody(), carried, trips);
+    }
+    takeBack(mark);
+    unrolledOps = unrolledBefore;
+    return false;
+  }
+
+  void takeBack(size_t mark) {
+    for (; journal.size() > mark; journal.pop_back())
+      current[journal.back().first] = journal.back().second;
+  }
+
   void visit(Operation *op) {
     auto load = dyn_cast<LoadOp>(op);
     auto store = dyn_cast<StoreOp>(op);
@@ -138,7 +188,8 @@ private:
     } else if (isa<scf::IfOp>(op)) {
       visitBranch(op);
     } else if (isa<scf::ForOp, scf::WhileOp>(op)) {
-      visitLoop(op);
+      if (!isa<scf::WhileOp>(op) || !tryToUnroll(cast<scf::WhileOp>(op)))
+        visitLoop(op);
     } else if (op->getNumRegions() > 0) {
       for (Region &region : op->getRegions())
         for (Block &block : region)
@@ -209,8 +260,7 @@ private:
     Changes changes;
     for (auto [element, old] : ArrayRef(journal).drop_front(mark))
       changes[element] = current[element];
-    for (; journal.size() > mark; journal.pop_back())
-      current[journal.back().first] = journal.back().second;
+    takeBack(mark);
     changes.remove_if([&](auto &change) {
       return !current[change.first] || current[change.first] == change.second;
     });
@@ -287,7 +337,7 @@ private:
   OpBuilder builder;
   DenseMap<Element, Value> current;
   std::vector<std::pair<Element, Value>> journal; ///< Of the old values.
-  uint64_t unrolledOps = 0;
+  uint64_t unrolledOps = 0, triedOps = 0;
 };
 
 struct SimplifyPass : impl::SimplifyBase<SimplifyPass> {

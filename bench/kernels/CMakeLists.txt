@@ -1,3 +1,7 @@
+add_executable(bench-respecialize Respecialize.cpp)
+target_link_libraries(bench-respecialize PRIVATE DSStager DSJitStatic)
+
+# The yardsticks are written for AVX2.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()

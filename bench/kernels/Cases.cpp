@@ -72,6 +72,12 @@ void addOtherTargets(std::vector<Case> &cases) {
                    .yardsticks = {copyWithStatistics},
                    .moments = "statistics/features/spread",
                    .histogram = "statistics/features/distribution"});
+  cases.push_back({.name = "ghosted-grid",
+                   .inputs = {{"density"}},
+                   .services = {{streamName}},
+                   .plain = plainGrid,
+                   .yardsticks = {copyGrid},
+                   .arrangement = Arrangement::GhostedGrid});
   cases.push_back({.name = "tails",
                    .inputs = {{"v", DS_F64, 3}},
                    .services = {{"tails", "operators = ['std:tails']\n"}},

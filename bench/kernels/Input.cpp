@@ -106,6 +106,15 @@ size_t Input::arrayBytes(size_t array) const {
 }
 
 void Input::put(ds_stream *stream) const {
+  if (gridSide) {
+    ds_box box{.dims = 3};
+    for (int d = 0; d < box.dims; ++d) {
+      box.global[d] = box.count[d] = int64_t(gridSide);
+      box.ghost_lo[d] = box.ghost_hi[d] = GhostCells;
+    }
+    return check(ds_put_grid(stream, workload.inputs[0].name.c_str(), DS_F64,
+                             arrays[0].data(), &box));
+  }
   bool isAtoms = workload.arrangement == Arrangement::Atoms;
   for (size_t i = 0; i < workload.inputs.size(); ++i) {
     const Column &column = workload.inputs[i];

@@ -72,12 +72,18 @@ private:
 };
 
 struct Selection {
+  uint8_t masks[flushRecords / 4];
   uint16_t positions[flushRecords + 4];
 
-  size_t add(size_t size, size_t first, unsigned mask) {
-    uint64_t four = orders.positions[mask] + first * 0x0001000100010001;
-    std::memcpy(positions + size, &four, sizeof(four));
-    return size + std::popcount(mask);
+  /// Apart from the tests, whose latency would hold up these stores.
+  size_t list(size_t count) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i += 4) {
+      uint64_t four = orders.positions[masks[i / 4]] + i * 0x0001000100010001;
+      std::memcpy(positions + size, &four, sizeof(four));
+      size += std::popcount(masks[i / 4]);
+    }
+    return size;
   }
 };
 
@@ -144,9 +150,11 @@ size_t compress(Stage<7> &stage, size_t first, size_t staged, double edge) {
 /// Moments in four lanes, and a histogram from 0.
 class Observer {
 public:
+  static constexpr size_t tile = 128;
+
   Observer(double origin, double hi) : origin(origin), hi(hi) {}
 
-  void add(__m256d x, int64_t *histogram) {
+  void add(__m256d x, size_t place) {
     __m256d deviation = x - origin;
     sum += x;
     deviations += deviation;
@@ -158,11 +166,15 @@ public:
                                        _mm256_set1_pd(HistogramBins - 1)),
                          _mm256_set1_pd(HistogramBins),
                          _mm256_cmp_pd(x, _mm256_set1_pd(hi), _CMP_GE_OQ));
-    __m128i keys = _mm256_cvttpd_epi32(bin);
-    for (uint64_t two : {_mm_cvtsi128_si64(keys), _mm_extract_epi64(keys, 1)}) {
-      ++histogram[1 + uint32_t(two)];
-      ++histogram[1 + (two >> 32)];
-    }
+    _mm_storeu_si128(reinterpret_cast<__m128i *>(bins + place),
+                     _mm256_cvttpd_epi32(bin));
+  }
+
+  /// Apart from add(), whose latency would hold up these stores.
+  void countTile(int64_t *histogram) const {
+    for (size_t i = 0; i < tile; i += 4)
+      for (uint32_t bin : {bins[i], bins[i + 1], bins[i + 2], bins[i + 3]})
+        ++histogram[1 + size_t(bin)];
   }
 
   void finish(Statistics &total, size_t count) const {
@@ -177,6 +189,7 @@ public:
   }
 
 private:
+  uint32_t bins[tile]{};
   double origin, hi;
   __m256d sum{}, deviations{}, squares{};
   __m256d min = _mm256_set1_pd(INFINITY), max = -min;
@@ -205,13 +218,13 @@ void boxColumnsDense(Work &work, uint64_t *checksums) {
 void boxColumnsSparse(Work &work, uint64_t *checksums) {
   auto tile = [edge = work.param](auto &stage, size_t first, size_t staged) {
     Selection selection;
-    size_t size = 0;
     for (size_t i = 0; i < flushRecords; i += 4) {
       for (int c = 0; c < 3; ++c)
         __builtin_prefetch(stage.in[c] + first + i + 2 * nearAhead);
-      size = selection.add(size, i, inBox(stage.in, first + i, edge));
+      selection.masks[i / 4] = inBox(stage.in, first + i, edge);
     }
-    for (size_t i = 0; i < size; ++i, ++staged)
+    for (size_t i = 0, size = selection.list(flushRecords); i < size;
+         ++i, ++staged)
       for (int c = 0; c < 7; ++c)
         stage.columns[c][staged] = stage.in[c][first + selection.positions[i]];
     return staged;
@@ -243,14 +256,13 @@ void boxInterleaved(Work &work, uint64_t *checksums) {
   size_t staged = 0;
   for (size_t first = 0; first < work.count; first += tile) {
     const double *x = stage.in[0] + 3 * first;
-    size_t size = 0;
     for (size_t i = 0; i < tile; i += 4) {
       __builtin_prefetch(x + 3 * i + farAhead);
       __builtin_prefetch(x + 3 * i + farAhead + 8);
       Triples at(x + 3 * i);
-      size = selection.add(size, i, inBox(at.x, at.y, at.z, edge));
+      selection.masks[i / 4] = inBox(at.x, at.y, at.z, edge);
     }
-    for (size_t i = 0; i < size; ++i)
+    for (size_t i = 0, size = selection.list(tile); i < size; ++i)
       std::memcpy(stage.columns[0] + 3 * staged++,
                   x + 3 * selection.positions[i], 3 * sizeof(double));
     if (staged >= flushRecords)
@@ -280,14 +292,15 @@ void copyGrid(Work &work, uint64_t *checksums) {
 }
 
 void copyWithStatistics(Work &work, uint64_t *checksums) {
-  constexpr size_t tile = 128;
+  constexpr size_t tile = Observer::tile;
   Stage<7> stage(work);
   const double *vx = stage.in[3];
   Observer observer(vx[0], 1);
   work.statistics = {};
   for (size_t first = 0; first < work.count; first += tile) {
     for (size_t i = first; i < first + tile; i += 4)
-      observer.add(_mm256_loadu_pd(vx + i), work.statistics.histogram);
+      observer.add(_mm256_loadu_pd(vx + i), i - first);
+    observer.countTile(work.statistics.histogram);
     for (int c = 0; c < 7; ++c)
       stage.write(c, stage.in[c] + first, tile, first + tile);
   }
@@ -305,22 +318,30 @@ void tails(Work &work, uint64_t *checksums) {
   Observer observer(1, cut);
   work.statistics = {};
   size_t kept = 0;
-  for (const double *end = v + 3 * work.count; v < end; v += 12) {
-    __builtin_prefetch(v + farAhead);
-    __builtin_prefetch(v + farAhead + 8);
-    Triples at(v);
-    __m256d speed = _mm256_sqrt_pd(at.x * at.x + at.y * at.y + at.z * at.z);
-    observer.add(speed, work.statistics.histogram);
-    __m256i keys = _mm256_srli_epi64(_mm256_castpd_si256(speed), 46);
-    for (int lane = 0; lane < 4; ++lane)
-      ++sketch[keys[lane]];
-    for (unsigned mask = _mm256_movemask_pd(
-             _mm256_cmp_pd(speed, _mm256_set1_pd(cut), _CMP_GE_OQ));
-         mask != 0; mask &= mask - 1) {
-      int lane = std::countr_zero(mask);
-      std::memcpy(keptV + 3 * kept, v + 3 * lane, 3 * sizeof(double));
-      keptSpeeds[kept++] = speed[lane];
+  for (const double *end = v + 3 * work.count; v < end;
+       v += 3 * Observer::tile) {
+    alignas(32) double speeds[Observer::tile];
+    __m256d isAnyKept{};
+    for (size_t i = 0; i < Observer::tile; i += 4) {
+      __builtin_prefetch(v + 3 * i + farAhead);
+      __builtin_prefetch(v + 3 * i + farAhead + 8);
+      Triples at(v + 3 * i);
+      __m256d speed = _mm256_sqrt_pd(at.x * at.x + at.y * at.y + at.z * at.z);
+      _mm256_store_pd(speeds + i, speed);
+      observer.add(speed, i);
+      isAnyKept = _mm256_or_pd(
+          isAnyKept, _mm256_cmp_pd(speed, _mm256_set1_pd(cut), _CMP_GE_OQ));
     }
+    observer.countTile(work.statistics.histogram);
+    for (size_t i = 0; i < Observer::tile; i += 4)
+      for (double speed :
+           {speeds[i], speeds[i + 1], speeds[i + 2], speeds[i + 3]})
+        ++sketch[std::bit_cast<uint64_t>(speed) >> 46];
+    for (size_t i = 0; i < Observer::tile && _mm256_movemask_pd(isAnyKept); ++i)
+      if (speeds[i] >= cut) {
+        std::memcpy(keptV + 3 * kept, v + 3 * i, 3 * sizeof(double));
+        keptSpeeds[kept++] = speeds[i];
+      }
   }
   observer.finish(work.statistics, work.count);
   work.statistics.histogram[HistogramBins + 1] = 0;

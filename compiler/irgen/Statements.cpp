@@ -47,11 +47,13 @@ void BodyGen::generate(const Function &function) {
       budget = make<arith::AddIOp>(
           budget,
           make<arith::MulIOp>(elementCount(), integer(limits::fuelPerElement)));
-    else if (kind == RecordBody)
-      budget = make<arith::SelectOp>(make<ir::FaultedOp>(slot.service),
-                                     integer(0), budget);
+
     fuel = allocate(longType());
     store(budget, *fuel);
+    if (kind == RecordBody)
+      builder.setInsertionPoint(
+          make<mlir::scf::IfOp>(make<ir::FaultedOp>(slot.service), true)
+              .elseYield());
   }
   enter(Exit::Call);
   if (raised)

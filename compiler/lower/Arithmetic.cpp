@@ -21,11 +21,6 @@ Value divideAsDoubles(Emitter &emitter, Value a, Value b) {
   return emitter.convert<arith::FPToSIOp>(quotient, emitter.getI32Type());
 }
 
-Value slice(Emitter &emitter, Value a, Value b, int64_t first, int64_t count) {
-  return emitter.make<vector::ShuffleOp>(
-      a, b, llvm::to_vector(llvm::seq(first, first + count)));
-}
-
 } // namespace
 
 Value lowerDivision(Emitter &emitter, Value a, Value b, bool isUnsigned,
@@ -97,18 +92,19 @@ Value lowerMath(Emitter &emitter, MathOp op, SmallVector<Value> arguments) {
   };
   if (!isWide)
     return emitter.callImport(name, type, arguments);
-  if (!findMathFunction(op.getFunction())->f64x4)
+  if (!findMathFunction(op.getFunction())->f64x4 ||
+      emitter.vectors == Isa::Neon)
     return emitter.fromLanes([&](unsigned lane) {
       return callOn(name, [&](Value all) { return emitter.lane(all, lane); });
     });
-  if (isSingle)
-    return emitter.callImport(name + "x8", type, arguments);
-  Value halves[2];
-  for (int64_t half : {0, 1})
-    halves[half] = callOn(name + "x4", [&](Value all) {
-      return slice(emitter, all, all, 4 * half, 4);
-    });
-  return slice(emitter, halves[0], halves[1], 0, 8);
+  // The library's vectors are of 32 bytes, which may be twice or half of ours.
+  int64_t width = isSingle ? 8 : 4;
+  SmallVector<Value> results;
+  for (int64_t first = 0; first < emitter.lanes; first += width)
+    results.push_back(callOn(name + "x" + Twine(width), [&](Value all) {
+      return emitter.slice(all, all, first, width);
+    }));
+  return emitter.slice(results.front(), results.back(), 0, emitter.lanes);
 }
 
 } // namespace ds::ir

@@ -4,12 +4,14 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/Sequence.h"
 
 namespace ds::ir {
 
-Emitter::Emitter(FunctionOp source, unsigned lanes, Resources &resources)
+Emitter::Emitter(FunctionOp source, Isa vectors, unsigned lanes,
+                 Resources &resources)
     : ImplicitLocOpBuilder(source.getLoc(), source), source(source),
-      lanes(lanes), resources(resources),
+      vectors(vectors), lanes(lanes), resources(resources),
       pointerType(LLVM::LLVMPointerType::get(getContext())) {
   function = make<LLVM::LLVMFuncOp>(
       source.getSymName(),
@@ -116,6 +118,17 @@ Value Emitter::laneNumbers(unsigned bits) {
       cast<ShapedType>(widen(getIntegerType(bits))), numbers));
 }
 
+Value Emitter::maskBits(Value mask) {
+  if (lanes > 1)
+    mask = make<LLVM::BitcastOp>(getIntegerType(lanes), spread(mask));
+  return lanes == 8 ? mask : make<arith::ExtUIOp>(getI8Type(), mask);
+}
+
+Value Emitter::slice(Value a, Value b, int64_t first, int64_t count) {
+  return make<vector::ShuffleOp>(
+      a, b, llvm::to_vector(llvm::seq(first, first + count)));
+}
+
 Value Emitter::any(Value mask) {
   if (!isVector(mask))
     return mask;
@@ -134,11 +147,58 @@ void Emitter::when(Value test, function_ref<void()> then,
   setInsertionPointAfter(branch);
 }
 
-void Emitter::repeat(Value end, int64_t step, function_ref<void(Value)> body) {
-  auto loop = make<scf::ForOp>(integer(0), end, integer(step));
+void Emitter::rarely(Value test, function_ref<void()> then,
+                     function_ref<void()> otherwise) {
+  when(make<LLVM::ExpectOp>(getI1Type(), test, integer(0, 1)), then, otherwise);
+}
+
+void Emitter::repeat(Value count, int64_t step,
+                     function_ref<void(Value)> body) {
+  repeat(integer(0), count, step, body);
+}
+
+void Emitter::repeat(Value first, Value end, int64_t step,
+                     function_ref<void(Value)> body) {
+  auto loop = make<scf::ForOp>(first, end, integer(step));
   setInsertionPoint(loop.getBody()->getTerminator());
   body(loop.getInductionVar());
   setInsertionPointAfter(loop);
+}
+
+void Emitter::forEachGroup(function_ref<void()> body) {
+  repeat(count(), lanes, [&](Value offset) {
+    Value outer = std::exchange(tileOffset, offset);
+    body();
+    tileOffset = outer;
+  });
+}
+
+// Compared at the width of the loop's other masks.
+Value Emitter::liveLanes() {
+  if (lanes == 1)
+    return integer(1, 1);
+  unsigned bits = 8 * registerBytes(vectors) / lanes;
+  Value left = apply<arith::SubIOp>(count(), tileOffset);
+  if (bits < 64)
+    left = make<arith::TruncIOp>(getIntegerType(bits), left);
+  return compare(arith::CmpIPredicate::slt, laneNumbers(bits), left);
+}
+
+Value Emitter::search(function_ref<Value(Value)> test) {
+  Type wide = getI64Type();
+  auto loop = make<scf::WhileOp>(TypeRange{wide, getI1Type()}, integer(0));
+  Value offset =
+      createBlock(&loop.getBefore(), {}, wide, getLoc())->getArgument(0);
+  Value holds = test(offset);
+  Value next = apply<arith::AddIOp>(offset, integer(lanes));
+  Value isMore = compare(arith::CmpIPredicate::slt, next, count());
+  make<scf::ConditionOp>(apply<arith::AndIOp>(negate(holds), isMore),
+                         ValueRange{next, holds});
+  Block *again = createBlock(&loop.getAfter(), {}, loop.getResultTypes(),
+                             {getLoc(), getLoc()});
+  make<scf::YieldOp>(again->getArgument(0));
+  setInsertionPointAfter(loop);
+  return loop.getResult(1);
 }
 
 Value Emitter::advance(Value pointer, Value index, uint64_t scaleBytes) {
@@ -201,6 +261,11 @@ Value Emitter::count() {
   return frameWord(offsetof(abi::Frame, count), getI64Type());
 }
 
+Value Emitter::firstPosition() {
+  return apply<arith::AddIOp>(
+      frameWord(offsetof(abi::Frame, first), getI64Type()), tileOffset);
+}
+
 Value Emitter::fieldAddress(uint64_t field) {
   return frameEntry(offsetof(abi::Frame, fields), field);
 }
@@ -216,16 +281,19 @@ Value Emitter::allocateScratch(uint64_t sizeBytes) {
 }
 
 Value Emitter::constantTable(DenseElementsAttr values) {
-  return atEntry([&] {
-    OpBuilder outside(function);
-    auto global = LLVM::GlobalOp::create(
-        outside, getLoc(),
-        LLVM::LLVMArrayType::get(values.getElementType(),
-                                 values.getNumElements()),
-        true, LLVM::Linkage::Private,
-        "table" + std::to_string(resources.globals++), values, columnAlignment);
-    return make<LLVM::AddressOfOp>(global);
-  });
+  if (Value made = tables.lookup(values))
+    return made;
+  return tables[values] = atEntry([&] {
+           OpBuilder outside(function);
+           auto global = LLVM::GlobalOp::create(
+               outside, getLoc(),
+               LLVM::LLVMArrayType::get(values.getElementType(),
+                                        values.getNumElements()),
+               true, LLVM::Linkage::Private,
+               "table" + std::to_string(resources.globals++), values,
+               columnAlignment);
+           return make<LLVM::AddressOfOp>(global);
+         });
 }
 
 } // namespace ds::ir

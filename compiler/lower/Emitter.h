@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "runtime/format/Isa.h"
 
 #include <map>
 
@@ -23,7 +24,7 @@ struct Resources {
 class Emitter : public ImplicitLocOpBuilder {
 public:
   /// Starts the function that replaces `source`, and sets the place inside it.
-  Emitter(FunctionOp source, unsigned lanes, Resources &resources);
+  Emitter(FunctionOp source, Isa vectors, unsigned lanes, Resources &resources);
 
   template <class OpType, class... Args>
   OpType make(Args &&...args) {
@@ -65,10 +66,24 @@ public:
   /// An i8 with a bit for each lane.
   Value maskBits(Value mask);
   Value any(Value mask);
+  /// Lanes of `a` and then `b`, from `first` on.
+  Value slice(Value a, Value b, int64_t first, int64_t count);
 
   void when(Value test, function_ref<void()> then,
             function_ref<void()> otherwise = nullptr);
+  /// For a test that seldom holds: its code is kept out of the way.
+  void rarely(Value test, function_ref<void()> then,
+              function_ref<void()> otherwise = nullptr);
+  void repeat(Value first, Value end, int64_t step,
+              function_ref<void(Value)> body);
   void repeat(Value count, int64_t step, function_ref<void(Value)> body);
+
+  /// Runs `body` on each group of the tile, with tileOffset set.
+  void forEachGroup(function_ref<void()> body);
+  /// False in the padding after the last record.
+  Value liveLanes();
+  /// Runs `test` on each group of the tile until it holds; returns if it did.
+  Value search(function_ref<Value(Value)> test);
 
   Value advance(Value pointer, Value index, uint64_t scaleBytes = 1);
   Value advance(Value pointer, uint64_t offsetBytes);
@@ -86,22 +101,28 @@ public:
   /// The address of a member of a service's abi::ServiceState.
   Value serviceState(uint64_t service, size_t offset);
   Value count();
+  /// The place in the block of the first record that is running.
+  Value firstPosition();
   Value fieldAddress(uint64_t field);
   Value columnAddress(uint64_t column);
   Value allocateScratch(uint64_t sizeBytes);
   Value constantTable(DenseElementsAttr values);
 
   FunctionOp source;
+  const Isa vectors;
   const unsigned lanes;
   Resources &resources;
   /// The place in the tile of the first record that is running; 0 if none.
   Value tileOffset;
   Type pointerType;
+  /// Work that an op in a record loop has put off until the loop's end.
+  std::vector<std::function<void()>> afterLoop;
 
 private:
   LLVM::LLVMFuncOp function;
   Operation *entryEnd = nullptr;
   std::map<std::pair<size_t, uint64_t>, Value> frameValues;
+  DenseMap<Attribute, Value> tables;
 };
 
 inline uint64_t bytesOf(Type scalar) {

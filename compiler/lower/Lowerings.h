@@ -6,19 +6,30 @@
 
 namespace ds::ir {
 
-// Columns.cpp
+// Reads.cpp
 
 /// `record` is null inside a record loop.
 Value lowerRead(Emitter &emitter, ReadOp op, Value component, Value record);
 void lowerPrefetch(Emitter &emitter, PrefetchOp op);
 
+// Compress.cpp
+
 struct Selection {
-  Value positions; ///< Points to an i16 for each record kept.
-  Value size;      ///< Points to their number.
+  /// Points to a byte for each group, with a bit for each record kept; null if
+  /// nothing is gathered.
+  Value masks;
+  Value size; ///< Points to their number.
 };
 
-Selection lowerSelection(Emitter &emitter);
+Selection lowerSelection(Emitter &emitter, SelectionOp op);
 void lowerSelect(Emitter &emitter, const Selection &selection, Value kept);
+/// Returns the address of an i16 for each record kept.
+Value listPositions(Emitter &emitter, const Selection &selection);
+void lowerPack(Emitter &emitter, PackOp op, const Selection &selection,
+               Value value, Value kept);
+
+// Columns.cpp
+
 /// `selection` is null if every record is kept.
 void lowerGather(Emitter &emitter, GatherOp op, const Selection *selection,
                  ValueRange buffers);
@@ -33,10 +44,16 @@ struct Observation {
   Value element, value, weight, mask;
 };
 
-void lowerObserve(Emitter &emitter, FeatureType type, Value accumulator,
+void lowerObserve(Emitter &emitter, ObserveOp op, Value accumulator,
                   const Observation &observation);
 void lowerRange(Emitter &emitter, FeatureType type, Value accumulator, Value lo,
                 Value hi);
+
+// Faults.cpp
+
+void lowerCheck(Emitter &emitter, CheckOp op, Value failed, Value record,
+                Value value);
+Value lowerFaulted(Emitter &emitter, FaultedOp op);
 
 // Arithmetic.cpp
 

@@ -1,6 +1,6 @@
 // Updates a feature's accumulator, laid out as KernelAbi.h says. A lane that is
-// masked off adds zero to the sums, and counts in a spare bin: no branch is
-// needed.
+// masked off adds zero to the sums, and counts in a spare bin, so no branch
+// depends on the mask.
 #include "compiler/lower/Lowerings.h"
 
 namespace ds::ir {
@@ -8,40 +8,87 @@ namespace {
 
 using Compare = arith::CmpFPredicate;
 
+/// A value of each record in the tile, kept for a later loop.
+struct Saved {
+  Saved(Emitter &emitter, Value values) : type(getElementTypeOrSelf(values)) {
+    first = emitter.atEntry([&] {
+      return emitter.allocateScratch(abi::tileRecords * bytesOf(type));
+    });
+    emitter.store(emitter.spread(values), group(emitter));
+  }
+
+  Value group(Emitter &emitter) const {
+    return emitter.advance(first, emitter.tileOffset, bytesOf(type));
+  }
+  Value load(Emitter &emitter) const {
+    return emitter.load(emitter.widen(type), group(emitter));
+  }
+
+  Type type;
+  Value first;
+};
+
+bool isForEveryRecord(ObserveOp op) {
+  return op.getMask() && op.getMask().getDefiningOp<LiveOp>();
+}
+
+/// A processor overlaps only so many instructions, and behind a root or a
+/// division those of an observation would use them up. It can wait for a loop
+/// of its own if no other observation is to come between its records.
+bool isBetterPutOff(ObserveOp op) {
+  auto records = dyn_cast<RecordsOp>(op->getParentOp());
+  FeatureType type = op.getFeature().getType();
+  if (!records || type.getWeighted() || type.getElements() > 1)
+    return false;
+  auto slotOf = [](ObserveOp any) {
+    return any.getFeature().getDefiningOp<FeatureOp>().getSlot();
+  };
+  bool isSlow = false;
+  WalkResult rival = records.walk([&](Operation *other) {
+    isSlow |= isa<MathOp, arith::DivFOp>(other);
+    auto observe = dyn_cast<ObserveOp>(other);
+    return WalkResult(
+        success(!observe || observe == op || slotOf(observe) != slotOf(op)));
+  });
+  return isSlow && !rival.wasInterrupted();
+}
+
 class Observer {
 public:
-  Observer(Emitter &emitter, FeatureType type, Value accumulator,
+  Observer(Emitter &emitter, ObserveOp op, Value accumulator,
            const Observation &observation)
-      : emitter(emitter), type(type), accumulator(accumulator),
+      : emitter(emitter), op(op), type(op.getFeature().getType()),
+        accumulator(accumulator),
         layout(kindOf(type), type.getBins(), type.getWeighted()),
         element(emitter.confine(observation.element,
                                 emitter.integer(int64_t(type.getElements())))),
-        value(emitter.spread(observation.value)), weight(observation.weight) {
-    Value unordered = emitter.compare(Compare::UNO, value, weight);
+        value(emitter.spread(observation.value)), weight(observation.weight),
+        mask(observation.mask) {
+    unordered = emitter.compare(Compare::UNO, value, weight);
     isNan = both(observation.mask, unordered);
     counts = both(both(observation.mask, emitter.negate(unordered)),
                   emitter.compare(Compare::UNE, weight, emitter.real(0)));
-    // One record at a time must still sum in that record's lane.
-    firstLane = emitter.lanes > 1
-                    ? emitter.integer(0)
-                    : both(emitter.tileOffset, emitter.integer(abi::lanes - 1));
+    // A narrower vector must still sum each record in its own lane.
+    firstLane =
+        emitter.lanes == abi::lanes
+            ? emitter.integer(0)
+            : both(emitter.firstPosition(), emitter.integer(abi::lanes - 1));
   }
 
   void run() {
     if (kindOf(type) == FeatureKind::Histogram)
       return addToBins(histogramKeys(),
                        emitter.select(isNan, emitter.real(1), weight));
-    if (!Emitter::isVector(element))
-      addToMoments(elementAddress(0), value, weight, counts, isNan);
-    else
-      for (unsigned i = 0; i < emitter.lanes; ++i)
-        addToMoments(emitter.advance(elementAddress(i), i * sizeof(double)),
-                     emitter.lane(value, i), emitter.lane(weight, i),
-                     emitter.lane(counts, i), emitter.lane(isNan, i));
     if (kindOf(type) == FeatureKind::Quantiles)
       addToBins(emitter.select(counts, sketchKeys(),
                                emitter.integer(abi::sketchSpareKey)),
                 weight);
+    if (!Emitter::isVector(element))
+      return addToMoments(elementAddress(0), value, weight, mask);
+    for (unsigned i = 0; i < emitter.lanes; ++i)
+      addToMoments(emitter.advance(elementAddress(i), i * sizeof(double)),
+                   emitter.lane(value, i), emitter.lane(weight, i),
+                   emitter.lane(mask, i));
   }
 
 private:
@@ -59,7 +106,7 @@ private:
                            emitter.lane(element, lane), layout.sizeBytes);
   }
 
-  void addToMoments(Value rows, Value x, Value w, Value valid, Value nan) {
+  void addToMoments(Value rows, Value x, Value w, Value reached) {
     rows = emitter.advance(rows, firstLane, sizeof(double));
     auto address = [&](abi::Row row) {
       return emitter.advance(rows, uint64_t(row) * abi::lanes * sizeof(double));
@@ -72,24 +119,43 @@ private:
       emitter.store(emitter.apply<arith::AddFOp>(read(row), masked),
                     address(row));
     };
-    auto replace = [&](abi::Row row, Value test) {
-      Value chosen = emitter.select(both(valid, test), x, read(row));
-      emitter.store(chosen, address(row));
-      return chosen;
+    auto addToSums = [&](Value valid, Value origin) {
+      Value deviation = emitter.apply<arith::SubFOp>(x, origin);
+      Value weighted = emitter.apply<arith::MulFOp>(deviation, w);
+      add(abi::Count, valid, w);
+      add(abi::Sum, valid, emitter.apply<arith::MulFOp>(x, w));
+      add(abi::Deviations, valid, weighted);
+      add(abi::SquaredDeviations, valid,
+          emitter.apply<arith::MulFOp>(weighted, deviation));
     };
-    Value min = read(abi::Min), max = read(abi::Max);
-    Value origin =
-        replace(abi::Origin, emitter.compare(Compare::OGT, min, max));
-    replace(abi::Min, emitter.compare(Compare::OLT, x, min));
-    replace(abi::Max, emitter.compare(Compare::OGT, x, max));
-    Value deviation = emitter.apply<arith::SubFOp>(x, origin);
-    Value weighted = emitter.apply<arith::MulFOp>(deviation, w);
-    add(abi::Nan, nan, emitter.real(1));
-    add(abi::Count, valid, w);
-    add(abi::Sum, valid, emitter.apply<arith::MulFOp>(x, w));
-    add(abi::Deviations, valid, weighted);
-    add(abi::SquaredDeviations, valid,
-        emitter.apply<arith::MulFOp>(weighted, deviation));
+    auto addAnything = [&] {
+      Value isNumber = emitter.compare(Compare::ORD, x, w);
+      Value valid = both(both(reached, isNumber),
+                         emitter.compare(Compare::UNE, w, emitter.real(0)));
+      auto replace = [&](abi::Row row, Value test) {
+        Value chosen = emitter.select(both(valid, test), x, read(row));
+        emitter.store(chosen, address(row));
+        return chosen;
+      };
+      Value min = read(abi::Min), max = read(abi::Max);
+      Value origin =
+          replace(abi::Origin, emitter.compare(Compare::OGT, min, max));
+      replace(abi::Min, emitter.compare(Compare::OLT, x, min));
+      replace(abi::Max, emitter.compare(Compare::OGT, x, max));
+      add(abi::Nan, both(reached, emitter.negate(isNumber)), emitter.real(1));
+      addToSums(valid, origin);
+    };
+    if (type.getWeighted() || !isForEveryRecord(op))
+      return addAnything();
+
+    // Every record comes here, and nearly every value lies between its lane's
+    // extremes. That rules out NaN and a first value too, and leaves the sums.
+    Value isUsual =
+        both(reached, both(emitter.compare(Compare::OLE, read(abi::Min), x),
+                           emitter.compare(Compare::OLE, x, read(abi::Max))));
+    emitter.rarely(emitter.any(emitter.negate(isUsual)), addAnything, [&] {
+      addToSums(emitter.integer(1, 1), read(abi::Origin));
+    });
   }
 
   /// As ds::sketchKey.
@@ -130,8 +196,9 @@ private:
         emitter.compare(Compare::OGE, value, range(offsetof(abi::Range, hi))),
         bins);
     replace(emitter.compare(Compare::OLT, value, lo), -1);
-    replace(emitter.negate(counts), bins + 2);
-    replace(isNan, bins + 1);
+    replace(emitter.compare(Compare::OEQ, weight, emitter.real(0)), bins + 2);
+    replace(unordered, bins + 1);
+    bin = emitter.select(mask, bin, emitter.real(bins + 2));
     return emitter.apply<arith::AddIOp>(
         emitter.convert<arith::FPToSIOp>(bin, emitter.getI32Type()),
         emitter.integer(1, 32));
@@ -152,11 +219,37 @@ private:
     return parts;
   }
 
-  void addToBins(Value allKeys, Value allWeights) {
+  void addToBins(Value keys, Value weights) {
+    if (type.getWeighted())
+      return addToBins(throughMemory(keys), throughMemory(weights));
+    if (type.getElements() > 1 || !isa<RecordsOp>(op->getParentOp()))
+      return addToBins(throughMemory(keys), throughMemory(emitter.integer(1)));
+
+    // Counts come out the same in any order, so they can wait for a loop of
+    // their own, where no store waits for a long computation of its address.
+    emitter.afterLoop.emplace_back(
+        [later = *this, saved = Saved(emitter, keys)]() mutable {
+          later.countSaved(saved);
+        });
+  }
+
+  void countSaved(const Saved &saved) {
+    element = emitter.integer(0);
+    emitter.forEachGroup([&] {
+      SmallVector<Value> keys;
+      for (unsigned i = 0; i < emitter.lanes; ++i)
+        keys.push_back(
+            emitter.load(saved.type, emitter.advance(saved.group(emitter),
+                                                     i * bytesOf(saved.type))));
+      addToBins(keys, throughMemory(emitter.integer(1)));
+    });
+  }
+
+  void addToBins(const SmallVector<Value> &keys,
+                 const SmallVector<Value> &amounts) {
     bool isWeighted = type.getWeighted();
-    SmallVector<Value> keys = throughMemory(allKeys);
-    SmallVector<Value> amounts =
-        throughMemory(isWeighted ? allWeights : emitter.integer(1));
+    SmallVector<std::pair<Value, Value>> flags;
+    Value isAnyNew = emitter.integer(0, 1);
     for (unsigned i = 0; i < emitter.lanes; ++i) {
       Value base = elementAddress(i), key = keys[i];
       if (!key.getType().isInteger(64))
@@ -170,28 +263,59 @@ private:
       emitter.store(isWeighted ? emitter.apply<arith::AddFOp>(old, amounts[i])
                                : emitter.apply<arith::AddIOp>(old, amounts[i]),
                     bin);
-      if (kindOf(type) == FeatureKind::Quantiles)
+      if (kindOf(type) == FeatureKind::Quantiles) {
+        flags.emplace_back(base, key);
+        isAnyNew = emitter.apply<arith::OrIOp>(
+            isAnyNew, isWeighted
+                          ? emitter.compare(Compare::OEQ, old, emitter.real(0))
+                          : emitter.compare(arith::CmpIPredicate::eq, old,
+                                            emitter.integer(0)));
+      }
+    }
+    if (flags.empty())
+      return;
+    emitter.rarely(isAnyNew, [&] {
+      for (auto [base, key] : flags)
         emitter.store(
             emitter.integer(1, 8),
             emitter.advance(emitter.advance(base, layout.flagsOffset),
                             emitter.apply<arith::DivUIOp>(
                                 key, emitter.integer(abi::sketchGroupBins))));
-    }
+    });
   }
 
   Emitter &emitter;
+  ObserveOp op;
   FeatureType type;
   Value accumulator;
   abi::ElementLayout layout;
-  Value element, value, weight;
-  Value isNan, counts, firstLane;
+  Value element, value, weight, mask;
+  Value unordered, isNan, counts, firstLane;
 };
 
 } // namespace
 
-void lowerObserve(Emitter &emitter, FeatureType type, Value accumulator,
+void lowerObserve(Emitter &emitter, ObserveOp op, Value accumulator,
                   const Observation &observation) {
-  Observer(emitter, type, accumulator, observation).run();
+  if (emitter.lanes == 1 || !isBetterPutOff(op))
+    return Observer(emitter, op, accumulator, observation).run();
+  std::optional<Saved> masks;
+  if (!isForEveryRecord(op))
+    masks.emplace(emitter, emitter.convert<arith::ExtSIOp>(
+                               observation.mask, emitter.getI64Type()));
+  emitter.afterLoop.emplace_back(
+      [&emitter, op, accumulator, masks,
+       values = Saved(emitter, observation.value)]() mutable {
+        emitter.forEachGroup([&] {
+          Value zero = emitter.integer(0);
+          Value mask = masks ? emitter.compare(arith::CmpIPredicate::slt,
+                                               masks->load(emitter), zero)
+                             : emitter.liveLanes();
+          Observer(emitter, op, accumulator,
+                   {zero, values.load(emitter), emitter.real(1), mask})
+              .run();
+        });
+      });
 }
 
 void lowerRange(Emitter &emitter, FeatureType type, Value accumulator, Value lo,

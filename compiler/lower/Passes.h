@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialect/Passes.h"
+#include "runtime/format/Isa.h"
 
 namespace ds::ir {
 

@@ -17,14 +17,32 @@ namespace ds::ir {
 
 namespace {
 
-using Compare = arith::CmpIPredicate;
+/// As many records as fill a register with the widest of their values. LLVM
+/// would split a wider vector, but converts its masks back and forth.
+unsigned chooseLanes(FunctionOp function, Isa vectors,
+                     const Uniformity &uniformity) {
+  if (vectors == Isa::Scalar || function.getOps<RecordsOp>().empty())
+    return 1;
+  if (vectors != Isa::Avx2)
+    return vectors == Isa::Neon ? 4 : 8;
+  // Positions are 64 bits wide in every loop, and cheap until compared.
+  WalkResult wide = function.walk([&](Operation *op) {
+    for (Value value : op->getOperands())
+      if (uniformity.isVarying(value) &&
+          (value.getType().isF64() ||
+           (value.getType().isInteger(64) && isa<arith::CmpIOp, PackOp>(op))))
+        return WalkResult::interrupt();
+    return WalkResult::advance();
+  });
+  return wide.wasInterrupted() ? 4 : 8;
+}
 
 class Vectorizer {
 public:
-  Vectorizer(FunctionOp function, unsigned lanes, Resources &resources)
-      : emitter(function, function.getOps<RecordsOp>().empty() ? 1 : lanes,
-                resources),
-        uniformity(function) {}
+  Vectorizer(FunctionOp function, Isa vectors, Resources &resources)
+      : uniformity(function),
+        emitter(function, vectors, chooseLanes(function, vectors, uniformity),
+                resources) {}
 
   void lower(Block &block) {
     for (Operation &op : block) {
@@ -46,14 +64,6 @@ private:
   Value frameInteger(size_t offset) {
     return emitter.frameWord(offset, emitter.getI64Type());
   }
-  Value firstPosition() {
-    return emitter.apply<arith::AddIOp>(
-        frameInteger(offsetof(abi::Frame, first)), emitter.tileOffset);
-  }
-  Value faultRecord(uint64_t service) {
-    return emitter.serviceState(service,
-                                offsetof(abi::ServiceState, faultRecord));
-  }
 
   /// Returns the op's one result, unless it has mapped its results itself.
   Value lower(Operation *op) {
@@ -62,9 +72,9 @@ private:
               PositionOp, LiveOp, TallyOp, BufferOp, GetOp, FeatureOp,
               QuantileOp, FaultedOp, AnyOp, DivOp, RemOp, SaturateOp, MathOp>(
             [&](auto typed) { return compute(typed); })
-        .Case<RecordsOp, OnceOp, StoreOp, AppendOp, SelectionOp, SelectOp,
-              StashOp, GatherOp, PrefetchOp, PutOp, ObserveOp, RangeOp, CheckOp,
-              NotifyOp>([&](auto typed) {
+        .Case<RecordsOp, ProbeOp, WantedOp, OnceOp, StoreOp, AppendOp,
+              SelectionOp, SelectOp, PackOp, StashOp, GatherOp, PrefetchOp,
+              PutOp, ObserveOp, RangeOp, CheckOp, NotifyOp>([&](auto typed) {
           perform(typed);
           return Value();
         })
@@ -137,12 +147,25 @@ private:
   void perform(OnceOp op) { lower(*op.getBody()); }
 
   void perform(RecordsOp op) {
-    emitter.repeat(emitter.count(), emitter.lanes, [&](Value offset) {
+    emitter.forEachGroup([&] { lower(*op.getBody()); });
+    while (!emitter.afterLoop.empty())
+      for (const auto &work : std::exchange(emitter.afterLoop, {}))
+        work();
+  }
+
+  void perform(ProbeOp op) {
+    Value wanted = emitter.search([&](Value offset) {
       Value outer = std::exchange(emitter.tileOffset, offset);
       lower(*op.getBody());
       emitter.tileOffset = outer;
+      return emitter.any(
+          in(cast<WantedOp>(op.getBody()->back()).getCondition()));
     });
+    // All that follows goes inside the branch.
+    emitter.setInsertionPoint(
+        emitter.make<scf::IfOp>(wanted, false).thenYield());
   }
+  void perform(WantedOp) {}
 
   // A variable lies in the scratch area, with its lanes side by side.
   Value compute(VarOp op) {
@@ -219,20 +242,11 @@ private:
   Value compute(RankOp) { return frameInteger(offsetof(abi::Frame, rank)); }
   Value compute(CountOp) { return emitter.count(); }
   Value compute(PositionOp) {
-    return emitter.apply<arith::AddIOp>(firstPosition(), emitter.laneNumbers());
+    return emitter.apply<arith::AddIOp>(emitter.firstPosition(),
+                                        emitter.laneNumbers());
   }
 
-  // A call is given whole groups or else a single short one, so the mask is
-  // the same throughout.
-  Value compute(LiveOp) {
-    if (emitter.lanes == 1)
-      return emitter.integer(1, 1);
-    return emitter.atEntry([&] {
-      return emitter.compare(
-          Compare::slt, emitter.laneNumbers(32),
-          emitter.make<arith::TruncIOp>(emitter.getI32Type(), emitter.count()));
-    });
-  }
+  Value compute(LiveOp) { return emitter.liveLanes(); }
 
   Value compute(TallyOp op) {
     emitter.resources.tallies =
@@ -255,7 +269,11 @@ private:
     lowerAppend(emitter, op, in(op.getKept()), in(op.getRecord()),
                 in(op.getValues()));
   }
-  void perform(SelectionOp op) { selections[op] = lowerSelection(emitter); }
+  void perform(SelectionOp op) { selections[op] = lowerSelection(emitter, op); }
+  void perform(PackOp op) {
+    lowerPack(emitter, op, selections[op.getSelection()], in(op.getValue()),
+              in(op.getKept()));
+  }
   void perform(SelectOp op) {
     lowerSelect(emitter, selections[op.getSelection()], in(op.getKept()));
   }
@@ -283,7 +301,7 @@ private:
     return emitter.frameEntry(offsetof(abi::Frame, features), op.getSlot());
   }
   void perform(ObserveOp op) {
-    lowerObserve(emitter, op.getFeature().getType(), in(op.getFeature()),
+    lowerObserve(emitter, op, in(op.getFeature()),
                  {in(op.getElement()), in(op.getValue()), in(op.getWeight()),
                   maskOf(op)});
   }
@@ -301,47 +319,12 @@ private:
   }
 
   void perform(CheckOp op) {
-    Value failed = emitter.apply<arith::AndIOp>(
-        maskOf(op), emitter.negate(in(op.getHolds())));
-    Value isRare = emitter.make<LLVM::ExpectOp>(
-        emitter.getI1Type(), emitter.any(failed), emitter.integer(0, 1));
-    emitter.when(isRare, [&] { noteFault(op, failed); });
+    lowerCheck(emitter, op,
+               emitter.apply<arith::AndIOp>(maskOf(op),
+                                            emitter.negate(in(op.getHolds()))),
+               in(op.getRecord()), in(op.getValue()));
   }
-
-  void noteFault(CheckOp op, Value failed) {
-    auto ofLowestLane = [&](Value value) -> Value {
-      if (!Emitter::isVector(value))
-        return value;
-      Value lane = emitter.make<LLVM::CountTrailingZerosOp>(
-          emitter.getI8Type(), emitter.maskBits(failed), true);
-      return emitter.make<LLVM::ExtractElementOp>(value, lane);
-    };
-    Value record = ofLowestLane(in(op.getRecord()));
-    Value noted =
-        emitter.load(emitter.getI64Type(), faultRecord(op.getService()));
-    Value isFirst = op->getParentOfType<RecordsOp>()
-                        ? emitter.compare(Compare::slt, record, noted)
-                        : emitter.compare(Compare::eq, noted,
-                                          emitter.integer(abi::noFault));
-    emitter.when(isFirst, [&] {
-      emitter.store(record, faultRecord(op.getService()));
-      emitter.store(
-          emitter.integer(int64_t(op.getSite())),
-          emitter.serviceState(op.getService(),
-                               offsetof(abi::ServiceState, faultSite)));
-      emitter.store(
-          ofLowestLane(in(op.getValue())),
-          emitter.serviceState(op.getService(),
-                               offsetof(abi::ServiceState, faultValue)));
-    });
-  }
-
-  Value compute(FaultedOp op) {
-    return emitter.compare(
-        Compare::slt,
-        emitter.load(emitter.getI64Type(), faultRecord(op.getService())),
-        firstPosition());
-  }
+  Value compute(FaultedOp op) { return lowerFaulted(emitter, op); }
   void perform(NotifyOp op) {
     Value notices =
         emitter.frameWord(offsetof(abi::Frame, notices), emitter.pointerType);
@@ -365,8 +348,8 @@ private:
     return lowerMath(emitter, op, in(op.getArguments()));
   }
 
-  Emitter emitter;
   Uniformity uniformity;
+  Emitter emitter;
   IRMapping mapping;
   DenseMap<Value, Selection> selections;
 };
@@ -391,16 +374,13 @@ struct VectorizePass : impl::VectorizeBase<VectorizePass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (lanes != 1 && lanes != abi::lanes) {
-      module.emitError("'lanes' must be 1 or ") << abi::lanes;
-      return signalPassFailure();
-    }
+
     Resources resources;
     for (FunctionOp function :
          llvm::make_early_inc_range(module.getOps<FunctionOp>())) {
       if (failed(checkReady(function)))
         return signalPassFailure();
-      Vectorizer(function, lanes, resources).lower(*function.getBody());
+      Vectorizer(function, vectors, resources).lower(*function.getBody());
       function.erase();
     }
     eraseDeadOps(module);

@@ -11,9 +11,12 @@ namespace {
 constexpr uint64_t maxConfigBytes = 1 << 20;
 constexpr uint32_t maxLag = 1000, maxKeepLast = 1000;
 
+constexpr unsigned maxThreads = 256;
+
 void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
   const toml::table &table = in.table(
-      node, "tap", {"method", "buffer", "when_full", "timeout", "rescue"});
+      node, "tap",
+      {"method", "buffer", "when_full", "timeout", "rescue", "threads"});
   if (const toml::node *value = table.get("method"))
     tap.method =
         Method(in.choice(*value, "method", {"staging", "log", "null"}));
@@ -26,6 +29,8 @@ void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
     tap.timeout = in.duration(*value, "timeout");
   if (const toml::node *value = table.get("rescue"))
     tap.rescue = in.text(*value, "rescue");
+  if (const toml::node *value = table.get("threads"))
+    tap.threads = in.count(*value, "threads", 1, maxThreads);
 }
 
 void readStaging(TomlReader &in, const toml::node &node,

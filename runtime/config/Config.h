@@ -23,6 +23,7 @@ struct TapConfig {
   WhenFull whenFull = WhenFull::Spill;
   std::chrono::milliseconds timeout{10'000};
   Path rescue; ///< Empty for the system's temporary folder.
+  unsigned threads = 1;
 };
 
 struct StagingConfig {

@@ -33,8 +33,9 @@ struct Part {
   /// The application filled it in place, and nothing has read it yet. Its next
   /// holder sets `checksums`; none in a log lacks them.
   bool lacksChecksums = false;
+  std::optional<Pattern> pattern; ///< If the kernel could tell.
   DS_WIRE(service, fields, count, checksums, params, features, maker, domains,
-          domainOf, cellsSeen, ranges, lacksChecksums)
+          domainOf, cellsSeen, ranges, lacksChecksums, pattern)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;

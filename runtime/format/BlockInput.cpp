@@ -1,5 +1,6 @@
 #include "runtime/format/BlockInput.h"
 
+#include "runtime/format/KernelAbi.h"
 #include "runtime/format/Marshal.h"
 
 #include <algorithm>
@@ -127,18 +128,14 @@ uint64_t BlockInput::pack(size_t field, const View &view, std::byte *column,
 
   ColumnWriter writer(column);
   uint64_t elementBytes = fieldLayout[field].field.recordBytes();
-  uint64_t writtenBytes = 0;
-  // This many elements fill whole lines, whatever their size.
-  uint64_t perPiece = stageBytes / elementBytes;
-  if (perPiece > columnAlignment)
-    perPiece -= perPiece % columnAlignment;
-  (void)readPieces(read(field, view), elementBytes, perPiece,
-                   [&](ByteSpan piece) {
-                     writer.append(piece, piece.data() + stageBytes);
-                     if (progress)
-                       progress(column, writtenBytes += piece.size());
-                     return Status();
-                   });
+  uint64_t perPiece = std::max<uint64_t>(stageBytes / elementBytes, 1);
+  Bytes stage(perPiece * elementBytes);
+  for (CellReader reader = read(field, view); reader.left() > 0;) {
+    ByteSpan piece = reader.nextPiece(perPiece, stage.data());
+    writer.append(piece, piece.data() + abi::prefetchAheadBytes(1));
+    if (progress)
+      progress(column, writer.settledBytes());
+  }
   return writer.finish();
 }
 

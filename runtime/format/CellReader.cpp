@@ -8,6 +8,7 @@ namespace {
 
 constexpr uint64_t lineBytes = 64;
 constexpr uint64_t prefetchAheadBytes = 4096;
+constexpr uint64_t longRowBytes = 512;
 
 /// The global coordinates that a view takes along one axis, before its shift.
 CutAxis takenOf(const Axis &axis, const View &view, size_t d) {
@@ -114,7 +115,8 @@ CellReader::Run CellReader::nextRun(uint64_t most) {
   leftInPatch -= count;
   remaining -= count;
   for (Line &line : lines) {
-    if ((line.done += std::exchange(count, 1)) < line.count)
+    line.done += std::exchange(count, 1);
+    if (line.done < line.count)
       break;
     line.done = 0;
   }
@@ -137,16 +139,41 @@ void CellReader::copy(Run run, std::byte *to) const {
   }
 }
 
+const std::byte *CellReader::inPlace(Run run) const {
+  if (input.pager || run.step * strideBytes != elementBytes)
+    return nullptr;
+  return input.patches[nextPatch - 1] + run.element * strideBytes;
+}
+
 const std::byte *CellReader::next(uint64_t count, std::byte *buffer) {
   for (uint64_t done = 0; done < count;) {
     Run run = nextRun(count - done);
-    if (run.count == count && run.step * strideBytes == elementBytes &&
-        !input.pager)
-      return input.patches[nextPatch - 1] + run.element * strideBytes;
+    if (run.count == count && inPlace(run))
+      return inPlace(run);
     copy(run, buffer + done * elementBytes);
     done += run.count;
   }
   return buffer;
+}
+
+ByteSpan CellReader::nextPiece(uint64_t most, std::byte *buffer) {
+  most = std::min(most, remaining);
+  Run run = nextRun(most);
+  if (run.count * elementBytes >= longRowBytes && inPlace(run))
+    return {inPlace(run), run.count * elementBytes};
+  copy(run, buffer);
+  for (uint64_t done = run.count; done < most; done += run.count) {
+    run = nextRun(most - done);
+    copy(run, buffer + done * elementBytes);
+    if (run.count * elementBytes >= longRowBytes)
+      most = done + run.count;
+  }
+  return {buffer, most * elementBytes};
+}
+
+void CellReader::skip(uint64_t count) {
+  while (count > 0)
+    count -= nextRun(count).count;
 }
 
 Status checkReach(const Domain &domain, const View &view) {

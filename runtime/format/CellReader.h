@@ -43,6 +43,9 @@ public:
   /// The next `count` elements, packed: where they are if they lie so, and
   /// otherwise copied to `buffer`.
   const std::byte *next(uint64_t count, std::byte *buffer);
+  /// The same for up to `most`: fewer, if that spares a long row its copy.
+  ByteSpan nextPiece(uint64_t most, std::byte *buffer);
+  void skip(uint64_t count);
 
 private:
   /// One dimension of the walk through a patch, in places along its memory.
@@ -58,6 +61,8 @@ private:
 
   void enterPatch();
   Run nextRun(uint64_t most);
+  /// Null unless its elements lie packed in memory.
+  const std::byte *inPlace(Run run) const;
   void copy(Run run, std::byte *to) const;
 
   const FieldInput &input;

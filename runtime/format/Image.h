@@ -2,12 +2,13 @@
 #pragma once
 
 #include "runtime/format/Features.h"
+#include "runtime/format/Isa.h"
 #include "runtime/format/Params.h"
 #include "runtime/format/Slice.h"
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 1;
+inline constexpr uint32_t imageVersion = 2;
 
 /// A place in the source that compiled code can report.
 struct Site {
@@ -97,7 +98,7 @@ struct ServiceImage {
 
 struct Image {
   std::string triple;
-  bool needsAvx2 = false;
+  Isa isa = Isa::Scalar;
   Bytes object;
   bool paramsAreFolded = false;
   std::vector<ServiceImage> services;
@@ -108,8 +109,9 @@ struct Image {
   std::vector<std::string> specializers; ///< In a specializer.
   uint32_t tallies = 0;
   uint64_t scratchBytes = 0;
-  DS_WIRE(triple, needsAvx2, object, paramsAreFolded, services, arguments,
-          sites, preparers, sweeps, specializers, tallies, scratchBytes)
+  bool skipsTiles = false;
+  DS_WIRE(triple, isa, object, paramsAreFolded, services, arguments, sites,
+          preparers, sweeps, specializers, tallies, scratchBytes, skipsTiles)
 };
 
 /// Adds the version and a checksum.

@@ -18,9 +18,11 @@ inline constexpr int64_t foldRecords = 1 << 16;
 /// stride, so the driver pads the last group. Other fields are read exactly.
 inline constexpr uint64_t paddedStrideBytes = 256;
 
-/// How far ahead of itself a loop prefetches a field; its driver goes on from
-/// there.
-inline constexpr uint64_t prefetchAheadBytes = 4096;
+/// How far ahead of itself a loop prefetches each of its fields; its driver
+/// goes on from there.
+constexpr uint64_t prefetchAheadBytes(uint64_t fields) {
+  return fields >= 8 ? 512 : 4096 / (fields + 1);
+}
 
 inline constexpr int64_t noFault = std::numeric_limits<int64_t>::max();
 
@@ -36,6 +38,9 @@ struct ServiceState {
 struct Frame {
   const std::byte *const *fields = nullptr; ///< At record `first`.
   std::byte *const *columns = nullptr;
+  /// A loop that keeps its whole tile may leave a gap in a column, and say here
+  /// where those bytes are.
+  const std::byte **unstaged = nullptr;
   std::byte *const *arguments = nullptr; ///< As Image::arguments lists them.
   /// Accumulators; in a `specialize` body, each feature's array of Summary.
   std::byte *const *features = nullptr;

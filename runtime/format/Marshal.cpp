@@ -58,37 +58,38 @@ ColumnWriter::ColumnWriter(std::byte *column) : column(column) {
 
 void ColumnWriter::append(ByteSpan bytes,
                           [[maybe_unused]] const std::byte *upcoming) {
-  auto copy = [&](size_t sizeBytes) {
-    if (sizeBytes > 0)
-      std::memcpy(column + writtenBytes, bytes.data(), sizeBytes);
-    writtenBytes += sizeBytes;
-    bytes = bytes.subspan(sizeBytes);
-  };
-  if (auto *running = std::get_if<RunningChecksum>(&hash))
-    running->add(bytes);
+  if (bytes.empty())
+    return;
+  std::byte *to = column + writtenBytes;
+  [[maybe_unused]] size_t begun = writtenBytes % columnAlignment;
+  writtenBytes += bytes.size();
 #ifdef __x86_64__
   if (auto *lines = std::get_if<avx2::LineHash>(&hash)) {
-    // A line that an earlier piece began is completed, and hashed where it is.
-    if (size_t begun = writtenBytes % columnAlignment) {
-      std::byte *line = column + writtenBytes - begun;
-      copy(std::min(columnAlignment - begun, bytes.size()));
-      if (writtenBytes % columnAlignment == 0)
-        avx2::copyAndHash(*lines, line, line, 1, line, false);
+    bool streams = writtenBytes > cachedBytes;
+    if (begun > 0) {
+      size_t taken = std::min(columnAlignment - begun, bytes.size());
+      std::memcpy(begunLine + begun, bytes.data(), taken);
+      if (begun + taken < columnAlignment)
+        return;
+      avx2::copyAndHash(*lines, to - begun, begunLine, 1, begunLine, streams);
+      to += taken;
+      bytes = bytes.subspan(taken);
     }
-    size_t whole = bytes.size() / columnAlignment;
-    avx2::copyAndHash(*lines, column + writtenBytes, bytes.data(), whole,
-                      upcoming ? upcoming : bytes.data(),
-                      writtenBytes >= cachedBytes);
-    writtenBytes += whole * columnAlignment;
-    bytes = bytes.subspan(whole * columnAlignment);
+    avx2::copyAndHash(*lines, to, bytes.data(), bytes.size() / columnAlignment,
+                      upcoming ? upcoming : bytes.data(), streams);
+    std::ranges::copy(bytes.last(bytes.size() % columnAlignment), begunLine);
+    return;
   }
 #endif
-  copy(bytes.size());
+  std::get<RunningChecksum>(hash).add(bytes);
+  std::memcpy(to, bytes.data(), bytes.size());
 }
 
 uint64_t ColumnWriter::finish() {
 #ifdef __x86_64__
   if (const auto *lines = std::get_if<avx2::LineHash>(&hash)) {
+    size_t begun = writtenBytes % columnAlignment;
+    std::copy_n(begunLine, begun, column + writtenBytes - begun);
     _mm_sfence();
     return avx2::finishLineHash(*lines, column, writtenBytes);
   }

@@ -20,13 +20,18 @@ class ColumnWriter {
 public:
   explicit ColumnWriter(std::byte *column);
 
-  /// Fastest when each piece but the last is a multiple of columnAlignment.
   /// Meanwhile as many bytes are prefetched from `upcoming`, if it is given.
   void append(ByteSpan bytes, const std::byte *upcoming = nullptr);
+  /// How much of the column is there to be read before finish().
+  uint64_t settledBytes() const {
+    return writtenBytes - writtenBytes % columnAlignment;
+  }
   /// Makes the column visible to other threads and returns its checksum.
   uint64_t finish();
 
 private:
+  /// Only whole lines can bypass the cache, so the last one waits here.
+  alignas(columnAlignment) std::byte begunLine[columnAlignment];
   std::byte *column;
   uint64_t writtenBytes = 0;
   std::variant<avx2::LineHash, RunningChecksum> hash;

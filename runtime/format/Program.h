@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/format/Params.h"
+#include "runtime/format/Pattern.h"
 #include "runtime/format/Slice.h"
 
 namespace ds {
@@ -72,7 +73,9 @@ struct KernelRequest {
   /// Values to fold into the code, one set for each service. If empty, the
   /// kernel takes any values at run time.
   std::vector<ParamSet> foldedParams;
-  DS_WIRE(services, layout, target, foldedParams)
+  /// What to tune the code for, for each service; may be empty.
+  std::vector<Pattern> patterns;
+  DS_WIRE(services, layout, target, foldedParams, patterns)
 };
 
 } // namespace ds

@@ -30,12 +30,12 @@ std::byte *Accumulator::element(size_t index) const {
   return data() + sizeof(abi::Range) + index * layout.sizeBytes;
 }
 
-void Accumulator::fold() {
+void Accumulator::foldFrom(Accumulator &other) {
   if (feature.kind == FeatureKind::Histogram)
     return;
   for (size_t index = 0; index < feature.elements.size(); ++index) {
     Summary &summary = feature.elements[index];
-    Rows &rows = *reinterpret_cast<Rows *>(element(index));
+    Rows &rows = *reinterpret_cast<Rows *>(other.element(index));
     for (int64_t lane = 0; lane < abi::lanes; ++lane) {
       summary.nan += uint64_t(rows[abi::Nan][lane]);
       summary.moments.merge(
@@ -44,6 +44,30 @@ void Accumulator::fold() {
            rows[abi::Deviations][lane], rows[abi::SquaredDeviations][lane]});
     }
     clear(rows);
+  }
+}
+
+void Accumulator::addBins(const Accumulator &other) {
+  for (size_t index = 0; index < feature.elements.size(); ++index) {
+    std::byte *own = element(index), *theirs = other.element(index);
+    auto add = [&](uint32_t firstKey, uint32_t count) {
+      auto *to =
+          reinterpret_cast<int64_t *>(own + layout.binsOffset) + firstKey;
+      auto *from =
+          reinterpret_cast<int64_t *>(theirs + layout.binsOffset) + firstKey;
+      std::transform(from, from + count, to, to, std::plus());
+    };
+    if (feature.kind == FeatureKind::Histogram)
+      add(0, feature.bins + 3);
+    if (feature.kind != FeatureKind::Quantiles)
+      continue;
+    for (uint32_t key = 0; key < sketchBins; key += abi::sketchGroupBins) {
+      uint64_t flag = layout.flagsOffset + key / abi::sketchGroupBins;
+      if (theirs[flag] != std::byte{0}) {
+        own[flag] = theirs[flag];
+        add(key, abi::sketchGroupBins);
+      }
+    }
   }
 }
 

@@ -14,7 +14,11 @@ public:
   std::byte *data() const { return memory.data(); }
 
   /// Merges the lanes' sums into the totals, and empties the lanes.
-  void fold();
+  void fold() { foldFrom(*this); }
+  /// The same, with the lanes of another thread's accumulator.
+  void foldFrom(Accumulator &other);
+  /// Adds another thread's bins, which must not be weighted.
+  void addBins(const Accumulator &other);
   Feature finish();
 
 private:

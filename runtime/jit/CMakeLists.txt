@@ -9,11 +9,13 @@ ds_add_library(DSJit SOURCES
   LinkedCode.cpp
   MathLibrary.cpp
   Outputs.cpp
+  ParallelSweep.cpp
   Specializer.cpp
   Sweeper.cpp
+  TileLoop.cpp
   USES DSFormat)
 target_include_directories(DSJit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(DSJit PRIVATE PkgConfig::Sleef)
+target_link_libraries(DSJit PRIVATE PkgConfig::Sleef Threads::Threads)
 
 # For programs that run kernels and compile none.
 add_library(DSJitStatic INTERFACE)

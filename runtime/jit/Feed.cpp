@@ -47,13 +47,17 @@ void CoordinateWriter::write(Integer *to, uint64_t count) {
     for (size_t d = 0; d < dims; ++d)
       first[d] = Integer(taken[d].start + done[d] * taken[d].step);
     int64_t run = std::min(int64_t(count), taken.back().count - done.back());
-    write(to, first, dims, Integer(taken.back().step), run);
-    to += run * dims;
+    if (to) {
+      write(to, first, dims, Integer(taken.back().step), run);
+      to += run * dims;
+    }
     count -= run;
     leftInPatch -= run;
-    for (size_t d = dims;
-         d-- > 0 && (done[d] += std::exchange(run, 1)) == taken[d].count;)
-      done[d] = 0;
+    for (size_t d = dims; d-- > 0; done[d] = 0) {
+      done[d] += std::exchange(run, 1);
+      if (done[d] < taken[d].count)
+        break;
+    }
   }
 }
 
@@ -70,6 +74,7 @@ Feed::Feed(const Layout &layout, std::span<const Source> sources,
     const FieldInput &input = block.fields()[source.field];
     Channel &channel = channels.emplace_back(Channel{
         .strideBytes = layout[i].strideBytes, .type = layout[i].field.type});
+    isPaged |= input.pager != nullptr;
     channel.needsBuffer = !given.space.isRecords() || input.pager;
     if (!channel.needsBuffer) {
       channel.inPlace = input.patches[0];
@@ -80,6 +85,27 @@ Feed::Feed(const Layout &layout, std::span<const Source> sources,
       channel.cells.emplace(input, elementBytes, elementBytes,
                             View{cut, source.shift});
     }
+  }
+}
+
+std::optional<Feed> Feed::fork() const {
+  if (isPaged)
+    return std::nullopt;
+  Feed other;
+  for (const Channel &own : channels)
+    other.channels.push_back({own.strideBytes, own.inPlace, own.cells,
+                              own.coordinates, own.type, own.needsBuffer});
+  return other;
+}
+
+void Feed::skip(uint64_t count) {
+  for (Channel &channel : channels) {
+    if (!channel.needsBuffer)
+      channel.inPlace += count * channel.strideBytes;
+    if (channel.cells)
+      channel.cells->skip(count);
+    if (channel.coordinates)
+      channel.coordinates->write<int64_t>(nullptr, count);
   }
 }
 

@@ -14,6 +14,7 @@ public:
   CoordinateWriter(const Domain &domain, const Cut &cut)
       : domain(domain), cut(cut) {}
 
+  /// Only skips them if `to` is null.
   template <class Integer>
   void write(Integer *to, uint64_t count);
 
@@ -36,12 +37,17 @@ public:
   Feed(const Layout &layout, std::span<const Source> sources,
        const BlockInput &block, const Cut &cut);
 
+  /// Another reader of the same records; absent if they are paged in.
+  std::optional<Feed> fork() const;
+  void skip(uint64_t count);
   /// Makes room for next() to give this many. False if there is no memory.
   bool reserve(uint64_t records);
   /// Sets `fields` to where the next `count` records are.
   void next(uint64_t count, std::span<const std::byte *> fields);
 
 private:
+  Feed() = default;
+
   struct Channel {
     uint64_t strideBytes = 0;
     const std::byte *inPlace = nullptr;
@@ -53,6 +59,7 @@ private:
   };
 
   std::vector<Channel> channels;
+  bool isPaged = false;
 };
 
 } // namespace ds

@@ -134,6 +134,28 @@ FeatureSet Invocation::finishFeatures(size_t service) {
   return features;
 }
 
+bool Invocation::follow(const Invocation &leader) {
+  frame.arguments = leader.frame.arguments;
+  frame.step = leader.frame.step;
+  frame.rank = leader.frame.rank;
+  failures = leader.failures;
+  return prepareFeatures();
+}
+
+void Invocation::takeSums(Invocation &follower, size_t service) {
+  for (size_t i = 0; i < accumulators[service].size(); ++i)
+    accumulators[service][i].foldFrom(follower.accumulators[service][i]);
+  if (follower.states[service].faultRecord < states[service].faultRecord) {
+    states[service] = follower.states[service];
+    states[service].kept = 0;
+  }
+}
+
+void Invocation::takeBins(const Invocation &follower, size_t service) {
+  for (size_t i = 0; i < accumulators[service].size(); ++i)
+    accumulators[service][i].addBins(follower.accumulators[service][i]);
+}
+
 void Invocation::fail(size_t service, Error error) {
   if (!failures[service])
     failures[service] = std::move(error);

@@ -44,6 +44,13 @@ public:
   void foldFeatures(size_t service);
   FeatureSet finishFeatures(size_t service);
 
+  /// Readies this to run the code beside `leader`, in another thread. False if
+  /// memory ran out.
+  bool follow(const Invocation &leader);
+  /// Takes a follower's sums and fault. Followers' records must come in order.
+  void takeSums(Invocation &follower, size_t service);
+  void takeBins(const Invocation &follower, size_t service);
+
   /// Keeps the first failure of each service.
   void fail(size_t service, Error error);
   /// Turns a fault that the code noted into the service's failure.

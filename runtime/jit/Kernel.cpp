@@ -131,7 +131,7 @@ private:
       if (!findColumns(sweep.sinks[i], capacity, next[i], outputs[i]))
         return failAll(sweep, {"out of memory between operators"});
     }
-    runSweep(invocation, sweep, reading->feed, count, outputs);
+    runSweep(invocation, sweep, reading->feed, count, outputs, input.threads);
 
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Sink &sink = sweep.sinks[i];
@@ -143,6 +143,8 @@ private:
       next[i].count = outputs[i].kept;
       if (sweep.flatField && !sink.columns.empty())
         next[i].count *= sink.columns[0].components;
+      if (sweep.readsBlock)
+        results[sink.service].pattern = outputs[i].meter.pattern();
       results[sink.service].kept = next[i].count;
       results[sink.service].checksums = std::move(outputs[i].checksums);
       intermediates[sink.service] = std::move(next[i]);

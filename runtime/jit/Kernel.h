@@ -24,6 +24,7 @@ struct KernelInput {
   /// Instead of `fields` and `count`, which can describe only records.
   const BlockInput *block = nullptr;
   Progress progress;
+  unsigned threads = 1; ///< The most to use; the results do not depend on it.
 };
 
 struct ServiceCall {
@@ -40,6 +41,7 @@ struct ServiceResult {
   /// A fault or a missing attribute, naming file, line, rank, step and record.
   /// The rest of this result is then void; other services are unaffected.
   std::optional<Error> fault;
+  std::optional<Pattern> pattern; ///< Of what its first sweep kept.
 };
 
 /// Immutable once loaded, so any thread may run it. Frees its code when the

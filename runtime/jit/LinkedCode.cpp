@@ -29,9 +29,15 @@ constexpr auto linkObject = jitlink::link_ELF_aarch64;
 #endif
 
 /// Asking the processor is slow in a virtual machine, so it is done once.
-bool hostHasAvx2() {
-  static const bool has = llvm::sys::getHostCPUFeatures().lookup("avx2");
-  return has;
+bool hostHas(Isa isa) {
+  static const Isa best = [] {
+    llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+    if (features.lookup("avx512vl"))
+      return Isa::Avx512;
+    return features.lookup("avx2") ? Isa::Avx2 : Isa::Scalar;
+  }();
+  // Every AArch64 system has Neon.
+  return isa == Isa::Neon || isa <= best;
 }
 
 } // namespace
@@ -102,10 +108,9 @@ Expected<std::unique_ptr<LinkedCode>> LinkedCode::link(ByteSpan sealedImage) {
     return image.error();
   if (llvm::Triple(image->triple).getArch() !=
           llvm::Triple(llvm::sys::getProcessTriple()).getArch() ||
-      (image->needsAvx2 && !hostHasAvx2()))
-    return Error{"the kernel was compiled for " + image->triple +
-                 (image->needsAvx2 ? " with AVX2" : "") +
-                 ", which this processor cannot run"};
+      !hostHas(image->isa))
+    return Error{"the kernel was compiled for " + image->triple + " with " +
+                 nameOf(image->isa) + ", which this processor cannot run"};
 
   Bytes object = std::move(image->object);
   std::unique_ptr<LinkedCode> code(new LinkedCode(std::move(*image)));

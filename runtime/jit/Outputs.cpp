@@ -28,6 +28,7 @@ Status finishPart(const Coverage &coverage, ServiceResult result,
                .ownedCells())
     return Error{"the operators' loop did not reach every cell of rank " +
                  std::to_string(input.rank)};
+  part.pattern = result.pattern;
   part.features = std::move(result.features);
   part.checksums = std::move(result.checksums);
   for (uint32_t field : coverage.copied) {

@@ -3,119 +3,71 @@
 // streamed to its column, so memory is read once and written once.
 #include "runtime/jit/Sweeper.h"
 
+#include "runtime/jit/TileLoop.h"
+
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 namespace ds {
 namespace {
 
-/// This many records fill whole cache lines, whatever their size.
-constexpr uint64_t lineRecords = columnAlignment;
-/// Fewer would not repay the calls that a flush makes.
-constexpr uint64_t flushRecords = 2 * lineRecords;
-/// A tile's input and output should both fit in the first-level cache.
-constexpr uint64_t tileBytes = 8 << 10;
+/// Streaming stores are fastest in long bursts, but the stage must stay in the
+/// first-level cache.
+constexpr uint64_t flushBytes = 14 << 10;
+constexpr uint64_t leastFlushRecords = 64, mostFlushRecords = 1024;
 
-class Stage {
+uint64_t flushRecordsOf(const Sink &sink) {
+  uint64_t recordBytes = 1;
+  for (const Field &column : sink.columns)
+    recordBytes += column.recordBytes();
+  return std::clamp(flushBytes / recordBytes, leastFlushRecords,
+                    mostFlushRecords);
+}
+
+/// Empties one stage into its columns.
+class Drain {
 public:
-  /// `fields` follows the sweep as it moves through the block.
-  Stage(const Sink &sink, SinkOutput &output, uint64_t capacity,
-        const Layout &layout, std::span<const std::byte *const> fields)
-      : output(output) {
-    uint64_t totalBytes = 0;
-    for (size_t i = 0; i < sink.columns.size(); ++i) {
-      uint64_t recordBytes = sink.columns[i].recordBytes();
-      auto source =
-          std::ranges::find(layout, sink.columns[i], &StridedField::field);
-      columns.push_back(
-          {ColumnWriter(output.columns[i]), totalBytes, recordBytes,
-           source == layout.end() ? nullptr
-                                  : &fields[source - layout.begin()]});
-      totalBytes += alignUp(capacity * recordBytes, columnAlignment);
-    }
-    memory = Buffer(totalBytes);
-  }
+  Drain(const Sink &sink, const TileLoop &loop, SinkStage &stage,
+        SinkOutput &output)
+      : loop(loop), stage(stage), output(output),
+        flushRecords(flushRecordsOf(sink)),
+        writers(output.columns.begin(), output.columns.end()) {}
 
-  bool isAllocated() const { return memory.data(); }
-
-  void listColumns(std::vector<std::byte *> &table) const {
-    for (const Column &column : columns)
-      table.push_back(memory.data() + column.offset);
-  }
-
-  /// Writes out whole lines, and moves the rest to the front.
-  void drain(abi::ServiceState &state) {
-    if (uint64_t(state.kept) >= flushRecords)
-      flush(state, state.kept / lineRecords * lineRecords);
+  void afterTile(uint64_t seen) {
+    if (stage.records() >= flushRecords ||
+        uint64_t(stage.state.lastKept) == seen)
+      flush();
   }
 
   void reportProgress() const {
-    for (size_t i = 0; output.progress && i < columns.size(); ++i)
-      output.progress(output.columns[i], output.kept * columns[i].recordBytes);
+    for (size_t i = 0; output.progress && i < writers.size(); ++i)
+      output.progress(output.columns[i], writers[i].settledBytes());
   }
 
-  void finish(abi::ServiceState &state) {
-    flush(state, state.kept);
-    for (Column &column : columns)
-      output.checksums.push_back(column.writer.finish());
+  void finish() {
+    flush();
+    for (ColumnWriter &writer : writers)
+      output.checksums.push_back(writer.finish());
+    output.meter = stage.meter;
   }
 
 private:
-  struct Column {
-    ColumnWriter writer;
-    uint64_t offset;
-    uint64_t recordBytes;
-    const std::byte *const *source; ///< The field that it copies, if any.
-  };
+  void flush() {
+    for (size_t i = 0; i < writers.size(); ++i) {
+      ByteSpan staged = stage.bytes(i), last = stage.takeUnstaged(i);
 
-  void flush(abi::ServiceState &state, uint64_t count) {
-    state.kept -= int64_t(count);
-    output.kept += count;
-    for (Column &column : columns) {
-      std::byte *staged = memory.data() + column.offset;
-      uint64_t sizeBytes = count * column.recordBytes;
-      // Memory would idle meanwhile, so the next tile is fetched.
-      column.writer.append(
-          {staged, sizeBytes},
-          column.source ? *column.source + abi::prefetchAheadBytes : nullptr);
-      if (state.kept > 0)
-        std::memmove(staged, staged + sizeBytes,
-                     state.kept * column.recordBytes);
+      const std::byte *upcoming = loop.upcoming(stage.columns[i]);
+      writers[i].append(staged.first(staged.size() - last.size()), upcoming);
+      writers[i].append(last, upcoming);
     }
+    output.kept += std::exchange(stage.state.kept, 0);
   }
 
+  const TileLoop &loop;
+  SinkStage &stage;
   SinkOutput &output;
-  std::vector<Column> columns;
-  Buffer memory;
+  uint64_t flushRecords;
+  std::vector<ColumnWriter> writers;
 };
-
-/// A power of two, so that tiles end where the sums are folded.
-uint64_t chooseTileRecords(const Layout &layout) {
-  uint64_t recordBytes = 1;
-  for (const StridedField &field : layout)
-    recordBytes += field.field.recordBytes();
-  return std::clamp<uint64_t>(
-      std::bit_floor(tileBytes / recordBytes),
-      recordBytes > tileBytes ? abi::lanes : lineRecords, abi::tileRecords);
-}
-
-/// Copies the last few records to where a whole group can be read.
-std::vector<Bytes> padLastGroup(const Layout &layout, uint64_t count,
-                                std::span<const std::byte *> fields) {
-  std::vector<Bytes> copies;
-  for (size_t i = 0; i < layout.size(); ++i) {
-    uint64_t stride = layout[i].strideBytes;
-    if (stride > abi::paddedStrideBytes)
-      continue;
-    Bytes &copy = copies.emplace_back(abi::lanes * stride);
-    for (uint64_t record = 0; record < count; ++record)
-      std::memcpy(&copy[record * stride], fields[i] + record * stride,
-                  layout[i].field.recordBytes());
-    fields[i] = copy.data();
-  }
-  return copies;
-}
 
 void failAll(Invocation &invocation, const Sweep &sweep) {
   for (const Sink &sink : sweep.sinks)
@@ -124,54 +76,28 @@ void failAll(Invocation &invocation, const Sweep &sweep) {
 
 void runTiled(Invocation &invocation, const Sweep &sweep, Feed &feed,
               uint64_t count, std::span<SinkOutput> outputs) {
-  uint64_t tileRecords = chooseTileRecords(sweep.layout);
-  if (!feed.reserve(tileRecords))
+  TileLoop loop(invocation, sweep, feed);
+  if (!loop.allocate([&](const Sink &sink) {
+        return std::min(count, flushRecordsOf(sink) + loop.tileRecords);
+      }))
     return failAll(invocation, sweep);
-  std::vector<const std::byte *> fields(sweep.layout.size());
-  std::vector<Stage> stages;
-  std::vector<std::byte *> columns;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    stages.emplace_back(sweep.sinks[i], outputs[i],
-                        std::min(count, flushRecords + tileRecords),
-                        sweep.layout, fields);
-    if (!stages[i].isAllocated())
-      return failAll(invocation, sweep);
-    stages[i].listColumns(columns);
-  }
+  std::vector<Drain> drains;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    drains.emplace_back(sweep.sinks[i], loop, loop.stages[i], outputs[i]);
 
-  abi::Function loop = invocation.code.function(sweep.symbol);
-  abi::Frame &frame = invocation.frame;
-  frame.fields = fields.data();
-  frame.columns = columns.data();
-  std::vector<Bytes> padding;
-  bool isWanted = true;
-  for (uint64_t first = 0; first < count && isWanted;) {
-    uint64_t taken = std::min(tileRecords, count - first);
-    if (taken >= abi::lanes)
-      taken -= taken % abi::lanes;
-    feed.next(taken, fields);
-    if (taken < abi::lanes)
-      padding = padLastGroup(sweep.layout, taken, fields);
-    frame.first = int64_t(first);
-    frame.count = int64_t(taken);
-    loop(&frame);
-
-    first += taken;
-    for (size_t i = 0; i < fields.size(); ++i)
-      fields[i] += taken * sweep.layout[i].strideBytes;
-    isWanted = false;
-    for (size_t i = 0; i < stages.size(); ++i) {
-      uint32_t service = sweep.sinks[i].service;
-      stages[i].drain(invocation.states[service]);
+  for (uint64_t first = 0; first < count && !loop.haveAllFaulted();) {
+    uint64_t seen = loop.run(first, count);
+    first += seen;
+    for (size_t i = 0; i < drains.size(); ++i) {
+      drains[i].afterTile(seen);
       if (first % abi::foldRecords == 0) {
-        invocation.foldFeatures(service);
-        stages[i].reportProgress();
+        invocation.foldFeatures(sweep.sinks[i].service);
+        drains[i].reportProgress();
       }
-      isWanted |= !invocation.hasFaulted(service);
     }
   }
-  for (size_t i = 0; i < stages.size(); ++i)
-    stages[i].finish(invocation.states[sweep.sinks[i].service]);
+  for (Drain &drain : drains)
+    drain.finish();
 }
 
 void runWhole(Invocation &invocation, const Sweep &sweep, Feed &feed,
@@ -208,11 +134,11 @@ void runWhole(Invocation &invocation, const Sweep &sweep, Feed &feed,
 } // namespace
 
 void runSweep(Invocation &invocation, const Sweep &sweep, Feed &feed,
-              uint64_t count, std::span<SinkOutput> outputs) {
-  if (sweep.isTiled)
-    runTiled(invocation, sweep, feed, count, outputs);
-  else
+              uint64_t count, std::span<SinkOutput> outputs, unsigned threads) {
+  if (!sweep.isTiled)
     runWhole(invocation, sweep, feed, count, outputs[0]);
+  else if (!sweepInParallel(invocation, sweep, feed, count, outputs, threads))
+    runTiled(invocation, sweep, feed, count, outputs);
 }
 
 } // namespace ds

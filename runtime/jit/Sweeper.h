@@ -1,6 +1,7 @@
 // Drives one sweep of a kernel over a block.
 #pragma once
 
+#include "runtime/format/Pattern.h"
 #include "runtime/jit/Feed.h"
 #include "runtime/jit/Invocation.h"
 
@@ -12,11 +13,18 @@ struct SinkOutput {
   uint64_t kept = 0;
   std::vector<uint64_t> checksums;
   Progress progress;
+  PatternMeter meter;
 };
 
 /// `feed` and `count` are in terms of the sweep's layout; `outputs` has an
 /// entry for each of its sinks. Faults are left in the invocation's states.
 void runSweep(Invocation &invocation, const Sweep &sweep, Feed &feed,
-              uint64_t count, std::span<SinkOutput> outputs);
+              uint64_t count, std::span<SinkOutput> outputs, unsigned threads);
+
+/// Does nothing, and returns false, if the sweep cannot be shared or is too
+/// short to gain from it.
+bool sweepInParallel(Invocation &invocation, const Sweep &sweep,
+                     const Feed &feed, uint64_t count,
+                     std::span<SinkOutput> outputs, unsigned threads);
 
 } // namespace ds

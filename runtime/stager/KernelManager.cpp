@@ -1,22 +1,32 @@
 #include "runtime/stager/KernelManager.h"
 
+#include "runtime/format/Checksum.h"
+
 #include <algorithm>
+#include <set>
 
 namespace ds {
 namespace {
 
 /// Params that change every step must not keep a core compiling: after each
-/// specialized kernel, the compiler rests this many times as long as it worked.
+/// remade kernel, the compiler rests this many times as long as it worked.
 constexpr int restFactor = 2;
+
+/// A service's key stands for its source, which never changes.
+struct Recipe {
+  std::vector<ServiceKey> services;
+  Layout layout;
+  Target target;
+  std::vector<ParamSet> folded;
+  std::vector<Pattern> patterns;
+  DS_WIRE(services, layout, target, folded, patterns)
+};
 
 } // namespace
 
-void KernelManager::deliver(PeerId tap, uint64_t layoutId,
-                            std::optional<message::KernelReady> kernel) {
-  if (!kernel)
-    return;
-  kernel->layoutId = layoutId;
-  effects.send(tap, std::move(*kernel));
+void KernelManager::want(const std::string &stream, TapServices services) {
+  wanted[stream] = std::move(services);
+  hasChanged = true;
 }
 
 void KernelManager::subscribe(PeerId tap, const Target &target,
@@ -30,14 +40,29 @@ void KernelManager::subscribe(PeerId tap, const Target &target,
   if (variant == variants.end())
     variant =
         variants.insert(variant, {request.stream, request.layout, target});
-  variant->layoutIds[tap] = request.layoutId;
-  deliver(tap, request.layoutId, variant->general);
-  deliver(tap, request.layoutId, variant->specialized);
+  variant->subscribers[tap] = {request.layoutId};
+  hasChanged = true;
 }
 
 void KernelManager::unsubscribe(PeerId tap) {
   for (Variant &variant : variants)
-    variant.layoutIds.erase(tap);
+    variant.subscribers.erase(tap);
+  patterns.erase(patterns.lower_bound({tap, ""}),
+                 patterns.lower_bound({tap + 1, ""}));
+  hasChanged = true;
+}
+
+void KernelManager::observe(PeerId tap, const Block &block) {
+  Patterns &known = patterns[{tap, block.stream}];
+  Patterns seen;
+  for (const Part &part : block.parts)
+    if (part.pattern.value_or(Pattern::Sparse) != Pattern::Sparse)
+      seen[part.service] = *part.pattern;
+  // A raw block, or a small one, says nothing.
+  if (std::ranges::any_of(block.parts, [](const Part &part) {
+        return part.pattern.has_value();
+      }))
+    hasChanged |= std::exchange(known, seen) != seen;
 }
 
 std::vector<Layout> KernelManager::layoutsOf(const std::string &stream) const {
@@ -49,72 +74,137 @@ std::vector<Layout> KernelManager::layoutsOf(const std::string &stream) const {
   return layouts;
 }
 
-KernelManager::Job KernelManager::describeJob(size_t index, bool specialized,
-                                              Instant now) const {
-  const Variant &variant = variants[index];
+KernelManager::Job
+KernelManager::describeJob(const Variant &variant,
+                           const std::vector<ServiceKey> *only,
+                           const Patterns &seen, bool folds) const {
   const TapServices &all = wanted.at(variant.stream);
-  Job job{index, all.edition, {}, variant.layout, variant.target, {}, now};
+  Job job{.layout = variant.layout, .target = variant.target};
+  std::vector<ServiceKey> keys;
+  bool hasPattern = false;
   for (size_t i = 0; i < all.services.size(); ++i) {
-    // A service that the general kernel could not take is not tried again.
-    if (specialized && std::ranges::count(variant.general->services,
-                                          all.services[i]->key) == 0)
+    const ServiceKey &key = all.services[i]->key;
+    if (only && std::ranges::count(*only, key) == 0)
       continue;
+    keys.push_back(key);
     job.services.push_back(all.services[i]);
-    if (specialized)
-      job.folded.push_back(all.params[i]);
+    job.folded.push_back(folds ? all.params[i] : ParamSet());
+    job.patterns.push_back(seen.contains(key) ? seen.at(key) : Pattern::Sparse);
+    hasPattern |= seen.contains(key);
   }
+  if (std::ranges::all_of(job.folded, &ParamSet::empty))
+    job.folded.clear();
+  if (!hasPattern)
+    job.patterns.clear();
+  job.hash = checksum(
+      encode(Recipe{keys, job.layout, job.target, job.folded, job.patterns}));
   return job;
 }
 
-std::optional<KernelManager::Job> KernelManager::nextJob(Instant now) {
-  if (compiling)
-    return std::nullopt;
-  std::optional<Job> chosen;
-  for (size_t i = 0; i < variants.size(); ++i) {
-    const Variant &variant = variants[i];
-    if (variant.layoutIds.empty())
-      continue;
-    if (!variant.general ||
-        variant.general->edition != wanted.at(variant.stream).edition) {
-      chosen = describeJob(i, /*specialized=*/false, now);
-      break;
-    }
-    if (now < nextSpecialization ||
-        (chosen &&
-         variants[chosen->variant].lastSpecialized <= variant.lastSpecialized))
-      continue;
-    Job job = describeJob(i, /*specialized=*/true, now);
-    if (job.folded != variant.folded &&
-        !std::ranges::all_of(job.folded, &ParamSet::empty))
-      chosen = std::move(job);
+const FusedKernel *KernelManager::find(const Job &job) {
+  auto found = cache.find(job.hash);
+  if (found == cache.end())
+    return nullptr;
+  found->second.lastUsed = ++uses;
+  return &found->second.kernel;
+}
+
+const KernelManager::Job *
+KernelManager::supply(const Variant &variant, PeerId tap,
+                      Subscriber &subscriber,
+                      std::map<Patterns, Jobs> &described) {
+  uint32_t edition = wanted.at(variant.stream).edition;
+  auto send = [&](const Job &job, const FusedKernel &kernel) {
+    subscriber.lastServed = uses;
+    // What the tap has will do, if a remake has failed.
+    if (!job.isRemake() || kernel.failures.empty())
+      sender(tap, {variant.stream, subscriber.layoutId, edition,
+                   !job.folded.empty(), kernel.services, kernel.image});
+  };
+  const Patterns &seen = patterns[{tap, variant.stream}];
+  Jobs &jobs = described[seen];
+  if (jobs.first.hash == 0)
+    jobs.first = describeJob(variant, nullptr, {}, /*folds=*/false);
+  if (subscriber.edition != edition) {
+    const FusedKernel *kernel = find(jobs.first);
+    if (!kernel)
+      return &jobs.first;
+    subscriber = {subscriber.layoutId, edition, kernel->services,
+                  jobs.first.hash};
+    send(jobs.first, *kernel);
   }
-  compiling = chosen.has_value();
-  return chosen;
+
+  // A service that the first kernel could not take is not tried again.
+  if (jobs.general.hash == 0) {
+    jobs.general = describeJob(variant, &subscriber.services, seen, false);
+    jobs.folded = describeJob(variant, &subscriber.services, seen, true);
+    if (!jobs.general.isRemake())
+      jobs.general = jobs.first;
+  }
+  auto isSupplied = [&](const Job &job, uint64_t &heldHash) {
+    const FusedKernel *kernel = heldHash == job.hash ? nullptr : find(job);
+    if (kernel) {
+      send(job, *kernel);
+      heldHash = job.hash;
+    }
+    return heldHash == job.hash;
+  };
+  if (!isSupplied(jobs.general, subscriber.generalHash))
+    return &jobs.general;
+  if (!jobs.folded.folded.empty() &&
+      !isSupplied(jobs.folded, subscriber.foldedHash))
+    return &jobs.folded;
+  return nullptr;
+}
+
+std::optional<KernelManager::Job> KernelManager::nextJob(Instant now) {
+  if (std::exchange(hasChanged, false)) {
+    // A tap with no kernel comes first, then the one that has waited longest.
+    std::pair<bool, uint64_t> best;
+    waiting.reset();
+    for (Variant &variant : variants) {
+      std::map<Patterns, Jobs> described;
+      for (auto &[tap, subscriber] : variant.subscribers) {
+        const Job *job = supply(variant, tap, subscriber, described);
+        if (!job)
+          continue;
+        std::pair place(job->isRemake(), subscriber.lastServed);
+        if (!waiting || place < best) {
+          waiting = *job;
+          best = place;
+        }
+      }
+    }
+    freeUnused();
+  }
+  if (compiling || !waiting || (waiting->isRemake() && now < nextRemake))
+    return std::nullopt;
+  compiling = true;
+  waiting->started = now;
+  return std::exchange(waiting, std::nullopt);
 }
 
 void KernelManager::compiled(const Job &job, FusedKernel kernel, Instant now) {
   compiling = false;
-  Variant &variant = variants[job.variant];
-  bool specialized = !job.folded.empty();
-  variant.folded = job.folded;
-  variant.specialized.reset();
-  if (specialized) {
-    variant.lastSpecialized = now;
-    nextSpecialization = now + restFactor * (now - job.started);
-    if (!kernel.failures.empty())
-      return;
-  }
-  (specialized ? specializedCount : generalCount) += !kernel.services.empty();
-  std::optional<message::KernelReady> &slot =
-      specialized ? variant.specialized : variant.general;
-  slot = {variant.stream,
-          0,
-          job.edition,
-          specialized,
-          std::move(kernel.services),
-          std::move(kernel.image)};
-  for (auto [tap, layoutId] : variant.layoutIds)
-    deliver(tap, layoutId, slot);
+  hasChanged = true;
+  if (job.isRemake())
+    nextRemake = now + restFactor * (now - job.started);
+  (job.isRemake() ? specializedCount : generalCount) +=
+      !kernel.services.empty();
+  cache[job.hash] = {std::move(kernel), ++uses};
+}
+
+void KernelManager::freeUnused() {
+  std::set<uint64_t> held;
+  for (const Variant &variant : variants)
+    for (const auto &[tap, subscriber] : variant.subscribers)
+      held.insert({subscriber.generalHash, subscriber.foldedHash});
+  std::map<uint64_t, uint64_t> spareByLastUse;
+  for (const auto &[hash, cached] : cache)
+    if (!held.contains(hash))
+      spareByLastUse[cached.lastUsed] = hash;
+  while (spareByLastUse.size() > spareKernels)
+    cache.erase(spareByLastUse.extract(spareByLastUse.begin()).mapped());
 }
 
 } // namespace ds

@@ -1,7 +1,8 @@
-// Keeps every tap supplied with kernels: a general one for each layout and
-// edition, which takes any params, and then one with the newest params folded
-// in. Taps with the same layout and processor share a compile. No I/O of its
-// own.
+// Keeps every tap supplied with two kernels for each of its layouts: a general
+// one, which takes any params, and one with the newest params folded in. Both
+// are remade for the pattern of what that tap keeps. Kernels are known by a
+// hash of all that shapes them, so taps that are alike share a compile. No I/O
+// of its own.
 #pragma once
 
 #include "runtime/format/Clock.h"
@@ -12,25 +13,33 @@ namespace ds {
 class KernelManager {
 public:
   struct Job {
-    size_t variant = 0;
-    uint32_t edition = 0;
     std::vector<ServiceRef> services;
     Layout layout;
     Target target;
-    std::vector<ParamSet> folded; ///< Empty for a general kernel.
+    std::vector<ParamSet> folded;  ///< Empty for a general kernel.
+    std::vector<Pattern> patterns; ///< Empty if all are as first assumed.
+    uint64_t hash = 0;
     Instant started;
+
+    bool isRemake() const { return !folded.empty() || !patterns.empty(); }
   };
 
-  explicit KernelManager(StagerEffects &effects) : effects(effects) {}
+  /// Beside those in use, in case a param or a pattern comes back.
+  static constexpr size_t spareKernels = 16;
 
-  void want(const std::string &stream, TapServices services) {
-    wanted[stream] = std::move(services);
-  }
+  using Sender = std::function<void(PeerId, const message::KernelReady &)>;
+
+  explicit KernelManager(Sender sender) : sender(std::move(sender)) {}
+
+  void want(const std::string &stream, TapServices services);
   void subscribe(PeerId tap, const Target &target,
                  const message::NewLayout &request);
   void unsubscribe(PeerId tap);
+  /// Notes the patterns of a block that `tap` has offered.
+  void observe(PeerId tap, const Block &block);
 
-  /// The next kernel to compile, if one is due and none is under way.
+  /// Sends the kernels that taps lack, if they are cached. Returns the next to
+  /// compile, if one is due and none is under way.
   std::optional<Job> nextJob(Instant now);
   void compiled(const Job &job, FusedKernel kernel, Instant now);
 
@@ -38,28 +47,53 @@ public:
   std::vector<Layout> layoutsOf(const std::string &stream) const;
   uint64_t generalKernels() const { return generalCount; }
   uint64_t specializedKernels() const { return specializedCount; }
+  size_t cachedKernels() const { return cache.size(); }
 
 private:
+  using Patterns = std::map<ServiceKey, Pattern>;
+
+  struct Subscriber {
+    uint64_t layoutId = 0;
+    /// Of the kernels that it has, which hold `services`.
+    std::optional<uint32_t> edition;
+    std::vector<ServiceKey> services;
+    uint64_t generalHash = 0, foldedHash = 0;
+    uint64_t lastServed = 0;
+  };
+
   struct Variant {
     std::string stream;
     Layout layout;
     Target target;
-    std::map<PeerId, uint64_t> layoutIds; ///< By subscriber.
-    std::optional<message::KernelReady> general, specialized;
-    std::vector<ParamSet> folded;
-    Instant lastSpecialized;
+    std::map<PeerId, Subscriber> subscribers;
   };
 
-  Job describeJob(size_t variant, bool specialized, Instant now) const;
-  void deliver(PeerId tap, uint64_t layoutId,
-               std::optional<message::KernelReady> kernel);
+  struct Cached {
+    FusedKernel kernel;
+    uint64_t lastUsed = 0;
+  };
 
-  StagerEffects &effects;
+  struct Jobs {
+    Job first, general, folded;
+  };
+
+  Job describeJob(const Variant &variant, const std::vector<ServiceKey> *only,
+                  const Patterns &seen, bool folds) const;
+  /// Returns the job that `subscriber` must wait for, if any.
+  const Job *supply(const Variant &variant, PeerId tap, Subscriber &subscriber,
+                    std::map<Patterns, Jobs> &described);
+  const FusedKernel *find(const Job &job);
+  void freeUnused();
+
+  Sender sender;
   std::map<std::string, TapServices> wanted;
   std::vector<Variant> variants;
-  bool compiling = false;
-  Instant nextSpecialization;
-  uint64_t generalCount = 0, specializedCount = 0;
+  std::map<std::pair<PeerId, std::string>, Patterns> patterns; ///< By stream.
+  std::map<uint64_t, Cached> cache;
+  std::optional<Job> waiting;
+  bool hasChanged = false, compiling = false;
+  Instant nextRemake;
+  uint64_t uses = 0, generalCount = 0, specializedCount = 0;
 };
 
 } // namespace ds

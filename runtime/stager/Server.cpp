@@ -39,7 +39,8 @@ public:
          std::unique_ptr<Listener> listener)
       : config(config), options(options), listener(std::move(listener)),
         runner(compiler, {config.output}, options.run),
-        storage({config.output}, options.run, runner), kernels(*this),
+        storage({config.output}, options.run, runner),
+        kernels([this](PeerId tap, const auto &ready) { send(tap, ready); }),
         protocol(services, std::move(scheduler), config.staging.memoryBytes,
                  config.tap.timeout, *this),
         intake(filtering, OutputFolder{config.output}.runFolder(options.run)) {
@@ -179,7 +180,7 @@ private:
       compiling.run(
           [this, job] {
             return compiler.fuse(job->services, job->layout, job->target,
-                                 job->folded);
+                                 job->folded, job->patterns);
           },
           [this, job](FusedKernel kernel) {
             kernels.compiled(*job, std::move(kernel), Clock::now());
@@ -226,8 +227,10 @@ private:
 
   Status handle(PeerId id, Peer &peer, message::Offer &offer) {
     Status restored = peer.schemas.restore(offer);
-    if (restored)
+    if (restored) {
+      kernels.observe(id, offer.block);
       protocol.offer(id, std::move(offer));
+    }
     return restored;
   }
 

@@ -225,7 +225,8 @@ bool Tap::filter(Block &block, const BlockInput &input,
                    {.attributes = block.attributes,
                     .step = block.step,
                     .rank = rank,
-                    .block = &input},
+                    .block = &input,
+                    .threads = config.tap.threads},
                    std::span(block.parts).first(work.services.size()));
   return std::ranges::none_of(faults, &std::optional<Error>::has_value);
 }

@@ -193,6 +193,10 @@ void TapProtocol::receiveKernel(const message::KernelReady &ready,
   layout.awaited = false;
   if (!kernel)
     return;
+  std::erase_if(layout.kernels, [&](const LinkedKernel &old) {
+    return !old.specialized && !ready.specialized &&
+           old.edition == ready.edition;
+  });
   layout.kernels.push_front(
       {ready.edition, ready.specialized, ready.services, std::move(kernel)});
   int specialized = 0;

@@ -3,7 +3,7 @@ target_link_libraries(DSCompilerTestSupport PUBLIC DSCompiler)
 
 ds_add_unit_test(compiler-unit
   SOURCES unit/FeatureTest.cpp unit/KernelTest.cpp unit/LanguageTest.cpp
-          unit/SafetyTest.cpp unit/StdlibTest.cpp
+          unit/SafetyTest.cpp unit/StdlibTest.cpp unit/TuningTest.cpp
   USES DSCompilerTestSupport DSConfig)
 
 add_executable(differential

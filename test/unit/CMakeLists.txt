@@ -3,6 +3,7 @@ ds_add_unit_test(runtime-tests
     BufferPoolTest.cpp
     ConfigTest.cpp
     GridTest.cpp
+    KernelManagerTest.cpp
     LogTest.cpp
     ProtocolTest.cpp
     PullSchedulerTest.cpp

@@ -92,7 +92,8 @@ private:
   std::mt19937 random;
   Instant now;
   std::vector<Rank> ranks;
-  KernelManager kernels{*this};
+  KernelManager kernels{
+      [this](PeerId tap, const auto &ready) { send(tap, ready); }};
   StagerProtocol stager;
   std::list<Event> work;
   std::set<std::pair<uint64_t, int32_t>> inOpenLog;

@@ -25,7 +25,8 @@ const std::map<std::string, Stage> stages = {{"ds", Stage::Dialect},
 
 struct Options {
   std::vector<std::string> operators, assignments, bindings;
-  std::string emit, cpu, against, output;
+  std::string emit, cpu, triple, against, output;
+  std::optional<Pattern> pattern;
   bool explain = false;
   bool listStandard = false;
 };
@@ -120,8 +121,12 @@ Expected<KernelRequest> makeRequest(const Options &options,
   if (!checked)
     return checked.error();
   KernelRequest request{{checked->program}, {}, hostTarget()};
+  if (!options.triple.empty())
+    request.target = {options.triple, "generic"};
   if (!options.cpu.empty())
     request.target = {request.target.triple, options.cpu};
+  if (options.pattern)
+    request.patterns = {*options.pattern};
   for (const std::string &text : options.assignments) {
     Expected<ParamAssignment> assignment = parseParamAssignment(text);
     if (!assignment)
@@ -152,8 +157,8 @@ Expected<std::string> produce(const Options &options) {
   if (!trees || options.emit == "ast")
     return trees;
   if (options.emit.empty() && !options.explain && options.against.empty() &&
-      options.cpu.empty() && options.assignments.empty() &&
-      options.bindings.empty())
+      options.cpu.empty() && options.triple.empty() &&
+      options.assignments.empty() && options.bindings.empty())
     return std::string();
 
   Expected<KernelRequest> request = makeRequest(options, *program);
@@ -213,6 +218,18 @@ int main(int argc, char **argv) {
   app.add_option("--cpu", options.cpu,
                  "Compile for this processor, such as x86-64 or haswell")
       ->type_name("NAME");
+  app.add_option("--triple", options.triple,
+                 "Compile for this system, such as aarch64-linux-gnu")
+      ->type_name("NAME");
+  std::map<std::string, ds::Pattern> patterns = {
+      {"sparse", ds::Pattern::Sparse},
+      {"dense", ds::Pattern::Dense},
+      {"clustered", ds::Pattern::Clustered}};
+  app.add_option_function<std::string>(
+         "--pattern",
+         [&](const std::string &name) { options.pattern = patterns[name]; },
+         "Tune the code for how the kept records lie")
+      ->check(CLI::IsMember(patterns));
   app.add_option("-o,--output", options.output, "Write to this file")
       ->type_name("FILE");
   app.add_flag("--list-std", options.listStandard,

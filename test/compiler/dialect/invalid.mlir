@@ -266,3 +266,12 @@ ds.function @f [#ds.field<"x", 1 x f64, stride 8>] {
     %y = ds.math "pow"(%x) : f64
   }
 }
+
+// -----
+
+ds.function @f [] {
+  // expected-error @+1 {{must end with a 'ds.wanted'}}
+  ds.probe {
+    %live = ds.live
+  }
+}

@@ -78,6 +78,24 @@ ds.function @compacted [#ds.field<"id", 1 x i32, stride 4>] {
   ds.gather 0 from 0 ["id", 1] of %s with %b : !ds.buffer<i64>
 }
 
+ds.function @tuned [#ds.field<"id", 1 x i32, stride 4>] {
+  %s = ds.selection
+  // CHECK: ds.probe {
+  ds.probe {
+    %live = ds.live
+    // CHECK: ds.wanted %
+    ds.wanted %live
+  }
+  ds.records {
+    %at = ds.position
+    %live = ds.live
+    // CHECK: ds.pack %{{.*}}, 0 column 1 of %{{.*}} if %{{.*}} : i64
+    ds.pack %at, 0 column 1 of %s if %live : i64
+  }
+  // CHECK: ds.gather dense 0 from 0 ["id", 0] of
+  ds.gather dense 0 from 0 ["id", 0] of %s
+}
+
 ds.function @whole [#ds.field<"id", 1 x i32, stride 4>] {
   // CHECK: ds.once
   ds.once {

@@ -63,3 +63,42 @@ ds.function @large [] {
     ds.put %r, 0[%n] : i64
   }
 }
+
+// A `while` whose condition is constant on each of a few trips is unrolled. A
+// long one is left as it was.
+// CHECK-LABEL: @while
+// CHECK:       %[[THREE:.*]] = arith.constant 3 : i64
+// CHECK-NOT:   arith.addi
+// CHECK:       %[[R:.*]] = scf.while (%{{.*}} = %[[THREE]])
+// CHECK:       ds.put %[[R]]
+ds.function @while [] {
+  ds.once {
+    %c0 = arith.constant 0 : i64
+    %c1 = arith.constant 1 : i64
+    %c99 = arith.constant 99 : i64
+    %v = ds.var : !one
+    scf.while : () -> () {
+      %i = ds.load %v[%c0] : !one
+      %c2 = arith.constant 2 : i64
+      %more = arith.cmpi sle, %i, %c2 : i64
+      scf.condition(%more)
+    } do {
+      %i = ds.load %v[%c0] : !one
+      %next = arith.addi %i, %c1 : i64
+      ds.store %next, %v[%c0] : !one
+      scf.yield
+    }
+    scf.while : () -> () {
+      %i = ds.load %v[%c0] : !one
+      %more = arith.cmpi slt, %i, %c99 : i64
+      scf.condition(%more)
+    } do {
+      %i = ds.load %v[%c0] : !one
+      %next = arith.addi %i, %c1 : i64
+      ds.store %next, %v[%c0] : !one
+      scf.yield
+    }
+    %r = ds.load %v[%c0] : !one
+    ds.put %r, 0[%c0] : i64
+  }
+}

@@ -1,5 +1,5 @@
 // RUN: ds-opt %s --ds-vectorize --split-input-file --verify-diagnostics | FileCheck %s
-// RUN: ds-opt %s --ds-vectorize=lanes=1 --split-input-file --verify-diagnostics \
+// RUN: ds-opt %s --ds-vectorize=isa=scalar --split-input-file --verify-diagnostics \
 // RUN:   | FileCheck %s --check-prefix=SCALAR --implicit-check-not=vector
 // RUN: ds-opt %s --ds-vectorize --ds-lower-to-llvm --split-input-file --verify-diagnostics \
 // RUN:   | FileCheck %s --check-prefix=LLVM --implicit-check-not=arith. --implicit-check-not=scf.
@@ -7,10 +7,9 @@
 // Interleaved records are loaded whole, and what all share stays scalar.
 // CHECK:  llvm.func @f(%{{.*}}: !llvm.ptr)
 // CHECK:  scf.for
-// CHECK:    llvm.load {{.*}} -> vector<24xf64>
-// CHECK:    vector.shuffle {{.*}} [1, 4, 7, 10, 13, 16, 19, 22]
+// CHECK:    llvm.load {{.*}} -> vector<12xf64>
+// CHECK:    vector.shuffle {{.*}} [1, 4, 7, 10]
 // CHECK:    arith.sitofp {{.*}} : i64 to f64
-// CHECK:    llvm.call @ds.exp.f64x4
 // CHECK:    llvm.call @ds.exp.f64x4
 // CHECK:    arith.cmpf olt, {{.*}} : vector<4xf64>
 // CHECK:    llvm.ctpop

@@ -82,6 +82,9 @@ Case generateCase(uint64_t seed) {
                          uint64_t(dice.below(dice.percent(3) ? 1500 : 101))})
     test.blocks.push_back(randomBlock(dice, layout, count));
   test.foldsParams = dice.percent(30);
+  test.patterns.assign(test.services.size(), Pattern(seed % 3));
+  if (dice.percent(20))
+    test.patterns[0] = Pattern(dice.below(3));
   return test;
 }
 

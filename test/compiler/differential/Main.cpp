@@ -91,7 +91,8 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
   }
   auto scalar = build({test.services, layout, scalarTarget()});
   auto vector = build({test.services, layout, hostTarget(),
-                       test.foldsParams ? params : std::vector<ParamSet>()});
+                       test.foldsParams ? params : std::vector<ParamSet>(),
+                       test.patterns});
 
   for (const Block &block : test.blocks) {
     std::vector<Outcome> ofScalar = run(*scalar, block, params);

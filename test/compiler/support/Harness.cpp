@@ -77,6 +77,7 @@ std::vector<Outcome> run(const Kernel &kernel, const Block &block,
       continue;
     }
     outcome.kept = result.kept;
+    outcome.pattern = result.pattern;
     outcome.features = std::move(result.features);
     for (size_t i = 0; i < outcome.fields.size(); ++i) {
       outcome.columns.push_back(

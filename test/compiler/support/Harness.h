@@ -28,6 +28,7 @@ struct Block {
   std::vector<Attribute> attributes;
   int64_t step = 0;
   int32_t rank = 0;
+  unsigned threads = 1;
 
   /// Spreads packed records `gapBytes` apart. Sets `count`.
   Block &add(const Field &field, ByteSpan packed, uint64_t gapBytes = 0);
@@ -38,7 +39,14 @@ struct Block {
     return add(field, ByteSpan(std::as_bytes(std::span(values))), gapBytes);
   }
 
-  KernelInput input() const { return {fields, count, attributes, step, rank}; }
+  KernelInput input() const {
+    return {.fields = fields,
+            .count = count,
+            .attributes = attributes,
+            .step = step,
+            .rank = rank,
+            .threads = threads};
+  }
 };
 
 struct Outcome {
@@ -47,6 +55,7 @@ struct Outcome {
   uint64_t kept = 0;
   FeatureSet features;
   std::string fault;
+  std::optional<Pattern> pattern;
 
   template <class T>
   std::vector<T> column(std::string_view name) const {

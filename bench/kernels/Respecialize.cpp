@@ -1,0 +1,186 @@
+// bench-respecialize [COUNT]
+//
+// First times the kernel of each pattern on records of each. Then remakes a
+// box's kernel for a new param and pattern, again and again, through the
+// stager's manager and compile worker, and links and checks each as a tap
+// would.
+#include "runtime/config/Operators.h"
+
+#include "runtime/jit/Buffer.h"
+#include "runtime/jit/Kernel.h"
+#include "runtime/stager/KernelManager.h"
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <random>
+#include <unistd.h>
+
+using namespace ds;
+
+namespace {
+
+constexpr size_t columns = 7, reports = 5, timedRuns = 11;
+
+void require(bool holds, const std::string &otherwise) {
+  if (!holds) {
+    std::fprintf(stderr, "bench-respecialize: %s\n", otherwise.c_str());
+    std::exit(1);
+  }
+}
+
+template <class T>
+T valueOf(Expected<T> result) {
+  require(bool(result), result ? "" : result.error().message);
+  return std::move(*result);
+}
+
+double residentMegabytes(const std::string &process) {
+  double total = 0, resident = 0;
+  std::ifstream("/proc/" + process + "/statm") >> total >> resident;
+  return resident * double(sysconf(_SC_PAGESIZE)) / 1e6;
+}
+
+std::string onlyChild() {
+  std::string child;
+  std::ifstream("/proc/thread-self/children") >> child;
+  return child;
+}
+
+double millisecondsSince(Instant start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start)
+      .count();
+}
+
+double percentile(std::vector<double> &values, size_t percent) {
+  std::ranges::sort(values);
+  return values[values.size() * percent / 100];
+}
+
+/// The box is cut along its first axis only.
+void setEdge(ParamSet &params, double edge) {
+  std::memcpy(params[1].value.data(), &edge, sizeof(edge));
+}
+
+struct Data {
+  explicit Data(size_t records) : records(records) {
+    std::mt19937_64 random(std::random_device{}());
+    for (size_t c = 0; c < columns; ++c) {
+      in[c].resize(records);
+      out[c] = Buffer(records * sizeof(double));
+      std::ranges::generate(in[c],
+                            [&] { return double(random() >> 11) * 0x1p-53; });
+      layout.push_back({{"c" + std::to_string(c)}, sizeof(double)});
+      fields.push_back(reinterpret_cast<std::byte *>(in[c].data()));
+      call.columns.push_back(out[c].data());
+    }
+  }
+
+  /// Checks the result, and returns the kernel's time in milliseconds.
+  double run(const Kernel &kernel, const ParamSet &params, double edge) {
+    require(kernel.accepts(0, params), "the kernel is for other params");
+    call.params = &params;
+    Instant start = Clock::now();
+    uint64_t kept = kernel.run({fields, records}, {&call, 1})[0].kept;
+    double timeMs = millisecondsSince(start);
+    const auto *last = reinterpret_cast<const double *>(call.columns.back());
+    size_t next = 0, wrong = 0;
+    for (size_t i = 0; i < records; ++i)
+      if (in[0][i] < edge)
+        wrong += last[next++] != in[columns - 1][i];
+    require(kept == next && wrong == 0, "the wrong records were kept");
+    return timeMs;
+  }
+
+  size_t records;
+  std::vector<double> in[columns];
+  Buffer out[columns];
+  Layout layout;
+  std::vector<const std::byte *> fields;
+  ServiceCall call;
+};
+
+void comparePatterns(CompileWorker &compiler, const ServiceRef &service) {
+  Data data(200'000'000 / (columns * sizeof(double) * 8) * 8);
+  ParamSet params = service->params;
+  std::puts("| records | kept, % | sparse kernel, ms | dense | clustered |\n| "
+            "--- | --- | --- | --- | --- |");
+  for (const char *order : {"random", "sorted"}) {
+    for (double edge : {0.01, 0.1, 0.5, 0.9}) {
+      setEdge(params, edge);
+      std::vector<std::shared_ptr<const Kernel>> kernels;
+      for (Pattern pattern :
+           {Pattern::Sparse, Pattern::Dense, Pattern::Clustered})
+        kernels.push_back(valueOf(Kernel::load(
+            compiler
+                .fuse({service}, data.layout, hostTarget(), {params}, {pattern})
+                .image)));
+      std::vector<std::vector<double>> timesMs(kernels.size());
+      for (size_t run = 0; run < timedRuns * kernels.size(); ++run) {
+        size_t turn = run % kernels.size();
+        timesMs[turn].push_back(data.run(*kernels[turn], params, edge));
+      }
+      std::printf("| %s | %g | %.1f | %.1f | %.1f |\n", order, 100 * edge,
+                  percentile(timesMs[0], 50), percentile(timesMs[1], 50),
+                  percentile(timesMs[2], 50));
+    }
+    std::ranges::sort(data.in[0]);
+  }
+}
+
+void remake(CompileWorker &compiler, const ServiceRef &service, size_t count) {
+  Data data(1000);
+  ParamSet params = service->params;
+  std::shared_ptr<const Kernel> kernel;
+  KernelManager manager([&](PeerId, const message::KernelReady &ready) {
+    if (ready.specialized)
+      kernel = valueOf(Kernel::load(ready.image));
+  });
+  manager.want("s", {1, {service}, {params}});
+  manager.subscribe(1, hostTarget(), {.stream = "s", .layout = data.layout});
+
+  std::puts("| kernels | median, ms | 99th percentile, ms | stager and tap, MB "
+            "| compile worker, MB |\n| --- | --- | --- | --- | --- |");
+  std::vector<double> timesMs;
+  for (size_t made = 1; made <= count; ++made) {
+    double edge = double(made) / double(count + 1);
+    setEdge(params, edge);
+    Instant start = Clock::now();
+    manager.want("s", {1, {service}, {params}});
+    manager.observe(1, {.stream = "s",
+                        .parts = {{.service = service->key,
+                                   .pattern = Pattern(made % 3)}}});
+    // Its clock stands still, so the manager never rests.
+    while (std::optional<KernelManager::Job> job = manager.nextJob({}))
+      manager.compiled(*job,
+                       compiler.fuse(job->services, job->layout, job->target,
+                                     job->folded, job->patterns),
+                       {});
+    timesMs.push_back(millisecondsSince(start));
+    data.run(*kernel, params, edge);
+    if (made % (count / reports) == 0) {
+      std::printf("| %zu | %.1f | %.1f | %.1f | %.1f |\n", made,
+                  percentile(timesMs, 50), percentile(timesMs, 99),
+                  residentMegabytes("self"), residentMegabytes(onlyChild()));
+      timesMs.clear();
+    }
+  }
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  size_t count = argc > 1 ? std::strtoul(argv[1], nullptr, 10) : 10'000;
+  require(count >= reports, "usage: bench-respecialize [COUNT]");
+  CompileWorker compiler;
+  CheckedProgram box =
+      valueOf(compiler.check({"box",
+                              valueOf(loadOperators({{"std:box"}}, {})),
+                              {{"x", {"c0", "c1", "c2"}}}}));
+  auto service = std::make_shared<Service>(
+      Service{.key = {"box", 1}, .program = box.program, .params = box.params});
+  comparePatterns(compiler, service);
+  std::puts("");
+  remake(compiler, service, count);
+  return 0;
+}

@@ -1,0 +1,213 @@
+// Stores the lanes that are kept, with no branch: the whole vector is written,
+// with those lanes first, and the next store overwrites the rest.
+//
+// Only AVX-512 has an instruction for that order. Elsewhere LLVM's own
+// `vector.compress` goes through the stack, so a table of shuffles is used,
+// indexed by the mask.
+#include "compiler/lower/Lowerings.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+namespace ds::ir {
+namespace {
+
+/// What a byte shuffle can reach, on any processor.
+constexpr int64_t shuffledBytes = 16;
+
+/// For a mask of `lanes` bits, the numbers of the kept lanes' parts.
+Value loadOrder(Emitter &emitter, Value bits, int64_t lanes,
+                int64_t partsPerLane, int64_t length) {
+  SmallVector<int8_t> orders(length << lanes);
+  for (int64_t mask = 0; mask < 1 << lanes; ++mask)
+    for (int64_t part = 0, place = 0; part < lanes * partsPerLane; ++part)
+      if (mask >> part / partsPerLane & 1)
+        orders[mask * length + place++] = int8_t(part);
+  Value table = emitter.constantTable(DenseElementsAttr::get(
+      RankedTensorType::get(int64_t(orders.size()), emitter.getI8Type()),
+      ArrayRef(orders)));
+  return emitter.load(VectorType::get(length, emitter.getI8Type()),
+                      emitter.advance(table, bits, length));
+}
+
+Value countBits(Emitter &emitter, Value bits) {
+  if (emitter.lanes == 1)
+    return bits;
+  return emitter.intrinsic("llvm.ctpop", bits.getType(), bits);
+}
+
+Value wideBits(Emitter &emitter, Value mask) {
+  return emitter.make<arith::ExtUIOp>(emitter.getI64Type(),
+                                      emitter.maskBits(mask));
+}
+
+Value shuffleBytes(Emitter &emitter, Value values, Value bits, int64_t lanes,
+                   int64_t laneBytes) {
+  int64_t sizeBytes = lanes * laneBytes;
+  auto full = VectorType::get(shuffledBytes, emitter.getI8Type());
+  Value bytes = emitter.make<LLVM::BitcastOp>(
+      VectorType::get(sizeBytes, emitter.getI8Type()), values);
+  SmallVector<int64_t> padded(shuffledBytes, vector::ShuffleOp::kPoisonIndex);
+  std::iota(padded.begin(), padded.begin() + sizeBytes, 0);
+  Value shuffled = emitter.intrinsic(
+      emitter.vectors == Isa::Neon ? "llvm.aarch64.neon.tbl1"
+                                   : "llvm.x86.ssse3.pshuf.b.128",
+      full,
+      {emitter.make<vector::ShuffleOp>(bytes, bytes, padded),
+       loadOrder(emitter, bits, lanes, laneBytes, shuffledBytes)});
+  return emitter.slice(shuffled, shuffled, 0, sizeBytes);
+}
+
+Value shuffleWords(Emitter &emitter, Value values, Value bits, int64_t lanes) {
+  constexpr int64_t words = 8;
+  auto full = VectorType::get(words, emitter.getI32Type());
+  Value order = loadOrder(emitter, bits, lanes, words / lanes, words);
+  return emitter.intrinsic("llvm.x86.avx2.permd", full,
+                           {emitter.make<LLVM::BitcastOp>(full, values),
+                            emitter.make<arith::ExtUIOp>(full, order)});
+}
+
+void storeByTable(Emitter &emitter, Value values, Value bits, Value to) {
+  auto type = cast<VectorType>(values.getType());
+  int64_t lanes = type.getNumElements();
+  auto laneBytes = int64_t(bytesOf(type.getElementType()));
+  if (lanes * laneBytes <= shuffledBytes)
+    return emitter.store(shuffleBytes(emitter, values, bits, lanes, laneBytes),
+                         to);
+  if (lanes * laneBytes <= registerBytes(emitter.vectors))
+    return emitter.store(shuffleWords(emitter, values, bits, lanes), to);
+  int64_t half = lanes / 2;
+  Value low =
+      emitter.apply<arith::AndIOp>(bits, emitter.integer((1 << half) - 1));
+  storeByTable(emitter, emitter.slice(values, values, 0, half), low, to);
+  storeByTable(emitter, emitter.slice(values, values, half, half),
+               emitter.apply<arith::ShRUIOp>(bits, emitter.integer(half)),
+               emitter.advance(to, countBits(emitter, low), laneBytes));
+}
+
+Value allocateWord(Emitter &emitter) {
+  return emitter.atEntry([&] {
+    Value word = emitter.make<LLVM::AllocaOp>(
+        emitter.pointerType, emitter.getI64Type(), emitter.integer(1));
+    emitter.store(emitter.integer(0), word);
+    return word;
+  });
+}
+
+bool needsPositions(Operation *user) {
+  auto gather = dyn_cast<GatherOp>(user);
+  return gather && llvm::any_of(gather.getSources(), [](Attribute source) {
+           auto count = dyn_cast<IntegerAttr>(source);
+           return !count || count.getInt() > 0;
+         });
+}
+
+} // namespace
+
+Selection lowerSelection(Emitter &emitter, SelectionOp op) {
+  Selection selection;
+  selection.size = allocateWord(emitter);
+  if (llvm::any_of(op->getUsers(), needsPositions))
+    selection.masks = emitter.allocateScratch(abi::tileRecords);
+  return selection;
+}
+
+// The positions are left until the loop has ended. Their addresses would depend
+// on the records, and where a processor may not let loads pass such a store, as
+// in many virtual machines, one group could not overlap the next.
+void lowerSelect(Emitter &emitter, const Selection &selection, Value kept) {
+  if (selection.masks)
+    emitter.store(
+        emitter.maskBits(kept),
+        emitter.advance(selection.masks, emitter.apply<arith::DivUIOp>(
+                                             emitter.tileOffset,
+                                             emitter.integer(emitter.lanes))));
+  Type wide = emitter.getI64Type();
+  Value bits = wideBits(emitter, kept);
+  emitter.store(emitter.apply<arith::AddIOp>(emitter.load(wide, selection.size),
+                                             countBits(emitter, bits)),
+                selection.size);
+  if (emitter.lanes == 1)
+    return;
+
+  // The padding comes last, so it is enough to take it off the size.
+  Value lastBits = allocateWord(emitter);
+  emitter.store(bits, lastBits);
+  emitter.afterLoop.emplace_back([&emitter, selection, lastBits, wide] {
+    Value lastLane = emitter.apply<arith::AndIOp>(
+        emitter.apply<arith::SubIOp>(emitter.count(), emitter.integer(1)),
+        emitter.integer(emitter.lanes - 1));
+    Value padding = emitter.apply<arith::ShRUIOp>(
+        emitter.load(wide, lastBits),
+        emitter.apply<arith::AddIOp>(lastLane, emitter.integer(1)));
+    Value size = emitter.load(wide, selection.size);
+    emitter.store(
+        emitter.apply<arith::SubIOp>(size, countBits(emitter, padding)),
+        selection.size);
+  });
+}
+
+Value listPositions(Emitter &emitter, const Selection &selection) {
+  Type wide = emitter.getI64Type(), narrow = emitter.getI16Type();
+  int64_t step = emitter.lanes == 1 ? 1 : abi::lanes;
+  Value positions =
+      emitter.allocateScratch((abi::tileRecords + step) * sizeof(int16_t));
+  // The size is counted again. What a stale mask lists comes last, and is
+  // unread.
+  emitter.store(emitter.integer(0), selection.size);
+  emitter.repeat(emitter.count(), step, [&](Value first) {
+    Value masks = emitter.advance(
+        selection.masks,
+        emitter.apply<arith::DivUIOp>(first, emitter.integer(emitter.lanes)));
+    Value bits = emitter.integer(0);
+    for (int64_t lane = 0; lane < step; lane += emitter.lanes) {
+      Value mask = emitter.make<arith::ExtUIOp>(
+          wide, emitter.load(emitter.getI8Type(),
+                             emitter.advance(masks, lane / emitter.lanes)));
+      bits = emitter.apply<arith::OrIOp>(
+          bits, emitter.apply<arith::ShLIOp>(mask, emitter.integer(lane)));
+    }
+    Value listed = emitter.make<arith::TruncIOp>(narrow, first);
+    if (step > 1) {
+      auto all = VectorType::get(step, narrow);
+      Value order = emitter.make<arith::ExtUIOp>(
+          all, loadOrder(emitter, bits, step, 1, step));
+      listed = emitter.make<arith::AddIOp>(
+          order, emitter.make<vector::BroadcastOp>(all, listed));
+    }
+    Value size = emitter.load(wide, selection.size);
+    emitter.store(listed, emitter.advance(positions, size, sizeof(int16_t)));
+    emitter.store(emitter.apply<arith::AddIOp>(size, countBits(emitter, bits)),
+                  selection.size);
+  });
+  return positions;
+}
+
+void lowerPack(Emitter &emitter, PackOp op, const Selection &selection,
+               Value value, Value kept) {
+  Type wide = emitter.getI64Type();
+  uint64_t laneBytes = bytesOf(op.getValue().getType());
+  Value first = emitter.atEntry([&] {
+    Value before = emitter.load(
+        wide, emitter.serviceState(op.getService(),
+                                   offsetof(abi::ServiceState, kept)));
+    return emitter.advance(emitter.columnAddress(op.getColumn()), before,
+                           laneBytes);
+  });
+  Value to =
+      emitter.advance(first, emitter.load(wide, selection.size), laneBytes);
+  value = emitter.spread(value);
+  if (emitter.lanes == 1)
+    emitter.store(value, to);
+  else if (emitter.vectors == Isa::Avx512 && laneBytes >= 4)
+    emitter.store(
+        emitter.intrinsic("llvm.experimental.vector.compress", value.getType(),
+                          {value, emitter.spread(kept),
+                           emitter.make<LLVM::ZeroOp>(value.getType())}),
+        to);
+  else
+    storeByTable(emitter, value, wideBits(emitter, kept), to);
+}
+
+} // namespace ds::ir

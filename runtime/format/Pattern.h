@@ -1,0 +1,58 @@
+// How the records that a service keeps lie among the rest. It changes which
+// code is fastest, and never a result.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace ds {
+
+enum class Pattern : uint8_t {
+  Sparse,    ///< A few here and there. Assumed until a block has been seen.
+  Dense,     ///< Many, mixed with the others.
+  Clustered, ///< In long runs: most tiles keep nothing, or everything.
+  Last = Clustered
+};
+
+/// Tells the pattern from the number that each tile keeps.
+class PatternMeter {
+public:
+  void add(uint64_t seen, uint64_t kept) {
+    totalSeen += seen;
+    totalKept += kept;
+    seenSquared += seen * seen;
+    keptSquared += kept * kept;
+    products += seen * kept;
+  }
+
+  void add(const PatternMeter &other) {
+    totalSeen += other.totalSeen;
+    totalKept += other.totalKept;
+    seenSquared += other.seenSquared;
+    keptSquared += other.keptSquared;
+    products += other.products;
+  }
+
+  /// Absent for a block too small to tell, or to be worth a compile.
+  std::optional<Pattern> pattern() const {
+    if (totalSeen < leastRecords)
+      return std::nullopt;
+    // Against that of coin tosses, the variance is about the length of a run.
+    double share = double(totalKept) / double(totalSeen);
+    double variance = double(keptSquared) - 2 * share * double(products) +
+                      share * share * double(seenSquared);
+    if (variance >= leastRun * double(totalSeen) * share * (1 - share))
+      return Pattern::Clustered;
+    return share >= denseShare ? Pattern::Dense : Pattern::Sparse;
+  }
+
+private:
+  static constexpr uint64_t leastRecords = 1 << 15;
+  static constexpr double leastRun = 16;
+  static constexpr double denseShare = 0.125;
+
+  uint64_t totalSeen = 0, totalKept = 0;
+  uint64_t seenSquared = 0, keptSquared = 0, products = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,122 @@
+#include "runtime/jit/TileLoop.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace ds {
+namespace {
+
+/// Nothing is prefetched while a tile is gathered, so that must be over before
+/// memory runs out of requests. Tiles that are mostly skipped or kept whole
+/// need only fit in the cache.
+constexpr uint64_t mixedTileBytes = 4 << 10, uniformTileBytes = 16 << 10;
+/// Fewer would not repay the call, unless they are large.
+constexpr uint64_t leastTileRecords = 128;
+/// From here on, the loop alone keeps memory busy.
+constexpr size_t manyFields = 4;
+
+uint64_t chooseTileRecords(const Image &image, const Layout &layout) {
+  uint64_t recordBytes = 0;
+  for (const StridedField &field : layout)
+    recordBytes += field.field.recordBytes();
+  auto fitting = [&](uint64_t tileBytes) {
+    return std::bit_floor(tileBytes / std::max<uint64_t>(recordBytes, 1));
+  };
+  uint64_t least = std::clamp<uint64_t>(fitting(uniformTileBytes), abi::lanes,
+                                        leastTileRecords);
+  return std::clamp<uint64_t>(
+      fitting(image.skipsTiles ? uniformTileBytes : mixedTileBytes), least,
+      abi::tileRecords);
+}
+
+} // namespace
+
+TileLoop::TileLoop(Invocation &invocation, const Sweep &sweep, Feed &feed)
+    : tileRecords(chooseTileRecords(invocation.code.image(), sweep.layout)),
+      invocation(invocation), sweep(sweep), feed(feed),
+      loop(invocation.code.function(sweep.symbol)),
+      aheadBytes(abi::prefetchAheadBytes(sweep.layout.size())),
+      fields(sweep.layout.size()) {}
+
+bool TileLoop::allocate(
+    const std::function<uint64_t(const Sink &)> &capacityOf) {
+  for (const Sink &sink : sweep.sinks)
+    unstaged.resize(unstaged.size() + sink.columns.size());
+  for (const Sink &sink : sweep.sinks) {
+    // A loop may write a whole group, whatever it keeps of it.
+    uint64_t capacity = capacityOf(sink) + abi::lanes, totalBytes = 0;
+    auto roomFor = [&](const Field &column) {
+      return alignUp(capacity * column.recordBytes(), columnAlignment);
+    };
+    for (const Field &column : sink.columns)
+      totalBytes += roomFor(column);
+    SinkStage &stage = stages.emplace_back(
+        SinkStage{.state = invocation.states[sink.service],
+                  .unstaged = unstaged.data() + columns.size(),
+                  .memory = Buffer(totalBytes)});
+    std::byte *next = stage.memory.data();
+    if (!next)
+      return false;
+    for (const Field &column : sink.columns) {
+      stage.columns.push_back({next, column.recordBytes()});
+      auto same = std::ranges::find(sweep.layout, column, &StridedField::field);
+      if (same != sweep.layout.end())
+        stage.columns.back().field = same - sweep.layout.begin();
+      columns.push_back(std::exchange(next, next + roomFor(column)));
+    }
+  }
+  invocation.frame.fields = fields.data();
+  invocation.frame.columns = columns.data();
+  invocation.frame.unstaged = unstaged.data();
+  return feed.reserve(tileRecords);
+}
+
+/// Copies the last few records to where a whole group can be read.
+void TileLoop::padLastGroup(uint64_t count) {
+  for (size_t i = 0; i < fields.size(); ++i) {
+    uint64_t stride = sweep.layout[i].strideBytes;
+    if (stride > abi::paddedStrideBytes)
+      continue;
+    Bytes &copy = padding.emplace_back(abi::lanes * stride);
+    for (uint64_t record = 0; record < count; ++record)
+      std::memcpy(&copy[record * stride], fields[i] + record * stride,
+                  sweep.layout[i].field.recordBytes());
+    fields[i] = copy.data();
+  }
+}
+
+uint64_t TileLoop::run(uint64_t first, uint64_t end) {
+  uint64_t taken = std::min(tileRecords, end - first);
+  if (taken >= abi::lanes)
+    taken -= taken % abi::lanes;
+  feed.next(taken, fields);
+  if (taken < abi::lanes)
+    padLastGroup(taken);
+
+  invocation.frame.first = int64_t(first);
+  invocation.frame.count = int64_t(taken);
+  for (SinkStage &stage : stages)
+    stage.recordsBeforeTile = stage.state.kept;
+  loop(&invocation.frame);
+  for (SinkStage &stage : stages) {
+    stage.state.lastKept = stage.state.kept - stage.recordsBeforeTile;
+    stage.meter.add(taken, stage.state.lastKept);
+  }
+  return taken;
+}
+
+const std::byte *TileLoop::upcoming(const SinkStage::Column &column) const {
+  if (!column.field || fields.size() >= manyFields)
+    return nullptr;
+  return fields[*column.field] + aheadBytes +
+         invocation.frame.count * sweep.layout[*column.field].strideBytes;
+}
+
+bool TileLoop::haveAllFaulted() const {
+  return std::ranges::all_of(sweep.sinks, [&](const Sink &sink) {
+    return invocation.hasFaulted(sink.service);
+  });
+}
+
+} // namespace ds

@@ -1,0 +1,139 @@
+# RUN: %python %s %t
+"""The code that a rank is given, and the threads that run it."""
+
+import os
+import platform
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from harness import (
+    Patch,
+    assert_fields,
+    assert_tails,
+    atoms,
+    cases,
+    in_box,
+    joined,
+    main,
+    wait_until,
+)
+
+MANY = 300_001
+SERVICES = """
+[service.box]
+input = "atoms"
+operators = ["std:box"]
+params = { hi = [0.5, 0.5, 0.5] }
+place = "tap"
+[service.tails]
+input = "atoms"
+operators = ["std:tails"]
+params = { fraction = 0.05 }
+place = "tap"
+lag = 1
+"""
+ONE_SERVICE = "[service.own]\ninput = 'atoms'\noperators = ['own.ds']\nplace = 'tap'\n"
+LOW_HALF = """input { double x[3]; long id; }
+record { if (input.x[0] < 0.5 && input.id >= 0) emit(); }"""
+GRID = np.random.default_rng(1).random((70, 61, 83))
+
+
+def linked_code():
+    """What is executable in this process, and from no file."""
+    code = b""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, access, *rest = line.split()
+        if access == "r-xp" and len(rest) == 3:
+            first, end = (int(address, 16) for address in span.split("-"))
+            # A kernel that is being replaced may have gone by now.
+            with suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
+                code += os.pread(memory.fileno(), end - first, first)
+    return code
+
+
+def write_many(tap):
+    for step in range(3):
+        tap.write(step, atoms(0, step, MANY))
+
+
+def test_threads_change_no_bit(job):
+    variances = []
+    for threads in (1, 3):
+        job.configure(f"output = 'out{threads}'\ntap.threads = {threads}" + SERVICES)
+        job.out = job.folder / f"out{threads}"
+        job.run(write_many, ranks=1)
+        steps = [atoms(0, step, MANY) for step in range(3)]
+        files = [job.step("tails", step) for step in range(3)]
+        assert_tails(files, steps, 0.05)
+        for step, fields in enumerate(steps):
+            assert_fields(job.step("box", step), in_box(fields))
+        variances.append([f["ds/operators/tails/features/speeds/variance"][()] for f in files])
+    assert variances[0] == variances[1]
+
+
+def write_grid(tap):
+    tap.write(0, {"t": [Patch(GRID, np.s_[:33], 1), Patch(GRID, np.s_[33:], 2)]})
+
+
+def test_threads_share_a_grid(job):
+    hot = "input { double t; } record { if (input.t > 0.8) emit(); }"
+    job.configure("tap.threads = 3\n" + ONE_SERVICE, own=hot)
+    job.run(write_grid, ranks=1)
+    expected = {"t": GRID[GRID > 0.8], "cell": np.argwhere(GRID > 0.8).astype("i4")}
+    assert_fields(job.step("own", 0), expected)
+
+
+def test_each_processor_gets_its_own_code(job):
+    if platform.machine() != "x86_64" or " avx2 " not in Path("/proc/cpuinfo").read_text():
+        return
+    job.configure(ONE_SERVICE, own=LOW_HALF)
+    ranks = [
+        f"DS_CPU={cpu} " + shlex.join(job.application(write_once, only=[rank]))
+        for rank, cpu in enumerate(["x86-64", "haswell"])
+    ]
+    job.command("ds", "run", "--", "sh", "-c", f"{ranks[0]} & {ranks[1]} && wait $!")
+    vzeroupper = bytes.fromhex("c5f877")
+    codes = [(job.folder / f"code.{rank}").read_bytes() for rank in range(2)]
+    assert [vzeroupper in code for code in codes] == [False, True]
+    fields = joined([atoms(rank, 0) for rank in range(2)])
+    low = fields["x"][:, 0] < 0.5
+    assert_fields(job.step("own", 0), {name: array[low] for name, array in fields.items()})
+
+
+def write_once(tap):
+    tap.write(0, atoms(tap.rank, 0))
+    wait_until(linked_code, "a kernel")
+    Path(f"code.{tap.rank}").write_bytes(linked_code())
+
+
+def arranged():
+    fields = atoms(0, 0, 50_000)
+    order = np.argsort(fields["x"][:, 0]) if os.path.exists("sorted") else slice(None)
+    return {name: array[order] for name, array in fields.items()}
+
+
+def write_until_remade(tap):
+    tap.write(0, atoms(0, 0, 10))
+    wait_until(linked_code, "a kernel")
+    first = linked_code()
+    tap.write(1, arranged())
+    wait_until(lambda: linked_code() not in (b"", first), "another kernel")
+    tap.write(2, arranged())
+
+
+@cases(False, True)
+def test_a_kernel_is_remade_for_what_it_keeps(job, is_sorted):
+    if is_sorted:
+        (job.folder / "sorted").touch()
+    job.configure(ONE_SERVICE, own=LOW_HALF)
+    assert " 1 re-specialized" in job.run(write_until_remade, ranks=1)
+    fields = atoms(0, 0, 50_000)
+    order = np.argsort(fields["x"][:, 0]) if is_sorted else np.arange(50_000)
+    low = order[fields["x"][order, 0] < 0.5]
+    for step in (1, 2):
+        assert_fields(job.step("own", step), {name: array[low] for name, array in fields.items()})
+
+
+main()
