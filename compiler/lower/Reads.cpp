@@ -59,7 +59,12 @@ void lowerPrefetch(Emitter &emitter, PrefetchOp op) {
   auto prefetch = [&] {
     Value first = emitter.advance(emitter.fieldAddress(index),
                                   emitter.tileOffset, stride);
-    uint64_t streams = llvm::range_size(op->getBlock()->getOps<PrefetchOp>());
+    // A field that is always read may have to keep memory busy without the
+    // rest.
+    uint64_t streams = llvm::count_if(
+        op->getBlock()->getOps<PrefetchOp>(), [&](PrefetchOp other) {
+          return other.getServices().empty() || !op.getServices().empty();
+        });
     uint64_t ahead =
         std::max(abi::prefetchAheadBytes(streams), 4 * abi::lanes * stride);
     for (uint64_t at = 0;

@@ -39,17 +39,32 @@ struct Line {
   }
 };
 
-Line absorb(Line lanes, Line data, const char *key) {
-  auto half = [](__m256i sum, __m256i input, __m256i secretPart) {
-    __m256i keyed = _mm256_xor_si256(input, secretPart);
-    __m256i product = _mm256_mul_epu32(keyed, _mm256_srli_epi64(keyed, 32));
-    __m256i swapped = _mm256_shuffle_epi32(input, _MM_SHUFFLE(1, 0, 3, 2));
-    return _mm256_add_epi64(sum, _mm256_add_epi64(product, swapped));
-  };
-  Line keys = Line::at(key);
-  return {half(lanes.low, data.low, keys.low),
-          half(lanes.high, data.high, keys.high)};
+Line operator+(Line a, Line b) {
+  return {_mm256_add_epi64(a.low, b.low), _mm256_add_epi64(a.high, b.high)};
 }
+
+/// Each lane gains a product, and its neighbour's input. Inputs can be summed
+/// first, and then swapped once for many lines.
+struct Sums {
+  Line products, inputs{};
+
+  void absorb(Line data, const char *key) {
+    auto product = [](__m256i input, __m256i secretPart) {
+      __m256i keyed = _mm256_xor_si256(input, secretPart);
+      return _mm256_mul_epu32(keyed, _mm256_srli_epi64(keyed, 32));
+    };
+    Line keys = Line::at(key);
+    products = products +
+               Line{product(data.low, keys.low), product(data.high, keys.high)};
+    inputs = inputs + data;
+  }
+
+  Line lanes() const {
+    constexpr int swapped = _MM_SHUFFLE(1, 0, 3, 2);
+    return products + Line{_mm256_shuffle_epi32(inputs.low, swapped),
+                           _mm256_shuffle_epi32(inputs.high, swapped)};
+  }
+};
 
 Line scramble(Line lanes, const char *key) {
   auto half = [](__m256i sum, __m256i secretPart) {
@@ -62,6 +77,46 @@ Line scramble(Line lanes, const char *key) {
   };
   Line keys = Line::at(key);
   return {half(lanes.low, keys.low), half(lanes.high, keys.high)};
+}
+
+template <bool Streams>
+void copyLines(LineHash &hash, char *to, const char *from, size_t lines,
+               const char *upcoming) {
+  const char *keys = secret();
+  Line lanes = Line::at(hash.lanes);
+  size_t done = hash.lines, at = 0;
+  auto copyWithinRound = [&](size_t count) {
+    Sums sums{lanes};
+    const char *key = keys + done % linesPerRound * sizeof(uint64_t);
+#pragma GCC unroll 2
+    for (size_t end = at + count * lineBytes; at < end;
+         at += lineBytes, key += sizeof(uint64_t)) {
+      Line line = Line::at(from + at);
+      __builtin_prefetch(upcoming + at);
+      if (Streams) {
+        _mm256_stream_si256(reinterpret_cast<__m256i *>(to + at), line.low);
+        _mm256_stream_si256(reinterpret_cast<__m256i *>(to + at) + 1,
+                            line.high);
+      } else {
+        line.storeTo(to + at);
+      }
+      sums.absorb(line, key);
+    }
+    lanes = sums.lanes();
+    done += count;
+    if (done % linesPerRound == 0)
+      lanes = scramble(lanes, keys + secretBytes - lineBytes);
+  };
+  for (size_t left = lines - 1; left > 0;) {
+    size_t room = linesPerRound - done % linesPerRound;
+    size_t count = room < left ? room : left;
+    copyWithinRound(count);
+    left -= count;
+  }
+  lanes.storeTo(hash.lanesBeforeLastLine);
+  copyWithinRound(1);
+  lanes.storeTo(hash.lanes);
+  hash.lines = done;
 }
 
 } // namespace
@@ -81,28 +136,11 @@ void startLineHash(LineHash &hash) {
 
 void copyAndHash(LineHash &hash, void *to, const void *from, size_t lines,
                  const void *upcoming, bool streams) {
-  const char *key = secret();
-  Line lanes = Line::at(hash.lanes),
-       previous = Line::at(hash.lanesBeforeLastLine);
-  size_t done = hash.lines;
-  for (size_t at = 0; at < lines * lineBytes; at += lineBytes) {
-    Line line = Line::at(static_cast<const char *>(from) + at);
-    __builtin_prefetch(static_cast<const char *>(upcoming) + at);
-    auto *target = reinterpret_cast<__m256i *>(static_cast<char *>(to) + at);
-    if (streams) {
-      _mm256_stream_si256(target, line.low);
-      _mm256_stream_si256(target + 1, line.high);
-    } else {
-      line.storeTo(target);
-    }
-    previous = lanes;
-    lanes = absorb(lanes, line, key + done % linesPerRound * sizeof(uint64_t));
-    if (++done % linesPerRound == 0)
-      lanes = scramble(lanes, key + secretBytes - lineBytes);
-  }
-  lanes.storeTo(hash.lanes);
-  previous.storeTo(hash.lanesBeforeLastLine);
-  hash.lines = done;
+  if (lines > 0)
+    (streams ? copyLines<true>
+             : copyLines<false>)(hash, static_cast<char *>(to),
+                                 static_cast<const char *>(from), lines,
+                                 static_cast<const char *>(upcoming));
 }
 
 uint64_t finishLineHash(const LineHash &hash, const void *all,
@@ -111,11 +149,11 @@ uint64_t finishLineHash(const LineHash &hash, const void *all,
     return checksum(all, sizeBytes);
   // The last 64 bytes have a key of their own, even if they are a whole line.
   uint64_t lanes[8], keys[8];
-  absorb(
-      Line::at(sizeBytes % lineBytes ? hash.lanes : hash.lanesBeforeLastLine),
-      Line::at(static_cast<const char *>(all) + sizeBytes - lineBytes),
-      secret() + secretBytes - lineBytes - 7)
-      .storeTo(lanes);
+  Sums sums{
+      Line::at(sizeBytes % lineBytes ? hash.lanes : hash.lanesBeforeLastLine)};
+  sums.absorb(Line::at(static_cast<const char *>(all) + sizeBytes - lineBytes),
+              secret() + secretBytes - lineBytes - 7);
+  sums.lanes().storeTo(lanes);
   Line::at(secret() + 11).storeTo(keys);
   uint64_t result = sizeBytes * prime1;
   for (int i = 0; i < 8; i += 2) {

@@ -16,27 +16,32 @@ constexpr uint64_t leastTileRecords = 128;
 /// From here on, the loop alone keeps memory busy.
 constexpr size_t manyFields = 4;
 
-uint64_t chooseTileRecords(const Image &image, const Layout &layout) {
+/// Where fewer than one record in this many is kept, the gather waits for
+/// memory, and waits for many records at once in a larger tile.
+constexpr uint64_t sparseRatio = 32;
+
+uint64_t recordsIn(uint64_t tileBytes, const Layout &layout) {
   uint64_t recordBytes = 0;
   for (const StridedField &field : layout)
     recordBytes += field.field.recordBytes();
-  auto fitting = [&](uint64_t tileBytes) {
-    return std::bit_floor(tileBytes / std::max<uint64_t>(recordBytes, 1));
+  auto fitting = [&](uint64_t bytes) {
+    return std::bit_floor(bytes / std::max<uint64_t>(recordBytes, 1));
   };
   uint64_t least = std::clamp<uint64_t>(fitting(uniformTileBytes), abi::lanes,
                                         leastTileRecords);
-  return std::clamp<uint64_t>(
-      fitting(image.skipsTiles ? uniformTileBytes : mixedTileBytes), least,
-      abi::tileRecords);
+  return std::clamp<uint64_t>(fitting(tileBytes), least, abi::tileRecords);
 }
 
 } // namespace
 
 TileLoop::TileLoop(Invocation &invocation, const Sweep &sweep, Feed &feed)
-    : tileRecords(chooseTileRecords(invocation.code.image(), sweep.layout)),
+    : tileRecords(recordsIn(uniformTileBytes, sweep.layout)),
       invocation(invocation), sweep(sweep), feed(feed),
       loop(invocation.code.function(sweep.symbol)),
       aheadBytes(abi::prefetchAheadBytes(sweep.layout.size())),
+      smallTileRecords(invocation.code.image().skipsTiles
+                           ? tileRecords
+                           : recordsIn(mixedTileBytes, sweep.layout)),
       fields(sweep.layout.size()) {}
 
 bool TileLoop::allocate(
@@ -87,7 +92,10 @@ void TileLoop::padLastGroup(uint64_t count) {
 }
 
 uint64_t TileLoop::run(uint64_t first, uint64_t end) {
-  uint64_t taken = std::min(tileRecords, end - first);
+  bool isLarge = wasSparse && fields.size() >= manyFields &&
+                 (first & (tileRecords - 1)) == 0;
+  uint64_t taken =
+      std::min(isLarge ? tileRecords : smallTileRecords, end - first);
   if (taken >= abi::lanes)
     taken -= taken % abi::lanes;
   feed.next(taken, fields);
@@ -99,9 +107,11 @@ uint64_t TileLoop::run(uint64_t first, uint64_t end) {
   for (SinkStage &stage : stages)
     stage.recordsBeforeTile = stage.state.kept;
   loop(&invocation.frame);
+  wasSparse = true;
   for (SinkStage &stage : stages) {
     stage.state.lastKept = stage.state.kept - stage.recordsBeforeTile;
     stage.meter.add(taken, stage.state.lastKept);
+    wasSparse &= stage.state.lastKept * sparseRatio < taken;
   }
   return taken;
 }

@@ -48,7 +48,8 @@ public:
   const std::byte *upcoming(const SinkStage::Column &column) const;
   bool haveAllFaulted() const;
 
-  /// A power of two, so that tiles end where the sums are folded.
+  /// The most in a tile. A power of two, so that tiles end where the sums are
+  /// folded.
   const uint64_t tileRecords;
   std::vector<SinkStage> stages;
 
@@ -59,7 +60,8 @@ private:
   const Sweep &sweep;
   Feed &feed;
   abi::Function loop;
-  uint64_t aheadBytes;
+  uint64_t aheadBytes, smallTileRecords;
+  bool wasSparse = false;
   std::vector<const std::byte *> fields, unstaged;
   std::vector<std::byte *> columns;
   std::vector<Bytes> padding;
