@@ -15,6 +15,7 @@ namespace ds::test {
 namespace {
 
 constexpr size_t casesPerLibrary = 100;
+constexpr uint64_t foreignPeriod = 2;
 
 struct Totals {
   uint64_t programs = 0, inC = 0, runs = 0, faults = 0, kept = 0,
@@ -93,6 +94,13 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
   auto vector = build({test.services, layout, hostTarget(),
                        test.foldsParams ? params : std::vector<ParamSet>(),
                        test.patterns});
+
+  // These cannot be run here, but must at least compile.
+  if (test.seed % foreignPeriod == 0)
+    for (const Target &foreign : {Target{"x86_64-linux-gnu", "skylake-avx512"},
+                                  Target{"aarch64-linux-gnu", "generic"}})
+      orThrow(
+          compileKernel({test.services, layout, foreign, {}, test.patterns}));
 
   for (const Block &block : test.blocks) {
     std::vector<Outcome> ofScalar = run(*scalar, block, params);
