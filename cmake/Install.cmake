@@ -1,7 +1,7 @@
 # What an application builds against. Programs install themselves.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS ds-tap ds-read EXPORT DataServices)
+install(TARGETS ds-tap ds-read ds-phases EXPORT DataServices)
 install(DIRECTORY runtime/tap/include/ runtime/read/include/ TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/DataServices)

@@ -1,6 +1,7 @@
 # A folder may use only the folders before it in this list.
 set(DS_LAYERS
     runtime/format runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    runtime/phases
     dialect compiler
     runtime/store runtime/read runtime/convert runtime/pipeline runtime/stager runtime/job
     tools)

@@ -112,7 +112,7 @@ public:
 
   void read() {
     bool isDone = false;
-    intake.pull(1, block, location, [&](const Expected<BlockRef> &pulled) {
+    intake.pull(1, block, location, {1, block.sizeBytes()}, [&](const Expected<BlockRef> &pulled) {
       isDone = bool(must(pulled));
     });
     while (!isDone) {

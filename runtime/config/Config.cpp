@@ -2,6 +2,7 @@
 
 #include "runtime/config/Toml.h"
 #include "runtime/format/Text.h"
+#include "runtime/config/Schedule.h"
 
 #include <unistd.h>
 
@@ -36,19 +37,13 @@ void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
 void readStaging(TomlReader &in, const toml::node &node,
                  StagingConfig &staging) {
   const toml::table &table = in.table(
-      node, "staging", {"transport", "memory", "schedule", "interface"});
+      node, "staging", {"transport", "memory", "schedule", "priority", "patience", "interface"});
   if (const toml::node *value = table.get("transport"))
     staging.transport =
         Transport(in.choice(*value, "transport", {"auto", "shm", "fabric"}));
   if (const toml::node *value = table.get("memory"))
     staging.memoryBytes = in.sizeBytes(*value, "memory");
-  if (const toml::node *value = table.get("schedule")) {
-    const std::vector<std::string> schedulers = {"drain"};
-    staging.schedule.clear();
-    for (const toml::node *item : in.textList(*value, "schedule"))
-      staging.schedule.push_back(
-          schedulers[in.choice(*item, "schedule", schedulers)]);
-  }
+  readSchedule(in, table, staging);
   if (const toml::node *value = table.get("interface")) {
     staging.interface = in.text(*value, "interface");
     staging.interfaceOrigin = in.origin(value->source());

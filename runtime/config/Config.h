@@ -6,6 +6,7 @@
 #include "runtime/format/Service.h"
 
 #include <chrono>
+#include <map>
 
 namespace ds {
 
@@ -26,13 +27,26 @@ struct TapConfig {
   unsigned threads = 1;
 };
 
+/// One entry of `schedule`.
+struct PolicyConfig {
+  enum Kind : uint8_t { Drain, Phase, Ordered, Concurrency, Rate, Adaptive, File };
+  Kind kind = Drain;
+  uint64_t amount = 0; ///< Pulls, or bytes a second.
+  std::string text;    ///< An attribute's name, or a path.
+  std::string origin;
+};
+
 struct StagingConfig {
   Transport transport = Transport::Auto;
   uint64_t memoryBytes = uint64_t{4} << 30;
-  std::vector<std::string> schedule = {"drain"};
+  std::vector<PolicyConfig> schedule;
+std::map<std::string, int32_t> priorities; ///< By stream.
+std::chrono::milliseconds patience{60'000};
   /// The network interface to listen on, or empty.
   std::string interface;
   std::string interfaceOrigin;
+
+bool usesPhases() const;
 };
 
 struct ServiceConfig {

@@ -191,7 +191,7 @@ std::optional<double> TomlReader::quantity(const toml::node &node,
   return std::nullopt;
 }
 
-uint64_t TomlReader::sizeBytes(const toml::node &node, std::string_view key) {
+std::optional<uint64_t> TomlReader::parseSize(const toml::node &node) {
   static constexpr Unit units[] = {
       {"b", 1},        {"kb", 1e3},     {"mb", 1e6},
       {"gb", 1e9},     {"tb", 1e12},    {"kib", 0x1p10},
@@ -199,7 +199,12 @@ uint64_t TomlReader::sizeBytes(const toml::node &node, std::string_view key) {
   double value = quantity(node, units).value_or(0);
   if (value >= 1 && value <= 0x1p50)
     return static_cast<uint64_t>(value);
-  fail(node.source(), quote(key) + " must be a size above zero, such as "
+return std::nullopt;
+}
+
+uint64_t TomlReader::sizeBytes(const toml::node &node, std::string_view key) {
+if (std::optional<uint64_t> size = parseSize(node)) return *size;
+fail(node.source(), quote(key) + " must be a size above zero, such as "
                                    "\"512MiB\" or \"2GB\"");
   return 1;
 }

@@ -35,7 +35,8 @@ public:
   bool flag(const toml::node &node, std::string_view key);
   uint32_t count(const toml::node &node, std::string_view key, uint32_t least,
                  uint32_t most);
-  uint64_t sizeBytes(const toml::node &node, std::string_view key);
+  static std::optional<uint64_t> parseSize(const toml::node &node);
+uint64_t sizeBytes(const toml::node &node, std::string_view key);
   std::chrono::milliseconds duration(const toml::node &node,
                                      std::string_view key);
   /// The position in `choices` of the node's string.
@@ -48,7 +49,7 @@ private:
     std::string_view suffix;
     double factor;
   };
-  std::optional<double> quantity(const toml::node &node,
+  static std::optional<double> quantity(const toml::node &node,
                                  std::span<const Unit> units);
   void flatten(const toml::node &node, size_t depth, ParamAssignment &param);
   std::string_view line(size_t number) const;

@@ -10,6 +10,7 @@ ds_add_library(DSJit SOURCES
   MathLibrary.cpp
   Outputs.cpp
   ParallelSweep.cpp
+  ScheduleCode.cpp
   Specializer.cpp
   Sweeper.cpp
   TileLoop.cpp

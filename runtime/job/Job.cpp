@@ -6,6 +6,7 @@
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
 #include "runtime/store/FolderLock.h"
+#include "runtime/stager/Schedule.h"
 
 #include <algorithm>
 #include <sys/signalfd.h>
@@ -42,7 +43,9 @@ Expected<Job> Job::begin(const Config &config) {
     if (Status ready = ServiceRunner(compiler, {}, "").prepare(service); !ready)
       return ready.error();
 
-  OutputFolder output{config.output};
+  if (Expected<PullScheduler> scheduler = makeScheduler(config, compiler); !scheduler) return scheduler.error();
+
+OutputFolder output{config.output};
   Expected<FileDescriptor> lock = lockOutputFolder(output);
   if (!lock)
     return errorAt(config.outputOrigin, lock.error().message);

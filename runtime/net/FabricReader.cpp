@@ -20,6 +20,7 @@ constexpr size_t maxReadsPerPull = 8;
 
 struct Transfer;
 
+/// A column, or a piece of one.
 struct Read {
   fi_context2 context{}; ///< First, so that a completion points at the Read.
   Transfer *transfer = nullptr;
@@ -27,7 +28,7 @@ struct Read {
   uint64_t sizeBytes = 0;
   message::Extent from;
   void *localRegion = nullptr;
-  /// If it is a column's last: that column's checksum.
+  /// If it ends its column: that column's checksum.
   std::optional<uint64_t> endsWith;
   bool hasLanded = false;
 };
@@ -36,11 +37,14 @@ struct Transfer {
   FabricReader::Pull pull;
   fi_addr_t peer = FI_ADDR_UNSPEC;
   std::vector<FabricEndpoint::Region> regions;
-  std::deque<Read> reads;
-  size_t posted = 0, inFlight = 0, checked = 0;
+  std::deque<Read> unposted, unchecked;
+  size_t inFlight = 0;
+  uint64_t postedBytes = 0;
+  bool isPaused = false;
   RunningChecksum column;
   Instant deadline;
 
+  bool isAtRest() const { return reported() || isPaused; }
   bool reported() const { return !pull.done; }
   void fail(Error error) {
     if (!reported())
@@ -68,6 +72,17 @@ public:
     });
   }
 
+  void allow(uint64_t id, uint64_t totalBytes) override {
+    post([this, id, totalBytes] {
+      for (Transfer &transfer : transfers)
+        if (transfer.pull.id == id) {
+          transfer.pull.allowedBytes = totalBytes;
+          transfer.isPaused = false;
+          transfer.deadline = Clock::now() + transfer.pull.patience;
+        }
+    });
+  }
+
   void cancel(uint64_t peer) override {
     post([this, peer] {
       for (Transfer &transfer : transfers)
@@ -87,7 +102,7 @@ private:
     opened = FabricEndpoint::open(address, provider);
     while (!stopping) {
       std::unique_lock lock(mutex);
-      if (std::ranges::all_of(transfers, &Transfer::reported))
+      if (std::ranges::all_of(transfers, &Transfer::isAtRest))
         commandCame.wait(lock, [this] { return !commands.empty(); });
       std::vector<std::function<void()>> batch = std::exchange(commands, {});
       lock.unlock();
@@ -99,8 +114,7 @@ private:
       transfers.remove_if([](const Transfer &transfer) {
         return transfer.reported() && transfer.inFlight == 0;
       });
-      if (!transfers.empty())
-        collectCompletions();
+      if (!std::ranges::all_of(transfers, &Transfer::isPaused)) collectCompletions();
     }
     for (Transfer &transfer : transfers)
       transfer.regions.clear();
@@ -142,8 +156,9 @@ private:
   Status planReads(Transfer &transfer, std::byte *column, uint64_t sizeBytes,
                    const message::Extent &extent, uint64_t expected) {
     const FabricEndpoint &fabric = **opened;
-    void *localRegion = nullptr;
-    if (fabric.needsLocalRegions() && sizeBytes > 0) {
+    if (sizeBytes == 0) return {};
+void *localRegion = nullptr;
+if (fabric.needsLocalRegions()) {
       Expected<FabricEndpoint::Region> region =
           fabric.registerMemory({column, sizeBytes}, FI_READ);
       if (!region)
@@ -151,26 +166,14 @@ private:
       localRegion = fi_mr_desc(region->handle.get());
       transfer.regions.push_back(std::move(*region));
     }
-    uint64_t stepBytes =
-        std::min<uint64_t>(chunkBytes, fabric.info->ep_attr->max_msg_size);
-    for (uint64_t at = 0; at < sizeBytes; at += stepBytes)
-      transfer.reads.push_back(
-          {.transfer = &transfer,
-           .into = column + at,
-           .sizeBytes = std::min(stepBytes, sizeBytes - at),
-           .from = {extent.address + at, extent.key},
-           .localRegion = localRegion});
-    if (sizeBytes > 0)
-      transfer.reads.back().endsWith = expected;
+    transfer.unposted.push_back({{}, &transfer, column, sizeBytes, extent, localRegion, expected});
     return {};
   }
 
   /// Each piece is hashed as it lands, while it is still in the cache.
   static void check(Transfer &transfer) {
-    for (; !transfer.reported() && transfer.checked < transfer.posted &&
-           transfer.reads[transfer.checked].hasLanded;
-         ++transfer.checked) {
-      const Read &read = transfer.reads[transfer.checked];
+    for (std::deque<Read> &reads = transfer.unchecked; !transfer.reported() && !reads.empty() && reads.front().hasLanded; reads.pop_front()) {
+const Read &read = reads.front();
       transfer.column.add({read.into, read.sizeBytes});
       if (read.endsWith &&
           std::exchange(transfer.column, {}).value() != *read.endsWith)
@@ -178,28 +181,45 @@ private:
     }
   }
 
+  /// Posts the next piece. False if there is none to post now.
+  bool postRead(Transfer &transfer) {
+    if (transfer.reported() || transfer.unposted.empty() || transfer.inFlight == maxReadsPerPull || transfer.postedBytes == transfer.pull.allowedBytes)
+      return false;
+    Read &rest = transfer.unposted.front();
+    Read &read = transfer.unchecked.emplace_back(rest);
+    read.sizeBytes = std::min<uint64_t>({rest.sizeBytes, chunkBytes, (*opened)->info->ep_attr->max_msg_size, transfer.pull.allowedBytes - transfer.postedBytes});
+    if (ssize_t code = fi_read((*opened)->endpoint.get(), read.into, read.sizeBytes, read.localRegion, transfer.peer, read.from.address, read.from.key, &read.context)) {
+      transfer.unchecked.pop_back();
+      if (code != -FI_EAGAIN)
+        transfer.fail(fabricError("read", code));
+      return false;
+    }
+    ++transfer.inFlight;
+    transfer.postedBytes += read.sizeBytes;
+    rest.into += read.sizeBytes;
+    rest.from.address += read.sizeBytes;
+    if ((rest.sizeBytes -= read.sizeBytes) == 0)
+      transfer.unposted.pop_front();
+    else
+      read.endsWith.reset();
+    return true;
+  }
+
   void advance(Transfer &transfer) {
-    while (!transfer.reported() && transfer.posted < transfer.reads.size() &&
-           transfer.inFlight < maxReadsPerPull) {
-      Read &read = transfer.reads[transfer.posted];
-      ssize_t code = fi_read((*opened)->endpoint.get(), read.into,
-                             read.sizeBytes, read.localRegion, transfer.peer,
-                             read.from.address, read.from.key, &read.context);
-      if (code == -FI_EAGAIN)
-        break;
-      if (code != 0)
-        return transfer.fail(fabricError("read", code));
-      ++transfer.posted;
-      ++transfer.inFlight;
+    while (postRead(transfer)) {
     }
     check(transfer);
-    if (transfer.reported())
+    if (transfer.isAtRest())
       return;
-    if (transfer.posted == transfer.reads.size() && transfer.inFlight == 0)
-      std::exchange(transfer.pull.done,
-                    nullptr)(std::move(transfer.pull.block));
-    else if (Clock::now() > transfer.deadline)
+    Pull &pull = transfer.pull;
+    if (transfer.unposted.empty() && transfer.inFlight == 0) {
+      std::exchange(pull.done, nullptr)(std::move(pull.block));
+    } else if (transfer.postedBytes == pull.allowedBytes && transfer.inFlight == 0) {
+      transfer.isPaused = true;
+      pull.paused(transfer.postedBytes);
+    } else if (Clock::now() > transfer.deadline) {
       transfer.fail({"no data came in time over libfabric"});
+    }
   }
 
   void collectCompletions() {

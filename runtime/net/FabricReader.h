@@ -19,6 +19,10 @@ public:
     /// Called on the reader's thread, with the block's columns filled in and
     /// checked.
     std::function<void(Expected<Block>)> done;
+    uint64_t id = 0; ///< The caller's name for the pull.
+    uint64_t allowedBytes = UINT64_MAX;
+    /// Called likewise each time that those have landed, if there are more.
+    std::function<void(uint64_t landedBytes)> paused;
   };
 
   /// The endpoint is opened by the thread; if that fails, every pull does.
@@ -27,7 +31,9 @@ public:
   virtual ~FabricReader() = default;
 
   virtual void pull(Pull request) = 0;
-  /// Fails the peer's unfinished pulls now.
+  /// Raises a pull's `allowedBytes`.
+virtual void allow(uint64_t id, uint64_t totalBytes) = 0;
+/// Fails the peer's unfinished pulls now.
   virtual void cancel(uint64_t peer) = 0;
 };
 

@@ -3,6 +3,7 @@
 
 #include "runtime/format/Block.h"
 #include "runtime/format/Notes.h"
+#include "runtime/format/Rhythm.h"
 
 namespace ds::message {
 
@@ -78,6 +79,12 @@ struct Promise {
   uint64_t switchId = 0;
   uint64_t nextOrdinal = 0;
   DS_WIRE(stream, switchId, nextOrdinal)
+};
+
+/// Holds from now, for all the tap's streams.
+struct Phases {
+Rhythm rhythm;
+DS_WIRE(rhythm)
 };
 
 struct Goodbye {
@@ -165,7 +172,7 @@ struct PushReply {
 using Message =
     std::variant<Hello, Open, NewLayout, Offer, Waiting, Promise, Goodbye,
                  Opened, KernelReady, Grant, Prepare, Outcome, Release,
-                 Heartbeat, Push, PushReply, Farewell>;
+                 Heartbeat, Push, PushReply, Farewell, Phases>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

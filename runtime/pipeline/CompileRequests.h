@@ -16,7 +16,13 @@ struct MakeSpecializer {
   DS_WIRE(program, target)
 };
 
-using Request = std::variant<Check, KernelRequest, MakeSpecializer>;
+struct MakeSchedule {
+OperatorSource source;
+Target target;
+DS_WIRE(source, target)
+};
+
+using Request = std::variant<Check, KernelRequest, MakeSpecializer, MakeSchedule>;
 
 struct Reply {
   Bytes result; ///< An image, or an encoded CheckedProgram.

@@ -81,6 +81,10 @@ Expected<CheckedProgram> CompileWorker::check(const ServiceProgram &program) {
                 : result.error();
 }
 
+Expected<Bytes> CompileWorker::schedule(const OperatorSource &source) {
+return call(compile::MakeSchedule{source, hostTarget()});
+}
+
 Expected<Bytes> CompileWorker::specializer(const ServiceProgram &program) {
   return call(compile::MakeSpecializer{program, hostTarget()});
 }

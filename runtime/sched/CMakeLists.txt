@@ -1,1 +1,1 @@
-ds_add_library(DSSched SOURCES PullScheduler.cpp USES DSFormat)
+ds_add_library(DSSched SOURCES Phases.cpp Policies.cpp PullScheduler.cpp USES DSConfig)

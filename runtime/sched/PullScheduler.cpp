@@ -1,59 +1,137 @@
 #include "runtime/sched/PullScheduler.h"
 
-#include "runtime/format/Text.h"
+#include "runtime/sched/Policies.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
 
 namespace ds {
 namespace {
 
-/// Pulls as soon as it can.
-class Drain final : public PullPolicy {
-public:
-  bool allows(const PullRequest &, const PullState &) const override {
-    return true;
-  }
-};
-
 /// A block larger than all the memory is pulled alone.
 bool fits(const PullRequest &request, const PullState &state) {
-  return state.usedBytes == 0 ||
-         state.usedBytes + request.sizeBytes <= state.memoryBytes;
+  return state.usedBytes == 0 || state.usedBytes + request.sizeBytes <= state.memoryBytes;
+}
+
+/// By priority, then step, then order.
+std::vector<size_t> inTurn(std::span<const PullRequest> requests) {
+  std::vector<size_t> turns(requests.size());
+  std::iota(turns.begin(), turns.end(), 0);
+  std::ranges::sort(turns, {}, [&](size_t i) {
+    const PullRequest &request = requests[i];
+    return std::tuple(!request.waiting, -int64_t{request.priority}, request.arrival, request.order, i);
+  });
+  return turns;
 }
 
 } // namespace
 
-Expected<PullScheduler>
-PullScheduler::create(const std::vector<std::string> &names) {
-  std::vector<std::unique_ptr<PullPolicy>> stack;
-  for (const std::string &name : names) {
-    if (name != "drain")
-      return Error{"there is no scheduler " + quote(name)};
-    stack.push_back(std::make_unique<Drain>());
-  }
-  return PullScheduler(std::move(stack));
+PullScheduler::PullScheduler(StagingConfig given) : config(std::move(given)) {
+  for (const PolicyConfig &policy : config.schedule)
+    add(makePolicy(policy));
+  if (!config.priorities.empty())
+    add(makePriorityPolicy());
 }
 
-PullDecision PullScheduler::decide(std::span<const PullRequest> requests,
-                                   PullState state) const {
+void PullScheduler::add(std::unique_ptr<PullPolicy> policy) {
+  if (policy)
+    stack.push_back(std::move(policy));
+}
+
+void PullScheduler::classify(const Block &block, bool offeredBelow, bool offeredAll, PullRequest &request) const {
+  if (auto found = config.priorities.find(block.stream); found != config.priorities.end())
+    request.priority = found->second;
+  request.order = block.rank;
+  request.mayFollowAnother = !offeredBelow;
+  auto ordered = std::ranges::find(config.schedule, PolicyConfig::Ordered, &PolicyConfig::kind);
+  if (ordered == config.schedule.end() || ordered->text.empty())
+    return;
+  request.mayFollowAnother = !offeredAll;
+  request.order = HUGE_VAL;
+  auto key = std::ranges::find(block.attributes, ordered->text, &Attribute::name);
+  if (key != block.attributes.end() && key->count() > 0)
+    request.order = std::fmin(double(widen(numberAt(key->type, key->value.data()))), HUGE_VAL);
+}
+
+void PullScheduler::measureLink(uint64_t outstandingBytes, Instant now) {
+  constexpr double memorySeconds = 0.2;
+  if (lastOutstandingBytes > 0)
+    unmeasuredSeconds += std::chrono::duration<double>(now - lastDecided).count();
+  if (outstandingBytes < lastOutstandingBytes) {
+    double kept = std::exp(-unmeasuredSeconds / memorySeconds);
+    measuredBytes = measuredBytes * kept + double(lastOutstandingBytes - outstandingBytes);
+    measuredSeconds = measuredSeconds * kept + std::exchange(unmeasuredSeconds, 0);
+  }
+  lastDecided = now;
+}
+
+Allowance PullScheduler::ask(const PullRequest &request, const PullState &state) {
+  Instant overdueAt = request.offered + config.patience;
+  Allowance least;
+  for (size_t i = 0; i < stack.size() && !request.waiting; ++i) {
+    PullPolicy &policy = *stack[i];
+    if (policy.canStarve() && state.now >= overdueAt)
+      continue;
+    Allowance allowed = policy.allow(request, state);
+    if (allowed.bytes == 0)
+      return {0, policy.canStarve() ? std::min(allowed.retryAt, overdueAt) : allowed.retryAt};
+    least.bytes = std::min(least.bytes, allowed.bytes);
+  }
+  return least;
+}
+
+PullDecision PullScheduler::decide(std::span<const PullRequest> requests, PullState state) {
+  std::map<int32_t, uint32_t, std::greater<>> startedByPriority;
+  for (const PullRequest &request : requests) {
+    startedByPriority[request.priority] += request.hasStarted;
+    if (request.isDivisible)
+      state.outstandingBytes += request.grantedBytes - request.landedBytes;
+  }
+  measureLink(state.outstandingBytes, state.now);
+  state.linkBytesPerSecond = measuredSeconds > 0 ? measuredBytes / measuredSeconds : 0;
+  for (const auto &policy : stack)
+    policy->survey(requests, state.now);
+
   PullDecision decision;
-  for (bool waiting : {true, false})
-    for (size_t i = 0; i < requests.size(); ++i) {
-      const PullRequest &request = requests[i];
-      auto agrees = [&](const auto &policy) {
-        return policy->allows(request, state);
-      };
-      if (request.waiting != waiting ||
-          !(waiting || std::ranges::all_of(stack, agrees)))
-        continue;
-      // Smaller requests may not pass this one, or they could starve it.
-      decision.needsMemory = !fits(request, state);
-      if (decision.needsMemory)
-        return decision;
-      decision.pulls.push_back(i);
-      state.usedBytes += request.sizeBytes;
-      ++state.inFlight;
+  std::optional<uint64_t> stepThatWaits;
+  std::optional<int32_t> highestMoving;
+  for (size_t i : inTurn(requests)) {
+    const PullRequest &request = requests[i];
+    state.earlierOfStepWaits = stepThatWaits == request.arrival;
+    state.higherPriorityIsMoving = highestMoving > request.priority;
+    // A pull that is held back for this one must not count against it.
+    state.inFlight = 0;
+    for (auto [priority, started] : startedByPriority)
+      state.inFlight += priority >= request.priority ? started : 0;
+
+    bool isMoving = request.landedBytes < request.grantedBytes;
+    // Smaller requests may not pass one that lacks memory, or they could starve it.
+    bool wantsMore = request.hasStarted ? request.leftBytes() > 0 && (!isMoving || request.waiting) : !decision.needsMemory;
+    Allowance allowed = wantsMore ? ask(request, state) : Allowance{0};
+    decision.retryAt = std::min(decision.retryAt, allowed.retryAt);
+    if (allowed.bytes > 0 && !request.hasStarted && !fits(request, state)) {
+      decision.needsMemory = true;
+      allowed.bytes = 0;
     }
+    if (allowed.bytes > 0 || isMoving)
+      highestMoving = std::max(highestMoving, std::optional(request.priority));
+    if (allowed.bytes == 0) {
+      if (!request.hasStarted)
+        stepThatWaits = request.arrival;
+      continue;
+    }
+
+    uint64_t bytes = request.isDivisible ? std::min(allowed.bytes, request.leftBytes()) : request.leftBytes();
+    decision.grants.push_back({i, bytes});
+    for (const auto &policy : stack)
+      policy->granted(bytes, state.now);
+    state.outstandingBytes += request.isDivisible ? bytes : 0;
+    state.usedBytes += request.hasStarted ? 0 : request.sizeBytes;
+    startedByPriority[request.priority] += !request.hasStarted;
+  }
+  lastOutstandingBytes = state.outstandingBytes;
   return decision;
 }
 

@@ -1,56 +1,53 @@
-// Decides which of the blocks on offer a stager pulls now.
+// Decides how much of which blocks a stager pulls now.
 #pragma once
 
-#include "runtime/format/Result.h"
+#include "runtime/config/Config.h"
+#include "runtime/format/Block.h"
+#include "runtime/sched/PullPolicy.h"
 
-#include <cstdint>
 #include <memory>
-#include <span>
-#include <vector>
 
 namespace ds {
 
-struct PullRequest {
-  int32_t rank = 0;
-  int64_t step = 0;
-  uint64_t sizeBytes = 0;
-  /// The application is blocked until this block is stored.
-  bool waiting = false;
-};
-
-struct PullState {
-  uint64_t memoryBytes = 0;
-  uint64_t usedBytes = 0; ///< Pulls in flight included.
-  uint32_t inFlight = 0;
-};
-
-class PullPolicy {
-public:
-  virtual ~PullPolicy() = default;
-  virtual bool allows(const PullRequest &request,
-                      const PullState &state) const = 0;
-};
-
 struct PullDecision {
-  std::vector<size_t> pulls; ///< Positions among the requests.
+  struct Grant {
+    size_t request = 0;
+    uint64_t bytes = 0; ///< On top of what it had been granted.
+  };
+
+  std::vector<Grant> grants;
   /// A request would be pulled if memory were freed.
   bool needsMemory = false;
+  /// When to decide again, if nothing happens before.
+  Instant retryAt = Instant::max();
 };
 
-/// A request is pulled if it passes the memory check and then either its rank
-/// is waiting or every policy in the stack agrees.
+/// A request starts only if it passes the memory check. Then if its rank is
+/// waiting it is pulled whole, and otherwise as far as all the policies agree.
 class PullScheduler {
 public:
-  static Expected<PullScheduler> create(const std::vector<std::string> &names);
-  explicit PullScheduler(std::vector<std::unique_ptr<PullPolicy>> stack)
-      : stack(std::move(stack)) {}
+  /// With the built-in policies that the configuration names.
+  explicit PullScheduler(StagingConfig config = {});
+  void add(std::unique_ptr<PullPolicy> policy);
 
-  /// `requests` are oldest first.
-  PullDecision decide(std::span<const PullRequest> requests,
-                      PullState state) const;
+  /// Sets what the configuration makes of a block: its priority and its order.
+  /// `offeredBelow` and `offeredAll` say which other ranks have offered theirs.
+  void classify(const Block &block, bool offeredBelow, bool offeredAll, PullRequest &request) const;
+
+  /// `requests` are all that have not yet landed whole, in any order.
+  PullDecision decide(std::span<const PullRequest> requests, PullState state);
 
 private:
+  void measureLink(uint64_t outstandingBytes, Instant now);
+  Allowance ask(const PullRequest &request, const PullState &state);
+
+  StagingConfig config;
   std::vector<std::unique_ptr<PullPolicy>> stack;
+
+  // What has landed, in how much time with something under way.
+  double measuredBytes = 0, measuredSeconds = 0, unmeasuredSeconds = 0;
+  uint64_t lastOutstandingBytes = 0;
+  Instant lastDecided;
 };
 
 } // namespace ds

@@ -5,8 +5,10 @@ ds_add_library(DSStager
     KernelManager.cpp
     Listener.cpp
     PushCheck.cpp
+    Schedule.cpp
     Server.cpp
     StagerProtocol.cpp
+    StagerPulls.cpp
     Storage.cpp
     StreamPlanner.cpp
   USES DSPipeline DSSched)

@@ -10,6 +10,7 @@
 #include "runtime/stager/StagerProtocol.h"
 #include "runtime/stager/Storage.h"
 #include "runtime/store/RunHistory.h"
+#include "runtime/stager/Schedule.h"
 
 #include <algorithm>
 #include <sched.h>
@@ -91,7 +92,7 @@ private:
       for (int descriptor : options.stopDescriptors)
         interests.push_back({descriptor, POLLIN, 0});
     pollUntil(interests,
-              Clock::now() + std::min(tickInterval, config.tap.timeout / 4));
+              std::min(protocol.retryAt(), Clock::now() + std::min(tickInterval, config.tap.timeout / 4)));
 
     const pollfd *ready = interests.data();
     for (auto &[id, peer] : peers)
@@ -239,7 +240,12 @@ private:
     return {};
   }
 
-  Status handle(PeerId id, Peer &, message::Promise &promise) {
+  Status handle(PeerId id, Peer &, message::Phases &phases) {
+    protocol.notePhases(id, {std::move(phases.rhythm), Clock::now()});
+    return {};
+  }
+
+Status handle(PeerId id, Peer &, message::Promise &promise) {
     protocol.promise(id, promise);
     return {};
   }
@@ -313,11 +319,17 @@ private:
   }
 
   void pull(const BlockId &id, PeerId tap, const Block &block,
-            const message::Location &location) override {
-    intake.pull(tap, block, location, [this, id](Expected<BlockRef> pulled) {
-      protocol.pulled(id, std::move(pulled));
-    });
+            const message::Location &location, Allowed allowed) override {
+    auto paused = [this, id](uint64_t landedBytes) {
+      mailbox.post([=, this] { protocol.paused(id, landedBytes); });
+    };
+    intake.pull(tap, block, location, {allowed.pull, allowed.totalBytes, paused},
+                [this, id](Expected<BlockRef> pulled) { protocol.pulled(id, std::move(pulled)); });
   }
+
+  void resume(PeerId tap, Allowed allowed) override { intake.allow(tap, allowed.pull, allowed.totalBytes); }
+
+  bool isDivisible(PeerId tap) const override { return intake.usesFabric(tap); }
 
   void apply(const BlockId &id, BlockRef block,
              std::vector<OwedService> owed) override {
@@ -395,8 +407,7 @@ Status serve(const Config &config, const ServerOptions &options) {
   Expected<RunHistory> history = RunHistory::read({config.output}, options.run);
   if (!history)
     return history.error();
-  Expected<PullScheduler> scheduler =
-      PullScheduler::create(config.staging.schedule);
+  Expected<PullScheduler> scheduler = [&] { CompileWorker compiler; return makeScheduler(config, compiler); }();
   if (!scheduler)
     return scheduler.error();
   Expected<std::unique_ptr<Listener>> listener =

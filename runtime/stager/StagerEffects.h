@@ -22,6 +22,11 @@ struct OutputId {
   ServiceKey service;
 };
 
+struct Allowed {
+  uint64_t pull = 0; ///< Names one attempt at a block.
+  uint64_t totalBytes = 0;
+};
+
 /// The services of a stream that run in its taps, and their newest params.
 struct TapServices {
   uint32_t edition = 0;
@@ -42,11 +47,15 @@ public:
   virtual Status recordPush(const note::Pushed &pushed) = 0;
   virtual void wantKernels(const std::string &stream, TapServices wanted) = 0;
 
-  // Each of these is answered later by the StagerProtocol call named.
+  /// Whether the tap's blocks can be pulled a piece at a time.
+virtual bool isDivisible(PeerId tap) const = 0;
 
-  /// pulled()
-  virtual void pull(const BlockId &id, PeerId tap, const Block &block,
-                    const message::Location &location) = 0;
+// Each of these is answered later by the StagerProtocol call named.
+
+  /// pulled(); or paused(), if the block is divisible and has more than `allowed`.
+  virtual void pull(const BlockId &id, PeerId tap, const Block &block, const message::Location &location, Allowed allowed) = 0;
+  /// The same, for a pull that has begun.
+  virtual void resume(PeerId tap, Allowed allowed) = 0;
   /// applied()
   virtual void apply(const BlockId &id, BlockRef block,
                      std::vector<OwedService> owed) = 0;

@@ -149,7 +149,8 @@ void StagerProtocol::promise(PeerId tap, const message::Promise &promised) {
 void StagerProtocol::tapLeft(PeerId tap, bool saidGoodbye) {
   for (auto &[name, stream] : streams)
     stream.planner.leave(tap, saidGoodbye);
-  // If it died, ours is the only copy of its blocks.
+  forecasts.erase(tap);
+// If it died, ours is the only copy of its blocks.
   waiting(tap);
 }
 
@@ -199,15 +200,16 @@ void StagerProtocol::giveUp(HeldBlock &held, const Error &why) {
 
 void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
   --inFlight;
-  --memory.inFlight;
+  
   HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
   if (block)
     return replace(held, *block);
   if (++held.failedPulls == maxPullAttempts)
     return giveUp(held, block.error());
   held.state = HeldBlock::State::Offered;
-  charge(held);
-}
+held.allowed = {};
+held.landedBytes = 0;
+charge(held); }
 
 void StagerProtocol::applied(const BlockId &id, Block block) {
   --inFlight;
@@ -255,8 +257,7 @@ void StagerProtocol::published(const OutputId &id, bool succeeded) {
 
 void StagerProtocol::advance(Instant now) {
   needsMemory = false;
-  Offers offers;
-  for (auto &[name, stream] : streams) {
+  Offers offers{now}; for (auto &[name, stream] : streams) {
     stream.planner.advance(now);
     advanceStream(name, stream, offers);
   }
@@ -280,11 +281,8 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
     for (const PlannedService &planned :
          stream.planner.planAt(ordinal).services)
       advanceService(view, planned);
-    for (auto &[rank, held] : step.blocks) {
-      if (held.state == HeldBlock::State::Offered)
-        offers.emplace(step.arrival, &held);
-      advanceBlock(view, rank, held);
-    }
+    listOffers(stream, step, offers);
+for (auto &[rank, held] : step.blocks) advanceBlock(view, rank, held);
     bool finished = finish(view);
     underWay += !finished && !stalled;
     entry = finished ? stream.steps.erase(entry) : std::next(entry);
@@ -402,29 +400,7 @@ bool StagerProtocol::finish(const StepView &view) {
   return true;
 }
 
-void StagerProtocol::startPulls(const Offers &byArrival) {
-  std::vector<HeldBlock *> offers;
-  std::vector<PullRequest> requests;
-  for (auto [arrival, held] : byArrival) {
-    offers.push_back(held);
-    requests.push_back({held->block->rank, held->block->step,
-                        held->block->sizeBytes() - held->loggedBytes,
-                        held->urgent || draining});
-  }
 
-  PullDecision decision = scheduler.decide(requests, memory);
-  needsMemory |= decision.needsMemory;
-  for (size_t chosen : decision.pulls) {
-    HeldBlock &held = *offers[chosen];
-    const Block &block = *held.block;
-    held.state = HeldBlock::State::Pulling;
-    charge(held);
-    ++inFlight;
-    ++memory.inFlight;
-    effects.pull({block.stream, block.ordinal, block.rank}, held.tap, block,
-                 held.location);
-  }
-}
 
 /// Logs the block that will be needed last.
 void StagerProtocol::evict() {

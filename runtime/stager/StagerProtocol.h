@@ -24,7 +24,8 @@ public:
   void open(PeerId tap, int32_t rank, int32_t ranks, const std::string &stream);
   void offer(PeerId tap, message::Offer offered);
   void waiting(PeerId tap);
-  void promise(PeerId tap, const message::Promise &promised);
+  void notePhases(PeerId tap, Forecast forecast) { forecasts.insert_or_assign(tap, std::move(forecast)); }
+void promise(PeerId tap, const message::Promise &promised);
   void tapLeft(PeerId tap, bool saidGoodbye);
   void push(PeerId client, Service service, message::PushReply reply);
   /// No more will be offered: finish what can be, and log the rest.
@@ -33,13 +34,16 @@ public:
   // Answers to StagerEffects.
 
   void pulled(const BlockId &id, Expected<BlockRef> block);
-  void applied(const BlockId &id, Block block);
+  void paused(const BlockId &id, uint64_t landedBytes);
+void applied(const BlockId &id, Block block);
   /// `block` is the copy in the log.
   void logged(const BlockId &id, Expected<BlockRef> block);
   void specialized(const OutputId &id, ParamSet params);
   void published(const OutputId &id, bool succeeded);
 
   void advance(Instant now);
+/// When to advance() again, if no event comes first.
+Instant retryAt() const { return schedulerRetryAt; }
 
   /// After advance(): nothing is under way, and nothing more can be started.
   bool idle() const { return inFlight == 0; }
@@ -60,7 +64,10 @@ private:
     BlockRef block;
     message::Location location;
     State state = State::Offered;
-    int failedPulls = 0;
+    std::optional<Instant> offeredAt;
+Allowed allowed;
+uint64_t landedBytes = 0;
+int failedPulls = 0;
     bool urgent = false;
     /// The tap holds no memory for it.
     bool released = false;
@@ -98,7 +105,12 @@ private:
   struct Stream {
     StreamPlanner planner;
     std::map<uint64_t, Step> steps;
-  };
+/// When its last few outputs began to arrive, and the last one's `arrival`.
+std::deque<Instant> outputTimes;
+uint64_t timedArrival = 0;
+
+Clock::duration interval() const;
+};
 
   /// A step, as one pass of advance() sees it.
   struct StepView {
@@ -110,8 +122,12 @@ private:
     bool stalled;
   };
 
-  /// Blocks that are yet to be pulled, by the arrival of their step.
-  using Offers = std::multimap<uint64_t, HeldBlock *>;
+  /// The blocks that have yet to land, and what the scheduler is told of each.
+struct Offers {
+Instant now;
+std::vector<HeldBlock *> blocks;
+std::vector<PullRequest> requests;
+};
 
   /// Calls `visit(step, held)` on every block.
   template <class Self, class Visit>
@@ -127,17 +143,20 @@ private:
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
   void advanceService(const StepView &view, const PlannedService &planned);
   bool finish(const StepView &view);
-  void startPulls(const Offers &byArrival);
+  void listOffers(Stream &stream, Step &step, Offers &offers);
+void startPulls(const Offers &offers);
   void evict();
 
   const note::RunBegan configured;
-  const PullScheduler scheduler;
+  PullScheduler scheduler;
   const Milliseconds timeout;
   StagerEffects &effects;
 
   std::map<std::string, Stream> streams;
   PullState memory;
-  uint64_t lastArrival = 0;
+  std::map<PeerId, Forecast> forecasts;
+Instant schedulerRetryAt = Instant::max();
+uint64_t lastArrival = 0, lastPull = 0;
   uint32_t inFlight = 0;
   /// One block is filtered at a time, since its output's size is not known.
   bool applying = false;

@@ -2,6 +2,7 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/tap/Tap.h"
+#include "runtime/tap/ProcessPhases.h"
 
 #include <cfenv>
 #include <cstring>
@@ -84,6 +85,14 @@ Domain domainOf(const ds_box &box) {
                             box.ghost_lo[given], box.ghost_hi[given]};
   }
   return domain;
+}
+
+int hint(const char *call, ds_tap *tap, Hint event) {
+  return caught(call, [&](auto refuse) -> int {
+    if (!tap) return refuse(DS_ERR_ARGUMENT, isNull("tap"));
+    tap->tap.hint(event);
+    return DS_OK;
+  });
 }
 
 /// What the put calls share. `add` is given the open step and the type.
@@ -269,6 +278,26 @@ int ds_finalize(ds_tap *tap) {
         return refuse(DS_ERR_STATE,
                       {"step " + std::to_string(stream.step->step) + " of " +
                        quote(name) + " was never ended, and is not stored"});
+    return DS_OK;
+  });
+}
+
+int ds_compute_begin(ds_tap *tap) { return hint("ds_compute_begin", tap, Hint::ComputeBegins); }
+
+int ds_compute_end(ds_tap *tap) { return hint("ds_compute_end", tap, Hint::ComputeEnds); }
+
+int ds_iteration(ds_tap *tap) { return hint("ds_iteration", tap, Hint::Iteration); }
+
+void ds_communication_begin(void) {
+  caught("ds_communication_begin", [](auto) -> int {
+    ProcessPhases::instance().beginCommunication();
+    return DS_OK;
+  });
+}
+
+void ds_communication_end(void) {
+  caught("ds_communication_end", [](auto) -> int {
+    ProcessPhases::instance().endCommunication();
     return DS_OK;
   });
 }

@@ -1,6 +1,6 @@
 ds_add_library(DSTapCore
-  SOURCES BufferPool.cpp Loans.cpp OpenStep.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
-  USES DSConfig DSNet DSJitStatic)
+  SOURCES BufferPool.cpp Loans.cpp OpenStep.cpp ProcessPhases.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
+  USES DSConfig DSNet DSSched DSJitStatic)
 
 # Applications often carry an LLVM of their own, so nothing but ds_* is exported.
 add_library(ds-tap SHARED Api.cpp)

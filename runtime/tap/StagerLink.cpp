@@ -4,6 +4,7 @@
 #include "runtime/format/Text.h"
 #include "runtime/net/Sockets.h"
 #include "runtime/net/Threads.h"
+#include "runtime/tap/ProcessPhases.h"
 
 #include <algorithm>
 
@@ -54,6 +55,7 @@ StagerLink::StagerLink(Channel channel, BufferPool pool,
       progress(startQuietThread("ds-tap", [this] { makeProgress(); })) {}
 
 StagerLink::~StagerLink() {
+ProcessPhases::instance().remove(*this);
   {
     Lock lock(mutex);
     stopping = true;
@@ -82,6 +84,32 @@ void StagerLink::sendOutgoing() {
   if (channel && channel->hasBacklog() &&
       std::this_thread::get_id() != progress.get_id())
     doorbell.ring();
+}
+
+/// Returns when to look again. With no block to pull, the stager need not know.
+Instant StagerLink::correctPhases() {
+  if (!protocol.attached() || !protocol.holdsBlocks())
+    return Instant::max();
+  Instant now = Clock::now();
+  if (std::optional<Rhythm> rhythm = phases.correction(now)) {
+    channel->send(message::encodeMessage(message::Phases{std::move(*rhythm)}));
+    sendOutgoing();
+  }
+  return phases.nextCheck(now);
+}
+
+void StagerLink::hint(Hint event, bool isInferred) {
+  Lock lock(mutex);
+  if (event == Hint::Iteration)
+    return phases.beginIteration();
+  if (isInferred && marksOwnPhases)
+    return;
+  if (!isInferred && !std::exchange(marksOwnPhases, true))
+    phases = {};
+  if (event == Hint::ComputeBegins)
+    return phases.beginCompute(Clock::now());
+  if (phases.endCompute(Clock::now()))
+    correctPhases();
 }
 
 void StagerLink::detach(const std::string &why) {
@@ -143,11 +171,12 @@ void StagerLink::makeProgress() {
   try {
     Lock lock(mutex);
     while (!stopping && protocol.attached()) {
-      std::array interests = {channel->interest(), doorbell.interest()};
+      Instant wakeAt = std::min(correctPhases(), Clock::now() + timeout / 8);
+std::array interests = {channel->interest(), doorbell.interest()};
       std::vector<SharedArena::Range> stale = pool->takeStale();
       lock.unlock();
       std::ranges::for_each(std::exchange(stale, {}), SharedArena::discard);
-      pollUntil(interests, Clock::now() + timeout / 8);
+      pollUntil(interests, wakeAt);
       doorbell.reset();
       lock.lock();
       if (!stopping && protocol.attached())
@@ -269,8 +298,9 @@ Status StagerLink::offer(Block block, const BufferPool::Lease &lease,
   lastOfferedId = std::max(lastOfferedId, lease.id);
   protocol.offer(lease.id, std::make_shared<Block>(std::move(block)),
                  std::move(location));
-  sendOutgoing();
-  if (protocol.attached())
+// The forecast goes first, and the progress thread keeps watch on it from now on.
+if (correctPhases() != Instant::max()) doorbell.ring();
+sendOutgoing(); if (protocol.attached())
     return {};
   lock.unlock();
   return logUnstored();

@@ -8,11 +8,14 @@
 #include "runtime/tap/BufferPool.h"
 #include "runtime/tap/TapLog.h"
 #include "runtime/tap/TapProtocol.h"
+#include "runtime/sched/Phases.h"
 
 #include <condition_variable>
 #include <thread>
 
 namespace ds {
+
+enum class Hint : uint8_t { ComputeBegins, ComputeEnds, Iteration };
 
 class StagerLink {
 public:
@@ -48,7 +51,9 @@ public:
   /// Tells the stager of a block that is in the log, or was dropped.
   void announce(Block block, message::Location location);
 
-  /// Waits until the blocks offered so far are stored, here if need be.
+  /// Once the application has marked a phase itself, inferred ones are ignored.
+void hint(Hint event, bool isInferred = false);
+/// Waits until the blocks offered so far are stored, here if need be.
   Status flush();
   /// Returns whether the stager has noted the report.
   bool sayGoodbye(const note::TapReport &report);
@@ -61,6 +66,7 @@ private:
   Status exchange(Lock &lock);
   void linkKernel(const message::KernelReady &ready, Lock &lock);
   void sendOutgoing();
+Instant correctPhases();
   void detach(const std::string &why);
   void waitWhileReleasing(Lock &lock, const std::function<bool()> &done);
   Status logUnstored(uint64_t lastId = UINT64_MAX);
@@ -80,7 +86,9 @@ private:
   std::optional<Channel> channel;
   std::optional<BufferPool> pool;
   std::unique_ptr<FabricSource> fabric;
-  uint64_t lastOfferedId = 0;
+  PhaseTracker phases;
+bool marksOwnPhases = false;
+uint64_t lastOfferedId = 0;
   uint64_t loggedCount = 0;
   /// The release count when a wait last ran out.
   std::optional<uint64_t> stuckAt;

@@ -4,6 +4,7 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/jit/Outputs.h"
+#include "runtime/tap/ProcessPhases.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -115,7 +116,8 @@ Status Tap::start() {
     warn("rank " + std::to_string(rank) +
          " writes to a log, for `ds recover` to finish: " +
          started.error().message);
-  return {};
+if (link && config.staging.usesPhases()) ProcessPhases::instance().add(*link);
+return {};
 }
 
 Expected<StreamPosition> Tap::open(const std::string &stream) {

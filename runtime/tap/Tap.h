@@ -34,7 +34,9 @@ public:
 
   int32_t ownRank() const { return rank; }
 
-  void addBlockedTime(Clock::duration time) {
+  void hint(Hint event) { if (link && config.staging.usesPhases()) link->hint(event); }
+
+void addBlockedTime(Clock::duration time) {
     blockedNs += std::chrono::nanoseconds(time).count();
   }
 

@@ -5,6 +5,7 @@ ds_add_unit_test(runtime-tests
     GridTest.cpp
     KernelManagerTest.cpp
     LogTest.cpp
+    PhasesTest.cpp
     ProtocolTest.cpp
     PullSchedulerTest.cpp
     SessionTest.cpp

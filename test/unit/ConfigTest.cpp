@@ -25,7 +25,7 @@ TEST(Config, EverythingHasADefault) {
   EXPECT_EQ(config->tap.timeout.count(), 10000);
   EXPECT_EQ(config->staging.transport, Transport::Auto);
   EXPECT_EQ(config->staging.memoryBytes, 4294967296U);
-  EXPECT_THAT(config->staging.schedule, ElementsAre("drain"));
+  EXPECT_THAT(config->staging.schedule, testing::IsEmpty());
 }
 
 TEST(Config, ReadsAService) {
@@ -96,6 +96,11 @@ TEST(Config, MistakesNameTheLineAndTheCause) {
       {"sync = 'yes'", "'sync' must be true or false"},
       {"output = ''", "'output' must be a string"},
       {"staging.schedule = ['drian']", "did you mean 'drain'?"},
+{"staging.schedule = ['concurrency']", "needs a count"},
+{"staging.schedule = ['concurrency=2x']", "needs a count"},
+{"staging.schedule = ['rate=fast']", "needs the bytes"},
+{"staging.schedule = ['phase=1']", "takes no value"},
+{"staging.priority = { a = 0.5 }", "whole number"},
       {"[service.a]", ":1:10: error: the service 'a' needs an 'input'"},
       {"[service.'../a']\ninput = 's'",
        "the service name '../a' starts with '.'"},

@@ -5,48 +5,189 @@
 namespace ds::test {
 namespace {
 
+using namespace std::chrono_literals;
 using testing::ElementsAre;
+using Seconds = std::chrono::duration<double>;
 
-PullDecision drain(const std::vector<PullRequest> &requests, PullState state) {
-  return PullScheduler::create({"drain"})->decide(requests, state);
+constexpr Instant start{1000s};
+constexpr uint64_t megabyte = 1'000'000;
+
+StagingConfig stagingOf(const std::string &settings) {
+  Expected<Config> config = parseConfig({"ds.toml", "[staging]\n" + settings});
+  EXPECT_TRUE(config) << config.error().message;
+  return config->staging;
+}
+
+std::vector<size_t> chosen(const std::string &settings, std::vector<PullRequest> requests, PullState state) {
+  std::vector<size_t> places;
+  for (auto grant : PullScheduler(stagingOf(settings)).decide(requests, state).grants)
+    places.push_back(grant.request);
+  return places;
 }
 
 TEST(PullScheduler, DrainPullsAllThatFits) {
-  PullDecision decision =
-      drain({{.sizeBytes = 40}, {.sizeBytes = 50}}, {100, 10});
-  EXPECT_THAT(decision.pulls, ElementsAre(0, 1));
-  EXPECT_FALSE(decision.needsMemory);
+  EXPECT_THAT(chosen("", {{.sizeBytes = 40}, {.sizeBytes = 50}}, {100, 10}), ElementsAre(0, 1));
 }
 
 TEST(PullScheduler, SmallRequestsDoNotPassOneThatWaitsForMemory) {
-  PullDecision decision =
-      drain({{.sizeBytes = 40}, {.sizeBytes = 61}, {.sizeBytes = 1}}, {100});
-  EXPECT_THAT(decision.pulls, ElementsAre(0));
-  EXPECT_TRUE(decision.needsMemory);
+  std::vector<PullRequest> requests = {{.sizeBytes = 40}, {.sizeBytes = 61}, {.sizeBytes = 1}};
+  EXPECT_THAT(chosen("", requests, {100}), ElementsAre(0));
+  EXPECT_TRUE(PullScheduler().decide(requests, {100}).needsMemory);
 }
 
 TEST(PullScheduler, ABlockLargerThanMemoryIsPulledAlone) {
-  EXPECT_THAT(drain({{.sizeBytes = 500}, {.sizeBytes = 1}}, {100}).pulls,
-              ElementsAre(0));
-  EXPECT_THAT(drain({{.sizeBytes = 500}}, {100, 1}).pulls, ElementsAre());
+  EXPECT_THAT(chosen("", {{.sizeBytes = 500}, {.sizeBytes = 1}}, {100}), ElementsAre(0));
+  EXPECT_THAT(chosen("", {{.sizeBytes = 500}}, {100, 1}), ElementsAre());
 }
 
-struct OneAtATime : PullPolicy {
-  bool allows(const PullRequest &, const PullState &state) const override {
-    return state.inFlight == 0;
+TEST(PullScheduler, AWaitingRankGoesFirstAndPastThePoliciesButNotPastMemory) {
+  std::string one = "schedule = ['concurrency=1']";
+  std::vector<PullRequest> requests(3, {.sizeBytes = 10});
+  EXPECT_THAT(chosen(one, requests, {100}), ElementsAre(0));
+  requests[1].waiting = requests[2].waiting = true;
+  EXPECT_THAT(chosen(one, requests, {100}), ElementsAre(1, 2));
+  EXPECT_THAT(chosen(one, requests, {15}), ElementsAre(1));
+}
+
+TEST(PullScheduler, OrderedByAnAttributeWaitsForEveryOffer) {
+  std::string settings = "schedule = ['ordered=key']";
+  auto requestsWith = [&](bool offeredAll) {
+    std::vector<PullRequest> requests;
+    for (float key : {2.5F, NAN, -1.0F})
+      PullScheduler(stagingOf(settings))
+          .classify({.attributes = {{"key", ScalarType::F32, copyBytes(&key, sizeof(key))}}}, true, offeredAll, requests.emplace_back());
+    return requests;
+  };
+  EXPECT_THAT(chosen(settings, requestsWith(false), {100}), ElementsAre());
+  EXPECT_THAT(chosen(settings, requestsWith(true), {100}), ElementsAre(2, 0, 1));
+}
+
+/// A stager on a link that serves its grants in turn. It decides only when
+/// something happens, or at the time that the scheduler asked for.
+class Link {
+public:
+  struct Piece {
+    size_t request = 0;
+    uint64_t bytes = 0;
+    Instant begin, end;
+  };
+
+  Link(const std::string &settings, double bytesPerSecond, std::vector<PullRequest> all, uint64_t memoryBytes = UINT64_MAX)
+      : requests(std::move(all)), finished(requests.size(), Instant::max()) {
+    PullScheduler scheduler(stagingOf(settings));
+    for (Instant now = start; now != Instant::max();) {
+      PullState state{memoryBytes, 0, now};
+      Instant next = land(now);
+      std::vector<size_t> places;
+      std::vector<PullRequest> open;
+      for (size_t i = 0; i < requests.size(); ++i) {
+        if (requests[i].offered > now)
+          next = std::min(next, requests[i].offered);
+        if (requests[i].offered > now || finished[i] <= now)
+          continue;
+        places.push_back(i);
+        open.push_back(requests[i]);
+        state.usedBytes += requests[i].hasStarted ? requests[i].sizeBytes : 0;
+      }
+      PullDecision decision = scheduler.decide(open, state);
+      for (auto [place, bytes] : decision.grants) {
+        Instant begin = pieces.empty() ? now : std::max(now, pieces.back().end);
+        pieces.push_back({places[place], bytes, begin, begin + 50us + std::chrono::duration_cast<Clock::duration>(Seconds(double(bytes) / bytesPerSecond))});
+        requests[places[place]].hasStarted = true;
+        requests[places[place]].grantedBytes += bytes;
+        next = std::min(next, pieces.back().end);
+      }
+      EXPECT_GT(decision.retryAt, now);
+      now = std::max(now + 1ns, std::min(next, decision.retryAt));
+    }
   }
+
+  double secondsUntil(size_t request) const { return Seconds(finished[request] - start).count(); }
+
+  std::vector<PullRequest> requests;
+  std::vector<Instant> finished;
+  std::vector<Piece> pieces;
+
+private:
+  /// Returns when the next piece lands.
+  Instant land(Instant now) {
+    for (; landed < pieces.size() && pieces[landed].end <= now; ++landed) {
+      PullRequest &request = requests[pieces[landed].request];
+      if ((request.landedBytes += pieces[landed].bytes) == request.sizeBytes)
+        finished[pieces[landed].request] = now;
+    }
+    return landed < pieces.size() ? pieces[landed].end : Instant::max();
+  }
+
+  size_t landed = 0;
 };
 
-TEST(PullScheduler, AWaitingRankGoesFirstAndPastThePoliciesButNotPastMemory) {
-  std::vector<std::unique_ptr<PullPolicy>> stack;
-  stack.push_back(std::make_unique<OneAtATime>());
-  PullScheduler scheduler(std::move(stack));
-  std::vector<PullRequest> requests = {
-      {.sizeBytes = 10}, {.sizeBytes = 10}, {.sizeBytes = 10}};
-  EXPECT_THAT(scheduler.decide(requests, {100}).pulls, ElementsAre(0));
-  requests[1].waiting = requests[2].waiting = true;
-  EXPECT_THAT(scheduler.decide(requests, {100}).pulls, ElementsAre(1, 2));
-  EXPECT_THAT(scheduler.decide(requests, {15}).pulls, ElementsAre(1));
+PullRequest block(uint64_t sizeBytes, Clock::duration after = {}) {
+  return {.sizeBytes = sizeBytes, .isDivisible = true, .offered = start + after};
+}
+
+TEST(PullScheduler, RateHoldsOverAllRequests) {
+  Link link("schedule = ['rate=10MB/s']", 1e9, {block(30 * megabyte), block(20 * megabyte)});
+  EXPECT_NEAR(std::max(link.secondsUntil(0), link.secondsUntil(1)), 5, 0.02);
+}
+
+TEST(PullScheduler, AdaptiveTakesMostOfTheIntervalAndNoMore) {
+  std::vector<PullRequest> requests = {block(100 * megabyte), block(50 * megabyte, 1s)};
+  for (PullRequest &request : requests)
+    request.interval = 4s;
+  Link link("schedule = ['adaptive']", 1e9, requests);
+  EXPECT_NEAR(link.secondsUntil(0), 2.8, 0.3);
+  EXPECT_NEAR(link.secondsUntil(1), 4, 0.05);
+  EXPECT_LT(Link("schedule = ['adaptive']", 1e9, {block(100 * megabyte)}).secondsUntil(0), 0.11);
+}
+
+TEST(PullScheduler, PhaseUsesMostOfEachComputePhaseAndNothingElse) {
+  Forecast forecast({{{80'000'000, 20'000'000}, {30'000'000, 70'000'000}}}, start);
+  std::vector<PullRequest> requests(4, block(25 * megabyte, 85ms));
+  for (PullRequest &request : requests)
+    request.forecast = &forecast;
+  Link link("schedule = ['phase']", 125e6, requests);
+  for (const Link::Piece &piece : link.pieces) {
+    auto begin = (piece.begin - start) % 200ms, end = begin + (piece.end - piece.begin);
+    ASSERT_TRUE(end <= 80ms || (begin >= 100ms && end <= 130ms));
+  }
+  // The link could carry it all in 0.8 s of computing, which is 1.45 s.
+  EXPECT_LT(link.secondsUntil(3), 1.45 / 0.65);
+}
+
+TEST(PullScheduler, DiagnosticsPassACheckpointThatHasBegun) {
+  std::vector<PullRequest> requests = {block(1000 * megabyte), block(10 * megabyte, 1s)};
+  requests[1].priority = 1;
+  for (std::string stack : {"'drain'", "'concurrency=1'"}) {
+    Link link("priority = { diagnostics = 1 }\nschedule = [" + stack + "]", 100e6, requests);
+    EXPECT_LT(link.secondsUntil(1), 1.15);
+    EXPECT_LT(link.secondsUntil(0), 10.3);
+  }
+}
+
+TEST(PullScheduler, NoStackStarvesARequest) {
+  const std::vector<std::string> names = {"phase", "ordered", "concurrency=1", "concurrency=3", "rate=20MB", "adaptive"};
+  const std::vector<Forecast> forecasts = {{{}, start}, {{{{1'000, 5'000'000}}}, start}, {{{{40'000'000, 10'000'000}}}, start}};
+  std::mt19937 random;
+  for (unsigned round = 0; round < 8U << names.size(); ++round) {
+    std::string settings = "patience = '1s'\npriority = { any = 1 }\nschedule = [";
+    for (size_t i = 0; i < names.size(); ++i)
+      settings += round >> i & 1 ? "'" + names[i] + "'," : "";
+    std::vector<PullRequest> requests;
+    for (int i = 0; i < 10; ++i) {
+      PullRequest &request = requests.emplace_back(block(random() % 3 * (random() % megabyte), 1ms * (random() % 500)));
+      request.isDivisible = random() % 4 > 0;
+      request.priority = int32_t(random() % 3);
+      request.arrival = random() % 3;
+      request.order = double(random() % 5);
+      request.mayFollowAnother = random() % 5 == 0;
+      request.interval = 100ms * (random() % 10);
+      request.forecast = random() % 4 ? &forecasts[random() % 3] : nullptr;
+    }
+    Link link(settings + "]", 100e6, requests, 3 * megabyte);
+    // The last offer, its patience, and every byte at the lowest rate.
+    ASSERT_LT(std::ranges::max(link.finished), start + 500ms + 1s + 1100ms) << settings;
+  }
 }
 
 } // namespace

@@ -65,6 +65,14 @@ struct FakeKernel final : Kernel {
   }
 };
 
+/// Stacks that need no timer to finish, since the simulation has none.
+StagingConfig scheduleFor(unsigned seed) {
+  StagingConfig config;
+  if (seed & 1) config.schedule.push_back({PolicyConfig::Concurrency, 1});
+  if (seed & 2) config.schedule.push_back({PolicyConfig::Ordered});
+  return config;
+}
+
 Block withMemory(Block block, const std::shared_ptr<bool> &memory) {
   for (Part &part : block.parts)
     part.memory = memory;
@@ -83,7 +91,7 @@ ParamSet paramsOf(int64_t value) {
 
 SimulatedJob::SimulatedJob(Scenario scenario, unsigned seed)
     : scenario(scenario), random(seed),
-      stager(configure(seed), std::move(*PullScheduler::create({"drain"})),
+      stager(configure(seed), PullScheduler(scheduleFor(seed)),
              scenario.memoryBytes, timeout, *this) {
   for (int rank = 0; rank < scenario.ranks; ++rank) {
     ranks.push_back({TapProtocol(timeout, now)});
@@ -324,8 +332,7 @@ void SimulatedJob::wantKernels(const std::string &stream, TapServices wanted) {
 }
 
 void SimulatedJob::pull(const BlockId &id, PeerId, const Block &block,
-                        const message::Location &location) {
-  bool inMemory = std::holds_alternative<message::InMemory>(location);
+                        const message::Location &location, Allowed) { bool inMemory = std::holds_alternative<message::InMemory>(location);
   if (inMemory && stager.usedBytes() > block.sizeBytes()) {
     EXPECT_LE(stager.usedBytes(), scenario.memoryBytes);
   }

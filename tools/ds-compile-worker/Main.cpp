@@ -15,6 +15,10 @@ Expected<Bytes> answer(const compile::Check &request) {
   return checked ? Expected<Bytes>(encode(*checked)) : checked.error();
 }
 
+Expected<Bytes> answer(const compile::MakeSchedule &request) {
+return compileSchedule(request.source, request.target);
+}
+
 Expected<Bytes> answer(const KernelRequest &request) {
   return compileKernel(request);
 }

@@ -99,6 +99,17 @@ int ds_flush(ds_stream *s);
 /* Flushes, then frees the tap and its streams, whatever it returns. */
 int ds_finalize(ds_tap *tap);
 
+/* Hints for the `phase` scheduler: between the first two this rank does not use
+ * the network, and the third comes once in each iteration of the main loop. */
+int ds_compute_begin(ds_tap *tap);
+int ds_compute_end(ds_tap *tap);
+int ds_iteration(ds_tap *tap);
+
+/* For a communication library to call around its work, as libds-phases does
+ * around MPI's. They reach each tap of the process that gets no hints of its own. */
+void ds_communication_begin(void);
+void ds_communication_end(void);
+
 /* Why this thread's last failed call failed. Valid until its next one. */
 const char *ds_last_error(void);
 

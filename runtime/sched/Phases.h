@@ -1,0 +1,65 @@
+// Predicts a rank's compute phases, in which a pull costs it nothing.
+//
+// The tap holds a copy of the forecast that its stager has, and sends a new one
+// only when events stray from it by a tenth of a phase. The stager leaves that
+// much unused at either end.
+#pragma once
+
+#include "runtime/format/Clock.h"
+#include "runtime/format/Rhythm.h"
+
+#include <deque>
+
+namespace ds {
+
+/// A rhythm, from the moment when it was sent or received.
+class Forecast {
+public:
+  Forecast(Rhythm rhythm, Instant now);
+
+  struct Span {
+    Instant begin, end;
+    Clock::duration length() const { return end - begin; }
+  };
+
+  /// The compute phase that `now` is in, or else the next. Absent while the rank
+  /// is off its beat.
+  std::optional<Span> phaseAt(Instant now) const;
+  /// The same, without the ends that may be wrong.
+  std::optional<Span> windowAt(Instant now) const;
+
+private:
+  std::optional<Span> find(Instant now, int margin) const;
+
+  Rhythm rhythm;
+  Instant origin;
+  Clock::duration period{};
+};
+
+/// The tap's side: learns the rhythm from events.
+class PhaseTracker {
+public:
+  void beginCompute(Instant now);
+  /// Returns whether it had lasted long enough to count.
+bool endCompute(Instant now);
+  /// Says how many phases repeat. Without it, that is inferred.
+  void beginIteration();
+
+  /// A rhythm to send, if the last one sent has proved wrong.
+  std::optional<Rhythm> correction(Instant now);
+  /// When correction() could next have one, if no event comes first.
+  Instant nextCheck(Instant now) const;
+
+private:
+  bool isComputing(Instant now) const;
+  size_t cycleLength() const;
+  Rhythm learn(Instant now) const;
+
+  std::deque<Forecast::Span> history; ///< The newest last.
+  std::optional<Instant> computingSince;
+  size_t phasesThisIteration = 0, phasesPerIteration = 0;
+  bool hasIterated = false;
+  std::optional<Forecast> mirrored;
+};
+
+} // namespace ds

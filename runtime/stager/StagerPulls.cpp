@@ -1,0 +1,80 @@
+// The part of StagerProtocol that asks the scheduler, and pulls as it says.
+
+#include "runtime/stager/StagerProtocol.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+constexpr size_t outputsRemembered = 4;
+
+} // namespace
+
+/// The shortest of the last few, so that it errs towards haste.
+Clock::duration StagerProtocol::Stream::interval() const {
+  Clock::duration shortest{};
+  for (size_t i = 1; i < outputTimes.size(); ++i)
+    if (Clock::duration gap = outputTimes[i] - outputTimes[i - 1]; i == 1 || gap < shortest)
+      shortest = gap;
+  return shortest;
+}
+
+void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
+  if (step.arrival > stream.timedArrival) {
+    stream.timedArrival = step.arrival;
+    stream.outputTimes.push_back(offers.now);
+    if (stream.outputTimes.size() > outputsRemembered)
+      stream.outputTimes.pop_front();
+  }
+  int32_t offeredBelow = 0;
+  for (auto &[rank, held] : step.blocks) {
+    bool followsNoGap = rank == offeredBelow++;
+    if (held.state > HeldBlock::State::Pulling)
+      continue;
+    held.offeredAt = held.offeredAt.value_or(offers.now);
+    auto forecast = forecasts.find(held.tap);
+    PullRequest request{.rank = rank,
+                        .step = step.number,
+                        .sizeBytes = held.block->sizeBytes() - held.loggedBytes,
+                        .waiting = held.urgent || draining,
+                        .isDivisible = !held.logged && effects.isDivisible(held.tap),
+                        .hasStarted = held.state == HeldBlock::State::Pulling,
+                        .grantedBytes = held.allowed.totalBytes,
+                        .landedBytes = held.landedBytes,
+                        .offered = *held.offeredAt,
+                        .interval = stream.interval(),
+                        .arrival = step.arrival,
+                        .forecast = forecast == forecasts.end() ? nullptr : &forecast->second};
+    scheduler.classify(*held.block, followsNoGap, std::ssize(step.blocks) == stream.planner.ranks(), request);
+    offers.blocks.push_back(&held);
+    offers.requests.push_back(request);
+  }
+}
+
+void StagerProtocol::startPulls(const Offers &offers) {
+  memory.now = offers.now;
+  PullDecision decision = scheduler.decide(offers.requests, memory);
+  needsMemory |= decision.needsMemory;
+  schedulerRetryAt = decision.retryAt;
+  for (auto [chosen, bytes] : decision.grants) {
+    HeldBlock &held = *offers.blocks[chosen];
+    held.allowed.totalBytes += bytes;
+    if (held.state == HeldBlock::State::Pulling) {
+      effects.resume(held.tap, held.allowed);
+      continue;
+    }
+    const Block &block = *held.block;
+    held.state = HeldBlock::State::Pulling;
+    held.allowed.pull = ++lastPull;
+    charge(held);
+    ++inFlight;
+    effects.pull({block.stream, block.ordinal, block.rank}, held.tap, block, held.location, held.allowed);
+  }
+}
+
+void StagerProtocol::paused(const BlockId &id, uint64_t landedBytes) {
+  stepOf(id.stream, id.ordinal).blocks.at(id.rank).landedBytes = landedBytes;
+}
+
+} // namespace ds

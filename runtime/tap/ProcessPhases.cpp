@@ -1,0 +1,37 @@
+#include "runtime/tap/ProcessPhases.h"
+
+#include "runtime/tap/StagerLink.h"
+
+namespace ds {
+
+ProcessPhases &ProcessPhases::instance() {
+  // Never destroyed: MPI may be called from a handler that runs at exit.
+  static auto *only = new ProcessPhases;
+  return *only;
+}
+
+void ProcessPhases::add(StagerLink &link) {
+  std::lock_guard lock(mutex);
+  links.push_back(&link);
+}
+
+void ProcessPhases::remove(StagerLink &link) {
+  std::lock_guard lock(mutex);
+  std::erase(links, &link);
+}
+
+void ProcessPhases::beginCommunication() {
+  std::lock_guard lock(mutex);
+  if (communicating++ == 0)
+    for (StagerLink *link : links)
+      link->hint(Hint::ComputeEnds, /*isInferred=*/true);
+}
+
+void ProcessPhases::endCommunication() {
+  std::lock_guard lock(mutex);
+  if (communicating > 0 && --communicating == 0)
+    for (StagerLink *link : links)
+      link->hint(Hint::ComputeBegins, /*isInferred=*/true);
+}
+
+} // namespace ds

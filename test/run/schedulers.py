@@ -1,0 +1,88 @@
+# Pull policies in real jobs. What they allow when is tested in test/unit.
+# RUN: %python %s %t
+
+import numpy as np
+from harness import BOX, STEPS, TAILS, assert_fields, atoms, cases, main, wait_until
+
+FABRIC = "[staging]\ntransport = 'fabric'\n"
+
+
+def compute_and_write(tap):
+    for step in STEPS:
+        tap.call("ds_iteration", tap.tap)
+        tap.call("ds_compute_begin", tap.tap)
+        np.sort(np.random.default_rng(step).random(200_000))
+        tap.call("ds_compute_end", tap.tap)
+        tap.write(step, atoms(tap.rank, step), {"key": -tap.rank})
+
+
+@cases(
+    "'phase'",
+    "'phase', 'concurrency=1'",
+    "'ordered', 'rate=1MB'",
+    "'ordered=key', 'adaptive'",
+    "'never.ds', 'phase', 'ordered', 'concurrency=2', 'rate=10MB', 'adaptive'",
+)
+def test_every_stack_stores_every_step(job, stack):
+    settings = f"schedule = [{stack}]\npriority = {{ atoms = 1 }}\n"
+    job.configure(FABRIC + settings + BOX + TAILS, never="schedule { return false; }")
+    job.run(compute_and_write)
+    job.assert_box_and_tails()
+
+
+def write_and_watch(tap):
+    """Never flushes, which would take its blocks past the policies."""
+    for step in range(3):
+        tap.write(step, atoms(0, step, 50_000))
+    tap.meet("written")
+
+
+def stored(job):
+    return [int(path.stem[5:]) for path in sorted(job.out.glob("atoms/step-*"))]
+
+
+@cases("shm", "fabric")
+def test_a_users_schedule_chooses(job, transport):
+    source = """
+        param long odd = 1;
+        schedule {
+          return request.step % 2 != odd && request.rank == 0 && request.bytes == 50000 * 56 &&
+                 request.age > 0.01 && !request.in_compute && in_flight < 3 && free_bytes > 1e9;
+        }"""
+    job.configure(f"[staging]\ntransport = '{transport}'\nschedule = ['even.ds']", even=source)
+    job.start(write_and_watch, ranks=1)
+    wait_until(lambda: len(stored(job)) >= 2, "the even steps")
+    assert stored(job) == [0, 2]
+    job.release("written")
+    job.finish()
+    assert_fields(job.step("atoms", 1), atoms(0, 1, 50_000))
+
+
+@cases(
+    ("schedule = ['own.ds']\npatience = '50ms'", "schedule { return 0; }"),
+    ("schedule = ['own.ds']", "schedule { return 1 / request.rank; }"),
+    ("schedule = ['rate=20MB']", ""),
+    ("schedule = ['adaptive']", ""),
+)
+def test_blocks_arrive_with_no_rank_waiting(job, case):
+    job.configure(FABRIC + case[0], own=case[1])
+    job.start(write_and_watch, ranks=1)
+    wait_until(lambda: stored(job) == [0, 1, 2], "every step")
+    job.release("written")
+    assert ("own.ds:1:" in job.finish()) == ("/" in case[1])
+    for step in range(3):
+        assert_fields(job.step("atoms", step), atoms(0, step, 50_000))
+
+
+@cases(
+    ("schedule { return request.aeg > 1; }", "did you mean 'age'"),
+    ("record { emit(); }", "has no 'schedule' body"),
+)
+def test_a_bad_schedule_stops_the_job_before_it_starts(job, case):
+    job.configure("staging.schedule = ['own.ds']", own=case[0])
+    said = job.command("ds", "run", "--", "touch", "started", status=1)
+    assert "own.ds" in said and case[1] in said
+    assert not (job.folder / "started").exists()
+
+
+main()

@@ -1,0 +1,103 @@
+#include "runtime/sched/Phases.h"
+
+#include "test/unit/Support.h"
+
+namespace ds::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A rank and its stager, whose clock is a day ahead, in ticks of 0.1 ms.
+class PhasesTest : public testing::Test {
+protected:
+  void phase(Clock::duration compute, Clock::duration gap) {
+    tracker.beginCompute(now);
+    pass(compute, computeTicks, usedTicks);
+    if (tracker.endCompute(now))
+      check();
+    pass(gap, gapTicks, disturbedTicks);
+  }
+
+  void startCounting() { messages = computeTicks = usedTicks = gapTicks = disturbedTicks = 0; }
+
+  PhaseTracker tracker;
+  int messages = 0, computeTicks = 0, usedTicks = 0, gapTicks = 0, disturbedTicks = 0;
+
+private:
+  void check() {
+    if (std::optional<Rhythm> rhythm = tracker.correction(now)) {
+      stagers.emplace(*decode<Rhythm>(encode(*rhythm), ""), now + 24h);
+      ++messages;
+    }
+  }
+
+  void pass(Clock::duration time, int &ticks, int &pullingTicks) {
+    for (Instant end = now + time; now < end; now += 100us, ++ticks) {
+      if (now >= checkAt) {
+        check();
+        checkAt = std::min(tracker.nextCheck(now), now + 1s);
+      }
+      auto window = stagers ? stagers->windowAt(now + 24h) : std::nullopt;
+      pullingTicks += window && window->begin <= now + 24h;
+    }
+  }
+
+  Instant now{1s}, checkAt;
+  std::optional<Forecast> stagers;
+};
+
+TEST_F(PhasesTest, ASteadyRankSaysNothingMore) {
+  for (int i = 0; i < 100; ++i) {
+    if (i == 4)
+      startCounting();
+    phase(50ms, 20ms);
+  }
+  EXPECT_EQ(messages, 0);
+  EXPECT_EQ(disturbedTicks, 0);
+  EXPECT_GT(usedTicks, computeTicks * 3 / 4);
+}
+
+TEST_F(PhasesTest, SmallChangesAreSentOnlyOnceTheyAddUp) {
+  std::mt19937 random;
+  for (int i = 0; i < 400; ++i) {
+    if (i == 4)
+      startCounting();
+    phase(49ms + 100us * (random() % 21), 19ms + 100us * (random() % 21));
+  }
+  EXPECT_LT(messages, 400 / 4);
+  EXPECT_EQ(disturbedTicks, 0);
+  EXPECT_GT(usedTicks, computeTicks * 7 / 10);
+}
+
+TEST_F(PhasesTest, ACycleOfUnlikePhasesIsFoundWithOrWithoutIterations) {
+  for (bool marksIterations : {false, true}) {
+    tracker = {};
+    for (int i = 0; i < 30; ++i) {
+      if (i == 6)
+        startCounting();
+      if (marksIterations)
+        tracker.beginIteration();
+      phase(80ms, 3ms);
+      phase(200us, 5ms);
+      phase(10ms, 30ms);
+      phase(30ms, 1ms);
+    }
+    EXPECT_EQ(messages, 0);
+    EXPECT_EQ(disturbedTicks, 0);
+    EXPECT_GT(usedTicks, computeTicks * 7 / 10);
+  }
+}
+
+TEST_F(PhasesTest, ARankWithNoRhythmIsHardlyDisturbed) {
+  std::mt19937 random;
+  for (int i = 0; i < 400; ++i) {
+    if (i == 4)
+      startCounting();
+    phase(1ms * (5 + random() % 100), 1ms * (1 + random() % 100));
+  }
+  EXPECT_LT(disturbedTicks, gapTicks / 100);
+  EXPECT_GT(usedTicks, computeTicks / 3);
+}
+
+} // namespace
+} // namespace ds::test
