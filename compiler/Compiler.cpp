@@ -10,6 +10,7 @@
 #include "runtime/format/Text.h"
 #include "runtime/jit/MathLibrary.h"
 
+#include "compiler/frontend/Frontend.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -75,6 +76,17 @@ public:
     if (!service)
       return service.error();
     module = generateSpecializer(context, *service, image);
+    return chooseTarget(target);
+  }
+
+  Status startSchedule(OperatorSource source, const Target &target) {
+    auto op = parseOperator(source, {&source.includes});
+    if (!op)
+      return op.error();
+    if (!(*op)->schedule)
+      return Error{quote(source.file.path) + " has no 'schedule' body"};
+    services.emplace_back().chain.push_back({std::move(*op)});
+    module = generateSchedule(context, services[0], image);
     return chooseTarget(target);
   }
 
@@ -231,6 +243,14 @@ Expected<Bytes> compileSpecializer(const ServiceProgram &program,
                                    const Target &target) {
   Compilation compilation;
   if (Status started = compilation.startSpecializer(program, target); !started)
+    return started.error();
+  return compilation.finish();
+}
+
+Expected<Bytes> compileSchedule(const OperatorSource &source,
+                                const Target &target) {
+  Compilation compilation;
+  if (Status started = compilation.startSchedule(source, target); !started)
     return started.error();
   return compilation.finish();
 }

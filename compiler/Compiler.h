@@ -17,4 +17,8 @@ Expected<Bytes> compileKernel(const KernelRequest &request);
 Expected<Bytes> compileSpecializer(const ServiceProgram &program,
                                    const Target &target);
 
+/// An image for ScheduleCode::load.
+Expected<Bytes> compileSchedule(const OperatorSource &source,
+                                const Target &target);
+
 } // namespace ds

@@ -112,9 +112,9 @@ public:
 
   void read() {
     bool isDone = false;
-    intake.pull(1, block, location, {1, block.sizeBytes()}, [&](const Expected<BlockRef> &pulled) {
-      isDone = bool(must(pulled));
-    });
+    intake.pull(
+        1, block, location, {1, block.sizeBytes()},
+        [&](const Expected<BlockRef> &pulled) { isDone = bool(must(pulled)); });
     while (!isDone) {
       pollfd interest = mailbox.interest();
       poll(&interest, 1, -1);

@@ -30,11 +30,13 @@ static void check(int status) {
 
 static int isStored(int step) {
   char path[4096];
-  snprintf(path, sizeof(path), "%s/atoms/step-%08d.h5", getenv("DS_OUTPUT"), step);
+  snprintf(path, sizeof(path), "%s/atoms/step-%08d.h5", getenv("DS_OUTPUT"),
+           step);
   return access(path, F_OK) == 0;
 }
 
-static void writeStep(ds_stream *stream, int step, int rank, int64_t *values, size_t count) {
+static void writeStep(ds_stream *stream, int step, int rank, int64_t *values,
+                      size_t count) {
   for (size_t i = 0; i < count; ++i)
     values[i] = (int64_t)(rank * count + i) + step;
   check(ds_begin(stream, step));
@@ -46,13 +48,15 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   if (argc != 4)
     MPI_Abort(MPI_COMM_WORLD, 2);
-  int hints = strcmp(argv[1], "hints") == 0, irregular = strcmp(argv[2], "irregular") == 0;
+  int hints = strcmp(argv[1], "hints") == 0,
+      irregular = strcmp(argv[2], "irregular") == 0;
   int rank = 0, ranks = 0, lateSteps = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   size_t count = strtoull(argv[3], NULL, 10) / ranks / sizeof(int64_t);
   int64_t *values = malloc(count * sizeof(int64_t));
-  char *sent = calloc(ranks, ExchangeBytes), *received = calloc(ranks, ExchangeBytes);
+  char *sent = calloc(ranks, ExchangeBytes),
+       *received = calloc(ranks, ExchangeBytes);
   ds_tap *tap = NULL;
   ds_stream *stream = NULL;
   check(ds_init_mpi(MPI_COMM_WORLD, NULL, &tap));
@@ -66,7 +70,8 @@ int main(int argc, char **argv) {
       check(ds_compute_begin(tap));
     }
     // From a fifth to nine fifths of the mean, and the same on all ranks.
-    long phaseMs = irregular ? ComputeMs * (20 + i * i * 7919L % 161) / 100 : ComputeMs;
+    long phaseMs =
+        irregular ? ComputeMs * (20 + i * i * 7919L % 161) / 100 : ComputeMs;
     struct timespec end;
     clock_gettime(CLOCK_MONOTONIC, &end);
     end.tv_sec += (end.tv_nsec + phaseMs * 1000000) / 1000000000;
@@ -79,14 +84,17 @@ int main(int argc, char **argv) {
     if (hints)
       check(ds_compute_end(tap));
     double began = MPI_Wtime();
-    MPI_Alltoall(sent, ExchangeBytes, MPI_CHAR, received, ExchangeBytes, MPI_CHAR, MPI_COMM_WORLD);
+    MPI_Alltoall(sent, ExchangeBytes, MPI_CHAR, received, ExchangeBytes,
+                 MPI_CHAR, MPI_COMM_WORLD);
     seconds += step >= WarmUpSteps ? MPI_Wtime() - began : 0;
   }
   lateSteps += !isStored(Steps - 1);
   check(ds_finalize(tap));
   MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   if (rank == 0)
-    printf("result %f %d\n", 1e3 * seconds / ranks / (Steps - WarmUpSteps) / IterationsPerStep, lateSteps);
+    printf("result %f %d\n",
+           1e3 * seconds / ranks / (Steps - WarmUpSteps) / IterationsPerStep,
+           lateSteps);
   free(values);
   free(sent);
   free(received);

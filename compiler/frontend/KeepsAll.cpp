@@ -7,50 +7,53 @@
 namespace ds {
 namespace {
 
-/// Follows the paths on which emit() has not been called yet.
-class Paths {
-public:
-  static bool allEmit(const Stmt &body) {
-    Paths paths;
-    return !paths.passesThrough(body) && !paths.leaves;
-  }
+/// The ways out of a statement on which emit() may not have been called.
+enum Way : uint8_t { FallsThrough = 1, Breaks = 2, Continues = 4, Returns = 8 };
 
-private:
-  bool passesThrough(const Stmt &stmt, bool isNested = false) {
-    auto passes = [&](const Stmt *child) {
-      return passesThrough(*child, isNested);
-    };
-    switch (stmt.kind) {
-    case Stmt::Expression:
-      return !stmt.expr->is(Builtin::Emit) &&
-             !(stmt.expr->kind == Expr::Call &&
-               allEmit(*stmt.expr->function->body));
-    case Stmt::Compound:
-      return std::ranges::all_of(stmt.children, passes);
-    case Stmt::If:
-      return std::ranges::count_if(stmt.children, passes) > 0 ||
-             stmt.children.size() == 1;
-    case Stmt::Loop:
-    case Stmt::Switch:
-      for (const Stmt *child : stmt.children)
-        passesThrough(*child, isNested || stmt.kind == Stmt::Loop ||
-                                  !contains(*child, Stmt::Continue));
-      return true;
-    default:
-      leaves |= stmt.kind == Stmt::Return || !isNested;
-      return false;
-    }
-  }
+unsigned waysWithoutEmit(const Stmt &stmt);
 
-  static bool contains(const Stmt &stmt, Stmt::Kind kind) {
-    return stmt.kind == kind ||
-           std::ranges::any_of(stmt.children, [&](const Stmt *child) {
-             return contains(*child, kind);
-           });
-  }
+unsigned waysWithoutEmit(std::span<const Stmt *const> sequence) {
+  unsigned ways = FallsThrough;
+  for (size_t i = 0; i < sequence.size() && (ways & FallsThrough); ++i)
+    ways = (ways & ~FallsThrough) | waysWithoutEmit(*sequence[i]);
+  return ways;
+}
 
-  bool leaves = false;
-};
+unsigned waysThroughSwitch(const Stmt &stmt) {
+  bool hasDefault = false;
+  unsigned ways = 0;
+  for (const Stmt::Case &label : stmt.cases) {
+    hasDefault |= !label.value;
+    ways |= waysWithoutEmit(std::span(stmt.children).subspan(label.child));
+  }
+  return (ways & ~Breaks) | (!hasDefault || (ways & Breaks) ? FallsThrough : 0);
+}
+
+unsigned waysWithoutEmit(const Stmt &stmt) {
+  switch (stmt.kind) {
+  case Stmt::Expression:
+    return stmt.expr->is(Builtin::Emit) ||
+                   (stmt.expr->kind == Expr::Call &&
+                    waysWithoutEmit(*stmt.expr->function->body) == 0)
+               ? 0
+               : FallsThrough;
+  case Stmt::Compound:
+    return waysWithoutEmit(stmt.children);
+  case Stmt::If:
+    return waysWithoutEmit(*stmt.children[0]) |
+           waysWithoutEmit(std::span(stmt.children).subspan(1));
+  case Stmt::Switch:
+    return waysThroughSwitch(stmt);
+  case Stmt::Loop:
+    return FallsThrough | (waysWithoutEmit(*stmt.children[0]) & Returns);
+  case Stmt::Break:
+    return Breaks;
+  case Stmt::Continue:
+    return Continues;
+  default:
+    return Returns;
+  }
+}
 
 const Expr *withoutCasts(const Expr *expr) {
   while (expr->kind == Expr::Cast && expr->type->isInteger() &&
@@ -113,7 +116,7 @@ bool emitsEachIndex(const Stmt &scope, const Stmt &body) {
          induction->test->op == Op::Less &&
          isElementCount(induction->test->operands[1], body) &&
          countAssignments(iteration, induction->counter) == 0 &&
-         !canEndEarly(iteration, true) && Paths::allEmit(iteration) &&
+         !canEndEarly(iteration, true) && waysWithoutEmit(iteration) == 0 &&
          countIn(iteration, [&](const Expr &expr) {
            return expr.is(Builtin::Emit) &&
                   offsetFrom(expr[0], *induction->counter) == 0;
@@ -125,7 +128,7 @@ bool emitsEachIndex(const Stmt &scope, const Stmt &body) {
 bool keepsAll(const Operator &op) {
   const Stmt &body = *op.main->body;
   if (op.form != Form::Block)
-    return op.form == Form::Record && Paths::allEmit(body);
+    return op.form == Form::Record && waysWithoutEmit(body) == 0;
   return countIn(body,
                  [](const Expr &expr) { return expr.is(Builtin::Emit); }) ==
              1 &&

@@ -171,6 +171,13 @@ const Expr *Sema::member(Location location, const Expr *object,
     return error(location, typeOf(object) + " has no members");
   const std::vector<Type::Member> &members = object->type->members;
   auto found = std::ranges::find(members, name, &Type::Member::name);
+  // Each is a value of its own, which the driver finds by name.
+  if (found != members.end() && object->kind == Expr::Name &&
+      object->variable->kind == Variable::Request)
+    return this->name(location, newVariable(Variable::Request,
+                                            op.names.emplace_back(
+                                                "request." + std::string(name)),
+                                            location, found->type));
   if (found != members.end())
     return make({.kind = Expr::Member,
                  .type = found->type,

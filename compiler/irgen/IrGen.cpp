@@ -68,6 +68,12 @@ public:
             addPlainFunction(slot, *body, SpecializeBody));
   }
 
+  void addSchedule() {
+    OperatorSlot &slot = slots[0][0];
+    image.specializers.push_back(
+        addPlainFunction(slot, *slot.bound->op->schedule, ScheduleBody));
+  }
+
   void setValues(std::span<const ParamSet> folded) {
     mlir::NamedAttrList values;
     for (auto [service, params] : llvm::enumerate(folded)) {
@@ -294,6 +300,14 @@ generateSpecializer(mlir::MLIRContext &context, const BoundService &service,
                     Image &image) {
   ModuleGen generator(context, {&service, 1}, image);
   generator.addSpecializers();
+  return generator.finish();
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> generateSchedule(mlir::MLIRContext &context,
+                                                   const BoundService &service,
+                                                   Image &image) {
+  ModuleGen generator(context, {&service, 1}, image);
+  generator.addSchedule();
   return generator.finish();
 }
 

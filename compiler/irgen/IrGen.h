@@ -17,4 +17,8 @@ mlir::OwningOpRef<mlir::ModuleOp>
 generateSpecializer(mlir::MLIRContext &context, const BoundService &service,
                     Image &image);
 
+mlir::OwningOpRef<mlir::ModuleOp> generateSchedule(mlir::MLIRContext &context,
+                                                   const BoundService &service,
+                                                   Image &image);
+
 } // namespace ds

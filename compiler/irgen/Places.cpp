@@ -45,7 +45,8 @@ uint32_t OperatorSlot::argumentOf(const Variable &variable, Image &image) {
   Argument argument{Argument::Kind::Param, service, firstParam + variable.index,
                     bound->op->fieldOf(variable),
                     bound->op->sources.origin(variable.location)};
-  if (variable.kind == Variable::Attribute) {
+  if (variable.kind == Variable::Attribute ||
+      variable.kind == Variable::Request) {
     argument.kind = Argument::Kind::Attribute;
   } else if (variable.kind == Variable::Statistic) {
     argument.kind = Argument::Kind::Statistic;

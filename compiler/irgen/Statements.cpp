@@ -56,10 +56,19 @@ void BodyGen::generate(const Function &function) {
               .elseYield());
   }
   enter(Exit::Call);
+  Place answer = exits.back().result =
+      kind == ScheduleBody ? allocate(function.result) : Place();
   if (raised)
     generateRaised();
   else
     statement(*function.body);
+  if (kind == ScheduleBody)
+    when(compare(Op::NotEqual, *answer.type, load(answer),
+                 constant(*answer.type, {0})),
+         [&] {
+           make<ir::NotifyOp>(
+               addSite(Site::Kind::Signal, function.location, "pull"));
+         });
 }
 
 void BodyGen::generateRaised() {

@@ -1,8 +1,8 @@
 #include "runtime/config/Config.h"
 
+#include "runtime/config/Schedule.h"
 #include "runtime/config/Toml.h"
 #include "runtime/format/Text.h"
-#include "runtime/config/Schedule.h"
 
 #include <unistd.h>
 
@@ -37,7 +37,8 @@ void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
 void readStaging(TomlReader &in, const toml::node &node,
                  StagingConfig &staging) {
   const toml::table &table = in.table(
-      node, "staging", {"transport", "memory", "schedule", "priority", "patience", "interface"});
+      node, "staging",
+      {"transport", "memory", "schedule", "priority", "patience", "interface"});
   if (const toml::node *value = table.get("transport"))
     staging.transport =
         Transport(in.choice(*value, "transport", {"auto", "shm", "fabric"}));

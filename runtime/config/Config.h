@@ -29,7 +29,15 @@ struct TapConfig {
 
 /// One entry of `schedule`.
 struct PolicyConfig {
-  enum Kind : uint8_t { Drain, Phase, Ordered, Concurrency, Rate, Adaptive, File };
+  enum Kind : uint8_t {
+    Drain,
+    Phase,
+    Ordered,
+    Concurrency,
+    Rate,
+    Adaptive,
+    File
+  };
   Kind kind = Drain;
   uint64_t amount = 0; ///< Pulls, or bytes a second.
   std::string text;    ///< An attribute's name, or a path.
@@ -40,13 +48,13 @@ struct StagingConfig {
   Transport transport = Transport::Auto;
   uint64_t memoryBytes = uint64_t{4} << 30;
   std::vector<PolicyConfig> schedule;
-std::map<std::string, int32_t> priorities; ///< By stream.
-std::chrono::milliseconds patience{60'000};
+  std::map<std::string, int32_t> priorities; ///< By stream.
+  std::chrono::milliseconds patience{60'000};
   /// The network interface to listen on, or empty.
   std::string interface;
   std::string interfaceOrigin;
 
-bool usesPhases() const;
+  bool usesPhases() const;
 };
 
 struct ServiceConfig {

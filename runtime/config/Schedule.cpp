@@ -17,28 +17,37 @@ std::string trimmed(const std::string &text) {
 
 PolicyConfig readPolicy(TomlReader &in, const toml::node &node) {
   // In the order of PolicyConfig::Kind.
-  const std::vector<std::string> names = {"drain", "phase", "ordered", "concurrency", "rate", "adaptive"};
+  const std::vector<std::string> names = {"drain",       "phase", "ordered",
+                                          "concurrency", "rate",  "adaptive"};
   std::string spelled = in.text(node, "schedule");
   if (spelled.ends_with(".ds"))
     return {PolicyConfig::File, 0, spelled, in.origin(node.source())};
   size_t equals = spelled.find('=');
   std::string name = trimmed(spelled.substr(0, equals));
-  PolicyConfig policy{PolicyConfig::Kind(std::ranges::find(names, name) - names.begin())};
+  PolicyConfig policy{
+      PolicyConfig::Kind(std::ranges::find(names, name) - names.begin())};
   if (equals != std::string::npos)
     policy.text = trimmed(spelled.substr(equals + 1));
 
   std::string problem;
   const char *end = policy.text.c_str() + policy.text.size();
   if (policy.kind == PolicyConfig::File) {
-    problem = "there is no scheduler " + quote(name) + " (there are " + join(names) + " and .ds files)" + didYouMean(name, names);
+    problem = "there is no scheduler " + quote(name) + " (there are " +
+              join(names) + " and .ds files)" + didYouMean(name, names);
   } else if (policy.kind == PolicyConfig::Concurrency) {
-    if (std::from_chars(policy.text.c_str(), end, policy.amount).ptr != end || policy.amount == 0)
-      problem = "'concurrency' needs a count of 1 or more, as in \"concurrency=4\"";
+    if (std::from_chars(policy.text.c_str(), end, policy.amount).ptr != end ||
+        policy.amount == 0)
+      problem =
+          "'concurrency' needs a count of 1 or more, as in \"concurrency=4\"";
   } else if (policy.kind == PolicyConfig::Rate) {
-    policy.amount = TomlReader::parseSize(toml::value(policy.text.substr(0, policy.text.rfind("/s")))).value_or(0);
+    policy.amount =
+        TomlReader::parseSize(
+            toml::value(policy.text.substr(0, policy.text.rfind("/s"))))
+            .value_or(0);
     if (policy.amount == 0)
       problem = "'rate' needs the bytes for each second, as in \"rate=500MB\"";
-  } else if (policy.kind != PolicyConfig::Ordered && equals != std::string::npos) {
+  } else if (policy.kind != PolicyConfig::Ordered &&
+             equals != std::string::npos) {
     problem = quote(name) + " takes no value";
   }
   if (!problem.empty())
@@ -46,20 +55,26 @@ PolicyConfig readPolicy(TomlReader &in, const toml::node &node) {
   return policy;
 }
 
-void readPriorities(TomlReader &in, const toml::node &node, StagingConfig &staging) {
+void readPriorities(TomlReader &in, const toml::node &node,
+                    StagingConfig &staging) {
   if (!node.is_table())
-    return in.fail(node.source(), "'priority' must be a table of streams, such as { diagnostics = 1 }");
+    return in.fail(
+        node.source(),
+        "'priority' must be a table of streams, such as { diagnostics = 1 }");
   for (const auto &[stream, value] : *node.as_table()) {
     int64_t priority = value.value_or(INT64_MAX);
     if (priority < -highestPriority || priority > highestPriority)
-      in.fail(value.source(), "a priority is a whole number, no further from 0 than " + std::to_string(highestPriority));
+      in.fail(value.source(),
+              "a priority is a whole number, no further from 0 than " +
+                  std::to_string(highestPriority));
     staging.priorities[std::string(stream.str())] = int32_t(priority);
   }
 }
 
 } // namespace
 
-void readSchedule(TomlReader &in, const toml::table &table, StagingConfig &staging) {
+void readSchedule(TomlReader &in, const toml::table &table,
+                  StagingConfig &staging) {
   if (const toml::node *value = table.get("schedule"))
     for (const toml::node *item : in.textList(*value, "schedule"))
       staging.schedule.push_back(readPolicy(in, *item));
@@ -71,7 +86,8 @@ void readSchedule(TomlReader &in, const toml::table &table, StagingConfig &stagi
 
 bool StagingConfig::usesPhases() const {
   return std::ranges::any_of(schedule, [](const PolicyConfig &policy) {
-    return policy.kind == PolicyConfig::Phase || policy.kind == PolicyConfig::File;
+    return policy.kind == PolicyConfig::Phase ||
+           policy.kind == PolicyConfig::File;
   });
 }
 

@@ -6,6 +6,7 @@
 
 namespace ds {
 
-void readSchedule(TomlReader &in, const toml::table &table, StagingConfig &staging);
+void readSchedule(TomlReader &in, const toml::table &table,
+                  StagingConfig &staging);
 
 } // namespace ds

@@ -199,12 +199,13 @@ std::optional<uint64_t> TomlReader::parseSize(const toml::node &node) {
   double value = quantity(node, units).value_or(0);
   if (value >= 1 && value <= 0x1p50)
     return static_cast<uint64_t>(value);
-return std::nullopt;
+  return std::nullopt;
 }
 
 uint64_t TomlReader::sizeBytes(const toml::node &node, std::string_view key) {
-if (std::optional<uint64_t> size = parseSize(node)) return *size;
-fail(node.source(), quote(key) + " must be a size above zero, such as "
+  if (std::optional<uint64_t> size = parseSize(node))
+    return *size;
+  fail(node.source(), quote(key) + " must be a size above zero, such as "
                                    "\"512MiB\" or \"2GB\"");
   return 1;
 }

@@ -36,7 +36,7 @@ public:
   uint32_t count(const toml::node &node, std::string_view key, uint32_t least,
                  uint32_t most);
   static std::optional<uint64_t> parseSize(const toml::node &node);
-uint64_t sizeBytes(const toml::node &node, std::string_view key);
+  uint64_t sizeBytes(const toml::node &node, std::string_view key);
   std::chrono::milliseconds duration(const toml::node &node,
                                      std::string_view key);
   /// The position in `choices` of the node's string.
@@ -50,7 +50,7 @@ private:
     double factor;
   };
   static std::optional<double> quantity(const toml::node &node,
-                                 std::span<const Unit> units);
+                                        std::span<const Unit> units);
   void flatten(const toml::node &node, size_t depth, ParamAssignment &param);
   std::string_view line(size_t number) const;
 

@@ -6,6 +6,8 @@
 #include "runtime/store/VtkHdf.h"
 
 #include <algorithm>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 namespace ds {
@@ -64,14 +66,15 @@ Status writeAtomically(const Path &path,
                        const std::function<Status(hid_t)> &fill) {
   if (Status made = makeFolders(path.parent_path()); !made)
     return made;
-  Path draft = path.parent_path() / (".draft-" + uniqueName());
+  // If this is cut short, the next attempt writes over it.
+  Path draft = path.parent_path() / (".draft-" + path.filename().native());
   // netCDF lists variables and attributes in their order of creation.
   Handle properties = hdf5::timeless(H5P_FILE_CREATE);
   constexpr unsigned ordered = H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED;
   H5Pset_link_creation_order(properties, ordered);
   H5Pset_attr_creation_order(properties, ordered);
   Status written;
-  if (Handle file(H5Fcreate(draft.c_str(), H5F_ACC_EXCL, properties,
+  if (Handle file(H5Fcreate(draft.c_str(), H5F_ACC_TRUNC, properties,
                             hdf5::fileAccess()));
       file.valid())
     written = fill(file);
@@ -165,6 +168,10 @@ Expected<ConvertResult> convertFolder(const ConvertRequest &request) {
     return names.error();
   if (Status made = makeFolders(request.output); !made)
     return made.error();
+  FileDescriptor lock(open(request.output.c_str(), O_RDONLY | O_CLOEXEC));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return Error{"another `ds convert` is writing to " +
+                 quote(request.output.native()) + "; it runs as one process"};
   std::vector<uint64_t> ends = {0};
   for (const auto &[service, step] : *names) {
     std::error_code gone;

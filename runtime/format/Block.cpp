@@ -38,7 +38,9 @@ bool isSound(const Part &part) {
     if (part.domain(i) ? !part.domain(i)->validate(most) : part.count > most)
       return false;
   }
-  return true;
+  return std::ranges::all_of(part.gridsRead, [](const GridRead &grid) {
+    return bool(grid.domain.validate(maxColumnBytes));
+  });
 }
 
 } // namespace

@@ -13,6 +13,13 @@ enum class Maker : uint8_t { Tap, TapSpecialized, Elsewhere, Last = Elsewhere };
 
 using PieceVisitor = std::function<Status(ByteSpan)>;
 
+/// A grid as it was put, of which a service has kept only some cells.
+struct GridRead {
+  std::string name;
+  Domain domain;
+  DS_WIRE(name, domain)
+};
+
 /// A column for each field: a service's output, or the input as it was put.
 struct Part {
   ServiceKey service; ///< The name is empty for the raw input.
@@ -34,8 +41,10 @@ struct Part {
   /// holder sets `checksums`; none in a log lacks them.
   bool lacksChecksums = false;
   std::optional<Pattern> pattern; ///< If the kernel could tell.
+  /// So that the ranks' patches can still be checked against each other.
+  std::vector<GridRead> gridsRead;
   DS_WIRE(service, fields, count, checksums, params, features, maker, domains,
-          domainOf, cellsSeen, ranges, lacksChecksums, pattern)
+          domainOf, cellsSeen, ranges, lacksChecksums, pattern, gridsRead)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;

@@ -303,7 +303,8 @@ Expected<LogContents> scanLog(const Path &path) {
   std::optional<Header> footer = footerOf(log->bytes);
   uint64_t end = footer ? footer->offset : log->bytes.size();
   PageSweeper sweeper(log->bytes);
-  for (uint64_t offset = 0; offset + sizeof(Header) <= end;) {
+  uint64_t offset = 0;
+  while (offset + sizeof(Header) <= end) {
 
     ByteSpan rest = log->bytes.subspan(offset);
     std::optional<Header> header = headerIn(rest, offset);
@@ -322,6 +323,7 @@ Expected<LogContents> scanLog(const Path &path) {
     offset += passedBytes;
     sweeper.noteRead(passedBytes);
   }
+  contents.isCutShort = offset < end;
   return contents;
 }
 
@@ -342,7 +344,8 @@ Expected<LogIndex> indexLog(const Path &path) {
   if (!contents)
     return contents.error();
   LogIndex index{.notes = std::move(contents->notes),
-                 .damagedBytes = contents->damagedBytes};
+                 .damagedBytes = contents->damagedBytes,
+                 .isCutShort = contents->isCutShort};
   for (const auto &[block, offset] : contents->blocks)
     index.blocks.push_back(BlockEntry::of(block, offset));
   return index;

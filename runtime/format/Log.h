@@ -35,7 +35,8 @@ struct LogIndex {
   std::vector<note::Note> notes;
   DS_WIRE(blocks, notes)
 
-  uint64_t damagedBytes = 0; ///< Known only if the log had to be scanned.
+  uint64_t damagedBytes = 0; ///< These two are known only after a scan.
+  bool isCutShort = false;
 };
 
 /// Appends to one log, from any thread. The file is made by the first append,
@@ -81,6 +82,8 @@ struct LogContents {
   std::vector<note::Note> notes;
   /// Bytes that belong to no record, short of a last record that was cut off.
   uint64_t damagedBytes = 0;
+  /// It ends before the description of its last record does.
+  bool isCutShort = false;
 };
 
 /// Lists a log's records, passing over damage.

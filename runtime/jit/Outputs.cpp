@@ -60,6 +60,19 @@ Part describeOutput(const Kernel &kernel, size_t service,
   for (const Field &field : kernel.outputFields(service))
     coverage.keepsGrid ? part.add(field, cells) : part.add(field);
 
+  std::vector<uint32_t> spacesNoted;
+  auto noteGrid = [&](uint32_t i, bool isThinned) {
+    const auto &[field, strideBytes, space] = block.layout()[i];
+    if ((isThinned || coverage.slice.appliesTo(space.dims)) &&
+        std::ranges::count(spacesNoted, space.number) == 0) {
+      spacesNoted.push_back(space.number);
+      part.gridsRead.push_back(
+          {field.name, block.fields()[i].domain->after({})});
+    }
+  };
+  if (coverage.grid)
+    noteGrid(*coverage.grid, givesRecords);
+
   std::optional<uint32_t> counted = coverage.grid;
   for (uint32_t i : coverage.copied) {
     const StridedField &given = block.layout()[i];
@@ -68,6 +81,7 @@ Part describeOutput(const Kernel &kernel, size_t service,
       part.add(given.field);
     else
       part.add(given.field, slicedDomain(coverage, block.fields()[i]));
+    noteGrid(i, /*isThinned=*/false);
     if (!counted && given.space.isGrid())
       counted = i;
   }

@@ -7,7 +7,8 @@
 namespace ds {
 namespace {
 
-template <class T> Attribute named(const char *name, ScalarType type, T value) {
+template <class T>
+Attribute named(const char *name, ScalarType type, T value) {
   return {name, type, copyBytes(&value, sizeof(value))};
 }
 
@@ -28,13 +29,17 @@ Expected<bool> ScheduleCode::allows(const Question &question) const {
   Invocation invocation(*code);
   invocation.frame.step = question.step;
   invocation.frame.rank = question.rank;
-  invocation.place = "rank " + std::to_string(question.rank) + ", step " + std::to_string(question.step);
+  invocation.place = "rank " + std::to_string(question.rank) + ", step " +
+                     std::to_string(question.step);
   invocation.bindParams(0, image.services[0].params);
   invocation.bindAttributes(
-      std::array{named("request.rank", I32, question.rank), named("request.step", I64, question.step),
-       named("request.bytes", I64, question.bytes), named("request.age", F64, question.age),
-       named("request.in_compute", U8, question.inCompute), named("in_flight", I64, question.inFlight),
-       named("free_bytes", I64, question.freeBytes)},
+      std::array{named("request.rank", I32, question.rank),
+                 named("request.step", I64, question.step),
+                 named("request.bytes", I64, question.bytes),
+                 named("request.age", F64, question.age),
+                 named("request.in_compute", U8, question.inCompute),
+                 named("in_flight", I64, question.inFlight),
+                 named("free_bytes", I64, question.freeBytes)},
       /*required=*/true);
   if (invocation.prepareFeatures())
     code->function(image.specializers[0])(&invocation.frame);

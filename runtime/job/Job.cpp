@@ -5,8 +5,8 @@
 #include "runtime/pipeline/Recovery.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
-#include "runtime/store/FolderLock.h"
 #include "runtime/stager/Schedule.h"
+#include "runtime/store/FolderLock.h"
 
 #include <algorithm>
 #include <sys/signalfd.h>
@@ -43,9 +43,11 @@ Expected<Job> Job::begin(const Config &config) {
     if (Status ready = ServiceRunner(compiler, {}, "").prepare(service); !ready)
       return ready.error();
 
-  if (Expected<PullScheduler> scheduler = makeScheduler(config, compiler); !scheduler) return scheduler.error();
+  if (Expected<PullScheduler> scheduler = makeScheduler(config, compiler);
+      !scheduler)
+    return scheduler.error();
 
-OutputFolder output{config.output};
+  OutputFolder output{config.output};
   Expected<FileDescriptor> lock = lockOutputFolder(output);
   if (!lock)
     return errorAt(config.outputOrigin, lock.error().message);

@@ -156,9 +156,10 @@ Expected<Bytes> Channel::awaitFrame(Instant deadline) {
 
 void pollUntil(std::span<pollfd> interests, Instant deadline) {
   constexpr int64_t second = 1'000'000'000;
-int64_t left = std::max<int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
-timespec timeout{left / second, left % second};
-ppoll(interests.data(), interests.size(), &timeout, nullptr);
+  int64_t left = std::max<int64_t>(
+      std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
+  timespec timeout{left / second, left % second};
+  ppoll(interests.data(), interests.size(), &timeout, nullptr);
 }
 
 Doorbell::Doorbell() : event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}

@@ -114,7 +114,8 @@ private:
       transfers.remove_if([](const Transfer &transfer) {
         return transfer.reported() && transfer.inFlight == 0;
       });
-      if (!std::ranges::all_of(transfers, &Transfer::isPaused)) collectCompletions();
+      if (!std::ranges::all_of(transfers, &Transfer::isPaused))
+        collectCompletions();
     }
     for (Transfer &transfer : transfers)
       transfer.regions.clear();
@@ -156,9 +157,10 @@ private:
   Status planReads(Transfer &transfer, std::byte *column, uint64_t sizeBytes,
                    const message::Extent &extent, uint64_t expected) {
     const FabricEndpoint &fabric = **opened;
-    if (sizeBytes == 0) return {};
-void *localRegion = nullptr;
-if (fabric.needsLocalRegions()) {
+    if (sizeBytes == 0)
+      return {};
+    void *localRegion = nullptr;
+    if (fabric.needsLocalRegions()) {
       Expected<FabricEndpoint::Region> region =
           fabric.registerMemory({column, sizeBytes}, FI_READ);
       if (!region)
@@ -166,14 +168,17 @@ if (fabric.needsLocalRegions()) {
       localRegion = fi_mr_desc(region->handle.get());
       transfer.regions.push_back(std::move(*region));
     }
-    transfer.unposted.push_back({{}, &transfer, column, sizeBytes, extent, localRegion, expected});
+    transfer.unposted.push_back(
+        {{}, &transfer, column, sizeBytes, extent, localRegion, expected});
     return {};
   }
 
   /// Each piece is hashed as it lands, while it is still in the cache.
   static void check(Transfer &transfer) {
-    for (std::deque<Read> &reads = transfer.unchecked; !transfer.reported() && !reads.empty() && reads.front().hasLanded; reads.pop_front()) {
-const Read &read = reads.front();
+    for (std::deque<Read> &reads = transfer.unchecked;
+         !transfer.reported() && !reads.empty() && reads.front().hasLanded;
+         reads.pop_front()) {
+      const Read &read = reads.front();
       transfer.column.add({read.into, read.sizeBytes});
       if (read.endsWith &&
           std::exchange(transfer.column, {}).value() != *read.endsWith)
@@ -183,12 +188,19 @@ const Read &read = reads.front();
 
   /// Posts the next piece. False if there is none to post now.
   bool postRead(Transfer &transfer) {
-    if (transfer.reported() || transfer.unposted.empty() || transfer.inFlight == maxReadsPerPull || transfer.postedBytes == transfer.pull.allowedBytes)
+    if (transfer.reported() || transfer.unposted.empty() ||
+        transfer.inFlight == maxReadsPerPull ||
+        transfer.postedBytes == transfer.pull.allowedBytes)
       return false;
     Read &rest = transfer.unposted.front();
     Read &read = transfer.unchecked.emplace_back(rest);
-    read.sizeBytes = std::min<uint64_t>({rest.sizeBytes, chunkBytes, (*opened)->info->ep_attr->max_msg_size, transfer.pull.allowedBytes - transfer.postedBytes});
-    if (ssize_t code = fi_read((*opened)->endpoint.get(), read.into, read.sizeBytes, read.localRegion, transfer.peer, read.from.address, read.from.key, &read.context)) {
+    read.sizeBytes = std::min<uint64_t>(
+        {rest.sizeBytes, chunkBytes, (*opened)->info->ep_attr->max_msg_size,
+         transfer.pull.allowedBytes - transfer.postedBytes});
+    if (ssize_t code =
+            fi_read((*opened)->endpoint.get(), read.into, read.sizeBytes,
+                    read.localRegion, transfer.peer, read.from.address,
+                    read.from.key, &read.context)) {
       transfer.unchecked.pop_back();
       if (code != -FI_EAGAIN)
         transfer.fail(fabricError("read", code));
@@ -214,7 +226,8 @@ const Read &read = reads.front();
     Pull &pull = transfer.pull;
     if (transfer.unposted.empty() && transfer.inFlight == 0) {
       std::exchange(pull.done, nullptr)(std::move(pull.block));
-    } else if (transfer.postedBytes == pull.allowedBytes && transfer.inFlight == 0) {
+    } else if (transfer.postedBytes == pull.allowedBytes &&
+               transfer.inFlight == 0) {
       transfer.isPaused = true;
       pull.paused(transfer.postedBytes);
     } else if (Clock::now() > transfer.deadline) {

@@ -32,8 +32,8 @@ public:
 
   virtual void pull(Pull request) = 0;
   /// Raises a pull's `allowedBytes`.
-virtual void allow(uint64_t id, uint64_t totalBytes) = 0;
-/// Fails the peer's unfinished pulls now.
+  virtual void allow(uint64_t id, uint64_t totalBytes) = 0;
+  /// Fails the peer's unfinished pulls now.
   virtual void cancel(uint64_t peer) = 0;
 };
 

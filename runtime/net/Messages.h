@@ -83,8 +83,8 @@ struct Promise {
 
 /// Holds from now, for all the tap's streams.
 struct Phases {
-Rhythm rhythm;
-DS_WIRE(rhythm)
+  Rhythm rhythm;
+  DS_WIRE(rhythm)
 };
 
 struct Goodbye {

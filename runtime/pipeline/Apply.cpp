@@ -246,6 +246,12 @@ private:
             BlockInput(*std::ranges::find(
                 whole->parts, described.parts[0].service, &Part::service)),
             step, spool);
+      if (read && block.parts.empty() && service->reach > 0)
+        runner.complain(
+            service->key.name,
+            {"ds: note: a log has ghosts only if its run had an operator; "
+             "after `ds recover`, stencils read the whole grid",
+             /*located=*/true});
       advance(described.sizeBytes(), endBytes);
       addBlock(std::move(block), read, step);
     }

@@ -17,12 +17,13 @@ struct MakeSpecializer {
 };
 
 struct MakeSchedule {
-OperatorSource source;
-Target target;
-DS_WIRE(source, target)
+  OperatorSource source;
+  Target target;
+  DS_WIRE(source, target)
 };
 
-using Request = std::variant<Check, KernelRequest, MakeSpecializer, MakeSchedule>;
+using Request =
+    std::variant<Check, KernelRequest, MakeSpecializer, MakeSchedule>;
 
 struct Reply {
   Bytes result; ///< An image, or an encoded CheckedProgram.

@@ -82,7 +82,7 @@ Expected<CheckedProgram> CompileWorker::check(const ServiceProgram &program) {
 }
 
 Expected<Bytes> CompileWorker::schedule(const OperatorSource &source) {
-return call(compile::MakeSchedule{source, hostTarget()});
+  return call(compile::MakeSchedule{source, hostTarget()});
 }
 
 Expected<Bytes> CompileWorker::specializer(const ServiceProgram &program) {

@@ -27,9 +27,8 @@ public:
 
   Expected<CheckedProgram> check(const ServiceProgram &program);
   Expected<Bytes> specializer(const ServiceProgram &program);
-  /// `folded` and `patterns` each have one for each service, or are empty.
   Expected<Bytes> schedule(const OperatorSource &source);
-/// `folded` has a set for each service, or is empty.
+  /// `folded` and `patterns` each have one for each service, or are empty.
   FusedKernel fuse(const std::vector<ServiceRef> &services,
                    const Layout &layout, const Target &target,
                    const std::vector<ParamSet> &folded = {},

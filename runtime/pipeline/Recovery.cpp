@@ -191,6 +191,9 @@ private:
     if (index->damagedBytes > 0)
       keep(log, {name + " has " + formatBytes(index->damagedBytes) +
                  " that cannot be read"});
+    if (index->isCutShort)
+      warn(name + " ends in a record that is cut short, of which nothing can "
+                  "be recovered");
     for (const note::Note &entry : std::exchange(index->notes, {}))
       if (std::holds_alternative<note::TapReport>(entry))
         record(entry);
@@ -300,10 +303,33 @@ private:
         confirm(service, *file);
       return file->complete;
     }
+    if (std::ssize(logged.copies) < logged.ranks && wasRedone(service, step)) {
+      printDiagnostic("ds: note: a later run has redone step " +
+                      std::to_string(step) + " of " + quote(service.key.name) +
+                      ", so the part of it in the logs is let go");
+      return true;
+    }
     // The file may have been retired, or taken away by a user. It is written
     // again only if it is wanted and the logs have the whole step.
     return noted &&
            (service.keepLast > 0 || std::ssize(logged.copies) < logged.ranks);
+  }
+
+  /// Whether a restart has written the step whole, and perhaps retired it
+  /// since.
+  bool wasRedone(const Service &service, int64_t step) const {
+    std::vector<int64_t> steps = service.keepLast > 0
+                                     ? output.steps(service.key.name)
+                                     : std::vector{step};
+    return std::ranges::any_of(steps, [&](int64_t later) {
+      Expected<InputFile> file =
+          later >= step
+              ? InputFile::open(output.stepFile(service.key.name, later))
+              : Error{};
+      // Runs' names sort by age.
+      return file && file->complete && file->run > run &&
+             access(output.runFolder(file->run).c_str(), F_OK) == 0;
+    });
   }
 
   /// A stager can die between writing a file and noting that it has.
@@ -370,7 +396,8 @@ RecoveryResult recoverFolder(const OutputFolder &output,
   runs = team.share(runs).front();
   RecoveryResult result;
   for (const std::string &run : runs) {
-    Expected<RunHistory> history = RunHistory::read(output, run);
+    Expected<RunHistory> history =
+        RunHistory::read(output, run, options.corrected);
     if (Status read = team.agree(history ? Status() : history.error()); !read) {
       if (team.isLead())
         report(read.error());

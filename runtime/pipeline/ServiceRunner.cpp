@@ -220,6 +220,13 @@ void ServiceRunner::index(const StepEntry &entry) {
     printOnce("", "ds: warning: " + added.error().message);
 }
 
+void ServiceRunner::retire(const Service &service, int64_t step) {
+  if (Status retired =
+          retireOldSteps(output, service.key.name, step, service.keepLast);
+      !retired)
+    printOnce("", "ds: warning: " + retired.error().message);
+}
+
 void ServiceRunner::finishIndexing(const Team &team) {
   if (!unindexed)
     return;
@@ -227,6 +234,9 @@ void ServiceRunner::finishIndexing(const Team &team) {
        team.share(*std::exchange(unindexed, std::nullopt)))
     for (size_t i = 0; team.isLead() && i < entries.size(); ++i)
       index(entries[i]);
+  // Another member may have finished an older step after these.
+  for (const auto &[service, step] : newestCheckpoints)
+    retire(*service, step);
 }
 
 std::optional<note::Published>
@@ -251,11 +261,18 @@ ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
       last.push_back(field.field);
   StepEntry entry = describeStep(output, step, *fields);
   index(entry);
-  if (const Service &service = *step.service; service.keepLast > 0)
-    if (Status retired = retireOldSteps(output, service.key.name, step.step,
-                                        service.keepLast);
-        !retired)
-      printOnce("", "ds: warning: " + retired.error().message);
+  if (step.service->keepLast > 0) {
+    retire(*step.service, step.step);
+    newestCheckpoints[step.service] = step.step;
+    for (const AssembledField &field : *fields)
+      if (entry.complete &&
+          field.ownedCells() < ownedCells(wholeOf(field.shape)))
+        printOnce(step.service->key.name,
+                  "ds: warning: no rank has some cells of " +
+                      quote(field.field.name) + " in the service " +
+                      quote(step.service->key.name) +
+                      ", so keep_last spares the steps that have them all");
+  }
   note::Published summary = step.summary();
   if (step.service->compression != Compression::None)
     summary.storedBytes = entry.stamp.sizeBytes;

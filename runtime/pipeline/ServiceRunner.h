@@ -69,6 +69,7 @@ private:
   Expected<std::shared_ptr<const Specializer>>
   specializerFor(const Service &service);
   Expected<FeatureSet> mergedFeatures(const ServiceStep &step);
+  void retire(const Service &service, int64_t step);
   void index(const StepEntry &entry);
   void printOnce(const std::string &service, const std::string &text);
 
@@ -83,6 +84,7 @@ private:
   /// So that a step in which no rank put anything still has its datasets.
   std::map<ServiceKey, std::vector<Field>> lastFields;
   std::optional<std::vector<StepEntry>> unindexed;
+  std::map<ServiceRef, int64_t> newestCheckpoints;
 };
 
 } // namespace ds

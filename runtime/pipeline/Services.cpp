@@ -78,9 +78,11 @@ Expected<note::RunBegan> checkServices(const Config &config,
 Expected<std::string> beginRun(const OutputFolder &output,
                                const note::RunBegan &services) {
   std::string run = uniqueName();
-  if (Status written = LogWriter(output.journal(run)).append(services, true);
-      !written)
-    return written.error();
+  LogWriter journal(output.journal(run));
+  // Twice, since nothing of the run can be recovered without it.
+  for (bool sync : {false, true})
+    if (Status written = journal.append(services, sync); !written)
+      return written.error();
   return run;
 }
 

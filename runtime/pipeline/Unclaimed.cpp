@@ -4,73 +4,40 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/Services.h"
-
-#include <algorithm>
+#include "runtime/store/Launches.h"
 
 namespace ds {
 namespace {
 
-/// Logs that nothing in them tells apart, from one launch or several.
-struct Alike {
-  note::Configured launch;
-  std::map<std::string, std::vector<Path>> byRank; ///< Oldest first.
-};
-
-Expected<note::Configured> launchOf(const Path &log) {
-  Expected<LogIndex> contents = indexLog(log);
-  if (!contents)
-    return contents.error();
-  for (const note::Note &entry : contents->notes)
-    if (const auto *configured = std::get_if<note::Configured>(&entry))
-      return *configured;
-  return Error{quote(log.native()) +
-               " is damaged: it does not say what wrote it"};
-}
-
-/// Every tap starts its log in ds_init, so with the same number from each rank,
-/// the oldest of each are one launch. Otherwise there is no telling.
-Expected<size_t> countLaunches(const Alike &alike) {
-  const std::vector<Path> &some = alike.byRank.begin()->second;
-  for (const auto &[rank, logs] : alike.byRank) {
-    for (const Path &log : logs)
-      if (isBeingWritten(log))
-        return Error{quote(log.native()) + " is still being written"};
-    if (logs.size() != some.size() ||
-        (some.size() > 1 && std::ssize(alike.byRank) != alike.launch.ranks))
-      return Error{"the logs in " + quote(some[0].parent_path().native()) +
-                   " are from several launches on " +
-                   plural(alike.launch.ranks, "rank") +
-                   ", not all of whose ranks started; move away all but one "
-                   "launch's (their names have the time)"};
-  }
-  return some.size();
-}
-
-Expected<note::RunBegan> recordedServices(const note::Configured &launch,
+Expected<note::RunBegan> recordedServices(const Launch &launch,
                                           CompileWorker &compiler) {
-  Expected<Config> config = parseConfig(launch.config);
+  if (!launch.configured)
+    return Error{quote(launch.logs[0].native()) +
+                 " is damaged: it does not say what its services were; name "
+                 "them with `ds recover -c ds.toml`"};
+  Expected<Config> config = parseConfig(launch.configured->config);
   return config ? checkServices(*config, compiler) : config.error();
 }
 
-Status claim(const OutputFolder &output, const Alike &alike,
+Status claim(const OutputFolder &output, const Launch &launch,
              CompileWorker &compiler,
              const std::optional<note::RunBegan> &instead) {
-  Expected<size_t> launches = countLaunches(alike);
-  if (!launches)
-    return launches.error();
-  Expected<note::RunBegan> services =
-      instead ? *instead : recordedServices(alike.launch, compiler);
-  for (size_t launch = 0; launch < *launches; ++launch) {
-    Expected<std::string> run =
-        services ? beginRun(output, *services) : services.error();
-    if (!run)
-      return run.error();
-    for (const auto &[rank, logs] : alike.byRank)
-      if (rename(logs[launch].c_str(),
-                 (output.runFolder(*run) / logs[launch].filename()).c_str()) !=
-          0)
-        return systemError("move", logs[launch]);
+  for (const Path &log : launch.logs) {
+    if (isBeingWritten(log))
+      return Error{quote(log.native()) + " is still being written"};
+    if (Expected<LogIndex> index = indexLog(log); !index)
+      return index.error();
   }
+  Expected<note::RunBegan> services =
+      instead ? *instead : recordedServices(launch, compiler);
+  Expected<std::string> run =
+      services ? beginRun(output, *services) : services.error();
+  if (!run)
+    return run.error();
+  for (const Path &log : launch.logs)
+    if (rename(log.c_str(),
+               (output.runFolder(*run) / log.filename()).c_str()) != 0)
+      return systemError("move", log);
   return {};
 }
 
@@ -78,28 +45,20 @@ Status claim(const OutputFolder &output, const Alike &alike,
 
 void claimLogs(const OutputFolder &output, CompileWorker &compiler,
                const std::optional<note::RunBegan> &instead) {
+  bool hasDoubts = false;
   // Oldest first, so that where launches overlap in steps, the earlier's stand.
-  std::vector<Path> logs = output.logs("");
-  std::ranges::sort(logs, {},
-                    [](const Path &log) { return log.stem().extension(); });
-  std::vector<Alike> groups;
-  for (const Path &log : logs) {
-    Expected<note::Configured> launch = launchOf(log);
-    if (!launch) {
-      report(launch.error());
-      continue;
-    }
-    auto group =
-        std::ranges::find(groups, encode(*launch), [](const Alike &each) {
-          return encode(each.launch);
-        });
-    if (group == groups.end())
-      group = groups.insert(group, {*launch});
-    group->byRank[OutputFolder::ownerOf(log)].push_back(log);
-  }
-  for (const Alike &alike : groups)
-    if (Status claimed = claim(output, alike, compiler, instead); !claimed)
+  for (const Launch &launch : groupByLaunch(output.logs(""))) {
+    hasDoubts |= launch.isDoubtful;
+    if (Status claimed = launch.isDoubtful
+                             ? Status()
+                             : claim(output, launch, compiler, instead);
+        !claimed)
       report(claimed.error());
+  }
+  if (hasDoubts)
+    report({"the logs in " + quote(output.runFolder("").native()) +
+            " are from several launches, not all of whose ranks started; move "
+            "away all but one launch's (their names have the time)"});
 }
 
 } // namespace ds

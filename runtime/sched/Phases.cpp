@@ -21,7 +21,8 @@ Clock::duration share(Clock::duration whole, int percent) {
   return whole / 100 * percent;
 }
 
-bool isNear(Clock::duration error, Clock::duration scale, int percent = tolerance) {
+bool isNear(Clock::duration error, Clock::duration scale,
+            int percent = tolerance) {
   return std::chrono::abs(error) <= share(scale, percent);
 }
 
@@ -32,7 +33,8 @@ int64_t lowerMedian(std::vector<Clock::duration> values) {
 
 } // namespace
 
-Forecast::Forecast(Rhythm given, Instant now) : rhythm(std::move(given)), origin(now) {
+Forecast::Forecast(Rhythm given, Instant now)
+    : rhythm(std::move(given)), origin(now) {
   constexpr int64_t longestNs = int64_t{1} << 50;
   rhythm.phases.resize(std::min(rhythm.phases.size(), longestCycle));
   origin -= nanoseconds(std::clamp<int64_t>(rhythm.elapsedNs, 0, longestNs));
@@ -55,11 +57,17 @@ std::optional<Forecast::Span> Forecast::find(Instant now, int margin) const {
     }
 }
 
-std::optional<Forecast::Span> Forecast::phaseAt(Instant now) const { return find(now, 0); }
+std::optional<Forecast::Span> Forecast::phaseAt(Instant now) const {
+  return find(now, 0);
+}
 
-std::optional<Forecast::Span> Forecast::windowAt(Instant now) const { return find(now, unusedShare); }
+std::optional<Forecast::Span> Forecast::windowAt(Instant now) const {
+  return find(now, unusedShare);
+}
 
-void PhaseTracker::beginCompute(Instant now) { computingSince = computingSince.value_or(now); }
+void PhaseTracker::beginCompute(Instant now) {
+  computingSince = computingSince.value_or(now);
+}
 
 bool PhaseTracker::endCompute(Instant now) {
   bool counts = isComputing(now);
@@ -87,11 +95,14 @@ bool PhaseTracker::isComputing(Instant now) const {
 size_t PhaseTracker::cycleLength() const {
   if (phasesPerIteration > 0)
     return phasesPerIteration;
-  for (size_t cycle = 1; cycle <= std::min(longestCycle, history.size() / 2); ++cycle) {
-    size_t compared = std::min(std::max<size_t>(2 * cycle, 6), history.size() - cycle);
-    if (std::equal(history.rbegin(), history.rbegin() + compared, history.rbegin() + cycle,
-                   [](const auto &a, const auto &b) {
-                     return isNear(a.length() - b.length(), a.length(), 3 * tolerance);
+  for (size_t cycle = 1; cycle <= std::min(longestCycle, history.size() / 2);
+       ++cycle) {
+    size_t compared =
+        std::min(std::max<size_t>(2 * cycle, 6), history.size() - cycle);
+    if (std::equal(history.rbegin(), history.rbegin() + compared,
+                   history.rbegin() + cycle, [](const auto &a, const auto &b) {
+                     return isNear(a.length() - b.length(), a.length(),
+                                   3 * tolerance);
                    }))
       return cycle;
   }
@@ -104,7 +115,9 @@ Rhythm PhaseTracker::learn(Instant now) const {
   size_t cycle = cycleLength();
   for (size_t phase = 0; phase < cycle; ++phase) {
     std::vector<Clock::duration> lengths, gaps;
-    for (size_t back = cycle - phase; back <= history.size() && lengths.size() < cyclesRemembered; back += cycle) {
+    for (size_t back = cycle - phase;
+         back <= history.size() && lengths.size() < cyclesRemembered;
+         back += cycle) {
       auto past = history.end() - back;
       lengths.push_back(past->length());
       gaps.push_back((back == 1 ? *computingSince : past[1].begin) - past->end);
@@ -119,11 +132,13 @@ std::optional<Rhythm> PhaseTracker::correction(Instant now) {
   if (isComputing(now) && !history.empty()) {
     truth = learn(now);
     nanoseconds expected(truth->phases[0].computeNs);
-    auto told = mirrored ? mirrored->phaseAt(*computingSince + expected / 2) : std::nullopt;
+    auto told = mirrored ? mirrored->phaseAt(*computingSince + expected / 2)
+                         : std::nullopt;
     // One that has outlasted its forecast may end at any moment.
     if (now - *computingSince > expected + share(expected, tolerance))
       truth = Rhythm();
-    else if (told && isNear(told->begin - *computingSince, expected) && isNear(told->length() - expected, expected))
+    else if (told && isNear(told->begin - *computingSince, expected) &&
+             isNear(told->length() - expected, expected))
       return std::nullopt;
   } else if (auto told = mirrored ? mirrored->phaseAt(now) : std::nullopt;
              told && !computingSince) {
@@ -143,7 +158,8 @@ std::optional<Rhythm> PhaseTracker::correction(Instant now) {
 Instant PhaseTracker::nextCheck(Instant now) const {
   auto told = mirrored ? mirrored->phaseAt(now) : std::nullopt;
   if (!told)
-    return history.empty() && !computingSince ? Instant::max() : now + shortestPhase;
+    return history.empty() && !computingSince ? Instant::max()
+                                              : now + shortestPhase;
   Instant due = told->begin + share(told->length(), tolerance);
   if (now < due)
     return due;

@@ -22,8 +22,8 @@ public:
     Clock::duration length() const { return end - begin; }
   };
 
-  /// The compute phase that `now` is in, or else the next. Absent while the rank
-  /// is off its beat.
+  /// The compute phase that `now` is in, or else the next. Absent while the
+  /// rank is off its beat.
   std::optional<Span> phaseAt(Instant now) const;
   /// The same, without the ends that may be wrong.
   std::optional<Span> windowAt(Instant now) const;
@@ -41,7 +41,7 @@ class PhaseTracker {
 public:
   void beginCompute(Instant now);
   /// Returns whether it had lasted long enough to count.
-bool endCompute(Instant now);
+  bool endCompute(Instant now);
   /// Says how many phases repeat. Without it, that is inferred.
   void beginIteration();
 

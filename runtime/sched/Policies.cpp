@@ -11,7 +11,8 @@ using Seconds = std::chrono::duration<double>;
 constexpr uint64_t smallestPieceBytes = 64 << 10;
 
 uint64_t bytesIn(Clock::duration time, double bytesPerSecond) {
-  return uint64_t(std::clamp(Seconds(time).count() * bytesPerSecond, 0.0, 0x1p62));
+  return uint64_t(
+      std::clamp(Seconds(time).count() * bytesPerSecond, 0.0, 0x1p62));
 }
 
 class Phase final : public PullPolicy {
@@ -19,7 +20,8 @@ public:
   Allowance allow(const PullRequest &request, const PullState &state) override {
     if (!request.forecast)
       return {};
-    std::optional<Forecast::Span> window = request.forecast->windowAt(state.now);
+    std::optional<Forecast::Span> window =
+        request.forecast->windowAt(state.now);
     if (!window)
       return {0};
     if (state.now < window->begin)
@@ -28,11 +30,15 @@ public:
       return {};
     // All pulls may share one link, so all that is under way must fit.
     uint64_t fits = bytesIn(window->end - state.now, state.linkBytesPerSecond);
-    if (state.outstandingBytes == 0 && state.now < window->begin + window->length() / 2)
+    if (state.outstandingBytes == 0 &&
+        state.now < window->begin + window->length() / 2)
       fits = std::max(fits, smallestPieceBytes);
     // A phase can end early, and what has been asked for cannot be called back.
-    fits = std::min(fits, std::max(smallestPieceBytes, bytesIn(window->length() / 4, state.linkBytesPerSecond)));
-    if (fits < state.outstandingBytes + std::min(smallestPieceBytes, request.leftBytes()))
+    fits = std::min(
+        fits, std::max(smallestPieceBytes, bytesIn(window->length() / 4,
+                                                   state.linkBytesPerSecond)));
+    if (fits < state.outstandingBytes +
+                   std::min(smallestPieceBytes, request.leftBytes()))
       return {0, window->end};
     return {fits - state.outstandingBytes};
   }
@@ -41,7 +47,8 @@ public:
 class Ordered final : public PullPolicy {
 public:
   Allowance allow(const PullRequest &request, const PullState &state) override {
-    return Allowance::when(request.hasStarted || !(request.mayFollowAnother || state.earlierOfStepWaits));
+    return Allowance::when(request.hasStarted || !(request.mayFollowAnother ||
+                                                   state.earlierOfStepWaits));
   }
 };
 
@@ -73,7 +80,8 @@ public:
   void granted(uint64_t sizeBytes, Instant now) override {
     if (bytesPerSecond > 0)
       paidUntil = std::max(paidUntil, now - pieceTime) +
-                  std::chrono::duration_cast<Clock::duration>(Seconds(std::min(double(sizeBytes) / bytesPerSecond, 1e6)));
+                  std::chrono::duration_cast<Clock::duration>(Seconds(
+                      std::min(double(sizeBytes) / bytesPerSecond, 1e6)));
   }
   bool canStarve() const override { return false; }
 
@@ -92,17 +100,21 @@ public:
 
   void survey(std::span<const PullRequest> requests, Instant now) override {
     std::vector<std::pair<Instant, uint64_t>> due;
-    // The rest of the interval is for writing, and for a next output that is early.
+    // The rest of the interval is for writing, and for a next output that is
+    // early.
     for (const PullRequest &request : requests)
       if (request.leftBytes() > 0)
-        due.emplace_back(request.offered + request.interval * 3 / 4, request.leftBytes());
+        due.emplace_back(request.offered + request.interval * 3 / 4,
+                         request.leftBytes());
     std::ranges::sort(due);
     bytesPerSecond = 0;
     if (due.empty() || due.front().first <= now)
       return;
     double backlogBytes = 0;
     for (auto [deadline, sizeBytes] : due)
-      bytesPerSecond = std::max(bytesPerSecond, (backlogBytes += double(sizeBytes)) / Seconds(deadline - now).count());
+      bytesPerSecond =
+          std::max(bytesPerSecond, (backlogBytes += double(sizeBytes)) /
+                                       Seconds(deadline - now).count());
     // What was granted at a lower rate must not hold up a higher one.
     paidUntil = std::min(paidUntil, now + (due.front().first - now) / 2);
   }
@@ -113,7 +125,10 @@ public:
   Allowance allow(const PullRequest &, const PullState &state) override {
     // In pieces, so that a later request can pass.
     constexpr Milliseconds pieceTime(10);
-    return {state.higherPriorityIsMoving ? 0 : std::max(16 * smallestPieceBytes, bytesIn(pieceTime, state.linkBytesPerSecond))};
+    return {state.higherPriorityIsMoving
+                ? 0
+                : std::max(16 * smallestPieceBytes,
+                           bytesIn(pieceTime, state.linkBytesPerSecond))};
   }
 };
 
@@ -136,6 +151,8 @@ std::unique_ptr<PullPolicy> makePolicy(const PolicyConfig &config) {
   }
 }
 
-std::unique_ptr<PullPolicy> makePriorityPolicy() { return std::make_unique<Priority>(); }
+std::unique_ptr<PullPolicy> makePriorityPolicy() {
+  return std::make_unique<Priority>();
+}
 
 } // namespace ds

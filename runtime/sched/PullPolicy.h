@@ -62,7 +62,8 @@ public:
   virtual void survey(std::span<const PullRequest>, Instant) {}
   /// How much more of the request may be pulled now. For one that cannot be
   /// divided, any amount stands for all of it.
-  virtual Allowance allow(const PullRequest &request, const PullState &state) = 0;
+  virtual Allowance allow(const PullRequest &request,
+                          const PullState &state) = 0;
   virtual void granted(uint64_t, Instant) {}
   /// Such a policy is not asked about a request that has waited too long.
   virtual bool canStarve() const { return true; }

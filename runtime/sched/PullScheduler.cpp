@@ -12,7 +12,8 @@ namespace {
 
 /// A block larger than all the memory is pulled alone.
 bool fits(const PullRequest &request, const PullState &state) {
-  return state.usedBytes == 0 || state.usedBytes + request.sizeBytes <= state.memoryBytes;
+  return state.usedBytes == 0 ||
+         state.usedBytes + request.sizeBytes <= state.memoryBytes;
 }
 
 /// By priority, then step, then order.
@@ -21,7 +22,8 @@ std::vector<size_t> inTurn(std::span<const PullRequest> requests) {
   std::iota(turns.begin(), turns.end(), 0);
   std::ranges::sort(turns, {}, [&](size_t i) {
     const PullRequest &request = requests[i];
-    return std::tuple(!request.waiting, -int64_t{request.priority}, request.arrival, request.order, i);
+    return std::tuple(!request.waiting, -int64_t{request.priority},
+                      request.arrival, request.order, i);
   });
   return turns;
 }
@@ -40,34 +42,43 @@ void PullScheduler::add(std::unique_ptr<PullPolicy> policy) {
     stack.push_back(std::move(policy));
 }
 
-void PullScheduler::classify(const Block &block, bool offeredBelow, bool offeredAll, PullRequest &request) const {
-  if (auto found = config.priorities.find(block.stream); found != config.priorities.end())
+void PullScheduler::classify(const Block &block, bool offeredBelow,
+                             bool offeredAll, PullRequest &request) const {
+  if (auto found = config.priorities.find(block.stream);
+      found != config.priorities.end())
     request.priority = found->second;
   request.order = block.rank;
   request.mayFollowAnother = !offeredBelow;
-  auto ordered = std::ranges::find(config.schedule, PolicyConfig::Ordered, &PolicyConfig::kind);
+  auto ordered = std::ranges::find(config.schedule, PolicyConfig::Ordered,
+                                   &PolicyConfig::kind);
   if (ordered == config.schedule.end() || ordered->text.empty())
     return;
   request.mayFollowAnother = !offeredAll;
   request.order = HUGE_VAL;
-  auto key = std::ranges::find(block.attributes, ordered->text, &Attribute::name);
+  auto key =
+      std::ranges::find(block.attributes, ordered->text, &Attribute::name);
   if (key != block.attributes.end() && key->count() > 0)
-    request.order = std::fmin(double(widen(numberAt(key->type, key->value.data()))), HUGE_VAL);
+    request.order = std::fmin(
+        double(widen(numberAt(key->type, key->value.data()))), HUGE_VAL);
 }
 
 void PullScheduler::measureLink(uint64_t outstandingBytes, Instant now) {
   constexpr double memorySeconds = 0.2;
   if (lastOutstandingBytes > 0)
-    unmeasuredSeconds += std::chrono::duration<double>(now - lastDecided).count();
+    unmeasuredSeconds +=
+        std::chrono::duration<double>(now - lastDecided).count();
   if (outstandingBytes < lastOutstandingBytes) {
     double kept = std::exp(-unmeasuredSeconds / memorySeconds);
-    measuredBytes = measuredBytes * kept + double(lastOutstandingBytes - outstandingBytes);
-    measuredSeconds = measuredSeconds * kept + std::exchange(unmeasuredSeconds, 0);
+    measuredBytes =
+        measuredBytes * kept + double(lastOutstandingBytes - outstandingBytes);
+    measuredSeconds =
+        measuredSeconds * kept + std::exchange(unmeasuredSeconds, 0);
   }
   lastDecided = now;
 }
 
-Allowance PullScheduler::ask(const PullRequest &request, const PullState &state) {
+Allowance PullScheduler::ask(const PullRequest &request,
+                             const PullState &state) {
   Instant overdueAt = request.offered + config.patience;
   Allowance least;
   for (size_t i = 0; i < stack.size() && !request.waiting; ++i) {
@@ -76,13 +87,15 @@ Allowance PullScheduler::ask(const PullRequest &request, const PullState &state)
       continue;
     Allowance allowed = policy.allow(request, state);
     if (allowed.bytes == 0)
-      return {0, policy.canStarve() ? std::min(allowed.retryAt, overdueAt) : allowed.retryAt};
+      return {0, policy.canStarve() ? std::min(allowed.retryAt, overdueAt)
+                                    : allowed.retryAt};
     least.bytes = std::min(least.bytes, allowed.bytes);
   }
   return least;
 }
 
-PullDecision PullScheduler::decide(std::span<const PullRequest> requests, PullState state) {
+PullDecision PullScheduler::decide(std::span<const PullRequest> requests,
+                                   PullState state) {
   std::map<int32_t, uint32_t, std::greater<>> startedByPriority;
   for (const PullRequest &request : requests) {
     startedByPriority[request.priority] += request.hasStarted;
@@ -90,7 +103,8 @@ PullDecision PullScheduler::decide(std::span<const PullRequest> requests, PullSt
       state.outstandingBytes += request.grantedBytes - request.landedBytes;
   }
   measureLink(state.outstandingBytes, state.now);
-  state.linkBytesPerSecond = measuredSeconds > 0 ? measuredBytes / measuredSeconds : 0;
+  state.linkBytesPerSecond =
+      measuredSeconds > 0 ? measuredBytes / measuredSeconds : 0;
   for (const auto &policy : stack)
     policy->survey(requests, state.now);
 
@@ -107,8 +121,11 @@ PullDecision PullScheduler::decide(std::span<const PullRequest> requests, PullSt
       state.inFlight += priority >= request.priority ? started : 0;
 
     bool isMoving = request.landedBytes < request.grantedBytes;
-    // Smaller requests may not pass one that lacks memory, or they could starve it.
-    bool wantsMore = request.hasStarted ? request.leftBytes() > 0 && (!isMoving || request.waiting) : !decision.needsMemory;
+    // Smaller requests may not pass one that lacks memory, or they could starve
+    // it.
+    bool wantsMore = request.hasStarted ? request.leftBytes() > 0 &&
+                                              (!isMoving || request.waiting)
+                                        : !decision.needsMemory;
     Allowance allowed = wantsMore ? ask(request, state) : Allowance{0};
     decision.retryAt = std::min(decision.retryAt, allowed.retryAt);
     if (allowed.bytes > 0 && !request.hasStarted && !fits(request, state)) {
@@ -123,7 +140,9 @@ PullDecision PullScheduler::decide(std::span<const PullRequest> requests, PullSt
       continue;
     }
 
-    uint64_t bytes = request.isDivisible ? std::min(allowed.bytes, request.leftBytes()) : request.leftBytes();
+    uint64_t bytes = request.isDivisible
+                         ? std::min(allowed.bytes, request.leftBytes())
+                         : request.leftBytes();
     decision.grants.push_back({i, bytes});
     for (const auto &policy : stack)
       policy->granted(bytes, state.now);

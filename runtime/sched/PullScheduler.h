@@ -32,7 +32,8 @@ public:
 
   /// Sets what the configuration makes of a block: its priority and its order.
   /// `offeredBelow` and `offeredAll` say which other ranks have offered theirs.
-  void classify(const Block &block, bool offeredBelow, bool offeredAll, PullRequest &request) const;
+  void classify(const Block &block, bool offeredBelow, bool offeredAll,
+                PullRequest &request) const;
 
   /// `requests` are all that have not yet landed whole, in any order.
   PullDecision decide(std::span<const PullRequest> requests, PullState state);

@@ -47,7 +47,8 @@ void Intake::forgetDeparted(const std::function<bool(PeerId)> &needed) {
 }
 
 void Intake::allow(PeerId tap, uint64_t id, uint64_t totalBytes) {
-  if (FabricReader *fabric = sources.at(tap).fabric) fabric->allow(id, totalBytes);
+  if (FabricReader *fabric = sources.at(tap).fabric)
+    fabric->allow(id, totalBytes);
 }
 
 void Intake::verify(Expected<Block> block, Done done) {
@@ -65,7 +66,8 @@ void Intake::verify(Expected<Block> block, Done done) {
       std::move(done));
 }
 
-void Intake::pull(PeerId tap, Block block, const message::Location &location, Pace pace, Done done) {
+void Intake::pull(PeerId tap, Block block, const message::Location &location,
+                  Pace pace, Done done) {
   if (const auto *logged = std::get_if<message::InLog>(&location))
     return checker.run(
         [this, logged = *logged]() {
@@ -90,7 +92,9 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location, Pa
       {tap, source.hello.fabricAddress, std::move(block), inMemory.extents,
        Milliseconds(source.hello.timeoutMs),
        [this, done = std::move(done)](Expected<Block> read) {
-         checker.run([read = std::move(read)] { return share(read); }, done); }, pace.id, pace.allowedBytes, std::move(pace.paused)});
+         checker.run([read = std::move(read)] { return share(read); }, done);
+       },
+       pace.id, pace.allowedBytes, std::move(pace.paused)});
 }
 
 } // namespace ds

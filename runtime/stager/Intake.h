@@ -25,7 +25,8 @@ public:
   /// Lets go of the memory of taps that have left and are no longer `needed`.
   void forgetDeparted(const std::function<bool(PeerId)> &needed);
 
-  /// How much of a pull over libfabric may be read, and whom to tell once it has been.
+  /// How much of a pull over libfabric may be read, and whom to tell once it
+  /// has been.
   struct Pace {
     uint64_t id = 0; ///< The caller's name for the pull.
     uint64_t allowedBytes = 0;
@@ -33,7 +34,8 @@ public:
   };
 
   /// `done` is called on the loop.
-  void pull(PeerId tap, Block block, const message::Location &location, Pace pace, Done done);
+  void pull(PeerId tap, Block block, const message::Location &location,
+            Pace pace, Done done);
   void allow(PeerId tap, uint64_t id, uint64_t totalBytes);
   bool usesFabric(PeerId tap) const { return !sources.at(tap).arena; }
 

@@ -15,12 +15,14 @@ public:
     constexpr Milliseconds askingInterval(5);
     if (hasFaulted || request.hasStarted)
       return {};
-    auto window = request.forecast ? request.forecast->windowAt(state.now) : std::nullopt;
+    auto window =
+        request.forecast ? request.forecast->windowAt(state.now) : std::nullopt;
     Expected<bool> allowed = code.allows(
         {request.rank, request.step, int64_t(request.sizeBytes),
          std::chrono::duration<double>(state.now - request.offered).count(),
          window && window->begin <= state.now, state.inFlight,
-         int64_t(state.memoryBytes - std::min(state.usedBytes, state.memoryBytes))});
+         int64_t(state.memoryBytes -
+                 std::min(state.usedBytes, state.memoryBytes))});
     if (allowed)
       return *allowed ? Allowance() : Allowance{0, state.now + askingInterval};
     report(allowed.error());
@@ -36,14 +38,17 @@ private:
 
 } // namespace
 
-Expected<PullScheduler> makeScheduler(const Config &config, CompileWorker &compiler) {
+Expected<PullScheduler> makeScheduler(const Config &config,
+                                      CompileWorker &compiler) {
   PullScheduler scheduler(config.staging);
   for (const PolicyConfig &policy : config.staging.schedule) {
     if (policy.kind != PolicyConfig::File)
       continue;
     auto sources = loadOperators({{policy.text, policy.origin}}, config.folder);
-    Expected<Bytes> image = sources ? compiler.schedule(sources->front()) : sources.error();
-    Expected<ScheduleCode> code = image ? ScheduleCode::load(*image) : image.error();
+    Expected<Bytes> image =
+        sources ? compiler.schedule(sources->front()) : sources.error();
+    Expected<ScheduleCode> code =
+        image ? ScheduleCode::load(*image) : image.error();
     if (!code)
       return code.error();
     scheduler.add(std::make_unique<UsersPolicy>(std::move(*code)));

@@ -6,6 +6,7 @@
 
 namespace ds {
 
-Expected<PullScheduler> makeScheduler(const Config &config, CompileWorker &compiler);
+Expected<PullScheduler> makeScheduler(const Config &config,
+                                      CompileWorker &compiler);
 
 } // namespace ds

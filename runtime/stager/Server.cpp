@@ -7,10 +7,10 @@
 #include "runtime/stager/KernelManager.h"
 #include "runtime/stager/Listener.h"
 #include "runtime/stager/PushCheck.h"
+#include "runtime/stager/Schedule.h"
 #include "runtime/stager/StagerProtocol.h"
 #include "runtime/stager/Storage.h"
 #include "runtime/store/RunHistory.h"
-#include "runtime/stager/Schedule.h"
 
 #include <algorithm>
 #include <sched.h>
@@ -92,7 +92,9 @@ private:
       for (int descriptor : options.stopDescriptors)
         interests.push_back({descriptor, POLLIN, 0});
     pollUntil(interests,
-              std::min(protocol.retryAt(), Clock::now() + std::min(tickInterval, config.tap.timeout / 4)));
+              std::min(protocol.retryAt(),
+                       Clock::now() +
+                           std::min(tickInterval, config.tap.timeout / 4)));
 
     const pollfd *ready = interests.data();
     for (auto &[id, peer] : peers)
@@ -245,7 +247,7 @@ private:
     return {};
   }
 
-Status handle(PeerId id, Peer &, message::Promise &promise) {
+  Status handle(PeerId id, Peer &, message::Promise &promise) {
     protocol.promise(id, promise);
     return {};
   }
@@ -323,11 +325,16 @@ Status handle(PeerId id, Peer &, message::Promise &promise) {
     auto paused = [this, id](uint64_t landedBytes) {
       mailbox.post([=, this] { protocol.paused(id, landedBytes); });
     };
-    intake.pull(tap, block, location, {allowed.pull, allowed.totalBytes, paused},
-                [this, id](Expected<BlockRef> pulled) { protocol.pulled(id, std::move(pulled)); });
+    intake.pull(tap, block, location,
+                {allowed.pull, allowed.totalBytes, paused},
+                [this, id](Expected<BlockRef> pulled) {
+                  protocol.pulled(id, std::move(pulled));
+                });
   }
 
-  void resume(PeerId tap, Allowed allowed) override { intake.allow(tap, allowed.pull, allowed.totalBytes); }
+  void resume(PeerId tap, Allowed allowed) override {
+    intake.allow(tap, allowed.pull, allowed.totalBytes);
+  }
 
   bool isDivisible(PeerId tap) const override { return intake.usesFabric(tap); }
 
@@ -407,7 +414,10 @@ Status serve(const Config &config, const ServerOptions &options) {
   Expected<RunHistory> history = RunHistory::read({config.output}, options.run);
   if (!history)
     return history.error();
-  Expected<PullScheduler> scheduler = [&] { CompileWorker compiler; return makeScheduler(config, compiler); }();
+  Expected<PullScheduler> scheduler = [&] {
+    CompileWorker compiler;
+    return makeScheduler(config, compiler);
+  }();
   if (!scheduler)
     return scheduler.error();
   Expected<std::unique_ptr<Listener>> listener =

@@ -48,12 +48,14 @@ public:
   virtual void wantKernels(const std::string &stream, TapServices wanted) = 0;
 
   /// Whether the tap's blocks can be pulled a piece at a time.
-virtual bool isDivisible(PeerId tap) const = 0;
+  virtual bool isDivisible(PeerId tap) const = 0;
 
-// Each of these is answered later by the StagerProtocol call named.
+  // Each of these is answered later by the StagerProtocol call named.
 
-  /// pulled(); or paused(), if the block is divisible and has more than `allowed`.
-  virtual void pull(const BlockId &id, PeerId tap, const Block &block, const message::Location &location, Allowed allowed) = 0;
+  /// pulled(); or paused(), if the block is divisible and has more than
+  /// `allowed`.
+  virtual void pull(const BlockId &id, PeerId tap, const Block &block,
+                    const message::Location &location, Allowed allowed) = 0;
   /// The same, for a pull that has begun.
   virtual void resume(PeerId tap, Allowed allowed) = 0;
   /// applied()

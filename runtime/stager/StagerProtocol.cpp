@@ -150,7 +150,7 @@ void StagerProtocol::tapLeft(PeerId tap, bool saidGoodbye) {
   for (auto &[name, stream] : streams)
     stream.planner.leave(tap, saidGoodbye);
   forecasts.erase(tap);
-// If it died, ours is the only copy of its blocks.
+  // If it died, ours is the only copy of its blocks.
   waiting(tap);
 }
 
@@ -200,16 +200,17 @@ void StagerProtocol::giveUp(HeldBlock &held, const Error &why) {
 
 void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
   --inFlight;
-  
+
   HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
   if (block)
     return replace(held, *block);
   if (++held.failedPulls == maxPullAttempts)
     return giveUp(held, block.error());
   held.state = HeldBlock::State::Offered;
-held.allowed = {};
-held.landedBytes = 0;
-charge(held); }
+  held.allowed = {};
+  held.landedBytes = 0;
+  charge(held);
+}
 
 void StagerProtocol::applied(const BlockId &id, Block block) {
   --inFlight;
@@ -257,7 +258,8 @@ void StagerProtocol::published(const OutputId &id, bool succeeded) {
 
 void StagerProtocol::advance(Instant now) {
   needsMemory = false;
-  Offers offers{now}; for (auto &[name, stream] : streams) {
+  Offers offers{now};
+  for (auto &[name, stream] : streams) {
     stream.planner.advance(now);
     advanceStream(name, stream, offers);
   }
@@ -282,7 +284,8 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
          stream.planner.planAt(ordinal).services)
       advanceService(view, planned);
     listOffers(stream, step, offers);
-for (auto &[rank, held] : step.blocks) advanceBlock(view, rank, held);
+    for (auto &[rank, held] : step.blocks)
+      advanceBlock(view, rank, held);
     bool finished = finish(view);
     underWay += !finished && !stalled;
     entry = finished ? stream.steps.erase(entry) : std::next(entry);
@@ -399,8 +402,6 @@ bool StagerProtocol::finish(const StepView &view) {
   }
   return true;
 }
-
-
 
 /// Logs the block that will be needed last.
 void StagerProtocol::evict() {

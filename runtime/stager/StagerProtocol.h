@@ -24,8 +24,10 @@ public:
   void open(PeerId tap, int32_t rank, int32_t ranks, const std::string &stream);
   void offer(PeerId tap, message::Offer offered);
   void waiting(PeerId tap);
-  void notePhases(PeerId tap, Forecast forecast) { forecasts.insert_or_assign(tap, std::move(forecast)); }
-void promise(PeerId tap, const message::Promise &promised);
+  void notePhases(PeerId tap, Forecast forecast) {
+    forecasts.insert_or_assign(tap, std::move(forecast));
+  }
+  void promise(PeerId tap, const message::Promise &promised);
   void tapLeft(PeerId tap, bool saidGoodbye);
   void push(PeerId client, Service service, message::PushReply reply);
   /// No more will be offered: finish what can be, and log the rest.
@@ -35,15 +37,15 @@ void promise(PeerId tap, const message::Promise &promised);
 
   void pulled(const BlockId &id, Expected<BlockRef> block);
   void paused(const BlockId &id, uint64_t landedBytes);
-void applied(const BlockId &id, Block block);
+  void applied(const BlockId &id, Block block);
   /// `block` is the copy in the log.
   void logged(const BlockId &id, Expected<BlockRef> block);
   void specialized(const OutputId &id, ParamSet params);
   void published(const OutputId &id, bool succeeded);
 
   void advance(Instant now);
-/// When to advance() again, if no event comes first.
-Instant retryAt() const { return schedulerRetryAt; }
+  /// When to advance() again, if no event comes first.
+  Instant retryAt() const { return schedulerRetryAt; }
 
   /// After advance(): nothing is under way, and nothing more can be started.
   bool idle() const { return inFlight == 0; }
@@ -65,9 +67,9 @@ private:
     message::Location location;
     State state = State::Offered;
     std::optional<Instant> offeredAt;
-Allowed allowed;
-uint64_t landedBytes = 0;
-int failedPulls = 0;
+    Allowed allowed;
+    uint64_t landedBytes = 0;
+    int failedPulls = 0;
     bool urgent = false;
     /// The tap holds no memory for it.
     bool released = false;
@@ -105,12 +107,12 @@ int failedPulls = 0;
   struct Stream {
     StreamPlanner planner;
     std::map<uint64_t, Step> steps;
-/// When its last few outputs began to arrive, and the last one's `arrival`.
-std::deque<Instant> outputTimes;
-uint64_t timedArrival = 0;
+    /// When its last few outputs began to arrive, and the last one's `arrival`.
+    std::deque<Instant> outputTimes;
+    uint64_t timedArrival = 0;
 
-Clock::duration interval() const;
-};
+    Clock::duration interval() const;
+  };
 
   /// A step, as one pass of advance() sees it.
   struct StepView {
@@ -123,11 +125,11 @@ Clock::duration interval() const;
   };
 
   /// The blocks that have yet to land, and what the scheduler is told of each.
-struct Offers {
-Instant now;
-std::vector<HeldBlock *> blocks;
-std::vector<PullRequest> requests;
-};
+  struct Offers {
+    Instant now;
+    std::vector<HeldBlock *> blocks;
+    std::vector<PullRequest> requests;
+  };
 
   /// Calls `visit(step, held)` on every block.
   template <class Self, class Visit>
@@ -144,7 +146,7 @@ std::vector<PullRequest> requests;
   void advanceService(const StepView &view, const PlannedService &planned);
   bool finish(const StepView &view);
   void listOffers(Stream &stream, Step &step, Offers &offers);
-void startPulls(const Offers &offers);
+  void startPulls(const Offers &offers);
   void evict();
 
   const note::RunBegan configured;
@@ -155,8 +157,8 @@ void startPulls(const Offers &offers);
   std::map<std::string, Stream> streams;
   PullState memory;
   std::map<PeerId, Forecast> forecasts;
-Instant schedulerRetryAt = Instant::max();
-uint64_t lastArrival = 0, lastPull = 0;
+  Instant schedulerRetryAt = Instant::max();
+  uint64_t lastArrival = 0, lastPull = 0;
   uint32_t inFlight = 0;
   /// One block is filtered at a time, since its output's size is not known.
   bool applying = false;

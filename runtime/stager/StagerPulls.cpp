@@ -15,7 +15,8 @@ constexpr size_t outputsRemembered = 4;
 Clock::duration StagerProtocol::Stream::interval() const {
   Clock::duration shortest{};
   for (size_t i = 1; i < outputTimes.size(); ++i)
-    if (Clock::duration gap = outputTimes[i] - outputTimes[i - 1]; i == 1 || gap < shortest)
+    if (Clock::duration gap = outputTimes[i] - outputTimes[i - 1];
+        i == 1 || gap < shortest)
       shortest = gap;
   return shortest;
 }
@@ -34,19 +35,22 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
       continue;
     held.offeredAt = held.offeredAt.value_or(offers.now);
     auto forecast = forecasts.find(held.tap);
-    PullRequest request{.rank = rank,
-                        .step = step.number,
-                        .sizeBytes = held.block->sizeBytes() - held.loggedBytes,
-                        .waiting = held.urgent || draining,
-                        .isDivisible = !held.logged && effects.isDivisible(held.tap),
-                        .hasStarted = held.state == HeldBlock::State::Pulling,
-                        .grantedBytes = held.allowed.totalBytes,
-                        .landedBytes = held.landedBytes,
-                        .offered = *held.offeredAt,
-                        .interval = stream.interval(),
-                        .arrival = step.arrival,
-                        .forecast = forecast == forecasts.end() ? nullptr : &forecast->second};
-    scheduler.classify(*held.block, followsNoGap, std::ssize(step.blocks) == stream.planner.ranks(), request);
+    PullRequest request{
+        .rank = rank,
+        .step = step.number,
+        .sizeBytes = held.block->sizeBytes() - held.loggedBytes,
+        .waiting = held.urgent || draining,
+        .isDivisible = !held.logged && effects.isDivisible(held.tap),
+        .hasStarted = held.state == HeldBlock::State::Pulling,
+        .grantedBytes = held.allowed.totalBytes,
+        .landedBytes = held.landedBytes,
+        .offered = *held.offeredAt,
+        .interval = stream.interval(),
+        .arrival = step.arrival,
+        .forecast = forecast == forecasts.end() ? nullptr : &forecast->second};
+    scheduler.classify(*held.block, followsNoGap,
+                       std::ssize(step.blocks) == stream.planner.ranks(),
+                       request);
     offers.blocks.push_back(&held);
     offers.requests.push_back(request);
   }
@@ -69,7 +73,8 @@ void StagerProtocol::startPulls(const Offers &offers) {
     held.allowed.pull = ++lastPull;
     charge(held);
     ++inFlight;
-    effects.pull({block.stream, block.ordinal, block.rank}, held.tap, block, held.location, held.allowed);
+    effects.pull({block.stream, block.ordinal, block.rank}, held.tap, block,
+                 held.location, held.allowed);
   }
 }
 

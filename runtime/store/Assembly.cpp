@@ -78,7 +78,7 @@ Expected<std::vector<Field>> agreeOnRecords(std::span<const RankPart> parts) {
   return agreed;
 }
 
-Status checkOverlaps(const AssembledField &grid) {
+Status checkOverlaps(const StoredField &grid) {
   std::vector<const Patch *> patches;
   for (const RankPatch &each : grid.patches)
     patches.push_back(&each.patch);
@@ -93,10 +93,38 @@ Status checkOverlaps(const AssembledField &grid) {
                name(pair->first) + " overlaps " + name(pair->second)};
 }
 
+Status checkGridsRead(std::span<const RankPart> parts) {
+  std::map<std::string_view, StoredField> grids;
+  for (const auto &[rank, part] : parts)
+    for (const auto &[name, domain] : part->gridsRead) {
+      if (domain.patches.empty())
+        continue;
+      StoredField &whole =
+          grids
+              .try_emplace(name,
+                           StoredField{{name}, FieldKind::Grid, domain.shape})
+              .first->second;
+      if (domain.shape != whole.shape)
+        return Error{"ranks disagree on the grid " + quote(name) + ": rank " +
+                     std::to_string(rank) + " gives the shape " +
+                     ds::describe(domain.shape) + ", but rank " +
+                     std::to_string(whole.patches[0].rank) + " gives " +
+                     ds::describe(whole.shape)};
+      for (const Patch &patch : domain.patches)
+        whole.patches.push_back({rank, patch});
+    }
+  for (const auto &[name, whole] : grids)
+    if (Status apart = checkOverlaps(whole); !apart)
+      return apart;
+  return {};
+}
+
 } // namespace
 
 Expected<std::vector<AssembledField>>
 assemble(std::span<const RankPart> parts) {
+  if (Status fit = checkGridsRead(parts); !fit)
+    return fit.error();
   Expected<std::vector<Field>> records = agreeOnRecords(parts);
   if (!records)
     return records.error();

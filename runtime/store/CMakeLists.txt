@@ -11,6 +11,7 @@ ds_add_library(DSStore
     Index.cpp
     InputFields.cpp
     InputFile.cpp
+    Launches.cpp
     LoggedSteps.cpp
     Query.cpp
     Retention.cpp

@@ -46,11 +46,19 @@ uint64_t addShare(FieldEntry &entry, const Part &part, size_t column) {
 } // namespace
 
 FieldEntry startEntry(const StoredField &field) {
-  return {.field = field.field,
-          .shape = field.datasetShape(),
-          .ranges = FieldRanges(field.field),
-          .kind = field.kind,
-          .count = field.ownedCells()};
+  FieldEntry entry{.field = field.field,
+                   .shape = field.datasetShape(),
+                   .ranges = FieldRanges(field.field),
+                   .kind = field.kind,
+                   .count = field.ownedCells()};
+  // Cells that no rank has read as NaN.
+  uint64_t holes = isFloat(field.field.type)
+                       ? ownedCells(wholeOf(field.shape)) - entry.count
+                       : 0;
+  for (Range &range : entry.ranges.components)
+    range.nans =
+        holes * (field.field.components / entry.ranges.components.size());
+  return entry;
 }
 
 void finishEntry(StepEntry &entry, const std::vector<Attribute> &attributes) {

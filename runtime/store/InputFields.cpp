@@ -150,18 +150,26 @@ Status classify(hid_t file, const InputOptions &options, InputFile &input) {
     else
       flat.push_back(&field);
   }
-  auto odd = std::ranges::find_if(flat, [&](const InputField *field) {
-    return field->shape[0] != flat[0]->shape[0];
-  });
-  if (odd != flat.end() && !hasGrids)
+  auto isKept = [&](const InputField *field) {
+    return std::ranges::count(options.kept, field->field.name) > 0;
+  };
+  auto model = std::ranges::find_if(flat, isKept);
+  bool hasModel = model != flat.end();
+  auto isOdd = [&](const InputField *field) {
+    return field->shape[0] != (hasModel ? *model : flat[0])->shape[0];
+  };
+  auto odd = std::ranges::find_if(flat, isOdd);
+  if (odd != flat.end() && !hasGrids && !hasModel)
     return Error{"the dataset " + quote((*odd)->field.name) + " has " +
                  plural((*odd)->shape[0], "record") + ", but " +
                  quote(flat[0]->field.name) + " has " +
                  std::to_string(flat[0]->shape[0]) +
-                 "; if they are grids, say so with --grids"};
+                 "; choose the records with --keep, or if they are grids, say "
+                 "so with --grids"};
   // Beside grids, those of unlike lengths are such as the axes' coordinates.
   for (InputField *field : flat)
-    if (odd != flat.end() || !splitComponents(*field, 1))
+    if ((hasModel ? isOdd(field) : odd != flat.end()) ||
+        !splitComponents(*field, 1))
       makeGrid(*field);
   return {};
 }
@@ -198,9 +206,15 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
               {{.field = {name}, .shape = {shape.begin(), shape.end()}},
                folder + name},
               input);
-    if (input.fields.size() > before)
-      if (Status readable = checkFilters(dataset, name); !readable)
-        return readable.error();
+    Status readable =
+        input.fields.size() > before ? checkFilters(dataset, name) : Status();
+    if (!readable &&
+        (options.kept.empty() || std::ranges::count(options.kept, name) > 0))
+      return readable.error();
+    if (!readable) {
+      input.fields.resize(before);
+      input.skipped.push_back(readable.error().message);
+    }
   }
   if (Status named = nameMembers(input.fields); !named)
     return named.error();

@@ -65,8 +65,11 @@ Status readAttributes(hid_t owner, InputFile &input) {
                   [&](const Attribute &old) { return old.name == name; });
     if (name == "step") {
       input.step = readNumber(owner, "step");
-      if (input.step.value_or(-1) < 0)
-        return Error{"its 'step' attribute is not a whole number of 0 or more"};
+      if (input.step.value_or(-1) < 0) {
+        input.step.reset();
+        input.skipped.emplace_back(
+            "the attribute 'step' is not a whole number of 0 or more");
+      }
     } else if (name == "complete") {
       input.complete = readNumber(owner, "complete") != 0;
     } else if (std::optional<Attribute> attribute = readAttribute(owner, name);

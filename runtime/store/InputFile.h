@@ -27,6 +27,9 @@ struct InputOptions {
   std::string group; ///< Where the datasets are, if not at the root.
   /// Datasets of one or two dimensions are grids, as those of more always are.
   bool allGrids = false;
+  /// The fields that will be stored, if not all. The others need not be
+  /// readable, nor as long as these.
+  std::vector<std::string> kept;
 };
 
 struct InputFile {

@@ -1,13 +1,16 @@
 #include "runtime/store/LoggedSteps.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/store/Launches.h"
 
 #include <algorithm>
 #include <unistd.h>
 
 namespace ds {
 
-LoggedSteps findLoggedSteps(const std::vector<Path> &logs) {
+namespace {
+
+LoggedSteps stepsOfLaunch(const std::vector<Path> &logs) {
   LoggedSteps found;
   for (const Path &log : logs) {
     Expected<LogContents> contents = scanLog(log);
@@ -36,6 +39,23 @@ LoggedSteps findLoggedSteps(const std::vector<Path> &logs) {
     }
   }
   return found;
+}
+
+} // namespace
+
+LoggedSteps findLoggedSteps(const std::vector<Path> &logs) {
+  LoggedSteps all;
+  for (const Launch &launch : groupByLaunch(logs)) {
+    LoggedSteps own = stepsOfLaunch(launch.logs);
+    std::ranges::move(own.unreadable, std::back_inserter(all.unreadable));
+    for (auto &[name, step] : own.steps)
+      if (LoggedParts &best = all.steps[name];
+          best.byRank.empty() ||
+          (!best.isWhole() &&
+           (step.isWhole() || step.byRank.size() > best.byRank.size())))
+        best = std::move(step);
+  }
+  return all;
 }
 
 Expected<StepEntry> describeLoggedStep(const StepFileName &name,

@@ -25,7 +25,8 @@ struct LoggedSteps {
   std::vector<Error> unreadable;
 };
 
-/// Where launches overlap in steps, that of the first log stands.
+/// Where launches overlap in steps, the first that is whole stands, or else the
+/// fullest.
 LoggedSteps findLoggedSteps(const std::vector<Path> &logs);
 
 Expected<StepEntry> describeLoggedStep(const StepFileName &name,

@@ -6,16 +6,21 @@
 
 namespace ds {
 
-Expected<RunHistory> RunHistory::read(const OutputFolder &output,
-                                      const std::string &run) {
+Expected<RunHistory>
+RunHistory::read(const OutputFolder &output, const std::string &run,
+                 const std::optional<note::RunBegan> &fallback) {
   Expected<LogContents> journal = scanLog(output.journal(run));
   if (!journal)
     return journal.error();
-  if (journal->notes.empty() ||
-      !std::holds_alternative<note::RunBegan>(journal->notes.front()))
+  if (!fallback &&
+      std::ranges::none_of(journal->notes, [](const note::Note &entry) {
+        return std::holds_alternative<note::RunBegan>(entry);
+      }))
     return Error{quote(output.journal(run).native()) +
-                 " is damaged: it does not say what the run's services were"};
+                 " is damaged: it does not say what the run's services were; "
+                 "name them with `ds recover -c ds.toml`"};
   RunHistory history;
+  history.began = fallback.value_or(note::RunBegan());
   for (note::Note &entry : journal->notes)
     std::visit([&](auto &held) { history.add(held); }, entry);
   return history;

@@ -18,8 +18,10 @@ struct RunHistory {
   std::optional<note::StagerReport> stager;
   bool recovered = false;
 
-  static Expected<RunHistory> read(const OutputFolder &output,
-                                   const std::string &run);
+  /// `fallback` stands for the run's services if the journal has lost them.
+  static Expected<RunHistory>
+  read(const OutputFolder &output, const std::string &run,
+       const std::optional<note::RunBegan> &fallback = {});
 
   /// Null if nothing was noted of the step.
   const note::Published *lastWord(const std::string &service,

@@ -3,6 +3,7 @@
 #include "runtime/format/Text.h"
 #include "runtime/store/Assembly.h"
 #include "runtime/store/Index.h"
+#include "runtime/store/Launches.h"
 #include "runtime/store/RunHistory.h"
 
 #include <algorithm>
@@ -57,7 +58,8 @@ struct LoggedStep {
       parts[part.service][block.rank] = {.fields = part.fields,
                                          .count = part.count,
                                          .domains = part.domains,
-                                         .domainOf = part.domainOf};
+                                         .domainOf = part.domainOf,
+                                         .gridsRead = part.gridsRead};
     return {};
   }
 
@@ -79,8 +81,8 @@ public:
            Verification &result)
       : output(output), run(run), result(result) {}
 
-  void check() {
-    for (const Path &log : output.logs(run))
+  void check(const std::vector<Path> &logs) {
+    for (const Path &log : logs)
       checkLog(log);
     RunHistory history;
     if (!run.empty() && !steps.empty()) {
@@ -103,6 +105,9 @@ private:
       result.problems.push_back({quote(log.native()) + " has " +
                                  formatBytes(contents->damagedBytes) +
                                  " that cannot be read"});
+    if (contents->isCutShort && !isBeingWritten(log))
+      result.problems.push_back(
+          {quote(log.native()) + " ends in a record that is cut short"});
     LogIndex footer = readFooter(log).value_or(LogIndex());
     for (const BlockEntry &listed : footer.blocks)
       if (!std::ranges::binary_search(contents->blocks, listed.offset, {},
@@ -165,9 +170,11 @@ Expected<Verification> verifyFolder(const OutputFolder &output) {
         !sound)
       result.problems.push_back(sound.error());
   }
-  RunCheck(output, "", result).check();
+  for (const Launch &launch : groupByLaunch(output.logs("")))
+    RunCheck(output, "", result).check(launch.logs);
   for (const Path &folder : listFolder(output.runs()))
-    RunCheck(output, folder.filename(), result).check();
+    RunCheck(output, folder.filename(), result)
+        .check(output.logs(folder.filename()));
   return result;
 }
 

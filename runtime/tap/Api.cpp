@@ -1,8 +1,8 @@
 // The C API: checks each call, and lets no exception out.
 
 #include "runtime/format/Text.h"
-#include "runtime/tap/Tap.h"
 #include "runtime/tap/ProcessPhases.h"
+#include "runtime/tap/Tap.h"
 
 #include <cfenv>
 #include <cstring>
@@ -89,7 +89,8 @@ Domain domainOf(const ds_box &box) {
 
 int hint(const char *call, ds_tap *tap, Hint event) {
   return caught(call, [&](auto refuse) -> int {
-    if (!tap) return refuse(DS_ERR_ARGUMENT, isNull("tap"));
+    if (!tap)
+      return refuse(DS_ERR_ARGUMENT, isNull("tap"));
     tap->tap.hint(event);
     return DS_OK;
   });
@@ -282,11 +283,17 @@ int ds_finalize(ds_tap *tap) {
   });
 }
 
-int ds_compute_begin(ds_tap *tap) { return hint("ds_compute_begin", tap, Hint::ComputeBegins); }
+int ds_compute_begin(ds_tap *tap) {
+  return hint("ds_compute_begin", tap, Hint::ComputeBegins);
+}
 
-int ds_compute_end(ds_tap *tap) { return hint("ds_compute_end", tap, Hint::ComputeEnds); }
+int ds_compute_end(ds_tap *tap) {
+  return hint("ds_compute_end", tap, Hint::ComputeEnds);
+}
 
-int ds_iteration(ds_tap *tap) { return hint("ds_iteration", tap, Hint::Iteration); }
+int ds_iteration(ds_tap *tap) {
+  return hint("ds_iteration", tap, Hint::Iteration);
+}
 
 void ds_communication_begin(void) {
   caught("ds_communication_begin", [](auto) -> int {

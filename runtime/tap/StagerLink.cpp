@@ -55,7 +55,7 @@ StagerLink::StagerLink(Channel channel, BufferPool pool,
       progress(startQuietThread("ds-tap", [this] { makeProgress(); })) {}
 
 StagerLink::~StagerLink() {
-ProcessPhases::instance().remove(*this);
+  ProcessPhases::instance().remove(*this);
   {
     Lock lock(mutex);
     stopping = true;
@@ -172,7 +172,7 @@ void StagerLink::makeProgress() {
     Lock lock(mutex);
     while (!stopping && protocol.attached()) {
       Instant wakeAt = std::min(correctPhases(), Clock::now() + timeout / 8);
-std::array interests = {channel->interest(), doorbell.interest()};
+      std::array interests = {channel->interest(), doorbell.interest()};
       std::vector<SharedArena::Range> stale = pool->takeStale();
       lock.unlock();
       std::ranges::for_each(std::exchange(stale, {}), SharedArena::discard);
@@ -298,9 +298,12 @@ Status StagerLink::offer(Block block, const BufferPool::Lease &lease,
   lastOfferedId = std::max(lastOfferedId, lease.id);
   protocol.offer(lease.id, std::make_shared<Block>(std::move(block)),
                  std::move(location));
-// The forecast goes first, and the progress thread keeps watch on it from now on.
-if (correctPhases() != Instant::max()) doorbell.ring();
-sendOutgoing(); if (protocol.attached())
+  // The forecast goes first, and the progress thread keeps watch on it from now
+  // on.
+  if (correctPhases() != Instant::max())
+    doorbell.ring();
+  sendOutgoing();
+  if (protocol.attached())
     return {};
   lock.unlock();
   return logUnstored();

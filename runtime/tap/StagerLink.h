@@ -5,10 +5,10 @@
 #include "runtime/config/Config.h"
 #include "runtime/net/Contact.h"
 #include "runtime/net/FabricSource.h"
+#include "runtime/sched/Phases.h"
 #include "runtime/tap/BufferPool.h"
 #include "runtime/tap/TapLog.h"
 #include "runtime/tap/TapProtocol.h"
-#include "runtime/sched/Phases.h"
 
 #include <condition_variable>
 #include <thread>
@@ -52,8 +52,8 @@ public:
   void announce(Block block, message::Location location);
 
   /// Once the application has marked a phase itself, inferred ones are ignored.
-void hint(Hint event, bool isInferred = false);
-/// Waits until the blocks offered so far are stored, here if need be.
+  void hint(Hint event, bool isInferred = false);
+  /// Waits until the blocks offered so far are stored, here if need be.
   Status flush();
   /// Returns whether the stager has noted the report.
   bool sayGoodbye(const note::TapReport &report);
@@ -66,7 +66,7 @@ private:
   Status exchange(Lock &lock);
   void linkKernel(const message::KernelReady &ready, Lock &lock);
   void sendOutgoing();
-Instant correctPhases();
+  Instant correctPhases();
   void detach(const std::string &why);
   void waitWhileReleasing(Lock &lock, const std::function<bool()> &done);
   Status logUnstored(uint64_t lastId = UINT64_MAX);
@@ -87,8 +87,8 @@ Instant correctPhases();
   std::optional<BufferPool> pool;
   std::unique_ptr<FabricSource> fabric;
   PhaseTracker phases;
-bool marksOwnPhases = false;
-uint64_t lastOfferedId = 0;
+  bool marksOwnPhases = false;
+  uint64_t lastOfferedId = 0;
   uint64_t loggedCount = 0;
   /// The release count when a wait last ran out.
   std::optional<uint64_t> stuckAt;

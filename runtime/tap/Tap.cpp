@@ -116,8 +116,9 @@ Status Tap::start() {
     warn("rank " + std::to_string(rank) +
          " writes to a log, for `ds recover` to finish: " +
          started.error().message);
-if (link && config.staging.usesPhases()) ProcessPhases::instance().add(*link);
-return {};
+  if (link && config.staging.usesPhases())
+    ProcessPhases::instance().add(*link);
+  return {};
 }
 
 Expected<StreamPosition> Tap::open(const std::string &stream) {

@@ -34,9 +34,12 @@ public:
 
   int32_t ownRank() const { return rank; }
 
-  void hint(Hint event) { if (link && config.staging.usesPhases()) link->hint(event); }
+  void hint(Hint event) {
+    if (link && config.staging.usesPhases())
+      link->hint(event);
+  }
 
-void addBlockedTime(Clock::duration time) {
+  void addBlockedTime(Clock::duration time) {
     blockedNs += std::chrono::nanoseconds(time).count();
   }
 

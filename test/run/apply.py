@@ -50,6 +50,19 @@ def test_what_cannot_be_used_is_named(job):
     assert "'x' needs HDF5's filter 32000 (lzf)" in said
 
 
+def test_keep_chooses_among_unlike_datasets(job):
+    fields = atoms(0, 0)
+    save(job, "theirs.h5", fields | {"box": np.ones(3)}, step=0.01)
+    with h5py.File(job.folder / "theirs.h5", "r+") as file:
+        file.create_dataset("notes", data=np.zeros(100), compression="lzf")
+    apply = ["ds", "apply", "std:box", "theirs.h5", "-o", "out", "--keep", "id,x,box"]
+    corner = ["-D", "lo=[0,0,0]", "-D", "hi=[0.5,0.5,0.5]"]
+    said = job.command("env", f"HDF5_PLUGIN_PATH={job.folder}", *apply, *corner)
+    assert "'notes' needs HDF5's filter" in said and "'step' is not a whole number" in said
+    del fields["v"]
+    assert_fields(job.step("box", 0), in_box(fields) | {"box": np.ones(3)})
+
+
 def test_mistakes_are_found_before_anything_is_written(job):
     good = save(job, "good.h5", atoms(0, 0))
     (job.folder / "text.h5").write_text("x,y,z\n")
@@ -60,7 +73,7 @@ def test_mistakes_are_found_before_anything_is_written(job):
         (save(job, "no x.h5", {"y": np.zeros((4, 3))}), r"(?s)std:box:\d+:\d+: error: .*no x.h5"),
         (save(job, "wide.h5", {"x": np.zeros((4, 3), "i8")}), r"int64_t.*double|double.*int64_t"),
         (save(job, "twin.h5", atoms(0, 0), step=0), "are both step 0"),
-        (save(job, "half.h5", atoms(0, 0), step=1.5), "'step' attribute is not a whole number"),
+        
     ]:
         said = job.command("ds", "apply", "std:box", good, name, "-o", "out", status=1)
         assert re.search(message, said), said

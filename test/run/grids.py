@@ -166,7 +166,7 @@ def test_cells_that_no_rank_has(job):
     around = file["huge"][98_999:99_005, 4:10, 49_999:50_005]
     assert np.array_equal(around, np.pad(np.full((4, 4, 4), 7), 1))
     assert job.path("atoms", 0).stat().st_size < 10 << 20
-    assert job.command("ds", "query", "out", "nans(small) == 0 and count(huge) == 64")
+    assert job.command("ds", "query", "out", "nans(small) == 256 and count(huge) == 64")
     job.command("ds", "verify", "out")
 
 
@@ -190,6 +190,31 @@ def test_ranks_that_do_not_fit_together(job, case):
     assert case[1] in job.run(case[0], status=1)
     assert not job.path("atoms", 0).exists() and job.logs()
     assert case[1] in job.command("ds", "verify", "out", status=1)
+
+
+@cases(
+    (write_overlapping, "operators = ['std:every_nth']", "[14:16, 0:20] overlaps rank 1's"),
+    (write_overlapping, "slice = '0, :'", "[14:16, 0:20] overlaps rank 1's"),
+    (write_unlike_shapes, "operators = ['std:every_nth']", "rank 1 gives the shape (4, 5), but"),
+)
+def test_patches_are_checked_whatever_a_service_keeps(job, case):
+    job.configure(f"[service.some]\ninput = 'atoms'\n{case[1]}")
+    assert case[2] in job.run(case[0], status=1)
+    assert not job.path("some", 0).exists() and job.logs()
+
+
+def write_poorer_checkpoints(tap):
+    half = {"T": Patch(np.ones((4, 4)), np.s_[2 * tap.rank : 2 * tap.rank + 2])}
+    tap.write(0, half)
+    tap.write(1, half if tap.rank else {})
+    tap.write(2, half if tap.rank else {})
+    tap.write(3, {})
+
+
+def test_a_step_with_cells_missing_retires_no_whole_one(job):
+    job.configure("[service.atoms]\ninput = 'atoms'\nkeep_last = 1")
+    assert "no rank has some cells of 'T'" in job.run(write_poorer_checkpoints)
+    assert sorted(job.out.glob("atoms/*")) == [job.path("atoms", step) for step in (0, 2, 3)]
 
 
 def misuse(tap):

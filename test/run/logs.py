@@ -2,6 +2,8 @@
 # RUN: %python %s %t
 
 import json
+import os
+
 
 import numpy as np
 from harness import (
@@ -10,6 +12,7 @@ from harness import (
     TAILS,
     Patch,
     assert_fields,
+    atoms,
     cases,
     in_box,
     main,
@@ -100,6 +103,76 @@ def test_damage_costs_one_block_and_is_named(job, where):
     for step in STEPS:
         file = job.step("box", step, complete=step != lost)
         assert_fields(file, in_box(whole_step(step, 1 if step == lost else 2)))
+
+
+def crash_in_step_10(tap):
+    for step in STEPS[: 3 - tap.rank]:
+        tap.write(step, atoms(tap.rank, step + 1000 * (step == 10)))
+    os._exit(0)
+
+
+def restart_from_step_10(tap):
+    for step in STEPS[2:]:
+        tap.write(step, atoms(tap.rank, step))
+
+
+def test_launches_are_never_mixed_in_a_step(job):
+    job.configure(LOG + BOX)
+    job.command(*job.application(crash_in_step_10))
+    job.command(*job.application(restart_from_step_10))
+    assert "is in the logs without rank 1" in job.command("ds", "verify", "out", status=1)
+    job.command("ds", "apply", "std:every_nth", "-D", "n=1", "out", "-o", "out")
+    assert_fields(job.step("every_nth", 10), whole_step(10))
+
+
+@cases("", "keep_last = 2")
+def test_a_step_that_a_restart_has_redone_needs_no_log(job, setting):
+    job.configure(BOX + setting)
+    job.run(crash_in_step_10, status=1)
+    job.run(restart_from_step_10)
+    assert "a later run has redone step 10" in job.command("ds", "recover", "out")
+    job.command("ds", "verify", "out")
+    assert not job.logs() and job.path("box", 10).exists() == (not setting)
+
+
+@cases([1], [0, 1])
+def test_a_log_that_has_lost_its_first_note(job, ranks):
+    job.configure(LOG + BOX)
+    job.command(*job.application(write_steps))
+    for log in map(job.logs().__getitem__, ranks):
+        data = bytearray(log.read_bytes()[: record_offsets(log)[-2]])
+        data[70] ^= 1
+        log.write_bytes(data)
+    said = job.command("ds", "recover", "out", status=1)
+    if len(ranks) == 2:
+        assert "ds recover -c ds.toml" in said
+        job.command("ds", "recover", "out", "-c", "ds.toml", status=1)
+    for step in STEPS:
+        assert_fields(job.step("box", step), in_box(whole_step(step)))
+
+
+@cases(1, 2)
+def test_a_damaged_journal(job, notes):
+    job.configure(LOG + BOX)
+    job.path("box", 5).mkdir(parents=True)
+    job.run(write_steps, status=1)
+    job.path("box", 5).rmdir()
+    (journal,) = job.out.glob(".ds/runs/*/journal")
+    data = bytearray(journal.read_bytes())
+    for offset in record_offsets(journal)[:notes]:
+        data[offset + 70] ^= 1
+    journal.write_bytes(data)
+    if notes == 2:
+        assert "ds recover -c ds.toml" in job.command("ds", "recover", "out", status=1)
+    job.command("ds", "recover", "out", *(["-c", "ds.toml"] if notes == 2 else []))
+    assert_fields(job.step("box", 5), in_box(whole_step(5)))
+
+
+def test_parallel_recovery_keeps_only_the_last(job):
+    job.configure(LOG + BOX + "keep_last = 2")
+    job.command(*job.application(write_steps))
+    job.command(*mpi(4), "ds", "recover", "out")
+    assert sorted(job.out.glob("box/*")) == [job.path("box", step) for step in STEPS[-2:]]
 
 
 @cases(-2, -1)

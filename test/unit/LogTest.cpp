@@ -54,6 +54,9 @@ TEST_F(LogTest, CutAtAnyByteYieldsTheBlocksBeforeTheCut) {
       expected.push_back(step);
     ASSERT_EQ(intactSteps(whole.substr(0, length)), expected) << length;
     ASSERT_EQ(scanLog(path)->damagedBytes, 0U) << length;
+    if (length > offsets[1] && length <= offsets[1] + 64) {
+      ASSERT_TRUE(scanLog(path)->isCutShort) << length;
+    }
     ASSERT_EQ(readFooter(path).has_value(), length == whole.size());
   }
 }

@@ -18,10 +18,13 @@ protected:
     pass(gap, gapTicks, disturbedTicks);
   }
 
-  void startCounting() { messages = computeTicks = usedTicks = gapTicks = disturbedTicks = 0; }
+  void startCounting() {
+    messages = computeTicks = usedTicks = gapTicks = disturbedTicks = 0;
+  }
 
   PhaseTracker tracker;
-  int messages = 0, computeTicks = 0, usedTicks = 0, gapTicks = 0, disturbedTicks = 0;
+  int messages = 0, computeTicks = 0, usedTicks = 0, gapTicks = 0,
+      disturbedTicks = 0;
 
 private:
   void check() {

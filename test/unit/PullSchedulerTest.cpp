@@ -18,25 +18,30 @@ StagingConfig stagingOf(const std::string &settings) {
   return config->staging;
 }
 
-std::vector<size_t> chosen(const std::string &settings, std::vector<PullRequest> requests, PullState state) {
+std::vector<size_t> chosen(const std::string &settings,
+                           std::vector<PullRequest> requests, PullState state) {
   std::vector<size_t> places;
-  for (auto grant : PullScheduler(stagingOf(settings)).decide(requests, state).grants)
+  for (auto grant :
+       PullScheduler(stagingOf(settings)).decide(requests, state).grants)
     places.push_back(grant.request);
   return places;
 }
 
 TEST(PullScheduler, DrainPullsAllThatFits) {
-  EXPECT_THAT(chosen("", {{.sizeBytes = 40}, {.sizeBytes = 50}}, {100, 10}), ElementsAre(0, 1));
+  EXPECT_THAT(chosen("", {{.sizeBytes = 40}, {.sizeBytes = 50}}, {100, 10}),
+              ElementsAre(0, 1));
 }
 
 TEST(PullScheduler, SmallRequestsDoNotPassOneThatWaitsForMemory) {
-  std::vector<PullRequest> requests = {{.sizeBytes = 40}, {.sizeBytes = 61}, {.sizeBytes = 1}};
+  std::vector<PullRequest> requests = {
+      {.sizeBytes = 40}, {.sizeBytes = 61}, {.sizeBytes = 1}};
   EXPECT_THAT(chosen("", requests, {100}), ElementsAre(0));
   EXPECT_TRUE(PullScheduler().decide(requests, {100}).needsMemory);
 }
 
 TEST(PullScheduler, ABlockLargerThanMemoryIsPulledAlone) {
-  EXPECT_THAT(chosen("", {{.sizeBytes = 500}, {.sizeBytes = 1}}, {100}), ElementsAre(0));
+  EXPECT_THAT(chosen("", {{.sizeBytes = 500}, {.sizeBytes = 1}}, {100}),
+              ElementsAre(0));
   EXPECT_THAT(chosen("", {{.sizeBytes = 500}}, {100, 1}), ElementsAre());
 }
 
@@ -55,11 +60,14 @@ TEST(PullScheduler, OrderedByAnAttributeWaitsForEveryOffer) {
     std::vector<PullRequest> requests;
     for (float key : {2.5F, NAN, -1.0F})
       PullScheduler(stagingOf(settings))
-          .classify({.attributes = {{"key", ScalarType::F32, copyBytes(&key, sizeof(key))}}}, true, offeredAll, requests.emplace_back());
+          .classify({.attributes = {{"key", ScalarType::F32,
+                                     copyBytes(&key, sizeof(key))}}},
+                    true, offeredAll, requests.emplace_back());
     return requests;
   };
   EXPECT_THAT(chosen(settings, requestsWith(false), {100}), ElementsAre());
-  EXPECT_THAT(chosen(settings, requestsWith(true), {100}), ElementsAre(2, 0, 1));
+  EXPECT_THAT(chosen(settings, requestsWith(true), {100}),
+              ElementsAre(2, 0, 1));
 }
 
 /// A stager on a link that serves its grants in turn. It decides only when
@@ -72,7 +80,8 @@ public:
     Instant begin, end;
   };
 
-  Link(const std::string &settings, double bytesPerSecond, std::vector<PullRequest> all, uint64_t memoryBytes = UINT64_MAX)
+  Link(const std::string &settings, double bytesPerSecond,
+       std::vector<PullRequest> all, uint64_t memoryBytes = UINT64_MAX)
       : requests(std::move(all)), finished(requests.size(), Instant::max()) {
     PullScheduler scheduler(stagingOf(settings));
     for (Instant now = start; now != Instant::max();) {
@@ -92,7 +101,10 @@ public:
       PullDecision decision = scheduler.decide(open, state);
       for (auto [place, bytes] : decision.grants) {
         Instant begin = pieces.empty() ? now : std::max(now, pieces.back().end);
-        pieces.push_back({places[place], bytes, begin, begin + 50us + std::chrono::duration_cast<Clock::duration>(Seconds(double(bytes) / bytesPerSecond))});
+        pieces.push_back({places[place], bytes, begin,
+                          begin + 50us +
+                              std::chrono::duration_cast<Clock::duration>(
+                                  Seconds(double(bytes) / bytesPerSecond))});
         requests[places[place]].hasStarted = true;
         requests[places[place]].grantedBytes += bytes;
         next = std::min(next, pieces.back().end);
@@ -102,7 +114,9 @@ public:
     }
   }
 
-  double secondsUntil(size_t request) const { return Seconds(finished[request] - start).count(); }
+  double secondsUntil(size_t request) const {
+    return Seconds(finished[request] - start).count();
+  }
 
   std::vector<PullRequest> requests;
   std::vector<Instant> finished;
@@ -123,32 +137,39 @@ private:
 };
 
 PullRequest block(uint64_t sizeBytes, Clock::duration after = {}) {
-  return {.sizeBytes = sizeBytes, .isDivisible = true, .offered = start + after};
+  return {
+      .sizeBytes = sizeBytes, .isDivisible = true, .offered = start + after};
 }
 
 TEST(PullScheduler, RateHoldsOverAllRequests) {
-  Link link("schedule = ['rate=10MB/s']", 1e9, {block(30 * megabyte), block(20 * megabyte)});
+  Link link("schedule = ['rate=10MB/s']", 1e9,
+            {block(30 * megabyte), block(20 * megabyte)});
   EXPECT_NEAR(std::max(link.secondsUntil(0), link.secondsUntil(1)), 5, 0.02);
 }
 
 TEST(PullScheduler, AdaptiveTakesMostOfTheIntervalAndNoMore) {
-  std::vector<PullRequest> requests = {block(100 * megabyte), block(50 * megabyte, 1s)};
+  std::vector<PullRequest> requests = {block(100 * megabyte),
+                                       block(50 * megabyte, 1s)};
   for (PullRequest &request : requests)
     request.interval = 4s;
   Link link("schedule = ['adaptive']", 1e9, requests);
   EXPECT_NEAR(link.secondsUntil(0), 2.8, 0.3);
   EXPECT_NEAR(link.secondsUntil(1), 4, 0.05);
-  EXPECT_LT(Link("schedule = ['adaptive']", 1e9, {block(100 * megabyte)}).secondsUntil(0), 0.11);
+  EXPECT_LT(Link("schedule = ['adaptive']", 1e9, {block(100 * megabyte)})
+                .secondsUntil(0),
+            0.11);
 }
 
 TEST(PullScheduler, PhaseUsesMostOfEachComputePhaseAndNothingElse) {
-  Forecast forecast({{{80'000'000, 20'000'000}, {30'000'000, 70'000'000}}}, start);
+  Forecast forecast({{{80'000'000, 20'000'000}, {30'000'000, 70'000'000}}},
+                    start);
   std::vector<PullRequest> requests(4, block(25 * megabyte, 85ms));
   for (PullRequest &request : requests)
     request.forecast = &forecast;
   Link link("schedule = ['phase']", 125e6, requests);
   for (const Link::Piece &piece : link.pieces) {
-    auto begin = (piece.begin - start) % 200ms, end = begin + (piece.end - piece.begin);
+    auto begin = (piece.begin - start) % 200ms,
+         end = begin + (piece.end - piece.begin);
     ASSERT_TRUE(end <= 80ms || (begin >= 100ms && end <= 130ms));
   }
   // The link could carry it all in 0.8 s of computing, which is 1.45 s.
@@ -156,26 +177,35 @@ TEST(PullScheduler, PhaseUsesMostOfEachComputePhaseAndNothingElse) {
 }
 
 TEST(PullScheduler, DiagnosticsPassACheckpointThatHasBegun) {
-  std::vector<PullRequest> requests = {block(1000 * megabyte), block(10 * megabyte, 1s)};
+  std::vector<PullRequest> requests = {block(1000 * megabyte),
+                                       block(10 * megabyte, 1s)};
   requests[1].priority = 1;
   for (std::string stack : {"'drain'", "'concurrency=1'"}) {
-    Link link("priority = { diagnostics = 1 }\nschedule = [" + stack + "]", 100e6, requests);
+    Link link("priority = { diagnostics = 1 }\nschedule = [" + stack + "]",
+              100e6, requests);
     EXPECT_LT(link.secondsUntil(1), 1.15);
     EXPECT_LT(link.secondsUntil(0), 10.3);
   }
 }
 
 TEST(PullScheduler, NoStackStarvesARequest) {
-  const std::vector<std::string> names = {"phase", "ordered", "concurrency=1", "concurrency=3", "rate=20MB", "adaptive"};
-  const std::vector<Forecast> forecasts = {{{}, start}, {{{{1'000, 5'000'000}}}, start}, {{{{40'000'000, 10'000'000}}}, start}};
+  const std::vector<std::string> names = {"phase",         "ordered",
+                                          "concurrency=1", "concurrency=3",
+                                          "rate=20MB",     "adaptive"};
+  const std::vector<Forecast> forecasts = {
+      {{}, start},
+      {{{{1'000, 5'000'000}}}, start},
+      {{{{40'000'000, 10'000'000}}}, start}};
   std::mt19937 random;
   for (unsigned round = 0; round < 8U << names.size(); ++round) {
-    std::string settings = "patience = '1s'\npriority = { any = 1 }\nschedule = [";
+    std::string settings =
+        "patience = '1s'\npriority = { any = 1 }\nschedule = [";
     for (size_t i = 0; i < names.size(); ++i)
       settings += round >> i & 1 ? "'" + names[i] + "'," : "";
     std::vector<PullRequest> requests;
     for (int i = 0; i < 10; ++i) {
-      PullRequest &request = requests.emplace_back(block(random() % 3 * (random() % megabyte), 1ms * (random() % 500)));
+      PullRequest &request = requests.emplace_back(
+          block(random() % 3 * (random() % megabyte), 1ms * (random() % 500)));
       request.isDivisible = random() % 4 > 0;
       request.priority = int32_t(random() % 3);
       request.arrival = random() % 3;
@@ -186,7 +216,8 @@ TEST(PullScheduler, NoStackStarvesARequest) {
     }
     Link link(settings + "]", 100e6, requests, 3 * megabyte);
     // The last offer, its patience, and every byte at the lowest rate.
-    ASSERT_LT(std::ranges::max(link.finished), start + 500ms + 1s + 1100ms) << settings;
+    ASSERT_LT(std::ranges::max(link.finished), start + 500ms + 1s + 1100ms)
+        << settings;
   }
 }
 

@@ -68,8 +68,10 @@ struct FakeKernel final : Kernel {
 /// Stacks that need no timer to finish, since the simulation has none.
 StagingConfig scheduleFor(unsigned seed) {
   StagingConfig config;
-  if (seed & 1) config.schedule.push_back({PolicyConfig::Concurrency, 1});
-  if (seed & 2) config.schedule.push_back({PolicyConfig::Ordered});
+  if (seed & 1)
+    config.schedule.push_back({PolicyConfig::Concurrency, 1});
+  if (seed & 2)
+    config.schedule.push_back({PolicyConfig::Ordered});
   return config;
 }
 
@@ -332,7 +334,8 @@ void SimulatedJob::wantKernels(const std::string &stream, TapServices wanted) {
 }
 
 void SimulatedJob::pull(const BlockId &id, PeerId, const Block &block,
-                        const message::Location &location, Allowed) { bool inMemory = std::holds_alternative<message::InMemory>(location);
+                        const message::Location &location, Allowed) {
+  bool inMemory = std::holds_alternative<message::InMemory>(location);
   if (inMemory && stager.usedBytes() > block.sizeBytes()) {
     EXPECT_LE(stager.usedBytes(), scenario.memoryBytes);
   }

@@ -80,8 +80,10 @@ private:
   void wantKernels(const std::string &stream, TapServices wanted) override;
   void pull(const BlockId &id, PeerId tap, const Block &block,
             const message::Location &location, Allowed) override;
-void resume(PeerId, Allowed) override { ADD_FAILURE() << "no block here is divisible"; }
-bool isDivisible(PeerId) const override { return false; }
+  void resume(PeerId, Allowed) override {
+    ADD_FAILURE() << "no block here is divisible";
+  }
+  bool isDivisible(PeerId) const override { return false; }
   void apply(const BlockId &id, BlockRef block,
              std::vector<OwedService> owed) override;
   void log(const BlockId &id, BlockRef block) override;

@@ -16,7 +16,7 @@ Expected<Bytes> answer(const compile::Check &request) {
 }
 
 Expected<Bytes> answer(const compile::MakeSchedule &request) {
-return compileSchedule(request.source, request.target);
+  return compileSchedule(request.source, request.target);
 }
 
 Expected<Bytes> answer(const KernelRequest &request) {

@@ -73,6 +73,7 @@ int ApplyCommand::run(const std::vector<std::string> &commandLine) {
                   compressionNames.begin());
   Team team(commandLine);
   ProgressBar bar;
+  input.options.kept = service.keep;
   ApplyRequest request{*parsed, input, output};
   if (team.isLead())
     request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {

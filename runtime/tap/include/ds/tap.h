@@ -106,7 +106,8 @@ int ds_compute_end(ds_tap *tap);
 int ds_iteration(ds_tap *tap);
 
 /* For a communication library to call around its work, as libds-phases does
- * around MPI's. They reach each tap of the process that gets no hints of its own. */
+ * around MPI's. They reach each tap of the process that gets no hints of its
+ * own. */
 void ds_communication_begin(void);
 void ds_communication_end(void);
 
