@@ -140,8 +140,12 @@ Target hostTarget() {
   }
   target.cpu = llvm::sys::getHostCPUName();
   std::vector<std::string> features;
-  for (const auto &feature : llvm::sys::getHostCPUFeatures())
-    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  for (const auto &[name, isPresent] : llvm::sys::getHostCPUFeatures()) {
+    // That code has run only under an emulator, so it has to be asked for.
+    bool isWide = name.starts_with("avx512") || name.starts_with("avx10") ||
+                  name.starts_with("amx");
+    features.push_back((isPresent && !isWide ? "+" : "-") + name.str());
+  }
   std::ranges::sort(features);
   target.features = join(features, ",");
   return target;

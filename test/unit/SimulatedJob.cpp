@@ -351,6 +351,10 @@ void SimulatedJob::pull(const BlockId &id, PeerId, const Block &block,
   });
 }
 
+void SimulatedJob::resume(PeerId, Allowed) {
+  ADD_FAILURE() << "no block here is divisible";
+}
+
 void SimulatedJob::apply(const BlockId &id, BlockRef block,
                          std::vector<OwedService> owed) {
   EXPECT_TRUE(block->raw())

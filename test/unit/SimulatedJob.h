@@ -80,9 +80,7 @@ private:
   void wantKernels(const std::string &stream, TapServices wanted) override;
   void pull(const BlockId &id, PeerId tap, const Block &block,
             const message::Location &location, Allowed) override;
-  void resume(PeerId, Allowed) override {
-    ADD_FAILURE() << "no block here is divisible";
-  }
+  void resume(PeerId, Allowed) override;
   bool isDivisible(PeerId) const override { return false; }
   void apply(const BlockId &id, BlockRef block,
              std::vector<OwedService> owed) override;
