@@ -73,7 +73,6 @@ def test_mistakes_are_found_before_anything_is_written(job):
         (save(job, "no x.h5", {"y": np.zeros((4, 3))}), r"(?s)std:box:\d+:\d+: error: .*no x.h5"),
         (save(job, "wide.h5", {"x": np.zeros((4, 3), "i8")}), r"int64_t.*double|double.*int64_t"),
         (save(job, "twin.h5", atoms(0, 0), step=0), "are both step 0"),
-        
     ]:
         said = job.command("ds", "apply", "std:box", good, name, "-o", "out", status=1)
         assert re.search(message, said), said
