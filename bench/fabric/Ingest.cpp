@@ -36,7 +36,7 @@ Block randomBlock(uint64_t sizeBytes) {
   for (const char *name : {"x", "y", "z", "vx", "vy", "vz", "mass"})
     part.add({name});
   part.count = sizeBytes / part.fields.size() / sizeof(double);
-  std::mt19937_64 random;
+  std::mt19937_64 random(sizeBytes);
   std::vector<std::byte *> columns = *must(allocateColumns(part));
   for (std::byte *column : columns)
     std::generate_n(reinterpret_cast<uint64_t *>(column), part.count,

@@ -57,7 +57,7 @@ CASES = [
 
 
 def make_hosts(ranks: int) -> None:
-    """Each host has its share of 1 Gbit/s, for all that it sends, whether to a rank or the stager."""
+    """Each host has its share of 1 Gbit/s for all that it sends, to ranks or to the stager."""
     lines = [
         "mkdir -p /run/netns && mount -t tmpfs tmpfs /run/netns",
         "ip link set lo up && ip link add switch type bridge",

@@ -54,7 +54,8 @@ Expected<Mapping> mapFile(int descriptor, uint64_t offset, uint64_t sizeBytes,
 
 void PageSweeper::noteRead(uint64_t sizeBytes) {
   constexpr uint64_t sweepBytes = 16 << 20;
-  if ((unsweptBytes += sizeBytes) >= sweepBytes)
+  unsweptBytes += sizeBytes;
+  if (unsweptBytes >= sweepBytes)
     sweep();
 }
 

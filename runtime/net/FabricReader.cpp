@@ -210,7 +210,8 @@ private:
     transfer.postedBytes += read.sizeBytes;
     rest.into += read.sizeBytes;
     rest.from.address += read.sizeBytes;
-    if ((rest.sizeBytes -= read.sizeBytes) == 0)
+    rest.sizeBytes -= read.sizeBytes;
+    if (rest.sizeBytes == 0)
       transfer.unposted.pop_front();
     else
       read.endsWith.reset();

@@ -262,8 +262,10 @@ ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
   StepEntry entry = describeStep(output, step, *fields);
   index(entry);
   if (step.service->keepLast > 0) {
-    retire(*step.service, step.step);
-    newestCheckpoints[step.service] = step.step;
+    // Steps need not finish in order.
+    int64_t &newest = newestCheckpoints[step.service];
+    newest = std::max(newest, step.step);
+    retire(*step.service, newest);
     for (const AssembledField &field : *fields)
       if (entry.complete &&
           field.ownedCells() < ownedCells(wholeOf(field.shape)))

@@ -57,7 +57,8 @@ Progress Spool::progress() {
 }
 
 Status Spool::seal(Part &part) {
-  if (!file && outcome && (heldBytes += part.sizeBytes()) <= maxHeldBytes)
+  heldBytes += part.sizeBytes();
+  if (!file && outcome && heldBytes <= maxHeldBytes)
     return {};
   if (part.sizeBytes() == 0)
     return outcome;

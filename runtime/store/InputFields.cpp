@@ -153,8 +153,10 @@ Status classify(hid_t file, const InputOptions &options, InputFile &input) {
   auto isKept = [&](const InputField *field) {
     return std::ranges::count(options.kept, field->field.name) > 0;
   };
-  auto model = std::ranges::find_if(flat, isKept);
-  bool hasModel = model != flat.end();
+  auto model = std::ranges::max_element(flat, {}, [&](const InputField *field) {
+    return isKept(field) ? field->shape[0] : -1;
+  });
+  bool hasModel = model != flat.end() && isKept(*model);
   auto isOdd = [&](const InputField *field) {
     return field->shape[0] != (hasModel ? *model : flat[0])->shape[0];
   };

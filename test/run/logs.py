@@ -4,7 +4,6 @@
 import json
 import os
 
-
 import numpy as np
 from harness import (
     BOX,

@@ -14,7 +14,7 @@ protected:
     return std::uniform_int_distribution(least, most)(random);
   }
 
-  std::mt19937 random;
+  std::mt19937 random = repeatableRandom();
 };
 
 /// Visits each combination of one value from each list, the last list fastest.

@@ -61,7 +61,7 @@ TEST_F(PhasesTest, ASteadyRankSaysNothingMore) {
 }
 
 TEST_F(PhasesTest, SmallChangesAreSentOnlyOnceTheyAddUp) {
-  std::mt19937 random;
+  std::mt19937 random = repeatableRandom();
   for (int i = 0; i < 400; ++i) {
     if (i == 4)
       startCounting();
@@ -92,7 +92,7 @@ TEST_F(PhasesTest, ACycleOfUnlikePhasesIsFoundWithOrWithoutIterations) {
 }
 
 TEST_F(PhasesTest, ARankWithNoRhythmIsHardlyDisturbed) {
-  std::mt19937 random;
+  std::mt19937 random = repeatableRandom();
   for (int i = 0; i < 400; ++i) {
     if (i == 4)
       startCounting();

@@ -196,7 +196,7 @@ TEST(PullScheduler, NoStackStarvesARequest) {
       {{}, start},
       {{{{1'000, 5'000'000}}}, start},
       {{{{40'000'000, 10'000'000}}}, start}};
-  std::mt19937 random;
+  std::mt19937 random = repeatableRandom();
   for (unsigned round = 0; round < 8U << names.size(); ++round) {
     std::string settings =
         "patience = '1s'\npriority = { any = 1 }\nschedule = [";

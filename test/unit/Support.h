@@ -29,6 +29,11 @@ struct TemporaryFolder {
   }
 };
 
+/// The same numbers on every run, so that a failure can be repeated.
+inline std::mt19937 repeatableRandom(unsigned seed = 1) {
+  return std::mt19937(seed);
+}
+
 /// A raw block of three unlike fields, with bytes that depend on the step.
 inline Block sampleBlock(int64_t step, uint64_t count) {
   Part part{.fields = {{"x", ScalarType::F64, 3},
