@@ -101,8 +101,14 @@ Results::Results(const Case &workload, const Input &input)
     // copyInput() puts an array of structs in the first column.
     size_t sizeBytes = std::max(input.count * columnAt(i).recordBytes(),
                                 i < in.size() ? input.arrayBytes(i) : 0);
+    // At one offset in their pages, the columns would share a set of the cache,
+    // and
+    // slow the plain loop several times over.
+    size_t staggerBytes = (i + 1) % 16 * 7 * columnAlignment;
     std::byte *first =
-        memory.emplace_back(sizeBytes + 2 * columnAlignment).data();
+        memory.emplace_back(staggerBytes + sizeBytes + 2 * columnAlignment)
+            .data() +
+        staggerBytes;
     out.push_back(reinterpret_cast<void *>(
         alignUp(reinterpret_cast<uintptr_t>(first), columnAlignment)));
   }
@@ -132,12 +138,15 @@ void Results::copyInput() {
     std::memcpy(out[i], in[i], input.arrayBytes(i));
 }
 
-void Results::expectSameAs(const Results &plain) const {
+void Results::expectSameAs(const Results &plain) {
   if (!std::ranges::equal(work.kept, plain.work.kept) ||
       checksums != plain.checksums ||
       (!workload.moments.empty() &&
        !agree(work.statistics, plain.work.statistics)))
     fail("a yardstick differs from the plain loop");
+  // So that the next cannot pass on these results.
+  std::ranges::fill(checksums, 0);
+  work.statistics = {};
 }
 
 void Results::expectStored(const std::string &folder, int step,

@@ -15,7 +15,7 @@ public:
   void copyInput();
 
   /// These end the program at the first difference.
-  void expectSameAs(const Results &plain) const;
+  void expectSameAs(const Results &plain);
   /// Reads a step's files into this object's columns.
   void expectStored(const std::string &folder, int step, Results &plain);
 

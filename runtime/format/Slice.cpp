@@ -33,7 +33,7 @@ Expected<Slice::Range> parseRange(std::string_view text) {
       continue;
     const char *end = word.data() + word.size();
     auto [stopped, failure] =
-        std::from_chars(word.data(), end, number.emplace());
+        std::from_chars(end - word.size(), end, number.emplace());
     if (stopped != end || failure != std::errc())
       return malformed;
   }

@@ -17,6 +17,11 @@ uint64_t bytesIn(Clock::duration time, double bytesPerSecond) {
 
 class Phase final : public PullPolicy {
 public:
+  void survey(std::span<const PullRequest> requests, Instant) override {
+    sharers = std::max<uint64_t>(
+        std::ranges::count_if(requests, &PullRequest::hasStarted), 2);
+  }
+
   Allowance allow(const PullRequest &request, const PullState &state) override {
     if (!request.forecast)
       return {};
@@ -40,8 +45,12 @@ public:
     if (fits < state.outstandingBytes +
                    std::min(smallestPieceBytes, request.leftBytes()))
       return {0, window->end};
-    return {fits - state.outstandingBytes};
+    return {std::min(fits - state.outstandingBytes,
+                     std::max(fits / sharers, smallestPieceBytes))};
   }
+
+private:
+  uint64_t sharers = 1;
 };
 
 class Ordered final : public PullPolicy {

@@ -16,14 +16,15 @@ bool fits(const PullRequest &request, const PullState &state) {
          state.usedBytes + request.sizeBytes <= state.memoryBytes;
 }
 
-/// By priority, then step, then order.
+/// By priority, then step. A step's pulls take turns, since each rank has a
+/// link of its own.
 std::vector<size_t> inTurn(std::span<const PullRequest> requests) {
   std::vector<size_t> turns(requests.size());
   std::iota(turns.begin(), turns.end(), 0);
   std::ranges::sort(turns, {}, [&](size_t i) {
     const PullRequest &request = requests[i];
     return std::tuple(!request.waiting, -int64_t{request.priority},
-                      request.arrival, request.order, i);
+                      request.arrival, request.grantedBytes, request.order, i);
   });
   return turns;
 }

@@ -186,6 +186,14 @@ private:
                                  job->folded, job->patterns);
           },
           [this, job](FusedKernel kernel) {
+            // A mistake in an operator is reported once a block meets it.
+            for (const auto &[service, failure] : kernel.failures)
+              if (!failure.located)
+                runner.complain(service.name,
+                                {"ds: warning: a tap leaves " +
+                                     quote(service.name) +
+                                     " to the stager: " + failure.message,
+                                 /*located=*/true});
             kernels.compiled(*job, std::move(kernel), Clock::now());
           });
   }

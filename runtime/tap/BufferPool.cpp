@@ -3,6 +3,7 @@
 #include "runtime/format/Marshal.h"
 
 #include <algorithm>
+#include <numeric>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -13,6 +14,11 @@ namespace {
 constexpr size_t maxSlabs = 4096;
 constexpr int passesUntilStale = 4;
 constexpr uint64_t pageBytes = 4096;
+
+bool isLoanOf(std::string_view name, std::string_view stream) {
+  return name.size() > stream.size() && name.starts_with(stream) &&
+         name[stream.size()] == '/';
+}
 
 /// Counts change from step to step; address space costs nothing.
 uint64_t capacityFor(uint64_t sizeBytes) {
@@ -51,7 +57,7 @@ uint64_t BufferPool::residentBytes() const {
 }
 
 bool BufferPool::couldEverHold(const Need &need) const {
-  uint64_t total = 0;
+  uint64_t total = need.lentBytes;
   for (uint64_t sizeBytes : need.columnBytes)
     total += sizeBytes;
   return alignUp(total, pageBytes) <= limitBytes;
@@ -60,9 +66,12 @@ bool BufferPool::couldEverHold(const Need &need) const {
 BufferPool::Slabs::iterator BufferPool::findIdle(const Need &need) {
   auto found = slabs.end();
   for (auto slab = slabs.begin(); slab != slabs.end(); ++slab) {
-    if (slab->leaseId != 0 || slab->stream != need.stream)
+    // A block also passes over its stream's loans, so that those that end go
+    // stale.
+    if (slab->leaseId != 0 ||
+        !(slab->stream == need.stream || isLoanOf(slab->stream, need.stream)))
       continue;
-    if (!slab->suits(need))
+    if (slab->stream != need.stream || !slab->suits(need))
       ++slab->timesPassedOver;
     else if (found == slabs.end())
       found = slab;
@@ -144,6 +153,11 @@ void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes) {
         std::min(alignUp(writtenBytes[i], pageBytes), slot.reservedBytes));
     slot.reservedBytes = 0;
   }
+  constexpr uint64_t negligibleBytes = 1 << 20;
+  uint64_t usedBytes =
+      std::accumulate(writtenBytes.begin(), writtenBytes.end(), uint64_t{0});
+  bool isMostlyUnused = slab->chargeBytes() > 2 * usedBytes + negligibleBytes;
+  slab->timesMostlyUnused = isMostlyUnused ? slab->timesMostlyUnused + 1 : 0;
 }
 
 void BufferPool::tie(uint64_t id, uint64_t other) {
@@ -167,9 +181,12 @@ void BufferPool::release(uint64_t id) {
 std::vector<SharedArena::Range> BufferPool::takeStale() {
   std::vector<SharedArena::Range> stale;
   slabs.remove_if([&](const Slab &slab) {
-    if (slab.timesPassedOver >= passesUntilStale)
+    bool isStale = slab.leaseId == 0 &&
+                   std::max(slab.timesPassedOver, slab.timesMostlyUnused) >=
+                       passesUntilStale;
+    if (isStale)
       stale.push_back(slab.range);
-    return slab.timesPassedOver >= passesUntilStale;
+    return isStale;
   });
   return stale;
 }

@@ -27,6 +27,8 @@ public:
     /// Keeps a filter's sparse output off the full slab of a raw block.
     bool raw = false;
     std::vector<uint64_t> columnBytes;
+    /// What the same block has been lent, which no waiting will free.
+    uint64_t lentBytes = 0;
   };
 
   BufferPool(SharedArena arena, uint64_t limitBytes)
@@ -42,8 +44,9 @@ public:
   /// The lease `id` now ends when `other`, which has been settled, does.
   void tie(uint64_t id, uint64_t other);
   void release(uint64_t id);
-  /// Slabs that no longer suit their stream. Discarding them is slow, so it is
-  /// left to the caller.
+  /// Slabs that no longer suit their stream, or that one large block has left
+  /// far larger than it needs. Discarding them is slow, so it is left to the
+  /// caller.
   std::vector<SharedArena::Range> takeStale();
   uint64_t residentBytes() const;
 
@@ -60,6 +63,7 @@ private:
     std::vector<Slot> slots;
     uint64_t leaseId = 0; ///< 0 if idle.
     int timesPassedOver = 0;
+    int timesMostlyUnused = 0; ///< In a row.
 
     bool suits(const Need &need) const;
     uint64_t chargeBytes() const;

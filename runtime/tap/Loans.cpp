@@ -1,17 +1,21 @@
 #include "runtime/tap/Loans.h"
+#include "runtime/format/Marshal.h"
 
 #include <algorithm>
+#include <unistd.h>
 
 namespace ds {
 
 Expected<std::byte *> Loans::lend(StagerLink *link, const std::string &stream,
                                   uint64_t sizeBytes, bool wait) {
   // A step's loans tend to be those of the last, so each has its own slabs.
-  BufferPool::Need need{stream + "/" + std::to_string(lent), true, {sizeBytes}};
+  BufferPool::Need need{
+      stream + "/" + std::to_string(lent), true, {sizeBytes}, lentBytes};
   if (auto lease = link ? link->acquire(need, wait) : std::nullopt) {
     if (lease->fresh)
       prefault(lease->columns[0], sizeBytes);
     ordinary.erase(lent++);
+    lentBytes += alignUp(sizeBytes, sysconf(_SC_PAGESIZE));
     return leases.emplace_back(std::move(*lease)).columns[0];
   }
   Ordinary &spare = ordinary[lent];
@@ -65,6 +69,7 @@ std::vector<BufferPool::Lease> Loans::handOver(const BlockInput &input) {
 void Loans::takeBack(StagerLink *link) {
   for (const BufferPool::Lease &lease : std::exchange(leases, {}))
     link->giveBack(lease);
+  lentBytes = 0;
   ordinary.erase(ordinary.lower_bound(std::exchange(lent, 0)), ordinary.end());
 }
 

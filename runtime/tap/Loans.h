@@ -17,6 +17,7 @@ public:
   /// and all.
   const BufferPool::Lease *holderOf(const BlockInput &input,
                                     size_t field) const;
+  uint64_t bytesOfBuffer() const { return lentBytes; }
   bool holdsAnyOf(const BlockInput &input) const;
   /// Gives up the leases that hold fields of `input`, to go with its block.
   std::vector<BufferPool::Lease> handOver(const BlockInput &input);
@@ -30,6 +31,7 @@ private:
   };
 
   size_t lent = 0;
+  uint64_t lentBytes = 0;
   std::vector<BufferPool::Lease> leases;
   /// By a loan's place in its step. Kept, since fresh pages are slow.
   std::map<size_t, Ordinary> ordinary;

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import numpy as np
-from harness import BOX, Patch, assert_fields, atoms, cases, in_box, joined, main
+from harness import BOX, Patch, assert_fields, atoms, cases, in_box, joined, main, wait_until, write_steps
 
 WHOLE = "[service.atoms]\ninput = 'atoms'\n"
 GRID = np.arange(20.0 * 30).reshape(20, 30)
@@ -81,6 +81,44 @@ def test_lent_blocks_outlive_the_stager(job):
     job.release("held")
     job.finish()
     assert_steps(job)
+
+
+def write_structs(tap):
+    for step in range(4):
+        (both,) = borrow(tap, np.full((200_000, 2), step))
+        tap.write(step, {"a": both[:, 0], "b": both[:, 1]})
+        tap.flush()
+
+
+def test_a_loan_that_leaves_no_room_for_its_copy_is_not_dropped(job):
+    job.configure("tap = { buffer = '5MB', when_full = 'drop' }")
+    job.run(write_structs, ranks=1)
+    for step in range(4):
+        assert_fields(job.step("atoms", step), dict.fromkeys("ab", np.full(200_000, step)))
+
+
+def write_less_and_less(tap):
+    (lent,) = borrow(tap, np.zeros((1 << 20, 3)))
+    tap.write(0, {"x": lent})
+    tap.flush()
+    assert shared_bytes() > 24e6
+    for step in range(1, 8):
+        tap.write(step, {"x": np.ones((1 << 20, 3))})
+        tap.flush()
+    wait_until(lambda: shared_bytes() < 1e6, "the pages to be given back")
+
+
+def test_memory_that_one_step_needed_is_given_back(job):
+    job.configure("sync = false" + BOX)
+    job.run(write_less_and_less, ranks=1)
+    assert [len(job.step("box", step)["x"]) for step in (0, 7)] == [1 << 20, 0]
+
+
+def test_a_kernel_that_cannot_be_made_is_reported(job):
+    job.configure(BOX)
+    said = job.command("ds", "run", "--", "env", "DS_CPU=bogus", *job.application(write_steps))
+    assert "warning" in said and "bogus" in said
+    assert_fields(job.step("box", 5), in_box(joined([atoms(0, 5), atoms(1, 5)])))
 
 
 def shared_bytes():

@@ -152,6 +152,7 @@ TEST(PullScheduler, AdaptiveTakesMostOfTheIntervalAndNoMore) {
                                        block(50 * megabyte, 1s)};
   for (PullRequest &request : requests)
     request.interval = 4s;
+  requests[1].arrival = 1;
   Link link("schedule = ['adaptive']", 1e9, requests);
   EXPECT_NEAR(link.secondsUntil(0), 2.8, 0.3);
   EXPECT_NEAR(link.secondsUntil(1), 4, 0.05);
