@@ -7,7 +7,18 @@ import signal
 from pathlib import Path
 
 import numpy as np
-from harness import BOX, Patch, assert_fields, atoms, cases, in_box, joined, main, wait_until, write_steps
+from harness import (
+    BOX,
+    Patch,
+    assert_fields,
+    atoms,
+    cases,
+    in_box,
+    joined,
+    main,
+    wait_until,
+    write_steps,
+)
 
 WHOLE = "[service.atoms]\ninput = 'atoms'\n"
 GRID = np.arange(20.0 * 30).reshape(20, 30)
