@@ -1,6 +1,7 @@
 #include "runtime/tap/ProcessPhases.h"
 
 #include "runtime/tap/StagerLink.h"
+#include <algorithm>
 
 namespace ds {
 
@@ -29,7 +30,8 @@ void ProcessPhases::beginCommunication() {
 
 void ProcessPhases::endCommunication() {
   std::lock_guard lock(mutex);
-  if (communicating > 0 && --communicating == 0)
+  communicating = std::max(communicating - 1, 0);
+  if (communicating == 0)
     for (StagerLink *link : links)
       link->hint(Hint::ComputeBegins, /*isInferred=*/true);
 }

@@ -25,13 +25,12 @@ Path temporaryFolder() {
 } // namespace
 
 TapLog::TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
-               Path rescueFolder)
+               const Path &rescueFolder)
     : LogWriter(output.newLog(run, "rank-" + std::to_string(rank))), rank(rank),
       link(output.newLog(run,
                          "rank-" + std::to_string(rank) + "-on-" + hostName())),
-      rescueFolder(absolutePath(
-          rescueFolder.empty() ? temporaryFolder() : std::move(rescueFolder))) {
-}
+      rescueFolder(absolutePath(rescueFolder.empty() ? temporaryFolder()
+                                                     : rescueFolder)) {}
 
 Status TapLog::openRescue(const Error &why) {
   std::string name = rescueFolder / (std::string(rescuedLogPrefix) + "XXXXXX");

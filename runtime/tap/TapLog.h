@@ -10,7 +10,7 @@ class TapLog : public LogWriter {
 public:
   /// With an empty `rescueFolder`, $TMPDIR or /tmp.
   TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
-         Path rescueFolder);
+         const Path &rescueFolder);
 
   /// For a block whose ds_end has already succeeded, so that it must not be
   /// lost. One thread at a time may call it.

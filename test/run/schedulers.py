@@ -1,8 +1,11 @@
 # Pull policies in real jobs. What they allow when is tested in test/unit.
 # RUN: %python %s %t
 
+import os
+from pathlib import Path
+
 import numpy as np
-from harness import BOX, STEPS, TAILS, assert_fields, atoms, cases, main, wait_until
+from harness import BOX, STEPS, TAILS, assert_fields, atoms, cases, main, mpi, wait_until
 
 FABRIC = "[staging]\ntransport = 'fabric'\n"
 
@@ -72,6 +75,29 @@ def test_blocks_arrive_with_no_rank_waiting(job, case):
     assert ("own.ds:1:" in job.finish()) == ("/" in case[1])
     for step in range(3):
         assert_fields(job.step("atoms", step), atoms(0, step, 50_000))
+
+
+@cases("hints", "linked", "preloaded")
+def test_phases_reach_the_stager(job, how):
+    """Nothing else would get the block pulled, and the program runs until it has been."""
+    here, lib = Path(__file__).parent, os.environ["DS_TEST_BUILD"] + "/lib"
+    job.command(
+        *(
+            "mpicc",
+            here / "Inputs/beats.c",
+            "-o",
+            "beats",
+            "-I",
+            here / "../../runtime/tap/include",
+        ),
+        *("-L", lib, f"-Wl,-rpath,{lib}", *["-lds-phases"] * (how == "linked"), "-lds-tap"),
+    )
+    settings = "schedule = ['phase', 'own.ds']\npatience = '1h'"
+    job.configure(FABRIC + settings, own="schedule { return request.in_compute; }")
+    preload = ["env", f"LD_PRELOAD={lib}/libds-phases.so"] * (how == "preloaded")
+    job.spawn("ds", "run", "--", *mpi(2), *preload, "./beats", *["hints"] * (how == "hints"))
+    job.finish()
+    assert_fields(job.step("atoms", 0), {"n": np.array([7, 7], "i4")})
 
 
 @cases(

@@ -127,7 +127,8 @@ private:
   Instant land(Instant now) {
     for (; landed < pieces.size() && pieces[landed].end <= now; ++landed) {
       PullRequest &request = requests[pieces[landed].request];
-      if ((request.landedBytes += pieces[landed].bytes) == request.sizeBytes)
+      request.landedBytes += pieces[landed].bytes;
+      if (request.landedBytes == request.sizeBytes)
         finished[pieces[landed].request] = now;
     }
     return landed < pieces.size() ? pieces[landed].end : Instant::max();

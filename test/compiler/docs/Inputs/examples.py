@@ -10,18 +10,19 @@ root = pathlib.Path(sys.argv[1])
 # The tutorial's python3 must be one that has h5py.
 shell = f'python3() {{ "{sys.executable}" "$@"; }}\n'
 
-for page in "tutorial", "language", "grids", "safety", "stdlib", "dsc", "dialect":
+for page in "tutorial", "language", "grids", "scheduling", "safety", "stdlib", "dsc", "dialect":
     text = (root / "docs" / f"{page}.md").read_text()
     for kind, code in re.findall(r"^```(\w*)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
-        if kind == "c" and "ds_begin(" not in code:
+        if kind == "c" and not re.search(r"\bds_\w+\(", code):
             named = re.match(r"// (\w+\.ds)\n", code)
             path = pathlib.Path(named[1] if named else "example.ds")
             path.write_text(code)
-            result = subprocess.run(["dsc", path, "--emit=obj"], capture_output=True, check=False)
+            emit = [] if page == "scheduling" else ["--emit=obj"]
+            result = subprocess.run(["dsc", path, *emit], capture_output=True, check=False)
             assert (result.returncode, result.stderr) == (0, b""), (page, result.stderr)
         elif kind == "mlir":
             subprocess.run(["ds-opt", "--ds-fuse"], input=code, text=True, check=True)
-        elif kind == "sh":
+        elif kind == "sh" and "./app" not in code:
             subprocess.run(["bash", "-ec", shell + code], check=True)
 
 (front_page,) = re.findall(r"^```c\n(.*?)^```$", (root / "README.md").read_text(), re.M | re.S)
