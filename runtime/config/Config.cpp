@@ -4,6 +4,7 @@
 #include "runtime/config/Toml.h"
 #include "runtime/format/Text.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 namespace ds {
@@ -34,11 +35,42 @@ void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
     tap.threads = in.count(*value, "threads", 1, maxThreads);
 }
 
+std::vector<std::string> readNames(TomlReader &in, const toml::node &node,
+                                   std::string_view key) {
+  std::vector<std::string> names;
+  for (const toml::node *item : in.textList(node, key))
+    names.push_back(in.text(*item, key));
+  return names;
+}
+
+void readStagers(TomlReader &in, const toml::table &table,
+                 StagingConfig &staging) {
+  if (const toml::node *value = table.get("stagers")) {
+    if (value->is_string())
+      in.choice(*value, "stagers", {"per-node"});
+    staging.stagers = value->is_string()
+                          ? onePerNode
+                          : in.count(*value, "stagers", 1, maxStagers);
+  }
+  if (const toml::node *value = table.get("launcher"))
+    staging.launcher = readNames(in, *value, "launcher");
+  if (const toml::node *value = table.get("core")) {
+    staging.core = in.count(*value, "core", 0, CPU_SETSIZE - 1);
+    staging.coreOrigin = in.origin(value->source());
+  }
+  if (const toml::node *value = table.get("files"))
+    staging.files =
+        Files(in.choice(*value, "files", {"auto", "shared", "per-stager"}));
+  if (const toml::node *value = table.get("writers"))
+    staging.writers = in.count(*value, "writers", 1, maxStagers);
+}
+
 void readStaging(TomlReader &in, const toml::node &node,
                  StagingConfig &staging) {
   const toml::table &table = in.table(
       node, "staging",
-      {"transport", "memory", "schedule", "priority", "patience", "interface"});
+      {"transport", "memory", "schedule", "priority", "patience", "interface",
+       "provider", "stagers", "launcher", "core", "files", "writers"});
   if (const toml::node *value = table.get("transport"))
     staging.transport =
         Transport(in.choice(*value, "transport", {"auto", "shm", "fabric"}));
@@ -49,6 +81,11 @@ void readStaging(TomlReader &in, const toml::node &node,
     staging.interface = in.text(*value, "interface");
     staging.interfaceOrigin = in.origin(value->source());
   }
+  if (const toml::node *value = table.get("provider")) {
+    staging.provider = in.text(*value, "provider");
+    staging.providerOrigin = in.origin(value->source());
+  }
+  readStagers(in, table, staging);
 }
 
 /// Visits `lo = ...` and `box.lo = ...`, which TOML reads as a table in a
@@ -67,14 +104,6 @@ void forEachName(
     if (const toml::table *qualified = value.as_table())
       for (const auto &[name, inner] : *qualified)
         visit(std::string(op.str()) + "." + std::string(name.str()), inner);
-}
-
-std::vector<std::string> readNames(TomlReader &in, const toml::node &node,
-                                   std::string_view key) {
-  std::vector<std::string> names;
-  for (const toml::node *item : in.textList(node, key))
-    names.push_back(in.text(*item, key));
-  return names;
 }
 
 ServiceConfig readService(TomlReader &in, const toml::key &key,

@@ -13,6 +13,12 @@ namespace ds {
 enum class Method : uint8_t { Staging, Log, Null };
 enum class WhenFull : uint8_t { Spill, Wait, Drop };
 enum class Transport : uint8_t { Auto, Shm, Fabric };
+/// How several stagers store a step.
+enum class Files : uint8_t { Auto, Shared, PerStager };
+
+inline constexpr uint32_t maxStagers = 1 << 16;
+/// As a number of stagers.
+inline constexpr uint32_t onePerNode = 0;
 
 /// In the order of Compression.
 inline const std::vector<std::string> compressionNames = {"none", "deflate",
@@ -53,6 +59,17 @@ struct StagingConfig {
   /// The network interface to listen on, or empty.
   std::string interface;
   std::string interfaceOrigin;
+  /// libfabric's, or empty for the best that works.
+  std::string provider;
+  std::string providerOrigin;
+  uint32_t stagers = 1;
+  /// What `ds run` puts before ds-stager; empty for mpiexec.
+  std::vector<std::string> launcher;
+  std::optional<uint32_t> core;
+  std::string coreOrigin;
+  Files files = Files::Auto;
+  /// The most stagers that write one step at a time.
+  std::optional<uint32_t> writers;
 
   bool usesPhases() const;
 };

@@ -11,29 +11,8 @@ namespace ds {
 namespace {
 
 constexpr std::string_view contactMagic = "ds-contact 1\n";
-constexpr uint64_t maxContactBytes = 1 << 16;
+constexpr uint64_t maxContactBytes = 1 << 26;
 constexpr Milliseconds contactPollInterval(20);
-
-Expected<Contact> readContact(const OutputFolder &output) {
-  std::string name = quote(output.contact().native());
-  struct stat status{};
-  if (stat(output.contact().c_str(), &status) != 0)
-    return errno == ENOENT ? Error{"no stager is running: there is no " + name}
-                           : systemError("read", output.contact());
-  // Whoever wrote this file will send us code to run.
-  if (status.st_uid != geteuid() || (status.st_mode & 077) != 0)
-    return Error{name + " must belong to you, and be closed to others"};
-  Expected<std::string> text = readFile(output.contact(), maxContactBytes);
-  if (!text)
-    return text.error();
-  if (text->starts_with(contactMagic))
-    if (Expected<Contact> contact = decode<Contact>(
-            asBytes(*text).subspan(contactMagic.size()), "contact");
-        contact && contact->secret.size() == sizeof(Secret) &&
-        checkName("run", contact->run))
-      return contact;
-  return Error{name + " is damaged, or from another version"};
-}
 
 /// Asks the stager to listen on the network, and waits until it does.
 Expected<Contact> requestPort(const OutputFolder &output, Instant deadline) {
@@ -42,7 +21,7 @@ Expected<Contact> requestPort(const OutputFolder &output, Instant deadline) {
   while (Clock::now() < deadline) {
     pollUntil({}, Clock::now() + contactPollInterval);
     Expected<Contact> contact = readContact(output);
-    if (!contact || contact->port != 0)
+    if (!contact || contact->stagers[0].port != 0)
       return contact;
   }
   return Error{"the stager that wrote " + quote(output.contact().native()) +
@@ -63,15 +42,16 @@ Expected<StagerConnection> greet(Expected<FileDescriptor> socket,
 }
 
 Expected<StagerConnection> connectRemote(const Contact &contact,
+                                         const StagerAddress &stager,
                                          Instant deadline) {
   std::vector<std::string> failures;
-  for (const std::string &address : contact.addresses) {
+  for (const std::string &address : stager.addresses) {
     // An address that swallows packets must leave time for the others.
     Instant share = Clock::now() +
                     (deadline - Clock::now()) /
-                        (std::ssize(contact.addresses) - std::ssize(failures));
+                        (std::ssize(stager.addresses) - std::ssize(failures));
     Expected<StagerConnection> connection =
-        greet(connectTcp(address, contact.port, share), contact, false, share);
+        greet(connectTcp(address, stager.port, share), contact, false, share);
     if (connection)
       return connection;
     failures.push_back(address + ": " + connection.error().message);
@@ -82,6 +62,42 @@ Expected<StagerConnection> connectRemote(const Contact &contact,
 
 } // namespace
 
+Expected<Contact> readContact(const OutputFolder &output) {
+  std::string name = quote(output.contact().native());
+  struct stat status{};
+  if (stat(output.contact().c_str(), &status) != 0)
+    return errno == ENOENT ? Error{"no stager is running: there is no " + name}
+                           : systemError("read", output.contact());
+  // Whoever wrote this file will send us code to run.
+  if (status.st_uid != geteuid() || (status.st_mode & 077) != 0)
+    return Error{name + " must belong to you, and be closed to others"};
+  Expected<std::string> text = readFile(output.contact(), maxContactBytes);
+  if (!text)
+    return text.error();
+  if (text->starts_with(contactMagic))
+    if (Expected<Contact> contact = decode<Contact>(
+            asBytes(*text).subspan(contactMagic.size()), "contact");
+        contact && contact->secret.size() == sizeof(Secret) &&
+        !contact->stagers.empty() && checkName("run", contact->run))
+      return contact;
+  return Error{name + " is damaged, or from another version"};
+}
+
+size_t chooseStager(const Contact &contact, Caller caller,
+                    const std::string &host) {
+  if (caller.ranks == 0)
+    return 0;
+  std::vector<size_t> near;
+  for (size_t i = 0; contact.prefersOwnHost && i < contact.stagers.size(); ++i)
+    if (contact.stagers[i].host == host)
+      near.push_back(i);
+  auto among = [&](size_t count) {
+    return size_t(caller.rank) * count / size_t(caller.ranks);
+  };
+  return near.empty() ? among(contact.stagers.size())
+                      : near[among(near.size())];
+}
+
 Status writeContact(const OutputFolder &output, const Contact &contact) {
   Bytes body = encode(contact);
   std::string text(contactMagic);
@@ -90,21 +106,26 @@ Status writeContact(const OutputFolder &output, const Contact &contact) {
 }
 
 Expected<StagerConnection> connectToStager(const OutputFolder &output,
-                                           Milliseconds timeout) {
+                                           Milliseconds timeout,
+                                           Caller caller) {
   Instant deadline = Clock::now() + timeout;
+  std::string host = hostIdentity();
   Expected<Contact> contact = readContact(output);
-  bool sameHost = contact && contact->host == hostIdentity();
-  if (contact && !sameHost && contact->port == 0)
+  auto chosen = [&]() -> const StagerAddress & {
+    return contact->stagers[chooseStager(*contact, caller, host)];
+  };
+  if (contact && chosen().host != host && chosen().port == 0)
     contact = requestPort(output, deadline);
   if (!contact)
     return contact.error();
+  const StagerAddress &stager = chosen();
   Expected<StagerConnection> connection =
-      sameHost ? greet(connectLocal(contact->socketName, deadline), *contact,
-                       true, deadline)
-               : connectRemote(*contact, deadline);
+      stager.host == host ? greet(connectLocal(stager.socketName, deadline),
+                                  *contact, true, deadline)
+                          : connectRemote(*contact, stager, deadline);
   if (!connection)
     return Error{"the stager that wrote " + quote(output.contact().native()) +
-                 " (process " + std::to_string(contact->pid) +
+                 " (process " + std::to_string(stager.pid) +
                  ") cannot be reached: " + connection.error().message};
   return connection;
 }

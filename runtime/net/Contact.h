@@ -1,4 +1,4 @@
-// How taps and commands find a job's stager: OUT/.ds/contact.
+// How taps and commands find a job's stagers: OUT/.ds/contact.
 #pragma once
 
 #include "runtime/format/OutputFolder.h"
@@ -6,19 +6,36 @@
 
 namespace ds {
 
-struct Contact {
-  std::string run;
+struct StagerAddress {
   int64_t pid = 0;
-  Bytes secret;
   std::string host;       ///< hostIdentity()
   std::string socketName; ///< For peers on that host.
   /// For peers elsewhere; the port is 0 until the stager listens for them.
   std::vector<std::string> addresses;
   uint16_t port = 0;
-  DS_WIRE(run, pid, secret, host, socketName, addresses, port)
+  DS_WIRE(pid, host, socketName, addresses, port)
 };
 
+struct Contact {
+  std::string run;
+  Bytes secret;
+  std::vector<StagerAddress> stagers; ///< The lead first.
+  /// A tap takes a stager on its own host, if there is one.
+  bool prefersOwnHost = false;
+  DS_WIRE(run, secret, stagers, prefersOwnHost)
+};
+
+/// Whoever wants a stager. A command counts as no rank, and gets the lead.
+struct Caller {
+  int32_t rank = 0, ranks = 0;
+};
+
+/// Consecutive ranks share a stager, so that it can sum them up as one.
+size_t chooseStager(const Contact &contact, Caller caller,
+                    const std::string &host);
+
 Status writeContact(const OutputFolder &output, const Contact &contact);
+Expected<Contact> readContact(const OutputFolder &output);
 
 struct StagerConnection {
   Channel channel; ///< Authenticated.
@@ -28,6 +45,7 @@ struct StagerConnection {
 
 /// The error says why no stager could be reached.
 Expected<StagerConnection> connectToStager(const OutputFolder &output,
-                                           Milliseconds timeout);
+                                           Milliseconds timeout,
+                                           Caller caller = {});
 
 } // namespace ds

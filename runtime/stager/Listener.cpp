@@ -12,15 +12,13 @@ Expected<std::unique_ptr<Listener>> Listener::start(const Config &config,
                                                     const std::string &run) {
   auto listener = std::make_unique<Listener>();
   listener->output = {config.output};
-  listener->contact = {.run = run,
-                       .pid = getpid(),
-                       .secret =
-                           copyBytes(listener->secret.data(), sizeof(Secret)),
-                       .host = hostIdentity(),
-                       .socketName = "ds-" + uniqueName()};
+  listener->contact = {run,
+                       copyBytes(listener->secret.data(), sizeof(Secret)),
+                       {{getpid(), hostIdentity(), "ds-" + uniqueName()}}};
   // An earlier job's request must not open this one to the network.
   unlink(listener->output.remoteRequest().c_str());
-  Expected<FileDescriptor> local = listenLocal(listener->contact.socketName);
+  Expected<FileDescriptor> local =
+      listenLocal(listener->contact.stagers[0].socketName);
   if (!local)
     return local.error();
   listener->sockets.push_back(std::move(*local));
@@ -40,23 +38,24 @@ Listener::~Listener() {
 }
 
 Status Listener::listenOnNetwork(const std::string &interface) {
-  contact.addresses = interfaceAddresses(interface);
-  if (!interface.empty() && contact.addresses.empty())
+  contact.stagers[0].addresses = interfaceAddresses(interface);
+  if (!interface.empty() && contact.stagers[0].addresses.empty())
     return Error{"this host has no interface " + quote(interface) +
                  " that is up and has an IPv4 address"};
   if (!interface.empty())
-    contact.addresses.resize(1);
+    contact.stagers[0].addresses.resize(1);
   Expected<FileDescriptor> socket =
-      listenTcp(interface.empty() ? "" : contact.addresses[0]);
+      listenTcp(interface.empty() ? "" : contact.stagers[0].addresses[0]);
   if (!socket)
     return socket.error();
-  contact.port = localAddress(socket->get()).port;
+  contact.stagers[0].port = localAddress(socket->get()).port;
   sockets.push_back(std::move(*socket));
   return {};
 }
 
 void Listener::answerRemoteRequest() {
-  if (contact.port != 0 || unlink(output.remoteRequest().c_str()) != 0)
+  if (contact.stagers[0].port != 0 ||
+      unlink(output.remoteRequest().c_str()) != 0)
     return;
   Status answered = listenOnNetwork("");
   if (answered)

@@ -92,7 +92,7 @@ Status Tap::start() {
     run = named;
   Expected<StagerConnection> connection = Error{};
   if (config.tap.method == Method::Staging)
-    connection = connectToStager(output, config.tap.timeout);
+    connection = connectToStager(output, config.tap.timeout, {rank, ranks});
   if (connection)
     run = connection->run;
   log.emplace(output, run, rank, config.tap.rescue);
