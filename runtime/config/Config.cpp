@@ -207,6 +207,12 @@ Expected<Config> parseConfig(const SourceFile &file) {
     readStaging(in, *value, config.staging);
   if (const toml::node *value = table.get("service"))
     readServices(in, *value, config);
+  for (const ServiceConfig &service : config.services)
+    if (config.staging.files == Files::Shared &&
+        service.compression != Compression::None)
+      in.fail(table["staging"]["files"].node()->source(),
+              "stagers cannot share a compressed file, as " +
+                  quote(service.name) + " would have them do");
   if (in.failure())
     return *in.failure();
   config.output = config.folder / config.output;

@@ -3,6 +3,7 @@ ds_add_library(DSFormat SOURCES
   BlockInput.cpp
   CellReader.cpp
   Checksum.cpp
+  FeatureShares.cpp
   Files.cpp
   Grid.cpp
   Log.cpp

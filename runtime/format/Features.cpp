@@ -83,8 +83,10 @@ bool sameEdge(double a, double b) {
 
 FeatureSet mergeTree(const FeatureSet &empty,
                      std::span<const FeatureSet *const> shares) {
+  while (!shares.empty() && !shares.back())
+    shares = shares.first(shares.size() - 1);
   if (shares.size() <= 1)
-    return shares.empty() || !shares[0] ? empty : *shares[0];
+    return shares.empty() ? empty : *shares[0];
   size_t half = std::bit_ceil(shares.size()) / 2;
   FeatureSet left = mergeTree(empty, shares.first(half));
   FeatureSet right = mergeTree(empty, shares.subspan(half));

@@ -272,6 +272,15 @@ Status LogWriter::append(const note::Note &entry, bool sync) {
   return offset ? Status() : offset.error();
 }
 
+Status LogWriter::moveTo(const Path &folder) {
+  Path moved = folder / filePath.filename();
+  if (file && rename(filePath.c_str(), moved.c_str()) != 0)
+    return systemError("move", filePath);
+  filePath = moved;
+  nameIsDurable = false;
+  return {};
+}
+
 void LogWriter::writeFooter() {
   std::lock_guard lock(mutex);
   if (index && !index->blocks.empty())

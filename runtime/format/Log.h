@@ -53,6 +53,9 @@ public:
   /// list.
   void writeFooter();
 
+  /// Not while another thread uses the log.
+  Status moveTo(const Path &folder);
+
   const Path &path() const { return filePath; }
 
 private:

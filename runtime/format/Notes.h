@@ -51,7 +51,9 @@ struct TapReport {
   uint64_t writer = 0;
   /// False in the note that a stager makes when the tap connects.
   bool finalized = false;
-  DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer, finalized)
+  /// The checksum of its Configured; 0 under `ds run`.
+  uint64_t launch = 0;
+  DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer, finalized, launch)
 };
 
 /// What the stager did. It notes this only if it lives to drain.

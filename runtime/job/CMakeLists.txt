@@ -1,4 +1,7 @@
 ds_add_library(DSJob
-  SOURCES Job.cpp Launch.cpp Listing.cpp ProgressBar.cpp RunSummary.cpp Steering.cpp Table.cpp
+  SOURCES Job.cpp Launch.cpp Listing.cpp ProgressBar.cpp RunSummary.cpp Stagers.cpp Steering.cpp Table.cpp
   USES DSStager)
 target_link_libraries(DSJob PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(DSJob PRIVATE MPI::MPI_CXX)
+set_source_files_properties(Stagers.cpp PROPERTIES
+  COMPILE_DEFINITIONS DS_MPIEXEC="${MPIEXEC_EXECUTABLE}")

@@ -2,7 +2,7 @@
 
 #include "runtime/format/Report.h"
 #include "runtime/job/Job.h"
-#include "runtime/net/Channel.h"
+#include "runtime/job/Stagers.h"
 #include "runtime/pipeline/Process.h"
 
 #include <iostream>
@@ -13,67 +13,11 @@
 namespace ds {
 namespace {
 
-constexpr std::chrono::seconds stagerStartTimeout(60);
-
 /// Open MPI forwards only variables with its own prefix to other nodes.
 void exportToRanks(const std::string &name, const std::string &value) {
   for (const std::string &spelling : {name, "OMPI_" + name})
     setenv(spelling.c_str(), value.c_str(), /*overwrite=*/1);
 }
-
-/// A ds-stager that drains and exits when its lifeline closes, as it does even
-/// if this process is killed.
-class StagerProcess {
-public:
-  Status start(const std::string &run) {
-    auto ends = makeSocketPair();
-    if (!ends)
-      return ends.error();
-    Expected<pid_t> child =
-        spawn({installPrefix() / "bin" / "ds-stager", "--supervised", run},
-              {.input = ends->second.get(), .ownProcessGroup = true});
-    if (!child)
-      return child.error();
-    process = *child;
-    lifeline = std::move(ends->first);
-    ends->second = {};
-
-    pollfd listening{lifeline.get(), POLLIN, 0};
-    pollUntil({&listening, 1}, Clock::now() + stagerStartTimeout);
-    if (char ready = 0; read(lifeline.get(), &ready, 1) == 1)
-      return {};
-    kill(process, SIGKILL);
-    awaitExit(std::exchange(process, 0));
-    return Error{"the stager did not start"};
-  }
-
-  void reapIfEnded() {
-    int status = 0;
-    if (process == 0 || waitpid(process, &status, WNOHANG) != process)
-      return;
-    process = 0;
-    if (shellStatus(status) != 0)
-      warn("the stager ended with status " +
-           std::to_string(shellStatus(status)) +
-           "; what it had not stored will be recovered from logs");
-  }
-
-  void drain() {
-    lifeline = {};
-    if (process != 0)
-      kill(process, SIGCONT);
-  }
-  /// Only the blocks of ranks that never flushed are lost by this.
-  void abandon() const {
-    if (process != 0)
-      kill(process, SIGKILL);
-  }
-  bool running() const { return process != 0; }
-
-private:
-  pid_t process = 0;
-  FileDescriptor lifeline;
-};
 
 signalfd_siginfo nextSignal(const FileDescriptor &signals) {
   signalfd_siginfo signal{};
@@ -84,7 +28,7 @@ signalfd_siginfo nextSignal(const FileDescriptor &signals) {
 
 /// Runs the command to its end, and returns its status as a shell would.
 int supervise(const std::vector<std::string> &command,
-              const FileDescriptor &signals, StagerProcess &stager) {
+              const FileDescriptor &signals, Stagers &stager) {
   Expected<pid_t> child = spawn(command, {});
   if (!child) {
     int status = errno == ENOENT ? 127 : 126;
@@ -103,7 +47,7 @@ int supervise(const std::vector<std::string> &command,
   return shellStatus(status);
 }
 
-void awaitDrain(StagerProcess &stager, const FileDescriptor &signals) {
+void awaitDrain(Stagers &stager, const FileDescriptor &signals) {
   stager.drain();
   bool asked = false;
   for (stager.reapIfEnded(); stager.running(); stager.reapIfEnded()) {
@@ -139,9 +83,9 @@ Expected<int> runJob(const Config &config,
   Expected<FileDescriptor> signals = catchStopSignals({SIGCHLD});
   if (!signals)
     return signals.error();
-  StagerProcess stager;
+  Stagers stager;
   if (config.tap.method == Method::Staging)
-    if (Status started = stager.start(job->run); !started)
+    if (Status started = stager.start(config, job->run); !started)
       return started.error();
   int status = supervise(command, *signals, stager);
   awaitDrain(stager, *signals);

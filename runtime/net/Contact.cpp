@@ -15,11 +15,16 @@ constexpr uint64_t maxContactBytes = 1 << 26;
 constexpr Milliseconds contactPollInterval(20);
 
 /// Asks the stager to listen on the network, and waits until it does.
-Expected<Contact> requestPort(const OutputFolder &output, Instant deadline) {
-  if (Status asked = writePrivateFile(output.remoteRequest(), ""); !asked)
-    return asked.error();
+Expected<Contact> requestPort(const OutputFolder &output, Caller caller,
+                              Instant deadline) {
+  // All ranks come at once, and each look is a request to a file server.
+  Milliseconds interval =
+      contactPollInterval + Milliseconds(caller.ranks / 500);
+  if (access(output.remoteRequest().c_str(), F_OK) != 0)
+    if (Status asked = writePrivateFile(output.remoteRequest(), ""); !asked)
+      return asked.error();
   while (Clock::now() < deadline) {
-    pollUntil({}, Clock::now() + contactPollInterval);
+    pollUntil({}, Clock::now() + interval);
     Expected<Contact> contact = readContact(output);
     if (!contact || contact->stagers[0].port != 0)
       return contact;
@@ -115,7 +120,7 @@ Expected<StagerConnection> connectToStager(const OutputFolder &output,
     return contact->stagers[chooseStager(*contact, caller, host)];
   };
   if (contact && chosen().host != host && chosen().port == 0)
-    contact = requestPort(output, deadline);
+    contact = requestPort(output, caller, deadline);
   if (!contact)
     return contact.error();
   const StagerAddress &stager = chosen();

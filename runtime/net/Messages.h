@@ -18,7 +18,9 @@ struct Hello {
   std::string fabricProvider; ///< Empty for shared memory.
   Bytes fabricAddress;
   uint64_t writer = 0;
-  DS_WIRE(rank, ranks, timeoutMs, target, fabricProvider, fabricAddress, writer)
+  uint64_t launch = 0; ///< As in a TapReport.
+  DS_WIRE(rank, ranks, timeoutMs, target, fabricProvider, fabricAddress, writer,
+          launch)
 };
 
 struct Open {

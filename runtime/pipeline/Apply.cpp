@@ -5,6 +5,7 @@
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
+#include "runtime/store/Draft.h"
 #include "runtime/store/FieldReader.h"
 #include "runtime/store/FolderLock.h"
 

@@ -239,13 +239,18 @@ void ServiceRunner::finishIndexing(const Team &team) {
     retire(*service, step);
 }
 
+Expected<std::vector<AssembledField>>
+ServiceRunner::assembleFields(const ServiceStep &step) {
+  Expected<std::vector<AssembledField>> fields = step.assembleFields();
+  if (fields && fields->empty())
+    for (const Field &field : lastFields[step.service->key])
+      fields->push_back({{field, FieldKind::Records, {0}}});
+  return fields;
+}
+
 std::optional<note::Published>
 ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
-  Expected<std::vector<AssembledField>> fields = step.assembleFields();
-  std::vector<Field> &last = lastFields[step.service->key];
-  if (fields && fields->empty())
-    for (const Field &field : last)
-      fields->push_back({{field, FieldKind::Records, {0}}});
+  Expected<std::vector<AssembledField>> fields = assembleFields(step);
   Expected<FeatureSet> features =
       fields ? mergedFeatures(step) : fields.error();
   Status written =
@@ -255,30 +260,36 @@ ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
     complain(step.service->key.name, written.error());
     return std::nullopt;
   }
+  StepEntry entry = describeStep(output, step, *fields);
+  notePublished(step, *fields, entry);
+  note::Published summary = step.summary();
+  if (step.service->compression != Compression::None)
+    summary.storedBytes = entry.stamp.sizeBytes;
+  return summary;
+}
+
+void ServiceRunner::notePublished(const ServiceStep &step,
+                                  const std::vector<AssembledField> &fields,
+                                  const StepEntry &entry) {
+  std::vector<Field> &last = lastFields[step.service->key];
   last.clear();
-  for (const AssembledField &field : *fields)
+  for (const AssembledField &field : fields)
     if (field.kind == FieldKind::Records)
       last.push_back(field.field);
-  StepEntry entry = describeStep(output, step, *fields);
   index(entry);
   if (step.service->keepLast > 0) {
     // Steps need not finish in order.
     int64_t &newest = newestCheckpoints[step.service];
     newest = std::max(newest, step.step);
     retire(*step.service, newest);
-    for (const AssembledField &field : *fields)
-      if (entry.complete &&
-          field.ownedCells() < ownedCells(wholeOf(field.shape)))
+    for (const AssembledField &field : fields)
+      if (entry.complete && field.hasHoles())
         printOnce(step.service->key.name,
                   "ds: warning: no rank has some cells of " +
                       quote(field.field.name) + " in the service " +
                       quote(step.service->key.name) +
                       ", so keep_last spares the steps that have them all");
   }
-  note::Published summary = step.summary();
-  if (step.service->compression != Compression::None)
-    summary.storedBytes = entry.stamp.sizeBytes;
-  return summary;
 }
 
 } // namespace ds

@@ -47,6 +47,13 @@ public:
   std::optional<note::Published> publish(const ServiceStep &step,
                                          const std::string &runName);
 
+  // The pieces of publish(), for a step that several stagers write.
+  Expected<std::vector<AssembledField>> assembleFields(const ServiceStep &step);
+  Expected<FeatureSet> mergedFeatures(const ServiceStep &step);
+  void notePublished(const ServiceStep &step,
+                     const std::vector<AssembledField> &fields,
+                     const StepEntry &entry);
+
   /// The index takes one writer. Where a team publishes, its entries are held
   /// back until every member calls finishIndexing().
   void deferIndexing() { unindexed.emplace(); }
@@ -68,7 +75,6 @@ private:
                          const Layout &layout);
   Expected<std::shared_ptr<const Specializer>>
   specializerFor(const Service &service);
-  Expected<FeatureSet> mergedFeatures(const ServiceStep &step);
   void retire(const Service &service, int64_t step);
   void index(const StepEntry &entry);
   void printOnce(const std::string &service, const std::string &text);

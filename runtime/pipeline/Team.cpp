@@ -31,7 +31,7 @@ Team::Team(const std::vector<std::string> &words)
   if (!startedMpi)
     return;
   int provided = 0, own = 0, size = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &own);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   std::tie(rank, members) = std::pair(own, size);

@@ -18,6 +18,7 @@ public:
   ~Team();
 
   size_t size() const { return members; }
+  size_t ownRank() const { return rank; }
   bool isLead() const { return rank == 0; }
   /// Tasks are dealt out in turn.
   bool owns(size_t task) const { return task % members == rank; }
@@ -31,6 +32,11 @@ public:
     for (const Bytes &bytes : shareBytes(encode(value)))
       all.push_back(*decode<T>(bytes, "message"));
     return all;
+  }
+  template <class T>
+  T fromLead(const T &value) const {
+    return *decode<T>(shareBytes(isLead() ? encode(value) : Bytes()).front(),
+                      "message");
   }
   /// The first member's failure, if any failed.
   Status agree(const Status &own) const;

@@ -1,10 +1,15 @@
 #include "runtime/pipeline/Unclaimed.h"
 
+#include "runtime/format/Checksum.h"
 #include "runtime/format/Log.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/Services.h"
 #include "runtime/store/Launches.h"
+#include "runtime/store/RunHistory.h"
+
+#include <ranges>
+#include <set>
 
 namespace ds {
 namespace {
@@ -19,6 +24,41 @@ Expected<note::RunBegan> recordedServices(const Launch &launch,
   return config ? checkServices(*config, compiler) : config.error();
 }
 
+/// The run that all the launch's other ranks are in, if these ended before its
+/// stager was there.
+std::optional<std::string> runOfTheRest(const OutputFolder &output,
+                                        const Launch &launch) {
+  if (!launch.configured || std::ssize(launch.logs) >= launch.configured->ranks)
+    return std::nullopt;
+  uint64_t wanted = checksum(encode(*launch.configured));
+  std::vector<Path> runs = listFolder(output.runs());
+  for (const Path &folder : runs | std::views::reverse) {
+    Expected<RunHistory> history = RunHistory::read(output, folder.filename());
+    if (!history)
+      continue;
+    std::vector<std::string> owners;
+    for (const Path &log : launch.logs)
+      owners.push_back(OutputFolder::ownerOf(log));
+    for (const auto &[writer, tap] : history->taps)
+      if (tap.launch == wanted)
+        owners.push_back("rank-" + std::to_string(tap.rank));
+    if (std::ssize(owners) == launch.configured->ranks &&
+        std::set(owners.begin(), owners.end()).size() == owners.size())
+      return folder.filename();
+  }
+  return std::nullopt;
+}
+
+Expected<std::string> runFor(const OutputFolder &output, const Launch &launch,
+                             CompileWorker &compiler,
+                             const std::optional<note::RunBegan> &instead) {
+  if (std::optional<std::string> run = runOfTheRest(output, launch))
+    return *run;
+  Expected<note::RunBegan> services =
+      instead ? *instead : recordedServices(launch, compiler);
+  return services ? beginRun(output, *services) : services.error();
+}
+
 Status claim(const OutputFolder &output, const Launch &launch,
              CompileWorker &compiler,
              const std::optional<note::RunBegan> &instead) {
@@ -28,10 +68,7 @@ Status claim(const OutputFolder &output, const Launch &launch,
     if (Expected<LogIndex> index = indexLog(log); !index)
       return index.error();
   }
-  Expected<note::RunBegan> services =
-      instead ? *instead : recordedServices(launch, compiler);
-  Expected<std::string> run =
-      services ? beginRun(output, *services) : services.error();
+  Expected<std::string> run = runFor(output, launch, compiler, instead);
   if (!run)
     return run.error();
   for (const Path &log : launch.logs)

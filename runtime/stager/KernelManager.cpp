@@ -65,15 +65,6 @@ void KernelManager::observe(PeerId tap, const Block &block) {
     hasChanged |= std::exchange(known, seen) != seen;
 }
 
-std::vector<Layout> KernelManager::layoutsOf(const std::string &stream) const {
-  std::vector<Layout> layouts;
-  for (const Variant &variant : variants)
-    if (variant.stream == stream &&
-        std::ranges::count(layouts, variant.layout) == 0)
-      layouts.push_back(variant.layout);
-  return layouts;
-}
-
 KernelManager::Job
 KernelManager::describeJob(const Variant &variant,
                            const std::vector<ServiceKey> *only,

@@ -43,8 +43,6 @@ public:
   std::optional<Job> nextJob(Instant now);
   void compiled(const Job &job, FusedKernel kernel, Instant now);
 
-  /// The layouts in which a stream's taps have put records.
-  std::vector<Layout> layoutsOf(const std::string &stream) const;
   uint64_t generalKernels() const { return generalCount; }
   uint64_t specializedKernels() const { return specializedCount; }
   size_t cachedKernels() const { return cache.size(); }

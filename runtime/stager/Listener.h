@@ -1,4 +1,4 @@
-// The stager's listening sockets, and the contact file that names them.
+// A stager's listening sockets.
 #pragma once
 
 #include "runtime/config/Config.h"
@@ -9,23 +9,19 @@ namespace ds {
 class Listener {
 public:
   /// Listens on this host alone, unless the configuration names an interface.
-  static Expected<std::unique_ptr<Listener>> start(const Config &config,
-                                                   const std::string &run);
-  /// Removes the contact file.
-  ~Listener();
+  static Expected<Listener> start(const StagingConfig &config,
+                                  const Secret &secret);
 
-  /// Starts to listen on the network if a peer on another host has asked.
-  void answerRemoteRequest();
+  /// On every interface, if `interface` is empty.
+  Status listenOnNetwork(const std::string &interface);
+  const StagerAddress &address() const { return own; }
   std::vector<pollfd> interests() const;
   /// A new connection, yet to authenticate itself; absent if none is waiting.
   std::optional<Channel> accept();
 
 private:
-  Status listenOnNetwork(const std::string &interface);
-
-  OutputFolder output;
-  Secret secret = randomSecret();
-  Contact contact;
+  Secret secret{};
+  StagerAddress own;
   std::vector<FileDescriptor> sockets;
 };
 

@@ -3,16 +3,20 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/net/Sockets.h"
+#include "runtime/stager/CrewLink.h"
 #include "runtime/stager/Intake.h"
 #include "runtime/stager/KernelManager.h"
 #include "runtime/stager/Listener.h"
 #include "runtime/stager/PushCheck.h"
+#include "runtime/stager/Reception.h"
 #include "runtime/stager/Schedule.h"
 #include "runtime/stager/StagerProtocol.h"
 #include "runtime/stager/Storage.h"
 #include "runtime/store/RunHistory.h"
+#include "runtime/store/StepShare.h"
 
 #include <algorithm>
+#include <cstring>
 #include <sched.h>
 
 namespace ds {
@@ -20,7 +24,7 @@ namespace {
 
 constexpr Milliseconds tickInterval(20);
 /// Looking costs a request to a file server, so it is not done at every tick.
-constexpr Milliseconds remoteRequestInterval(200);
+constexpr Milliseconds lookAroundInterval(200);
 constexpr std::chrono::seconds handshakeTimeout(10);
 
 struct Peer {
@@ -33,18 +37,44 @@ struct Peer {
   bool closing = false;
 };
 
+/// Damaris's stagers each have a slot of their own; with thousands, that would
+/// leave a file system idle.
+uint32_t writersAtOnce(const StagingConfig &config, Seat seat) {
+  return config.writers.value_or(
+      config.stagers == onePerNode ? (seat.count + 3) / 4 : UINT32_MAX);
+}
+
+struct Start {
+  Seat seat;
+  Secret secret;
+  note::RunBegan services;
+  PullScheduler scheduler;
+  Listener listener;
+};
+
 class Server final : StagerEffects {
 public:
-  Server(const Config &config, const ServerOptions &options,
-         const note::RunBegan &services, PullScheduler scheduler,
-         std::unique_ptr<Listener> listener)
-      : config(config), options(options), listener(std::move(listener)),
+  Server(const Config &config, const ServerOptions &options, Start start)
+      : config(config), options(options), seat(start.seat),
+        listener(std::move(start.listener)),
         runner(compiler, {config.output}, options.run),
-        storage({config.output}, options.run, runner),
+        storage(config, options.run, seat, runner),
         kernels([this](PeerId tap, const auto &ready) { send(tap, ready); }),
-        protocol(services, std::move(scheduler), config.staging.memoryBytes,
-                 config.tap.timeout, *this),
+        protocol(start.services, std::move(start.scheduler),
+                 {config.staging.memoryBytes, config.tap.timeout, seat,
+                  writersAtOnce(config.staging, seat)},
+                 *this),
+        crew(seat, mailbox,
+             [this](crew::Message incoming) { hear(std::move(incoming)); }),
         intake(filtering, OutputFolder{config.output}.runFolder(options.run)) {
+    const note::RunBegan &services = start.services;
+    if (seat.isLead())
+      reception.emplace(OutputFolder{config.output},
+                        Contact{options.run,
+                                copyBytes(start.secret.data(), sizeof(Secret)),
+                                std::vector<StagerAddress>(seat.count),
+                                config.staging.stagers == onePerNode});
+    tell(0, crew::Address{seat.own, listener->address()});
     syncsLog =
         services.sync || std::ranges::any_of(services.services, &Service::sync);
     // Starts the compiler while the application is still starting too.
@@ -52,15 +82,12 @@ public:
       compiling.post([this, service] { (void)runner.prepare(service); });
   }
 
-  void run() {
-    while (listener || !protocol.idle()) {
-      bool stop = waitForEvents();
+  Status run() {
+    while (!crew.allAreAtRest(!listener && protocol.idle())) {
+      if (waitForEvents())
+        askAllToDrain();
       mailbox.runAll();
-      if (stop)
-        beginDrain();
       closePeers();
-      if (listener && options.stopWhenRanksLeave && allRanksLeft())
-        beginDrain();
       Instant now = Clock::now();
       protocol.advance(now);
       intake.forgetDeparted(
@@ -73,6 +100,7 @@ public:
     (void)storage.record(note::StagerReport{
         kernels.generalKernels(), kernels.specializedKernels(),
         intake.sharedMemoryBytes(), intake.fabricBytes()});
+    return outcome;
   }
 
 private:
@@ -88,7 +116,7 @@ private:
     if (listener)
       std::ranges::copy(listener->interests(), std::back_inserter(interests));
     size_t firstStop = interests.size();
-    if (listener)
+    if (listener && !askedToDrain)
       for (int descriptor : options.stopDescriptors)
         interests.push_back({descriptor, POLLIN, 0});
     pollUntil(interests,
@@ -121,11 +149,51 @@ private:
       Expected<message::Message> incoming = message::decodeMessage(*frame);
       Status handled =
           incoming ? dispatch(id, peer, *incoming) : incoming.error();
-      if (!handled)
-        disconnect(id, handled.error());
+      if (!handled) {
+        warn(handled.error().message);
+        disconnect(id);
+      }
     }
     peer.closing |= !open;
     return heard;
+  }
+
+  void askAllToDrain() {
+    if (!std::exchange(askedToDrain, true))
+      tell(0, crew::Drain{});
+  }
+
+  void hear(crew::Message incoming) {
+    if (std::holds_alternative<crew::Drain>(incoming)) {
+      if (!listener)
+        return;
+      beginDrain();
+    } else if (std::holds_alternative<crew::Listen>(incoming) && listener) {
+      if (Status open = listener->listenOnNetwork(""); !open)
+        report(open.error());
+      tell(0, crew::Address{seat.own, listener->address()});
+    } else if (auto *given = std::get_if<crew::Address>(&incoming);
+               given && reception) {
+      if (Status written = reception->note(std::move(*given)); !written) {
+        outcome = written;
+        askAllToDrain();
+      }
+    } else if (auto *attendance = std::get_if<crew::Attendance>(&incoming);
+               attendance && reception) {
+      reception->note(*attendance);
+      nextLookAround = {};
+    } else if (auto *seen = std::get_if<crew::SeenLayout>(&incoming)) {
+      noteLayout(seen->stream, seen->layout);
+    }
+    protocol.hear(std::move(incoming));
+  }
+
+  /// Returns whether it is new.
+  bool noteLayout(const std::string &stream, const Layout &layout) {
+    bool isNew = std::ranges::count(layouts[stream], layout) == 0;
+    if (isNew)
+      layouts[stream].push_back(layout);
+    return isNew;
   }
 
   void beginDrain() {
@@ -136,6 +204,7 @@ private:
       while (read(id, peer) && Clock::now() < deadline) {
       }
     listener.reset();
+    reception.reset();
     protocol.drain();
   }
 
@@ -154,11 +223,13 @@ private:
       }
       return peer.closing;
     });
-  }
-
-  bool allRanksLeft() const {
-    return peers.empty() && ranksExpected > 0 &&
-           std::ssize(ranksGone) >= ranksExpected;
+    bool hasTaps = std::ranges::any_of(
+        peers, [](const auto &each) { return each.second.hello.has_value(); });
+    crew::Attendance now{seat.own, hasTaps, ranksExpected,
+                         hasTaps ? 0 : int32_t(ranksGone.size())};
+    if (options.stopWhenRanksLeave && listener &&
+        now.members() != attendance.members())
+      tell(0, attendance = now);
   }
 
   void keepTime(Instant now) {
@@ -171,9 +242,12 @@ private:
                                : std::chrono::seconds(1)))
         send(id, message::Heartbeat{});
     }
-    if (listener && now - lastRemoteCheck >= remoteRequestInterval) {
-      lastRemoteCheck = now;
-      listener->answerRemoteRequest();
+    if (reception && now >= nextLookAround) {
+      nextLookAround = now + lookAroundInterval;
+      if (reception->takeRemoteRequest())
+        tell(0, crew::Listen{});
+      if (reception->allRanksLeft())
+        askAllToDrain();
     }
   }
 
@@ -218,8 +292,8 @@ private:
         !added)
       return added;
     ranksExpected = std::max(ranksExpected, hello.ranks);
-    (void)storage.record(
-        note::TapReport{.rank = hello.rank, .writer = hello.writer});
+    (void)storage.record(note::TapReport{
+        .rank = hello.rank, .writer = hello.writer, .launch = hello.launch});
     peer.hello = std::move(hello);
     return {};
   }
@@ -233,6 +307,8 @@ private:
 
   Status handle(PeerId id, Peer &peer, message::NewLayout &request) {
     kernels.subscribe(id, peer.hello->target, request);
+    if (noteLayout(request.stream, request.layout) && !seat.isLead())
+      tell(0, crew::SeenLayout{request.stream, request.layout});
     return {};
   }
 
@@ -281,7 +357,7 @@ private:
       return {};
     }
     context.input = *input;
-    context.layouts = kernels.layoutsOf(*input);
+    context.layouts = layouts[*input];
     message::PushReply reply;
     if (context.layouts.empty())
       reply.warnings = "ds: warning: no rank has written " + quote(*input) +
@@ -314,8 +390,15 @@ private:
     }
   }
 
-  void disconnect(PeerId tap, const Error &why) override {
-    runner.complain("", {"ds: warning: " + why.message, /*located=*/true});
+  void tell(uint32_t stager, crew::Message outgoing) override {
+    crew.tell(stager, std::move(outgoing));
+  }
+
+  void warn(const std::string &text) override {
+    runner.complain("", {"ds: warning: " + text, /*located=*/true});
+  }
+
+  void disconnect(PeerId tap) override {
     if (peers.contains(tap))
       peers.at(tap).closing = true;
   }
@@ -365,16 +448,10 @@ private:
 
   void specialize(const OutputId &id, ServiceStep step,
                   ParamSet latest) override {
-    specializing.run(
-        [this, id, step = std::move(step), latest = std::move(latest)] {
-          ParamSet params = runner.specialize(step, latest);
-          (void)storage.record(
-              note::Specialized{id.service, id.ordinal, params});
-          return params;
-        },
-        [this, id](ParamSet params) {
-          protocol.specialized(id, std::move(params));
-        });
+    specializeJointly(id, std::move(step), std::move(latest),
+                      [this, id](ParamSet params) {
+                        protocol.specialized(id, std::move(params));
+                      });
   }
 
   void publish(const OutputId &id, ServiceStep step) override {
@@ -383,19 +460,68 @@ private:
         [this, id](bool succeeded) { protocol.published(id, succeeded); });
   }
 
+  void outline(ServiceStep own, bool byRank,
+               Then<Expected<std::vector<Outline>>> then) override {
+    filtering.run([this, own = std::move(own),
+                   byRank] { return outlineShare(own, seat.own, byRank); },
+                  std::move(then));
+  }
+
+  void writeShare(ServiceStep own, SharePlace place,
+                  Then<Expected<uint64_t>> then) override {
+    writing.run(
+        [this, own = std::move(own), place = std::move(place)] {
+          return storage.writeShare(own, place);
+        },
+        std::move(then));
+  }
+
+  void specializeJointly(const OutputId &id, ServiceStep shares,
+                         ParamSet latest, Then<ParamSet> then) override {
+    specializing.run(
+        [this, id, shares = std::move(shares), latest = std::move(latest)] {
+          return storage.specialize(id, shares, latest);
+        },
+        std::move(then));
+  }
+
+  void layOut(const OutputId &id, ServiceStep shares,
+              std::vector<Outline> outlines, bool byRank,
+              Then<Places> then) override {
+    writing.run(
+        [=, this, shares = std::move(shares),
+         outlines = std::move(outlines)]() mutable {
+          return storage.layOut(id, shares, std::move(outlines), byRank);
+        },
+        std::move(then));
+  }
+
+  void conclude(const OutputId &id, int64_t step, Status written,
+                uint64_t ownFileBytes, Then<bool> then) override {
+    writing.run(
+        [=, this] { return storage.conclude(id, step, written, ownFileBytes); },
+        std::move(then));
+  }
+
   void closeLog(bool keep) override {
     writing.post([this, keep] { storage.closeLog(keep); });
   }
 
   const Config &config;
   const ServerOptions &options;
-  bool syncsLog = true;
-  std::unique_ptr<Listener> listener; ///< Null once draining.
-  Instant lastRemoteCheck;
+  const Seat seat;
+  bool syncsLog = true, askedToDrain = false;
+  Status outcome;
+  /// Both go once it is draining. Only the lead has the second.
+  std::optional<Listener> listener;
+  std::optional<Reception> reception;
+  Instant nextLookAround;
+  crew::Attendance attendance{seat.own};
   std::map<PeerId, Peer> peers;
   PeerId lastPeerId = 0;
   int32_t ranksExpected = 0;
   std::set<int32_t> ranksGone;
+  std::map<std::string, std::vector<Layout>> layouts; ///< By stream.
 
   CompileWorker compiler;
   ServiceRunner runner;
@@ -406,38 +532,66 @@ private:
   // Last, so that the threads stop before what they use goes. `specialize` has
   // a thread to itself because taps with `lag` are waiting for it.
   Mailbox mailbox;
+  CrewLink crew;
   Executor compiling{"ds-compile", mailbox}, filtering{"ds-filter", mailbox},
       specializing{"ds-specialize", mailbox}, writing{"ds-write", mailbox};
   Intake intake;
 };
 
-} // namespace
+/// The last core is the one that a launcher gives to a rank last.
+Status pinToCore(const StagingConfig &config) {
+  cpu_set_t cores;
+  if ((!config.core && config.stagers != onePerNode) ||
+      sched_getaffinity(0, sizeof(cores), &cores) != 0)
+    return {};
+  uint32_t core = config.core.value_or(CPU_SETSIZE - 1);
+  while (!config.core && !CPU_ISSET(core, &cores))
+    --core;
+  CPU_ZERO(&cores);
+  CPU_SET(core, &cores);
+  if (sched_setaffinity(0, sizeof(cores), &cores) == 0)
+    return {};
+  return errorAt(config.coreOrigin, "the stager may not run on core " +
+                                        std::to_string(core) + " of this host");
+}
 
-Status serve(const Config &config, const ServerOptions &options) {
+Expected<Start> prepare(const Config &config, const std::string &run, Seat seat,
+                        const Secret &secret) {
   // Otherwise an offer can wake the stager on its sender's core, which it then
-  // takes for a millisecond or two. Threads and the compiler inherit this.
+  // takes for a millisecond or two. Threads and the compiler inherit both.
   sched_param none{};
   sched_setscheduler(0, SCHED_BATCH, &none);
+  if (Status pinned = pinToCore(config.staging); !pinned)
+    return pinned.error();
 
-  Expected<RunHistory> history = RunHistory::read({config.output}, options.run);
+  Expected<RunHistory> history = RunHistory::read({config.output}, run);
   if (!history)
     return history.error();
-  Expected<PullScheduler> scheduler = [&] {
-    CompileWorker compiler;
-    return makeScheduler(config, compiler);
-  }();
+  CompileWorker compiler;
+  Expected<PullScheduler> scheduler = makeScheduler(config, compiler);
   if (!scheduler)
     return scheduler.error();
-  Expected<std::unique_ptr<Listener>> listener =
-      Listener::start(config, options.run);
+  Expected<Listener> listener = Listener::start(config.staging, secret);
   if (!listener)
     return listener.error();
-  Server server(config, options, history->began, std::move(*scheduler),
-                std::move(*listener));
-  if (options.onListening)
-    options.onListening();
-  server.run();
-  return {};
+  return Start{seat, secret, std::move(history->began), std::move(*scheduler),
+               std::move(*listener)};
+}
+
+} // namespace
+
+Status serve(const Config &config, const ServerOptions &options,
+             const Team &team) {
+  Secret secret = randomSecret();
+  Bytes leads = team.fromLead(copyBytes(secret.data(), sizeof(secret)));
+  std::memcpy(secret.data(), leads.data(), sizeof(secret));
+  Expected<Start> start =
+      prepare(config, options.run,
+              {uint32_t(team.ownRank()), uint32_t(team.size())}, secret);
+  if (Status ready = team.agree(start ? Status() : start.error()); !ready)
+    return ready;
+  Status served = Server(config, options, std::move(*start)).run();
+  return team.agree(served);
 }
 
 } // namespace ds

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/config/Config.h"
+#include "runtime/pipeline/Team.h"
 
 namespace ds {
 
@@ -13,11 +14,11 @@ struct ServerOptions {
   std::vector<int> stopDescriptors;
   /// Also stop once every rank has come and gone.
   bool stopWhenRanksLeave = false;
-  /// Called once taps can connect.
-  std::function<void()> onListening;
 };
 
-/// Returns once everything offered is in a step file or a log.
-Status serve(const Config &config, const ServerOptions &options);
+/// Every member of the team is a stager. Returns once everything offered is in
+/// a step file or a log.
+Status serve(const Config &config, const ServerOptions &options,
+             const Team &team);
 
 } // namespace ds

@@ -4,6 +4,8 @@
 
 #include "runtime/net/Messages.h"
 #include "runtime/pipeline/ServiceRunner.h"
+#include "runtime/stager/CrewMessages.h"
+#include "runtime/stager/Seat.h"
 
 namespace ds {
 
@@ -14,12 +16,6 @@ struct BlockId {
   std::string stream;
   uint64_t ordinal = 0;
   int32_t rank = 0;
-};
-
-struct OutputId {
-  std::string stream;
-  uint64_t ordinal = 0;
-  ServiceKey service;
 };
 
 struct Allowed {
@@ -41,8 +37,12 @@ public:
 
   /// Does nothing if the peer has gone.
   virtual void send(PeerId peer, const message::Message &outgoing) = 0;
+  /// Messages from one stager to another, or to itself, keep their order.
+  virtual void tell(uint32_t stager, crew::Message outgoing) = 0;
   /// The tap then logs what it holds. Answered by tapLeft().
-  virtual void disconnect(PeerId tap, const Error &why) = 0;
+  virtual void disconnect(PeerId tap) = 0;
+  /// Says each thing once.
+  virtual void warn(const std::string &text) = 0;
   /// Returns once the version is durable.
   virtual Status recordPush(const note::Pushed &pushed) = 0;
   virtual void wantKernels(const std::string &stream, TapServices wanted) = 0;
@@ -68,6 +68,30 @@ public:
                           ParamSet latest) = 0;
   /// published()
   virtual void publish(const OutputId &id, ServiceStep step) = 0;
+
+  // In a crew, these take the place of the last two. The first two of them are
+  // for a stager's own blocks, and the rest are the lead's.
+
+  template <class Result>
+  using Then = std::function<void(Result)>;
+
+  virtual void outline(ServiceStep own, bool byRank,
+                       Then<Expected<std::vector<Outline>>> then) = 0;
+  /// Gives the size of the stager's own file, if it has one.
+  virtual void writeShare(ServiceStep own, SharePlace place,
+                          Then<Expected<uint64_t>> then) = 0;
+  /// The blocks of `shares` have only features.
+  virtual void specializeJointly(const OutputId &id, ServiceStep shares,
+                                 ParamSet latest, Then<ParamSet> then) = 0;
+  /// Gives nothing if the outlines do not fit together.
+  using Places = std::optional<Expected<std::vector<SharePlace>>>;
+  virtual void layOut(const OutputId &id, ServiceStep shares,
+                      std::vector<Outline> outlines, bool byRank,
+                      Then<Places> then) = 0;
+  /// Publishes what was laid out, or reports the failure. Gives whether the
+  /// file is there.
+  virtual void conclude(const OutputId &id, int64_t step, Status written,
+                        uint64_t ownFileBytes, Then<bool> then) = 0;
 
   /// The stager has finished with every block in its log, and will start a new
   /// one. With `keep`, some of them did not reach their step files.

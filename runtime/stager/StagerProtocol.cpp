@@ -12,13 +12,19 @@ constexpr int maxPullAttempts = 3;
 /// of an event, and the number of mapped blocks, do not grow with it.
 constexpr int maxStepsUnderWay = 64;
 
+/// How long a stager with full memory waits for the others to catch up, before
+/// it logs blocks: one of them may be waiting for it in turn.
+constexpr Milliseconds crewPatience(250);
+
 } // namespace
 
 StagerProtocol::StagerProtocol(note::RunBegan configured,
-                               PullScheduler scheduler, uint64_t memoryBytes,
-                               Milliseconds timeout, StagerEffects &effects)
+                               PullScheduler scheduler, Settings settings,
+                               StagerEffects &effects)
     : configured(std::move(configured)), scheduler(std::move(scheduler)),
-      timeout(timeout), effects(effects), memory{memoryBytes} {}
+      timeout(settings.timeout), seat(settings.seat), effects(effects),
+      reductions(seat, effects), joint(seat, settings.writers, effects),
+      memory{settings.memoryBytes} {}
 
 bool StagerProtocol::HeldBlock::isDoneWith(const Service &service) const {
   return dropped() || block->outputOf(service) ||
@@ -38,7 +44,7 @@ StagerProtocol::Stream &StagerProtocol::streamNamed(const std::string &name) {
     streams.emplace(
         name,
         Stream{{name, servicesOf(name, configured.services, configured.sync),
-                timeout, effects}});
+                timeout, seat, effects}});
   return streams.at(name);
 }
 
@@ -104,27 +110,30 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
     return;
   const Block &block = offered.block;
   auto stream = streams.find(block.stream);
-  if (stream == streams.end() || !stream->second.planner.noteOffer(tap, block))
-    return effects.disconnect(tap, {block.describe() + ", came out of turn"});
+  if (stream == streams.end() ||
+      !stream->second.planner.noteOffer(tap, block)) {
+    effects.warn(block.describe() + ", came out of turn");
+    return effects.disconnect(tap);
+  }
 
   // Outputs are matched by ordinal, so nothing more of this stream would be.
   // Recovery matches by step.
   if (auto step = stream->second.steps.find(block.ordinal);
-      step != stream->second.steps.end() && step->second.number != block.step)
-    return stream->second.planner.disconnectAll(
-        {block.describe() + ", came where another rank wrote step " +
-         std::to_string(step->second.number) +
-         "; every rank must begin and end every step. The ranks now write "
-         "logs"});
+      step != stream->second.steps.end() && step->second.number != block.step) {
+    crew::Stall stall{block.stream, block.ordinal,
+                      block.describe() +
+                          ", came where another rank wrote step " +
+                          std::to_string(step->second.number) +
+                          "; every rank must begin and end every step"};
+    if (!seat.isAlone())
+      effects.tell(0, stall);
+    return handle(stall);
+  }
 
   auto [entry, isFirst] = stream->second.steps.try_emplace(block.ordinal);
   Step &step = entry->second;
-  if (isFirst) {
+  if (isFirst)
     step = {block.step, ++lastArrival};
-    for (const PlannedService &planned :
-         stream->second.planner.planAt(block.ordinal).services)
-      step.progress[planned.key] = Progress::Waiting;
-  }
   HeldBlock &held = step.blocks[block.rank];
   held.tap = tap;
   held.location = std::move(offered.location);
@@ -194,8 +203,10 @@ void StagerProtocol::giveUp(HeldBlock &held, const Error &why) {
   held.block = std::make_shared<Block>(std::move(description));
   held.state = HeldBlock::State::Lost;
   charge(held);
-  effects.disconnect(
-      held.tap, {"cannot take " + held.block->describe() + ": " + why.message});
+  effects.warn("cannot take " + held.block->describe() + ": " + why.message);
+  effects.disconnect(held.tap);
+  if (!seat.isAlone())
+    effects.tell(0, crew::Stall{held.block->stream, held.block->ordinal});
 }
 
 void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
@@ -241,9 +252,14 @@ void StagerProtocol::logged(const BlockId &id, Expected<BlockRef> block) {
 
 void StagerProtocol::specialized(const OutputId &id, ParamSet params) {
   --inFlight;
-  Step &step = stepOf(id.stream, id.ordinal);
-  step.progress.at(id.service) = Progress::Specialized;
-  step.specialized[id.service] = params;
+  noteSpecialized(id, std::move(params));
+}
+
+void StagerProtocol::noteSpecialized(const OutputId &id, ParamSet params) {
+  if (Step *step = findStep(id)) {
+    step->progress.at(id.service) = Progress::Specialized;
+    step->specialized[id.service] = params;
+  }
   streams.at(id.stream).planner.noteSpecialized(id.service, std::move(params));
 }
 
@@ -257,7 +273,7 @@ void StagerProtocol::published(const OutputId &id, bool succeeded) {
 // Starting work.
 
 void StagerProtocol::advance(Instant now) {
-  needsMemory = false;
+  needsMemory = awaitsCrew = false;
   Offers offers{now};
   for (auto &[name, stream] : streams) {
     stream.planner.advance(now);
@@ -266,7 +282,18 @@ void StagerProtocol::advance(Instant now) {
   startPulls(offers);
   // Work under way may free memory without a log.
   if (needsMemory && inFlight == 0)
-    evict();
+    relieveMemory(now);
+}
+
+void StagerProtocol::relieveMemory(Instant now) {
+  if (awaitsCrew && !draining) {
+    starvedSince = starvedSince.value_or(now);
+    if (Instant due = *starvedSince + crewPatience; now < due) {
+      schedulerRetryAt = std::min(schedulerRetryAt, due);
+      return;
+    }
+  }
+  evict();
 }
 
 void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
@@ -276,13 +303,22 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
   for (auto entry = stream.steps.begin();
        entry != stream.steps.end() && underWay < maxStepsUnderWay;) {
     auto &[ordinal, step] = *entry;
-    stalled |= std::ranges::count_if(step.blocks, [](const auto &block) {
-                 return block.second.state != HeldBlock::State::Lost;
-               }) < stream.planner.ranks();
-    StepView view{name, stream.planner, ordinal, step, stalled};
-    for (const PlannedService &planned :
-         stream.planner.planAt(ordinal).services)
-      advanceService(view, planned);
+    if (!step.isPlanned && stream.planner.isPlanned(ordinal)) {
+      step.isPlanned = true;
+      for (const PlannedService &planned :
+           stream.planner.planAt(ordinal).services)
+        step.progress[planned.key] = Progress::Waiting;
+    }
+    bool whole = isWhole(name, stream, ordinal);
+    stalled |= !whole || !step.isPlanned || ordinal >= stream.stalledFrom ||
+               std::ranges::any_of(step.blocks, [](const auto &block) {
+                 return block.second.state == HeldBlock::State::Lost;
+               });
+    StepView view{name, stream.planner, ordinal, step, stalled, whole};
+    if (step.isPlanned)
+      for (const PlannedService &planned :
+           stream.planner.planAt(ordinal).services)
+        advanceService(view, planned);
     listOffers(stream, step, offers);
     for (auto &[rank, held] : step.blocks)
       advanceBlock(view, rank, held);
@@ -300,7 +336,8 @@ void StagerProtocol::advanceService(const StepView &view,
   Progress &progress = view.step.progress.at(planned.key);
   const ServiceRef &service = view.planner.service(planned.key);
   const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
-  if (!params || std::ssize(view.step.blocks) < view.planner.ranks())
+  awaitsCrew |= progress == Progress::Ready;
+  if (!params || !view.isWhole)
     return;
   if (progress == Progress::Waiting && !service->specializes)
     progress = Progress::Specialized;
@@ -309,26 +346,45 @@ void StagerProtocol::advanceService(const StepView &view,
   bool toSpecialize =
       progress == Progress::Waiting &&
       view.planner.nextToSpecialize(planned.key) == view.ordinal;
-  if (!toSpecialize && progress != Progress::Specialized)
+  bool isCleared = progress == Progress::Cleared;
+  if (!toSpecialize && !isCleared && progress != Progress::Specialized)
     return;
+  auto isLost = [](const HeldBlock &held) {
+    return held.state == HeldBlock::State::Lost;
+  };
+  // Once cleared, the others wait for this stager with their blocks in use.
   for (const auto &[rank, held] : view.step.blocks)
-    if (!held.isDoneWith(*service) ||
-        (!toSpecialize && held.state != HeldBlock::State::Here))
+    if (!(isCleared && isLost(held)) &&
+        (!held.isDoneWith(*service) ||
+         (!toSpecialize && held.state != HeldBlock::State::Here)))
       return;
 
+  OutputId id{view.name, view.ordinal, planned.key};
+  if (!toSpecialize && !isCleared && !seat.isAlone()) {
+    progress = Progress::Ready;
+    awaitsCrew = true;
+    return effects.tell(seat.own,
+                        crew::Report{crew::Round::Ready, id, view.step.number,
+                                     int32_t(view.step.blocks.size())});
+  }
   ServiceStep step{service, view.step.number, *params};
-  for (const auto &[rank, held] : view.step.blocks)
-    step.add(rank, held.block);
+  for (const auto &[rank, held] : view.step.blocks) {
+    view.step.mustKeep |= isCleared && isLost(held);
+    step.add(rank, isCleared && isLost(held) ? nullptr : held.block);
+  }
   if (auto next = view.step.specialized.extract(planned.key))
     step.nextParams = std::move(next.mapped());
-  OutputId id{view.name, view.ordinal, planned.key};
-  ++inFlight;
   progress = toSpecialize ? Progress::Specializing : Progress::Publishing;
+  if (toSpecialize && !seat.isAlone())
+    return joint.specialize(id, step);
+  ++inFlight;
   if (toSpecialize)
     effects.specialize(id, std::move(step),
                        view.planner.latestParams(planned.key));
-  else
+  else if (seat.isAlone())
     effects.publish(id, std::move(step));
+  else
+    joint.publish(id, std::move(step), view.step.mustKeep);
 }
 
 void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
@@ -348,7 +404,7 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
        view.planner.planAt(view.ordinal).services) {
     const ServiceRef &service = view.planner.service(planned.key);
     const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
-    if (params && !held.isDoneWith(*service))
+    if (view.step.isPlanned && params && !held.isDoneWith(*service))
       owed.push_back({service, *params});
   }
   if (owed.empty()) {
@@ -386,6 +442,8 @@ void StagerProtocol::release(HeldBlock &held) {
 /// Lets go of a step if nothing more is to be done with it.
 bool StagerProtocol::finish(const StepView &view) {
   Step &step = view.step;
+  if (!step.isPlanned || !view.isWhole)
+    return false;
   for (const auto &[key, progress] : step.progress)
     if (progress != Progress::Published)
       return false;
@@ -393,6 +451,7 @@ bool StagerProtocol::finish(const StepView &view) {
     if (held.state != HeldBlock::State::Here ||
         (step.mustKeep && !held.logged && !held.dropped()))
       return false;
+  starvedSince.reset();
   for (auto &[rank, held] : step.blocks) {
     release(held);
     memory.usedBytes -= held.chargedBytes;

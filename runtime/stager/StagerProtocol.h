@@ -6,18 +6,29 @@
 // the rest of its step, and only then released. If its rank is waiting while
 // the step waits for another, or memory has run out, it is logged instead and
 // the step goes on from the log.
+//
+// In a crew, each stager does this for its own ranks, and learns by reductions
+// when a step is whole and when all are ready to publish it.
 #pragma once
 
 #include "runtime/sched/PullScheduler.h"
+#include "runtime/stager/JointOutputs.h"
+#include "runtime/stager/Reductions.h"
 #include "runtime/stager/StreamPlanner.h"
 
 namespace ds {
 
 class StagerProtocol {
 public:
+  struct Settings {
+    uint64_t memoryBytes = 0;
+    Milliseconds timeout{};
+    Seat seat;
+    uint32_t writers = UINT32_MAX; ///< The most stagers that write at a time.
+  };
+
   StagerProtocol(note::RunBegan configured, PullScheduler scheduler,
-                 uint64_t memoryBytes, Milliseconds timeout,
-                 StagerEffects &effects);
+                 Settings settings, StagerEffects &effects);
 
   // From taps and `ds push`.
 
@@ -32,6 +43,9 @@ public:
   void push(PeerId client, Service service, message::PushReply reply);
   /// No more will be offered: finish what can be, and log the rest.
   void drain() { draining = true; }
+
+  /// From a stager. A broadcast is passed on, whoever it is for.
+  void hear(crew::Message incoming);
 
   // Answers to StagerEffects.
 
@@ -48,7 +62,7 @@ public:
   Instant retryAt() const { return schedulerRetryAt; }
 
   /// After advance(): nothing is under way, and nothing more can be started.
-  bool idle() const { return inFlight == 0; }
+  bool idle() const { return inFlight == 0 && joint.idle(); }
   uint64_t usedBytes() const { return memory.usedBytes; }
   bool hasOffersFrom(PeerId tap) const;
   /// The newest version of a service, on whichever stream; or null.
@@ -90,6 +104,8 @@ private:
     Waiting,
     Specializing,
     Specialized,
+    Ready,   ///< Here, and the crew has been told.
+    Cleared, ///< Every stager is ready.
     Publishing,
     Published
   };
@@ -102,6 +118,7 @@ private:
     std::map<ServiceKey, ParamSet> specialized;
     /// A service failed on it, so its blocks must stay in a log.
     bool mustKeep = false;
+    bool isPlanned = false, isReported = false;
   };
 
   struct Stream {
@@ -110,6 +127,9 @@ private:
     /// When its last few outputs began to arrive, and the last one's `arrival`.
     std::deque<Instant> outputTimes;
     uint64_t timedArrival = 0;
+    /// In a crew: all ranks have offered the outputs before `wholeEnd`, and one
+    /// has lost its block of `stalledFrom`.
+    uint64_t wholeEnd = 0, stalledFrom = UINT64_MAX;
 
     Clock::duration interval() const;
   };
@@ -122,6 +142,7 @@ private:
     Step &step;
     /// It or an earlier step lacks a block, so it may never finish.
     bool stalled;
+    bool isWhole;
   };
 
   /// The blocks that have yet to land, and what the scheduler is told of each.
@@ -142,17 +163,36 @@ private:
   void release(HeldBlock &held);
   void startLogging(const BlockId &id, HeldBlock &held);
   void advanceStream(const std::string &name, Stream &stream, Offers &offers);
+  /// Whether every rank has offered its block, as far as this stager knows.
+  bool isWhole(const std::string &name, Stream &stream, uint64_t ordinal);
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
   void advanceService(const StepView &view, const PlannedService &planned);
   bool finish(const StepView &view);
   void listOffers(Stream &stream, Step &step, Offers &offers);
   void startPulls(const Offers &offers);
+  void relieveMemory(Instant now);
   void evict();
+
+  void handle(crew::Count &count) { reductions.count(count); }
+  void handle(crew::Census &census);
+  void handle(crew::Report &report);
+  void handle(crew::Reached &reached);
+  void handle(crew::Stall &stall);
+  void handle(crew::Specialized &result);
+  void handle(crew::Published &result);
+  void handle(crew::Write &order) { joint.write(std::move(order)); }
+  void handle(crew::Wrote &wrote) { joint.noteWritten(wrote); }
+  /// Null if this stager has no ranks in it.
+  Step *findStep(const OutputId &id);
+  void noteSpecialized(const OutputId &id, ParamSet params);
 
   const note::RunBegan configured;
   PullScheduler scheduler;
   const Milliseconds timeout;
+  const Seat seat;
   StagerEffects &effects;
+  Reductions reductions;
+  JointOutputs joint;
 
   std::map<std::string, Stream> streams;
   PullState memory;
@@ -163,6 +203,9 @@ private:
   /// One block is filtered at a time, since its output's size is not known.
   bool applying = false;
   bool needsMemory = false;
+  /// Some step is ready here, and waits for other stagers.
+  bool awaitsCrew = false;
+  std::optional<Instant> starvedSince;
   bool draining = false;
   uint64_t blocksInOwnLog = 0;
   bool keepOwnLog = false;

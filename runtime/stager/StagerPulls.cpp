@@ -28,9 +28,12 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
     if (stream.outputTimes.size() > outputsRemembered)
       stream.outputTimes.pop_front();
   }
-  int32_t offeredBelow = 0;
+  const std::vector<int32_t> &ownRanks = stream.planner.ownRanks();
+  size_t offeredBelow = 0;
   for (auto &[rank, held] : step.blocks) {
-    bool followsNoGap = rank == offeredBelow++;
+    bool followsNoGap =
+        offeredBelow < ownRanks.size() && rank == ownRanks[offeredBelow];
+    ++offeredBelow;
     if (held.state > HeldBlock::State::Pulling)
       continue;
     held.offeredAt = held.offeredAt.value_or(offers.now);
@@ -49,8 +52,7 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
         .arrival = step.arrival,
         .forecast = forecast == forecasts.end() ? nullptr : &forecast->second};
     scheduler.classify(*held.block, followsNoGap,
-                       std::ssize(step.blocks) == stream.planner.ranks(),
-                       request);
+                       step.blocks.size() == ownRanks.size(), request);
     offers.blocks.push_back(&held);
     offers.requests.push_back(request);
   }

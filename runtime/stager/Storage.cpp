@@ -1,12 +1,17 @@
 #include "runtime/stager/Storage.h"
 
+#include "runtime/store/RunHistory.h"
+#include "runtime/store/StepShare.h"
+
 #include <unistd.h>
 
 namespace ds {
 
-Storage::Storage(OutputFolder output, std::string run, ServiceRunner &runner)
-    : output(std::move(output)), run(std::move(run)), runner(runner),
-      journal(this->output.journal(this->run)) {}
+Storage::Storage(const Config &config, std::string run, Seat seat,
+                 ServiceRunner &runner)
+    : config(config.staging), output{config.output}, run(std::move(run)),
+      seat(seat), runner(runner),
+      journal(journalOf(output, this->run, seat.own)) {}
 
 Status Storage::record(const note::Note &entry, bool sync) {
   Status written = journal.append(entry, sync);
@@ -15,20 +20,92 @@ Status Storage::record(const note::Note &entry, bool sync) {
   return written;
 }
 
+ParamSet Storage::specialize(const OutputId &id, const ServiceStep &step,
+                             const ParamSet &latest) {
+  ParamSet params = runner.specialize(step, latest);
+  (void)record(note::Specialized{id.service, id.ordinal, params});
+  return params;
+}
+
+/// Once a file is there its blocks may go, and with them the only other way to
+/// learn what `specialize` made of the step.
+Status Storage::syncParams(const Service &service) {
+  return service.specializes && service.sync ? journal.sync() : Status();
+}
+
 bool Storage::publish(const ServiceStep &step) {
-  // Once the file is there the blocks may go, and with them the only other way
-  // to learn what `specialize` made of this step.
-  const Service &service = *step.service;
-  bool durable = !service.specializes || !service.sync || journal.sync();
   std::optional<note::Published> summary =
-      durable ? runner.publish(step) : std::nullopt;
-  (void)record(summary.value_or(note::Published{service.key, step.step}));
+      syncParams(*step.service) ? runner.publish(step) : std::nullopt;
+  (void)record(summary.value_or(note::Published{step.service->key, step.step}));
   return summary.has_value();
+}
+
+/// In one file, compressed chunks could not be placed beforehand, and the lead
+/// would have to fill a grid that has holes.
+bool Storage::wantsParts(const Service &service,
+                         const std::vector<AssembledField> &fields) const {
+  if (service.compression != Compression::None || config.files != Files::Auto)
+    return service.compression != Compression::None ||
+           config.files == Files::PerStager;
+  return config.stagers == onePerNode ||
+         std::ranges::any_of(fields, &StoredField::hasHoles);
+}
+
+StagerEffects::Places Storage::layOut(const OutputId &id,
+                                      const ServiceStep &shares,
+                                      std::vector<Outline> outlines,
+                                      bool byRank) {
+  ServiceStep header = shares;
+  header.blocks.clear();
+  auto file = std::make_unique<JointFile>(output, run, std::move(header),
+                                          std::move(outlines));
+  Expected<std::vector<AssembledField>> fields =
+      runner.assembleFields(file->step());
+  if (byRank)
+    return fields ? Error{"the ranks' blocks do not fit together"}
+                  : fields.error();
+  if (!fields)
+    return std::nullopt;
+  Expected<FeatureSet> features = runner.mergedFeatures(shares);
+  if (!features)
+    return features.error();
+  bool inParts = wantsParts(*shares.service, *fields);
+  Expected<std::vector<SharePlace>> places =
+      file->lay(std::move(*fields), *features, inParts);
+  if (places)
+    drafts[id] = std::move(file);
+  return places;
+}
+
+Expected<uint64_t> Storage::writeShare(const ServiceStep &own,
+                                       const SharePlace &place) const {
+  return ds::writeShare(Draft(output, *own.service, own.step, run), own, place);
+}
+
+bool Storage::conclude(const OutputId &id, int64_t step, Status written,
+                       uint64_t ownFileBytes) {
+  auto draft = drafts.extract(id);
+  const JointFile *file = draft ? draft.mapped().get() : nullptr;
+  if (written)
+    written = syncParams(*file->step().service);
+  Expected<StepEntry> entry = file ? file->publish(written) : written.error();
+  if (!entry) {
+    runner.complain(id.service.name, entry.error());
+    (void)record(note::Published{id.service, step});
+    return false;
+  }
+  runner.notePublished(file->step(), file->fields(), *entry);
+  note::Published summary = file->summary();
+  if (file->step().service->compression != Compression::None)
+    summary.storedBytes = entry->stamp.sizeBytes + ownFileBytes;
+  (void)record(summary);
+  return true;
 }
 
 Expected<BlockRef> Storage::log(const Block &block, bool sync) {
   if (!blockLog)
-    blockLog.emplace(output.newLog(run, "stager"));
+    blockLog.emplace(output.newLog(
+        run, seat.isAlone() ? "stager" : "stager-" + std::to_string(seat.own)));
   Expected<uint64_t> offset = blockLog->append(block, sync);
   Expected<Block> copy =
       offset ? readLoggedBlock(blockLog->path(), *offset) : offset.error();

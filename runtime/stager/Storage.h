@@ -1,29 +1,49 @@
-// What a stager writes: step files, its log and the run's journal.
+// What a stager writes: step files, its log and its journal.
 #pragma once
 
+#include "runtime/config/Config.h"
 #include "runtime/format/Log.h"
-#include "runtime/pipeline/ServiceRunner.h"
+#include "runtime/stager/StagerEffects.h"
+#include "runtime/store/JointFile.h"
 
 namespace ds {
 
-/// Any thread may record(); one thread makes the other calls.
+/// Any thread may record() and specialize(); one thread makes the other calls.
 class Storage {
 public:
-  Storage(OutputFolder output, std::string run, ServiceRunner &runner);
+  Storage(const Config &config, std::string run, Seat seat,
+          ServiceRunner &runner);
 
   /// Prints a failure as well as returning it.
   Status record(const note::Note &entry, bool sync = false);
+  ParamSet specialize(const OutputId &id, const ServiceStep &step,
+                      const ParamSet &latest);
   bool publish(const ServiceStep &step);
   /// Returns the copy in the log, which takes none of the stager's memory.
   Expected<BlockRef> log(const Block &block, bool sync);
   void closeLog(bool keep);
 
+  // As in StagerEffects.
+  StagerEffects::Places layOut(const OutputId &id, const ServiceStep &shares,
+                               std::vector<Outline> outlines, bool byRank);
+  Expected<uint64_t> writeShare(const ServiceStep &own,
+                                const SharePlace &place) const;
+  bool conclude(const OutputId &id, int64_t step, Status written,
+                uint64_t ownFileBytes);
+
 private:
+  Status syncParams(const Service &service);
+  bool wantsParts(const Service &service,
+                  const std::vector<AssembledField> &fields) const;
+
+  const StagingConfig &config;
   OutputFolder output;
   std::string run;
+  Seat seat;
   ServiceRunner &runner;
   LogWriter journal;
   std::optional<LogWriter> blockLog;
+  std::map<OutputId, std::unique_ptr<JointFile>> drafts;
 };
 
 } // namespace ds

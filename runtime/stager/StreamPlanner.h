@@ -8,7 +8,8 @@
 //   <- Promise     names the first output that it has not begun;
 //   Outcome ->     the new plan holds from the highest of those.
 //
-// A raw block is bound to no plan, so a tap never waits for the outcome.
+// A raw block is bound to no plan, so a tap never waits for the outcome. In a
+// crew the lead decides, and a stager promises for its taps and its children.
 #pragma once
 
 #include "runtime/format/Clock.h"
@@ -21,27 +22,38 @@ namespace ds {
 class StreamPlanner {
 public:
   StreamPlanner(std::string stream, const std::vector<ServiceRef> &services,
-                Milliseconds timeout, StagerEffects &effects);
+                Milliseconds timeout, Seat seat, StagerEffects &effects);
 
   /// Answers an Open. `idle` says that no step of the stream is unfinished.
   void join(PeerId tap, int32_t rank, int32_t ranks, bool idle);
   void leave(PeerId tap, bool saidGoodbye);
-  void disconnectAll(const Error &why);
+  void disconnectAll();
   /// False if the block is not the one that this tap owes next.
   bool noteOffer(PeerId tap, const Block &block);
   void notePromise(PeerId tap, const message::Promise &promise);
   /// Adds or replaces a service. `client` gets `reply`, completed.
   void push(PeerId client, Service service, message::PushReply reply);
   void noteSpecialized(const ServiceKey &service, ParamSet params);
+  void hear(const crew::Census &census);
+  void hear(const crew::Prepare &prepare);
+  void hear(const crew::Promise &promise);
+  void hear(const crew::Outcome &outcome);
+  /// Every rank has offered the output, here or elsewhere.
+  void noteWhole(uint64_t ordinal, int64_t step);
   /// Starts, commits and calls off switches.
   void advance(Instant now);
   /// Every output before this one is finished.
   void forgetBefore(uint64_t ordinal);
 
   int32_t ranks() const { return rankCount; }
+  /// Those that offer to this stager, in order. Empty until that is known.
+  const std::vector<int32_t> &ownRanks() const { return rankList; }
   /// One past the highest ordinal that any rank has offered.
   uint64_t offeredEnd() const { return offered; }
-  /// Final for any output that has been offered.
+  /// False while the lead may yet choose another plan for an offered output.
+  bool isPlanned(uint64_t ordinal) const {
+    return !pending || !pending->isPromised || ordinal < pending->firstOrdinal;
+  }
   const Plan &planAt(uint64_t ordinal) const { return timeline.at(ordinal); }
   const ServiceRef &service(const ServiceKey &key) const {
     return versions.at(key).service;
@@ -80,16 +92,22 @@ private:
   };
   struct Switch {
     uint64_t id = 0;
-    Instant deadline;
+    std::optional<Instant> deadline;
     std::set<int32_t> awaited;
+    std::set<uint32_t> awaitedChildren;
+    std::string refusal;
+    bool isPromised = false; ///< To the parent.
     uint64_t firstOrdinal = 0;
     std::optional<PendingPush> push;
   };
 
   std::optional<std::string> refusal(int32_t rank, int32_t ranks,
                                      bool idle) const;
-  PlannedService addVersion(const ServiceRef &service, uint64_t firstOrdinal);
-  void beginSwitch(Instant now);
+  void addVersion(const ServiceRef &service, uint64_t firstOrdinal);
+  void startOver(int32_t ranks);
+  void beginSwitch(uint64_t id);
+  /// Why the switch cannot be made, or "".
+  std::string obstacle(Instant now);
   void commitSwitch();
   void callOffSwitch(const std::string &why);
   void broadcast(const message::Message &outgoing);
@@ -97,10 +115,13 @@ private:
 
   std::string stream;
   Milliseconds timeout;
+  Seat seat;
   StagerEffects &effects;
 
   int32_t rankCount = 0;
   std::map<int32_t, Member> members;
+  std::vector<int32_t> rankList;
+  bool mustCount = false;
   std::map<PeerId, int32_t> rankOfTap;
   /// Where a rank that has not been seen before starts.
   Member newcomer;

@@ -3,6 +3,7 @@ ds_add_library(DSStore
     Assembly.cpp
     Compression.cpp
     DatasetWriter.cpp
+    Draft.cpp
     FieldCopy.cpp
     FieldReader.cpp
     FolderLock.cpp
@@ -11,17 +12,19 @@ ds_add_library(DSStore
     Index.cpp
     InputFields.cpp
     InputFile.cpp
+    JointFile.cpp
     Launches.cpp
     LoggedSteps.cpp
     Query.cpp
     Retention.cpp
     RunHistory.cpp
     StepFile.cpp
+    StepShare.cpp
     Tiling.cpp
     Verify.cpp
     VtkHdf.cpp
   USES DSFormat)
-target_link_libraries(DSStore PRIVATE DSHdf5 PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
+target_link_libraries(DSStore PUBLIC DSHdf5 PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
 
 add_library(DSHdf5 INTERFACE)
 target_link_libraries(DSHdf5 INTERFACE HDF5::HDF5)

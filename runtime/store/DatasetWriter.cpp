@@ -30,21 +30,12 @@ size_t usableCores() {
              : 1;
 }
 
-/// What a cell that no rank has reads as: NaN, or for integers 0.
-Bytes holeValue(ScalarType type) {
-  auto bytesOf = [](auto value) { return copyBytes(&value, sizeof(value)); };
-  if (!isFloat(type))
-    return Bytes(sizeOf(type));
-  if (type == ScalarType::F16)
-    return bytesOf(uint16_t{0x7e00});
-  return type == ScalarType::F32 ? bytesOf(NAN) : bytesOf(double{NAN});
-}
-
 class DatasetWriter {
 public:
-  DatasetWriter(const AssembledField &whole, Compression wanted)
+  DatasetWriter(const AssembledField &whole, Compression wanted,
+                bool isInPlace = false)
       : whole(whole), cellBytes(whole.field.recordBytes()),
-        hasHoles(whole.ownedCells() < ownedCells(wholeOf(whole.shape))),
+        hasHoles(!isInPlace && whole.hasHoles()),
         compression(whole.patches.empty() || cellBytes > maxChunkedElementBytes
                         ? Compression::None
                         : wanted),
@@ -67,6 +58,33 @@ public:
     dataset = Handle(H5Dcreate2(parent, whole.field.name.c_str(), type,
                                 hdf5::spaceFor(whole.datasetShape()),
                                 H5P_DEFAULT, properties(), H5P_DEFAULT));
+    return compression == Compression::None ? writePlain(listTiles())
+                                            : writeCompressed(listTiles());
+  }
+
+  Status writeInPlace(const RunWriter &write) {
+    Bytes buffer;
+    for (Meetings tile : listTiles()) {
+      ByteSpan cells = gather(tile, buffer);
+      uint64_t first = tiling.firstElement(tiling.tile(tile[0].first));
+      for (auto [begin, end] : ownedRuns(tile))
+        if (Status written = write(
+                (first + begin) * cellBytes,
+                cells.subspan(begin * cellBytes, (end - begin) * cellBytes));
+            !written)
+          return written;
+      noteStored(tile);
+    }
+    return {};
+  }
+
+private:
+  /// A tile, and a patch that has some of it.
+  using Meeting = std::pair<uint64_t, size_t>;
+  using Meetings = std::span<const Meeting>;
+  using Runs = std::vector<std::pair<uint64_t, uint64_t>>;
+
+  std::vector<Meetings> listTiles() const {
     std::vector<Meetings> tiles;
     for (Meetings rest = meetings; !rest.empty();) {
       size_t length =
@@ -75,14 +93,43 @@ public:
       tiles.push_back(rest.first(length));
       rest = rest.subspan(length);
     }
-    return compression == Compression::None ? writePlain(tiles)
-                                            : writeCompressed(tiles);
+    return tiles;
   }
 
-private:
-  /// A tile, and a patch that has some of it.
-  using Meeting = std::pair<uint64_t, size_t>;
-  using Meetings = std::span<const Meeting>;
+  static void listRuns(const Patch &tile, Patch box, Runs &runs) {
+    if (isRunIn(tile, box)) {
+      uint64_t begin = placeIn(tile, box);
+      runs.emplace_back(begin, begin + ownedCells(box));
+      return;
+    }
+    Axis &outer =
+        *std::ranges::find_if(box, [](Axis axis) { return axis.count > 1; });
+    for (Axis all = std::exchange(outer, {outer.offset, 1});
+         outer.offset < all.end(); ++outer.offset)
+      listRuns(tile, box, runs);
+  }
+
+  /// The cells of a tile that the patches have, from its first.
+  Runs ownedRuns(Meetings tile) const {
+    Patch box = tiling.tile(tile[0].first);
+    Runs pieces, runs;
+    for (const auto &[number, patch] : tile)
+      listRuns(box, *intersect(box, whole.patches[patch].patch), pieces);
+    std::ranges::sort(pieces);
+    for (auto piece : pieces)
+      if (!runs.empty() && runs.back().second == piece.first)
+        runs.back().second = piece.second;
+      else
+        runs.push_back(piece);
+    return runs;
+  }
+
+  void noteStored(Meetings tile) {
+    for (const auto &[number, patch] : tile)
+      sweepers[whole.places[patch].share].noteRead(1);
+    if (++tilesStored % tilesPerSweep == 0)
+      std::ranges::for_each(sweepers, &PageSweeper::sweep);
+  }
 
   /// Chunks that no rank touches take no room.
   bool isChunked() const {
@@ -124,7 +171,7 @@ private:
               sizeBytes};
 
     buffer.resize(sizeBytes);
-    if (coveredCells < ownedCells(box)) {
+    if (isChunked() && coveredCells < ownedCells(box)) {
       Bytes hole = holeValue(whole.field.type);
       for (size_t at = 0; at < sizeBytes; at += hole.size())
         std::memcpy(&buffer[at], hole.data(), hole.size());
@@ -148,10 +195,7 @@ private:
                              bytes.size(), bytes.data())
             : H5Dwrite(dataset, type, hdf5::spaceFor(box),
                        hdf5::select(dataset, box), H5P_DEFAULT, bytes.data());
-    for (const auto &[number, patch] : tile)
-      sweepers[whole.places[patch].share].noteRead(1);
-    if (++tilesStored % tilesPerSweep == 0)
-      std::ranges::for_each(sweepers, &PageSweeper::sweep);
+    noteStored(tile);
     return outcome < 0 ? Error{hdf5::takeFailure().value_or("")} : Status();
   }
 
@@ -197,6 +241,20 @@ private:
 };
 
 } // namespace
+
+Bytes holeValue(ScalarType type) {
+  auto bytesOf = [](auto value) { return copyBytes(&value, sizeof(value)); };
+  if (!isFloat(type))
+    return Bytes(sizeOf(type));
+  if (type == ScalarType::F16)
+    return bytesOf(uint16_t{0x7e00});
+  return type == ScalarType::F32 ? bytesOf(NAN) : bytesOf(double{NAN});
+}
+
+Status writeFieldInPlace(const AssembledField &field, const RunWriter &write) {
+  return DatasetWriter(field, Compression::None, /*isInPlace=*/true)
+      .writeInPlace(write);
+}
 
 Status writeFieldDataset(hid_t parent, const AssembledField &field,
                          Compression compression) {

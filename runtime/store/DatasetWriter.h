@@ -10,4 +10,12 @@ namespace ds {
 Status writeFieldDataset(hid_t parent, const AssembledField &field,
                          Compression compression);
 
+using RunWriter = std::function<Status(uint64_t offsetBytes, ByteSpan cells)>;
+/// For a contiguous dataset of which others write the rest: gives `write` the
+/// cells that the patches have, and no others.
+Status writeFieldInPlace(const AssembledField &field, const RunWriter &write);
+
+/// What a cell that no rank has reads as: NaN, or for integers 0.
+Bytes holeValue(ScalarType type);
+
 } // namespace ds

@@ -1,6 +1,7 @@
 #include "runtime/store/FolderLock.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/store/Draft.h"
 #include "runtime/store/StepFile.h"
 
 #include <fcntl.h>

@@ -12,29 +12,18 @@
 namespace ds {
 namespace {
 
-FileStamp stampOf(const Path &path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0)
-    return {};
-  return {static_cast<uint64_t>(status.st_size), status.st_mtim.tv_sec};
-}
-
-uint64_t checksumOfAll(const std::vector<uint64_t> &checksums) {
-  return checksum(std::as_bytes(std::span(checksums)));
-}
-
-/// Adds a rank's elements to `entry`, and returns their checksum.
-uint64_t addShare(FieldEntry &entry, const Part &part, size_t column) {
+/// Adds a rank's elements to `ranges`, and returns their checksum.
+uint64_t addShare(FieldRanges &ranges, const Part &part, size_t column) {
   bool hasGhosts = part.domain(column) && part.domain(column)->hasGhosts();
   if (!part.ranges.empty() && !hasGhosts) {
-    entry.ranges.merge(part.ranges[column]);
+    ranges.merge(part.ranges[column]);
     return part.checksums[column];
   }
   RunningChecksum owned;
   (void)part.forEachPiece(
       column,
       [&](ByteSpan piece) {
-        entry.ranges.add(entry.field.type, piece);
+        ranges.add(part.fields[column].type, piece);
         if (hasGhosts)
           owned.add(piece);
         return Status();
@@ -44,6 +33,13 @@ uint64_t addShare(FieldEntry &entry, const Part &part, size_t column) {
 }
 
 } // namespace
+
+FileStamp stampOf(const Path &path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0)
+    return {};
+  return {static_cast<uint64_t>(status.st_size), status.st_mtim.tv_sec};
+}
 
 FieldEntry startEntry(const StoredField &field) {
   FieldEntry entry{.field = field.field,
@@ -71,6 +67,13 @@ void finishEntry(StepEntry &entry, const std::vector<Attribute> &attributes) {
                     [](const FieldEntry &each) { return each.field.name; });
 }
 
+ChecksumChain addElements(FieldRanges &ranges, const AssembledField &field) {
+  ChecksumChain checksums;
+  for (const auto &[part, column] : field.shares)
+    checksums.append({addShare(ranges, *part, column), ChecksumChain::radix});
+  return checksums;
+}
+
 StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
                        const std::vector<AssembledField> &fields) {
   const std::string &service = step.service->key.name;
@@ -79,10 +82,7 @@ StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
                   step.missingRanks.empty(), step.summary().kept};
   for (const AssembledField &field : fields) {
     FieldEntry &described = entry.fields.emplace_back(startEntry(field));
-    std::vector<uint64_t> checksums;
-    for (const auto &[part, column] : field.shares)
-      checksums.push_back(addShare(described, *part, column));
-    described.checksum = checksumOfAll(checksums);
+    described.checksum = addElements(described.ranges, field).value;
   }
   finishEntry(entry, step.attributes());
   return entry;
@@ -97,7 +97,7 @@ Expected<StepEntry> describeStepFile(const std::string &service,
                   file.complete};
   std::ranges::transform(file.fields, std::back_inserter(entry.fields),
                          startEntry);
-  std::vector<std::vector<uint64_t>> checksums(file.fields.size());
+  std::vector<ChecksumChain> checksums(file.fields.size());
   for (const RecordRange &range : file.blocks) {
     entry.records += range.count;
     BlockInput block = reader->page(range.rank);
@@ -111,11 +111,11 @@ Expected<StepEntry> describeStepFile(const std::string &service,
       if (!read)
         return read.error();
       if (!block.fields()[i].domain->patches.empty())
-        checksums[i].push_back(sum.value());
+        checksums[i].append({sum.value(), ChecksumChain::radix});
     }
   }
   for (size_t i = 0; i < checksums.size(); ++i)
-    entry.fields[i].checksum = checksumOfAll(checksums[i]);
+    entry.fields[i].checksum = checksums[i].value;
   finishEntry(entry, file.attributes);
   return entry;
 }

@@ -10,6 +10,24 @@
 
 namespace ds {
 
+/// The ranks' checksums as the digits of one number, modulo 2^64, so that
+/// stagers can each take some ranks and the results be joined.
+struct ChecksumChain {
+  static constexpr uint64_t radix = 0x9e3779b97f4a7c15;
+
+  uint64_t value = 0, scale = 1;
+  DS_WIRE(value, scale)
+
+  void append(const ChecksumChain &next) {
+    *this = {value * next.scale + next.value, scale * next.scale};
+  }
+};
+
+/// Adds the field's elements to `ranges`.
+ChecksumChain addElements(FieldRanges &ranges, const AssembledField &field);
+
+FileStamp stampOf(const Path &path);
+
 /// Describes a file that has just been written, from what went into it.
 StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
                        const std::vector<AssembledField> &fields);

@@ -111,6 +111,23 @@ Status readBlocks(hid_t file, std::optional<uint64_t> count, InputFile &input) {
   return {};
 }
 
+/// HDF5 would read the cells of a part that has gone as holes.
+Status findParts(hid_t file, InputFile &input) {
+  if (!hdf5::exists(file, "/ds/parts"))
+    return {};
+  using Name = std::array<char, 256>;
+  std::error_code ignored;
+  Path folder = std::filesystem::canonical(input.path, ignored).parent_path();
+  for (Name &name : hdf5::readTable<Name>(file, "/ds/parts",
+                                          hdf5::stringType(sizeof(Name)))) {
+    name.back() = 0;
+    const Path &part = input.parts.emplace_back(folder / name.data());
+    if (access(part.c_str(), R_OK) != 0)
+      return systemError("read its part", part);
+  }
+  return {};
+}
+
 Status readProvenance(hid_t file, InputFile &input) {
   Handle group(H5Oopen(file, "/ds", H5P_DEFAULT));
   if (H5Aexists(group, "format") > 0)
@@ -122,7 +139,7 @@ Status readProvenance(hid_t file, InputFile &input) {
     if (std::optional<Attribute> run = readAttribute(group, "run"))
       input.run.assign(reinterpret_cast<const char *>(run->value.data()),
                        run->value.size());
-  return {};
+  return findParts(file, input);
 }
 
 /// Reads the attributes of each group from the root down, and tidies the path.

@@ -43,6 +43,8 @@ struct InputFile {
   std::vector<int32_t> missingRanks;
   /// The run that wrote the file, if it is one of ours.
   std::string run;
+  /// The stagers' files to which its datasets are mapped.
+  std::vector<Path> parts;
   /// What the file holds that is neither a field nor an attribute, and why.
   std::vector<std::string> skipped;
 

@@ -1,5 +1,6 @@
 #include "runtime/store/Retention.h"
 
+#include "runtime/store/Draft.h"
 #include "runtime/store/InputFile.h"
 
 #include <algorithm>
@@ -7,10 +8,6 @@
 
 namespace ds {
 namespace {
-
-bool isCovered(const StoredField &field) {
-  return field.ownedCells() == ownedCells(wholeOf(field.shape));
-}
 
 bool isEmpty(const InputFile &file) {
   return std::ranges::all_of(file.fields, [](const InputField &field) {
@@ -23,7 +20,7 @@ bool canStandFor(const InputFile &newer, const InputFile &older) {
   return (!isEmpty(newer) || isEmpty(older)) &&
          std::ranges::all_of(older.fields, [&](const InputField &field) {
            const InputField *successor = newer.find(field.field.name);
-           return successor && (isCovered(*successor) || !isCovered(field));
+           return successor && (!successor->hasHoles() || field.hasHoles());
          });
 }
 
@@ -44,6 +41,8 @@ Status retireOldSteps(const OutputFolder &output, const std::string &service,
       kept.push_back(std::move(*file));
     else if (unlink(path.c_str()) != 0 && errno != ENOENT)
       return systemError("delete", path);
+    else if (std::error_code ignored; !file->parts.empty())
+      std::filesystem::remove_all(partsFolder(path), ignored);
   }
   return {};
 }

@@ -21,9 +21,37 @@ RunHistory::read(const OutputFolder &output, const std::string &run,
                  "name them with `ds recover -c ds.toml`"};
   RunHistory history;
   history.began = fallback.value_or(note::RunBegan());
-  for (note::Note &entry : journal->notes)
-    std::visit([&](auto &held) { history.add(held); }, entry);
+  auto addAll = [&](std::vector<note::Note> &notes) {
+    for (note::Note &entry : notes)
+      std::visit([&](auto &held) { history.add(held); }, entry);
+  };
+  // The lead's has the last word on each step.
+  for (const Path &file : listFolder(output.runFolder(run)))
+    if (file.stem() == "journal" && file.has_extension())
+      if (Expected<LogContents> other = scanLog(file))
+        addAll(other->notes);
+  addAll(journal->notes);
+  if (std::ranges::none_of(journal->notes, [](const note::Note &entry) {
+        return std::holds_alternative<note::StagerReport>(entry);
+      }))
+    history.stager.reset();
   return history;
+}
+
+void RunHistory::add(note::StagerReport &entry) {
+  note::StagerReport &all = stager ? *stager : stager.emplace();
+  all.generalKernels = std::max(all.generalKernels, entry.generalKernels);
+  all.specializedKernels =
+      std::max(all.specializedKernels, entry.specializedKernels);
+  all.sharedMemoryBytes += entry.sharedMemoryBytes;
+  all.fabricBytes += entry.fabricBytes;
+}
+
+Path journalOf(const OutputFolder &output, const std::string &run,
+               uint32_t stager) {
+  return stager == 0
+             ? output.journal(run)
+             : output.journal(run).replace_extension(std::to_string(stager));
 }
 
 const note::Published *RunHistory::lastWord(const std::string &service,

@@ -52,9 +52,14 @@ private:
     if (!taps[entry.writer].finalized)
       taps[entry.writer] = entry;
   }
-  void add(note::StagerReport &entry) { stager = entry; }
+  void add(note::StagerReport &entry);
   void add(note::Recovered &) { recovered = true; }
   void add(auto &) {}
 };
+
+/// Each stager has its own, since shared file systems cannot take turns to
+/// append. The lead's is the run's.
+Path journalOf(const OutputFolder &output, const std::string &run,
+               uint32_t stager);
 
 } // namespace ds

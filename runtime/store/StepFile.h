@@ -17,6 +17,8 @@ struct ServiceStep {
   std::vector<int32_t> missingRanks;
   /// What `specialize` made of it, if the service has such a body.
   std::optional<ParamSet> nextParams;
+  /// Ranks on another stager have record fields.
+  bool othersHaveRecords = false;
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
   /// service's output for these params. Ranks come in order.
@@ -24,19 +26,13 @@ struct ServiceStep {
   Expected<std::vector<AssembledField>> assembleFields() const;
   /// Where ranks differ, the lowest one's.
   std::vector<Attribute> attributes() const;
+  /// Whether the counts are of records, and not of the first grid's cells.
+  bool countsRecords() const;
   note::Published summary() const;
 };
-
-/// The file appears whole or not at all, and replaces only an incomplete one.
 
 Status writeStepFile(const OutputFolder &output, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
                      const std::vector<AssembledField> &fields);
-
-/// Deletes what writers that were killed left behind. Hold the folder's lock.
-void removeDrafts(const OutputFolder &output);
-
-/// Fails if there is a file at `path` that may not be replaced.
-Status checkReplaceable(const Path &path);
 
 } // namespace ds

@@ -34,6 +34,9 @@ struct StoredField {
       cells += ds::ownedCells(each.patch);
     return cells;
   }
+  bool hasHoles() const {
+    return ownedCells() < ds::ownedCells(wholeOf(shape));
+  }
 };
 
 } // namespace ds

@@ -316,6 +316,14 @@ void StagerLink::announce(Block block, message::Location location) {
   sendOutgoing();
 }
 
+void StagerLink::announceEarlier(Block block, message::InLog location) {
+  {
+    Lock lock(mutex);
+    protocol.claim(block.stream, protocol.identify(block.stream, {}));
+  }
+  announce(std::move(block), std::move(location));
+}
+
 Status StagerLink::logUnstored(uint64_t lastId) {
   std::lock_guard logging(loggingMutex);
   Lock lock(mutex);

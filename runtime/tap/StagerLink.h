@@ -50,6 +50,8 @@ public:
                std::span<const BufferPool::Lease> loans = {});
   /// Tells the stager of a block that is in the log, or was dropped.
   void announce(Block block, message::Location location);
+  /// The same, for a block from before the link, which has had no claim().
+  void announceEarlier(Block block, message::InLog location);
 
   /// Once the application has marked a phase itself, inferred ones are ignored.
   void hint(Hint event, bool isInferred = false);

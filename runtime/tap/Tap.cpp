@@ -1,5 +1,6 @@
 #include "runtime/tap/Tap.h"
 
+#include "runtime/format/Checksum.h"
 #include "runtime/format/Marshal.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
@@ -90,6 +91,10 @@ Status Tap::start() {
       checkName("run", named) &&
       access(output.journal(named).c_str(), F_OK) == 0)
     run = named;
+  note::Configured configured{config.file, ranks, launchName()};
+  if (run.empty())
+    launch = checksum(encode(configured));
+  ContactWatch::Stamp tried = ContactWatch::stampOf(output.contact());
   Expected<StagerConnection> connection = Error{};
   if (config.tap.method == Method::Staging)
     connection = connectToStager(output, config.tap.timeout, {rank, ranks});
@@ -97,36 +102,96 @@ Status Tap::start() {
     run = connection->run;
   log.emplace(output, run, rank, config.tap.rescue);
   if (run.empty())
-    if (Status noted = log->append(
-            note::Configured{config.file, ranks, launchName()}, false);
-        !noted)
+    if (Status noted = log->append(configured, false); !noted)
       return noted;
   if (config.tap.method == Method::Log)
     return {};
 
-  auto started =
-      connection
-          ? StagerLink::start(std::move(*connection), config,
-                              {.rank = rank, .ranks = ranks, .writer = writer},
-                              *log)
-          : connection.error();
-  if (started)
-    link = std::move(*started);
+  Expected<Link> started = startLink(std::move(connection));
+  if (started) {
+    adopt(std::move(*started));
+    return {};
+  }
   // With no stager at all, every rank would say the same.
-  else if (rank == 0 || access(output.contact().c_str(), F_OK) == 0)
+  if (rank == 0 || tried != ContactWatch::Stamp())
     warn("rank " + std::to_string(rank) +
-         " writes to a log, for `ds recover` to finish: " +
+         " writes to a log, for a stager or `ds recover` to finish: " +
          started.error().message);
-  if (link && config.staging.usesPhases())
+  if (run.empty())
+    watch.emplace(output.contact(), tried, ranks, [this] {
+      Status attached = attachLate();
+      if (!attached)
+        warn("rank " + std::to_string(rank) +
+             " goes on with its log: " + attached.error().message);
+      return bool(attached);
+    });
+  return {};
+}
+
+Expected<Tap::Link> Tap::startLink(Expected<StagerConnection> connection) {
+  if (!connection)
+    return connection.error();
+  return StagerLink::start(
+      std::move(*connection), config,
+      {.rank = rank, .ranks = ranks, .writer = writer, .launch = launch}, *log);
+}
+
+void Tap::adopt(Link started) {
+  link = std::move(started);
+  isLinked = true;
+  if (config.staging.usesPhases())
     ProcessPhases::instance().add(*link);
+}
+
+Status Tap::attachLate() {
+  Expected<StagerConnection> connection =
+      connectToStager(output, config.tap.timeout, {rank, ranks});
+  if (!connection)
+    return connection.error();
+  std::string joined = connection->run;
+  std::unique_lock lock(attachment);
+  if (dropped > 0)
+    return Error{"it lacks blocks that could not be written"};
+  Expected<LogContents> contents = scanLog(log->path());
+  Expected<Link> started =
+      contents ? startLink(std::move(connection)) : contents.error();
+  if (!started)
+    return started.error();
+  StagerLink &late = **started;
+  for (const std::string &stream : streamsOpenedAlone) {
+    std::optional<message::Opened> answer = late.open(stream);
+    if (!answer || !answer->refusal.empty())
+      return Error{answer ? answer->refusal : "the stager has gone"};
+    if (answer->nextOrdinal > 0)
+      return Error{"another program has written " + quote(stream) +
+                   " to the stager"};
+  }
+  Status moved = log->moveTo(output.runFolder(joined));
+  if (moved && !late.sameHost())
+    moved = log->sync();
+  if (!moved)
+    return moved;
+  run = joined;
+  for (auto &[block, offset] : contents->blocks)
+    late.announceEarlier(std::move(block), {log->path().filename(), offset});
+  adopt(std::move(*started));
+  if (rank == 0)
+    printDiagnostic(
+        "ds: note: rank 0 has found a stager, which takes over its log");
   return {};
 }
 
 Expected<StreamPosition> Tap::open(const std::string &stream) {
   if (Status named = checkStreamName(config, stream); !named)
     return named.error();
-  std::optional<message::Opened> answer =
-      link ? link->open(stream) : std::nullopt;
+  if (!isLinked) {
+    std::unique_lock lock(attachment);
+    if (!link) {
+      streamsOpenedAlone.insert(stream);
+      return StreamPosition{stream};
+    }
+  }
+  std::optional<message::Opened> answer = link->open(stream);
   if (!answer)
     return StreamPosition{stream};
   if (!answer->refusal.empty())
@@ -135,6 +200,7 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
 }
 
 Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
+  std::shared_lock lock(attachment);
   return stream.loans.lend(link.get(), stream.name, sizeBytes,
                            config.tap.whenFull == WhenFull::Wait);
 }
@@ -152,6 +218,7 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
               .seen = input.records(),
               .inputBytes = input.sizeBytes(),
               .attributes = std::move(step.attributes)};
+  std::shared_lock lock(attachment);
   Status written = route(std::move(block), input, stream.loans);
   stream.loans.takeBack(link.get());
   return written;
@@ -266,6 +333,7 @@ bool Tap::syncs() const {
 }
 
 Status Tap::flush() {
+  std::shared_lock lock(attachment);
   if (link)
     if (Status stored = link->flush(); !stored)
       return stored;
@@ -273,6 +341,7 @@ Status Tap::flush() {
 }
 
 Status Tap::finish() {
+  watch.reset();
   Status flushed = flush();
   note::TapReport summary{.rank = rank,
                           .blocks = blocks,
@@ -280,7 +349,8 @@ Status Tap::finish() {
                           .dropped = dropped,
                           .blockedNs = blockedNs,
                           .writer = writer,
-                          .finalized = true};
+                          .finalized = true,
+                          .launch = launch};
   bool told = link && link->sayGoodbye(summary);
   // If this fails, `ds run` only warns that blocks may be missing.
   if (!told && log)

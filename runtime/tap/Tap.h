@@ -1,11 +1,14 @@
 // One rank's tap. Tap::write is where a block's journey starts.
 #pragma once
 
+#include "runtime/tap/ContactWatch.h"
 #include "runtime/tap/Loans.h"
 #include "runtime/tap/OpenStep.h"
 #include "runtime/tap/StagerLink.h"
 
 #include <atomic>
+#include <set>
+#include <shared_mutex>
 
 namespace ds {
 
@@ -22,7 +25,7 @@ class Tap {
 public:
   Tap(Config config, int32_t rank, int32_t ranks);
 
-  /// Finds the stager, or makes sure that a log could be written.
+  /// Finds the stager, or starts a log and keeps looking.
   Status start();
   Expected<StreamPosition> open(const std::string &stream);
   Expected<std::byte *> lend(StreamPosition &stream, uint64_t sizeBytes);
@@ -35,7 +38,7 @@ public:
   int32_t ownRank() const { return rank; }
 
   void hint(Hint event) {
-    if (link && config.staging.usesPhases())
+    if (isLinked && config.staging.usesPhases())
       link->hint(event);
   }
 
@@ -44,6 +47,12 @@ public:
   }
 
 private:
+  using Link = std::unique_ptr<StagerLink>;
+
+  Expected<Link> startLink(Expected<StagerConnection> connection);
+  void adopt(Link started);
+  /// Offers all that is in the log to a stager that has come late.
+  Status attachLate();
   Status route(Block block, const BlockInput &input, Loans &loans);
   /// Runs the work's kernel, if it has one. Absent if the block must take the
   /// next route down.
@@ -60,13 +69,20 @@ private:
   const OutputFolder output;
   const int32_t rank, ranks;
   const uint64_t writer;
+  uint64_t launch = 0;
   std::string run; ///< Empty outside a run.
 
   std::optional<TapLog> log;
 
-  std::unique_ptr<StagerLink> link;
+  /// Calls share it, and attachLate() takes it to change the run, the log and
+  /// the link.
+  std::shared_mutex attachment;
+  Link link;
+  std::atomic<bool> isLinked = false;
+  std::set<std::string> streamsOpenedAlone;
 
   std::atomic<uint64_t> blocks = 0, logged = 0, dropped = 0, blockedNs = 0;
+  std::optional<ContactWatch> watch; ///< Last, since it uses the rest.
 };
 
 } // namespace ds

@@ -27,8 +27,10 @@ Path temporaryFolder() {
 TapLog::TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
                const Path &rescueFolder)
     : LogWriter(output.newLog(run, "rank-" + std::to_string(rank))), rank(rank),
-      link(output.newLog(run,
-                         "rank-" + std::to_string(rank) + "-on-" + hostName())),
+      linkName(
+          output
+              .newLog(run, "rank-" + std::to_string(rank) + "-on-" + hostName())
+              .filename()),
       rescueFolder(absolutePath(rescueFolder.empty() ? temporaryFolder()
                                                      : rescueFolder)) {}
 
@@ -37,6 +39,7 @@ Status TapLog::openRescue(const Error &why) {
   if (!FileDescriptor(mkostemp(name.data(), O_CLOEXEC)))
     return systemError("write to", rescueFolder);
   rescue.emplace(name);
+  Path link = path().parent_path() / linkName;
   // A short link takes no block of the disk.
   bool isLinked = symlink(name.c_str(), link.c_str()) == 0;
   warn("rank " + std::to_string(rank) + " " + why.message +

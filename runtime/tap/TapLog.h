@@ -20,7 +20,7 @@ private:
   Status openRescue(const Error &why);
 
   int32_t rank;
-  Path link, rescueFolder;
+  Path linkName, rescueFolder;
   std::optional<LogWriter> rescue;
 };
 

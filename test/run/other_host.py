@@ -3,6 +3,8 @@
 # REQUIRES: namespaces
 # RUN: unshare --net --mount %python %s %t
 
+import os
+import shlex
 import subprocess
 
 from harness import BOX, TAILS, cases, main, write_steps
@@ -37,6 +39,50 @@ def test_shared_memory_cannot_cross_hosts_but_loses_nothing(job):
     said = job.command("ds", "run", "--", *FAR, *job.application(write_steps))
     assert "the stager is on another host" in said
     job.assert_box_and_tails()
+
+
+def test_several_stagers_listen_when_asked(job):
+    job.configure(BOX + TAILS)
+    said = job.command("ds", "run", "--stagers", "2", "--", *FAR, *job.application(write_steps))
+    assert "over libfabric" in said and "warning" not in said, said
+    job.assert_box_and_tails()
+
+
+# What ssh would do for mpiexec.
+LOGIN = """#!/bin/sh
+shift
+exec ip netns exec far unshare --uts sh -c "hostname far; $*"
+"""
+
+
+def write_and_wait(tap):
+    write_steps(tap)
+    tap.meet("written")
+
+
+def test_a_stager_on_each_node(job):
+    login = job.folder.parent / "login"
+    login.write_text(LOGIN)
+    login.chmod(0o755)
+    (job.folder / "hosts").write_text("192.0.2.1\n192.0.2.2\n")
+    cluster = [
+        "OMPI_MCA_orte_default_hostfile=hosts",
+        f"OMPI_MCA_plm_rsh_agent={login}",
+        "OMPI_MCA_btl=self,tcp",
+        "OMPI_MCA_oob_tcp_if_include=192.0.2.0/24",
+    ]
+    job.configure("staging.stagers = 'per-node'" + BOX + TAILS)
+    near, far = (shlex.join(job.application(write_and_wait, 4, only)) for only in ([1, 2], [0, 3]))
+    job.spawn(
+        "env", *cluster, "ds", "run", "--", "sh", "-c", f"{near} & {' '.join(FAR)} {far}; wait"
+    )
+    job.await_ranks("written", 4)
+    cores = [os.sched_getaffinity(pid) for pid in job.descendants("ds-stager")]
+    job.release("written")
+    said = job.finish()
+    assert cores == [{max(os.sched_getaffinity(0))}] * 2
+    assert "over libfabric" not in said and "warning" not in said, said
+    job.assert_box_and_tails(4)
 
 
 def list_ports(tap):

@@ -2,6 +2,7 @@ ds_add_unit_test(runtime-tests
   SOURCES
     BufferPoolTest.cpp
     ConfigTest.cpp
+    FeatureSharesTest.cpp
     GridTest.cpp
     KernelManagerTest.cpp
     LogTest.cpp
@@ -10,5 +11,6 @@ ds_add_unit_test(runtime-tests
     PullSchedulerTest.cpp
     SessionTest.cpp
     SimulatedJob.cpp
+    SimulatedStager.cpp
     TransportTest.cpp
   USES DSStager DSTapCore)

@@ -98,6 +98,7 @@ Coverage explore(Scenario scenario, bool expectsNoLogs) {
        ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     scenario.ranks = 1 + static_cast<int>(seed / 6 % 4);
+    scenario.stagers = std::array{1, 2, 1, 3, 5}[seed % 5];
     SimulatedJob job(scenario, seed);
     job.run();
     checkTapsAgreed(job, seed);
@@ -151,8 +152,11 @@ TEST(Protocol, AStepLargerThanMemoryGoesThroughTheLog) {
 TEST(Protocol, ALongBacklogIsWorkedOff) {
   for (unsigned seed = 0; seed < 4; ++seed) {
     // Impatient ranks run far ahead of a stager that logs every block.
-    Scenario scenario{
-        .outputs = 300, .memoryBytes = 1, .pushes = 1, .impatience = 100};
+    Scenario scenario{.stagers = 1 + seed / 2,
+                      .outputs = 300,
+                      .memoryBytes = 1,
+                      .pushes = 1,
+                      .impatience = 100};
     SimulatedJob job(scenario, seed);
     job.run();
     Coverage reached;

@@ -9,7 +9,6 @@ namespace {
 
 constexpr const char *streamName = "s";
 constexpr Milliseconds timeout(10'000);
-constexpr PeerId pushClient = 1000;
 
 Service makeService(const std::string &name, Placement place, uint32_t lag,
                     int64_t param) {
@@ -37,14 +36,6 @@ Part makePart(uint64_t sizeBytes) {
       .fields = {{"x", ScalarType::U8}}, .count = sizeBytes, .checksums = {0}};
 }
 
-Part filter(const ServiceKey &service, const ParamSet &params, Maker maker) {
-  Part part = makePart(SimulatedJob::rawBytes / 10);
-  part.service = service;
-  part.params = params;
-  part.maker = maker;
-  return part;
-}
-
 /// Its image is the params that were folded into it.
 struct FakeKernel final : Kernel {
   std::vector<ParamSet> folded;
@@ -65,7 +56,6 @@ struct FakeKernel final : Kernel {
   }
 };
 
-/// Stacks that need no timer to finish, since the simulation has none.
 StagingConfig scheduleFor(unsigned seed) {
   StagingConfig config;
   if (seed & 1)
@@ -75,13 +65,15 @@ StagingConfig scheduleFor(unsigned seed) {
   return config;
 }
 
-Block withMemory(Block block, const std::shared_ptr<bool> &memory) {
-  for (Part &part : block.parts)
-    part.memory = memory;
-  return block;
-}
-
 } // namespace
+
+Part filter(const ServiceKey &service, const ParamSet &params, Maker maker) {
+  Part part = makePart(SimulatedJob::rawBytes / 10);
+  part.service = service;
+  part.params = params;
+  part.maker = maker;
+  return part;
+}
 
 int64_t nextParam(int64_t latest, int64_t step) {
   return (latest * 31 + step) % 1'000'003;
@@ -92,9 +84,12 @@ ParamSet paramsOf(int64_t value) {
 }
 
 SimulatedJob::SimulatedJob(Scenario scenario, unsigned seed)
-    : scenario(scenario), random(seed),
-      stager(configure(seed), PullScheduler(scheduleFor(seed)),
-             scenario.memoryBytes, timeout, *this) {
+    : scenario(scenario), random(seed) {
+  for (uint32_t own = 0; own < scenario.stagers; ++own)
+    stagers.emplace_back(
+        *this, configure(seed), PullScheduler(scheduleFor(seed)),
+        StagerProtocol::Settings{
+            scenario.memoryBytes, timeout, {own, scenario.stagers}, writers});
   for (int rank = 0; rank < scenario.ranks; ++rank) {
     ranks.push_back({TapProtocol(timeout, now)});
     ranks.back().protocol.open(streamName);
@@ -104,18 +99,13 @@ SimulatedJob::SimulatedJob(Scenario scenario, unsigned seed)
 
 void SimulatedJob::run() {
   for (bool draining : {false, true}) {
-    if (draining)
-      stager.drain();
+    for (SimulatedStager &stager : stagers)
+      if (draining)
+        stager.protocol.drain();
     for (;;) {
       now += Milliseconds(1);
-      stager.advance(now);
-      if (std::optional<KernelManager::Job> job = kernels.nextJob(now))
-        work.emplace_back([this, job] {
-          FusedKernel kernel{.image = encode(job->folded)};
-          for (const ServiceRef &service : job->services)
-            kernel.services.push_back(service->key);
-          kernels.compiled(*job, kernel, job->started);
-        });
+      for (SimulatedStager &stager : stagers)
+        stager.advance(now);
       std::vector<Event> events = possibleEvents();
       if (events.empty())
         break;
@@ -125,8 +115,10 @@ void SimulatedJob::run() {
   for (const Rank &rank : ranks)
     EXPECT_EQ(rank.phase, Phase::Done)
         << "a rank is stuck at output " << rank.ordinal;
-  EXPECT_TRUE(stager.idle());
-  inStagerLogs.merge(inOpenLog);
+  for (SimulatedStager &stager : stagers) {
+    EXPECT_TRUE(stager.protocol.idle());
+    stager.closeLog(/*keep=*/true);
+  }
 }
 
 std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
@@ -137,6 +129,14 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
       work.erase(job);
       event();
     });
+
+  for (auto &[ends, link] : crewLinks)
+    if (!link.empty())
+      events.emplace_back([this, to = ends.second, &link] {
+        auto incoming = decode<crew::Message>(link.front(), "message");
+        link.pop_front();
+        stagers[to].protocol.hear(std::move(*incoming));
+      });
 
   // While one rank flushes, the others stand still, as if in a barrier: a flush
   // that needed them would never end.
@@ -152,8 +152,8 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
     else if ((rank.cut || rank.phase == Phase::Done) && !rank.stagerKnows)
       events.emplace_back([this, r, &rank] {
         rank.stagerKnows = true;
-        stager.tapLeft(r + 1, rank.saidGoodbye);
-        kernels.unsubscribe(r + 1);
+        stagerOf(r).protocol.tapLeft(r + 1, rank.saidGoodbye);
+        stagerOf(r).kernels.unsubscribe(r + 1);
       });
     if (rank.cut && tap.attached())
       events.emplace_back([this, &rank] {
@@ -182,8 +182,12 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
   if (!events.empty() && scenario.cutsALink && chance(4))
     events.emplace_back([this] {
       scenario.cutsALink = false;
-      disconnect(1 + random() % ranks.size(), {});
+      cutLink(1 + random() % ranks.size());
     });
+  for (SimulatedStager &stager : stagers)
+    if (Instant due = stager.protocol.retryAt();
+        events.empty() && due != Instant::max())
+      events.emplace_back([this, due] { now = std::max(now, due); });
   if (!events.empty() || timeouts.empty())
     return events;
   EXPECT_TRUE(std::ranges::any_of(ranks, &Rank::cut))
@@ -273,12 +277,13 @@ void SimulatedJob::deliverToTap(int32_t r) {
 void SimulatedJob::deliverToStager(int32_t r) {
   Rank &rank = ranks[r];
   PeerId tap = r + 1;
+  StagerProtocol &stager = stagerOf(r).protocol;
   message::Message incoming = *message::decodeMessage(rank.toStager.front());
   rank.toStager.pop_front();
   if (std::holds_alternative<message::Open>(incoming))
     stager.open(tap, r, scenario.ranks, streamName);
   else if (const auto *layout = std::get_if<message::NewLayout>(&incoming))
-    kernels.subscribe(tap, {}, *layout);
+    stagerOf(r).kernels.subscribe(tap, {}, *layout);
   else if (auto *offer = std::get_if<message::Offer>(&incoming))
     stager.offer(tap, std::move(*offer));
   else if (std::holds_alternative<message::Waiting>(incoming))
@@ -294,123 +299,16 @@ void SimulatedJob::pushService() {
   const char *names[] = {"lagged", "eager", "added"};
   std::string name = names[random() % 3];
   Placement place = chance(70) ? Placement::Tap : Placement::Stager;
-  stager.push(pushClient,
-              makeService(name, place, random() % 3, 100 + scenario.pushes),
-              {});
+  stagers[0].protocol.push(
+      pushClient, makeService(name, place, random() % 3, 100 + scenario.pushes),
+      {});
 }
 
-void SimulatedJob::checkIntact(const Block &block) const {
-  for (const Part &part : block.parts)
-    EXPECT_TRUE(part.memory && *static_cast<const bool *>(part.memory.get()))
-        << block.describe() << " was read before its pull or after its release";
-}
-
-void SimulatedJob::send(PeerId peer, const message::Message &outgoing) {
-  if (peer == pushClient)
-    pushReplies.push_back(std::get<message::PushReply>(outgoing));
-  else if (!ranks[peer - 1].cut)
-    ranks[peer - 1].toTap.push_back(message::encodeMessage(outgoing));
-}
-
-void SimulatedJob::disconnect(PeerId tap, const Error &why) {
-  EXPECT_TRUE(why.message.empty() || scenario.failedPulls > 0 ||
-              scenario.failedWrites > 0)
-      << why.message;
+void SimulatedJob::cutLink(PeerId tap) {
   Rank &rank = ranks[tap - 1];
   rank.cut = true;
   rank.toStager.resize(random() % (rank.toStager.size() + 1));
   rank.toTap.resize(random() % (rank.toTap.size() + 1));
-}
-
-Status SimulatedJob::recordPush(const note::Pushed &pushed) {
-  if (chance(scenario.failedWrites))
-    return Error{"disk full"};
-  journal.push_back(pushed);
-  return {};
-}
-
-void SimulatedJob::wantKernels(const std::string &stream, TapServices wanted) {
-  kernels.want(stream, std::move(wanted));
-}
-
-void SimulatedJob::pull(const BlockId &id, PeerId, const Block &block,
-                        const message::Location &location, Allowed) {
-  bool inMemory = std::holds_alternative<message::InMemory>(location);
-  if (inMemory && stager.usedBytes() > block.sizeBytes()) {
-    EXPECT_LE(stager.usedBytes(), scenario.memoryBytes);
-  }
-  // Shared memory is the harder case: the stager makes no copy.
-  Block pulled =
-      withMemory(block, inMemory ? ranks[id.rank].intact.at(id.ordinal)
-                                 : std::make_shared<bool>(true));
-  work.emplace_back([this, id, pulled] {
-    checkIntact(pulled);
-    if (chance(scenario.failedPulls))
-      return stager.pulled(id, Error{"bad checksum"});
-    stager.pulled(id, {std::make_shared<Block>(pulled)});
-  });
-}
-
-void SimulatedJob::resume(PeerId, Allowed) {
-  ADD_FAILURE() << "no block here is divisible";
-}
-
-void SimulatedJob::apply(const BlockId &id, BlockRef block,
-                         std::vector<OwedService> owed) {
-  EXPECT_TRUE(block->raw())
-      << block->describe() << " owes a service but has no raw part";
-  work.emplace_back([this, id, block, owed] {
-    checkIntact(*block);
-    Block done = *block;
-    for (const OwedService &each : owed)
-      if (!chance(scenario.faults)) {
-        done.parts.push_back(
-            filter(each.service->key, each.params, Maker::Elsewhere));
-        done.parts.back().memory = std::make_shared<bool>(true);
-      }
-    stager.applied(id, done);
-  });
-}
-
-void SimulatedJob::log(const BlockId &id, BlockRef block) {
-  work.emplace_back([this, id, block] {
-    checkIntact(*block);
-    if (chance(scenario.failedWrites))
-      return stager.logged(id, Error{"disk full"});
-    ++blocksLoggedByStager;
-    inOpenLog.emplace(id.ordinal, id.rank);
-    stager.logged(id, {std::make_shared<Block>(
-                          withMemory(*block, std::make_shared<bool>(true)))});
-  });
-}
-
-void SimulatedJob::specialize(const OutputId &id, ServiceStep step,
-                              ParamSet latest) {
-  int64_t value = 0;
-  std::memcpy(&value, latest[0].value.data(), sizeof(value));
-  work.emplace_back([this, id, result = paramsOf(nextParam(value, step.step))] {
-    stager.specialized(id, result);
-  });
-}
-
-void SimulatedJob::publish(const OutputId &id, ServiceStep step) {
-  work.emplace_back([this, id, step] {
-    for (const BlockRef &block : step.blocks)
-      checkIntact({.parts = {*block->outputOf(*step.service)}});
-    bool written = !chance(scenario.failedWrites);
-    if (written) {
-      EXPECT_TRUE(
-          files.emplace(std::pair(id.service.name, id.ordinal), step).second)
-          << id.service.name << " was published twice";
-    }
-    stager.published(id, written);
-  });
-}
-
-void SimulatedJob::closeLog(bool keep) {
-  if (keep)
-    inStagerLogs.merge(inOpenLog);
-  inOpenLog.clear();
 }
 
 } // namespace ds::test

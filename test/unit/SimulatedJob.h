@@ -2,9 +2,8 @@
 // disk whose every event comes in an order that a seed picks.
 #pragma once
 
-#include "runtime/stager/KernelManager.h"
-#include "runtime/stager/StagerProtocol.h"
 #include "runtime/tap/TapProtocol.h"
+#include "test/unit/SimulatedStager.h"
 
 #include <list>
 #include <random>
@@ -13,6 +12,7 @@ namespace ds::test {
 
 struct Scenario {
   int ranks = 3;
+  uint32_t stagers = 1;
   int outputs = 8;
   uint64_t memoryBytes = 1 << 20;
   int pushes = 0;
@@ -27,9 +27,14 @@ struct Scenario {
 int64_t nextParam(int64_t latest, int64_t step);
 ParamSet paramsOf(int64_t value);
 
-class SimulatedJob final : StagerEffects {
+/// A service's output for a block.
+Part filter(const ServiceKey &service, const ParamSet &params, Maker maker);
+
+class SimulatedJob {
 public:
   static constexpr uint64_t rawBytes = 800;
+  static constexpr PeerId pushClient = 1000;
+  static constexpr uint32_t writers = 2;
 
   /// The configured services are "lagged", "eager", "staged" and "whole".
   SimulatedJob(Scenario scenario, unsigned seed);
@@ -51,6 +56,8 @@ public:
   int blocksLoggedByStager = 0;
 
 private:
+  friend SimulatedStager;
+
   enum class Phase : uint8_t { Opening, Computing, Filtering, Flushing, Done };
   struct Rank {
     TapProtocol protocol;
@@ -72,33 +79,22 @@ private:
   void deliverToStager(int32_t rank);
   void pump(Rank &rank);
   void pushService();
-  void checkIntact(const Block &block) const;
-
-  void send(PeerId peer, const message::Message &outgoing) override;
-  void disconnect(PeerId tap, const Error &why) override;
-  Status recordPush(const note::Pushed &pushed) override;
-  void wantKernels(const std::string &stream, TapServices wanted) override;
-  void pull(const BlockId &id, PeerId tap, const Block &block,
-            const message::Location &location, Allowed) override;
-  void resume(PeerId, Allowed) override;
-  bool isDivisible(PeerId) const override { return false; }
-  void apply(const BlockId &id, BlockRef block,
-             std::vector<OwedService> owed) override;
-  void log(const BlockId &id, BlockRef block) override;
-  void specialize(const OutputId &id, ServiceStep step,
-                  ParamSet latest) override;
-  void publish(const OutputId &id, ServiceStep step) override;
-  void closeLog(bool keep) override;
+  void cutLink(PeerId tap);
+  SimulatedStager &stagerOf(int32_t rank) {
+    return stagers[rank * scenario.stagers / scenario.ranks];
+  }
 
   Scenario scenario;
   std::mt19937 random;
   Instant now;
   std::vector<Rank> ranks;
-  KernelManager kernels{
-      [this](PeerId tap, const auto &ready) { send(tap, ready); }};
-  StagerProtocol stager;
+  std::deque<SimulatedStager> stagers;
+  /// By sender and receiver.
+  std::map<std::pair<uint32_t, uint32_t>, std::deque<Bytes>> crewLinks;
   std::list<Event> work;
-  std::set<std::pair<uint64_t, int32_t>> inOpenLog;
+  /// By service name and step, what has been written of each unpublished file.
+  std::map<std::pair<std::string, int64_t>, ServiceStep> drafts;
+  uint32_t stagersWriting = 0;
 };
 
 } // namespace ds::test

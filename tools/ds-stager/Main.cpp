@@ -4,7 +4,6 @@
 #include "tools/CommandLine.h"
 
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 using namespace ds;
@@ -20,27 +19,32 @@ void allowManyDescriptors() {
   }
 }
 
-/// Under `ds run`, which has begun the run and is at the other end of stdin.
-Expected<int> runSupervised(const Config &config, const std::string &run) {
+/// Under `ds run`, which has begun the run and is at the other end of the
+/// lead's stdin.
+Expected<int> runSupervised(const Config &config, const std::string &run,
+                            const Team &team) {
   // A batch system's SIGTERM reaches the ranks too, which may have a last step
   // to write; `ds run` says when they are done.
   Expected<FileDescriptor> ignored = catchStopSignals({SIGTTOU});
-  Status served =
-      serve(config,
-            {.run = run, .stopDescriptors = {STDIN_FILENO}, .onListening = [] {
-               send(STDIN_FILENO, "!", 1, MSG_NOSIGNAL);
-             }});
+  ServerOptions options{run};
+  if (team.isLead())
+    options.stopDescriptors = {STDIN_FILENO};
+  Status served = serve(config, options, team);
   return served ? Expected<int>(0) : served.error();
 }
 
-Expected<int> runAlone(const Config &config) {
-  Expected<Job> job = Job::begin(config);
+Expected<int> runAlone(const Config &config, const Team &team) {
+  Expected<Job> job = team.isLead() ? Job::begin(config) : Job();
   Expected<FileDescriptor> signals = job ? catchStopSignals() : job.error();
-  if (!signals)
-    return signals.error();
-  Status served = serve(config, {.run = job->run,
-                                 .stopDescriptors = {signals->get()},
-                                 .stopWhenRanksLeave = true});
+  if (Status ready = team.agree(signals ? Status() : signals.error()); !ready)
+    return ready.error();
+  Status served = serve(config,
+                        {.run = team.fromLead(job->run),
+                         .stopDescriptors = {signals->get()},
+                         .stopWhenRanksLeave = true},
+                        team);
+  if (served && !team.isLead())
+    return 0;
   Expected<RunSummary> summary = served ? job->finish() : served.error();
   if (!summary)
     return summary.error();
@@ -48,14 +52,29 @@ Expected<int> runAlone(const Config &config) {
   return summary->whole() ? 0 : exitFailure;
 }
 
+/// Threads that MPI starts must not be the ones to get its signals.
+Team joinTeam(const std::vector<std::string> &words) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  std::shared_ptr<sigset_t> restore(&before, [](const sigset_t *mask) {
+    pthread_sigmask(SIG_SETMASK, mask, nullptr);
+  });
+  return Team(words);
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
   CLI::App app(
-      "A stager. It stops on SIGTERM, or when every rank has come and gone.",
+      "A stager; under mpirun or srun, several that work as one. It stops on "
+      "SIGTERM, or when every rank has come and gone.",
       "ds-stager");
   std::string configPath, output, run;
+  bool perNode = false;
   addConfigOptions(app, configPath, output);
+  app.add_flag("--per-node", perNode,
+               "Serve the ranks on this node, from one pinned core");
   app.add_option("--supervised", run)->group("");
   if (std::optional<int> status = parseCommandLine(app, argc, argv))
     return *status;
@@ -63,12 +82,17 @@ int main(int argc, char **argv) {
   blockSignal(SIGXFSZ);
   blockSignal(SIGPIPE);
   allowManyDescriptors();
+  Team team = joinTeam({argv + 1, argv + argc});
   Expected<Config> config = loadConfig(configPath, output);
-  Expected<int> status = !config       ? config.error()
-                         : run.empty() ? runAlone(*config)
-                                       : runSupervised(*config, run);
+  Status loaded = team.agree(config ? Status() : config.error());
+  if (loaded && perNode)
+    config->staging.stagers = onePerNode;
+  Expected<int> status = !loaded       ? loaded.error()
+                         : run.empty() ? runAlone(*config, team)
+                                       : runSupervised(*config, run, team);
   if (status)
     return *status;
-  printDiagnostic(status.error().render("ds-stager"));
+  if (team.isLead())
+    printDiagnostic(status.error().render("ds-stager"));
   return exitFailure;
 }

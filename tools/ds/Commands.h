@@ -27,8 +27,7 @@ struct ServiceOptions {
 };
 
 struct RunCommand {
-  std::string config, output;
-  int stagers = 1;
+  std::string config, output, stagers;
   std::vector<std::string> command;
   std::vector<std::string> strayWords; ///< Before the --.
 

@@ -27,7 +27,7 @@ void addOptions(CLI::App &app, ServiceOptions &to) {
 
 void addOptions(CLI::App &app, RunCommand &to) {
   addConfigOptions(app, to.config, to.output);
-  app.add_option("--stagers", to.stagers, "The number of stagers")
+  app.add_option("--stagers", to.stagers, "The number of stagers, or per-node")
       ->type_name("N");
   app.allow_extras();
 

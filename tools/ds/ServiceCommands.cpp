@@ -8,6 +8,7 @@
 #include "tools/ds/Commands.h"
 
 #include <algorithm>
+#include <charconv>
 #include <iostream>
 #include <sstream>
 
@@ -48,9 +49,16 @@ int RunCommand::run() const {
                    "mpirun ./app`"});
   if (!strayWords.empty())
     return misuse({"`ds run` has no option " + quote(strayWords.front())});
-  if (stagers != 1)
-    return misuse({"this version runs one stager, so --stagers must be 1"});
+  uint32_t count = onePerNode;
+  const char *end = stagers.data() + stagers.size();
+  if (!stagers.empty() && stagers != "per-node" &&
+      (std::from_chars(stagers.data(), end, count).ptr != end || count < 1 ||
+       count > maxStagers))
+    return misuse({"--stagers takes a number from 1 to " +
+                   std::to_string(maxStagers) + ", or per-node"});
   Expected<Config> loaded = loadConfig(config, output);
+  if (loaded && !stagers.empty())
+    loaded->staging.stagers = count;
   Expected<int> status = loaded ? runJob(*loaded, command) : loaded.error();
   return status ? *status : fail(status.error());
 }

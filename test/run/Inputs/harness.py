@@ -157,7 +157,7 @@ def speed(fields):
 
 
 def assert_fields(file, expected):
-    assert set(file) - {"ds"} == set(expected), (list(file), list(expected))
+    assert set(file) - {"ds", "VTKHDF"} == set(expected), (list(file), list(expected))
     for name, array in expected.items():
         assert (file[name].dtype, file[name].shape) == (array.dtype, array.shape), name
         assert file[name][...].tobytes() == array.tobytes(), (file.filename, name)
@@ -292,13 +292,16 @@ class Job:
     def release(self, name):
         (self.folder / f"{name}.go").touch()
 
-    def descendant(self, program):
-        """The id of the job's own process that runs `program`."""
-        (found,) = [
+    def descendants(self, program):
+        """The ids of the job's own processes that run `program`, oldest first."""
+        return sorted(
             pid
             for pid in descendants(self.process.pid)
             if Path(f"/proc/{pid}/exe").resolve().name == program
-        ]
+        )
+
+    def descendant(self, program):
+        (found,) = self.descendants(program)
         return found
 
     def path(self, service, step):
@@ -318,7 +321,8 @@ class Job:
         for step, fields in zip(STEPS, steps):
             assert_fields(self.step("box", step), in_box(fields))
         assert_tails([self.step("tails", step) for step in STEPS], steps, 0.05)
-        assert sorted(self.out.glob("box/*")) == [self.path("box", step) for step in STEPS]
+        files = sorted(path for path in self.out.glob("box/*") if path.suffix != ".parts")
+        assert files == [self.path("box", step) for step in STEPS]
         assert not self.logs()
 
 

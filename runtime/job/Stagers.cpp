@@ -1,0 +1,115 @@
+#include "runtime/job/Stagers.h"
+
+#include "runtime/format/Report.h"
+#include "runtime/net/Contact.h"
+#include "runtime/pipeline/Process.h"
+
+#include <csignal>
+#include <mpi.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+constexpr std::chrono::seconds startTimeout(120);
+constexpr Milliseconds contactPollInterval(2);
+
+/// The launcher of the MPI that ds-stager is linked with.
+std::vector<std::string> defaultLauncher(uint32_t stagers) {
+  std::string count = std::to_string(stagers);
+#ifdef OPEN_MPI
+  // Whoever runs `ds run` as root, or beside ranks on every core, has meant to.
+  std::vector<std::string> words = {DS_MPIEXEC, "--oversubscribe", "--bind-to",
+                                    "none"};
+  if (geteuid() == 0)
+    words.emplace_back("--allow-run-as-root");
+  if (stagers == onePerNode)
+    words.insert(words.end(), {"--map-by", "ppr:1:node"});
+  else
+    words.insert(words.end(),
+                 {"-n", count, "--host", "localhost:" + count, "--mca", "btl",
+                  "^tcp", "--mca", "oob_tcp_if_include", "lo"});
+  return words;
+#else
+  if (stagers == onePerNode)
+    return {DS_MPIEXEC, "-ppn", "1"};
+  return {DS_MPIEXEC, "-n", count, "-hosts", "localhost"};
+#endif
+}
+
+std::vector<std::string> launcherFor(const StagingConfig &config) {
+  if (config.launcher.empty() && config.stagers != 1)
+    return defaultLauncher(config.stagers);
+  std::vector<std::string> words = config.launcher;
+  constexpr std::string_view placeholder = "{stagers}";
+  for (std::string &word : words)
+    if (size_t at = word.find(placeholder); at != std::string::npos)
+      word.replace(at, placeholder.size(), std::to_string(config.stagers));
+  return words;
+}
+
+} // namespace
+
+Status Stagers::start(const Config &config, const std::string &run) {
+  std::vector<std::string> command = launcherFor(config.staging);
+  hasLauncher = !command.empty();
+  // A launcher need not pass the environment on.
+  command.insert(command.end(),
+                 {installPrefix() / "bin" / "ds-stager", "--supervised", run,
+                  "-c", jobVariable("DS_CONFIG"), "-o", config.output});
+  if (config.staging.stagers == onePerNode)
+    command.emplace_back("--per-node");
+  auto ends = makeSocketPair();
+  Expected<pid_t> child = ends ? spawn(command, {.input = ends->second.get(),
+                                                 .ownProcessGroup = true})
+                               : ends.error();
+  if (!child)
+    return child.error();
+  process = *child;
+  lifeline = std::move(ends->first);
+
+  for (Instant deadline = Clock::now() + startTimeout; Clock::now() < deadline;
+       pollUntil({}, Clock::now() + contactPollInterval)) {
+    if (Expected<Contact> contact = readContact({config.output});
+        contact && contact->run == run) {
+      if (size_t wanted = config.staging.stagers;
+          wanted > 1 && wanted != contact->stagers.size())
+        warn("the launcher has started " +
+             std::to_string(contact->stagers.size()) + " of " +
+             std::to_string(wanted) + " stagers; give it {stagers}");
+      return {};
+    }
+    if (waitpid(process, nullptr, WNOHANG) == process) {
+      process = 0;
+      return Error{"the stager did not start"};
+    }
+  }
+  abandon();
+  awaitExit(std::exchange(process, 0));
+  return Error{"the stager did not start in time"};
+}
+
+void Stagers::reapIfEnded() {
+  int status = 0;
+  if (process == 0 || waitpid(process, &status, WNOHANG) != process)
+    return;
+  process = 0;
+  if (shellStatus(status) != 0)
+    warn("the stager ended with status " + std::to_string(shellStatus(status)) +
+         "; what it had not stored will be recovered from logs");
+}
+
+void Stagers::drain() {
+  lifeline = {};
+  if (process != 0 && !hasLauncher)
+    kill(process, SIGCONT);
+}
+
+/// A launcher that was killed outright could not end its processes.
+void Stagers::abandon() const {
+  if (process != 0)
+    kill(process, hasLauncher ? SIGTERM : SIGKILL);
+}
+
+} // namespace ds

@@ -1,0 +1,176 @@
+// What a job's stagers send each other. docs/architecture.md gives the order.
+#pragma once
+
+#include "runtime/format/FeatureShares.h"
+#include "runtime/net/Contact.h"
+#include "runtime/store/Outline.h"
+
+namespace ds {
+
+struct OutputId {
+  std::string stream;
+  uint64_t ordinal = 0;
+  ServiceKey service;
+  DS_WIRE(stream, ordinal, service)
+
+  auto operator<=>(const OutputId &) const = default;
+};
+
+} // namespace ds
+
+namespace ds::crew {
+
+// Straight to the lead.
+
+struct Address {
+  uint32_t stager = 0;
+  StagerAddress address;
+  DS_WIRE(stager, address)
+};
+
+/// Sent when a stager gets its first tap, and when its last leaves.
+struct Attendance {
+  uint32_t stager = 0;
+  bool hasTaps = false;
+  int32_t ranksExpected = 0, ranksGone = 0;
+  DS_WIRE(stager, hasTaps, ranksExpected, ranksGone)
+};
+
+/// How many of a stream's ranks have opened it at one stager.
+struct Count {
+  std::string stream;
+  uint32_t stager = 0;
+  int32_t ranks = 0, own = 0;
+  DS_WIRE(stream, stager, ranks, own)
+};
+
+/// So that a push can be checked against every rank's fields.
+struct SeenLayout {
+  std::string stream;
+  Layout layout;
+  DS_WIRE(stream, layout)
+};
+
+struct Wrote {
+  OutputId id;
+  std::optional<std::string> failure;
+  uint64_t ownFileBytes = 0;
+  DS_WIRE(id, failure, ownFileBytes)
+};
+
+// Straight from the lead.
+
+/// It is this stager's turn to write.
+struct Write {
+  OutputId id;
+  SharePlace place;
+  DS_WIRE(id, place)
+};
+
+// Up the tree.
+
+enum class Round : uint8_t {
+  Offered,  ///< Every rank has offered its block. It names no service.
+  Features, ///< For `specialize`.
+  Ready,    ///< The blocks are pulled and filtered.
+  Outlines,
+  OutlinesByRank,
+  Last = OutlinesByRank
+};
+
+/// One term of a reduction, or the sum of a branch's.
+struct Report {
+  Round round = Round::Offered;
+  OutputId id;
+  int64_t step = 0;
+  int32_t ranks = 0; ///< That it speaks for.
+  ParamSet params;
+  std::optional<ParamSet> nextParams;
+  std::vector<FeatureShare> features;
+  std::vector<Outline> outlines;
+  std::optional<std::string> failure;
+  bool mustKeep = false;
+  /// Some rank has a part for the service.
+  bool hasBlocks = false;
+  DS_WIRE(round, id, step, ranks, params, nextParams, features, outlines,
+          failure, mustKeep, hasBlocks)
+};
+
+/// As a tap's Promise, for a whole branch.
+struct Promise {
+  std::string stream;
+  uint64_t switchId = 0;
+  uint32_t stager = 0;
+  uint64_t nextOrdinal = 0;
+  std::string refusal;
+  DS_WIRE(stream, switchId, stager, nextOrdinal, refusal)
+};
+
+// From a planner to its children.
+
+struct Prepare {
+  std::string stream;
+  uint64_t switchId = 0;
+  DS_WIRE(stream, switchId)
+};
+
+struct Outcome {
+  std::string stream;
+  std::optional<Plan> plan;   ///< Absent if the switch was called off.
+  std::vector<Service> added; ///< The versions that are new in it.
+  DS_WIRE(stream, plan, added)
+};
+
+// Broadcasts. Any stager may send one to the lead, and each passes it on.
+
+struct Listen {};
+struct Drain {};
+
+/// Every rank has opened the stream.
+struct Census {
+  std::string stream;
+  int32_t ranks = 0;
+  std::vector<int32_t> byStager;
+  DS_WIRE(stream, ranks, byStager)
+};
+
+/// A round has been completed.
+struct Reached {
+  Round round = Round::Offered;
+  OutputId id;
+  int64_t step = 0;
+  DS_WIRE(round, id, step)
+};
+
+/// Outputs from this one on may never be whole.
+struct Stall {
+  std::string stream;
+  uint64_t ordinal = 0;
+  std::string cutOff; ///< If not empty, why the taps must write logs.
+  DS_WIRE(stream, ordinal, cutOff)
+};
+
+struct Specialized {
+  OutputId id;
+  ParamSet params;
+  DS_WIRE(id, params)
+};
+
+struct Published {
+  OutputId id;
+  bool mustKeep = false; ///< The blocks must stay in logs.
+  DS_WIRE(id, mustKeep)
+};
+
+template <class T, class... Others>
+inline constexpr bool isOneOf = (std::is_same_v<T, Others> || ...);
+template <class T>
+inline constexpr bool isBroadcast =
+    isOneOf<T, Listen, Drain, Census, Reached, Stall, Specialized, Published>;
+
+using Message =
+    std::variant<Address, Attendance, Count, SeenLayout, Wrote, Write, Report,
+                 Promise, Prepare, Outcome, Listen, Drain, Census, Reached,
+                 Stall, Specialized, Published>;
+
+} // namespace ds::crew

@@ -1,0 +1,97 @@
+// The part of StagerProtocol that hears from other stagers.
+
+#include "runtime/stager/StagerProtocol.h"
+
+namespace ds {
+
+void StagerProtocol::hear(crew::Message incoming) {
+  std::visit(
+      [this]<class Message>(Message &held) {
+        if constexpr (crew::isBroadcast<Message>)
+          for (uint32_t child : seat.children())
+            effects.tell(child, held);
+        if constexpr (crew::isOneOf<Message, crew::Prepare, crew::Promise,
+                                    crew::Outcome>)
+          streamNamed(held.stream).planner.hear(held);
+        else if constexpr (requires { this->handle(held); })
+          this->handle(held);
+      },
+      incoming);
+}
+
+StagerProtocol::Step *StagerProtocol::findStep(const OutputId &id) {
+  std::map<uint64_t, Step> &steps = streams.at(id.stream).steps;
+  auto step = steps.find(id.ordinal);
+  return step == steps.end() ? nullptr : &step->second;
+}
+
+bool StagerProtocol::isWhole(const std::string &name, Stream &stream,
+                             uint64_t ordinal) {
+  Step &step = stream.steps.at(ordinal);
+  bool hasOwn = step.blocks.size() == stream.planner.ownRanks().size();
+  if (seat.isAlone())
+    return hasOwn;
+  if (hasOwn && !std::exchange(step.isReported, true))
+    effects.tell(seat.own, crew::Report{crew::Round::Offered,
+                                        {name, ordinal},
+                                        step.number,
+                                        int32_t(step.blocks.size())});
+  return step.isReported && ordinal < stream.wholeEnd;
+}
+
+void StagerProtocol::handle(crew::Census &census) {
+  reductions.noteCensus(census);
+  streamNamed(census.stream).planner.hear(census);
+}
+
+void StagerProtocol::handle(crew::Report &report) {
+  std::optional<crew::Report> sum = reductions.add(std::move(report));
+  if (!sum)
+    return;
+  if (sum->round == crew::Round::Offered || sum->round == crew::Round::Ready)
+    return effects.tell(0, crew::Reached{sum->round, sum->id, sum->step});
+  const StreamPlanner &planner = streams.at(sum->id.stream).planner;
+  ServiceKey key = sum->id.service;
+  if (sum->round == crew::Round::Features)
+    joint.specializeAll(std::move(*sum), planner.service(key),
+                        planner.latestParams(key));
+  else
+    joint.layOut(std::move(*sum), planner.service(key));
+}
+
+void StagerProtocol::handle(crew::Reached &reached) {
+  const OutputId &id = reached.id;
+  if (reached.round == crew::Round::Offered) {
+    Stream &stream = streams.at(id.stream);
+    // After ranks have disagreed, a later output may match by chance.
+    if (id.ordinal == stream.wholeEnd)
+      ++stream.wholeEnd;
+    stream.planner.noteWhole(id.ordinal, reached.step);
+  } else if (reached.round == crew::Round::Outlines) {
+    joint.outlineByRank(id);
+  } else if (Step *step = findStep(id)) {
+    step->progress.at(id.service) = Progress::Cleared;
+  }
+}
+
+void StagerProtocol::handle(crew::Stall &stall) {
+  Stream &stream = streamNamed(stall.stream);
+  stream.stalledFrom = std::min(stream.stalledFrom, stall.ordinal);
+  if (stall.cutOff.empty())
+    return;
+  if (seat.isLead())
+    effects.warn(stall.cutOff + ". The ranks now write logs");
+  stream.planner.disconnectAll();
+}
+
+void StagerProtocol::handle(crew::Specialized &result) {
+  noteSpecialized(result.id, std::move(result.params));
+}
+
+void StagerProtocol::handle(crew::Published &result) {
+  joint.forget(result.id);
+  if (findStep(result.id))
+    published(result.id, !result.mustKeep);
+}
+
+} // namespace ds

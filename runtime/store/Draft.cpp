@@ -1,0 +1,127 @@
+#include "runtime/store/Draft.h"
+
+#include "runtime/format/Text.h"
+#include "runtime/store/InputFile.h"
+
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+constexpr std::string_view draftPrefix = ".draft";
+
+hid_t createFile(const Path &path) {
+  return H5Fcreate(path.c_str(), H5F_ACC_TRUNC, hdf5::timeless(H5P_FILE_CREATE),
+                   hdf5::fileAccess());
+}
+
+} // namespace
+
+Draft::Draft(const OutputFolder &output, const Service &service, int64_t step,
+             std::string run)
+    : stepFile(output.stepFile(service.key.name, step)), step(step),
+      run(std::move(run)), sync(service.sync) {}
+
+Path Draft::path() const {
+  return folder() / (std::string(draftPrefix) + std::to_string(step));
+}
+
+Path Draft::partName(uint32_t stager) const {
+  // The file that this one replaces has parts too, until the last moment.
+  return partsFolder(stepFile).filename() /
+         (run + "." + std::to_string(stager) + ".h5");
+}
+
+Status Draft::fill(const std::function<hid_t()> &open,
+                   const Writer &write) const {
+  hdf5::beginWork();
+  Status written;
+  if (hdf5::Handle file(open()); file.valid())
+    written = write(file);
+  if (std::optional<std::string> failure = hdf5::takeFailure();
+      failure && written)
+    written = Error{*failure};
+  return written ? written
+                 : Error{"cannot write " + quote(stepFile.native()) + ": " +
+                         written.error().message};
+}
+
+Status Draft::create(const Writer &write) const {
+  if (Status ready = checkReplaceable(stepFile); !ready)
+    return ready;
+  bool newFolder = access(folder().c_str(), F_OK) != 0;
+  if (Status made = makeFolders(folder()); !made)
+    return made;
+  if (newFolder && sync)
+    if (Status synced = syncPath(folder().parent_path()); !synced)
+      return synced;
+  return fill([&] { return createFile(path()); }, write);
+}
+
+Status Draft::amend(const Writer &write) const {
+  return fill(
+      [&] { return H5Fopen(path().c_str(), H5F_ACC_RDWR, hdf5::fileAccess()); },
+      write);
+}
+
+Status Draft::createPart(uint32_t stager, const Writer &write) const {
+  Path part = folder() / partName(stager);
+  Status written = makeFolders(part.parent_path());
+  if (written)
+    written = fill([&] { return createFile(part); }, write);
+  return written && sync ? syncPath(part) : written;
+}
+
+void Draft::removeParts(bool ofThisRun, bool ofOthers) const {
+  std::vector<Path> parts = listFolder(partsFolder(stepFile));
+  for (const Path &part : parts)
+    if (part.stem().stem() == run ? ofThisRun : ofOthers)
+      unlink(part.c_str());
+  if (!parts.empty())
+    rmdir(partsFolder(stepFile).c_str());
+}
+
+Status Draft::rename(bool hasParts) const {
+  Status done = sync ? syncPath(path()) : Status();
+  if (done && sync && hasParts)
+    done = syncPath(partsFolder(stepFile));
+  if (done && ::rename(path().c_str(), stepFile.c_str()) != 0)
+    return systemError("write", stepFile);
+  return done;
+}
+
+Status Draft::publish(const Status &written, bool hasParts) const {
+  if (Status named = written ? rename(hasParts) : written; !named) {
+    unlink(path().c_str());
+    removeParts(hasParts, false);
+    return named;
+  }
+  Status durable = sync ? syncPath(folder()) : Status();
+  if (durable)
+    removeParts(!hasParts, true);
+  return durable;
+}
+
+Path partsFolder(Path stepFile) { return stepFile.replace_extension("parts"); }
+
+void removeDrafts(const OutputFolder &output) {
+  for (const Path &folder : listFolder(output.root))
+    for (const Path &file : listFolder(folder))
+      if (std::string name = file.filename();
+          name.starts_with(draftPrefix) &&
+          name.find_first_not_of("0123456789", draftPrefix.size()) ==
+              std::string::npos)
+        unlink(file.c_str());
+}
+
+Status checkReplaceable(const Path &path) {
+  if (access(path.c_str(), F_OK) != 0)
+    return {};
+  if (Expected<InputFile> old = InputFile::open(path); old && !old->complete)
+    return {};
+  return Error{quote(path.native()) +
+               " exists and is not replaced; move it away, or write to another "
+               "folder"};
+}
+
+} // namespace ds

@@ -1,0 +1,48 @@
+// A step file on its way to its name. It appears whole or not at all, and
+// replaces only an incomplete one.
+#pragma once
+
+#include "runtime/format/OutputFolder.h"
+#include "runtime/format/Service.h"
+#include "runtime/store/Hdf5.h"
+
+namespace ds {
+
+class Draft {
+public:
+  Draft(const OutputFolder &output, const Service &service, int64_t step,
+        std::string run);
+
+  using Writer = std::function<Status(hid_t file)>;
+  Status create(const Writer &write) const;
+  Status amend(const Writer &write) const;
+  /// Where a stager has cells in a file of its own, as the step file names it.
+  Path partName(uint32_t stager) const;
+  Status createPart(uint32_t stager, const Writer &write) const;
+  /// Or, if `written` is a failure, deletes what there is.
+  Status publish(const Status &written, bool hasParts = false) const;
+
+  Path path() const;
+  Path folder() const { return stepFile.parent_path(); }
+
+private:
+  Status fill(const std::function<hid_t()> &open, const Writer &write) const;
+  Status rename(bool hasParts) const;
+  void removeParts(bool ofThisRun, bool ofOthers) const;
+
+  Path stepFile;
+  int64_t step;
+  std::string run;
+  bool sync;
+};
+
+/// Beside a step file whose datasets are virtual.
+Path partsFolder(Path stepFile);
+
+/// Deletes what writers that were killed left behind. Hold the folder's lock.
+void removeDrafts(const OutputFolder &output);
+
+/// Fails if there is a file at `path` that may not be replaced.
+Status checkReplaceable(const Path &path);
+
+} // namespace ds

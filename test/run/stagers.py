@@ -1,0 +1,229 @@
+# Several stagers give what one does.
+# RUN: %python %s %t
+
+import json
+import os
+import signal
+
+import h5py
+import numpy as np
+from harness import (
+    BOX,
+    STEPS,
+    TAILS,
+    Array,
+    Patch,
+    assert_fields,
+    atoms,
+    cases,
+    divide,
+    in_box,
+    joined,
+    main,
+    whole_step,
+    write_steps,
+)
+
+RANKS = 7
+WHOLE = "\n[service.atoms]\ninput = 'atoms'\n"
+STATS = "\n[service.stats]\ninput = 'grid'\noperators = ['stats.ds']\n"
+OBSERVE = """input { double T; } feature moments m; feature histogram h(9, 0, 1);
+record { observe(m, input.T); observe(h, input.T, 0.1); }"""
+
+
+def temperature(step):
+    return np.random.default_rng(step).random((19, 12, 23))
+
+
+def write_everything(tap):
+    grid = tap.open("grid")
+    for step in STEPS[:3]:
+        fields = atoms(tap.rank, step, 0 if tap.rank == 2 else None)
+        fields["seeds"] = Array(np.arange(tap.rank % 3, dtype="u2"))
+        tap.write(step, fields if tap.rank != 4 else {}, {"from": tap.rank, f"r{tap.rank}": 1.5})
+        boxes = divide(temperature(0).shape, step, RANKS, cuts=4)[tap.rank]
+        tap.write(step, {"T": [Patch(temperature(step), box, 1) for box in boxes]}, stream=grid)
+
+
+def contents(path):
+    """All that a reader finds in a step file, but for who wrote it."""
+    found = {}
+
+    def note(name, item):
+        if not name.startswith("ds/parts"):
+            found[name] = {
+                key: np.array(item.attrs[key]).tobytes() for key in set(item.attrs) - {"run"}
+            }
+            if isinstance(item, h5py.Dataset):
+                found[name][""] = item.dtype, item.shape, str(item[...].tolist())
+
+    with h5py.File(path) as file:
+        note("/", file)
+        file.visititems(note)
+    return found
+
+
+def listing(job, out):
+    steps = json.loads(job.command("ds", "ls", out, "--json"))["steps"]
+    return [(step["service"], step["step"], step["fields"]) for step in steps]
+
+
+@cases(
+    (2, "", ""),
+    (3, "staging.transport = 'fabric'", "vtkhdf = true"),
+    (4, "staging.files = 'per-stager'", "vtkhdf = true"),
+    (3, "tap.buffer = '1KiB'\nstaging.writers = 1", "compression = 'deflate'"),
+    (9, "staging.memory = '1KiB'", ""),
+)
+def test_readers_find_the_same_whatever_the_number(job, case):
+    stagers, setting, storage = case
+    kept = f"\n[service.grid]\ninput = 'grid'\n{storage}"
+    job.configure(setting + BOX + TAILS + STATS + WHOLE + storage + kept, stats=OBSERVE)
+    application = job.application(write_everything, RANKS)
+    job.command("ds", "run", "-o", "one", "--", *application)
+    said = job.command("ds", "run", "--stagers", str(stagers), "--", *application)
+    assert "warning" not in said and "recovered" not in said, said
+    # The parts of a step are found relative to it.
+    job.out = job.out.rename(job.folder / "moved")
+
+    for step in STEPS[:3]:
+        records = joined([atoms(rank, step) for rank in (0, 1, 3, 5, 6)])
+        seeds = np.array([0, 0, 1, 0, 1], "u2")
+        assert_fields(job.step("atoms", step), records | {"seeds": seeds})
+        assert np.array_equal(job.step("box", step)["x"], in_box(records)["x"])
+        assert np.array_equal(job.step("grid", step)["T"], temperature(step))
+        mean = job.step("stats", step)["ds/operators/stats/features/m/mean"][()]
+        assert np.isclose(mean, temperature(step).mean(), rtol=1e-13)
+    in_parts = "per-stager" in setting or "compression" in storage
+    assert job.step("atoms", 0)["x"].is_virtual == in_parts
+    files = sorted((job.folder / "one").glob("*/*.h5"))
+    assert len(files) == 15
+    for path in files:
+        ours, theirs = contents(job.out / path.parent.name / path.name), contents(path)
+        assert [key for key in ours | theirs if ours.get(key) != theirs.get(key)] == [], path
+    assert listing(job, "moved") == listing(job, "one")
+    assert "0 problems" in job.command("ds", "verify", "moved")
+    job.command("ds", "apply", "std:every_nth", "moved/grid", "-o", "moved", "-D", "n=1")
+    assert np.array_equal(job.step("every_nth", 5)["T"].size, temperature(5).size)
+    assert not job.logs()
+
+
+def test_old_steps_are_retired_with_their_parts(job):
+    job.configure("staging = { stagers = 2, files = 'per-stager' }" + WHOLE + "keep_last = 1")
+    job.run(write_steps)
+    assert sorted(path.name for path in job.out.glob("atoms/*")) == [
+        "step-00000100.h5",
+        "step-00000100.parts",
+    ]
+    assert_fields(job.step("atoms", 100), whole_step(100))
+    next(job.out.glob("atoms/*.parts/*")).unlink()
+    assert "step-00000100" in job.command("ds", "verify", "out", status=1)
+
+
+def write_with_holes(tap):
+    tap.write(0, {"T": Patch(np.ones((8, 8)), np.s_[4 * tap.rank : 4 * tap.rank + 3])})
+
+
+@cases("auto", "shared")
+def test_cells_that_no_rank_has(job, files):
+    job.configure(f"staging = {{ stagers = 2, files = '{files}' }}")
+    job.run(write_with_holes)
+    expected = np.ones((8, 8))
+    expected[3::4] = np.nan
+    assert np.array_equal(job.step("atoms", 0)["T"], expected, equal_nan=True)
+    job.command("ds", "verify", "out")
+
+
+def write_overlapping(tap):
+    tap.write(
+        0, {"T": Patch(np.zeros((9, 4)), np.s_[[0, 2, 3, 7][tap.rank] : [2, 4, 7, 9][tap.rank]])}
+    )
+
+
+def write_unlike_steps(tap):
+    tap.write(tap.rank // 2, atoms(tap.rank, 0))
+    tap.flush()
+
+
+@cases(
+    (write_overlapping, "rank 1's patch [2:4, 0:4] overlaps rank 2's patch [3:7, 0:4]"),
+    (write_unlike_steps, "every rank must begin and end every step"),
+)
+def test_ranks_of_two_stagers_that_do_not_fit_together(job, case):
+    job.configure("staging.stagers = 2")
+    assert case[1] in job.run(case[0], 4, status=1)
+    assert job.logs() and not list(job.out.glob("atoms/.*"))
+
+
+def pause_apart(tap):
+    for step in range(8):
+        if step == 2 + 2 * tap.rank:
+            tap.meet("paused")
+        tap.write(step, atoms(tap.rank, step))
+
+
+def test_a_push_holds_from_one_step_on_all_stagers(job):
+    job.configure("staging.stagers = 3" + BOX)
+    job.start(pause_apart, 3)
+    job.await_ranks("paused", 3)
+    said = job.command("ds", "push", "out", "box", "std:box", "-D", "hi=[0.3,0.3,0.3]")
+    assert "holds from output 6" in said, said
+    job.release("paused")
+    job.finish()
+    for step in range(8):
+        assert_fields(
+            job.step("box", step), in_box(whole_step(step, 3), hi=0.3 if step >= 6 else 0.5)
+        )
+
+
+def flush_alone(tap):
+    if tap.rank == 0:
+        tap.write(0, atoms(0, 0))
+        tap.flush()
+    tap.meet("flushed")
+    if tap.rank == 1:
+        tap.write(0, atoms(1, 0))
+
+
+def test_a_flush_does_not_wait_for_another_stagers_rank(job):
+    job.configure("staging.stagers = 2\ntap.timeout = '1000s'")
+    job.start(flush_alone)
+    job.await_ranks("flushed")
+    job.release("flushed")
+    assert "warning" not in job.finish()
+    assert_fields(job.step("atoms", 0), whole_step(0))
+
+
+def pause_midway(tap):
+    for step in STEPS:
+        if step == STEPS[3]:
+            tap.meet("midway")
+        tap.write(step, atoms(tap.rank, step))
+
+
+def test_taps_are_spread_evenly(job):
+    job.configure("staging.stagers = 3" + BOX + TAILS)
+    job.start(pause_midway, RANKS)
+    job.await_ranks("midway", RANKS)
+    folders = [f"/proc/{pid}/fd" for pid in job.descendants("ds-stager")]
+    arenas = [
+        sum("memfd:" in os.readlink(f"{each}/{fd}") for fd in os.listdir(each)) for each in folders
+    ]
+    job.release("midway")
+    job.finish()
+    assert sorted(arenas) == [2, 2, 3]
+    job.assert_box_and_tails(RANKS)
+
+
+@cases(0, 1)
+def test_a_killed_stager_loses_nothing(job, which):
+    job.configure("staging.stagers = 2" + BOX + TAILS)
+    job.start(pause_midway)
+    job.await_ranks("midway")
+    os.kill(job.descendants("ds-stager")[which], signal.SIGKILL)
+    job.release("midway")
+    assert "has lost its stager" in job.finish()
+    job.assert_box_and_tails()
+
+
+main()

@@ -1,0 +1,218 @@
+#include "test/unit/SimulatedJob.h"
+
+#include <algorithm>
+#include <cstring>
+#include <gtest/gtest.h>
+
+namespace ds::test {
+namespace {
+
+Block withMemory(Block block, const std::shared_ptr<bool> &memory) {
+  for (Part &part : block.parts)
+    part.memory = memory;
+  return block;
+}
+
+void checkIntact(const Block &block) {
+  for (const Part &part : block.parts)
+    EXPECT_TRUE(part.memory && *static_cast<const bool *>(part.memory.get()))
+        << block.describe() << " was read before its pull or after its release";
+}
+
+void checkIntact(const ServiceStep &step) {
+  for (const BlockRef &block : step.blocks)
+    checkIntact(Block{.parts = {*block->outputOf(*step.service)}});
+}
+
+} // namespace
+
+void SimulatedStager::advance(Instant now) {
+  protocol.advance(now);
+  if (std::optional<KernelManager::Job> wanted = kernels.nextJob(now))
+    job.work.emplace_back([this, wanted] {
+      FusedKernel kernel{.image = encode(wanted->folded)};
+      for (const ServiceRef &service : wanted->services)
+        kernel.services.push_back(service->key);
+      kernels.compiled(*wanted, kernel, wanted->started);
+    });
+}
+
+void SimulatedStager::tell(uint32_t stager, crew::Message outgoing) {
+  job.crewLinks[{seat.own, stager}].push_back(encode(outgoing));
+}
+
+void SimulatedStager::send(PeerId peer, const message::Message &outgoing) {
+  if (peer == SimulatedJob::pushClient)
+    job.pushReplies.push_back(std::get<message::PushReply>(outgoing));
+  else if (!job.ranks[peer - 1].cut)
+    job.ranks[peer - 1].toTap.push_back(message::encodeMessage(outgoing));
+}
+
+void SimulatedStager::disconnect(PeerId tap) { job.cutLink(tap); }
+
+void SimulatedStager::warn(const std::string &text) {
+  EXPECT_TRUE(job.scenario.failedPulls > 0 || job.scenario.failedWrites > 0)
+      << text;
+}
+
+Status SimulatedStager::recordPush(const note::Pushed &pushed) {
+  if (job.chance(job.scenario.failedWrites))
+    return Error{"disk full"};
+  job.journal.push_back(pushed);
+  return {};
+}
+
+void SimulatedStager::wantKernels(const std::string &stream,
+                                  TapServices wanted) {
+  kernels.want(stream, std::move(wanted));
+}
+
+void SimulatedStager::pull(const BlockId &id, PeerId, const Block &block,
+                           const message::Location &location, Allowed) {
+  bool inMemory = std::holds_alternative<message::InMemory>(location);
+  if (inMemory && protocol.usedBytes() > block.sizeBytes()) {
+    EXPECT_LE(protocol.usedBytes(), job.scenario.memoryBytes);
+  }
+  // Shared memory is the harder case: the stager makes no copy.
+  Block pulled =
+      withMemory(block, inMemory ? job.ranks[id.rank].intact.at(id.ordinal)
+                                 : std::make_shared<bool>(true));
+  job.work.emplace_back([this, id, pulled] {
+    checkIntact(pulled);
+    if (job.chance(job.scenario.failedPulls))
+      return protocol.pulled(id, Error{"bad checksum"});
+    protocol.pulled(id, {std::make_shared<Block>(pulled)});
+  });
+}
+
+void SimulatedStager::resume(PeerId, Allowed) {
+  ADD_FAILURE() << "no block here is divisible";
+}
+
+void SimulatedStager::apply(const BlockId &id, BlockRef block,
+                            std::vector<OwedService> owed) {
+  EXPECT_TRUE(block->raw())
+      << block->describe() << " owes a service but has no raw part";
+  job.work.emplace_back([this, id, block, owed] {
+    checkIntact(*block);
+    Block done = *block;
+    for (const OwedService &each : owed)
+      if (!job.chance(job.scenario.faults)) {
+        done.parts.push_back(
+            filter(each.service->key, each.params, Maker::Elsewhere));
+        done.parts.back().memory = std::make_shared<bool>(true);
+      }
+    protocol.applied(id, done);
+  });
+}
+
+void SimulatedStager::log(const BlockId &id, BlockRef block) {
+  job.work.emplace_back([this, id, block] {
+    checkIntact(*block);
+    if (job.chance(job.scenario.failedWrites))
+      return protocol.logged(id, Error{"disk full"});
+    ++job.blocksLoggedByStager;
+    inOpenLog.emplace(id.ordinal, id.rank);
+    protocol.logged(id, {std::make_shared<Block>(
+                            withMemory(*block, std::make_shared<bool>(true)))});
+  });
+}
+
+void SimulatedStager::specialize(const OutputId &id, ServiceStep step,
+                                 ParamSet latest) {
+  specializeJointly(id, std::move(step), std::move(latest),
+                    [this, id](ParamSet params) {
+                      protocol.specialized(id, std::move(params));
+                    });
+}
+
+void SimulatedStager::specializeJointly(const OutputId &, ServiceStep shares,
+                                        ParamSet latest, Then<ParamSet> then) {
+  int64_t value = 0;
+  std::memcpy(&value, latest[0].value.data(), sizeof(value));
+  job.work.emplace_back([then, result = paramsOf(nextParam(
+                                   value, shares.step))] { then(result); });
+}
+
+bool SimulatedStager::store(const OutputId &id, const ServiceStep &step) {
+  if (job.chance(job.scenario.failedWrites))
+    return false;
+  EXPECT_TRUE(
+      job.files.emplace(std::pair(id.service.name, id.ordinal), step).second)
+      << id.service.name << " was published twice";
+  return true;
+}
+
+void SimulatedStager::publish(const OutputId &id, ServiceStep step) {
+  job.work.emplace_back([this, id, step] {
+    checkIntact(step);
+    protocol.published(id, store(id, step));
+  });
+}
+
+void SimulatedStager::outline(ServiceStep own, bool,
+                              Then<Expected<std::vector<Outline>>> then) {
+  job.work.emplace_back([this, own, then] {
+    checkIntact(own);
+    if (job.chance(job.scenario.failedWrites))
+      return then(Error{"patches overlap"});
+    then(std::vector{
+        Outline{.stager = seat.own, .missingRanks = own.missingRanks}});
+  });
+}
+
+void SimulatedStager::layOut(const OutputId &id, ServiceStep shares,
+                             std::vector<Outline> outlines, bool byRank,
+                             Then<Places> then) {
+  job.work.emplace_back([=, this]() mutable {
+    if (byRank)
+      return then(Error{"patches overlap"});
+    if (job.chance(job.scenario.failedWrites))
+      return then(std::nullopt);
+    shares.blocks.clear();
+    std::vector<SharePlace> places;
+    for (const Outline &each : outlines) {
+      places.push_back({each.stager});
+      std::ranges::copy(each.missingRanks,
+                        std::back_inserter(shares.missingRanks));
+    }
+    job.drafts[{id.service.name, shares.step}] = shares;
+    then(places);
+  });
+}
+
+void SimulatedStager::writeShare(ServiceStep own, SharePlace,
+                                 Then<Expected<uint64_t>> then) {
+  EXPECT_LE(++job.stagersWriting, SimulatedJob::writers);
+  job.work.emplace_back([this, own, then] {
+    --job.stagersWriting;
+    checkIntact(own);
+    std::ranges::copy(
+        own.blocks,
+        std::back_inserter(
+            job.drafts.at({own.service->key.name, own.step}).blocks));
+    then(job.chance(job.scenario.failedWrites) ? Error{"disk full"}
+                                               : Expected<uint64_t>(0));
+  });
+}
+
+void SimulatedStager::conclude(const OutputId &id, int64_t step, Status written,
+                               uint64_t, Then<bool> then) {
+  job.work.emplace_back([=, this] {
+    auto draft = job.drafts.extract({id.service.name, step});
+    if (!written)
+      return then(false);
+    const ServiceStep &whole = draft.mapped();
+    EXPECT_EQ(whole.blocks.size() + whole.missingRanks.size(),
+              job.ranks.size());
+    then(store(id, whole));
+  });
+}
+
+void SimulatedStager::closeLog(bool keep) {
+  if (keep)
+    job.inStagerLogs.merge(inOpenLog);
+  inOpenLog.clear();
+}
+
+} // namespace ds::test

@@ -1,0 +1,63 @@
+// A stager of a SimulatedJob. Whatever its protocol asks for is done later, as
+// an event.
+#pragma once
+
+#include "runtime/stager/KernelManager.h"
+#include "runtime/stager/StagerProtocol.h"
+
+namespace ds::test {
+
+class SimulatedJob;
+
+class SimulatedStager final : public StagerEffects {
+public:
+  SimulatedStager(SimulatedJob &job, note::RunBegan configured,
+                  PullScheduler scheduler, StagerProtocol::Settings settings)
+      : job(job), seat(settings.seat),
+        protocol(std::move(configured), std::move(scheduler), settings, *this) {
+  }
+
+  void advance(Instant now);
+
+  void send(PeerId peer, const message::Message &outgoing) override;
+  void tell(uint32_t stager, crew::Message outgoing) override;
+  void disconnect(PeerId tap) override;
+  void warn(const std::string &text) override;
+  Status recordPush(const note::Pushed &pushed) override;
+  void wantKernels(const std::string &stream, TapServices wanted) override;
+  void pull(const BlockId &id, PeerId tap, const Block &block,
+            const message::Location &location, Allowed) override;
+  void resume(PeerId, Allowed) override;
+  bool isDivisible(PeerId) const override { return false; }
+  void apply(const BlockId &id, BlockRef block,
+             std::vector<OwedService> owed) override;
+  void log(const BlockId &id, BlockRef block) override;
+  void specialize(const OutputId &id, ServiceStep step,
+                  ParamSet latest) override;
+  void publish(const OutputId &id, ServiceStep step) override;
+  void outline(ServiceStep own, bool byRank,
+               Then<Expected<std::vector<Outline>>> then) override;
+  void writeShare(ServiceStep own, SharePlace place,
+                  Then<Expected<uint64_t>> then) override;
+  void specializeJointly(const OutputId &id, ServiceStep shares,
+                         ParamSet latest, Then<ParamSet> then) override;
+  void layOut(const OutputId &id, ServiceStep shares,
+              std::vector<Outline> outlines, bool byRank,
+              Then<Places> then) override;
+  void conclude(const OutputId &id, int64_t step, Status written, uint64_t,
+                Then<bool> then) override;
+  void closeLog(bool keep) override;
+
+  SimulatedJob &job;
+  const Seat seat;
+  KernelManager kernels{
+      [this](PeerId tap, const auto &ready) { send(tap, ready); }};
+  StagerProtocol protocol;
+
+private:
+  bool store(const OutputId &id, const ServiceStep &step);
+
+  std::set<std::pair<uint64_t, int32_t>> inOpenLog;
+};
+
+} // namespace ds::test
