@@ -9,21 +9,33 @@ using std::chrono::nanoseconds;
 
 // In percent: this runs among the application's floating-point traps.
 constexpr int tolerance = 10;
-/// A little more, for a correction to arrive in.
+/// For an error that would have the stager pull while the rank communicates.
+constexpr int harmfulTolerance = 5;
+/// The rest is for a correction to arrive in, and for ranks that are out of
+/// step.
 constexpr int unusedShare = 12;
 /// A shorter pause between two messages is part of the communication.
 constexpr Milliseconds shortestPhase(1);
 constexpr size_t longestCycle = 32;
 /// The median of these many passes over a cycle that an output has lengthened.
 constexpr size_t cyclesRemembered = 3;
+/// After a phase that ends early, no end is forecast for at least so many.
+constexpr size_t phasesToRegainTrust = 8;
+/// The start of a phase wakes nobody, so it is looked for this often a phase.
+constexpr int checksPerPhase = 50;
 
 Clock::duration share(Clock::duration whole, int percent) {
   return whole / 100 * percent;
 }
 
-bool isNear(Clock::duration error, Clock::duration scale,
-            int percent = tolerance) {
+bool isNear(Clock::duration error, Clock::duration scale, int percent) {
   return std::chrono::abs(error) <= share(scale, percent);
+}
+
+/// `spare` is how far one end of a forecast phase lies inside the true one.
+bool isTolerable(Clock::duration spare, Clock::duration length) {
+  return spare >= -share(length, harmfulTolerance) &&
+         spare <= share(length, tolerance);
 }
 
 int64_t lowerMedian(std::vector<Clock::duration> values) {
@@ -48,6 +60,8 @@ Forecast::Forecast(Rhythm given, Instant now)
 std::optional<Forecast::Span> Forecast::find(Instant now, int margin) const {
   if (rhythm.phases.empty())
     return std::nullopt;
+  if (openEndedLength())
+    return Span{origin + share(period, margin), Instant::max()};
   for (Instant begin = origin + (now - origin) / period * period;;)
     for (const auto &[computeNs, gapNs] : rhythm.phases) {
       Clock::duration unused = share(nanoseconds(computeNs), margin);
@@ -63,6 +77,12 @@ std::optional<Forecast::Span> Forecast::phaseAt(Instant now) const {
 
 std::optional<Forecast::Span> Forecast::windowAt(Instant now) const {
   return find(now, unusedShare);
+}
+
+std::optional<Clock::duration> Forecast::openEndedLength() const {
+  if (rhythm.phases.size() == 1 && rhythm.phases[0].gapNs == 0)
+    return period;
+  return std::nullopt;
 }
 
 void PhaseTracker::beginCompute(Instant now) {
@@ -122,48 +142,86 @@ Rhythm PhaseTracker::learn(Instant now) const {
       lengths.push_back(past->length());
       gaps.push_back((back == 1 ? *computingSince : past[1].begin) - past->end);
     }
-    rhythm.phases.push_back({lowerMedian(lengths), lowerMedian(gaps)});
+    rhythm.phases.push_back(
+        {lowerMedian(lengths), std::max<int64_t>(lowerMedian(gaps), 1)});
   }
   return rhythm;
 }
 
-std::optional<Rhythm> PhaseTracker::correction(Instant now) {
-  std::optional<Rhythm> truth;
-  if (isComputing(now) && !history.empty()) {
-    truth = learn(now);
-    nanoseconds expected(truth->phases[0].computeNs);
-    auto told = mirrored ? mirrored->phaseAt(*computingSince + expected / 2)
-                         : std::nullopt;
-    // One that has outlasted its forecast may end at any moment.
-    if (now - *computingSince > expected + share(expected, tolerance))
-      truth = Rhythm();
-    else if (told && isNear(told->begin - *computingSince, expected) &&
-             isNear(told->length() - expected, expected))
-      return std::nullopt;
-  } else if (auto told = mirrored ? mirrored->phaseAt(now) : std::nullopt;
-             told && !computingSince) {
-    Clock::duration slack = share(told->length(), tolerance);
-    if (now < told->begin + slack || now >= told->end - slack)
-      return std::nullopt;
-    truth = Rhythm();
-  } else if (!mirrored && !history.empty()) {
-    truth = Rhythm();
+/// Whether a recent phase was over while `rhythm` would still have had it
+/// pulled from.
+bool PhaseTracker::hasEndedEarly(const Rhythm &rhythm) const {
+  size_t cycle = rhythm.phases.size();
+  size_t recent =
+      std::min(history.size(), std::max(phasesToRegainTrust, cycle));
+  for (size_t back = 1; back <= recent; ++back) {
+    nanoseconds expected(
+        rhythm.phases[(cycle - back % cycle) % cycle].computeNs);
+    if ((history.end() - back)->length() <
+        expected - share(expected, unusedShare))
+      return true;
   }
-  if (!truth || (truth->phases.empty() && mirrored && !mirrored->phaseAt(now)))
+  return false;
+}
+
+std::optional<Rhythm>
+PhaseTracker::correctionWhileComputing(Instant now) const {
+  Rhythm truth = learn(now);
+  nanoseconds expected(truth.phases[0].computeNs);
+  bool toldOpenEnded = mirrored && mirrored->openEndedLength();
+  if (hasEndedEarly(truth) ||
+      now - *computingSince > expected + share(expected, tolerance)) {
+    truth.phases = {{expected.count(), 0}};
+    return toldOpenEnded ? std::nullopt : std::optional(truth);
+  }
+  auto told = mirrored && !toldOpenEnded
+                  ? mirrored->phaseAt(*computingSince + expected / 2)
+                  : std::nullopt;
+  if (told && isTolerable(told->begin - *computingSince, expected) &&
+      isTolerable(*computingSince + expected - told->end, expected))
     return std::nullopt;
-  mirrored.emplace(*truth, now);
+  return truth;
+}
+
+/// Whether the stager takes the rank to be well inside a phase.
+bool PhaseTracker::promisesComputing(Instant now) const {
+  if (mirrored->openEndedLength())
+    return true;
+  auto told = mirrored->phaseAt(now);
+  if (!told || computingSince)
+    return false;
+  Clock::duration slack = share(told->length(), harmfulTolerance);
+  return now >= told->begin + slack && now < told->end - slack;
+}
+
+std::optional<Rhythm> PhaseTracker::correction(Instant now) {
+  if (history.empty())
+    return std::nullopt;
+  std::optional<Rhythm> truth;
+  if (isComputing(now))
+    truth = correctionWhileComputing(now);
+  else if (!mirrored || promisesComputing(now))
+    truth = Rhythm();
+  if (truth)
+    mirrored.emplace(*truth, now);
   return truth;
 }
 
 Instant PhaseTracker::nextCheck(Instant now) const {
+  if (history.empty())
+    return computingSince ? now + shortestPhase : Instant::max();
+  Clock::duration shortest = Clock::duration::max();
+  for (const Forecast::Span &past : history)
+    shortest = std::min(shortest, past.length());
+  Instant soon =
+      now + std::max<Clock::duration>(shortestPhase, shortest / checksPerPhase);
   auto told = mirrored ? mirrored->phaseAt(now) : std::nullopt;
-  if (!told)
-    return history.empty() && !computingSince ? Instant::max()
-                                              : now + shortestPhase;
-  Instant due = told->begin + share(told->length(), tolerance);
+  if (!told || mirrored->openEndedLength())
+    return soon;
+  Instant due = told->begin + share(told->length(), harmfulTolerance);
   if (now < due)
     return due;
-  return isComputing(now) ? told->end : now + shortestPhase;
+  return isComputing(now) ? told->end : soon;
 }
 
 } // namespace ds

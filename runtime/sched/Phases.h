@@ -1,8 +1,11 @@
 // Predicts a rank's compute phases, in which a pull costs it nothing.
 //
 // The tap holds a copy of the forecast that its stager has, and sends a new one
-// only when events stray from it by a tenth of a phase. The stager leaves that
-// much unused at either end.
+// only when events stray from it by a tenth of a phase, or half that towards
+// harm. The stager leaves a little more unused at either end.
+//
+// Where the end of a phase cannot be foreseen, the rhythm is open-ended: one
+// phase, of the usual length, with no gap. It holds until the tap revokes it.
 #pragma once
 
 #include "runtime/format/Clock.h"
@@ -27,6 +30,8 @@ public:
   std::optional<Span> phaseAt(Instant now) const;
   /// The same, without the ends that may be wrong.
   std::optional<Span> windowAt(Instant now) const;
+  /// If the phase may end at any moment: how long one usually lasts.
+  std::optional<Clock::duration> openEndedLength() const;
 
 private:
   std::optional<Span> find(Instant now, int margin) const;
@@ -54,6 +59,9 @@ private:
   bool isComputing(Instant now) const;
   size_t cycleLength() const;
   Rhythm learn(Instant now) const;
+  bool hasEndedEarly(const Rhythm &rhythm) const;
+  std::optional<Rhythm> correctionWhileComputing(Instant now) const;
+  bool promisesComputing(Instant now) const;
 
   std::deque<Forecast::Span> history; ///< The newest last.
   std::optional<Instant> computingSince;

@@ -18,8 +18,9 @@ uint64_t bytesIn(Clock::duration time, double bytesPerSecond) {
 class Phase final : public PullPolicy {
 public:
   void survey(std::span<const PullRequest> requests, Instant) override {
-    sharers = std::max<uint64_t>(
-        std::ranges::count_if(requests, &PullRequest::hasStarted), 2);
+    sharers = std::clamp<uint64_t>(
+        std::ranges::count_if(requests, &PullRequest::hasStarted), 2,
+        mostSharers);
   }
 
   Allowance allow(const PullRequest &request, const PullState &state) override {
@@ -34,22 +35,39 @@ public:
     if (!request.isDivisible)
       return {};
     // All pulls may share one link, so all that is under way must fit.
-    uint64_t fits = bytesIn(window->end - state.now, state.linkBytesPerSecond);
-    if (state.outstandingBytes == 0 &&
-        state.now < window->begin + window->length() / 2)
-      fits = std::max(fits, smallestPieceBytes);
-    // A phase can end early, and what has been asked for cannot be called back.
-    fits = std::min(
-        fits, std::max(smallestPieceBytes, bytesIn(window->length() / 4,
-                                                   state.linkBytesPerSecond)));
-    if (fits < state.outstandingBytes +
-                   std::min(smallestPieceBytes, request.leftBytes()))
+    uint64_t fits = bytesThatFit(*request.forecast, *window, state);
+    uint64_t piece = std::max(fits / sharers, smallestPieceBytes);
+    // Crumbs of room would make ever more, ever smaller pieces.
+    uint64_t least =
+        std::min(std::max(piece / 2, smallestPieceBytes), request.leftBytes());
+    if (fits < state.outstandingBytes + least)
       return {0, window->end};
-    return {std::min(fits - state.outstandingBytes,
-                     std::max(fits / sharers, smallestPieceBytes))};
+    return {std::min(fits - state.outstandingBytes, piece)};
   }
 
 private:
+  /// Enough ranks to fill the stager's link. More would only shrink the pieces,
+  /// each of which costs a decision.
+  static constexpr uint64_t mostSharers = 16;
+
+  /// A phase can end early, and what has been asked for cannot be called back.
+  /// So that is a quarter of a window at most, and far less with no end in
+  /// sight.
+  static uint64_t bytesThatFit(const Forecast &forecast, Forecast::Span window,
+                               const PullState &state) {
+    auto atLeastAPiece = [&](Clock::duration time) {
+      return std::max(smallestPieceBytes,
+                      bytesIn(time, state.linkBytesPerSecond));
+    };
+    if (std::optional<Clock::duration> usual = forecast.openEndedLength())
+      return atLeastAPiece(*usual / 64);
+    uint64_t fits = bytesIn(window.end - state.now, state.linkBytesPerSecond);
+    if (state.outstandingBytes == 0 &&
+        state.now < window.begin + window.length() / 2)
+      fits = std::max(fits, smallestPieceBytes);
+    return std::min(fits, atLeastAPiece(window.length() / 4));
+  }
+
   uint64_t sharers = 1;
 };
 
@@ -113,7 +131,7 @@ public:
     // early.
     for (const PullRequest &request : requests)
       if (request.leftBytes() > 0)
-        due.emplace_back(request.offered + request.interval * 3 / 4,
+        due.emplace_back(request.offered + request.interval * 2 / 3,
                          request.leftBytes());
     std::ranges::sort(due);
     bytesPerSecond = 0;

@@ -18,13 +18,15 @@ bool fits(const PullRequest &request, const PullState &state) {
 
 /// By priority, then step. A step's pulls take turns, since each rank has a
 /// link of its own.
-std::vector<size_t> inTurn(std::span<const PullRequest> requests) {
+std::vector<size_t> inTurn(std::span<const PullRequest> requests,
+                           const PullRequest *favoured) {
   std::vector<size_t> turns(requests.size());
   std::iota(turns.begin(), turns.end(), 0);
   std::ranges::sort(turns, {}, [&](size_t i) {
     const PullRequest &request = requests[i];
-    return std::tuple(!request.waiting, -int64_t{request.priority},
-                      request.arrival, request.grantedBytes, request.order, i);
+    return std::tuple(!request.waiting, &request != favoured,
+                      -int64_t{request.priority}, request.arrival,
+                      request.grantedBytes, request.order, i);
   });
   return turns;
 }
@@ -78,6 +80,18 @@ void PullScheduler::measureLink(uint64_t outstandingBytes, Instant now) {
   lastDecided = now;
 }
 
+const PullRequest *
+PullScheduler::oldestOverdue(std::span<const PullRequest> requests,
+                             Instant now) const {
+  const PullRequest *oldest = nullptr;
+  for (const PullRequest &request : requests)
+    if (request.leftBytes() > 0 && now >= request.offered + config.patience &&
+        (!oldest || std::tie(request.arrival, request.order) <
+                        std::tie(oldest->arrival, oldest->order)))
+      oldest = &request;
+  return oldest;
+}
+
 Allowance PullScheduler::ask(const PullRequest &request,
                              const PullState &state) {
   Instant overdueAt = request.offered + config.patience;
@@ -112,14 +126,19 @@ PullDecision PullScheduler::decide(std::span<const PullRequest> requests,
   PullDecision decision;
   std::optional<uint64_t> stepThatWaits;
   std::optional<int32_t> highestMoving;
-  for (size_t i : inTurn(requests)) {
+  // A stream of higher priority could take all the rate, slots or memory for
+  // ever. So every other turn is the oldest overdue request's.
+  const PullRequest *overdue = oldestOverdue(requests, state.now);
+  for (size_t i : inTurn(requests, overdueHadLastTurn ? nullptr : overdue)) {
     const PullRequest &request = requests[i];
     state.earlierOfStepWaits = stepThatWaits == request.arrival;
     state.higherPriorityIsMoving = highestMoving > request.priority;
     // A pull that is held back for this one must not count against it.
     state.inFlight = 0;
     for (auto [priority, started] : startedByPriority)
-      state.inFlight += priority >= request.priority ? started : 0;
+      if (priority == request.priority ||
+          (priority > request.priority && &request != overdue))
+        state.inFlight += started;
 
     bool isMoving = request.landedBytes < request.grantedBytes;
     // Smaller requests may not pass one that lacks memory, or they could starve
@@ -144,6 +163,7 @@ PullDecision PullScheduler::decide(std::span<const PullRequest> requests,
     uint64_t bytes = request.isDivisible
                          ? std::min(allowed.bytes, request.leftBytes())
                          : request.leftBytes();
+    overdueHadLastTurn = &request == overdue;
     decision.grants.push_back({i, bytes});
     for (const auto &policy : stack)
       policy->granted(bytes, state.now);

@@ -40,10 +40,13 @@ public:
 
 private:
   void measureLink(uint64_t outstandingBytes, Instant now);
+  const PullRequest *oldestOverdue(std::span<const PullRequest> requests,
+                                   Instant now) const;
   Allowance ask(const PullRequest &request, const PullState &state);
 
   StagingConfig config;
   std::vector<std::unique_ptr<PullPolicy>> stack;
+  bool overdueHadLastTurn = false;
 
   // What has landed, in how much time with something under way.
   double measuredBytes = 0, measuredSeconds = 0, unmeasuredSeconds = 0;

@@ -77,6 +77,23 @@ def test_blocks_arrive_with_no_rank_waiting(job, case):
         assert_fields(job.step("atoms", step), atoms(0, step, 50_000))
 
 
+def write_checkpoint_then_atoms(tap):
+    tap.write(0, atoms(0, 0, 500_000), stream=tap.open("checkpoint"))
+    tap.write(0, atoms(0, 0))
+    tap.meet("written")
+
+
+def test_a_stream_of_higher_priority_passes_a_checkpoint(job):
+    """At this rate the checkpoint takes minutes, until its rank waits for it."""
+    job.configure(FABRIC + "schedule = ['rate=100KB']\npriority = { atoms = 1 }\npatience = '1h'")
+    job.start(write_checkpoint_then_atoms, ranks=1)
+    wait_until(lambda: stored(job) == [0], "the later, smaller step")
+    assert not list(job.out.glob("checkpoint/step-*"))
+    job.release("written")
+    job.finish()
+    assert_fields(job.step("checkpoint", 0), atoms(0, 0, 500_000))
+
+
 @cases("hints", "linked", "preloaded")
 def test_phases_reach_the_stager(job, how):
     """Nothing else would get the block pulled, and the program runs until it has been."""

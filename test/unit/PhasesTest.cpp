@@ -19,15 +19,17 @@ protected:
   }
 
   void startCounting() {
-    messages = computeTicks = usedTicks = gapTicks = disturbedTicks = 0;
+    checks = messages = computeTicks = usedTicks = gapTicks = disturbedTicks =
+        0;
   }
 
   PhaseTracker tracker;
-  int messages = 0, computeTicks = 0, usedTicks = 0, gapTicks = 0,
+  int checks = 0, messages = 0, computeTicks = 0, usedTicks = 0, gapTicks = 0,
       disturbedTicks = 0;
 
 private:
   void check() {
+    ++checks;
     if (std::optional<Rhythm> rhythm = tracker.correction(now)) {
       stagers.emplace(*decode<Rhythm>(encode(*rhythm), ""), now + 24h);
       ++messages;
@@ -67,7 +69,7 @@ TEST_F(PhasesTest, SmallChangesAreSentOnlyOnceTheyAddUp) {
       startCounting();
     phase(49ms + 100us * (random() % 21), 19ms + 100us * (random() % 21));
   }
-  EXPECT_LT(messages, 400 / 4);
+  EXPECT_LT(messages, 400 / 3);
   EXPECT_EQ(disturbedTicks, 0);
   EXPECT_GT(usedTicks, computeTicks * 7 / 10);
 }
@@ -99,7 +101,42 @@ TEST_F(PhasesTest, ARankWithNoRhythmIsHardlyDisturbed) {
     phase(1ms * (5 + random() % 100), 1ms * (1 + random() % 100));
   }
   EXPECT_LT(disturbedTicks, gapTicks / 100);
-  EXPECT_GT(usedTicks, computeTicks / 3);
+  EXPECT_GT(usedTicks, computeTicks * 3 / 4);
+}
+
+TEST_F(PhasesTest, AfterAnEarlyEndEachPhaseIsToldUntilTheBeatIsBack) {
+  for (int i = 0; i < 5; ++i)
+    phase(50ms, 20ms);
+  phase(25ms, 20ms);
+  startCounting();
+  for (int i = 0; i < 5; ++i)
+    phase(50ms, 20ms);
+  EXPECT_EQ(messages, 2 * 5);
+  EXPECT_EQ(disturbedTicks, 0);
+  for (int i = 0; i < 10; ++i) {
+    if (i == 5)
+      startCounting();
+    phase(50ms, 20ms);
+  }
+  EXPECT_EQ(messages, 0);
+}
+
+TEST_F(PhasesTest, APhaseThatOutlastsItsForecastIsStillUsed) {
+  for (int i = 0; i < 5; ++i)
+    phase(50ms, 20ms);
+  startCounting();
+  phase(1s, 20ms);
+  EXPECT_GT(usedTicks, computeTicks * 9 / 10);
+  EXPECT_EQ(disturbedTicks, 0);
+}
+
+TEST_F(PhasesTest, LongPhasesAreNotWatchedEveryMillisecond) {
+  for (int i = 0; i < 12; ++i) {
+    if (i == 2)
+      startCounting();
+    phase(i % 5 ? 3s : 2s, 1s);
+  }
+  EXPECT_LT(checks, 10 * 150);
 }
 
 } // namespace

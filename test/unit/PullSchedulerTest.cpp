@@ -70,6 +70,21 @@ TEST(PullScheduler, OrderedByAnAttributeWaitsForEveryOffer) {
               ElementsAre(2, 0, 1));
 }
 
+TEST(PullScheduler, OrderedByRankWaitsForTheRanksBelow) {
+  std::string settings = "schedule = ['ordered']";
+  auto requestsOf = [&](const std::vector<std::pair<int, bool>> &offers) {
+    std::vector<PullRequest> requests;
+    for (auto [rank, offeredBelow] : offers)
+      PullScheduler(stagingOf(settings))
+          .classify({.rank = rank}, offeredBelow, false,
+                    requests.emplace_back());
+    return requests;
+  };
+  EXPECT_THAT(
+      chosen(settings, requestsOf({{3, false}, {1, true}, {0, true}}), {100}),
+      ElementsAre(2, 1));
+}
+
 /// A stager on a link that serves its grants in turn. It decides only when
 /// something happens, or at the time that the scheduler asked for.
 class Link {
@@ -77,7 +92,7 @@ public:
   struct Piece {
     size_t request = 0;
     uint64_t bytes = 0;
-    Instant begin, end;
+    Instant granted, begin, end;
   };
 
   Link(const std::string &settings, double bytesPerSecond,
@@ -101,7 +116,7 @@ public:
       PullDecision decision = scheduler.decide(open, state);
       for (auto [place, bytes] : decision.grants) {
         Instant begin = pieces.empty() ? now : std::max(now, pieces.back().end);
-        pieces.push_back({places[place], bytes, begin,
+        pieces.push_back({places[place], bytes, now, begin,
                           begin + 50us +
                               std::chrono::duration_cast<Clock::duration>(
                                   Seconds(double(bytes) / bytesPerSecond))});
@@ -152,7 +167,7 @@ TEST(PullScheduler, AdaptiveTakesMostOfTheIntervalAndNoMore) {
   std::vector<PullRequest> requests = {block(100 * megabyte),
                                        block(50 * megabyte, 1s)};
   for (PullRequest &request : requests)
-    request.interval = 4s;
+    request.interval = 4500ms;
   requests[1].arrival = 1;
   Link link("schedule = ['adaptive']", 1e9, requests);
   EXPECT_NEAR(link.secondsUntil(0), 2.8, 0.3);
@@ -178,6 +193,26 @@ TEST(PullScheduler, PhaseUsesMostOfEachComputePhaseAndNothingElse) {
   EXPECT_LT(link.secondsUntil(3), 1.45 / 0.65);
 }
 
+TEST(PullScheduler, LittleIsUnderWayInAPhaseThatMayEndAtAnyMoment) {
+  Forecast forecast({{{100'000'000, 0}}}, start);
+  std::vector<PullRequest> requests(8, block(10 * megabyte));
+  for (PullRequest &request : requests)
+    request.forecast = &forecast;
+  Link link("schedule = ['phase']", 125e6, requests);
+  for (const Link::Piece &piece : link.pieces)
+    ASSERT_LT(piece.end - piece.granted, 2ms);
+  EXPECT_LT(std::ranges::max(link.finished), start + 640ms * 5 / 4);
+}
+
+TEST(PullScheduler, ManyRanksDoNotMakePiecesSmall) {
+  Forecast forecast({{{100'000'000, 20'000'000}}}, start);
+  std::vector<PullRequest> requests(512, block(2 * megabyte));
+  for (PullRequest &request : requests)
+    request.forecast = &forecast;
+  Link link("schedule = ['phase']", 1e9, requests);
+  EXPECT_GT(512 * 2 * megabyte / link.pieces.size(), megabyte / 4);
+}
+
 TEST(PullScheduler, DiagnosticsPassACheckpointThatHasBegun) {
   std::vector<PullRequest> requests = {block(1000 * megabyte),
                                        block(10 * megabyte, 1s)};
@@ -188,6 +223,52 @@ TEST(PullScheduler, DiagnosticsPassACheckpointThatHasBegun) {
     EXPECT_LT(link.secondsUntil(1), 1.15);
     EXPECT_LT(link.secondsUntil(0), 10.3);
   }
+}
+
+TEST(PullScheduler, EveryPolicyOfAStackHolds) {
+  Forecast forecast({{{50'000'000, 50'000'000}}}, start);
+  std::vector<PullRequest> requests(4, block(megabyte));
+  for (size_t i = 0; i < requests.size(); ++i) {
+    requests[i].forecast = &forecast;
+    requests[i].order = -double(i);
+  }
+  Link link("schedule = ['phase', 'ordered', 'concurrency=1', 'rate=10MB']",
+            1e9, requests);
+  for (const Link::Piece &piece : link.pieces)
+    ASSERT_LT((piece.end - start) % 100ms, 50ms);
+  EXPECT_TRUE(std::ranges::is_sorted(link.pieces, std::greater(),
+                                     &Link::Piece::request));
+  // 0.4 s at that rate, in half of the time.
+  EXPECT_GT(link.secondsUntil(0), 0.7);
+  EXPECT_LT(link.secondsUntil(0), 1.2);
+}
+
+TEST(PullScheduler, ABusyStreamOfHigherPriorityStarvesNoOther) {
+  std::vector<PullRequest> requests = {block(3 * megabyte)};
+  // For 6 s, more than the link can carry.
+  for (int step = 1; step <= 100; ++step) {
+    PullRequest &request =
+        requests.emplace_back(block(megabyte, 60ms * (step - 1)));
+    request.priority = 1;
+    request.arrival = step;
+  }
+  for (std::string stack : {"'drain'", "'concurrency=1'", "'rate=8MB'"})
+    for (uint64_t memoryBytes : {3 * megabyte, 1000 * megabyte}) {
+      Link link("patience = '1s'\npriority = { any = 1 }\nschedule = [" +
+                    stack + "]",
+                10e6, requests, memoryBytes);
+      EXPECT_LT(link.secondsUntil(0), 4) << stack << memoryBytes;
+    }
+}
+
+TEST(PullScheduler, DiagnosticsStillMoveBesideAnOverdueCheckpoint) {
+  std::vector<PullRequest> requests = {block(100 * megabyte),
+                                       block(megabyte, 2s)};
+  requests[1].priority = 1;
+  requests[1].arrival = 1;
+  Link link("patience = '1s'\npriority = { any = 1 }\nschedule = ['rate=10MB']",
+            1e9, requests);
+  EXPECT_LT(link.secondsUntil(1), 2.25);
 }
 
 TEST(PullScheduler, NoStackStarvesARequest) {
