@@ -1,5 +1,5 @@
 // Alternates a compute phase with an all-to-all, and writes a step now and
-// then. Prints the mean time of the all-to-all, and the steps that were late.
+// then. Prints the time of each output, and the mean time of the all-to-all.
 //
 //   bench-links hints|none regular|irregular STEP_BYTES
 //
@@ -11,10 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
-  ExchangeBytes = 1 << 20,
+  ExchangeBytes = 2 << 20, // Between all ranks together.
   ComputeMs = 100,
   IterationsPerStep = 12,
   WarmUpSteps = 2,
@@ -28,11 +27,12 @@ static void check(int status) {
   }
 }
 
-static int isStored(int step) {
-  char path[4096];
-  snprintf(path, sizeof(path), "%s/atoms/step-%08d.h5", getenv("DS_OUTPUT"),
-           step);
-  return access(path, F_OK) == 0;
+/// By the clock that dates the step files.
+static void printOutputTime(int rank) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  if (rank == 0)
+    printf("output %lld.%09ld\n", (long long)now.tv_sec, now.tv_nsec);
 }
 
 static void writeStep(ds_stream *stream, int step, int rank, int64_t *values,
@@ -50,13 +50,16 @@ int main(int argc, char **argv) {
     MPI_Abort(MPI_COMM_WORLD, 2);
   int hints = strcmp(argv[1], "hints") == 0,
       irregular = strcmp(argv[2], "irregular") == 0;
-  int rank = 0, ranks = 0, lateSteps = 0;
+  int rank = 0, ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   size_t count = strtoull(argv[3], NULL, 10) / ranks / sizeof(int64_t);
   int64_t *values = malloc(count * sizeof(int64_t));
-  char *sent = calloc(ranks, ExchangeBytes),
-       *received = calloc(ranks, ExchangeBytes);
+  if (ranks < 2)
+    MPI_Abort(MPI_COMM_WORLD, 2);
+  int messageBytes = ExchangeBytes / ranks / (ranks - 1);
+  char *sent = calloc(ranks, messageBytes),
+       *received = calloc(ranks, messageBytes);
   ds_tap *tap = NULL;
   ds_stream *stream = NULL;
   check(ds_init_mpi(MPI_COMM_WORLD, NULL, &tap));
@@ -77,24 +80,23 @@ int main(int argc, char **argv) {
     end.tv_sec += (end.tv_nsec + phaseMs * 1000000) / 1000000000;
     end.tv_nsec = (end.tv_nsec + phaseMs * 1000000) % 1000000000;
     if (i % IterationsPerStep == 0) {
-      lateSteps += step > WarmUpSteps && !isStored(step - 1);
+      printOutputTime(rank);
       writeStep(stream, step, rank, values, count);
     }
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
     if (hints)
       check(ds_compute_end(tap));
     double began = MPI_Wtime();
-    MPI_Alltoall(sent, ExchangeBytes, MPI_CHAR, received, ExchangeBytes,
-                 MPI_CHAR, MPI_COMM_WORLD);
+    MPI_Alltoall(sent, messageBytes, MPI_CHAR, received, messageBytes, MPI_CHAR,
+                 MPI_COMM_WORLD);
     seconds += step >= WarmUpSteps ? MPI_Wtime() - began : 0;
   }
-  lateSteps += !isStored(Steps - 1);
+  printOutputTime(rank); // When the next would be.
   check(ds_finalize(tap));
   MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   if (rank == 0)
-    printf("result %f %d\n",
-           1e3 * seconds / ranks / (Steps - WarmUpSteps) / IterationsPerStep,
-           lateSteps);
+    printf("exchange %f\n",
+           1e3 * seconds / ranks / (Steps - WarmUpSteps) / IterationsPerStep);
   free(values);
   free(sent);
   free(received);
