@@ -1,0 +1,73 @@
+#include "bench/simulation/Stager.h"
+
+#include <simgrid/s4u/Actor.hpp>
+
+namespace ds::simulation {
+
+Stager::Stager(const Network &network, const StagingConfig &config)
+    : network(network), scheduler(config), memory{config.memoryBytes} {
+  network.spawn([this] {
+    simgrid::s4u::Actor::self()->daemonize();
+    for (;;)
+      doorbell.waitUntil(startPulls());
+  });
+}
+
+void Stager::offer(int rank, int step, uint64_t sizeBytes,
+                   Clock::duration interval) {
+  open.push_back({.rank = rank,
+                  .step = step,
+                  .sizeBytes = sizeBytes,
+                  .isDivisible = true,
+                  .offered = now(),
+                  .interval = interval,
+                  .arrival = uint64_t(step),
+                  .order = double(rank)});
+  doorbell.ring();
+}
+
+void Stager::notePhases(int rank, Rhythm rhythm) {
+  forecasts.insert_or_assign(rank, Forecast(std::move(rhythm), now()));
+  doorbell.ring();
+}
+
+Instant Stager::startPulls() {
+  // What else happens at this instant is decided on together.
+  simgrid::s4u::this_actor::sleep_for(1e-6);
+  std::vector<std::list<PullRequest>::iterator> places;
+  for (auto request = open.begin(); request != open.end(); ++request) {
+    if (auto found = forecasts.find(request->rank); found != forecasts.end())
+      request->forecast = &found->second;
+    places.push_back(request);
+  }
+  std::vector<PullRequest> requests(open.begin(), open.end());
+  memory.now = now();
+
+  Instant began = Clock::now();
+  PullDecision decision = scheduler.decide(requests, memory);
+  decidingTime += Clock::now() - began;
+  ++decisions;
+
+  for (auto [chosen, bytes] : decision.grants) {
+    auto request = places[chosen];
+    if (!std::exchange(request->hasStarted, true))
+      memory.usedBytes += request->sizeBytes;
+    request->grantedBytes += bytes;
+    network.pull(request->rank, bytes,
+                 [this, request, bytes] { land(request, bytes); });
+  }
+  return decision.retryAt;
+}
+
+void Stager::land(std::list<PullRequest>::iterator request,
+                  uint64_t sizeBytes) {
+  request->landedBytes += sizeBytes;
+  if (request->landedBytes == request->sizeBytes) {
+    memory.usedBytes -= request->sizeBytes;
+    lastLanded[request->step] = now();
+    open.erase(request);
+  }
+  doorbell.ring();
+}
+
+} // namespace ds::simulation
