@@ -12,6 +12,7 @@ ds_add_library(DSFormat SOURCES
   Params.cpp
   Ranges.cpp
   Schema.cpp
+  ScratchFile.cpp
   Service.cpp
   Slice.cpp
   Text.cpp

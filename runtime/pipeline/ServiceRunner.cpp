@@ -86,8 +86,17 @@ Block ServiceRunner::apply(Block block, const std::vector<OwedService> &owed) {
                {block.describe() + ", was filtered for another version"});
     return block;
   }
-  std::vector<Part> made = apply(block, BlockInput(*block.raw()), owed);
-  std::ranges::move(made, std::back_inserter(block.parts));
+  // What is made of a mapped block may be as large, and so is kept likewise.
+  std::optional<Spool> spool;
+  if (block.raw()->isMapped)
+    spool.emplace(output.state()).sweepBehind(*block.raw());
+  for (Part &part : apply(block, BlockInput(*block.raw()), owed,
+                          spool ? &*spool : nullptr)) {
+    if (Status sealed = spool ? spool->seal(part) : Status(); !sealed)
+      complain(part.service.name, sealed.error());
+    else
+      block.parts.push_back(std::move(part));
+  }
   return block;
 }
 

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "runtime/format/BlockInput.h"
-#include "runtime/format/Files.h"
+#include "runtime/format/Clock.h"
+#include "runtime/format/ScratchFile.h"
 
+#include <deque>
 #include <map>
 
 namespace ds {
@@ -12,25 +14,33 @@ namespace ds {
 class Spool {
 public:
   /// The scratch file, if one is needed, is in `folder` and has no name.
-  explicit Spool(Path folder) : folder(std::move(folder)) {}
+  explicit Spool(Path folder) : file(std::move(folder)) {}
+
+  /// While the columns fill, lets go of the pages that are read of `input`,
+  /// which is mapped and must outlive this.
+  void sweepBehind(const Part &input);
 
   /// As ds::allocateColumns().
   Expected<std::vector<std::byte *>> allocateColumns(Part &part);
   /// For whatever fills the columns.
   Progress progress();
-  /// Call it once the part has been filled. Its columns may move.
+  /// Call it once a part has been filled. Its columns may move.
   Status seal(Part &part);
 
 private:
   struct Column {
+    const void *owner = nullptr; ///< Its part's memory.
     uint64_t fileOffset = 0;
     uint64_t movedBytes = 0;
   };
 
   void moveOut(const std::byte *memory, uint64_t endBytes);
+  void sweepInput();
 
-  Path folder;
-  FileDescriptor file;
+  ScratchFile file;
+  std::deque<PageSweeper> inputColumns;
+  Instant lastSweep = Clock::now();
+  /// Those that are not empty, of parts that have yet to be sealed.
   std::map<const std::byte *, Column> columns;
   uint64_t fileBytes = 0;
   uint64_t heldBytes = 0; ///< Of sealed parts that stayed in memory.
