@@ -61,14 +61,28 @@ allow_any_ranks() {
   fi
 }
 
+# install_from_conda_forge FOLDER PACKAGE: into that folder of the build folder.
+install_from_conda_forge() {
+  if ! command -v micromamba > /dev/null; then
+    echo "$2 comes from conda-forge, which needs micromamba." >&2
+    return 1
+  fi
+  micromamba create -y -q -p "$build/$1" -c conda-forge "$2"
+}
+
+# Puts libfabric 2 in the build folder, and links to it and what it needs from a folder that has no
+# other library for LD_LIBRARY_PATH to pick up.
+install_libfabric2() {
+  local only=$build/libfabric2/only
+  [[ -e $only/libfabric.so.1 ]] && return
+  install_from_conda_forge libfabric2 'libfabric=2.6' && mkdir -p "$only" &&
+    ln -sf "$build"/libfabric2/lib/lib{efa,ibverbs,nl-3,nl-route-3,rdmacm,atomic,fabric}.so.* "$only"
+}
+
 # Puts ADIOS2, which Debian 12 lacks, in the build folder. Fails if that cannot be done.
 install_adios2() {
   [[ -f $build/adios2/include/adios2.h ]] && return
-  if ! command -v micromamba > /dev/null; then
-    echo "ADIOS2 comes from conda-forge, which needs micromamba." >&2
-    return 1
-  fi
-  micromamba create -y -q -p "$build/adios2" -c conda-forge 'libadios2=2.12.1=nompi*' || return
+  install_from_conda_forge adios2 'libadios2=2.12.1=nompi*' || return
   configure
   cmake "$build" --log-level=WARNING > /dev/null
 }

@@ -19,4 +19,5 @@ add_test(NAME lit COMMAND ${DS_PYTHON} ${DS_LIT} -v --show-unsupported ${CMAKE_C
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/compiler/CMakeLists.txt)
   add_subdirectory(compiler)
 endif()
+add_subdirectory(fabric)
 add_subdirectory(unit)

@@ -127,7 +127,7 @@ private:
   message::InMemory location;
   Mailbox mailbox;
   Executor checker{"ds-filter", mailbox};
-  Intake intake{checker, ""};
+  Intake intake{checker, "", UINT64_MAX};
 };
 
 template <class Loop>

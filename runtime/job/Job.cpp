@@ -2,6 +2,7 @@
 
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/net/Providers.h"
 #include "runtime/pipeline/Recovery.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
@@ -32,9 +33,25 @@ Status checkServiceFolder(const Path &folder) {
   return {};
 }
 
+Status checkProvider(const Config &config) {
+  const StagingConfig &staging = config.staging;
+  if (staging.provider.empty())
+    return {};
+  // A launcher may start the stagers on hosts that are unlike this one.
+  bool isNeededHere = config.tap.method == Method::Staging &&
+                      staging.transport != Transport::Shm &&
+                      staging.launcher.empty();
+  Status usable = isNeededHere ? checkProviderIsHere(staging.provider)
+                               : checkProviderIsSafe(staging.provider);
+  return usable ? usable
+                : errorAt(staging.providerOrigin, usable.error().message);
+}
+
 } // namespace
 
 Expected<Job> Job::begin(const Config &config) {
+  if (Status usable = checkProvider(config); !usable)
+    return usable.error();
   CompileWorker compiler;
   Expected<note::RunBegan> checked = checkServices(config, compiler);
   if (!checked)

@@ -3,9 +3,12 @@ ds_add_library(DSNet
     Channel.cpp
     Contact.cpp
     FabricEndpoint.cpp
+    FabricLibrary.cpp
+    FabricProbe.cpp
     FabricReader.cpp
     FabricSource.cpp
     Messages.cpp
+    Providers.cpp
     ReceiveBuffers.cpp
     Session.cpp
     SharedMemory.cpp

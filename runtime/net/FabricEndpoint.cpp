@@ -1,93 +1,31 @@
 #include "runtime/net/FabricEndpoint.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/net/Providers.h"
 #include "runtime/net/Session.h"
 
-#include <csignal>
 #include <cstring>
-#include <dlfcn.h>
 #include <rdma/fi_cm.h>
-#include <rdma/fi_errno.h>
+#include <thread>
+#include <unistd.h>
 
 namespace ds {
 namespace {
 
-/// Best first. `net` is 1.17's name for what 2.x calls `tcp`. The `shm`
-/// provider is left out on purpose: it checks neither keys nor bounds, and it
-/// can hang a tap whose reader is killed.
-constexpr const char *providers[] = {"verbs;ofi_rxm", "net", "tcp"};
+/// A short random key may be one that is in use.
+constexpr int maxKeyAttempts = 16;
 
-constexpr uint32_t apiVersion = FI_VERSION(1, 17);
-
-/// Libraries that libfabric loads install handlers for these signals, which
-/// are the application's to handle.
-class SignalHandlerGuard {
-public:
-  SignalHandlerGuard() {
-    for (size_t i = 0; i < numbers.size(); ++i)
-      sigaction(numbers[i], nullptr, &handlers[i]);
+/// Gives every page a frame. One that is only read may be a shared zero page.
+void backWithPages(ByteSpan bytes, bool willBeWritten) {
+  uintptr_t pageBytes = sysconf(_SC_PAGESIZE);
+  for (auto at = uintptr_t(bytes.data()), end = at + bytes.size(); at < end;
+       at += pageBytes - at % pageBytes) {
+    auto *byte = reinterpret_cast<volatile char *>(at);
+    if (willBeWritten)
+      *byte = 0;
+    else
+      (void)*byte;
   }
-  ~SignalHandlerGuard() {
-    for (size_t i = 0; i < numbers.size(); ++i)
-      sigaction(numbers[i], &handlers[i], nullptr);
-  }
-
-private:
-  static constexpr std::array numbers = {SIGSEGV, SIGBUS, SIGILL,
-                                         SIGABRT, SIGINT, SIGTERM};
-  std::array<struct sigaction, numbers.size()> handlers{};
-};
-
-/// The few functions that libfabric exports; the rest are inline. It is loaded
-/// on demand because loading takes a fifth of a second.
-struct Library {
-  decltype(&fi_getinfo) getInfo = nullptr;
-  decltype(&fi_dupinfo) copyInfo = nullptr;
-  decltype(&fi_freeinfo) freeInfo = nullptr;
-  decltype(&fi_fabric) openFabric = nullptr;
-  decltype(&fi_strerror) explain = nullptr;
-};
-
-Expected<Library> loadLibrary() {
-  void *handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
-  Library library;
-  auto find = [&](auto &function, const char *symbol) {
-    function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(
-        dlsym(handle, symbol));
-    return function != nullptr;
-  };
-  if (handle && find(library.getInfo, "fi_getinfo") &&
-      find(library.copyInfo, "fi_dupinfo") &&
-      find(library.freeInfo, "fi_freeinfo") &&
-      find(library.openFabric, "fi_fabric") &&
-      find(library.explain, "fi_strerror"))
-    return library;
-  return Error{std::string("cannot load libfabric: ") + dlerror()};
-}
-
-const Expected<Library> &library() {
-  static const Expected<Library> loaded = loadLibrary();
-  return loaded;
-}
-
-std::shared_ptr<fi_info> findProvider(const std::string &address,
-                                      const std::string &provider) {
-  std::shared_ptr<fi_info> hints(library()->copyInfo(nullptr),
-                                 library()->freeInfo);
-  if (!hints)
-    return nullptr;
-  hints->caps = FI_RMA | FI_READ | FI_REMOTE_READ;
-  hints->mode = FI_CONTEXT | FI_CONTEXT2;
-  hints->ep_attr->type = FI_EP_RDM;
-  hints->domain_attr->threading = FI_THREAD_SAFE;
-  hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
-                                FI_MR_PROV_KEY | FI_MR_LOCAL | FI_MR_ENDPOINT;
-  hints->fabric_attr->prov_name = strdup(provider.c_str());
-  fi_info *found = nullptr;
-  if (library()->getInfo(apiVersion, address.c_str(), nullptr, FI_SOURCE,
-                         hints.get(), &found) != 0)
-    return nullptr;
-  return {found, library()->freeInfo};
 }
 
 /// Calls a function that opens an object through an out-parameter.
@@ -102,23 +40,44 @@ int acquire(FabricHandle<Object> &handle, Open open) {
 
 } // namespace
 
-Error fabricError(std::string_view action, ssize_t code) {
-  return {"libfabric cannot " + std::string(action) + ": " +
-          library()->explain(static_cast<int>(std::abs(code)))};
+int FabricEndpoint::openCompletionQueue() {
+  auto openWith = [&](fi_wait_obj waitObject) {
+    fi_cq_attr options{.format = FI_CQ_FORMAT_CONTEXT, .wait_obj = waitObject};
+    return acquire(completions, [&](auto out) {
+      return fi_cq_open(domain.get(), &options, out, nullptr);
+    });
+  };
+  // efa, for one, long had no wait objects.
+  canWait = openWith(FI_WAIT_UNSPEC) == 0;
+  return canWait ? 0 : openWith(FI_WAIT_NONE);
+}
+
+ssize_t FabricEndpoint::awaitCompletions(std::span<fi_cq_entry> entries,
+                                         Milliseconds longest) const {
+  if (canWait)
+    return fi_cq_sread(completions.get(), entries.data(), entries.size(),
+                       nullptr, static_cast<int>(longest.count()));
+  ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
+  if (count == -FI_EAGAIN)
+    std::this_thread::sleep_for(std::chrono::microseconds(longest) / 100);
+  return count;
+}
+
+void FabricEndpoint::interruptWait() const {
+  if (canWait)
+    fi_cq_signal(completions.get());
 }
 
 Status FabricEndpoint::connectParts() {
   fi_av_attr peerOptions{.type = FI_AV_UNSPEC};
-  fi_cq_attr queueOptions{.format = FI_CQ_FORMAT_CONTEXT,
-                          .wait_obj = FI_WAIT_UNSPEC};
   size_t nameBytes = 256;
   name.resize(nameBytes);
   int code = 0;
   auto failed = [&](int result) { return (code = result) != 0; };
   if (failed(acquire(fabric,
                      [&](auto out) {
-                       return library()->openFabric(info->fabric_attr, out,
-                                                    nullptr);
+                       return fabricLibrary()->openFabric(info->fabric_attr,
+                                                          out, nullptr);
                      })) ||
       failed(acquire(domain, [&](auto out) {
         return fi_domain(fabric.get(), info.get(), out, nullptr);
@@ -129,9 +88,7 @@ Status FabricEndpoint::connectParts() {
                        return fi_av_open(domain.get(), &peerOptions, out,
                                          nullptr);
                      })) ||
-      failed(acquire(completions, [&](auto out) {
-        return fi_cq_open(domain.get(), &queueOptions, out, nullptr);
-      })))
+      failed(openCompletionQueue()))
     return fabricError("open its queues", code);
   if (failed(acquire(endpoint,
                      [&](auto out) {
@@ -151,50 +108,90 @@ Status FabricEndpoint::connectParts() {
 Expected<std::unique_ptr<FabricEndpoint>>
 FabricEndpoint::open(const std::string &address, const std::string &provider) {
   SignalHandlerGuard guard;
-  if (!library())
-    return library().error();
-  std::vector<std::string> candidates(std::begin(providers),
-                                      std::end(providers));
-  if (!provider.empty())
-    candidates = {provider};
-  Error failure{"libfabric has none of the providers " + join(candidates) +
-                " for " + address};
+  std::vector<std::string> candidates =
+      provider.empty() ? defaultProviders(address) : std::vector{provider};
+  std::optional<Error> absent, broken;
   for (const std::string &candidate : candidates) {
-    auto result = std::make_unique<FabricEndpoint>();
-    result->info = findProvider(address, candidate);
-    if (!result->info)
+    Expected<std::shared_ptr<fi_info>> found = findProvider(candidate, address);
+    if (!found) {
+      absent = found.error();
       continue;
+    }
+    auto result = std::make_unique<FabricEndpoint>();
+    result->info = *found;
     Status connected = result->connectParts();
     if (connected)
       return result;
-    failure = connected.error();
+    broken = {connected.error().message + " (provider " + quote(candidate) +
+              ", on " + address + ")"};
   }
-  return failure;
+  return broken ? *broken : *absent;
+}
+
+int FabricEndpoint::activate(fid_mr *region, ByteSpan bytes) const {
+  int code = 0;
+  if (demands(FI_MR_ENDPOINT)) {
+    code = fi_mr_bind(region, &endpoint->fid, 0);
+    if (code == 0)
+      code = fi_mr_enable(region);
+  }
+  iovec whole{const_cast<std::byte *>(bytes.data()), bytes.size()};
+  if (code == 0 && demands(FI_MR_MMU_NOTIFY))
+    code = fi_mr_refresh(region, &whole, 1, 0);
+  return code;
 }
 
 Expected<FabricEndpoint::Region>
 FabricEndpoint::registerMemory(ByteSpan bytes, uint64_t access) const {
-  // The key is all that guards the region, so it must not be guessable.
-  uint64_t key = 0;
-  std::memcpy(&key, randomSecret().data(),
-              std::min(info->domain_attr->mr_key_size, sizeof(key)));
+  if (demands(FI_MR_ALLOCATED | FI_MR_MMU_NOTIFY))
+    backWithPages(bytes, access & FI_READ);
+  size_t keyBytes = info->domain_attr->mr_key_size;
   Region region;
-  int code = acquire(region.handle, [&](auto out) {
-    return fi_mr_reg(domain.get(), bytes.data(), bytes.size(), access, 0, key,
-                     0, out, nullptr);
-  });
-  int mode = info->domain_attr->mr_mode;
-  if (code == 0 && (mode & FI_MR_ENDPOINT)) {
-    code = fi_mr_bind(region.handle.get(), &endpoint->fid, 0);
-    if (code == 0)
-      code = fi_mr_enable(region.handle.get());
+  int code = -FI_ENOKEY;
+  for (int i = 0; i < maxKeyAttempts && code == -FI_ENOKEY; ++i) {
+    // The key is all that guards the region, so it must not be guessable.
+    uint64_t key = 0;
+    std::memcpy(&key, randomSecret().data(), std::min(keyBytes, sizeof(key)));
+    code = acquire(region.handle, [&](auto out) {
+      return fi_mr_reg(domain.get(), bytes.data(), bytes.size(), access, 0, key,
+                       0, out, nullptr);
+    });
   }
+  if (code == 0)
+    code = activate(region.handle.get(), bytes);
   if (code != 0)
     return fabricError("register memory", code);
-  region.extent = {
-      mode & FI_MR_VIRT_ADDR ? reinterpret_cast<uintptr_t>(bytes.data()) : 0,
-      fi_mr_key(region.handle.get())};
+
+  message::Extent &extent = region.extent;
+  extent.address = demands(FI_MR_VIRT_ADDR) ? uintptr_t(bytes.data()) : 0;
+  if (!demands(FI_MR_RAW)) {
+    extent.key = fi_mr_key(region.handle.get());
+    return region;
+  }
+  extent.rawKey.resize(keyBytes);
+  code = fi_mr_raw_attr(region.handle.get(), &extent.key,
+                        reinterpret_cast<uint8_t *>(extent.rawKey.data()),
+                        &keyBytes, 0);
+  if (code != 0)
+    return fabricError("give a region's key", code);
+  extent.rawKey.resize(keyBytes);
   return region;
+}
+
+Expected<FabricEndpoint::RemoteKey>
+FabricEndpoint::keyOf(const message::Extent &extent) const {
+  if (extent.rawKey.empty())
+    return {std::make_shared<const uint64_t>(extent.key)};
+  Bytes rawKey = extent.rawKey;
+  auto key = std::make_unique<uint64_t>();
+  if (int code = fi_mr_map_raw(domain.get(), extent.key,
+                               reinterpret_cast<uint8_t *>(rawKey.data()),
+                               rawKey.size(), key.get(), 0))
+    return fabricError("map a tap's key", code);
+  return RemoteKey(key.release(), [this](const uint64_t *mapped) {
+    fi_mr_unmap_key(domain.get(), *mapped);
+    delete mapped;
+  });
 }
 
 } // namespace ds

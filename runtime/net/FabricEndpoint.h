@@ -2,9 +2,10 @@
 // folder.
 #pragma once
 
+#include "runtime/format/Clock.h"
+#include "runtime/net/FabricLibrary.h"
 #include "runtime/net/Messages.h"
 
-#include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
@@ -19,9 +20,6 @@ struct FabricCloser {
 template <class Object>
 using FabricHandle = std::unique_ptr<Object, FabricCloser>;
 
-/// The meaning of a libfabric error number, of either sign.
-Error fabricError(std::string_view action, ssize_t code);
-
 class FabricEndpoint {
 public:
   /// Loads libfabric if need be and binds to an IP address. If `provider` is
@@ -33,10 +31,18 @@ public:
     FabricHandle<fid_mr> handle;
     message::Extent extent; ///< What a peer needs to read it.
   };
+  /// With FI_READ for `access`, what the bytes held may be overwritten.
   Expected<Region> registerMemory(ByteSpan bytes, uint64_t access) const;
-  bool needsLocalRegions() const {
-    return info->domain_attr->mr_mode & FI_MR_LOCAL;
-  }
+  /// The key with which to read a peer's region, for as long as it is held.
+  using RemoteKey = std::shared_ptr<const uint64_t>;
+  Expected<RemoteKey> keyOf(const message::Extent &extent) const;
+  bool demands(int modes) const { return info->domain_attr->mr_mode & modes; }
+  std::string provider() const { return info->fabric_attr->prov_name; }
+
+  /// As fi_cq_sread(), also where the provider has nothing to wait on.
+  ssize_t awaitCompletions(std::span<fi_cq_entry> entries,
+                           Milliseconds longest) const;
+  void interruptWait() const;
 
   std::shared_ptr<fi_info> info;
   FabricHandle<fid_fabric> fabric;
@@ -48,6 +54,10 @@ public:
 
 private:
   Status connectParts();
+  int openCompletionQueue();
+  int activate(fid_mr *region, ByteSpan bytes) const;
+
+  bool canWait = true;
 };
 
 } // namespace ds

@@ -1,16 +1,19 @@
 #include "runtime/net/FabricReader.h"
 
 #include "runtime/format/Checksum.h"
+#include "runtime/format/Marshal.h"
+#include "runtime/format/ScratchFile.h"
+#include "runtime/format/Text.h"
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/ReceiveBuffers.h"
 #include "runtime/net/Threads.h"
 
 #include <algorithm>
 #include <condition_variable>
-#include <deque>
 #include <list>
 #include <map>
 #include <rdma/fi_rma.h>
+#include <set>
 
 namespace ds {
 namespace {
@@ -25,19 +28,34 @@ struct Read {
   fi_context2 context{}; ///< First, so that a completion points at the Read.
   Transfer *transfer = nullptr;
   std::byte *into = nullptr;
+  uint64_t scratchOffset = 0;
   uint64_t sizeBytes = 0;
-  message::Extent from;
+  uint64_t remoteAddress = 0;
+  FabricEndpoint::RemoteKey key;
   void *localRegion = nullptr;
   /// If it ends its column: that column's checksum.
   std::optional<uint64_t> endsWith;
   bool hasLanded = false;
 };
 
+/// Where the pieces of a streamed block land, in turn, on their way to a file.
+struct Ring {
+  ScratchFile file;
+  Mapping memory;
+  void *localRegion = nullptr;
+  uint64_t slotBytes = 0, piecesPosted = 0;
+
+  std::byte *nextSlot() const {
+    return memory.get() + piecesPosted % maxReadsPerPull * slotBytes;
+  }
+};
+
 struct Transfer {
   FabricReader::Pull pull;
   fi_addr_t peer = FI_ADDR_UNSPEC;
+  std::optional<Ring> ring;
   std::vector<FabricEndpoint::Region> regions;
-  std::deque<Read> unposted, unchecked;
+  std::list<Read> unposted, unchecked;
   size_t inFlight = 0;
   uint64_t postedBytes = 0;
   bool isPaused = false;
@@ -54,8 +72,10 @@ struct Transfer {
 
 class Reader final : public FabricReader {
 public:
-  Reader(const std::string &address, const std::string &provider)
-      : thread(startQuietThread("ds-pull", [this, address, provider] {
+  Reader(const std::string &address, const std::string &provider,
+         uint64_t maxIdleBytes)
+      : buffers(maxIdleBytes),
+        thread(startQuietThread("ds-pull", [this, address, provider] {
           run(address, provider);
         })) {}
 
@@ -83,11 +103,13 @@ public:
     });
   }
 
-  void cancel(uint64_t peer) override {
+  void forget(uint64_t peer) override {
     post([this, peer] {
       for (Transfer &transfer : transfers)
         if (transfer.pull.peer == peer)
           transfer.fail({"its tap has gone"});
+      if (addresses.contains(peer))
+        departed.insert(peer);
     });
   }
 
@@ -100,6 +122,10 @@ private:
 
   void run(const std::string &address, const std::string &provider) {
     opened = FabricEndpoint::open(address, provider);
+    if (opened && (*opened)->provider() != provider)
+      opened = Error{"the tap has libfabric's provider " + quote(provider) +
+                     ", but the stager's of that name is " +
+                     quote((*opened)->provider())};
     while (!stopping) {
       std::unique_lock lock(mutex);
       if (std::ranges::all_of(transfers, &Transfer::isAtRest))
@@ -108,18 +134,39 @@ private:
       lock.unlock();
       for (const auto &command : batch)
         command();
+      busyPeers.clear();
       for (Transfer &transfer : transfers)
         advance(transfer);
       // A read that was given up on can still land, so its memory stays.
       transfers.remove_if([](const Transfer &transfer) {
         return transfer.reported() && transfer.inFlight == 0;
       });
-      if (!std::ranges::all_of(transfers, &Transfer::isPaused))
+      // A provider closes a peer's connection only as it makes progress.
+      if (freeAddresses() ||
+          !std::ranges::all_of(transfers, &Transfer::isPaused))
         collectCompletions();
     }
-    for (Transfer &transfer : transfers)
+    // Regions and keys go before the endpoint, and what reads land in after it.
+    for (Transfer &transfer : transfers) {
       transfer.regions.clear();
+      transfer.unposted.clear();
+      for (Read &read : transfer.unchecked)
+        read.key.reset();
+    }
     opened = Error{};
+  }
+
+  /// An address must outlast the reads that name it. Returns whether any went.
+  bool freeAddresses() {
+    return std::erase_if(departed, [this](uint64_t peer) {
+      if (std::ranges::any_of(transfers, [&](const Transfer &transfer) {
+            return transfer.pull.peer == peer;
+          }))
+        return false;
+      fi_av_remove((*opened)->peers.get(), &addresses.at(peer), 1, 0);
+      addresses.erase(peer);
+      return true;
+    });
   }
 
   Status prepare(Transfer &transfer) {
@@ -138,44 +185,91 @@ private:
     transfer.peer = addresses[pull.peer];
     transfer.deadline = Clock::now() + pull.patience;
 
-    const message::Extent *extent = pull.extents.data();
-    for (Part &part : pull.block.parts) {
-      Expected<Mapping> memory = buffers.take(paddedBytes(part));
-      if (!memory)
-        return memory.error();
-      std::vector<std::byte *> columns = placeColumns(part, *memory);
-      for (size_t i = 0; i < columns.size(); ++i)
-        if (Status planned =
-                planReads(transfer, columns[i], part.columnBytes(i), *extent++,
-                          part.checksums[i]);
-            !planned)
-          return planned;
+    if (!pull.scratchFolder.empty() && pull.block.sizeBytes() > 0)
+      if (Status made = makeRing(transfer); !made)
+        return made;
+    return planReads(transfer);
+  }
+
+  /// The descriptor for reads into `bytes`; null if the provider needs none.
+  Expected<void *> registerLocally(Transfer &transfer, ByteSpan bytes) {
+    if (!(*opened)->demands(FI_MR_LOCAL))
+      return {nullptr};
+    Expected<FabricEndpoint::Region> region =
+        (*opened)->registerMemory(bytes, FI_READ);
+    if (!region)
+      return region.error();
+    return fi_mr_desc(
+        transfer.regions.emplace_back(std::move(*region)).handle.get());
+  }
+
+  Status makeRing(Transfer &transfer) {
+    uint64_t slotBytes = std::min(chunkBytes, transfer.pull.block.sizeBytes());
+    uint64_t ringBytes = slotBytes * maxReadsPerPull;
+    Expected<Mapping> memory = buffers.take(ringBytes);
+    Expected<void *> region =
+        memory ? registerLocally(transfer, {memory->get(), ringBytes})
+               : memory.error();
+    if (!region)
+      return region.error();
+    transfer.ring = {ScratchFile(transfer.pull.scratchFolder), *memory, *region,
+                     slotBytes};
+    return {};
+  }
+
+  Status planReads(Transfer &transfer) {
+    const message::Extent *extent = transfer.pull.extents.data();
+    uint64_t scratchOffset = 0;
+    for (Part &part : transfer.pull.block.parts) {
+      std::vector<std::byte *> columns(part.fields.size());
+      if (!transfer.ring) {
+        Expected<Mapping> memory = buffers.take(paddedBytes(part));
+        if (!memory)
+          return memory.error();
+        columns = placeColumns(part, *memory);
+      }
+      for (size_t i = 0; i < columns.size(); ++i, ++extent) {
+        uint64_t sizeBytes = part.columnBytes(i);
+        if (sizeBytes == 0)
+          continue;
+        Expected<void *> region =
+            transfer.ring ? transfer.ring->localRegion
+                          : registerLocally(transfer, {columns[i], sizeBytes});
+        auto key = region ? (*opened)->keyOf(*extent) : region.error();
+        if (!key)
+          return key.error();
+        transfer.unposted.push_back({{},
+                                     &transfer,
+                                     columns[i],
+                                     scratchOffset,
+                                     sizeBytes,
+                                     extent->address,
+                                     *key,
+                                     *region,
+                                     part.checksums[i]});
+        scratchOffset += alignUp(sizeBytes, columnAlignment);
+      }
     }
     return {};
   }
 
-  Status planReads(Transfer &transfer, std::byte *column, uint64_t sizeBytes,
-                   const message::Extent &extent, uint64_t expected) {
-    const FabricEndpoint &fabric = **opened;
-    if (sizeBytes == 0)
-      return {};
-    void *localRegion = nullptr;
-    if (fabric.needsLocalRegions()) {
-      Expected<FabricEndpoint::Region> region =
-          fabric.registerMemory({column, sizeBytes}, FI_READ);
-      if (!region)
-        return region.error();
-      localRegion = fi_mr_desc(region->handle.get());
-      transfer.regions.push_back(std::move(*region));
+  static Status mapScratch(Transfer &transfer) {
+    uint64_t offset = 0;
+    for (Part &part : transfer.pull.block.parts) {
+      Expected<Mapping> memory =
+          transfer.ring->file.map(offset, paddedBytes(part));
+      if (!memory)
+        return memory.error();
+      placeColumns(part, *memory);
+      part.isMapped = true;
+      offset += paddedBytes(part);
     }
-    transfer.unposted.push_back(
-        {{}, &transfer, column, sizeBytes, extent, localRegion, expected});
     return {};
   }
 
   /// Each piece is hashed as it lands, while it is still in the cache.
   static void check(Transfer &transfer) {
-    for (std::deque<Read> &reads = transfer.unchecked;
+    for (std::list<Read> &reads = transfer.unchecked;
          !transfer.reported() && !reads.empty() && reads.front().hasLanded;
          reads.pop_front()) {
       const Read &read = reads.front();
@@ -183,33 +277,47 @@ private:
       if (read.endsWith &&
           std::exchange(transfer.column, {}).value() != *read.endsWith)
         transfer.fail({"a column does not match its checksum"});
+      if (transfer.ring)
+        if (Status written = transfer.ring->file.write(
+                read.scratchOffset, {read.into, read.sizeBytes});
+            !written)
+          transfer.fail(written.error());
     }
   }
 
   /// Posts the next piece. False if there is none to post now.
   bool postRead(Transfer &transfer) {
     if (transfer.reported() || transfer.unposted.empty() ||
-        transfer.inFlight == maxReadsPerPull ||
-        transfer.postedBytes == transfer.pull.allowedBytes)
+        (transfer.ring ? transfer.unchecked.size() : transfer.inFlight) ==
+            maxReadsPerPull ||
+        transfer.postedBytes == transfer.pull.allowedBytes ||
+        busyPeers.contains(transfer.peer))
       return false;
     Read &rest = transfer.unposted.front();
     Read &read = transfer.unchecked.emplace_back(rest);
     read.sizeBytes = std::min<uint64_t>(
         {rest.sizeBytes, chunkBytes, (*opened)->info->ep_attr->max_msg_size,
          transfer.pull.allowedBytes - transfer.postedBytes});
-    if (ssize_t code =
-            fi_read((*opened)->endpoint.get(), read.into, read.sizeBytes,
-                    read.localRegion, transfer.peer, read.from.address,
-                    read.from.key, &read.context)) {
+    if (transfer.ring)
+      read.into = transfer.ring->nextSlot();
+    if (ssize_t code = fi_read((*opened)->endpoint.get(), read.into,
+                               read.sizeBytes, read.localRegion, transfer.peer,
+                               read.remoteAddress, *read.key, &read.context)) {
       transfer.unchecked.pop_back();
-      if (code != -FI_EAGAIN)
+      if (code == -FI_EAGAIN)
+        busyPeers.insert(transfer.peer);
+      else
         transfer.fail(fabricError("read", code));
       return false;
     }
     ++transfer.inFlight;
     transfer.postedBytes += read.sizeBytes;
-    rest.into += read.sizeBytes;
-    rest.from.address += read.sizeBytes;
+    if (transfer.ring)
+      ++transfer.ring->piecesPosted;
+    else
+      rest.into += read.sizeBytes;
+    rest.scratchOffset += read.sizeBytes;
+    rest.remoteAddress += read.sizeBytes;
     rest.sizeBytes -= read.sizeBytes;
     if (rest.sizeBytes == 0)
       transfer.unposted.pop_front();
@@ -222,10 +330,16 @@ private:
     while (postRead(transfer)) {
     }
     check(transfer);
+    // The check has freed slots.
+    while (transfer.ring && postRead(transfer)) {
+    }
     if (transfer.isAtRest())
       return;
     Pull &pull = transfer.pull;
     if (transfer.unposted.empty() && transfer.inFlight == 0) {
+      if (Status mapped = transfer.ring ? mapScratch(transfer) : Status();
+          !mapped)
+        return transfer.fail(mapped.error());
       std::exchange(pull.done, nullptr)(std::move(pull.block));
     } else if (transfer.postedBytes == pull.allowedBytes &&
                transfer.inFlight == 0) {
@@ -238,11 +352,11 @@ private:
 
   void collectCompletions() {
     // Short, since new commands and refused posts have no event of their own.
-    constexpr int waitMs = 1;
+    constexpr Milliseconds longestWait(1);
     fid_cq *queue = (*opened)->completions.get();
-    std::array<fi_cq_entry, 32> entries{};
-    ssize_t count =
-        fi_cq_sread(queue, entries.data(), entries.size(), nullptr, waitMs);
+    // Many, since every call is followed by a walk over all transfers.
+    std::array<fi_cq_entry, 1024> entries;
+    ssize_t count = (*opened)->awaitCompletions(entries, longestWait);
     for (ssize_t i = 0; i < count; ++i) {
       Read &read = *static_cast<Read *>(entries[i].op_context);
       read.hasLanded = true;
@@ -269,6 +383,8 @@ private:
   ReceiveBuffers buffers;
   std::list<Transfer> transfers;
   std::map<uint64_t, fi_addr_t> addresses;
+  std::set<uint64_t> departed;   ///< Of those in `addresses`.
+  std::set<fi_addr_t> busyPeers; ///< Those that refused a read in this round.
   bool stopping = false;
 
   std::thread thread;
@@ -277,8 +393,9 @@ private:
 } // namespace
 
 std::unique_ptr<FabricReader> FabricReader::start(const std::string &address,
-                                                  const std::string &provider) {
-  return std::make_unique<Reader>(address, provider);
+                                                  const std::string &provider,
+                                                  uint64_t maxIdleBytes) {
+  return std::make_unique<Reader>(address, provider, maxIdleBytes);
 }
 
 } // namespace ds

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/format/Clock.h"
+#include "runtime/format/Files.h"
 #include "runtime/net/Messages.h"
 
 namespace ds {
@@ -23,18 +24,23 @@ public:
     uint64_t allowedBytes = UINT64_MAX;
     /// Called likewise each time that those have landed, if there are more.
     std::function<void(uint64_t landedBytes)> paused;
+    /// If there is one, the block passes through a few megabytes of memory into
+    /// a scratch file there, and its parts come back mapped.
+    Path scratchFolder;
   };
 
   /// The endpoint is opened by the thread; if that fails, every pull does.
+  /// Up to `maxIdleBytes` of blocks' memory is kept for later ones.
   static std::unique_ptr<FabricReader> start(const std::string &address,
-                                             const std::string &provider);
+                                             const std::string &provider,
+                                             uint64_t maxIdleBytes);
   virtual ~FabricReader() = default;
 
   virtual void pull(Pull request) = 0;
   /// Raises a pull's `allowedBytes`.
   virtual void allow(uint64_t id, uint64_t totalBytes) = 0;
-  /// Fails the peer's unfinished pulls now.
-  virtual void cancel(uint64_t peer) = 0;
+  /// Fails the peer's unfinished pulls now, and frees its address.
+  virtual void forget(uint64_t peer) = 0;
 };
 
 } // namespace ds

@@ -17,13 +17,11 @@ public:
 
   ~Source() override {
     stopping = true;
-    fi_cq_signal(fabric->completions.get());
+    fabric->interruptWait();
     thread.join();
   }
 
-  std::string provider() const override {
-    return fabric->info->fabric_attr->prov_name;
-  }
+  std::string provider() const override { return fabric->provider(); }
   Bytes name() const override { return fabric->name; }
 
   Expected<std::vector<message::Extent>> expose(uint64_t id,
@@ -50,12 +48,12 @@ public:
 
 private:
   void answerReads() {
-    constexpr int waitMs = 100;
+    constexpr Milliseconds longestWait(100);
     fid_cq *queue = fabric->completions.get();
     while (!stopping) {
       fi_cq_entry entry{};
       fi_cq_err_entry failure{};
-      if (fi_cq_sread(queue, &entry, 1, nullptr, waitMs) == -FI_EAVAIL)
+      if (fabric->awaitCompletions({&entry, 1}, longestWait) == -FI_EAVAIL)
         fi_cq_readerr(queue, &failure, 0);
     }
   }
@@ -69,9 +67,9 @@ private:
 } // namespace
 
 Expected<std::unique_ptr<FabricSource>>
-FabricSource::open(const std::string &address) {
+FabricSource::open(const std::string &address, const std::string &provider) {
   Expected<std::unique_ptr<FabricEndpoint>> fabric =
-      FabricEndpoint::open(address, "");
+      FabricEndpoint::open(address, provider);
   if (!fabric)
     return fabric.error();
   return {std::make_unique<Source>(std::move(*fabric))};

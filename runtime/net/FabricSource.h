@@ -8,9 +8,10 @@ namespace ds {
 class FabricSource {
 public:
   /// Binds to `address` and starts a thread that answers reads, since TCP
-  /// providers make no progress while the application computes.
+  /// providers make no progress while the application computes. If `provider`
+  /// is empty, takes the best that works there.
   static Expected<std::unique_ptr<FabricSource>>
-  open(const std::string &address);
+  open(const std::string &address, const std::string &provider = "");
   /// Once this returns, no read touches the memory that was exposed.
   virtual ~FabricSource() = default;
 

@@ -42,7 +42,9 @@ struct Extent {
   uint64_t key = 0;
   /// Its slab in the memfd, if that is not its block's.
   uint64_t slabOffset = 0, slabBytes = 0;
-  DS_WIRE(address, key, slabOffset, slabBytes)
+  /// Under FI_MR_RAW; `key` is then the base address that goes with it.
+  Bytes rawKey;
+  DS_WIRE(address, key, slabOffset, slabBytes, rawKey)
 };
 
 struct InMemory {
@@ -171,10 +173,26 @@ struct PushReply {
   DS_WIRE(failure, warnings, stream, version, firstOrdinal, previousStep)
 };
 
-using Message =
-    std::variant<Hello, Open, NewLayout, Offer, Waiting, Promise, Goodbye,
-                 Opened, KernelReady, Grant, Prepare, Outcome, Release,
-                 Heartbeat, Push, PushReply, Farewell, Phases>;
+// Between `ds doctor` and a stager.
+
+/// Asks the stager to read a sample over libfabric, as it would a block.
+struct Probe {
+  std::string fabricProvider;
+  Bytes fabricAddress;
+  Extent extent;
+  uint64_t checksum = 0;
+  DS_WIRE(fabricProvider, fabricAddress, extent, checksum)
+};
+
+struct ProbeReply {
+  std::string failure; ///< Empty on success.
+  DS_WIRE(failure)
+};
+
+using Message = std::variant<Hello, Open, NewLayout, Offer, Waiting, Promise,
+                             Goodbye, Opened, KernelReady, Grant, Prepare,
+                             Outcome, Release, Heartbeat, Push, PushReply,
+                             Farewell, Phases, Probe, ProbeReply>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

@@ -1,9 +1,42 @@
 #include "runtime/net/ReceiveBuffers.h"
+#include "runtime/format/Marshal.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <sys/mman.h>
 
 namespace ds {
+namespace {
+
+/// Below this, whole pages would waste much of what many small blocks take.
+constexpr uint64_t minMappedBytes = 64 << 10;
+
+Expected<Mapping> takeFromHeap(uint64_t sizeBytes) {
+  void *memory = std::aligned_alloc(columnAlignment,
+                                    alignUp(sizeBytes + 1, columnAlignment));
+  if (!memory)
+    return systemError("allocate memory for a block");
+  return Mapping(static_cast<std::byte *>(memory), std::free);
+}
+
+} // namespace
+
+void ReceiveBuffers::Idle::add(const Buffer &buffer) {
+  if (buffer.touchedBytes > maxBytes)
+    return;
+  buffers.push_front(buffer);
+  sizeBytes += buffer.touchedBytes;
+  while (sizeBytes > maxBytes)
+    remove(std::prev(buffers.end()));
+}
+
+ReceiveBuffers::Buffer
+ReceiveBuffers::Idle::remove(std::list<Buffer>::iterator buffer) {
+  Buffer removed = std::move(*buffer);
+  buffers.erase(buffer);
+  sizeBytes -= removed.touchedBytes;
+  return removed;
+}
 
 std::optional<ReceiveBuffers::Buffer>
 ReceiveBuffers::reuse(uint64_t sizeBytes) {
@@ -13,18 +46,16 @@ ReceiveBuffers::reuse(uint64_t sizeBytes) {
     return sizeBytes <= each.capacityBytes &&
            each.touchedBytes <= sizeBytes + sizeBytes / 8;
   });
-  if (found != buffers.end()) {
-    Buffer buffer = std::move(*found);
-    buffers.erase(found);
-    return buffer;
-  }
-  for (uint64_t freedBytes = 0; freedBytes < sizeBytes && !buffers.empty();
-       buffers.pop_back())
-    freedBytes += buffers.back().touchedBytes;
+  if (found != buffers.end())
+    return idle->remove(found);
+  for (uint64_t freedBytes = 0; freedBytes < sizeBytes && !buffers.empty();)
+    freedBytes += idle->remove(std::prev(buffers.end())).touchedBytes;
   return std::nullopt;
 }
 
 Expected<Mapping> ReceiveBuffers::take(uint64_t sizeBytes) {
+  if (sizeBytes < minMappedBytes)
+    return takeFromHeap(sizeBytes);
   std::optional<Buffer> buffer = reuse(sizeBytes);
   if (!buffer) {
     // Counts change from step to step; address space costs nothing.
@@ -40,7 +71,7 @@ Expected<Mapping> ReceiveBuffers::take(uint64_t sizeBytes) {
                  [buffer = *buffer, pool = std::weak_ptr(idle)](std::byte *) {
                    if (std::shared_ptr<Idle> owner = pool.lock()) {
                      std::lock_guard lock(owner->mutex);
-                     owner->buffers.push_front(buffer);
+                     owner->add(buffer);
                    }
                  });
 }

@@ -13,6 +13,10 @@ namespace ds {
 /// once. Any thread may let a buffer go, even after this has gone.
 class ReceiveBuffers {
 public:
+  explicit ReceiveBuffers(uint64_t maxIdleBytes) {
+    idle->maxBytes = maxIdleBytes;
+  }
+
   Expected<Mapping> take(uint64_t sizeBytes);
 
 private:
@@ -24,6 +28,10 @@ private:
   struct Idle {
     std::mutex mutex;
     std::list<Buffer> buffers; ///< The longest idle last.
+    uint64_t sizeBytes = 0, maxBytes = 0;
+
+    void add(const Buffer &buffer);
+    Buffer remove(std::list<Buffer>::iterator buffer);
   };
 
   std::optional<Buffer> reuse(uint64_t sizeBytes);

@@ -2,10 +2,15 @@
 
 #include "runtime/net/Channel.h"
 
+#include <algorithm>
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
 #include <linux/if.h>
+#include <linux/if_arp.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/un.h>
 
 namespace ds {
@@ -82,6 +87,31 @@ Expected<FileDescriptor> connectTo(Endpoint endpoint, Instant deadline) {
   return connection;
 }
 
+/// Asks by ioctl, since /sys may show another network namespace.
+Interface describeInterface(const ifaddrs &entry) {
+  Interface result{
+      entry.ifa_name,
+      spell(*reinterpret_cast<const sockaddr_in *>(entry.ifa_addr)),
+      bool(entry.ifa_flags & IFF_LOOPBACK),
+      bool(entry.ifa_flags & IFF_LOWER_UP)};
+  FileDescriptor any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq request{};
+  result.name.copy(request.ifr_name, IFNAMSIZ - 1);
+  result.isInfiniBand = ioctl(any.get(), SIOCGIFHWADDR, &request) == 0 &&
+                        request.ifr_hwaddr.sa_family == ARPHRD_INFINIBAND;
+  auto ask = [&](auto &question) {
+    request.ifr_data = &question;
+    return ioctl(any.get(), SIOCETHTOOL, &request) == 0;
+  };
+  // A bridge for containers claims 10 Gbit/s, and leads to no other host.
+  ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
+  ethtool_cmd link{.cmd = ETHTOOL_GSET};
+  if (ask(driver) && std::string_view(driver.driver) != "bridge" && ask(link) &&
+      ethtool_cmd_speed(&link) != uint32_t(SPEED_UNKNOWN))
+    result.megabitsPerSecond = ethtool_cmd_speed(&link);
+  return result;
+}
+
 } // namespace
 
 std::string hostIdentity() {
@@ -124,20 +154,33 @@ SocketAddress localAddress(int socket) {
   return {spell(endpoint.inet()), ntohs(endpoint.inet().sin_port)};
 }
 
-std::vector<std::string> interfaceAddresses(const std::string &name) {
-  std::vector<std::string> addresses;
+std::vector<Interface> listInterfaces() {
+  std::vector<Interface> found;
   ifaddrs *all = nullptr;
   if (getifaddrs(&all) != 0)
-    return addresses;
-  for (const ifaddrs *each = all; each; each = each->ifa_next) {
-    bool wanted = name.empty() ? !(each->ifa_flags & IFF_LOOPBACK)
-                               : name == each->ifa_name;
-    if (wanted && (each->ifa_flags & IFF_UP) && each->ifa_addr &&
+    return found;
+  for (const ifaddrs *each = all; each; each = each->ifa_next)
+    if ((each->ifa_flags & IFF_UP) && each->ifa_addr &&
         each->ifa_addr->sa_family == AF_INET)
-      addresses.push_back(
-          spell(*reinterpret_cast<const sockaddr_in *>(each->ifa_addr)));
-  }
+      found.push_back(describeInterface(*each));
   freeifaddrs(all);
+  auto merit = [](const Interface &each) {
+    return std::tuple(!each.isLoopback, each.hasCarrier, each.isInfiniBand,
+                      each.megabitsPerSecond);
+  };
+  // Equals stay in the system's order.
+  for (auto next = found.begin(); next != found.end(); ++next)
+    std::rotate(std::ranges::upper_bound(found.begin(), next, merit(*next),
+                                         std::greater(), merit),
+                next, next + 1);
+  return found;
+}
+
+std::vector<std::string> interfaceAddresses(const std::string &name) {
+  std::vector<std::string> addresses;
+  for (const Interface &each : listInterfaces())
+    if (name.empty() ? !each.isLoopback : name == each.name)
+      addresses.push_back(each.address);
   return addresses;
 }
 

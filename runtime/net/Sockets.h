@@ -31,8 +31,16 @@ struct SocketAddress {
 /// This end of a socket; loopback for a Unix one.
 SocketAddress localAddress(int socket);
 
+struct Interface {
+  std::string name, address;
+  bool isLoopback = false, hasCarrier = false, isInfiniBand = false;
+  uint32_t megabitsPerSecond = 0; ///< 0 if it is not known.
+};
+/// One for each IPv4 address that is up, the best for bulk data first.
+std::vector<Interface> listInterfaces();
+
 /// The IPv4 addresses of an interface; if `name` is empty, of every one that
-/// is up, except loopback.
+/// is up, except loopback, the best first.
 std::vector<std::string> interfaceAddresses(const std::string &name);
 
 } // namespace ds

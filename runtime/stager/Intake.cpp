@@ -2,10 +2,14 @@
 
 #include "runtime/format/Log.h"
 #include "runtime/format/Text.h"
+#include "runtime/net/FabricProbe.h"
 
 namespace ds {
 
 namespace {
+
+/// Idle buffers come on top of `memory`, so they may take only this part of it.
+constexpr uint64_t idleShare = 8;
 
 Expected<BlockRef> share(Expected<Block> block) {
   if (!block)
@@ -14,6 +18,25 @@ Expected<BlockRef> share(Expected<Block> block) {
 }
 
 } // namespace
+
+FabricReader &Intake::readerFor(const std::string &localAddress,
+                                const std::string &provider) {
+  std::unique_ptr<FabricReader> &reader = readers[{localAddress, provider}];
+  if (!reader)
+    reader =
+        FabricReader::start(localAddress, provider, memoryBytes / idleShare);
+  return *reader;
+}
+
+void Intake::probe(PeerId client, const message::Probe &request,
+                   const std::string &localAddress,
+                   std::function<void(message::ProbeReply)> done) {
+  readProbe(readerFor(localAddress, request.fabricProvider), client, request,
+            [this, done = std::move(done)](const Status &read) {
+              message::ProbeReply reply{read ? "" : read.error().message};
+              checker.run([reply] { return reply; }, done);
+            });
+}
 
 Status Intake::addTap(PeerId tap, const message::Hello &hello,
                       const std::string &localAddress, FileDescriptor arena) {
@@ -25,11 +48,7 @@ Status Intake::addTap(PeerId tap, const message::Hello &hello,
       return reader.error();
     source.arena = std::move(*reader);
   } else {
-    std::unique_ptr<FabricReader> &reader =
-        readers[{localAddress, hello.fabricProvider}];
-    if (!reader)
-      reader = FabricReader::start(localAddress, hello.fabricProvider);
-    source.fabric = reader.get();
+    source.fabric = &readerFor(localAddress, hello.fabricProvider);
   }
   sources[tap] = std::move(source);
   return {};
@@ -37,7 +56,7 @@ Status Intake::addTap(PeerId tap, const message::Hello &hello,
 
 void Intake::tapLeft(PeerId tap) {
   if (FabricReader *fabric = std::exchange(sources.at(tap).fabric, nullptr))
-    fabric->cancel(tap);
+    fabric->forget(tap);
   departed.insert(tap);
 }
 
@@ -78,7 +97,10 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location,
 
   const auto &inMemory = std::get<message::InMemory>(location);
   Source &source = sources.at(tap);
+  bool isStreamed = block.sizeBytes() > memoryBytes;
   if (source.arena) {
+    for (Part &part : block.parts)
+      part.isMapped = isStreamed;
     sharedBytes += block.sizeBytes();
     Status attached = source.arena->attach(block, inMemory);
     return verify(attached ? Expected<Block>(std::move(block))
@@ -94,7 +116,8 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location,
        [this, done = std::move(done)](Expected<Block> read) {
          checker.run([read = std::move(read)] { return share(read); }, done);
        },
-       pace.id, pace.allowedBytes, std::move(pace.paused)});
+       pace.id, pace.allowedBytes, std::move(pace.paused),
+       isStreamed ? runFolder : Path()});
 }
 
 } // namespace ds

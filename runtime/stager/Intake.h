@@ -12,9 +12,11 @@ class Intake {
 public:
   using Done = std::function<void(Expected<BlockRef>)>;
 
-  /// Checksums are verified on `checker`. Taps' logs are in `runFolder`.
-  Intake(Executor &checker, Path runFolder)
-      : checker(checker), runFolder(std::move(runFolder)) {}
+  /// Checksums are verified on `checker`. Taps' logs are in `runFolder`. A
+  /// block of more than `memoryBytes` is never resident whole.
+  Intake(Executor &checker, Path runFolder, uint64_t memoryBytes)
+      : checker(checker), runFolder(std::move(runFolder)),
+        memoryBytes(memoryBytes) {}
 
   /// `localAddress` is our end of the tap's connection, and `arena` the
   /// descriptor that came with its Hello.
@@ -38,6 +40,10 @@ public:
             Pace pace, Done done);
   void allow(PeerId tap, uint64_t id, uint64_t totalBytes);
   bool usesFabric(PeerId tap) const { return !sources.at(tap).arena; }
+  /// Reads the sample of a `client` that is no tap, and answers on the loop.
+  void probe(PeerId client, const message::Probe &request,
+             const std::string &localAddress,
+             std::function<void(message::ProbeReply)> done);
 
   uint64_t sharedMemoryBytes() const { return sharedBytes; }
   uint64_t fabricBytes() const { return readBytes; }
@@ -49,10 +55,13 @@ private:
     FabricReader *fabric = nullptr;
   };
 
+  FabricReader &readerFor(const std::string &localAddress,
+                          const std::string &provider);
   void verify(Expected<Block> block, Done done);
 
   Executor &checker;
   Path runFolder;
+  uint64_t memoryBytes;
   std::map<PeerId, Source> sources;
   std::set<PeerId> departed;
   /// By local address and provider.

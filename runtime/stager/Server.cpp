@@ -66,7 +66,8 @@ public:
                  *this),
         crew(seat, mailbox,
              [this](crew::Message incoming) { hear(std::move(incoming)); }),
-        intake(filtering, OutputFolder{config.output}.runFolder(options.run)) {
+        intake(filtering, OutputFolder{config.output}.runFolder(options.run),
+               config.staging.memoryBytes) {
     const note::RunBegan &services = start.services;
     if (seat.isLead())
       reception.emplace(OutputFolder{config.output},
@@ -276,7 +277,8 @@ private:
 
   Status dispatch(PeerId id, Peer &peer, message::Message &incoming) {
     bool opensConnection = std::holds_alternative<message::Hello>(incoming) ||
-                           std::holds_alternative<message::Push>(incoming);
+                           std::holds_alternative<message::Push>(incoming) ||
+                           std::holds_alternative<message::Probe>(incoming);
     if (opensConnection == peer.hello.has_value())
       return Error{"a message came out of turn"};
     return std::visit([&](auto &held) { return this->handle(id, peer, held); },
@@ -374,6 +376,12 @@ private:
             return protocol.push(id, std::move(*service), std::move(reply));
           send(id, message::PushReply{service.error().render("ds")});
         });
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &peer, message::Probe &probe) {
+    intake.probe(id, probe, localAddress(peer.channel.descriptor()).address,
+                 [this, id](const auto &reply) { send(id, reply); });
     return {};
   }
 

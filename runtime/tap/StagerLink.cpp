@@ -30,9 +30,10 @@ StagerLink::start(StagerConnection connection, const Config &config,
   std::unique_ptr<FabricSource> fabric;
   if (transport == Transport::Fabric || !connection.sameHost) {
     auto opened = FabricSource::open(
-        localAddress(connection.channel.descriptor()).address);
+        localAddress(connection.channel.descriptor()).address,
+        config.staging.provider);
     if (!opened)
-      return opened.error();
+      return errorAt(config.staging.providerOrigin, opened.error().message);
     fabric = std::move(*opened);
     hello.fabricProvider = fabric->provider();
     hello.fabricAddress = fabric->name();

@@ -7,23 +7,8 @@ import os
 import shlex
 import subprocess
 
+from fabrics import FAR, join_hosts
 from harness import BOX, TAILS, cases, main, write_steps
-
-FAR = ["ip", "netns", "exec", "far"]
-
-
-def join_hosts():
-    subprocess.run(
-        """mkdir -p /run/netns && mount -t tmpfs tmpfs /run/netns
-        ip netns add far
-        ip link add near type veth peer name far netns far
-        ip address add 192.0.2.1/24 dev near
-        ip -n far address add 192.0.2.2/24 dev far
-        for link in lo near; do ip link set $link up; done
-        for link in lo far; do ip -n far link set $link up; done""",
-        shell=True,
-        check=True,
-    )
 
 
 @cases("", "staging.interface = 'near'")

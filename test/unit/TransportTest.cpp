@@ -60,7 +60,8 @@ protected:
     ASSERT_OK(opened);
     source = std::move(*opened);
     address = source->name();
-    reader = FabricReader::start(loopbackAddress, source->provider());
+    reader =
+        FabricReader::start(loopbackAddress, source->provider(), UINT64_MAX);
   }
 
   std::future<Expected<Block>>

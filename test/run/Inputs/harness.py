@@ -376,8 +376,8 @@ def main():
                 print(f"FAILED {name} {case or ''}\n{traceback.format_exc()}")
                 print(job.output() if job.process else "")
             if job.process and job.process.poll() is None:
-                subprocess.run(["kill", "-KILL", *map(str, descendants(job.process.pid))])
-                job.process.kill()
+                started = [*descendants(job.process.pid), job.process.pid]
+                subprocess.run(["kill", "-KILL", *map(str, started)])
     sys.exit(failures > 0)
 
 

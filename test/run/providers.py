@@ -1,0 +1,72 @@
+# Choosing libfabric's provider, and obeying what it demands.
+# RUN: %python %s %t
+
+import re
+
+from fabrics import strict
+from harness import BOX, TAILS, cases, main, write_steps
+
+FABRIC = "staging.transport = 'fabric'\n"
+MODES = "local raw virt_addr allocated prov_key mmu_notify endpoint"
+LIKE_EFA = "efa no_wait local virt_addr allocated prov_key hmem"
+
+
+def run(job, *before):
+    return job.command(*before, "ds", "run", "--", *job.application(write_steps))
+
+
+def assert_pulled(job, said):
+    assert "over libfabric" in said and "warning" not in said, said
+    job.assert_box_and_tails()
+
+
+@cases(
+    *[(mode, "") for mode in MODES.split()],
+    ("short_keys rma_event collective", ""),
+    (LIKE_EFA, "staging.provider = 'efa'"),
+    (MODES, ""),
+    (MODES, "staging.memory = '10kB'"),
+)
+def test_a_providers_demands_are_met(job, case):
+    demands, setting = case
+    job.configure(FABRIC + setting + BOX + TAILS)
+    said = run(job, *strict(demands))
+    assert_pulled(job, said)
+    assert re.search(r"[1-9]\d* reads checked, 0 addresses left", said), said
+
+
+def test_a_named_provider_is_used(job):
+    job.configure(FABRIC + "staging.provider = 'tcp;ofi_rxm'" + BOX + TAILS)
+    said = run(job, "env", "FI_OFI_RXM_BUFFER_SIZE=1024", "FI_PROVIDER=tcp,ofi_rxm")
+    assert_pulled(job, said)
+
+
+@cases(
+    ("tpc", r"has no provider 'tpc' on this host; it has .*tcp"),
+    ("shm", "neither keys nor bounds"),
+    ("SHM", "neither keys nor bounds"),
+)
+def test_a_wrong_provider_stops_the_job_before_it_starts(job, case):
+    provider, cause = case
+    job.configure(f"[staging]\nprovider = '{provider}'\n")
+    said = job.command("ds", "run", "--", "touch", "started", status=1)
+    assert re.search(r"ds.toml:2:\d+: error: .*" + cause, said), said
+    assert not (job.folder / "started").exists()
+
+
+def test_ranks_that_lack_the_provider_lose_nothing(job):
+    job.configure(FABRIC + "staging.provider = 'tcp'" + BOX + TAILS)
+    said = job.command("ds", "run", "--", *strict("efa"), *job.application(write_steps))
+    assert re.search(r"rank 1 writes to a log.*ds.toml:2:.*no provider 'tcp'", said), said
+    job.assert_box_and_tails()
+
+
+def test_a_stager_that_lacks_the_ranks_provider_loses_nothing(job):
+    job.configure(FABRIC + BOX + TAILS)
+    ranks = ["env", "-u", "LD_LIBRARY_PATH", *job.application(write_steps)]
+    said = job.command(*strict("efa"), "ds", "run", "--", *ranks)
+    assert re.search(r"cannot take .* has no provider '(net|tcp)'", said), said
+    job.assert_box_and_tails()
+
+
+main()
