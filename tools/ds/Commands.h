@@ -71,6 +71,12 @@ struct VerifyCommand {
   int run() const;
 };
 
+struct DoctorCommand {
+  std::string config, output;
+
+  int run() const;
+};
+
 struct ConvertCommand {
   std::string input, format, output, service;
   std::vector<std::string> position;

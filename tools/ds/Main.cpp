@@ -97,6 +97,14 @@ void addOptions(CLI::App &app, VerifyCommand &to) {
   app.add_option("OUT", to.output, "An output folder")->required();
 }
 
+void addOptions(CLI::App &app, DoctorCommand &to) {
+  app.add_option("OUT", to.output,
+                 "A running job's output folder, to try its stagers too");
+  app.add_option("-c,--config", to.config,
+                 "The configuration, if not $DS_CONFIG or ./ds.toml")
+      ->type_name("FILE");
+}
+
 void addOptions(CLI::App &app, ConvertCommand &to) {
   app.add_option("OUT", to.input, "An output folder")->required();
   app.add_option("--to", to.format, "The format")
@@ -128,6 +136,7 @@ int main(int argc, char **argv) {
   ListCommand list, query{.isQuery = true};
   VerifyCommand verify;
   ConvertCommand convert;
+  DoctorCommand doctor;
   std::map<CLI::App *, std::function<int()>> actions;
   auto add = [&](auto &command, const char *name, const char *purpose) {
     CLI::App *parser = app.add_subcommand(name, purpose);
@@ -148,6 +157,7 @@ int main(int argc, char **argv) {
       "Check step files and logs for damage and missing ranks");
   add(recover, "recover", "Turn logs into step files, and update the index");
   add(convert, "convert", "Write step files as VTKHDF, openPMD or netCDF");
+  add(doctor, "doctor", "Try this host's network, and the way to a stager");
   app.require_subcommand(1);
 
   // The command's words are taken before the parser can read anything into
