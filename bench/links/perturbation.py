@@ -146,7 +146,9 @@ def main() -> None:
             result = measure(options.build.resolve(), case, options.ranks)
             time = result.exchange_ms
             alone = alone if case.schedule else time
-            steps = f"{np.mean(result.stored_after_s):.2f} | {result.late_steps}" if case.schedule else "|"
+            steps = "|"
+            if case.schedule:
+                steps = f"{np.mean(result.stored_after_s):.2f} | {result.late_steps}"
             print(f"| {case.name} | {time:.2f} | {time / alone:.2f} | {steps} |", flush=True)
 
 

@@ -1,4 +1,4 @@
-// What is simulated. scale.py gives the values.
+// What is simulated. scenarios.py gives the values.
 #pragma once
 
 #include <cstdint>

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 from harness import cases, main
-from scale import STACKS, gtc, namespaces, simulate
+from scenarios import STACKS, gtc, namespaces, simulate
 
 BUILD = Path(os.environ["DS_TEST_BUILD"])
 # The tables of docs/simulation.md: ms added to an all-to-all on real links.
