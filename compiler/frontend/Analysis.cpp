@@ -205,7 +205,8 @@ private:
       const char *problem = nullptr;
       if (variable.kind == Variable::Output && variable.writes == 0)
         problem = " is never assigned";
-      else if (variable.kind == Variable::Feature && variable.writes == 0)
+      else if (variable.kind == Variable::Feature && variable.writes == 0 &&
+               variable.distance == 0)
         problem = " is never observed";
       else if (!variable.isUsed && variable.kind != Variable::Output)
         problem = " is never used";

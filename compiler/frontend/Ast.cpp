@@ -124,7 +124,8 @@ ParamSet Operator::initialParams() const {
     for (size_t i = 0; i < param->values.size(); ++i)
       storeNumber(param->values[i], type.scalar, &value[i * type.sizeBytes]);
     set.push_back({name, std::string(param->name), type.scalar,
-                   param->type->shape(), std::move(value), type.isBool});
+                   param->type->shape(), std::move(value), type.isBool,
+                   param->recalls});
   }
   return set;
 }
@@ -194,7 +195,7 @@ std::string dump(const Operator &op) {
                                            {"output", &op.outputs},
                                            {"param", &op.params}})
     for (const Variable *variable : *variables)
-      dumper.declaration(keyword, *variable);
+      dumper.declaration(variable->recalls ? "history" : keyword, *variable);
   for (const FeatureDeclaration &feature : op.features)
     dumper.declaration("feature", *feature.variable);
   for (const Function &function : op.functions)

@@ -36,7 +36,8 @@ struct Variable {
     Output,
     Feature,
     Statistic, ///< Such as `mean`, over every element of `feature`.
-    Request    ///< What a `schedule` body is told.
+    History, ///< A statistic at earlier steps; one of the operator's `params`.
+    Request  ///< What a `schedule` body is told.
   };
 
   Kind kind = Local;
@@ -47,8 +48,11 @@ struct Variable {
   bool isUsed = false;
   uint32_t writes = 0;        ///< Assignments in the source, so far.
   uint32_t index = 0;         ///< Among the operator's variables of this kind.
-  std::vector<Number> values; ///< Of a Constant or a Param.
+  std::vector<Number> values; ///< Of a Constant, a Param or a History.
   const Variable *feature = nullptr;
+  /// For the Feature that previous() makes: how many steps back it is.
+  uint32_t distance = 0;
+  std::optional<Recalled> recalls; ///< Of a History.
   /// For the Input that neighbor() makes: the one that it shifts, and how far.
   const Variable *centre = nullptr;
   std::vector<int64_t> shift;

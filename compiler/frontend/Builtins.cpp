@@ -131,7 +131,8 @@ const std::map<std::string, MathSignature, std::less<>> &mathSignatures() {
 constexpr std::string_view ownFunctions[] = {"emit",    "FFMarshalArrayElement",
                                              "observe", "quantile",
                                              "signal",  "random",
-                                             "hash",    "neighbor"};
+                                             "hash",    "neighbor",
+                                             "previous"};
 constexpr std::string_view ownValues[] = {
     "step",  "rank",   "index",     "element_count", "request",
     "input", "output", "in_flight", "free_bytes"};
@@ -248,6 +249,9 @@ const Expr *Sema::featureCall(Location location, std::string_view name,
   for (size_t i = 1; i < arguments.size(); ++i)
     arguments[i] = cast(arguments[i]->location, arguments[i], doubleType());
 
+  if (observes && variable.distance > 0)
+    return error(arguments[0]->location,
+                 "an earlier step's feature can only be read");
   if (observes) {
     restrict(location, DataBodies,
              "observe() works only in a 'record' or 'block' body");
@@ -258,6 +262,8 @@ const Expr *Sema::featureCall(Location location, std::string_view name,
   if (feature.kind != FeatureKind::Quantiles)
     return error(arguments[0]->location,
                  "quantile() needs a feature declared as 'quantiles'");
+  if (variable.distance > 0)
+    return earlierQuantile(location, arguments[0], arguments[1]);
   restrict(location, SpecializeBody,
            "features can be read only in 'specialize', once they are merged");
   return builtin(location, Builtin::Quantile, name, doubleType(), arguments);
@@ -343,6 +349,8 @@ const Expr *Sema::builtinCall(Location location, std::string_view name,
     return emitCall(location, name, arguments);
   if (name == "neighbor")
     return neighborCall(location, arguments);
+  if (name == "previous")
+    return previousCall(location, arguments);
   if (name == "random") {
     restrict(location, DataBodies | SpecializeBody,
              "random() works only in 'record', 'block' and 'specialize'");
@@ -371,6 +379,17 @@ const Expr *Sema::reindex(const Expr *path, const Expr *base) {
                path->operands[1]);
 }
 
+/// That of one statistic, over every element of a feature.
+const Type *Sema::statisticType(Location location, const Feature &declared,
+                                std::string_view name) {
+  const Type *type = doubleType();
+  if (name == "counts" || name == "edges")
+    type = arrayOf(location, type, declared.bins + (name == "edges" ? 1 : 0));
+  for (size_t i = declared.shape.size(); i-- > 0;)
+    type = arrayOf(location, type, declared.shape[i]);
+  return type;
+}
+
 // `m[i].mean` becomes `mean[i]`, an element of an array that the driver fills.
 const Expr *Sema::statistic(Location location, const Expr *feature,
                             std::string_view name) {
@@ -384,16 +403,16 @@ const Expr *Sema::statistic(Location location, const Expr *feature,
                  quote(owner.name) + " has no statistic " + quote(name) +
                      (hint.empty() ? "; it has " + join(names) : hint));
   }
+  if (owner.distance > 0)
+    return earlierValue(location, feature, {declared.name, std::string(name)},
+                        std::string(name),
+                        statisticType(location, declared, name));
   restrict(location, SpecializeBody,
            "features can be read only in 'specialize', once they are merged");
   Variable *&values = statistics[{&owner, name}];
   if (!values) {
-    const Type *type = doubleType();
-    if (name == "counts" || name == "edges")
-      type = arrayOf(location, type, declared.bins + (name == "edges" ? 1 : 0));
-    for (size_t i = declared.shape.size(); i-- > 0;)
-      type = arrayOf(location, type, declared.shape[i]);
-    values = &newVariable(Variable::Statistic, name, location, type);
+    values = &newVariable(Variable::Statistic, name, location,
+                          statisticType(location, declared, name));
     values->feature = &owner;
   }
   return reindex(feature, this->name(location, *values));

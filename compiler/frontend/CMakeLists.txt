@@ -19,6 +19,7 @@ ds_add_library(DSFrontend SOURCES
   ParseTypes.cpp
   Parser.cpp
   Preprocessor.cpp
+  Previous.cpp
   RecordLoop.cpp
   Sema.cpp
   Subject.cpp

@@ -24,6 +24,9 @@ inline constexpr uint64_t components = 1024; ///< Of all inputs; of all outputs.
 inline constexpr uint64_t featureElements = 4096;
 inline constexpr uint64_t sketches = 256;
 inline constexpr uint64_t histogramBins = 1 << 20; ///< Of all histograms.
+inline constexpr int64_t previousDistance = 1024;
+/// Scalars that previous() keeps. Every block carries them, with its params.
+inline constexpr uint64_t historyScalars = 1 << 14;
 inline constexpr uint64_t errors = 20;
 inline constexpr uint64_t warnings = 50;
 inline constexpr uint64_t stackBytes = 1 << 20;

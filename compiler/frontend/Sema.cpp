@@ -39,6 +39,7 @@ std::string whyReadOnly(const Variable &variable) {
            "and assign 'output." + std::string(variable.name) + "'";
   case Variable::Feature:
   case Variable::Statistic:
+  case Variable::History:
     return "a feature is changed only by observe()";
   case Variable::Request:
     return name + " is read-only";

@@ -68,6 +68,14 @@ private:
   const Expr *featureCall(Location location, std::string_view name,
                           Exprs arguments);
   const Expr *neighborCall(Location location, const Exprs &arguments);
+  const Expr *previousCall(Location location, const Exprs &arguments);
+  const Expr *earlierQuantile(Location location, const Expr *feature,
+                              const Expr *p);
+  const Expr *earlierValue(Location location, const Expr *feature,
+                           const Recalled &recalled, const std::string &label,
+                           const Type *row);
+  const Type *statisticType(Location location, const Feature &declared,
+                            std::string_view name);
   const Expr *emitCall(Location location, std::string_view name,
                        const Exprs &arguments);
   const Expr *builtin(Location location, Builtin which, std::string_view name,
@@ -80,6 +88,7 @@ private:
   Diagnostics &diagnostics;
   std::map<std::pair<const Variable *, std::string_view>, Variable *>
       statistics;
+  uint64_t historyScalars = 0;
 };
 
 /// Why `variable` cannot be assigned; empty if it can.

@@ -65,6 +65,8 @@ Expected<Param *> find(ParamSet &params, const ParamAssignment &assignment) {
   std::vector<std::string> known, matches;
   Param *found = nullptr;
   for (Param &param : params) {
+    if (param.recalls)
+      continue;
     std::string qualified = param.op + "." + param.name;
     known.push_back(assignment.name.find('.') == std::string::npos ? param.name
                                                                    : qualified);
@@ -87,6 +89,13 @@ Expected<Param *> find(ParamSet &params, const ParamAssignment &assignment) {
 }
 
 } // namespace
+
+bool Param::operator==(const Param &other) const {
+  return op == other.op && name == other.name && type == other.type &&
+         shape == other.shape && isBool == other.isBool &&
+         recalls.has_value() == other.recalls.has_value() &&
+         (recalls || value == other.value);
+}
 
 Status assign(ParamSet &params, const ParamAssignment &assignment) {
   Expected<Param *> found = find(params, assignment);

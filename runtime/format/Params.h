@@ -5,6 +5,14 @@
 
 namespace ds {
 
+/// A statistic whose earlier values `specialize` reads with previous().
+struct Recalled {
+  std::string feature;
+  std::string statistic; ///< Such as "mean"; empty for the quantile at `p`.
+  double p = 0;
+  DS_WIRE(feature, statistic, p)
+};
+
 struct Param {
   std::string op; ///< The operator that declares it.
   std::string name;
@@ -12,9 +20,14 @@ struct Param {
   std::vector<uint64_t> shape; ///< Empty for a scalar.
   Bytes value;
   bool isBool = false; ///< Held as a U8 that is 0 or 1.
-  DS_WIRE(op, name, type, shape, value, isBool)
+  /// If set, this is no param of the user's but a history, which travels with
+  /// them: a row of doubles for each earlier step, the newest first.
+  std::optional<Recalled> recalls;
+  DS_WIRE(op, name, type, shape, value, isBool, recalls)
 
-  bool operator==(const Param &) const = default;
+  /// Whether kernels do the same with both. None reads a history, so its values
+  /// do not count, and their change calls for no switch and no compile.
+  bool operator==(const Param &other) const;
 };
 
 /// Every param of a service, in the order of its operators and declarations.

@@ -23,7 +23,9 @@ public:
   /// The features of no records; a histogram's edges depend on the params.
   virtual Expected<FeatureSet> emptyFeatures(const ParamSet &params) const = 0;
 
-  /// Runs each operator's `specialize` body, if it has one. Fails on a fault.
+  /// Runs each operator's `specialize` body, if it has one, and adds the step
+  /// to the histories. A fault is a failure, unless there are histories: then
+  /// it is the one warning, and only they change.
   virtual Expected<Specialization> specialize(const ParamSet &params,
                                               const FeatureSet &merged,
                                               int64_t step) const = 0;

@@ -223,8 +223,9 @@ Status InputFile::readNextParams(ParamSet &params) const {
   if (!file)
     return file.error();
   for (Param &param : params) {
-    std::string name =
-        "/ds/operators/" + param.op + "/next_params/" + param.name;
+    std::string name = "/ds/operators/" + param.op +
+                       (param.recalls ? "/history/" : "/next_params/") +
+                       param.name;
     Handle dataset(H5Dopen2(*file, name.c_str(), H5P_DEFAULT));
     if (hdf5::shapeOf(Handle(H5Dget_space(dataset))) != param.shape ||
         H5Dread(dataset, hdf5::typeFor(param.type), H5S_ALL, H5S_ALL,

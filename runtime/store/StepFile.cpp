@@ -58,9 +58,22 @@ void writeParams(hid_t parent, const char *groupName, const std::string &op,
                  const ParamSet &params) {
   Handle group = makeGroup(parent, groupName);
   for (const Param &param : params)
-    if (param.op == op)
+    if (param.op == op && !param.recalls)
       writeDataset(group, param.name, hdf5::typeFor(param.type), param.shape,
                    param.value.data());
+}
+
+void writeHistories(hid_t parent, const std::string &op,
+                    const ParamSet &params) {
+  Handle group;
+  for (const Param &param : params) {
+    if (param.op != op || !param.recalls)
+      continue;
+    if (!group.valid())
+      group = makeGroup(parent, "history");
+    writeDataset(group, param.name, hdf5::typeFor(param.type), param.shape,
+                 param.value.data());
+  }
 }
 
 void writeOperator(hid_t operators, const OperatorSource &source,
@@ -71,8 +84,10 @@ void writeOperator(hid_t operators, const OperatorSource &source,
                hdf5::stringType(std::max<size_t>(text.size(), 1)), {},
                text.c_str());
   writeParams(group, "params", source.name, step.params);
-  if (step.nextParams)
+  if (step.nextParams) {
     writeParams(group, "next_params", source.name, *step.nextParams);
+    writeHistories(group, source.name, *step.nextParams);
+  }
   Handle featureGroup = makeGroup(group, "features");
   for (const Feature &feature : features) {
     if (feature.op != source.name)

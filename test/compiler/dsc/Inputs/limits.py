@@ -27,6 +27,12 @@ def nested(opening, core, closing, levels):
     return opening * levels + core + closing * levels
 
 
+def recalling(feature, value):
+    return f"feature {feature}; param double p;" + record("") + f"specialize {{ p = {value}; }}"
+
+
+WIDE = "histogram f(1024, 0, 1)"
+
 CASES = [
     # A source for a size, a size that is allowed, one that is not, and the message.
     (lambda n: "//" + "x" * n + "\n" + record(""), 10**6, 2**20, "1048576 bytes"),
@@ -40,6 +46,8 @@ CASES = [
     (lambda n: calls(n, 1), 200, 10**4, "1024 levels"),
     (lambda n: record(f"char a[{n}]; a[1] = 1;"), 2**16, 2**40, "65536 scalars"),
     (lambda n: f"feature quantiles q[{n}];" + record(""), 256, 257, "256 quantile features"),
+    (lambda n: recalling("moments f", f"previous(f, {n}).mean"), 1024, 1025, "1 to 1024"),
+    (lambda n: recalling(WIDE, f"previous(f, {n}).counts[0]"), 16, 17, "16384 values"),
     (lambda n: '#include "op.ds"\n' * n + record(""), 0, 2, "limit of 32"),
     (lambda n: record("oops;" * n), 0, 10**5, "too many errors"),
 ]
