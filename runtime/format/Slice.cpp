@@ -64,6 +64,21 @@ Expected<Slice> Slice::parse(std::string_view text) {
   return slice;
 }
 
+std::string Slice::spelling() const {
+  auto spell = [](std::optional<int64_t> place) {
+    return place ? std::to_string(*place) : "";
+  };
+  std::vector<std::string> pieces;
+  for (const Range &range : ranges) {
+    std::string &piece = pieces.emplace_back(spell(range.start));
+    if (!range.isIndex)
+      piece += ":" + spell(range.stop);
+    if (range.step != 1)
+      piece += ":" + spell(range.step);
+  }
+  return join(pieces);
+}
+
 Expected<Cut> Slice::resolve(const Shape &shape) const {
   Cut cut;
   for (size_t d = 0; appliesTo(shape.size()) && d < shape.size(); ++d) {

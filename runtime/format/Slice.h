@@ -26,6 +26,8 @@ struct Slice {
   }
   /// The whole grid if the slice does not apply to it.
   Expected<Cut> resolve(const Shape &shape) const;
+  /// As parse() takes it.
+  std::string spelling() const;
   bool operator==(const Slice &) const = default;
 };
 

@@ -3,6 +3,7 @@
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/pipeline/Precedents.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
 #include "runtime/store/Draft.h"
@@ -10,6 +11,7 @@
 #include "runtime/store/FolderLock.h"
 
 #include <algorithm>
+#include <deque>
 
 namespace ds {
 namespace {
@@ -62,8 +64,7 @@ Expected<Layout> layoutOf(const InputStep &input) {
 class Application {
 public:
   Application(const ApplyRequest &request, const Team &team)
-      : request(request), team(team), output{request.output},
-        runner(compiler, output, "") {}
+      : request(request), team(team), output{request.output} {}
 
   Expected<ApplyResult> run() {
     if (Status ready = team.agree(prepare()); !ready)
@@ -75,7 +76,8 @@ public:
     if (Status free = team.agree(findWhatIsLeft()); !free)
       return free.error();
     if (team.size() > 1)
-      runner.deferIndexing();
+      for (Version &version : versions)
+        version.runner.deferIndexing();
 
     for (size_t i = 0; i < tasks.size(); ++i)
       if (team.owns(i))
@@ -86,7 +88,8 @@ public:
       total.alreadyDone += share.alreadyDone;
     }
     std::ranges::sort(total.written, {}, &note::Published::step);
-    runner.finishIndexing(team);
+    for (Version &version : versions)
+      version.runner.finishIndexing(team);
     // An attempt that was cut short may have left files out of the index.
     if (team.isLead() && total.alreadyDone > 0)
       (void)readCatalog(output, UpdateIndex::Yes);
@@ -94,41 +97,93 @@ public:
   }
 
 private:
+  /// A runner knows a service by its key, which those of two runs may share.
+  struct Version {
+    Version(ServiceRef service, CompileWorker &compiler,
+            const OutputFolder &output)
+        : service(std::move(service)),
+          fingerprint(fingerprintOf(*this->service)),
+          runner(compiler, output, "") {}
+
+    const ServiceRef service;
+    const uint64_t fingerprint;
+    ServiceRunner runner;
+    std::vector<Layout> checkedLayouts;
+  };
+
   struct Task {
     InputStep input;
+    Version *version = nullptr;
+    const Precedent *precedent = nullptr;
     /// Its file's `run`, which tells whether that came from this very task.
     std::string stamp;
     std::optional<InputFile> done;
   };
 
   Status prepare() {
-    Expected<ServiceRef> loaded = loadService(request.service, compiler);
-    if (!loaded)
-      return loaded.error();
-    service = *loaded;
     std::vector<std::string> warnings;
-    Expected<std::vector<InputStep>> inputs =
-        findInputs(request.input, warnings);
+    Status listed =
+        request.like.empty() ? listTasks(warnings) : listTasksLike(warnings);
     if (team.isLead())
       std::ranges::for_each(warnings, warn);
+    return listed ? checkBindings() : listed;
+  }
+
+  Status listTasks(std::vector<std::string> &warnings) {
+    Expected<ServiceRef> service = loadService(request.service, compiler);
+    auto inputs =
+        service ? findInputs(request.input, warnings) : service.error();
     if (!inputs)
       return inputs.error();
-    uint64_t before = fingerprintOf(*service);
+    Version &version = versions.emplace_back(*service, compiler, output);
+    uint64_t before = version.fingerprint;
     for (InputStep &input : *inputs) {
-      uint64_t stamp =
-          checksum(encode(std::vector{before, input.fingerprint()}));
+      uint64_t stamp = addTask({std::move(input), &version}, before);
       // Such a service's params depend on every step so far.
-      if (service->specializes)
+      if (version.service->specializes)
         before = stamp;
-      tasks.push_back({std::move(input), "apply-" + std::to_string(stamp)});
     }
-    return checkBindings();
+    return {};
+  }
+
+  Status listTasksLike(std::vector<std::string> &warnings) {
+    Expected<Precedents> read =
+        readPrecedents(request.like, request.service, compiler);
+    auto inputs =
+        read ? findInputsLike(request.like, *read, request.input, warnings)
+             : read.error();
+    if (!inputs)
+      return inputs.error();
+    precedents = std::move(*read);
+    for (InputStep &input : *inputs) {
+      const Precedent &precedent = precedents.at(input.step);
+      auto known =
+          std::ranges::find(versions, precedent.service, &Version::service);
+      Version &version =
+          known != versions.end()
+              ? *known
+              : versions.emplace_back(precedent.service, compiler, output);
+      addTask({std::move(input), &version, &precedent},
+              checksum(encode(
+                  std::vector{version.fingerprint, precedent.fingerprint()})));
+    }
+    return {};
+  }
+
+  /// `method` stands for all that shapes its file but its input. Returns the
+  /// same with the input.
+  uint64_t addTask(Task task, uint64_t method) {
+    uint64_t stamp =
+        checksum(encode(std::vector{method, task.input.fingerprint()}));
+    task.stamp = "apply-" + std::to_string(stamp);
+    tasks.push_back(std::move(task));
+    return stamp;
   }
 
   Status checkBindings() {
-    std::vector<Layout> checked;
     for (size_t i = 0; i < tasks.size(); ++i) {
       const InputStep &input = tasks[i].input;
+      std::vector<Layout> &checked = tasks[i].version->checkedLayouts;
       Expected<Layout> layout = team.owns(i) ? layoutOf(input) : Layout();
       if (!layout)
         return layout.error();
@@ -138,7 +193,8 @@ private:
           (layout->empty() && (!file || !file->run.empty())))
         continue;
       FusedKernel kernel =
-          compiler.fuse({service}, checked.emplace_back(*layout), hostTarget());
+          compiler.fuse({tasks[i].version->service},
+                        checked.emplace_back(*layout), hostTarget());
       if (kernel.failures.empty())
         continue;
       std::string text = kernel.failures.begin()->second.render("ds");
@@ -156,7 +212,8 @@ private:
       if (!team.owns(i))
         continue;
       Task &task = tasks[i];
-      Path path = output.stepFile(service->key.name, task.input.step);
+      Path path =
+          output.stepFile(task.version->service->key.name, task.input.step);
       if (Expected<InputFile> file = InputFile::open(path);
           file && file->complete && file->run == task.stamp)
         task.done = std::move(*file);
@@ -170,16 +227,23 @@ private:
 
   void perform(size_t number) {
     const Task &task = tasks[number];
+    const ServiceRef &service = task.version->service;
+    ServiceRunner &runner = task.version->runner;
     ServiceStep step{service, task.input.step,
-                     service->specializes && number > 0
-                         ? team.takeOver<ParamSet>()
-                         : service->params};
+                     task.precedent ? task.precedent->params : service->params};
+    if (service->specializes && number > 0)
+      step.params = team.takeOver<ParamSet>();
     uint64_t endBytes = doneBytes + (task.done ? 0 : task.input.sizeBytes());
     Spool spool(output.state());
     if (!task.done)
       std::visit(
-          [&](const auto &source) { filter(source, step, spool, endBytes); },
+          [&](const auto &source) {
+            filter(task, source, step, spool, endBytes);
+          },
           task.input.source);
+    if (!task.done && task.precedent)
+      compareWithPrecedent(task, step);
+    std::ranges::sort(step.missingRanks);
     if (service->specializes) {
       step.nextParams =
           task.done ? step.params : runner.specialize(step, step.params);
@@ -199,15 +263,48 @@ private:
     advance(endBytes - doneBytes, endBytes);
   }
 
+  static bool takes(const Task &task, int32_t rank) {
+    return !task.precedent ||
+           std::ranges::binary_search(task.precedent->ranks, rank);
+  }
+
+  /// A step lacks the ranks that its precedent did, and any that its input
+  /// does.
+  void compareWithPrecedent(const Task &task, ServiceStep &step) const {
+    const Precedent &precedent = *task.precedent;
+    std::string subject = "step " + std::to_string(step.step) + " of " +
+                          quote(request.like.native());
+    std::vector<int64_t> absent;
+    for (int32_t rank : precedent.ranks)
+      if (!std::ranges::binary_search(step.blocks, rank, {}, &Block::rank) &&
+          std::ranges::count(step.missingRanks, rank) == 0)
+        absent.push_back(rank);
+    uint64_t seen = step.summary().seen;
+    if (!absent.empty())
+      task.version->runner.complain(step.service->key.name,
+                                    {subject + " has ranks that " +
+                                     quote(task.input.path().native()) +
+                                     " lacks: " + listNumbers(absent)});
+    else if (step.missingRanks.empty() && seen != precedent.seen)
+      warn(subject + " was made from " + plural(precedent.seen, "record") +
+           ", but its ranks have " + std::to_string(seen) + " in " +
+           quote(task.input.path().native()));
+    std::ranges::copy(absent, std::back_inserter(step.missingRanks));
+    std::ranges::copy(precedent.missingRanks,
+                      std::back_inserter(step.missingRanks));
+  }
+
   void advance(uint64_t sizeBytes, uint64_t endBytes) {
     doneBytes = std::min(doneBytes + sizeBytes, endBytes);
     if (request.onProgress)
       request.onProgress(doneBytes, totalBytes);
   }
 
-  void filter(const InputFile &file, ServiceStep &step, Spool &spool,
-              uint64_t endBytes) {
+  void filter(const Task &task, const InputFile &file, ServiceStep &step,
+              Spool &spool, uint64_t endBytes) {
     for (const RecordRange &range : file.blocks) {
+      if (!takes(task, range.rank))
+        continue;
       Block block{.stream = file.path,
                   .step = step.step,
                   .rank = range.rank,
@@ -215,23 +312,26 @@ private:
       Expected<FieldReader> reader = FieldReader::open(file);
       Status read = reader ? Status() : reader.error();
       if (reader) {
-        read = filterBlock(block,
-                           reader->page(range.rank, service->reach,
+        read = filterBlock(task, block,
+                           reader->page(range.rank, step.service->reach,
                                         [&](uint64_t sizeBytes) {
                                           advance(sizeBytes, endBytes);
                                         }),
                            step, spool);
         read = read ? reader->pagesWereRead() : read;
       }
-      addBlock(std::move(block), read, step);
+      addBlock(task, std::move(block), read, step);
     }
-    std::ranges::copy(file.missingRanks, std::back_inserter(step.missingRanks));
-    std::ranges::sort(step.missingRanks);
+    std::ranges::copy_if(file.missingRanks,
+                         std::back_inserter(step.missingRanks),
+                         [&](int32_t rank) { return takes(task, rank); });
   }
 
-  void filter(const LoggedParts &logged, ServiceStep &step, Spool &spool,
-              uint64_t endBytes) {
+  void filter(const Task &task, const LoggedParts &logged, ServiceStep &step,
+              Spool &spool, uint64_t endBytes) {
     for (int32_t rank = 0; rank < logged.ranks; ++rank) {
+      if (!takes(task, rank))
+        continue;
       auto found = logged.byRank.find(rank);
       if (found == logged.byRank.end()) {
         step.add(rank, nullptr);
@@ -243,33 +343,41 @@ private:
       Status read = whole ? Status() : whole.error();
       if (whole)
         read = filterBlock(
-            block,
+            task, block,
             BlockInput(*std::ranges::find(
                 whole->parts, described.parts[0].service, &Part::service)),
             step, spool);
-      if (read && block.parts.empty() && service->reach > 0)
-        runner.complain(
-            service->key.name,
+      if (read && block.parts.empty() && step.service->reach > 0)
+        task.version->runner.complain(
+            step.service->key.name,
             {"ds: note: a log has ghosts only if its run had an operator; "
              "after `ds recover`, stencils read the whole grid",
              /*located=*/true});
       advance(described.sizeBytes(), endBytes);
-      addBlock(std::move(block), read, step);
+      addBlock(task, std::move(block), read, step);
     }
   }
 
-  Status filterBlock(Block &block, const BlockInput &input,
-                     const ServiceStep &step, Spool &spool) {
+  static Status filterBlock(const Task &task, Block &block,
+                            const BlockInput &input, const ServiceStep &step,
+                            Spool &spool) {
     block.seen = input.records();
     block.inputBytes = input.sizeBytes();
-    block.parts = runner.apply(block, input, {{service, step.params}}, &spool);
-    return block.parts.empty() ? Status() : spool.seal(block.parts[0]);
+    block.parts = task.version->runner.apply(
+        block, input, {{step.service, step.params}}, &spool);
+    if (block.parts.empty())
+      return {};
+    // The output of such a service is looked for as the raw part.
+    if (step.service->storesWhole())
+      block.parts[0].service = {};
+    return spool.seal(block.parts[0]);
   }
 
   /// A block that could not be read leaves its step incomplete.
-  void addBlock(Block block, const Status &read, ServiceStep &step) {
+  static void addBlock(const Task &task, Block block, const Status &read,
+                       ServiceStep &step) {
     if (!read)
-      runner.complain(service->key.name, read.error());
+      task.version->runner.complain(step.service->key.name, read.error());
     int32_t rank = block.rank;
     step.add(rank, read ? std::make_shared<Block>(std::move(block)) : nullptr);
   }
@@ -278,8 +386,8 @@ private:
   const Team &team;
   const OutputFolder output;
   CompileWorker compiler;
-  ServiceRunner runner;
-  ServiceRef service;
+  Precedents precedents;
+  std::deque<Version> versions;
   std::vector<Task> tasks;
   uint64_t doneBytes = 0, totalBytes = 0;
   ApplyResult result;

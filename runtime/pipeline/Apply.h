@@ -15,6 +15,9 @@ struct ApplyRequest {
   Path output;
   /// Told the bytes that this process has read, of all that it will.
   std::function<void(uint64_t doneBytes, uint64_t totalBytes)> onProgress;
+  /// If set, each step is made as the step of its number here was, and
+  /// `service` gives only a compression and perhaps a name.
+  Path like;
 };
 
 struct ApplyResult {

@@ -45,7 +45,8 @@ Status expand(const Path &path, Found &found) {
   return {};
 }
 
-Expected<std::string> chooseName(const std::string &asked, const Found &found,
+Expected<std::string> chooseName(const InputRequest &request,
+                                 const Found &found,
                                  const LoggedSteps &logged) {
   std::set<std::string> held;
   for (const auto &[service, path] : found.files)
@@ -53,6 +54,9 @@ Expected<std::string> chooseName(const std::string &asked, const Found &found,
   for (const auto &[name, step] : logged.steps)
     held.insert(name.service);
   held.erase("");
+  const std::string &asked = request.name;
+  if (asked.empty() && held.contains(request.preferredName))
+    return request.preferredName;
   std::vector<std::string> names(held.begin(), held.end());
   if (asked.empty() && names.size() > 1)
     return Error{"say with --input which to read: " + join(names, " or ")};
@@ -112,7 +116,7 @@ findInputs(const InputRequest &request, std::vector<std::string> &warnings) {
   LoggedSteps logged = findLoggedSteps(found.logs);
   for (const Error &error : logged.unreadable)
     warnings.push_back(error.message);
-  Expected<std::string> name = chooseName(request.name, found, logged);
+  Expected<std::string> name = chooseName(request, found, logged);
   if (!name)
     return name.error();
 

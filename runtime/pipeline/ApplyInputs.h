@@ -22,6 +22,8 @@ struct InputRequest {
   /// empty if they hold only one.
   std::string name;
   InputOptions options;
+  /// Serves for an empty `name`, if they hold it.
+  std::string preferredName;
 };
 
 /// In order of their steps. What is left out is added to `warnings`.

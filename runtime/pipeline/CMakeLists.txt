@@ -3,6 +3,7 @@ ds_add_library(DSPipeline
     Apply.cpp
     ApplyInputs.cpp
     CompileWorker.cpp
+    Precedents.cpp
     Process.cpp
     Recovery.cpp
     ServiceRunner.cpp

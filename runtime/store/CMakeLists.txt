@@ -15,6 +15,7 @@ ds_add_library(DSStore
     JointFile.cpp
     Launches.cpp
     LoggedSteps.cpp
+    Provenance.cpp
     Query.cpp
     Retention.cpp
     RunHistory.cpp

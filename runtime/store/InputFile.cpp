@@ -139,6 +139,8 @@ Status readProvenance(hid_t file, InputFile &input) {
     if (std::optional<Attribute> run = readAttribute(group, "run"))
       input.run.assign(reinterpret_cast<const char *>(run->value.data()),
                        run->value.size());
+  if (H5Aexists(group, "version") > 0)
+    input.version = readNumber(group, "version").value_or(0);
   return findParts(file, input);
 }
 
@@ -196,6 +198,25 @@ Status readDescription(hid_t file, InputOptions options, InputFile &input) {
   return {};
 }
 
+Status readValues(const Path &path, const std::string &group,
+                  bool withHistories, ParamSet &params) {
+  Expected<Handle> file = hdf5::openFile(path);
+  if (!file)
+    return file.error();
+  for (Param &param : params) {
+    if (param.recalls && !withHistories)
+      continue;
+    std::string name = "/ds/operators/" + param.op + "/" +
+                       (param.recalls ? "history" : group) + "/" + param.name;
+    Handle dataset(H5Dopen2(*file, name.c_str(), H5P_DEFAULT));
+    if (hdf5::shapeOf(Handle(H5Dget_space(dataset))) != param.shape ||
+        H5Dread(dataset, hdf5::typeFor(param.type), H5S_ALL, H5S_ALL,
+                H5P_DEFAULT, param.value.data()) < 0)
+      return unreadable(path, "it lacks " + name);
+  }
+  return {};
+}
+
 } // namespace
 
 Expected<InputFile> InputFile::open(const Path &path,
@@ -218,21 +239,12 @@ const InputField *InputFile::find(std::string_view name) const {
   return found == fields.end() ? nullptr : &*found;
 }
 
+Status InputFile::readParams(ParamSet &params) const {
+  return readValues(path, "params", /*withHistories=*/false, params);
+}
+
 Status InputFile::readNextParams(ParamSet &params) const {
-  Expected<Handle> file = hdf5::openFile(path);
-  if (!file)
-    return file.error();
-  for (Param &param : params) {
-    std::string name = "/ds/operators/" + param.op +
-                       (param.recalls ? "/history/" : "/next_params/") +
-                       param.name;
-    Handle dataset(H5Dopen2(*file, name.c_str(), H5P_DEFAULT));
-    if (hdf5::shapeOf(Handle(H5Dget_space(dataset))) != param.shape ||
-        H5Dread(dataset, hdf5::typeFor(param.type), H5S_ALL, H5S_ALL,
-                H5P_DEFAULT, param.value.data()) < 0)
-      return unreadable(path, "it lacks " + name);
-  }
-  return {};
+  return readValues(path, "next_params", /*withHistories=*/true, params);
 }
 
 } // namespace ds

@@ -43,6 +43,7 @@ struct InputFile {
   std::vector<int32_t> missingRanks;
   /// The run that wrote the file, if it is one of ours.
   std::string run;
+  uint32_t version = 0; ///< Of its service, likewise.
   /// The stagers' files to which its datasets are mapped.
   std::vector<Path> parts;
   /// What the file holds that is neither a field nor an attribute, and why.
@@ -54,6 +55,8 @@ struct InputFile {
 
   /// Null if there is none.
   const InputField *find(std::string_view name) const;
+  /// Sets `params`, histories aside, to those that this step used.
+  Status readParams(ParamSet &params) const;
   /// Sets `params` to what `specialize` made of this step.
   Status readNextParams(ParamSet &params) const;
 };

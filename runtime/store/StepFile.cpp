@@ -3,6 +3,7 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/DatasetWriter.h"
+#include "runtime/store/Provenance.h"
 #include "runtime/store/StepContents.h"
 #include "runtime/store/VtkHdf.h"
 
@@ -79,10 +80,7 @@ void writeHistories(hid_t parent, const std::string &op,
 void writeOperator(hid_t operators, const OperatorSource &source,
                    const ServiceStep &step, const FeatureSet &features) {
   Handle group = makeGroup(operators, source.name);
-  const std::string &text = source.file.text;
-  writeDataset(group, "source",
-               hdf5::stringType(std::max<size_t>(text.size(), 1)), {},
-               text.c_str());
+  writeSources(group, source);
   writeParams(group, "params", source.name, step.params);
   if (step.nextParams) {
     writeParams(group, "next_params", source.name, *step.nextParams);
@@ -182,6 +180,7 @@ Status writeContents(hid_t file, const std::string &run,
                  {step.missingRanks.size()}, step.missingRanks.data());
   writePatchTables(group, "grids", FieldKind::Grid, fields, data);
   writePatchTables(group, "arrays", FieldKind::Array, fields, data);
+  writeServiceRecord(group, *step.service);
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
     writeOperator(operators, source, step, features);

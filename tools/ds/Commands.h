@@ -37,7 +37,7 @@ struct RunCommand {
 struct ApplyCommand {
   ServiceOptions service;
   std::vector<std::string> words;
-  std::string output, compression = "none";
+  std::string output, like, compression = "none";
   InputRequest input;
 
   int run(const std::vector<std::string> &commandLine);

@@ -58,6 +58,11 @@ void addOptions(CLI::App &app, ApplyCommand &to) {
   app.add_option("--compression", to.compression, "Of the files written")
       ->check(CLI::IsMember(compressionNames));
   addOptions(app, to.service);
+  app.add_option("--like", to.like,
+                 "In place of operators, make each step as this step file or "
+                 "service's folder records")
+      ->type_name("PATH")
+      ->excludes("-D", "--bind", "--keep", "--slice");
 }
 
 void addOptions(CLI::App &app, PushCommand &to) {

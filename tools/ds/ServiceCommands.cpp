@@ -70,7 +70,11 @@ int ApplyCommand::run(const std::vector<std::string> &commandLine) {
       service.operators.push_back(word);
     else
       input.paths.emplace_back(word);
-  if (service.operators.empty() || input.paths.empty())
+  if (!like.empty() && !service.operators.empty())
+    return misuse(
+        {"--like runs the operators that were recorded, so leave out " +
+         quote(service.operators.front())});
+  if ((service.operators.empty() && like.empty()) || input.paths.empty())
     return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
                    "an input file"});
   Expected<ServiceConfig> parsed = service.parse();
@@ -82,7 +86,7 @@ int ApplyCommand::run(const std::vector<std::string> &commandLine) {
   Team team(commandLine);
   ProgressBar bar;
   input.options.kept = service.keep;
-  ApplyRequest request{*parsed, input, output};
+  ApplyRequest request{*parsed, input, output, {}, like};
   if (team.isLead())
     request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
       bar.update(doneBytes * team.size(), totalBytes * team.size());
