@@ -57,6 +57,11 @@ def memory_bytes(pid: int, measure: str) -> int:
     return 1024 * int(re.findall(measure + r":\s*(\d+)", status)[0])
 
 
+def held_bytes(pid: int) -> int:
+    """Without files' pages: the system takes those back, which could hide a leak."""
+    return memory_bytes(pid, "RssAnon") + memory_bytes(pid, "RssShmem")
+
+
 def stager_of(run: int) -> int:
     children = Path(f"/proc/{run}/task/{run}/children").read_text().split()
     (stager,) = (pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "ds-stager\n")
@@ -107,8 +112,8 @@ def run(build: Path, job: Job) -> Iterator[Lap]:
                     continue
                 _, seconds, rank = line.split()
                 stager = stager_of(process.pid)
-                now, peak = (memory_bytes(stager, measure) for measure in ("VmRSS", "VmHWM"))
-                yield Lap(float(seconds), now, peak, memory_bytes(int(rank), "VmRSS"))
+                peak = memory_bytes(stager, "VmHWM")
+                yield Lap(float(seconds), held_bytes(stager), peak, held_bytes(int(rank)))
                 print(file=process.stdin, flush=True)
         files = sorted(folder.glob("out/tails/*.h5"))
         if process.returncode or "warning" in said or len(files) != job.laps * job.steps_a_lap:
@@ -158,11 +163,11 @@ def many_steps(build: Path, transport: str, steps: int) -> None:
         young_seconds += young.seconds
         laps.append(old)
 
-    print_head(f"tenth of {job.laps * job.steps_a_lap} steps", "seconds", "stager, MB", "rank, MB")
+    print_head(f"tenth of {job.laps * job.steps_a_lap} steps", "seconds", "stager, kB", "rank, kB")
     tenths = [laps[first : first + LAPS_A_TENTH] for first in range(0, len(laps), LAPS_A_TENTH)]
     seconds = [sum(lap.seconds for lap in tenth) for tenth in tenths]
     for number, (*_, end) in enumerate(tenths):
-        sizes = megabytes(end.stager_bytes), megabytes(end.rank_bytes)
+        sizes = end.stager_bytes // 1000, end.rank_bytes // 1000
         print_row(number + 1, f"{seconds[number]:.2f}", *sizes)
     print(
         f"\nThe last tenth took {seconds[-1] / seconds[0]:.2f} of the first's time, and "
