@@ -1,4 +1,4 @@
-"""The pull schedulers on simulated machines. See docs/simulation.md."""
+"""The pull schedulers on simulated machines. See docs/scheduling.md."""
 
 import argparse
 import json

@@ -11,8 +11,8 @@ from harness import cases, main
 from scenarios import STACKS, gtc, namespaces, simulate
 
 BUILD = Path(os.environ["DS_TEST_BUILD"])
-# The tables of docs/simulation.md: ms added to an all-to-all on real links.
-MEASURED = {"CD": 18.5, "Con_1": 5.1, "Con_4": 12.5, "PA": 0, "PA_Con_1": 0.1, "PA_Con_4": 0}
+# From docs/scheduling.md: ms added to an all-to-all on real links.
+MEASURED = {"CD": 17.4, "Con_1": 5.3, "Con_4": 12.4, "PA": 0, "PA_Con_1": 0, "PA_Con_4": 0.4}
 
 
 def test_an_exchange_takes_as_long_as_its_bytes(_):
