@@ -222,9 +222,13 @@ Expected<CheckedProgram> checkProgram(const ServiceProgram &program) {
   std::vector<std::string> warnings;
   for (const BoundOperator &bound : service->chain) {
     checked.specializes |= bound.op->specialize != nullptr;
-    for (const Variable *input : bound.op->inputs)
+    OperatorFacts &facts = checked.facts.emplace_back();
+    facts.hasFeatures = !bound.op->features.empty();
+    for (const Variable *input : bound.op->inputs) {
+      facts.inputs.emplace_back(input->name);
       for (int64_t offset : input->shift)
         checked.reach = std::max<uint32_t>(checked.reach, std::abs(offset));
+    }
     if (!bound.op->warnings.empty())
       warnings.push_back(bound.op->warnings);
   }

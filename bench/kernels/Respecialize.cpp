@@ -136,8 +136,8 @@ void remake(CompileWorker &compiler, const ServiceRef &service, size_t count) {
     if (ready.specialized)
       kernel = valueOf(Kernel::load(ready.image));
   });
-  manager.want("s", {1, {service}, {params}});
-  manager.subscribe(1, hostTarget(), {.stream = "s", .layout = data.layout});
+  manager.want(service, params);
+  manager.subscribe(1, hostTarget(), {"s", 1, data.layout, {{service->key}}});
 
   std::puts("| kernels | median, ms | 99th percentile, ms | stager and tap, MB "
             "| compile worker, MB |\n| --- | --- | --- | --- | --- |");
@@ -146,7 +146,7 @@ void remake(CompileWorker &compiler, const ServiceRef &service, size_t count) {
     double edge = double(made) / double(count + 1);
     setEdge(params, edge);
     Instant start = Clock::now();
-    manager.want("s", {1, {service}, {params}});
+    manager.want(service, params);
     manager.observe(1, {.stream = "s",
                         .parts = {{.service = service->key,
                                    .pattern = Pattern(made % 3)}}});

@@ -1,5 +1,5 @@
 ds_add_library(DSConfig
-  SOURCES Config.cpp Operators.cpp Schedule.cpp Toml.cpp
+  SOURCES Config.cpp Events.cpp Operators.cpp Schedule.cpp Toml.cpp
   USES DSFormat)
 target_include_directories(DSConfig SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_compile_definitions(DSConfig

@@ -1,9 +1,11 @@
 #include "runtime/config/Config.h"
 
+#include "runtime/config/Events.h"
 #include "runtime/config/Schedule.h"
 #include "runtime/config/Toml.h"
 #include "runtime/format/Text.h"
 
+#include <charconv>
 #include <sched.h>
 #include <unistd.h>
 
@@ -15,10 +17,41 @@ constexpr uint32_t maxLag = 1000, maxKeepLast = 1000;
 
 constexpr unsigned maxThreads = 256;
 
+double readOverhead(TomlReader &in, const toml::node &node) {
+  return in.parsed(node, parseOverhead(in.text(node, "overhead")));
+}
+
+/// One number, or a string of ranges.
+NumberRanges readRanges(TomlReader &in, const toml::node &node,
+                        std::string_view key) {
+  return in.parsed(
+      node, NumberRanges::parse(node.is_integer()
+                                    ? std::to_string(node.value_or(int64_t{0}))
+                                    : in.text(node, key)));
+}
+
+Selection readSelection(TomlReader &in, const toml::table &table) {
+  Selection selection;
+  if (const toml::node *value = table.get("ranks"))
+    selection.ranks = readRanges(in, *value, "ranks");
+  if (const toml::node *value = table.get("steps"))
+    selection.steps = readRanges(in, *value, "steps");
+  if (const toml::node *value = table.get("every"))
+    selection.every = in.count(*value, "every", 1, INT32_MAX);
+  if (const toml::node *value = table.get("history"))
+    selection.history = in.count(*value, "history", 0, maxHistory);
+  // History is of no use to a service that is running.
+  const toml::node *paused = table.get("paused");
+  if (paused ? in.flag(*paused, "paused") : selection.history > 0)
+    selection.pausedFrom = 0;
+  return selection;
+}
+
 void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
-  const toml::table &table = in.table(
-      node, "tap",
-      {"method", "buffer", "when_full", "timeout", "rescue", "threads"});
+  const toml::table &table =
+      in.table(node, "tap",
+               {"method", "buffer", "when_full", "timeout", "rescue", "threads",
+                "overhead"});
   if (const toml::node *value = table.get("method"))
     tap.method =
         Method(in.choice(*value, "method", {"staging", "log", "null"}));
@@ -33,14 +66,8 @@ void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
     tap.rescue = in.text(*value, "rescue");
   if (const toml::node *value = table.get("threads"))
     tap.threads = in.count(*value, "threads", 1, maxThreads);
-}
-
-std::vector<std::string> readNames(TomlReader &in, const toml::node &node,
-                                   std::string_view key) {
-  std::vector<std::string> names;
-  for (const toml::node *item : in.textList(node, key))
-    names.push_back(in.text(*item, key));
-  return names;
+  if (const toml::node *value = table.get("overhead"))
+    tap.overhead = readOverhead(in, *value);
 }
 
 void readStagers(TomlReader &in, const toml::table &table,
@@ -53,7 +80,7 @@ void readStagers(TomlReader &in, const toml::table &table,
                           : in.count(*value, "stagers", 1, maxStagers);
   }
   if (const toml::node *value = table.get("launcher"))
-    staging.launcher = readNames(in, *value, "launcher");
+    staging.launcher = in.names(*value, "launcher");
   if (const toml::node *value = table.get("core")) {
     staging.core = in.count(*value, "core", 0, CPU_SETSIZE - 1);
     staging.coreOrigin = in.origin(value->source());
@@ -88,33 +115,18 @@ void readStaging(TomlReader &in, const toml::node &node,
   readStagers(in, table, staging);
 }
 
-/// Visits `lo = ...` and `box.lo = ...`, which TOML reads as a table in a
-/// table. Plain names come first, so that a qualified one overrides them.
-void forEachName(
-    TomlReader &in, const toml::node &node, std::string_view key,
-    const std::function<void(const std::string &, const toml::node &)> &visit) {
-  const toml::table *table = node.as_table();
-  if (!table)
-    return in.fail(node.source(),
-                   quote(key) + " must be a table, such as { name = value }");
-  for (const auto &[name, value] : *table)
-    if (!value.is_table())
-      visit(std::string(name.str()), value);
-  for (const auto &[op, value] : *table)
-    if (const toml::table *qualified = value.as_table())
-      for (const auto &[name, inner] : *qualified)
-        visit(std::string(op.str()) + "." + std::string(name.str()), inner);
-}
-
 ServiceConfig readService(TomlReader &in, const toml::key &key,
-                          const toml::node &node, bool sync) {
-  ServiceConfig service{.name = std::string(key.str()), .sync = sync};
+                          const toml::node &node, const Config &config) {
+  ServiceConfig service{.name = std::string(key.str()),
+                        .overhead = config.tap.overhead,
+                        .sync = config.sync};
   if (Status named = checkName("service", service.name); !named)
     in.fail(key.source(), named.error().message);
   const toml::table &table =
       in.table(node, "service." + service.name,
                {"input", "operators", "params", "bind", "keep", "place", "lag",
-                "sync", "compression", "keep_last", "slice", "vtkhdf"});
+                "sync", "compression", "keep_last", "slice", "vtkhdf",
+                "overhead", "ranks", "steps", "every", "history", "paused"});
 
   if (const toml::node *value = table.get("input")) {
     service.input = in.text(*value, "input");
@@ -129,30 +141,31 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
       service.operators.push_back(
           {in.text(*item, "operators"), in.origin(item->source())});
   if (const toml::node *value = table.get("params"))
-    forEachName(in, *value, "params", [&](auto &name, auto &param) {
+    in.forEachName(*value, "params", [&](auto &name, auto &param) {
       service.params.push_back(in.param(param, name));
     });
   if (const toml::node *value = table.get("bind"))
-    forEachName(in, *value, "bind", [&](auto &name, auto &fields) {
+    in.forEachName(*value, "bind", [&](auto &name, auto &fields) {
       service.bindings.push_back(
-          {name, readNames(in, fields, "bind"), in.origin(fields.source())});
+          {name, in.names(fields, "bind"), in.origin(fields.source())});
     });
   if (const toml::node *value = table.get("keep")) {
-    service.keep = readNames(in, *value, "keep");
+    service.keep = in.names(*value, "keep");
     service.keepOrigin = in.origin(value->source());
   }
   if (const toml::node *value = table.get("slice")) {
-    if (Expected<Slice> slice = Slice::parse(in.text(*value, "slice")))
-      service.slice = std::move(*slice);
-    else
-      in.fail(value->source(), slice.error().message);
+    service.slice = in.parsed(*value, Slice::parse(in.text(*value, "slice")));
     service.sliceOrigin = in.origin(value->source());
   }
   if (const toml::node *value = table.get("vtkhdf"))
     service.alsoVtkHdf = in.flag(*value, "vtkhdf");
-  if (const toml::node *value = table.get("place"))
-    service.place =
-        Placement(in.choice(*value, "place", {"auto", "tap", "stager"}));
+  if (const toml::node *value = table.get("place")) {
+    service.place = in.parsed(*value, Place::parse(in.text(*value, "place")));
+    service.placeOrigin = in.origin(value->source());
+  }
+  if (const toml::node *value = table.get("overhead"))
+    service.overhead = readOverhead(in, *value);
+  service.selection = readSelection(in, table);
   if (const toml::node *value = table.get("lag"))
     service.lag = in.count(*value, "lag", 1, maxLag);
   if (const toml::node *value = table.get("sync"))
@@ -177,7 +190,7 @@ void readServices(TomlReader &in, const toml::node &node, Config &config) {
   if (!table)
     return in.fail(node.source(), "write each service as [service.NAME]");
   for (const auto &[name, value] : *table)
-    config.services.push_back(readService(in, name, value, config.sync));
+    config.services.push_back(readService(in, name, value, config));
   if (in.failure())
     return;
   for (const ServiceConfig &service : config.services)
@@ -193,8 +206,8 @@ void readServices(TomlReader &in, const toml::node &node, Config &config) {
 Expected<Config> parseConfig(const SourceFile &file) {
   Config config{.file = file, .folder = Path(file.path).parent_path()};
   TomlReader in(file);
-  const toml::table &table =
-      in.table(in.root(), "", {"output", "sync", "tap", "staging", "service"});
+  const toml::table &table = in.table(
+      in.root(), "", {"output", "sync", "tap", "staging", "service", "event"});
   if (const toml::node *value = table.get("output")) {
     config.output = in.text(*value, "output");
     config.outputOrigin = in.origin(value->source());
@@ -207,6 +220,8 @@ Expected<Config> parseConfig(const SourceFile &file) {
     readStaging(in, *value, config.staging);
   if (const toml::node *value = table.get("service"))
     readServices(in, *value, config);
+  if (const toml::node *value = table.get("event"))
+    readEvents(in, *value, config);
   for (const ServiceConfig &service : config.services)
     if (config.staging.files == Files::Shared &&
         service.compression != Compression::None)
@@ -243,6 +258,18 @@ Expected<Config> loadConfig(const Path &path, const Path &output) {
   }
   config->output = absolutePath(config->output);
   return config;
+}
+
+Expected<double> parseOverhead(const std::string &text) {
+  if (text == "none")
+    return 0.0;
+  double percent = 0;
+  std::string_view unit(
+      std::from_chars(text.data(), text.data() + text.size(), percent).ptr);
+  if ((unit == "%" || unit == " %") && percent > 0 && percent <= 100)
+    return percent / 100;
+  return Error{"'overhead' must be a share of the run time, such as \"1%\", or "
+               "\"none\""};
 }
 
 Status checkStreamName(const Config &config, const std::string &stream) {

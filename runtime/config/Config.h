@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/config/Operators.h"
+#include "runtime/format/Amendment.h"
 #include "runtime/format/Files.h"
-#include "runtime/format/Service.h"
 
 #include <chrono>
 #include <map>
@@ -31,6 +31,7 @@ struct TapConfig {
   std::chrono::milliseconds timeout{10'000};
   Path rescue; ///< Empty for the system's temporary folder.
   unsigned threads = 1;
+  double overhead = 0; ///< For the services that set none.
 };
 
 /// One entry of `schedule`.
@@ -84,12 +85,24 @@ struct ServiceConfig {
   std::string keepOrigin;
   Slice slice;
   std::string sliceOrigin;
-  Placement place = Placement::Auto;
+  Place place;
+  std::string placeOrigin;
+  double overhead = 0;
+  Selection selection;
   uint32_t lag = 0; ///< 0: none.
   bool sync = true;
   Compression compression = Compression::None;
   uint32_t keepLast = 0; ///< 0: every step.
   bool alsoVtkHdf = false;
+};
+
+struct EventConfig {
+  std::string name;
+  /// It happens once every rank has signalled it, and not for each.
+  bool needsAllRanks = false;
+  std::vector<Amendment> amendments;
+  std::vector<std::string> command;
+  std::chrono::milliseconds commandTimeout{600'000};
 };
 
 struct Config {
@@ -101,6 +114,7 @@ struct Config {
   TapConfig tap;
   StagingConfig staging;
   std::vector<ServiceConfig> services;
+  std::vector<EventConfig> events;
 };
 
 Expected<Config> parseConfig(const SourceFile &file);
@@ -109,6 +123,15 @@ Expected<Config> parseConfig(const SourceFile &file);
 /// `output`, or else $DS_OUTPUT, overrides the file's. Config::output is
 /// absolute.
 Expected<Config> loadConfig(const Path &path, const Path &output = {});
+
+/// One entry of `schedule`.
+Expected<PolicyConfig> parsePolicy(const std::string &spelled);
+/// The sources of those policies that are files, which start from `folder`.
+Expected<std::vector<OperatorSource>>
+loadScheduleFiles(const std::vector<PolicyConfig> &schedule,
+                  const Path &folder);
+/// "1%" gives 0.01, and "none" gives 0.
+Expected<double> parseOverhead(const std::string &text);
 
 /// Fails if the stream would be stored whole under a name that a service with
 /// another input has taken.

@@ -15,13 +15,15 @@ std::string trimmed(const std::string &text) {
   return text.substr(first, text.find_last_not_of(' ') + 1 - first);
 }
 
-PolicyConfig readPolicy(TomlReader &in, const toml::node &node) {
+} // namespace
+
+Expected<PolicyConfig> parsePolicy(const std::string &spelled) {
   // In the order of PolicyConfig::Kind.
   const std::vector<std::string> names = {"drain",       "phase", "ordered",
                                           "concurrency", "rate",  "adaptive"};
-  std::string spelled = in.text(node, "schedule");
+
   if (spelled.ends_with(".ds"))
-    return {PolicyConfig::File, 0, spelled, in.origin(node.source())};
+    return PolicyConfig{PolicyConfig::File, 0, spelled};
   size_t equals = spelled.find('=');
   std::string name = trimmed(spelled.substr(0, equals));
   PolicyConfig policy{
@@ -51,7 +53,15 @@ PolicyConfig readPolicy(TomlReader &in, const toml::node &node) {
     problem = quote(name) + " takes no value";
   }
   if (!problem.empty())
-    in.fail(node.source(), problem);
+    return Error{problem};
+  return policy;
+}
+
+namespace {
+
+PolicyConfig readPolicy(TomlReader &in, const toml::node &node) {
+  PolicyConfig policy = in.parsed(node, parsePolicy(in.text(node, "schedule")));
+  policy.origin = in.origin(node.source());
   return policy;
 }
 
@@ -82,6 +92,16 @@ void readSchedule(TomlReader &in, const toml::table &table,
     readPriorities(in, *value, staging);
   if (const toml::node *value = table.get("patience"))
     staging.patience = in.duration(*value, "patience");
+}
+
+Expected<std::vector<OperatorSource>>
+loadScheduleFiles(const std::vector<PolicyConfig> &schedule,
+                  const Path &folder) {
+  std::vector<OperatorReference> files;
+  for (const PolicyConfig &policy : schedule)
+    if (policy.kind == PolicyConfig::File)
+      files.push_back({policy.text, policy.origin});
+  return loadOperators(files, folder);
 }
 
 bool StagingConfig::usesPhases() const {

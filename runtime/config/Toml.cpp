@@ -266,4 +266,28 @@ ParamAssignment TomlReader::param(const toml::node &node,
   return assignment;
 }
 
+std::vector<std::string> TomlReader::names(const toml::node &node,
+                                           std::string_view key) {
+  std::vector<std::string> found;
+  for (const toml::node *item : textList(node, key))
+    found.push_back(text(*item, key));
+  return found;
+}
+
+void TomlReader::forEachName(
+    const toml::node &node, std::string_view key,
+    const std::function<void(const std::string &, const toml::node &)> &visit) {
+  const toml::table *table = node.as_table();
+  if (!table)
+    return fail(node.source(),
+                quote(key) + " must be a table, such as { name = value }");
+  for (const auto &[name, value] : *table)
+    if (!value.is_table())
+      visit(std::string(name.str()), value);
+  for (const auto &[op, value] : *table)
+    if (const toml::table *qualified = value.as_table())
+      for (const auto &[name, inner] : *qualified)
+        visit(std::string(op.str()) + "." + std::string(name.str()), inner);
+}
+
 } // namespace ds

@@ -43,6 +43,20 @@ public:
   size_t choice(const toml::node &node, std::string_view key,
                 const std::vector<std::string> &choices);
   ParamAssignment param(const toml::node &node, const std::string &name);
+  std::vector<std::string> names(const toml::node &node, std::string_view key);
+  /// Visits `lo = ...` and `box.lo = ...`, which TOML reads as a table in a
+  /// table. Plain names come first, so that a qualified one overrides them.
+  void forEachName(const toml::node &node, std::string_view key,
+                   const std::function<void(const std::string &,
+                                            const toml::node &)> &visit);
+
+  /// What was parsed from the node's text, or else its error, at the node.
+  template <class T>
+  T parsed(const toml::node &node, Expected<T> value) {
+    if (!value)
+      fail(node.source(), value.error().message);
+    return value ? std::move(*value) : T();
+  }
 
 private:
   struct Unit {

@@ -134,8 +134,18 @@ const Part *Block::raw() const {
 const Part *Block::outputOf(const Service &service) const {
   if (service.storesWhole())
     return raw();
-  auto found = std::ranges::find(parts, service.key, &Part::service);
-  return found == parts.end() ? nullptr : &*found;
+  for (const Part &part : parts)
+    if (part.service == service.key && part.headOperators == 0)
+      return &part;
+  return nullptr;
+}
+
+const Part *Block::headOf(const Service &service) const {
+  for (const Part &part : parts)
+    if (part.service == service.key && part.headOperators > 0 &&
+        part.headOperators < service.facts.size())
+      return &part;
+  return nullptr;
 }
 
 uint64_t Block::sizeBytes() const {

@@ -43,8 +43,11 @@ struct Part {
   std::optional<Pattern> pattern; ///< If the kernel could tell.
   /// So that the ranks' patches can still be checked against each other.
   std::vector<GridRead> gridsRead;
+  /// If not 0, only so many of the service's operators have been run.
+  uint32_t headOperators = 0;
   DS_WIRE(service, fields, count, checksums, params, features, maker, domains,
-          domainOf, cellsSeen, ranges, lacksChecksums, pattern, gridsRead)
+          domainOf, cellsSeen, ranges, lacksChecksums, pattern, gridsRead,
+          headOperators)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;
@@ -80,6 +83,14 @@ struct Part {
   void characterize();
 };
 
+/// What a block cost its rank, in nanoseconds.
+struct TapTimes {
+  uint64_t blocked = 0;         ///< From ds_begin to the offer, of which
+  uint64_t kernel = 0, raw = 0; ///< these went on operators, and on copying.
+  uint64_t between = 0; ///< From the stream's last ds_end; 0 if it had none.
+  DS_WIRE(blocked, kernel, raw, between)
+};
+
 /// Whoever holds a block applies the services that it has no part for, to its
 /// raw part. The raw part is left out once no service needs it.
 struct Block {
@@ -94,12 +105,15 @@ struct Block {
   uint64_t inputBytes = 0;
   std::vector<Attribute> attributes;
   std::vector<Part> parts;
+  TapTimes times;
   DS_WIRE(stream, step, ordinal, rank, ranks, writer, seen, inputBytes,
-          attributes, parts)
+          attributes, parts, times)
 
   const Part *raw() const;
   /// Null if the service has not been applied.
   const Part *outputOf(const Service &service) const;
+  /// Null unless a tap has run the first operators of the service.
+  const Part *headOf(const Service &service) const;
   uint64_t sizeBytes() const;
   /// "rank 1's block of 'atoms', step 50"
   std::string describe() const;

@@ -13,6 +13,7 @@ ds_add_library(DSFormat SOURCES
   Ranges.cpp
   Schema.cpp
   ScratchFile.cpp
+  Selection.cpp
   Service.cpp
   Slice.cpp
   Text.cpp

@@ -14,11 +14,27 @@ struct RunBegan {
   DS_WIRE(services, sync)
 };
 
-/// A version that was pushed, and the first output that it applies to.
-struct Pushed {
-  Service service;
+/// What a switch did to one service.
+struct Change {
+  PlannedService planned;       ///< As it is afterwards.
+  std::optional<Service> added; ///< If this version is new.
+  ParamSet assigned;            ///< The params that were given values.
+  bool removed = false;
+  /// The outputs that were held for it are owed to it, from this one on.
+  std::optional<uint64_t> wokenFrom;
+  std::string text;  ///< For people: "lo = [0, 0, 1]".
+  std::string cause; ///< "ds set", "the event 'crack'", "placement".
+  DS_WIRE(planned, added, assigned, removed, wokenFrom, text, cause)
+};
+
+/// Changes to a stream's services, and the first output that they apply to.
+struct Switched {
+  std::string stream;
   uint64_t firstOrdinal = 0;
-  DS_WIRE(service, firstOrdinal)
+  std::vector<Change> changes;
+  int64_t previousStep = -1; ///< Of the output before that one, if any.
+  int64_t unixMs = 0;
+  DS_WIRE(stream, firstOrdinal, changes, previousStep, unixMs)
 };
 
 /// The params as `specialize` left them after an output.
@@ -72,10 +88,20 @@ struct Configured {
   DS_WIRE(config, ranks, launch)
 };
 
+/// An event, or a change that concerns no one service.
+struct Happened {
+  std::string event; ///< Empty if it is no event.
+  std::string text;
+  int64_t step = -1; ///< That its sender had reached, if it has one.
+  int64_t unixMs = 0;
+  DS_WIRE(event, text, step, unixMs)
+};
+
 /// Recovery has been through this run's logs once.
 struct Recovered {};
 
-using Note = std::variant<RunBegan, Pushed, Specialized, Published, TapReport,
-                          StagerReport, Configured, Recovered, StepEntry>;
+using Note =
+    std::variant<RunBegan, Switched, Specialized, Published, TapReport,
+                 StagerReport, Configured, Recovered, StepEntry, Happened>;
 
 } // namespace ds::note

@@ -2,6 +2,8 @@
 
 #include "runtime/format/Text.h"
 
+#include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <cstring>
 
@@ -88,6 +90,13 @@ Expected<Param *> find(ParamSet &params, const ParamAssignment &assignment) {
                  "no operator has a param " + quote(assignment.name) + hint);
 }
 
+template <class T>
+double load(const std::byte *bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof(value));
+  return double(value);
+}
+
 } // namespace
 
 bool Param::operator==(const Param &other) const {
@@ -95,6 +104,52 @@ bool Param::operator==(const Param &other) const {
          shape == other.shape && isBool == other.isBool &&
          recalls.has_value() == other.recalls.has_value() &&
          (recalls || value == other.value);
+}
+
+Expected<const Param *> findParam(const ParamSet &params,
+                                  const std::string &name) {
+  Expected<Param *> found = find(const_cast<ParamSet &>(params), {name});
+  if (!found)
+    return found.error();
+  return *found;
+}
+
+void overlay(ParamSet &params, const ParamSet &values) {
+  for (Param &param : params)
+    for (const Param &value : values)
+      if (param.op == value.op && param.name == value.name)
+        param = value;
+}
+
+std::vector<double> valuesOf(const Param &param) {
+  // In the order of ScalarType.
+  static constexpr double (*loaders[])(const std::byte *) = {
+      load<int8_t>,   load<int16_t>,  load<int32_t>,  load<int64_t>,
+      load<uint8_t>,  load<uint16_t>, load<uint32_t>, load<uint64_t>,
+      load<_Float16>, load<float>,    load<double>,   load<signed char>};
+  std::vector<double> values;
+  size_t size = sizeOf(param.type);
+  for (size_t at = 0; at + size <= param.value.size(); at += size)
+    values.push_back(loaders[size_t(param.type)](&param.value[at]));
+  return values;
+}
+
+std::string describe(const Param &param) {
+  constexpr size_t mostShown = 9;
+  std::vector<std::string> shown;
+  for (double value : valuesOf(param)) {
+    char text[32];
+    shown.emplace_back(
+        text, param.type == ScalarType::F32
+                  ? std::to_chars(text, std::end(text), float(value)).ptr
+                  : std::to_chars(text, std::end(text), value).ptr);
+  }
+  if (shown.size() > mostShown) {
+    shown.resize(mostShown);
+    shown.back() = "...";
+  }
+  return param.name + " = " +
+         (param.shape.empty() ? join(shown) : "[" + join(shown) + "]");
 }
 
 Status assign(ParamSet &params, const ParamAssignment &assignment) {

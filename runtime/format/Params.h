@@ -47,4 +47,13 @@ struct ParamAssignment {
 /// Fails if the name is unknown or ambiguous, or the value does not fit.
 Status assign(ParamSet &params, const ParamAssignment &assignment);
 
+/// The param that `name` means: "lo", or "box.lo".
+Expected<const Param *> findParam(const ParamSet &params,
+                                  const std::string &name);
+/// Gives each of `params` the value of its namesake in `values`, if it has one.
+void overlay(ParamSet &params, const ParamSet &values);
+std::vector<double> valuesOf(const Param &param);
+/// "lo = [0, 0, 0.5]"
+std::string describe(const Param &param);
+
 } // namespace ds

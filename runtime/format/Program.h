@@ -45,6 +45,13 @@ struct ServiceProgram {
   DS_WIRE(name, operators, bindings, keep, keepOrigin, slice, sliceOrigin)
 };
 
+/// What it takes to cut a chain in two.
+struct OperatorFacts {
+  std::vector<std::string> inputs;
+  bool hasFeatures = false;
+  DS_WIRE(inputs, hasFeatures)
+};
+
 /// All that can be known of a service without seeing its data.
 struct CheckedProgram {
   ServiceProgram program;
@@ -53,7 +60,8 @@ struct CheckedProgram {
   std::string warnings;     ///< Rendered diagnostics; may be empty.
   /// The farthest that an operator reads from a cell, along any dimension.
   uint32_t reach = 0;
-  DS_WIRE(program, params, specializes, warnings, reach)
+  std::vector<OperatorFacts> facts;
+  DS_WIRE(program, params, specializes, warnings, reach, facts)
 };
 
 /// A processor, as LLVM names it.

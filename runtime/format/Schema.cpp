@@ -1,5 +1,6 @@
 #include "runtime/format/Schema.h"
 
+#include <algorithm>
 #include <array>
 
 namespace ds {
@@ -38,6 +39,10 @@ bool isFloat(ScalarType type) {
 
 bool isUnsigned(ScalarType type) {
   return type >= ScalarType::U8 && type <= ScalarType::U64;
+}
+
+bool hasOnlyRecords(const Layout &layout) {
+  return std::ranges::all_of(layout, &Space::isRecords, &StridedField::space);
 }
 
 Layout packedLayout(const std::vector<Field> &fields) {

@@ -71,6 +71,7 @@ struct StridedField {
 using Layout = std::vector<StridedField>;
 
 Layout packedLayout(const std::vector<Field> &fields);
+bool hasOnlyRecords(const Layout &layout);
 
 /// About what an HDF5 object header holds.
 inline constexpr uint64_t maxAttributeBytes = 60'000;

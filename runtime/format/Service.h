@@ -2,12 +2,24 @@
 #pragma once
 
 #include "runtime/format/Program.h"
+#include "runtime/format/Selection.h"
 
 #include <memory>
 
 namespace ds {
 
-enum class Placement : uint8_t { Auto, Tap, Stager, Last = Stager };
+enum class Placement : uint8_t { Auto, Tap, Stager, Split, Last = Split };
+
+struct Place {
+  Placement kind = Placement::Auto;
+  std::string splitAfter; ///< The last operator that runs in the tap.
+  DS_WIRE(kind, splitAfter)
+
+  /// "auto", "tap", "stager" or "split:OPERATOR".
+  static Expected<Place> parse(const std::string &text);
+  std::string render() const;
+  bool operator==(const Place &) const = default;
+};
 
 enum class Compression : uint8_t { None, Deflate, Zstandard, Last = Zstandard };
 
@@ -35,8 +47,14 @@ struct Service {
   uint32_t keepLast = 0; ///< 0: every step.
   uint32_t reach = 0;    ///< As in CheckedProgram.
   bool alsoVtkHdf = false;
+  /// These three and `place` are as it starts; its plans say what they are now.
+  std::string splitAfter;
+  double overhead = 0; ///< A share of the run time; 0: no limit.
+  Selection selection;
+  std::vector<OperatorFacts> facts;
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
-          sync, compression, keepLast, reach, alsoVtkHdf)
+          sync, compression, keepLast, reach, alsoVtkHdf, splitAfter, overhead,
+          selection, facts)
 
   /// Whether it gives the same records, wherever its text was read from.
   bool doesTheSameAs(const Service &other) const;
@@ -45,9 +63,14 @@ struct Service {
     return program.operators.empty() && !program.keep &&
            program.slice.ranges.empty();
   }
-  bool runsInTap() const {
-    return place != Placement::Stager && !storesWhole();
-  }
+
+  /// How many operators come up to and including `name`, if the chain can be
+  /// cut there.
+  Expected<uint32_t> headLength(const std::string &name) const;
+  /// The first `length` operators, and the rest, each as a service with this
+  /// key.
+  Service head(uint32_t length) const;
+  Service tail(uint32_t length) const;
 };
 
 using ServiceRef = std::shared_ptr<const Service>;
@@ -66,11 +89,34 @@ struct PlannedService {
   /// granted by the stager. Absent for a service without `lag`.
   std::optional<uint64_t> grantedFrom;
   bool readsGhosts = false;
-  DS_WIRE(key, inTap, params, grantedFrom, readsGhosts)
+  /// If not 0, the tap runs only so many operators, which have so many params.
+  uint32_t headOperators = 0, headParams = 0;
+  Place place; ///< As the user wants it.
+  double overhead = 0;
+  Selection selection;
+  DS_WIRE(key, inTap, params, grantedFrom, readsGhosts, headOperators,
+          headParams, place, overhead, selection)
+
+  /// A new version, as it starts.
+  static PlannedService of(const Service &service, uint64_t firstOrdinal);
 
   bool needsGrant(uint64_t ordinal) const {
     return grantedFrom && ordinal >= *grantedFrom;
   }
+  ParamSet paramsInTap() const {
+    return {params.begin(),
+            headOperators ? params.begin() + headParams : params.end()};
+  }
+  /// `where` is not Auto, and suits the service.
+  void moveTo(const Service &service, const Place &where);
+  /// Where it runs now, which is never Auto.
+  Place placeOf(const Service &service) const;
+};
+
+struct EventCount {
+  std::string name;
+  uint64_t count = 0;
+  DS_WIRE(name, count)
 };
 
 /// What is done to a stream's outputs from `firstOrdinal` until the next plan.
@@ -78,11 +124,19 @@ struct PlannedService {
 /// foreseen.
 struct Plan {
   uint64_t firstOrdinal = 0;
-  /// Goes up when the services change, and not when only their params do.
+  /// Goes up with each change, other than by `specialize` or to `events`.
   uint32_t edition = 0;
   std::vector<PlannedService> services;
-  DS_WIRE(firstOrdinal, edition, services)
+  std::vector<EventCount> events; ///< Those that have happened so far.
+  DS_WIRE(firstOrdinal, edition, services, events)
+
+  /// Null if it has no such service.
+  const PlannedService *find(const std::string &name) const;
 };
+
+/// An application that steers is told what held this many outputs before its
+/// next.
+inline constexpr uint64_t steeringSlack = 2;
 
 /// The plans of one stream that may still be needed, oldest first.
 class Timeline {

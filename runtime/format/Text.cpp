@@ -106,6 +106,24 @@ std::string formatBytes(uint64_t sizeBytes) {
   return text.data();
 }
 
+namespace {
+
+/// Two significant digits, but every digit before the point.
+std::string rounded(double value) {
+  char text[32];
+  std::snprintf(text, sizeof(text), value < 99.5 ? "%.2g" : "%.0f", value);
+  return text;
+}
+
+} // namespace
+
+std::string formatShare(double share) { return rounded(100 * share) + " %"; }
+
+std::string formatSeconds(double seconds) {
+  return seconds < 1 ? rounded(1000 * seconds) + " ms"
+                     : rounded(seconds) + " s";
+}
+
 Status checkName(std::string_view kind, std::string_view name) {
   auto refuse = [&](const std::string &why) {
     return Error{"the " + std::string(kind) + " name " +

@@ -32,6 +32,12 @@ std::string listNumbers(const std::vector<int64_t> &numbers);
 /// "512 B", "1.5 MB".
 std::string formatBytes(uint64_t sizeBytes);
 
+/// 0.015 gives "1.5 %".
+std::string formatShare(double share);
+
+/// "0.25 ms", "12 ms", "1.5 s".
+std::string formatSeconds(double seconds);
+
 /// Streams, services and fields become folders and HDF5 links, so their names
 /// must be one harmless path component. `kind` is for the message.
 Status checkName(std::string_view kind, std::string_view name);

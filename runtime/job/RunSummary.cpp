@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <set>
 #include <sstream>
 
 namespace ds {
@@ -110,8 +111,13 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
     else if (!history.stager)
       summary.unaccountedRanks.push_back(tap.rank);
   std::ranges::sort(summary.unaccountedRanks);
+  std::set<std::string> changed;
+  for (const note::Switched &done : history.switches)
+    for (const note::Change &change : done.changes)
+      changed.insert(change.planned.key.name);
   for (const Service &service : history.began.services)
-    if (!summary.services.contains(service.key.name))
+    if (!summary.services.contains(service.key.name) &&
+        service.selection == Selection() && !changed.contains(service.key.name))
       summary.unfed[service.key.name] = service.input;
   return summary;
 }

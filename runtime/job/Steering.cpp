@@ -4,35 +4,24 @@
 
 namespace ds {
 
-Expected<message::PushReply> pushService(const Path &output,
-                                         const ServiceConfig &service) {
+Expected<message::Verdict> steer(const Path &output,
+                                 const message::Message &request) {
   // The stager sends heartbeats while it compiles and waits for the ranks.
   constexpr Milliseconds longestSilence(10'000);
-  Expected<std::vector<OperatorSource>> operators =
-      loadOperators(service.operators, {});
-  if (!operators)
-    return operators.error();
   Expected<StagerConnection> stager = connectToStager({output}, longestSilence);
   if (!stager)
     return stager.error();
-  stager->channel.send(message::encodeMessage(
-      message::Push{{service.name, std::move(*operators), service.bindings,
-                     service.keep, "", service.slice},
-                    service.input,
-                    service.params}));
+  stager->channel.send(message::encodeMessage(request));
   for (;;) {
     Expected<Bytes> frame =
         stager->channel.awaitFrame(Clock::now() + longestSilence);
     Expected<message::Message> answer =
         frame ? message::decodeMessage(*frame) : frame.error();
     if (!answer)
-      return Error{"the stager did not confirm the push: " +
+      return Error{"the stager did not confirm the change: " +
                    answer.error().message};
-    if (const auto *reply = std::get_if<message::PushReply>(&*answer)) {
-      if (!reply->failure.empty())
-        return Error{reply->failure, /*located=*/true};
-      return *reply;
-    }
+    if (auto *verdict = std::get_if<message::Verdict>(&*answer))
+      return std::move(*verdict);
   }
 }
 

@@ -6,9 +6,10 @@
 
 namespace ds {
 
-/// Adds or replaces a service, and returns once all ranks have agreed on the
-/// output from which it holds. If it fails, the job is as it was.
-Expected<message::PushReply> pushService(const Path &output,
-                                         const ServiceConfig &service);
+/// Sends a Push, an Amendment, a Reschedule or a Signal, and returns once all
+/// ranks have agreed on the output from which it holds. If the stager refuses
+/// it, the job is as it was.
+Expected<message::Verdict> steer(const Path &output,
+                                 const message::Message &request);
 
 } // namespace ds

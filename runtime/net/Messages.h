@@ -1,6 +1,7 @@
 // The control messages. docs/architecture.md shows the order they come in.
 #pragma once
 
+#include "runtime/format/Amendment.h"
 #include "runtime/format/Block.h"
 #include "runtime/format/Notes.h"
 #include "runtime/format/Rhythm.h"
@@ -28,12 +29,24 @@ struct Open {
   DS_WIRE(stream)
 };
 
-/// Asks for kernels, now and whenever the services or their params change.
-struct NewLayout {
+/// What a tap runs of a service.
+struct TapShare {
+  ServiceKey service;
+  uint32_t headOperators = 0; ///< 0: all of it.
+  DS_WIRE(service, headOperators)
+
+  bool operator==(const TapShare &) const = default;
+};
+
+/// Asks for a kernel, now and whenever a better one can be made. With no
+/// shares, it takes back the request of that id, or only makes the layout
+/// known.
+struct WantKernel {
   std::string stream;
-  uint64_t layoutId = 0;
+  uint64_t id = 0; ///< The tap's, for this stream.
   Layout layout;
-  DS_WIRE(stream, layoutId, layout)
+  std::vector<TapShare> shares;
+  DS_WIRE(stream, id, layout, shares)
 };
 
 /// A column in the tap's memory.
@@ -59,6 +72,7 @@ struct InLog {
   DS_WIRE(fileName, offset)
 };
 
+/// For lack of room, or because no service takes the block.
 struct Dropped {};
 
 using Location = std::variant<InMemory, InLog, Dropped>;
@@ -82,7 +96,8 @@ struct Promise {
   std::string stream;
   uint64_t switchId = 0;
   uint64_t nextOrdinal = 0;
-  DS_WIRE(stream, switchId, nextOrdinal)
+  int64_t lastStep = -1; ///< Of the output before that one.
+  DS_WIRE(stream, switchId, nextOrdinal, lastStep)
 };
 
 /// Holds from now, for all the tap's streams.
@@ -110,14 +125,22 @@ struct Opened {
 
 struct KernelReady {
   std::string stream;
-  uint64_t layoutId = 0;
-  uint32_t edition = 0;
+  uint64_t id = 0;
   bool specialized = false;
   /// Those in the kernel. If none, there is no image and no kernel to wait for.
   std::vector<ServiceKey> services;
   Bytes image;
-  DS_WIRE(stream, layoutId, edition, specialized, services, image)
+  DS_WIRE(stream, id, specialized, services, image)
 };
+
+/// The next block is to have a raw part too, so that placements can be tried.
+struct SendRaw {
+  std::string stream;
+  DS_WIRE(stream)
+};
+
+/// The schedulers have changed, and now go by the application's phases.
+struct WantPhases {};
 
 /// The params of one output of a service with `lag`.
 struct Grant {
@@ -153,24 +176,34 @@ struct Heartbeat {};
 /// The Goodbye is in the journal.
 struct Farewell {};
 
-// Between `ds push` and the stager.
+// From a command to the lead stager, which answers with a Verdict.
 
 struct Push {
   ServiceProgram program;
   std::string input; ///< May be empty.
-  std::vector<ParamAssignment> params;
-  DS_WIRE(program, input, params)
+  Amendment settings;
+  DS_WIRE(program, input, settings)
 };
 
-struct PushReply {
+struct Reschedule {
+  std::vector<std::string> policies;
+  std::vector<OperatorSource> files; ///< Of those that name one, in order.
+  DS_WIRE(policies, files)
+};
+
+/// A tap sends these too, and gets no answer.
+struct Signal {
+  std::string event;
+  int32_t rank = -1, ranks = 0; ///< Of a tap.
+  int64_t step = -1;
+  DS_WIRE(event, rank, ranks, step)
+};
+
+struct Verdict {
   std::string failure; ///< Rendered; empty on success.
   std::string warnings;
-  std::string stream;
-  uint32_t version = 0;
-  uint64_t firstOrdinal = 0;
-  /// The step of the output before that one, if a rank has offered it.
-  std::optional<int64_t> previousStep;
-  DS_WIRE(failure, warnings, stream, version, firstOrdinal, previousStep)
+  std::vector<std::string> effects; ///< Each says from when it holds.
+  DS_WIRE(failure, warnings, effects)
 };
 
 // Between `ds doctor` and a stager.
@@ -189,10 +222,11 @@ struct ProbeReply {
   DS_WIRE(failure)
 };
 
-using Message = std::variant<Hello, Open, NewLayout, Offer, Waiting, Promise,
-                             Goodbye, Opened, KernelReady, Grant, Prepare,
-                             Outcome, Release, Heartbeat, Push, PushReply,
-                             Farewell, Phases, Probe, ProbeReply>;
+using Message =
+    std::variant<Hello, Open, WantKernel, Offer, Waiting, Promise, Goodbye,
+                 Opened, KernelReady, Grant, Prepare, Outcome, Release,
+                 Heartbeat, Push, Verdict, Farewell, Phases, Probe, ProbeReply,
+                 Amendment, Reschedule, Signal, SendRaw, WantPhases>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

@@ -1,5 +1,6 @@
 #include "runtime/pipeline/Process.h"
 
+#include <algorithm>
 #include <csignal>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -15,10 +16,23 @@ Expected<pid_t> spawn(const std::vector<std::string> &command,
     arguments.push_back(const_cast<char *>(word.c_str()));
   arguments.push_back(nullptr);
 
+  std::vector<char *> variables;
+  for (const std::string &variable : options.variables)
+    variables.push_back(const_cast<char *>(variable.c_str()));
+  for (char **inherited = environ; *inherited; ++inherited)
+    if (std::ranges::none_of(options.variables, [&](const std::string &own) {
+          return std::string_view(*inherited)
+              .starts_with(own.substr(0, own.find('=') + 1));
+        }))
+      variables.push_back(*inherited);
+  variables.push_back(nullptr);
+
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   if (options.input >= 0)
     posix_spawn_file_actions_adddup2(&files, options.input, STDIN_FILENO);
+  if (!options.folder.empty())
+    posix_spawn_file_actions_addchdir_np(&files, options.folder.c_str());
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t none;
@@ -30,7 +44,7 @@ Expected<pid_t> spawn(const std::vector<std::string> &command,
 
   pid_t child = 0;
   int code = posix_spawnp(&child, arguments[0], &files, &attributes,
-                          arguments.data(), environ);
+                          arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (code == 0)

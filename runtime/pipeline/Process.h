@@ -12,6 +12,8 @@ struct SpawnOptions {
   int input = -1;
   /// Keeps Ctrl-C from reaching the child.
   bool ownProcessGroup = false;
+  Path folder;                        ///< Where it runs, if not here.
+  std::vector<std::string> variables; ///< "NAME=value", beside those inherited.
 };
 
 /// Runs `command`, found on $PATH, with no shell and no signal blocked. On

@@ -38,7 +38,7 @@ std::vector<Path> listLogs(const OutputFolder &output, const std::string &run,
 
 /// One step, on its way from the logs to its files.
 struct Work {
-  std::vector<ServiceRef> services; ///< Those that lack a complete file.
+  std::vector<DueService> services; ///< Those that lack a complete file.
   bool isWhole = true;
   std::map<int32_t, Block> blocks;
   std::vector<ServiceStep> outputs;
@@ -91,8 +91,8 @@ private:
                      const std::map<int64_t, LoggedStep> &steps) {
     bool isChained = std::ranges::any_of(steps, [&](const auto &each) {
       return std::ranges::any_of(
-          history.servicesAt(stream, each.second.ordinal),
-          &Service::specializes);
+          history.servicesAt(stream, each.second.ordinal, each.first),
+          [](const DueService &due) { return due.service->specializes; });
     });
     size_t task = 0;
     for (const auto &[step, logged] : steps) {
@@ -242,21 +242,22 @@ private:
   ParamSet paramsFor(const Service &service, uint64_t ordinal,
                      const std::map<int32_t, Block> &blocks) const {
     for (const auto &[rank, block] : blocks)
-      if (const Part *done = block.outputOf(service))
-        return done->params;
+      for (const Part *done : {block.outputOf(service), block.headOf(service)})
+        if (done)
+          return done->params;
     return history.paramsBefore(service, ordinal, std::max(service.lag, 1U));
   }
 
   Work loadStep(const std::string &stream, int64_t step,
                 const LoggedStep &logged) {
-    Work work{history.servicesAt(stream, logged.ordinal)};
-    std::erase_if(work.services, [&](const ServiceRef &service) {
-      return isStored(*service, step, logged);
+    Work work{history.servicesAt(stream, logged.ordinal, step)};
+    std::erase_if(work.services, [&](const DueService &due) {
+      return isStored(due, step, logged);
     });
     work.isWhole =
-        retry || std::erase_if(work.services, [&](const ServiceRef &service) {
+        retry || std::erase_if(work.services, [&](const DueService &due) {
                    const note::Published *last =
-                       history.lastWord(service->key.name, step);
+                       history.lastWord(due.service->key.name, step);
                    return last && !last->complete && !last->unfinished;
                  }) == 0;
     for (const auto &[rank, copies] : logged.copies)
@@ -268,25 +269,33 @@ private:
 
   std::vector<note::Specialized>
   filterStep(int64_t step, const LoggedStep &logged, Work &work) {
-    for (const ServiceRef &service : work.services)
+    for (const DueService &due : work.services)
       work.outputs.push_back(
-          {service, step, paramsFor(*service, logged.ordinal, work.blocks)});
+          {.service = due.service,
+           .step = step,
+           .params = paramsFor(*due.service, logged.ordinal, work.blocks),
+           .placement = due.place.render()});
     for (int32_t rank = 0; rank < logged.ranks; ++rank) {
+      std::vector<ServiceStep *> takers;
+      for (size_t i = 0; i < work.outputs.size(); ++i)
+        if (work.services[i].ranks.contains(rank))
+          takers.push_back(&work.outputs[i]);
       BlockRef finished;
       if (auto block = work.blocks.extract(rank)) {
         std::vector<OwedService> owed;
-        for (const ServiceStep &each : work.outputs)
-          if (!block.mapped().outputOf(*each.service))
-            owed.push_back({each.service, each.params});
+        for (const ServiceStep *each : takers)
+          if (!block.mapped().outputOf(*each->service))
+            owed.push_back({each->service, each->params});
         finished = std::make_shared<Block>(
             runner.apply(std::move(block.mapped()), owed));
       }
-      for (ServiceStep &each : work.outputs)
-        each.add(rank, finished);
+      for (ServiceStep *each : takers)
+        each->add(rank, finished);
     }
     std::vector<note::Specialized> results;
-    for (ServiceStep &each : work.outputs) {
-      if (!each.service->specializes)
+    for (size_t i = 0; i < work.outputs.size(); ++i) {
+      ServiceStep &each = work.outputs[i];
+      if (!each.service->specializes || work.services[i].isWoken)
         continue;
       if (!history.specialized[each.service->key].contains(logged.ordinal))
         results.push_back(specialize(each, logged.ordinal));
@@ -295,15 +304,18 @@ private:
     return results;
   }
 
-  bool isStored(const Service &service, int64_t step,
-                const LoggedStep &logged) {
+  bool isStored(const DueService &due, int64_t step, const LoggedStep &logged) {
+    const Service &service = *due.service;
+    bool lacksRanks = false;
+    for (int32_t rank = 0; rank < logged.ranks; ++rank)
+      lacksRanks |= due.ranks.contains(rank) && !logged.copies.contains(rank);
     bool noted = history.isComplete(service.key.name, step);
     if (std::optional<InputFile> file = earlierFile(service, step)) {
       if (file->complete && !noted)
         confirm(service, *file);
       return file->complete;
     }
-    if (std::ssize(logged.copies) < logged.ranks && wasRedone(service, step)) {
+    if (lacksRanks && wasRedone(service, step)) {
       printDiagnostic("ds: note: a later run has redone step " +
                       std::to_string(step) + " of " + quote(service.key.name) +
                       ", so the part of it in the logs is let go");
@@ -311,8 +323,7 @@ private:
     }
     // The file may have been retired, or taken away by a user. It is written
     // again only if it is wanted and the logs have the whole step.
-    return noted &&
-           (service.keepLast > 0 || std::ssize(logged.copies) < logged.ranks);
+    return noted && (service.keepLast > 0 || lacksRanks);
   }
 
   /// Whether a restart has written the step whole, and perhaps retired it

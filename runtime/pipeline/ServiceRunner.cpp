@@ -8,6 +8,7 @@
 #include "runtime/store/Retention.h"
 
 #include <algorithm>
+#include <ctime>
 
 namespace ds {
 namespace {
@@ -18,8 +19,15 @@ constexpr size_t maxMessagesPerService = 10;
 struct KernelKey {
   std::vector<ServiceKey> services;
   Layout layout;
-  DS_WIRE(services, layout)
+  std::vector<std::string> operators; ///< A head and a tail share their key.
+  DS_WIRE(services, layout, operators)
 };
+
+double threadSeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+}
 
 Part newPart(const OwedService &owed, Part part = {}) {
   part.service = owed.service->key;
@@ -29,6 +37,12 @@ Part newPart(const OwedService &owed, Part part = {}) {
 }
 
 } // namespace
+
+OwedService OwedService::narrowedTo(Service part) const {
+  ParamSet own = part.params;
+  overlay(own, params);
+  return {std::make_shared<Service>(std::move(part)), std::move(own)};
+}
 
 void ServiceRunner::printOnce(const std::string &service,
                               const std::string &text) {
@@ -56,6 +70,8 @@ ServiceRunner::kernelFor(const std::vector<OwedService> &owed,
   for (const OwedService &each : owed) {
     key.services.push_back(each.service->key);
     services.push_back(each.service);
+    for (const OperatorSource &source : each.service->program.operators)
+      key.operators.push_back(source.name);
   }
   Bytes name = encode(key);
   if (std::lock_guard lock(mutex); kernels.contains(name))
@@ -79,8 +95,54 @@ ServiceRunner::kernelFor(const std::vector<OwedService> &owed,
   return kernels[name] = loaded;
 }
 
-Block ServiceRunner::apply(Block block, const std::vector<OwedService> &owed) {
-  if (!block.raw()) {
+std::optional<ServiceRunner::Trial>
+ServiceRunner::tryOut(const Block &block, const BlockInput &input,
+                      const OwedService &owed) {
+  LoadedKernel kernel = kernelFor({owed}, input.layout());
+  if (!kernel.code)
+    return std::nullopt;
+  Trial trial{newPart(owed, describeOutput(*kernel.code, 0, input))};
+  if (!allocateColumns(trial.output))
+    return std::nullopt;
+  // Only the second run finds its pages in memory, as a tap's kernel does.
+  for (int run = 0; run < 2; ++run) {
+    double start = threadSeconds();
+    if (writeOutputs(*kernel.code,
+                     {.attributes = block.attributes,
+                      .step = block.step,
+                      .rank = block.rank,
+                      .block = &input},
+                     std::span(&trial.output, 1))[0])
+      return std::nullopt;
+    trial.processorSeconds = threadSeconds() - start;
+  }
+  return trial;
+}
+
+void ServiceRunner::finishChain(Block &block, const OwedService &owed) {
+  const Part head = *block.headOf(*owed.service);
+  OwedService tail = owed.narrowedTo(owed.service->tail(head.headOperators));
+  std::optional<Spool> spool;
+  if (head.isMapped)
+    spool.emplace(output.state()).sweepBehind(head);
+  for (Part &part :
+       apply(block, BlockInput(head), {tail}, spool ? &*spool : nullptr)) {
+    part.params = head.params;
+    part.features = head.features;
+    if (Status sealed = spool ? spool->seal(part) : Status(); !sealed)
+      return complain(part.service.name, sealed.error());
+    block.parts.push_back(std::move(part));
+  }
+}
+
+Block ServiceRunner::apply(Block block, const std::vector<OwedService> &all) {
+  std::vector<OwedService> owed;
+  for (const OwedService &each : all)
+    if (block.headOf(*each.service))
+      finishChain(block, each);
+    else
+      owed.push_back(each);
+  if (!block.raw() || owed.empty()) {
     for (const OwedService &each : owed)
       complain(each.service->key.name,
                {block.describe() + ", was filtered for another version"});
@@ -196,8 +258,18 @@ Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
 
 ParamSet ServiceRunner::specialize(const ServiceStep &step,
                                    const ParamSet &latest) {
+  Specialization result = specializeWithSignals(step, latest);
+  for (const std::string &signal : result.signals)
+    printDiagnostic("ds: service " + quote(step.service->key.name) +
+                    " signals " + quote(signal) + " at step " +
+                    std::to_string(step.step));
+  return std::move(result.params);
+}
+
+Specialization ServiceRunner::specializeWithSignals(const ServiceStep &step,
+                                                    const ParamSet &latest) {
   if (step.blocks.empty())
-    return latest;
+    return {latest};
   const Service &service = *step.service;
   Expected<FeatureSet> features = mergedFeatures(step);
   Expected<Specialization> result =
@@ -209,14 +281,11 @@ ParamSet ServiceRunner::specialize(const ServiceStep &step,
     printOnce(service.key.name, "ds: note: the service " +
                                     quote(service.key.name) +
                                     " goes on with the params that it had");
-    return latest;
+    return {latest};
   }
   for (const std::string &warning : result->warnings)
     printOnce(service.key.name, warning);
-  for (const std::string &signal : result->signals)
-    printDiagnostic("ds: service " + quote(service.key.name) + " signals " +
-                    quote(signal) + " at step " + std::to_string(step.step));
-  return std::move(result->params);
+  return std::move(*result);
 }
 
 void ServiceRunner::index(const StepEntry &entry) {

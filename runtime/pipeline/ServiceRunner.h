@@ -17,6 +17,9 @@ namespace ds {
 struct OwedService {
   ServiceRef service;
   ParamSet params;
+
+  /// For `part`, which is the head or the tail of the service.
+  OwedService narrowedTo(Service part) const;
 };
 
 /// Serves one run. Any thread may call it, but only one may publish(). It
@@ -27,7 +30,7 @@ public:
       : compiler(compiler), output(std::move(output)), run(std::move(run)) {}
 
   /// Returns the block with a part for each service that did not fail on it.
-  Block apply(Block block, const std::vector<OwedService> &owed);
+  Block apply(Block block, const std::vector<OwedService> &all);
 
   /// Returns the new parts of `block`, whose fields are `input`. With a
   /// `spool`,
@@ -39,6 +42,9 @@ public:
   /// Runs `specialize` on the step's merged features. `latest` is what the last
   /// call returned, and is returned again if this one fails.
   ParamSet specialize(const ServiceStep &step, const ParamSet &latest);
+  /// The same, but it returns what was signalled and does not print it.
+  Specialization specializeWithSignals(const ServiceStep &step,
+                                       const ParamSet &latest);
 
   /// Writes the step's file. Absent on failure.
   std::optional<note::Published> publish(const ServiceStep &step) {
@@ -64,6 +70,15 @@ public:
 
   void complain(const std::string &service, const Error &error);
 
+  /// Runs a service on `input` for its cost alone, and says nothing of faults.
+  /// Absent if it cannot run. The time leaves out compiling.
+  struct Trial {
+    Part output;
+    double processorSeconds = 0;
+  };
+  std::optional<Trial> tryOut(const Block &block, const BlockInput &input,
+                              const OwedService &owed);
+
 private:
   struct LoadedKernel {
     std::vector<ServiceKey> services;
@@ -73,6 +88,7 @@ private:
 
   LoadedKernel kernelFor(const std::vector<OwedService> &owed,
                          const Layout &layout);
+  void finishChain(Block &block, const OwedService &owed);
   Expected<std::shared_ptr<const Specializer>>
   specializerFor(const Service &service);
   void retire(const Service &service, int64_t step);

@@ -23,15 +23,33 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
                                 config.bindings, config.keep, config.keepOrigin,
                                 config.slice, config.sliceOrigin},
                     .assignments = config.params,
-                    .place = config.place,
+                    .place = config.place.kind,
                     .lag = config.lag,
                     .sync = config.sync,
                     .compression = config.compression,
                     .keepLast = config.keepLast,
-                    .alsoVtkHdf = config.alsoVtkHdf},
+                    .alsoVtkHdf = config.alsoVtkHdf,
+                    .splitAfter = config.place.splitAfter,
+                    .overhead = config.overhead,
+                    .selection = config.selection},
                    compiler, warnings);
   printDiagnostic(warnings);
+  if (service && config.place.kind == Placement::Split)
+    if (auto length = service->headLength(service->splitAfter); !length)
+      return errorAt(config.placeOrigin, length.error().message);
   return service;
+}
+
+/// An event's mistake should not wait for the event to show.
+Status checkEvents(const Config &config, const Service &service) {
+  ParamSet params = service.params;
+  for (const EventConfig &event : config.events)
+    for (const Amendment &amendment : event.amendments)
+      for (const ParamAssignment &assignment : amendment.params)
+        if (amendment.service == service.key.name)
+          if (Status assigned = assign(params, assignment); !assigned)
+            return assigned;
+  return {};
 }
 
 } // namespace
@@ -47,6 +65,7 @@ Expected<Service> checkService(Service draft, CompileWorker &compiler,
     draft.params = std::move(checked->params);
     draft.specializes = checked->specializes;
     draft.reach = checked->reach;
+    draft.facts = std::move(checked->facts);
   }
   for (const ParamAssignment &assignment : draft.assignments)
     if (Status assigned = assign(draft.params, assignment); !assigned)
@@ -60,11 +79,12 @@ Expected<note::RunBegan> checkServices(const Config &config,
   std::vector<std::string> failures;
   for (const ServiceConfig &each : config.services) {
     Expected<Service> service = loadService(each, config.folder, compiler);
-    if (service) {
+    Status sound = service ? checkEvents(config, *service) : service.error();
+    if (sound) {
       result.services.push_back(std::move(*service));
       continue;
     }
-    std::string text = service.error().render("ds");
+    std::string text = sound.error().render("ds");
     if (text.ends_with('\n'))
       text.pop_back();
     if (std::ranges::count(failures, text) == 0)

@@ -3,6 +3,7 @@
 
 #include "runtime/format/FeatureShares.h"
 #include "runtime/net/Contact.h"
+#include "runtime/net/Messages.h"
 #include "runtime/store/Outline.h"
 
 namespace ds {
@@ -92,8 +93,9 @@ struct Report {
   bool mustKeep = false;
   /// Some rank has a part for the service.
   bool hasBlocks = false;
+  std::string placement;
   DS_WIRE(round, id, step, ranks, params, nextParams, features, outlines,
-          failure, mustKeep, hasBlocks)
+          failure, mustKeep, hasBlocks, placement)
 };
 
 /// As a tap's Promise, for a whole branch.
@@ -103,7 +105,9 @@ struct Promise {
   uint32_t stager = 0;
   uint64_t nextOrdinal = 0;
   std::string refusal;
-  DS_WIRE(stream, switchId, stager, nextOrdinal, refusal)
+  int64_t lastStep = -1;
+  uint64_t heldFrom = 0; ///< It has let go of any history before this output.
+  DS_WIRE(stream, switchId, stager, nextOrdinal, refusal, lastStep, heldFrom)
 };
 
 // From a planner to its children.
@@ -116,9 +120,9 @@ struct Prepare {
 
 struct Outcome {
   std::string stream;
-  std::optional<Plan> plan;   ///< Absent if the switch was called off.
-  std::vector<Service> added; ///< The versions that are new in it.
-  DS_WIRE(stream, plan, added)
+  std::optional<Plan> plan; ///< Absent if the switch was called off.
+  std::vector<note::Change> changes;
+  DS_WIRE(stream, plan, changes)
 };
 
 // Broadcasts. Any stager may send one to the lead, and each passes it on.
@@ -166,11 +170,12 @@ template <class T, class... Others>
 inline constexpr bool isOneOf = (std::is_same_v<T, Others> || ...);
 template <class T>
 inline constexpr bool isBroadcast =
-    isOneOf<T, Listen, Drain, Census, Reached, Stall, Specialized, Published>;
+    isOneOf<T, Listen, Drain, Census, Reached, Stall, Specialized, Published,
+            message::Reschedule>;
 
-using Message =
-    std::variant<Address, Attendance, Count, SeenLayout, Wrote, Write, Report,
-                 Promise, Prepare, Outcome, Listen, Drain, Census, Reached,
-                 Stall, Specialized, Published>;
+using Message = std::variant<Address, Attendance, Count, SeenLayout, Wrote,
+                             Write, Report, Promise, Prepare, Outcome, Listen,
+                             Drain, Census, Reached, Stall, Specialized,
+                             Published, message::Signal, message::Reschedule>;
 
 } // namespace ds::crew

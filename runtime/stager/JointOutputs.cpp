@@ -9,15 +9,19 @@ crew::Report startReport(crew::Round round, const OutputId &id,
                       .id = id,
                       .step = own.step,
                       .ranks =
-                          int32_t(own.blocks.size() + own.missingRanks.size()),
+                          int32_t(own.blocks.size() + own.missingRanks.size() +
+                                  own.ranksLeftOut.size()),
                       .params = own.params,
                       .nextParams = own.nextParams,
-                      .hasBlocks = !own.blocks.empty()};
+                      .hasBlocks = !own.blocks.empty(),
+                      .placement = own.placement};
   for (const BlockRef &block : own.blocks)
     report.features.push_back(
         {block->rank, 1, block->outputOf(*own.service)->features});
-  for (int32_t rank : own.missingRanks)
-    report.features.push_back({rank});
+  for (const std::vector<int32_t> *absent :
+       {&own.missingRanks, &own.ranksLeftOut})
+    for (int32_t rank : *absent)
+      report.features.push_back({rank});
   condense(report.features);
   return report;
 }
@@ -25,6 +29,7 @@ crew::Report startReport(crew::Round round, const OutputId &id,
 /// A step with a block for each share of the features.
 ServiceStep featuresOf(crew::Report &sum, const ServiceRef &service) {
   ServiceStep step{service, sum.step, sum.params, {}, {}, sum.nextParams};
+  step.placement = sum.placement;
   for (FeatureShare &share : sum.features)
     if (sum.hasBlocks)
       step.blocks.push_back(std::make_shared<Block>(

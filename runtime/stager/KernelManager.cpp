@@ -14,7 +14,7 @@ constexpr int restFactor = 2;
 
 /// A service's key stands for its source, which never changes.
 struct Recipe {
-  std::vector<ServiceKey> services;
+  std::vector<message::TapShare> services;
   Layout layout;
   Target target;
   std::vector<ParamSet> folded;
@@ -24,24 +24,30 @@ struct Recipe {
 
 } // namespace
 
-void KernelManager::want(const std::string &stream, TapServices services) {
-  wanted[stream] = std::move(services);
+void KernelManager::want(const ServiceRef &service, ParamSet params) {
+  known[service->key] = {service, std::move(params)};
   hasChanged = true;
 }
 
 void KernelManager::subscribe(PeerId tap, const Target &target,
-                              const message::NewLayout &request) {
-  if (!wanted.contains(request.stream))
+                              const message::WantKernel &request) {
+  hasChanged = true;
+  if (request.shares.empty()) {
+    for (Variant &variant : variants)
+      if (auto own = variant.subscribers.find(tap);
+          own != variant.subscribers.end() &&
+          variant.stream == request.stream && own->second.id == request.id)
+        variant.subscribers.erase(own);
     return;
+  }
   auto variant = std::ranges::find_if(variants, [&](const Variant &each) {
     return each.stream == request.stream && each.layout == request.layout &&
-           each.target == target;
+           each.target == target && each.shares == request.shares;
   });
   if (variant == variants.end())
-    variant =
-        variants.insert(variant, {request.stream, request.layout, target});
-  variant->subscribers[tap] = {request.layoutId};
-  hasChanged = true;
+    variant = variants.insert(
+        variant, {request.stream, request.layout, target, request.shares});
+  variant->subscribers[tap] = {request.id};
 }
 
 void KernelManager::unsubscribe(PeerId tap) {
@@ -53,7 +59,7 @@ void KernelManager::unsubscribe(PeerId tap) {
 }
 
 void KernelManager::observe(PeerId tap, const Block &block) {
-  Patterns &known = patterns[{tap, block.stream}];
+  Patterns &before = patterns[{tap, block.stream}];
   Patterns seen;
   for (const Part &part : block.parts)
     if (part.pattern.value_or(Pattern::Sparse) != Pattern::Sparse)
@@ -62,24 +68,30 @@ void KernelManager::observe(PeerId tap, const Block &block) {
   if (std::ranges::any_of(block.parts, [](const Part &part) {
         return part.pattern.has_value();
       }))
-    hasChanged |= std::exchange(known, seen) != seen;
+    hasChanged |= std::exchange(before, seen) != seen;
 }
 
 KernelManager::Job
 KernelManager::describeJob(const Variant &variant,
                            const std::vector<ServiceKey> *only,
                            const Patterns &seen, bool folds) const {
-  const TapServices &all = wanted.at(variant.stream);
   Job job{.layout = variant.layout, .target = variant.target};
-  std::vector<ServiceKey> keys;
+  std::vector<message::TapShare> keys;
   bool hasPattern = false;
-  for (size_t i = 0; i < all.services.size(); ++i) {
-    const ServiceKey &key = all.services[i]->key;
-    if (only && std::ranges::count(*only, key) == 0)
+  for (const message::TapShare &share : variant.shares) {
+    const auto &[key, headOperators] = share;
+    if (!known.contains(key) || (only && std::ranges::count(*only, key) == 0))
       continue;
-    keys.push_back(key);
-    job.services.push_back(all.services[i]);
-    job.folded.push_back(folds ? all.params[i] : ParamSet());
+    OwedService own = known.at(key);
+    if (headOperators > 0) {
+      if (headOperators >= own.service->facts.size() ||
+          !hasOnlyRecords(variant.layout))
+        continue;
+      own = own.narrowedTo(own.service->head(headOperators));
+    }
+    keys.push_back(share);
+    job.services.push_back(own.service);
+    job.folded.push_back(folds ? own.params : ParamSet());
     job.patterns.push_back(seen.contains(key) ? seen.at(key) : Pattern::Sparse);
     hasPattern |= seen.contains(key);
   }
@@ -104,24 +116,23 @@ const KernelManager::Job *
 KernelManager::supply(const Variant &variant, PeerId tap,
                       Subscriber &subscriber,
                       std::map<Patterns, Jobs> &described) {
-  uint32_t edition = wanted.at(variant.stream).edition;
+
   auto send = [&](const Job &job, const FusedKernel &kernel) {
     subscriber.lastServed = uses;
     // What the tap has will do, if a remake has failed.
     if (!job.isRemake() || kernel.failures.empty())
-      sender(tap, {variant.stream, subscriber.layoutId, edition,
-                   !job.folded.empty(), kernel.services, kernel.image});
+      sender(tap, {variant.stream, subscriber.id, !job.folded.empty(),
+                   kernel.services, kernel.image});
   };
   const Patterns &seen = patterns[{tap, variant.stream}];
   Jobs &jobs = described[seen];
   if (jobs.first.hash == 0)
     jobs.first = describeJob(variant, nullptr, {}, /*folds=*/false);
-  if (subscriber.edition != edition) {
+  if (!subscriber.isAnswered) {
     const FusedKernel *kernel = find(jobs.first);
     if (!kernel)
       return &jobs.first;
-    subscriber = {subscriber.layoutId, edition, kernel->services,
-                  jobs.first.hash};
+    subscriber = {subscriber.id, true, kernel->services, jobs.first.hash};
     send(jobs.first, *kernel);
   }
 
@@ -186,6 +197,9 @@ void KernelManager::compiled(const Job &job, FusedKernel kernel, Instant now) {
 }
 
 void KernelManager::freeUnused() {
+  std::erase_if(variants, [](const Variant &variant) {
+    return variant.subscribers.empty();
+  });
   std::set<uint64_t> held;
   for (const Variant &variant : variants)
     for (const auto &[tap, subscriber] : variant.subscribers)

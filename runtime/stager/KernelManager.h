@@ -1,4 +1,4 @@
-// Keeps every tap supplied with two kernels for each of its layouts: a general
+// Keeps every tap supplied with two kernels for each of its requests: a general
 // one, which takes any params, and one with the newest params folded in. Both
 // are remade for the pattern of what that tap keeps. Kernels are known by a
 // hash of all that shapes them, so taps that are alike share a compile. No I/O
@@ -31,9 +31,10 @@ public:
 
   explicit KernelManager(Sender sender) : sender(std::move(sender)) {}
 
-  void want(const std::string &stream, TapServices services);
+  /// Makes a service known, with the params that are to be folded in.
+  void want(const ServiceRef &service, ParamSet params);
   void subscribe(PeerId tap, const Target &target,
-                 const message::NewLayout &request);
+                 const message::WantKernel &request);
   void unsubscribe(PeerId tap);
   /// Notes the patterns of a block that `tap` has offered.
   void observe(PeerId tap, const Block &block);
@@ -51,9 +52,9 @@ private:
   using Patterns = std::map<ServiceKey, Pattern>;
 
   struct Subscriber {
-    uint64_t layoutId = 0;
-    /// Of the kernels that it has, which hold `services`.
-    std::optional<uint32_t> edition;
+    uint64_t id = 0;
+    /// Whether it has had a first kernel, which holds `services`.
+    bool isAnswered = false;
     std::vector<ServiceKey> services;
     uint64_t generalHash = 0, foldedHash = 0;
     uint64_t lastServed = 0;
@@ -63,6 +64,7 @@ private:
     std::string stream;
     Layout layout;
     Target target;
+    std::vector<message::TapShare> shares;
     std::map<PeerId, Subscriber> subscribers;
   };
 
@@ -84,7 +86,7 @@ private:
   void freeUnused();
 
   Sender sender;
-  std::map<std::string, TapServices> wanted;
+  std::map<ServiceKey, OwedService> known;
   std::vector<Variant> variants;
   std::map<std::pair<PeerId, std::string>, Patterns> patterns; ///< By stream.
   std::map<uint64_t, Cached> cache;

@@ -11,7 +11,7 @@ namespace {
 
 void inheritSettings(Service &draft, const Service &old,
                      CompileWorker &compiler) {
-  draft.place = old.place;
+
   draft.lag = old.lag;
   draft.sync = old.sync;
   draft.compression = old.compression;
@@ -61,6 +61,9 @@ Expected<std::string> chooseInput(const message::Push &push,
   if (!push.input.empty()) {
     if (Status named = checkName("stream", push.input); !named)
       return named.error();
+    if (replaced && replaced->input != push.input)
+      return Error{"the service " + quote(replaced->key.name) + " reads " +
+                   quote(replaced->input) + ", and cannot change its input"};
     // A stream may yet be opened, but a near miss is a typo.
     std::string hint = didYouMean(push.input, streams);
     if (std::ranges::count(streams, push.input) == 0 && !hint.empty())
@@ -83,7 +86,8 @@ Expected<Service> checkPush(const message::Push &push,
   Service draft{.key = {push.program.name},
                 .input = context.input,
                 .program = push.program,
-                .sync = context.sync};
+                .sync = context.sync,
+                .overhead = context.overhead};
   if (context.replaced)
     inheritSettings(draft, *context.replaced, compiler);
   Expected<Service> service =
@@ -95,7 +99,7 @@ Expected<Service> checkPush(const message::Push &push,
     for (const ParamAssignment &assignment : context.replaced->assignments)
       if (assign(service->params, assignment))
         service->assignments.push_back(assignment);
-  for (const ParamAssignment &assignment : push.params) {
+  for (const ParamAssignment &assignment : push.settings.params) {
     if (Status assigned = assign(service->params, assignment); !assigned)
       return assigned.error();
     service->assignments.push_back(assignment);

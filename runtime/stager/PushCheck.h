@@ -13,6 +13,7 @@ struct PushContext {
   std::string input;
   std::vector<Layout> layouts; ///< Those seen on that stream.
   bool sync = true;
+  double overhead = 0;
 };
 
 /// The stream that a push is for. `streams` are those that the job knows.

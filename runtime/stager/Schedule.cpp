@@ -40,13 +40,17 @@ private:
 
 Expected<PullScheduler> makeScheduler(const Config &config,
                                       CompileWorker &compiler) {
-  PullScheduler scheduler(config.staging);
-  for (const PolicyConfig &policy : config.staging.schedule) {
-    if (policy.kind != PolicyConfig::File)
-      continue;
-    auto sources = loadOperators({{policy.text, policy.origin}}, config.folder);
-    Expected<Bytes> image =
-        sources ? compiler.schedule(sources->front()) : sources.error();
+  auto files = loadScheduleFiles(config.staging.schedule, config.folder);
+  return files ? makeScheduler(config.staging, *files, compiler)
+               : files.error();
+}
+
+Expected<PullScheduler> makeScheduler(const StagingConfig &config,
+                                      const std::vector<OperatorSource> &files,
+                                      CompileWorker &compiler) {
+  PullScheduler scheduler(config);
+  for (const OperatorSource &file : files) {
+    Expected<Bytes> image = compiler.schedule(file);
     Expected<ScheduleCode> code =
         image ? ScheduleCode::load(*image) : image.error();
     if (!code)

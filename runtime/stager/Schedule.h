@@ -8,5 +8,9 @@ namespace ds {
 
 Expected<PullScheduler> makeScheduler(const Config &config,
                                       CompileWorker &compiler);
+/// `files` are the sources of the policies that name one.
+Expected<PullScheduler> makeScheduler(const StagingConfig &config,
+                                      const std::vector<OperatorSource> &files,
+                                      CompileWorker &compiler);
 
 } // namespace ds

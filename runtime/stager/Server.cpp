@@ -3,11 +3,11 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/net/Sockets.h"
+#include "runtime/stager/Control.h"
 #include "runtime/stager/CrewLink.h"
 #include "runtime/stager/Intake.h"
 #include "runtime/stager/KernelManager.h"
 #include "runtime/stager/Listener.h"
-#include "runtime/stager/PushCheck.h"
 #include "runtime/stager/Reception.h"
 #include "runtime/stager/Schedule.h"
 #include "runtime/stager/StagerProtocol.h"
@@ -184,17 +184,28 @@ private:
       reception->note(*attendance);
       nextLookAround = {};
     } else if (auto *seen = std::get_if<crew::SeenLayout>(&incoming)) {
-      noteLayout(seen->stream, seen->layout);
+      control.noteLayout(seen->stream, seen->layout);
+    } else if (auto *signal = std::get_if<message::Signal>(&incoming)) {
+      events.fromRank(*signal);
+    } else if (auto *wanted = std::get_if<message::Reschedule>(&incoming);
+               wanted && !seat.isLead()) {
+      reschedule(*wanted, [](const Status &) {});
     }
     protocol.hear(std::move(incoming));
   }
 
-  /// Returns whether it is new.
-  bool noteLayout(const std::string &stream, const Layout &layout) {
-    bool isNew = std::ranges::count(layouts[stream], layout) == 0;
-    if (isNew)
-      layouts[stream].push_back(layout);
-    return isNew;
+  void reschedule(const message::Reschedule &wanted,
+                  const std::function<void(Status)> &then) {
+    control.makeScheduler(wanted, [=, this](Expected<Control::Scheduler> made) {
+      if (!made)
+        return then(made.error());
+      protocol.reschedule(std::move(*made->stack));
+      wantsPhases |= made->usesPhases;
+      for (const auto &[id, peer] : peers)
+        if (peer.hello && made->usesPhases)
+          send(id, message::WantPhases{});
+      then({});
+    });
   }
 
   void beginDrain() {
@@ -276,10 +287,14 @@ private:
   // Messages.
 
   Status dispatch(PeerId id, Peer &peer, message::Message &incoming) {
-    bool opensConnection = std::holds_alternative<message::Hello>(incoming) ||
-                           std::holds_alternative<message::Push>(incoming) ||
-                           std::holds_alternative<message::Probe>(incoming);
-    if (opensConnection == peer.hello.has_value())
+    bool opensConnection = std::visit(
+        []<class Message>(const Message &) {
+          return crew::isOneOf<Message, message::Hello, message::Probe,
+                               message::Push, Amendment, message::Reschedule>;
+        },
+        incoming);
+    if (opensConnection == peer.hello.has_value() &&
+        !std::holds_alternative<message::Signal>(incoming))
       return Error{"a message came out of turn"};
     return std::visit([&](auto &held) { return this->handle(id, peer, held); },
                       incoming);
@@ -297,6 +312,8 @@ private:
     (void)storage.record(note::TapReport{
         .rank = hello.rank, .writer = hello.writer, .launch = hello.launch});
     peer.hello = std::move(hello);
+    if (wantsPhases)
+      send(id, message::WantPhases{});
     return {};
   }
 
@@ -307,9 +324,9 @@ private:
     return named;
   }
 
-  Status handle(PeerId id, Peer &peer, message::NewLayout &request) {
+  Status handle(PeerId id, Peer &peer, message::WantKernel &request) {
     kernels.subscribe(id, peer.hello->target, request);
-    if (noteLayout(request.stream, request.layout) && !seat.isLead())
+    if (control.noteLayout(request.stream, request.layout) && !seat.isLead())
       tell(0, crew::SeenLayout{request.stream, request.layout});
     return {};
   }
@@ -349,33 +366,42 @@ private:
     return {};
   }
 
+  Done answerTo(PeerId client) {
+    return [this, client](message::Verdict verdict) {
+      send(client, std::move(verdict));
+    };
+  }
+
   Status handle(PeerId id, Peer &, message::Push &push) {
-    PushContext context{.replaced = protocol.findService(push.program.name),
-                        .sync = config.sync};
-    std::vector<std::string> streams = protocol.knownStreams();
-    Expected<std::string> input = chooseInput(push, context.replaced, streams);
-    if (!input) {
-      send(id, message::PushReply{input.error().render("ds")});
-      return {};
-    }
-    context.input = *input;
-    context.layouts = layouts[*input];
-    message::PushReply reply;
-    if (context.layouts.empty())
-      reply.warnings = "ds: warning: no rank has written " + quote(*input) +
-                       " yet, so the operators' inputs were not checked\n";
-    compiling.run(
-        [this, push, context, reply]() mutable {
-          Expected<Service> service =
-              checkPush(push, context, compiler, reply.warnings);
-          return std::pair(std::move(service), std::move(reply));
-        },
-        [this, id](std::pair<Expected<Service>, message::PushReply> checked) {
-          auto &[service, reply] = checked;
-          if (service)
-            return protocol.push(id, std::move(*service), std::move(reply));
-          send(id, message::PushReply{service.error().render("ds")});
-        });
+    control.push(push, answerTo(id));
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &, Amendment &amendment) {
+    control.amend(amendment, answerTo(id));
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &, message::Reschedule &wanted) {
+    reschedule(wanted, [=, this](const Status &made) {
+      if (!made)
+        return send(id, message::Verdict{made.error().render("ds")});
+      std::string text = "schedule = " + join(wanted.policies);
+      tell(0, wanted);
+      (void)storage.record(
+          note::Happened{.text = text, .unixMs = unixMilliseconds()});
+      send(id, message::Verdict{.effects = {text + ", from the next pull"}});
+    });
+    return {};
+  }
+
+  Status handle(PeerId id, Peer &peer, message::Signal &signal) {
+    if (!peer.hello)
+      events.fromCommand(signal.event, answerTo(id));
+    else if (seat.isLead())
+      events.fromRank(signal);
+    else
+      tell(0, signal);
     return {};
   }
 
@@ -411,12 +437,42 @@ private:
       peers.at(tap).closing = true;
   }
 
-  Status recordPush(const note::Pushed &pushed) override {
-    return storage.record(pushed, /*sync=*/true);
+  Status recordSwitch(note::Switched switched) override {
+    switched.unixMs = unixMilliseconds();
+    return storage.record(switched, /*sync=*/true);
   }
 
-  void wantKernels(const std::string &stream, TapServices wanted) override {
-    kernels.want(stream, std::move(wanted));
+  void wantKernels(const ServiceRef &service, ParamSet params) override {
+    kernels.want(service, std::move(params));
+  }
+
+  void measured(StepRecord record) override {
+    if (seat.isLead() && listener)
+      mailbox.post(
+          [this, record = std::move(record)] { control.observe(record); });
+  }
+
+  void retain(const BlockId &id, BlockRef block, bool inMemory) override {
+    filtering.run([this, block = std::move(block),
+                   inMemory] { return storage.retain(*block, inMemory); },
+                  [this, id](Expected<BlockRef> copy) {
+                    protocol.retained(id, std::move(copy));
+                  });
+  }
+
+  void profile(const BlockId &id, BlockRef block,
+               std::vector<OwedService> services) override {
+    // Its outputs are held whole, and on top of `memory`.
+    if (block->raw()->sizeBytes() > config.staging.memoryBytes / 4)
+      services.clear();
+    profiling.run(
+        [this, block = std::move(block), services = std::move(services)] {
+          return profileBlock(runner, *block, services);
+        },
+        [this, id](Profile taken) {
+          control.noteProfile(id.stream, std::move(taken));
+          protocol.profiled(id);
+        });
   }
 
   void pull(const BlockId &id, PeerId tap, const Block &block,
@@ -486,11 +542,16 @@ private:
 
   void specializeJointly(const OutputId &id, ServiceStep shares,
                          ParamSet latest, Then<ParamSet> then) override {
+    int64_t step = shares.step;
     specializing.run(
         [this, id, shares = std::move(shares), latest = std::move(latest)] {
           return storage.specialize(id, shares, latest);
         },
-        std::move(then));
+        [this, id, step, then = std::move(then)](Specialization result) {
+          for (const std::string &event : result.signals)
+            events.fromService(event, id, step);
+          then(std::move(result.params));
+        });
   }
 
   void layOut(const OutputId &id, ServiceStep shares,
@@ -529,21 +590,24 @@ private:
   PeerId lastPeerId = 0;
   int32_t ranksExpected = 0;
   std::set<int32_t> ranksGone;
-  std::map<std::string, std::vector<Layout>> layouts; ///< By stream.
+  bool wantsPhases = false; ///< Though the configuration may not.
 
   CompileWorker compiler;
   ServiceRunner runner;
   Storage storage;
   KernelManager kernels;
   StagerProtocol protocol;
+  Control control{config, protocol, {compiler, runner, compiling}};
 
   // Last, so that the threads stop before what they use goes. `specialize` has
   // a thread to itself because taps with `lag` are waiting for it.
   Mailbox mailbox;
   CrewLink crew;
   Executor compiling{"ds-compile", mailbox}, filtering{"ds-filter", mailbox},
-      specializing{"ds-specialize", mailbox}, writing{"ds-write", mailbox};
+      specializing{"ds-specialize", mailbox}, writing{"ds-write", mailbox},
+      profiling{"ds-profile", mailbox};
   Intake intake;
+  Events events{config, protocol, storage, mailbox};
 };
 
 /// The last core is the one that a launcher gives to a rank last.

@@ -41,7 +41,11 @@ bool StagerProtocol::isWhole(const std::string &name, Stream &stream,
 
 void StagerProtocol::handle(crew::Census &census) {
   reductions.noteCensus(census);
-  streamNamed(census.stream).planner.hear(census);
+  Stream &stream = streamNamed(census.stream);
+  if (census.ranks != stream.planner.ranks() && !stream.planner.hasTaps())
+    forgetHistory(stream, /*all=*/true);
+  stream.planner.hear(census);
+  stream.awake.merge(stream.parked);
 }
 
 void StagerProtocol::handle(crew::Report &report) {
@@ -54,7 +58,7 @@ void StagerProtocol::handle(crew::Report &report) {
   ServiceKey key = sum->id.service;
   if (sum->round == crew::Round::Features)
     joint.specializeAll(std::move(*sum), planner.service(key),
-                        planner.latestParams(key));
+                        planner.paramsToSpecialize(key));
   else
     joint.layOut(std::move(*sum), planner.service(key));
 }
@@ -66,11 +70,12 @@ void StagerProtocol::handle(crew::Reached &reached) {
     // After ranks have disagreed, a later output may match by chance.
     if (id.ordinal == stream.wholeEnd)
       ++stream.wholeEnd;
+    stream.unpark(id.ordinal);
     stream.planner.noteWhole(id.ordinal, reached.step);
   } else if (reached.round == crew::Round::Outlines) {
     joint.outlineByRank(id);
   } else if (Step *step = findStep(id)) {
-    step->progress.at(id.service) = Progress::Cleared;
+    step->tasks.at(id.service).progress = Progress::Cleared;
   }
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/stager/CrewMessages.h"
 #include "runtime/stager/Seat.h"
+#include "runtime/stager/StepRecord.h"
 
 namespace ds {
 
@@ -23,17 +24,10 @@ struct Allowed {
   uint64_t totalBytes = 0;
 };
 
-/// The services of a stream that run in its taps, and their newest params.
-struct TapServices {
-  uint32_t edition = 0;
-  std::vector<ServiceRef> services;
-  std::vector<ParamSet> params;
-};
-
 /// No call may call back into the protocol before it returns.
-class StagerEffects {
+class PlannerEffects {
 public:
-  virtual ~StagerEffects() = default;
+  virtual ~PlannerEffects() = default;
 
   /// Does nothing if the peer has gone.
   virtual void send(PeerId peer, const message::Message &outgoing) = 0;
@@ -41,11 +35,18 @@ public:
   virtual void tell(uint32_t stager, crew::Message outgoing) = 0;
   /// The tap then logs what it holds. Answered by tapLeft().
   virtual void disconnect(PeerId tap) = 0;
+
+  /// Returns once the changes are durable.
+  virtual Status recordSwitch(note::Switched switched) = 0;
+  /// Taps may ask for kernels of this service, best made for these params.
+  virtual void wantKernels(const ServiceRef &service, ParamSet params) = 0;
+};
+
+class StagerEffects : public PlannerEffects {
+public:
   /// Says each thing once.
   virtual void warn(const std::string &text) = 0;
-  /// Returns once the version is durable.
-  virtual Status recordPush(const note::Pushed &pushed) = 0;
-  virtual void wantKernels(const std::string &stream, TapServices wanted) = 0;
+  virtual void measured(StepRecord record) = 0;
 
   /// Whether the tap's blocks can be pulled a piece at a time.
   virtual bool isDivisible(PeerId tap) const = 0;
@@ -63,6 +64,11 @@ public:
                      std::vector<OwedService> owed) = 0;
   /// logged()
   virtual void log(const BlockId &id, BlockRef block) = 0;
+  /// retained(), with a copy of the raw part that is the stager's own.
+  virtual void retain(const BlockId &id, BlockRef block, bool inMemory) = 0;
+  /// profiled(), once the services have been tried on the block's raw part.
+  virtual void profile(const BlockId &id, BlockRef block,
+                       std::vector<OwedService> services) = 0;
   /// specialized()
   virtual void specialize(const OutputId &id, ServiceStep step,
                           ParamSet latest) = 0;

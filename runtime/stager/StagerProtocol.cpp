@@ -55,12 +55,28 @@ StagerProtocol::Step &StagerProtocol::stepOf(const std::string &stream,
 
 ServiceRef StagerProtocol::findService(const std::string &name) const {
   for (const auto &[streamName, stream] : streams)
-    if (ServiceRef service = stream.planner.current(name))
+    if (ServiceRef service = stream.planner.newest(name))
       return service;
   for (const Service &service : configured.services)
     if (service.key.name == name)
       return std::make_shared<Service>(service);
   return nullptr;
+}
+
+std::map<std::string, Plan> StagerProtocol::newestPlans() const {
+  std::map<std::string, Plan> plans;
+  for (const Service &service : configured.services)
+    plans[service.input].services.push_back(PlannedService::of(service, 0));
+  for (const auto &[name, stream] : streams)
+    plans[name] = stream.planner.newestPlan();
+  return plans;
+}
+
+bool StagerProtocol::idle() const {
+  return inFlight == 0 && joint.idle() &&
+         std::ranges::none_of(streams, [](const auto &each) {
+           return each.second.planner.hasRequests();
+         });
 }
 
 std::vector<std::string> StagerProtocol::knownStreams() const {
@@ -85,8 +101,8 @@ std::vector<note::Published> StagerProtocol::unfinished() const {
   std::vector<note::Published> owed;
   for (const auto &[name, stream] : streams)
     for (const auto &[ordinal, step] : stream.steps)
-      for (const auto &[service, progress] : step.progress)
-        if (progress != Progress::Published)
+      for (const auto &[service, task] : step.tasks)
+        if (task.duty == Duty::Owed && !task.isDone())
           owed.push_back(
               {.service = service, .step = step.number, .unfinished = true});
   return owed;
@@ -102,6 +118,8 @@ void StagerProtocol::open(PeerId tap, int32_t rank, int32_t ranks,
         tap, message::Opened{stream, "the stream " + quote(stream) +
                                          " has the name of a service"});
   Stream &state = streamNamed(stream);
+  if (ranks != state.planner.ranks() && !state.planner.hasTaps())
+    forgetHistory(state, /*all=*/true);
   state.planner.join(tap, rank, ranks, state.steps.empty());
 }
 
@@ -134,20 +152,32 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
   Step &step = entry->second;
   if (isFirst)
     step = {block.step, ++lastArrival};
+  stream->second.parked.erase(block.ordinal);
+  stream->second.awake.insert(block.ordinal);
   HeldBlock &held = step.blocks[block.rank];
   held.tap = tap;
   held.location = std::move(offered.location);
   held.released = !std::holds_alternative<message::InMemory>(held.location);
   held.logged = std::holds_alternative<message::InLog>(held.location);
   held.loggedBytes = held.logged ? block.sizeBytes() : 0;
+  held.record = {.rank = block.rank,
+                 .times = block.times,
+                 .inputBytes = block.inputBytes,
+                 .sentBytes = block.sizeBytes(),
+                 .hadRaw = block.raw() != nullptr};
+  held.isSample = block.raw() && block.rank == stream->second.rankToSample;
+  if (held.isSample)
+    stream->second.rankToSample.reset();
   held.block = std::make_shared<Block>(std::move(offered.block));
   if (held.dropped())
     held.state = HeldBlock::State::Here;
 }
 
 void StagerProtocol::waiting(PeerId tap) {
-  forEachBlock(
-      *this, [&](Step &, HeldBlock &held) { held.urgent |= held.tap == tap; });
+  for (auto &[name, stream] : streams)
+    for (uint64_t ordinal : stream.awake)
+      for (auto &[rank, held] : stream.steps.at(ordinal).blocks)
+        held.urgent |= held.tap == tap;
 }
 
 void StagerProtocol::promise(PeerId tap, const message::Promise &promised) {
@@ -161,19 +191,6 @@ void StagerProtocol::tapLeft(PeerId tap, bool saidGoodbye) {
   forecasts.erase(tap);
   // If it died, ours is the only copy of its blocks.
   waiting(tap);
-}
-
-void StagerProtocol::push(PeerId client, Service service,
-                          message::PushReply reply) {
-  if (ServiceRef old = findService(service.key.name);
-      old && old->input != service.input) {
-    reply.failure = Error{"the service " + quote(old->key.name) + " reads " +
-                          quote(old->input) + ", and cannot change its input"}
-                        .render("ds");
-    return effects.send(client, reply);
-  }
-  Stream &stream = streamNamed(service.input);
-  stream.planner.push(client, std::move(service), std::move(reply));
 }
 
 // Answers to effects.
@@ -228,12 +245,17 @@ void StagerProtocol::applied(const BlockId &id, Block block) {
   applying = false;
   Step &step = stepOf(id.stream, id.ordinal);
   HeldBlock &held = step.blocks.at(id.rank);
-  bool needsRaw = held.logged;
-  for (const auto &[key, progress] : step.progress) {
+  bool needsRaw = held.logged || held.isSample;
+  for (const auto &[key, task] : step.tasks) {
+    needsRaw |= task.isHeldFor(id.rank);
+    if (!task.isOwedBy(id.rank) || task.isDone())
+      continue;
     const Service &service = *streams.at(id.stream).planner.service(key);
     bool done = block.outputOf(service);
     step.mustKeep |= !done && held.tried.contains(key);
     needsRaw |= !done || service.storesWhole();
+    if (const Part *head = block.headOf(service); head && done && !held.logged)
+      block.parts.erase(block.parts.begin() + (head - block.parts.data()));
   }
   if (!needsRaw)
     std::erase_if(block.parts, std::mem_fn(&Part::isRaw));
@@ -257,8 +279,9 @@ void StagerProtocol::specialized(const OutputId &id, ParamSet params) {
 
 void StagerProtocol::noteSpecialized(const OutputId &id, ParamSet params) {
   if (Step *step = findStep(id)) {
-    step->progress.at(id.service) = Progress::Specialized;
-    step->specialized[id.service] = params;
+    Task &task = step->tasks.at(id.service);
+    task.progress = Progress::Specialized;
+    task.nextParams = params;
   }
   streams.at(id.stream).planner.noteSpecialized(id.service, std::move(params));
 }
@@ -266,7 +289,7 @@ void StagerProtocol::noteSpecialized(const OutputId &id, ParamSet params) {
 void StagerProtocol::published(const OutputId &id, bool succeeded) {
   --inFlight;
   Step &step = stepOf(id.stream, id.ordinal);
-  step.progress.at(id.service) = Progress::Published;
+  step.tasks.at(id.service).progress = Progress::Published;
   step.mustKeep |= !succeeded;
 }
 
@@ -274,14 +297,20 @@ void StagerProtocol::published(const OutputId &id, bool succeeded) {
 
 void StagerProtocol::advance(Instant now) {
   needsMemory = awaitsCrew = false;
+  advancedAt = now;
   Offers offers{now};
+  uint64_t usedBefore = memory.usedBytes;
   for (auto &[name, stream] : streams) {
     stream.planner.advance(now);
     advanceStream(name, stream, offers);
   }
   startPulls(offers);
   // Work under way may free memory without a log.
-  if (needsMemory && inFlight == 0)
+  if (!needsMemory || inFlight > 0)
+    return;
+  if (memory.usedBytes < usedBefore)
+    schedulerRetryAt = now;
+  else
     relieveMemory(now);
 }
 
@@ -296,18 +325,48 @@ void StagerProtocol::relieveMemory(Instant now) {
   evict();
 }
 
+void StagerProtocol::planTasks(const StreamPlanner &planner, uint64_t ordinal,
+                               Step &step) {
+  if (!step.isPlanned && planner.isPlanned(ordinal)) {
+    step.isPlanned = true;
+    for (const PlannedService &planned : planner.planAt(ordinal).services) {
+      const Selection &selection = planned.selection;
+      Duty duty = selection.dutyFor(ordinal, step.number);
+      step.tasks[planned.key] = {.duty = duty,
+                                 .ranks = selection.ranks,
+                                 .wasHeld = duty == Duty::Held};
+      if (duty == Duty::Held)
+        step.history = std::max(step.history, selection.history);
+    }
+  }
+  for (auto &[key, task] : step.tasks)
+    if (task.duty == Duty::Held && planner.isWoken(key.name, ordinal)) {
+      task.duty = Duty::Owed;
+      step.isResting = false;
+    }
+}
+
+bool StagerProtocol::canBeParked(const StepView &view) {
+  return !view.isWhole && !view.planner.ownRanks().empty() &&
+         std::ranges::all_of(view.step.blocks, [](const auto &each) {
+           return each.second.released &&
+                  each.second.state == HeldBlock::State::Here;
+         });
+}
+
 void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
                                    Offers &offers) {
   bool stalled = false;
   int underWay = 0;
-  for (auto entry = stream.steps.begin();
-       entry != stream.steps.end() && underWay < maxStepsUnderWay;) {
-    auto &[ordinal, step] = *entry;
-    if (!step.isPlanned && stream.planner.isPlanned(ordinal)) {
-      step.isPlanned = true;
-      for (const PlannedService &planned :
-           stream.planner.planAt(ordinal).services)
-        step.progress[planned.key] = Progress::Waiting;
+  for (auto entry = stream.awake.begin();
+       entry != stream.awake.end() && underWay < maxStepsUnderWay;) {
+    uint64_t ordinal = *entry;
+    Step &step = stream.steps.at(ordinal);
+    stalled |= !stream.parked.empty() && *stream.parked.begin() < ordinal;
+    planTasks(stream.planner, ordinal, step);
+    if (step.isResting) {
+      ++entry;
+      continue;
     }
     bool whole = isWhole(name, stream, ordinal);
     stalled |= !whole || !step.isPlanned || ordinal >= stream.stalledFrom ||
@@ -323,9 +382,16 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
     for (auto &[rank, held] : step.blocks)
       advanceBlock(view, rank, held);
     bool finished = finish(view);
-    underWay += !finished && !stalled;
-    entry = finished ? stream.steps.erase(entry) : std::next(entry);
+    underWay += !finished && !stalled && !step.isResting;
+    bool parks = !finished && canBeParked(view);
+    if (parks)
+      stream.parked.insert(ordinal);
+    if (finished)
+      stream.steps.erase(ordinal);
+    entry = finished || parks ? stream.awake.erase(entry) : std::next(entry);
   }
+  if (!stream.planner.isSwitching())
+    forgetHistory(stream, /*all=*/false);
   stream.planner.forgetBefore(stream.steps.empty()
                                   ? stream.planner.offeredEnd()
                                   : stream.steps.begin()->first);
@@ -333,7 +399,8 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
 
 void StagerProtocol::advanceService(const StepView &view,
                                     const PlannedService &planned) {
-  Progress &progress = view.step.progress.at(planned.key);
+  Task &task = view.step.tasks.at(planned.key);
+  Progress &progress = task.progress;
   const ServiceRef &service = view.planner.service(planned.key);
   const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
   awaitsCrew |= progress == Progress::Ready;
@@ -341,6 +408,10 @@ void StagerProtocol::advanceService(const StepView &view,
     return;
   if (progress == Progress::Waiting && !service->specializes)
     progress = Progress::Specialized;
+  if (task.isDone()) {
+    task.publishedAt = task.publishedAt.value_or(advancedAt);
+    return;
+  }
 
   // `specialize` needs only the features, which came with the offers.
   bool toSpecialize =
@@ -352,9 +423,13 @@ void StagerProtocol::advanceService(const StepView &view,
   auto isLost = [](const HeldBlock &held) {
     return held.state == HeldBlock::State::Lost;
   };
+  // Stagers hear at different times that a step has been woken.
+  auto takesPart = [&](int32_t rank) {
+    return task.isOwedBy(rank) && !(toSpecialize && task.wasHeld);
+  };
   // Once cleared, the others wait for this stager with their blocks in use.
   for (const auto &[rank, held] : view.step.blocks)
-    if (!(isCleared && isLost(held)) &&
+    if (takesPart(rank) && !(isCleared && isLost(held)) &&
         (!held.isDoneWith(*service) ||
          (!toSpecialize && held.state != HeldBlock::State::Here)))
       return;
@@ -367,20 +442,27 @@ void StagerProtocol::advanceService(const StepView &view,
                         crew::Report{crew::Round::Ready, id, view.step.number,
                                      int32_t(view.step.blocks.size())});
   }
-  ServiceStep step{service, view.step.number, *params};
+  ServiceStep step{.service = service,
+                   .step = view.step.number,
+                   .params = *params,
+                   .nextParams = task.nextParams,
+                   .placement = task.wasHeld
+                                    ? "stager"
+                                    : planned.placeOf(*service).render()};
   for (const auto &[rank, held] : view.step.blocks) {
     view.step.mustKeep |= isCleared && isLost(held);
-    step.add(rank, isCleared && isLost(held) ? nullptr : held.block);
+    if (takesPart(rank))
+      step.add(rank, isCleared && isLost(held) ? nullptr : held.block);
+    else
+      step.ranksLeftOut.push_back(rank);
   }
-  if (auto next = view.step.specialized.extract(planned.key))
-    step.nextParams = std::move(next.mapped());
   progress = toSpecialize ? Progress::Specializing : Progress::Publishing;
   if (toSpecialize && !seat.isAlone())
     return joint.specialize(id, step);
   ++inFlight;
   if (toSpecialize)
     effects.specialize(id, std::move(step),
-                       view.planner.latestParams(planned.key));
+                       view.planner.paramsToSpecialize(planned.key));
   else if (seat.isAlone())
     effects.publish(id, std::move(step));
   else
@@ -389,12 +471,20 @@ void StagerProtocol::advanceService(const StepView &view,
 
 void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
                                   HeldBlock &held) {
-  if (held.state != HeldBlock::State::Here || held.dropped())
+  if (held.record.offered == Instant())
+    held.record.offered = advancedAt;
+  if (held.state != HeldBlock::State::Here)
+    return;
+  if (held.record.landed == Instant())
+    held.record.landed = advancedAt;
+  if (auto since = std::exchange(held.filteringSince, std::nullopt))
+    held.record.filtering += advancedAt - *since;
+  if (held.dropped())
     return;
   // A file that is being written may be reading the tap's own memory.
   if (held.logged &&
-      std::ranges::none_of(view.step.progress, [](const auto &each) {
-        return each.second == Progress::Publishing;
+      std::ranges::none_of(view.step.tasks, [](const auto &each) {
+        return each.second.progress == Progress::Publishing;
       }))
     release(held);
 
@@ -404,7 +494,10 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
        view.planner.planAt(view.ordinal).services) {
     const ServiceRef &service = view.planner.service(planned.key);
     const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
-    if (view.step.isPlanned && params && !held.isDoneWith(*service))
+    if (!view.step.isPlanned || !params || held.isDoneWith(*service))
+      continue;
+    if (const Task &task = view.step.tasks.at(planned.key);
+        task.isOwedBy(rank) && !task.isDone())
       owed.push_back({service, *params});
   }
   if (owed.empty()) {
@@ -421,6 +514,7 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
       held.tried.insert(each.service->key);
     held.state = HeldBlock::State::Busy;
     applying = true;
+    held.filteringSince = advancedAt;
     ++inFlight;
     effects.apply(id, held.block, std::move(owed));
   }
@@ -444,22 +538,40 @@ bool StagerProtocol::finish(const StepView &view) {
   Step &step = view.step;
   if (!step.isPlanned || !view.isWhole)
     return false;
-  for (const auto &[key, progress] : step.progress)
-    if (progress != Progress::Published)
+  for (const auto &[key, task] : step.tasks)
+    if (!task.isDone())
       return false;
   for (const auto &[rank, held] : step.blocks)
     if (held.state != HeldBlock::State::Here ||
         (step.mustKeep && !held.logged && !held.dropped()))
       return false;
   starvedSince.reset();
+  measure(view);
+  bool isBusy = false;
+  for (auto &[rank, held] : step.blocks)
+    isBusy |= startProfile(view, held) || startRetaining(view, held);
+  if (isBusy)
+    return false;
+  letGo(step);
+  step.isResting = std::ranges::any_of(step.tasks, [](const auto &each) {
+    return each.second.duty == Duty::Held;
+  });
+  for (auto &[rank, held] : step.blocks)
+    if (!step.isResting)
+      memory.usedBytes -= held.chargedBytes;
+  return !step.isResting;
+}
+
+/// Gives up the taps' and the logs' copies of a step's blocks.
+void StagerProtocol::letGo(Step &step) {
   for (auto &[rank, held] : step.blocks) {
     release(held);
-    memory.usedBytes -= held.chargedBytes;
+    held.logged = false;
     keepOwnLog |= step.mustKeep && held.inOwnLog;
-    if (held.inOwnLog && --blocksInOwnLog == 0)
+    if (std::exchange(held.inOwnLog, false) && --blocksInOwnLog == 0)
       effects.closeLog(std::exchange(keepOwnLog, false));
   }
-  return true;
+  step.mustKeep = false;
 }
 
 /// Logs the block that will be needed last.

@@ -7,6 +7,9 @@
 // the step waits for another, or memory has run out, it is logged instead and
 // the step goes on from the log.
 //
+// A step that is held as history is copied and released, and then rests until
+// it is woken or too old.
+//
 // In a crew, each stager does this for its own ranks, and learns by reductions
 // when a step is whole and when all are ready to publish it.
 #pragma once
@@ -30,7 +33,7 @@ public:
   StagerProtocol(note::RunBegan configured, PullScheduler scheduler,
                  Settings settings, StagerEffects &effects);
 
-  // From taps and `ds push`.
+  // From taps and commands.
 
   void open(PeerId tap, int32_t rank, int32_t ranks, const std::string &stream);
   void offer(PeerId tap, message::Offer offered);
@@ -40,7 +43,14 @@ public:
   }
   void promise(PeerId tap, const message::Promise &promised);
   void tapLeft(PeerId tap, bool saidGoodbye);
-  void push(PeerId client, Service service, message::PushReply reply);
+  void request(const std::string &stream, Request wanted) {
+    streamNamed(stream).planner.request(std::move(wanted));
+  }
+  void reschedule(PullScheduler replacement) {
+    scheduler = std::move(replacement);
+  }
+  /// Has a rank's next raw block profiled, once its step is stored.
+  void sample(const std::string &stream, int32_t rank);
   /// No more will be offered: finish what can be, and log the rest.
   void drain() { draining = true; }
 
@@ -54,6 +64,8 @@ public:
   void applied(const BlockId &id, Block block);
   /// `block` is the copy in the log.
   void logged(const BlockId &id, Expected<BlockRef> block);
+  void retained(const BlockId &id, Expected<BlockRef> copy);
+  void profiled(const BlockId &id);
   void specialized(const OutputId &id, ParamSet params);
   void published(const OutputId &id, bool succeeded);
 
@@ -62,11 +74,17 @@ public:
   Instant retryAt() const { return schedulerRetryAt; }
 
   /// After advance(): nothing is under way, and nothing more can be started.
-  bool idle() const { return inFlight == 0 && joint.idle(); }
+  bool idle() const;
   uint64_t usedBytes() const { return memory.usedBytes; }
   bool hasOffersFrom(PeerId tap) const;
-  /// The newest version of a service, on whichever stream; or null.
+  /// The newest version of a service, on whichever stream, even if it has been
+  /// removed; or null.
   ServiceRef findService(const std::string &name) const;
+  const Plan &newestPlan(const std::string &stream) const {
+    return streams.at(stream).planner.newestPlan();
+  }
+  /// What holds, or is about to, on each stream that is known here.
+  std::map<std::string, Plan> newestPlans() const;
   /// The streams that taps have opened or services name.
   std::vector<std::string> knownStreams() const;
   /// A note for each step file that is still owed.
@@ -93,6 +111,9 @@ private:
     uint64_t loggedBytes = 0, chargedBytes = 0;
     /// The services that were tried on it, with or without success.
     std::set<ServiceKey> tried;
+    bool isSample = false, isRetained = false;
+    StepRecord::OfRank record;
+    std::optional<Instant> filteringSince;
 
     bool dropped() const {
       return std::holds_alternative<message::Dropped>(location);
@@ -110,15 +131,39 @@ private:
     Published
   };
 
+  /// One service, on one step.
+  struct Task {
+    Progress progress = Progress::Waiting;
+    Duty duty = Duty::Owed;
+    NumberRanges ranks;
+    bool wasHeld = false, isMeasured = false;
+    std::optional<ParamSet> nextParams;
+    std::optional<Instant> publishedAt;
+
+    bool isOwedBy(int32_t rank) const {
+      return duty == Duty::Owed && ranks.contains(rank);
+    }
+    bool isHeldFor(int32_t rank) const {
+      return duty == Duty::Held && ranks.contains(rank);
+    }
+    /// A step that is not owed still takes its turn at `specialize`, with no
+    /// blocks, so that later params follow as usual.
+    bool isDone() const {
+      return progress ==
+             (duty == Duty::Owed ? Progress::Published : Progress::Specialized);
+    }
+  };
+
   struct Step {
     int64_t number = 0;
     uint64_t arrival = 0;
     std::map<int32_t, HeldBlock> blocks;
-    std::map<ServiceKey, Progress> progress;
-    std::map<ServiceKey, ParamSet> specialized;
+    std::map<ServiceKey, Task> tasks;
+    uint32_t history = 0; ///< How many later outputs it is held for.
     /// A service failed on it, so its blocks must stay in a log.
     bool mustKeep = false;
-    bool isPlanned = false, isReported = false;
+    bool isPlanned = false, isReported = false, isMeasured = false,
+         isResting = false;
   };
 
   struct Stream {
@@ -131,7 +176,14 @@ private:
     /// has lost its block of `stalledFrom`.
     uint64_t wholeEnd = 0, stalledFrom = UINT64_MAX;
 
+    std::optional<int32_t> rankToSample;
+    /// Between them, the ordinals of `steps`. A step is parked while it can
+    /// only wait for another rank, so that one far ahead does not slow each
+    /// event.
+    std::set<uint64_t> awake, parked;
+
     Clock::duration interval() const;
+    void unpark(uint64_t ordinal) { awake.insert(parked.extract(ordinal)); }
   };
 
   /// A step, as one pass of advance() sees it.
@@ -165,9 +217,17 @@ private:
   void advanceStream(const std::string &name, Stream &stream, Offers &offers);
   /// Whether every rank has offered its block, as far as this stager knows.
   bool isWhole(const std::string &name, Stream &stream, uint64_t ordinal);
+  static bool canBeParked(const StepView &view);
+  void planTasks(const StreamPlanner &planner, uint64_t ordinal, Step &step);
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
   void advanceService(const StepView &view, const PlannedService &planned);
   bool finish(const StepView &view);
+  void letGo(Step &step);
+  void measure(const StepView &view);
+  /// Each returns whether it has started work on the block.
+  bool startProfile(const StepView &view, HeldBlock &held);
+  bool startRetaining(const StepView &view, HeldBlock &held);
+  void forgetHistory(Stream &stream, bool all);
   void listOffers(Stream &stream, Step &step, Offers &offers);
   void startPulls(const Offers &offers);
   void relieveMemory(Instant now);
@@ -197,7 +257,7 @@ private:
   std::map<std::string, Stream> streams;
   PullState memory;
   std::map<PeerId, Forecast> forecasts;
-  Instant schedulerRetryAt = Instant::max();
+  Instant advancedAt, schedulerRetryAt = Instant::max();
   uint64_t lastArrival = 0, lastPull = 0;
   uint32_t inFlight = 0;
   /// One block is filtered at a time, since its output's size is not known.

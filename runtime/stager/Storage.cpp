@@ -1,8 +1,11 @@
 #include "runtime/stager/Storage.h"
 
+#include "runtime/format/Marshal.h"
+#include "runtime/format/ScratchFile.h"
 #include "runtime/store/RunHistory.h"
 #include "runtime/store/StepShare.h"
 
+#include <algorithm>
 #include <unistd.h>
 
 namespace ds {
@@ -20,11 +23,11 @@ Status Storage::record(const note::Note &entry, bool sync) {
   return written;
 }
 
-ParamSet Storage::specialize(const OutputId &id, const ServiceStep &step,
-                             const ParamSet &latest) {
-  ParamSet params = runner.specialize(step, latest);
-  (void)record(note::Specialized{id.service, id.ordinal, params});
-  return params;
+Specialization Storage::specialize(const OutputId &id, const ServiceStep &step,
+                                   const ParamSet &latest) {
+  Specialization result = runner.specializeWithSignals(step, latest);
+  (void)record(note::Specialized{id.service, id.ordinal, result.params});
+  return result;
 }
 
 /// Once a file is there its blocks may go, and with them the only other way to
@@ -112,6 +115,37 @@ Expected<BlockRef> Storage::log(const Block &block, bool sync) {
   if (!copy)
     return copy.error();
   return {std::make_shared<Block>(std::move(*copy))};
+}
+
+Expected<BlockRef> Storage::retain(const Block &block, bool inMemory) const {
+  const Part &raw = *block.raw();
+  auto copy = std::make_shared<Block>(block);
+  copy->parts = {raw};
+  Part &own = copy->parts[0];
+  own.isMapped = !inMemory && raw.sizeBytes() > 0;
+  if (!own.isMapped) {
+    Expected<std::vector<std::byte *>> columns = allocateColumns(own);
+    if (!columns)
+      return columns.error();
+    for (size_t i = 0; i < raw.fields.size(); ++i)
+      std::copy_n(raw.columns[i], raw.columnBytes(i), (*columns)[i]);
+    return BlockRef(copy);
+  }
+  ScratchFile file(output.state());
+  uint64_t offset = 0, end = 0;
+  for (size_t i = 0; i < raw.fields.size(); ++i) {
+    if (Status written =
+            file.write(offset, {raw.columns[i], raw.columnBytes(i)});
+        !written)
+      return written.error();
+    end = raw.columnBytes(i) > 0 ? offset + raw.columnBytes(i) : end;
+    offset += alignUp(raw.columnBytes(i), columnAlignment);
+  }
+  Expected<Mapping> mapped = file.map(0, end);
+  if (!mapped)
+    return mapped.error();
+  placeColumns(own, *mapped);
+  return BlockRef(copy);
 }
 
 void Storage::closeLog(bool keep) {

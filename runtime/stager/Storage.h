@@ -16,12 +16,14 @@ public:
 
   /// Prints a failure as well as returning it.
   Status record(const note::Note &entry, bool sync = false);
-  ParamSet specialize(const OutputId &id, const ServiceStep &step,
-                      const ParamSet &latest);
+  Specialization specialize(const OutputId &id, const ServiceStep &step,
+                            const ParamSet &latest);
   bool publish(const ServiceStep &step);
   /// Returns the copy in the log, which takes none of the stager's memory.
   Expected<BlockRef> log(const Block &block, bool sync);
   void closeLog(bool keep);
+  /// Copies the raw part to memory, or to a scratch file. Any thread may.
+  Expected<BlockRef> retain(const Block &block, bool inMemory) const;
 
   // As in StagerEffects.
   StagerEffects::Places layOut(const OutputId &id, const ServiceStep &shares,

@@ -8,12 +8,18 @@
 namespace ds {
 namespace {
 
-PlannedService planFor(const Service &service, uint64_t firstOrdinal) {
-  PlannedService planned{service.key, service.runsInTap(), service.params};
-  planned.readsGhosts = service.reach > 0;
-  if (service.specializes && service.lag > 0)
-    planned.grantedFrom = firstOrdinal + service.lag;
-  return planned;
+void refuse(const Request &request, const Error &why) {
+  if (request.done)
+    request.done({why.render("ds")});
+}
+
+std::string describe(const note::Change &change, const std::string &since) {
+  std::string name = quote(change.planned.key.name);
+  if (!change.added)
+    return name + ": " + change.text + ", " + since;
+  return "version " + std::to_string(change.planned.key.version) + " of " +
+         name + (change.text.empty() ? "" : " (" + change.text + ")") +
+         " holds " + since;
 }
 
 } // namespace
@@ -21,28 +27,40 @@ PlannedService planFor(const Service &service, uint64_t firstOrdinal) {
 StreamPlanner::StreamPlanner(std::string stream,
                              const std::vector<ServiceRef> &services,
                              Milliseconds timeout, Seat seat,
-                             StagerEffects &effects)
-    : stream(std::move(stream)), timeout(timeout), seat(seat),
-      effects(effects) {
+                             PlannerEffects &effects)
+    : stream(std::move(stream)), timeout(timeout), seat(seat), effects(effects),
+      book(services) {
   Plan plan;
   for (const ServiceRef &service : services) {
     addVersion(service, 0);
-    plan.services.push_back(planFor(*service, 0));
+    plan.services.push_back(PlannedService::of(*service, 0));
   }
   timeline.add(std::move(plan));
-  announceKernels();
 }
 
 void StreamPlanner::addVersion(const ServiceRef &service,
                                uint64_t firstOrdinal) {
   versions[service->key] = {service, service->params, firstOrdinal};
+  effects.wantKernels(service, service->params);
 }
 
-ServiceRef StreamPlanner::current(const std::string &name) const {
-  for (const PlannedService &planned : timeline.newest().services)
-    if (planned.key.name == name)
-      return service(planned.key);
-  return nullptr;
+ParamSet StreamPlanner::Version::paramsAsOf(uint64_t ordinal) const {
+  ParamSet params = specialized;
+  for (const auto &[from, values] : sets)
+    if (from <= ordinal)
+      overlay(params, values);
+  return params;
+}
+
+bool StreamPlanner::isWoken(const std::string &name, uint64_t ordinal) const {
+  return std::ranges::any_of(wakes, [&](const Wake &wake) {
+    return wake.service == name && wake.from <= ordinal && ordinal < wake.end;
+  });
+}
+
+void StreamPlanner::askForRaw(int32_t rank) {
+  if (members.contains(rank))
+    effects.send(members.at(rank).tap, message::SendRaw{stream});
 }
 
 const ParamSet *StreamPlanner::paramsAt(const PlannedService &planned,
@@ -57,16 +75,6 @@ const ParamSet *StreamPlanner::paramsAt(const PlannedService &planned,
 void StreamPlanner::broadcast(const message::Message &outgoing) {
   for (const auto &[tap, rank] : rankOfTap)
     effects.send(tap, outgoing);
-}
-
-void StreamPlanner::announceKernels() {
-  TapServices wanted{timeline.newest().edition};
-  for (const PlannedService &planned : timeline.newest().services)
-    if (planned.inTap) {
-      wanted.services.push_back(service(planned.key));
-      wanted.params.push_back(latestParams(planned.key));
-    }
-  effects.wantKernels(stream, std::move(wanted));
 }
 
 std::optional<std::string> StreamPlanner::refusal(int32_t rank, int32_t ranks,
@@ -122,7 +130,7 @@ void StreamPlanner::join(PeerId tap, int32_t rank, int32_t ranks, bool idle) {
                                     member.lastStep, timeline.all()});
   for (const auto &[key, version] : versions)
     for (const auto &[ordinal, params] : version.grants)
-      if (version.service->runsInTap() && ordinal >= member.nextOrdinal)
+      if (ordinal + steeringSlack >= member.nextOrdinal)
         effects.send(tap, message::Grant{stream, key, ordinal, params});
   if (pending) {
     pending->awaited.insert(rank);
@@ -160,64 +168,80 @@ bool StreamPlanner::noteOffer(PeerId tap, const Block &block) {
   return true;
 }
 
+void StreamPlanner::Switch::holdOffUntil(uint64_t ordinal, int64_t lastStep) {
+  if (ordinal > firstOrdinal)
+    std::tie(firstOrdinal, previousStep) = std::pair(ordinal, lastStep);
+}
+
 void StreamPlanner::notePromise(PeerId tap, const message::Promise &promise) {
   if (!pending || pending->id != promise.switchId || pending->isPromised ||
       !rankOfTap.contains(tap))
     return;
   pending->awaited.erase(rankOfTap[tap]);
-  pending->firstOrdinal = std::max(pending->firstOrdinal, promise.nextOrdinal);
+  pending->holdOffUntil(promise.nextOrdinal, promise.lastStep);
 }
 
 void StreamPlanner::hear(const crew::Promise &promise) {
   if (!pending || pending->id != promise.switchId || pending->isPromised)
     return;
   pending->awaitedChildren.erase(promise.stager);
-  pending->firstOrdinal = std::max(pending->firstOrdinal, promise.nextOrdinal);
+  pending->holdOffUntil(promise.nextOrdinal, promise.lastStep);
+  pending->heldFrom = std::max(pending->heldFrom, promise.heldFrom);
   if (pending->refusal.empty())
     pending->refusal = promise.refusal;
 }
 
-void StreamPlanner::push(PeerId client, Service service,
-                         message::PushReply reply) {
-  pushes.push_back({client, std::move(service), std::move(reply)});
+void StreamPlanner::request(Request wanted) {
+  wanted.asOf = wanted.asOf.value_or(offered);
+  // A mistake should not cost the taps a switch, nor wait for a stopped one.
+  if (requests.empty()) {
+    Plan plan = timeline.newest();
+    if (auto tried = ServiceBook(book).apply(wanted, plan, {rankCount}); !tried)
+      return refuse(wanted, tried.error());
+  }
+  requests.push_back(std::move(wanted));
 }
 
 void StreamPlanner::noteSpecialized(const ServiceKey &service,
                                     ParamSet params) {
   Version &version = versions.at(service);
+  ParamSet before = version.paramsAsOf();
   uint64_t ordinal = version.nextToSpecialize++;
-  bool changed = params != version.latest;
-  version.latest = std::move(params);
+  version.specialized = std::move(params);
+  version.sets.erase(version.sets.begin(), version.sets.upper_bound(ordinal));
+  ParamSet newest = version.paramsAsOf();
   if (uint32_t lag = version.service->lag; lag > 0) {
-    version.grants[ordinal + lag] = version.latest;
-    if (version.service->runsInTap())
-      broadcast(message::Grant{stream, service, ordinal + lag, version.latest});
-  } else if (seat.isLead()) {
-    paramsChanged |= std::ranges::any_of(
-        timeline.newest().services, [&](const PlannedService &planned) {
-          return planned.key == service && planned.params != version.latest;
-        });
+    version.grants[ordinal + lag] = version.paramsAsOf(ordinal + lag);
+    broadcast(message::Grant{stream, service, ordinal + lag,
+                             version.grants[ordinal + lag]});
+  } else if (const PlannedService *planned =
+                 timeline.newest().find(service.name)) {
+    paramsChanged |=
+        seat.isLead() && planned->key == service && planned->params != newest;
   }
-  if (changed && version.service->runsInTap())
-    announceKernels();
+  if (newest != before)
+    effects.wantKernels(version.service, std::move(newest));
 }
 
 void StreamPlanner::advance(Instant now) {
   if (std::exchange(mustCount, false))
     effects.tell(
         0, crew::Count{stream, seat.own, rankCount, int32_t(members.size())});
-  while (pending ? !pending->isPromised : paramsChanged || !pushes.empty()) {
+  while (pending ? !pending->isPromised : paramsChanged || !requests.empty()) {
     if (!pending)
       beginSwitch(lastSwitchId + 1);
     std::string why = obstacle(now);
     if (why.empty() &&
         !(pending->awaited.empty() && pending->awaitedChildren.empty()))
       return;
-    pending->firstOrdinal = std::max(pending->firstOrdinal, offered);
+    pending->holdOffUntil(offered, lastOfferedStep);
+    pending->heldFrom = std::max(pending->heldFrom, heldFrom);
     if (!seat.isLead()) {
       pending->isPromised = true;
-      effects.tell(seat.parent(), crew::Promise{stream, pending->id, seat.own,
-                                                pending->firstOrdinal, why});
+      effects.tell(seat.parent(),
+                   crew::Promise{stream, pending->id, seat.own,
+                                 pending->firstOrdinal, why,
+                                 pending->previousStep, pending->heldFrom});
     } else if (why.empty()) {
       commitSwitch();
     } else {
@@ -249,10 +273,6 @@ void StreamPlanner::hear(const crew::Prepare &prepare) {
 void StreamPlanner::beginSwitch(uint64_t id) {
   pending = Switch{lastSwitchId = id};
   paramsChanged = false;
-  if (!pushes.empty()) {
-    pending->push = std::move(pushes.front());
-    pushes.pop_front();
-  }
   for (const auto &[rank, member] : members)
     if (member.tap != 0 || member.lost)
       pending->awaited.insert(rank);
@@ -263,24 +283,46 @@ void StreamPlanner::beginSwitch(uint64_t id) {
   broadcast(message::Prepare{stream, id});
 }
 
+void StreamPlanner::carryOut(const note::Change &change,
+                             uint64_t firstOrdinal) {
+  const ServiceKey &key = change.planned.key;
+  if (change.added)
+    addVersion(std::make_shared<Service>(*change.added), firstOrdinal);
+  if (change.wokenFrom)
+    wakes.push_back({key.name, *change.wokenFrom, firstOrdinal});
+  if (change.assigned.empty())
+    return;
+  Version &version = versions.at(key);
+  if (version.service->specializes)
+    version.sets.emplace(firstOrdinal, change.assigned);
+  else
+    overlay(version.specialized, change.assigned);
+  // No tap has used these, and each hears of them before the outcome.
+  for (auto &[ordinal, params] : version.grants)
+    if (ordinal >= firstOrdinal) {
+      overlay(params, change.assigned);
+      broadcast(message::Grant{stream, key, ordinal, params});
+    }
+  effects.wantKernels(version.service, version.paramsAsOf());
+}
+
 void StreamPlanner::hear(const crew::Outcome &outcome) {
   pending.reset();
   for (uint32_t child : seat.children())
     effects.tell(child, outcome);
-  for (const Service &service : outcome.added)
-    addVersion(std::make_shared<Service>(service), outcome.plan->firstOrdinal);
+  for (const note::Change &change : outcome.changes)
+    carryOut(change, outcome.plan->firstOrdinal);
   if (outcome.plan)
     timeline.add(*outcome.plan);
   broadcast(message::Outcome{stream, outcome.plan});
-  if (!outcome.added.empty())
-    announceKernels();
 }
 
 void StreamPlanner::callOffSwitch(const std::string &why) {
-  if (std::optional<PendingPush> &push = pending->push) {
-    push->reply.failure = Error{"nothing was changed: " + why}.render("ds");
-    effects.send(push->client, push->reply);
-  }
+  for (Request &each : std::exchange(requests, {}))
+    if (--each.attempts > 0)
+      requests.push_back(std::move(each));
+    else
+      refuse(each, {"nothing was changed: " + why});
   hear(crew::Outcome{stream});
 }
 
@@ -289,38 +331,55 @@ void StreamPlanner::commitSwitch() {
   plan.firstOrdinal = std::max(plan.firstOrdinal, pending->firstOrdinal);
   for (PlannedService &planned : plan.services)
     if (!planned.grantedFrom)
-      planned.params = latestParams(planned.key);
-  if (!pending->push)
-    return hear(crew::Outcome{stream, plan});
+      planned.params = versions.at(planned.key).paramsAsOf();
+  note::Switched switched{stream, plan.firstOrdinal};
+  if (plan.firstOrdinal == pending->firstOrdinal)
+    switched.previousStep = pending->previousStep;
+  std::string since = "from output " + std::to_string(plan.firstOrdinal) +
+                      " of " + quote(stream);
+  if (switched.previousStep >= 0)
+    since += ", the first after step " + std::to_string(switched.previousStep);
 
-  auto &[client, service, reply] = *pending->push;
-  ServiceKey &key = service.key;
-  ServiceRef old = current(key.name);
-  key.version = old ? old->key.version + 1 : 1;
-  if (Status durable = effects.recordPush({service, plan.firstOrdinal});
-      !durable)
-    return callOffSwitch(durable.error().message);
-  std::erase_if(plan.services, [&](const PlannedService &planned) {
-    return planned.key.name == key.name;
-  });
-  plan.services.push_back(planFor(service, plan.firstOrdinal));
-  ++plan.edition;
+  ServiceBook draft = book;
+  std::vector<message::Verdict> verdicts;
+  for (const Request &each : requests) {
+    auto [nextDraft, nextPlan] = std::pair(draft, plan);
+    message::Verdict &verdict = verdicts.emplace_back();
+    auto changes =
+        nextDraft.apply(each, nextPlan, {rankCount, pending->heldFrom});
+    if (!changes) {
+      verdict.failure = changes.error().render("ds");
+      continue;
+    }
+    draft = std::move(nextDraft);
+    plan = std::move(nextPlan);
+    if (!each.event.empty())
+      verdict.effects.push_back(quote(each.event) + " has happened " + since);
+    for (note::Change &change : *changes) {
+      verdict.effects.push_back(describe(change, since));
+      switched.changes.push_back(std::move(change));
+    }
+  }
+  if (!switched.changes.empty())
+    if (Status durable = effects.recordSwitch(switched); !durable)
+      return callOffSwitch(durable.error().message);
 
-  reply.stream = stream;
-  reply.version = key.version;
-  reply.firstOrdinal = plan.firstOrdinal;
-  if (offered > 0 && offered == plan.firstOrdinal)
-    reply.previousStep = lastOfferedStep;
-  PendingPush done = std::move(*pending->push);
-  hear(crew::Outcome{stream, plan, {done.service}});
-  effects.send(done.client, done.reply);
+  book = std::move(draft);
+  std::vector<Request> served = std::exchange(requests, {});
+  hear(crew::Outcome{stream, plan, std::move(switched.changes)});
+  for (size_t i = 0; i < served.size(); ++i)
+    if (served[i].done)
+      served[i].done(std::move(verdicts[i]));
 }
 
 void StreamPlanner::forgetBefore(uint64_t ordinal) {
-  timeline.forgetBefore(ordinal);
+  std::erase_if(wakes, [&](const Wake &wake) { return wake.end <= ordinal; });
+  if (ordinal < steeringSlack)
+    return;
+  timeline.forgetBefore(ordinal - steeringSlack);
   for (auto &[key, version] : versions)
     version.grants.erase(version.grants.begin(),
-                         version.grants.lower_bound(ordinal));
+                         version.grants.lower_bound(ordinal - steeringSlack));
 }
 
 } // namespace ds

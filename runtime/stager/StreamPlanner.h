@@ -13,16 +13,15 @@
 #pragma once
 
 #include "runtime/format/Clock.h"
+#include "runtime/stager/ServiceBook.h"
 #include "runtime/stager/StagerEffects.h"
-
-#include <deque>
 
 namespace ds {
 
 class StreamPlanner {
 public:
   StreamPlanner(std::string stream, const std::vector<ServiceRef> &services,
-                Milliseconds timeout, Seat seat, StagerEffects &effects);
+                Milliseconds timeout, Seat seat, PlannerEffects &effects);
 
   /// Answers an Open. `idle` says that no step of the stream is unfinished.
   void join(PeerId tap, int32_t rank, int32_t ranks, bool idle);
@@ -31,8 +30,8 @@ public:
   /// False if the block is not the one that this tap owes next.
   bool noteOffer(PeerId tap, const Block &block);
   void notePromise(PeerId tap, const message::Promise &promise);
-  /// Adds or replaces a service. `client` gets `reply`, completed.
-  void push(PeerId client, Service service, message::PushReply reply);
+  /// For the lead. All that are waiting go into the next switch to be decided.
+  void request(Request wanted);
   void noteSpecialized(const ServiceKey &service, ParamSet params);
   void hear(const crew::Census &census);
   void hear(const crew::Prepare &prepare);
@@ -44,7 +43,16 @@ public:
   void advance(Instant now);
   /// Every output before this one is finished.
   void forgetBefore(uint64_t ordinal);
+  bool hasRequests() const { return !requests.empty(); }
+  /// While this holds, a held output may be about to be asked for.
+  bool isSwitching() const { return pending || !requests.empty(); }
+  void noteHistoryGone(uint64_t ordinal) {
+    heldFrom = std::max(heldFrom, ordinal + 1);
+  }
+  /// Asks a rank for a raw part in its next block.
+  void askForRaw(int32_t rank);
 
+  bool hasTaps() const { return !rankOfTap.empty(); }
   int32_t ranks() const { return rankCount; }
   /// Those that offer to this stager, in order. Empty until that is known.
   const std::vector<int32_t> &ownRanks() const { return rankList; }
@@ -58,17 +66,21 @@ public:
   const ServiceRef &service(const ServiceKey &key) const {
     return versions.at(key).service;
   }
-  /// The newest version of a service; null if the stream has no such service.
-  ServiceRef current(const std::string &name) const;
+  const Plan &newestPlan() const { return timeline.newest(); }
+  /// As ServiceBook's, on the lead.
+  ServiceRef newest(const std::string &name) const { return book.newest(name); }
+  /// Whether an output that was held for a service has become owed to it.
+  bool isWoken(const std::string &name, uint64_t ordinal) const;
   /// Null until they have been granted.
   const ParamSet *paramsAt(const PlannedService &planned,
                            uint64_t ordinal) const;
-  /// The output whose features `specialize` needs next, and what it last set.
+  /// The output whose features `specialize` needs next, and what it starts
+  /// from.
   uint64_t nextToSpecialize(const ServiceKey &key) const {
     return versions.at(key).nextToSpecialize;
   }
-  const ParamSet &latestParams(const ServiceKey &key) const {
-    return versions.at(key).latest;
+  ParamSet paramsToSpecialize(const ServiceKey &key) const {
+    return versions.at(key).paramsAsOf(nextToSpecialize(key));
   }
 
 private:
@@ -81,14 +93,17 @@ private:
   };
   struct Version {
     ServiceRef service;
-    ParamSet latest;
+    ParamSet specialized; ///< As `specialize` last left them.
     uint64_t nextToSpecialize = 0;
+    /// What has been set for outputs that `specialize` has yet to reach.
+    std::multimap<uint64_t, ParamSet> sets;
     std::map<uint64_t, ParamSet> grants;
+
+    ParamSet paramsAsOf(uint64_t ordinal = UINT64_MAX) const;
   };
-  struct PendingPush {
-    PeerId client = 0;
-    Service service;
-    message::PushReply reply;
+  struct Wake {
+    std::string service;
+    uint64_t from = 0, end = 0;
   };
   struct Switch {
     uint64_t id = 0;
@@ -97,8 +112,10 @@ private:
     std::set<uint32_t> awaitedChildren;
     std::string refusal;
     bool isPromised = false; ///< To the parent.
-    uint64_t firstOrdinal = 0;
-    std::optional<PendingPush> push;
+    uint64_t firstOrdinal = 0, heldFrom = 0;
+    int64_t previousStep = -1;
+
+    void holdOffUntil(uint64_t ordinal, int64_t lastStep);
   };
 
   std::optional<std::string> refusal(int32_t rank, int32_t ranks,
@@ -111,12 +128,12 @@ private:
   void commitSwitch();
   void callOffSwitch(const std::string &why);
   void broadcast(const message::Message &outgoing);
-  void announceKernels();
+  void carryOut(const note::Change &change, uint64_t firstOrdinal);
 
   std::string stream;
   Milliseconds timeout;
   Seat seat;
-  StagerEffects &effects;
+  PlannerEffects &effects;
 
   int32_t rankCount = 0;
   std::map<int32_t, Member> members;
@@ -131,7 +148,10 @@ private:
   Timeline timeline;
   std::map<ServiceKey, Version> versions;
   bool paramsChanged = false;
-  std::deque<PendingPush> pushes;
+  ServiceBook book;
+  std::vector<Request> requests;
+  std::vector<Wake> wakes;
+  uint64_t heldFrom = 0;
   std::optional<Switch> pending;
   uint64_t lastSwitchId = 0;
 };

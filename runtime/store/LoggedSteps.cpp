@@ -26,6 +26,8 @@ LoggedSteps stepsOfLaunch(const std::vector<Path> &logs) {
                                   " that cannot be read"});
     for (auto &[block, offset] : contents->blocks) {
       for (Part &part : std::exchange(block.parts, {})) {
+        if (part.headOperators > 0)
+          continue;
         LoggedParts &step = found.steps[{
             part.isRaw() ? block.stream : part.service.name, block.step}];
         if (step.ranks == 0)

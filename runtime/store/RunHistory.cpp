@@ -65,45 +65,94 @@ bool RunHistory::isComplete(const std::string &service, int64_t step) const {
   return last && last->complete;
 }
 
+void RunHistory::add(note::Switched &entry) {
+  for (const note::Change &change : entry.changes)
+    if (change.added)
+      pushed[change.added->key] = std::make_shared<Service>(*change.added);
+  switches.push_back(std::move(entry));
+}
+
 void RunHistory::correct(Service service) {
-  std::vector<ServiceRef> newest = servicesAt(service.input, UINT64_MAX);
-  auto old =
-      std::ranges::find(newest, service.key.name,
-                        [](const ServiceRef &each) { return each->key.name; });
-  if (old == newest.end() || (*old)->doesTheSameAs(service))
+  ServiceRef old;
+  for (const ServiceRef &each :
+       servicesOf(service.input, began.services, began.sync))
+    old = each->key.name == service.key.name ? each : old;
+  for (const auto &[key, each] : pushed)
+    if (key.name == service.key.name && each->input == service.input)
+      old = each;
+  if (!old || old->doesTheSameAs(service))
     return;
   // Past any earlier correction's too, whose params are in the journal.
-  service.key = (*old)->key;
+  service.key = old->key;
   do
     ++service.key.version;
   while (specialized.contains(service.key));
-  pushes.push_back({std::move(service), 0});
+  corrections[old->key.name] = std::make_shared<Service>(std::move(service));
 }
 
-std::vector<ServiceRef> RunHistory::servicesAt(const std::string &stream,
-                                               uint64_t ordinal) const {
-  std::vector<ServiceRef> services =
-      servicesOf(stream, began.services, began.sync);
-  for (const auto &[service, firstOrdinal] : pushes) {
-    if (service.input != stream || firstOrdinal > ordinal)
+std::vector<RunHistory::Version>
+RunHistory::versionsAt(const std::string &stream, uint64_t ordinal) const {
+  std::vector<Version> versions;
+  for (ServiceRef &service : servicesOf(stream, began.services, began.sync))
+    versions.push_back({service, PlannedService::of(*service, 0)});
+  for (const note::Switched &done : switches) {
+    if (done.stream != stream || done.firstOrdinal > ordinal)
       continue;
-    std::erase_if(services, [&name = service.key.name](const ServiceRef &old) {
-      return old->key.name == name;
-    });
-    services.push_back(std::make_shared<Service>(service));
+    for (const note::Change &change : done.changes) {
+      const ServiceKey &key = change.planned.key;
+      ServiceRef service = pushed.contains(key) ? pushed.at(key) : nullptr;
+      std::erase_if(versions, [&](const Version &old) {
+        service = old.service->key == key ? old.service : service;
+        return old.service->key.name == key.name;
+      });
+      if (service && !change.removed)
+        versions.push_back({service, change.planned});
+    }
   }
-  return services;
+  return versions;
 }
 
-const ParamSet &RunHistory::paramsBefore(const Service &service,
-                                         uint64_t ordinal,
-                                         uint64_t distance) const {
-  auto results = specialized.find(service.key);
-  if (results == specialized.end() || ordinal < distance)
-    return service.params;
-  auto after = results->second.upper_bound(ordinal - distance);
-  return after == results->second.begin() ? service.params
-                                          : std::prev(after)->second;
+std::vector<DueService> RunHistory::servicesAt(const std::string &stream,
+                                               uint64_t ordinal,
+                                               int64_t step) const {
+  auto isWoken = [&](const std::string &name) {
+    for (const note::Switched &done : switches)
+      for (const note::Change &change : done.changes)
+        if (change.planned.key.name == name && ordinal < done.firstOrdinal &&
+            ordinal >= change.wokenFrom.value_or(UINT64_MAX))
+          return true;
+    return false;
+  };
+  std::vector<DueService> due;
+  for (const auto &[service, planned] : versionsAt(stream, ordinal)) {
+    const std::string &name = service->key.name;
+    Duty duty = planned.selection.dutyFor(ordinal, step);
+    if (duty == Duty::Owed || (duty == Duty::Held && isWoken(name)))
+      due.push_back(
+          {corrections.contains(name) ? corrections.at(name) : service,
+           planned.selection.ranks, planned.placeOf(*service),
+           duty == Duty::Held});
+  }
+  return due;
+}
+
+ParamSet RunHistory::paramsBefore(const Service &service, uint64_t ordinal,
+                                  uint64_t distance) const {
+  ParamSet params = service.params;
+  uint64_t setsFrom = 0;
+  if (auto results = specialized.find(service.key);
+      results != specialized.end() && ordinal >= distance)
+    if (auto after = results->second.upper_bound(ordinal - distance);
+        after != results->second.begin()) {
+      params = std::prev(after)->second;
+      setsFrom = std::prev(after)->first + 1;
+    }
+  for (const note::Switched &done : switches)
+    if (done.firstOrdinal >= setsFrom && done.firstOrdinal <= ordinal)
+      for (const note::Change &change : done.changes)
+        if (change.planned.key == service.key)
+          overlay(params, change.assigned);
+  return params;
 }
 
 } // namespace ds

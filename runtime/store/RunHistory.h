@@ -8,9 +8,19 @@
 
 namespace ds {
 
+/// A service that an output is owed to.
+struct DueService {
+  ServiceRef service;
+  NumberRanges ranks;
+  Place place;
+  /// The output had been held, and so `specialize` passes it by.
+  bool isWoken = false;
+};
+
 struct RunHistory {
   note::RunBegan began;
-  std::vector<note::Pushed> pushes;
+  std::vector<note::Switched> switches;
+  std::vector<note::Happened> happenings;
   std::map<ServiceKey, std::map<uint64_t, ParamSet>> specialized;
   /// The last word on each step, by service name and step.
   std::map<std::pair<std::string, int64_t>, note::Published> published;
@@ -31,17 +41,24 @@ struct RunHistory {
   /// had one of that name and it is not the same. The journal is not changed.
   void correct(Service service);
 
-  /// The versions that apply to an output.
-  std::vector<ServiceRef> servicesAt(const std::string &stream,
-                                     uint64_t ordinal) const;
+  std::vector<DueService> servicesAt(const std::string &stream,
+                                     uint64_t ordinal, int64_t step) const;
   /// The params as `specialize` last left them `distance` or more outputs
-  /// before `ordinal`.
-  const ParamSet &paramsBefore(const Service &service, uint64_t ordinal,
-                               uint64_t distance) const;
+  /// before `ordinal`, with those that have been set since.
+  ParamSet paramsBefore(const Service &service, uint64_t ordinal,
+                        uint64_t distance) const;
 
 private:
   void add(note::RunBegan &entry) { began = std::move(entry); }
-  void add(note::Pushed &entry) { pushes.push_back(std::move(entry)); }
+  struct Version {
+    ServiceRef service;
+    PlannedService planned;
+  };
+  std::vector<Version> versionsAt(const std::string &stream,
+                                  uint64_t ordinal) const;
+
+  void add(note::Switched &entry);
+  void add(note::Happened &entry) { happenings.push_back(std::move(entry)); }
   void add(note::Specialized &entry) {
     specialized[entry.service][entry.ordinal] = std::move(entry.params);
   }
@@ -55,6 +72,9 @@ private:
   void add(note::StagerReport &entry);
   void add(note::Recovered &) { recovered = true; }
   void add(auto &) {}
+
+  std::map<ServiceKey, ServiceRef> pushed;
+  std::map<std::string, ServiceRef> corrections; ///< By name.
 };
 
 /// Each stager has its own, since shared file systems cannot take turns to

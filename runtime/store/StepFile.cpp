@@ -174,6 +174,7 @@ Status writeContents(hid_t file, const std::string &run,
   writeAttribute(group, "format", stepFileFormatVersion);
   writeAttribute(group, "run", run);
   writeAttribute(group, "version", int64_t{step.service->key.version});
+  writeAttribute(group, "placement", step.placement);
   data.writeBlockTable(group);
   if (!step.missingRanks.empty())
     writeDataset(group, "missing_ranks", H5T_STD_I32LE,

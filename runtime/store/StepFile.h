@@ -19,6 +19,9 @@ struct ServiceStep {
   std::optional<ParamSet> nextParams;
   /// Ranks on another stager have record fields.
   bool othersHaveRecords = false;
+  /// Those that the service does not take.
+  std::vector<int32_t> ranksLeftOut;
+  std::string placement = "offline"; ///< Or where the job's plan had it.
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
   /// service's output for these params. Ranks come in order.

@@ -135,12 +135,14 @@ private:
     for (int32_t rank = 0; rank < logged.ranks; ++rank)
       if (!logged.present.contains(rank))
         missing.push_back(rank);
-    if (!missing.empty() &&
-        !std::ranges::all_of(history.servicesAt(stream, logged.ordinal),
-                             [&](const ServiceRef &service) {
-                               return history.isComplete(service->key.name,
-                                                         step);
-                             }))
+    auto isShortOfRanks = [&](const DueService &due) {
+      return !history.isComplete(due.service->key.name, step) &&
+             std::ranges::any_of(missing, [&](int32_t rank) {
+               return due.ranks.contains(rank);
+             });
+    };
+    if (std::ranges::any_of(history.servicesAt(stream, logged.ordinal, step),
+                            isShortOfRanks))
       result.problems.push_back({"step " + std::to_string(step) + " of " +
                                  quote(stream) + " is in the logs without " +
                                  describeRanks(missing)});

@@ -4,6 +4,7 @@
 #include "runtime/tap/ProcessPhases.h"
 #include "runtime/tap/Tap.h"
 
+#include <algorithm>
 #include <cfenv>
 #include <cstring>
 #include <ds/tap.h>
@@ -14,7 +15,6 @@ struct ds_stream {
   Tap &tap;
   StreamPosition position;
   std::optional<OpenStep> step;
-  Instant began;
 };
 
 struct ds_tap {
@@ -182,7 +182,7 @@ int ds_begin(ds_stream *s, int64_t step) {
       return refuse(DS_ERR_ARGUMENT,
                     {named(step) + " does not come after step " +
                      std::to_string(s->position.lastStep)});
-    s->began = Clock::now();
+    s->position.began = Clock::now();
     s->step.emplace(step, s->tap.ownRank(), s->position.lastFields);
     return DS_OK;
   });
@@ -253,7 +253,7 @@ int ds_end(ds_stream *s) {
       return refuse(DS_ERR_STATE, noOpenStep(*s));
     Status written = s->tap.write(
         s->position, std::move(*std::exchange(s->step, std::nullopt)));
-    s->tap.addBlockedTime(Clock::now() - s->began);
+    s->tap.addBlockedTime(Clock::now() - s->position.began);
     return written ? DS_OK : refuse(DS_ERR_IO, written.error());
   });
 }
@@ -293,6 +293,62 @@ int ds_compute_end(ds_tap *tap) {
 
 int ds_iteration(ds_tap *tap) {
   return hint("ds_iteration", tap, Hint::Iteration);
+}
+
+int ds_signal(ds_tap *tap, const char *event) {
+  return guarded("ds_signal", [&](auto refuse) -> int {
+    if (!tap || !event)
+      return refuse(DS_ERR_ARGUMENT, isNull(tap ? "event" : "tap"));
+    if (Status named = checkName("event", event); !named)
+      return refuse(DS_ERR_ARGUMENT, named.error());
+    tap->tap.signal(event);
+    return DS_OK;
+  });
+}
+
+int ds_get_event(ds_stream *s, const char *event, int64_t *count) {
+  return guarded("ds_get_event", [&](auto refuse) -> int {
+    if (!count)
+      return refuse(DS_ERR_ARGUMENT, isNull("count"));
+    *count = 0;
+    if (!s || !event)
+      return refuse(DS_ERR_ARGUMENT, isNull(s ? "event" : "stream"));
+    auto plan = s->tap.settledPlan(s->position.name, "").value_or(Plan());
+    if (!plan)
+      return refuse(DS_ERR_IO, plan.error());
+    for (const EventCount &each : plan->events)
+      if (each.name == event)
+        *count = int64_t(each.count);
+    return DS_OK;
+  });
+}
+
+int ds_get_param(ds_stream *s, const char *service, const char *name,
+                 double *values, size_t count) {
+  return guarded("ds_get_param", [&](auto refuse) -> int {
+    if (!s || !service)
+      return refuse(DS_ERR_ARGUMENT, isNull(s ? "service" : "stream"));
+    if (!name || !values)
+      return refuse(DS_ERR_ARGUMENT, isNull(name ? "values" : "name"));
+    auto plan = s->tap.settledPlan(s->position.name, service)
+                    .value_or(Error{"there is no stager"});
+    if (!plan)
+      return refuse(DS_ERR_IO, plan.error());
+    const PlannedService *planned = plan->find(service);
+    if (!planned)
+      return refuse(DS_ERR_ARGUMENT, {"no service " + quote(service) +
+                                      " reads " + quote(s->position.name)});
+    Expected<const Param *> param = findParam(planned->params, name);
+    if (!param)
+      return refuse(DS_ERR_ARGUMENT, param.error());
+    std::vector<double> found = valuesOf(**param);
+    if (found.size() != count)
+      return refuse(DS_ERR_ARGUMENT, {"the param " + quote(name) + " has " +
+                                      plural(found.size(), "value") + ", not " +
+                                      std::to_string(count)});
+    std::ranges::copy(found, values);
+    return DS_OK;
+  });
 }
 
 void ds_communication_begin(void) {

@@ -50,13 +50,12 @@ StagerLink::StagerLink(Channel channel, BufferPool pool,
                        std::unique_ptr<FabricSource> fabric, bool sameHost,
                        Milliseconds timeout, int32_t rank, TapLog &log)
     : isSameHost(sameHost), isMemoryShared(!fabric), timeout(timeout),
-      rank(rank), log(log), protocol(timeout, Clock::now()),
+      rank(rank), log(log), protocol(rank, timeout, Clock::now()),
       channel(std::move(channel)), pool(std::move(pool)),
       fabric(std::move(fabric)),
       progress(startQuietThread("ds-tap", [this] { makeProgress(); })) {}
 
 StagerLink::~StagerLink() {
-  ProcessPhases::instance().remove(*this);
   {
     Lock lock(mutex);
     stopping = true;
@@ -64,6 +63,7 @@ StagerLink::~StagerLink() {
   doorbell.ring();
   if (progress.joinable())
     progress.join();
+  ProcessPhases::instance().remove(*this);
 }
 
 bool StagerLink::attached() const {
@@ -97,6 +97,11 @@ Instant StagerLink::correctPhases() {
     sendOutgoing();
   }
   return phases.nextCheck(now);
+}
+
+void StagerLink::reportPhases() {
+  if (!isReportingPhases.exchange(true))
+    ProcessPhases::instance().add(*this);
 }
 
 void StagerLink::hint(Hint event, bool isInferred) {
@@ -175,7 +180,10 @@ void StagerLink::makeProgress() {
       Instant wakeAt = std::min(correctPhases(), Clock::now() + timeout / 8);
       std::array interests = {channel->interest(), doorbell.interest()};
       std::vector<SharedArena::Range> stale = pool->takeStale();
+      bool phasesAreWanted = protocol.phasesAreWanted();
       lock.unlock();
+      if (phasesAreWanted)
+        reportPhases();
       std::ranges::for_each(std::exchange(stale, {}), SharedArena::discard);
       pollUntil(interests, wakeAt);
       doorbell.reset();
@@ -208,15 +216,40 @@ std::optional<message::Opened> StagerLink::open(const std::string &stream) {
   return answer ? std::optional(*answer) : std::nullopt;
 }
 
-TapWork StagerLink::claim(const std::string &stream, const Layout &layout) {
+TapWork StagerLink::claim(const std::string &stream, const Layout &layout,
+                          int64_t step) {
   Lock lock(mutex);
-  uint64_t layoutId = protocol.identify(stream, layout);
+  protocol.foresee(stream, layout, step);
   sendOutgoing();
   changed.wait_for(lock, std::min(firstKernelWait, timeout),
-                   [&] { return !protocol.awaitsKernel(stream, layoutId); });
+                   [&] { return !protocol.awaitsKernel(stream); });
   changed.wait_for(lock, timeout,
                    [&] { return !protocol.awaitsParams(stream); });
-  return protocol.claim(stream, layoutId);
+  // What it asks for goes out with the offer.
+  return protocol.claim(stream);
+}
+
+Expected<Plan> StagerLink::settledPlan(const std::string &stream,
+                                       const std::string &service) {
+  Lock lock(mutex);
+  std::optional<Plan> plan;
+  auto isKnown = [&] {
+    plan = protocol.settledPlan(stream);
+    const PlannedService *named = plan ? plan->find(service) : nullptr;
+    return plan && !(named && named->grantedFrom);
+  };
+  changed.wait_for(lock, timeout,
+                   [&] { return isKnown() || !protocol.attached(); });
+  if (isKnown())
+    return std::move(*plan);
+  return Error{protocol.attached() ? "the stager has not said what holds"
+                                   : "this rank has lost its stager"};
+}
+
+void StagerLink::signal(message::Signal signal) {
+  Lock lock(mutex);
+  protocol.signal(std::move(signal));
+  sendOutgoing();
 }
 
 /// Gives up if a whole timeout passes with no block released, and then waits no
@@ -320,7 +353,8 @@ void StagerLink::announce(Block block, message::Location location) {
 void StagerLink::announceEarlier(Block block, message::InLog location) {
   {
     Lock lock(mutex);
-    protocol.claim(block.stream, protocol.identify(block.stream, {}));
+    protocol.foresee(block.stream, {}, block.step);
+    protocol.claim(block.stream);
   }
   announce(std::move(block), std::move(location));
 }

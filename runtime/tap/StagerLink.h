@@ -10,6 +10,7 @@
 #include "runtime/tap/TapLog.h"
 #include "runtime/tap/TapProtocol.h"
 
+#include <atomic>
 #include <condition_variable>
 #include <thread>
 
@@ -36,7 +37,11 @@ public:
   /// Absent if the stager is gone.
   std::optional<message::Opened> open(const std::string &stream);
   /// Waits, within limits, for the next output's kernel and params.
-  TapWork claim(const std::string &stream, const Layout &layout);
+  TapWork claim(const std::string &stream, const Layout &layout, int64_t step);
+  /// As TapProtocol's, waited for. If `service` is named, its params are in it.
+  Expected<Plan> settledPlan(const std::string &stream,
+                             const std::string &service);
+  void signal(message::Signal signal);
 
   /// Absent if the buffer is full or the stager is gone. With `wait`, a full
   /// buffer is waited on for as long as the stager keeps releasing blocks.
@@ -53,6 +58,9 @@ public:
   /// The same, for a block from before the link, which has had no claim().
   void announceEarlier(Block block, message::InLog location);
 
+  /// Until this is called, or the stager asks, hints cost nothing.
+  void reportPhases();
+  bool reportsPhases() const { return isReportingPhases; }
   /// Once the application has marked a phase itself, inferred ones are ignored.
   void hint(Hint event, bool isInferred = false);
   /// Waits until the blocks offered so far are stored, here if need be.
@@ -89,6 +97,7 @@ private:
   std::optional<BufferPool> pool;
   std::unique_ptr<FabricSource> fabric;
   PhaseTracker phases;
+  std::atomic<bool> isReportingPhases = false;
   bool marksOwnPhases = false;
   uint64_t lastOfferedId = 0;
   uint64_t loggedCount = 0;

@@ -5,7 +5,6 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/jit/Outputs.h"
-#include "runtime/tap/ProcessPhases.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -140,7 +139,7 @@ void Tap::adopt(Link started) {
   link = std::move(started);
   isLinked = true;
   if (config.staging.usesPhases())
-    ProcessPhases::instance().add(*link);
+    link->reportPhases();
 }
 
 Status Tap::attachLate() {
@@ -206,7 +205,7 @@ Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
 }
 
 Status Tap::write(StreamPosition &stream, OpenStep step) {
-  stream.lastStep = step.step;
+  lastStep = stream.lastStep = step.step;
   const BlockInput input = step.takeInput();
   stream.lastFields = input.layout().size();
   Block block{.stream = stream.name,
@@ -218,29 +217,56 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
               .seen = input.records(),
               .inputBytes = input.sizeBytes(),
               .attributes = std::move(step.attributes)};
+  block.times.between =
+      std::chrono::nanoseconds(stream.began -
+                               stream.lastEnded.value_or(stream.began))
+          .count();
   std::shared_lock lock(attachment);
-  Status written = route(std::move(block), input, stream.loans);
+  Status written = route(std::move(block), input, stream);
   stream.loans.takeBack(link.get());
+  stream.lastEnded = Clock::now();
   return written;
 }
 
-Status Tap::route(Block block, const BlockInput &input, Loans &loans) {
+Status Tap::route(Block block, const BlockInput &input,
+                  StreamPosition &stream) {
   if (config.tap.method == Method::Null)
     return {};
   ++blocks;
   if (!link) {
     bool withGhosts = mayReadGhosts(block.stream);
-    return writeToLog(std::move(block), input, withGhosts);
+    return writeToLog(std::move(block), input, withGhosts, stream.began);
   }
-  TapWork work = link->claim(block.stream, input.layout());
-  work.needsGhosts |= loans.holdsAnyOf(input);
+  TapWork work = link->claim(block.stream, input.layout(), block.step);
+  if (work.isIdle()) {
+    block.times.blocked = nanosecondsSince(stream.began);
+    link->announce(std::move(block), message::Dropped{});
+    return {};
+  }
+  work.needsGhosts |= stream.loans.holdsAnyOf(input);
   if (work.kernel)
-    if (std::optional<Status> offered = offer(block, input, work, loans))
+    if (std::optional<Status> offered = offer(block, input, work, stream))
       return *offered;
   if (std::optional<Status> offered =
-          offer(block, input, {.needsGhosts = work.needsGhosts}, loans))
+          offer(block, input, {.needsGhosts = work.needsGhosts}, stream))
     return *offered;
-  return writeToLog(std::move(block), input, work.needsGhosts);
+  return writeToLog(std::move(block), input, work.needsGhosts, stream.began);
+}
+
+void Tap::signal(const std::string &event) {
+  if (isLinked && link->attached())
+    link->signal({event, rank, ranks, lastStep});
+  else if (config.tap.method == Method::Staging &&
+           !hasLostASignal.exchange(true))
+    warn("rank " + std::to_string(rank) + " has no stager to hear the event " +
+         quote(event));
+}
+
+std::optional<Expected<Plan>> Tap::settledPlan(const std::string &stream,
+                                               const std::string &service) {
+  if (!isLinked)
+    return std::nullopt;
+  return link->settledPlan(stream, service);
 }
 
 /// With no stager to say, any operator may.
@@ -252,11 +278,13 @@ bool Tap::mayReadGhosts(const std::string &stream) const {
 }
 
 std::optional<Status> Tap::offer(Block block, const BlockInput &input,
-                                 const TapWork &work, Loans &loans) {
+                                 const TapWork &work, StreamPosition &stream) {
+  Loans &loans = stream.loans;
   for (const PlannedService &service : work.services) {
     Part part = describeOutput(*work.kernel, block.parts.size(), input);
     part.service = service.key;
-    part.params = service.params;
+    part.params = service.paramsInTap();
+    part.headOperators = service.headOperators;
     part.maker = work.specialized ? Maker::TapSpecialized : Maker::Tap;
     block.parts.push_back(std::move(part));
   }
@@ -274,18 +302,26 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   }
 
   placeIn(*lease, block);
+  Instant start = Clock::now();
   if (work.kernel && !filter(block, input, work)) {
     // The raw block's next holder meets the same fault, and reports it.
     link->giveBack(*lease);
     return std::nullopt;
   }
+  for (size_t i = 0; i < work.services.size(); ++i)
+    if (work.services[i].headOperators > 0)
+      block.parts[i].params = work.services[i].params;
+  block.times.kernel = work.kernel ? nanosecondsSince(start) : 0;
+  start = Clock::now();
   std::vector<BufferPool::Lease> lent;
   if (Part &last = block.parts.back(); work.needsRaw) {
     lent = packRaw(input, work.needsGhosts, *lease, loans, last);
     // Nothing can damage a block on its way through shared memory.
     if (last.lacksChecksums && !link->sharesMemory())
       last.computeChecksums();
+    block.times.raw = nanosecondsSince(start);
   }
+  block.times.blocked = nanosecondsSince(stream.began);
   return link->offer(std::move(block), *lease, lent);
 }
 
@@ -309,7 +345,8 @@ void Tap::drop(Block block) {
     link->announce(std::move(block), message::Dropped{});
 }
 
-Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts) {
+Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
+                       Instant began) {
   block.parts.push_back(input.borrow(withGhosts));
   block.parts.back().characterize();
   // A stager on another host sees only what has reached the file server.
@@ -321,6 +358,7 @@ Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts) {
   }
   ++logged;
   block.parts.back().scattered = nullptr;
+  block.times.blocked = nanosecondsSince(began);
   if (link)
     link->announce(std::move(block),
                    message::InLog{log->path().filename(), *offset});

@@ -19,6 +19,8 @@ struct StreamPosition {
   int64_t lastStep = -1;
   size_t lastFields = 0;
   Loans loans;
+  Instant began;
+  std::optional<Instant> lastEnded;
 };
 
 class Tap {
@@ -35,10 +37,15 @@ public:
   Status flush();
   Status finish();
 
+  void signal(const std::string &event);
+  /// See TapProtocol. Absent if the tap has never had a stager.
+  std::optional<Expected<Plan>> settledPlan(const std::string &stream,
+                                            const std::string &service);
+
   int32_t ownRank() const { return rank; }
 
   void hint(Hint event) {
-    if (isLinked && config.staging.usesPhases())
+    if (isLinked && link->reportsPhases())
       link->hint(event);
   }
 
@@ -53,14 +60,15 @@ private:
   void adopt(Link started);
   /// Offers all that is in the log to a stager that has come late.
   Status attachLate();
-  Status route(Block block, const BlockInput &input, Loans &loans);
+  Status route(Block block, const BlockInput &input, StreamPosition &stream);
   /// Runs the work's kernel, if it has one. Absent if the block must take the
   /// next route down.
   std::optional<Status> offer(Block block, const BlockInput &input,
-                              const TapWork &work, Loans &loans);
+                              const TapWork &work, StreamPosition &stream);
   /// False if a service faults.
   bool filter(Block &block, const BlockInput &input, const TapWork &work) const;
-  Status writeToLog(Block block, const BlockInput &input, bool withGhosts);
+  Status writeToLog(Block block, const BlockInput &input, bool withGhosts,
+                    Instant began);
   bool mayReadGhosts(const std::string &stream) const;
   void drop(Block block);
   bool syncs() const;
@@ -82,6 +90,8 @@ private:
   std::set<std::string> streamsOpenedAlone;
 
   std::atomic<uint64_t> blocks = 0, logged = 0, dropped = 0, blockedNs = 0;
+  std::atomic<int64_t> lastStep = -1; ///< Of any stream.
+  std::atomic<bool> hasLostASignal = false;
   std::optional<ContactWatch> watch; ///< Last, since it uses the rest.
 };
 

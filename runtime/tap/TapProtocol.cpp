@@ -5,10 +5,10 @@
 namespace ds {
 namespace {
 
-/// Blocks in further layouts go raw.
-constexpr size_t maxLayoutsPerStream = 64;
+/// Blocks that would need more go raw.
+constexpr size_t maxLayoutsPerStream = 64, maxVariantsPerStream = 256;
 /// With `lag` above 1, the newest is not for the next output.
-constexpr int maxSpecializedPerLayout = 4;
+constexpr int maxSpecializedPerVariant = 4;
 
 } // namespace
 
@@ -32,96 +32,163 @@ const message::Opened *TapProtocol::opened(const std::string &stream) const {
   return answer ? &*answer : nullptr;
 }
 
-uint64_t TapProtocol::identify(const std::string &stream,
-                               const Layout &layout) {
-  std::vector<KnownLayout> &layouts = streams.at(stream).layouts;
-  uint64_t id = std::ranges::find(layouts, layout, &KnownLayout::layout) -
-                layouts.begin();
-  if (layout.empty())
-    return maxLayoutsPerStream;
-  if (id == layouts.size() && id < maxLayoutsPerStream) {
-    layouts.push_back({layout});
-    send(message::NewLayout{stream, id, layout});
-  }
-  return id;
+Duty TapProtocol::dutyOf(const Stream &state,
+                         const PlannedService &service) const {
+  return service.selection.ranks.contains(rank)
+             ? service.selection.dutyFor(state.nextOrdinal, state.step)
+             : Duty::None;
 }
 
-bool TapProtocol::awaitsKernel(const std::string &stream,
-                               uint64_t layoutId) const {
+TapProtocol::Variant *TapProtocol::wantVariant(const std::string &stream,
+                                               Stream &state) {
+  if (!isAttached || state.layout >= state.layouts.size())
+    return nullptr;
+  const Plan &plan = state.plans.at(state.nextOrdinal);
+  std::vector<message::TapShare> shares;
+  for (const PlannedService &service : plan.services)
+    if (runsHere(state, service))
+      shares.push_back({service.key, service.headOperators});
+  for (auto &[id, variant] : state.variants)
+    if (variant.layout == state.layout && variant.shares == shares) {
+      variant.edition = plan.edition;
+      return &variant;
+    }
+  if (shares.empty() || state.variants.size() == maxVariantsPerStream)
+    return nullptr;
+  uint64_t id = ++state.lastVariant;
+  send(message::WantKernel{stream, id, state.layouts[state.layout], shares});
+  return &(state.variants[id] = {state.layout, shares, plan.edition});
+}
+
+void TapProtocol::foresee(const std::string &stream, const Layout &layout,
+                          int64_t step) {
+  Stream &state = streams.at(stream);
+  std::vector<Layout> &layouts = state.layouts;
+  state.step = step;
+  state.layout = std::ranges::find(layouts, layout) - layouts.begin();
+  state.isNewLayout = state.layout == layouts.size() && !layout.empty() &&
+                      layouts.size() < maxLayoutsPerStream;
+  if (state.isNewLayout) {
+    layouts.push_back(layout);
+    // Changes are checked against it, whether or not it needs a kernel.
+    send(message::WantKernel{stream, 0, layout});
+  }
+  wantVariant(stream, state);
+}
+
+bool TapProtocol::awaitsKernel(const std::string &stream) const {
   const Stream &state = streams.at(stream);
-  return isAttached && layoutId < state.layouts.size() &&
-         state.layouts[layoutId].awaited &&
-         std::ranges::any_of(state.plans.at(state.nextOrdinal).services,
-                             &PlannedService::inTap);
+  return isAttached && state.isNewLayout &&
+         std::ranges::any_of(state.variants, [&](const auto &each) {
+           return each.second.layout == state.layout && !each.second.isAnswered;
+         });
 }
 
 bool TapProtocol::awaitsParams(const std::string &stream) const {
   const Stream &state = streams.at(stream);
-  return isAttached && !state.starved && state.lacksGrant();
+  return isAttached && !state.starved && lacksGrant(state);
 }
 
-const ParamSet *
-TapProtocol::Stream::paramsFor(const PlannedService &service) const {
-  if (!service.needsGrant(nextOrdinal))
+const ParamSet *TapProtocol::Stream::paramsFor(const PlannedService &service,
+                                               uint64_t ordinal) const {
+  if (!service.needsGrant(ordinal))
     return &service.params;
-  auto grant = grants.find({nextOrdinal, service.key});
+  auto grant = grants.find({ordinal, service.key});
   return grant == grants.end() ? nullptr : &grant->second;
 }
 
-bool TapProtocol::Stream::lacksGrant() const {
-  return std::ranges::any_of(plans.at(nextOrdinal).services,
+bool TapProtocol::lacksGrant(const Stream &state) const {
+  return std::ranges::any_of(state.plans.at(state.nextOrdinal).services,
                              [&](const PlannedService &service) {
-                               return service.inTap && !paramsFor(service);
+                               return runsHere(state, service) &&
+                                      !state.paramsFor(service,
+                                                       state.nextOrdinal);
                              });
 }
 
-std::optional<TapWork>
-TapProtocol::Stream::workWith(const LinkedKernel &kernel) const {
-  const Plan &plan = plans.at(nextOrdinal);
-  if (kernel.edition != plan.edition)
-    return std::nullopt;
-  TapWork work{.kernel = kernel.code,
-               .specialized = kernel.specialized,
-               .needsRaw = kernel.services.size() < plan.services.size()};
+std::optional<TapWork> TapProtocol::workWith(const Stream &state,
+                                             const LinkedKernel &kernel) {
+  TapWork work{.kernel = kernel.code, .specialized = kernel.specialized};
   for (const ServiceKey &key : kernel.services) {
-    auto service = std::ranges::find(plan.services, key, &PlannedService::key);
+    const PlannedService *service =
+        state.plans.at(state.nextOrdinal).find(key.name);
     const ParamSet *params =
-        service == plan.services.end() ? nullptr : paramsFor(*service);
-    if (!params || !kernel.code->accepts(work.services.size(), *params))
+        service ? state.paramsFor(*service, state.nextOrdinal) : nullptr;
+    if (!params)
       return std::nullopt;
-    work.services.push_back({.key = key, .inTap = true, .params = *params});
+    size_t place = work.services.size();
+    const PlannedService &own = work.services.emplace_back(
+        PlannedService{.key = key,
+                       .inTap = true,
+                       .params = *params,
+                       .headOperators = service->headOperators,
+                       .headParams = service->headParams});
+    if (!kernel.code->accepts(place, own.paramsInTap()))
+      return std::nullopt;
   }
   return work;
 }
 
-TapWork TapProtocol::claim(const std::string &stream, uint64_t layoutId) {
+TapWork TapProtocol::claim(const std::string &stream) {
   if (!isAttached)
     return {};
   Stream &state = streams.at(stream);
   TapWork best;
-  if (layoutId < state.layouts.size()) {
-    KnownLayout &layout = state.layouts[layoutId];
-    layout.awaited = false;
-    uint32_t edition = state.plans.at(state.nextOrdinal).edition;
-    std::erase_if(layout.kernels, [&](const LinkedKernel &kernel) {
-      return kernel.edition < edition;
-    });
-    for (const LinkedKernel &kernel : layout.kernels)
-      if (!state.promised && !best.specialized)
-        if (std::optional<TapWork> work = state.workWith(kernel))
+  if (Variant *variant = wantVariant(stream, state))
+    for (const LinkedKernel &kernel : variant->kernels)
+      if (!state.promisedFrom && !best.specialized)
+        if (std::optional<TapWork> work = workWith(state, kernel))
           best = std::move(*work);
-  }
-  best.needsGhosts =
-      state.promised ||
-      std::ranges::any_of(state.plans.at(state.nextOrdinal).services,
-                          &PlannedService::readsGhosts);
-  state.starved = state.lacksGrant();
 
-  ++state.nextOrdinal;
-  state.plans.forgetBefore(state.nextOrdinal);
-  state.grants.erase(state.grants.begin(),
-                     state.grants.lower_bound({state.nextOrdinal, {}}));
+  size_t takers = 0;
+  best.needsGhosts = state.promisedFrom.has_value();
+  for (const PlannedService &service :
+       state.plans.at(state.nextOrdinal).services) {
+    takers += dutyOf(state, service) != Duty::None;
+    best.needsGhosts |= service.readsGhosts;
+  }
+  best.needsRaw = state.promisedFrom || takers > best.services.size();
+  best.needsRaw |= takers > 0 && std::exchange(state.sendsRaw, false);
+  state.starved = lacksGrant(state);
+  forgetThePast(stream, state);
   return best;
+}
+
+void TapProtocol::forgetThePast(const std::string &stream, Stream &state) {
+  uint32_t edition = state.plans.at(state.nextOrdinal++).edition;
+  int64_t stride = state.lastStep < 0 ? 1 : state.step - state.lastStep;
+  state.lastStep = state.step;
+  state.step += std::min(stride, INT64_MAX - state.step);
+  state.isNewLayout = false;
+  wantVariant(stream, state);
+  std::erase_if(state.variants, [&](const auto &each) {
+    bool isStale = each.second.edition < edition;
+    if (isStale)
+      send(message::WantKernel{stream, each.first});
+    return isStale;
+  });
+  if (state.nextOrdinal >= steeringSlack)
+    state.plans.forgetBefore(state.settledOrdinal());
+  state.grants.erase(state.grants.begin(),
+                     state.grants.lower_bound({state.settledOrdinal(), {}}));
+}
+
+std::optional<Plan> TapProtocol::settledPlan(const std::string &stream) const {
+  const Stream &state = streams.at(stream);
+  uint64_t ordinal = state.settledOrdinal();
+  if (state.plans.all().empty())
+    return std::nullopt;
+  // Before there is such an output, it is the plan that the job began with.
+  bool isEarly = state.nextOrdinal < steeringSlack;
+  if (!isEarly && ordinal >= state.promisedFrom.value_or(UINT64_MAX))
+    return std::nullopt;
+  Plan plan = isEarly ? state.plans.all().front() : state.plans.at(ordinal);
+  for (PlannedService &service : plan.services)
+    if (const ParamSet *params = state.paramsFor(service, ordinal)) {
+      service.params = ParamSet(*params);
+      service.grantedFrom.reset();
+    }
+  return plan;
 }
 
 void TapProtocol::offer(uint64_t id, BlockRef block,
@@ -147,6 +214,7 @@ void TapProtocol::receive(message::Message incoming) {
 void TapProtocol::handle(message::Opened &opened) {
   if (Stream *state = find(opened.stream)) {
     state->nextOrdinal = opened.nextOrdinal;
+    state->lastStep = opened.lastStep;
     for (Plan &plan : std::exchange(opened.plans, {}))
       state->plans.add(std::move(plan));
     state->opened = std::move(opened);
@@ -162,18 +230,24 @@ void TapProtocol::handle(message::Grant &grant) {
 
 void TapProtocol::handle(message::Prepare &prepare) {
   if (Stream *state = find(prepare.stream)) {
-    state->promised = true;
-    send(
-        message::Promise{prepare.stream, prepare.switchId, state->nextOrdinal});
+    state->promisedFrom = state->promisedFrom.value_or(state->nextOrdinal);
+    send(message::Promise{prepare.stream, prepare.switchId, state->nextOrdinal,
+                          state->lastStep});
   }
 }
 
 void TapProtocol::handle(message::Outcome &outcome) {
   if (Stream *state = find(outcome.stream)) {
-    state->promised = false;
+    state->promisedFrom.reset();
     if (outcome.plan)
       state->plans.add(std::move(*outcome.plan));
+    wantVariant(outcome.stream, *state);
   }
+}
+
+void TapProtocol::handle(message::SendRaw &request) {
+  if (Stream *state = find(request.stream))
+    state->sendsRaw = true;
 }
 
 void TapProtocol::handle(message::Release &release) {
@@ -187,22 +261,21 @@ void TapProtocol::receiveKernel(const message::KernelReady &ready,
                                 std::shared_ptr<const Kernel> kernel) {
   silence = {};
   Stream *state = find(ready.stream);
-  if (!state || ready.layoutId >= state->layouts.size())
+  if (!state || !state->variants.contains(ready.id))
     return;
-  KnownLayout &layout = state->layouts[ready.layoutId];
-  layout.awaited = false;
+  Variant &variant = state->variants[ready.id];
+  variant.isAnswered = true;
   if (!kernel)
     return;
-  std::erase_if(layout.kernels, [&](const LinkedKernel &old) {
-    return !old.specialized && !ready.specialized &&
-           old.edition == ready.edition;
+  std::erase_if(variant.kernels, [&](const LinkedKernel &old) {
+    return !old.specialized && !ready.specialized;
   });
-  layout.kernels.push_front(
-      {ready.edition, ready.specialized, ready.services, std::move(kernel)});
+  variant.kernels.push_front(
+      {ready.specialized, ready.services, std::move(kernel)});
   int specialized = 0;
-  for (auto each = layout.kernels.begin(); each != layout.kernels.end();)
-    each = each->specialized && ++specialized > maxSpecializedPerLayout
-               ? layout.kernels.erase(each)
+  for (auto each = variant.kernels.begin(); each != variant.kernels.end();)
+    each = each->specialized && ++specialized > maxSpecializedPerVariant
+               ? variant.kernels.erase(each)
                : each + 1;
 }
 

@@ -15,12 +15,15 @@ namespace ds {
 struct TapWork {
   std::shared_ptr<const Kernel> kernel; ///< Null if the block goes raw.
   bool specialized = false;
-  /// The kernel's services, with this output's params.
+  /// The kernel's services, with this output's params and their heads.
   std::vector<PlannedService> services;
   /// Some service is left for the block's next holder.
   bool needsRaw = true;
   /// Whoever gets the raw block may run a stencil on it.
   bool needsGhosts = true;
+
+  /// No service takes the block.
+  bool isIdle() const { return !kernel && !needsRaw; }
 };
 
 class TapProtocol {
@@ -32,27 +35,33 @@ public:
     bool logged = false;
   };
 
-  TapProtocol(Milliseconds timeout, Instant now)
-      : timeout(timeout), lastTick(now) {}
+  TapProtocol(int32_t rank, Milliseconds timeout, Instant now)
+      : rank(rank), timeout(timeout), lastTick(now) {}
 
   // What the application does.
 
   void open(const std::string &stream);
   /// Null until the stager has answered.
   const message::Opened *opened(const std::string &stream) const;
-  /// Names a layout, and asks for its kernels if it is new.
-  uint64_t identify(const std::string &stream, const Layout &layout);
+  /// Describes the stream's next output, and asks for its kernel if need be.
+  void foresee(const std::string &stream, const Layout &layout, int64_t step);
   /// Whether ds_end should wait before it calls claim().
-  bool awaitsKernel(const std::string &stream, uint64_t layoutId) const;
+  bool awaitsKernel(const std::string &stream) const;
   bool awaitsParams(const std::string &stream) const;
-  /// Begins the stream's next output: no switch can apply to it after this,
-  /// unless the block goes raw.
-  TapWork claim(const std::string &stream, uint64_t layoutId);
+  /// Begins that output: no switch can apply to it after this, unless the block
+  /// goes raw.
+  TapWork claim(const std::string &stream);
   /// `id` is kept if the block is in memory. After detach(), nothing is sent.
   void offer(uint64_t id, BlockRef block, message::Location location);
   /// Tells the stager that the application is blocked on the held blocks.
   void announceWaiting() { send(message::Waiting{}); }
   void sayGoodbye(const note::TapReport &report);
+  void signal(message::Signal signal) { send(std::move(signal)); }
+
+  /// What held for the output before the stream's last, which is the same on
+  /// every rank. That step of slack is why it is nearly always known already;
+  /// absent while it is not.
+  std::optional<Plan> settledPlan(const std::string &stream) const;
 
   // What happens to it.
 
@@ -70,6 +79,7 @@ public:
 
   bool attached() const { return isAttached; }
   bool goodbyeHeard() const { return heardFarewell; }
+  bool phasesAreWanted() const { return wantsPhases; }
   std::vector<message::Message> takeOutgoing();
   /// Blocks whose memory may be reused.
   std::vector<uint64_t> takeReleased();
@@ -81,30 +91,54 @@ public:
 
 private:
   struct LinkedKernel {
-    uint32_t edition = 0;
     bool specialized = false;
     std::vector<ServiceKey> services;
     std::shared_ptr<const Kernel> code;
   };
-  struct KnownLayout {
-    Layout layout;
-    bool awaited = true;
+  /// The kernels for one layout and one choice of services.
+  struct Variant {
+    size_t layout = 0;
+    std::vector<message::TapShare> shares;
+    uint32_t edition = 0; ///< Of the newest plan that it was wanted for.
+    bool isAnswered = false;
     std::deque<LinkedKernel> kernels; ///< Newest first.
   };
   struct Stream {
     std::optional<message::Opened> opened;
     uint64_t nextOrdinal = 0;
+    int64_t lastStep = -1;
+    /// Of the next output: foreseen, or else guessed from the last.
+    int64_t step = 0;
+    size_t layout = SIZE_MAX;
+    bool isNewLayout = false;
+
     Timeline plans;
-    bool promised = false;
+    std::optional<uint64_t> promisedFrom;
     std::map<std::pair<uint64_t, ServiceKey>, ParamSet> grants;
     /// A wait for a grant was in vain, so there is none until another comes.
     bool starved = false;
-    std::vector<KnownLayout> layouts;
+    bool sendsRaw = false;
+    std::vector<Layout> layouts;
+    std::map<uint64_t, Variant> variants;
+    uint64_t lastVariant = 0;
 
-    const ParamSet *paramsFor(const PlannedService &service) const;
-    bool lacksGrant() const;
-    std::optional<TapWork> workWith(const LinkedKernel &kernel) const;
+    uint64_t settledOrdinal() const {
+      return std::max(nextOrdinal, steeringSlack) - steeringSlack;
+    }
+    const ParamSet *paramsFor(const PlannedService &service,
+                              uint64_t ordinal) const;
   };
+
+  Duty dutyOf(const Stream &state, const PlannedService &service) const;
+  bool runsHere(const Stream &state, const PlannedService &service) const {
+    return service.inTap && dutyOf(state, service) == Duty::Owed;
+  }
+  bool lacksGrant(const Stream &state) const;
+  /// For the next output. Null if that needs none, or can have none.
+  Variant *wantVariant(const std::string &stream, Stream &state);
+  static std::optional<TapWork> workWith(const Stream &state,
+                                         const LinkedKernel &kernel);
+  void forgetThePast(const std::string &stream, Stream &state);
 
   void send(message::Message outgoingMessage);
   Stream *find(const std::string &stream);
@@ -114,13 +148,16 @@ private:
   void handle(message::Outcome &outcome);
   void handle(message::Release &release);
   void handle(message::Farewell &) { heardFarewell = true; }
+  void handle(message::SendRaw &request);
+  void handle(message::WantPhases &) { wantsPhases = true; }
   void handle(auto &) {}
 
+  int32_t rank;
   Milliseconds timeout;
   Instant lastTick;
   Clock::duration silence{};
   bool isAttached = true;
-  bool heardFarewell = false;
+  bool heardFarewell = false, wantsPhases = false;
   std::map<std::string, Stream> streams;
   std::map<std::pair<std::string, uint64_t>, HeldBlock> held;
   std::vector<message::Message> outgoing;

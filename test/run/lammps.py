@@ -3,10 +3,11 @@
 # RUN: %python %s %t
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
-from harness import assert_fields, assert_tails, cases, main
+from harness import assert_fields, assert_tails, cases, main, where
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "melt"
 STEPS = range(0, 101, 25)
@@ -55,6 +56,33 @@ def test_melt(job, case):
     # Only a first block may go raw, if its kernel is slow to come.
     in_tap = int(re.search(rf"^  box .* (\d+)/{5 * ranks}$", said, re.M)[1])
     assert in_tap > 0 if place == "tap" else in_tap == 0
+
+
+def test_a_box_follows_the_crack(job):
+    shutil.copytree(EXAMPLE.parent / "crack", job.folder, dirs_exist_ok=True)
+    job.configure((job.folder / "ds.toml").read_text() + "[service.atoms]\ninput = 'atoms'")
+    job.spawn("ds", "run", "--", "mpiexec", "-n", "2", "crack", "in.crack", "20000", "100")
+    job.await_step("tip", 500)
+    said = job.command("ds", "push", "out", "tip", "tip.ds", "heat.ds")
+    first = int(re.search(r"from output (\d+)", said)[1])
+    job.finish()
+
+    steps = [int(path.stem[5:]) for path in sorted(job.out.glob("tip/*.h5"))]
+    tip, halfway = np.array([22, 38.5]), None
+    for n, step in enumerate(steps):
+        file, whole = job.step("tip", step), job.step("atoms", step)
+        atoms = {name: whole[name][...] for name in ("x", "v", "neighbors")}
+        used = file["ds/operators/tip/params/tip"][...]
+        assert np.allclose(used, [22, 38.5] if n == first else tip, rtol=1e-12)
+        box = where(atoms, (abs(atoms["x"][:, :2] - used) <= 10).all(axis=1))
+        if n >= first:
+            box["energy"] = ((box["v"][:, 0] ** 2 + box["v"][:, 1] ** 2) / 2).astype("f4")
+        assert_fields(file, box)
+        face = box["x"][box["neighbors"] <= 4]
+        tip = np.array([face[:, 0].max(), face[:, 1].mean()])
+        halfway = halfway or (n if tip[0] > 52 else None)
+    assert first < halfway and len(steps) - halfway <= 5
+    assert sorted(job.out.glob("sheet/*")) == [job.path("sheet", s) for s in steps[halfway - 2 :]]
 
 
 main()

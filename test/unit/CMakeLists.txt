@@ -7,10 +7,13 @@ ds_add_unit_test(runtime-tests
     KernelManagerTest.cpp
     LogTest.cpp
     PhasesTest.cpp
+    PlacerTest.cpp
     ProtocolTest.cpp
     PullSchedulerTest.cpp
     SessionTest.cpp
     SimulatedJob.cpp
     SimulatedStager.cpp
+    SwitchSearchTest.cpp
     TransportTest.cpp
   USES DSStager DSTapCore)
+set_source_files_properties(SwitchSearchTest.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)

@@ -48,7 +48,7 @@ TEST(Config, ReadsAService) {
   EXPECT_THAT(hot.bindings.at(0).fields, ElementsAre("velocity"));
   EXPECT_THAT(hot.bindings.at(1).fields, ElementsAre("px", "py", "pz"));
   EXPECT_THAT(*hot.keep, ElementsAre("id"));
-  EXPECT_EQ(hot.place, Placement::Stager);
+  EXPECT_EQ(hot.place.kind, Placement::Stager);
   EXPECT_EQ(hot.lag, 2U);
   EXPECT_FALSE(hot.sync);
 }

@@ -16,11 +16,11 @@ protected:
     Param param{.name = "p",
                 .type = ScalarType::I32,
                 .value = copyBytes(&value, sizeof(value))};
-    manager.want("s", {1, {service}, {{param}}});
+    manager.want(service, {param});
   }
 
   void subscribe(PeerId tap, const std::string &cpu) {
-    manager.subscribe(tap, {"", cpu}, {.stream = "s"});
+    manager.subscribe(tap, {"", cpu}, {"s", 1, {}, {{service->key}}});
   }
 
   void observe(PeerId tap, std::optional<Pattern> pattern) {

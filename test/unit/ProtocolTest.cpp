@@ -13,42 +13,82 @@ namespace {
 struct Coverage {
   int inTap = 0, specialized = 0, inStager = 0, stagerLogged = 0;
   int pushedFiles = 0, refusedPushes = 0, unpublished = 0;
+  int woken = 0, split = 0;
 };
 
-/// The versions that hold for an output, with the first output of each.
-std::map<std::string, std::pair<uint32_t, uint64_t>>
-versionsAt(const SimulatedJob &job, unsigned seed, uint64_t ordinal) {
-  std::map<std::string, std::pair<uint32_t, uint64_t>> versions = {
-      {"lagged", {1, 0}}, {"eager", {1, 0}}};
-  if (seed % 2)
-    versions["staged"] = versions["whole"] = {1, 0};
-  for (const auto &[service, firstOrdinal] : job.journal)
-    if (firstOrdinal <= ordinal)
-      versions[service.key.name] = {service.key.version, firstOrdinal};
-  return versions;
+/// What the journal says of one service and one output.
+struct Due {
+  Service service;
+  uint64_t firstOrdinal = 0;
+  Selection selection;
+  bool isWoken = false;
+
+  bool runs(uint64_t ordinal) const {
+    return ordinal % selection.every == 0 && ordinal < selection.pausedFrom;
+  }
+  bool isOwed(uint64_t ordinal) const {
+    return runs(ordinal) ||
+           (ordinal % selection.every == 0 && selection.history > 0 && isWoken);
+  }
+};
+
+std::map<std::string, Due> dueAt(const SimulatedJob &job, uint64_t ordinal) {
+  std::map<std::string, Due> due;
+  for (const Service &service : job.configured.services)
+    due[service.key.name] = {service};
+  for (const note::Switched &switched : job.journal)
+    for (const note::Change &change : switched.changes) {
+      const std::string &name = change.planned.key.name;
+      if (switched.firstOrdinal > ordinal) {
+        if (due.contains(name))
+          due[name].isWoken |= change.wokenFrom.value_or(UINT64_MAX) <= ordinal;
+        continue;
+      }
+      if (change.added)
+        due[name] = {*change.added, switched.firstOrdinal};
+      due[name].selection = change.planned.selection;
+      if (change.removed)
+        due.erase(name);
+    }
+  return due;
+}
+
+int64_t valueOf(const ParamSet &params) {
+  int64_t value = 0;
+  std::memcpy(&value, params[0].value.data(), sizeof(value));
+  return value;
 }
 
 /// What `lag` promises, worked out with no protocol at all.
-ParamSet laggedParams(const Service &service, uint64_t firstOrdinal,
+ParamSet laggedParams(const SimulatedJob &job, const Due &due,
                       uint64_t ordinal) {
-  int64_t value = 0;
-  std::memcpy(&value, service.params[0].value.data(), sizeof(value));
-  for (uint64_t earlier = firstOrdinal; earlier + service.lag <= ordinal;
-       ++earlier)
-    value = nextParam(value, SimulatedJob::stepOf(earlier));
+  const ServiceKey &key = due.service.key;
+  int64_t value = valueOf(due.service.params);
+  for (uint64_t each = due.firstOrdinal; each <= ordinal; ++each) {
+    for (const note::Switched &switched : job.journal)
+      for (const note::Change &change : switched.changes)
+        if (switched.firstOrdinal == each && change.planned.key == key &&
+            !change.assigned.empty())
+          value = valueOf(change.assigned);
+    if (each + due.service.lag <= ordinal &&
+        dueAt(job, each).at(key.name).runs(each))
+      value = nextParam(value, SimulatedJob::stepOf(each));
+  }
   return paramsOf(value);
 }
 
-void checkFile(const ServiceStep &file, uint32_t version, uint64_t firstOrdinal,
+void checkFile(const SimulatedJob &job, const ServiceStep &file, const Due &due,
                uint64_t ordinal, Coverage &reached) {
-  EXPECT_EQ(file.service->key.version, version);
+  EXPECT_EQ(file.service->key, due.service.key);
   if (file.service->lag > 0) {
-    EXPECT_EQ(file.params, laggedParams(*file.service, firstOrdinal, ordinal));
+    EXPECT_EQ(file.params, laggedParams(job, due, ordinal));
   }
-  reached.pushedFiles += firstOrdinal > 0;
+  reached.pushedFiles += due.firstOrdinal > 0;
+  reached.woken += !due.runs(ordinal);
   for (const BlockRef &block : file.blocks) {
     const Part &part = *block->outputOf(*file.service);
     EXPECT_EQ(part.params, file.params);
+    EXPECT_TRUE(due.selection.ranks.contains(block->rank));
     reached.inTap += !part.isRaw() && part.maker == Maker::Tap;
     reached.specialized += part.maker == Maker::TapSpecialized;
     reached.inStager += part.maker == Maker::Elsewhere;
@@ -56,13 +96,16 @@ void checkFile(const ServiceStep &file, uint32_t version, uint64_t firstOrdinal,
 }
 
 /// One step, one version: this holds also for blocks that only a log has.
-void checkTapsAgreed(const SimulatedJob &job, unsigned seed) {
+void checkTapsAgreed(const SimulatedJob &job, Coverage &reached) {
   std::map<std::pair<std::string, uint64_t>, ParamSet> used;
-  for (const auto &[key, file] : job.files)
+  for (const auto &[key, file] : job.files) {
+    EXPECT_TRUE(dueAt(job, key.second).at(key.first).isOwed(key.second));
     used[key] = file.params;
+  }
   for (const auto &[ordinal, part] : job.filteredInTaps) {
-    EXPECT_EQ(part.service.version,
-              versionsAt(job, seed, ordinal).at(part.service.name).first);
+    reached.split += part.headOperators > 0;
+    EXPECT_EQ(part.service,
+              dueAt(job, ordinal).at(part.service.name).service.key);
     EXPECT_EQ(used.try_emplace({part.service.name, ordinal}, part.params)
                   .first->second,
               part.params);
@@ -70,20 +113,22 @@ void checkTapsAgreed(const SimulatedJob &job, unsigned seed) {
 }
 
 void checkOutput(const SimulatedJob &job, const Scenario &scenario,
-                 unsigned seed, uint64_t ordinal, Coverage &reached) {
-  for (const auto &[name, version] : versionsAt(job, seed, ordinal)) {
+                 uint64_t ordinal, Coverage &reached) {
+  for (const auto &[name, due] : dueAt(job, ordinal)) {
     auto file = job.files.find({name, ordinal});
     if (file != job.files.end())
-      checkFile(file->second, version.first, version.second, ordinal, reached);
+      checkFile(job, file->second, due, ordinal, reached);
     for (int32_t rank = 0; rank < scenario.ranks; ++rank) {
       std::pair block(ordinal, rank);
-      if (job.droppedBlocks.contains(block) ||
+      if (!due.isOwed(ordinal) || !due.selection.ranks.contains(rank) ||
+          job.droppedBlocks.contains(block) ||
           (file != job.files.end() &&
-           std::ranges::count(file->second.missingRanks, rank) == 0))
+           std::ranges::count(file->second.blocks, rank, &Block::rank) == 1))
         continue;
       ++reached.unpublished;
+      // History is in no log, and goes with its stager.
       EXPECT_TRUE(job.inTapLogs.contains(block) ||
-                  job.inStagerLogs.contains(block))
+                  job.inStagerLogs.contains(block) || !due.runs(ordinal))
           << "output " << ordinal << " of rank " << rank << " is lost to "
           << name;
     }
@@ -101,16 +146,20 @@ Coverage explore(Scenario scenario, bool expectsNoLogs) {
     scenario.stagers = std::array{1, 2, 1, 3, 5}[seed % 5];
     SimulatedJob job(scenario, seed);
     job.run();
-    checkTapsAgreed(job, seed);
+    checkTapsAgreed(job, reached);
     for (int ordinal = 0; ordinal < scenario.outputs; ++ordinal)
-      checkOutput(job, scenario, seed, ordinal, reached);
+      checkOutput(job, scenario, ordinal, reached);
     if (expectsNoLogs) {
       EXPECT_TRUE(job.inStagerLogs.empty());
       EXPECT_EQ(reached.unpublished, 0);
     }
     int refused = static_cast<int>(std::ranges::count_if(
-        job.pushReplies, [](auto &reply) { return !reply.failure.empty(); }));
-    EXPECT_EQ(job.pushReplies.size(), job.journal.size() + refused);
+        job.verdicts, [](auto &verdict) { return !verdict.failure.empty(); }));
+    size_t changes = 0;
+    for (const note::Switched &switched : job.journal)
+      changes += switched.changes.size();
+    EXPECT_EQ(job.verdicts.size(), job.commandsSent);
+    EXPECT_EQ(job.verdicts.size(), changes + refused);
     reached.refusedPushes += refused;
     reached.stagerLogged += job.blocksLoggedByStager;
   }
@@ -129,6 +178,21 @@ TEST(Protocol, PushesTakeHoldAtOneOutputOnAllRanks) {
       {.outputs = 12, .pushes = 3, .spills = 10, .impatience = 10}, true);
   EXPECT_GT(reached.pushedFiles, 0);
   EXPECT_EQ(reached.refusedPushes, 0);
+}
+
+TEST(Protocol, EveryKindOfChangeTakesHoldAtOneOutput) {
+  for (uint64_t memoryBytes : {uint64_t{1} << 20, SimulatedJob::rawBytes * 3}) {
+    Coverage reached = explore({.outputs = 24,
+                                .memoryBytes = memoryBytes,
+                                .pushes = 2,
+                                .amendments = 20,
+                                .spills = 10,
+                                .flushes = 20,
+                                .impatience = 10},
+                               true);
+    EXPECT_GT(reached.woken, 0);
+    EXPECT_GT(reached.split, 0);
+  }
 }
 
 TEST(Protocol, AFlushNeverWaitsForAnotherRank) {
@@ -161,7 +225,7 @@ TEST(Protocol, ALongBacklogIsWorkedOff) {
     job.run();
     Coverage reached;
     for (int ordinal = 0; ordinal < scenario.outputs; ++ordinal)
-      checkOutput(job, scenario, seed, ordinal, reached);
+      checkOutput(job, scenario, ordinal, reached);
     EXPECT_EQ(reached.unpublished, 0);
   }
 }
@@ -171,8 +235,12 @@ TEST(Protocol, DroppedBlocksHoldNothingUp) {
 }
 
 TEST(Protocol, ACutLinkLosesNoBlockAndMixesNoVersions) {
-  Coverage reached = explore(
-      {.outputs = 12, .pushes = 3, .flushes = 10, .cutsALink = true}, false);
+  Coverage reached = explore({.outputs = 12,
+                              .pushes = 3,
+                              .amendments = 6,
+                              .flushes = 10,
+                              .cutsALink = true},
+                             false);
   EXPECT_GT(reached.unpublished, 0);
   EXPECT_GT(reached.refusedPushes, 0);
 }
@@ -192,7 +260,7 @@ TEST(Protocol, FaultsAndFailedWritesLeaveTheBlockInALog) {
 
 TEST(TapProtocol, GivesUpOnASilentStagerButNotForItsOwnPause) {
   Instant now;
-  TapProtocol tap(Milliseconds(1000), now);
+  TapProtocol tap(0, Milliseconds(1000), now);
   EXPECT_TRUE(tap.tick(now += std::chrono::hours(1)));
   tap.receive(message::Heartbeat{});
   for (int tick = 1; tick < 10; ++tick)

@@ -14,11 +14,12 @@ Service makeService(const std::string &name, Placement place, uint32_t lag,
                     int64_t param) {
   return {.key = {name, 1},
           .input = streamName,
-          .program = {name, {OperatorSource{}}},
+          .program = {name, {{"op"}, {"next"}}},
           .params = paramsOf(param),
           .specializes = true,
           .place = place,
-          .lag = lag};
+          .lag = lag,
+          .facts = {{}, {}}};
 }
 
 note::RunBegan configure(unsigned seed) {
@@ -67,6 +68,12 @@ StagingConfig scheduleFor(unsigned seed) {
 
 } // namespace
 
+std::shared_ptr<const Kernel> makeKernel(std::vector<ParamSet> folded) {
+  auto kernel = std::make_shared<FakeKernel>();
+  kernel->folded = std::move(folded);
+  return kernel;
+}
+
 Part filter(const ServiceKey &service, const ParamSet &params, Maker maker) {
   Part part = makePart(SimulatedJob::rawBytes / 10);
   part.service = service;
@@ -84,14 +91,14 @@ ParamSet paramsOf(int64_t value) {
 }
 
 SimulatedJob::SimulatedJob(Scenario scenario, unsigned seed)
-    : scenario(scenario), random(seed) {
+    : configured(configure(seed)), scenario(scenario), random(seed) {
   for (uint32_t own = 0; own < scenario.stagers; ++own)
     stagers.emplace_back(
-        *this, configure(seed), PullScheduler(scheduleFor(seed)),
+        *this, configured, PullScheduler(scheduleFor(seed)),
         StagerProtocol::Settings{
             scenario.memoryBytes, timeout, {own, scenario.stagers}, writers});
   for (int rank = 0; rank < scenario.ranks; ++rank) {
-    ranks.push_back({TapProtocol(timeout, now)});
+    ranks.push_back({TapProtocol(rank, timeout, now)});
     ranks.back().protocol.open(streamName);
     pump(ranks.back());
   }
@@ -170,8 +177,7 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
     if (rank.phase == Phase::Filtering && !barrier)
       events.push_back(proceed);
     if (rank.phase == Phase::Computing && !barrier) {
-      bool waits =
-          tap.awaitsKernel(streamName, 0) || tap.awaitsParams(streamName);
+      bool waits = tap.awaitsKernel(streamName) || tap.awaitsParams(streamName);
       (waits && !chance(scenario.impatience) ? timeouts : events)
           .push_back(proceed);
     }
@@ -179,6 +185,8 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
 
   if (!events.empty() && scenario.pushes > 0 && chance(8))
     events.emplace_back([this] { pushService(); });
+  if (!events.empty() && scenario.amendments > 0 && chance(15))
+    events.emplace_back([this] { amendService(); });
   if (!events.empty() && scenario.cutsALink && chance(4))
     events.emplace_back([this] {
       scenario.cutsALink = false;
@@ -199,7 +207,7 @@ void SimulatedJob::stepApplication(int32_t r) {
   Rank &rank = ranks[r];
   bool finished = rank.ordinal == static_cast<uint64_t>(scenario.outputs);
   if (rank.phase == Phase::Computing) {
-    rank.work = rank.protocol.claim(streamName, 0);
+    rank.work = rank.protocol.claim(streamName);
     rank.phase = Phase::Filtering;
   } else if (rank.phase == Phase::Filtering) {
     offerBlock(r);
@@ -212,9 +220,11 @@ void SimulatedJob::stepApplication(int32_t r) {
     rank.protocol.sayGoodbye({});
     rank.phase = Phase::Done;
   } else {
-    rank.protocol.identify(streamName, packedLayout(makePart(0).fields));
     rank.phase = Phase::Computing;
   }
+  if (rank.phase == Phase::Computing)
+    rank.protocol.foresee(streamName, packedLayout(makePart(0).fields),
+                          stepOf(rank.ordinal));
   pump(rank);
 }
 
@@ -223,7 +233,9 @@ void SimulatedJob::offerBlock(int32_t r) {
   Block block{streamName, stepOf(rank.ordinal), rank.ordinal, r,
               scenario.ranks};
   message::Location location = message::InMemory{};
-  if (chance(scenario.drops)) {
+  if (rank.work.isIdle()) {
+    location = message::Dropped{};
+  } else if (chance(scenario.drops)) {
     location = message::Dropped{};
     droppedBlocks.emplace(block.ordinal, r);
   } else if (chance(scenario.spills)) {
@@ -235,6 +247,7 @@ void SimulatedJob::offerBlock(int32_t r) {
       block.parts.push_back(
           filter(service.key, service.params,
                  rank.work.specialized ? Maker::TapSpecialized : Maker::Tap));
+      block.parts.back().headOperators = service.headOperators;
       filteredInTaps.emplace_back(block.ordinal, block.parts.back());
     }
     if (rank.work.needsRaw)
@@ -263,8 +276,8 @@ void SimulatedJob::deliverToTap(int32_t r) {
   message::Message incoming = *message::decodeMessage(rank.toTap.front());
   rank.toTap.pop_front();
   if (const auto *ready = std::get_if<message::KernelReady>(&incoming)) {
-    auto kernel = std::make_shared<FakeKernel>();
-    kernel->folded = *decode<std::vector<ParamSet>>(ready->image, "image");
+    auto kernel =
+        makeKernel(*decode<std::vector<ParamSet>>(ready->image, "image"));
     rank.protocol.receiveKernel(*ready,
                                 ready->services.empty() ? nullptr : kernel);
   } else {
@@ -282,7 +295,7 @@ void SimulatedJob::deliverToStager(int32_t r) {
   rank.toStager.pop_front();
   if (std::holds_alternative<message::Open>(incoming))
     stager.open(tap, r, scenario.ranks, streamName);
-  else if (const auto *layout = std::get_if<message::NewLayout>(&incoming))
+  else if (const auto *layout = std::get_if<message::WantKernel>(&incoming))
     stagerOf(r).kernels.subscribe(tap, {}, *layout);
   else if (auto *offer = std::get_if<message::Offer>(&incoming))
     stager.offer(tap, std::move(*offer));
@@ -298,10 +311,54 @@ void SimulatedJob::pushService() {
   --scenario.pushes;
   const char *names[] = {"lagged", "eager", "added"};
   std::string name = names[random() % 3];
-  Placement place = chance(70) ? Placement::Tap : Placement::Stager;
-  stagers[0].protocol.push(
-      pushClient, makeService(name, place, random() % 3, 100 + scenario.pushes),
-      {});
+  Place place{chance(70) ? Placement::Tap : Placement::Stager};
+  command({.amendment = Amendment{.service = name, .place = place},
+           .pushed = makeService(name, Placement::Auto, random() % 3,
+                                 100 + scenario.pushes)});
+}
+
+void SimulatedJob::amendService() {
+  using Action = Amendment::Action;
+  const Place places[] = {
+      {Placement::Tap}, {Placement::Stager}, {Placement::Split, "op"}};
+  Amendment amendment{chance(60) ? "lagged" : "eager"};
+  int64_t value = 500 + scenario.amendments--;
+  switch (random() % 10) {
+  case 0:
+  case 1:
+    amendment.params = {{"p", {}, {value}}};
+    break;
+  case 2:
+    amendment.place = places[random() % 3];
+    break;
+  case 3:
+    amendment.every = 1 + random() % 3;
+    amendment.ranks = *NumberRanges::parse(chance(50) ? "0,2" : "all");
+    break;
+  case 4:
+  case 5:
+    amendment.action = Action::Pause;
+    amendment.history = random() % 4;
+    break;
+  case 6:
+  case 7:
+    amendment.action = Action::Resume;
+    if (chance(50))
+      amendment.outputs = random() % 3;
+    break;
+  default:
+    amendment.action = chance(30) ? Action::Remove : Action::RollBack;
+  }
+  command({amendment});
+}
+
+void SimulatedJob::command(Request request) {
+  ++commandsSent;
+  request.canBeUndone = true;
+  request.done = [this](message::Verdict verdict) {
+    verdicts.push_back(std::move(verdict));
+  };
+  stagers[0].protocol.request(streamName, std::move(request));
 }
 
 void SimulatedJob::cutLink(PeerId tap) {

@@ -16,6 +16,7 @@ struct Scenario {
   int outputs = 8;
   uint64_t memoryBytes = 1 << 20;
   int pushes = 0;
+  int amendments = 0; ///< Every other kind of command.
   /// Chances in 100, for each block or pull.
   unsigned spills = 0, flushes = 0, impatience = 0, failedPulls = 0;
   unsigned drops = 0, faults = 0, failedWrites = 0;
@@ -27,13 +28,16 @@ struct Scenario {
 int64_t nextParam(int64_t latest, int64_t step);
 ParamSet paramsOf(int64_t value);
 
+/// One that takes only the params `folded`, or any if that is empty.
+std::shared_ptr<const Kernel> makeKernel(std::vector<ParamSet> folded);
+
 /// A service's output for a block.
 Part filter(const ServiceKey &service, const ParamSet &params, Maker maker);
 
 class SimulatedJob {
 public:
   static constexpr uint64_t rawBytes = 800;
-  static constexpr PeerId pushClient = 1000;
+
   static constexpr uint32_t writers = 2;
 
   /// The configured services are "lagged", "eager", "staged" and "whole".
@@ -51,8 +55,10 @@ public:
   std::set<std::pair<uint64_t, int32_t>> inTapLogs, inStagerLogs, droppedBlocks;
   /// What taps filtered, whether or not the stager heard of it.
   std::vector<std::pair<uint64_t, Part>> filteredInTaps;
-  std::vector<note::Pushed> journal;
-  std::vector<message::PushReply> pushReplies;
+  note::RunBegan configured;
+  std::vector<note::Switched> journal;
+  int commandsSent = 0;
+  std::vector<message::Verdict> verdicts;
   int blocksLoggedByStager = 0;
 
 private:
@@ -79,6 +85,8 @@ private:
   void deliverToStager(int32_t rank);
   void pump(Rank &rank);
   void pushService();
+  void amendService();
+  void command(Request request);
   void cutLink(PeerId tap);
   SimulatedStager &stagerOf(int32_t rank) {
     return stagers[rank * scenario.stagers / scenario.ranks];

@@ -42,9 +42,7 @@ void SimulatedStager::tell(uint32_t stager, crew::Message outgoing) {
 }
 
 void SimulatedStager::send(PeerId peer, const message::Message &outgoing) {
-  if (peer == SimulatedJob::pushClient)
-    job.pushReplies.push_back(std::get<message::PushReply>(outgoing));
-  else if (!job.ranks[peer - 1].cut)
+  if (peer != 0 && !job.ranks[peer - 1].cut)
     job.ranks[peer - 1].toTap.push_back(message::encodeMessage(outgoing));
 }
 
@@ -55,16 +53,41 @@ void SimulatedStager::warn(const std::string &text) {
       << text;
 }
 
-Status SimulatedStager::recordPush(const note::Pushed &pushed) {
+Status SimulatedStager::recordSwitch(note::Switched switched) {
   if (job.chance(job.scenario.failedWrites))
     return Error{"disk full"};
-  job.journal.push_back(pushed);
+  job.journal.push_back(std::move(switched));
   return {};
 }
 
-void SimulatedStager::wantKernels(const std::string &stream,
-                                  TapServices wanted) {
-  kernels.want(stream, std::move(wanted));
+void SimulatedStager::wantKernels(const ServiceRef &service, ParamSet params) {
+  kernels.want(service, std::move(params));
+}
+
+void SimulatedStager::measured(StepRecord record) {
+  if (job.scenario.amendments > 0 && !record.ranks.empty() && job.chance(20))
+    job.work.emplace_back([this, record] {
+      protocol.sample(record.stream, record.ranks.back().rank);
+    });
+}
+
+void SimulatedStager::retain(const BlockId &id, BlockRef block, bool inMemory) {
+  job.work.emplace_back([this, id, block, inMemory] {
+    Block copy = *block;
+    copy.parts = {*block->raw()};
+    checkIntact(copy);
+    copy.parts[0].isMapped = !inMemory;
+    protocol.retained(id, {std::make_shared<Block>(
+                              withMemory(copy, std::make_shared<bool>(true)))});
+  });
+}
+
+void SimulatedStager::profile(const BlockId &id, BlockRef block,
+                              std::vector<OwedService>) {
+  job.work.emplace_back([this, id, block] {
+    checkIntact(Block{.parts = {*block->raw()}});
+    protocol.profiled(id);
+  });
 }
 
 void SimulatedStager::pull(const BlockId &id, PeerId, const Block &block,
@@ -91,8 +114,9 @@ void SimulatedStager::resume(PeerId, Allowed) {
 
 void SimulatedStager::apply(const BlockId &id, BlockRef block,
                             std::vector<OwedService> owed) {
-  EXPECT_TRUE(block->raw())
-      << block->describe() << " owes a service but has no raw part";
+  for (const OwedService &each : owed)
+    EXPECT_TRUE(block->raw() || block->headOf(*each.service))
+        << block->describe() << " owes a service but has no raw part";
   job.work.emplace_back([this, id, block, owed] {
     checkIntact(*block);
     Block done = *block;
@@ -130,8 +154,10 @@ void SimulatedStager::specializeJointly(const OutputId &, ServiceStep shares,
                                         ParamSet latest, Then<ParamSet> then) {
   int64_t value = 0;
   std::memcpy(&value, latest[0].value.data(), sizeof(value));
-  job.work.emplace_back([then, result = paramsOf(nextParam(
-                                   value, shares.step))] { then(result); });
+  if (!shares.blocks.empty() || job.scenario.drops > 0 ||
+      job.scenario.faults > 0)
+    value = nextParam(value, shares.step);
+  job.work.emplace_back([then, value] { then(paramsOf(value)); });
 }
 
 bool SimulatedStager::store(const OutputId &id, const ServiceStep &step) {
@@ -202,10 +228,7 @@ void SimulatedStager::conclude(const OutputId &id, int64_t step, Status written,
     auto draft = job.drafts.extract({id.service.name, step});
     if (!written)
       return then(false);
-    const ServiceStep &whole = draft.mapped();
-    EXPECT_EQ(whole.blocks.size() + whole.missingRanks.size(),
-              job.ranks.size());
-    then(store(id, whole));
+    then(store(id, draft.mapped()));
   });
 }
 

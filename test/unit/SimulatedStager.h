@@ -23,8 +23,12 @@ public:
   void tell(uint32_t stager, crew::Message outgoing) override;
   void disconnect(PeerId tap) override;
   void warn(const std::string &text) override;
-  Status recordPush(const note::Pushed &pushed) override;
-  void wantKernels(const std::string &stream, TapServices wanted) override;
+  Status recordSwitch(note::Switched switched) override;
+  void wantKernels(const ServiceRef &service, ParamSet params) override;
+  void measured(StepRecord record) override;
+  void retain(const BlockId &id, BlockRef block, bool inMemory) override;
+  void profile(const BlockId &id, BlockRef block,
+               std::vector<OwedService>) override;
   void pull(const BlockId &id, PeerId tap, const Block &block,
             const message::Location &location, Allowed) override;
   void resume(PeerId, Allowed) override;

@@ -43,13 +43,6 @@ struct ApplyCommand {
   int run(const std::vector<std::string> &commandLine);
 };
 
-struct PushCommand {
-  ServiceOptions service;
-  std::string output;
-
-  int run() const;
-};
-
 struct RecoverCommand {
   std::string output, config;
 

@@ -1,7 +1,7 @@
 #include "runtime/convert/Convert.h"
 #include "runtime/job/Job.h"
 #include "tools/CommandLine.h"
-#include "tools/ds/Commands.h"
+#include "tools/ds/SteeringCommands.h"
 
 using namespace ds;
 
@@ -65,9 +65,60 @@ void addOptions(CLI::App &app, ApplyCommand &to) {
       ->excludes("-D", "--bind", "--keep", "--slice");
 }
 
+void addRunningJob(CLI::App &app, std::string &output) {
+  app.add_option("OUT", output, "The running job's output folder")->required();
+}
+
+void addOptions(CLI::App &app, SettingOptions &to) {
+  app.add_option("--place", to.place, "auto, tap, stager or split:OPERATOR")
+      ->type_name("PLACE");
+  app.add_option(
+         "--overhead", to.overhead,
+         "What automatic placement may cost the application, such as 1%")
+      ->type_name("SHARE");
+  app.add_option("--ranks", to.ranks, "Only these ranks, such as 0-3,8; or all")
+      ->type_name("RANGES");
+  app.add_option("--steps", to.steps, "Only these steps, such as 100-; or all")
+      ->type_name("RANGES");
+  app.add_option("--every", to.every, "Only every N-th output of the stream")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT32_MAX).description(""));
+  app.add_option("--history", to.history,
+                 "While it is paused, hold the last N outputs for it")
+      ->type_name("N")
+      ->check(CLI::Range(0U, maxHistory).description(""));
+}
+
+void addOptions(CLI::App &app, SetCommand &to) {
+  addRunningJob(app, to.output);
+  app.add_option("SERVICE", to.service, "The service to change");
+  app.add_option("NAME=VALUE", to.params,
+                 "Give a param a TOML value, such as lo=[0,0,0]")
+      ->allow_extra_args();
+  addOptions(app, to.settings);
+  app.add_option("--schedule", to.schedule,
+                 "The stagers' schedulers, such as phase,concurrency=1")
+      ->type_name("POLICY,...")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+}
+
+void addOptions(CLI::App &app, ActionCommand &to) {
+  addRunningJob(app, to.output);
+  app.add_option("SERVICE", to.amendment.service, "The service")->required();
+  if (to.amendment.action == Amendment::Action::Resume)
+    app.add_option("--outputs", to.amendment.outputs,
+                   "Pause it again after N of the stream's outputs")
+        ->type_name("N");
+}
+
+void addOptions(CLI::App &app, SignalCommand &to) {
+  addRunningJob(app, to.output);
+  app.add_option("EVENT", to.event, "The event's name")->required();
+}
+
 void addOptions(CLI::App &app, PushCommand &to) {
-  app.add_option("OUT", to.output, "The running job's output folder")
-      ->required();
+  addRunningJob(app, to.output);
   app.add_option("SERVICE", to.service.name, "The service to add or replace")
       ->required();
   app.add_option("OPERATOR", to.service.operators,
@@ -77,6 +128,8 @@ void addOptions(CLI::App &app, PushCommand &to) {
                  "The stream to read, if the job has several")
       ->type_name("NAME");
   addOptions(app, to.service);
+  addOptions(app, to.settings);
+  app.add_flag("--paused", to.paused, "Leave it for `ds resume` to start");
 }
 
 void addOptions(CLI::App &app, RecoverCommand &to) {
@@ -137,6 +190,12 @@ int main(int argc, char **argv) {
   RunCommand run;
   ApplyCommand apply;
   PushCommand push;
+  SetCommand set;
+  using Action = Amendment::Action;
+  ActionCommand pause{{.action = Action::Pause}},
+      resume{{.action = Action::Resume}}, remove{{.action = Action::Remove}},
+      rollBack{{.action = Action::RollBack}};
+  SignalCommand signal;
   RecoverCommand recover;
   ListCommand list, query{.isQuery = true};
   VerifyCommand verify;
@@ -156,6 +215,13 @@ int main(int argc, char **argv) {
   add(run, "run", "Run a command with a staging area");
   add(apply, "apply", "Run operators on HDF5 files");
   add(push, "push", "Add or replace a service in a running job");
+  add(set, "set",
+      "Change a running service's params or place, or the schedule");
+  add(pause, "pause", "Stop a service for now");
+  add(resume, "resume", "Start a paused service, with any history held for it");
+  add(remove, "remove", "Take a service out of a running job");
+  add(rollBack, "rollback", "Undo the last command that changed a service");
+  add(signal, "signal", "Signal an event to a running job");
   add(list, "ls", "List services, steps, fields and ranges");
   add(query, "query", "List the step files for which a condition holds");
   add(verify, "verify",

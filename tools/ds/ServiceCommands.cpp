@@ -4,7 +4,7 @@
 #include "runtime/job/Job.h"
 #include "runtime/job/Launch.h"
 #include "runtime/job/ProgressBar.h"
-#include "runtime/job/Steering.h"
+
 #include "tools/ds/Commands.h"
 
 #include <algorithm>
@@ -105,21 +105,6 @@ int ApplyCommand::run(const std::vector<std::string> &commandLine) {
     std::cout << "ds: " << plural(result->alreadyDone, "step")
               << " had already been done\n";
   return summary.whole() ? 0 : exitFailure;
-}
-
-int PushCommand::run() const {
-  Expected<ServiceConfig> parsed = service.parse();
-  auto reply = parsed ? pushService(output, *parsed) : parsed.error();
-  if (!reply)
-    return fail(reply.error());
-  printDiagnostic(reply->warnings);
-  std::cout << "version " << reply->version << " of " << quote(service.name)
-            << " holds from output " << reply->firstOrdinal << " of "
-            << quote(reply->stream);
-  if (reply->previousStep)
-    std::cout << ", the first after step " << *reply->previousStep;
-  std::cout << '\n';
-  return 0;
 }
 
 } // namespace ds

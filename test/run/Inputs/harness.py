@@ -307,6 +307,9 @@ class Job:
     def path(self, service, step):
         return self.out / service / f"step-{step:08}.h5"
 
+    def await_step(self, service, step):
+        wait_until(self.path(service, step).exists, f"step {step} of {service}")
+
     def step(self, service, step, complete=1):
         file = h5py.File(self.path(service, step))
         assert (file.attrs["step"], file.attrs["complete"]) == (step, complete)

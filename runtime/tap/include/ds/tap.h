@@ -105,6 +105,17 @@ int ds_compute_begin(ds_tap *tap);
 int ds_compute_end(ds_tap *tap);
 int ds_iteration(ds_tap *tap);
 
+/* Tells the staging area of an event, and does not wait. */
+int ds_signal(ds_tap *tap, const char *event);
+
+/* Steering. Ranks that have ended the same steps of `s` get the same answer:
+ * what held for the step before the last. The first gives how often an event
+ * had happened, which is 0 with no stager. The second gives the `count` values
+ * of a param of a service that reads `s`. */
+int ds_get_event(ds_stream *s, const char *event, int64_t *count);
+int ds_get_param(ds_stream *s, const char *service, const char *name,
+                 double *values, size_t count);
+
 /* For a communication library to call around its work, as libds-phases does
  * around MPI's. They reach each tap of the process that gets no hints of its
  * own. */

@@ -1,0 +1,109 @@
+#include "runtime/config/Events.h"
+
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+class EventReader {
+public:
+  EventReader(TomlReader &in, const Config &config) : in(in) {
+    for (const ServiceConfig &service : config.services)
+      services.push_back(service.name);
+  }
+
+  EventConfig read(const toml::key &key, const toml::node &node) {
+    event = {std::string(key.str())};
+    if (Status named = checkName("event", event.name); !named)
+      in.fail(key.source(), named.error().message);
+    const toml::table &table =
+        in.table(node, "event." + event.name,
+                 {"when", "start", "stop", "set", "outputs", "run", "timeout"});
+    if (const toml::node *value = table.get("when"))
+      event.needsAllRanks = in.choice(*value, "when", {"each", "all"}) == 1;
+    if (const toml::node *value = table.get("start"))
+      readAction(*value, "start", Amendment::Action::Resume);
+    if (const toml::node *value = table.get("outputs"))
+      readOutputs(*value);
+    if (const toml::node *value = table.get("stop"))
+      readAction(*value, "stop", Amendment::Action::Pause);
+    if (const toml::node *value = table.get("set"))
+      readParams(*value);
+    if (const toml::node *value = table.get("run"))
+      readCommand(*value);
+    if (const toml::node *value = table.get("timeout"))
+      event.commandTimeout = in.duration(*value, "timeout");
+    return event;
+  }
+
+private:
+  Amendment &amendmentOf(const std::string &service,
+                         const toml::source_region &where) {
+    if (std::ranges::count(services, service) == 0)
+      in.fail(where, "there is no service " + quote(service) +
+                         didYouMean(service, services));
+    auto found =
+        std::ranges::find(event.amendments, service, &Amendment::service);
+    return found == event.amendments.end()
+               ? event.amendments.emplace_back(Amendment{service})
+               : *found;
+  }
+
+  void readAction(const toml::node &node, std::string_view key,
+                  Amendment::Action action) {
+    for (const toml::node *item : in.textList(node, key)) {
+      Amendment &amendment = amendmentOf(in.text(*item, key), item->source());
+      if (std::exchange(amendment.action, action) != Amendment::Action::Set)
+        in.fail(item->source(), "an event can start or stop " +
+                                    quote(amendment.service) + " only once");
+    }
+  }
+
+  void readOutputs(const toml::node &node) {
+    if (event.amendments.empty())
+      in.fail(node.source(), "'outputs' says how long 'start' lasts, and this "
+                             "event starts nothing");
+    for (Amendment &amendment : event.amendments)
+      amendment.outputs = in.count(node, "outputs", 0, INT32_MAX);
+  }
+
+  void readParams(const toml::node &node) {
+    if (!node.is_table())
+      return in.fail(node.source(), "'set' must be a table of services, such "
+                                    "as { hot = { cut = 3 } }");
+    for (const auto &[service, params] : *node.as_table()) {
+      Amendment &amendment =
+          amendmentOf(std::string(service.str()), service.source());
+      in.forEachName(params, "set." + amendment.service,
+                     [&](const std::string &name, const toml::node &value) {
+                       amendment.params.push_back(in.param(value, name));
+                     });
+    }
+  }
+
+  void readCommand(const toml::node &node) {
+    if (!node.is_array() || node.as_array()->empty())
+      return in.fail(node.source(),
+                     "'run' must be a program and its arguments, such as "
+                     "[\"touch\", \"STOP\"]; there is no shell");
+    event.command = in.names(node, "run");
+  }
+
+  TomlReader &in;
+  std::vector<std::string> services;
+  EventConfig event;
+};
+
+} // namespace
+
+void readEvents(TomlReader &in, const toml::node &node, Config &config) {
+  if (!node.is_table())
+    return in.fail(node.source(), "write each event as [event.NAME]");
+  EventReader reader(in, config);
+  for (const auto &[name, value] : *node.as_table())
+    config.events.push_back(reader.read(name, value));
+}
+
+} // namespace ds

@@ -1,0 +1,162 @@
+#include "runtime/stager/Events.h"
+
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+#include "runtime/pipeline/Process.h"
+
+#include <algorithm>
+#include <csignal>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+constexpr uint32_t maxWaitingCommands = 1024;
+/// No one is there to send an event again, if a rank is slow to answer.
+constexpr int attemptsForEvents = 3;
+
+Status runToItsEnd(const EventConfig &event, SpawnOptions options) {
+  FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  options.input = nothing.get();
+  Expected<pid_t> child = spawn(event.command, options);
+  if (!child)
+    return child.error();
+  FileDescriptor exited(int(syscall(SYS_pidfd_open, *child, 0)));
+  Instant deadline = Clock::now() + event.commandTimeout;
+  pollfd interest{exited.get(), POLLIN, 0};
+  while (exited && interest.revents == 0 && Clock::now() < deadline)
+    pollUntil({&interest, 1}, deadline);
+  bool isLate = exited && interest.revents == 0;
+  if (isLate)
+    kill(-*child, SIGKILL);
+  int status = awaitExit(*child);
+  if (status == 0)
+    return {};
+  return Error{quote(event.command[0]) +
+               (isLate ? " was killed at its 'timeout'"
+                       : " exited with status " + std::to_string(status))};
+}
+
+/// Gathers the verdicts on several requests, and gives one after the last.
+struct JointVerdict {
+  explicit JointVerdict(Done done) : done(std::move(done)) {}
+
+  void add(message::Verdict part) {
+    if (sum.failure.empty())
+      sum.failure = std::move(part.failure);
+    std::ranges::move(part.effects, std::back_inserter(sum.effects));
+    if (--awaited == 0)
+      done(std::move(sum));
+  }
+
+  Done done;
+  message::Verdict sum;
+  size_t awaited = 1;
+};
+
+} // namespace
+
+const EventConfig *Events::find(const std::string &event) const {
+  auto found = std::ranges::find(config.events, event, &EventConfig::name);
+  return found == config.events.end() ? nullptr : &*found;
+}
+
+void Events::fromRank(const message::Signal &signal) {
+  const EventConfig *event = find(signal.event);
+  if (!event || !event->needsAllRanks)
+    return raise({signal, "rank " + std::to_string(signal.rank)}, {});
+  Ahead &ahead = arrivals[signal.event];
+  ++ahead[signal.rank];
+  if (std::ssize(ahead) < signal.ranks)
+    return;
+  for (auto &[rank, signals] : ahead)
+    --signals;
+  std::erase_if(ahead, [](const auto &each) { return each.second == 0; });
+  raise({{.event = signal.event, .step = signal.step}, "every rank"}, {});
+}
+
+void Events::fromService(const std::string &event, const OutputId &id,
+                         int64_t step) {
+  printDiagnostic("ds: service " + quote(id.service.name) + " signals " +
+                  quote(event) + " at step " + std::to_string(step));
+  raise({{.event = event, .step = step},
+         "the service " + quote(id.service.name),
+         id},
+        {});
+}
+
+void Events::fromCommand(const std::string &event, const Done &done) {
+  if (Status named = checkName("event", event); !named)
+    return done({named.error().render("ds")});
+  // The application may be waiting for an event that has no table.
+  std::vector<std::string> names;
+  for (const EventConfig &each : config.events)
+    names.push_back(each.name);
+  std::string hint = find(event) ? "" : didYouMean(event, names);
+  if (!hint.empty())
+    return done(
+        {Error{"there is no event " + quote(event) + hint}.render("ds")});
+  raise({{event}, "`ds signal`"}, done);
+}
+
+void Events::raise(const Occurrence &occurrence, const Done &done) {
+  const std::string &name = occurrence.signal.event;
+  (void)storage.record(note::Happened{name, "signalled by " + occurrence.sender,
+                                      occurrence.signal.step,
+                                      unixMilliseconds()});
+  auto verdict = std::make_shared<JointVerdict>(
+      done ? done : [this, name](const message::Verdict &sum) {
+        if (!sum.failure.empty() &&
+            std::exchange(complaints[name], sum.failure) != sum.failure)
+          printDiagnostic(sum.failure + " (for the event " + quote(name) + ")");
+      });
+  auto ask = [&](const std::string &stream, Request request) {
+    request.cause = "the event " + quote(name);
+    request.attempts = done ? 1 : attemptsForEvents;
+    if (occurrence.output && occurrence.output->stream == stream)
+      request.asOf = occurrence.output->ordinal + 1;
+    request.done = [verdict](message::Verdict part) {
+      verdict->add(std::move(part));
+    };
+    ++verdict->awaited;
+    protocol.request(stream, std::move(request));
+  };
+  if (const EventConfig *event = find(name)) {
+    for (const Amendment &amendment : event->amendments)
+      if (ServiceRef service = protocol.findService(amendment.service))
+        ask(service->input, {amendment});
+    if (!event->command.empty())
+      startCommand(*event, occurrence.signal);
+  }
+  for (const std::string &stream : protocol.knownStreams())
+    ask(stream, {.event = name});
+  verdict->add({});
+}
+
+void Events::startCommand(const EventConfig &event,
+                          const message::Signal &signal) {
+  auto complain = [name = event.name](const std::string &why) {
+    warn("the command of the event " + quote(name) + " failed: " + why);
+  };
+  if (waitingCommands == maxWaitingCommands)
+    return complain(std::to_string(maxWaitingCommands) + " others are waiting");
+  auto orNothing = [](int64_t number) {
+    return number < 0 ? "" : std::to_string(number);
+  };
+  SpawnOptions options{.ownProcessGroup = true,
+                       .folder = config.folder,
+                       .variables = {"DS_EVENT=" + event.name,
+                                     "DS_OUTPUT=" + config.output.native(),
+                                     "DS_RANK=" + orNothing(signal.rank),
+                                     "DS_STEP=" + orNothing(signal.step)}};
+  ++waitingCommands;
+  commands.post([this, &event, options, complain] {
+    if (Status ran = runToItsEnd(event, options); !ran)
+      complain(ran.error().message);
+    --waitingCommands;
+  });
+}
+
+} // namespace ds

@@ -1,0 +1,49 @@
+// What the lead stager does when an event is signalled.
+#pragma once
+
+#include "runtime/stager/Executor.h"
+#include "runtime/stager/StagerProtocol.h"
+#include "runtime/stager/Storage.h"
+
+#include <atomic>
+
+namespace ds {
+
+using Done = std::function<void(message::Verdict)>;
+
+class Events {
+public:
+  Events(const Config &config, StagerProtocol &protocol, Storage &storage,
+         Mailbox &mailbox)
+      : config(config), protocol(protocol), storage(storage),
+        commands("ds-events", mailbox) {}
+
+  void fromRank(const message::Signal &signal);
+  void fromService(const std::string &event, const OutputId &id, int64_t step);
+  void fromCommand(const std::string &event, const Done &done);
+
+private:
+  struct Occurrence {
+    message::Signal signal;
+    std::string sender;
+    /// The output whose `specialize` signalled it.
+    std::optional<OutputId> output;
+  };
+  /// For an event that needs all ranks: how many signals each is ahead.
+  using Ahead = std::map<int32_t, uint64_t>;
+
+  const EventConfig *find(const std::string &event) const;
+  void raise(const Occurrence &occurrence, const Done &done);
+  void startCommand(const EventConfig &event, const message::Signal &signal);
+
+  const Config &config;
+  StagerProtocol &protocol;
+  Storage &storage;
+  std::map<std::string, Ahead> arrivals;
+  /// What each event has last been warned of, so as not to repeat it.
+  std::map<std::string, std::string> complaints;
+  std::atomic<uint32_t> waitingCommands = 0;
+  Executor commands; ///< Last: it finishes its commands before it goes.
+};
+
+} // namespace ds

@@ -1,0 +1,72 @@
+// Works out what a request does to a stream's plan, and remembers how to undo
+// each command. A plain value, so that a switch can be drafted on a copy.
+#pragma once
+
+#include "runtime/net/Messages.h"
+
+#include <map>
+
+namespace ds {
+
+/// One change, made whole or not at all.
+struct Request {
+  struct Move {
+    ServiceKey service;
+    Place place;
+  };
+
+  std::optional<Amendment> amendment;
+  std::optional<Service> pushed; ///< For the amendment's service.
+  /// Those that are no longer placed automatically are passed over.
+  std::vector<Move> moves;
+  std::string event; ///< To be counted.
+
+  std::string cause;
+  bool canBeUndone = false;
+  /// History is counted back from this output; by default, the next.
+  std::optional<uint64_t> asOf;
+  /// How many switches may be called off before it fails.
+  int attempts = 1;
+  std::function<void(message::Verdict)> done;
+};
+
+class ServiceBook {
+public:
+  struct Circumstances {
+    int32_t ranks = 0;     ///< 0 if no rank has opened the stream.
+    uint64_t heldFrom = 0; ///< Some stager has let go of the outputs before.
+  };
+
+  explicit ServiceBook(const std::vector<ServiceRef> &services);
+
+  /// The newest version of a service, even if it has been removed, with every
+  /// assignment that it has been given; or null.
+  ServiceRef newest(const std::string &name) const;
+  /// On failure, this and `plan` are in no state to be used.
+  Expected<std::vector<note::Change>> apply(const Request &request, Plan &plan,
+                                            Circumstances circumstances);
+
+private:
+  /// A command, and how things stood before it.
+  struct Undo {
+    Amendment command;
+    bool changedCode = false;
+    ServiceRef service;
+    std::optional<PlannedService> planned;
+    ParamSet overwritten;
+  };
+  struct Entry {
+    ServiceRef service;
+    std::vector<Undo> undos;
+  };
+
+  Expected<note::Change> amend(const Request &request, const Plan &plan,
+                               Circumstances circumstances);
+  Expected<note::Change> rollBack(const std::string &name, const Plan &plan);
+  note::Change addVersion(Service service, const PlannedService *before,
+                          uint64_t firstOrdinal);
+
+  std::map<std::string, Entry> entries;
+};
+
+} // namespace ds

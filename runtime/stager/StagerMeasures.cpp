@@ -1,0 +1,66 @@
+// The part of StagerProtocol that says what each step has cost.
+
+#include "runtime/stager/StagerProtocol.h"
+
+namespace ds {
+
+void StagerProtocol::measure(const StepView &view) {
+  Step &step = view.step;
+  StepRecord record{.stream = view.name,
+                    .ordinal = view.ordinal,
+                    .step = step.number,
+                    .holdsHistory = step.history > 0};
+  if (!std::exchange(step.isMeasured, true))
+    for (const auto &[rank, held] : step.blocks)
+      record.ranks.push_back(held.record);
+  for (const PlannedService &planned :
+       view.planner.planAt(view.ordinal).services) {
+    Task &task = step.tasks.at(planned.key);
+    if (task.duty != Duty::Owed || std::exchange(task.isMeasured, true))
+      continue;
+    StepRecord::OfService &entry = record.services.emplace_back(
+        StepRecord::OfService{.service = view.planner.service(planned.key),
+                              .planned = planned,
+                              .published = advancedAt});
+    if (!task.wasHeld)
+      entry.published = task.publishedAt.value_or(advancedAt);
+    for (const auto &[rank, held] : step.blocks) {
+      const Part *part = held.block->outputOf(*entry.service);
+      if (!part || !task.isOwedBy(rank))
+        continue;
+      entry.outputBytes += part->sizeBytes();
+      entry.fellBack |= planned.inTap && held.record.inputBytes > 0 &&
+                        held.record.times.kernel == 0;
+    }
+  }
+  if (!record.ranks.empty() || !record.services.empty())
+    effects.measured(std::move(record));
+}
+
+void StagerProtocol::sample(const std::string &stream, int32_t rank) {
+  streams.at(stream).rankToSample = rank;
+  streams.at(stream).planner.askForRaw(rank);
+}
+
+bool StagerProtocol::startProfile(const StepView &view, HeldBlock &held) {
+  if (!std::exchange(held.isSample, false) || draining || !held.block->raw())
+    return false;
+  std::vector<OwedService> services;
+  for (const PlannedService &planned :
+       view.planner.planAt(view.ordinal).services)
+    services.push_back({view.planner.service(planned.key),
+                        *view.planner.paramsAt(planned, view.ordinal)});
+  held.state = HeldBlock::State::Busy;
+  ++inFlight;
+  effects.profile({view.name, view.ordinal, held.block->rank}, held.block,
+                  std::move(services));
+  return true;
+}
+
+void StagerProtocol::profiled(const BlockId &id) {
+  --inFlight;
+  stepOf(id.stream, id.ordinal).blocks.at(id.rank).state =
+      HeldBlock::State::Here;
+}
+
+} // namespace ds
