@@ -4,6 +4,7 @@ set(DS_LAYERS
     runtime/phases
     dialect compiler
     runtime/store runtime/read runtime/convert runtime/pipeline runtime/stager runtime/job
+    runtime/report
     tools)
 
 # ds_add_library(NAME SOURCES file... [USES ds-library...])

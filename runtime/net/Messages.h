@@ -222,11 +222,21 @@ struct ProbeReply {
   DS_WIRE(failure)
 };
 
+// Between `ds status` and the lead.
+
+struct WantStatus {};
+
+struct StatusReply {
+  std::string json;
+  DS_WIRE(json)
+};
+
 using Message =
     std::variant<Hello, Open, WantKernel, Offer, Waiting, Promise, Goodbye,
                  Opened, KernelReady, Grant, Prepare, Outcome, Release,
                  Heartbeat, Push, Verdict, Farewell, Phases, Probe, ProbeReply,
-                 Amendment, Reschedule, Signal, SendRaw, WantPhases>;
+                 Amendment, Reschedule, Signal, SendRaw, WantPhases, WantStatus,
+                 StatusReply>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

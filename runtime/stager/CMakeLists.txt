@@ -8,6 +8,8 @@ ds_add_library(DSStager
     JointOutputs.cpp
     KernelManager.cpp
     Listener.cpp
+    Meter.cpp
+    Monitor.cpp
     Profile.cpp
     PushCheck.cpp
     Reception.cpp
@@ -20,6 +22,7 @@ ds_add_library(DSStager
     StagerMeasures.cpp
     StagerProtocol.cpp
     StagerPulls.cpp
+    StatusBoard.cpp
     Storage.cpp
     StreamGauge.cpp
     StreamPlanner.cpp

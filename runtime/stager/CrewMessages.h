@@ -4,6 +4,7 @@
 #include "runtime/format/FeatureShares.h"
 #include "runtime/net/Contact.h"
 #include "runtime/net/Messages.h"
+#include "runtime/stager/Figures.h"
 #include "runtime/store/Outline.h"
 
 namespace ds {
@@ -173,9 +174,10 @@ inline constexpr bool isBroadcast =
     isOneOf<T, Listen, Drain, Census, Reached, Stall, Specialized, Published,
             message::Reschedule>;
 
-using Message = std::variant<Address, Attendance, Count, SeenLayout, Wrote,
-                             Write, Report, Promise, Prepare, Outcome, Listen,
-                             Drain, Census, Reached, Stall, Specialized,
-                             Published, message::Signal, message::Reschedule>;
+using Message =
+    std::variant<Address, Attendance, Count, SeenLayout, Wrote, Write, Report,
+                 Promise, Prepare, Outcome, Listen, Drain, Census, Reached,
+                 Stall, Specialized, Published, message::Signal,
+                 message::Reschedule, Figures>;
 
 } // namespace ds::crew

@@ -8,6 +8,7 @@
 #include "runtime/stager/Intake.h"
 #include "runtime/stager/KernelManager.h"
 #include "runtime/stager/Listener.h"
+#include "runtime/stager/Monitor.h"
 #include "runtime/stager/Reception.h"
 #include "runtime/stager/Schedule.h"
 #include "runtime/stager/StagerProtocol.h"
@@ -78,6 +79,9 @@ public:
     tell(0, crew::Address{seat.own, listener->address()});
     syncsLog =
         services.sync || std::ranges::any_of(services.services, &Service::sync);
+    storage.onPublished = [this](const note::Published &step) {
+      mailbox.post([this, step] { monitor.note(step); });
+    };
     // Starts the compiler while the application is still starting too.
     for (const Service &service : services.services)
       compiling.post([this, service] { (void)runner.prepare(service); });
@@ -95,7 +99,9 @@ public:
           [this](PeerId tap) { return protocol.hasOffersFrom(tap); });
       startCompile(now);
       keepTime(now);
+      monitor.keepTime(now, !listener && protocol.idle());
     }
+    monitor.writeLastLine();
     for (const note::Published &owed : protocol.unfinished())
       (void)storage.record(owed);
     (void)storage.record(note::StagerReport{
@@ -185,6 +191,8 @@ private:
       nextLookAround = {};
     } else if (auto *seen = std::get_if<crew::SeenLayout>(&incoming)) {
       control.noteLayout(seen->stream, seen->layout);
+    } else if (auto *figures = std::get_if<Figures>(&incoming)) {
+      return monitor.note(std::move(*figures));
     } else if (auto *signal = std::get_if<message::Signal>(&incoming)) {
       events.fromRank(*signal);
     } else if (auto *wanted = std::get_if<message::Reschedule>(&incoming);
@@ -290,7 +298,8 @@ private:
     bool opensConnection = std::visit(
         []<class Message>(const Message &) {
           return crew::isOneOf<Message, message::Hello, message::Probe,
-                               message::Push, Amendment, message::Reschedule>;
+                               message::Push, Amendment, message::Reschedule,
+                               message::WantStatus>;
         },
         incoming);
     if (opensConnection == peer.hello.has_value() &&
@@ -411,6 +420,11 @@ private:
     return {};
   }
 
+  Status handle(PeerId id, Peer &, message::WantStatus &) {
+    send(id, message::StatusReply{monitor.answer()});
+    return {};
+  }
+
   Status handle(PeerId, Peer &, auto &) {
     return Error{"a message came that only a stager sends"};
   }
@@ -447,6 +461,7 @@ private:
   }
 
   void measured(StepRecord record) override {
+    monitor.note(record);
     if (seat.isLead() && listener)
       mailbox.post(
           [this, record = std::move(record)] { control.observe(record); });
@@ -608,6 +623,11 @@ private:
       profiling{"ds-profile", mailbox};
   Intake intake;
   Events events{config, protocol, storage, mailbox};
+  Monitor monitor{
+      {{config.output}, options.run, seat, config.staging.memoryBytes},
+      protocol,
+      crew,
+      mailbox};
 };
 
 /// The last core is the one that a launcher gives to a rank last.

@@ -37,6 +37,50 @@ void StagerProtocol::measure(const StepView &view) {
     effects.measured(std::move(record));
 }
 
+std::vector<LiveStream> StagerProtocol::liveStreams() const {
+  std::vector<LiveStream> all;
+  for (auto &[name, plan] : newestPlans()) {
+    const StreamPlanner *planner =
+        streams.contains(name) ? &streams.at(name).planner : nullptr;
+    LiveStream &stream = all.emplace_back(
+        LiveStream{name, planner ? planner->ranks() : 0, plan.edition});
+    uint64_t next =
+        std::max(plan.firstOrdinal, planner ? planner->offeredEnd() : 0);
+    for (PlannedService &planned : plan.services) {
+      ServiceRef service = planner ? planner->service(planned.key)
+                                   : findService(planned.key.name);
+      if (planner && service->specializes)
+        planned.params = planner->paramsToSpecialize(planned.key);
+      bool isPaused = planned.selection.pausedFrom <= next;
+      stream.services.push_back({service, std::move(planned), isPaused});
+    }
+  }
+  return all;
+}
+
+Backlog StagerProtocol::backlog() const {
+  Backlog found{.usedBytes = memory.usedBytes};
+  std::map<std::string, uint64_t> owed;
+  for (const auto &[name, stream] : streams)
+    for (const auto &[ordinal, step] : stream.steps) {
+      found.heldSteps += step.isResting;
+      for (const auto &[rank, held] : step.blocks)
+        found.blocksToPull += held.state <= HeldBlock::State::Pulling;
+      for (const auto &[key, task] : step.tasks)
+        owed[key.name] += task.duty == Duty::Owed && !task.isDone();
+      // Far back in the queue, a step has no tasks yet.
+      if (!step.isPlanned)
+        for (const PlannedService &planned :
+             stream.planner.planAt(ordinal).services)
+          owed[planned.key.name] +=
+              planned.selection.dutyFor(ordinal, step.number) == Duty::Owed;
+    }
+  for (const auto &[service, steps] : owed)
+    if (steps > 0)
+      found.owed.push_back({service, steps});
+  return found;
+}
+
 void StagerProtocol::sample(const std::string &stream, int32_t rank) {
   streams.at(stream).rankToSample = rank;
   streams.at(stream).planner.askForRaw(rank);

@@ -16,6 +16,7 @@
 
 #include "runtime/sched/PullScheduler.h"
 #include "runtime/stager/JointOutputs.h"
+#include "runtime/stager/LiveStream.h"
 #include "runtime/stager/Reductions.h"
 #include "runtime/stager/StreamPlanner.h"
 
@@ -87,6 +88,8 @@ public:
   std::map<std::string, Plan> newestPlans() const;
   /// The streams that taps have opened or services name.
   std::vector<std::string> knownStreams() const;
+  std::vector<LiveStream> liveStreams() const;
+  Backlog backlog() const;
   /// A note for each step file that is still owed.
   std::vector<note::Published> unfinished() const;
 

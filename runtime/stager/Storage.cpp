@@ -17,6 +17,9 @@ Storage::Storage(const Config &config, std::string run, Seat seat,
       journal(journalOf(output, this->run, seat.own)) {}
 
 Status Storage::record(const note::Note &entry, bool sync) {
+  if (const auto *step = std::get_if<note::Published>(&entry);
+      step && onPublished)
+    onPublished(*step);
   Status written = journal.append(entry, sync);
   if (!written)
     runner.complain("", {written.error().render("ds"), /*located=*/true});

@@ -14,6 +14,9 @@ public:
   Storage(const Config &config, std::string run, Seat seat,
           ServiceRunner &runner);
 
+  /// Called by whichever thread records a step.
+  std::function<void(const note::Published &)> onPublished;
+
   /// Prints a failure as well as returning it.
   Status record(const note::Note &entry, bool sync = false);
   Specialization specialize(const OutputId &id, const ServiceStep &step,

@@ -15,6 +15,7 @@ ds_add_library(DSStore
     JointFile.cpp
     Launches.cpp
     LoggedSteps.cpp
+    MetricsLog.cpp
     Provenance.cpp
     Query.cpp
     Retention.cpp
@@ -25,7 +26,8 @@ ds_add_library(DSStore
     Verify.cpp
     VtkHdf.cpp
   USES DSFormat)
-target_link_libraries(DSStore PUBLIC DSHdf5 PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
+target_link_libraries(DSStore PUBLIC DSHdf5 nlohmann_json::nlohmann_json
+  PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
 
 add_library(DSHdf5 INTERFACE)
 target_link_libraries(DSHdf5 INTERFACE HDF5::HDF5)

@@ -2,6 +2,7 @@
 #include "runtime/job/Job.h"
 #include "tools/CommandLine.h"
 #include "tools/ds/SteeringCommands.h"
+#include "tools/ds/WatchingCommands.h"
 
 using namespace ds;
 
@@ -132,6 +133,28 @@ void addOptions(CLI::App &app, PushCommand &to) {
   app.add_flag("--paused", to.paused, "Leave it for `ds resume` to start");
 }
 
+void addOptions(CLI::App &app, StatusCommand &to) {
+  addRunningJob(app, to.output);
+  app.add_flag("--json", to.json, "Print all that is known, as JSON");
+}
+
+void addOptions(CLI::App &app, TopCommand &to) {
+  addRunningJob(app, to.output);
+  app.add_option("--interval", to.seconds, "The time between looks, if not 1")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.1, 3600.0).description(""));
+}
+
+void addOptions(CLI::App &app, ReportCommand &to) {
+  app.add_option("OUT", to.output, "An output folder")->required();
+  app.add_option("-o,--output", to.page, "The page, if not OUT/report.html")
+      ->type_name("FILE");
+  app.add_option("--samples", to.samples,
+                 "Draw features from N of each service's steps, if not 400")
+      ->type_name("N")
+      ->check(CLI::Range(2, INT32_MAX).description(""));
+}
+
 void addOptions(CLI::App &app, RecoverCommand &to) {
   app.add_option("OUT", to.output, "An output folder")->required();
   app.add_option("-c,--config", to.config,
@@ -196,6 +219,9 @@ int main(int argc, char **argv) {
       resume{{.action = Action::Resume}}, remove{{.action = Action::Remove}},
       rollBack{{.action = Action::RollBack}};
   SignalCommand signal;
+  StatusCommand watch;
+  TopCommand top;
+  ReportCommand page;
   RecoverCommand recover;
   ListCommand list, query{.isQuery = true};
   VerifyCommand verify;
@@ -222,6 +248,9 @@ int main(int argc, char **argv) {
   add(remove, "remove", "Take a service out of a running job");
   add(rollBack, "rollback", "Undo the last command that changed a service");
   add(signal, "signal", "Signal an event to a running job");
+  add(watch, "status", "Show what a running job's services are doing");
+  add(top, "top", "Show the same, live");
+  add(page, "report", "Write one HTML page about an output folder");
   add(list, "ls", "List services, steps, fields and ranges");
   add(query, "query", "List the step files for which a condition holds");
   add(verify, "verify",
