@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -95,7 +96,7 @@ def print_halves(scenario: Scenario, lines: list[list[str]], steps: int) -> None
 
 
 def time_commands(folder: Path) -> None:
-    commands = {
+    commands: dict[str, Callable[[int], list[str]]] = {
         "ds set": lambda n: ["set", "out", "tap", f"scale={n}"],
         "ds pause": lambda n: ["resume" if n % 2 else "pause", "out", "tap"],
         "ds push": lambda n: ["push", "out", "tap", "widen.ds", "-D", f"scale={n}"],
