@@ -1,5 +1,5 @@
-/* Tears a sheet in LAMMPS, and writes its atoms as the stream "atoms", until the
- * event "halfway" says that the crack has reached the middle.
+/* Tears a sheet in LAMMPS, and writes its atoms as the stream "atoms", until
+ * the event "halfway" says that the crack has reached the middle.
  *
  *   crack SCRIPT STEPS EVERY */
 #define LAMMPS_LIB_MPI
@@ -10,7 +10,8 @@ static void writeAtoms(void *lammps, ds_stream *atoms, long step) {
   size_t count = (size_t)lammps_extract_setting(lammps, "nlocal");
   double **x = (double **)lammps_extract_atom(lammps, "x");
   double **v = (double **)lammps_extract_atom(lammps, "v");
-  const double *neighbors = lammps_extract_fix(lammps, "neighbors", LMP_STYLE_ATOM, LMP_TYPE_VECTOR, 0, 0);
+  const double *neighbors = lammps_extract_fix(
+      lammps, "neighbors", LMP_STYLE_ATOM, LMP_TYPE_VECTOR, 0, 0);
 
   checkWrite(ds_begin(atoms, step));
   checkWrite(ds_put(atoms, "x", DS_F64, x ? x[0] : NULL, count, 3, 0));
@@ -30,7 +31,8 @@ int main(int argc, char **argv) {
   checkWrite(ds_init_mpi(MPI_COMM_WORLD, NULL, &tap));
   checkWrite(ds_open(tap, "atoms", &atoms));
 
-  char *options[] = {argv[0], "-screen", "none", "-log", "none", "-var", "every", argv[3]};
+  char *options[] = {argv[0], "-screen", "none",  "-log",
+                     "none",  "-var",    "every", argv[3]};
   void *lammps = lammps_open(8, options, MPI_COMM_WORLD, NULL);
   lammps_file(lammps, argv[1]);
   lammps_command(lammps, "run 0 post no");

@@ -86,8 +86,12 @@ void readPriorities(TomlReader &in, const toml::node &node,
 void readSchedule(TomlReader &in, const toml::table &table,
                   StagingConfig &staging) {
   if (const toml::node *value = table.get("schedule"))
-    for (const toml::node *item : in.textList(*value, "schedule"))
+    for (const toml::node *item : in.textList(*value, "schedule")) {
       staging.schedule.push_back(readPolicy(in, *item));
+      if (std::ranges::count(staging.schedule, PolicyConfig::Ordered,
+                             &PolicyConfig::kind) > 1)
+        in.fail(item->source(), "a schedule can have only one order");
+    }
   if (const toml::node *value = table.get("priority"))
     readPriorities(in, *value, staging);
   if (const toml::node *value = table.get("patience"))

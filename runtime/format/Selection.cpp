@@ -8,7 +8,7 @@
 namespace ds {
 namespace {
 
-std::optional<int64_t> parseNumber(std::string_view text) {
+std::optional<int64_t> parseNumber(const std::string &text) {
   const char *end = text.data() + text.size();
   int64_t value = -1;
   bool isWhole = std::from_chars(text.data(), end, value).ptr == end;

@@ -3,6 +3,7 @@
 #include "runtime/format/Report.h"
 #include "runtime/job/Job.h"
 #include "runtime/job/Stagers.h"
+#include "runtime/net/Channel.h"
 #include "runtime/pipeline/Process.h"
 
 #include <iostream>
@@ -47,10 +48,23 @@ int supervise(const std::vector<std::string> &command,
   return shellStatus(status);
 }
 
-void awaitDrain(Stagers &stager, const FileDescriptor &signals) {
+void awaitDrain(Stagers &stager, const FileDescriptor &signals,
+                Milliseconds patience) {
   stager.drain();
   bool asked = false;
+  std::optional<Instant> overdue = Clock::now() + patience;
   for (stager.reapIfEnded(); stager.running(); stager.reapIfEnded()) {
+    if (pollfd interest{signals.get(), POLLIN, 0}; overdue) {
+      pollUntil({&interest, 1}, *overdue);
+      if (Clock::now() >= *overdue) {
+        overdue.reset();
+        stager.wake();
+        printDiagnostic("ds: waiting for the staging area to finish; signal "
+                        "twice to stop it");
+      }
+      if (interest.revents == 0)
+        continue;
+    }
     if (nextSignal(signals).ssi_signo == SIGCHLD)
       continue;
     if (std::exchange(asked, true))
@@ -88,7 +102,7 @@ Expected<int> runJob(const Config &config,
     if (Status started = stager.start(config, job->run); !started)
       return started.error();
   int status = supervise(command, *signals, stager);
-  awaitDrain(stager, *signals);
+  awaitDrain(stager, *signals, config.tap.timeout);
   // Recovery is safe to interrupt.
   sigprocmask(SIG_SETMASK, &before, nullptr);
   if (config.tap.method == Method::Null)

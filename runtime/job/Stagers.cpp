@@ -14,6 +14,10 @@ namespace {
 
 constexpr std::chrono::seconds startTimeout(120);
 constexpr Milliseconds contactPollInterval(2);
+constexpr std::string_view placeholder = "{stagers}";
+constexpr std::string_view lostLifeline =
+    "the stagers ended before the application did; a launcher must pass its "
+    "standard input on to the first, which stops when that closes";
 
 /// The launcher of the MPI that ds-stager is linked with.
 std::vector<std::string> defaultLauncher(uint32_t stagers) {
@@ -42,7 +46,6 @@ std::vector<std::string> launcherFor(const StagingConfig &config) {
   if (config.launcher.empty() && config.stagers != 1)
     return defaultLauncher(config.stagers);
   std::vector<std::string> words = config.launcher;
-  constexpr std::string_view placeholder = "{stagers}";
   for (std::string &word : words)
     if (size_t at = word.find(placeholder); at != std::string::npos)
       word.replace(at, placeholder.size(), std::to_string(config.stagers));
@@ -52,6 +55,11 @@ std::vector<std::string> launcherFor(const StagingConfig &config) {
 } // namespace
 
 Status Stagers::start(const Config &config, const std::string &run) {
+  for (const std::string &word : config.staging.launcher)
+    if (config.staging.stagers == onePerNode &&
+        word.find(placeholder) != std::string::npos)
+      return Error{"with \"per-node\", the launcher counts the stagers itself; "
+                   "take {stagers} out of it"};
   std::vector<std::string> command = launcherFor(config.staging);
   hasLauncher = !command.empty();
   // A launcher need not pass the environment on.
@@ -80,9 +88,10 @@ Status Stagers::start(const Config &config, const std::string &run) {
              std::to_string(wanted) + " stagers; give it {stagers}");
       return {};
     }
-    if (waitpid(process, nullptr, WNOHANG) == process) {
+    if (int status = 0; waitpid(process, &status, WNOHANG) == process) {
       process = 0;
-      return Error{"the stager did not start"};
+      return Error{hasLauncher && status == 0 ? std::string(lostLifeline)
+                                              : "the stager did not start"};
     }
   }
   abandon();
@@ -98,11 +107,18 @@ void Stagers::reapIfEnded() {
   if (shellStatus(status) != 0)
     warn("the stager ended with status " + std::to_string(shellStatus(status)) +
          "; what it had not stored will be recovered from logs");
+  else if (hasLauncher && lifeline)
+    warn(std::string(lostLifeline));
 }
 
 void Stagers::drain() {
   lifeline = {};
   if (process != 0 && !hasLauncher)
+    kill(process, SIGCONT);
+}
+
+void Stagers::wake() const {
+  if (process != 0 && hasLauncher)
     kill(process, SIGCONT);
 }
 

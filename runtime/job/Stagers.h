@@ -13,6 +13,9 @@ public:
   Status start(const Config &config, const std::string &run);
   void reapIfEnded();
   void drain();
+  /// Has the launcher continue any that are stopped. It may say so, which is
+  /// why drain() does not.
+  void wake() const;
   /// Only the blocks of ranks that never flushed are lost by this.
   void abandon() const;
   bool running() const { return process != 0; }

@@ -45,6 +45,22 @@ void PullScheduler::add(std::unique_ptr<PullPolicy> policy) {
     stack.push_back(std::move(policy));
 }
 
+bool PullScheduler::canHoldBack() const {
+  return std::ranges::any_of(config.schedule, [](const PolicyConfig &policy) {
+    return policy.kind != PolicyConfig::Drain;
+  });
+}
+
+std::optional<std::string>
+PullScheduler::missingAttribute(const Block &block) const {
+  for (const PolicyConfig &policy : config.schedule)
+    if (policy.kind == PolicyConfig::Ordered && !policy.text.empty() &&
+        std::ranges::count(block.attributes, policy.text, &Attribute::name) ==
+            0)
+      return policy.text;
+  return std::nullopt;
+}
+
 void PullScheduler::classify(const Block &block, bool offeredBelow,
                              bool offeredAll, PullRequest &request) const {
   if (auto found = config.priorities.find(block.stream);

@@ -30,6 +30,11 @@ public:
   explicit PullScheduler(StagingConfig config = {});
   void add(std::unique_ptr<PullPolicy> policy);
 
+  /// Whether some policy may keep a block waiting.
+  bool canHoldBack() const;
+  /// The attribute that `ordered` goes by, if the block lacks it.
+  std::optional<std::string> missingAttribute(const Block &block) const;
+
   /// Sets what the configuration makes of a block: its priority and its order.
   /// `offeredBelow` and `offeredAll` say which other ranks have offered theirs.
   void classify(const Block &block, bool offeredBelow, bool offeredAll,

@@ -146,6 +146,14 @@ void Control::makeScheduler(const message::Reschedule &wanted,
       std::move(then));
 }
 
+void Control::checkPriorities() const {
+  std::vector<std::string> streams = protocol.knownStreams();
+  for (const auto &[stream, priority] : config.staging.priorities)
+    if (std::ranges::count(streams, stream) == 0)
+      warn("'priority' names the stream " + quote(stream) +
+           ", which no rank wrote" + didYouMean(stream, streams));
+}
+
 void Control::observe(const StepRecord &record) {
   StreamGauge::Advice advice =
       gauges[record.stream].observe(record, protocol.newestPlan(record.stream));

@@ -30,6 +30,9 @@ public:
   void makeScheduler(const message::Reschedule &wanted,
                      std::function<void(Expected<Scheduler>)> then);
 
+  /// At the end, warns of those for streams that never came.
+  void checkPriorities() const;
+
   /// These two are for the lead, whose ranks stand for all.
   void observe(const StepRecord &record);
   void noteProfile(const std::string &stream, Profile profile) {

@@ -67,10 +67,17 @@ bool Reception::allRanksLeft() const {
   if (expected == 0 || gone >= expected)
     return expected > 0 || hasMissedALaunch();
   // Some ranks may have finished before there was a stager to attach to.
-  return gone + std::ranges::count_if(
-                    output.logs(""),
-                    [&](const Path &log) { return !isBeingWritten(log); }) >=
-         expected;
+  // A launch that has a log for every rank is an earlier one.
+  std::vector<Launch> launches = groupByLaunch(output.logs(""));
+  std::erase_if(launches, [&](const Launch &launch) {
+    return launch.configured && (launch.configured->ranks != expected ||
+                                 std::ssize(launch.logs) == expected);
+  });
+  if (!launches.empty())
+    gone += std::ranges::count_if(launches.back().logs, [](const Path &log) {
+      return !isBeingWritten(log);
+    });
+  return gone >= expected;
 }
 
 } // namespace ds

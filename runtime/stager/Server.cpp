@@ -102,6 +102,8 @@ public:
       monitor.keepTime(now, !listener && protocol.idle());
     }
     monitor.writeLastLine();
+    if (seat.isLead())
+      control.checkPriorities();
     for (const note::Published &owed : protocol.unfinished())
       (void)storage.record(owed);
     (void)storage.record(note::StagerReport{

@@ -15,6 +15,9 @@ constexpr int maxStepsUnderWay = 64;
 /// How long a stager with full memory waits for the others to catch up, before
 /// it logs blocks: one of them may be waiting for it in turn.
 constexpr Milliseconds crewPatience(250);
+/// How long a waiting rank's block waits for blocks that a policy holds back,
+/// before it is logged.
+constexpr Milliseconds flushPatience(250);
 
 } // namespace
 
@@ -154,6 +157,10 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
     step = {block.step, ++lastArrival};
   stream->second.parked.erase(block.ordinal);
   stream->second.awake.insert(block.ordinal);
+  if (auto name = isFirst ? scheduler.missingAttribute(block) : std::nullopt)
+    effects.warn("the schedule is ordered by " + quote(*name) +
+                 ", but a block of " + quote(block.stream) +
+                 " has no such attribute, and so goes last");
   HeldBlock &held = step.blocks[block.rank];
   held.tap = tap;
   held.location = std::move(offered.location);
@@ -165,6 +172,7 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
                  .inputBytes = block.inputBytes,
                  .sentBytes = block.sizeBytes(),
                  .hadRaw = block.raw() != nullptr};
+  justOffered.push_back(&held);
   held.isSample = block.raw() && block.rank == stream->second.rankToSample;
   if (held.isSample)
     stream->second.rankToSample.reset();
@@ -298,6 +306,8 @@ void StagerProtocol::published(const OutputId &id, bool succeeded) {
 void StagerProtocol::advance(Instant now) {
   needsMemory = awaitsCrew = false;
   advancedAt = now;
+  for (HeldBlock *held : std::exchange(justOffered, {}))
+    held->record.offered = now;
   Offers offers{now};
   uint64_t usedBefore = memory.usedBytes;
   for (auto &[name, stream] : streams) {
@@ -346,6 +356,20 @@ void StagerProtocol::planTasks(const StreamPlanner &planner, uint64_t ordinal,
     }
 }
 
+bool StagerProtocol::awaitsScheduler(const Step &step) const {
+  auto isHeld = [](const auto &each) {
+    return each.second.state <= HeldBlock::State::Pulling &&
+           !each.second.urgent;
+  };
+  auto awaitsOthers = [](const auto &each) {
+    return each.second.progress == Progress::Ready ||
+           each.second.progress == Progress::Specializing;
+  };
+  return scheduler.canHoldBack() &&
+         (std::ranges::any_of(step.blocks, isHeld) ||
+          (!seat.isAlone() && std::ranges::any_of(step.tasks, awaitsOthers)));
+}
+
 bool StagerProtocol::canBeParked(const StepView &view) {
   return !view.isWhole && !view.planner.ownRanks().empty() &&
          std::ranges::all_of(view.step.blocks, [](const auto &each) {
@@ -356,7 +380,7 @@ bool StagerProtocol::canBeParked(const StepView &view) {
 
 void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
                                    Offers &offers) {
-  bool stalled = false;
+  bool stalled = false, isHeldBack = false;
   int underWay = 0;
   for (auto entry = stream.awake.begin();
        entry != stream.awake.end() && underWay < maxStepsUnderWay;) {
@@ -373,7 +397,9 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
                std::ranges::any_of(step.blocks, [](const auto &block) {
                  return block.second.state == HeldBlock::State::Lost;
                });
-    StepView view{name, stream.planner, ordinal, step, stalled, whole};
+    isHeldBack |= awaitsScheduler(step);
+    StepView view{name,    stream.planner, ordinal,   step,
+                  stalled, whole,          isHeldBack};
     if (step.isPlanned)
       for (const PlannedService &planned :
            stream.planner.planAt(ordinal).services)
@@ -471,8 +497,7 @@ void StagerProtocol::advanceService(const StepView &view,
 
 void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
                                   HeldBlock &held) {
-  if (held.record.offered == Instant())
-    held.record.offered = advancedAt;
+
   if (held.state != HeldBlock::State::Here)
     return;
   if (held.record.landed == Instant())
@@ -501,8 +526,13 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
       owed.push_back({service, *params});
   }
   if (owed.empty()) {
-    if (!held.logged &&
-        (view.step.mustKeep || (view.stalled && (held.urgent || draining))))
+    bool waitsInVain = false;
+    if (view.isHeldBack && held.urgent && !held.released && !draining) {
+      held.heldBackSince = held.heldBackSince.value_or(advancedAt);
+      waitsInVain = advancedAt >= *held.heldBackSince + flushPatience;
+    }
+    if (!held.logged && (view.step.mustKeep || waitsInVain ||
+                         (view.stalled && (held.urgent || draining))))
       startLogging(id, held);
     return;
   }

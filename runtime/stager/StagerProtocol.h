@@ -116,7 +116,7 @@ private:
     std::set<ServiceKey> tried;
     bool isSample = false, isRetained = false;
     StepRecord::OfRank record;
-    std::optional<Instant> filteringSince;
+    std::optional<Instant> filteringSince, heldBackSince;
 
     bool dropped() const {
       return std::holds_alternative<message::Dropped>(location);
@@ -198,6 +198,8 @@ private:
     /// It or an earlier step lacks a block, so it may never finish.
     bool stalled;
     bool isWhole;
+    /// It or an earlier step may be waiting for a scheduler.
+    bool isHeldBack;
   };
 
   /// The blocks that have yet to land, and what the scheduler is told of each.
@@ -220,6 +222,7 @@ private:
   void advanceStream(const std::string &name, Stream &stream, Offers &offers);
   /// Whether every rank has offered its block, as far as this stager knows.
   bool isWhole(const std::string &name, Stream &stream, uint64_t ordinal);
+  bool awaitsScheduler(const Step &step) const;
   static bool canBeParked(const StepView &view);
   void planTasks(const StreamPlanner &planner, uint64_t ordinal, Step &step);
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
@@ -258,6 +261,7 @@ private:
   JointOutputs joint;
 
   std::map<std::string, Stream> streams;
+  std::vector<HeldBlock *> justOffered; ///< Since the last advance().
   PullState memory;
   std::map<PeerId, Forecast> forecasts;
   Instant advancedAt, schedulerRetryAt = Instant::max();

@@ -16,6 +16,7 @@ ds_add_library(DSStore
     Launches.cpp
     LoggedSteps.cpp
     MetricsLog.cpp
+    PartReader.cpp
     Provenance.cpp
     Query.cpp
     Retention.cpp

@@ -2,6 +2,7 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/store/Hdf5.h"
+#include "runtime/store/PartReader.h"
 #include "runtime/store/Tiling.h"
 
 #include <algorithm>
@@ -158,11 +159,17 @@ Status FieldReader::read(const InputField &field, const Patch &box,
   }());
   std::copy_n(box.begin(), std::min(box.size(), selected.size()),
               selected.begin());
-  H5Dread(
-      dataset,
-      memoryType(Handle(H5Dget_type(dataset)), field.members, field.field.type),
-      hdf5::spaceFor(selected), hdf5::select(dataset, selected), H5P_DEFAULT,
-      to);
+  if (canOpenAllParts(state->description)) {
+    H5Dread(dataset,
+            memoryType(Handle(H5Dget_type(dataset)), field.members,
+                       field.field.type),
+            hdf5::spaceFor(selected), hdf5::select(dataset, selected),
+            H5P_DEFAULT, to);
+  } else {
+    dropCaches();
+    if (Status read = readPartByPart(state->file, field, selected, to); !read)
+      return hdf5::unreadable(state->description.path, read.error().message);
+  }
   if (std::optional<std::string> failure = hdf5::takeFailure())
     return hdf5::unreadable(state->description.path,
                             "in " + quote(field.field.name) + ": " + *failure);

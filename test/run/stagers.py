@@ -3,12 +3,15 @@
 
 import json
 import os
+import resource
 import signal
+from contextlib import contextmanager
 
 import h5py
 import numpy as np
 from harness import (
     BOX,
+    DEADLINE_SECONDS,
     STEPS,
     TAILS,
     Array,
@@ -23,6 +26,7 @@ from harness import (
     whole_step,
     write_steps,
 )
+from reader import Reader
 
 RANKS = 7
 WHOLE = "\n[service.atoms]\ninput = 'atoms'\n"
@@ -120,6 +124,28 @@ def test_old_steps_are_retired_with_their_parts(job):
     assert "step-00000100" in job.command("ds", "verify", "out", status=1)
 
 
+@contextmanager
+def few_descriptors(spare):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + spare, before[1])
+    )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+def test_more_parts_than_a_reader_may_have_open(job):
+    job.configure(f"staging = {{ stagers = {RANKS}, files = 'per-stager' }}")
+    job.run(write_steps, RANKS)
+    expected = whole_step(STEPS[0], RANKS)["x"]
+    step = Reader(job.out).step(STEPS[0])
+    with few_descriptors(4):
+        assert np.array_equal(step.get("x", np.empty_like(expected)), expected)
+    job.command("sh", "-c", "ulimit -n 10 && exec ds verify out")
+
+
 def write_with_holes(tap):
     tap.write(0, {"T": Patch(np.ones((8, 8)), np.s_[4 * tap.rank : 4 * tap.rank + 3])})
 
@@ -194,6 +220,40 @@ def test_a_flush_does_not_wait_for_another_stagers_rank(job):
     assert_fields(job.step("atoms", 0), whole_step(0))
 
 
+def flush_after_both(tap):
+    tap.write(0, atoms(tap.rank, 0))
+    tap.meet("written")
+    if tap.rank == 0:
+        tap.flush()
+    tap.meet("flushed")
+
+
+@cases(1, 2)
+def test_a_flush_does_not_wait_for_a_block_that_is_held_back(job, stagers):
+    settings = f"stagers = {stagers}\nschedule = ['never.ds']\npatience = '1h'"
+    job.configure(f"tap.timeout = '1h'\n[staging]\n{settings}", never="schedule { return false; }")
+    job.start(flush_after_both)
+    for point in "written", "flushed":
+        job.await_ranks(point)
+        job.release(point)
+    assert "warning" not in job.finish()
+    assert_fields(job.step("atoms", 0), whole_step(0))
+
+
+@cases(
+    ("launcher = ['mpiexec', '-n', '1', '--stdin', 'none']", "pass its standard input"),
+    ("launcher = ['mpiexec', '-n', '{stagers}']\nstagers = 'per-node'", "take {stagers} out"),
+    ("priority.atmos = 1", "which no rank wrote; did you mean 'atoms'"),
+    ("schedule = ['ordered=tme']", "ordered by 'tme', but a block of 'atoms' has no such"),
+    ("schedule = ['ordered', 'ordered=t']", "only one order"),
+)
+def test_a_mistake_in_the_settings_is_named(job, case):
+    job.configure(f"[staging]\n{case[0]}")
+    job.start(write_steps)
+    job.process.wait(DEADLINE_SECONDS)
+    assert case[1] in job.output()
+
+
 def pause_midway(tap):
     for step in STEPS:
         if step == STEPS[3]:
@@ -223,6 +283,16 @@ def test_a_killed_stager_loses_nothing(job, which):
     os.kill(job.descendants("ds-stager")[which], signal.SIGKILL)
     job.release("midway")
     assert "has lost its stager" in job.finish()
+    job.assert_box_and_tails()
+
+
+def test_a_stopped_stager_is_woken_at_the_end(job):
+    job.configure("staging.stagers = 2\ntap.timeout = '1s'" + BOX + TAILS)
+    job.start(pause_midway)
+    job.await_ranks("midway")
+    os.kill(job.descendants("ds-stager")[1], signal.SIGSTOP)
+    job.release("midway")
+    assert "waiting for the staging area" in job.finish()
     job.assert_box_and_tails()
 
 

@@ -91,6 +91,22 @@ def test_a_rank_that_ends_before_the_stagers_begin(job):
     job.assert_box_and_tails()
 
 
+def write_other_stream(tap):
+    tap.write(0, atoms(tap.rank, 0), stream=tap.open("other"))
+
+
+def test_an_earlier_jobs_logs_are_not_taken_for_this_ones_ranks(job):
+    job.configure(BOX + TAILS)
+    job.command(*job.application(write_other_stream))
+    with stagers(job, 1):
+        job.command(*job.application(write_steps, only=[0]))
+        # The stager has seen the rank leave, and looked around, before it answers twice.
+        for _ in range(2):
+            job.command("ds", "signal", "out", "anything")
+        assert job.command(*job.application(write_steps, only=[1])) == ""
+    job.assert_box_and_tails()
+
+
 def test_an_application_that_never_attaches(job):
     job.configure("tap.method = 'log'" + BOX + TAILS)
     with stagers(job, 1):
