@@ -182,7 +182,8 @@ struct Push {
   ServiceProgram program;
   std::string input; ///< May be empty.
   Amendment settings;
-  DS_WIRE(program, input, settings)
+  bool keepsAll = false; ///< Whatever the version before it kept.
+  DS_WIRE(program, input, settings, keepsAll)
 };
 
 struct Reschedule {

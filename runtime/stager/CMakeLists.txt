@@ -23,6 +23,8 @@ ds_add_library(DSStager
     StagerProtocol.cpp
     StagerPulls.cpp
     StatusBoard.cpp
+    StagerSteps.cpp
+    Start.cpp
     Storage.cpp
     StreamGauge.cpp
     StreamPlanner.cpp

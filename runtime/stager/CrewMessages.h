@@ -108,7 +108,9 @@ struct Promise {
   std::string refusal;
   int64_t lastStep = -1;
   uint64_t heldFrom = 0; ///< It has let go of any history before this output.
-  DS_WIRE(stream, switchId, stager, nextOrdinal, refusal, lastStep, heldFrom)
+  bool isHopeless = false;
+  DS_WIRE(stream, switchId, stager, nextOrdinal, refusal, lastStep, heldFrom,
+          isHopeless)
 };
 
 // From a planner to its children.

@@ -14,8 +14,8 @@ namespace ds {
 namespace {
 
 constexpr uint32_t maxWaitingCommands = 1024;
-/// No one is there to send an event again, if a rank is slow to answer.
-constexpr int attemptsForEvents = 3;
+/// Each is counted in every plan.
+constexpr size_t maxEvents = 256;
 
 Status runToItsEnd(const EventConfig &event, SpawnOptions options) {
   FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -95,14 +95,38 @@ void Events::fromCommand(const std::string &event, const Done &done) {
   for (const EventConfig &each : config.events)
     names.push_back(each.name);
   std::string hint = find(event) ? "" : didYouMean(event, names);
-  if (!hint.empty())
-    return done(
-        {Error{"there is no event " + quote(event) + hint}.render("ds")});
-  raise({{event}, "`ds signal`"}, done);
+  raise({{event}, "`ds signal`"}, [=](message::Verdict verdict) {
+    if (!hint.empty())
+      verdict.warnings =
+          "ds: warning: no table says what " + quote(event) + " does" + hint;
+    if (verdict.effects.empty() && verdict.failure.empty())
+      verdict.effects = {quote(event) +
+                         " has happened, before any stream is open"};
+    done(std::move(verdict));
+  });
+}
+
+void Events::catchUp() {
+  for (const std::string &stream : protocol.knownStreams())
+    if (streamsTold.insert(stream).second)
+      for (const auto &[name, count] : counts)
+        protocol.request(stream,
+                         {.event = EventCount{name, count}, .isPatient = true});
 }
 
 void Events::raise(const Occurrence &occurrence, const Done &done) {
   const std::string &name = occurrence.signal.event;
+  if (!counts.contains(name) && counts.size() >= maxEvents && !find(name)) {
+    Error why{"a job may have at most " + std::to_string(maxEvents) +
+              " events"};
+    if (done)
+      done({why.render("ds")});
+    else if (std::exchange(complaints[""], why.message).empty())
+      report(why);
+    return;
+  }
+  catchUp();
+  ++counts[name];
   (void)storage.record(note::Happened{name, "signalled by " + occurrence.sender,
                                       occurrence.signal.step,
                                       unixMilliseconds()});
@@ -114,7 +138,7 @@ void Events::raise(const Occurrence &occurrence, const Done &done) {
       });
   auto ask = [&](const std::string &stream, Request request) {
     request.cause = "the event " + quote(name);
-    request.attempts = done ? 1 : attemptsForEvents;
+    request.isPatient = !done;
     if (occurrence.output && occurrence.output->stream == stream)
       request.asOf = occurrence.output->ordinal + 1;
     request.done = [verdict](message::Verdict part) {
@@ -131,7 +155,7 @@ void Events::raise(const Occurrence &occurrence, const Done &done) {
       startCommand(*event, occurrence.signal);
   }
   for (const std::string &stream : protocol.knownStreams())
-    ask(stream, {.event = name});
+    ask(stream, {.event = EventCount{name, counts[name]}});
   verdict->add({});
 }
 

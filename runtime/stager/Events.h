@@ -21,6 +21,8 @@ public:
   void fromRank(const message::Signal &signal);
   void fromService(const std::string &event, const OutputId &id, int64_t step);
   void fromCommand(const std::string &event, const Done &done);
+  /// Tells each stream that is new of the events so far.
+  void catchUp();
 
 private:
   struct Occurrence {
@@ -40,6 +42,8 @@ private:
   StagerProtocol &protocol;
   Storage &storage;
   std::map<std::string, Ahead> arrivals;
+  std::map<std::string, uint64_t> counts;
+  std::set<std::string> streamsTold;
   /// What each event has last been warned of, so as not to repeat it.
   std::map<std::string, std::string> complaints;
   std::atomic<uint32_t> waitingCommands = 0;

@@ -90,6 +90,8 @@ Expected<Service> checkPush(const message::Push &push,
                 .overhead = context.overhead};
   if (context.replaced)
     inheritSettings(draft, *context.replaced, compiler);
+  if (push.keepsAll)
+    draft.program.keep.reset();
   Expected<Service> service =
       checkService(std::move(draft), compiler, warnings);
   if (!service)
@@ -104,8 +106,14 @@ Expected<Service> checkPush(const message::Push &push,
       return assigned.error();
     service->assignments.push_back(assignment);
   }
-  if (Status binds = checkBinds(*service, context.layouts, compiler); !binds)
-    return binds.error();
+  if (Status binds = checkBinds(*service, context.layouts, compiler); !binds) {
+    Error why = binds.error();
+    if (!push.program.keep &&
+        why.message.find("cannot keep") != std::string::npos)
+      why.message += "\nds: note: that is what the last version kept; give "
+                     "--keep or --keep-all";
+    return why;
+  }
   if (Status ready = ServiceRunner(compiler, {}, "").prepare(*service); !ready)
     return ready.error();
   return service;

@@ -7,18 +7,15 @@
 #include "runtime/stager/CrewLink.h"
 #include "runtime/stager/Intake.h"
 #include "runtime/stager/KernelManager.h"
-#include "runtime/stager/Listener.h"
 #include "runtime/stager/Monitor.h"
 #include "runtime/stager/Reception.h"
-#include "runtime/stager/Schedule.h"
 #include "runtime/stager/StagerProtocol.h"
+#include "runtime/stager/Start.h"
 #include "runtime/stager/Storage.h"
-#include "runtime/store/RunHistory.h"
 #include "runtime/store/StepShare.h"
 
 #include <algorithm>
 #include <cstring>
-#include <sched.h>
 
 namespace ds {
 namespace {
@@ -44,14 +41,6 @@ uint32_t writersAtOnce(const StagingConfig &config, Seat seat) {
   return config.writers.value_or(
       config.stagers == onePerNode ? (seat.count + 3) / 4 : UINT32_MAX);
 }
-
-struct Start {
-  Seat seat;
-  Secret secret;
-  note::RunBegan services;
-  PullScheduler scheduler;
-  Listener listener;
-};
 
 class Server final : StagerEffects {
 public:
@@ -201,7 +190,10 @@ private:
                wanted && !seat.isLead()) {
       reschedule(*wanted, [](const Status &) {});
     }
+    bool isCensus = std::holds_alternative<crew::Census>(incoming);
     protocol.hear(std::move(incoming));
+    if (isCensus)
+      events.catchUp();
   }
 
   void reschedule(const message::Reschedule &wanted,
@@ -332,6 +324,7 @@ private:
     Status named = checkName("stream", open.stream);
     if (named)
       protocol.open(id, peer.hello->rank, peer.hello->ranks, open.stream);
+    events.catchUp();
     return named;
   }
 
@@ -467,6 +460,11 @@ private:
     if (seat.isLead() && listener)
       mailbox.post(
           [this, record = std::move(record)] { control.observe(record); });
+  }
+
+  void noteOwed(const ServiceKey &service, int64_t step) override {
+    (void)storage.record(
+        note::Published{.service = service, .step = step, .unfinished = true});
   }
 
   void retain(const BlockId &id, BlockRef block, bool inMemory) override {
@@ -632,46 +630,6 @@ private:
       mailbox};
 };
 
-/// The last core is the one that a launcher gives to a rank last.
-Status pinToCore(const StagingConfig &config) {
-  cpu_set_t cores;
-  if ((!config.core && config.stagers != onePerNode) ||
-      sched_getaffinity(0, sizeof(cores), &cores) != 0)
-    return {};
-  uint32_t core = config.core.value_or(CPU_SETSIZE - 1);
-  while (!config.core && !CPU_ISSET(core, &cores))
-    --core;
-  CPU_ZERO(&cores);
-  CPU_SET(core, &cores);
-  if (sched_setaffinity(0, sizeof(cores), &cores) == 0)
-    return {};
-  return errorAt(config.coreOrigin, "the stager may not run on core " +
-                                        std::to_string(core) + " of this host");
-}
-
-Expected<Start> prepare(const Config &config, const std::string &run, Seat seat,
-                        const Secret &secret) {
-  // Otherwise an offer can wake the stager on its sender's core, which it then
-  // takes for a millisecond or two. Threads and the compiler inherit both.
-  sched_param none{};
-  sched_setscheduler(0, SCHED_BATCH, &none);
-  if (Status pinned = pinToCore(config.staging); !pinned)
-    return pinned.error();
-
-  Expected<RunHistory> history = RunHistory::read({config.output}, run);
-  if (!history)
-    return history.error();
-  CompileWorker compiler;
-  Expected<PullScheduler> scheduler = makeScheduler(config, compiler);
-  if (!scheduler)
-    return scheduler.error();
-  Expected<Listener> listener = Listener::start(config.staging, secret);
-  if (!listener)
-    return listener.error();
-  return Start{seat, secret, std::move(history->began), std::move(*scheduler),
-               std::move(*listener)};
-}
-
 } // namespace
 
 Status serve(const Config &config, const ServerOptions &options,
@@ -680,8 +638,8 @@ Status serve(const Config &config, const ServerOptions &options,
   Bytes leads = team.fromLead(copyBytes(secret.data(), sizeof(secret)));
   std::memcpy(secret.data(), leads.data(), sizeof(secret));
   Expected<Start> start =
-      prepare(config, options.run,
-              {uint32_t(team.ownRank()), uint32_t(team.size())}, secret);
+      prepareToServe(config, options.run,
+                     {uint32_t(team.ownRank()), uint32_t(team.size())}, secret);
   if (Status ready = team.agree(start ? Status() : start.error()); !ready)
     return ready;
   Status served = Server(config, options, std::move(*start)).run();

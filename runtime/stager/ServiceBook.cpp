@@ -9,7 +9,7 @@ namespace {
 
 using Action = Amendment::Action;
 
-constexpr size_t maxUndos = 64, maxEvents = 256;
+constexpr size_t maxUndos = 64;
 
 void say(note::Change &change, const std::string &text) {
   change.text += (change.text.empty() ? "" : ", ") + text;
@@ -78,25 +78,72 @@ Amendment settingsIn(const PlannedService &planned, const Amendment &command) {
           .history = pick(command.history, planned.selection.history)};
 }
 
+/// Returns how many held outputs that is.
+uint64_t wake(note::Change &change, const Request &request,
+              uint64_t firstOrdinal, uint64_t heldFrom) {
+  const Selection &selection = change.planned.selection;
+  if (selection.history == 0)
+    return 0;
+  uint64_t end = std::min(request.asOf.value_or(firstOrdinal), firstOrdinal);
+  change.wokenFrom =
+      std::max(end - std::min<uint64_t>(end, selection.history), heldFrom);
+  uint64_t held = 0;
+  for (uint64_t ordinal = std::max(*change.wokenFrom, selection.pausedFrom);
+       ordinal < firstOrdinal; ++ordinal)
+    held += ordinal % selection.every == 0;
+  return held;
+}
+
+void start(note::Change &change, const Request &request, uint64_t firstOrdinal,
+           uint64_t heldFrom) {
+  uint64_t held = wake(change, request, firstOrdinal, heldFrom);
+  say(change, "started" + (held ? " with " + plural(held, "held output") : ""));
+}
+
 void resume(note::Change &change, const Request &request, uint64_t firstOrdinal,
             uint64_t heldFrom) {
+  start(change, request, firstOrdinal, heldFrom);
   Selection &selection = change.planned.selection;
-  uint64_t start = firstOrdinal, end = Selection::never;
-  say(change, "started");
-  if (selection.history > 0) {
-    start = std::min(request.asOf.value_or(start), start);
-    change.wokenFrom = std::max(
-        start - std::min<uint64_t>(start, selection.history), heldFrom);
-    if (uint64_t from = std::max(*change.wokenFrom, selection.pausedFrom);
-        from < firstOrdinal)
-      change.text += " with " + plural(firstOrdinal - from, "held output");
-  }
+  uint64_t end = Selection::never;
   if (std::optional<uint32_t> outputs = request.amendment->outputs) {
-    end = std::max(start + *outputs, firstOrdinal);
-    if (selection.pausedFrom < end)
-      say(change, "until output " + std::to_string(end));
+    uint64_t from = selection.history > 0 ? request.asOf.value_or(firstOrdinal)
+                                          : firstOrdinal;
+    end = std::max(std::min(from, firstOrdinal) + *outputs, firstOrdinal);
   }
-  selection.pausedFrom = std::max(selection.pausedFrom, end);
+  // An event never cuts short what a user or an earlier event began.
+  selection.pausedFrom =
+      request.canBeUndone ? end : std::max(selection.pausedFrom, end);
+  if (selection.pausedFrom != Selection::never)
+    say(change, "until output " + std::to_string(selection.pausedFrom));
+}
+
+/// What `specialize` recalls of earlier steps belongs to one version alone.
+ParamSet withoutRecalls(ParamSet params) {
+  std::erase_if(params,
+                [](const Param &param) { return param.recalls.has_value(); });
+  return params;
+}
+
+/// An operator that a push leaves as it was keeps what `specialize` has set.
+Service carryParams(Service pushed, const Service &old, ParamSet values,
+                    const std::vector<ParamAssignment> &given) {
+  auto sourceOf = [](const Service &service, const std::string &op) {
+    std::vector<std::string> texts;
+    for (const OperatorSource &source : service.program.operators)
+      if (source.name == op) {
+        texts.push_back(source.file.text);
+        for (const SourceFile &included : source.includes)
+          texts.push_back(included.text);
+      }
+    return texts;
+  };
+  std::erase_if(values, [&](const Param &param) {
+    return sourceOf(pushed, param.op) != sourceOf(old, param.op);
+  });
+  overlay(pushed.params, withoutRecalls(std::move(values)));
+  for (const ParamAssignment &assignment : given)
+    (void)assign(pushed.params, assignment);
+  return pushed;
 }
 
 /// Returns the params that `assignments` name, with their new values.
@@ -124,15 +171,12 @@ void enter(const note::Change &change, Plan &plan) {
   ++plan.edition;
 }
 
-Status count(const std::string &event, Plan &plan) {
-  auto found = std::ranges::find(plan.events, event, &EventCount::name);
-  if (found == plan.events.end() && plan.events.size() == maxEvents)
-    return Error{"a job may have at most " + std::to_string(maxEvents) +
-                 " events"};
-  ++(found == plan.events.end() ? plan.events.emplace_back(EventCount{event})
-                                : *found)
-        .count;
-  return {};
+void count(const EventCount &event, Plan &plan) {
+  auto found = std::ranges::find(plan.events, event.name, &EventCount::name);
+  if (found == plan.events.end())
+    plan.events.push_back(event);
+  else
+    found->count = std::max(found->count, event.count);
 }
 
 } // namespace
@@ -148,12 +192,12 @@ ServiceRef ServiceBook::newest(const std::string &name) const {
 
 Expected<std::vector<note::Change>>
 ServiceBook::apply(const Request &request, Plan &plan,
-                   Circumstances circumstances) {
+                   const Circumstances &circumstances) {
   std::vector<note::Change> changes;
   if (request.amendment) {
     Expected<note::Change> change =
         request.amendment->action == Action::RollBack
-            ? rollBack(request.amendment->service, plan)
+            ? rollBack(request, plan, circumstances.heldFrom)
             : amend(request, plan, circumstances);
     if (!change)
       return change.error();
@@ -167,14 +211,26 @@ ServiceBook::apply(const Request &request, Plan &plan,
       say(change, "moved from " + planned->placeOf(*newest(key.name)).render() +
                       " to " + place.render());
     }
-  if (!request.event.empty())
-    if (Status counted = count(request.event, plan); !counted)
-      return counted.error();
+  if (request.event)
+    count(*request.event, plan);
   for (note::Change &change : changes) {
     change.cause = request.cause;
     enter(change, plan);
   }
   return changes;
+}
+
+std::optional<note::Change> ServiceBook::wakeOnly(const Request &request,
+                                                  const Plan &plan,
+                                                  uint64_t heldFrom) {
+  if (!request.amendment || request.amendment->action != Action::Resume ||
+      !plan.find(request.amendment->service))
+    return std::nullopt;
+  note::Change change{.planned = *plan.find(request.amendment->service),
+                      .cause = request.cause};
+  uint64_t held = wake(change, request, plan.firstOrdinal, heldFrom);
+  change.text = "given " + plural(held, "held output") + ", but not started";
+  return held > 0 ? std::optional(change) : std::nullopt;
 }
 
 /// It goes on where the version `before` ran, if its chain allows.
@@ -199,7 +255,7 @@ note::Change ServiceBook::addVersion(Service service,
 
 Expected<note::Change> ServiceBook::amend(const Request &request,
                                           const Plan &plan,
-                                          Circumstances circumstances) {
+                                          const Circumstances &circumstances) {
   const Amendment &wanted = *request.amendment;
   const PlannedService *before = plan.find(wanted.service);
   if (!before && !request.pushed)
@@ -208,9 +264,14 @@ Expected<note::Change> ServiceBook::amend(const Request &request,
   Undo undo{wanted, request.pushed || wanted.action == Action::Remove,
             newest(wanted.service),
             before ? std::optional(*before) : std::nullopt};
-  note::Change change =
-      request.pushed ? addVersion(*request.pushed, before, plan.firstOrdinal)
-                     : note::Change{*before};
+  std::optional<Service> pushed = request.pushed;
+  if (before && circumstances.newestParams.contains(before->key))
+    undo.planned->params = circumstances.newestParams.at(before->key);
+  if (before && pushed)
+    pushed = carryParams(*pushed, *undo.service, undo.planned->params,
+                         wanted.params);
+  note::Change change = pushed ? addVersion(*pushed, before, plan.firstOrdinal)
+                               : note::Change{*before};
   Entry &entry = entries.at(wanted.service);
 
   if (!request.pushed && !wanted.params.empty()) {
@@ -218,7 +279,7 @@ Expected<note::Change> ServiceBook::amend(const Request &request,
     if (!values)
       return values.error();
     undo.overwritten = *values;
-    overlay(undo.overwritten, before->params);
+    overlay(undo.overwritten, undo.planned->params);
     setParams(change, *values);
     Service amended = *entry.service;
     for (const ParamAssignment &assignment : wanted.params) {
@@ -236,7 +297,7 @@ Expected<note::Change> ServiceBook::amend(const Request &request,
 
   if (wanted.action == Action::Resume)
     resume(change, request, plan.firstOrdinal, circumstances.heldFrom);
-  if (wanted.action == Action::Pause) {
+  if (wanted.action == Action::Pause || (!before && wanted.history > 0U)) {
     uint64_t &pausedFrom = change.planned.selection.pausedFrom;
     pausedFrom = std::min(pausedFrom, plan.firstOrdinal);
     say(change, "paused");
@@ -252,8 +313,10 @@ Expected<note::Change> ServiceBook::amend(const Request &request,
   return change;
 }
 
-Expected<note::Change> ServiceBook::rollBack(const std::string &name,
-                                             const Plan &plan) {
+Expected<note::Change> ServiceBook::rollBack(const Request &request,
+                                             const Plan &plan,
+                                             uint64_t heldFrom) {
+  const std::string &name = request.amendment->service;
   Entry &entry = entries.at(name);
   if (entry.undos.empty())
     return Error{"no command has changed " + quote(name) +
@@ -265,28 +328,32 @@ Expected<note::Change> ServiceBook::rollBack(const std::string &name,
         .planned = *plan.find(name), .removed = true, .text = "removed"};
 
   Service restored = *undo.service;
+  const PlannedService *current = plan.find(name);
+  note::Change change;
   if (undo.changedCode) {
-    // What `specialize` recalled of earlier steps is out of date by now.
-    ParamSet values = undo.planned->params;
-    std::erase_if(values,
-                  [](const Param &param) { return param.recalls.has_value(); });
-    overlay(restored.params, values);
-    note::Change change =
-        addVersion(restored, &*undo.planned, plan.firstOrdinal);
+    overlay(restored.params, withoutRecalls(undo.planned->params));
+    change = addVersion(restored, &*undo.planned, plan.firstOrdinal);
     say(change, "as version " + std::to_string(restored.key.version) + " was");
-    return change;
+    // An event may have started or stopped it since.
+    if (current)
+      change.planned.selection.pausedFrom = current->selection.pausedFrom;
+  } else {
+    restored.key = entry.service->key;
+    entry.service = std::make_shared<Service>(restored);
+    change = {*current};
+    setParams(change, undo.overwritten);
+    (void)applySettings(change, restored,
+                        settingsIn(*undo.planned, undo.command), 0);
   }
-  restored.key = entry.service->key;
-  entry.service = std::make_shared<Service>(restored);
-  note::Change change{*plan.find(name)};
-  setParams(change, undo.overwritten);
-  (void)applySettings(change, restored, settingsIn(*undo.planned, undo.command),
-                      0);
-  if (undo.command.action != Action::Set) {
+  if (undo.command.action == Action::Pause ||
+      undo.command.action == Action::Resume) {
     uint64_t pausedFrom =
         std::max(undo.planned->selection.pausedFrom, plan.firstOrdinal);
+    if (pausedFrom > plan.firstOrdinal)
+      start(change, request, plan.firstOrdinal, heldFrom);
+    else
+      say(change, "paused");
     change.planned.selection.pausedFrom = pausedFrom;
-    say(change, pausedFrom > plan.firstOrdinal ? "started" : "paused");
   }
   return change;
 }

@@ -19,14 +19,14 @@ struct Request {
   std::optional<Service> pushed; ///< For the amendment's service.
   /// Those that are no longer placed automatically are passed over.
   std::vector<Move> moves;
-  std::string event; ///< To be counted.
+  std::optional<EventCount> event;
 
   std::string cause;
   bool canBeUndone = false;
   /// History is counted back from this output; by default, the next.
   std::optional<uint64_t> asOf;
-  /// How many switches may be called off before it fails.
-  int attempts = 1;
+  /// No one is there to send it again, so it waits for a rank that is slow.
+  bool isPatient = false;
   std::function<void(message::Verdict)> done;
 };
 
@@ -35,6 +35,9 @@ public:
   struct Circumstances {
     int32_t ranks = 0;     ///< 0 if no rank has opened the stream.
     uint64_t heldFrom = 0; ///< Some stager has let go of the outputs before.
+    /// As `specialize` and earlier changes have left them; with `lag`, a plan
+    /// does not say.
+    std::map<ServiceKey, ParamSet> newestParams;
   };
 
   explicit ServiceBook(const std::vector<ServiceRef> &services);
@@ -44,7 +47,12 @@ public:
   ServiceRef newest(const std::string &name) const;
   /// On failure, this and `plan` are in no state to be used.
   Expected<std::vector<note::Change>> apply(const Request &request, Plan &plan,
-                                            Circumstances circumstances);
+                                            const Circumstances &circumstances);
+
+  /// The part of a request that leaves the taps' work as it is: storing the
+  /// history of a service that it would have started.
+  static std::optional<note::Change>
+  wakeOnly(const Request &request, const Plan &plan, uint64_t heldFrom);
 
 private:
   /// A command, and how things stood before it.
@@ -61,8 +69,9 @@ private:
   };
 
   Expected<note::Change> amend(const Request &request, const Plan &plan,
-                               Circumstances circumstances);
-  Expected<note::Change> rollBack(const std::string &name, const Plan &plan);
+                               const Circumstances &circumstances);
+  Expected<note::Change> rollBack(const Request &request, const Plan &plan,
+                                  uint64_t heldFrom);
   note::Change addVersion(Service service, const PlannedService *before,
                           uint64_t firstOrdinal);
 

@@ -47,6 +47,8 @@ public:
   /// Says each thing once.
   virtual void warn(const std::string &text) = 0;
   virtual void measured(StepRecord record) = 0;
+  /// For a step that no log has, so that its loss would not pass unseen.
+  virtual void noteOwed(const ServiceKey &service, int64_t step) = 0;
 
   /// Whether the tap's blocks can be pulled a piece at a time.
   virtual bool isDivisible(PeerId tap) const = 0;

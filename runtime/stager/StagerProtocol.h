@@ -114,7 +114,7 @@ private:
     uint64_t loggedBytes = 0, chargedBytes = 0;
     /// The services that were tried on it, with or without success.
     std::set<ServiceKey> tried;
-    bool isSample = false, isRetained = false;
+    bool isSample = false, isRetained = false, hasGrids = false;
     StepRecord::OfRank record;
     std::optional<Instant> filteringSince, heldBackSince;
 
@@ -211,7 +211,12 @@ private:
 
   /// Calls `visit(step, held)` on every block.
   template <class Self, class Visit>
-  static void forEachBlock(Self &self, Visit visit);
+  static void forEachBlock(Self &self, Visit visit) {
+    for (auto &[name, stream] : self.streams)
+      for (auto &[ordinal, step] : stream.steps)
+        for (auto &[rank, held] : step.blocks)
+          visit(step, held);
+  }
   Stream &streamNamed(const std::string &name);
   Step &stepOf(const std::string &stream, uint64_t ordinal);
   void charge(HeldBlock &held);

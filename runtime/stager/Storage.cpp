@@ -18,7 +18,7 @@ Storage::Storage(const Config &config, std::string run, Seat seat,
 
 Status Storage::record(const note::Note &entry, bool sync) {
   if (const auto *step = std::get_if<note::Published>(&entry);
-      step && onPublished)
+      step && !step->unfinished && onPublished)
     onPublished(*step);
   Status written = journal.append(entry, sync);
   if (!written)

@@ -187,6 +187,7 @@ void StreamPlanner::hear(const crew::Promise &promise) {
   pending->awaitedChildren.erase(promise.stager);
   pending->holdOffUntil(promise.nextOrdinal, promise.lastStep);
   pending->heldFrom = std::max(pending->heldFrom, promise.heldFrom);
+  pending->isHopeless |= promise.isHopeless;
   if (pending->refusal.empty())
     pending->refusal = promise.refusal;
 }
@@ -230,10 +231,9 @@ void StreamPlanner::advance(Instant now) {
   while (pending ? !pending->isPromised : paramsChanged || !requests.empty()) {
     if (!pending)
       beginSwitch(lastSwitchId + 1);
-    std::string why = obstacle(now);
-    if (why.empty() &&
-        !(pending->awaited.empty() && pending->awaitedChildren.empty()))
+    if (!isDecided(now))
       return;
+    std::string why = pending->refusal;
     pending->holdOffUntil(offered, lastOfferedStep);
     pending->heldFrom = std::max(pending->heldFrom, heldFrom);
     if (!seat.isLead()) {
@@ -241,29 +241,41 @@ void StreamPlanner::advance(Instant now) {
       effects.tell(seat.parent(),
                    crew::Promise{stream, pending->id, seat.own,
                                  pending->firstOrdinal, why,
-                                 pending->previousStep, pending->heldFrom});
+                                 pending->previousStep, pending->heldFrom,
+                                 pending->isHopeless});
     } else if (why.empty()) {
       commitSwitch();
     } else {
-      callOffSwitch(why);
+      pending->isHopeless ? wakeWhatIsHeld() : callOffSwitch(why, retries);
     }
   }
 }
 
-std::string StreamPlanner::obstacle(Instant now) {
+bool StreamPlanner::isDecided(Instant now) {
   Instant deadline = pending->deadline.value_or(now + timeout);
   pending->deadline = deadline;
   for (int32_t rank : pending->awaited)
-    if (members.at(rank).lost)
-      return "rank " + std::to_string(rank) + " has lost its stager";
-  if (!pending->awaited.empty() && now >= deadline)
-    return "rank " + std::to_string(*pending->awaited.begin()) +
-           " did not answer in time";
+    if (members.at(rank).lost) {
+      pending->refusal = "rank " + std::to_string(rank) +
+                         " has disconnected before ds_finalize";
+      pending->isHopeless = true;
+    }
+  if (pending->isHopeless) {
+    pending->awaited.clear();
+  } else if (!pending->awaited.empty() && now >= deadline) {
+    pending->refusal = "rank " + std::to_string(*pending->awaited.begin()) +
+                       " did not answer in time";
+    return true;
+  }
   // Later, so that a child has the time to name its rank.
-  if (!pending->awaitedChildren.empty() && now >= deadline + timeout / 2)
-    return "stager " + std::to_string(*pending->awaitedChildren.begin()) +
-           " did not answer in time";
-  return pending->refusal;
+  if (!pending->awaitedChildren.empty() && now >= deadline + timeout / 2) {
+    pending->refusal = "stager " +
+                       std::to_string(*pending->awaitedChildren.begin()) +
+                       " did not answer in time";
+    pending->isHopeless = false;
+    return true;
+  }
+  return pending->awaited.empty() && pending->awaitedChildren.empty();
 }
 
 void StreamPlanner::hear(const crew::Prepare &prepare) {
@@ -317,24 +329,57 @@ void StreamPlanner::hear(const crew::Outcome &outcome) {
   broadcast(message::Outcome{stream, outcome.plan});
 }
 
-void StreamPlanner::callOffSwitch(const std::string &why) {
+void StreamPlanner::callOffSwitch(const std::string &why, bool mayRetry) {
   for (Request &each : std::exchange(requests, {}))
-    if (--each.attempts > 0)
+    if (each.isPatient && mayRetry)
       requests.push_back(std::move(each));
     else
       refuse(each, {"nothing was changed: " + why});
   hear(crew::Outcome{stream});
 }
 
-void StreamPlanner::commitSwitch() {
-  Plan plan = timeline.newest();
-  plan.firstOrdinal = std::max(plan.firstOrdinal, pending->firstOrdinal);
-  for (PlannedService &planned : plan.services)
-    if (!planned.grantedFrom)
-      planned.params = versions.at(planned.key).paramsAsOf();
-  note::Switched switched{stream, plan.firstOrdinal};
-  if (plan.firstOrdinal == pending->firstOrdinal)
+note::Switched StreamPlanner::beginNote() const {
+  note::Switched switched{
+      stream, std::max(timeline.newest().firstOrdinal, pending->firstOrdinal)};
+  if (switched.firstOrdinal == pending->firstOrdinal)
     switched.previousStep = pending->previousStep;
+  return switched;
+}
+
+/// What led up to a rank's death is what history is for, and storing it asks
+/// nothing of the taps.
+void StreamPlanner::wakeWhatIsHeld() {
+  std::string why = pending->refusal;
+  note::Switched switched = beginNote();
+  Plan plan = timeline.newest();
+  plan.firstOrdinal = switched.firstOrdinal;
+  std::vector<std::optional<note::Change>> wakings;
+  for (const Request &each : requests)
+    if (wakings.emplace_back(
+            ServiceBook::wakeOnly(each, plan, pending->heldFrom)))
+      switched.changes.push_back(*wakings.back());
+  if (switched.changes.empty() || !effects.recordSwitch(switched))
+    return callOffSwitch(why, /*mayRetry=*/false);
+  std::vector<Request> served = std::exchange(requests, {});
+  hear(crew::Outcome{stream, plan, switched.changes});
+  for (size_t i = 0; i < served.size(); ++i)
+    if (!wakings[i])
+      refuse(served[i], {"nothing was changed: " + why});
+    else if (served[i].done)
+      served[i].done({.effects = {describe(*wakings[i], "since " + why)}});
+}
+
+void StreamPlanner::commitSwitch() {
+  note::Switched switched = beginNote();
+  Plan plan = timeline.newest();
+  plan.firstOrdinal = switched.firstOrdinal;
+  ServiceBook::Circumstances circumstances{rankCount, pending->heldFrom};
+  for (PlannedService &planned : plan.services) {
+    const ParamSet &newest = circumstances.newestParams[planned.key] =
+        versions.at(planned.key).paramsAsOf();
+    if (!planned.grantedFrom)
+      planned.params = newest;
+  }
   std::string since = "from output " + std::to_string(plan.firstOrdinal) +
                       " of " + quote(stream);
   if (switched.previousStep >= 0)
@@ -345,24 +390,28 @@ void StreamPlanner::commitSwitch() {
   for (const Request &each : requests) {
     auto [nextDraft, nextPlan] = std::pair(draft, plan);
     message::Verdict &verdict = verdicts.emplace_back();
-    auto changes =
-        nextDraft.apply(each, nextPlan, {rankCount, pending->heldFrom});
+    auto changes = nextDraft.apply(each, nextPlan, circumstances);
     if (!changes) {
       verdict.failure = changes.error().render("ds");
       continue;
     }
     draft = std::move(nextDraft);
     plan = std::move(nextPlan);
-    if (!each.event.empty())
-      verdict.effects.push_back(quote(each.event) + " has happened " + since);
+    if (each.event)
+      verdict.effects.push_back(quote(each.event->name) + " has happened " +
+                                since);
     for (note::Change &change : *changes) {
       verdict.effects.push_back(describe(change, since));
+      overlay(circumstances.newestParams
+                  .try_emplace(change.planned.key, change.planned.params)
+                  .first->second,
+              change.assigned);
       switched.changes.push_back(std::move(change));
     }
   }
   if (!switched.changes.empty())
     if (Status durable = effects.recordSwitch(switched); !durable)
-      return callOffSwitch(durable.error().message);
+      return callOffSwitch(durable.error().message, /*mayRetry=*/false);
 
   book = std::move(draft);
   std::vector<Request> served = std::exchange(requests, {});

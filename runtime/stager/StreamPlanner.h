@@ -43,6 +43,8 @@ public:
   void advance(Instant now);
   /// Every output before this one is finished.
   void forgetBefore(uint64_t ordinal);
+  /// From now on, no request outlasts a switch that is called off.
+  void stopRetrying() { retries = false; }
   bool hasRequests() const { return !requests.empty(); }
   /// While this holds, a held output may be about to be asked for.
   bool isSwitching() const { return pending || !requests.empty(); }
@@ -111,6 +113,8 @@ private:
     std::set<int32_t> awaited;
     std::set<uint32_t> awaitedChildren;
     std::string refusal;
+    /// A rank is lost, so no later switch will fare better.
+    bool isHopeless = false;
     bool isPromised = false; ///< To the parent.
     uint64_t firstOrdinal = 0, heldFrom = 0;
     int64_t previousStep = -1;
@@ -123,10 +127,12 @@ private:
   void addVersion(const ServiceRef &service, uint64_t firstOrdinal);
   void startOver(int32_t ranks);
   void beginSwitch(uint64_t id);
-  /// Why the switch cannot be made, or "".
-  std::string obstacle(Instant now);
+  /// Whether everyone has answered who still can in time.
+  bool isDecided(Instant now);
   void commitSwitch();
-  void callOffSwitch(const std::string &why);
+  void callOffSwitch(const std::string &why, bool mayRetry);
+  void wakeWhatIsHeld();
+  note::Switched beginNote() const;
   void broadcast(const message::Message &outgoing);
   void carryOut(const note::Change &change, uint64_t firstOrdinal);
 
@@ -147,7 +153,7 @@ private:
 
   Timeline timeline;
   std::map<ServiceKey, Version> versions;
-  bool paramsChanged = false;
+  bool paramsChanged = false, retries = true;
   ServiceBook book;
   std::vector<Request> requests;
   std::vector<Wake> wakes;

@@ -2,6 +2,8 @@
 # RUN: %python %s %t
 
 import ctypes
+import os
+import signal
 import sys
 from pathlib import Path
 
@@ -159,6 +161,82 @@ def test_a_watchdog_stops_every_rank_at_one_step(job, stagers):
     job.run(blow_up, 3)
     (last,) = {int((job.folder / f"stopped.{rank}").read_text()) for rank in range(3)}
     assert last > 5 and stored(job, "watch") == list(range(last))
+
+
+HELD = "[service.detail]\ninput = 'atoms'\nhistory = 3\n[event.go]\nstart = 'detail'\n"
+
+
+def write_six(tap):
+    for step in range(6):
+        tap.write(step, atoms(tap.rank, step))
+        tap.flush()
+    tap.meet("written")
+
+
+def die_and_signal(tap):
+    write_six(tap)
+    if tap.rank == 1:
+        os._exit(0)
+    wait_until(lambda: "has disconnected" in Path("output.txt").read_text(), "the death")
+    tap.call("ds_signal", tap.tap, b"go")
+
+
+@cases(1, 2)
+def test_history_is_stored_though_a_rank_has_died(job, stagers):
+    job.configure(f"staging.stagers = {stagers}\n{HELD}")
+    job.start(die_and_signal)
+    job.await_ranks("written")
+    job.release("written")
+    job.finish()
+    assert stored(job, "detail") == [3, 4, 5]
+    assert_fields(job.step("detail", 3), whole_step(3))
+
+
+def signal_and_listen(tap):
+    tap.meet("ready")
+    if tap.rank == 0:
+        tap.call("ds_signal", tap.tap, b"go")
+        Path("signalled").touch()
+    tap.meet("heard")
+    for step in range(3):
+        tap.write(step, atoms(tap.rank, step))
+    assert count_of(tap, "go") == 1
+
+
+def test_an_event_outwaits_a_stopped_rank(job):
+    job.configure("tap.timeout = '1s'" + BOX)
+    job.start(signal_and_listen)
+    stopped = job.await_ranks("ready")[1]
+    os.kill(stopped, signal.SIGSTOP)
+    job.release("ready")
+    wait_until((job.folder / "signalled").exists, "the signal")
+    for _ in range(4):
+        assert "did not answer" in job.command("ds", "pause", "out", "box", status=1)
+    os.kill(stopped, signal.SIGCONT)
+    job.command("ds", "signal", "out", "other")
+    job.release("heard")
+    job.finish()
+
+
+def open_late(tap):
+    tap.meet("early")
+    tap.stream = tap.open("late")
+    step = 0
+    while not count_of(tap, "go"):
+        tap.write(step, atoms(tap.rank, step, 10))
+        wait_until(Path(f"out/late/step-{step:08}.h5").exists, "a step")
+        step += 1
+        assert step < 10
+
+
+@cases(1, 2)
+def test_a_stream_that_is_opened_later_hears_of_an_event(job, stagers):
+    job.configure(f"staging.stagers = {stagers}")
+    job.start(open_late)
+    job.await_ranks("early")
+    job.command("ds", "signal", "out", "go")
+    job.release("early")
+    job.finish()
 
 
 def signal_alone(tap):

@@ -68,19 +68,20 @@ def test_a_box_follows_the_crack(job):
     job.finish()
 
     steps = [int(path.stem[5:]) for path in sorted(job.out.glob("tip/*.h5"))]
-    tip, halfway = np.array([22, 38.5]), None
+    tips, halfway = [(22, 38.5)], None
     for n, step in enumerate(steps):
         file, whole = job.step("tip", step), job.step("atoms", step)
         atoms = {name: whole[name][...] for name in ("x", "v", "neighbors")}
         used = file["ds/operators/tip/params/tip"][...]
-        assert np.allclose(used, [22, 38.5] if n == first else tip, rtol=1e-12)
+        # A push takes the newest tip that has been found, which may not be the last output's.
+        assert any(np.allclose(used, tip, rtol=1e-12) for tip in tips[5 if n == first else -1 :])
         box = where(atoms, (abs(atoms["x"][:, :2] - used) <= 10).all(axis=1))
         if n >= first:
-            box["energy"] = ((box["v"][:, 0] ** 2 + box["v"][:, 1] ** 2) / 2).astype("f4")
+            box["energy"] = (box["v"][:, 0] ** 2 + box["v"][:, 1] ** 2) / 2
         assert_fields(file, box)
         face = box["x"][box["neighbors"] <= 4]
-        tip = np.array([face[:, 0].max(), face[:, 1].mean()])
-        halfway = halfway or (n if tip[0] > 52 else None)
+        tips.append((face[:, 0].max(), face[:, 1].mean()))
+        halfway = halfway or (n if tips[-1][0] > 52 else None)
     assert first < halfway and len(steps) - halfway <= 5
     assert sorted(job.out.glob("sheet/*")) == [job.path("sheet", s) for s in steps[halfway - 2 :]]
 

@@ -142,6 +142,7 @@ def test_a_chain_on_a_grid_is_left_whole_to_the_stager(job):
     job.configure(service, d=double)
     job.run(write_grid, 1)
     assert_fields(job.step("s", 0), {"T": 4 * GRID})
+    assert job.step("s", 0)["ds"].attrs["placement"] == b"stager"
 
 
 SLOW = """input { double v[3]; } output { double sum; }

@@ -153,6 +153,49 @@ def test_lag_is_reproducible_through_sets_and_pauses(job, case):
         assert (params["count"][()], params["stride"][()]) == (count, stride), n
 
 
+def stop_once_stored(tap):
+    for n in range(OUTPUTS):
+        if n and n % 2 == 0:
+            wait_until(Path(f"out/c/step-{10 * n - 10:08}.h5").exists, "a step")
+            tap.meet(f"before{n}")
+        tap.write(10 * n, atoms(tap.rank, 10 * n))
+
+
+def test_pushes_and_rollbacks_go_by_what_specialize_has_set(job):
+    service = "[service.c]\ninput = 'atoms'\noperators = ['c.ds']\nlag = 1"
+    job.configure(service, c=COUNTER, fast=FAST)
+    commands = {2: ["set c count=100"], 4: ["rollback c"], 6: ["push c c.ds fast.ds"]}
+    drive(job, {**commands, 8: ["rollback c"]}, function=stop_once_stored)
+    counts = [job.step("c", 10 * n)["ds/operators/c/params/count"][()] for n in range(OUTPUTS)]
+    assert counts == [0, 1, 100, 101, 2, 3, 4, 5, 4, 5, 6, 7]
+
+
+@cases(
+    ({2: ["push fast fast.ds"], 4: ["signal stop"], 6: ["rollback fast"]}, range(4)),
+    ({2: ["pause fast"], 4: ["rollback fast"]}, [0, 1, *range(3, OUTPUTS)]),
+    ({2: ["resume fast --outputs 9"], 4: ["resume fast --outputs 1"]}, range(5)),
+)
+def test_what_runs_after_several_commands(job, case):
+    event = "[event.stop]\nstop = 'fast'"
+    job.configure(f"{SERVICE}history = 1\npaused = false\n{event}", fast=FAST)
+    drive(job, case[0])
+    assert stored(job, "fast") == list(case[1])
+
+
+def test_a_new_service_with_history_starts_paused(job):
+    job.configure(BOX, fast=FAST)
+    said = drive(job, {2: ["push fast fast.ds --history 4 --every 2"], 8: ["resume fast"]})
+    assert "started with 2 held outputs" in said[8]
+    assert stored(job, "fast") == [4, 6, 8, 10]
+
+
+def test_a_push_can_keep_every_field_again(job):
+    job.configure(f"{SERVICE}keep = ['id']", fast=FAST)
+    drive(job, {2: ["push fast fast.ds"], 4: ["push fast fast.ds --keep-all"]})
+    assert_fields(job.step("fast", 30), {"id": fast(30)["id"]})
+    assert_fields(job.step("fast", 40), fast(40))
+
+
 def test_the_schedule_changes_under_way(job):
     job.configure(f"staging.stagers = 2\n{SERVICE}", fast=FAST, own="schedule { return true; }")
     commands = {2: ["set --schedule phase,concurrency=1"], 4: ["set schedule=['own.ds']"]}
@@ -188,7 +231,7 @@ def test_a_bad_command_changes_nothing(job):
         ("set --schedule typo.ds", 1, "typo.ds:1:"),
         ("rollback fast", 1, "no command has changed 'fast'"),
         ("pause other", 1, "the services are fast"),
-        ("signal crak", 1, "did you mean 'crack'"),
+        ("signal crak", 0, "did you mean 'crack'"),
     ]:
         verb, *rest = line.split()
         said = job.command("ds", verb, "out", *rest, status=status)

@@ -85,6 +85,8 @@ void checkFile(const SimulatedJob &job, const ServiceStep &file, const Due &due,
   }
   reached.pushedFiles += due.firstOrdinal > 0;
   reached.woken += !due.runs(ordinal);
+  EXPECT_EQ(job.notedAsOwed.contains({due.service.key, file.step}),
+            !due.runs(ordinal));
   for (const BlockRef &block : file.blocks) {
     const Part &part = *block->outputOf(*file.service);
     EXPECT_EQ(part.params, file.params);

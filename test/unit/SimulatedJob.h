@@ -57,6 +57,7 @@ public:
   std::vector<std::pair<uint64_t, Part>> filteredInTaps;
   note::RunBegan configured;
   std::vector<note::Switched> journal;
+  std::set<std::pair<ServiceKey, int64_t>> notedAsOwed;
   int commandsSent = 0;
   std::vector<message::Verdict> verdicts;
   int blocksLoggedByStager = 0;

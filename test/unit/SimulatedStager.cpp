@@ -71,6 +71,10 @@ void SimulatedStager::measured(StepRecord record) {
     });
 }
 
+void SimulatedStager::noteOwed(const ServiceKey &service, int64_t step) {
+  job.notedAsOwed.emplace(service, step);
+}
+
 void SimulatedStager::retain(const BlockId &id, BlockRef block, bool inMemory) {
   job.work.emplace_back([this, id, block, inMemory] {
     Block copy = *block;

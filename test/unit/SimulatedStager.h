@@ -26,6 +26,7 @@ public:
   Status recordSwitch(note::Switched switched) override;
   void wantKernels(const ServiceRef &service, ParamSet params) override;
   void measured(StepRecord record) override;
+  void noteOwed(const ServiceKey &service, int64_t step) override;
   void retain(const BlockId &id, BlockRef block, bool inMemory) override;
   void profile(const BlockId &id, BlockRef block,
                std::vector<OwedService>) override;

@@ -369,14 +369,14 @@ private:
       if (const auto &pending = planner->pending)
         print.add(pending->firstOrdinal, pending->isPromised,
                   pending->awaitedChildren.size(), pending->refusal.empty(),
-                  pending->deadline < Instant());
+                  pending->isHopeless, pending->deadline < Instant());
     }
     for (const std::vector<crew::Message> &queue : world.toStager) {
       print.add(queue.size());
       for (const crew::Message &sent : queue)
         if (const auto *promise = std::get_if<crew::Promise>(&sent))
           print.add(1, promise->switchId, promise->nextOrdinal,
-                    promise->refusal.empty());
+                    promise->refusal.empty(), promise->isHopeless);
         else if (const auto *outcome = std::get_if<crew::Outcome>(&sent))
           print.addMessage(message::Outcome{"", outcome->plan});
         else

@@ -130,6 +130,8 @@ void addOptions(CLI::App &app, PushCommand &to) {
       ->type_name("NAME");
   addOptions(app, to.service);
   addOptions(app, to.settings);
+  app.add_flag("--keep-all", to.keepsAll, "Store every field again")
+      ->excludes("--keep");
   app.add_flag("--paused", to.paused, "Leave it for `ds resume` to start");
 }
 

@@ -87,6 +87,7 @@ int PushCommand::run() const {
       service.input,
       {service.name, paused ? Amendment::Action::Pause : Amendment::Action::Set,
        parsed->params}};
+  push.keepsAll = keepsAll;
   Status added = settings.addTo(push.settings);
   return added ? send(output, push) : fail(added.error());
 }

@@ -20,7 +20,7 @@ struct PushCommand {
   ServiceOptions service;
   SettingOptions settings;
   std::string output;
-  bool paused = false;
+  bool paused = false, keepsAll = false;
 
   int run() const;
 };

@@ -1,0 +1,23 @@
+// What a stager must have before it can serve.
+#pragma once
+
+#include "runtime/format/Notes.h"
+#include "runtime/sched/PullScheduler.h"
+#include "runtime/stager/Listener.h"
+#include "runtime/stager/Seat.h"
+
+namespace ds {
+
+struct Start {
+  Seat seat;
+  Secret secret;
+  note::RunBegan services;
+  PullScheduler scheduler;
+  Listener listener;
+};
+
+/// Also sets how this process is scheduled, and on which core.
+Expected<Start> prepareToServe(const Config &config, const std::string &run,
+                               Seat seat, const Secret &secret);
+
+} // namespace ds
