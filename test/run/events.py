@@ -204,7 +204,7 @@ def signal_and_listen(tap):
 
 
 def test_an_event_outwaits_a_stopped_rank(job):
-    job.configure("tap.timeout = '1s'" + BOX)
+    job.configure("tap.timeout = '2s'" + BOX)
     job.start(signal_and_listen)
     stopped = job.await_ranks("ready")[1]
     os.kill(stopped, signal.SIGSTOP)

@@ -5,7 +5,7 @@ import json
 import os
 import resource
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import h5py
 import numpy as np
@@ -241,7 +241,6 @@ def test_a_flush_does_not_wait_for_a_block_that_is_held_back(job, stagers):
 
 
 @cases(
-    ("launcher = ['mpiexec', '-n', '1', '--stdin', 'none']", "pass its standard input"),
     ("launcher = ['mpiexec', '-n', '{stagers}']\nstagers = 'per-node'", "take {stagers} out"),
     ("priority.atmos = 1", "which no rank wrote; did you mean 'atoms'"),
     ("schedule = ['ordered=tme']", "ordered by 'tme', but a block of 'atoms' has no such"),
@@ -254,6 +253,13 @@ def test_a_mistake_in_the_settings_is_named(job, case):
     assert case[1] in job.output()
 
 
+def test_a_launcher_that_passes_no_input_on(job):
+    job.configure("staging.launcher = ['mpiexec', '-n', '1', '--stdin', 'none']")
+    job.spawn("ds", "run", "--", "sh", "-c", "until test -s output.txt; do sleep 0.05; done")
+    job.process.wait(DEADLINE_SECONDS)
+    assert "pass its standard input" in job.output()
+
+
 def pause_midway(tap):
     for step in STEPS:
         if step == STEPS[3]:
@@ -261,14 +267,20 @@ def pause_midway(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
+def count_arenas(pid):
+    count = 0
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        # The stager is opening and closing step files meanwhile.
+        with suppress(FileNotFoundError):
+            count += "memfd:" in os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    return count
+
+
 def test_taps_are_spread_evenly(job):
     job.configure("staging.stagers = 3" + BOX + TAILS)
     job.start(pause_midway, RANKS)
     job.await_ranks("midway", RANKS)
-    folders = [f"/proc/{pid}/fd" for pid in job.descendants("ds-stager")]
-    arenas = [
-        sum("memfd:" in os.readlink(f"{each}/{fd}") for fd in os.listdir(each)) for each in folders
-    ]
+    arenas = [count_arenas(pid) for pid in job.descendants("ds-stager")]
     job.release("midway")
     job.finish()
     assert sorted(arenas) == [2, 2, 3]
