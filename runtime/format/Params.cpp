@@ -1,5 +1,6 @@
 #include "runtime/format/Params.h"
 
+#include "runtime/format/Ranges.h"
 #include "runtime/format/Text.h"
 
 #include <algorithm>
@@ -90,13 +91,6 @@ Expected<Param *> find(ParamSet &params, const ParamAssignment &assignment) {
                  "no operator has a param " + quote(assignment.name) + hint);
 }
 
-template <class T>
-double load(const std::byte *bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof(value));
-  return double(value);
-}
-
 } // namespace
 
 bool Param::operator==(const Param &other) const {
@@ -122,15 +116,10 @@ void overlay(ParamSet &params, const ParamSet &values) {
 }
 
 std::vector<double> valuesOf(const Param &param) {
-  // In the order of ScalarType.
-  static constexpr double (*loaders[])(const std::byte *) = {
-      load<int8_t>,   load<int16_t>,  load<int32_t>,  load<int64_t>,
-      load<uint8_t>,  load<uint16_t>, load<uint32_t>, load<uint64_t>,
-      load<_Float16>, load<float>,    load<double>,   load<signed char>};
   std::vector<double> values;
   size_t size = sizeOf(param.type);
   for (size_t at = 0; at + size <= param.value.size(); at += size)
-    values.push_back(loaders[size_t(param.type)](&param.value[at]));
+    values.push_back(double(widen(numberAt(param.type, &param.value[at]))));
   return values;
 }
 
