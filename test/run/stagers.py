@@ -267,6 +267,20 @@ def pause_midway(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
+CORES = os.sched_getaffinity(0)
+
+
+@cases(("", max(CORES)), (f"staging.core = {min(CORES)}", min(CORES)))
+def test_a_nodes_stager_is_pinned(job, case):
+    job.configure(f"staging.stagers = 'per-node'\n{case[0]}{BOX}{TAILS}")
+    job.start(pause_midway)
+    job.await_ranks("midway")
+    assert os.sched_getaffinity(job.descendant("ds-stager")) == {case[1]}
+    job.release("midway")
+    assert "through shared memory" in job.finish()
+    job.assert_box_and_tails()
+
+
 def count_arenas(pid):
     count = 0
     for descriptor in os.listdir(f"/proc/{pid}/fd"):
