@@ -5,6 +5,7 @@ ds_add_library(DSFormat SOURCES
   Checksum.cpp
   FeatureShares.cpp
   Files.cpp
+  ForkGuard.cpp
   Grid.cpp
   Log.cpp
   Marshal.cpp

@@ -1,5 +1,6 @@
 #include "runtime/net/SharedMemory.h"
 
+#include "runtime/format/ForkGuard.h"
 #include "runtime/format/Marshal.h"
 
 #include <algorithm>
@@ -16,8 +17,9 @@ constexpr size_t maxRecentSlabs = 64;
 
 Expected<SharedArena> SharedArena::create() {
   SharedArena arena;
-  arena.file = FileDescriptor(
-      memfd_create("ds-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  arena.file = FileDescriptor(closedOnFork([] {
+    return memfd_create("ds-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  }));
   // If the file could shrink, a tap could fault the stager that maps it.
   if (!arena.file || fcntl(arena.file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
     return systemError("make a shared buffer");
@@ -34,6 +36,8 @@ Expected<SharedArena::Range> SharedArena::allocate(uint64_t sizeBytes) {
   Expected<Mapping> memory = mapFile(file.get(), offset, sizeBytes, true);
   if (!memory)
     return memory.error();
+  // A child would share these pages, and could change a block on offer.
+  madvise(memory->get(), sizeBytes, MADV_DONTFORK);
   return Range{*memory, offset, sizeBytes};
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/net/Sockets.h"
 
+#include "runtime/format/ForkGuard.h"
 #include "runtime/net/Channel.h"
 
 #include <algorithm>
@@ -49,8 +50,10 @@ std::string spell(const sockaddr_in &address) {
 }
 
 FileDescriptor newSocket(const Endpoint &endpoint) {
-  FileDescriptor result(socket(endpoint.storage.ss_family,
-                               SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  FileDescriptor result(closedOnFork([&] {
+    return socket(endpoint.storage.ss_family,
+                  SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  }));
   // Accepted sockets inherit this.
   int on = 1;
   if (result && endpoint.storage.ss_family == AF_INET)

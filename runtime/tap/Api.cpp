@@ -1,8 +1,8 @@
 // The C API: checks each call, and lets no exception out.
 
 #include "runtime/format/Text.h"
+#include "runtime/tap/Handles.h"
 #include "runtime/tap/ProcessPhases.h"
-#include "runtime/tap/Tap.h"
 
 #include <algorithm>
 #include <cfenv>
@@ -10,18 +10,6 @@
 #include <ds/tap.h>
 
 using namespace ds;
-
-struct ds_stream {
-  Tap &tap;
-  StreamPosition position;
-  std::optional<OpenStep> step;
-};
-
-struct ds_tap {
-  Tap tap;
-  std::mutex streamsMutex;
-  std::map<std::string, ds_stream> streams;
-};
 
 namespace {
 
@@ -71,6 +59,31 @@ int guarded(const char *call, Body body) noexcept {
 
 Error isNull(const char *parameter) { return {quote(parameter) + " is null"}; }
 
+/// Gives `body` the tap, which ds_finalize leaves alone until it returns.
+template <class Refuse, class Body>
+int withTap(ds_tap *handle, Refuse refuse, Body body) {
+  if (!handle)
+    return refuse(DS_ERR_ARGUMENT, isNull("tap"));
+  TapCall call(*handle);
+  return call.refusal() ? refuse(DS_ERR_STATE, {call.refusal()})
+                        : body(*handle->tap);
+}
+
+template <class Refuse, class Body>
+int withTapOf(ds_stream *s, Refuse refuse, Body body) {
+  return s ? withTap(&s->owner, refuse, body)
+           : refuse(DS_ERR_ARGUMENT, isNull("stream"));
+}
+
+/// The same, with the stream to itself.
+template <class Refuse, class Body>
+int withStream(ds_stream *s, Refuse refuse, Body body) {
+  return withTapOf(s, refuse, [&](Tap &tap) -> int {
+    std::lock_guard lock(s->mutex);
+    return body(tap);
+  });
+}
+
 Error noOpenStep(const ds_stream &stream) {
   return {"no step of " + quote(stream.position.name) +
           " is open; call ds_begin first"};
@@ -89,10 +102,10 @@ Domain domainOf(const ds_box &box) {
 
 int hint(const char *call, ds_tap *tap, Hint event) {
   return caught(call, [&](auto refuse) -> int {
-    if (!tap)
-      return refuse(DS_ERR_ARGUMENT, isNull("tap"));
-    tap->tap.hint(event);
-    return DS_OK;
+    return withTap(tap, refuse, [&](Tap &own) -> int {
+      own.hint(event);
+      return DS_OK;
+    });
   });
 }
 
@@ -101,20 +114,22 @@ template <class Add>
 int put(const char *call, ds_stream *s, const char *name, const ds_type &type,
         Add add) {
   return caught(call, [&](auto refuse) -> int {
-    if (!s || !name)
-      return refuse(DS_ERR_ARGUMENT, isNull(s ? "name" : "stream"));
-    if (!s->step)
-      return refuse(DS_ERR_STATE, noOpenStep(*s));
-    // C lets an enum hold any int, where C++ does not.
-    int number = 0;
-    std::memcpy(&number, &type, sizeof(number));
-    static_assert(DS_CHAR == static_cast<int>(ScalarType::Last));
-    if (number < 0 || number > DS_CHAR)
-      return refuse(DS_ERR_ARGUMENT,
-                    {std::to_string(number) + ", the type of " + quote(name) +
-                     ", is not a ds_type"});
-    Status added = add(*s->step, static_cast<ScalarType>(number));
-    return added ? DS_OK : refuse(DS_ERR_ARGUMENT, added.error());
+    return withStream(s, refuse, [&](Tap &) -> int {
+      if (!name)
+        return refuse(DS_ERR_ARGUMENT, isNull("name"));
+      if (!s->step)
+        return refuse(DS_ERR_STATE, noOpenStep(*s));
+      // C lets an enum hold any int, where C++ does not.
+      int number = 0;
+      std::memcpy(&number, &type, sizeof(number));
+      static_assert(DS_CHAR == static_cast<int>(ScalarType::Last));
+      if (number < 0 || number > DS_CHAR)
+        return refuse(DS_ERR_ARGUMENT,
+                      {std::to_string(number) + ", the type of " + quote(name) +
+                       ", is not a ds_type"});
+      Status added = add(*s->step, static_cast<ScalarType>(number));
+      return added ? DS_OK : refuse(DS_ERR_ARGUMENT, added.error());
+    });
   });
 }
 
@@ -137,11 +152,10 @@ int ds_init(int rank, int ranks, const char *config, ds_tap **tap) {
     Expected<Config> loaded = loadConfig(config ? config : "");
     if (!loaded)
       return refuse(DS_ERR_CONFIG, loaded.error());
-    std::unique_ptr<ds_tap> made(
-        new ds_tap{Tap(std::move(*loaded), rank, ranks)});
-    if (Status started = made->tap.start(); !started)
+    auto made = std::make_unique<Tap>(std::move(*loaded), rank, ranks);
+    if (Status started = made->start(); !started)
       return refuse(DS_ERR_IO, started.error());
-    *tap = made.release();
+    *tap = makeHandle(std::move(made));
     return DS_OK;
   });
 }
@@ -151,40 +165,42 @@ int ds_open(ds_tap *tap, const char *name, ds_stream **stream) {
     if (!stream)
       return refuse(DS_ERR_ARGUMENT, isNull("stream"));
     *stream = nullptr;
-    if (!tap || !name)
-      return refuse(DS_ERR_ARGUMENT, isNull(tap ? "name" : "tap"));
-    std::lock_guard lock(tap->streamsMutex);
-    if (!tap->streams.contains(name)) {
-      Expected<StreamPosition> position = tap->tap.open(name);
-      if (!position)
-        return refuse(DS_ERR_ARGUMENT, position.error());
-      tap->streams.emplace(name, ds_stream{tap->tap, std::move(*position)});
-    }
-    *stream = &tap->streams.at(name);
-    return DS_OK;
+    return withTap(tap, refuse, [&](Tap &own) -> int {
+      if (!name)
+        return refuse(DS_ERR_ARGUMENT, isNull("name"));
+      std::lock_guard lock(tap->streamsMutex);
+      if (!tap->streams.contains(name)) {
+        Expected<StreamPosition> position = own.open(name);
+        if (!position)
+          return refuse(DS_ERR_ARGUMENT, position.error());
+        tap->streams.try_emplace(name, *tap, std::move(*position));
+      }
+      *stream = &tap->streams.at(name);
+      return DS_OK;
+    });
   });
 }
 
 int ds_begin(ds_stream *s, int64_t step) {
   return caught("ds_begin", [&](auto refuse) -> int {
-    if (!s)
-      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
-    auto named = [&](int64_t number) {
-      return "step " + std::to_string(number) + " of " +
-             quote(s->position.name);
-    };
-    if (s->step)
-      return refuse(DS_ERR_STATE, {named(s->step->step) +
-                                   " is still open; call ds_end first"});
-    if (step < 0)
-      return refuse(DS_ERR_ARGUMENT, {named(step) + " is negative"});
-    if (step <= s->position.lastStep)
-      return refuse(DS_ERR_ARGUMENT,
-                    {named(step) + " does not come after step " +
-                     std::to_string(s->position.lastStep)});
-    s->position.began = Clock::now();
-    s->step.emplace(step, s->tap.ownRank(), s->position.lastFields);
-    return DS_OK;
+    return withStream(s, refuse, [&](Tap &tap) -> int {
+      auto named = [&](int64_t number) {
+        return "step " + std::to_string(number) + " of " +
+               quote(s->position.name);
+      };
+      if (s->step)
+        return refuse(DS_ERR_STATE, {named(s->step->step) +
+                                     " is still open; call ds_end first"});
+      if (step < 0)
+        return refuse(DS_ERR_ARGUMENT, {named(step) + " is negative"});
+      if (step <= s->position.lastStep)
+        return refuse(DS_ERR_ARGUMENT,
+                      {named(step) + " does not come after step " +
+                       std::to_string(s->position.lastStep)});
+      s->position.began = Clock::now();
+      s->step.emplace(step, tap.ownRank(), s->position.lastFields);
+      return DS_OK;
+    });
   });
 }
 
@@ -232,38 +248,39 @@ int ds_alloc(ds_stream *s, size_t bytes, void **data) {
     if (!data)
       return refuse(DS_ERR_ARGUMENT, isNull("data"));
     *data = nullptr;
-    if (!s)
-      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
-    if (bytes > maxColumnBytes)
-      return refuse(DS_ERR_ARGUMENT, {"no block has " + std::to_string(bytes) +
-                                      " bytes; is the size negative?"});
-    Expected<std::byte *> lent = s->tap.lend(s->position, bytes);
-    if (!lent)
-      return refuse(DS_ERR_SYSTEM, lent.error());
-    *data = *lent;
-    return DS_OK;
+    return withStream(s, refuse, [&](Tap &tap) -> int {
+      if (bytes > maxColumnBytes)
+        return refuse(DS_ERR_ARGUMENT,
+                      {"no block has " + std::to_string(bytes) +
+                       " bytes; is the size negative?"});
+      Expected<std::byte *> lent = tap.lend(s->position, bytes);
+      if (!lent)
+        return refuse(DS_ERR_SYSTEM, lent.error());
+      *data = *lent;
+      return DS_OK;
+    });
   });
 }
 
 int ds_end(ds_stream *s) {
   return guarded("ds_end", [&](auto refuse) -> int {
-    if (!s)
-      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
-    if (!s->step)
-      return refuse(DS_ERR_STATE, noOpenStep(*s));
-    Status written = s->tap.write(
-        s->position, std::move(*std::exchange(s->step, std::nullopt)));
-    s->tap.addBlockedTime(Clock::now() - s->position.began);
-    return written ? DS_OK : refuse(DS_ERR_IO, written.error());
+    return withStream(s, refuse, [&](Tap &tap) -> int {
+      if (!s->step)
+        return refuse(DS_ERR_STATE, noOpenStep(*s));
+      Status written = tap.write(
+          s->position, std::move(*std::exchange(s->step, std::nullopt)));
+      tap.addBlockedTime(Clock::now() - s->position.began);
+      return written ? DS_OK : refuse(DS_ERR_IO, written.error());
+    });
   });
 }
 
 int ds_flush(ds_stream *s) {
   return guarded("ds_flush", [&](auto refuse) -> int {
-    if (!s)
-      return refuse(DS_ERR_ARGUMENT, isNull("stream"));
-    Status flushed = s->tap.flush();
-    return flushed ? DS_OK : refuse(DS_ERR_IO, flushed.error());
+    return withTapOf(s, refuse, [&](Tap &tap) -> int {
+      Status flushed = tap.flush();
+      return flushed ? DS_OK : refuse(DS_ERR_IO, flushed.error());
+    });
   });
 }
 
@@ -271,15 +288,21 @@ int ds_finalize(ds_tap *tap) {
   return guarded("ds_finalize", [&](auto refuse) -> int {
     if (!tap)
       return refuse(DS_ERR_ARGUMENT, isNull("tap"));
-    std::unique_ptr<ds_tap> owned(tap);
-    if (Status finished = tap->tap.finish(); !finished)
-      return refuse(DS_ERR_IO, finished.error());
-    for (const auto &[name, stream] : tap->streams)
+    TapCall call(*tap, TapCall::Kind::Last);
+    if (call.refusal())
+      return refuse(DS_ERR_STATE, {call.refusal()});
+    std::unique_ptr<Tap> owned = std::move(tap->tap);
+    Status finished = owned->finish(), ended;
+    for (auto &[name, stream] : tap->streams) {
       if (stream.step)
-        return refuse(DS_ERR_STATE,
-                      {"step " + std::to_string(stream.step->step) + " of " +
-                       quote(name) + " was never ended, and is not stored"});
-    return DS_OK;
+        ended = Error{"step " + std::to_string(stream.step->step) + " of " +
+                      quote(name) + " was never ended, and is not stored"};
+      stream.step.reset();
+      stream.position = {};
+    }
+    if (!finished)
+      return refuse(DS_ERR_IO, finished.error());
+    return ended ? DS_OK : refuse(DS_ERR_STATE, ended.error());
   });
 }
 
@@ -297,12 +320,14 @@ int ds_iteration(ds_tap *tap) {
 
 int ds_signal(ds_tap *tap, const char *event) {
   return guarded("ds_signal", [&](auto refuse) -> int {
-    if (!tap || !event)
-      return refuse(DS_ERR_ARGUMENT, isNull(tap ? "event" : "tap"));
-    if (Status named = checkName("event", event); !named)
-      return refuse(DS_ERR_ARGUMENT, named.error());
-    tap->tap.signal(event);
-    return DS_OK;
+    return withTap(tap, refuse, [&](Tap &own) -> int {
+      if (!event)
+        return refuse(DS_ERR_ARGUMENT, isNull("event"));
+      if (Status named = checkName("event", event); !named)
+        return refuse(DS_ERR_ARGUMENT, named.error());
+      own.signal(event);
+      return DS_OK;
+    });
   });
 }
 
@@ -311,43 +336,47 @@ int ds_get_event(ds_stream *s, const char *event, int64_t *count) {
     if (!count)
       return refuse(DS_ERR_ARGUMENT, isNull("count"));
     *count = 0;
-    if (!s || !event)
-      return refuse(DS_ERR_ARGUMENT, isNull(s ? "event" : "stream"));
-    auto plan = s->tap.settledPlan(s->position.name, "").value_or(Plan());
-    if (!plan)
-      return refuse(DS_ERR_IO, plan.error());
-    for (const EventCount &each : plan->events)
-      if (each.name == event)
-        *count = int64_t(each.count);
-    return DS_OK;
+    return withTapOf(s, refuse, [&](Tap &tap) -> int {
+      if (!event)
+        return refuse(DS_ERR_ARGUMENT, isNull("event"));
+      auto plan = tap.settledPlan(s->position.name, "").value_or(Plan());
+      if (!plan)
+        return refuse(DS_ERR_IO, plan.error());
+      for (const EventCount &each : plan->events)
+        if (each.name == event)
+          *count = int64_t(each.count);
+      return DS_OK;
+    });
   });
 }
 
 int ds_get_param(ds_stream *s, const char *service, const char *name,
                  double *values, size_t count) {
   return guarded("ds_get_param", [&](auto refuse) -> int {
-    if (!s || !service)
-      return refuse(DS_ERR_ARGUMENT, isNull(s ? "service" : "stream"));
-    if (!name || !values)
-      return refuse(DS_ERR_ARGUMENT, isNull(name ? "values" : "name"));
-    auto plan = s->tap.settledPlan(s->position.name, service)
-                    .value_or(Error{"there is no stager"});
-    if (!plan)
-      return refuse(DS_ERR_IO, plan.error());
-    const PlannedService *planned = plan->find(service);
-    if (!planned)
-      return refuse(DS_ERR_ARGUMENT, {"no service " + quote(service) +
-                                      " reads " + quote(s->position.name)});
-    Expected<const Param *> param = findParam(planned->params, name);
-    if (!param)
-      return refuse(DS_ERR_ARGUMENT, param.error());
-    std::vector<double> found = valuesOf(**param);
-    if (found.size() != count)
-      return refuse(DS_ERR_ARGUMENT, {"the param " + quote(name) + " has " +
-                                      plural(found.size(), "value") + ", not " +
-                                      std::to_string(count)});
-    std::ranges::copy(found, values);
-    return DS_OK;
+    return withTapOf(s, refuse, [&](Tap &tap) -> int {
+      if (!service)
+        return refuse(DS_ERR_ARGUMENT, isNull("service"));
+      if (!name || !values)
+        return refuse(DS_ERR_ARGUMENT, isNull(name ? "values" : "name"));
+      auto plan = tap.settledPlan(s->position.name, service)
+                      .value_or(Error{"there is no stager"});
+      if (!plan)
+        return refuse(DS_ERR_IO, plan.error());
+      const PlannedService *planned = plan->find(service);
+      if (!planned)
+        return refuse(DS_ERR_ARGUMENT, {"no service " + quote(service) +
+                                        " reads " + quote(s->position.name)});
+      Expected<const Param *> param = findParam(planned->params, name);
+      if (!param)
+        return refuse(DS_ERR_ARGUMENT, param.error());
+      std::vector<double> found = valuesOf(**param);
+      if (found.size() != count)
+        return refuse(DS_ERR_ARGUMENT, {"the param " + quote(name) + " has " +
+                                        plural(found.size(), "value") +
+                                        ", not " + std::to_string(count)});
+      std::ranges::copy(found, values);
+      return DS_OK;
+    });
   });
 }
 

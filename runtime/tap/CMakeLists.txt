@@ -4,7 +4,7 @@ ds_add_library(DSTapCore
   USES DSConfig DSNet DSSched DSJitStatic)
 
 # Applications often carry an LLVM of their own, so nothing but ds_* is exported.
-add_library(ds-tap SHARED Api.cpp)
+add_library(ds-tap SHARED Api.cpp Handles.cpp)
 add_library(DataServices::tap ALIAS ds-tap)
 target_include_directories(ds-tap PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -2,12 +2,17 @@
 
 #include "runtime/tap/StagerLink.h"
 #include <algorithm>
+#include <memory>
+#include <pthread.h>
 
 namespace ds {
 
 ProcessPhases &ProcessPhases::instance() {
   // Never destroyed: MPI may be called from a handler that runs at exit.
   static auto *only = new ProcessPhases;
+  // A child has none of its parent's links, nor the thread with the lock.
+  [[maybe_unused]] static int once =
+      pthread_atfork(nullptr, nullptr, [] { std::construct_at(only); });
   return *only;
 }
 

@@ -71,6 +71,31 @@ def test_misuse(job):
     assert_fields(job.step("atoms", 7), {"a": VALUES})
 
 
+def miscount(tap):
+    other, stream = c_void_p(), c_void_p()
+    tap.call("ds_init", 1, 3, None, byref(other))
+    try:
+        tap.call("ds_open", other, b"atoms", byref(stream))
+    except TapError as error:
+        print(error.code, error, flush=True)
+    else:
+        tap.write(0, {"a": -VALUES}, stream=stream)
+    tap.call("ds_finalize", other)
+    tap.write(0, {"a": VALUES})
+
+
+def test_ranks_that_disagree_on_their_number(job):
+    said = job.run(miscount, ranks=1)
+    assert "1 ds_open: the stream 'atoms' is being written by 1 rank, not 3" in said
+    assert_fields(job.step("atoms", 0), {"a": VALUES})
+
+
+def test_with_no_stager_to_refuse_them_they_are_never_mixed(job):
+    job.configure("tap.method = 'log'")
+    assert "a second program's version of rank 1's block" in job.run(miscount, ranks=1, status=1)
+    assert_fields(job.step("atoms", 0), {"a": VALUES})
+
+
 def reuse_the_array(tap):
     array = np.zeros(100_000)
     for step in range(20):

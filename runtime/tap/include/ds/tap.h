@@ -2,7 +2,9 @@
  *
  * Every call returns DS_OK or a DS_ERR_* code, which ds_last_error() explains.
  * None throws, exits or installs a signal handler, and none is collective.
- * Different threads may write different streams of one tap. */
+ * Any thread may make any call; those on one stream take turns. After
+ * ds_finalize, and in a child after fork(), a tap and its streams refuse all.
+ */
 #ifndef DS_TAP_H
 #define DS_TAP_H
 
@@ -16,7 +18,7 @@ extern "C" {
 enum {
   DS_OK = 0,
   DS_ERR_ARGUMENT = 1, /* a null pointer, a bad name, a size that cannot be */
-  DS_ERR_STATE = 2,    /* a call out of order */
+  DS_ERR_STATE = 2,    /* a call out of order, or from a forked child */
   DS_ERR_CONFIG = 3,   /* ds.toml cannot be read, or has a mistake */
   DS_ERR_IO = 4,       /* data could not be stored */
   DS_ERR_SYSTEM = 5    /* no memory or threads are left */
