@@ -1,5 +1,6 @@
 #include "runtime/format/Files.h"
 
+#include "runtime/format/Persist.h"
 #include "runtime/format/Text.h"
 
 #include <algorithm>
@@ -108,10 +109,10 @@ Status writeAt(int descriptor, uint64_t offset, ByteSpan bytes,
     return Error{"cannot write " + quote(path.native()) + ": " +
                  allowed.error().message};
   while (!bytes.empty()) {
-    ssize_t wrote = pwrite(descriptor, bytes.data(), bytes.size(),
-                           static_cast<off_t>(offset));
-    if (wrote < 0 && errno == EINTR)
-      continue;
+    ssize_t wrote = persist([&] {
+      return pwrite(descriptor, bytes.data(), bytes.size(),
+                    static_cast<off_t>(offset));
+    });
     if (wrote < 0)
       return systemError("write", path);
     bytes = bytes.subspan(wrote);
@@ -128,7 +129,8 @@ Status writePrivateFile(const Path &path, std::string_view text) {
   Status written = writeAt(file.get(), 0, asBytes(text), path);
   // Closing first makes the text visible to other hosts on NFS.
   file = {};
-  if (written && rename(draft.c_str(), path.c_str()) != 0)
+  if (written &&
+      persist([&] { return rename(draft.c_str(), path.c_str()); }) != 0)
     written = systemError("write", path);
   if (!written)
     unlink(draft.c_str());
@@ -136,20 +138,28 @@ Status writePrivateFile(const Path &path, std::string_view text) {
 }
 
 Status syncPath(const Path &path) {
-  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  FileDescriptor file(
+      persist([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC); }));
+  auto sync = [&] { return fsync(file.get()); };
+  // A folder has no data that a failure could have dropped.
+  struct stat status{};
+  bool isFolder =
+      file && fstat(file.get(), &status) == 0 && S_ISDIR(status.st_mode);
   // Some file systems cannot sync a folder, and say so with EINVAL.
-  if (!file || (fsync(file.get()) != 0 && errno != EINVAL))
+  if (!file || ((isFolder ? persist(sync) : uninterrupted(sync)) != 0 &&
+                errno != EINVAL))
     return systemError("sync", path);
   return {};
 }
 
 Status makeFolders(const Path &path) {
-  std::error_code failure;
-  std::filesystem::create_directories(path, failure);
-  if (!failure)
-    return {};
-  errno = failure.value();
-  return systemError("create the folder", path);
+  auto make = [&] {
+    std::error_code failure;
+    std::filesystem::create_directories(path, failure);
+    errno = failure.value();
+    return failure ? -1 : 0;
+  };
+  return persist(make) == 0 ? Status() : systemError("create the folder", path);
 }
 
 std::vector<Path> listFolder(const Path &folder) {

@@ -1,9 +1,12 @@
 #include "runtime/format/Log.h"
 
 #include "runtime/format/Checksum.h"
+#include "runtime/format/ForkGuard.h"
 #include "runtime/format/Marshal.h"
+#include "runtime/format/Persist.h"
 #include "runtime/format/Text.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -188,6 +191,29 @@ bool collect(ByteSpan rest, const Header &header, LogContents &contents) {
   return true;
 }
 
+/// After a failed sync the system counts the pages as written, so they must be
+/// written anew, and checked in case it has dropped some.
+bool rewrite(int file, const Path &path) {
+  constexpr size_t pieceBytes = 1 << 20;
+  Bytes piece(pieceBytes);
+  for (off_t offset = 0;;) {
+    ssize_t got = persist(
+        [&] { return pread(file, piece.data(), piece.size(), offset); });
+    if (got == 0)
+      break;
+    if (got < 0 || !writeAt(file, offset, ByteSpan(piece).first(got), path))
+      return false;
+    offset += got;
+  }
+  if (uninterrupted([&] { return fdatasync(file); }) != 0)
+    return false;
+  Expected<LogContents> contents = scanLog(path);
+  return contents && contents->damagedBytes == 0 &&
+         std::ranges::all_of(contents->blocks, [&](const LoggedBlock &each) {
+           return bool(readLoggedBlock(path, each.offset));
+         });
+}
+
 } // namespace
 
 BlockEntry BlockEntry::of(const Block &block, uint64_t offset) {
@@ -202,8 +228,11 @@ std::string BlockEntry::describe() const {
 Status LogWriter::openFile() {
   if (Status made = makeFolders(filePath.parent_path()); !made)
     return made;
-  FileDescriptor opened(
-      open(filePath.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  FileDescriptor opened(persist([&] {
+    return closedOnFork([&] {
+      return open(filePath.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    });
+  }));
   if (!opened)
     return systemError("write", filePath);
   // Shared, so that looking never makes a writer fail. File systems without
@@ -293,8 +322,10 @@ Status LogWriter::sync() {
 }
 
 Status LogWriter::syncLocked() {
-  if (fdatasync(file.get()) != 0)
-    return systemError("sync", filePath);
+  if (uninterrupted([&] { return fdatasync(file.get()); }) != 0)
+    if (Error failure = systemError("sync", filePath);
+        !rewrite(file.get(), filePath))
+      return failure;
   if (!nameIsDurable)
     for (const Path &folder :
          {filePath.parent_path(), filePath.parent_path().parent_path()})

@@ -263,12 +263,18 @@ Status writeStepFile(const OutputFolder &output, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
                      const std::vector<AssembledField> &fields) {
   Draft draft(output, *step.service, step.step, run);
-  return draft.publish(draft.create([&](hid_t file) {
+  auto write = [&](hid_t file) {
     WholeStep data(step);
     Status written = writeContents(file, run, step, features, fields, data);
     return written && step.service->alsoVtkHdf ? addVtkHdf(file, step, fields)
                                                : written;
-  }));
+  };
+  Status published = draft.publish(draft.create(write));
+  // From the start, since there is no telling what a failed write has left.
+  if (!published &&
+      checkReplaceable(output.stepFile(step.service->key.name, step.step)))
+    published = draft.publish(draft.create(write));
+  return published;
 }
 
 } // namespace ds
