@@ -1,15 +1,27 @@
 #include "runtime/pipeline/CompileWorker.h"
 
+#include "runtime/config/Config.h"
 #include "runtime/config/Operators.h"
+#include "runtime/format/Text.h"
 #include "runtime/jit/Kernel.h"
 #include "runtime/pipeline/Process.h"
 
+#include <charconv>
 #include <csignal>
 
 namespace ds {
 namespace {
 
-constexpr std::chrono::seconds compileTimeout(60);
+Expected<std::chrono::seconds> compileTimeout() {
+  constexpr int defaultSeconds = 60;
+  std::string text = jobVariable("DS_COMPILE_TIMEOUT");
+  int seconds = text.empty() ? defaultSeconds : 0;
+  const char *end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, seconds).ptr != end || seconds < 1)
+    return Error{"$DS_COMPILE_TIMEOUT is " + quote(text) +
+                 ", but must be a whole number of seconds, 1 or more"};
+  return std::chrono::seconds(seconds);
+}
 
 } // namespace
 
@@ -17,12 +29,16 @@ Status CompileWorker::start(Instant deadline) {
   auto ends = makeSocketPair();
   if (!ends)
     return ends.error();
+  std::unique_lock lock(processMutex);
+  if (isAbandoned)
+    return Error{"the compiler is no longer wanted"};
   Expected<pid_t> child =
       spawn({installPrefix() / DS_LIBEXEC_DIR / "ds-compile-worker"},
             {.input = ends->second.get(), .ownProcessGroup = true});
   if (!child)
     return child.error();
   process = *child;
+  lock.unlock();
   ends->second = {};
   // No one else can reach a socket pair, so it needs no secret.
   channel.emplace(std::move(ends->first), Session::Role::Client, Secret{});
@@ -31,10 +47,18 @@ Status CompileWorker::start(Instant deadline) {
 
 int CompileWorker::stop() {
   channel.reset();
+  std::lock_guard lock(processMutex);
   if (process == 0)
     return 0;
   kill(process, SIGKILL);
   return awaitExit(std::exchange(process, 0));
+}
+
+void CompileWorker::abandon() {
+  std::lock_guard lock(processMutex);
+  isAbandoned = true;
+  if (process != 0)
+    kill(process, SIGKILL);
 }
 
 Expected<Bytes> CompileWorker::exchange(ByteSpan request, Instant deadline) {
@@ -47,12 +71,14 @@ Expected<Bytes> CompileWorker::exchange(ByteSpan request, Instant deadline) {
 
 Expected<Bytes> CompileWorker::call(const compile::Request &request) {
   std::lock_guard lock(mutex);
-  Instant deadline = Clock::now() + compileTimeout;
+  Expected<std::chrono::seconds> timeout = compileTimeout();
+  if (!timeout)
+    return timeout.error();
+  Instant deadline = Clock::now() + *timeout;
   Bytes encoded = encode(request);
-  bool wasRunning = channel.has_value();
   Expected<Bytes> frame = exchange(encoded, deadline);
-  // An old process may have died of something other than this request.
-  if (!frame && wasRunning && Clock::now() < deadline) {
+  // The process may have died of something other than this request.
+  if (!frame && Clock::now() < deadline) {
     stop();
     frame = exchange(encoded, deadline);
   }
@@ -60,11 +86,11 @@ Expected<Bytes> CompileWorker::call(const compile::Request &request) {
     if (process == 0)
       return frame.error();
     int status = stop();
-    return Error{Clock::now() >= deadline
-                     ? "the compiler did not finish in " +
-                           std::to_string(compileTimeout.count()) + " s"
-                     : "the compiler crashed (status " +
-                           std::to_string(status) + ")"};
+    return Error{
+        Clock::now() >= deadline
+            ? "the compiler did not finish in " +
+                  std::to_string(timeout->count()) + " s ($DS_COMPILE_TIMEOUT)"
+            : "the compiler crashed (status " + std::to_string(status) + ")"};
   }
   Expected<compile::Reply> reply =
       decode<compile::Reply>(*frame, "compiler reply");

@@ -34,6 +34,9 @@ public:
                    const std::vector<ParamSet> &folded = {},
                    const std::vector<Pattern> &patterns = {});
 
+  /// Fails the request that is under way, and all later ones.
+  void abandon();
+
 private:
   Expected<Bytes> call(const compile::Request &request);
   Expected<Bytes> exchange(ByteSpan request, Instant deadline);
@@ -43,7 +46,9 @@ private:
 
   std::mutex mutex;
   std::optional<Channel> channel;
+  std::mutex processMutex; ///< For these two, which abandon() uses.
   pid_t process = 0;
+  bool isAbandoned = false;
 };
 
 } // namespace ds

@@ -90,6 +90,8 @@ public:
       keepTime(now);
       monitor.keepTime(now, !listener && protocol.idle());
     }
+    // A kernel that no tap is left to take must not hold up the end.
+    compiler.abandon();
     monitor.writeLastLine();
     if (seat.isLead())
       control.checkPriorities();

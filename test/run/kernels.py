@@ -4,7 +4,6 @@
 import os
 import platform
 import shlex
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from harness import (
     cases,
     in_box,
     joined,
+    linked_code,
     main,
     wait_until,
 )
@@ -38,19 +38,6 @@ ONE_SERVICE = "[service.own]\ninput = 'atoms'\noperators = ['own.ds']\nplace = '
 LOW_HALF = """input { double x[3]; long id; }
 record { if (input.x[0] < 0.5 && input.id >= 0) emit(); }"""
 GRID = np.random.default_rng(1).random((70, 61, 83))
-
-
-def linked_code():
-    """What is executable in this process, and from no file."""
-    code = b""
-    for line in Path("/proc/self/maps").read_text().splitlines():
-        span, access, *rest = line.split()
-        if access == "r-xp" and len(rest) == 3:
-            first, end = (int(address, 16) for address in span.split("-"))
-            # A kernel that is being replaced may have gone by now.
-            with suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
-                code += os.pread(memory.fileno(), end - first, first)
-    return code
 
 
 def write_many(tap):

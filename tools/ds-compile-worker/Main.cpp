@@ -4,6 +4,8 @@
 #include "runtime/net/Channel.h"
 #include "runtime/pipeline/CompileRequests.h"
 
+#include <poll.h>
+#include <thread>
 #include <unistd.h>
 
 using namespace ds;
@@ -27,9 +29,18 @@ Expected<Bytes> answer(const compile::MakeSpecializer &request) {
   return compileSpecializer(request.program, request.target);
 }
 
+/// In mid-request nothing else would notice that the parent had been killed.
+void exitOnHangUp() {
+  pollfd input{STDIN_FILENO, POLLRDHUP, 0};
+  while (poll(&input, 1, -1) < 0 && errno == EINTR) {
+  }
+  _exit(0);
+}
+
 } // namespace
 
 int main() {
+  std::thread(exitOnHangUp).detach();
   Channel channel(FileDescriptor(STDIN_FILENO), Session::Role::Server,
                   Secret{});
   while (Expected<Bytes> frame = channel.awaitFrame(Instant::max())) {

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -339,6 +340,19 @@ def peak_memory(job, *command):
     report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
     report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     return 1024 * int(job.command(sys.executable, "-c", report, *command).split()[-1])
+
+
+def linked_code():
+    """What is executable in this process, and from no file."""
+    code = b""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, access, *rest = line.split()
+        if access == "r-xp" and len(rest) == 3:
+            first, end = (int(address, 16) for address in span.split("-"))
+            # A kernel that is being replaced may have gone by now.
+            with suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
+                code += os.pread(memory.fileno(), end - first, first)
+    return code
 
 
 def descendants(pid):
