@@ -35,4 +35,9 @@ inline void addConfigOptions(CLI::App &app, std::string &config,
       ->type_name("OUT");
 }
 
+inline void addRestartFlag(CLI::App &app, bool &restart) {
+  app.add_flag("--restart", restart,
+               "Set aside earlier runs' steps, from this run's first on");
+}
+
 } // namespace ds

@@ -207,13 +207,16 @@ Expected<Config> parseConfig(const SourceFile &file) {
   Config config{.file = file, .folder = Path(file.path).parent_path()};
   TomlReader in(file);
   const toml::table &table = in.table(
-      in.root(), "", {"output", "sync", "tap", "staging", "service", "event"});
+      in.root(), "",
+      {"output", "sync", "restart", "tap", "staging", "service", "event"});
   if (const toml::node *value = table.get("output")) {
     config.output = in.text(*value, "output");
     config.outputOrigin = in.origin(value->source());
   }
   if (const toml::node *value = table.get("sync"))
     config.sync = in.flag(*value, "sync");
+  if (const toml::node *value = table.get("restart"))
+    config.restart = in.flag(*value, "restart");
   if (const toml::node *value = table.get("tap"))
     readTap(in, *value, config.tap);
   if (const toml::node *value = table.get("staging"))

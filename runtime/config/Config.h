@@ -111,6 +111,8 @@ struct Config {
   Path output = "out";
   std::string outputOrigin;
   bool sync = true;
+  /// Earlier runs' steps give way to this run's.
+  bool restart = false;
   TapConfig tap;
   StagingConfig staging;
   std::vector<ServiceConfig> services;

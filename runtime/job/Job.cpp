@@ -25,12 +25,22 @@ Status checkServiceFolder(const Path &folder) {
                  " is in the way of a service's folder"};
   if (access(folder.c_str(), W_OK | X_OK) != 0)
     return systemError("write to the folder", folder);
-  if (std::ranges::any_of(listFolder(folder), [](const Path &file) {
-        return file.extension() == ".h5";
-      }))
-    warn(quote(folder.native()) + " has step files already; none that is "
-                                  "complete will be replaced");
   return {};
+}
+
+/// Which steps the application will write cannot be known yet.
+void warnOfEarlierSteps(const OutputFolder &output) {
+  int64_t last = -1;
+  for (const Path &folder : listFolder(output.root))
+    if (std::vector<int64_t> steps = output.steps(folder.filename());
+        !steps.empty())
+      last = std::max(last, steps.back());
+  if (last >= 0)
+    warn(quote(output.root.native()) + " has step files already, up to step " +
+         std::to_string(last) +
+         "; none that is complete will be replaced. If this run writes any of "
+         "them again, give it --restart, which sets them aside, or another "
+         "folder");
 }
 
 Status checkProvider(const Config &config) {
@@ -72,15 +82,16 @@ Expected<Job> Job::begin(const Config &config) {
     if (Status usable = checkServiceFolder(output.root / service.key.name);
         !usable)
       return errorAt(config.outputOrigin, usable.error().message);
-  Expected<std::string> run = beginRun(output, *checked);
+  if (!config.restart && config.tap.method != Method::Null)
+    warnOfEarlierSteps(output);
+  Expected<std::string> run = beginRun(output, *checked, config.restart);
   if (!run)
     return errorAt(config.outputOrigin, run.error().message);
   return Job{output, *run, std::move(*lock)};
 }
 
 Expected<RunSummary> Job::finish() const {
-  // A stager that was killed leaves its contact file behind.
-  unlink(output.contact().c_str());
+
   CompileWorker compiler;
   RecoveryResult recovered = recoverFolder(output, compiler, {});
   Expected<RunHistory> history = RunHistory::read(output, run);

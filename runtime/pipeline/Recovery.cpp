@@ -4,10 +4,13 @@
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Unclaimed.h"
+#include "runtime/store/Draft.h"
 #include "runtime/store/InputFile.h"
+#include "runtime/store/Restart.h"
 #include "runtime/store/RunHistory.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unistd.h>
 
 namespace ds {
@@ -51,7 +54,7 @@ public:
               const RecoveryOptions &options, const Team &team)
       : output(output), run(run), team(team), retry(options.retry),
         history(std::move(history)), runner(compiler, output, run),
-        logs(listLogs(output, run, team)) {
+        superseded(output, run), logs(listLogs(output, run, team)) {
     if (options.corrected)
       for (const Service &service : options.corrected->services)
         this->history.correct(service);
@@ -60,17 +63,17 @@ public:
   /// Returns the number of files written.
   uint64_t recover() {
     scanLogs();
+    if (Status done =
+            team.agree(team.isLead() ? supersedeEarlierRuns() : Status());
+        !done) {
+      if (team.isLead())
+        report(done.error());
+      return 0;
+    }
     if (team.size() > 1)
       runner.deferIndexing();
-    for (auto &[stream, steps] : streams) {
-      // Programs that ran one after another with no stager each count from 0.
-      uint64_t nextOrdinal = 0;
-      for (auto &[step, logged] : steps) {
-        logged.ordinal = std::max(logged.ordinal, nextOrdinal);
-        nextOrdinal = logged.ordinal + 1;
-      }
+    for (const auto &[stream, steps] : streams)
       recoverStream(stream, steps);
-    }
     runner.finishIndexing(team);
     return finish();
   }
@@ -79,9 +82,9 @@ private:
   /// What a member has to tell the lead.
   struct Outcome {
     std::vector<note::Note> notes;
-    std::vector<uint64_t> keptLogs;
+    std::vector<uint64_t> keptLogs, supersededLogs;
     uint64_t filesWritten = 0;
-    DS_WIRE(notes, keptLogs, filesWritten)
+    DS_WIRE(notes, keptLogs, supersededLogs, filesWritten)
   };
 
   /// What `specialize` made of each of the last few steps, oldest first.
@@ -110,7 +113,7 @@ private:
       for (const ServiceStep &each : work.outputs)
         work.isWhole &= publish(each);
       if (!work.isWhole)
-        keepLogsOf(logged);
+        addLogsOf(logged, kept);
     }
     // One member at a time may write the journal.
     (void)team.agree({});
@@ -126,6 +129,7 @@ private:
 
   uint64_t finish() {
     own.keptLogs.assign(kept.begin(), kept.end());
+    own.supersededLogs.assign(toSetAside.begin(), toSetAside.end());
     std::vector<Outcome> outcomes = team.share(own);
     if (!team.isLead())
       return 0;
@@ -134,12 +138,19 @@ private:
       for (const note::Note &entry : outcome.notes)
         recordNow(entry);
       kept.insert(outcome.keptLogs.begin(), outcome.keptLogs.end());
+      toSetAside.insert(outcome.supersededLogs.begin(),
+                        outcome.supersededLogs.end());
       filesWritten += outcome.filesWritten;
     }
     recordNow(note::Recovered{});
-    for (size_t i = 0; i < logs.size(); ++i)
-      if (!kept.contains(i))
+    for (size_t i = 0; i < logs.size(); ++i) {
+      if (kept.contains(i))
+        continue;
+      if (!toSetAside.contains(i))
         deleteLog(logs[i]);
+      else if (Status moved = superseded.setAside(logs[i]); !moved)
+        report(moved.error());
+    }
     return filesWritten;
   }
 
@@ -162,10 +173,10 @@ private:
     kept.insert(log);
   }
 
-  void keepLogsOf(const LoggedStep &logged) {
+  static void addLogsOf(const LoggedStep &logged, std::set<size_t> &to) {
     for (const auto &[rank, copies] : logged.copies)
       for (const Copy &copy : copies)
-        kept.insert(copy.log);
+        to.insert(copy.log);
   }
 
   /// Each member indexes some logs, so all work from the same lists.
@@ -177,6 +188,34 @@ private:
     std::vector<std::vector<LogIndex>> byMember = team.share(indexes);
     for (size_t log = 0; log < logs.size(); ++log)
       addBlocks(log, byMember[log % team.size()][log / team.size()]);
+    for (auto &[stream, steps] : streams) {
+      // Programs that ran one after another with no stager each count from 0.
+      uint64_t nextOrdinal = 0;
+      for (auto &[step, logged] : steps) {
+        logged.ordinal = std::max(logged.ordinal, nextOrdinal);
+        nextOrdinal = logged.ordinal + 1;
+      }
+    }
+  }
+
+  /// Before any member writes, so that none moves another's new file.
+  Status supersedeEarlierRuns() const {
+    if (!isRestart(output, run))
+      return {};
+    std::map<std::string, int64_t> firstSteps;
+    for (const auto &[stream, steps] : streams)
+      for (const auto &[step, logged] : steps)
+        for (const DueService &due :
+             history.servicesAt(stream, logged.ordinal, step))
+          firstSteps.emplace(due.service->key.name, step);
+    for (const auto &[service, step] : std::views::keys(history.published)) {
+      int64_t &first = firstSteps.emplace(service, step).first->second;
+      first = std::min(first, step);
+    }
+    for (const auto &[service, step] : firstSteps)
+      if (Status done = supersedeFrom(output, run, service, step); !done)
+        return done;
+    return {};
   }
 
   LogIndex scan(size_t log) {
@@ -248,17 +287,30 @@ private:
     return history.paramsBefore(service, ordinal, std::max(service.lag, 1U));
   }
 
+  /// A step that left no file may have met a disk that has since got better.
+  bool wouldFailAgain(const Service &service, int64_t step) const {
+    const note::Published *last = history.lastWord(service.key.name, step);
+    if (!last || last->complete || last->unfinished)
+      return false;
+    return history.recovered || earlierFile(service, step) ||
+           (!isRestart(output, run) &&
+            !checkReplaceable(output.stepFile(service.key.name, step)));
+  }
+
   Work loadStep(const std::string &stream, int64_t step,
                 const LoggedStep &logged) {
     Work work{history.servicesAt(stream, logged.ordinal, step)};
     std::erase_if(work.services, [&](const DueService &due) {
-      return isStored(due, step, logged);
+      const std::string &name = due.service->key.name;
+      if (!superseded.contains(name, step))
+        return isStored(due, step, logged);
+      if (!history.isComplete(name, step))
+        addLogsOf(logged, toSetAside);
+      return true;
     });
     work.isWhole =
         retry || std::erase_if(work.services, [&](const DueService &due) {
-                   const note::Published *last =
-                       history.lastWord(due.service->key.name, step);
-                   return last && !last->complete && !last->unfinished;
+                   return wouldFailAgain(*due.service, step);
                  }) == 0;
     for (const auto &[rank, copies] : logged.copies)
       if (std::optional<Block> block =
@@ -311,8 +363,8 @@ private:
       lacksRanks |= due.ranks.contains(rank) && !logged.copies.contains(rank);
     bool noted = history.isComplete(service.key.name, step);
     if (std::optional<InputFile> file = earlierFile(service, step)) {
-      if (file->complete && !noted)
-        confirm(service, *file);
+      if (file->complete && !noted && !confirm(service, *file))
+        addLogsOf(logged, kept);
       return file->complete;
     }
     if (lacksRanks && wasRedone(service, step)) {
@@ -343,8 +395,14 @@ private:
     });
   }
 
-  /// A stager can die between writing a file and noting that it has.
-  void confirm(const Service &service, const InputFile &file) {
+  /// A stager can die, or fail, between naming a file and making that durable.
+  bool confirm(const Service &service, const InputFile &file) {
+    if (Status synced =
+            service.sync ? syncPath(file.path.parent_path()) : Status();
+        !synced) {
+      report(synced.error());
+      return false;
+    }
     note::Published summary{service.key, file.step.value_or(0),
                             /*complete=*/true};
     for (const RecordRange &range : file.blocks) {
@@ -353,6 +411,7 @@ private:
       summary.kept += range.count;
     }
     record(summary);
+    return true;
   }
 
   note::Specialized specialize(const ServiceStep &step, uint64_t ordinal) {
@@ -385,27 +444,40 @@ private:
   const bool retry;
   RunHistory history;
   ServiceRunner runner;
+  const Superseded superseded;
 
   const std::vector<Path> logs;
-  std::set<size_t> kept;
+  std::set<size_t> kept, toSetAside;
   std::map<std::string, std::map<int64_t, LoggedStep>> streams;
   Outcome own;
 };
+
+std::vector<std::string> runsWithLogs(const OutputFolder &output,
+                                      const Team &team) {
+  std::vector<std::string> runs;
+  if (team.isLead())
+    for (const Path &folder : listFolder(output.runs()))
+      if (!output.logs(folder.filename()).empty())
+        runs.push_back(folder.filename());
+  return team.fromLead(runs);
+}
 
 } // namespace
 
 RecoveryResult recoverFolder(const OutputFolder &output,
                              CompileWorker &compiler,
                              const RecoveryOptions &options, const Team &team) {
-  std::vector<std::string> runs;
   if (team.isLead()) {
+    // A stager that was killed leaves its contact file behind.
+    unlink(output.contact().c_str());
     claimLogs(output, compiler, options.corrected);
-    for (const Path &folder : listFolder(output.runs()))
-      if (!output.logs(folder.filename()).empty())
-        runs.push_back(folder.filename());
   }
-  runs = team.share(runs).front();
+  std::vector<std::string> runs = runsWithLogs(output, team);
+  if (options.restart && team.isLead() && !runs.empty())
+    if (Status marked = markAsRestart(output, runs.back()); !marked)
+      report(marked.error());
   RecoveryResult result;
+  std::map<std::string, Superseded> known;
   for (const std::string &run : runs) {
     Expected<RunHistory> history =
         RunHistory::read(output, run, options.corrected);
@@ -413,10 +485,24 @@ RecoveryResult recoverFolder(const OutputFolder &output,
       if (team.isLead())
         report(read.error());
     } else if (options.retry || !history->recovered) {
+      known.emplace(run, Superseded(output, run));
       result.filesWritten +=
           RunRecovery(output, run, std::move(*history), compiler, options, team)
               .recover();
     }
+  }
+  // A restart may have superseded what an earlier run's logs were kept for.
+  for (const std::string &run : runsWithLogs(output, team)) {
+    Superseded now(output, run);
+    if (team.fromLead(now.empty() ||
+                      (known.contains(run) && known.at(run) == now)))
+      continue;
+    Expected<RunHistory> history =
+        RunHistory::read(output, run, options.corrected);
+    if (team.agree(history ? Status() : history.error()))
+      RunRecovery(output, run, std::move(*history), compiler,
+                  {.corrected = options.corrected}, team)
+          .recover();
   }
   result.keptLogs = output.allLogs();
   return result;

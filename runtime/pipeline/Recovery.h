@@ -19,6 +19,8 @@ struct RecoveryOptions {
   bool retry = false;
   /// Corrected services, which take the place of a run's own of the same name.
   std::optional<note::RunBegan> corrected;
+  /// Make a restart of the newest run that has logs.
+  bool restart = false;
 };
 
 /// Finishes each logged block as its run would have, and deletes the logs that

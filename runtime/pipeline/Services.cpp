@@ -3,6 +3,7 @@
 #include "runtime/format/Log.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/store/Restart.h"
 
 #include <algorithm>
 
@@ -96,8 +97,10 @@ Expected<note::RunBegan> checkServices(const Config &config,
 }
 
 Expected<std::string> beginRun(const OutputFolder &output,
-                               const note::RunBegan &services) {
-  std::string run = uniqueName();
+                               const note::RunBegan &services, bool restarts,
+                               std::string run) {
+  if (Status marked = restarts ? markAsRestart(output, run) : Status(); !marked)
+    return marked.error();
   LogWriter journal(output.journal(run));
   // Twice, since nothing of the run can be recovered without it.
   for (bool sync : {false, true})

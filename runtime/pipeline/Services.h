@@ -20,6 +20,7 @@ Expected<note::RunBegan> checkServices(const Config &config,
 
 /// Makes the services durable in a new run's journal, and returns its name.
 Expected<std::string> beginRun(const OutputFolder &output,
-                               const note::RunBegan &services);
+                               const note::RunBegan &services, bool restarts,
+                               std::string run = uniqueName());
 
 } // namespace ds

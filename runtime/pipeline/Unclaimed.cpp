@@ -49,6 +49,22 @@ std::optional<std::string> runOfTheRest(const OutputFolder &output,
   return std::nullopt;
 }
 
+bool restarts(const Launch &launch) {
+  Expected<Config> config =
+      launch.configured ? parseConfig(launch.configured->config) : Error{};
+  return config && config->restart;
+}
+
+/// That of its first log, so that runs sort by when they ran, and not by when
+/// they were recovered.
+std::string nameFor(const Launch &launch) {
+  std::string name = uniqueName();
+  for (const Path &log : launch.logs)
+    if (std::string own = log.stem().extension(); own.size() == name.size() + 1)
+      name = std::min(name, own.substr(1));
+  return name;
+}
+
 Expected<std::string> runFor(const OutputFolder &output, const Launch &launch,
                              CompileWorker &compiler,
                              const std::optional<note::RunBegan> &instead) {
@@ -56,7 +72,9 @@ Expected<std::string> runFor(const OutputFolder &output, const Launch &launch,
     return *run;
   Expected<note::RunBegan> services =
       instead ? *instead : recordedServices(launch, compiler);
-  return services ? beginRun(output, *services) : services.error();
+  return services
+             ? beginRun(output, *services, restarts(launch), nameFor(launch))
+             : services.error();
 }
 
 Status claim(const OutputFolder &output, const Launch &launch,

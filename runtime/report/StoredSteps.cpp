@@ -2,6 +2,7 @@
 
 #include "runtime/store/Draft.h"
 #include "runtime/store/Index.h"
+#include "runtime/store/Restart.h"
 
 #include <algorithm>
 
@@ -45,10 +46,10 @@ standingsIn(const RunHistory &run) {
 using StepsByNumber = std::map<std::string, std::map<int64_t, StoredStep>>;
 
 void addJournal(StepsByNumber &all, const std::string &name,
-                const RunHistory &run) {
+                const RunHistory &run, const Superseded &superseded) {
   auto standings = standingsIn(run);
   for (const auto &[key, noted] : run.published) {
-    if (!noted.complete)
+    if (!noted.complete || superseded.contains(key.first, noted.step))
       continue;
     // A stream that is stored whole has no service in the journal.
     Standing then{.placement = "stager"};
@@ -139,7 +140,7 @@ Expected<StoredSteps> findStoredSteps(const OutputFolder &output,
     return files.error();
   StepsByNumber all;
   for (const auto &[name, run] : runs)
-    addJournal(all, name, run);
+    addJournal(all, name, run, {output, name});
 
   // A service's folder may have been deleted and made again by other means.
   std::map<std::string, bool> isAsNoted;

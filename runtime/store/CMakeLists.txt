@@ -19,6 +19,7 @@ ds_add_library(DSStore
     PartReader.cpp
     Provenance.cpp
     Query.cpp
+    Restart.cpp
     Retention.cpp
     RunHistory.cpp
     StepFile.cpp

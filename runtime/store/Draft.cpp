@@ -1,8 +1,11 @@
 #include "runtime/store/Draft.h"
 
+#include "runtime/format/Persist.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/InputFile.h"
+#include "runtime/store/Restart.h"
 
+#include <charconv>
 #include <unistd.h>
 
 namespace ds {
@@ -15,12 +18,23 @@ hid_t createFile(const Path &path) {
                    hdf5::fileAccess());
 }
 
+std::optional<int64_t> stepOfDraft(const Path &file) {
+  std::string name = file.filename();
+  const char *end = name.data() + name.size();
+  int64_t step = -1;
+  if (!name.starts_with(draftPrefix) ||
+      std::from_chars(name.data() + draftPrefix.size(), end, step).ptr != end ||
+      step < 0)
+    return std::nullopt;
+  return step;
+}
+
 } // namespace
 
 Draft::Draft(const OutputFolder &output, const Service &service, int64_t step,
              std::string run)
-    : stepFile(output.stepFile(service.key.name, step)), step(step),
-      run(std::move(run)), sync(service.sync) {}
+    : output(output), stepFile(output.stepFile(service.key.name, step)),
+      step(step), run(std::move(run)), sync(service.sync) {}
 
 Path Draft::path() const {
   return folder() / (std::string(draftPrefix) + std::to_string(step));
@@ -47,8 +61,16 @@ Status Draft::fill(const std::function<hid_t()> &open,
 }
 
 Status Draft::create(const Writer &write) const {
-  if (Status ready = checkReplaceable(stepFile); !ready)
-    return ready;
+  Expected<bool> isSetAside =
+      makeWayFor(output, run, folder().filename(), step);
+  if (!isSetAside)
+    return isSetAside.error();
+  if (!*isSetAside && !checkReplaceable(stepFile))
+    return Error{
+        quote(stepFile.native()) +
+        " exists and is not replaced; the blocks are kept in logs. To "
+        "set the earlier run's steps aside, give `ds run` --restart, or "
+        "afterwards run `ds recover --restart`"};
   bool newFolder = access(folder().c_str(), F_OK) != 0;
   if (Status made = makeFolders(folder()); !made)
     return made;
@@ -75,7 +97,7 @@ Status Draft::createPart(uint32_t stager, const Writer &write) const {
 void Draft::removeParts(bool ofThisRun, bool ofOthers) const {
   std::vector<Path> parts = listFolder(partsFolder(stepFile));
   for (const Path &part : parts)
-    if (part.stem().stem() == run ? ofThisRun : ofOthers)
+    if (runOfPart(part) == run ? ofThisRun : ofOthers)
       unlink(part.c_str());
   if (!parts.empty())
     rmdir(partsFolder(stepFile).c_str());
@@ -85,7 +107,8 @@ Status Draft::rename(bool hasParts) const {
   Status done = sync ? syncPath(path()) : Status();
   if (done && sync && hasParts)
     done = syncPath(partsFolder(stepFile));
-  if (done && ::rename(path().c_str(), stepFile.c_str()) != 0)
+  if (done &&
+      persist([&] { return ::rename(path().c_str(), stepFile.c_str()); }) != 0)
     return systemError("write", stepFile);
   return done;
 }
@@ -104,14 +127,30 @@ Status Draft::publish(const Status &written, bool hasParts) const {
 
 Path partsFolder(Path stepFile) { return stepFile.replace_extension("parts"); }
 
+std::string runOfPart(const Path &part) { return part.stem().stem(); }
+
+void removeUnusedParts(const Path &stepFile) {
+  Expected<InputFile> file = InputFile::open(stepFile);
+  if (!file && access(stepFile.c_str(), F_OK) == 0)
+    return;
+  for (const Path &part : listFolder(partsFolder(stepFile)))
+    if (!file || file->parts.empty() || runOfPart(part) != file->run)
+      unlink(part.c_str());
+  rmdir(partsFolder(stepFile).c_str());
+}
+
 void removeDrafts(const OutputFolder &output) {
   for (const Path &folder : listFolder(output.root))
     for (const Path &file : listFolder(folder))
-      if (std::string name = file.filename();
-          name.starts_with(draftPrefix) &&
-          name.find_first_not_of("0123456789", draftPrefix.size()) ==
-              std::string::npos)
+      if (std::optional<int64_t> step = stepOfDraft(file)) {
+        // Other parts that have no file may be a user's, half moved.
+        removeUnusedParts(output.stepFile(folder.filename(), *step));
         unlink(file.c_str());
+      }
+  // The contact file's.
+  for (const Path &file : listFolder(output.state()))
+    if (file.stem() == output.contact().filename() && file.has_extension())
+      unlink(file.c_str());
 }
 
 Status checkReplaceable(const Path &path) {

@@ -1,5 +1,5 @@
 // A step file on its way to its name. It appears whole or not at all, and
-// replaces only an incomplete one.
+// replaces only an incomplete one, or one that a restart has set aside.
 #pragma once
 
 #include "runtime/format/OutputFolder.h"
@@ -30,6 +30,7 @@ private:
   Status rename(bool hasParts) const;
   void removeParts(bool ofThisRun, bool ofOthers) const;
 
+  OutputFolder output;
   Path stepFile;
   int64_t step;
   std::string run;
@@ -38,6 +39,9 @@ private:
 
 /// Beside a step file whose datasets are virtual.
 Path partsFolder(Path stepFile);
+std::string runOfPart(const Path &part);
+/// Deletes the parts that the file, if there is one, does not map.
+void removeUnusedParts(const Path &stepFile);
 
 /// Deletes what writers that were killed left behind. Hold the folder's lock.
 void removeDrafts(const OutputFolder &output);

@@ -1,7 +1,9 @@
 #include "runtime/store/FolderLock.h"
 
+#include "runtime/format/Persist.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Draft.h"
+#include "runtime/store/Restart.h"
 #include "runtime/store/StepFile.h"
 
 #include <fcntl.h>
@@ -27,8 +29,9 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
     if (access(folder.c_str(), W_OK | X_OK) != 0)
       return systemError("write to the folder", folder);
   }
-  FileDescriptor lock(
-      open(output.lock().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  FileDescriptor lock(persist([&] {
+    return open(output.lock().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  }));
   if (!lock)
     return systemError("write to the folder", output.root);
   // File systems without locks go without.
@@ -36,6 +39,8 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
       fcntl(lock.get(), F_OFD_SETLK, &range) != 0 &&
       (errno == EAGAIN || errno == EACCES))
     return Error{"another job is writing to " + quote(output.root.native())};
+  if (Status finished = finishSettingAside(output); !finished)
+    return finished.error();
   removeDrafts(output);
   return lock;
 }

@@ -142,7 +142,24 @@ std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output) {
         StepFileName name{entry->service, entry->step};
         entries[name] = std::move(*entry);
       }
+  // An incomplete file's successor may have been killed before its own entry.
+  std::erase_if(entries, [&](const auto &each) {
+    const auto &[name, entry] = each;
+    return entry.stamp == FileStamp() ||
+           (!entry.complete &&
+            entry.stamp != stampOf(output.stepFile(name.service, name.step)));
+  });
   return entries;
+}
+
+Status dropFromIndex(const OutputFolder &output, const std::string &service,
+                     const std::vector<int64_t> &steps) {
+  LogWriter index(output.index());
+  for (int64_t step : steps)
+    if (Status added = index.append(StepEntry{service, step}, /*sync=*/false);
+        !added)
+      return added;
+  return index.sync();
 }
 
 void Catalog::addLoggedSteps(const OutputFolder &output) {

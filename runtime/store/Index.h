@@ -53,6 +53,10 @@ Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output);
 /// The last entry for each file, which may have changed or gone since.
 std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output);
 
+/// For files that others are to replace. Hold the folder's lock.
+Status dropFromIndex(const OutputFolder &output, const std::string &service,
+                     const std::vector<int64_t> &steps);
+
 struct Catalog {
   std::vector<StepEntry> steps; ///< By service, then step.
   /// The files that the index lacked, and that had to be read.

@@ -58,12 +58,12 @@ def test_a_closed_pipe_does_not_stop_recovery(job):
     job.configure("tap.method = 'log'" + BOX + TAILS)
     (job.out / "box").mkdir(parents=True)
     # A stray step file makes `ds run` warn, into a pipe that no one reads.
-    (job.out / "box" / "stray.h5").touch()
+    (job.out / "box" / "step-00000999.h5").touch()
     reader, writer = os.pipe()
     os.close(reader)
     command = ["ds", "run", "--", *job.application(write_steps)]
     subprocess.run(command, cwd=job.folder, stdout=writer, stderr=writer, check=True)
-    (job.out / "box" / "stray.h5").unlink()
+    (job.out / "box" / "step-00000999.h5").unlink()
     job.assert_box_and_tails()
 
 

@@ -71,10 +71,11 @@ int main(int argc, char **argv) {
       "SIGTERM, or when every rank has come and gone.",
       "ds-stager");
   std::string configPath, output, run;
-  bool perNode = false;
+  bool perNode = false, restart = false;
   addConfigOptions(app, configPath, output);
   app.add_flag("--per-node", perNode,
                "Serve the ranks on this node, from one pinned core");
+  addRestartFlag(app, restart);
   app.add_option("--supervised", run)->group("");
   if (std::optional<int> status = parseCommandLine(app, argc, argv))
     return *status;
@@ -87,6 +88,8 @@ int main(int argc, char **argv) {
   Status loaded = team.agree(config ? Status() : config.error());
   if (loaded && perNode)
     config->staging.stagers = onePerNode;
+  if (loaded && restart)
+    config->restart = true;
   Expected<int> status = !loaded       ? loaded.error()
                          : run.empty() ? runAlone(*config, team)
                                        : runSupervised(*config, run, team);

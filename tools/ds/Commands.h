@@ -28,6 +28,7 @@ struct ServiceOptions {
 
 struct RunCommand {
   std::string config, output, stagers;
+  bool restart = false;
   std::vector<std::string> command;
   std::vector<std::string> strayWords; ///< Before the --.
 
@@ -45,6 +46,7 @@ struct ApplyCommand {
 
 struct RecoverCommand {
   std::string output, config;
+  bool restart = false;
 
   int run(const std::vector<std::string> &commandLine) const;
 };

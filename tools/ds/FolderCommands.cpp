@@ -38,7 +38,7 @@ int RecoverCommand::run(const std::vector<std::string> &commandLine) const {
   Team team(commandLine);
   OutputFolder folder{output};
   CompileWorker compiler;
-  RecoveryOptions options{.retry = true};
+  RecoveryOptions options{.retry = true, .restart = restart};
   Status ready = prepareRecovery(config, folder, compiler, options);
   Expected<FileDescriptor> lock =
       ready && team.isLead() ? lockOutputFolder(folder) : FileDescriptor();

@@ -30,6 +30,7 @@ void addOptions(CLI::App &app, RunCommand &to) {
   addConfigOptions(app, to.config, to.output);
   app.add_option("--stagers", to.stagers, "The number of stagers, or per-node")
       ->type_name("N");
+  addRestartFlag(app, to.restart);
   app.allow_extras();
 
   app.footer("The command and its arguments come last, after --:\n"
@@ -162,6 +163,8 @@ void addOptions(CLI::App &app, RecoverCommand &to) {
   app.add_option("-c,--config", to.config,
                  "Use this file's services in place of the run's own")
       ->type_name("FILE");
+  app.add_flag("--restart", to.restart,
+               "As if the newest run that has logs had been given --restart");
 }
 
 void addOptions(CLI::App &app, ListCommand &to) {

@@ -59,6 +59,8 @@ int RunCommand::run() const {
   Expected<Config> loaded = loadConfig(config, output);
   if (loaded && !stagers.empty())
     loaded->staging.stagers = count;
+  if (loaded && restart)
+    loaded->restart = true;
   Expected<int> status = loaded ? runJob(*loaded, command) : loaded.error();
   return status ? *status : fail(status.error());
 }

@@ -1,0 +1,278 @@
+#include "runtime/store/Restart.h"
+
+#include "runtime/format/Persist.h"
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+#include "runtime/store/Draft.h"
+#include "runtime/store/Index.h"
+
+#include <algorithm>
+#include <charconv>
+#include <fcntl.h>
+#include <set>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+/// Where a restart takes over a service. Each is an empty file, named
+/// SERVICE.STEP.STATE, so that it is there whole or not at all.
+struct Takeover {
+  std::string service;
+  int64_t step = 0;
+  bool isDone = false;
+
+  std::string fileName() const {
+    return service + "." + std::to_string(step) + (isDone ? ".done" : ".begun");
+  }
+};
+
+bool isThere(const Path &path) { return access(path.c_str(), F_OK) == 0; }
+
+Path takeoversFolder(const OutputFolder &output, const std::string &run) {
+  return output.runFolder(run) / "restart";
+}
+
+OutputFolder asideFolder(const OutputFolder &output, const std::string &run) {
+  return {output.root / ".superseded" / run};
+}
+
+std::vector<Takeover> takeoversOf(const OutputFolder &output,
+                                  const std::string &run) {
+  std::vector<Takeover> takeovers;
+  for (const Path &file : listFolder(takeoversFolder(output, run))) {
+    Takeover takeover{file.stem().stem(), 0, file.extension() == ".done"};
+    if (std::string step = file.stem().extension(); !step.empty())
+      std::from_chars(step.data() + 1, step.data() + step.size(),
+                      takeover.step);
+    if (takeover.fileName() == file.filename())
+      takeovers.push_back(std::move(takeover));
+  }
+  return takeovers;
+}
+
+/// Moves or links one service's files for one restart.
+class Mover {
+public:
+  Mover(const OutputFolder &output, const std::string &run,
+        const std::string &service)
+      : output(output), aside(asideFolder(output, run)), run(run),
+        service(service) {}
+
+  Status carryOut(Takeover takeover) {
+    std::vector<int64_t> steps;
+    for (int64_t step : stepsWithFilesOrParts())
+      if (step >= takeover.step && isEarlier(step))
+        steps.push_back(step);
+    Status done = dropFromIndex(output, service, steps);
+    // Newest first: until the end, readers find the old run with no gap.
+    for (auto step = steps.rbegin(); done && step != steps.rend(); ++step)
+      if (*step > takeover.step)
+        done = transfer(*step, /*keep=*/false);
+    if (done)
+      done = sync();
+    if (!done)
+      return done;
+    Path folder = takeoversFolder(output, run),
+         begun = folder / takeover.fileName();
+    takeover.isDone = true;
+    if (rename(begun.c_str(), (folder / takeover.fileName()).c_str()) != 0)
+      return systemError("rename", begun);
+    if (!steps.empty())
+      printDiagnostic("ds: note: " + quote(service) + " restarts at step " +
+                      std::to_string(takeover.step) + "; " +
+                      plural(steps.size(), "earlier file") + " set aside in " +
+                      quote((aside.root / service).native()));
+    return syncPath(folder);
+  }
+
+  Expected<bool> keepLinkTo(int64_t step) {
+    if (!isThere(output.stepFile(service, step)) || !isEarlier(step))
+      return false;
+    Status done = transfer(step, /*keep=*/true);
+    if (done)
+      done = sync();
+    return done ? Expected<bool>(true) : done.error();
+  }
+
+private:
+  /// Runs' names sort by age. What `ds apply` wrote has no such name.
+  bool isEarlier(const std::string &writer) const {
+    return writer < run || !isThere(output.runFolder(writer));
+  }
+
+  bool isEarlier(int64_t step) const {
+    Path path = output.stepFile(service, step);
+    if (!isThere(path))
+      return !earlierParts(path).empty();
+    Expected<InputFile> file = InputFile::open(path);
+    return !file || isEarlier(file->run);
+  }
+
+  std::vector<Path> earlierParts(const Path &stepFile) const {
+    std::vector<Path> parts = listFolder(partsFolder(stepFile));
+    std::erase_if(
+        parts, [&](const Path &part) { return !isEarlier(runOfPart(part)); });
+    return parts;
+  }
+
+  /// A kill can come between the move of a file and that of its parts.
+  std::set<int64_t> stepsWithFilesOrParts() const {
+    std::set<int64_t> steps;
+    for (const OutputFolder &folder : {output, aside})
+      for (int64_t step : folder.steps(service))
+        steps.insert(step);
+    return steps;
+  }
+
+  Status transfer(int64_t step, bool keep) {
+    Path from = output.stepFile(service, step),
+         to = aside.stepFile(service, step);
+    Status done = isThere(from) ? transfer(from, to, keep) : Status();
+    for (const Path &part : earlierParts(from))
+      if (done)
+        done = transfer(part, partsFolder(to) / part.filename(), keep);
+    if (rmdir(partsFolder(from).c_str()) == 0)
+      changedFolders.erase(partsFolder(from));
+    return done;
+  }
+
+  Status transfer(const Path &from, const Path &to, bool keep) {
+    if (Status made = makeFolders(to.parent_path()); !made)
+      return made;
+    for (const Path &folder :
+         {from.parent_path(), to.parent_path(), aside.root / service,
+          aside.root, aside.root.parent_path(), output.root})
+      changedFolders.insert(folder);
+    if (isThere(to)) {
+      if (std::error_code ignored;
+          !std::filesystem::equivalent(from, to, ignored))
+        return Error{"cannot set " + quote(from.native()) +
+                     " aside: " + quote(to.native()) + " is in the way"};
+      return keep || unlink(from.c_str()) == 0 ? Status()
+                                               : systemError("set aside", from);
+    }
+    // Some file systems have no hard links.
+    if ((keep && link(from.c_str(), to.c_str()) == 0) ||
+        rename(from.c_str(), to.c_str()) == 0)
+      return {};
+    return systemError("set aside", from);
+  }
+
+  Status sync() const {
+    for (const Path &folder : changedFolders)
+      if (Status synced = syncPath(folder); !synced)
+        return synced;
+    return {};
+  }
+
+  const OutputFolder &output;
+  const OutputFolder aside;
+  const std::string &run, &service;
+  std::set<Path> changedFolders;
+};
+
+/// A kill can come between the replacement of a file and the end of its parts.
+void removeReplacedParts(const OutputFolder &output, const std::string &run) {
+  for (const Takeover &takeover : takeoversOf(output, run))
+    if (Path file = output.stepFile(takeover.service, takeover.step);
+        isThere(file) && isThere(partsFolder(file)))
+      removeUnusedParts(file);
+}
+
+Status carryOutTakeovers(const OutputFolder &output, const std::string &run) {
+  for (const Takeover &takeover : takeoversOf(output, run))
+    if (!takeover.isDone)
+      if (Status done = Mover(output, run, takeover.service).carryOut(takeover);
+          !done)
+        return done;
+  return {};
+}
+
+} // namespace
+
+Status markAsRestart(const OutputFolder &output, const std::string &run) {
+  Status made = makeFolders(takeoversFolder(output, run));
+  return made ? syncPath(output.runFolder(run)) : made;
+}
+
+bool isRestart(const OutputFolder &output, const std::string &run) {
+  return isThere(takeoversFolder(output, run));
+}
+
+Status supersedeFrom(const OutputFolder &output, const std::string &run,
+                     const std::string &service, int64_t step) {
+  if (!isRestart(output, run))
+    return {};
+  // Steps need not finish in order, so there may be a second, lower one.
+  if (std::ranges::none_of(
+          takeoversOf(output, run), [&](const Takeover &takeover) {
+            return takeover.service == service && takeover.step <= step;
+          })) {
+    Path marker =
+        takeoversFolder(output, run) / Takeover{service, step}.fileName();
+    if (!FileDescriptor(persist([&] {
+          return open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+        })))
+      return systemError("write", marker);
+    if (Status synced = syncPath(marker.parent_path()); !synced)
+      return synced;
+  }
+  return carryOutTakeovers(output, run);
+}
+
+Expected<bool> makeWayFor(const OutputFolder &output, const std::string &run,
+                          const std::string &service, int64_t step) {
+  if (!isRestart(output, run))
+    return false;
+  if (Status done = supersedeFrom(output, run, service, step); !done)
+    return done.error();
+  return Mover(output, run, service).keepLinkTo(step);
+}
+
+Status finishSettingAside(const OutputFolder &output) {
+  for (const Path &folder : listFolder(output.runs())) {
+    if (Status done = carryOutTakeovers(output, folder.filename()); !done)
+      return done;
+    removeReplacedParts(output, folder.filename());
+  }
+  return {};
+}
+
+Superseded::Superseded(const OutputFolder &output, const std::string &run) {
+  for (const Path &folder : listFolder(output.runs())) {
+    std::string later = folder.filename();
+    if (later <= run)
+      continue;
+    for (const Takeover &takeover : takeoversOf(output, later)) {
+      int64_t &first =
+          firstSteps.emplace(takeover.service, takeover.step).first->second;
+      first = std::min(first, takeover.step);
+      if (logFolder.empty())
+        logFolder = asideFolder(output, later).runFolder(run);
+    }
+  }
+}
+
+bool Superseded::contains(const std::string &service, int64_t step) const {
+  auto first = firstSteps.find(service);
+  return first != firstSteps.end() && step >= first->second;
+}
+
+Status Superseded::setAside(const Path &log) const {
+  if (Status made = makeFolders(logFolder); !made)
+    return made;
+  // With its journal, `ds recover` can finish it there.
+  Path journal = log.parent_path() / "journal";
+  std::error_code failure;
+  std::filesystem::copy_file(journal, logFolder / journal.filename(),
+                             std::filesystem::copy_options::overwrite_existing,
+                             failure);
+  if (failure)
+    errno = failure.value();
+  if (failure || rename(log.c_str(), (logFolder / log.filename()).c_str()) != 0)
+    return systemError("set aside", log);
+  return {};
+}
+
+} // namespace ds

@@ -1,0 +1,47 @@
+// A run to whose steps earlier runs' give way. From the first step that it
+// writes of a service, theirs are set aside, and their logs yield no more.
+// Only the holder of the folder's lock changes anything here.
+#pragma once
+
+#include "runtime/format/OutputFolder.h"
+
+#include <map>
+
+namespace ds {
+
+/// Before the run writes anything.
+Status markAsRestart(const OutputFolder &output, const std::string &run);
+bool isRestart(const OutputFolder &output, const std::string &run);
+
+/// If `run` is a restart, sets aside earlier runs' steps of the service after
+/// `step`, and notes that they are superseded from it on.
+Status supersedeFrom(const OutputFolder &output, const std::string &run,
+                     const std::string &service, int64_t step);
+
+/// The same, and keeps a link to an earlier run's file for `step` itself, which
+/// may be the only checkpoint and so stays until its successor is whole.
+/// Returns whether there is such a file, which may now be replaced.
+Expected<bool> makeWayFor(const OutputFolder &output, const std::string &run,
+                          const std::string &service, int64_t step);
+
+/// Finishes what a restart that was killed had begun to set aside.
+Status finishSettingAside(const OutputFolder &output);
+
+/// What later runs have superseded of one run.
+class Superseded {
+public:
+  Superseded(const OutputFolder &output, const std::string &run);
+
+  bool contains(const std::string &service, int64_t step) const;
+  bool empty() const { return firstSteps.empty(); }
+  /// Puts one of the run's logs with the files that were set aside.
+  Status setAside(const Path &log) const;
+
+  bool operator==(const Superseded &) const = default;
+
+private:
+  std::map<std::string, int64_t> firstSteps; ///< By service.
+  Path logFolder;
+};
+
+} // namespace ds
