@@ -3,7 +3,8 @@
 //
 // $STRICT_FABRIC lists the demands: mr_mode bits by the names in `modeBits`;
 // "short_keys", of 4 bytes and often taken; "no_wait", for no wait objects; and
-// "efa", to go by that name and refuse IP addresses.
+// "efa", to go by that name and refuse IP addresses. With "garble_one" or
+// "garble_all", reads bring the wrong bytes.
 
 #include <atomic>
 #include <cstdio>
@@ -253,7 +254,13 @@ ssize_t checkedRead(fid_ep *endpoint, void *into, size_t sizeBytes,
   if (demands("raw"))
     key = findMapped(domainOfEndpoint.at(endpoint), key)->second ^ mappedMark;
   lock.unlock();
-  ++readsChecked;
+  if (bool isFirst = readsChecked++ == 0;
+      sizeBytes > 1 &&
+      (demands("garble_all") || (isFirst && demands("garble_one")))) {
+    std::fputs("strict libfabric: garbling a read\n", stderr);
+    ++address;
+    --sizeBytes;
+  }
   return readCalls.real.read(endpoint, into, sizeBytes, nullptr, peer, address,
                              key, context);
 }

@@ -1,0 +1,155 @@
+# The whole job is killed, reaches its time limit, or gets Ctrl-C.
+# RUN: %python %s %t
+
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import h5py
+from faults import CHANGES, Fault, await_end, is_alive, kill_job, kill_points, processes, send
+from harness import (
+    BOX,
+    STEPS,
+    TAILS,
+    Tap,
+    assert_fields,
+    atoms,
+    cases,
+    in_box,
+    joined,
+    main,
+    wait_until,
+)
+
+PARTS = "staging = { stagers = 2, files = 'per-stager' }"
+
+
+def write_and_flush(tap):
+    for step in STEPS:
+        tap.write(step, atoms(tap.rank, step))
+        tap.flush()
+        Path(f"flushed.{step}.{tap.rank}").touch()
+
+
+def assert_files_are_true(job):
+    for path in job.out.glob("box/*.h5"):
+        with h5py.File(path) as file:
+            step, ranks = int(file.attrs["step"]), file["ds/blocks"]["rank"].tolist()
+            assert file.attrs["complete"] == (ranks == [0, 1])
+            if ranks:
+                assert_fields(file, in_box(joined([atoms(rank, step) for rank in ranks])))
+
+
+@cases("", "tap.method = 'log'", PARTS)
+def test_sigkill(job, setting):
+    job.configure(setting + BOX)
+    command = ["ds", "run", "--", *job.application(write_and_flush)]
+    count = Fault(job, CHANGES, "stall", after=10**6)
+    job.command(*count.env, *command)
+    # What a launcher keeps for its own processes would outlive it.
+    own = [f"{name}={job.folder}" for name in ("TMPDIR", "OMPI_MCA_btl_vader_backing_directory")]
+    for point in kill_points(count.calls(), 2):
+        shutil.rmtree(job.out)
+        for file in job.folder.glob("flushed.*"):
+            file.unlink()
+        fault = Fault(job, CHANGES, "stall", after=point)
+        job.spawn(*fault.env, *own, *command)
+        wait_until(lambda f=fault: f.hits() or job.process.poll() is not None, "the point")
+        shared = {
+            line.split(maxsplit=5)[5]
+            for pid in processes(job)
+            for line in maps_of(pid)
+            if line.split()[1].endswith("s") and ("/dev/shm" in line or "SYSV" in line)
+        }
+        kill_job(job)
+        assert not shared, shared
+        assert_files_are_true(job)
+        if not (job.out / ".ds").exists():
+            continue
+        job.spawn("ds", "recover", "out")
+        assert job.process.wait() == bool(job.logs()), point
+        assert_files_are_true(job)
+        for step in STEPS:
+            if len(list(job.folder.glob(f"flushed.{step}.*"))) == 2:
+                job.step("box", step)
+        left = [path for path in job.out.glob("box/*") if not path.with_suffix(".h5").exists()]
+        left += job.out.glob(".ds/contact*")
+        assert not left, (point, left)
+        assert "not as it was written" not in job.command(
+            "sh", "-c", "ds verify out || ds ls out"
+        ), point
+
+
+def maps_of(pid):
+    try:
+        return Path(f"/proc/{pid}/maps").read_text().splitlines()
+    except OSError:
+        return []
+
+
+def write_last_steps_on_a_signal():
+    """As an application that checkpoints at its time limit."""
+    stops = [signal.SIGINT, signal.SIGTERM]
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    tap = Tap(0, 1)
+    for step in STEPS:
+        if step == 21:
+            Path(f"waiting.{tap.rank}").write_text(str(os.getpid()))
+            signal.sigwait(stops)
+        tap.write(step, atoms(tap.rank, step))
+    tap.finalize()
+
+
+def start_as_group(job, *before):
+    """The one rank is the command itself, as it is to a launcher."""
+    rank = [sys.executable, os.path.abspath(__file__), "--rank"]
+    job.spawn(*before, "env", "--default-signal", "setsid", "ds", "run", "--", *rank)
+    job.await_ranks("waiting", ranks=1)
+    return processes(job)
+
+
+@cases("SIGTERM to ds run", "SIGTERM to all", "Ctrl-C")
+def test_a_signal_drains_first(job, how):
+    job.configure(BOX + TAILS)
+    started = start_as_group(job)
+    if how == "Ctrl-C":
+        os.killpg(job.process.pid, signal.SIGINT)
+    else:
+        send(started if how == "SIGTERM to all" else started[:1], signal.SIGTERM)
+    assert "ds: summary" in job.finish()
+    job.assert_box_and_tails(ranks=1)
+    assert not any(map(is_alive, started)) and not (job.out / ".ds/contact").exists()
+
+
+def test_another_ctrl_c_gives_up_waiting(job):
+    job.configure("tap.timeout = '1s'" + BOX + TAILS)
+    fault = Fault(job, "pwrite", "stall", path=".draft", program="ds-stager")
+    started = start_as_group(job, *fault.env)
+    stager = job.descendant("ds-stager")
+    os.killpg(job.process.pid, signal.SIGINT)
+    wait_until(lambda: "waiting for the staging area" in job.output(), "the drain")
+    os.killpg(job.process.pid, signal.SIGINT)
+    wait_until(lambda: "signal again" in job.output() or not is_alive(stager), "an answer")
+    if is_alive(stager):
+        os.killpg(job.process.pid, signal.SIGINT)
+    job.finish()
+    await_end(started)
+    job.assert_box_and_tails(ranks=1)
+
+
+def test_the_stager_does_not_outlive_ds_run(job):
+    job.configure(BOX + TAILS)
+    started = start_as_group(job)
+    (rank,) = job.await_ranks("waiting", ranks=1)
+    job.process.kill()
+    job.process.wait()
+    await_end(set(started) - {rank})
+    os.kill(rank, signal.SIGTERM)
+    await_end([rank])
+    job.command("ds", "recover", "out")
+    job.assert_box_and_tails(ranks=1)
+
+
+write_last_steps_on_a_signal() if sys.argv[1] == "--rank" else main()
