@@ -349,11 +349,19 @@ private:
       ServiceStep &each = work.outputs[i];
       if (!each.service->specializes || work.services[i].isWoken)
         continue;
-      if (!history.specialized[each.service->key].contains(logged.ordinal))
+      if (!history.specialized[each.service->key].contains(logged.ordinal) ||
+          (!each.blocks.empty() && ranOnNoRank(*each.service, step)))
         results.push_back(specialize(each, logged.ordinal));
       each.nextParams = history.specialized[each.service->key][logged.ordinal];
     }
     return results;
+  }
+
+  /// Then the journal has only the params that the service had before.
+  bool ranOnNoRank(const Service &service, int64_t step) const {
+    const note::Published *last = history.lastWord(service.key.name, step);
+    return last && !last->unfinished && last->blocks == 0 &&
+           earlierFile(service, step);
   }
 
   bool isStored(const DueService &due, int64_t step, const LoggedStep &logged) {

@@ -11,11 +11,17 @@ from harness import (
     linked_code,
     main,
     wait_until,
+    write_steps,
 )
 
 WORKER = "ds-compile-worker"
 IN_TAP = BOX + "place = 'tap'" + TAILS + "place = 'tap'"
 SAYS = {"crash": "the compiler crashed", "stall": "the compiler did not finish in"}
+
+
+def limit(effect, seconds):
+    """Short only where the test must wait it out."""
+    return f"DS_COMPILE_TIMEOUT={seconds if effect == 'stall' else 60}"
 
 
 def break_compiler(job, effect, **options):
@@ -26,7 +32,7 @@ def break_compiler(job, effect, **options):
 @cases("crash", "stall")
 def test_at_the_start_the_application_is_not_run(job, effect):
     job.configure(BOX)
-    broken = [*break_compiler(job, effect).env, "DS_COMPILE_TIMEOUT=1"]
+    broken = [*break_compiler(job, effect).env, limit(effect, 1)]
     assert SAYS[effect] in job.command(*broken, "ds", "run", "--", "touch", "started", status=1)
     assert not (job.folder / "started").exists()
 
@@ -57,7 +63,7 @@ def start_and_break_midway(job, effect, *variables):
 @cases("crash", "stall")
 def test_on_a_push_the_old_version_goes_on(job, effect):
     job.configure(BOX + "place = 'stager'" + TAILS + "place = 'stager'")
-    fault = start_and_break_midway(job, effect, "DS_COMPILE_TIMEOUT=4")
+    fault = start_and_break_midway(job, effect, limit(effect, 4))
     push = ["ds", "push", "out", "box", "std:box", "-D", "hi=[0.8, 0.8, 0.8]"]
     assert SAYS[effect] in job.command(*push, status=1)
     fault.turn(False)
@@ -93,6 +99,24 @@ def test_on_respecialization_the_general_kernel_goes_on(job, effect):
     fault.await_hit()
     job.release("written")
     assert "stager ended" not in job.finish()
+    job.assert_box_and_tails()
+
+
+def meet_and_write(tap):
+    tap.meet("opened")
+    write_steps(tap)
+
+
+def test_with_no_kernel_at_all_the_blocks_are_kept(job):
+    job.configure(BOX + TAILS)
+    fault = break_compiler(job, "crash", on=False)
+    job.spawn(*fault.env, "ds", "run", "--", *job.application(meet_and_write))
+    job.await_ranks("opened")
+    fault.turn(True)
+    job.release("opened")
+    said = job.finish(status=1)
+    assert SAYS["crash"] in said and "stager ended" not in said
+    job.command("ds", "recover", "out")
     job.assert_box_and_tails()
 
 
