@@ -23,9 +23,6 @@ void disownInChild() {
 
 /// Not ds_finalize, which a handler that runs after this one may yet call.
 void flushAtExit() {
-  // A signal's handler has called exit() from within one of our calls.
-  if (callsOnThisThread > 0)
-    return;
   std::fenv_t hosts{};
   std::feholdexcept(&hosts);
   try {
@@ -52,7 +49,11 @@ ds_tap *makeHandle(std::unique_ptr<Tap> tap) {
 }
 
 TapCall::TapCall(ds_tap &handle, Kind kind) {
-  ++callsOnThisThread;
+  // The locks that it would wait for are this thread's own.
+  if (callsOnThisThread++ > 0) {
+    why = "a signal's handler has interrupted another call on this thread";
+    return;
+  }
   State found = State::Open;
   if (kind == Kind::Last) {
     if (handle.state.compare_exchange_strong(found, State::Finalized))

@@ -59,6 +59,11 @@ def test_finalize_keeps_what_other_threads_have_ended(job, setting):
         assert_steps(job, stream, int(count))
 
 
+def test_finalize_in_a_signal_handler_does_not_deadlock(job):
+    run(job, "interrupted")
+    assert_steps(job, "atoms", 1)
+
+
 @cases(SHM, FABRIC, LOG)
 def test_children(job, setting):
     assert "warning" not in run(job, "forks", setting)

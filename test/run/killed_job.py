@@ -2,9 +2,11 @@
 # RUN: %python %s %t
 
 import os
+import re
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -57,14 +59,9 @@ def test_sigkill(job, setting):
         fault = Fault(job, CHANGES, "stall", after=point)
         job.spawn(*fault.env, *own, *command)
         wait_until(lambda f=fault: f.hits() or job.process.poll() is not None, "the point")
-        shared = {
-            line.split(maxsplit=5)[5]
-            for pid in processes(job)
-            for line in maps_of(pid)
-            if line.split()[1].endswith("s") and ("/dev/shm" in line or "SYSV" in line)
-        }
+        named = [name for pid in processes(job) for name in names_that_outlast(pid)]
         kill_job(job)
-        assert not shared, shared
+        assert not named, named
         assert_files_are_true(job)
         if not (job.out / ".ds").exists():
             continue
@@ -82,11 +79,15 @@ def test_sigkill(job, setting):
         ), point
 
 
-def maps_of(pid):
-    try:
-        return Path(f"/proc/{pid}/maps").read_text().splitlines()
-    except OSError:
-        return []
+def names_that_outlast(pid):
+    """A process's shared memory and sockets that would be left if it were killed."""
+    names = []
+    with suppress(FileNotFoundError, ProcessLookupError):
+        names += re.findall(r"/dev/shm/.*|/SYSV.*", Path(f"/proc/{pid}/maps").read_text())
+        files = [os.readlink(file) for file in Path(f"/proc/{pid}/fd").iterdir()]
+        paths = re.findall(r"(\d+) (/.*)", Path(f"/proc/{pid}/net/unix").read_text())
+        names += [path for inode, path in paths if f"socket:[{inode}]" in files]
+    return names
 
 
 def write_last_steps_on_a_signal():

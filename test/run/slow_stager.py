@@ -34,8 +34,8 @@ def write(tap):
 def test_a_stalled_disk(job, case):
     when_full, transport = case
     job.configure(
-        f"sync = false\ntap = {{ buffer = {BUFFER}, when_full = '{when_full}', timeout = '100s' }}\n"
-        f"staging = {{ memory = {MEMORY}, transport = '{transport}' }}"
+        f"tap = {{ buffer = {BUFFER}, when_full = '{when_full}', timeout = '100s' }}\n"
+        f"staging = {{ memory = {MEMORY}, transport = '{transport}' }}\nsync = false"
     )
     (job.folder / "held").touch()
     fault = Fault(job, "pwrite", "stall", path=".draft")

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -233,6 +234,28 @@ static void orphan(void) {
   raise(SIGKILL);
 }
 
+static int64_t *guarded;
+
+static void finalizeInHandler(int number) {
+  (void)number;
+  REFUSED(ds_finalize(tap), DS_ERR_STATE, "interrupted another call");
+  mprotect(guarded, sizeof *guarded * Count, PROT_READ);
+}
+
+/* ds_end meets memory that it may not read yet. */
+static void interrupted(void) {
+  guarded = mmap(NULL, sizeof *guarded * Count, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  for (int i = 0; i < Count; ++i)
+    guarded[i] = i;
+  mprotect(guarded, sizeof *guarded * Count, PROT_NONE);
+  signal(SIGSEGV, finalizeInHandler);
+  OK(ds_begin(stream, 0));
+  OK(ds_put(stream, "a", DS_I64, guarded, Count, 1, 0));
+  OK(ds_end(stream));
+  OK(ds_finalize(tap));
+}
+
 static void exits(void) {
   for (int step = 0; step < 8; ++step)
     OK(tryStep(stream, step));
@@ -248,10 +271,15 @@ int main(int argc, char **argv) {
   const struct {
     const char *name;
     void (*run)(void);
-  } all[] = {{"nulls", nulls},          {"after-finalize", afterFinalize},
-             {"one-stream", oneStream}, {"finalize-race", finalizeRace},
-             {"forks", forks},          {"orphan", orphan},
-             {"exits", exits},          {"finalizes-at-exit", exits}};
+  } all[] = {{"nulls", nulls},
+             {"after-finalize", afterFinalize},
+             {"one-stream", oneStream},
+             {"finalize-race", finalizeRace},
+             {"forks", forks},
+             {"orphan", orphan},
+             {"interrupted", interrupted},
+             {"exits", exits},
+             {"finalizes-at-exit", exits}};
   CHECK(argc == 2);
   if (!strcmp(argv[1], "finalizes-at-exit"))
     atexit(writeLastStep);
