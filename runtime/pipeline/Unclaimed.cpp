@@ -2,6 +2,7 @@
 
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Log.h"
+#include "runtime/format/Persist.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/Services.h"
@@ -10,6 +11,8 @@
 
 #include <ranges>
 #include <set>
+#include <sstream>
+#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -77,6 +80,31 @@ Expected<std::string> runFor(const OutputFolder &output, const Launch &launch,
              : services.error();
 }
 
+/// Lists the logs on their way to a run, so that a kill cannot split a launch.
+Path claimsOf(const OutputFolder &output, const std::string &run) {
+  return output.runFolder(run) / "claims";
+}
+
+Status moveClaimedLogs(const OutputFolder &output, const std::string &run) {
+  constexpr uint64_t maxClaimsBytes = 1 << 30;
+  Path claims = claimsOf(output, run);
+  if (access(claims.c_str(), F_OK) != 0)
+    return {};
+  Expected<std::string> text = readFile(claims, maxClaimsBytes);
+  if (!text)
+    return text.error();
+  std::istringstream lines(*text);
+  for (std::string line; std::getline(lines, line);) {
+    Path name = Path(line).filename(), from = output.runFolder("") / name,
+         to = output.runFolder(run) / name;
+    if (persist([&] { return rename(from.c_str(), to.c_str()); }) != 0 &&
+        errno != ENOENT)
+      return systemError("move", from);
+  }
+  unlink(claims.c_str());
+  return {};
+}
+
 Status claim(const OutputFolder &output, const Launch &launch,
              CompileWorker &compiler,
              const std::optional<note::RunBegan> &instead) {
@@ -89,17 +117,20 @@ Status claim(const OutputFolder &output, const Launch &launch,
   Expected<std::string> run = runFor(output, launch, compiler, instead);
   if (!run)
     return run.error();
+  std::string names;
   for (const Path &log : launch.logs)
-    if (rename(log.c_str(),
-               (output.runFolder(*run) / log.filename()).c_str()) != 0)
-      return systemError("move", log);
-  return {};
+    names += log.filename().native() + "\n";
+  Status listed = writePrivateFile(claimsOf(output, *run), names);
+  return listed ? moveClaimedLogs(output, *run) : listed;
 }
 
 } // namespace
 
 void claimLogs(const OutputFolder &output, CompileWorker &compiler,
                const std::optional<note::RunBegan> &instead) {
+  for (const Path &folder : listFolder(output.runs()))
+    if (Status moved = moveClaimedLogs(output, folder.filename()); !moved)
+      return report(moved.error());
   bool hasDoubts = false;
   // Oldest first, so that where launches overlap in steps, the earlier's stand.
   for (const Launch &launch : groupByLaunch(output.logs(""))) {
