@@ -64,6 +64,21 @@ std::string lookalikeIn(std::string_view line) {
   return "";
 }
 
+/// toml++ recurses once for each part of a dotted key, with no limit.
+constexpr size_t maxDots = 10'000;
+
+/// Those in an array's numbers aside, of which a param may have many.
+size_t countDots(std::string_view text) {
+  size_t dots = 0;
+  for (size_t at = text.find('.'); at != std::string_view::npos;
+       at = text.find('.', at + 1)) {
+    size_t next = text.find_first_not_of("0123456789_eE+- ", at + 1);
+    dots += next == std::string_view::npos ||
+            (text[next] != ',' && text[next] != ']');
+  }
+  return dots;
+}
+
 } // namespace
 
 TomlReader::TomlReader(const SourceFile &source)
@@ -72,6 +87,13 @@ TomlReader::TomlReader(const SourceFile &source)
     firstError = errorAt(origin({{1, 1}, {1, 1}, nullptr}),
                          "this is not UTF-8 text; if it was saved as UTF-16 "
                          "(\"Unicode\"), save it as UTF-8");
+    return;
+  }
+  if (countDots(file.text) > maxDots) {
+    firstError =
+        errorAt(origin({{1, 1}, {1, 1}, nullptr}),
+                "this has more than the limit of " + plural(maxDots, "dot") +
+                    " outside arrays of numbers");
     return;
   }
   toml::parse_result parsed = toml::parse(file.text);

@@ -4,6 +4,7 @@
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Files.h"
 #include "runtime/format/Marshal.h"
+#include "runtime/format/Soundness.h"
 #include "runtime/format/Text.h"
 
 #include <algorithm>
@@ -23,9 +24,30 @@ uint64_t checksumOf(const Part &part, size_t i) {
   return sum.value();
 }
 
-bool isSound(const Part &part) {
+bool isSound(const Domain &domain, uint64_t maxCells) {
+  if (domain.shape.size() > maxDims || !domain.validate(maxCells))
+    return false;
+  if (!domain.isGrid())
+    return domain == Domain::ofLength(domain.ownedCells());
+  return std::ranges::none_of(domain.patches, [](const Patch &patch) {
+    return ownedCells(patch) == 0;
+  });
+}
+
+bool haveDistinctNames(const std::vector<Field> &fields) {
+  std::vector<std::string_view> names;
+  for (const Field &field : fields)
+    names.push_back(field.name);
+  std::ranges::sort(names);
+  return std::ranges::adjacent_find(names) == names.end();
+}
+
+/// Takes the part's size from `bytesLeft`.
+bool isSound(const Part &part, uint64_t &bytesLeft) {
   if (part.checksums.size() != part.fields.size() ||
       (!part.ranges.empty() && part.ranges.size() != part.fields.size()) ||
+      (!part.isRaw() && !isSound(part.service)) || !isSound(part.params) ||
+      !haveDistinctNames(part.fields) || part.count > maxColumnBytes ||
       std::ranges::any_of(part.domainOf, [&](uint32_t place) {
         return place > part.domains.size();
       }))
@@ -34,13 +56,16 @@ bool isSound(const Part &part) {
     const Field &field = part.fields[i];
     if (field.components == 0 || !checkName("field", field.name))
       return false;
-    uint64_t most = maxColumnBytes / field.recordBytes();
+    uint64_t most = std::min(maxColumnBytes, bytesLeft) / field.recordBytes();
     if (part.domain(i) ? !part.domain(i)->validate(most) : part.count > most)
       return false;
+    bytesLeft -= part.columnBytes(i);
   }
-  return std::ranges::all_of(part.gridsRead, [](const GridRead &grid) {
-    return bool(grid.domain.validate(maxColumnBytes));
-  });
+  auto isSoundDomain = [](const Domain &domain) {
+    return isSound(domain, maxColumnBytes);
+  };
+  return std::ranges::all_of(part.domains, isSoundDomain) &&
+         std::ranges::all_of(part.gridsRead, isSoundDomain, &GridRead::domain);
 }
 
 } // namespace
@@ -161,11 +186,13 @@ std::string Block::describe() const {
 }
 
 Status Block::validate() const {
-  bool sound = step >= 0 && rank >= 0 && rank < ranks && ranks <= maxRanks &&
-               checkName("stream", stream);
+  bool sound = isSound(BlockEntry::of(*this, 0));
   for (const Attribute &attribute : attributes)
-    sound = sound && attribute.value.size() % sizeOf(attribute.type) == 0;
-  sound = sound && std::ranges::all_of(parts, isSound);
+    sound = sound && isSound(attribute);
+  // So that no sum of sizes can overflow.
+  uint64_t bytesLeft = uint64_t{1} << 56;
+  for (const Part &part : parts)
+    sound = sound && isSound(part, bytesLeft);
   return sound ? Status() : Error{"malformed block"};
 }
 

@@ -17,6 +17,8 @@ ds_add_library(DSFormat SOURCES
   Selection.cpp
   Service.cpp
   Slice.cpp
+  Soundness.cpp
+  StateFolder.cpp
   Text.cpp
   Wire.cpp)
 target_include_directories(DSFormat SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})

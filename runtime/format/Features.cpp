@@ -69,6 +69,7 @@ bool matches(const Feature &share, const Feature &declared) {
       share.kind == FeatureKind::Histogram ? share.bins + 2 : sketchBins;
   return share.op == declared.op && share.name == declared.name &&
          share.kind == declared.kind && share.bins == declared.bins &&
+         share.shape == declared.shape &&
          share.elements.size() == declared.elements.size() &&
          std::ranges::all_of(share.elements, [&](const Summary &summary) {
            return summary.keys.size() == summary.weights.size() &&
@@ -215,7 +216,9 @@ std::vector<Statistic> statisticsOf(const Feature &feature) {
         name.starts_with("count") || name == "under" || name == "over";
     if (name == "nan" || (isCount && !feature.weighted)) {
       statistic.type = ScalarType::I64;
-      std::vector<int64_t> whole(values.begin(), values.end());
+      std::vector<int64_t> whole;
+      for (double count : values)
+        whole.push_back(std::fabs(count) < 0x1p63 ? int64_t(count) : INT64_MAX);
       statistic.value = copyBytes(whole.data(), whole.size() * sizeof(int64_t));
     } else {
       statistic.value =

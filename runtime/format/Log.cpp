@@ -4,6 +4,7 @@
 #include "runtime/format/ForkGuard.h"
 #include "runtime/format/Marshal.h"
 #include "runtime/format/Persist.h"
+#include "runtime/format/Soundness.h"
 #include "runtime/format/Text.h"
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include <cstring>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace ds {
@@ -160,10 +162,25 @@ struct MappedLog {
   ByteSpan bytes;
 };
 
+/// A rescued log lies in a folder where, once it is gone, anyone can put
+/// another of its name.
+bool isImpostor(const Path &path, int file) {
+  std::error_code isNoLink;
+  struct stat link{}, target{};
+  return std::filesystem::read_symlink(path, isNoLink)
+             .filename()
+             .native()
+             .starts_with(rescuedLogPrefix) &&
+         lstat(path.c_str(), &link) == 0 && fstat(file, &target) == 0 &&
+         link.st_uid != target.st_uid;
+}
+
 Expected<MappedLog> mapLog(const Path &path, uint64_t offset) {
-  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file)
     return systemError("read", path);
+  if (isImpostor(path, file.get()))
+    return Error{quote(path.native()) + " leads to another user's file"};
   Expected<uint64_t> sizeBytes = fileSize(file.get());
   if (!sizeBytes)
     return sizeBytes.error();
@@ -185,7 +202,7 @@ bool collect(ByteSpan rest, const Header &header, LogContents &contents) {
     return bool(block);
   }
   Expected<note::Note> entry = headIn<note::Note>(rest, header);
-  if (!entry || header.kind != noteKind)
+  if (!entry || header.kind != noteKind || !isSound(*entry))
     return false;
   contents.notes.push_back(std::move(*entry));
   return true;
@@ -374,7 +391,11 @@ std::optional<LogIndex> readFooter(const Path &path) {
     return std::nullopt;
   Expected<LogIndex> index =
       headIn<LogIndex>(log->bytes.subspan(footer->offset), *footer);
-  return index ? std::optional(std::move(*index)) : std::nullopt;
+  auto isSoundEntry = [](const auto &entry) { return isSound(entry); };
+  if (!index || !std::ranges::all_of(index->blocks, isSoundEntry) ||
+      !std::ranges::all_of(index->notes, isSoundEntry))
+    return std::nullopt;
+  return std::move(*index);
 }
 
 Expected<LogIndex> indexLog(const Path &path) {

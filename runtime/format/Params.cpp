@@ -1,6 +1,7 @@
 #include "runtime/format/Params.h"
 
 #include "runtime/format/Ranges.h"
+#include "runtime/format/Soundness.h"
 #include "runtime/format/Text.h"
 
 #include <algorithm>
@@ -161,6 +162,10 @@ Status assign(ParamSet &params, const ParamAssignment &assignment) {
                          ", which cannot hold the value given");
     value.insert(value.end(), converted->begin(), converted->end());
   }
+  if (!isSound(
+          ParamSet{{.type = param.type, .shape = param.shape, .value = value}}))
+    return errorAt(assignment.origin,
+                   subject + " is given the wrong number of values");
   param.value = std::move(value);
   return {};
 }

@@ -5,7 +5,65 @@
 #define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
+#include <bit>
+
 namespace ds::wire {
+namespace {
+
+/// Accepts only what build() can make. The library's own verifier lets values
+/// share their contents, so that a few bytes can decode to any size, and it
+/// refuses a sound buffer of a million lists.
+class Verifier {
+public:
+  explicit Verifier(ByteSpan bytes) : bytes(bytes), unclaimed(bytes.size()) {}
+
+  bool acceptsRoot() {
+    if (bytes.size() < 3)
+      return false;
+    size_t end = bytes.size() - 2;
+    auto width = size_t(bytes[end + 1]);
+    return std::has_single_bit(width) && width <= std::min<size_t>(end, 8) &&
+           end % width == 0 && accepts(end - width, width, bytes[end], 0);
+  }
+
+private:
+  static constexpr int maxDepth = 64;
+
+  uint64_t numberAt(size_t place, size_t width) const {
+    return flexbuffers::ReadUInt64(
+        reinterpret_cast<const uint8_t *>(&bytes[place]), uint8_t(width));
+  }
+
+  bool accepts(size_t slot, size_t slotWidth, std::byte tag, int depth) {
+    auto type = uint8_t(tag >> 2);
+    if (type == flexbuffers::FBT_INT || type == flexbuffers::FBT_FLOAT)
+      return true;
+    bool isList = type == flexbuffers::FBT_VECTOR;
+    size_t width = size_t{1} << (size_t(tag) & 3);
+    uint64_t distance = numberAt(slot, slotWidth);
+    if ((!isList && type != flexbuffers::FBT_BLOB) || depth == maxDepth ||
+        distance > slot)
+      return false;
+    size_t start = slot - distance;
+    if (start < width || start % width != 0)
+      return false;
+    uint64_t count = numberAt(start - width, width);
+    size_t itemBytes = isList ? width + 1 : 1;
+    if (count > std::min(bytes.size() - start, unclaimed) / itemBytes)
+      return false;
+    unclaimed -= count * itemBytes;
+    for (size_t i = 0; isList && i < count; ++i)
+      if (!accepts(start + i * width, width, bytes[start + count * width + i],
+                   depth + 1))
+        return false;
+    return true;
+  }
+
+  ByteSpan bytes;
+  size_t unclaimed;
+};
+
+} // namespace
 
 Bytes build(const std::function<void(Writer &)> &fill) {
   Writer out(1024, flexbuffers::BUILDER_FLAG_NONE);
@@ -40,7 +98,7 @@ bool parse(ByteSpan bytes, const std::function<bool(const Node &)> &visit) {
     bytes = aligned;
   }
   const auto *data = reinterpret_cast<const uint8_t *>(bytes.data());
-  return flexbuffers::VerifyBuffer(data, bytes.size()) &&
+  return Verifier(bytes).acceptsRoot() &&
          visit(flexbuffers::GetRoot(data, bytes.size()));
 }
 

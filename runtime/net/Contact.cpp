@@ -4,6 +4,7 @@
 #include "runtime/net/Sockets.h"
 
 #include <cstring>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -69,19 +70,23 @@ Expected<StagerConnection> connectRemote(const Contact &contact,
 
 Expected<Contact> readContact(const OutputFolder &output) {
   std::string name = quote(output.contact().native());
+  // What is checked and what is read must be one file, and a pipe must not
+  // wait.
+  FileDescriptor file(open(output.contact().c_str(),
+                           O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status{};
-  if (stat(output.contact().c_str(), &status) != 0)
+  if (!file || fstat(file.get(), &status) != 0)
     return errno == ENOENT ? Error{"no stager is running: there is no " + name}
                            : systemError("read", output.contact());
   // Whoever wrote this file will send us code to run.
   if (status.st_uid != geteuid() || (status.st_mode & 077) != 0)
     return Error{name + " must belong to you, and be closed to others"};
-  Expected<std::string> text = readFile(output.contact(), maxContactBytes);
-  if (!text)
-    return text.error();
-  if (text->starts_with(contactMagic))
+  std::string text(std::min<uint64_t>(status.st_size, maxContactBytes), '\0');
+  if (read(file.get(), text.data(), text.size()) < 0)
+    return systemError("read", output.contact());
+  if (text.starts_with(contactMagic))
     if (Expected<Contact> contact = decode<Contact>(
-            asBytes(*text).subspan(contactMagic.size()), "contact");
+            asBytes(text).subspan(contactMagic.size()), "contact");
         contact && contact->secret.size() == sizeof(Secret) &&
         !contact->stagers.empty() && checkName("run", contact->run))
       return contact;

@@ -1,4 +1,6 @@
 #include "runtime/net/Messages.h"
+#include "runtime/format/Soundness.h"
+#include "runtime/format/Text.h"
 
 #include <algorithm>
 
@@ -7,13 +9,46 @@ namespace {
 
 /// Past this, new lists of fields travel with every offer.
 constexpr size_t maxSchemas = 256;
+constexpr uint64_t maxTimeoutMs = uint64_t{1} << 40;
+
+/// An offer is checked later, once it has its fields.
+struct MessageCheck {
+  bool operator()(const Hello &hello) const {
+    return hello.rank >= 0 && hello.rank < hello.ranks &&
+           hello.ranks <= maxRanks && hello.timeoutMs <= maxTimeoutMs;
+  }
+  bool operator()(const Open &open) const {
+    return bool(checkName("stream", open.stream));
+  }
+  bool operator()(const WantKernel &request) const {
+    return isSound(request.layout);
+  }
+  bool operator()(const Opened &opened) const {
+    return (!opened.refusal.empty() || !opened.plans.empty()) &&
+           std::ranges::all_of(opened.plans,
+                               [](const Plan &plan) { return isSound(plan); });
+  }
+  bool operator()(const Grant &grant) const { return isSound(grant.params); }
+  bool operator()(const Outcome &outcome) const {
+    return !outcome.plan || isSound(*outcome.plan);
+  }
+  bool operator()(const Push &push) const { return isSound(push.program); }
+  bool operator()(const Signal &signal) const {
+    return signal.rank < 0 ||
+           (signal.rank < signal.ranks && checkName("event", signal.event));
+  }
+  bool operator()(const auto &) const { return true; }
+};
 
 } // namespace
 
 Bytes encodeMessage(const Message &message) { return encode(message); }
 
 Expected<Message> decodeMessage(ByteSpan bytes) {
-  return decode<Message>(bytes, "control message");
+  Expected<Message> message = decode<Message>(bytes, "control message");
+  if (message && !std::visit(MessageCheck(), *message))
+    return Error{"malformed control message"};
+  return message;
 }
 
 void SchemaTable::shorten(Offer &offer) {

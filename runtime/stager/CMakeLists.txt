@@ -4,6 +4,7 @@ ds_add_library(DSStager
     CrewLink.cpp
     Events.cpp
     Executor.cpp
+    Handshakes.cpp
     Intake.cpp
     JointOutputs.cpp
     KernelManager.cpp

@@ -3,6 +3,7 @@
 
 #include "runtime/config/Config.h"
 #include "runtime/net/Contact.h"
+#include "runtime/stager/Handshakes.h"
 
 namespace ds {
 
@@ -16,13 +17,17 @@ public:
   Status listenOnNetwork(const std::string &interface);
   const StagerAddress &address() const { return own; }
   std::vector<pollfd> interests() const;
-  /// A new connection, yet to authenticate itself; absent if none is waiting.
-  std::optional<Channel> accept();
+  /// The new connections that have proved the secret. They may hold frames.
+  std::vector<Channel> admit(Instant now);
 
 private:
+  Listener();
+
   Secret secret{};
   StagerAddress own;
-  std::vector<FileDescriptor> sockets;
+  FileDescriptor localSocket, remoteSocket;
+  /// Apart, so that strangers on the network cannot keep out local ranks.
+  Handshakes local, remote;
 };
 
 } // namespace ds

@@ -4,6 +4,7 @@
 #include "runtime/store/Launches.h"
 
 #include <algorithm>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace ds {
@@ -37,7 +38,10 @@ bool Reception::takeRemoteRequest() {
   if (wasAsked || addressesGiven < contact.stagers.size() ||
       contact.stagers[0].port != 0)
     return false;
-  wasAsked = unlink(output.remoteRequest().c_str()) == 0;
+  struct stat request{};
+  wasAsked = lstat(output.remoteRequest().c_str(), &request) == 0 &&
+             unlink(output.remoteRequest().c_str()) == 0 &&
+             request.st_uid == geteuid();
   return wasAsked;
 }
 

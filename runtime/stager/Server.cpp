@@ -23,11 +23,9 @@ namespace {
 constexpr Milliseconds tickInterval(20);
 /// Looking costs a request to a file server, so it is not done at every tick.
 constexpr Milliseconds lookAroundInterval(200);
-constexpr std::chrono::seconds handshakeTimeout(10);
 
 struct Peer {
   Channel channel;
-  Instant connected;
   Instant lastSent;
   std::optional<message::Hello> hello; ///< Present for a tap.
   message::SchemaTable schemas;
@@ -112,7 +110,6 @@ private:
     for (const auto &[id, peer] : peers)
       interests.push_back(peer.channel.interest());
     interests.push_back(mailbox.interest());
-    size_t firstListening = interests.size();
     if (listener)
       std::ranges::copy(listener->interests(), std::back_inserter(interests));
     size_t firstStop = interests.size();
@@ -128,15 +125,13 @@ private:
     for (auto &[id, peer] : peers)
       if ((ready++)->revents)
         read(id, peer);
-    auto anyReady = [&](size_t first, size_t end) {
-      return std::any_of(interests.data() + first, interests.data() + end,
-                         [](const pollfd &each) { return each.revents != 0; });
-    };
-    if (anyReady(firstListening, firstStop))
-      while (std::optional<Channel> channel = listener->accept())
-        peers.emplace(++lastPeerId,
-                      Peer{std::move(*channel), Clock::now(), Clock::now()});
-    return anyReady(firstStop, interests.size());
+    if (listener)
+      for (Channel &channel : listener->admit(Clock::now())) {
+        peers.emplace(++lastPeerId, Peer{std::move(channel), Clock::now()});
+        read(lastPeerId, peers.at(lastPeerId));
+      }
+    return std::any_of(interests.begin() + firstStop, interests.end(),
+                       [](const pollfd &each) { return each.revents != 0; });
   }
 
   /// Returns whether anything came.
@@ -250,12 +245,10 @@ private:
 
   void keepTime(Instant now) {
     for (auto &[id, peer] : peers) {
-      if (!peer.channel.authenticated())
-        peer.closing |= now - peer.connected > handshakeTimeout;
-      else if (!peer.channel.hasBacklog() &&
-               now - peer.lastSent >=
-                   (peer.hello ? Milliseconds(peer.hello->timeoutMs) / 4
-                               : std::chrono::seconds(1)))
+      if (!peer.channel.hasBacklog() &&
+          now - peer.lastSent >= (peer.hello
+                                      ? Milliseconds(peer.hello->timeoutMs) / 4
+                                      : std::chrono::seconds(1)))
         send(id, message::Heartbeat{});
     }
     if (reception && now >= nextLookAround) {
@@ -306,8 +299,6 @@ private:
   }
 
   Status handle(PeerId id, Peer &peer, message::Hello &hello) {
-    if (hello.rank < 0 || hello.rank >= hello.ranks || hello.ranks > maxRanks)
-      return Error{"malformed greeting"};
     if (Status added = intake.addTap(
             id, hello, localAddress(peer.channel.descriptor()).address,
             peer.channel.takeAttached());
@@ -323,11 +314,9 @@ private:
   }
 
   Status handle(PeerId id, Peer &peer, message::Open &open) {
-    Status named = checkName("stream", open.stream);
-    if (named)
-      protocol.open(id, peer.hello->rank, peer.hello->ranks, open.stream);
+    protocol.open(id, peer.hello->rank, peer.hello->ranks, open.stream);
     events.catchUp();
-    return named;
+    return {};
   }
 
   Status handle(PeerId id, Peer &peer, message::WantKernel &request) {

@@ -87,11 +87,11 @@ uint64_t wake(note::Change &change, const Request &request,
   uint64_t end = std::min(request.asOf.value_or(firstOrdinal), firstOrdinal);
   change.wokenFrom =
       std::max(end - std::min<uint64_t>(end, selection.history), heldFrom);
-  uint64_t held = 0;
-  for (uint64_t ordinal = std::max(*change.wokenFrom, selection.pausedFrom);
-       ordinal < firstOrdinal; ++ordinal)
-    held += ordinal % selection.every == 0;
-  return held;
+  auto takenBefore = [&](uint64_t ordinal) {
+    return ordinal == 0 ? 0 : (ordinal - 1) / std::max(selection.every, 1U) + 1;
+  };
+  uint64_t first = std::max(*change.wokenFrom, selection.pausedFrom);
+  return takenBefore(firstOrdinal) - takenBefore(std::min(first, firstOrdinal));
 }
 
 void start(note::Change &change, const Request &request, uint64_t firstOrdinal,

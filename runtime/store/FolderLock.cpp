@@ -1,6 +1,7 @@
 #include "runtime/store/FolderLock.h"
 
 #include "runtime/format/Persist.h"
+#include "runtime/format/StateFolder.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Draft.h"
 #include "runtime/store/Restart.h"
@@ -23,12 +24,14 @@ struct flock wholeFile(short type) {
 } // namespace
 
 Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
-  for (const Path &folder : {output.root, output.state()}) {
-    if (Status made = makeFolders(folder); !made)
-      return made.error();
-    if (access(folder.c_str(), W_OK | X_OK) != 0)
-      return systemError("write to the folder", folder);
-  }
+  if (Status made = makeFolders(output.root); !made)
+    return made.error();
+  if (access(output.root.c_str(), W_OK | X_OK) != 0)
+    return systemError("write to the folder", output.root);
+  if (Status made = makeStateFolder(output); !made)
+    return made.error();
+  if (access(output.state().c_str(), W_OK | X_OK) != 0)
+    return systemError("write to the folder", output.state());
   FileDescriptor lock(persist([&] {
     return open(output.lock().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   }));

@@ -2,6 +2,7 @@
 
 #include "runtime/format/Persist.h"
 #include "runtime/format/Report.h"
+#include "runtime/format/StateFolder.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Draft.h"
 #include "runtime/store/Index.h"
@@ -260,6 +261,9 @@ bool Superseded::contains(const std::string &service, int64_t step) const {
 }
 
 Status Superseded::setAside(const Path &log) const {
+  Path state = logFolder.parent_path().parent_path();
+  if (Status made = makeStateFolder({state.parent_path()}); !made)
+    return made;
   if (Status made = makeFolders(logFolder); !made)
     return made;
   // With its journal, `ds recover` can finish it there.

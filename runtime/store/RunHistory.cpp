@@ -105,7 +105,8 @@ RunHistory::versionsAt(const std::string &stream, uint64_t ordinal) const {
         service = old.service->key == key ? old.service : service;
         return old.service->key.name == key.name;
       });
-      if (service && !change.removed)
+      if (service && !change.removed &&
+          change.planned.headOperators <= service->program.operators.size())
         versions.push_back({service, change.planned});
     }
   }

@@ -3,6 +3,7 @@
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Marshal.h"
 #include "runtime/format/Report.h"
+#include "runtime/format/StateFolder.h"
 #include "runtime/format/Text.h"
 #include "runtime/jit/Outputs.h"
 
@@ -79,7 +80,7 @@ Tap::Tap(Config config, int32_t rank, int32_t ranks)
 Status Tap::start() {
   if (config.tap.method == Method::Null)
     return {};
-  if (Status made = makeFolders(output.state()); !made)
+  if (Status made = makeStateFolder(output); !made)
     return errorAt(config.outputOrigin, made.error().message);
   if (access(output.state().c_str(), W_OK) != 0)
     return errorAt(config.outputOrigin,

@@ -53,7 +53,7 @@ def assert_steps(job):
 def unpack(job, name):
     """A dot folder would be hidden from archives and listings, so the fixture's is `state`."""
     shutil.copytree(FIXTURES / name, job.out)
-    (job.out / "state").rename(job.out / ".ds")
+    (job.out / "state").rename(job.out / ".ds").chmod(0o700)
 
 
 @cases("log-1")

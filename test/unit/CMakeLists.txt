@@ -4,8 +4,10 @@ ds_add_unit_test(runtime-tests
     ConfigTest.cpp
     FeatureSharesTest.cpp
     GridTest.cpp
+    HandshakesTest.cpp
     KernelManagerTest.cpp
     LogTest.cpp
+    MalformedTest.cpp
     PhasesTest.cpp
     PlacerTest.cpp
     ProtocolTest.cpp

@@ -53,6 +53,18 @@ TEST(Config, ReadsAService) {
   EXPECT_FALSE(hot.sync);
 }
 
+TEST(Config, TextThatTripsTheTomlLibraryIsAnError) {
+  for (const char *text : {"\u03b1 = 1", "sync = \u30a2", "[\n", "a = {=}"})
+    EXPECT_THAT(failureOf(parse(text)), HasSubstr("job/ds.toml:1:")) << text;
+  std::string key, numbers;
+  for (int i = 0; i < 100'000; ++i) {
+    key += "1.";
+    numbers += "1.5, ";
+  }
+  EXPECT_THAT(failureOf(parse(key + "1 = 1")), HasSubstr("10000 dots"));
+  ASSERT_OK(parse("[service.a]\ninput = 'b'\nparams.c = [" + numbers + "]"));
+}
+
 TEST(Config, ReadsQuantities) {
   const std::pair<std::string, uint64_t> sizes[] = {
       {"4096", 4096},

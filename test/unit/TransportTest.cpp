@@ -112,6 +112,44 @@ TEST_F(FabricTest, AWithdrawnBlockCannotBeRead) {
   EXPECT_FALSE(pull(blocks[1], extents, Milliseconds(300)).get());
 }
 
+TEST_F(FabricTest, KeysAreRandom) {
+  uint64_t everSet = 0, everClear = 0;
+  for (uint64_t id = 0; id < 20; ++id) {
+    std::vector<message::Extent> extents = *source->expose(id, blocks[1]);
+    for (const message::Extent &extent : extents) {
+      everSet |= extent.key;
+      everClear |= ~extent.key;
+    }
+    source->withdraw(id);
+  }
+  EXPECT_EQ(everSet & everClear, UINT64_MAX);
+}
+
+/// The block lacks checksums, so only the provider can refuse.
+class FabricGuardTest : public FabricTest {
+protected:
+  void SetUp() override {
+    FabricTest::SetUp();
+    block.parts[0].lacksChecksums = true;
+    extents = *source->expose(1, block);
+    ASSERT_OK(pull(block, extents).get());
+  }
+  bool canRead() { return bool(pull(block, extents, Milliseconds(300)).get()); }
+
+  Block block = sampleBlock(1, 1);
+  std::vector<message::Extent> extents;
+};
+
+TEST_F(FabricGuardTest, NothingIsReadWithoutItsKey) {
+  extents[0].key ^= 1;
+  EXPECT_FALSE(canRead());
+}
+
+TEST_F(FabricGuardTest, AKeyOpensNoByteAfterItsColumn) {
+  ++extents[0].address;
+  EXPECT_FALSE(canRead());
+}
+
 TEST_F(FabricTest, APullFromATapThatHasGoneEnds) {
   std::vector<message::Extent> extents = *source->expose(1, blocks[1]);
   ASSERT_OK(pull(blocks[1], extents).get());
