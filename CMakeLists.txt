@@ -3,9 +3,11 @@ project(DataServices VERSION 0.1.0 LANGUAGES C CXX)
 
 option(DS_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(DS_WERROR "Treat warnings as errors" OFF)
+set(DS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
 
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 

@@ -24,4 +24,11 @@ function(ds_add_library name)
   add_library(${name} STATIC ${ARG_SOURCES})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
+  # The fuzzers link these same libraries, which spares them a build of their own.
+  if(DS_SANITIZE STREQUAL "address" AND layer MATCHES "^runtime/")
+    target_compile_options(${name} PRIVATE -fsanitize=fuzzer-no-link)
+  elseif(DS_SANITIZE STREQUAL "thread" AND NOT layer MATCHES "^runtime/")
+    # The compiler has one thread, and takes longest to build.
+    set_target_properties(${name} PROPERTIES DS_UNSANITIZED ON)
+  endif()
 endfunction()

@@ -37,13 +37,15 @@ install_python_tools() {
     cp "$wanted" "$tools/installed.txt"
 }
 
+# configure [CMAKE-OPTION...]
+# shellcheck disable=SC2120
 configure() {
   # A build folder that is already there keeps its compiler and generator.
   [[ -f $build/build.ninja || -f $build/Makefile ]] ||
     cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DDS_WERROR=ON \
       -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
       -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-      -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld
+      -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld "$@"
 }
 
 # build_targets TARGET...

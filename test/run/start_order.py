@@ -26,7 +26,7 @@ def stagers(job, count):
     scrubbed = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith("OMPI_") or name == "PATH"
+        if name.startswith("OMPI_") or name.endswith("SAN_OPTIONS") or name == "PATH"
     }
     with open(job.folder / "stagers.txt", "w") as said:
         process = subprocess.Popen(

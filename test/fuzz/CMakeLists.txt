@@ -1,0 +1,25 @@
+# They need the instrumented libraries. Elsewhere they are only described, for the linter.
+if(NOT DS_SANITIZE STREQUAL "address")
+  set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+# ds_add_fuzzer(NAME SOURCES file... USES library...)
+function(ds_add_fuzzer name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_executable(fuzz-${name} ${ARG_SOURCES})
+  target_link_libraries(fuzz-${name} PRIVATE DSFuzzDriver ${ARG_USES} -fsanitize=fuzzer)
+  if(DS_SANITIZE STREQUAL "address")
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/corpus/${name})
+    add_test(NAME fuzz-${name} COMMAND fuzz-${name} ${PROJECT_BINARY_DIR}/corpus/${name} -runs=0)
+  endif()
+endfunction()
+
+add_library(DSFuzzDriver OBJECT Driver.cpp)
+target_link_libraries(DSFuzzDriver PUBLIC DSFormat)
+add_library(DSFuzzWire OBJECT Samples.cpp WireMutator.cpp)
+target_link_libraries(DSFuzzWire PUBLIC DSFormat)
+
+ds_add_fuzzer(block SOURCES BlockFuzzer.cpp USES DSFuzzWire DSStore)
+ds_add_fuzzer(config SOURCES ConfigFuzzer.cpp USES DSConfig)
+ds_add_fuzzer(control SOURCES ControlFuzzer.cpp PromptStager.cpp USES DSFuzzWire DSStager DSTapCore)
+ds_add_fuzzer(log SOURCES LogFuzzer.cpp USES DSFuzzWire DSStore)

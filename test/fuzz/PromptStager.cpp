@@ -1,0 +1,97 @@
+#include "test/fuzz/PromptStager.h"
+
+namespace ds::fuzz {
+
+PromptStager::PromptStager(note::RunBegan configured)
+    : protocol(std::move(configured),
+               PullScheduler({.schedule = {{PolicyConfig::Phase},
+                                           {PolicyConfig::Ordered, 0, "time"}},
+                              .patience = Milliseconds(20)}),
+               {.memoryBytes = 1000, .timeout = Milliseconds(50)}, *this) {}
+
+void PromptStager::receive(int32_t rank, message::Message &incoming) {
+  PeerId tap = rank + 1;
+  if (!gone.contains(tap))
+    std::visit([&](auto &held) { this->handle(tap, held); }, incoming);
+  now += Milliseconds(10);
+  do {
+    for (const auto &answer : std::exchange(work, {}))
+      answer();
+    protocol.advance(now);
+    if (std::optional<KernelManager::Job> job = kernels.nextJob(now))
+      kernels.compiled(*job, {}, now);
+  } while (!work.empty());
+}
+
+void PromptStager::handle(PeerId tap, message::Open &open) {
+  protocol.open(tap, int32_t(tap - 1), 2, open.stream);
+}
+
+void PromptStager::handle(PeerId tap, message::WantKernel &request) {
+  kernels.subscribe(tap, {}, request);
+}
+
+void PromptStager::handle(PeerId tap, message::Offer &offer) {
+  if (!schemas[tap].restore(offer))
+    return disconnect(tap);
+  kernels.observe(tap, offer.block);
+  protocol.offer(tap, std::move(offer));
+}
+
+void PromptStager::handle(PeerId, Amendment &amendment) {
+  if (ServiceRef service = protocol.findService(amendment.service))
+    protocol.request(service->input, {.amendment = amendment,
+                                      .canBeUndone = true,
+                                      .done = [](const message::Verdict &) {}});
+}
+
+void PromptStager::tell(uint32_t, crew::Message outgoing) {
+  work.emplace_back(
+      [this, outgoing = std::move(outgoing)] { protocol.hear(outgoing); });
+}
+
+void PromptStager::disconnect(PeerId tap) {
+  if (gone.insert(tap).second)
+    work.emplace_back([=, this] {
+      protocol.tapLeft(tap, /*saidGoodbye=*/false);
+      kernels.unsubscribe(tap);
+    });
+}
+
+void PromptStager::pull(const BlockId &id, PeerId, const Block &block,
+                        const message::Location &, Allowed) {
+  work.emplace_back(
+      [=, this] { protocol.pulled(id, {std::make_shared<Block>(block)}); });
+}
+
+void PromptStager::apply(const BlockId &id, BlockRef block,
+                         std::vector<OwedService> owed) {
+  Block done = *block;
+  for (const OwedService &each : owed) {
+    if (const Part *head = block->headOf(*each.service))
+      (void)each.service->tail(head->headOperators);
+    done.parts.push_back({.service = each.service->key, .params = each.params});
+  }
+  work.emplace_back([=, this] { protocol.applied(id, done); });
+}
+
+void PromptStager::log(const BlockId &id, BlockRef block) {
+  work.emplace_back([=, this] { protocol.logged(id, block); });
+}
+
+void PromptStager::retain(const BlockId &id, BlockRef block, bool) {
+  work.emplace_back([=, this] { protocol.retained(id, block); });
+}
+
+void PromptStager::specialize(const OutputId &id, ServiceStep,
+                              ParamSet latest) {
+  work.emplace_back([=, this] { protocol.specialized(id, latest); });
+}
+
+void PromptStager::publish(const OutputId &id, ServiceStep step) {
+  work.emplace_back([this, id, fits = bool(step.assembleFields())] {
+    protocol.published(id, fits);
+  });
+}
+
+} // namespace ds::fuzz
