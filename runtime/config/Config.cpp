@@ -90,14 +90,19 @@ void readStagers(TomlReader &in, const toml::table &table,
         Files(in.choice(*value, "files", {"auto", "shared", "per-stager"}));
   if (const toml::node *value = table.get("writers"))
     staging.writers = in.count(*value, "writers", 1, maxStagers);
+  if (const toml::node *value = table.get("rank_timeout"))
+    staging.rankTimeout = in.duration(*value, "rank_timeout");
+  if (const toml::node *value = table.get("relaunches"))
+    staging.relaunches = in.count(*value, "relaunches", 0, UINT32_MAX);
 }
 
 void readStaging(TomlReader &in, const toml::node &node,
                  StagingConfig &staging) {
-  const toml::table &table = in.table(
-      node, "staging",
-      {"transport", "memory", "schedule", "priority", "patience", "interface",
-       "provider", "stagers", "launcher", "core", "files", "writers"});
+  const toml::table &table =
+      in.table(node, "staging",
+               {"transport", "memory", "schedule", "priority", "patience",
+                "interface", "provider", "stagers", "launcher", "core", "files",
+                "writers", "rank_timeout", "relaunches"});
   if (const toml::node *value = table.get("transport"))
     staging.transport =
         Transport(in.choice(*value, "transport", {"auto", "shm", "fabric"}));

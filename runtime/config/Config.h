@@ -71,6 +71,10 @@ struct StagingConfig {
   Files files = Files::Auto;
   /// The most stagers that write one step at a time.
   std::optional<uint32_t> writers;
+  /// How long a step waits for its last rank.
+  std::chrono::milliseconds rankTimeout = std::chrono::minutes(1);
+  /// By `ds run`, in a row, with no step published between them.
+  uint32_t relaunches = 5;
 
   bool usesPhases() const;
 };

@@ -245,16 +245,25 @@ std::string BlockEntry::describe() const {
 Status LogWriter::openFile() {
   if (Status made = makeFolders(filePath.parent_path()); !made)
     return made;
+  // Recovery would delete a new log that it found before it was locked.
+  bool isNew =
+      filePath.extension() == ".log" && access(filePath.c_str(), F_OK) != 0;
+  Path name = isNew ? Path(filePath).replace_extension("new") : filePath;
   FileDescriptor opened(persist([&] {
-    return closedOnFork([&] {
-      return open(filePath.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    });
+    return closedOnFork(
+        [&] { return open(name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666); });
   }));
   if (!opened)
     return systemError("write", filePath);
   // Shared, so that looking never makes a writer fail. File systems without
   // locks go without.
   while (flock(opened.get(), LOCK_SH) != 0 && errno == EINTR) {
+  }
+  if (isNew &&
+      persist([&] { return rename(name.c_str(), filePath.c_str()); }) != 0) {
+    Error failure = systemError("write", filePath);
+    unlink(name.c_str());
+    return failure;
   }
   Expected<uint64_t> sizeBytes = fileSize(opened.get());
   if (!sizeBytes)
@@ -361,8 +370,9 @@ Expected<LogContents> scanLog(const Path &path) {
   uint64_t end = footer ? footer->offset : log->bytes.size();
   PageSweeper sweeper(log->bytes);
   uint64_t offset = 0;
+  // The damage so far, when a head was met that the log ends in.
+  std::optional<uint64_t> damagedBeforeCut;
   while (offset + sizeof(Header) <= end) {
-
     ByteSpan rest = log->bytes.subspan(offset);
     std::optional<Header> header = headerIn(rest, offset);
     if (header && header->version > logFormatVersion)
@@ -370,8 +380,10 @@ Expected<LogContents> scanLog(const Path &path) {
                    std::to_string(header->version) +
                    ", which needs a newer Data Services"};
     bool understood = header && collect(rest, *header, contents);
-    if (header && !understood && header->dataStart() > rest.size())
-      break;
+    if (understood)
+      damagedBeforeCut.reset();
+    else if (header && !damagedBeforeCut && header->dataStart() > rest.size())
+      damagedBeforeCut = contents.damagedBytes;
     if (!understood)
       contents.damagedBytes += recordAlignment;
     // The length of a record with a bad head is not trusted: if its writer was
@@ -380,7 +392,8 @@ Expected<LogContents> scanLog(const Path &path) {
     offset += passedBytes;
     sweeper.noteRead(passedBytes);
   }
-  contents.isCutShort = offset < end;
+  contents.isCutShort = offset < end || damagedBeforeCut;
+  contents.damagedBytes = damagedBeforeCut.value_or(contents.damagedBytes);
   return contents;
 }
 

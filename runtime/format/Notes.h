@@ -2,6 +2,7 @@
 // notes alone.
 #pragma once
 
+#include "runtime/format/Amendment.h"
 #include "runtime/format/Service.h"
 #include "runtime/format/StepEntry.h"
 
@@ -14,6 +15,16 @@ struct RunBegan {
   DS_WIRE(services, sync)
 };
 
+/// A command, and how things stood before it.
+struct Undo {
+  Amendment command;
+  bool changedCode = false;
+  std::optional<Service> service;
+  std::optional<PlannedService> planned;
+  ParamSet overwritten;
+  DS_WIRE(command, changedCode, service, planned, overwritten)
+};
+
 /// What a switch did to one service.
 struct Change {
   PlannedService planned;       ///< As it is afterwards.
@@ -24,7 +35,12 @@ struct Change {
   std::optional<uint64_t> wokenFrom;
   std::string text;  ///< For people: "lo = [0, 0, 1]".
   std::string cause; ///< "ds set", "the event 'crack'", "placement".
-  DS_WIRE(planned, added, assigned, removed, wokenFrom, text, cause)
+  /// These three let a later stager go on with `ds push` and `ds rollback`.
+  std::optional<std::vector<ParamAssignment>> assignments;
+  std::optional<Undo> undo;
+  bool rollsBack = false;
+  DS_WIRE(planned, added, assigned, removed, wokenFrom, text, cause,
+          assignments, undo, rollsBack)
 };
 
 /// Changes to a stream's services, and the first output that they apply to.
@@ -34,7 +50,10 @@ struct Switched {
   std::vector<Change> changes;
   int64_t previousStep = -1; ///< Of the output before that one, if any.
   int64_t unixMs = 0;
-  DS_WIRE(stream, firstOrdinal, changes, previousStep, unixMs)
+  /// With no `changes`, it differs from the last in events, or in params that
+  /// `specialize` has set.
+  std::optional<Plan> plan;
+  DS_WIRE(stream, firstOrdinal, changes, previousStep, unixMs, plan)
 };
 
 /// The params as `specialize` left them after an output.
@@ -69,7 +88,11 @@ struct TapReport {
   bool finalized = false;
   /// The checksum of its Configured; 0 under `ds run`.
   uint64_t launch = 0;
-  DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer, finalized, launch)
+  /// In a stager's note: which it is, and how many restarts came before it.
+  uint32_t stager = 0, restarts = 0;
+  int32_t ranks = 0;
+  DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer, finalized, launch,
+          stager, restarts, ranks)
 };
 
 /// What the stager did. It notes this only if it lives to drain.
@@ -100,8 +123,37 @@ struct Happened {
 /// Recovery has been through this run's logs once.
 struct Recovered {};
 
-using Note =
-    std::variant<RunBegan, Switched, Specialized, Published, TapReport,
-                 StagerReport, Configured, Recovered, StepEntry, Happened>;
+/// A stream is open, and no stager need look again at the outputs before `end`.
+struct Settled {
+  std::string stream;
+  int32_t ranks = 0;
+  uint64_t end = 0;
+  int64_t lastStep = -1; ///< Of the output before that one, if any.
+  DS_WIRE(stream, ranks, end, lastStep)
+};
+
+/// A step goes on without some rank, whose block may yet reach a log.
+struct Overdue {
+  std::string stream;
+  int64_t step = 0;
+  DS_WIRE(stream, step)
+};
+
+/// New stagers have taken over the run.
+struct Restarted {
+  int64_t unixMs = 0;
+  DS_WIRE(unixMs)
+};
+
+/// The schedulers from now on.
+struct Rescheduled {
+  std::vector<std::string> policies;
+  std::vector<OperatorSource> files; ///< Of those that name one, in order.
+  DS_WIRE(policies, files)
+};
+
+using Note = std::variant<RunBegan, Switched, Specialized, Published, TapReport,
+                          StagerReport, Configured, Recovered, StepEntry,
+                          Happened, Settled, Overdue, Restarted, Rescheduled>;
 
 } // namespace ds::note

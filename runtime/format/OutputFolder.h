@@ -33,6 +33,9 @@ struct OutputFolder {
   std::vector<Path> allLogs() const;
   /// The `owner` that a log was named for.
   static std::string ownerOf(const Path &log);
+  static std::string ownerName(int32_t rank) {
+    return "rank-" + std::to_string(rank);
+  }
 };
 
 /// A name that no other has, and that sorts by the time when it was made.

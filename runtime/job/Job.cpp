@@ -7,6 +7,7 @@
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
 #include "runtime/stager/Schedule.h"
+#include "runtime/stager/Takeover.h"
 #include "runtime/store/FolderLock.h"
 
 #include <algorithm>
@@ -88,6 +89,18 @@ Expected<Job> Job::begin(const Config &config) {
   if (!run)
     return errorAt(config.outputOrigin, run.error().message);
   return Job{output, *run, std::move(*lock)};
+}
+
+std::optional<Job> Job::resume(const Config &config) {
+  OutputFolder output{config.output};
+  std::optional<std::string> run = findOrphanedRun(output);
+  Expected<FileDescriptor> lock = run ? lockOutputFolder(output) : Error{};
+  if (!lock)
+    return std::nullopt;
+  printDiagnostic("ds: note: ranks are still writing to " +
+                  quote(output.root.native()) +
+                  ", so their run goes on, with the services that it had");
+  return Job{output, *run, std::move(*lock), /*isResumed=*/true};
 }
 
 Expected<RunSummary> Job::finish() const {

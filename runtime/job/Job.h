@@ -13,9 +13,12 @@ struct Job {
   OutputFolder output;
   std::string run;
   FileDescriptor lock;
+  bool isResumed = false;
 
   /// Finds every mistake that can be found before the application starts.
   static Expected<Job> begin(const Config &config);
+  /// The run of an application that has outlived its stagers, if there is one.
+  static std::optional<Job> resume(const Config &config);
   /// Recovers any logs, and sums up.
   Expected<RunSummary> finish() const;
 };

@@ -39,10 +39,15 @@ int supervise(const std::vector<std::string> &command,
   int status = 0;
   while (waitpid(*child, &status, WNOHANG) == 0) {
     signalfd_siginfo signal = nextSignal(signals);
-    if (signal.ssi_signo == SIGCHLD)
+    if (signal.ssi_signo == SIGCHLD) {
       stager.reapIfEnded();
+      continue;
+    }
+    // A launcher that gets the same signal ends its stagers.
+    if (signal.ssi_signo == SIGTERM)
+      stager.keepNoLonger();
     // The terminal has already sent its signals to the command.
-    else if (signal.ssi_code != SI_KERNEL)
+    if (signal.ssi_code != SI_KERNEL)
       kill(*child, static_cast<int>(signal.ssi_signo));
   }
   return shellStatus(status);
@@ -52,19 +57,20 @@ void awaitDrain(Stagers &stager, const FileDescriptor &signals,
                 Milliseconds patience) {
   stager.drain();
   bool asked = false;
-  std::optional<Instant> overdue = Clock::now() + patience;
+  bool isOverdue = false;
+  Instant wakeAt = Clock::now() + patience;
   for (stager.reapIfEnded(); stager.running(); stager.reapIfEnded()) {
-    if (pollfd interest{signals.get(), POLLIN, 0}; overdue) {
-      pollUntil({&interest, 1}, *overdue);
-      if (Clock::now() >= *overdue) {
-        overdue.reset();
-        stager.wake();
+    pollfd interest{signals.get(), POLLIN, 0};
+    pollUntil({&interest, 1}, wakeAt);
+    if (Clock::now() >= wakeAt) {
+      wakeAt = Clock::now() + patience;
+      stager.wake(/*throughLauncher=*/true);
+      if (!std::exchange(isOverdue, true))
         printDiagnostic("ds: waiting for the staging area to finish; signal "
                         "twice to stop it");
-      }
-      if (interest.revents == 0)
-        continue;
     }
+    if (interest.revents == 0)
+      continue;
     if (nextSignal(signals).ssi_signo == SIGCHLD)
       continue;
     if (std::exchange(asked, true))
@@ -97,9 +103,9 @@ Expected<int> runJob(const Config &config,
   Expected<FileDescriptor> signals = catchStopSignals({SIGCHLD});
   if (!signals)
     return signals.error();
-  Stagers stager;
+  Stagers stager(config, job->run);
   if (config.tap.method == Method::Staging)
-    if (Status started = stager.start(config, job->run); !started)
+    if (Status started = stager.start(); !started)
       return started.error();
   int status = supervise(command, *signals, stager);
   awaitDrain(stager, *signals, config.tap.timeout);

@@ -103,12 +103,13 @@ void ServiceSummary::add(const note::Published &step) {
 RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
   RunSummary summary{.output = output.root,
                      .stager = history.stager.value_or(note::StagerReport())};
+  summary.restarts = history.restarts;
   for (const auto &[key, step] : history.published)
     summary.services[step.service.name].add(step);
   for (const auto &[writer, tap] : history.taps)
     if (tap.finalized)
       summary.taps.push_back(tap);
-    else if (!history.stager)
+    else if (!history.stager || tap.restarts < history.restarts)
       summary.unaccountedRanks.push_back(tap.rank);
   std::ranges::sort(summary.unaccountedRanks);
   std::set<std::string> changed;
@@ -147,6 +148,9 @@ std::string RunSummary::render() const {
     printTable(out, rows);
   printTaps(out, *this);
   printKernels(out, *this);
+  if (restarts > 0)
+    out << "  restarted:       the staging area, " << plural(restarts, "time")
+        << '\n';
   if (recoveredFiles > 0)
     out << "  recovered:       " << plural(recoveredFiles, "step file")
         << ", from logs\n";

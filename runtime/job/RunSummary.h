@@ -27,7 +27,10 @@ struct RunSummary {
   uint64_t recoveredFiles = 0;
   uint64_t keptLogs = 0, earlierLogs = 0;
 
+  uint32_t restarts = 0;
+
   /// Whether every step of every service is in a complete file.
+
   bool whole() const;
   std::string render() const;
 };

@@ -1,6 +1,7 @@
 #include "runtime/job/Stagers.h"
 
 #include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
 #include "runtime/net/Contact.h"
 #include "runtime/pipeline/Process.h"
 
@@ -54,7 +55,7 @@ std::vector<std::string> launcherFor(const StagingConfig &config) {
 
 } // namespace
 
-Status Stagers::start(const Config &config, const std::string &run) {
+Status Stagers::launch(bool takesOver) {
   for (const std::string &word : config.staging.launcher)
     if (config.staging.stagers == onePerNode &&
         word.find(placeholder) != std::string::npos)
@@ -68,14 +69,25 @@ Status Stagers::start(const Config &config, const std::string &run) {
                   "-c", jobVariable("DS_CONFIG"), "-o", config.output});
   if (config.staging.stagers == onePerNode)
     command.emplace_back("--per-node");
+  if (takesOver)
+    command.emplace_back("--take-over");
+  // One that was killed leaves it behind.
+  unlink(OutputFolder{config.output}.contact().c_str());
   auto ends = makeSocketPair();
   Expected<pid_t> child = ends ? spawn(command, {.input = ends->second.get(),
                                                  .ownProcessGroup = true})
                                : ends.error();
   if (!child)
     return child.error();
+  std::lock_guard lock(reaping);
   process = *child;
   lifeline = std::move(ends->first);
+  return {};
+}
+
+Status Stagers::start() {
+  if (Status launched = launch(/*takesOver=*/false); !launched)
+    return launched;
 
   for (Instant deadline = Clock::now() + startTimeout; Clock::now() < deadline;
        pollUntil({}, Clock::now() + contactPollInterval)) {
@@ -86,6 +98,7 @@ Status Stagers::start(const Config &config, const std::string &run) {
         warn("the launcher has started " +
              std::to_string(contact->stagers.size()) + " of " +
              std::to_string(wanted) + " stagers; give it {stagers}");
+      watch();
       return {};
     }
     if (int status = 0; waitpid(process, &status, WNOHANG) == process) {
@@ -99,33 +112,75 @@ Status Stagers::start(const Config &config, const std::string &run) {
   return Error{"the stager did not start in time"};
 }
 
+void Stagers::watch() {
+  if (config.staging.relaunches > 0)
+    watchdog.emplace(OutputFolder{config.output}, config.tap.timeout,
+                     Clock::now() + startTimeout,
+                     [this](const std::string &why) {
+                       warn(why + ", so the staging area is ended");
+                       abandon();
+                     });
+}
+
+void Stagers::restart() {
+  std::error_code isMissing;
+  uint64_t sizeBytes = std::filesystem::file_size(
+      OutputFolder{config.output}.index(), isMissing);
+  if (!isMissing && std::exchange(indexBytes, sizeBytes) != sizeBytes)
+    fruitlessRestarts = 0;
+  if (fruitlessRestarts++ >= config.staging.relaunches)
+    return warn("it is not started again, since " +
+                (config.staging.relaunches == 0
+                     ? "'relaunches' is 0"
+                     : plural(config.staging.relaunches, "restart") +
+                           " in a row published nothing") +
+                "; the ranks write logs, which are recovered at the end");
+  if (Status launched = launch(/*takesOver=*/true); !launched)
+    return report(launched.error());
+  printDiagnostic("ds: note: the staging area is starting again");
+  watch();
+}
+
 void Stagers::reapIfEnded() {
   int status = 0;
-  if (process == 0 || waitpid(process, &status, WNOHANG) != process)
-    return;
-  process = 0;
-  if (shellStatus(status) != 0)
+  {
+    std::lock_guard lock(reaping);
+    if (process == 0 || waitpid(process, &status, WNOHANG) != process)
+      return;
+    process = 0;
+  }
+  watchdog.reset();
+  bool wasEnded =
+      std::exchange(wasAbandoned, false) || shellStatus(status) != 0;
+  if (wasEnded)
     warn("the stager ended with status " + std::to_string(shellStatus(status)) +
          "; what it had not stored will be recovered from logs");
   else if (hasLauncher && lifeline)
     warn(std::string(lostLifeline));
+  if (wasEnded && isKept)
+    restart();
 }
 
 void Stagers::drain() {
+  isKept = false;
+  wake(/*throughLauncher=*/false);
+  // It would take a stager that has stopped listening for one that has failed.
+  watchdog.reset();
   lifeline = {};
-  if (process != 0 && !hasLauncher)
-    kill(process, SIGCONT);
 }
 
-void Stagers::wake() const {
-  if (process != 0 && hasLauncher)
+void Stagers::wake(bool throughLauncher) const {
+  if (process != 0 && (throughLauncher || !hasLauncher))
     kill(process, SIGCONT);
 }
 
 /// A launcher that was killed outright could not end its processes.
-void Stagers::abandon() const {
+void Stagers::abandon() {
+  std::lock_guard lock(reaping);
+  wasAbandoned = process != 0;
   if (process != 0)
     kill(process, hasLauncher ? SIGTERM : SIGKILL);
+  wake(/*throughLauncher=*/true);
 }
 
 } // namespace ds

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/config/Config.h"
+#include "runtime/job/Watchdog.h"
 
 namespace ds {
 
@@ -9,21 +10,38 @@ namespace ds {
 /// process is killed.
 class Stagers {
 public:
+  Stagers(const Config &config, std::string run)
+      : config(config), run(std::move(run)) {}
+
   /// Returns once taps can connect.
-  Status start(const Config &config, const std::string &run);
+  Status start();
+  /// Until keepNoLonger() or drain(), it starts new ones in their place.
   void reapIfEnded();
+  void keepNoLonger() { isKept = false; }
   void drain();
-  /// Has the launcher continue any that are stopped. It may say so, which is
-  /// why drain() does not.
-  void wake() const;
+  /// Continues any that are stopped. A launcher may say that it does so, which
+  /// is why drain() does not ask one.
+  void wake(bool throughLauncher) const;
   /// Only the blocks of ranks that never flushed are lost by this.
-  void abandon() const;
+  void abandon();
   bool running() const { return process != 0; }
 
 private:
+  Status launch(bool takesOver);
+  void watch();
+  void restart();
+
+  const Config &config;
+  const std::string run;
+  /// So that the watchdog signals no process that has been reaped.
+  std::mutex reaping;
   pid_t process = 0;
-  bool hasLauncher = false;
+  bool hasLauncher = false, isKept = true, wasAbandoned = false;
   FileDescriptor lifeline;
+  uint32_t fruitlessRestarts = 0;
+  uint64_t indexBytes =
+      0; ///< At the last restart; it grows with each step file.
+  std::optional<Watchdog> watchdog;
 };
 
 } // namespace ds

@@ -115,6 +115,15 @@ Status writeContact(const OutputFolder &output, const Contact &contact) {
   return writePrivateFile(output.contact(), text);
 }
 
+Expected<StagerConnection> connectTo(const Contact &contact,
+                                     const StagerAddress &stager,
+                                     Instant deadline) {
+  return stager.host == hostIdentity()
+             ? greet(connectLocal(stager.socketName, deadline), contact, true,
+                     deadline)
+             : connectRemote(contact, stager, deadline);
+}
+
 Expected<StagerConnection> connectToStager(const OutputFolder &output,
                                            Milliseconds timeout,
                                            Caller caller) {
@@ -129,10 +138,7 @@ Expected<StagerConnection> connectToStager(const OutputFolder &output,
   if (!contact)
     return contact.error();
   const StagerAddress &stager = chosen();
-  Expected<StagerConnection> connection =
-      stager.host == host ? greet(connectLocal(stager.socketName, deadline),
-                                  *contact, true, deadline)
-                          : connectRemote(*contact, stager, deadline);
+  Expected<StagerConnection> connection = connectTo(*contact, stager, deadline);
   if (!connection)
     return Error{"the stager that wrote " + quote(output.contact().native()) +
                  " (process " + std::to_string(stager.pid) +

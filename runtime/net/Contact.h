@@ -43,6 +43,11 @@ struct StagerConnection {
   bool sameHost = false;
 };
 
+/// To one that is on this host, or has a port.
+Expected<StagerConnection> connectTo(const Contact &contact,
+                                     const StagerAddress &stager,
+                                     Instant deadline);
+
 /// The error says why no stager could be reached.
 Expected<StagerConnection> connectToStager(const OutputFolder &output,
                                            Milliseconds timeout,

@@ -24,9 +24,19 @@ struct Hello {
           launch)
 };
 
+/// How far a tap has come with a stream, with another stager or none.
+struct Progress {
+  uint64_t nextOrdinal = 0;
+  int64_t lastStep = -1;
+  /// No stager told it where to begin, so it has counted from 0.
+  bool beganAlone = false;
+  DS_WIRE(nextOrdinal, lastStep, beganAlone)
+};
+
 struct Open {
   std::string stream;
-  DS_WIRE(stream)
+  std::optional<Progress> progress; ///< Absent from ds_open.
+  DS_WIRE(stream, progress)
 };
 
 /// What a tap runs of a service.
@@ -84,7 +94,9 @@ struct Offer {
   Location location;
   /// For each part, the number of its fields in the connection's SchemaTable.
   std::vector<uint32_t> schemas;
-  DS_WIRE(block, location, schemas)
+  /// The tap has come back, and no longer has the block.
+  bool wasReleased = false;
+  DS_WIRE(block, location, schemas, wasReleased)
 };
 
 /// The application is blocked until the blocks offered so far are released.
@@ -116,11 +128,14 @@ struct Goodbye {
 struct Opened {
   std::string stream;
   std::string refusal;
-  /// Where this rank left off, if it has had the stream open before.
+  /// The first output that it wants. A tap that is past it offers them again.
   uint64_t nextOrdinal = 0;
   int64_t lastStep = -1;
   std::vector<Plan> plans;
-  DS_WIRE(stream, refusal, nextOrdinal, lastStep, plans)
+  /// The refusal is no mistake of the application's: the tap is to write a log
+  /// from now on.
+  bool mustLog = false;
+  DS_WIRE(stream, refusal, nextOrdinal, lastStep, plans, mustLog)
 };
 
 struct KernelReady {
@@ -171,6 +186,13 @@ struct Release {
   DS_WIRE(stream, ordinal)
 };
 
+/// The block's step has gone on without it, so the tap is to log it.
+struct TooLate {
+  std::string stream;
+  uint64_t ordinal = 0;
+  DS_WIRE(stream, ordinal)
+};
+
 struct Heartbeat {};
 
 /// The Goodbye is in the journal.
@@ -186,11 +208,7 @@ struct Push {
   DS_WIRE(program, input, settings, keepsAll)
 };
 
-struct Reschedule {
-  std::vector<std::string> policies;
-  std::vector<OperatorSource> files; ///< Of those that name one, in order.
-  DS_WIRE(policies, files)
-};
+using Reschedule = note::Rescheduled;
 
 /// A tap sends these too, and gets no answer.
 struct Signal {
@@ -237,7 +255,7 @@ using Message =
                  Opened, KernelReady, Grant, Prepare, Outcome, Release,
                  Heartbeat, Push, Verdict, Farewell, Phases, Probe, ProbeReply,
                  Amendment, Reschedule, Signal, SendRaw, WantPhases, WantStatus,
-                 StatusReply>;
+                 StatusReply, TooLate>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

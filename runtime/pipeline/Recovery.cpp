@@ -308,10 +308,10 @@ private:
         addLogsOf(logged, toSetAside);
       return true;
     });
-    work.isWhole =
-        retry || std::erase_if(work.services, [&](const DueService &due) {
-                   return wouldFailAgain(*due.service, step);
-                 }) == 0;
+    work.isWhole = retry || history.overdue.contains({stream, step}) ||
+                   std::erase_if(work.services, [&](const DueService &due) {
+                     return wouldFailAgain(*due.service, step);
+                   }) == 0;
     for (const auto &[rank, copies] : logged.copies)
       if (std::optional<Block> block =
               work.services.empty() ? std::nullopt : load(copies))
@@ -411,14 +411,7 @@ private:
       report(synced.error());
       return false;
     }
-    note::Published summary{service.key, file.step.value_or(0),
-                            /*complete=*/true};
-    for (const RecordRange &range : file.blocks) {
-      ++summary.blocks;
-      summary.seen += range.seen;
-      summary.kept += range.count;
-    }
-    record(summary);
+    record(file.summary(service.key.name));
     return true;
   }
 
@@ -441,6 +434,8 @@ private:
           !std::ranges::includes(file->missingRanks, step.missingRanks))
         return false;
     std::optional<note::Published> summary = runner.publish(step);
+    if (summary && !summary->complete)
+      summary->unfinished = ranksAreAlive;
     record(summary.value_or(note::Published{step.service->key, step.step}));
     own.filesWritten += summary.has_value();
     return summary && summary->complete;
@@ -455,6 +450,8 @@ private:
   const Superseded superseded;
 
   const std::vector<Path> logs;
+  /// So a step that lacks a block may yet get it.
+  const bool ranksAreAlive = std::ranges::any_of(logs, isBeingWritten);
   std::set<size_t> kept, toSetAside;
   std::map<std::string, std::map<int64_t, LoggedStep>> streams;
   Outcome own;

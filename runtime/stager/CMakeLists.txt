@@ -11,23 +11,28 @@ ds_add_library(DSStager
     Listener.cpp
     Meter.cpp
     Monitor.cpp
+    PlannerMembers.cpp
     Profile.cpp
     PushCheck.cpp
     Reception.cpp
     Reductions.cpp
+    Roll.cpp
     Schedule.cpp
     Server.cpp
     ServiceBook.cpp
+    StagerAbsences.cpp
     StagerCrew.cpp
     StagerHistory.cpp
     StagerMeasures.cpp
     StagerProtocol.cpp
     StagerPulls.cpp
+    StagerResume.cpp
     StatusBoard.cpp
     StagerSteps.cpp
     Start.cpp
     Storage.cpp
     StreamGauge.cpp
     StreamPlanner.cpp
+    Takeover.cpp
   USES DSPipeline DSSched)
 target_link_libraries(DSStager PRIVATE MPI::MPI_CXX)

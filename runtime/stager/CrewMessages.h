@@ -157,6 +157,23 @@ struct Stall {
   DS_WIRE(stream, ordinal, cutOff)
 };
 
+/// An output has waited long enough for the ranks that it lacks.
+struct Overdue {
+  std::string stream;
+  uint64_t ordinal = 0;
+  int64_t step = 0;
+  DS_WIRE(stream, ordinal, step)
+};
+
+/// What has become of a rank that left its stager without a goodbye.
+struct Fate {
+  enum class Kind : uint8_t { Died, Finalized, Returned, Last = Returned };
+
+  int32_t rank = 0;
+  Kind kind = Kind::Died;
+  DS_WIRE(rank, kind)
+};
+
 struct Specialized {
   OutputId id;
   ParamSet params;
@@ -174,12 +191,12 @@ inline constexpr bool isOneOf = (std::is_same_v<T, Others> || ...);
 template <class T>
 inline constexpr bool isBroadcast =
     isOneOf<T, Listen, Drain, Census, Reached, Stall, Specialized, Published,
-            message::Reschedule>;
+            message::Reschedule, Overdue, Fate>;
 
 using Message =
     std::variant<Address, Attendance, Count, SeenLayout, Wrote, Write, Report,
                  Promise, Prepare, Outcome, Listen, Drain, Census, Reached,
                  Stall, Specialized, Published, message::Signal,
-                 message::Reschedule, Figures>;
+                 message::Reschedule, Figures, Overdue, Fate>;
 
 } // namespace ds::crew

@@ -114,6 +114,30 @@ void Events::catchUp() {
                          {.event = EventCount{name, count}, .isPatient = true});
 }
 
+void Events::resume(const RunHistory &history) {
+  for (const note::Happened &happened : history.happenings)
+    if (!happened.event.empty())
+      ++counts[happened.event];
+  std::map<std::string, Plan> plans = protocol.newestPlans();
+  for (const std::string &stream : protocol.knownStreams()) {
+    streamsTold.insert(stream);
+    const std::vector<EventCount> &told = plans[stream].events;
+    for (const auto &[name, count] : counts) {
+      if (auto known = std::ranges::find(told, name, &EventCount::name);
+          known != told.end() && known->count >= count)
+        continue;
+      if (const EventConfig *event = find(name))
+        for (const Amendment &amendment : event->amendments)
+          if (plans[stream].find(amendment.service))
+            protocol.request(stream, {.amendment = amendment,
+                                      .cause = "the event " + quote(name),
+                                      .isPatient = true});
+      protocol.request(stream,
+                       {.event = EventCount{name, count}, .isPatient = true});
+    }
+  }
+}
+
 void Events::raise(const Occurrence &occurrence, const Done &done) {
   const std::string &name = occurrence.signal.event;
   if (!counts.contains(name) && counts.size() >= maxEvents && !find(name)) {

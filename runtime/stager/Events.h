@@ -23,6 +23,9 @@ public:
   void fromCommand(const std::string &event, const Done &done);
   /// Tells each stream that is new of the events so far.
   void catchUp();
+  /// Counts the events that earlier stagers heard, and acts on those that they
+  /// had not.
+  void resume(const RunHistory &history);
 
 private:
   struct Occurrence {

@@ -9,9 +9,11 @@
 #include "runtime/stager/KernelManager.h"
 #include "runtime/stager/Monitor.h"
 #include "runtime/stager/Reception.h"
+#include "runtime/stager/Roll.h"
 #include "runtime/stager/StagerProtocol.h"
 #include "runtime/stager/Start.h"
 #include "runtime/stager/Storage.h"
+#include "runtime/stager/Takeover.h"
 #include "runtime/store/StepShare.h"
 
 #include <algorithm>
@@ -31,6 +33,7 @@ struct Peer {
   message::SchemaTable schemas;
   bool saidGoodbye = false;
   bool closing = false;
+  bool hasHungUp = false; ///< It, and not we, ended the connection.
 };
 
 /// Damaris's stagers each have a slot of their own; with thousands, that would
@@ -48,15 +51,16 @@ public:
         runner(compiler, {config.output}, options.run),
         storage(config, options.run, seat, runner),
         kernels([this](PeerId tap, const auto &ready) { send(tap, ready); }),
-        protocol(start.services, std::move(start.scheduler),
+        protocol(start.history.began, std::move(start.scheduler),
                  {config.staging.memoryBytes, config.tap.timeout, seat,
-                  writersAtOnce(config.staging, seat)},
+                  writersAtOnce(config.staging, seat),
+                  config.staging.rankTimeout},
                  *this),
         crew(seat, mailbox,
              [this](crew::Message incoming) { hear(std::move(incoming)); }),
         intake(filtering, OutputFolder{config.output}.runFolder(options.run),
                config.staging.memoryBytes) {
-    const note::RunBegan &services = start.services;
+    const note::RunBegan &services = start.history.began;
     if (seat.isLead())
       reception.emplace(OutputFolder{config.output},
                         Contact{options.run,
@@ -72,6 +76,8 @@ public:
     // Starts the compiler while the application is still starting too.
     for (const Service &service : services.services)
       compiling.post([this, service] { (void)runner.prepare(service); });
+    if (options.takesOver)
+      takeOver(start.history);
   }
 
   Status run() {
@@ -90,18 +96,29 @@ public:
     }
     // A kernel that no tap is left to take must not hold up the end.
     compiler.abandon();
+    lookAround(Clock::now());
     monitor.writeLastLine();
     if (seat.isLead())
       control.checkPriorities();
     for (const note::Published &owed : protocol.unfinished())
-      (void)storage.record(owed);
-    (void)storage.record(note::StagerReport{
+      record(owed);
+    record(note::StagerReport{
         kernels.generalKernels(), kernels.specializedKernels(),
         intake.sharedMemoryBytes(), intake.fabricBytes()});
     return outcome;
   }
 
 private:
+  void takeOver(const RunHistory &history) {
+    restarts = history.restarts;
+    roll.inherit(history, Clock::now() + 2 * config.tap.timeout);
+    protocol.resume(history, blocksLeftByStagers({config.output}, options.run));
+    if (seat.isLead())
+      events.resume(history);
+    if (history.schedule)
+      reschedule(*history.schedule, [](const Status &) {});
+  }
+
   // The loop.
 
   /// Returns whether the stager has been told to stop.
@@ -149,7 +166,7 @@ private:
         disconnect(id);
       }
     }
-    peer.closing |= !open;
+    peer.closing |= peer.hasHungUp = !open;
     return heard;
   }
 
@@ -219,28 +236,47 @@ private:
     protocol.drain();
   }
 
+  void letGo(PeerId id, Peer &peer) {
+    peer.closing = true;
+    if (!peer.hello)
+      return;
+    message::Hello hello = *std::exchange(peer.hello, std::nullopt);
+    if (peer.saidGoodbye) {
+      roll.leave(hello);
+    } else {
+      protocol.tapLeft(id, /*saidGoodbye=*/false);
+      roll.lose(hello,
+                Clock::now() + (peer.hasHungUp ? 0 : 2) * config.tap.timeout);
+      nextLookAround = {};
+    }
+    kernels.unsubscribe(id);
+    intake.tapLeft(id);
+  }
+
   void closePeers() {
-    std::erase_if(peers, [this](const auto &entry) {
-      const auto &[id, peer] = entry;
-      if (peer.closing && peer.hello) {
-        if (!peer.saidGoodbye) {
-          warn("rank " + std::to_string(peer.hello->rank) +
-               " has disconnected before ds_finalize");
-          protocol.tapLeft(id, /*saidGoodbye=*/false);
-        }
-        ranksGone.insert(peer.hello->rank);
-        kernels.unsubscribe(id);
-        intake.tapLeft(id);
-      }
-      return peer.closing;
-    });
-    bool hasTaps = std::ranges::any_of(
-        peers, [](const auto &each) { return each.second.hello.has_value(); });
-    crew::Attendance now{seat.own, hasTaps, ranksExpected,
-                         hasTaps ? 0 : int32_t(ranksGone.size())};
+    for (auto &[id, peer] : peers)
+      if (peer.closing)
+        letGo(id, peer);
+    std::erase_if(peers, [](const auto &each) { return each.second.closing; });
+    crew::Attendance now = roll.attendance(std::ranges::any_of(
+        peers, [](const auto &each) { return each.second.hello.has_value(); }));
     if (options.stopWhenRanksLeave && listener &&
         now.members() != attendance.members())
       tell(0, attendance = now);
+  }
+
+  void lookAround(Instant now) {
+    for (const crew::Fate &fate : roll.investigate(now)) {
+      if (fate.kind == crew::Fate::Kind::Died)
+        warn("rank " + std::to_string(fate.rank) +
+             " has disconnected before ds_finalize");
+      if (listener)
+        tell(0, fate);
+    }
+    if (reception && reception->takeRemoteRequest())
+      tell(0, crew::Listen{});
+    if (reception && reception->allRanksLeft())
+      askAllToDrain();
   }
 
   void keepTime(Instant now) {
@@ -251,12 +287,9 @@ private:
                                       : std::chrono::seconds(1)))
         send(id, message::Heartbeat{});
     }
-    if (reception && now >= nextLookAround) {
+    if (now >= nextLookAround) {
       nextLookAround = now + lookAroundInterval;
-      if (reception->takeRemoteRequest())
-        tell(0, crew::Listen{});
-      if (reception->allRanksLeft())
-        askAllToDrain();
+      lookAround(now);
     }
   }
 
@@ -304,9 +337,18 @@ private:
             peer.channel.takeAttached());
         !added)
       return added;
-    ranksExpected = std::max(ranksExpected, hello.ranks);
-    (void)storage.record(note::TapReport{
-        .rank = hello.rank, .writer = hello.writer, .launch = hello.launch});
+    // A tap can give up on a connection that still seems sound from here.
+    for (auto &[otherId, other] : peers)
+      if (other.hello && other.hello->writer == hello.writer)
+        letGo(otherId, other);
+    if (roll.arrive(hello))
+      tell(0, crew::Fate{hello.rank, crew::Fate::Kind::Returned});
+    record(note::TapReport{.rank = hello.rank,
+                           .writer = hello.writer,
+                           .launch = hello.launch,
+                           .stager = seat.own,
+                           .restarts = restarts,
+                           .ranks = hello.ranks});
     peer.hello = std::move(hello);
     if (wantsPhases)
       send(id, message::WantPhases{});
@@ -314,7 +356,16 @@ private:
   }
 
   Status handle(PeerId id, Peer &peer, message::Open &open) {
-    protocol.open(id, peer.hello->rank, peer.hello->ranks, open.stream);
+
+    if (protocol.isRegrouping(open.stream) &&
+        (!open.progress || open.progress->beganAlone) &&
+        roll.followsUnfinishedWork(*peer.hello))
+      send(id, message::Opened{
+                   .stream = open.stream,
+                   .refusal = "an earlier program's steps are still in logs",
+                   .mustLog = true});
+    else
+      protocol.open(id, peer.hello->rank, peer.hello->ranks, open);
     events.catchUp();
     return {};
   }
@@ -354,6 +405,8 @@ private:
     peer.saidGoodbye = true;
     // Now and not when it closes: the rank's next program may be quicker.
     protocol.tapLeft(id, /*saidGoodbye=*/true);
+    goodbye.report.stager = seat.own;
+    goodbye.report.ranks = peer.hello->ranks;
     if (storage.record(goodbye.report))
       send(id, message::Farewell{});
     else
@@ -383,8 +436,8 @@ private:
         return send(id, message::Verdict{made.error().render("ds")});
       std::string text = "schedule = " + join(wanted.policies);
       tell(0, wanted);
-      (void)storage.record(
-          note::Happened{.text = text, .unixMs = unixMilliseconds()});
+      record(wanted);
+      record(note::Happened{.text = text, .unixMs = unixMilliseconds()});
       send(id, message::Verdict{.effects = {text + ", from the next pull"}});
     });
     return {};
@@ -439,7 +492,7 @@ private:
 
   Status recordSwitch(note::Switched switched) override {
     switched.unixMs = unixMilliseconds();
-    return storage.record(switched, /*sync=*/true);
+    return storage.record(switched, /*sync=*/!switched.changes.empty());
   }
 
   void wantKernels(const ServiceRef &service, ParamSet params) override {
@@ -453,10 +506,7 @@ private:
           [this, record = std::move(record)] { control.observe(record); });
   }
 
-  void noteOwed(const ServiceKey &service, int64_t step) override {
-    (void)storage.record(
-        note::Published{.service = service, .step = step, .unfinished = true});
-  }
+  void record(const note::Note &entry) override { (void)storage.record(entry); }
 
   void retain(const BlockId &id, BlockRef block, bool inMemory) override {
     filtering.run([this, block = std::move(block),
@@ -594,8 +644,8 @@ private:
   crew::Attendance attendance{seat.own};
   std::map<PeerId, Peer> peers;
   PeerId lastPeerId = 0;
-  int32_t ranksExpected = 0;
-  std::set<int32_t> ranksGone;
+  Roll roll{{config.output}, options.run, seat.own};
+  uint32_t restarts = 0;
   bool wantsPhases = false; ///< Though the configuration may not.
 
   CompileWorker compiler;
@@ -625,6 +675,13 @@ private:
 
 Status serve(const Config &config, const ServerOptions &options,
              const Team &team) {
+  if (options.takesOver)
+    if (Status taken =
+            team.agree(team.isLead() ? takeOverRun({config.output}, options.run,
+                                                   3 * config.tap.timeout)
+                                     : Status());
+        !taken)
+      return taken;
   Secret secret = randomSecret();
   Bytes leads = team.fromLead(copyBytes(secret.data(), sizeof(secret)));
   std::memcpy(secret.data(), leads.data(), sizeof(secret));

@@ -14,6 +14,8 @@ struct ServerOptions {
   std::vector<int> stopDescriptors;
   /// Also stop once every rank has come and gone.
   bool stopWhenRanksLeave = false;
+  /// The run has had stagers, which have been ended.
+  bool takesOver = false;
 };
 
 /// Every member of the team is a stager. Returns once everything offered is in

@@ -201,6 +201,8 @@ ServiceBook::apply(const Request &request, Plan &plan,
             : amend(request, plan, circumstances);
     if (!change)
       return change.error();
+    change->rollsBack = request.amendment->action == Action::RollBack;
+    change->assignments = newest(request.amendment->service)->assignments;
     changes.push_back(std::move(*change));
   }
   for (const auto &[key, place] : request.moves)
@@ -218,6 +220,25 @@ ServiceBook::apply(const Request &request, Plan &plan,
     enter(change, plan);
   }
   return changes;
+}
+
+void ServiceBook::remember(Entry &entry, note::Undo undo) {
+  entry.undos.push_back(std::move(undo));
+  if (entry.undos.size() > maxUndos)
+    entry.undos.erase(entry.undos.begin());
+}
+
+void ServiceBook::recall(const note::Change &change) {
+  if (!change.assignments)
+    return;
+  Entry &entry = entries[change.planned.key.name];
+  Service service = change.added ? *change.added : *entry.service;
+  service.assignments = *change.assignments;
+  entry.service = std::make_shared<Service>(std::move(service));
+  if (change.undo)
+    remember(entry, *change.undo);
+  if (change.rollsBack && !entry.undos.empty())
+    entry.undos.pop_back();
 }
 
 std::optional<note::Change> ServiceBook::wakeOnly(const Request &request,
@@ -261,9 +282,11 @@ Expected<note::Change> ServiceBook::amend(const Request &request,
   if (!before && !request.pushed)
     return Error{"the service " + quote(wanted.service) +
                  " has been removed; `ds rollback` brings it back"};
-  Undo undo{wanted, request.pushed || wanted.action == Action::Remove,
-            newest(wanted.service),
-            before ? std::optional(*before) : std::nullopt};
+  note::Undo undo{wanted, request.pushed || wanted.action == Action::Remove};
+  if (ServiceRef service = newest(wanted.service))
+    undo.service = *service;
+  if (before)
+    undo.planned = *before;
   std::optional<Service> pushed = request.pushed;
   if (before && circumstances.newestParams.contains(before->key))
     undo.planned->params = circumstances.newestParams.at(before->key);
@@ -307,9 +330,7 @@ Expected<note::Change> ServiceBook::amend(const Request &request,
     say(change, "removed");
 
   if (request.canBeUndone)
-    entry.undos.push_back(std::move(undo));
-  if (entry.undos.size() > maxUndos)
-    entry.undos.erase(entry.undos.begin());
+    remember(entry, change.undo.emplace(std::move(undo)));
   return change;
 }
 
@@ -321,7 +342,7 @@ Expected<note::Change> ServiceBook::rollBack(const Request &request,
   if (entry.undos.empty())
     return Error{"no command has changed " + quote(name) +
                  ", or all have been rolled back"};
-  Undo undo = std::move(entry.undos.back());
+  note::Undo undo = std::move(entry.undos.back());
   entry.undos.pop_back();
   if (!undo.planned)
     return note::Change{

@@ -49,23 +49,18 @@ public:
   Expected<std::vector<note::Change>> apply(const Request &request, Plan &plan,
                                             const Circumstances &circumstances);
 
+  /// Remembers a change that an earlier stager's book made.
+  void recall(const note::Change &change);
+
   /// The part of a request that leaves the taps' work as it is: storing the
   /// history of a service that it would have started.
   static std::optional<note::Change>
   wakeOnly(const Request &request, const Plan &plan, uint64_t heldFrom);
 
 private:
-  /// A command, and how things stood before it.
-  struct Undo {
-    Amendment command;
-    bool changedCode = false;
-    ServiceRef service;
-    std::optional<PlannedService> planned;
-    ParamSet overwritten;
-  };
   struct Entry {
     ServiceRef service;
-    std::vector<Undo> undos;
+    std::vector<note::Undo> undos;
   };
 
   Expected<note::Change> amend(const Request &request, const Plan &plan,
@@ -74,6 +69,8 @@ private:
                                   uint64_t heldFrom);
   note::Change addVersion(Service service, const PlannedService *before,
                           uint64_t firstOrdinal);
+
+  static void remember(Entry &entry, note::Undo undo);
 
   std::map<std::string, Entry> entries;
 };

@@ -81,12 +81,12 @@ void StagerProtocol::handle(crew::Reached &reached) {
 
 void StagerProtocol::handle(crew::Stall &stall) {
   Stream &stream = streamNamed(stall.stream);
-  stream.stalledFrom = std::min(stream.stalledFrom, stall.ordinal);
+  stream.stalls.insert(stall.ordinal);
   if (stall.cutOff.empty())
     return;
   if (seat.isLead())
     effects.warn(stall.cutOff + ". The ranks now write logs");
-  stream.planner.disconnectAll();
+  stream.planner.close(stall.cutOff);
 }
 
 void StagerProtocol::handle(crew::Specialized &result) {

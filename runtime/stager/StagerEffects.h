@@ -17,6 +17,8 @@ struct BlockId {
   std::string stream;
   uint64_t ordinal = 0;
   int32_t rank = 0;
+
+  auto operator<=>(const BlockId &) const = default;
 };
 
 struct Allowed {
@@ -36,7 +38,7 @@ public:
   /// The tap then logs what it holds. Answered by tapLeft().
   virtual void disconnect(PeerId tap) = 0;
 
-  /// Returns once the changes are durable.
+  /// Returns once its changes, if it has any, are durable.
   virtual Status recordSwitch(note::Switched switched) = 0;
   /// Taps may ask for kernels of this service, best made for these params.
   virtual void wantKernels(const ServiceRef &service, ParamSet params) = 0;
@@ -47,8 +49,8 @@ public:
   /// Says each thing once.
   virtual void warn(const std::string &text) = 0;
   virtual void measured(StepRecord record) = 0;
-  /// For a step that no log has, so that its loss would not pass unseen.
-  virtual void noteOwed(const ServiceKey &service, int64_t step) = 0;
+  /// In the journal, where the end of this process cannot take it back.
+  virtual void record(const note::Note &entry) = 0;
 
   /// Whether the tap's blocks can be pulled a piece at a time.
   virtual bool isDivisible(PeerId tap) const = 0;

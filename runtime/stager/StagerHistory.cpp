@@ -63,7 +63,7 @@ void StagerProtocol::forgetHistory(Stream &stream, bool all) {
       memory.usedBytes -= held.chargedBytes;
     stream.planner.noteHistoryGone(ordinal);
     stream.awake.erase(ordinal);
-    stream.steps.erase(stream.steps.begin());
+    stream.retire(ordinal);
   }
 }
 

@@ -15,9 +15,9 @@ StagerProtocol::StagerProtocol(note::RunBegan configured,
                                PullScheduler scheduler, Settings settings,
                                StagerEffects &effects)
     : configured(std::move(configured)), scheduler(std::move(scheduler)),
-      timeout(settings.timeout), seat(settings.seat), effects(effects),
-      reductions(seat, effects), joint(seat, settings.writers, effects),
-      memory{settings.memoryBytes} {}
+      timeout(settings.timeout), rankTimeout(settings.rankTimeout),
+      seat(settings.seat), effects(effects), reductions(seat, effects),
+      joint(seat, settings.writers, effects), memory{settings.memoryBytes} {}
 
 bool StagerProtocol::HeldBlock::isDoneWith(const Service &service) const {
   return dropped() || block->outputOf(service) ||
@@ -96,33 +96,67 @@ std::vector<note::Published> StagerProtocol::unfinished() const {
 // Events from taps.
 
 void StagerProtocol::open(PeerId tap, int32_t rank, int32_t ranks,
-                          const std::string &stream) {
-  if (ServiceRef namesake = findService(stream);
-      namesake && namesake->input != stream && !streams.contains(stream))
+                          const message::Open &request) {
+  const std::string &name = request.stream;
+  if (ServiceRef namesake = findService(name);
+      namesake && namesake->input != name && !streams.contains(name))
     return effects.send(
-        tap, message::Opened{stream, "the stream " + quote(stream) +
-                                         " has the name of a service"});
-  Stream &state = streamNamed(stream);
-  if (ranks != state.planner.ranks() && !state.planner.hasTaps())
-    forgetHistory(state, /*all=*/true);
-  state.planner.join(tap, rank, ranks, state.steps.empty());
+        tap, message::Opened{name, "the stream " + quote(name) +
+                                       " has the name of a service"});
+  Stream &stream = streamNamed(name);
+  StreamPlanner &planner = stream.planner;
+  if (ranks != planner.ranks() && !planner.hasTaps())
+    forgetHistory(stream, /*all=*/true);
+  StreamPlanner::Applicant applicant{tap, rank, ranks, request.progress,
+                                     firstUnpulled(stream, rank)};
+  if (auto refusal = planner.refusal(applicant, stream.steps.empty()))
+    return effects.send(tap, *refusal);
+  // A later stager must know that taps may be filtering.
+  if (ranks != planner.ranks())
+    effects.record(
+        note::Settled{name, ranks, planner.offeredEnd(), planner.lastStep()});
+  planner.join(applicant);
 }
 
 void StagerProtocol::offer(PeerId tap, message::Offer offered) {
+  using Turn = StreamPlanner::Turn;
   if (draining)
     return;
   const Block &block = offered.block;
   auto stream = streams.find(block.stream);
-  if (stream == streams.end() ||
-      !stream->second.planner.noteOffer(tap, block)) {
+  Turn turn = stream == streams.end()
+                  ? Turn::Wrong
+                  : stream->second.planner.noteOffer(tap, block);
+  bool inMemory = std::holds_alternative<message::InMemory>(offered.location);
+  if (turn == Turn::Wrong || (turn == Turn::Again && inMemory)) {
     effects.warn(block.describe() + ", came out of turn");
-    return effects.disconnect(tap);
+    effects.disconnect(tap);
+  } else if (turn == Turn::Again) {
+    offerAgain(stream->second, tap, offered);
+  } else if (turn == Turn::Next) {
+    recallBlock(stream->second, offered);
+    admit(stream->second, tap, std::move(offered));
+  } else if (inMemory) {
+    effects.send(tap, message::TooLate{block.stream, block.ordinal});
   }
+}
 
+StagerProtocol::Step &StagerProtocol::wakeStep(Stream &stream, uint64_t ordinal,
+                                               int64_t number) {
+  auto [entry, isFirst] = stream.steps.try_emplace(ordinal);
+  if (isFirst)
+    entry->second = {number, ++lastArrival, uptime};
+  stream.parked.erase(ordinal);
+  stream.awake.insert(ordinal);
+  return entry->second;
+}
+
+void StagerProtocol::admit(Stream &stream, PeerId tap, message::Offer offered) {
+  const Block &block = offered.block;
   // Outputs are matched by ordinal, so nothing more of this stream would be.
   // Recovery matches by step.
-  if (auto step = stream->second.steps.find(block.ordinal);
-      step != stream->second.steps.end() && step->second.number != block.step) {
+  if (auto step = stream.steps.find(block.ordinal);
+      step != stream.steps.end() && step->second.number != block.step) {
     crew::Stall stall{block.stream, block.ordinal,
                       block.describe() +
                           ", came where another rank wrote step " +
@@ -133,12 +167,8 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
     return handle(stall);
   }
 
-  auto [entry, isFirst] = stream->second.steps.try_emplace(block.ordinal);
-  Step &step = entry->second;
-  if (isFirst)
-    step = {block.step, ++lastArrival};
-  stream->second.parked.erase(block.ordinal);
-  stream->second.awake.insert(block.ordinal);
+  Step &step = wakeStep(stream, block.ordinal, block.step);
+  bool isFirst = step.blocks.empty() && !block.parts.empty();
   if (auto name = isFirst ? scheduler.missingAttribute(block) : std::nullopt)
     effects.warn("the schedule is ordered by " + quote(*name) +
                  ", but a block of " + quote(block.stream) +
@@ -156,9 +186,9 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
                  .hadRaw = block.raw() != nullptr};
   justOffered.push_back(&held);
   held.hasGrids = block.raw() && !block.raw()->domains.empty();
-  held.isSample = block.raw() && block.rank == stream->second.rankToSample;
+  held.isSample = block.raw() && block.rank == stream.rankToSample;
   if (held.isSample)
-    stream->second.rankToSample.reset();
+    stream.rankToSample.reset();
   held.block = std::make_shared<Block>(std::move(offered.block));
   if (held.dropped())
     held.state = HeldBlock::State::Here;
@@ -202,15 +232,18 @@ void StagerProtocol::replace(HeldBlock &held, BlockRef block) {
   charge(held);
 }
 
-/// The tap still has the block, and logs it once it is cut off. Recovery will
-/// finish the step.
+/// The tap still has the block. Once it is cut off it logs it, and comes back
+/// to offer it again.
 void StagerProtocol::giveUp(HeldBlock &held, const Error &why) {
   Block description = *held.block;
   for (Part &part : description.parts)
     part.memory = nullptr;
   held.block = std::make_shared<Block>(std::move(description));
   held.state = HeldBlock::State::Lost;
+  held.lostAt = uptime;
   charge(held);
+  if (held.fallback)
+    return fallBack(held);
   effects.warn("cannot take " + held.block->describe() + ": " + why.message);
   effects.disconnect(held.tap);
   if (!seat.isAlone())
@@ -223,7 +256,7 @@ void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
   HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
   if (block)
     return replace(held, *block);
-  if (++held.failedPulls == maxPullAttempts)
+  if (++held.failedPulls == maxPullAttempts || held.fallback)
     return giveUp(held, block.error());
   held.state = HeldBlock::State::Offered;
   held.allowed = {};

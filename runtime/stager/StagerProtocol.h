@@ -10,6 +10,9 @@
 // A step that is held as history is copied and released, and then rests until
 // it is woken or too old.
 //
+// A step that has waited too long for a rank goes on without it, and its blocks
+// stay in a log, so that recovery can make it whole if the rank's turns up.
+//
 // In a crew, each stager does this for its own ranks, and learns by reductions
 // when a step is whole and when all are ready to publish it.
 #pragma once
@@ -29,14 +32,24 @@ public:
     Milliseconds timeout{};
     Seat seat;
     uint32_t writers = UINT32_MAX; ///< The most stagers that write at a time.
+    Milliseconds rankTimeout{};
   };
 
   StagerProtocol(note::RunBegan configured, PullScheduler scheduler,
                  Settings settings, StagerEffects &effects);
 
+  /// Goes on with a run whose stagers have ended. `logged` are the blocks in
+  /// their logs.
+  void resume(const RunHistory &history, std::vector<message::Offer> logged);
+  bool isRegrouping(const std::string &stream) const {
+    return streams.contains(stream) &&
+           streams.at(stream).planner.isRegrouping();
+  }
+
   // From taps and commands.
 
-  void open(PeerId tap, int32_t rank, int32_t ranks, const std::string &stream);
+  void open(PeerId tap, int32_t rank, int32_t ranks,
+            const message::Open &request);
   void offer(PeerId tap, message::Offer offered);
   void waiting(PeerId tap);
   void notePhases(PeerId tap, Forecast forecast) {
@@ -101,7 +114,9 @@ private:
     BlockRef block;
     message::Location location;
     State state = State::Offered;
-    std::optional<Instant> offeredAt;
+    /// Where the block is too, now that its tap has come back.
+    std::optional<std::tuple<Block, message::InLog, PeerId>> fallback;
+    Clock::duration lostAt{}; ///< By `uptime`.
     Allowed allowed;
     uint64_t landedBytes = 0;
     int failedPulls = 0;
@@ -160,6 +175,7 @@ private:
   struct Step {
     int64_t number = 0;
     uint64_t arrival = 0;
+    Clock::duration began{}; ///< By `uptime`.
     std::map<int32_t, HeldBlock> blocks;
     std::map<ServiceKey, Task> tasks;
     uint32_t history = 0; ///< How many later outputs it is held for.
@@ -176,8 +192,15 @@ private:
     std::deque<Instant> outputTimes;
     uint64_t timedArrival = 0;
     /// In a crew: all ranks have offered the outputs before `wholeEnd`, and one
-    /// has lost its block of `stalledFrom`.
-    uint64_t wholeEnd = 0, stalledFrom = UINT64_MAX;
+    /// has lost its block of each of `stalls`.
+    uint64_t wholeEnd = 0;
+    std::set<uint64_t> stalls;
+    /// The outputs before this one were whole in time, or have been called
+    /// overdue.
+    uint64_t timedEnd = 0;
+    /// The steps of finished outputs that the journal has yet to call settled.
+
+    std::map<uint64_t, int64_t> finishedSteps;
 
     std::optional<int32_t> rankToSample;
     /// Between them, the ordinals of `steps`. A step is parked while it can
@@ -187,6 +210,7 @@ private:
 
     Clock::duration interval() const;
     void unpark(uint64_t ordinal) { awake.insert(parked.extract(ordinal)); }
+    void retire(uint64_t ordinal);
   };
 
   /// A step, as one pass of advance() sees it.
@@ -219,6 +243,18 @@ private:
   }
   Stream &streamNamed(const std::string &name);
   Step &stepOf(const std::string &stream, uint64_t ordinal);
+  Step &wakeStep(Stream &stream, uint64_t ordinal, int64_t number);
+  void admit(Stream &stream, PeerId tap, message::Offer offered);
+  void offerAgain(Stream &stream, PeerId tap, const message::Offer &offered);
+  void fallBack(HeldBlock &held);
+  static uint64_t firstUnpulled(const Stream &stream, int32_t rank);
+  void recallBlock(Stream &stream, message::Offer &offered);
+  void recallTask(const StreamPlanner &planner, const OutputId &id,
+                  int64_t step, Task &task);
+  void noteSettled(const std::string &name, Stream &stream);
+  bool hasRunOut(Clock::duration since) const;
+  void callOverdue(const std::string &name, Stream &stream);
+  void goWithout(Step &step, HeldBlock &held, Block description);
   void charge(HeldBlock &held);
   void replace(HeldBlock &held, BlockRef block);
   void giveUp(HeldBlock &held, const Error &why);
@@ -229,7 +265,8 @@ private:
   bool isWhole(const std::string &name, Stream &stream, uint64_t ordinal);
   bool awaitsScheduler(const Step &step) const;
   static bool canBeParked(const StepView &view);
-  void planTasks(const StreamPlanner &planner, uint64_t ordinal, Step &step);
+  void planTasks(const std::string &name, const StreamPlanner &planner,
+                 uint64_t ordinal, Step &step);
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
   void advanceService(const StepView &view, const PlannedService &planned);
   bool finish(const StepView &view);
@@ -249,6 +286,8 @@ private:
   void handle(crew::Report &report);
   void handle(crew::Reached &reached);
   void handle(crew::Stall &stall);
+  void handle(crew::Overdue &overdue);
+  void handle(crew::Fate &fate);
   void handle(crew::Specialized &result);
   void handle(crew::Published &result);
   void handle(crew::Write &order) { joint.write(std::move(order)); }
@@ -259,13 +298,23 @@ private:
 
   const note::RunBegan configured;
   PullScheduler scheduler;
-  const Milliseconds timeout;
+  const Milliseconds timeout, rankTimeout;
   const Seat seat;
   StagerEffects &effects;
   Reductions reductions;
   JointOutputs joint;
 
   std::map<std::string, Stream> streams;
+  /// What earlier stagers did to outputs that they left unsettled.
+  struct {
+    std::map<BlockId, message::Offer> blocks;
+    std::set<std::pair<std::string, int64_t>> files; ///< Services and steps.
+    std::map<OutputId, ParamSet> specialized;
+  } inherited;
+  std::set<int32_t> deadRanks;
+  /// Leaves out the times when this process was stopped, and perhaps the ranks
+  /// with it.
+  Clock::duration uptime{};
   std::vector<HeldBlock *> justOffered; ///< Since the last advance().
   PullState memory;
   std::map<PeerId, Forecast> forecasts;

@@ -36,7 +36,7 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
     ++offeredBelow;
     if (held.state > HeldBlock::State::Pulling)
       continue;
-    held.offeredAt = held.offeredAt.value_or(offers.now);
+
     auto forecast = forecasts.find(held.tap);
     PullRequest request{
         .rank = rank,
@@ -47,7 +47,7 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
         .hasStarted = held.state == HeldBlock::State::Pulling,
         .grantedBytes = held.allowed.totalBytes,
         .landedBytes = held.landedBytes,
-        .offered = *held.offeredAt,
+        .offered = held.record.offered,
         .interval = stream.interval(),
         .arrival = step.arrival,
         .forecast = forecast == forecasts.end() ? nullptr : &forecast->second};

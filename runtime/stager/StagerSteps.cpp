@@ -22,7 +22,8 @@ constexpr Milliseconds flushPatience(250);
 
 void StagerProtocol::advance(Instant now) {
   needsMemory = awaitsCrew = false;
-  advancedAt = now;
+  uptime += std::min<Clock::duration>(now - std::exchange(advancedAt, now),
+                                      timeout / 4);
   for (HeldBlock *held : std::exchange(justOffered, {}))
     held->record.offered = now;
   Offers offers{now};
@@ -31,6 +32,7 @@ void StagerProtocol::advance(Instant now) {
     if (draining)
       stream.planner.stopRetrying();
     stream.planner.advance(now);
+    callOverdue(name, stream);
     advanceStream(name, stream, offers);
   }
   startPulls(offers);
@@ -54,7 +56,8 @@ void StagerProtocol::relieveMemory(Instant now) {
   evict();
 }
 
-void StagerProtocol::planTasks(const StreamPlanner &planner, uint64_t ordinal,
+void StagerProtocol::planTasks(const std::string &name,
+                               const StreamPlanner &planner, uint64_t ordinal,
                                Step &step) {
   if (!step.isPlanned && planner.isPlanned(ordinal)) {
     step.isPlanned = true;
@@ -64,6 +67,8 @@ void StagerProtocol::planTasks(const StreamPlanner &planner, uint64_t ordinal,
       step.tasks[planned.key] = {.duty = duty,
                                  .ranks = selection.ranks,
                                  .wasHeld = duty == Duty::Held};
+      recallTask(planner, {name, ordinal, planned.key}, step.number,
+                 step.tasks[planned.key]);
       if (duty == Duty::Held)
         step.history = std::max(step.history, selection.history);
     }
@@ -71,7 +76,9 @@ void StagerProtocol::planTasks(const StreamPlanner &planner, uint64_t ordinal,
   for (auto &[key, task] : step.tasks)
     if (task.duty == Duty::Held && planner.isWoken(key.name, ordinal)) {
       task.duty = Duty::Owed;
-      effects.noteOwed(key, step.number);
+      // No log has it, and its loss must not pass unseen.
+      effects.record(note::Published{
+          .service = key, .step = step.number, .unfinished = true});
       step.isResting = false;
     }
 }
@@ -107,7 +114,7 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
     uint64_t ordinal = *entry;
     Step &step = stream.steps.at(ordinal);
     stalled |= !stream.parked.empty() && *stream.parked.begin() < ordinal;
-    planTasks(stream.planner, ordinal, step);
+    planTasks(name, stream.planner, ordinal, step);
     if (step.isResting) {
       // History that was evicted lives on in its mapping, and needs no log.
       if (std::ranges::all_of(step.blocks, [](const auto &each) {
@@ -118,7 +125,8 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
       continue;
     }
     bool whole = isWhole(name, stream, ordinal);
-    stalled |= !whole || !step.isPlanned || ordinal >= stream.stalledFrom ||
+    stalled |= !whole || !step.isPlanned ||
+               (!stream.stalls.empty() && ordinal >= *stream.stalls.begin()) ||
                std::ranges::any_of(step.blocks, [](const auto &block) {
                  return block.second.state == HeldBlock::State::Lost;
                });
@@ -138,14 +146,12 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
     if (parks)
       stream.parked.insert(ordinal);
     if (finished)
-      stream.steps.erase(ordinal);
+      stream.retire(ordinal);
     entry = finished || parks ? stream.awake.erase(entry) : std::next(entry);
   }
   if (!stream.planner.isSwitching())
     forgetHistory(stream, /*all=*/false);
-  stream.planner.forgetBefore(stream.steps.empty()
-                                  ? stream.planner.offeredEnd()
-                                  : stream.steps.begin()->first);
+  noteSettled(name, stream);
 }
 
 void StagerProtocol::advanceService(const StepView &view,
@@ -227,6 +233,8 @@ void StagerProtocol::advanceService(const StepView &view,
 
 void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
                                   HeldBlock &held) {
+  if (held.state == HeldBlock::State::Lost && hasRunOut(held.lostAt))
+    goWithout(view.step, held, *held.block);
   if (held.state != HeldBlock::State::Here)
     return;
   if (held.record.landed == Instant())

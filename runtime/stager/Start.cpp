@@ -1,7 +1,6 @@
 #include "runtime/stager/Start.h"
 
 #include "runtime/stager/Schedule.h"
-#include "runtime/store/RunHistory.h"
 
 #include <sched.h>
 
@@ -46,7 +45,7 @@ Expected<Start> prepareToServe(const Config &config, const std::string &run,
   Expected<Listener> listener = Listener::start(config.staging, secret);
   if (!listener)
     return listener.error();
-  return Start{seat, secret, std::move(history->began), std::move(*scheduler),
+  return Start{seat, secret, std::move(*history), std::move(*scheduler),
                std::move(*listener)};
 }
 

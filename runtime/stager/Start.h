@@ -1,17 +1,17 @@
 // What a stager must have before it can serve.
 #pragma once
 
-#include "runtime/format/Notes.h"
 #include "runtime/sched/PullScheduler.h"
 #include "runtime/stager/Listener.h"
 #include "runtime/stager/Seat.h"
+#include "runtime/store/RunHistory.h"
 
 namespace ds {
 
 struct Start {
   Seat seat;
   Secret secret;
-  note::RunBegan services;
+  RunHistory history;
   PullScheduler scheduler;
   Listener listener;
 };

@@ -3,7 +3,6 @@
 #include "runtime/format/Text.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace ds {
 namespace {
@@ -52,10 +51,25 @@ ParamSet StreamPlanner::Version::paramsAsOf(uint64_t ordinal) const {
   return params;
 }
 
+void StreamPlanner::Version::assign(uint64_t firstOrdinal,
+                                    const ParamSet &values) {
+  if (service->specializes)
+    sets.emplace(firstOrdinal, values);
+  else
+    overlay(specialized, values);
+}
+
 bool StreamPlanner::isWoken(const std::string &name, uint64_t ordinal) const {
   return std::ranges::any_of(wakes, [&](const Wake &wake) {
     return wake.service == name && wake.from <= ordinal && ordinal < wake.end;
   });
+}
+
+std::vector<ServiceKey> StreamPlanner::serviceKeys() const {
+  std::vector<ServiceKey> keys;
+  for (const auto &[key, version] : versions)
+    keys.push_back(key);
+  return keys;
 }
 
 void StreamPlanner::askForRaw(int32_t rank) {
@@ -77,95 +91,56 @@ void StreamPlanner::broadcast(const message::Message &outgoing) {
     effects.send(tap, outgoing);
 }
 
-std::optional<std::string> StreamPlanner::refusal(int32_t rank, int32_t ranks,
-                                                  bool idle) const {
-  if (ranks != rankCount && !(idle && rankOfTap.empty()))
-    return "the stream " + quote(stream) + " is being written by " +
-           plural(rankCount, "rank") + ", not " + std::to_string(ranks);
-  if (members.contains(rank) && members.at(rank).tap != 0)
-    return "another process has the stream " + quote(stream) +
-           " open as rank " + std::to_string(rank);
-  return std::nullopt;
-}
-
-void StreamPlanner::startOver(int32_t ranks) {
-  rankCount = ranks;
-  members.clear();
-  newcomer = {.nextOrdinal = offered, .lastStep = lastOfferedStep};
-  rankList.resize(seat.isAlone() ? ranks : 0);
-  std::iota(rankList.begin(), rankList.end(), 0);
-  mustCount = !seat.isAlone();
-}
-
-void StreamPlanner::hear(const crew::Census &census) {
-  if (census.ranks != rankCount && rankOfTap.empty())
-    startOver(census.ranks);
-  rankList.clear();
-  if (census.ranks == rankCount &&
-      census.byStager[seat.own] == std::ssize(members))
-    for (const auto &[rank, member] : members)
-      rankList.push_back(rank);
-}
-
-void StreamPlanner::noteWhole(uint64_t ordinal, int64_t step) {
-  if (ordinal >= offered)
-    std::tie(offered, lastOfferedStep) = std::pair(ordinal + 1, step);
-}
-
-void StreamPlanner::join(PeerId tap, int32_t rank, int32_t ranks, bool idle) {
-  if (std::optional<std::string> why = refusal(rank, ranks, idle))
-    return effects.send(tap, message::Opened{stream, *why});
-  if (ranks != rankCount)
-    startOver(ranks);
-  if (!seat.isAlone() && !members.contains(rank)) {
-    mustCount = true;
-    rankList.clear();
+void StreamPlanner::recall(const RunHistory &history, Version &version) {
+  const Service &service = *version.service;
+  uint64_t firstOrdinal = version.nextToSpecialize;
+  uint64_t &next = version.nextToSpecialize = std::max(firstOrdinal, offered);
+  uint64_t setsFrom = 0;
+  if (auto results = history.specialized.find(service.key);
+      results != history.specialized.end()) {
+    setsFrom = results->second.rbegin()->first + 1;
+    version.specialized = results->second.rbegin()->second;
+    next = std::max(next, setsFrom);
   }
-  Member &member = members.try_emplace(rank, newcomer).first->second;
-  member.tap = tap;
-  member.lost = false;
-  rankOfTap[tap] = rank;
-
-  effects.send(tap, message::Opened{stream, "", member.nextOrdinal,
-                                    member.lastStep, timeline.all()});
-  for (const auto &[key, version] : versions)
-    for (const auto &[ordinal, params] : version.grants)
-      if (ordinal + steeringSlack >= member.nextOrdinal)
-        effects.send(tap, message::Grant{stream, key, ordinal, params});
-  if (pending) {
-    pending->awaited.insert(rank);
-    effects.send(tap, message::Prepare{stream, pending->id});
-  }
-}
-
-void StreamPlanner::leave(PeerId tap, bool saidGoodbye) {
-  auto entry = rankOfTap.extract(tap);
-  if (!entry)
+  for (const note::Switched &done : history.switches)
+    for (const note::Change &change : done.changes)
+      if (change.planned.key == service.key && done.firstOrdinal >= setsFrom)
+        version.assign(done.firstOrdinal, change.assigned);
+  if (!service.specializes || service.lag == 0)
     return;
-  Member &member = members.at(entry.mapped());
-  member.tap = 0;
-  member.lost = !saidGoodbye;
-  if (pending && saidGoodbye)
-    pending->awaited.erase(entry.mapped());
+  for (uint64_t ordinal = std::max(offered, steeringSlack) - steeringSlack;
+       ordinal < next + service.lag; ++ordinal)
+    version.grants[ordinal] =
+        history.paramsBefore(service, ordinal, service.lag);
 }
 
-void StreamPlanner::disconnectAll() {
-  for (const auto &[tap, rank] : rankOfTap)
-    effects.disconnect(tap);
-}
-
-bool StreamPlanner::noteOffer(PeerId tap, const Block &block) {
-  auto rank = rankOfTap.find(tap);
-  if (rank == rankOfTap.end() || rank->second != block.rank ||
-      members.at(block.rank).nextOrdinal != block.ordinal)
-    return false;
-  Member &member = members.at(block.rank);
-  member.lastStep = block.step;
-  if (++member.nextOrdinal > offered) {
-    offered = member.nextOrdinal;
-    lastOfferedStep = block.step;
+void StreamPlanner::resume(const RunHistory &history) {
+  if (auto known = history.settled.find(stream);
+      known != history.settled.end()) {
+    heldFrom = offered = known->second.end;
+    lastOfferedStep = known->second.lastStep;
+    startOver(known->second.ranks);
+    regroups = true;
   }
-  return true;
+  for (const note::Switched &done : history.switches) {
+    if (done.stream != stream)
+      continue;
+    for (const note::Change &change : done.changes) {
+      book.recall(change);
+      if (change.added)
+        addVersion(std::make_shared<Service>(*change.added), done.firstOrdinal);
+      if (change.wokenFrom)
+        wakes.push_back(
+            {change.planned.key.name, *change.wokenFrom, done.firstOrdinal});
+    }
+  }
+  if (auto plans = history.plans.find(stream); plans != history.plans.end())
+    for (const Plan &plan : plans->second.all())
+      timeline.add(plan);
+  for (auto &[key, version] : versions) {
+    recall(history, version);
+    effects.wantKernels(version.service, version.paramsAsOf());
+  }
 }
 
 void StreamPlanner::Switch::holdOffUntil(uint64_t ordinal, int64_t lastStep) {
@@ -254,17 +229,18 @@ void StreamPlanner::advance(Instant now) {
 bool StreamPlanner::isDecided(Instant now) {
   Instant deadline = pending->deadline.value_or(now + timeout);
   pending->deadline = deadline;
-  for (int32_t rank : pending->awaited)
-    if (members.at(rank).lost) {
-      pending->refusal = "rank " + std::to_string(rank) +
-                         " has disconnected before ds_finalize";
-      pending->isHopeless = true;
-    }
-  if (pending->isHopeless) {
-    pending->awaited.clear();
-  } else if (!pending->awaited.empty() && now >= deadline) {
-    pending->refusal = "rank " + std::to_string(*pending->awaited.begin()) +
-                       " did not answer in time";
+  if (std::optional<std::string> why = obstacle()) {
+    pending->refusal = std::move(*why);
+    pending->isHopeless = true;
+  }
+  bool awaitsRanks =
+      !pending->isHopeless && (regroups || !pending->awaited.empty());
+  if (awaitsRanks && now >= deadline) {
+    pending->refusal =
+        pending->awaited.empty()
+            ? "some ranks have yet to find the restarted staging area"
+            : "rank " + std::to_string(*pending->awaited.begin()) +
+                  " did not answer in time";
     return true;
   }
   // Later, so that a child has the time to name its rank.
@@ -275,7 +251,7 @@ bool StreamPlanner::isDecided(Instant now) {
     pending->isHopeless = false;
     return true;
   }
-  return pending->awaited.empty() && pending->awaitedChildren.empty();
+  return !awaitsRanks && pending->awaitedChildren.empty();
 }
 
 void StreamPlanner::hear(const crew::Prepare &prepare) {
@@ -305,10 +281,7 @@ void StreamPlanner::carryOut(const note::Change &change,
   if (change.assigned.empty())
     return;
   Version &version = versions.at(key);
-  if (version.service->specializes)
-    version.sets.emplace(firstOrdinal, change.assigned);
-  else
-    overlay(version.specialized, change.assigned);
+  version.assign(firstOrdinal, change.assigned);
   // No tap has used these, and each hears of them before the outcome.
   for (auto &[ordinal, params] : version.grants)
     if (ordinal >= firstOrdinal) {
@@ -409,9 +382,9 @@ void StreamPlanner::commitSwitch() {
       switched.changes.push_back(std::move(change));
     }
   }
-  if (!switched.changes.empty())
-    if (Status durable = effects.recordSwitch(switched); !durable)
-      return callOffSwitch(durable.error().message, /*mayRetry=*/false);
+  switched.plan = plan;
+  if (Status durable = effects.recordSwitch(switched); !durable)
+    return callOffSwitch(durable.error().message, /*mayRetry=*/false);
 
   book = std::move(draft);
   std::vector<Request> served = std::exchange(requests, {});

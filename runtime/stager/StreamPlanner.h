@@ -15,6 +15,7 @@
 #include "runtime/format/Clock.h"
 #include "runtime/stager/ServiceBook.h"
 #include "runtime/stager/StagerEffects.h"
+#include "runtime/store/RunHistory.h"
 
 namespace ds {
 
@@ -23,12 +24,37 @@ public:
   StreamPlanner(std::string stream, const std::vector<ServiceRef> &services,
                 Milliseconds timeout, Seat seat, PlannerEffects &effects);
 
-  /// Answers an Open. `idle` says that no step of the stream is unfinished.
-  void join(PeerId tap, int32_t rank, int32_t ranks, bool idle);
+  /// Goes on from where an earlier stager's journal ends.
+  void resume(const RunHistory &history);
+  /// Until every rank has come back, no one knows how far they have filtered.
+  bool isRegrouping() const { return regroups; }
+
+  struct Applicant {
+    PeerId tap = 0;
+    int32_t rank = 0, ranks = 1;
+    std::optional<message::Progress> progress;
+    /// The stager has yet to get its block of this output.
+    uint64_t firstUnpulled = UINT64_MAX;
+  };
+  /// Why it may not join. `idle` says that no step of the stream is unfinished.
+  std::optional<message::Opened> refusal(const Applicant &applicant,
+                                         bool idle) const;
+  /// Answers an Open.
+  void join(const Applicant &applicant);
   void leave(PeerId tap, bool saidGoodbye);
-  void disconnectAll();
-  /// False if the block is not the one that this tap owes next.
-  bool noteOffer(PeerId tap, const Block &block);
+  void hear(const crew::Fate &fate);
+  /// The taps write logs from now on.
+  void close(std::string why);
+  bool isClosed() const { return !closure.empty(); }
+  enum class Turn : uint8_t {
+    Next,
+    Again,   ///< From a tap that has come back.
+    TooLate, ///< The rank was excused from the output.
+    Wrong
+  };
+  Turn noteOffer(PeerId tap, const Block &block);
+  /// Returns false unless this is the next output that the rank owes.
+  bool excuse(int32_t rank, uint64_t ordinal, int64_t step);
   void notePromise(PeerId tap, const message::Promise &promise);
   /// For the lead. All that are waiting go into the next switch to be decided.
   void request(Request wanted);
@@ -38,7 +64,9 @@ public:
   void hear(const crew::Promise &promise);
   void hear(const crew::Outcome &outcome);
   /// Every rank has offered the output, here or elsewhere.
-  void noteWhole(uint64_t ordinal, int64_t step);
+  void noteWhole(uint64_t ordinal, int64_t step) {
+    extendOffered(ordinal, step);
+  }
   /// Starts, commits and calls off switches.
   void advance(Instant now);
   /// Every output before this one is finished.
@@ -60,6 +88,7 @@ public:
   const std::vector<int32_t> &ownRanks() const { return rankList; }
   /// One past the highest ordinal that any rank has offered.
   uint64_t offeredEnd() const { return offered; }
+  int64_t lastStep() const { return lastOfferedStep; }
   /// False while the lead may yet choose another plan for an offered output.
   bool isPlanned(uint64_t ordinal) const {
     return !pending || !pending->isPromised || ordinal < pending->firstOrdinal;
@@ -68,6 +97,7 @@ public:
   const ServiceRef &service(const ServiceKey &key) const {
     return versions.at(key).service;
   }
+  std::vector<ServiceKey> serviceKeys() const;
   const Plan &newestPlan() const { return timeline.newest(); }
   /// As ServiceBook's, on the lead.
   ServiceRef newest(const std::string &name) const { return book.newest(name); }
@@ -92,6 +122,9 @@ private:
     bool lost = false;
     uint64_t nextOrdinal = 0;
     int64_t lastStep = -1;
+    /// The outputs before this one have gone on, with its blocks or without.
+    uint64_t excusedEnd = 0;
+    bool hasJoined = false;
   };
   struct Version {
     ServiceRef service;
@@ -102,6 +135,7 @@ private:
     std::map<uint64_t, ParamSet> grants;
 
     ParamSet paramsAsOf(uint64_t ordinal = UINT64_MAX) const;
+    void assign(uint64_t firstOrdinal, const ParamSet &values);
   };
   struct Wake {
     std::string service;
@@ -122,13 +156,15 @@ private:
     void holdOffUntil(uint64_t ordinal, int64_t lastStep);
   };
 
-  std::optional<std::string> refusal(int32_t rank, int32_t ranks,
-                                     bool idle) const;
   void addVersion(const ServiceRef &service, uint64_t firstOrdinal);
   void startOver(int32_t ranks);
+  void recall(const RunHistory &history, Version &version);
+  void extendOffered(uint64_t ordinal, int64_t step);
   void beginSwitch(uint64_t id);
   /// Whether everyone has answered who still can in time.
   bool isDecided(Instant now);
+  /// Why some rank will never promise, if that is so.
+  std::optional<std::string> obstacle() const;
   void commitSwitch();
   void callOffSwitch(const std::string &why, bool mayRetry);
   void wakeWhatIsHeld();
@@ -144,7 +180,11 @@ private:
   int32_t rankCount = 0;
   std::map<int32_t, Member> members;
   std::vector<int32_t> rankList;
-  bool mustCount = false;
+  bool mustCount = false, regroups = false;
+  int32_t ranksJoined = 0;
+  /// Those that are known to have ended with no goodbye.
+  std::set<int32_t> ranksGone;
+  std::string closure;
   std::map<PeerId, int32_t> rankOfTap;
   /// Where a rank that has not been seen before starts.
   Member newcomer;

@@ -233,6 +233,16 @@ Expected<InputFile> InputFile::open(const Path &path,
   return input;
 }
 
+note::Published InputFile::summary(const std::string &service) const {
+  note::Published noted{{service, version}, step.value_or(0), complete};
+  for (const RecordRange &range : blocks) {
+    ++noted.blocks;
+    noted.seen += range.seen;
+    noted.kept += range.count;
+  }
+  return noted;
+}
+
 const InputField *InputFile::find(std::string_view name) const {
   auto found = std::ranges::find_if(
       fields, [&](const InputField &each) { return each.field.name == name; });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/format/Files.h"
+#include "runtime/format/Notes.h"
 #include "runtime/format/Params.h"
 #include "runtime/store/StoredField.h"
 
@@ -55,6 +56,8 @@ struct InputFile {
 
   /// Null if there is none.
   const InputField *find(std::string_view name) const;
+  /// What its writer would have noted, as far as the file can say.
+  note::Published summary(const std::string &service) const;
   /// Sets `params`, histories aside, to those that this step used.
   Status readParams(ParamSet &params) const;
   /// Sets `params` to what `specialize` made of this step.

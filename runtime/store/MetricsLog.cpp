@@ -50,11 +50,17 @@ std::string toLine(const Json &value) {
 }
 
 Status MetricsWriter::append(std::string_view lines) {
-  if (!file)
+  if (!file) {
     file = FileDescriptor(
         open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
-  if (!file)
-    return systemError("write", path);
+    if (!file)
+      return systemError("write", path);
+    // An earlier stager may have died in the middle of a line.
+    sizeBytes = sizeOfFile(path);
+    if (sizeBytes > 0)
+      (void)writeAt(file.get(), sizeBytes - 1, asBytes(std::string_view("\n")),
+                    path);
+  }
   Status written = writeAt(file.get(), sizeBytes, asBytes(lines), path);
   if (written)
     sizeBytes += lines.size();

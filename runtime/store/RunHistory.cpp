@@ -23,7 +23,7 @@ RunHistory::read(const OutputFolder &output, const std::string &run,
   history.began = fallback.value_or(note::RunBegan());
   auto addAll = [&](std::vector<note::Note> &notes) {
     for (note::Note &entry : notes)
-      std::visit([&](auto &held) { history.add(held); }, entry);
+      history.take(std::move(entry));
   };
   // The lead's has the last word on each step.
   for (const Path &file : listFolder(output.runFolder(run)))
@@ -36,6 +36,30 @@ RunHistory::read(const OutputFolder &output, const std::string &run,
       }))
     history.stager.reset();
   return history;
+}
+
+void RunHistory::take(note::Note entry) {
+  std::visit([this](auto &held) { this->add(held); }, entry);
+}
+
+void RunHistory::add(note::TapReport &entry) {
+  note::TapReport &known = taps[entry.writer];
+  if (entry.finalized ||
+      (!known.finalized && std::pair(entry.restarts, entry.ranks) >=
+                               std::pair(known.restarts, known.ranks)))
+    known = entry;
+}
+
+void RunHistory::add(note::Settled &entry) {
+  if (note::Settled &known = settled[entry.stream]; entry.end >= known.end)
+    known = entry;
+}
+
+void RunHistory::add(note::Restarted &entry) {
+  ++restarts;
+  recovered = false;
+  happenings.push_back(
+      {.text = "the staging area was restarted", .unixMs = entry.unixMs});
 }
 
 void RunHistory::add(note::StagerReport &entry) {
@@ -69,7 +93,15 @@ void RunHistory::add(note::Switched &entry) {
   for (const note::Change &change : entry.changes)
     if (change.added)
       pushed[change.added->key] = std::make_shared<Service>(*change.added);
-  switches.push_back(std::move(entry));
+  if (entry.plan) {
+    Timeline &timeline = plans[entry.stream];
+    timeline.add(*std::exchange(entry.plan, std::nullopt));
+    if (auto known = settled.find(entry.stream);
+        known != settled.end() && known->second.end >= steeringSlack)
+      timeline.forgetBefore(known->second.end - steeringSlack);
+  }
+  if (!entry.changes.empty())
+    switches.push_back(std::move(entry));
 }
 
 void RunHistory::correct(Service service) {

@@ -5,6 +5,7 @@
 #include "runtime/format/OutputFolder.h"
 
 #include <map>
+#include <set>
 
 namespace ds {
 
@@ -19,7 +20,13 @@ struct DueService {
 
 struct RunHistory {
   note::RunBegan began;
-  std::vector<note::Switched> switches;
+  std::vector<note::Switched> switches; ///< Those that changed a service.
+  /// By stream: where it has come to, and the plans that hold from there on.
+  std::map<std::string, note::Settled> settled;
+  std::map<std::string, Timeline> plans;
+  std::set<std::pair<std::string, int64_t>> overdue; ///< Streams and steps.
+  std::optional<note::Rescheduled> schedule;
+  uint32_t restarts = 0;
   std::vector<note::Happened> happenings;
   std::map<ServiceKey, std::map<uint64_t, ParamSet>> specialized;
   /// The last word on each step, by service name and step.
@@ -32,6 +39,8 @@ struct RunHistory {
   static Expected<RunHistory>
   read(const OutputFolder &output, const std::string &run,
        const std::optional<note::RunBegan> &fallback = {});
+
+  void take(note::Note entry);
 
   /// Null if nothing was noted of the step.
   const note::Published *lastWord(const std::string &service,
@@ -65,10 +74,11 @@ private:
   void add(note::Published &entry) {
     published[{entry.service.name, entry.step}] = entry;
   }
-  void add(note::TapReport &entry) {
-    if (!taps[entry.writer].finalized)
-      taps[entry.writer] = entry;
-  }
+  void add(note::TapReport &entry);
+  void add(note::Settled &entry);
+  void add(note::Overdue &entry) { overdue.emplace(entry.stream, entry.step); }
+  void add(note::Restarted &entry);
+  void add(note::Rescheduled &entry) { schedule = std::move(entry); }
   void add(note::StagerReport &entry);
   void add(note::Recovered &) { recovered = true; }
   void add(auto &) {}

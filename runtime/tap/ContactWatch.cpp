@@ -1,6 +1,5 @@
 #include "runtime/tap/ContactWatch.h"
 
-#include "runtime/format/Clock.h"
 #include "runtime/format/Report.h"
 #include "runtime/net/Threads.h"
 
@@ -29,35 +28,57 @@ ContactWatch::Stamp ContactWatch::stampOf(const Path &contact) {
           status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
 
-ContactWatch::ContactWatch(Path contact, Stamp tried, int32_t ranks,
-                           std::function<bool()> attach) {
-  thread = startQuietThread("ds-watch", [=, this, contact = std::move(contact),
-                                         attach = std::move(attach)]() mutable {
-    Instant began = Clock::now();
-    auto isStopped = [&] {
-      std::unique_lock lock(mutex);
-      return changed.wait_for(lock, pauseAfter(Clock::now() - began, ranks),
-                              [this] { return stopping; });
-    };
-    try {
-      while (!isStopped())
-        if (Stamp found = stampOf(contact);
-            std::exchange(tried, found) != found && found != Stamp() &&
-            attach())
-          return;
-    } catch (const std::exception &failure) {
-      report({failure.what()});
-    }
-  });
+void ContactWatch::begin(Stamp passedOver) {
+  std::lock_guard lock(mutex);
+  if (stopping)
+    return;
+  isWanted = true;
+  began = Clock::now();
+  useless = passedOver;
+  changed.notify_one();
+  if (!thread.joinable())
+    thread = startQuietThread("ds-watch", [this] {
+      try {
+        watch();
+      } catch (const std::exception &failure) {
+        report({failure.what()});
+      }
+    });
 }
 
-ContactWatch::~ContactWatch() {
+void ContactWatch::watch() {
+  Stamp tried;
+  for (std::unique_lock lock(mutex);;) {
+    changed.wait(lock, [this] { return isWanted || stopping; });
+    if (changed.wait_for(lock, pauseAfter(Clock::now() - began, ranks),
+                         [this] { return stopping; }))
+      return;
+    // A link that is made now may be lost, and begin() called, before `attach`
+    // returns.
+    isWanted = false;
+    Stamp passedOver = useless;
+    lock.unlock();
+    Stamp found = stampOf(contact);
+    Verdict verdict = found == Stamp() || found == passedOver
+                          ? Verdict::TryAgain
+                          : attach(std::exchange(tried, found) == found);
+    lock.lock();
+    if (verdict == Verdict::GiveUp)
+      return;
+    isWanted |= verdict != Verdict::Attached;
+    if (verdict == Verdict::TryNext)
+      useless = found;
+  }
+}
+
+void ContactWatch::stop() {
   {
     std::lock_guard lock(mutex);
     stopping = true;
   }
   changed.notify_one();
-  thread.join();
+  if (thread.joinable())
+    thread.join();
 }
 
 } // namespace ds

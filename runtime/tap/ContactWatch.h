@@ -1,6 +1,7 @@
-// Looks out for a stager that starts after the application.
+// Looks out for a stager, while the tap has none.
 #pragma once
 
+#include "runtime/format/Clock.h"
 #include "runtime/format/Files.h"
 
 #include <condition_variable>
@@ -15,16 +16,37 @@ public:
   using Stamp = std::pair<uint64_t, int64_t>;
   static Stamp stampOf(const Path &contact);
 
-  /// Calls `attach`, on a thread of its own, for each contact file that comes
-  /// after `tried`, until it returns true.
-  ContactWatch(Path contact, Stamp tried, int32_t ranks,
-               std::function<bool()> attach);
-  ~ContactWatch();
+  enum class Verdict : uint8_t {
+    Attached,
+    TryAgain, ///< The stager may be stopped, or cut off.
+    TryNext,  ///< Only another contact file is worth trying.
+    GiveUp
+  };
+  /// It is told whether it has tried this contact file before.
+  using Attach = std::function<Verdict(bool isRetry)>;
+
+  ContactWatch(Path contact, int32_t ranks, Attach attach)
+      : contact(std::move(contact)), ranks(ranks), attach(std::move(attach)) {}
+  ~ContactWatch() { stop(); }
+
+  /// Calls `attach`, on a thread of its own, until the tap has a stager. The
+  /// contact file `passedOver` is not tried.
+  void begin(Stamp passedOver = {});
+  /// For good.
+  void stop();
 
 private:
+  void watch();
+
+  const Path contact;
+  const int32_t ranks;
+  const Attach attach;
+
   std::mutex mutex;
   std::condition_variable changed;
-  bool stopping = false;
+  bool isWanted = false, stopping = false;
+  Instant began;
+  Stamp useless;
   std::thread thread;
 };
 

@@ -66,7 +66,13 @@ std::vector<BufferPool::Lease> Loans::handOver(const BlockInput &input) {
   return holders;
 }
 
+void Loans::disown() {
+  std::ranges::move(std::exchange(leases, {}), std::back_inserter(disowned));
+  lentBytes = 0;
+}
+
 void Loans::takeBack(StagerLink *link) {
+  disowned.clear();
   for (const BufferPool::Lease &lease : std::exchange(leases, {}))
     link->giveBack(lease);
   lentBytes = 0;

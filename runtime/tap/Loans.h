@@ -23,6 +23,8 @@ public:
   std::vector<BufferPool::Lease> handOver(const BlockInput &input);
   /// Ends the loans that are left.
   void takeBack(StagerLink *link);
+  /// The link that made the loans is gone, so they are ordinary memory now.
+  void disown();
 
 private:
   struct Ordinary {
@@ -32,7 +34,7 @@ private:
 
   size_t lent = 0;
   uint64_t lentBytes = 0;
-  std::vector<BufferPool::Lease> leases;
+  std::vector<BufferPool::Lease> leases, disowned;
   /// By a loan's place in its step. Kept, since fresh pages are slow.
   std::map<size_t, Ordinary> ordinary;
 };

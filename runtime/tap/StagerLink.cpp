@@ -17,7 +17,7 @@ constexpr Milliseconds firstKernelWait(1000);
 
 Expected<std::unique_ptr<StagerLink>>
 StagerLink::start(StagerConnection connection, const Config &config,
-                  message::Hello hello, TapLog &log) {
+                  message::Hello hello, Owner owner) {
   Transport transport = config.staging.transport;
   if (transport == Transport::Shm && !connection.sameHost)
     return Error{"the transport is \"shm\", but the stager is on another host"};
@@ -43,14 +43,15 @@ StagerLink::start(StagerConnection connection, const Config &config,
   return std::make_unique<StagerLink>(
       std::move(connection.channel),
       BufferPool(std::move(*arena), config.tap.bufferBytes), std::move(fabric),
-      connection.sameHost, config.tap.timeout, hello.rank, log);
+      connection.sameHost, hello, std::move(owner));
 }
 
 StagerLink::StagerLink(Channel channel, BufferPool pool,
                        std::unique_ptr<FabricSource> fabric, bool sameHost,
-                       Milliseconds timeout, int32_t rank, TapLog &log)
-    : isSameHost(sameHost), isMemoryShared(!fabric), timeout(timeout),
-      rank(rank), log(log), protocol(rank, timeout, Clock::now()),
+                       const message::Hello &hello, Owner owner)
+    : isSameHost(sameHost), isMemoryShared(!fabric), timeout(hello.timeoutMs),
+      rank(hello.rank), writer(hello.writer), log(owner.log),
+      onLost(std::move(owner.onLost)), protocol(rank, timeout, Clock::now()),
       channel(std::move(channel)), pool(std::move(pool)),
       fabric(std::move(fabric)),
       progress(startQuietThread("ds-tap", [this] { makeProgress(); })) {}
@@ -74,6 +75,19 @@ bool StagerLink::attached() const {
 uint64_t StagerLink::blocksLogged() const {
   Lock lock(mutex);
   return loggedCount;
+}
+
+uint64_t StagerLink::blocksReleased() const {
+  Lock lock(mutex);
+  return protocol.releaseCount();
+}
+
+void StagerLink::reuseReleased() {
+  for (uint64_t id : protocol.takeReleased()) {
+    if (fabric)
+      fabric->withdraw(id);
+    pool->release(id);
+  }
 }
 
 void StagerLink::sendOutgoing() {
@@ -123,6 +137,9 @@ void StagerLink::detach(const std::string &why) {
     return;
   warn("rank " + std::to_string(rank) + " has lost its stager (" + why +
        "); its blocks now go to " + quote(log.path().native()));
+  // The log's lock then tells a stager that this rank is alive.
+  (void)log.append(note::TapReport{.rank = rank, .writer = writer},
+                   /*sync=*/false);
   protocol.detach();
   // The endpoint first: no read may touch the buffer once that goes. The pages
   // are not discarded, since a stager that wakes up may still read them.
@@ -131,6 +148,11 @@ void StagerLink::detach(const std::string &why) {
   channel.reset();
   changed.notify_all();
   doorbell.ring();
+}
+
+void StagerLink::abandon(const std::string &why) {
+  Lock lock(mutex);
+  detach(why);
 }
 
 void StagerLink::linkKernel(const message::KernelReady &ready, Lock &lock) {
@@ -160,11 +182,7 @@ Status StagerLink::exchange(Lock &lock) {
     else
       protocol.receive(std::move(*incoming));
     sendOutgoing();
-    for (uint64_t id : protocol.takeReleased()) {
-      if (fabric)
-        fabric->withdraw(id);
-      pool->release(id);
-    }
+    reuseReleased();
   }
   changed.notify_all();
   if (open && !protocol.tick(Clock::now()))
@@ -181,7 +199,11 @@ void StagerLink::makeProgress() {
       std::array interests = {channel->interest(), doorbell.interest()};
       std::vector<SharedArena::Range> stale = pool->takeStale();
       bool phasesAreWanted = protocol.phasesAreWanted();
+      bool mustLog = !protocol.tooLate().empty();
       lock.unlock();
+      // On failure they stay held, until a flush says so.
+      if (mustLog)
+        (void)logUnstored(UINT64_MAX, /*onlyTooLate=*/true);
       if (phasesAreWanted)
         reportPhases();
       std::ranges::for_each(std::exchange(stale, {}), SharedArena::discard);
@@ -198,15 +220,18 @@ void StagerLink::makeProgress() {
     // On failure the blocks stay held, and the next flush tries again.
     if (Status logged = logUnstored(); !logged)
       report(logged.error());
+    onLost();
   } catch (const std::exception &failure) {
     Lock lock(mutex);
     detach(failure.what());
   }
 }
 
-std::optional<message::Opened> StagerLink::open(const std::string &stream) {
+std::optional<message::Opened>
+StagerLink::open(const std::string &stream,
+                 std::optional<message::Progress> progress) {
   Lock lock(mutex);
-  protocol.open(stream);
+  protocol.open(stream, progress);
   sendOutgoing();
   if (!changed.wait_for(lock, timeout, [&] {
         return !protocol.attached() || protocol.opened(stream);
@@ -350,22 +375,20 @@ void StagerLink::announce(Block block, message::Location location) {
   sendOutgoing();
 }
 
-void StagerLink::announceEarlier(Block block, message::InLog location) {
-  {
-    Lock lock(mutex);
-    protocol.foresee(block.stream, {}, block.step);
-    protocol.claim(block.stream);
-  }
-  announce(std::move(block), std::move(location));
+void StagerLink::offerAgain(message::Offer offer) {
+  Lock lock(mutex);
+  protocol.offerAgain(std::move(offer));
+  sendOutgoing();
 }
 
-Status StagerLink::logUnstored(uint64_t lastId) {
+Status StagerLink::logUnstored(uint64_t lastId, bool onlyTooLate) {
   std::lock_guard logging(loggingMutex);
   Lock lock(mutex);
-  for (const TapProtocol::HeldBlock &held : protocol.unstored(lastId)) {
+  for (const TapProtocol::HeldBlock &held :
+       onlyTooLate ? protocol.tooLate() : protocol.unstored(lastId)) {
     // While a stager is attached, it may release the block at any moment, and
     // another thread reuse its memory. The lock holds that off.
-    if (!protocol.attached())
+    if (!protocol.attached() || held.isTooLate)
       lock.unlock();
     Status logged = log.keep(*held.block);
     if (!lock)
@@ -374,6 +397,8 @@ Status StagerLink::logUnstored(uint64_t lastId) {
       return logged;
     protocol.markLogged(held.id);
     ++loggedCount;
+    reuseReleased();
+    changed.notify_all();
   }
   return {};
 }

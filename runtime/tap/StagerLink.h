@@ -20,14 +20,21 @@ enum class Hint : uint8_t { ComputeBegins, ComputeEnds, Iteration };
 
 class StagerLink {
 public:
-  /// Blocks that no stager takes go to `log`, which must outlive the link.
+  /// What a link needs of its tap, which must outlive it.
+  struct Owner {
+    TapLog &log; ///< For the blocks that no stager takes.
+    /// Called on the link's own thread, once the stager is gone and its blocks
+    /// are logged.
+    std::function<void()> onLost;
+  };
+
   /// `hello` says who the tap is; the rest of it is filled in here.
   static Expected<std::unique_ptr<StagerLink>>
   start(StagerConnection connection, const Config &config, message::Hello hello,
-        TapLog &log);
+        Owner owner);
   StagerLink(Channel channel, BufferPool pool,
              std::unique_ptr<FabricSource> fabric, bool sameHost,
-             Milliseconds timeout, int32_t rank, TapLog &log);
+             const message::Hello &hello, Owner owner);
   ~StagerLink();
 
   bool attached() const;
@@ -35,7 +42,11 @@ public:
   bool sameHost() const { return isSameHost; }
 
   /// Absent if the stager is gone.
-  std::optional<message::Opened> open(const std::string &stream);
+  std::optional<message::Opened>
+  open(const std::string &stream,
+       std::optional<message::Progress> progress = {});
+  /// The tap logs from now on.
+  void abandon(const std::string &why);
   /// Waits, within limits, for the next output's kernel and params.
   TapWork claim(const std::string &stream, const Layout &layout, int64_t step);
   /// As TapProtocol's, waited for. If `service` is named, its params are in it.
@@ -55,8 +66,7 @@ public:
                std::span<const BufferPool::Lease> loans = {});
   /// Tells the stager of a block that is in the log, or was dropped.
   void announce(Block block, message::Location location);
-  /// The same, for a block from before the link, which has had no claim().
-  void announceEarlier(Block block, message::InLog location);
+  void offerAgain(message::Offer offer);
 
   /// Until this is called, or the stager asks, hints cost nothing.
   void reportPhases();
@@ -68,6 +78,7 @@ public:
   /// Returns whether the stager has noted the report.
   bool sayGoodbye(const note::TapReport &report);
   uint64_t blocksLogged() const;
+  uint64_t blocksReleased() const;
 
 private:
   using Lock = std::unique_lock<std::mutex>;
@@ -76,15 +87,18 @@ private:
   Status exchange(Lock &lock);
   void linkKernel(const message::KernelReady &ready, Lock &lock);
   void sendOutgoing();
+  void reuseReleased();
   Instant correctPhases();
   void detach(const std::string &why);
   void waitWhileReleasing(Lock &lock, const std::function<bool()> &done);
-  Status logUnstored(uint64_t lastId = UINT64_MAX);
+  Status logUnstored(uint64_t lastId = UINT64_MAX, bool onlyTooLate = false);
 
   const bool isSameHost, isMemoryShared;
   const Milliseconds timeout;
   const int32_t rank;
+  const uint64_t writer;
   TapLog &log;
+  const std::function<void()> onLost;
   /// Held while logging, before `mutex`, so that no block is logged twice.
   std::mutex loggingMutex;
 

@@ -14,6 +14,8 @@
 namespace ds {
 namespace {
 
+constexpr size_t maxUnheardSignals = 1024;
+
 /// A raw part comes last. Those of its fields that lie in a loan need no room.
 BufferPool::Need needOf(const Block &block, const BlockInput &input,
                         const Loans &loans) {
@@ -107,6 +109,7 @@ Status Tap::start() {
   if (config.tap.method == Method::Log)
     return {};
 
+  std::unique_lock lock(attachment);
   Expected<Link> started = startLink(std::move(connection));
   if (started) {
     adopt(std::move(*started));
@@ -117,90 +120,35 @@ Status Tap::start() {
     warn("rank " + std::to_string(rank) +
          " writes to a log, for a stager or `ds recover` to finish: " +
          started.error().message);
-  if (run.empty())
-    watch.emplace(output.contact(), tried, ranks, [this] {
-      Status attached = attachLate();
-      if (!attached)
-        warn("rank " + std::to_string(rank) +
-             " goes on with its log: " + attached.error().message);
-      return bool(attached);
-    });
-  return {};
-}
-
-Expected<Tap::Link> Tap::startLink(Expected<StagerConnection> connection) {
-  if (!connection)
-    return connection.error();
-  return StagerLink::start(
-      std::move(*connection), config,
-      {.rank = rank, .ranks = ranks, .writer = writer, .launch = launch}, *log);
-}
-
-void Tap::adopt(Link started) {
-  link = std::move(started);
-  isLinked = true;
-  if (config.staging.usesPhases())
-    link->reportPhases();
-}
-
-Status Tap::attachLate() {
-  Expected<StagerConnection> connection =
-      connectToStager(output, config.tap.timeout, {rank, ranks});
-  if (!connection)
-    return connection.error();
-  std::string joined = connection->run;
-  std::unique_lock lock(attachment);
-  if (dropped > 0)
-    return Error{"it lacks blocks that could not be written"};
-  Expected<LogContents> contents = scanLog(log->path());
-  Expected<Link> started =
-      contents ? startLink(std::move(connection)) : contents.error();
-  if (!started)
-    return started.error();
-  StagerLink &late = **started;
-  for (const std::string &stream : streamsOpenedAlone) {
-    std::optional<message::Opened> answer = late.open(stream);
-    if (!answer || !answer->refusal.empty())
-      return Error{answer ? answer->refusal : "the stager has gone"};
-    if (answer->nextOrdinal > 0)
-      return Error{"another program has written " + quote(stream) +
-                   " to the stager"};
-  }
-  Status moved = log->moveTo(output.runFolder(joined));
-  if (moved && !late.sameHost())
-    moved = log->sync();
-  if (!moved)
-    return moved;
-  run = joined;
-  for (auto &[block, offset] : contents->blocks)
-    late.announceEarlier(std::move(block), {log->path().filename(), offset});
-  adopt(std::move(*started));
-  if (rank == 0)
-    printDiagnostic(
-        "ds: note: rank 0 has found a stager, which takes over its log");
+  watch.begin(tried);
   return {};
 }
 
 Expected<StreamPosition> Tap::open(const std::string &stream) {
   if (Status named = checkStreamName(config, stream); !named)
     return named.error();
-  if (!isLinked) {
-    std::unique_lock lock(attachment);
-    if (!link) {
-      streamsOpenedAlone.insert(stream);
-      return StreamPosition{stream};
-    }
-  }
-  std::optional<message::Opened> answer = link->open(stream);
-  if (!answer)
-    return StreamPosition{stream};
-  if (!answer->refusal.empty())
+  std::shared_lock lock(attachment);
+  std::optional<message::Opened> answer =
+      link ? link->open(stream) : std::nullopt;
+  if (answer && answer->mustLog)
+    link->abandon(std::exchange(answer, std::nullopt)->refusal);
+  if (answer && !answer->refusal.empty())
     return Error{answer->refusal};
-  return StreamPosition{stream, answer->nextOrdinal, answer->lastStep};
+  // Other threads may be opening streams too, and attach() is kept out.
+  std::lock_guard opening(smallMutex);
+  Trail &trail = trails[stream] = answer ? Trail(*answer) : Trail();
+  return StreamPosition{stream, &trail, trail.progress().lastStep};
+}
+
+std::shared_lock<std::shared_mutex> Tap::hold(StreamPosition &stream) {
+  std::shared_lock lock(attachment);
+  if (std::exchange(stream.lender, linksMade) != linksMade)
+    stream.loans.disown();
+  return lock;
 }
 
 Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
-  std::shared_lock lock(attachment);
+  std::shared_lock lock = hold(stream);
   return stream.loans.lend(link.get(), stream.name, sizeBytes,
                            config.tap.whenFull == WhenFull::Wait);
 }
@@ -209,9 +157,10 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
   lastStep = stream.lastStep = step.step;
   const BlockInput input = step.takeInput();
   stream.lastFields = input.layout().size();
+  std::shared_lock lock = hold(stream);
   Block block{.stream = stream.name,
               .step = step.step,
-              .ordinal = stream.nextOrdinal++,
+              .ordinal = stream.trail->extend(step.step),
               .rank = rank,
               .ranks = ranks,
               .writer = writer,
@@ -222,7 +171,6 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
       std::chrono::nanoseconds(stream.began -
                                stream.lastEnded.value_or(stream.began))
           .count();
-  std::shared_lock lock(attachment);
   Status written = route(std::move(block), input, stream);
   stream.loans.takeBack(link.get());
   stream.lastEnded = Clock::now();
@@ -254,20 +202,40 @@ Status Tap::route(Block block, const BlockInput &input,
   return writeToLog(std::move(block), input, work.needsGhosts, stream.began);
 }
 
+void Tap::hint(Hint event) {
+  if (std::shared_lock lock(attachment, std::try_to_lock);
+      lock && link && link->reportsPhases())
+    link->hint(event);
+}
+
 void Tap::signal(const std::string &event) {
-  if (isLinked && link->attached())
-    link->signal({event, rank, ranks, lastStep});
-  else if (config.tap.method == Method::Staging &&
-           !hasLostASignal.exchange(true))
+  message::Signal signal{event, rank, ranks, lastStep};
+  std::shared_lock lock(attachment);
+  if (link && link->attached())
+    return link->signal(std::move(signal));
+  std::lock_guard keeping(smallMutex);
+  if (unheardSignals.size() < maxUnheardSignals)
+    unheardSignals.push_back(std::move(signal));
+  if (config.tap.method == Method::Staging &&
+      !std::exchange(hasLostASignal, true))
     warn("rank " + std::to_string(rank) + " has no stager to hear the event " +
-         quote(event));
+         quote(event) + ", and keeps it for one");
 }
 
 std::optional<Expected<Plan>> Tap::settledPlan(const std::string &stream,
                                                const std::string &service) {
-  if (!isLinked)
+  std::shared_lock lock(attachment);
+  if (!link)
     return std::nullopt;
-  return link->settledPlan(stream, service);
+  Expected<Plan> plan = link->settledPlan(stream, service);
+  uint64_t asked = linksMade;
+  if (plan || link->attached() || awaitedInVain == asked)
+    return plan;
+  if (relinked.wait_for(lock, config.tap.timeout,
+                        [&] { return linksMade != asked; }))
+    return link->settledPlan(stream, service);
+  awaitedInVain = asked;
+  return plan;
 }
 
 /// With no stager to say, any operator may.
@@ -380,7 +348,7 @@ Status Tap::flush() {
 }
 
 Status Tap::finish() {
-  watch.reset();
+  watch.stop();
   Status flushed = flush();
   note::TapReport summary{.rank = rank,
                           .blocks = blocks,

@@ -5,9 +5,10 @@
 #include "runtime/tap/Loans.h"
 #include "runtime/tap/OpenStep.h"
 #include "runtime/tap/StagerLink.h"
+#include "runtime/tap/Trail.h"
 
 #include <atomic>
-#include <set>
+
 #include <shared_mutex>
 
 namespace ds {
@@ -15,8 +16,9 @@ namespace ds {
 /// How far a stream has come on this rank, and what it has been lent.
 struct StreamPosition {
   std::string name;
-  uint64_t nextOrdinal = 0;
+  Trail *trail = nullptr; ///< The tap's.
   int64_t lastStep = -1;
+  uint64_t lender = 0; ///< Which of the tap's links made the loans.
   size_t lastFields = 0;
   Loans loans;
   Instant began;
@@ -26,6 +28,7 @@ struct StreamPosition {
 class Tap {
 public:
   Tap(Config config, int32_t rank, int32_t ranks);
+  ~Tap() { watch.stop(); }
 
   /// Finds the stager, or starts a log and keeps looking.
   Status start();
@@ -44,10 +47,7 @@ public:
 
   int32_t ownRank() const { return rank; }
 
-  void hint(Hint event) {
-    if (isLinked && link->reportsPhases())
-      link->hint(event);
-  }
+  void hint(Hint event);
 
   void addBlockedTime(Clock::duration time) {
     blockedNs += std::chrono::nanoseconds(time).count();
@@ -56,10 +56,17 @@ public:
 private:
   using Link = std::unique_ptr<StagerLink>;
 
+  // In TapAttachment.cpp.
   Expected<Link> startLink(Expected<StagerConnection> connection);
   void adopt(Link started);
-  /// Offers all that is in the log to a stager that has come late.
-  Status attachLate();
+  /// Offers a stager that is new, or is back, all that it has missed.
+  ContactWatch::Verdict attach(bool isRetry);
+  ContactWatch::Verdict catchUp(StagerLink &fresh, const std::string &joined);
+  ContactWatch::Verdict stayWithLog(const std::string &why,
+                                    ContactWatch::Verdict verdict);
+  /// Takes `attachment`, for a call that may use the stream's loans.
+  std::shared_lock<std::shared_mutex> hold(StreamPosition &stream);
+
   Status route(Block block, const BlockInput &input, StreamPosition &stream);
   /// Runs the work's kernel, if it has one. Absent if the block must take the
   /// next route down.
@@ -82,17 +89,24 @@ private:
 
   std::optional<TapLog> log;
 
-  /// Calls share it, and attachLate() takes it to change the run, the log and
-  /// the link.
+  /// Calls share it, and attach() takes it to change the run, the log and the
+  /// link.
   std::shared_mutex attachment;
-  Link link;
-  std::atomic<bool> isLinked = false;
-  std::set<std::string> streamsOpenedAlone;
+  std::condition_variable_any relinked;
+  std::map<std::string, Trail> trails;
+  uint64_t linksMade = 0, fruitlessLinks = 0;
+  /// The link for which a wait for a successor was in vain.
+  std::atomic<uint64_t> awaitedInVain = 0;
+  std::string lastComplaint;
+  std::mutex smallMutex; ///< For new trails and signals, under `attachment`.
+  std::vector<message::Signal> unheardSignals;
 
   std::atomic<uint64_t> blocks = 0, logged = 0, dropped = 0, blockedNs = 0;
   std::atomic<int64_t> lastStep = -1; ///< Of any stream.
-  std::atomic<bool> hasLostASignal = false;
-  std::optional<ContactWatch> watch; ///< Last, since it uses the rest.
+  bool hasLostASignal = false;
+  ContactWatch watch{output.contact(), ranks,
+                     [this](bool isRetry) { return attach(isRetry); }};
+  Link link; ///< Last, since its thread uses the rest.
 };
 
 } // namespace ds

@@ -26,10 +26,10 @@ Path temporaryFolder() {
 
 TapLog::TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
                const Path &rescueFolder)
-    : LogWriter(output.newLog(run, "rank-" + std::to_string(rank))), rank(rank),
+    : LogWriter(output.newLog(run, OutputFolder::ownerName(rank))), rank(rank),
       linkName(
           output
-              .newLog(run, "rank-" + std::to_string(rank) + "-on-" + hostName())
+              .newLog(run, OutputFolder::ownerName(rank) + "-on-" + hostName())
               .filename()),
       rescueFolder(absolutePath(rescueFolder.empty() ? temporaryFolder()
                                                      : rescueFolder)) {}

@@ -15,6 +15,7 @@ public:
   /// For a block whose ds_end has already succeeded, so that it must not be
   /// lost. One thread at a time may call it.
   Status keep(const Block &block);
+  bool hasRescued() const { return rescue.has_value(); }
 
 private:
   Status openRescue(const Error &why);

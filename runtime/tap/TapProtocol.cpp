@@ -22,9 +22,15 @@ TapProtocol::Stream *TapProtocol::find(const std::string &stream) {
   return found == streams.end() ? nullptr : &found->second;
 }
 
-void TapProtocol::open(const std::string &stream) {
+void TapProtocol::open(const std::string &stream,
+                       std::optional<message::Progress> progress) {
   streams[stream] = {};
-  send(message::Open{stream});
+  if (progress)
+    streams[stream] = {.isResumed = true,
+                       .nextOrdinal = progress->nextOrdinal,
+                       .lastStep = progress->lastStep,
+                       .starved = true};
+  send(message::Open{stream, progress});
 }
 
 const message::Opened *TapProtocol::opened(const std::string &stream) const {
@@ -133,6 +139,10 @@ TapWork TapProtocol::claim(const std::string &stream) {
   if (!isAttached)
     return {};
   Stream &state = streams.at(stream);
+  if (state.isBehind()) {
+    forgetThePast(stream, state);
+    return {};
+  }
   TapWork best;
   if (Variant *variant = wantVariant(stream, state))
     for (const LinkedKernel &kernel : variant->kernels)
@@ -213,8 +223,10 @@ void TapProtocol::receive(message::Message incoming) {
 
 void TapProtocol::handle(message::Opened &opened) {
   if (Stream *state = find(opened.stream)) {
-    state->nextOrdinal = opened.nextOrdinal;
-    state->lastStep = opened.lastStep;
+    if (!state->isResumed) {
+      state->nextOrdinal = opened.nextOrdinal;
+      state->lastStep = opened.lastStep;
+    }
     for (Plan &plan : std::exchange(opened.plans, {}))
       state->plans.add(std::move(plan));
     state->opened = std::move(opened);
@@ -224,7 +236,7 @@ void TapProtocol::handle(message::Opened &opened) {
 void TapProtocol::handle(message::Grant &grant) {
   if (Stream *state = find(grant.stream)) {
     state->grants[{grant.ordinal, grant.service}] = std::move(grant.params);
-    state->starved = false;
+    state->starved &= grant.ordinal + 1 < state->nextOrdinal;
   }
 }
 
@@ -255,6 +267,15 @@ void TapProtocol::handle(message::Release &release) {
     released.push_back(block.mapped().id);
     ++releases;
   }
+}
+
+void TapProtocol::handle(message::TooLate &refusal) {
+  auto block = held.find({refusal.stream, refusal.ordinal});
+  if (block == held.end() || std::exchange(block->second.isTooLate, true))
+    return;
+  ++blocksTooLate;
+  if (block->second.logged)
+    markLogged(block->second.id);
 }
 
 void TapProtocol::receiveKernel(const message::KernelReady &ready,
@@ -296,11 +317,24 @@ void TapProtocol::detach() {
 void TapProtocol::markLogged(uint64_t id) {
   auto found = std::ranges::find_if(
       held, [&](const auto &entry) { return entry.second.id == id; });
+  if (found == held.end())
+    return;
   // A stager may still be reading the block, so it stays until released.
-  if (found != held.end() && isAttached)
-    found->second.logged = true;
-  else if (found != held.end())
+  found->second.logged = true;
+  if (!isAttached) {
     held.erase(found);
+  } else if (found->second.isTooLate) {
+    --blocksTooLate;
+    message::Release release{found->first.first, found->first.second};
+    handle(release);
+  }
+}
+
+std::vector<TapProtocol::HeldBlock> TapProtocol::tooLate() const {
+  std::vector<HeldBlock> blocks =
+      blocksTooLate > 0 ? unstored() : std::vector<HeldBlock>();
+  std::erase_if(blocks, [](const HeldBlock &each) { return !each.isTooLate; });
+  return blocks;
 }
 
 std::vector<message::Message> TapProtocol::takeOutgoing() {

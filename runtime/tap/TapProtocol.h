@@ -33,6 +33,7 @@ public:
     uint64_t id = 0; ///< The caller's, increasing.
     BlockRef block;
     bool logged = false;
+    bool isTooLate = false; ///< No stager will read it.
   };
 
   TapProtocol(int32_t rank, Milliseconds timeout, Instant now)
@@ -40,7 +41,8 @@ public:
 
   // What the application does.
 
-  void open(const std::string &stream);
+  void open(const std::string &stream,
+            std::optional<message::Progress> progress = {});
   /// Null until the stager has answered.
   const message::Opened *opened(const std::string &stream) const;
   /// Describes the stream's next output, and asks for its kernel if need be.
@@ -53,6 +55,8 @@ public:
   TapWork claim(const std::string &stream);
   /// `id` is kept if the block is in memory. After detach(), nothing is sent.
   void offer(uint64_t id, BlockRef block, message::Location location);
+  /// For an output from before open().
+  void offerAgain(message::Offer offer) { send(std::move(offer)); }
   /// Tells the stager that the application is blocked on the held blocks.
   void announceWaiting() { send(message::Waiting{}); }
   void sayGoodbye(const note::TapReport &report);
@@ -85,6 +89,8 @@ public:
   std::vector<uint64_t> takeReleased();
   /// The held blocks, up to `lastId`, that are not yet stored anywhere.
   std::vector<HeldBlock> unstored(uint64_t lastId = UINT64_MAX) const;
+  /// Those of them that the stager has handed back.
+  std::vector<HeldBlock> tooLate() const;
   bool holdsBlocks() const { return !held.empty(); }
   /// Goes up with each release, to tell a slow stager from a stuck one.
   uint64_t releaseCount() const { return releases; }
@@ -105,6 +111,7 @@ private:
   };
   struct Stream {
     std::optional<message::Opened> opened;
+    bool isResumed = false;
     uint64_t nextOrdinal = 0;
     int64_t lastStep = -1;
     /// Of the next output: foreseen, or else guessed from the last.
@@ -115,13 +122,18 @@ private:
     Timeline plans;
     std::optional<uint64_t> promisedFrom;
     std::map<std::pair<uint64_t, ServiceKey>, ParamSet> grants;
-    /// A wait for a grant was in vain, so there is none until another comes.
+    /// A wait for a grant was in vain, so there is none until the stager has
+    /// caught up.
     bool starved = false;
     bool sendsRaw = false;
     std::vector<Layout> layouts;
     std::map<uint64_t, Variant> variants;
     uint64_t lastVariant = 0;
 
+    /// The stager has gone on without it, and may have forgotten its plan.
+    bool isBehind() const {
+      return opened && nextOrdinal < opened->nextOrdinal;
+    }
     uint64_t settledOrdinal() const {
       return std::max(nextOrdinal, steeringSlack) - steeringSlack;
     }
@@ -147,6 +159,7 @@ private:
   void handle(message::Prepare &prepare);
   void handle(message::Outcome &outcome);
   void handle(message::Release &release);
+  void handle(message::TooLate &refusal);
   void handle(message::Farewell &) { heardFarewell = true; }
   void handle(message::SendRaw &request);
   void handle(message::WantPhases &) { wantsPhases = true; }
@@ -162,7 +175,7 @@ private:
   std::map<std::pair<std::string, uint64_t>, HeldBlock> held;
   std::vector<message::Message> outgoing;
   std::vector<uint64_t> released;
-  uint64_t releases = 0;
+  uint64_t releases = 0, blocksTooLate = 0;
 };
 
 } // namespace ds

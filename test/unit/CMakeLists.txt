@@ -13,7 +13,7 @@ ds_add_unit_test(runtime-tests
     ProtocolTest.cpp
     PullSchedulerTest.cpp
     SessionTest.cpp
-    SimulatedJob.cpp
+    SimulatedFaults.cpp SimulatedJob.cpp
     SimulatedStager.cpp
     SwitchSearchTest.cpp
     TransportTest.cpp

@@ -97,6 +97,20 @@ TEST_F(LogTest, ANoteAfterATornOneIsFound) {
   EXPECT_EQ(scanLog(journal)->notes.size(), 4U);
 }
 
+TEST_F(LogTest, ANoteCanFollowOneThatWasCutShortAtAnyByte) {
+  Path journal = folder.path / "journal";
+  ASSERT_OK(LogWriter(journal).append(
+      note::Happened{.text = std::string(600, 'x')}, false));
+  std::string first = *readFile(journal, 1 << 20);
+  for (size_t length = 0; length < first.size(); ++length) {
+    std::ofstream(journal, std::ios::binary) << first.substr(0, length);
+    ASSERT_OK(LogWriter(journal).append(note::Restarted{7}, false));
+    std::vector<note::Note> notes = scanLog(journal)->notes;
+    ASSERT_FALSE(notes.empty()) << length;
+    ASSERT_EQ(std::get<note::Restarted>(notes.back()).unixMs, 7) << length;
+  }
+}
+
 TEST_F(LogTest, StridedRecordsArePacked) {
   struct Particle {
     int32_t id;

@@ -13,7 +13,9 @@ namespace {
 struct Coverage {
   int inTap = 0, specialized = 0, inStager = 0, stagerLogged = 0;
   int pushedFiles = 0, refusedPushes = 0, unpublished = 0;
-  int woken = 0, split = 0;
+  int woken = 0, split = 0, lostHistory = 0;
+  int tornWrites = 0, returns = 0, fromOldLogs = 0, partialFiles = 0,
+      tooLate = 0;
 };
 
 /// What the journal says of one service and one output.
@@ -120,19 +122,28 @@ void checkOutput(const SimulatedJob &job, const Scenario &scenario,
     auto file = job.files.find({name, ordinal});
     if (file != job.files.end())
       checkFile(job, file->second, due, ordinal, reached);
+    // Recovery can make such a file whole only from every rank's block.
+    bool isPartial = job.overdueSteps.contains(SimulatedJob::stepOf(ordinal)) &&
+                     file != job.files.end() &&
+                     !file->second.missingRanks.empty();
+    reached.partialFiles += isPartial;
     for (int32_t rank = 0; rank < scenario.ranks; ++rank) {
       std::pair block(ordinal, rank);
       if (!due.isOwed(ordinal) || !due.selection.ranks.contains(rank) ||
-          job.droppedBlocks.contains(block) ||
-          (file != job.files.end() &&
-           std::ranges::count(file->second.blocks, rank, &Block::rank) == 1))
+          job.droppedBlocks.contains(block) || job.deadRanks.contains(rank))
         continue;
-      ++reached.unpublished;
+      bool isInFile =
+          file != job.files.end() &&
+          std::ranges::count(file->second.blocks, rank, &Block::rank) == 1;
+      if (isInFile && !isPartial)
+        continue;
+      (due.runs(ordinal) ? reached.unpublished : reached.lostHistory) +=
+          !isInFile;
       // History is in no log, and goes with its stager.
       EXPECT_TRUE(job.inTapLogs.contains(block) ||
                   job.inStagerLogs.contains(block) || !due.runs(ordinal))
           << "output " << ordinal << " of rank " << rank << " is lost to "
-          << name;
+          << name << (isInFile ? "" : ", and is in no file");
     }
   }
 }
@@ -148,12 +159,17 @@ Coverage explore(Scenario scenario, bool expectsNoLogs) {
     scenario.stagers = std::array{1, 2, 1, 3, 5}[seed % 5];
     SimulatedJob job(scenario, seed);
     job.run();
+    int unpublishedBefore = reached.unpublished;
     checkTapsAgreed(job, reached);
     for (int ordinal = 0; ordinal < scenario.outputs; ++ordinal)
       checkOutput(job, scenario, ordinal, reached);
     if (expectsNoLogs) {
       EXPECT_TRUE(job.inStagerLogs.empty());
-      EXPECT_EQ(reached.unpublished, 0);
+      EXPECT_EQ(reached.unpublished + reached.lostHistory, 0);
+    }
+    if (scenario.ranksReturn && scenario.failedWrites == 0 &&
+        job.overdueSteps.empty()) {
+      EXPECT_EQ(reached.unpublished, unpublishedBefore);
     }
     int refused = static_cast<int>(std::ranges::count_if(
         job.verdicts, [](auto &verdict) { return !verdict.failure.empty(); }));
@@ -164,6 +180,10 @@ Coverage explore(Scenario scenario, bool expectsNoLogs) {
     EXPECT_EQ(job.verdicts.size(), changes + refused);
     reached.refusedPushes += refused;
     reached.stagerLogged += job.blocksLoggedByStager;
+    reached.tornWrites += job.tornWrites;
+    reached.returns += job.returns;
+    reached.fromOldLogs += job.pulledFromOldLogs;
+    reached.tooLate += job.blocksTooLate;
   }
   return reached;
 }
@@ -237,14 +257,68 @@ TEST(Protocol, DroppedBlocksHoldNothingUp) {
 }
 
 TEST(Protocol, ACutLinkLosesNoBlockAndMixesNoVersions) {
-  Coverage reached = explore({.outputs = 12,
-                              .pushes = 3,
-                              .amendments = 6,
-                              .flushes = 10,
-                              .cutsALink = true},
-                             false);
+  Coverage reached = explore(
+      {.outputs = 12, .pushes = 3, .amendments = 6, .flushes = 10, .cuts = 1},
+      false);
   EXPECT_GT(reached.unpublished, 0);
   EXPECT_GT(reached.refusedPushes, 0);
+}
+
+TEST(Protocol, ARankThatIsCutOffComesBackAndCatchesUp) {
+  Coverage reached = explore({.outputs = 16,
+                              .pushes = 2,
+                              .amendments = 6,
+                              .spills = 10,
+                              .flushes = 10,
+                              .impatience = 10,
+                              .failedPulls = 30,
+                              .cuts = 3,
+                              .ranksReturn = true},
+                             false);
+  EXPECT_GT(reached.returns, 0);
+  EXPECT_GT(reached.pushedFiles, 0);
+}
+
+TEST(Protocol, NewStagersFinishWhatKilledOnesLeft) {
+  for (uint64_t memoryBytes : {uint64_t{1} << 20, SimulatedJob::rawBytes * 2}) {
+    Coverage reached = explore({.outputs = 20,
+                                .memoryBytes = memoryBytes,
+                                .pushes = 3,
+                                .amendments = 12,
+                                .spills = 10,
+                                .flushes = 20,
+                                .impatience = 20,
+                                .cuts = 1,
+                                .restarts = 4,
+                                .ranksReturn = true},
+                               false);
+    EXPECT_GT(reached.tornWrites, 0);
+    EXPECT_GT(reached.fromOldLogs, 0);
+    EXPECT_GT(reached.pushedFiles, 0);
+    EXPECT_GT(reached.woken, 0);
+  }
+}
+
+TEST(Protocol, StepsGoOnWithoutADeadRank) {
+  Coverage reached =
+      explore({.outputs = 12, .pushes = 1, .flushes = 20, .deaths = 1}, false);
+  EXPECT_GT(reached.partialFiles, 0);
+  EXPECT_EQ(reached.unpublished, 0);
+}
+
+TEST(Protocol, AStepThatWentOnWithoutASlowRankCanBeMadeWhole) {
+  Coverage reached = explore({.outputs = 16,
+                              .pushes = 2,
+                              .spills = 10,
+                              .flushes = 10,
+                              .impatience = 50,
+                              .cuts = 2,
+                              .restarts = 2,
+                              .ranksReturn = true,
+                              .rankTimeout = Milliseconds(25)},
+                             false);
+  EXPECT_GT(reached.partialFiles, 0);
+  EXPECT_GT(reached.tooLate, 0);
 }
 
 TEST(Protocol, FaultsAndFailedWritesLeaveTheBlockInALog) {

@@ -7,13 +7,10 @@
 namespace ds::test {
 namespace {
 
-constexpr const char *streamName = "s";
-constexpr Milliseconds timeout(10'000);
-
 Service makeService(const std::string &name, Placement place, uint32_t lag,
                     int64_t param) {
   return {.key = {name, 1},
-          .input = streamName,
+          .input = SimulatedJob::streamName,
           .program = {name, {{"op"}, {"next"}}},
           .params = paramsOf(param),
           .specializes = true,
@@ -27,7 +24,8 @@ note::RunBegan configure(unsigned seed) {
                       makeService("eager", Placement::Tap, 0, 2)}};
   if (seed % 2) {
     run.services.push_back(makeService("staged", Placement::Stager, 1, 3));
-    run.services.push_back({.key = {"whole", 1}, .input = streamName});
+    run.services.push_back(
+        {.key = {"whole", 1}, .input = SimulatedJob::streamName});
   }
   return run;
 }
@@ -91,17 +89,25 @@ ParamSet paramsOf(int64_t value) {
 }
 
 SimulatedJob::SimulatedJob(Scenario scenario, unsigned seed)
-    : configured(configure(seed)), scenario(scenario), random(seed) {
-  for (uint32_t own = 0; own < scenario.stagers; ++own)
-    stagers.emplace_back(
-        *this, configured, PullScheduler(scheduleFor(seed)),
-        StagerProtocol::Settings{
-            scenario.memoryBytes, timeout, {own, scenario.stagers}, writers});
+    : configured(configure(seed)), scenario(scenario), seed(seed),
+      random(seed) {
+  notes.emplace_back(configured);
+  startStagers();
   for (int rank = 0; rank < scenario.ranks; ++rank) {
-    ranks.push_back({TapProtocol(rank, timeout, now)});
+    ranks.push_back({TapProtocol(rank, timeout, now), ++lastPeer});
     ranks.back().protocol.open(streamName);
     pump(ranks.back());
   }
+}
+
+void SimulatedJob::startStagers() {
+  for (uint32_t own = 0; own < scenario.stagers; ++own)
+    stagers.emplace_back(*this, configured, PullScheduler(scheduleFor(seed)),
+                         StagerProtocol::Settings{scenario.memoryBytes,
+                                                  timeout,
+                                                  {own, scenario.stagers},
+                                                  writers,
+                                                  scenario.rankTimeout});
 }
 
 void SimulatedJob::run() {
@@ -109,14 +115,22 @@ void SimulatedJob::run() {
     for (SimulatedStager &stager : stagers)
       if (draining)
         stager.protocol.drain();
-    for (;;) {
+    // Enough for steps that wait for a dead rank to go on without it.
+    for (int pauses = 0;;) {
       now += Milliseconds(1);
       for (SimulatedStager &stager : stagers)
         stager.advance(now);
+      if (areDead) {
+        restartStagers();
+        continue;
+      }
       std::vector<Event> events = possibleEvents();
-      if (events.empty())
+      if (!events.empty())
+        events[random() % events.size()]();
+      else if (!deadRanks.empty() && ++pauses < 16)
+        now += timeout / 4;
+      else
         break;
-      events[random() % events.size()]();
     }
   }
   for (const Rank &rank : ranks)
@@ -157,22 +171,31 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
     if (!rank.toStager.empty())
       events.emplace_back([this, r] { deliverToStager(r); });
     else if ((rank.cut || rank.phase == Phase::Done) && !rank.stagerKnows)
-      events.emplace_back([this, r, &rank] {
-        rank.stagerKnows = true;
-        stagerOf(r).protocol.tapLeft(r + 1, rank.saidGoodbye);
-        stagerOf(r).kernels.unsubscribe(r + 1);
-      });
+      events.emplace_back([this, r] { noticeDeparture(r); });
+    if (deadRanks.contains(r))
+      continue;
     if (rank.cut && tap.attached())
       events.emplace_back([this, &rank] {
         rank.protocol.detach();
         pump(rank);
       });
 
+    // As with a real tap, not in the middle of ds_end; and it takes a while.
+    bool isAtEnd = rank.ordinal == uint64_t(scenario.outputs);
+    if (scenario.ranksReturn && !tap.attached() &&
+        (isAtEnd ? rank.phase == Phase::Flushing
+                 : rank.phase == Phase::Computing && chance(30)))
+      events.emplace_back([this, r] { reconnect(r); });
+    if (rank.phase == Phase::Returning &&
+        (tap.opened(streamName) || !tap.attached()))
+      events.emplace_back([this, r] { retrace(r); });
+
     Event proceed = [this, r] { stepApplication(r); };
     if (rank.phase == Phase::Opening &&
         (tap.opened(streamName) || !tap.attached()))
       events.push_back(proceed);
-    if (rank.phase == Phase::Flushing && tap.unstored().empty())
+    if (rank.phase == Phase::Flushing && tap.unstored().empty() &&
+        !(isAtEnd && rank.cut && scenario.ranksReturn))
       events.push_back(proceed);
     if (rank.phase == Phase::Filtering && !barrier)
       events.push_back(proceed);
@@ -187,25 +210,24 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
     events.emplace_back([this] { pushService(); });
   if (!events.empty() && scenario.amendments > 0 && chance(15))
     events.emplace_back([this] { amendService(); });
-  if (!events.empty() && scenario.cutsALink && chance(4))
-    events.emplace_back([this] {
-      scenario.cutsALink = false;
-      cutLink(1 + random() % ranks.size());
-    });
+  if (!events.empty())
+    addFaults(events);
   for (SimulatedStager &stager : stagers)
     if (Instant due = stager.protocol.retryAt();
         events.empty() && due != Instant::max())
       events.emplace_back([this, due] { now = std::max(now, due); });
   if (!events.empty() || timeouts.empty())
     return events;
-  EXPECT_TRUE(std::ranges::any_of(ranks, &Rank::cut))
-      << "a wait in ds_end ran out for no reason";
+  EXPECT_TRUE(isDisrupted) << "a wait in ds_end ran out for no reason";
   return timeouts;
 }
 
 void SimulatedJob::stepApplication(int32_t r) {
   Rank &rank = ranks[r];
   bool finished = rank.ordinal == static_cast<uint64_t>(scenario.outputs);
+  if (const message::Opened *opened = rank.protocol.opened(streamName);
+      opened && rank.phase == Phase::Opening)
+    rank.trail = Trail(*opened);
   if (rank.phase == Phase::Computing) {
     rank.work = rank.protocol.claim(streamName);
     rank.phase = Phase::Filtering;
@@ -223,15 +245,20 @@ void SimulatedJob::stepApplication(int32_t r) {
     rank.phase = Phase::Computing;
   }
   if (rank.phase == Phase::Computing)
-    rank.protocol.foresee(streamName, packedLayout(makePart(0).fields),
-                          stepOf(rank.ordinal));
+    foresee(rank);
   pump(rank);
+}
+
+void SimulatedJob::foresee(Rank &rank) {
+  rank.protocol.foresee(streamName, packedLayout(makePart(0).fields),
+                        stepOf(rank.ordinal));
 }
 
 void SimulatedJob::offerBlock(int32_t r) {
   Rank &rank = ranks[r];
   Block block{streamName, stepOf(rank.ordinal), rank.ordinal, r,
               scenario.ranks};
+  rank.trail.extend(block.step);
   message::Location location = message::InMemory{};
   if (rank.work.isIdle()) {
     location = message::Dropped{};
@@ -241,7 +268,7 @@ void SimulatedJob::offerBlock(int32_t r) {
   } else if (chance(scenario.spills)) {
     location = message::InLog{};
     block.parts.push_back(makePart(rawBytes));
-    inTapLogs.emplace(block.ordinal, r);
+    logInTap(rank, block);
   } else {
     for (const PlannedService &service : rank.work.services) {
       block.parts.push_back(
@@ -262,13 +289,21 @@ void SimulatedJob::pump(Rank &rank) {
   for (const message::Message &outgoing : rank.protocol.takeOutgoing())
     if (!rank.cut)
       rank.toStager.push_back(message::encodeMessage(outgoing));
+  blocksTooLate += int(rank.protocol.tooLate().size());
+  for (const TapProtocol::HeldBlock &held : rank.protocol.attached()
+                                                ? rank.protocol.tooLate()
+                                                : rank.protocol.unstored()) {
+    logInTap(rank, *held.block);
+    rank.protocol.markLogged(held.id);
+  }
   for (uint64_t id : rank.protocol.takeReleased())
     *rank.intact.at(id) = false;
-  if (!rank.protocol.attached())
-    for (const TapProtocol::HeldBlock &held : rank.protocol.unstored()) {
-      inTapLogs.emplace(held.block->ordinal, held.block->rank);
-      rank.protocol.markLogged(held.id);
-    }
+}
+
+void SimulatedJob::logInTap(Rank &rank, const Block &block) {
+  EXPECT_TRUE(inTapLogs.emplace(block.ordinal, block.rank).second)
+      << block.describe() << " was logged twice";
+  rank.log.push_back({block});
 }
 
 void SimulatedJob::deliverToTap(int32_t r) {
@@ -289,12 +324,12 @@ void SimulatedJob::deliverToTap(int32_t r) {
 
 void SimulatedJob::deliverToStager(int32_t r) {
   Rank &rank = ranks[r];
-  PeerId tap = r + 1;
+  PeerId tap = rank.peer;
   StagerProtocol &stager = stagerOf(r).protocol;
   message::Message incoming = *message::decodeMessage(rank.toStager.front());
   rank.toStager.pop_front();
-  if (std::holds_alternative<message::Open>(incoming))
-    stager.open(tap, r, scenario.ranks, streamName);
+  if (const auto *request = std::get_if<message::Open>(&incoming))
+    stager.open(tap, r, scenario.ranks, *request);
   else if (const auto *layout = std::get_if<message::WantKernel>(&incoming))
     stagerOf(r).kernels.subscribe(tap, {}, *layout);
   else if (auto *offer = std::get_if<message::Offer>(&incoming))
@@ -356,16 +391,10 @@ void SimulatedJob::command(Request request) {
   ++commandsSent;
   request.canBeUndone = true;
   request.done = [this](message::Verdict verdict) {
-    verdicts.push_back(std::move(verdict));
+    if (!areDead)
+      verdicts.push_back(std::move(verdict));
   };
   stagers[0].protocol.request(streamName, std::move(request));
-}
-
-void SimulatedJob::cutLink(PeerId tap) {
-  Rank &rank = ranks[tap - 1];
-  rank.cut = true;
-  rank.toStager.resize(random() % (rank.toStager.size() + 1));
-  rank.toTap.resize(random() % (rank.toTap.size() + 1));
 }
 
 } // namespace ds::test

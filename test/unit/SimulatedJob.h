@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/tap/TapProtocol.h"
+#include "runtime/tap/Trail.h"
 #include "test/unit/SimulatedStager.h"
 
 #include <list>
@@ -20,8 +21,15 @@ struct Scenario {
   /// Chances in 100, for each block or pull.
   unsigned spills = 0, flushes = 0, impatience = 0, failedPulls = 0;
   unsigned drops = 0, faults = 0, failedWrites = 0;
-  /// One rank loses its connection at some point, and finds out later.
-  bool cutsALink = false;
+  /// So many times, a rank loses its connection, and finds out later.
+  int cuts = 0;
+  /// So many times, all stagers are killed, perhaps in the middle of a write.
+  int restarts = 0;
+  /// A rank that has lost its stager takes up with one again before it ends.
+  bool ranksReturn = false;
+  int deaths = 0; ///< Of ranks.
+  /// An event takes a millisecond.
+  Milliseconds rankTimeout = std::chrono::hours(1);
 };
 
 /// Every simulated service has one param, and this is its `specialize`.
@@ -39,6 +47,8 @@ public:
   static constexpr uint64_t rawBytes = 800;
 
   static constexpr uint32_t writers = 2;
+  static constexpr const char *streamName = "s";
+  static constexpr Milliseconds timeout{10'000};
 
   /// The configured services are "lagged", "eager", "staged" and "whole".
   SimulatedJob(Scenario scenario, unsigned seed);
@@ -53,6 +63,8 @@ public:
   std::map<std::pair<std::string, uint64_t>, ServiceStep> files;
   /// Ordinal and rank, of the blocks in logs that were not deleted.
   std::set<std::pair<uint64_t, int32_t>> inTapLogs, inStagerLogs, droppedBlocks;
+  std::set<int32_t> deadRanks;
+  std::set<int64_t> overdueSteps;
   /// What taps filtered, whether or not the stager heard of it.
   std::vector<std::pair<uint64_t, Part>> filteredInTaps;
   note::RunBegan configured;
@@ -60,14 +72,25 @@ public:
   std::set<std::pair<ServiceKey, int64_t>> notedAsOwed;
   int commandsSent = 0;
   std::vector<message::Verdict> verdicts;
-  int blocksLoggedByStager = 0;
+  int blocksLoggedByStager = 0, tornWrites = 0, returns = 0, blocksTooLate = 0;
+  int pulledFromOldLogs = 0;
 
 private:
   friend SimulatedStager;
 
-  enum class Phase : uint8_t { Opening, Computing, Filtering, Flushing, Done };
+  enum class Phase : uint8_t {
+    Opening,
+    Computing,
+    Filtering,
+    Flushing,
+    Returning,
+    Done
+  };
   struct Rank {
     TapProtocol protocol;
+    PeerId peer = 0;
+    Trail trail;
+    std::vector<LoggedBlock> log;
     Phase phase = Phase::Opening;
     uint64_t ordinal = 0;
     TapWork work;
@@ -88,13 +111,35 @@ private:
   void pushService();
   void amendService();
   void command(Request request);
+  void startStagers();
+  static void foresee(Rank &rank);
+  void logInTap(Rank &rank, const Block &block);
+
+  // In SimulatedFaults.cpp.
+  void addFaults(std::vector<Event> &events);
+  /// Null if the connection is no rank's any more.
+  Rank *rankOf(PeerId tap);
   void cutLink(PeerId tap);
+  void noticeDeparture(int32_t rank);
+  void reconnect(int32_t rank);
+  void retrace(int32_t rank);
+  void killRank(int32_t rank);
+  /// False if the stagers die in the attempt, or have died.
+  bool write(const note::Note &entry);
+  void restartStagers();
   SimulatedStager &stagerOf(int32_t rank) {
     return stagers[rank * scenario.stagers / scenario.ranks];
   }
 
   Scenario scenario;
+  const unsigned seed;
   std::mt19937 random;
+  PeerId lastPeer = 0;
+  bool isDisrupted = false;
+  /// The stagers are dead, though their state machines have yet to return.
+  bool areDead = false;
+  std::vector<note::Note> notes;
+  std::vector<message::Offer> leftByStagers;
   Instant now;
   std::vector<Rank> ranks;
   std::deque<SimulatedStager> stagers;

@@ -42,21 +42,23 @@ void SimulatedStager::tell(uint32_t stager, crew::Message outgoing) {
 }
 
 void SimulatedStager::send(PeerId peer, const message::Message &outgoing) {
-  if (peer != 0 && !job.ranks[peer - 1].cut)
-    job.ranks[peer - 1].toTap.push_back(message::encodeMessage(outgoing));
+  if (auto *rank = job.rankOf(peer); rank && !rank->cut && !job.areDead)
+    rank->toTap.push_back(message::encodeMessage(outgoing));
 }
 
 void SimulatedStager::disconnect(PeerId tap) { job.cutLink(tap); }
 
 void SimulatedStager::warn(const std::string &text) {
-  EXPECT_TRUE(job.scenario.failedPulls > 0 || job.scenario.failedWrites > 0)
+  EXPECT_TRUE(job.scenario.failedPulls > 0 || job.scenario.failedWrites > 0 ||
+              !job.overdueSteps.empty() || job.areDead)
       << text;
 }
 
 Status SimulatedStager::recordSwitch(note::Switched switched) {
   if (job.chance(job.scenario.failedWrites))
     return Error{"disk full"};
-  job.journal.push_back(std::move(switched));
+  if (job.write(switched) && !switched.changes.empty())
+    job.journal.push_back(std::move(switched));
   return {};
 }
 
@@ -71,8 +73,14 @@ void SimulatedStager::measured(StepRecord record) {
     });
 }
 
-void SimulatedStager::noteOwed(const ServiceKey &service, int64_t step) {
-  job.notedAsOwed.emplace(service, step);
+void SimulatedStager::record(const note::Note &entry) {
+  if (!job.write(entry))
+    return;
+  if (const auto *owed = std::get_if<note::Published>(&entry);
+      owed && owed->unfinished)
+    job.notedAsOwed.emplace(owed->service, owed->step);
+  if (const auto *overdue = std::get_if<note::Overdue>(&entry))
+    job.overdueSteps.insert(overdue->step);
 }
 
 void SimulatedStager::retain(const BlockId &id, BlockRef block, bool inMemory) {
@@ -100,13 +108,17 @@ void SimulatedStager::pull(const BlockId &id, PeerId, const Block &block,
   if (inMemory && protocol.usedBytes() > block.sizeBytes()) {
     EXPECT_LE(protocol.usedBytes(), job.scenario.memoryBytes);
   }
+  if (const auto *logged = std::get_if<message::InLog>(&location))
+    job.pulledFromOldLogs += logged->fileName == "stager";
   // Shared memory is the harder case: the stager makes no copy.
   Block pulled =
       withMemory(block, inMemory ? job.ranks[id.rank].intact.at(id.ordinal)
                                  : std::make_shared<bool>(true));
-  job.work.emplace_back([this, id, pulled] {
+  // A block that cannot be read from its log is beyond a tap's help.
+  bool mayFail = inMemory || !job.scenario.ranksReturn;
+  job.work.emplace_back([this, id, pulled, mayFail] {
     checkIntact(pulled);
-    if (job.chance(job.scenario.failedPulls))
+    if (mayFail && job.chance(job.scenario.failedPulls))
       return protocol.pulled(id, Error{"bad checksum"});
     protocol.pulled(id, {std::make_shared<Block>(pulled)});
   });
@@ -140,7 +152,7 @@ void SimulatedStager::log(const BlockId &id, BlockRef block) {
     if (job.chance(job.scenario.failedWrites))
       return protocol.logged(id, Error{"disk full"});
     ++job.blocksLoggedByStager;
-    inOpenLog.emplace(id.ordinal, id.rank);
+    openLog.push_back(*block);
     protocol.logged(id, {std::make_shared<Block>(
                             withMemory(*block, std::make_shared<bool>(true)))});
   });
@@ -154,22 +166,28 @@ void SimulatedStager::specialize(const OutputId &id, ServiceStep step,
                     });
 }
 
-void SimulatedStager::specializeJointly(const OutputId &, ServiceStep shares,
+void SimulatedStager::specializeJointly(const OutputId &id, ServiceStep shares,
                                         ParamSet latest, Then<ParamSet> then) {
   int64_t value = 0;
   std::memcpy(&value, latest[0].value.data(), sizeof(value));
   if (!shares.blocks.empty() || job.scenario.drops > 0 ||
-      job.scenario.faults > 0)
+      job.scenario.faults > 0 || job.overdueSteps.contains(shares.step))
     value = nextParam(value, shares.step);
-  job.work.emplace_back([then, value] { then(paramsOf(value)); });
+  job.work.emplace_back([=, this] {
+    record(note::Specialized{id.service, id.ordinal, paramsOf(value)});
+    then(paramsOf(value));
+  });
 }
 
 bool SimulatedStager::store(const OutputId &id, const ServiceStep &step) {
-  if (job.chance(job.scenario.failedWrites))
+  if (job.chance(job.scenario.failedWrites)) {
+    record(note::Published{id.service, step.step});
     return false;
+  }
   EXPECT_TRUE(
       job.files.emplace(std::pair(id.service.name, id.ordinal), step).second)
       << id.service.name << " was published twice";
+  record(note::Published{id.service, step.step});
   return true;
 }
 
@@ -237,9 +255,13 @@ void SimulatedStager::conclude(const OutputId &id, int64_t step, Status written,
 }
 
 void SimulatedStager::closeLog(bool keep) {
-  if (keep)
-    job.inStagerLogs.merge(inOpenLog);
-  inOpenLog.clear();
+  if (job.areDead)
+    return;
+  for (Block &block : std::exchange(openLog, {}))
+    if (keep) {
+      job.inStagerLogs.emplace(block.ordinal, block.rank);
+      job.leftByStagers.push_back({std::move(block), message::InLog{"stager"}});
+    }
 }
 
 } // namespace ds::test

@@ -26,7 +26,7 @@ public:
   Status recordSwitch(note::Switched switched) override;
   void wantKernels(const ServiceRef &service, ParamSet params) override;
   void measured(StepRecord record) override;
-  void noteOwed(const ServiceKey &service, int64_t step) override;
+  void record(const note::Note &entry) override;
   void retain(const BlockId &id, BlockRef block, bool inMemory) override;
   void profile(const BlockId &id, BlockRef block,
                std::vector<OwedService>) override;
@@ -62,7 +62,7 @@ public:
 private:
   bool store(const OutputId &id, const ServiceStep &step);
 
-  std::set<std::pair<uint64_t, int32_t>> inOpenLog;
+  std::vector<Block> openLog;
 };
 
 } // namespace ds::test

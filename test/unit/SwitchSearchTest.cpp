@@ -151,7 +151,7 @@ private:
       world.taps[rank]->protocol.open(stream);
       world.taps[rank]->protocol.takeOutgoing();
       withPlanner(stagerOf(rank), [&](StreamPlanner &planner) {
-        planner.join(rank + 1, rank, tapCount, true);
+        planner.join({PeerId(rank + 1), rank, tapCount});
       });
       deliverDown(rank);
     }
@@ -263,7 +263,8 @@ private:
     message::Message incoming = takeFirst(own(world.links[rank]).up);
     withPlanner(stagerOf(rank), [&](StreamPlanner &planner) {
       if (const auto *offer = std::get_if<message::Offer>(&incoming))
-        violations += !planner.noteOffer(rank + 1, offer->block);
+        violations += planner.noteOffer(rank + 1, offer->block) !=
+                      StreamPlanner::Turn::Next;
       else
         planner.notePromise(rank + 1, std::get<message::Promise>(incoming));
     });
@@ -291,6 +292,8 @@ private:
     link.stagerKnows = true;
     withPlanner(stagerOf(rank), [&](StreamPlanner &planner) {
       planner.leave(rank + 1, /*saidGoodbye=*/!link.isCut);
+      if (link.isCut)
+        planner.hear(crew::Fate{rank});
     });
   }
 

@@ -22,11 +22,11 @@ void allowManyDescriptors() {
 /// Under `ds run`, which has begun the run and is at the other end of the
 /// lead's stdin.
 Expected<int> runSupervised(const Config &config, const std::string &run,
-                            const Team &team) {
+                            bool takesOver, const Team &team) {
   // A batch system's SIGTERM reaches the ranks too, which may have a last step
   // to write; `ds run` says when they are done.
   Expected<FileDescriptor> ignored = catchStopSignals({SIGTTOU});
-  ServerOptions options{run};
+  ServerOptions options{.run = run, .takesOver = takesOver};
   if (team.isLead())
     options.stopDescriptors = {STDIN_FILENO};
   Status served = serve(config, options, team);
@@ -34,14 +34,16 @@ Expected<int> runSupervised(const Config &config, const std::string &run,
 }
 
 Expected<int> runAlone(const Config &config, const Team &team) {
-  Expected<Job> job = team.isLead() ? Job::begin(config) : Job();
+  std::optional<Job> resumed = team.isLead() ? Job::resume(config) : Job();
+  Expected<Job> job = resumed ? std::move(*resumed) : Job::begin(config);
   Expected<FileDescriptor> signals = job ? catchStopSignals() : job.error();
   if (Status ready = team.agree(signals ? Status() : signals.error()); !ready)
     return ready.error();
   Status served = serve(config,
                         {.run = team.fromLead(job->run),
                          .stopDescriptors = {signals->get()},
-                         .stopWhenRanksLeave = true},
+                         .stopWhenRanksLeave = true,
+                         .takesOver = team.fromLead(job->isResumed)},
                         team);
   if (served && !team.isLead())
     return 0;
@@ -71,12 +73,13 @@ int main(int argc, char **argv) {
       "SIGTERM, or when every rank has come and gone.",
       "ds-stager");
   std::string configPath, output, run;
-  bool perNode = false, restart = false;
+  bool perNode = false, restart = false, takesOver = false;
   addConfigOptions(app, configPath, output);
   app.add_flag("--per-node", perNode,
                "Serve the ranks on this node, from one pinned core");
   addRestartFlag(app, restart);
   app.add_option("--supervised", run)->group("");
+  app.add_flag("--take-over", takesOver)->group("");
   if (std::optional<int> status = parseCommandLine(app, argc, argv))
     return *status;
 
@@ -90,9 +93,10 @@ int main(int argc, char **argv) {
     config->staging.stagers = onePerNode;
   if (loaded && restart)
     config->restart = true;
-  Expected<int> status = !loaded       ? loaded.error()
-                         : run.empty() ? runAlone(*config, team)
-                                       : runSupervised(*config, run, team);
+  Expected<int> status = !loaded ? loaded.error()
+                         : run.empty()
+                             ? runAlone(*config, team)
+                             : runSupervised(*config, run, takesOver, team);
   if (status)
     return *status;
   if (team.isLead())

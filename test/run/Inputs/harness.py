@@ -20,7 +20,7 @@ import h5py
 import numpy as np
 
 TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "S1"]
-DEADLINE_SECONDS = 120
+DEADLINE_SECONDS = int(os.environ.get("DS_TEST_DEADLINE", "120"))
 
 
 class TapError(Exception):

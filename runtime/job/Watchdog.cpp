@@ -1,0 +1,73 @@
+#include "runtime/job/Watchdog.h"
+
+#include "runtime/net/Contact.h"
+#include "runtime/net/Sockets.h"
+#include "runtime/net/Threads.h"
+#include <set>
+
+namespace ds {
+namespace {
+
+constexpr Milliseconds contactPollInterval(20);
+
+} // namespace
+
+Watchdog::Watchdog(OutputFolder output, Milliseconds timeout,
+                   Instant startDeadline,
+                   std::function<void(const std::string &)> onFailure)
+    : output(std::move(output)), timeout(timeout),
+      thread(
+          startQuietThread("ds-watchdog", [this, startDeadline,
+                                           onFailure = std::move(onFailure)] {
+            if (std::optional<std::string> why = findFailure(startDeadline);
+                why && pause({}))
+              onFailure(*why);
+          })) {}
+
+Watchdog::~Watchdog() {
+  {
+    std::lock_guard lock(mutex);
+    stopping = true;
+  }
+  changed.notify_one();
+  thread.join();
+}
+
+bool Watchdog::pause(Clock::duration length) {
+  std::unique_lock lock(mutex);
+  return !changed.wait_for(lock, length, [this] { return stopping; });
+}
+
+std::optional<std::string> Watchdog::findFailure(Instant startDeadline) {
+  while (!readContact(output))
+    if (!pause(contactPollInterval) || Clock::now() >= startDeadline)
+      return "the stager did not start in time";
+  std::string host = hostIdentity();
+  // This host may have no route to some, and that is no fault of theirs.
+  std::set<size_t> haveAnswered;
+  do {
+    Expected<Contact> contact = readContact(output);
+    for (size_t i = 0; contact && i < contact->stagers.size() && pause({});
+         ++i) {
+      const StagerAddress &stager = contact->stagers[i];
+      auto answers = [&] {
+        return bool(connectTo(*contact, stager, Clock::now() + timeout));
+      };
+      // It must not make a stager open a port.
+      if (stager.host != host && stager.port == 0)
+        continue;
+      // On this host the first greeting may already be too late.
+      if (stager.host == host)
+        haveAnswered.insert(i);
+      if (answers())
+        haveAnswered.insert(i);
+      // Twice, since this process may have been stopped with it.
+      else if (haveAnswered.contains(i) && pause(timeout / 4) && !answers())
+        return "stager " + std::to_string(i) + " (process " +
+               std::to_string(stager.pid) + ") does not answer";
+    }
+  } while (pause(timeout / 2));
+  return std::nullopt;
+}
+
+} // namespace ds

@@ -1,0 +1,22 @@
+// Readies a run whose stagers have ended for the next ones.
+#pragma once
+
+#include "runtime/format/Clock.h"
+#include "runtime/format/OutputFolder.h"
+#include "runtime/net/Messages.h"
+
+namespace ds {
+
+/// The newest run, if some rank is still writing its log.
+std::optional<std::string> findOrphanedRun(const OutputFolder &output);
+
+/// For the lead, before any stager reads the journal. It waits up to `patience`
+/// for the last stagers to be gone.
+Status takeOverRun(const OutputFolder &output, const std::string &run,
+                   Milliseconds patience);
+
+/// An offer for each block that a stager of the run has logged.
+std::vector<message::Offer> blocksLeftByStagers(const OutputFolder &output,
+                                                const std::string &run);
+
+} // namespace ds

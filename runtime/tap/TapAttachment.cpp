@@ -1,0 +1,123 @@
+// The part of Tap that takes up with a stager in the middle of a run.
+
+#include "runtime/format/Report.h"
+#include "runtime/tap/Tap.h"
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+using Verdict = ContactWatch::Verdict;
+
+/// A stager that keeps ending the link before it has taken a block is left
+/// alone.
+constexpr uint64_t maxFruitlessLinks = 4;
+
+} // namespace
+
+Expected<Tap::Link> Tap::startLink(Expected<StagerConnection> connection) {
+  if (!connection)
+    return connection.error();
+  return StagerLink::start(
+      std::move(*connection), config,
+      {.rank = rank, .ranks = ranks, .writer = writer, .launch = launch},
+      {*log, [this] { watch.begin(); }});
+}
+
+void Tap::adopt(Link started) {
+  if (link)
+    logged += link->blocksLogged();
+  link = std::move(started);
+  ++linksMade;
+  if (config.staging.usesPhases())
+    link->reportPhases();
+  for (message::Signal &signal : std::exchange(unheardSignals, {}))
+    link->signal(std::move(signal));
+  relinked.notify_all();
+}
+
+Verdict Tap::stayWithLog(const std::string &why, Verdict verdict) {
+  if (std::exchange(lastComplaint, why) != why)
+    warn("rank " + std::to_string(rank) + " goes on with its log: " + why);
+  return verdict;
+}
+
+Verdict Tap::attach(bool isRetry) {
+  // Only this thread changes the link.
+  if (link && link->attached())
+    return Verdict::Attached;
+  if (!isRetry)
+    fruitlessLinks = 0;
+  Expected<StagerConnection> connection =
+      connectToStager(output, config.tap.timeout, {rank, ranks});
+  if (!connection)
+    return link ? Verdict::TryAgain
+                : stayWithLog(connection.error().message,
+                              run.empty() ? Verdict::TryNext
+                                          : Verdict::TryAgain);
+  std::string joined = connection->run;
+  if (!run.empty() && joined != run)
+    return stayWithLog("the stager belongs to another run", Verdict::TryNext);
+  fruitlessLinks = link && link->blocksReleased() > 0 ? 0 : fruitlessLinks + 1;
+  if (fruitlessLinks > maxFruitlessLinks)
+    return stayWithLog("the stager takes none of its blocks", Verdict::TryNext);
+
+  std::unique_lock lock(attachment);
+  if (link && !link->flush())
+    return Verdict::TryAgain;
+  if (log->hasRescued())
+    return stayWithLog("no stager can read the blocks that it has rescued",
+                       Verdict::GiveUp);
+  Expected<Link> started = startLink(std::move(connection));
+  if (!started)
+    return stayWithLog(started.error().message, Verdict::TryNext);
+  if (Verdict verdict = catchUp(**started, joined);
+      verdict != Verdict::Attached)
+    return verdict;
+  if (link)
+    printDiagnostic("ds: note: rank " + std::to_string(rank) +
+                    " has a stager again");
+  else if (rank == 0)
+    printDiagnostic(
+        "ds: note: rank 0 has found a stager, which takes over its log");
+  adopt(std::move(*started));
+  return Verdict::Attached;
+}
+
+Verdict Tap::catchUp(StagerLink &fresh, const std::string &joined) {
+  std::map<std::string, uint64_t> wanted;
+  for (const auto &[stream, trail] : trails) {
+    std::optional<message::Opened> answer =
+        fresh.open(stream, trail.progress());
+    if (!answer)
+      return Verdict::TryAgain;
+    if (!answer->refusal.empty())
+      return stayWithLog(answer->refusal, Verdict::TryNext);
+    wanted[stream] = answer->nextOrdinal;
+  }
+  Status ready = run.empty() ? log->moveTo(output.runFolder(joined)) : Status();
+  if (ready)
+    run = joined;
+  if (ready && !fresh.sameHost())
+    ready = log->sync();
+  Expected<LogContents> contents = !ready ? ready.error()
+                                   : access(log->path().c_str(), F_OK) == 0
+                                       ? scanLog(log->path())
+                                       : LogContents();
+  if (!contents)
+    return stayWithLog(contents.error().message, Verdict::TryNext);
+  for (auto &[stream, trail] : trails) {
+    auto offers = trail.retrace(
+        wanted[stream],
+        {.stream = stream, .rank = rank, .ranks = ranks, .writer = writer},
+        contents->blocks, log->path().filename());
+    if (!offers)
+      return stayWithLog("an earlier program's steps are unfinished",
+                         Verdict::TryNext);
+    for (message::Offer &offer : *offers)
+      fresh.offerAgain(std::move(offer));
+  }
+  return Verdict::Attached;
+}
+
+} // namespace ds

@@ -1,0 +1,43 @@
+// The outputs that a tap has written to one stream, so that it can offer them
+// to a stager that has missed some.
+#pragma once
+
+#include "runtime/format/Log.h"
+#include "runtime/net/Messages.h"
+
+namespace ds {
+
+class Trail {
+public:
+  /// For a stream that was opened with no stager.
+  Trail() = default;
+  explicit Trail(const message::Opened &opened)
+      : firstOrdinal(opened.nextOrdinal),
+        reached{opened.nextOrdinal, opened.lastStep} {}
+
+  const message::Progress &progress() const { return reached; }
+  /// Returns the output's ordinal.
+  uint64_t extend(int64_t step);
+
+  /// A stager has taken the count of outputs as it is. Returns an offer for
+  /// each from `wanted` on, or nothing if some were an earlier program's.
+  /// `model` has what all the stream's blocks share, and `logged` all that is
+  /// in `logName`.
+  std::optional<std::vector<message::Offer>>
+  retrace(uint64_t wanted, const Block &model,
+          const std::vector<LoggedBlock> &logged, const std::string &logName);
+
+private:
+  /// Evenly spaced steps, which most applications' all are.
+  struct Stretch {
+    uint64_t firstOrdinal = 0;
+    int64_t firstStep = 0, stride = 0;
+  };
+  int64_t stepOf(uint64_t ordinal) const;
+
+  uint64_t firstOrdinal = 0;
+  message::Progress reached{.beganAlone = true};
+  std::vector<Stretch> stretches;
+};
+
+} // namespace ds

@@ -1,0 +1,235 @@
+# Stagers and ranks that go away, and come back or do not, while the job runs on.
+# RUN: %python %s %t
+
+import ctypes
+import os
+import signal
+import subprocess
+
+import numpy as np
+from harness import (
+    BOX,
+    STEPS,
+    TAILS,
+    assert_fields,
+    assert_tails,
+    atoms,
+    cases,
+    in_box,
+    joined,
+    main,
+    wait_until,
+    whole_step,
+    write_steps,
+)
+
+
+def pause_often(tap):
+    for step in STEPS:
+        if step in (10, 21):
+            tap.meet(f"before {step}")
+        tap.write(step, atoms(tap.rank, step))
+    tap.meet("end")
+
+
+def await_saying(job, text, times=1):
+    wait_until(lambda: job.output().count(text) >= times, text)
+
+
+def kill_and_await_return(job):
+    returns = job.output().count("has a stager again")
+    os.kill(job.descendants("ds-stager")[-1], signal.SIGKILL)
+    await_saying(job, "has a stager again", returns + 2)
+
+
+@cases(1, 2)
+def test_commands_survive_and_can_be_rolled_back(job, stagers):
+    job.configure(f"staging.stagers = {stagers}" + BOX + TAILS)
+    job.start(pause_often)
+    job.await_ranks("before 10")
+    job.command("ds", "push", "out", "box", "std:box", "-D", "hi=[0.8, 0.8, 0.8]")
+    job.command("ds", "set", "out", "box", "lo=[0.1, 0.1, 0.1]")
+    kill_and_await_return(job)
+    job.release("before 10")
+    job.await_ranks("before 21")
+    job.await_step("tails", 20)
+    job.command("ds", "rollback", "out", "box")
+    kill_and_await_return(job)
+    assert "version 3" in job.command("ds", "push", "out", "box", "std:box")
+    job.release("before 21")
+    job.await_step("tails", 100)
+    job.release("end")
+    said = job.finish()
+    assert "the staging area, 2 times" in said and "recovered:" not in said
+    for step in STEPS:
+        lo, hi = (0, 0.5) if step < 10 else (0.1, 0.8) if step < 21 else (0, 0.8)
+        assert_fields(job.step("box", step), in_box(whole_step(step), lo, hi))
+    job.command("ds", "report", "out")
+    assert "restarted" in (job.out / "report.html").read_text()
+
+
+def test_a_stager_that_stays_stopped_is_replaced(job):
+    job.configure("tap.timeout = '0.5s'" + BOX + TAILS)
+    job.start(pause_often)
+    job.await_ranks("before 10")
+    os.kill(job.descendant("ds-stager"), signal.SIGSTOP)
+    job.release("before 10")
+    job.release("before 21")
+    job.await_step("tails", 100)
+    job.release("end")
+    assert "does not answer" in job.finish()
+    job.assert_box_and_tails()
+
+
+@cases(0, 1)
+def test_restarts_that_publish_nothing_are_given_up(job, restarts):
+    job.configure(f"staging.relaunches = {restarts}" + BOX + TAILS)
+    job.start(pause_often)
+    job.await_ranks("before 10")
+    for service in "box", "tails":
+        job.await_step(service, 5)
+    job.command("ds", "set", "out", "box", "lo=[0, 0, 0]")
+    for _ in range(restarts):
+        kill_and_await_return(job)
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    await_saying(job, "it is not started again")
+    for name in "before 10", "before 21", "end":
+        job.release(name)
+    assert "recovered:" in job.finish()
+    job.assert_box_and_tails()
+
+
+@cases(signal.SIGKILL, signal.SIGTERM)
+def test_a_stager_started_by_hand_takes_over_the_run(job, number):
+    job.configure(BOX + TAILS)
+    with subprocess.Popen(["ds-stager"], cwd=job.folder) as first:
+        wait_until((job.out / ".ds/contact").exists, "the contact file")
+        job.spawn(*job.application(pause_often))
+        job.await_ranks("before 10")
+        first.send_signal(number)
+    job.release("before 10")
+    job.await_ranks("before 21")
+    wait_until(lambda: len(job.logs()) == 2, "the ranks' logs")
+    with subprocess.Popen(["ds-stager"], cwd=job.folder) as second:
+        job.release("before 21")
+        job.await_step("tails", 100)
+        job.release("end")
+        job.finish()
+    assert second.returncode == 0
+    job.assert_box_and_tails()
+
+
+def steer(tap):
+    """Its loan, its signal and its question all span a restart."""
+    fields = atoms(tap.rank, 0)
+    tap.write(0, fields)
+    address = ctypes.POINTER(ctypes.c_double)()
+    tap.call("ds_alloc", tap.stream, ctypes.c_size_t(fields["x"].nbytes), ctypes.byref(address))
+    lent = np.ctypeslib.as_array(address, fields["x"].shape)
+    tap.meet("lent")
+    if tap.rank == 0:
+        tap.call("ds_signal", tap.tap, b"crack")
+    tap.meet("signalled")
+    lent[...] = fields["x"]
+    tap.write(1, {**fields, "x": lent})
+    for step in 2, 3:
+        tap.write(step, fields)
+    count = ctypes.c_int64()
+    tap.call("ds_get_event", tap.stream, b"crack", ctypes.byref(count))
+    assert count.value == 2
+
+
+def test_loans_and_events_span_a_restart(job):
+    job.configure(BOX + "place = 'stager'")
+    job.start(steer)
+    job.await_ranks("lent")
+    job.command("ds", "signal", "out", "crack")
+    # While `ds run` is stopped, there is no stager at all.
+    stager = job.descendant("ds-stager")
+    job.process.send_signal(signal.SIGSTOP)
+    os.kill(stager, signal.SIGKILL)
+    await_saying(job, "has lost its stager", 2)
+    job.release("lent")
+    job.await_ranks("signalled")
+    job.process.send_signal(signal.SIGCONT)
+    await_saying(job, "has a stager again", 2)
+    job.command("ds", "set", "out", "box", "lo=[0, 0, 0]")
+    job.release("signalled")
+    job.finish()
+    assert_fields(job.step("box", 1), in_box(whole_step(0)))
+
+
+def lose_rank_1(tap):
+    for step in STEPS:
+        if step == 10 and tap.rank == 1:
+            tap.flush()
+            os.kill(os.getpid(), signal.SIGKILL)
+        tap.write(step, atoms(tap.rank, step))
+    tap.meet("end")
+
+
+@cases(1, 3)
+def test_steps_go_on_without_a_dead_rank(job, stagers):
+    job.configure(f"tap.timeout = '1s'\nstaging.stagers = {stagers}" + BOX + TAILS)
+    job.start(lose_rank_1, ranks=3)
+    for service in "box", "tails":
+        job.await_step(service, 100)
+    job.release("end")
+    assert "without rank 1, which has died" in job.finish(status=3)
+    assert_fields(job.step("box", 5), in_box(whole_step(5, 3)))
+    for step in STEPS[2:]:
+        file = job.step("box", step, complete=0)
+        assert file["ds/missing_ranks"][...].tolist() == [1]
+        assert_fields(file, in_box(joined([atoms(0, step), atoms(2, step)])))
+
+
+def hang_rank_1(tap):
+    for step in STEPS:
+        if (step, tap.rank) == (10, 1):
+            tap.meet("hung")
+        if step == 21:
+            tap.meet("together")
+        tap.write(step, atoms(tap.rank, step))
+
+
+@cases(1, 2)
+def test_a_rank_that_hangs_and_recovers_loses_nothing(job, stagers):
+    job.configure(f"staging = {{ rank_timeout = '0.5s', stagers = {stagers} }}" + BOX)
+    job.start(hang_rank_1)
+    job.await_step("box", 20)
+    with job.step("box", 20, complete=0) as file:
+        assert file["ds/missing_ranks"][...].tolist() == [1]
+        assert_fields(file, in_box(atoms(0, 20)))
+    job.release("hung")
+    job.await_ranks("together")
+    job.release("together")
+    said = job.finish()
+    assert "'rank_timeout' behind" in said and "lost its stager" not in said
+    for step in STEPS:
+        assert_fields(job.step("box", step), in_box(whole_step(step)))
+    assert not job.logs()
+
+
+def write_more(tap):
+    for step in 200, 300:
+        tap.write(step, atoms(tap.rank, step))
+
+
+def test_a_second_program_goes_on_with_a_restarted_stager(job):
+    job.configure(BOX + TAILS)
+    first, second = (job.application(each) for each in (write_steps, write_more))
+    script = f'"${{@:1:{len(first)}}}"; touch between; until [ -e go ]; do sleep 0.01; done; "${{@:{len(first) + 1}}}"'
+    job.spawn("ds", "run", "--", "bash", "-c", script, "bash", *first, *second)
+    wait_until((job.folder / "between").exists, "the first program")
+    for service in "box", "tails":
+        job.await_step(service, 100)
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    await_saying(job, "starting again")
+    wait_until((job.out / ".ds/contact").exists, "the contact file")
+    (job.folder / "go").touch()
+    job.finish()
+    steps = [*STEPS, 200, 300]
+    assert_tails([job.step("tails", step) for step in steps], list(map(whole_step, steps)), 0.05)
+
+
+main()
