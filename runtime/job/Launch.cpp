@@ -29,7 +29,8 @@ signalfd_siginfo nextSignal(const FileDescriptor &signals) {
 
 /// Runs the command to its end, and returns its status as a shell would.
 int supervise(const std::vector<std::string> &command,
-              const FileDescriptor &signals, Stagers &stager) {
+              const FileDescriptor &signals, Stagers &stager,
+              bool &wasInterrupted) {
   Expected<pid_t> child = spawn(command, {});
   if (!child) {
     int status = errno == ENOENT ? 127 : 126;
@@ -43,6 +44,7 @@ int supervise(const std::vector<std::string> &command,
       stager.reapIfEnded();
       continue;
     }
+    wasInterrupted |= signal.ssi_signo == SIGINT;
     // A launcher that gets the same signal ends its stagers.
     if (signal.ssi_signo == SIGTERM)
       stager.keepNoLonger();
@@ -54,9 +56,8 @@ int supervise(const std::vector<std::string> &command,
 }
 
 void awaitDrain(Stagers &stager, const FileDescriptor &signals,
-                Milliseconds patience) {
+                Milliseconds patience, bool asked) {
   stager.drain();
-  bool asked = false;
   bool isOverdue = false;
   Instant wakeAt = Clock::now() + patience;
   for (stager.reapIfEnded(); stager.running(); stager.reapIfEnded()) {
@@ -66,8 +67,9 @@ void awaitDrain(Stagers &stager, const FileDescriptor &signals,
       wakeAt = Clock::now() + patience;
       stager.wake(/*throughLauncher=*/true);
       if (!std::exchange(isOverdue, true))
-        printDiagnostic("ds: waiting for the staging area to finish; signal "
-                        "twice to stop it");
+        printDiagnostic(
+            std::string("ds: waiting for the staging area to finish; signal ") +
+            (asked ? "again" : "twice") + " to stop it");
     }
     if (interest.revents == 0)
       continue;
@@ -107,8 +109,9 @@ Expected<int> runJob(const Config &config,
   if (config.tap.method == Method::Staging)
     if (Status started = stager.start(); !started)
       return started.error();
-  int status = supervise(command, *signals, stager);
-  awaitDrain(stager, *signals, config.tap.timeout);
+  bool wasInterrupted = false;
+  int status = supervise(command, *signals, stager, wasInterrupted);
+  awaitDrain(stager, *signals, config.tap.timeout, wasInterrupted);
   // Recovery is safe to interrupt.
   sigprocmask(SIG_SETMASK, &before, nullptr);
   if (config.tap.method == Method::Null)

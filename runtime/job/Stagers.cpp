@@ -27,6 +27,8 @@ std::vector<std::string> defaultLauncher(uint32_t stagers) {
   // Whoever runs `ds run` as root, or beside ranks on every core, has meant to.
   std::vector<std::string> words = {DS_MPIEXEC, "--oversubscribe", "--bind-to",
                                     "none"};
+  // These segments have no names, so a kill leaves none behind.
+  words.insert(words.end(), {"--mca", "shmem", "sysv"});
   if (geteuid() == 0)
     words.emplace_back("--allow-run-as-root");
   if (stagers == onePerNode)

@@ -269,7 +269,7 @@ void StagerProtocol::applied(const BlockId &id, Block block) {
   applying = false;
   Step &step = stepOf(id.stream, id.ordinal);
   HeldBlock &held = step.blocks.at(id.rank);
-  bool needsRaw = held.logged || held.isSample;
+  bool needsRaw = held.logged || held.isSample || step.wasOverdue;
   for (const auto &[key, task] : step.tasks) {
     needsRaw |= task.isHeldFor(id.rank);
     if (!task.isOwedBy(id.rank) || task.isDone())

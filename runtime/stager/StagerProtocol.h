@@ -181,6 +181,9 @@ private:
     uint32_t history = 0; ///< How many later outputs it is held for.
     /// A service failed on it, so its blocks must stay in a log.
     bool mustKeep = false;
+    /// An earlier stager left a rank out of some file, which recovery will want
+    /// its block for.
+    bool wasOverdue = false;
     bool isPlanned = false, isReported = false, isMeasured = false,
          isResting = false;
   };
@@ -308,7 +311,8 @@ private:
   /// What earlier stagers did to outputs that they left unsettled.
   struct {
     std::map<BlockId, message::Offer> blocks;
-    std::set<std::pair<std::string, int64_t>> files; ///< Services and steps.
+    std::set<std::pair<std::string, int64_t>> files;   ///< Services and steps.
+    std::set<std::pair<std::string, int64_t>> overdue; ///< Streams and steps.
     std::map<OutputId, ParamSet> specialized;
   } inherited;
   std::set<int32_t> deadRanks;

@@ -53,6 +53,7 @@ void StagerProtocol::resume(const RunHistory &history,
     if (!word.unfinished && plannerOfService.contains(file.first) &&
         file.second > plannerOfService[file.first]->lastStep())
       inherited.files.insert(file);
+  inherited.overdue = history.overdue;
   for (message::Offer &offered : logged)
     if (BlockId id{offered.block.stream, offered.block.ordinal,
                    offered.block.rank};

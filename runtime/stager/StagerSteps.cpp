@@ -61,6 +61,8 @@ void StagerProtocol::planTasks(const std::string &name,
                                Step &step) {
   if (!step.isPlanned && planner.isPlanned(ordinal)) {
     step.isPlanned = true;
+    step.mustKeep |= step.wasOverdue =
+        inherited.overdue.erase({name, step.number}) > 0;
     for (const PlannedService &planned : planner.planAt(ordinal).services) {
       const Selection &selection = planned.selection;
       Duty duty = selection.dutyFor(ordinal, step.number);

@@ -1,5 +1,6 @@
 #include "runtime/store/FolderLock.h"
 
+#include "runtime/format/Log.h"
 #include "runtime/format/Persist.h"
 #include "runtime/format/StateFolder.h"
 #include "runtime/format/Text.h"
@@ -9,6 +10,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <unistd.h>
 
 namespace ds {
@@ -19,6 +21,13 @@ struct flock wholeFile(short type) {
   struct flock range{};
   range.l_type = type;
   return range;
+}
+
+/// The lock goes with a `ds run` that is killed, while its stagers still drain.
+bool hasLiveStager(const OutputFolder &output) {
+  std::vector<Path> runs = listFolder(output.runs());
+  return !runs.empty() &&
+         isBeingWritten(output.journal(std::ranges::max(runs).filename()));
 }
 
 } // namespace
@@ -38,9 +47,10 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   if (!lock)
     return systemError("write to the folder", output.root);
   // File systems without locks go without.
-  if (struct flock range = wholeFile(F_WRLCK);
-      fcntl(lock.get(), F_OFD_SETLK, &range) != 0 &&
-      (errno == EAGAIN || errno == EACCES))
+  struct flock range = wholeFile(F_WRLCK);
+  if ((fcntl(lock.get(), F_OFD_SETLK, &range) != 0 &&
+       (errno == EAGAIN || errno == EACCES)) ||
+      hasLiveStager(output))
     return Error{"another job is writing to " + quote(output.root.native())};
   if (Status finished = finishSettingAside(output); !finished)
     return finished.error();

@@ -51,7 +51,7 @@ def test_sigkill(job, setting):
     count = Fault(job, CHANGES, "stall", after=10**6)
     job.command(*count.env, *command)
     # What a launcher keeps for its own processes would outlive it.
-    own = [f"{name}={job.folder}" for name in ("TMPDIR", "OMPI_MCA_btl_vader_backing_directory")]
+    own = [f"TMPDIR={job.folder}"]
     for point in kill_points(count.calls(), 2):
         shutil.rmtree(job.out)
         for file in job.folder.glob("flushed.*"):
@@ -83,7 +83,10 @@ def names_that_outlast(pid):
     """A process's shared memory and sockets that would be left if it were killed."""
     names = []
     with suppress(FileNotFoundError, ProcessLookupError):
-        names += re.findall(r"/dev/shm/.*|/SYSV.*", Path(f"/proc/{pid}/maps").read_text())
+        names += re.findall(r"/dev/shm/.*", Path(f"/proc/{pid}/maps").read_text())
+        # System V's segments go with their last user, once they are marked so.
+        segments = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
+        names += [each[1] for each in segments if each[4] == str(pid) and int(each[2], 8) < 0o1000]
         files = [os.readlink(file) for file in Path(f"/proc/{pid}/fd").iterdir()]
         paths = re.findall(r"(\d+) (/.*)", Path(f"/proc/{pid}/net/unix").read_text())
         names += [path for inode, path in paths if f"socket:[{inode}]" in files]
@@ -128,13 +131,9 @@ def test_another_ctrl_c_gives_up_waiting(job):
     job.configure("tap.timeout = '1s'" + BOX + TAILS)
     fault = Fault(job, "pwrite", "stall", path=".draft", program="ds-stager")
     started = start_as_group(job, *fault.env)
-    stager = job.descendant("ds-stager")
     os.killpg(job.process.pid, signal.SIGINT)
     wait_until(lambda: "waiting for the staging area" in job.output(), "the drain")
     os.killpg(job.process.pid, signal.SIGINT)
-    wait_until(lambda: "signal again" in job.output() or not is_alive(stager), "an answer")
-    if is_alive(stager):
-        os.killpg(job.process.pid, signal.SIGINT)
     job.finish()
     await_end(started)
     job.assert_box_and_tails(ranks=1)
