@@ -7,9 +7,17 @@ set(DS_LAYERS
     runtime/report
     tools)
 
-# ds_add_library(NAME SOURCES file... [USES ds-library...])
+# Most of a file's compile time goes on the headers that its whole folder includes.
+function(ds_precompile target)
+  if(ARGN)
+    list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+    target_precompile_headers(${target} PRIVATE <algorithm> ${ARGN})
+  endif()
+endfunction()
+
+# ds_add_library(NAME SOURCES file... [PRECOMPILES header...] [USES ds-library...])
 function(ds_add_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "SOURCES;PRECOMPILES;USES" ${ARGN})
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   string(REGEX MATCH "^(runtime/)?[^/]+" layer ${folder})
   list(FIND DS_LAYERS ${layer} depth)
@@ -24,6 +32,7 @@ function(ds_add_library name)
   add_library(${name} STATIC ${ARG_SOURCES})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
+  ds_precompile(${name} ${ARG_PRECOMPILES})
   # The fuzzers link these same libraries, which spares them a build of their own.
   if(DS_SANITIZE STREQUAL "address" AND layer MATCHES "^runtime/")
     target_compile_options(${name} PRIVATE -fsanitize=fuzzer-no-link)

@@ -45,7 +45,11 @@ bool isSound(const PlannedService &planned) {
 
 bool isSound(const note::Change &change) {
   return isSound(change.planned) && ds::isSound(change.assigned) &&
-         (!change.added || isSound(*change.added));
+         (!change.added || isSound(*change.added)) &&
+         (!change.undo || !change.undo->planned ||
+          (change.undo->service && isSound(*change.undo->service) &&
+           isSound(*change.undo->planned) &&
+           ds::isSound(change.undo->overwritten)));
 }
 
 bool isSound(const FieldEntry &entry) {
@@ -64,7 +68,12 @@ struct NoteCheck {
     return areSound(began.services);
   }
   bool operator()(const note::Switched &switched) const {
-    return isName(switched.stream) && areSound(switched.changes);
+    return isName(switched.stream) && areSound(switched.changes) &&
+           (!switched.plan || ds::isSound(*switched.plan));
+  }
+  bool operator()(const note::Settled &settled) const {
+    return isName(settled.stream) && settled.ranks > 0 &&
+           settled.ranks <= maxRanks;
   }
   bool operator()(const note::Specialized &result) const {
     return ds::isSound(result.service) && ds::isSound(result.params);

@@ -11,5 +11,6 @@ ds_add_library(DSPipeline
     Spool.cpp
     Team.cpp
     Unclaimed.cpp
+  PRECOMPILES runtime/pipeline/ServiceRunner.h runtime/config/Config.h
   USES DSConfig DSNet DSJitStatic DSStore)
 target_link_libraries(DSPipeline PRIVATE MPI::MPI_CXX)

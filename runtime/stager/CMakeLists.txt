@@ -11,6 +11,7 @@ ds_add_library(DSStager
     Listener.cpp
     Meter.cpp
     Monitor.cpp
+    Peers.cpp
     PlannerMembers.cpp
     Profile.cpp
     PushCheck.cpp
@@ -34,5 +35,6 @@ ds_add_library(DSStager
     StreamGauge.cpp
     StreamPlanner.cpp
     Takeover.cpp
+  PRECOMPILES runtime/stager/StagerProtocol.h
   USES DSPipeline DSSched)
 target_link_libraries(DSStager PRIVATE MPI::MPI_CXX)

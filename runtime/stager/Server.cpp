@@ -8,6 +8,7 @@
 #include "runtime/stager/Intake.h"
 #include "runtime/stager/KernelManager.h"
 #include "runtime/stager/Monitor.h"
+#include "runtime/stager/Peers.h"
 #include "runtime/stager/Reception.h"
 #include "runtime/stager/Roll.h"
 #include "runtime/stager/StagerProtocol.h"
@@ -25,16 +26,6 @@ namespace {
 constexpr Milliseconds tickInterval(20);
 /// Looking costs a request to a file server, so it is not done at every tick.
 constexpr Milliseconds lookAroundInterval(200);
-
-struct Peer {
-  Channel channel;
-  Instant lastSent;
-  std::optional<message::Hello> hello; ///< Present for a tap.
-  message::SchemaTable schemas;
-  bool saidGoodbye = false;
-  bool closing = false;
-  bool hasHungUp = false; ///< It, and not we, ended the connection.
-};
 
 /// Damaris's stagers each have a slot of their own; with thousands, that would
 /// leave a file system idle.
@@ -123,9 +114,7 @@ private:
 
   /// Returns whether the stager has been told to stop.
   bool waitForEvents() {
-    std::vector<pollfd> interests;
-    for (const auto &[id, peer] : peers)
-      interests.push_back(peer.channel.interest());
+    std::vector<pollfd> interests = peers.interests();
     interests.push_back(mailbox.interest());
     if (listener)
       std::ranges::copy(listener->interests(), std::back_inserter(interests));
@@ -138,36 +127,12 @@ private:
                        Clock::now() +
                            std::min(tickInterval, config.tap.timeout / 4)));
 
-    const pollfd *ready = interests.data();
-    for (auto &[id, peer] : peers)
-      if ((ready++)->revents)
-        read(id, peer);
+    peers.readReady(interests);
     if (listener)
-      for (Channel &channel : listener->admit(Clock::now())) {
-        peers.emplace(++lastPeerId, Peer{std::move(channel), Clock::now()});
-        read(lastPeerId, peers.at(lastPeerId));
-      }
+      for (Channel &channel : listener->admit(Clock::now()))
+        peers.add(std::move(channel));
     return std::any_of(interests.begin() + firstStop, interests.end(),
                        [](const pollfd &each) { return each.revents != 0; });
-  }
-
-  /// Returns whether anything came.
-  bool read(PeerId id, Peer &peer) {
-    Status open = peer.channel.exchange();
-    bool heard = false;
-    while (std::optional<Bytes> frame =
-               peer.closing ? std::nullopt : peer.channel.next()) {
-      heard = true;
-      Expected<message::Message> incoming = message::decodeMessage(*frame);
-      Status handled =
-          incoming ? dispatch(id, peer, *incoming) : incoming.error();
-      if (!handled) {
-        warn(handled.error().message);
-        disconnect(id);
-      }
-    }
-    peer.closing |= peer.hasHungUp = !open;
-    return heard;
   }
 
   void askAllToDrain() {
@@ -217,9 +182,8 @@ private:
         return then(made.error());
       protocol.reschedule(std::move(*made->stack));
       wantsPhases |= made->usesPhases;
-      for (const auto &[id, peer] : peers)
-        if (peer.hello && made->usesPhases)
-          send(id, message::WantPhases{});
+      if (made->usesPhases)
+        peers.sendToTaps(message::WantPhases{});
       then({});
     });
   }
@@ -227,20 +191,14 @@ private:
   void beginDrain() {
     // Ranks that have exited may have left more than one read's worth. One
     // that is still running must not hold up the end.
-    Instant deadline = Clock::now() + config.tap.timeout;
-    for (auto &[id, peer] : peers)
-      while (read(id, peer) && Clock::now() < deadline) {
-      }
+    peers.readAll(Clock::now() + config.tap.timeout);
     listener.reset();
     reception.reset();
     protocol.drain();
   }
 
-  void letGo(PeerId id, Peer &peer) {
-    peer.closing = true;
-    if (!peer.hello)
-      return;
-    message::Hello hello = *std::exchange(peer.hello, std::nullopt);
+  void tapGone(PeerId id, const Peer &peer) {
+    const message::Hello &hello = *peer.hello;
     if (peer.saidGoodbye) {
       roll.leave(hello);
     } else {
@@ -254,12 +212,8 @@ private:
   }
 
   void closePeers() {
-    for (auto &[id, peer] : peers)
-      if (peer.closing)
-        letGo(id, peer);
-    std::erase_if(peers, [](const auto &each) { return each.second.closing; });
-    crew::Attendance now = roll.attendance(std::ranges::any_of(
-        peers, [](const auto &each) { return each.second.hello.has_value(); }));
+    peers.removeClosed();
+    crew::Attendance now = roll.attendance(peers.hasTaps());
     if (options.stopWhenRanksLeave && listener &&
         now.members() != attendance.members())
       tell(0, attendance = now);
@@ -280,13 +234,7 @@ private:
   }
 
   void keepTime(Instant now) {
-    for (auto &[id, peer] : peers) {
-      if (!peer.channel.hasBacklog() &&
-          now - peer.lastSent >= (peer.hello
-                                      ? Milliseconds(peer.hello->timeoutMs) / 4
-                                      : std::chrono::seconds(1)))
-        send(id, message::Heartbeat{});
-    }
+    peers.sendHeartbeats(now);
     if (now >= nextLookAround) {
       nextLookAround = now + lookAroundInterval;
       lookAround(now);
@@ -337,10 +285,7 @@ private:
             peer.channel.takeAttached());
         !added)
       return added;
-    // A tap can give up on a connection that still seems sound from here.
-    for (auto &[otherId, other] : peers)
-      if (other.hello && other.hello->writer == hello.writer)
-        letGo(otherId, other);
+    peers.dropTapOf(hello.writer);
     if (roll.arrive(hello))
       tell(0, crew::Fate{hello.rank, crew::Fate::Kind::Returned});
     record(note::TapReport{.rank = hello.rank,
@@ -471,10 +416,7 @@ private:
   // StagerEffects.
 
   void send(PeerId id, const message::Message &outgoing) override {
-    if (auto peer = peers.find(id); peer != peers.end()) {
-      peer->second.channel.send(message::encodeMessage(outgoing));
-      peer->second.lastSent = Clock::now();
-    }
+    peers.send(id, outgoing);
   }
 
   void tell(uint32_t stager, crew::Message outgoing) override {
@@ -485,10 +427,7 @@ private:
     runner.complain("", {"ds: warning: " + text, /*located=*/true});
   }
 
-  void disconnect(PeerId tap) override {
-    if (peers.contains(tap))
-      peers.at(tap).closing = true;
-  }
+  void disconnect(PeerId tap) override { peers.disconnect(tap); }
 
   Status recordSwitch(note::Switched switched) override {
     switched.unixMs = unixMilliseconds();
@@ -642,8 +581,9 @@ private:
   std::optional<Reception> reception;
   Instant nextLookAround;
   crew::Attendance attendance{seat.own};
-  std::map<PeerId, Peer> peers;
-  PeerId lastPeerId = 0;
+  Peers peers{{std::bind_front(&Server::dispatch, this),
+               [this](const Error &why) { warn(why.message); },
+               std::bind_front(&Server::tapGone, this)}};
   Roll roll{{config.output}, options.run, seat.own};
   uint32_t restarts = 0;
   bool wantsPhases = false; ///< Though the configuration may not.

@@ -229,7 +229,8 @@ void ServiceBook::remember(Entry &entry, note::Undo undo) {
 }
 
 void ServiceBook::recall(const note::Change &change) {
-  if (!change.assignments)
+  if (!change.assignments ||
+      (!change.added && !newest(change.planned.key.name)))
     return;
   Entry &entry = entries[change.planned.key.name];
   Service service = change.added ? *change.added : *entry.service;

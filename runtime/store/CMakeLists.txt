@@ -27,6 +27,7 @@ ds_add_library(DSStore
     Tiling.cpp
     Verify.cpp
     VtkHdf.cpp
+  PRECOMPILES runtime/store/StepContents.h runtime/store/RunHistory.h
   USES DSFormat)
 target_link_libraries(DSStore PUBLIC DSHdf5 nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)

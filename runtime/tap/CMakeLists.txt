@@ -2,6 +2,7 @@ ds_add_library(DSTapCore
   SOURCES BufferPool.cpp ContactWatch.cpp
     Loans.cpp OpenStep.cpp ProcessPhases.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
     TapAttachment.cpp Trail.cpp
+  PRECOMPILES runtime/tap/Tap.h
   USES DSConfig DSNet DSSched DSJitStatic)
 
 # Applications often carry an LLVM of their own, so nothing but ds_* is exported.

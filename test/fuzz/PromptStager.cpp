@@ -7,7 +7,10 @@ PromptStager::PromptStager(note::RunBegan configured)
                PullScheduler({.schedule = {{PolicyConfig::Phase},
                                            {PolicyConfig::Ordered, 0, "time"}},
                               .patience = Milliseconds(20)}),
-               {.memoryBytes = 1000, .timeout = Milliseconds(50)}, *this) {}
+               {.memoryBytes = 1000,
+                .timeout = Milliseconds(50),
+                .rankTimeout = Milliseconds(100)},
+               *this) {}
 
 void PromptStager::receive(int32_t rank, message::Message &incoming) {
   PeerId tap = rank + 1;
@@ -24,7 +27,7 @@ void PromptStager::receive(int32_t rank, message::Message &incoming) {
 }
 
 void PromptStager::handle(PeerId tap, message::Open &open) {
-  protocol.open(tap, int32_t(tap - 1), 2, open.stream);
+  protocol.open(tap, int32_t(tap - 1), 2, open);
 }
 
 void PromptStager::handle(PeerId tap, message::WantKernel &request) {

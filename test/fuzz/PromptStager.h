@@ -37,7 +37,7 @@ private:
     kernels.want(service, std::move(params));
   }
   void measured(StepRecord) override {}
-  void noteOwed(const ServiceKey &, int64_t) override {}
+  void record(const note::Note &) override {}
   bool isDivisible(PeerId) const override { return false; }
   void pull(const BlockId &id, PeerId, const Block &block,
             const message::Location &, Allowed) override;

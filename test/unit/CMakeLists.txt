@@ -13,9 +13,12 @@ ds_add_unit_test(runtime-tests
     ProtocolTest.cpp
     PullSchedulerTest.cpp
     SessionTest.cpp
-    SimulatedFaults.cpp SimulatedJob.cpp
+    SimulatedFaults.cpp
+    SimulatedJob.cpp
     SimulatedStager.cpp
     SwitchSearchTest.cpp
     TransportTest.cpp
   USES DSStager DSTapCore)
-set_source_files_properties(SwitchSearchTest.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
+ds_precompile(runtime-tests test/unit/SimulatedJob.h test/unit/Support.h)
+set_source_files_properties(SwitchSearchTest.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-access-control)
