@@ -1,5 +1,6 @@
 #include "runtime/format/StateFolder.h"
 
+#include "runtime/format/Persist.h"
 #include "runtime/format/Text.h"
 
 #include <sys/stat.h>
@@ -11,7 +12,8 @@ Status makeStateFolder(const OutputFolder &output) {
   if (Status made = makeFolders(output.root); !made)
     return made;
   Path state = output.state();
-  if (mkdir(state.c_str(), S_IRWXU) != 0 && errno != EEXIST)
+  if (persist([&] { return mkdir(state.c_str(), S_IRWXU); }) != 0 &&
+      errno != EEXIST)
     return systemError("create the folder", state);
   struct stat link{}, folder{};
   if (lstat(state.c_str(), &link) != 0 ||
