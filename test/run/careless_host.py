@@ -113,4 +113,6 @@ def test_a_handler_at_exit_may_still_write(job):
     assert_steps(job, "atoms", 9)
 
 
+# To a leak checker, a forked child has lost whatever its parent's other threads held.
+os.environ["LSAN_OPTIONS"] = "detect_leaks=0"
 main()

@@ -12,6 +12,4 @@ set_target_properties(sanitized-python PROPERTIES EXCLUDE_FROM_ALL OFF LINKER_LA
 set(DS_PYTHON $<TARGET_FILE:sanitized-python> PARENT_SCOPE)
 
 list(JOIN sanitizers " " flags)
-file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cc
-     CONTENT "#!/bin/sh\nexec '${CMAKE_C_COMPILER}' ${flags} \"$@\"\n"
-     FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+configure_file(cc.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cc @ONLY)
