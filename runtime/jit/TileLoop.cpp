@@ -117,7 +117,7 @@ uint64_t TileLoop::run(uint64_t first, uint64_t end) {
 }
 
 const std::byte *TileLoop::upcoming(const SinkStage::Column &column) const {
-  if (!column.field || fields.size() >= manyFields)
+  if (!column.field || fields.size() >= manyFields || !fields[*column.field])
     return nullptr;
   return fields[*column.field] + aheadBytes +
          invocation.frame.count * sweep.layout[*column.field].strideBytes;

@@ -58,7 +58,7 @@ std::vector<Bytes> Team::shareBytes(const Bytes &own) const {
                  starts.data(), MPI_BYTE, MPI_COMM_WORLD);
   std::vector<Bytes> all;
   for (size_t i = 0; i < members; ++i)
-    all.push_back(copyBytes(&joined[starts[i]], lengths[i]));
+    all.push_back(copyBytes(joined.data() + starts[i], lengths[i]));
   return all;
 }
 
