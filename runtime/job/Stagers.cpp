@@ -91,7 +91,7 @@ Status Stagers::start() {
   if (Status launched = launch(/*takesOver=*/false); !launched)
     return launched;
 
-  for (Instant deadline = Clock::now() + startTimeout; Clock::now() < deadline;
+  for (Instant began = Clock::now(); Clock::now() < began + startTimeout;
        pollUntil({}, Clock::now() + contactPollInterval)) {
     if (Expected<Contact> contact = readContact({config.output});
         contact && contact->run == run) {
@@ -100,8 +100,8 @@ Status Stagers::start() {
         warn("the launcher has started " +
              std::to_string(contact->stagers.size()) + " of " +
              std::to_string(wanted) + " stagers; give it {stagers}");
-      watch();
-      return {};
+      startTime = Clock::now() - began;
+ watch(); return {};
     }
     if (int status = 0; waitpid(process, &status, WNOHANG) == process) {
       process = 0;
@@ -115,10 +115,11 @@ Status Stagers::start() {
 }
 
 void Stagers::watch() {
+  // A new one has a journal to read, and more time if the last had too little.
+  Clock::duration allowance = (4 * startTime + 4 * config.tap.timeout) * (1 << std::min(fruitlessRestarts, 8U));
   if (config.staging.relaunches > 0)
     watchdog.emplace(OutputFolder{config.output}, config.tap.timeout,
-                     Clock::now() + startTimeout,
-                     [this](const std::string &why) {
+                     Clock::now() + allowance, [this](const std::string &why) {
                        warn(why + ", so the staging area is ended");
                        abandon();
                      });

@@ -38,7 +38,8 @@ private:
   pid_t process = 0;
   bool hasLauncher = false, isKept = true, wasAbandoned = false;
   FileDescriptor lifeline;
-  uint32_t fruitlessRestarts = 0;
+  Clock::duration startTime{}; ///< What the first took.
+ uint32_t fruitlessRestarts = 0;
   uint64_t indexBytes =
       0; ///< At the last restart; it grows with each step file.
   std::optional<Watchdog> watchdog;
