@@ -244,12 +244,14 @@ Expected<Config> parseConfig(const SourceFile &file) {
   return config;
 }
 
-Expected<Config> loadConfig(const Path &path, const Path &output) {
+Expected<Config> loadConfig(const Path &path, const Path &output,
+                            const Path &copy) {
   SourceFile file{path.empty() ? jobVariable("DS_CONFIG") : path.native()};
   if (file.path.empty() && access("ds.toml", F_OK) == 0)
     file.path = "ds.toml";
   if (!file.path.empty()) {
-    Expected<std::string> text = readFile(file.path, maxConfigBytes);
+    Expected<std::string> text =
+        readFile(copy.empty() ? Path(file.path) : copy, maxConfigBytes);
     if (!text)
       return text.error();
     file.text = std::move(*text);

@@ -126,9 +126,11 @@ struct Config {
 Expected<Config> parseConfig(const SourceFile &file);
 
 /// Reads `path`; if that is empty, $DS_CONFIG; else ./ds.toml if it exists.
+/// With `copy`, the text comes from there.
 /// `output`, or else $DS_OUTPUT, overrides the file's. Config::output is
 /// absolute.
-Expected<Config> loadConfig(const Path &path, const Path &output = {});
+Expected<Config> loadConfig(const Path &path, const Path &output = {},
+                            const Path &copy = {});
 
 /// One entry of `schedule`.
 Expected<PolicyConfig> parsePolicy(const std::string &spelled);

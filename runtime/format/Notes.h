@@ -61,7 +61,10 @@ struct Specialized {
   ServiceKey service;
   uint64_t ordinal = 0;
   ParamSet params;
-  DS_WIRE(service, ordinal, params)
+  /// The events that it signalled, to a stager that was to raise them.
+  std::vector<std::string> signals;
+  int64_t step = -1;
+  DS_WIRE(service, ordinal, params, signals, step)
 };
 
 /// What became of a step of a service.
@@ -152,8 +155,16 @@ struct Rescheduled {
   DS_WIRE(policies, files)
 };
 
-using Note = std::variant<RunBegan, Switched, Specialized, Published, TapReport,
-                          StagerReport, Configured, Recovered, StepEntry,
-                          Happened, Settled, Overdue, Restarted, Rescheduled>;
+/// A rank has signalled an event that needs all of them.
+struct Arrived {
+  std::string event;
+  int32_t rank = 0;
+  DS_WIRE(event, rank)
+};
+
+using Note =
+    std::variant<RunBegan, Switched, Specialized, Published, TapReport,
+                 StagerReport, Configured, Recovered, StepEntry, Happened,
+                 Settled, Overdue, Restarted, Rescheduled, Arrived>;
 
 } // namespace ds::note

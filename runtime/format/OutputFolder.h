@@ -26,6 +26,10 @@ struct OutputFolder {
   Path journal(const std::string &run) const {
     return runFolder(run) / "journal";
   }
+  /// The text of ds.toml as it was when the run began.
+  Path configCopy(const std::string &run) const {
+    return runFolder(run) / "ds.toml";
+  }
   /// A name for a new log of `owner`; one owner's logs sort by age.
   Path newLog(const std::string &run, const std::string &owner) const;
   std::vector<Path> logs(const std::string &run) const;

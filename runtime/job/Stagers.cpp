@@ -88,9 +88,27 @@ Status Stagers::launch(bool takesOver) {
 }
 
 Status Stagers::start() {
-  if (Status launched = launch(/*takesOver=*/false); !launched)
-    return launched;
+  // The user may edit the file for the next job while this one runs.
+  if (Status copied = writePrivateFile(
+          OutputFolder{config.output}.configCopy(run), config.file.text);
+      !copied)
+    return copied;
+  for (uint32_t relaunches = 0;; ++relaunches) {
+    if (Status launched = launch(/*takesOver=*/false); !launched)
+      return launched;
+    std::optional<int> status = awaitContact();
+    if (!status)
+      return {};
+    std::string what = "the stager did not start: it ended with status " +
+                       std::to_string(*status);
+    if (*status < 128 || relaunches == config.staging.relaunches)
+      return Error{hasLauncher && status == 0 ? std::string(lostLifeline)
+                                              : what};
+    warn(what + ", and is started again");
+  }
+}
 
+std::optional<int> Stagers::awaitContact() {
   for (Instant began = Clock::now(); Clock::now() < began + startTimeout;
        pollUntil({}, Clock::now() + contactPollInterval)) {
     if (Expected<Contact> contact = readContact({config.output});
@@ -101,28 +119,30 @@ Status Stagers::start() {
              std::to_string(contact->stagers.size()) + " of " +
              std::to_string(wanted) + " stagers; give it {stagers}");
       startTime = Clock::now() - began;
- watch(); return {};
+      watch();
+      return std::nullopt;
     }
     if (int status = 0; waitpid(process, &status, WNOHANG) == process) {
       process = 0;
-      return Error{hasLauncher && status == 0 ? std::string(lostLifeline)
-                                              : "the stager did not start"};
+      return shellStatus(status);
     }
   }
+  warn("the stager has not started in " + std::to_string(startTimeout.count()) +
+       " s, and is ended");
   abandon();
   awaitExit(std::exchange(process, 0));
-  return Error{"the stager did not start in time"};
+  return 1;
 }
 
 void Stagers::watch() {
   // A new one has a journal to read, and more time if the last had too little.
-  Clock::duration allowance = (4 * startTime + 4 * config.tap.timeout) * (1 << std::min(fruitlessRestarts, 8U));
-  if (config.staging.relaunches > 0)
-    watchdog.emplace(OutputFolder{config.output}, config.tap.timeout,
-                     Clock::now() + allowance, [this](const std::string &why) {
-                       warn(why + ", so the staging area is ended");
-                       abandon();
-                     });
+  Clock::duration allowance = (4 * startTime + 4 * config.tap.timeout) *
+                              (1 << std::min(fruitlessRestarts, 8U));
+  watchdog.emplace(OutputFolder{config.output}, config.tap.timeout,
+                   Clock::now() + allowance, [this](const std::string &why) {
+                     warn(why + ", so the staging area is ended");
+                     abandon();
+                   });
 }
 
 void Stagers::restart() {
@@ -167,8 +187,8 @@ void Stagers::reapIfEnded() {
 void Stagers::drain() {
   isKept = false;
   wake(/*throughLauncher=*/false);
-  // It would take a stager that has stopped listening for one that has failed.
-  watchdog.reset();
+  if (watchdog)
+    watchdog->expectExit();
   lifeline = {};
 }
 

@@ -28,6 +28,8 @@ public:
 
 private:
   Status launch(bool takesOver);
+  /// Returns their exit status if they end instead.
+  std::optional<int> awaitContact();
   void watch();
   void restart();
 
@@ -39,7 +41,7 @@ private:
   bool hasLauncher = false, isKept = true, wasAbandoned = false;
   FileDescriptor lifeline;
   Clock::duration startTime{}; ///< What the first took.
- uint32_t fruitlessRestarts = 0;
+  uint32_t fruitlessRestarts = 0;
   uint64_t indexBytes =
       0; ///< At the last restart; it grows with each step file.
   std::optional<Watchdog> watchdog;

@@ -39,19 +39,23 @@ bool Watchdog::pause(Clock::duration length) {
 }
 
 std::optional<std::string> Watchdog::findFailure(Instant startDeadline) {
-  while (!readContact(output))
+  Expected<Contact> contact = Error{};
+  while (!(contact = readContact(output)))
     if (!pause(contactPollInterval) || Clock::now() >= startDeadline)
       return "the stager did not start in time";
   std::string host = hostIdentity();
   // This host may have no route to some, and that is no fault of theirs.
   std::set<size_t> haveAnswered;
   do {
-    Expected<Contact> contact = readContact(output);
-    for (size_t i = 0; contact && i < contact->stagers.size() && pause({});
-         ++i) {
+    // Stagers that drain take it away.
+    if (Expected<Contact> newer = readContact(output))
+      contact = std::move(newer);
+    for (size_t i = 0; i < contact->stagers.size() && pause({}); ++i) {
       const StagerAddress &stager = contact->stagers[i];
       auto answers = [&] {
-        return bool(connectTo(*contact, stager, Clock::now() + timeout));
+        Instant deadline = Clock::now() + timeout;
+        return connectTo(*contact, stager, deadline) ||
+               (mayExit && Clock::now() < deadline - timeout / 8);
       };
       // It must not make a stager open a port.
       if (stager.host != host && stager.port == 0)

@@ -8,6 +8,7 @@
 #include <condition_variable>
 #include <functional>
 
+#include <atomic>
 #include <thread>
 
 namespace ds {
@@ -21,6 +22,9 @@ public:
            std::function<void(const std::string &)> onFailure);
   ~Watchdog();
 
+  /// From now on, a stager that has stopped listening has not failed.
+  void expectExit() { mayExit = true; }
+
 private:
   /// Returns false if it is to stop.
   bool pause(Clock::duration length);
@@ -31,6 +35,7 @@ private:
   std::mutex mutex;
   std::condition_variable changed;
   bool stopping = false;
+  std::atomic<bool> mayExit = false;
   std::thread thread;
 };
 

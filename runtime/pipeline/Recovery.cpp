@@ -122,8 +122,8 @@ private:
   Relay takeOver() {
     auto relay = team.takeOver<Relay>();
     for (const std::vector<note::Specialized> &results : relay)
-      for (const auto &[service, ordinal, params] : results)
-        history.specialized[service][ordinal] = params;
+      for (const note::Specialized &result : results)
+        history.specialized[result.service][result.ordinal] = result.params;
     return relay;
   }
 

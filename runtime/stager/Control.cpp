@@ -52,6 +52,9 @@ void Control::push(const message::Push &push, const Done &done) {
   Status fits = input ? checkPlace(push.settings, *input) : input.error();
   if (fits && name != *input && std::ranges::count(streams, name))
     fits = Error{quote(name) + " is the name of another stream"};
+  if (fits && layouts[*input].empty() && protocol.isRegrouping(*input))
+    fits = Error{"the ranks have yet to find the restarted staging area, so "
+                 "the operators cannot be checked; try again"};
   if (!fits)
     return done({fits.error().render("ds")});
   context.input = *input;

@@ -16,6 +16,7 @@ namespace {
 constexpr uint32_t maxWaitingCommands = 1024;
 /// Each is counted in every plan.
 constexpr size_t maxEvents = 256;
+const std::string signalledBy = "signalled by ", everyRank = "every rank";
 
 Status runToItsEnd(const EventConfig &event, SpawnOptions options) {
   FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -63,18 +64,23 @@ const EventConfig *Events::find(const std::string &event) const {
   return found == config.events.end() ? nullptr : &*found;
 }
 
+void Events::useUpARound(Ahead &ahead) {
+  for (auto &[rank, signals] : ahead)
+    --signals;
+  std::erase_if(ahead, [](const auto &each) { return each.second == 0; });
+}
+
 void Events::fromRank(const message::Signal &signal) {
   const EventConfig *event = find(signal.event);
   if (!event || !event->needsAllRanks)
     return raise({signal, "rank " + std::to_string(signal.rank)}, {});
+  (void)storage.record(note::Arrived{signal.event, signal.rank});
   Ahead &ahead = arrivals[signal.event];
   ++ahead[signal.rank];
   if (std::ssize(ahead) < signal.ranks)
     return;
-  for (auto &[rank, signals] : ahead)
-    --signals;
-  std::erase_if(ahead, [](const auto &each) { return each.second == 0; });
-  raise({{.event = signal.event, .step = signal.step}, "every rank"}, {});
+  useUpARound(ahead);
+  raise({{.event = signal.event, .step = signal.step}, everyRank}, {});
 }
 
 void Events::fromService(const std::string &event, const OutputId &id,
@@ -115,9 +121,13 @@ void Events::catchUp() {
 }
 
 void Events::resume(const RunHistory &history) {
-  for (const note::Happened &happened : history.happenings)
+  arrivals = history.arrivals;
+  for (const note::Happened &happened : history.happenings) {
     if (!happened.event.empty())
       ++counts[happened.event];
+    if (happened.text == signalledBy + everyRank)
+      useUpARound(arrivals[happened.event]);
+  }
   std::map<std::string, Plan> plans = protocol.newestPlans();
   for (const std::string &stream : protocol.knownStreams()) {
     streamsTold.insert(stream);
@@ -136,6 +146,11 @@ void Events::resume(const RunHistory &history) {
                        {.event = EventCount{name, count}, .isPatient = true});
     }
   }
+  for (const note::Specialized &result : history.unraised)
+    for (const std::string &event : result.signals)
+      if (ServiceRef service = protocol.findService(result.service.name))
+        fromService(event, {service->input, result.ordinal, result.service},
+                    result.step);
 }
 
 void Events::raise(const Occurrence &occurrence, const Done &done) {
@@ -151,7 +166,7 @@ void Events::raise(const Occurrence &occurrence, const Done &done) {
   }
   catchUp();
   ++counts[name];
-  (void)storage.record(note::Happened{name, "signalled by " + occurrence.sender,
+  (void)storage.record(note::Happened{name, signalledBy + occurrence.sender,
                                       occurrence.signal.step,
                                       unixMilliseconds()});
   auto verdict = std::make_shared<JointVerdict>(

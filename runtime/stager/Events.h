@@ -38,6 +38,7 @@ private:
   using Ahead = std::map<int32_t, uint64_t>;
 
   const EventConfig *find(const std::string &event) const;
+  static void useUpARound(Ahead &ahead);
   void raise(const Occurrence &occurrence, const Done &done);
   void startCommand(const EventConfig &event, const message::Signal &signal);
 

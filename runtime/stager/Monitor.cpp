@@ -33,6 +33,7 @@ std::string hostName() {
 Monitor::Monitor(const Settings &settings, const StagerProtocol &protocol,
                  CrewLink &crew, Mailbox &loop)
     : seat(settings.seat), protocol(protocol), crew(crew),
+      began(Clock::now() - settings.age),
       board(settings.run, seat.isLead() ? seat.count : 0, settings.memoryBytes,
             began),
       file(metricsPath(settings.output, settings.run)) {

@@ -19,6 +19,7 @@ public:
     std::string run;
     Seat seat;
     uint64_t memoryBytes = 0;
+    Clock::duration age{}; ///< Of the run, if it has had other stagers.
   };
 
   Monitor(const Settings &settings, const StagerProtocol &protocol,
@@ -45,7 +46,7 @@ private:
   const Seat seat;
   const StagerProtocol &protocol;
   CrewLink &crew;
-  const Instant began = Clock::now();
+  const Instant began;
 
   Meter meter;
   Backlog backlog;

@@ -132,6 +132,12 @@ StreamPlanner::Turn StreamPlanner::noteOffer(PeerId tap, const Block &block) {
   return block.ordinal < member.excusedEnd ? Turn::TooLate : Turn::Next;
 }
 
+bool StreamPlanner::isAway(int32_t rank) const {
+  auto member = members.find(rank);
+  return member == members.end() || member->second.lost ||
+         !member->second.hasJoined;
+}
+
 bool StreamPlanner::excuse(int32_t rank, uint64_t ordinal, int64_t step) {
   Member &member = members.try_emplace(rank, newcomer).first->second;
   if (ordinal != std::max(member.nextOrdinal, member.excusedEnd))

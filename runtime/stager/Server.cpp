@@ -87,6 +87,7 @@ public:
     }
     // A kernel that no tap is left to take must not hold up the end.
     compiler.abandon();
+    drainingListener.reset();
     lookAround(Clock::now());
     monitor.writeLastLine();
     if (seat.isLead())
@@ -116,8 +117,8 @@ private:
   bool waitForEvents() {
     std::vector<pollfd> interests = peers.interests();
     interests.push_back(mailbox.interest());
-    if (listener)
-      std::ranges::copy(listener->interests(), std::back_inserter(interests));
+    std::ranges::copy((listener ? listener : drainingListener)->interests(),
+                      std::back_inserter(interests));
     size_t firstStop = interests.size();
     if (listener && !askedToDrain)
       for (int descriptor : options.stopDescriptors)
@@ -131,6 +132,8 @@ private:
     if (listener)
       for (Channel &channel : listener->admit(Clock::now()))
         peers.add(std::move(channel));
+    else
+      drainingListener->admit(Clock::now());
     return std::any_of(interests.begin() + firstStop, interests.end(),
                        [](const pollfd &each) { return each.revents != 0; });
   }
@@ -192,7 +195,7 @@ private:
     // Ranks that have exited may have left more than one read's worth. One
     // that is still running must not hold up the end.
     peers.readAll(Clock::now() + config.tap.timeout);
-    listener.reset();
+    drainingListener = std::exchange(listener, std::nullopt);
     reception.reset();
     protocol.drain();
   }
@@ -307,7 +310,9 @@ private:
         roll.followsUnfinishedWork(*peer.hello))
       send(id, message::Opened{
                    .stream = open.stream,
-                   .refusal = "an earlier program's steps are still in logs",
+                   .refusal =
+                       "an earlier program's steps are in logs, so this one's "
+                       "will be too, until all are recovered at the end",
                    .mustLog = true});
     else
       protocol.open(id, peer.hello->rank, peer.hello->ranks, open);
@@ -579,6 +584,8 @@ private:
   /// Both go once it is draining. Only the lead has the second.
   std::optional<Listener> listener;
   std::optional<Reception> reception;
+  /// It takes no one in, but shows `ds run` that the loop is alive.
+  std::optional<Listener> drainingListener;
   Instant nextLookAround;
   crew::Attendance attendance{seat.own};
   Peers peers{{std::bind_front(&Server::dispatch, this),
@@ -604,11 +611,14 @@ private:
       profiling{"ds-profile", mailbox};
   Intake intake;
   Events events{config, protocol, storage, mailbox};
-  Monitor monitor{
-      {{config.output}, options.run, seat, config.staging.memoryBytes},
-      protocol,
-      crew,
-      mailbox};
+  Monitor monitor{{{config.output},
+                   options.run,
+                   seat,
+                   config.staging.memoryBytes,
+                   options.takesOver ? ageOfRun(options.run) : Milliseconds()},
+                  protocol,
+                  crew,
+                  mailbox};
 };
 
 } // namespace

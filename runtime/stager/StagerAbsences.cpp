@@ -65,9 +65,19 @@ bool StagerProtocol::hasRunOut(Clock::duration since) const {
              (deadRanks.empty() ? rankTimeout : std::min(rankTimeout, timeout));
 }
 
+/// A rank that writes a log loses nothing by it, and recovery would give
+/// exactly an undisturbed run's files.
+bool StagerProtocol::mayGoWithout(const StreamPlanner &planner,
+                                  int32_t rank) const {
+  return !planner.isAway(rank) || deadRanks.contains(rank);
+}
+
 void StagerProtocol::callOverdue(const std::string &name, Stream &stream) {
   if (stream.planner.ownRanks().empty() || stream.planner.isClosed())
     return;
+  // A rank that was away at the last call may have died since.
+  if (hasRunOut(stream.timedSince))
+    std::tie(stream.timedEnd, stream.timedSince) = std::pair(0, uptime);
   for (auto entry = stream.steps.lower_bound(stream.timedEnd);
        entry != stream.steps.end() && hasRunOut(entry->second.began); ++entry) {
     stream.timedEnd = entry->first + 1;
@@ -83,7 +93,8 @@ void StagerProtocol::handle(crew::Overdue &overdue) {
       step != stream.steps.end() && step->second.number != number)
     return;
   for (int32_t rank : stream.planner.ownRanks())
-    if (stream.planner.excuse(rank, ordinal, number)) {
+    if (mayGoWithout(stream.planner, rank) &&
+        stream.planner.excuse(rank, ordinal, number)) {
       Step &step = wakeStep(stream, ordinal, number);
       goWithout(step, step.blocks[rank],
                 {name, number, ordinal, rank, stream.planner.ranks()});

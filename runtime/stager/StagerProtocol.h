@@ -201,6 +201,7 @@ private:
     /// The outputs before this one were whole in time, or have been called
     /// overdue.
     uint64_t timedEnd = 0;
+    Clock::duration timedSince{}; ///< By `uptime`.
     /// The steps of finished outputs that the journal has yet to call settled.
 
     std::map<uint64_t, int64_t> finishedSteps;
@@ -256,6 +257,7 @@ private:
                   int64_t step, Task &task);
   void noteSettled(const std::string &name, Stream &stream);
   bool hasRunOut(Clock::duration since) const;
+  bool mayGoWithout(const StreamPlanner &planner, int32_t rank) const;
   void callOverdue(const std::string &name, Stream &stream);
   void goWithout(Step &step, HeldBlock &held, Block description);
   void charge(HeldBlock &held);

@@ -235,7 +235,8 @@ void StagerProtocol::advanceService(const StepView &view,
 
 void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
                                   HeldBlock &held) {
-  if (held.state == HeldBlock::State::Lost && hasRunOut(held.lostAt))
+  if (held.state == HeldBlock::State::Lost && hasRunOut(held.lostAt) &&
+      mayGoWithout(view.planner, rank))
     goWithout(view.step, held, *held.block);
   if (held.state != HeldBlock::State::Here)
     return;

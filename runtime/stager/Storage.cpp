@@ -29,7 +29,8 @@ Status Storage::record(const note::Note &entry, bool sync) {
 Specialization Storage::specialize(const OutputId &id, const ServiceStep &step,
                                    const ParamSet &latest) {
   Specialization result = runner.specializeWithSignals(step, latest);
-  (void)record(note::Specialized{id.service, id.ordinal, result.params});
+  (void)record(note::Specialized{id.service, id.ordinal, result.params,
+                                 result.signals, step.step});
   return result;
 }
 

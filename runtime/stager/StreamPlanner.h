@@ -53,6 +53,8 @@ public:
     Wrong
   };
   Turn noteOffer(PeerId tap, const Block &block);
+  /// It may be writing its blocks to a log.
+  bool isAway(int32_t rank) const;
   /// Returns false unless this is the next output that the rank owes.
   bool excuse(int32_t rank, uint64_t ordinal, int64_t step);
   void notePromise(PeerId tap, const message::Promise &promise);

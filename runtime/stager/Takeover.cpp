@@ -7,6 +7,7 @@
 #include "runtime/store/RunHistory.h"
 
 #include <algorithm>
+#include <ctime>
 
 namespace ds {
 namespace {
@@ -89,6 +90,14 @@ Status takeOverRun(const OutputFolder &output, const std::string &run,
       return written;
   // The other stagers are about to read it, perhaps on other hosts.
   return journal.append(note::Restarted{unixMilliseconds()}, /*sync=*/true);
+}
+
+Milliseconds ageOfRun(const std::string &run) {
+  tm parts{};
+  if (!strptime(run.c_str(), "%Y%m%dT%H%M%S", &parts))
+    return {};
+  return Milliseconds(
+      std::max<int64_t>(unixMilliseconds() - 1000 * timegm(&parts), 0));
 }
 
 std::vector<message::Offer> blocksLeftByStagers(const OutputFolder &output,

@@ -15,6 +15,9 @@ std::optional<std::string> findOrphanedRun(const OutputFolder &output);
 Status takeOverRun(const OutputFolder &output, const std::string &run,
                    Milliseconds patience);
 
+/// By its name, to the second.
+Milliseconds ageOfRun(const std::string &run);
+
 /// An offer for each block that a stager of the run has logged.
 std::vector<message::Offer> blocksLeftByStagers(const OutputFolder &output,
                                                 const std::string &run);

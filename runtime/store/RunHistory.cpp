@@ -50,6 +50,24 @@ void RunHistory::add(note::TapReport &entry) {
     known = entry;
 }
 
+void RunHistory::add(note::Specialized &entry) {
+  specialized[entry.service][entry.ordinal] = std::exchange(entry.params, {});
+  if (!entry.signals.empty())
+    unraised.push_back(std::move(entry));
+}
+
+void RunHistory::add(note::Happened &entry) {
+  for (note::Specialized &result : unraised)
+    if (auto signal = std::ranges::find(result.signals, entry.event);
+        result.step == entry.step && signal != result.signals.end()) {
+      result.signals.erase(signal);
+      break;
+    }
+  std::erase_if(unraised,
+                [](const auto &result) { return result.signals.empty(); });
+  happenings.push_back(std::move(entry));
+}
+
 void RunHistory::add(note::Settled &entry) {
   if (note::Settled &known = settled[entry.stream]; entry.end >= known.end)
     known = entry;

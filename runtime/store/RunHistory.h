@@ -26,6 +26,10 @@ struct RunHistory {
   std::map<std::string, Timeline> plans;
   std::set<std::pair<std::string, int64_t>> overdue; ///< Streams and steps.
   std::optional<note::Rescheduled> schedule;
+  /// By event and rank, how many signals.
+  std::map<std::string, std::map<int32_t, uint64_t>> arrivals;
+  /// With those of their signals that have not been raised.
+  std::vector<note::Specialized> unraised;
   uint32_t restarts = 0;
   std::vector<note::Happened> happenings;
   std::map<ServiceKey, std::map<uint64_t, ParamSet>> specialized;
@@ -67,10 +71,9 @@ private:
                                   uint64_t ordinal) const;
 
   void add(note::Switched &entry);
-  void add(note::Happened &entry) { happenings.push_back(std::move(entry)); }
-  void add(note::Specialized &entry) {
-    specialized[entry.service][entry.ordinal] = std::move(entry.params);
-  }
+  void add(note::Happened &entry);
+  void add(note::Specialized &entry);
+  void add(note::Arrived &entry) { ++arrivals[entry.event][entry.rank]; }
   void add(note::Published &entry) {
     published[{entry.service.name, entry.step}] = entry;
   }

@@ -375,6 +375,14 @@ void StagerLink::announce(Block block, message::Location location) {
   sendOutgoing();
 }
 
+void StagerLink::recallLayouts(const std::string &stream, int64_t lastStep,
+                               const StagerLink &last) {
+  std::scoped_lock lock(mutex, last.mutex);
+  for (const Layout &layout : last.protocol.layoutsOf(stream))
+    protocol.foresee(stream, layout, lastStep);
+  sendOutgoing();
+}
+
 void StagerLink::offerAgain(message::Offer offer) {
   Lock lock(mutex);
   protocol.offerAgain(std::move(offer));

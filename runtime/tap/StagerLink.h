@@ -67,6 +67,9 @@ public:
   /// Tells the stager of a block that is in the log, or was dropped.
   void announce(Block block, message::Location location);
   void offerAgain(message::Offer offer);
+  /// Makes known the layouts that the stream had under the tap's last link.
+  void recallLayouts(const std::string &stream, int64_t lastStep,
+                     const StagerLink &last);
 
   /// Until this is called, or the stager asks, hints cost nothing.
   void reportPhases();

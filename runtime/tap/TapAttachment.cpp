@@ -94,6 +94,8 @@ Verdict Tap::catchUp(StagerLink &fresh, const std::string &joined) {
     if (!answer->refusal.empty())
       return stayWithLog(answer->refusal, Verdict::TryNext);
     wanted[stream] = answer->nextOrdinal;
+    if (link)
+      fresh.recallLayouts(stream, trail.progress().lastStep, *link);
   }
   Status ready = run.empty() ? log->moveTo(output.runFolder(joined)) : Status();
   if (ready)

@@ -47,6 +47,10 @@ public:
   const message::Opened *opened(const std::string &stream) const;
   /// Describes the stream's next output, and asks for its kernel if need be.
   void foresee(const std::string &stream, const Layout &layout, int64_t step);
+  std::vector<Layout> layoutsOf(const std::string &stream) const {
+    return streams.contains(stream) ? streams.at(stream).layouts
+                                    : std::vector<Layout>();
+  }
   /// Whether ds_end should wait before it calls claim().
   bool awaitsKernel(const std::string &stream) const;
   bool awaitsParams(const std::string &stream) const;

@@ -2,6 +2,7 @@
 # RUN: %python %s %t
 
 import ctypes
+import json
 import os
 import signal
 import subprocess
@@ -42,6 +43,14 @@ def kill_and_await_return(job):
     await_saying(job, "has a stager again", returns + 2)
 
 
+def begin_outage(job):
+    """There is no stager until `ds run` is continued."""
+    stager = job.descendant("ds-stager")
+    job.process.send_signal(signal.SIGSTOP)
+    os.kill(stager, signal.SIGKILL)
+    await_saying(job, "has lost its stager", 2)
+
+
 @cases(1, 2)
 def test_commands_survive_and_can_be_rolled_back(job, stagers):
     job.configure(f"staging.stagers = {stagers}" + BOX + TAILS)
@@ -55,6 +64,8 @@ def test_commands_survive_and_can_be_rolled_back(job, stagers):
     job.await_step("tails", 20)
     job.command("ds", "rollback", "out", "box")
     kill_and_await_return(job)
+    misbound = ["push", "out", "tails", "std:tails", "--bind", "v=nothere"]
+    assert "nothere" in job.command("ds", *misbound, status=1)
     assert "version 3" in job.command("ds", "push", "out", "box", "std:box")
     job.release("before 21")
     job.await_step("tails", 100)
@@ -144,11 +155,7 @@ def test_loans_and_events_span_a_restart(job):
     job.start(steer)
     job.await_ranks("lent")
     job.command("ds", "signal", "out", "crack")
-    # While `ds run` is stopped, there is no stager at all.
-    stager = job.descendant("ds-stager")
-    job.process.send_signal(signal.SIGSTOP)
-    os.kill(stager, signal.SIGKILL)
-    await_saying(job, "has lost its stager", 2)
+    begin_outage(job)
     job.release("lent")
     job.await_ranks("signalled")
     job.process.send_signal(signal.SIGCONT)
@@ -157,6 +164,103 @@ def test_loans_and_events_span_a_restart(job):
     job.release("signalled")
     job.finish()
     assert_fields(job.step("box", 1), in_box(whole_step(0)))
+
+
+def signal_in_turn(tap):
+    tap.write(0, atoms(tap.rank, 0))
+    for turn in range(2):
+        if tap.rank == turn:
+            tap.call("ds_signal", tap.tap, b"all")
+        tap.meet(f"turn {turn}")
+
+
+def test_an_event_of_all_ranks_spans_a_restart_and_an_edit(job):
+    job.configure(BOX + "[event.all]\nwhen = 'all'\nrun = ['touch', 'ran']")
+    job.start(signal_in_turn)
+    job.await_ranks("turn 0")
+    # The ranks' answers to this come after their signals.
+    job.command("ds", "set", "out", "box", "lo=[0, 0, 0]")
+    job.configure("a file for the next job, and half written")
+    kill_and_await_return(job)
+    assert not (job.folder / "ran").exists()
+    job.release("turn 0")
+    wait_until((job.folder / "ran").exists, "the event's command")
+    job.release("turn 1")
+    job.finish()
+
+
+def test_an_event_that_specialize_signalled_is_raised_by_the_next_stager(job):
+    job.configure(
+        "[service.alarm]\ninput = 'atoms'\noperators = ['alarm.ds']\n"
+        "[event.found]\nrun = ['touch', 'ran']",
+        alarm="input { long id; }\nrecord { emit(); }\n"
+        'specialize { if (step == 5) signal("found"); }',
+    )
+    job.start(pause_often)
+    job.await_ranks("before 10")
+    wait_until((job.folder / "ran").exists, "the event's command")
+    job.await_step("alarm", 5)
+    begin_outage(job)
+    # As if the stager had died just before it noted the event.
+    (journal,) = job.out.glob(".ds/runs/*/journal")
+    journal.write_bytes(journal.read_bytes().replace(b"signalled by", b"............"))
+    (job.folder / "ran").unlink()
+    job.process.send_signal(signal.SIGCONT)
+    wait_until((job.folder / "ran").exists, "the event's command")
+    for name in "before 10", "before 21", "end":
+        job.release(name)
+    job.finish()
+
+
+def finish_apart(tap):
+    for step in STEPS:
+        if step == 10:
+            tap.meet("before 10")
+        tap.write(step, atoms(tap.rank, step))
+    if tap.rank == 0:
+        tap.meet("alone")
+
+
+def test_a_rank_that_ends_in_an_outage_is_not_left_out(job):
+    job.configure("staging.rank_timeout = '0.2s'" + BOX + TAILS)
+    job.start(finish_apart)
+    job.await_ranks("before 10")
+    job.await_step("tails", 5)
+    begin_outage(job)
+    job.release("before 10")
+    job.await_ranks("alone", ranks=1)
+    job.process.send_signal(signal.SIGCONT)
+    await_saying(job, "has a stager again")
+    status = ["ds", "status", "out", "--json"]
+    then = json.loads(job.command(*status))["seconds"]
+    wait_until(lambda: json.loads(job.command(*status))["seconds"] > then + 0.5, "rank_timeout")
+    job.release("alone")
+    assert "without rank" not in job.finish()
+    job.assert_box_and_tails()
+
+
+def test_a_stager_that_freezes_in_the_drain_is_ended(job):
+    job.configure("tap.timeout = '0.5s'" + BOX + TAILS)
+    job.start(pause_often)
+    job.release("before 10")
+    job.release("before 21")
+    job.await_ranks("end")
+    stager = job.descendant("ds-stager")
+    # Unlike SIGSTOP, this is not undone by SIGCONT.
+    ptrace, seize, interrupt = ctypes.CDLL(None).ptrace, 0x4206, 0x4207
+    assert ptrace(seize, stager, None, None) == ptrace(interrupt, stager, None, None) == 0
+    job.release("end")
+    while not os.WIFSIGNALED(os.waitpid(stager, 0)[1]):
+        pass
+    assert "does not answer" in job.finish()
+    job.assert_box_and_tails()
+
+
+def test_a_stager_that_is_killed_as_it_starts_is_started_again(job):
+    script = '[ -e once ] || { touch once; kill -9 $$; }; exec "$@"'
+    job.configure(f"staging.launcher = ['sh', '-c', '{script}', 'sh']" + BOX + TAILS)
+    assert "status 137, and is started again" in job.run(write_steps)
+    job.assert_box_and_tails()
 
 
 def lose_rank_1(tap):

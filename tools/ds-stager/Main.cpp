@@ -87,7 +87,9 @@ int main(int argc, char **argv) {
   blockSignal(SIGPIPE);
   allowManyDescriptors();
   Team team = joinTeam({argv + 1, argv + argc});
-  Expected<Config> config = loadConfig(configPath, output);
+  Expected<Config> config =
+      loadConfig(configPath, output,
+                 takesOver ? OutputFolder{output}.configCopy(run) : Path());
   Status loaded = team.agree(config ? Status() : config.error());
   if (loaded && perNode)
     config->staging.stagers = onePerNode;

@@ -14,6 +14,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -295,11 +296,12 @@ class Job:
 
     def descendants(self, program):
         """The ids of the job's own processes that run `program`, oldest first."""
-        return sorted(
-            pid
-            for pid in descendants(self.process.pid)
-            if Path(f"/proc/{pid}/exe").resolve().name == program
-        )
+        found = []
+        for pid in descendants(self.process.pid):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if Path(os.readlink(f"/proc/{pid}/exe")).name == program:
+                    found.append(pid)
+        return sorted(found)
 
     def descendant(self, program):
         (found,) = self.descendants(program)
@@ -356,11 +358,12 @@ def linked_code():
 
 
 def descendants(pid):
-    children = [
-        int(child)
-        for file in Path(f"/proc/{pid}/task").glob("*/children")
-        for child in file.read_text().split()
-    ]
+    children = []
+    # Any of them may end while it is being looked at.
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for file in Path(f"/proc/{pid}/task").glob("*/children"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                children += map(int, file.read_text().split())
     return children + [each for child in children for each in descendants(child)]
 
 
