@@ -12,6 +12,9 @@ function(ds_precompile target)
   if(ARGN)
     list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
     target_precompile_headers(${target} PRIVATE <algorithm> ${ARGN})
+    # With times in it, ccache would take each precompiled header for a new one.
+    target_compile_options(${target} PRIVATE
+      "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
   endif()
 endfunction()
 

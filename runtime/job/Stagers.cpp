@@ -4,6 +4,7 @@
 #include "runtime/format/Text.h"
 #include "runtime/net/Contact.h"
 #include "runtime/pipeline/Process.h"
+#include "runtime/stager/Takeover.h"
 
 #include <csignal>
 #include <mpi.h>
@@ -172,7 +173,13 @@ void Stagers::reapIfEnded() {
       return;
     process = 0;
   }
+  if (watchdog)
+    watchdog->killSurvivors();
   watchdog.reset();
+  if (Status gone = awaitOldStagers(OutputFolder{config.output}.runFolder(run),
+                                    Clock::now() + 3 * config.tap.timeout);
+      !gone)
+    warn(gone.error().message);
   bool wasEnded =
       std::exchange(wasAbandoned, false) || shellStatus(status) != 0;
   if (wasEnded)

@@ -3,7 +3,10 @@
 #include "runtime/net/Contact.h"
 #include "runtime/net/Sockets.h"
 #include "runtime/net/Threads.h"
+#include <fstream>
 #include <set>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -38,11 +41,32 @@ bool Watchdog::pause(Clock::duration length) {
   return !changed.wait_for(lock, length, [this] { return stopping; });
 }
 
+void Watchdog::keepHoldOf(const Contact &contact) {
+  std::lock_guard lock(mutex);
+  for (const StagerAddress &stager : contact.stagers) {
+    if (stager.host != hostIdentity())
+      continue;
+    FileDescriptor process(int(syscall(SYS_pidfd_open, pid_t(stager.pid), 0)));
+    // In a container, its id means nothing here.
+    std::ifstream words("/proc/" + std::to_string(stager.pid) + "/cmdline");
+    for (std::string word; process && std::getline(words, word, '\0');)
+      if (word == contact.run)
+        processes.push_back(std::exchange(process, {}));
+  }
+}
+
+void Watchdog::killSurvivors() {
+  std::lock_guard lock(mutex);
+  for (const FileDescriptor &process : processes)
+    syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0);
+}
+
 std::optional<std::string> Watchdog::findFailure(Instant startDeadline) {
   Expected<Contact> contact = Error{};
   while (!(contact = readContact(output)))
     if (!pause(contactPollInterval) || Clock::now() >= startDeadline)
       return "the stager did not start in time";
+  keepHoldOf(*contact);
   std::string host = hostIdentity();
   // This host may have no route to some, and that is no fault of theirs.
   std::set<size_t> haveAnswered;

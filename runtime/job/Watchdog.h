@@ -4,6 +4,7 @@
 
 #include "runtime/format/Clock.h"
 #include "runtime/format/OutputFolder.h"
+#include "runtime/net/Contact.h"
 
 #include <condition_variable>
 #include <functional>
@@ -25,7 +26,11 @@ public:
   /// From now on, a stager that has stopped listening has not failed.
   void expectExit() { mayExit = true; }
 
+  /// Kills those on this host, which a launcher that has crashed leaves behind.
+  void killSurvivors();
+
 private:
+  void keepHoldOf(const Contact &contact);
   /// Returns false if it is to stop.
   bool pause(Clock::duration length);
   std::optional<std::string> findFailure(Instant startDeadline);
@@ -35,6 +40,7 @@ private:
   std::mutex mutex;
   std::condition_variable changed;
   bool stopping = false;
+  std::vector<FileDescriptor> processes;
   std::atomic<bool> mayExit = false;
   std::thread thread;
 };

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <map>
+#include <mutex>
 
 namespace ds {
 namespace {
@@ -26,6 +27,7 @@ public:
 
   Expected<std::vector<message::Extent>> expose(uint64_t id,
                                                 const Block &block) override {
+    std::unique_lock paused = pauseReads();
     std::vector<FabricEndpoint::Region> regions;
     std::vector<message::Extent> extents;
     for (const Part &part : block.parts)
@@ -44,13 +46,28 @@ public:
     return extents;
   }
 
-  void withdraw(uint64_t id) override { exposed.erase(id); }
+  void withdraw(uint64_t id) override {
+    std::unique_lock paused = pauseReads();
+    exposed.erase(id);
+  }
 
 private:
+  /// libfabric 1.17's `net` looks a read's key up in a tree that it does not
+  /// lock, whatever threading was asked for, and crashes if the tree is being
+  /// changed.
+  std::unique_lock<std::mutex> pauseReads() {
+    std::lock_guard ahead(turnstile);
+    fabric->interruptWait();
+    return std::unique_lock(answering);
+  }
+
   void answerReads() {
     constexpr Milliseconds longestWait(100);
     fid_cq *queue = fabric->completions.get();
     while (!stopping) {
+      std::unique_lock ahead(turnstile);
+      std::lock_guard lock(answering);
+      ahead.unlock();
       fi_cq_entry entry{};
       fi_cq_err_entry failure{};
       if (fabric->awaitCompletions({&entry, 1}, longestWait) == -FI_EAVAIL)
@@ -61,6 +78,8 @@ private:
   std::unique_ptr<FabricEndpoint> fabric;
   std::map<uint64_t, std::vector<FabricEndpoint::Region>> exposed;
   std::atomic<bool> stopping = false;
+  /// Whoever holds the first is the next to get the second.
+  std::mutex turnstile, answering;
   std::thread thread;
 };
 

@@ -167,7 +167,13 @@ struct Overdue {
 
 /// What has become of a rank that left its stager without a goodbye.
 struct Fate {
-  enum class Kind : uint8_t { Died, Finalized, Returned, Last = Returned };
+  enum class Kind : uint8_t {
+    Died,
+    Finalized,
+    Silent,
+    Returned,
+    Last = Returned
+  };
 
   int32_t rank = 0;
   Kind kind = Kind::Died;

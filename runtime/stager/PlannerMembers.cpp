@@ -109,7 +109,7 @@ void StreamPlanner::leave(PeerId tap, bool saidGoodbye) {
 void StreamPlanner::hear(const crew::Fate &fate) {
   if (fate.kind == crew::Fate::Kind::Returned)
     ranksGone.erase(fate.rank);
-  else
+  else if (fate.kind != crew::Fate::Kind::Silent)
     ranksGone.insert(fate.rank);
 }
 

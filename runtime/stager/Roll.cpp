@@ -35,8 +35,8 @@ bool Roll::arrive(const message::Hello &hello) {
   return ranksGivenUp.erase(hello.rank) > 0;
 }
 
-void Roll::lose(const message::Hello &hello, Instant due) {
-  absentees[hello.rank] = {hello.writer, due};
+void Roll::lose(const message::Hello &hello, Instant due, bool hasHungUp) {
+  absentees[hello.rank] = {hello.writer, due, hasHungUp};
 }
 
 std::vector<crew::Fate> Roll::investigate(Instant now) {
@@ -44,8 +44,9 @@ std::vector<crew::Fate> Roll::investigate(Instant now) {
           absentees, [&](const auto &each) { return each.second.due <= now; }))
     return {};
   std::map<std::string, std::vector<Path>> logsByOwner;
-  for (Path &log : output.logs(run))
-    logsByOwner[OutputFolder::ownerOf(log)].push_back(std::move(log));
+  for (const std::string &folder : {run, std::string()})
+    for (Path &log : output.logs(folder))
+      logsByOwner[OutputFolder::ownerOf(log)].push_back(std::move(log));
   std::vector<crew::Fate> fates;
   for (auto &[rank, absentee] : absentees) {
     const std::vector<Path> &logs = logsByOwner[OutputFolder::ownerName(rank)];
@@ -59,8 +60,13 @@ std::vector<crew::Fate> Roll::investigate(Instant now) {
         std::ranges::any_of(logs, [writer = absentee.writer](const Path &log) {
           return hasFinalized(log, writer);
         });
-    fates.push_back({rank, finalized ? crew::Fate::Kind::Finalized
-                                     : crew::Fate::Kind::Died});
+    // One that is stopped has no log yet either, if it has had no chance to
+    // notice.
+    using Kind = crew::Fate::Kind;
+    fates.push_back({rank, finalized ? Kind::Finalized
+                           : absentee.hasHungUp || !logs.empty()
+                               ? Kind::Died
+                               : Kind::Silent});
   }
   for (const crew::Fate &fate : fates) {
     absentees.erase(fate.rank);

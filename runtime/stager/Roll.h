@@ -21,7 +21,7 @@ public:
   bool arrive(const message::Hello &hello);
   void leave(const message::Hello &hello) { ranksGone.insert(hello.rank); }
   /// Its log is not looked at before `due`.
-  void lose(const message::Hello &hello, Instant due);
+  void lose(const message::Hello &hello, Instant due, bool hasHungUp);
   /// The ranks that have been found to be gone since the last call.
   std::vector<crew::Fate> investigate(Instant now);
 
@@ -34,6 +34,7 @@ private:
   struct Absentee {
     uint64_t writer = 0;
     Instant due;
+    bool hasHungUp = false;
   };
 
   const OutputFolder output;

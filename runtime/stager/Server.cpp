@@ -207,7 +207,8 @@ private:
     } else {
       protocol.tapLeft(id, /*saidGoodbye=*/false);
       roll.lose(hello,
-                Clock::now() + (peer.hasHungUp ? 0 : 2) * config.tap.timeout);
+                Clock::now() + (peer.hasHungUp ? 0 : 2) * config.tap.timeout,
+                peer.hasHungUp);
       nextLookAround = {};
     }
     kernels.unsubscribe(id);

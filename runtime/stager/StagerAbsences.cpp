@@ -50,10 +50,12 @@ void StagerProtocol::fallBack(HeldBlock &held) {
 }
 
 void StagerProtocol::handle(crew::Fate &fate) {
+  deadRanks.erase(fate.rank);
+  silentRanks.erase(fate.rank);
   if (fate.kind == crew::Fate::Kind::Died)
     deadRanks.insert(fate.rank);
-  else
-    deadRanks.erase(fate.rank);
+  if (fate.kind == crew::Fate::Kind::Silent)
+    silentRanks.insert(fate.rank);
   for (auto &[name, stream] : streams)
     stream.planner.hear(fate);
 }
@@ -69,15 +71,19 @@ bool StagerProtocol::hasRunOut(Clock::duration since) const {
 /// exactly an undisturbed run's files.
 bool StagerProtocol::mayGoWithout(const StreamPlanner &planner,
                                   int32_t rank) const {
-  return !planner.isAway(rank) || deadRanks.contains(rank);
+  return !planner.isAway(rank) || deadRanks.contains(rank) ||
+         silentRanks.contains(rank);
 }
 
 void StagerProtocol::callOverdue(const std::string &name, Stream &stream) {
   if (stream.planner.ownRanks().empty() || stream.planner.isClosed())
     return;
-  // A rank that was away at the last call may have died since.
-  if (hasRunOut(stream.timedSince))
-    std::tie(stream.timedEnd, stream.timedSince) = std::pair(0, uptime);
+  // A rank that was away may have died since, or come back and hung.
+  if (hasRunOut(stream.excusedAt)) {
+    stream.excusedAt = uptime;
+    for (const auto &[ordinal, number] : stream.overdueSteps)
+      excuseRanks(name, stream, ordinal, number);
+  }
   for (auto entry = stream.steps.lower_bound(stream.timedEnd);
        entry != stream.steps.end() && hasRunOut(entry->second.began); ++entry) {
     stream.timedEnd = entry->first + 1;
@@ -87,8 +93,13 @@ void StagerProtocol::callOverdue(const std::string &name, Stream &stream) {
 }
 
 void StagerProtocol::handle(crew::Overdue &overdue) {
-  auto &[name, ordinal, number] = overdue;
-  Stream &stream = streams.at(name);
+  Stream &stream = streams.at(overdue.stream);
+  stream.overdueSteps[overdue.ordinal] = overdue.step;
+  excuseRanks(overdue.stream, stream, overdue.ordinal, overdue.step);
+}
+
+void StagerProtocol::excuseRanks(const std::string &name, Stream &stream,
+                                 uint64_t ordinal, int64_t number) {
   if (auto step = stream.steps.find(ordinal);
       step != stream.steps.end() && step->second.number != number)
     return;

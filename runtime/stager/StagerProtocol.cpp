@@ -116,6 +116,8 @@ void StagerProtocol::open(PeerId tap, int32_t rank, int32_t ranks,
     effects.record(
         note::Settled{name, ranks, planner.offeredEnd(), planner.lastStep()});
   planner.join(applicant);
+  // It needs time to offer what it has logged.
+  stream.excusedAt = uptime;
 }
 
 void StagerProtocol::offer(PeerId tap, message::Offer offered) {

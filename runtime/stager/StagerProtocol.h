@@ -201,7 +201,10 @@ private:
     /// The outputs before this one were whole in time, or have been called
     /// overdue.
     uint64_t timedEnd = 0;
-    Clock::duration timedSince{}; ///< By `uptime`.
+    /// The steps that have been, and when they were last gone through, by
+    /// `uptime`.
+    std::map<uint64_t, int64_t> overdueSteps;
+    Clock::duration excusedAt{};
     /// The steps of finished outputs that the journal has yet to call settled.
 
     std::map<uint64_t, int64_t> finishedSteps;
@@ -258,6 +261,8 @@ private:
   void noteSettled(const std::string &name, Stream &stream);
   bool hasRunOut(Clock::duration since) const;
   bool mayGoWithout(const StreamPlanner &planner, int32_t rank) const;
+  void excuseRanks(const std::string &name, Stream &stream, uint64_t ordinal,
+                   int64_t number);
   void callOverdue(const std::string &name, Stream &stream);
   void goWithout(Step &step, HeldBlock &held, Block description);
   void charge(HeldBlock &held);
@@ -317,7 +322,7 @@ private:
     std::set<std::pair<std::string, int64_t>> overdue; ///< Streams and steps.
     std::map<OutputId, ParamSet> specialized;
   } inherited;
-  std::set<int32_t> deadRanks;
+  std::set<int32_t> deadRanks, silentRanks;
   /// Leaves out the times when this process was stopped, and perhaps the ranks
   /// with it.
   Clock::duration uptime{};

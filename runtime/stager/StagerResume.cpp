@@ -28,6 +28,8 @@ void StagerProtocol::noteSettled(const std::string &name, Stream &stream) {
       !own.empty() && own.front() == 0)
     effects.record(note::Settled{name, stream.planner.ranks(), last + 1, step});
   stream.finishedSteps.erase(stream.finishedSteps.begin(), unsettled);
+  stream.overdueSteps.erase(stream.overdueSteps.begin(),
+                            stream.overdueSteps.lower_bound(end));
   stream.stalls.erase(stream.stalls.begin(), stream.stalls.lower_bound(end));
 }
 

@@ -18,18 +18,6 @@ bool isOfAStager(const Path &log) {
   return OutputFolder::ownerOf(log).starts_with("stager");
 }
 
-/// A stager keeps its journal locked for as long as it lives.
-Status awaitOldStagers(const Path &runFolder, Instant deadline) {
-  for (const Path &file : listFolder(runFolder))
-    while (file.stem() == "journal" && isBeingWritten(file)) {
-      if (Clock::now() >= deadline)
-        return Error{"the stager that has " + quote(file.native()) +
-                     " open has not ended"};
-      pollUntil({}, Clock::now() + lockPollInterval);
-    }
-  return {};
-}
-
 std::set<std::string> serviceNames(const RunHistory &history,
                                    const std::string &stream) {
   std::set<std::string> names;
@@ -72,6 +60,17 @@ std::optional<std::string> findOrphanedRun(const OutputFolder &output) {
   return std::ranges::any_of(output.logs(newest), isBeingWritten)
              ? std::optional(newest)
              : std::nullopt;
+}
+
+Status awaitOldStagers(const Path &runFolder, Instant deadline) {
+  for (const Path &file : listFolder(runFolder))
+    while (file.stem() == "journal" && isBeingWritten(file)) {
+      if (Clock::now() >= deadline)
+        return Error{"the stager that has " + quote(file.native()) +
+                     " open has not ended"};
+      pollUntil({}, Clock::now() + lockPollInterval);
+    }
+  return {};
 }
 
 Status takeOverRun(const OutputFolder &output, const std::string &run,

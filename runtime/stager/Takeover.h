@@ -10,6 +10,9 @@ namespace ds {
 /// The newest run, if some rank is still writing its log.
 std::optional<std::string> findOrphanedRun(const OutputFolder &output);
 
+/// A stager keeps its journal locked for as long as it lives.
+Status awaitOldStagers(const Path &runFolder, Instant deadline);
+
 /// For the lead, before any stager reads the journal. It waits up to `patience`
 /// for the last stagers to be gone.
 Status takeOverRun(const OutputFolder &output, const std::string &run,

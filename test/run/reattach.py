@@ -4,10 +4,13 @@
 import ctypes
 import json
 import os
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
+from faults import await_end
 from harness import (
     BOX,
     STEPS,
@@ -41,6 +44,16 @@ def kill_and_await_return(job):
     returns = job.output().count("has a stager again")
     os.kill(job.descendants("ds-stager")[-1], signal.SIGKILL)
     await_saying(job, "has a stager again", returns + 2)
+
+
+def await_uptime(job, seconds):
+    """Until the stager's own deadlines have had so long to run out."""
+
+    def uptime():
+        return json.loads(job.command("ds", "status", "out", "--json")).get("seconds") or 0
+
+    then = uptime()
+    wait_until(lambda: uptime() > then + seconds, "the stager's clock")
 
 
 def begin_outage(job):
@@ -231,9 +244,7 @@ def test_a_rank_that_ends_in_an_outage_is_not_left_out(job):
     job.await_ranks("alone", ranks=1)
     job.process.send_signal(signal.SIGCONT)
     await_saying(job, "has a stager again")
-    status = ["ds", "status", "out", "--json"]
-    then = json.loads(job.command(*status))["seconds"]
-    wait_until(lambda: json.loads(job.command(*status))["seconds"] > then + 0.5, "rank_timeout")
+    await_uptime(job, 0.5)
     job.release("alone")
     assert "without rank" not in job.finish()
     job.assert_box_and_tails()
@@ -260,6 +271,36 @@ def test_a_stager_that_is_killed_as_it_starts_is_started_again(job):
     script = '[ -e once ] || { touch once; kill -9 $$; }; exec "$@"'
     job.configure(f"staging.launcher = ['sh', '-c', '{script}', 'sh']" + BOX + TAILS)
     assert "status 137, and is started again" in job.run(write_steps)
+    job.assert_box_and_tails()
+
+
+def test_a_rank_that_is_stopped_across_a_restart_is_not_taken_for_dead(job):
+    job.configure("tap.timeout = '0.3s'" + BOX + TAILS)
+    job.start(pause_often)
+    _, stopped = job.await_ranks("before 10")
+    os.kill(stopped, signal.SIGSTOP)
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    for name in "before 10", "before 21", "end":
+        job.release(name)
+    await_saying(job, "rank 0 has a stager again")
+    await_uptime(job, 1.5)
+    os.kill(stopped, signal.SIGCONT)
+    assert "without rank" not in job.finish()
+    job.assert_box_and_tails()
+
+
+def test_stagers_do_not_outlive_their_launcher(job):
+    job.configure("staging.launcher = ['sh', '-c', '\"$@\"; exit $?', 'sh']" + BOX + TAILS)
+    job.start(pause_often)
+    job.await_ranks("before 10")
+    stager = job.descendant("ds-stager")
+    os.kill(stager, signal.SIGSTOP)
+    os.kill(job.descendant(Path(shutil.which("sh")).resolve().name), signal.SIGKILL)
+    await_saying(job, "has a stager again", 2)
+    await_end([stager])
+    for name in "before 10", "before 21", "end":
+        job.release(name)
+    job.finish()
     job.assert_box_and_tails()
 
 

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <future>
 #include <sys/mman.h>
+#include <thread>
 #include <unistd.h>
 
 namespace ds::test {
@@ -110,6 +111,23 @@ TEST_F(FabricTest, AWithdrawnBlockCannotBeRead) {
   std::vector<message::Extent> extents = *source->expose(1, blocks[1]);
   source->withdraw(1);
   EXPECT_FALSE(pull(blocks[1], extents, Milliseconds(300)).get());
+}
+
+TEST_F(FabricTest, RegionsCanComeAndGoWhileAnotherIsRead) {
+  std::vector<message::Extent> extents = *source->expose(0, blocks[1]);
+  std::jthread churn([&](const std::stop_token &stop) {
+    for (uint64_t id = 0; !stop.stop_requested(); ++id) {
+      source->withdraw(1 + id % 8);
+      EXPECT_TRUE(source->expose(1 + id % 8, blocks[1]));
+    }
+  });
+  for (int round = 0; round < 100; ++round) {
+    std::vector<std::future<Expected<Block>>> pulls(32);
+    for (auto &each : pulls)
+      each = pull(blocks[1], extents, Milliseconds(10'000));
+    for (auto &each : pulls)
+      ASSERT_OK(each.get());
+  }
 }
 
 TEST_F(FabricTest, KeysAreRandom) {
