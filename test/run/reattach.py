@@ -363,7 +363,8 @@ def write_more(tap):
 def test_a_second_program_goes_on_with_a_restarted_stager(job):
     job.configure(BOX + TAILS)
     first, second = (job.application(each) for each in (write_steps, write_more))
-    script = f'"${{@:1:{len(first)}}}"; touch between; until [ -e go ]; do sleep 0.01; done; "${{@:{len(first) + 1}}}"'
+    pause = "touch between; until [ -e go ]; do sleep 0.01; done"
+    script = f'"${{@:1:{len(first)}}}"; {pause}; "${{@:{len(first) + 1}}}"'
     job.spawn("ds", "run", "--", "bash", "-c", script, "bash", *first, *second)
     wait_until((job.folder / "between").exists, "the first program")
     for service in "box", "tails":
