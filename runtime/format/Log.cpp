@@ -1,6 +1,7 @@
 #include "runtime/format/Log.h"
 
 #include "runtime/format/Checksum.h"
+#include "runtime/format/FileLock.h"
 #include "runtime/format/ForkGuard.h"
 #include "runtime/format/Marshal.h"
 #include "runtime/format/Persist.h"
@@ -12,7 +13,6 @@
 #include <bit>
 #include <cstring>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -255,10 +255,7 @@ Status LogWriter::openFile() {
   }));
   if (!opened)
     return systemError("write", filePath);
-  // Shared, so that looking never makes a writer fail. File systems without
-  // locks go without.
-  while (flock(opened.get(), LOCK_SH) != 0 && errno == EINTR) {
-  }
+  tryToLock(opened.get(), LockKind::Shared);
   if (isNew &&
       persist([&] { return rename(name.c_str(), filePath.c_str()); }) != 0) {
     Error failure = systemError("write", filePath);
@@ -473,10 +470,8 @@ void deleteLog(const Path &path) {
 }
 
 bool isBeingWritten(const Path &path) {
-  // NFS grants an exclusive lock only to a descriptor that can write.
-  FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  return file && flock(file.get(), LOCK_EX | LOCK_NB) != 0 &&
-         errno == EWOULDBLOCK;
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return isLockedByAnother(file.get()).value_or(false);
 }
 
 } // namespace ds

@@ -1,5 +1,6 @@
 #include "runtime/store/FolderLock.h"
 
+#include "runtime/format/FileLock.h"
 #include "runtime/format/Log.h"
 #include "runtime/format/Persist.h"
 #include "runtime/format/StateFolder.h"
@@ -15,13 +16,6 @@
 
 namespace ds {
 namespace {
-
-/// Unlike one of flock's, this kind of lock can be seen without being taken.
-struct flock wholeFile(short type) {
-  struct flock range{};
-  range.l_type = type;
-  return range;
-}
 
 /// The lock goes with a `ds run` that is killed, while its stagers still drain.
 bool hasLiveStager(const OutputFolder &output) {
@@ -46,11 +40,7 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   }));
   if (!lock)
     return systemError("write to the folder", output.root);
-  // File systems without locks go without.
-  struct flock range = wholeFile(F_WRLCK);
-  if ((fcntl(lock.get(), F_OFD_SETLK, &range) != 0 &&
-       (errno == EAGAIN || errno == EACCES)) ||
-      hasLiveStager(output))
+  if (!tryToLock(lock.get(), LockKind::Exclusive) || hasLiveStager(output))
     return Error{"another job is writing to " + quote(output.root.native())};
   if (Status finished = finishSettingAside(output); !finished)
     return finished.error();
@@ -60,9 +50,8 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
 
 bool isBeingWritten(const OutputFolder &output) {
   FileDescriptor lock(open(output.lock().c_str(), O_RDONLY | O_CLOEXEC));
-  if (struct flock range = wholeFile(F_RDLCK);
-      lock && fcntl(lock.get(), F_OFD_GETLK, &range) == 0)
-    return range.l_type != F_UNLCK;
+  if (std::optional<bool> isLocked = isLockedByAnother(lock.get()))
+    return *isLocked;
   // Without locks, only a stager shows.
   return access(output.contact().c_str(), F_OK) == 0;
 }

@@ -280,11 +280,12 @@ def test_a_rank_that_is_stopped_across_a_restart_is_not_taken_for_dead(job):
     _, stopped = job.await_ranks("before 10")
     os.kill(stopped, signal.SIGSTOP)
     os.kill(job.descendant("ds-stager"), signal.SIGKILL)
-    for name in "before 10", "before 21", "end":
+    for name in "before 10", "before 21":
         job.release(name)
     await_saying(job, "rank 0 has a stager again")
     await_uptime(job, 1.5)
     os.kill(stopped, signal.SIGCONT)
+    job.release("end")
     assert "without rank" not in job.finish()
     job.assert_box_and_tails()
 

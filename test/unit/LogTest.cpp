@@ -4,6 +4,7 @@
 #include "test/unit/Support.h"
 
 #include <fstream>
+#include <future>
 
 namespace ds::test {
 namespace {
@@ -149,6 +150,18 @@ TEST_F(LogTest, AWriterMarksItsLogAsInUse) {
   }
   EXPECT_FALSE(isBeingWritten(path));
   EXPECT_THAT(intactSteps(), ElementsAre(0, 1, 2, 3));
+}
+
+TEST_F(LogTest, ThoseWhoLookDoNotTakeEachOtherForAWriter) {
+  auto countSightings = [&] {
+    int sightings = 0;
+    for (int look = 0; look < 50000; ++look)
+      sightings += isBeingWritten(path) ? 1 : 0;
+    return sightings;
+  };
+  std::future<int> other = std::async(std::launch::async, countSightings);
+  EXPECT_EQ(countSightings(), 0);
+  EXPECT_EQ(other.get(), 0);
 }
 
 struct Before {

@@ -14,7 +14,6 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from contextlib import suppress
 from pathlib import Path
 
 import h5py
