@@ -40,7 +40,8 @@ public:
 
   /// Goes on with a run whose stagers have ended. `logged` are the blocks in
   /// their logs.
-  void resume(const RunHistory &history, std::vector<message::Offer> logged);
+  void resume(const RunHistory &history,
+              const std::vector<message::Offer> &logged);
   bool isRegrouping(const std::string &stream) const {
     return streams.contains(stream) &&
            streams.at(stream).planner.isRegrouping();

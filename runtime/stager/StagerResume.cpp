@@ -34,7 +34,7 @@ void StagerProtocol::noteSettled(const std::string &name, Stream &stream) {
 }
 
 void StagerProtocol::resume(const RunHistory &history,
-                            std::vector<message::Offer> logged) {
+                            const std::vector<message::Offer> &logged) {
   for (const auto &[name, settled] : history.settled)
     streamNamed(name).wholeEnd = settled.end;
   for (const auto &[name, plans] : history.plans)
@@ -56,12 +56,12 @@ void StagerProtocol::resume(const RunHistory &history,
         file.second > plannerOfService[file.first]->lastStep())
       inherited.files.insert(file);
   inherited.overdue = history.overdue;
-  for (message::Offer &offered : logged)
+  for (const message::Offer &offered : logged)
     if (BlockId id{offered.block.stream, offered.block.ordinal,
                    offered.block.rank};
         streams.contains(id.stream) &&
         id.ordinal >= streams.at(id.stream).wholeEnd)
-      inherited.blocks.try_emplace(id, std::move(offered));
+      inherited.blocks.try_emplace(id, offered);
 }
 
 void StagerProtocol::recallBlock(Stream &stream, message::Offer &offered) {
