@@ -1,5 +1,7 @@
 #include "runtime/pipeline/Team.h"
 
+#include "runtime/store/Hdf5.h"
+
 #include <algorithm>
 #include <cstdlib>
 #include <mpi.h>
@@ -30,6 +32,9 @@ Team::Team(const std::vector<std::string> &words)
     : startedMpi(wasLaunchedWithOthers()) {
   if (!startedMpi)
     return;
+  // If HDF5 starts after MPI, MPI_Finalize runs its exit handler, which crashes
+  // once a close has failed.
+  hdf5::beginWork();
   int provided = 0, own = 0, size = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &own);

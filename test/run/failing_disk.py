@@ -16,6 +16,7 @@ PARTS = "staging = { stagers = 2, files = 'per-stager' }"
 def run(job, fault, application=write_steps, status=0):
     said = job.command(*fault.env, "ds", "run", "--", *job.application(application), status=status)
     assert fault.hits() > 0
+    assert "Segmentation fault" not in said and "stager ended" not in said, said
     return said
 
 
