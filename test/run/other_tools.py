@@ -336,8 +336,10 @@ def write_128_megabytes(tap):
 def test_a_step_larger_than_memory(job):
     job.configure("sync = false")
     job.run(write_128_megabytes, ranks=1)
+    # A sanitizer's shadow memory counts as data.
+    limit = [] if os.environ.get("DS_TEST_SANITIZER") else ["prlimit", f"--data={32 << 20}"]
     for form in "vtkhdf", "openpmd", "netcdf":
-        job.command("prlimit", f"--data={32 << 20}", "ds", "convert", "out", "--to", form)
+        job.command(*limit, "ds", "convert", "out", "--to", form)
         (made,) = job.out.glob(f"{form}/atoms/*")
         assert made.stat().st_size > 2**27
         made.unlink()

@@ -2,9 +2,12 @@
 // stored.
 
 #include <ds/tap_mpi.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 int main(int argc, char **argv) {
+  // A sanitizer's symbolizer cannot load an instrumented library.
+  unsetenv("LD_PRELOAD");
   MPI_Init(&argc, &argv);
   ds_tap *tap = NULL;
   ds_stream *stream = NULL;
