@@ -23,6 +23,7 @@ from harness import (
     in_box,
     joined,
     main,
+    wait_until,
     whole_step,
     write_steps,
 )
@@ -312,13 +313,27 @@ def test_a_killed_stager_loses_nothing(job, which):
     job.assert_box_and_tails()
 
 
-def test_a_stopped_stager_is_woken_at_the_end(job):
+def test_a_stopped_stager_does_not_hold_up_the_end(job):
+    """It is woken if the ranks end first, and replaced if they do not."""
     job.configure("staging.stagers = 2\ntap.timeout = '1s'" + BOX + TAILS)
     job.start(pause_midway)
     job.await_ranks("midway")
     os.kill(job.descendants("ds-stager")[1], signal.SIGSTOP)
     job.release("midway")
-    assert "waiting for the staging area" in job.finish()
+    said = job.finish()
+    assert "waiting for the staging area" in said or "does not answer" in said
+    job.assert_box_and_tails()
+
+
+def test_a_stager_stopped_after_the_ranks_have_ended_is_woken(job):
+    job.configure("staging.stagers = 2\ntap.timeout = '3s'" + BOX + TAILS)
+    script = '"$@" && touch done && until [ -e end ]; do sleep 0.05; done'
+    job.spawn("ds", "run", "--", "sh", "-c", script, "sh", *job.application(write_steps))
+    wait_until((job.folder / "done").exists, "the ranks")
+    os.kill(job.descendants("ds-stager")[1], signal.SIGSTOP)
+    (job.folder / "end").touch()
+    said = job.finish()
+    assert "waiting for the staging area" in said and "stager ended" not in said
     job.assert_box_and_tails()
 
 
