@@ -86,7 +86,7 @@ public:
 
   void advance(Instant now);
   /// When to advance() again, if no event comes first.
-  Instant retryAt() const { return schedulerRetryAt; }
+  Instant retryAt() const { return std::min(schedulerRetryAt, flushRetryAt); }
 
   /// After advance(): nothing is under way, and nothing more can be started.
   bool idle() const;
@@ -230,7 +230,7 @@ private:
     /// It or an earlier step lacks a block, so it may never finish.
     bool stalled;
     bool isWhole;
-    /// It or an earlier step may be waiting for a scheduler.
+    /// It or an earlier step may be waiting for a scheduler or a switch.
     bool isHeldBack;
   };
 
@@ -274,7 +274,7 @@ private:
   void advanceStream(const std::string &name, Stream &stream, Offers &offers);
   /// Whether every rank has offered its block, as far as this stager knows.
   bool isWhole(const std::string &name, Stream &stream, uint64_t ordinal);
-  bool awaitsScheduler(const Step &step) const;
+  bool mayBeHeldBack(const Step &step, bool isSwitching) const;
   static bool canBeParked(const StepView &view);
   void planTasks(const std::string &name, const StreamPlanner &planner,
                  uint64_t ordinal, Step &step);
@@ -331,6 +331,7 @@ private:
   PullState memory;
   std::map<PeerId, Forecast> forecasts;
   Instant advancedAt, schedulerRetryAt = Instant::max();
+  Instant flushRetryAt = Instant::max();
   uint64_t lastArrival = 0, lastPull = 0;
   uint32_t inFlight = 0;
   /// One block is filtered at a time, since its output's size is not known.

@@ -14,14 +14,15 @@ constexpr int maxStepsUnderWay = 64;
 /// How long a stager with full memory waits for the others to catch up, before
 /// it logs blocks: one of them may be waiting for it in turn.
 constexpr Milliseconds crewPatience(250);
-/// How long a waiting rank's block waits for blocks that a policy holds back,
-/// before it is logged.
+/// How long a waiting rank's block waits for blocks that a policy or a switch
+/// holds back, before it is logged.
 constexpr Milliseconds flushPatience(250);
 
 } // namespace
 
 void StagerProtocol::advance(Instant now) {
   needsMemory = awaitsCrew = false;
+  flushRetryAt = Instant::max();
   uptime += std::min<Clock::duration>(now - std::exchange(advancedAt, now),
                                       timeout / 4);
   for (HeldBlock *held : std::exchange(justOffered, {}))
@@ -85,7 +86,7 @@ void StagerProtocol::planTasks(const std::string &name,
     }
 }
 
-bool StagerProtocol::awaitsScheduler(const Step &step) const {
+bool StagerProtocol::mayBeHeldBack(const Step &step, bool isSwitching) const {
   auto isHeld = [](const auto &each) {
     return each.second.state <= HeldBlock::State::Pulling &&
            !each.second.urgent;
@@ -94,9 +95,11 @@ bool StagerProtocol::awaitsScheduler(const Step &step) const {
     return each.second.progress == Progress::Ready ||
            each.second.progress == Progress::Specializing;
   };
-  return scheduler.canHoldBack() &&
-         (std::ranges::any_of(step.blocks, isHeld) ||
-          (!seat.isAlone() && std::ranges::any_of(step.tasks, awaitsOthers)));
+  if (scheduler.canHoldBack() && std::ranges::any_of(step.blocks, isHeld))
+    return true;
+  // Another stager may have promised a switch not to touch this step yet.
+  return (scheduler.canHoldBack() || isSwitching) && !seat.isAlone() &&
+         std::ranges::any_of(step.tasks, awaitsOthers);
 }
 
 bool StagerProtocol::canBeParked(const StepView &view) {
@@ -132,7 +135,7 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
                std::ranges::any_of(step.blocks, [](const auto &block) {
                  return block.second.state == HeldBlock::State::Lost;
                });
-    isHeldBack |= awaitsScheduler(step);
+    isHeldBack |= mayBeHeldBack(step, stream.planner.isSwitching());
     StepView view{name,    stream.planner, ordinal,   step,
                   stalled, whole,          isHeldBack};
     if (step.isPlanned)
@@ -269,7 +272,10 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
     bool waitsInVain = false;
     if (view.isHeldBack && held.urgent && !held.released && !draining) {
       held.heldBackSince = held.heldBackSince.value_or(advancedAt);
-      waitsInVain = advancedAt >= *held.heldBackSince + flushPatience;
+      Instant due = *held.heldBackSince + flushPatience;
+      waitsInVain = advancedAt >= due;
+      if (!waitsInVain)
+        flushRetryAt = std::min(flushRetryAt, due);
     }
     if (!held.logged && (view.step.mustKeep || waitsInVain ||
                          (view.stalled && (held.urgent || draining))))

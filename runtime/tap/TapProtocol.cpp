@@ -100,7 +100,9 @@ const ParamSet *TapProtocol::Stream::paramsFor(const PlannedService &service,
   if (!service.needsGrant(ordinal))
     return &service.params;
   auto grant = grants.find({ordinal, service.key});
-  return grant == grants.end() ? nullptr : &grant->second;
+  bool fits =
+      grant != grants.end() && grant->second.size() >= service.headParams;
+  return fits ? &grant->second : nullptr;
 }
 
 bool TapProtocol::lacksGrant(const Stream &state) const {

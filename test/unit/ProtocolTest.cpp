@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <gtest/gtest.h>
+#include <numeric>
 
 namespace ds::test {
 namespace {
@@ -148,12 +149,18 @@ void checkOutput(const SimulatedJob &job, const Scenario &scenario,
   }
 }
 
+/// In these, a rank flushes while a switch waits for another that is cut off.
+constexpr std::array rareSeeds{2399U, 2414U};
+
 Coverage explore(Scenario scenario, bool expectsNoLogs) {
   const char *wanted = std::getenv("DS_SEEDS");
-  unsigned long seeds = wanted ? std::strtoul(wanted, nullptr, 10) : 200;
+  std::vector<unsigned> seeds(wanted ? std::strtoul(wanted, nullptr, 10) : 200);
+  std::iota(seeds.begin(), seeds.end(), 0);
+  seeds.insert(seeds.end(), rareSeeds.begin(), rareSeeds.end());
   Coverage reached;
-  for (unsigned seed = 0; seed < seeds && !testing::Test::HasFailure();
-       ++seed) {
+  for (unsigned seed : seeds) {
+    if (testing::Test::HasFailure())
+      break;
     SCOPED_TRACE("seed " + std::to_string(seed));
     scenario.ranks = 1 + static_cast<int>(seed / 6 % 4);
     scenario.stagers = std::array{1, 2, 1, 3, 5}[seed % 5];
@@ -233,6 +240,25 @@ TEST(Protocol, AStepLargerThanMemoryGoesThroughTheLog) {
                       true)
                   .stagerLogged,
               0);
+}
+
+TEST(TapProtocol, IgnoresAGrantThatLacksTheParamsOfItsOperators) {
+  TapProtocol tap(0, SimulatedJob::timeout, Instant());
+  ServiceKey key{"split", 1};
+  Plan plan;
+  plan.services.push_back({.key = key,
+                           .params = paramsOf(1),
+                           .grantedFrom = 0,
+                           .headOperators = 1,
+                           .headParams = 1});
+  tap.open("s");
+  tap.receive(message::Opened{.stream = "s", .plans = {plan}});
+  auto paramsAfter = [&](ParamSet granted) {
+    tap.receive(message::Grant{"s", key, 0, std::move(granted)});
+    return tap.settledPlan("s").value_or(Plan()).services.at(0).paramsInTap();
+  };
+  EXPECT_EQ(paramsAfter({}), paramsOf(1));
+  EXPECT_EQ(paramsAfter(paramsOf(2)), paramsOf(2));
 }
 
 TEST(Protocol, ALongBacklogIsWorkedOff) {
