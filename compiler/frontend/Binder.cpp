@@ -82,7 +82,14 @@ Status applyBindings(const ServiceProgram &program, BoundService &service) {
   return {};
 }
 
-Status checkInput(const BoundOperator &bound, const Variable &input) {
+bool mayRound(const ServiceProgram &program, const std::string &input) {
+  return std::ranges::any_of(program.bindings, [&](const Binding &binding) {
+    return binding.mayRound && binding.input == input;
+  });
+}
+
+Status checkInput(const ServiceProgram &program, const BoundOperator &bound,
+                  const Variable &input) {
   const Operator &op = *bound.op;
   const std::vector<std::string> &names = bound.inputFields[input.index];
   Field wanted = op.fieldOf(input);
@@ -108,7 +115,8 @@ Status checkInput(const BoundOperator &bound, const Variable &input) {
     if (input.type->innermost().isBool && sizeOf(field->type) != 1)
       return fail("the field " + quote(describe(*field)) +
                   " cannot be read as a bool, which needs one byte");
-    if (!input.type->innermost().isBool && !widens(field->type, wanted.type))
+    if (!input.type->innermost().isBool && !widens(field->type, wanted.type) &&
+        !mayRound(program, op.name + "." + std::string(input.name)))
       return fail(mismatch + ": " + nameOf(wanted.type) +
                   " does not hold every " + nameOf(field->type));
   }
@@ -247,7 +255,7 @@ Expected<BoundService> bindService(const ServiceProgram &program,
                     "once bound, two outputs are the field " + quote(name))
                 .message);
     for (const Variable *input : bound.op->inputs)
-      if (Status fits = checkInput(bound, *input);
+      if (Status fits = checkInput(program, bound, *input);
           !fits && (!input->centre || errors.empty()))
         errors.push_back(fits.error().message);
     if (!errors.empty())

@@ -105,9 +105,12 @@ struct EventConfig {
   /// It happens once every rank has signalled it, and not for each.
   bool needsAllRanks = false;
   std::vector<Amendment> amendments;
+  std::vector<Amendment> stageAmendments; ///< They only start and stop.
   std::vector<std::string> command;
   std::chrono::milliseconds commandTimeout{600'000};
 };
+
+struct PipelineConfig;
 
 struct Config {
   SourceFile file; ///< The path is absolute, or empty if there is no file.
@@ -119,7 +122,9 @@ struct Config {
   bool restart = false;
   TapConfig tap;
   StagingConfig staging;
-  std::vector<ServiceConfig> services;
+  std::vector<ServiceConfig> services; ///< Those that run on a stream's blocks.
+  /// What runs on their step files, in Stages.h. Null if nothing does.
+  std::shared_ptr<const PipelineConfig> pipeline;
   std::vector<EventConfig> events;
 };
 

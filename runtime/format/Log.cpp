@@ -3,6 +3,7 @@
 #include "runtime/format/Checksum.h"
 #include "runtime/format/FileLock.h"
 #include "runtime/format/ForkGuard.h"
+#include "runtime/format/LogTail.h"
 #include "runtime/format/Marshal.h"
 #include "runtime/format/Persist.h"
 #include "runtime/format/Soundness.h"
@@ -356,6 +357,28 @@ Status LogWriter::syncLocked() {
         return synced;
   nameIsDurable = true;
   return {};
+}
+
+std::vector<note::Note> readNewNotes(const Path &path, uint64_t &offset) {
+  // Read and not mapped, since a failed append makes the file shorter.
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Expected<uint64_t> end = file ? fileSize(file.get()) : Error{};
+  if (!end || *end <= offset)
+    return {};
+  Bytes added(*end - offset);
+  ssize_t got = pread(file.get(), added.data(), added.size(), off_t(offset));
+  added.resize(std::max<ssize_t>(got, 0));
+  LogContents contents;
+  const uint64_t start = offset;
+  for (uint64_t at = 0; at + sizeof(Header) <= added.size();) {
+    ByteSpan rest = ByteSpan(added).subspan(at);
+    std::optional<Header> header = headerIn(rest, start + at);
+    bool understood = header && collect(rest, *header, contents);
+    at += understood ? header->recordBytes() : recordAlignment;
+    if (understood)
+      offset = start + at;
+  }
+  return std::move(contents.notes);
 }
 
 Expected<LogContents> scanLog(const Path &path) {

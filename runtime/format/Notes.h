@@ -12,7 +12,8 @@ namespace ds::note {
 struct RunBegan {
   std::vector<Service> services;
   bool sync = true;
-  DS_WIRE(services, sync)
+  Bytes graph; ///< The stages downstream of them, encoded; empty if none.
+  DS_WIRE(services, sync, graph)
 };
 
 /// A command, and how things stood before it.

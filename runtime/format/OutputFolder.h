@@ -18,6 +18,8 @@ struct OutputFolder {
   Path remoteRequest() const { return state() / "remote-request"; }
   Path lock() const { return state() / "lock"; }
   Path index() const { return state() / "index"; }
+  /// Its continuation for stages' files, which have a writer of their own.
+  Path stageIndex() const { return state() / "index.stages"; }
   Path runs() const { return state() / "runs"; }
   /// A run's journal and logs. Logs that belong to no run have an empty `run`.
   Path runFolder(const std::string &run) const {

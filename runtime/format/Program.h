@@ -30,7 +30,9 @@ struct Binding {
   std::string input; ///< "x", or "box.x".
   std::vector<std::string> fields;
   std::string origin; ///< "file:line:column", or empty.
-  DS_WIRE(input, fields, origin)
+  /// Lets a double take a 64-bit integer, for an operator that only compares.
+  bool mayRound = false;
+  DS_WIRE(input, fields, origin, mayRound)
 };
 
 /// A chain of operators (possibly none) and the fields that it stores.

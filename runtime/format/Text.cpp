@@ -14,7 +14,8 @@ bool isControl(char c) {
   return static_cast<unsigned char>(c) < 0x20 || c == 0x7f;
 }
 
-/// Insertions, deletions, replacements and swaps of neighbours.
+} // namespace
+
 size_t editDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> older(b.size() + 1), old(older), row(older);
   std::iota(row.begin(), row.end(), 0);
@@ -31,8 +32,6 @@ size_t editDistance(std::string_view a, std::string_view b) {
   }
   return row.back();
 }
-
-} // namespace
 
 std::string quote(std::string_view text) {
   std::string quoted = "'";

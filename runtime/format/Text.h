@@ -15,6 +15,9 @@ std::string quote(std::string_view text);
 std::string join(const std::vector<std::string> &items,
                  std::string_view separator = ", ");
 
+/// Insertions, deletions, replacements and swaps of neighbours.
+size_t editDistance(std::string_view a, std::string_view b);
+
 /// The candidate with the fewest edits from `name`; empty if there are none.
 std::string nearest(std::string_view name,
                     const std::vector<std::string> &candidates);

@@ -13,6 +13,7 @@ ds_add_library(DSNet
     Session.cpp
     SharedMemory.cpp
     Sockets.cpp
+    Steering.cpp
   PRECOMPILES runtime/net/Messages.h runtime/net/Channel.h
   USES DSFormat)
 target_include_directories(DSNet SYSTEM PRIVATE ${Fabric_INCLUDE_DIRS})

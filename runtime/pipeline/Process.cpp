@@ -31,6 +31,8 @@ Expected<pid_t> spawn(const std::vector<std::string> &command,
   posix_spawn_file_actions_init(&files);
   if (options.input >= 0)
     posix_spawn_file_actions_adddup2(&files, options.input, STDIN_FILENO);
+  if (options.output >= 0)
+    posix_spawn_file_actions_adddup2(&files, options.output, STDOUT_FILENO);
   if (!options.folder.empty())
     posix_spawn_file_actions_addchdir_np(&files, options.folder.c_str());
   posix_spawnattr_t attributes;

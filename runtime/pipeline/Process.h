@@ -10,6 +10,7 @@ namespace ds {
 struct SpawnOptions {
   /// Becomes the child's standard input, if not negative.
   int input = -1;
+  int output = -1; ///< Likewise, its standard output.
   /// Keeps Ctrl-C from reaching the child.
   bool ownProcessGroup = false;
   Path folder;                        ///< Where it runs, if not here.

@@ -64,6 +64,10 @@ public:
   /// back until every member calls finishIndexing().
   void deferIndexing() { unindexed.emplace(); }
   void finishIndexing(const Team &team);
+  /// Or their owner takes them, for an index of its own.
+  std::vector<StepEntry> takeUnindexed() {
+    return std::exchange(*unindexed, {});
+  }
 
   /// Compiles now what publish() and specialize() will need.
   Status prepare(const Service &service);

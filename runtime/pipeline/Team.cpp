@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <mpi.h>
+#include <thread>
 
 namespace ds {
 namespace {
@@ -65,6 +66,46 @@ std::vector<Bytes> Team::shareBytes(const Bytes &own) const {
   for (size_t i = 0; i < members; ++i)
     all.push_back(copyBytes(joined.data() + starts[i], lengths[i]));
   return all;
+}
+
+std::vector<Bytes> Team::exchange(std::vector<Bytes> outgoing) const {
+  if (members == 1)
+    return outgoing;
+  std::vector<uint64_t> sending, coming(members);
+  for (const Bytes &bytes : outgoing)
+    sending.push_back(bytes.size());
+  MPI_Alltoall(sending.data(), 1, MPI_UINT64_T, coming.data(), 1, MPI_UINT64_T,
+               MPI_COMM_WORLD);
+  // MPI counts in ints.
+  constexpr uint64_t pieceBytes = 1 << 30;
+  constexpr int tag = 1;
+  std::vector<Bytes> incoming(members);
+  std::vector<MPI_Request> requests;
+  auto transfer = [&](auto start, Bytes &bytes, size_t peer) {
+    for (uint64_t at = 0; at < bytes.size(); at += pieceBytes)
+      start(bytes.data() + at, int(std::min(pieceBytes, bytes.size() - at)),
+            MPI_BYTE, int(peer), tag, MPI_COMM_WORLD, &requests.emplace_back());
+  };
+  incoming[rank] = std::move(outgoing[rank]);
+  for (size_t ahead = 1; ahead < members; ++ahead) {
+    size_t from = (rank + members - ahead) % members,
+           to = (rank + ahead) % members;
+    incoming[from].resize(coming[from]);
+    transfer(MPI_Irecv, incoming[from], from);
+    transfer(MPI_Isend, outgoing[to], to);
+  }
+  MPI_Waitall(int(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  return incoming;
+}
+
+void Team::meetAsleep() const {
+  if (members == 1)
+    return;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ibarrier(MPI_COMM_WORLD, &request);
+  for (int met = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(1)))
+    if (MPI_Test(&request, &met, MPI_STATUS_IGNORE); met)
+      return;
 }
 
 Status Team::agree(const Status &own) const {

@@ -41,6 +41,11 @@ public:
   /// The first member's failure, if any failed.
   Status agree(const Status &own) const;
 
+  /// Gives each member its element of `outgoing`, and returns what each gave.
+  std::vector<Bytes> exchange(std::vector<Bytes> outgoing) const;
+  /// Waits for the rest without using a core, as MPI's own calls would.
+  void meetAsleep() const;
+
   // What one task passes to the next, where there is a next.
 
   template <class T>

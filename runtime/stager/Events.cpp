@@ -93,7 +93,8 @@ void Events::fromService(const std::string &event, const OutputId &id,
         {});
 }
 
-void Events::fromCommand(const std::string &event, const Done &done) {
+void Events::fromCommand(const message::Signal &signal, const Done &done) {
+  const std::string &event = signal.event;
   if (Status named = checkName("event", event); !named)
     return done({named.error().render("ds")});
   // The application may be waiting for an event that has no table.
@@ -101,15 +102,17 @@ void Events::fromCommand(const std::string &event, const Done &done) {
   for (const EventConfig &each : config.events)
     names.push_back(each.name);
   std::string hint = find(event) ? "" : didYouMean(event, names);
-  raise({{event}, "`ds signal`"}, [=](message::Verdict verdict) {
-    if (!hint.empty())
-      verdict.warnings =
-          "ds: warning: no table says what " + quote(event) + " does" + hint;
-    if (verdict.effects.empty() && verdict.failure.empty())
-      verdict.effects = {quote(event) +
-                         " has happened, before any stream is open"};
-    done(std::move(verdict));
-  });
+  raise({{.event = event, .step = signal.step},
+         signal.step < 0 ? "`ds signal`" : "a stage"},
+        [=](message::Verdict verdict) {
+          if (!hint.empty())
+            verdict.warnings = "ds: warning: no table says what " +
+                               quote(event) + " does" + hint;
+          if (verdict.effects.empty() && verdict.failure.empty())
+            verdict.effects = {quote(event) +
+                               " has happened, before any stream is open"};
+          done(std::move(verdict));
+        });
 }
 
 void Events::catchUp() {

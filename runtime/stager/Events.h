@@ -20,7 +20,8 @@ public:
 
   void fromRank(const message::Signal &signal);
   void fromService(const std::string &event, const OutputId &id, int64_t step);
-  void fromCommand(const std::string &event, const Done &done);
+  /// A stage's signal comes this way too, and has a step.
+  void fromCommand(const message::Signal &signal, const Done &done);
   /// Tells each stream that is new of the events so far.
   void catchUp();
   /// Counts the events that earlier stagers heard, and acts on those that they

@@ -396,7 +396,7 @@ private:
 
   Status handle(PeerId id, Peer &peer, message::Signal &signal) {
     if (!peer.hello)
-      events.fromCommand(signal.event, answerTo(id));
+      events.fromCommand(signal, answerTo(id));
     else if (seat.isLead())
       events.fromRank(signal);
     else

@@ -139,10 +139,12 @@ void removeUnusedParts(const Path &stepFile) {
   rmdir(partsFolder(stepFile).c_str());
 }
 
-void removeDrafts(const OutputFolder &output) {
+void removeDrafts(const OutputFolder &output,
+                  const std::function<bool(const std::string &)> &hasWriters) {
   for (const Path &folder : listFolder(output.root))
     for (const Path &file : listFolder(folder))
-      if (std::optional<int64_t> step = stepOfDraft(file)) {
+      if (std::optional<int64_t> step = stepOfDraft(file);
+          step && !(hasWriters && hasWriters(folder.filename()))) {
         // Other parts that have no file may be a user's, half moved.
         removeUnusedParts(output.stepFile(folder.filename(), *step));
         unlink(file.c_str());

@@ -44,7 +44,9 @@ std::string runOfPart(const Path &part);
 void removeUnusedParts(const Path &stepFile);
 
 /// Deletes what writers that were killed left behind. Hold the folder's lock.
-void removeDrafts(const OutputFolder &output);
+void removeDrafts(
+    const OutputFolder &output,
+    const std::function<bool(const std::string &service)> &hasWriters = {});
 
 /// Fails if there is a file at `path` that may not be replaced.
 Status checkReplaceable(const Path &path);

@@ -12,6 +12,8 @@
 namespace ds {
 namespace {
 
+bool isIndexLeftAlone = false;
+
 /// Adds a rank's elements to `ranges`, and returns their checksum.
 uint64_t addShare(FieldRanges &ranges, const Part &part, size_t column) {
   bool hasGhosts = part.domain(column) && part.domain(column)->hasGhosts();
@@ -142,6 +144,12 @@ std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output) {
         StepFileName name{entry->service, entry->step};
         entries[name] = std::move(*entry);
       }
+  if (Expected<LogContents> index = scanLog(output.stageIndex()))
+    for (note::Note &each : index->notes)
+      if (auto *entry = std::get_if<StepEntry>(&each))
+        if (StepEntry &known = entries[{entry->service, entry->step}];
+            known.stamp.modifiedSeconds <= entry->stamp.modifiedSeconds)
+          known = std::move(*entry);
   // An incomplete file's successor may have been killed before its own entry.
   std::erase_if(entries, [&](const auto &each) {
     const auto &[name, entry] = each;
@@ -154,6 +162,8 @@ std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output) {
 
 Status dropFromIndex(const OutputFolder &output, const std::string &service,
                      const std::vector<int64_t> &steps) {
+  if (isIndexLeftAlone)
+    return {};
   LogWriter index(output.index());
   for (int64_t step : steps)
     if (Status added = index.append(StepEntry{service, step}, /*sync=*/false);
@@ -161,6 +171,8 @@ Status dropFromIndex(const OutputFolder &output, const std::string &service,
       return added;
   return index.sync();
 }
+
+void leaveIndexAlone() { isIndexLeftAlone = true; }
 
 void Catalog::addLoggedSteps(const OutputFolder &output) {
   auto nameOf = [](const StepEntry &entry) {

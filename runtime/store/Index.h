@@ -57,6 +57,10 @@ std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output);
 Status dropFromIndex(const OutputFolder &output, const std::string &service,
                      const std::vector<int64_t> &steps);
 
+/// Makes that do nothing in this process, which works beside the index's
+/// writer.
+void leaveIndexAlone();
+
 struct Catalog {
   std::vector<StepEntry> steps; ///< By service, then step.
   /// The files that the index lacked, and that had to be read.

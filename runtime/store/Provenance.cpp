@@ -194,6 +194,10 @@ Expected<Service> readServiceRecord(const Path &stepFile) {
     return Error{
         quote(stepFile.native()) +
         " does not record the service that made it: it has no /ds/service"};
+  if (hdf5::exists(*file, "/ds/stage"))
+    return Error{
+        quote(stepFile.native()) +
+        " was not made by operators alone; /ds/stage says what made it"};
   return RecordReader(*file, stepFile).read();
 }
 

@@ -11,6 +11,7 @@
 #include <charconv>
 #include <fcntl.h>
 #include <set>
+#include <sys/file.h>
 #include <unistd.h>
 
 namespace ds {
@@ -205,6 +206,10 @@ Status supersedeFrom(const OutputFolder &output, const std::string &run,
                      const std::string &service, int64_t step) {
   if (!isRestart(output, run))
     return {};
+  // Stages' workers come here beside the stager.
+  FileDescriptor turn(open((output.runFolder(run) / "restart.lock").c_str(),
+                           O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  (void)uninterrupted([&] { return flock(turn.get(), LOCK_EX); });
   // Steps need not finish in order, so there may be a second, lower one.
   if (std::ranges::none_of(
           takeoversOf(output, run), [&](const Takeover &takeover) {

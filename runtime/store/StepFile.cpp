@@ -97,6 +97,23 @@ void writeOperator(hid_t operators, const OperatorSource &source,
   }
 }
 
+void writeAnnex(hid_t group, const Annex &annex) {
+  Handle parent;
+  for (const Path &name : Path(annex.path).parent_path()) {
+    hid_t outer = parent.valid() ? hid_t(parent) : group;
+    parent = H5Lexists(outer, name.c_str(), H5P_DEFAULT) > 0
+                 ? Handle(H5Gopen2(outer, name.c_str(), H5P_DEFAULT))
+                 : makeGroup(outer, name);
+  }
+  if (annex.type == ScalarType::Char)
+    writeDataset(group, annex.path, hdf5::stringType(annex.values.size()), {},
+                 annex.values.data());
+  else
+    writeDataset(group, annex.path, hdf5::typeFor(annex.type),
+                 {annex.values.size() / sizeOf(annex.type)},
+                 annex.values.data());
+}
+
 class WholeStep final : public StepData {
 public:
   explicit WholeStep(const ServiceStep &step) : step(step) {}
@@ -185,6 +202,8 @@ Status writeContents(hid_t file, const std::string &run,
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
     writeOperator(operators, source, step, features);
+  for (const Annex &annex : step.annexes)
+    writeAnnex(group, annex);
   return {};
 }
 

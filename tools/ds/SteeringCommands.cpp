@@ -1,7 +1,7 @@
 #include "tools/ds/SteeringCommands.h"
 
 #include "runtime/format/Text.h"
-#include "runtime/job/Steering.h"
+#include "runtime/net/Steering.h"
 
 #include <iostream>
 #include <sstream>

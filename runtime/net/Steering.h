@@ -1,7 +1,7 @@
 // Changes to a running job.
 #pragma once
 
-#include "runtime/config/Config.h"
+#include "runtime/format/Files.h"
 #include "runtime/net/Messages.h"
 
 namespace ds {

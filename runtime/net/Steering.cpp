@@ -1,4 +1,4 @@
-#include "runtime/job/Steering.h"
+#include "runtime/net/Steering.h"
 
 #include "runtime/net/Contact.h"
 
