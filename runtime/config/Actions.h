@@ -1,0 +1,85 @@
+// What a stage can do to a step. A run's journal holds these.
+#pragma once
+
+#include "runtime/format/Wire.h"
+
+namespace ds::action {
+
+/// The operators of the stage's Service.
+struct Chain {};
+
+/// The fields of two inputs' files for one step, in one file.
+struct Join {
+  /// Their records are not the same ones, so the second's become arrays.
+  bool isApart = false;
+  DS_WIRE(isApart)
+};
+
+// Below, a key is the name of a field with one component, or such as "v[2]".
+
+struct Sort {
+  std::vector<std::string> by; ///< Keys.
+  bool descending = false;
+  /// Only so many of the first records, of those whose first key is not NaN.
+  std::optional<uint64_t> limit;
+  DS_WIRE(by, descending, limit)
+};
+
+/// A box in `cells.size()` dimensions, from one to three, cut evenly.
+struct Mesh {
+  /// One field with at least so many components, or a key for each dimension.
+  std::vector<std::string> position;
+  std::vector<double> lo, hi;
+  std::vector<int64_t> cells;
+  DS_WIRE(position, lo, hi, cells)
+};
+
+struct Partition {
+  std::string key; ///< An integer; if empty, it goes by `regions`.
+  Mesh regions;
+  DS_WIRE(key, regions)
+};
+
+struct Deposit {
+  enum class Shape : uint8_t { Nearest, Linear, Last = Linear };
+
+  Mesh mesh;
+  std::vector<std::string> weights; ///< Keys.
+  Shape shape = Shape::Linear;
+  bool isPeriodic = false;
+  DS_WIRE(mesh, weights, shape, isPeriodic)
+};
+
+struct Index {
+  std::vector<std::string> keys; ///< A field's name stands for all components.
+  uint32_t bins = 256;
+  DS_WIRE(keys, bins)
+};
+
+struct PluginOption {
+  std::string name;
+  std::optional<std::string> text;
+  std::vector<double> numbers;
+  DS_WIRE(name, text, numbers)
+};
+
+struct Plugin {
+  std::string path;
+  std::vector<PluginOption> options;
+  DS_WIRE(path, options)
+};
+
+struct Program {
+  std::vector<std::string> words;
+  DS_WIRE(words)
+};
+
+struct Forward {
+  std::string target; ///< An output folder, or a .toml file.
+  DS_WIRE(target)
+};
+
+using Any = std::variant<Chain, Join, Sort, Partition, Deposit, Index, Plugin,
+                         Program, Forward>;
+
+} // namespace ds::action
