@@ -3,7 +3,8 @@ set(DS_LAYERS
     runtime/format runtime/config runtime/sched runtime/net runtime/jit runtime/tap
     runtime/phases
     dialect compiler
-    runtime/store runtime/read runtime/convert runtime/pipeline runtime/stager runtime/job
+    runtime/store runtime/read runtime/convert runtime/pipeline runtime/collective
+    runtime/stager runtime/job
     runtime/report
     tools)
 

@@ -33,6 +33,17 @@ public:
       all.push_back(*decode<T>(bytes, "message"));
     return all;
   }
+  /// The same, for the lead alone; the rest get none.
+  template <class T>
+  std::vector<T> gather(const T &value) const {
+    std::vector<Bytes> outgoing(members);
+    outgoing[0] = encode(value);
+    std::vector<T> all;
+    for (const Bytes &bytes : exchange(std::move(outgoing)))
+      if (isLead())
+        all.push_back(*decode<T>(bytes, "message"));
+    return all;
+  }
   template <class T>
   T fromLead(const T &value) const {
     return *decode<T>(shareBytes(isLead() ? encode(value) : Bytes()).front(),
