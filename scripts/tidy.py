@@ -1,0 +1,125 @@
+"""Runs clang-tidy on the files named. Usage: tidy.py BUILD-FOLDER FILE...
+
+Most of its time goes on headers, so files that share a folder and flags are joined end to end and
+checked as one. A file at which that run points is checked again alone, and only that verdict
+counts: files that clash when joined cost time, but do not fail.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+CONFIG = Path(__file__).resolve().parent.parent / ".clang-tidy"
+MOST_JOINED = 25
+
+ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\} // namespace$", re.M | re.S)
+DECLARED_NAME = re.compile(
+    r"^(?!using [\w: ]+;)(?=[a-z]|[A-Z]\w*[a-z]\w*[ :<])[^(={\n]*?(\w+)(?:\(| =| ?\{| : |;)", re.M
+)
+
+
+@dataclass
+class Source:
+    path: Path
+    text: str
+    # Empty for a file that must be checked alone.
+    flags: tuple[str, ...]
+    # A good guess at the names that another file may also define.
+    names: set[str]
+
+
+def may_have_unused_using(text: str) -> bool:
+    """If so, a use in a file that follows would hide it."""
+    code = re.sub(r'"(?:\\.|[^"\n])*"|//.*', "", text)
+    names = re.findall(r"^using [\w:]+::(\S+);", code, re.M)
+    return not all(re.search(rf"(?<![\w:.]){re.escape(name)}\b", code) for name in names)
+
+
+def read_sources(build: Path, paths: list[Path]) -> list[Source]:
+    commands = defaultdict(list)
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        commands[Path(entry["file"]).resolve()].append(tuple(words[1 : words.index("-o")]))
+
+    sources = []
+    for path in paths:
+        text = path.read_text()
+        names = set(DECLARED_NAME.findall("".join(ANONYMOUS_NAMESPACE.findall(text))))
+        names.update(re.findall(r"\b(main|LLVMFuzzer\w+)\(", text))
+        joins = path.suffix == ".cpp" and len(commands[path]) == 1
+        flags = commands[path][0] if joins and not may_have_unused_using(text) else ()
+        for macro in re.findall(r"^#define (\w+)", text, re.M):
+            text += f"#undef {macro}\n"
+        sources.append(Source(path, text, flags, names))
+    return sources
+
+
+def can_follow(source: Source, batch: list[Source]) -> bool:
+    last = batch[-1]
+    return (
+        bool(source.flags)
+        and (source.flags, source.path.parent) == (last.flags, last.path.parent)
+        and len(batch) < MOST_JOINED
+        and not any(source.names & other.names for other in batch)
+    )
+
+
+def make_batches(sources: list[Source]) -> list[list[Source]]:
+    batches: list[list[Source]] = []
+    for source in sources:
+        if batch := next((batch for batch in batches if can_follow(source, batch)), None):
+            batch.append(source)
+        else:
+            batches.append([source])
+    return sorted(batches, key=lambda batch: -sum(len(source.text) for source in batch))
+
+
+def tidy(*arguments: str | Path) -> str:
+    """Returns the complaints, of which a pass has none."""
+    command = ["clang-tidy-22", "--quiet", f"--config-file={CONFIG}", *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return f"{done.stdout}clang-tidy ended with {done.returncode}\n" if done.returncode else ""
+
+
+def check(build: Path, batch: list[Source]) -> str:
+    if len(batch) <= 1:
+        return "".join(tidy("-p", build, source.path) for source in batch)
+
+    # Copied, not included, since some checks look only at the main file.
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        joined.write("".join(source.text + "\n" for source in batch))
+        joined.flush()
+        complaints = tidy(joined.name, "--", *batch[0].flags, "-iquote", batch[0].path.parent)
+    if not complaints:
+        return ""
+
+    owners = [source.path for source in batch for _ in source.text.split("\n")]
+    lines = re.findall(rf"{re.escape(joined.name)}:(\d+):\d+: (?:fatal )?error", complaints)
+    blamed = {owners[min(int(line), len(owners)) - 1] for line in lines} or set(owners)
+    alone = [source for source in batch if source.path in blamed]
+    print("checking alone:", *(os.path.relpath(source.path) for source in alone), flush=True)
+    rest = [source for source in batch if source.path not in blamed]
+    return "".join(check(build, [source]) for source in alone) + check(build, rest)
+
+
+def main() -> int:
+    build, *paths = (Path(argument).resolve() for argument in sys.argv[1:])
+    batches = make_batches(read_sources(build, paths))
+    failed = False
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for complaints in pool.map(lambda batch: check(build, batch), batches):
+            print(complaints, end="", flush=True)
+            failed |= bool(complaints)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
