@@ -12,6 +12,7 @@ find_package(HDF5 REQUIRED COMPONENTS C HL)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS C CXX)
 
+find_package(roaring REQUIRED CONFIG)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(Zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(Sodium REQUIRED IMPORTED_TARGET libsodium)

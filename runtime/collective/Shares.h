@@ -2,6 +2,7 @@
 // sends to the rest.
 #pragma once
 
+#include "runtime/collective/RecordReader.h"
 #include "runtime/collective/SpillBuffer.h"
 #include "runtime/collective/Task.h"
 
@@ -9,6 +10,10 @@ namespace ds {
 
 /// Records or cells. Blocks of a fixed size make files alike for any team.
 inline constexpr uint64_t blockLength = 262'144;
+
+inline Stretch shareOf(const Team &team, Stretch whole) {
+  return whole.part(team.ownRank(), team.size());
+}
 
 /// One of the three that a member may have in memory at once.
 SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes);

@@ -21,7 +21,9 @@ public:
 
   /// A failure waits for seal(), so that a team stays in step until then.
   void write(uint64_t offset, ByteSpan bytes);
+  void append(ByteSpan bytes) { write(endBytes, bytes); }
   /// Up to the end of the furthest write.
+  uint64_t sizeBytes() const { return endBytes; }
   Expected<Sealed> seal() const;
 
 private:

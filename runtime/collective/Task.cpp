@@ -39,11 +39,10 @@ Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
     if (!team.isLead())
       sizeBytes += own.emplace_back(*block).sizeBytes();
   SpillBuffer packed = makeBuffer(task, sizeBytes);
-  uint64_t offset = 0;
   for (const Block &block : own)
     for (size_t i = 0; i < block.parts[0].fields.size(); ++i)
       (void)block.parts[0].forEachPiece(i, [&](ByteSpan piece) {
-        packed.write(std::exchange(offset, offset + piece.size()), piece);
+        packed.append(piece);
         return Status();
       });
   Expected<Sealed> sealed = agreed(team, packed.seal());

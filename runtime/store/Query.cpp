@@ -4,74 +4,61 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <map>
 
-namespace ds {
+namespace ds::query {
 namespace {
 
-/// NaN stands for "unknown", as NULL does in SQL, and spreads the same way.
-using Value = long double;
 constexpr Value unknown = NAN;
-using Term = std::function<Value(const StepEntry &)>;
 
-/// Terms nest as closures, so this bounds the stack.
+/// Terms nest, so this bounds the stack.
 constexpr size_t maxConditionBytes = 2000;
 
-struct Operator {
+struct Infix {
   std::string_view spelling;
   int precedence;
-  Value (*apply)(Value, Value);
+  Operator op;
 };
-
-template <class Compare>
-Value compare(Value a, Value b) {
-  return std::isnan(a) || std::isnan(b) ? unknown : Compare()(a, b);
-}
-template <class Compute>
-Value compute(Value a, Value b) {
-  return Compute()(a, b);
-}
-bool isTrue(Value value) { return !std::isnan(value) && value != 0; }
-Value either(Value a, Value b) { return isTrue(a) || isTrue(b) ? 1 : a + b; }
-Value both(Value a, Value b) {
-  return a == 0 || b == 0 ? 0 : compare<std::logical_and<>>(a, b);
-}
 
 constexpr int comparison = 3, product = 5;
 /// A spelling comes before any that it starts with.
-constexpr Operator operators[] = {
-    {"or", 1, either},
-    {"||", 1, either},
-    {"and", 2, both},
-    {"&&", 2, both},
-    {"<=", comparison, compare<std::less_equal<>>},
-    {">=", comparison, compare<std::greater_equal<>>},
-    {"==", comparison, compare<std::equal_to<>>},
-    {"!=", comparison, compare<std::not_equal_to<>>},
-    {"<", comparison, compare<std::less<>>},
-    {">", comparison, compare<std::greater<>>},
-    {"+", 4, compute<std::plus<>>},
-    {"-", 4, compute<std::minus<>>},
-    {"*", product, compute<std::multiplies<>>},
-    {"/", product, compute<std::divides<>>}};
+constexpr Infix infixes[] = {{"or", 1, Operator::Or},
+                             {"||", 1, Operator::Or},
+                             {"and", 2, Operator::And},
+                             {"&&", 2, Operator::And},
+                             {"<=", comparison, Operator::AtMost},
+                             {">=", comparison, Operator::AtLeast},
+                             {"==", comparison, Operator::Equal},
+                             {"!=", comparison, Operator::Unequal},
+                             {"<", comparison, Operator::Less},
+                             {">", comparison, Operator::Greater},
+                             {"+", 4, Operator::Add},
+                             {"-", 4, Operator::Subtract},
+                             {"*", product, Operator::Multiply},
+                             {"/", product, Operator::Divide}};
+
+Term combine(Operator op, Term left, Term right) {
+  Operation operation{op};
+  operation.operands.push_back(std::move(left));
+  operation.operands.push_back(std::move(right));
+  return {std::move(operation)};
+}
 
 bool isNameCharacter(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) || c == '_' || c == '.' ||
          (c & 0x80);
 }
 
-struct Reference {
-  std::string name;
-  std::optional<size_t> component;
-};
+const FieldEntry *findField(const StepEntry &step, const std::string &name) {
+  auto entry = std::ranges::find(step.fields, name,
+                                 [](auto &each) { return each.field.name; });
+  return entry == step.fields.end() ? nullptr : &*entry;
+}
 
 Value statisticOf(const StepEntry &step, const std::string &function,
                   const Reference &wanted) {
-  auto entry = std::ranges::find(step.fields, wanted.name,
-                                 [](auto &each) { return each.field.name; });
-  if (entry == step.fields.end() ||
-      wanted.component >= entry->ranges.components.size())
+  const FieldEntry *entry = findField(step, wanted.name);
+  if (!entry || wanted.component >= entry->ranges.components.size())
     return unknown;
   if (function == "count")
     return entry->count;
@@ -98,7 +85,8 @@ Value attributeOf(const StepEntry &step, const Reference &wanted) {
 /// Remembers its first error, and reads no more after it.
 class Parser {
 public:
-  Parser(const std::string &text, const std::vector<StepEntry> &steps)
+  Parser(const std::string &text, const std::vector<StepEntry> &steps,
+         bool readsRecords)
       : text(text), rest(text) {
     for (const StepEntry &step : steps) {
       for (const FieldEntry &entry : step.fields)
@@ -106,12 +94,18 @@ public:
                entry.field.components > maxRangedComponents
                    ? 0
                    : entry.field.components);
+      for (const FieldEntry &entry : step.fields)
+        if (readsRecords && entry.kind == FieldKind::Records)
+          widest(recordFields, entry.field.name, entry.field.components);
       for (const Attribute &attribute : step.attributes)
         widest(attributes, attribute.name, attribute.count());
     }
   }
 
   Expected<Term> parse() {
+    if (text.size() > maxConditionBytes)
+      return Error{"a condition may have at most " +
+                   plural(maxConditionBytes, "byte")};
     Term term = expression(0);
     skipSpace();
     if (!rest.empty())
@@ -137,7 +131,7 @@ private:
           Error{message + "\n  " + text + "\n  " +
                 std::string(text.size() - at.value_or(rest).size(), ' ') + "^"};
     rest = {};
-    return nullptr;
+    return {};
   }
 
   void skipSpace() {
@@ -164,18 +158,15 @@ private:
   Term expression(int above) {
     Term left = operand();
     for (bool compared = false;;) {
-      const Operator *op =
-          std::ranges::find_if(operators, [&](const Operator &each) {
+      const Infix *infix =
+          std::ranges::find_if(infixes, [&](const Infix &each) {
             return each.precedence > above && accept(each.spelling);
           });
-      if (op == std::end(operators))
+      if (infix == std::end(infixes))
         return left;
-      if (std::exchange(compared, op->precedence == comparison) && compared)
+      if (std::exchange(compared, compares(infix->op)) && compared)
         return fail("comparisons do not chain; join them with 'and'");
-      left = [op, left = std::move(left),
-              right = expression(op->precedence)](const StepEntry &step) {
-        return op->apply(left(step), right(step));
-      };
+      left = combine(infix->op, std::move(left), expression(infix->precedence));
     }
   }
 
@@ -183,13 +174,9 @@ private:
   // named
   Term operand() {
     if (accept("not") || accept("!"))
-      return [inner = expression(comparison - 1)](const StepEntry &step) {
-        return compare<std::equal_to<>>(inner(step), 0);
-      };
+      return combine(Operator::Equal, expression(comparison - 1), {Value(0)});
     if (accept("-"))
-      return [inner = expression(product)](const StepEntry &step) {
-        return -inner(step);
-      };
+      return combine(Operator::Multiply, {Value(-1)}, expression(product));
     if (accept("(")) {
       Term inner = expression(0);
       expect(")");
@@ -212,20 +199,18 @@ private:
       return fail("this is not a number that a double can hold");
     rest = {asReal.ptr, end};
     bool isWhole = asWhole.ec == std::errc() && asWhole.ptr == asReal.ptr;
-    return [value = isWhole ? Value(whole) : Value(real)](const StepEntry &) {
-      return value;
-    };
+    return {isWhole ? Value(whole) : Value(real)};
   }
 
   // named := 'step' | 'complete' | 'records' | FUNCTION '(' reference ')' |
   // reference
   Term named() {
     if (accept("step"))
-      return [](const StepEntry &step) -> Value { return step.step; };
+      return {OfStep(&StepEntry::step)};
     if (accept("complete"))
-      return [](const StepEntry &step) -> Value { return step.complete; };
+      return {OfStep(&StepEntry::complete)};
     if (accept("records"))
-      return [](const StepEntry &step) -> Value { return step.records; };
+      return {OfStep(&StepEntry::records)};
 
     std::string_view start = rest;
     std::string word = name();
@@ -234,22 +219,27 @@ private:
         return fail("the functions are min, max, count and nans", start);
       Reference field = reference(fields, "field");
       expect(")");
-      return [word, field](const StepEntry &step) {
+      return {[word, field](const StepEntry &step) {
         return statisticOf(step, word, field);
-      };
+      }};
     }
-    if (fields.contains(word) && !attributes.contains(word))
+    bool isRecords = recordFields.contains(word);
+    if (!isRecords && fields.contains(word) && !attributes.contains(word))
       return fail(quote(word) +
                       " is a field: ask for its min, max, count or nans",
                   start);
     rest = failure ? rest : start;
-    Reference attribute = reference(attributes, "attribute");
-    if (!attribute.component && attributes[attribute.name] > 1)
+    bool isMeantAsField = !recordFields.empty() && !attributes.contains(word);
+    Names &known = isRecords || isMeantAsField ? recordFields : attributes;
+    Reference value =
+        reference(known, &known == &attributes ? "attribute" : "field");
+    if (!value.component && known[value.name] > 1)
       return fail(quote(word) + " has several values: write " + word + "[0]",
                   start);
-    return [attribute](const StepEntry &step) {
-      return attributeOf(step, attribute);
-    };
+    if (isRecords)
+      return {value};
+    return {
+        [value](const StepEntry &step) { return attributeOf(step, value); }};
   }
 
   // name := WORD | '"' TEXT '"' | "'" TEXT "'"
@@ -293,7 +283,7 @@ private:
                didYouMean(result.name, names),
            start);
     } else if (result.component >= known.at(result.name)) {
-      fail("the index has " +
+      fail((&known == &recordFields ? "the records have " : "the index has ") +
                plural(known.at(result.name), "separate component") + " of " +
                quote(result.name),
            start);
@@ -303,23 +293,62 @@ private:
 
   const std::string &text;
   std::string_view rest;
-  Names fields, attributes;
+  Names fields, recordFields, attributes;
   std::optional<Error> failure;
 };
 
 } // namespace
 
+Expected<Term> parseForRecords(const std::string &condition,
+                               const std::vector<StepEntry> &steps) {
+  return Parser(condition, steps, /*readsRecords=*/true).parse();
+}
+
+Term settle(const Term &term, const StepEntry &step) {
+  if (const auto *ofStep = std::get_if<OfStep>(&term.form))
+    return {(*ofStep)(step)};
+  if (const auto *wanted = std::get_if<Reference>(&term.form)) {
+    const FieldEntry *entry = findField(step, wanted->name);
+    bool isThere = entry && entry->kind == FieldKind::Records &&
+                   wanted->component.value_or(0) < entry->field.components;
+    return isThere ? term : Term{unknown};
+  }
+  const auto *operation = std::get_if<Operation>(&term.form);
+  if (!operation)
+    return term;
+  Operator op = operation->op;
+  Term left = settle(operation->operands[0], step),
+       right = settle(operation->operands[1], step);
+  const Value *a = std::get_if<Value>(&left.form),
+              *b = std::get_if<Value>(&right.form);
+  if (!a && !b)
+    return combine(op, std::move(left), std::move(right));
+  auto apply = [op](Value x, Value y) {
+    return withOperator<Value>(op,
+                               [=](auto function) { return function(x, y); });
+  };
+  if (a && b)
+    return {apply(*a, *b)};
+  // One side may decide it, whatever the records say.
+  Value decided = apply(a ? *a : unknown, b ? *b : unknown);
+  if (op <= Operator::And ? !std::isnan(decided) : std::isnan(a ? *a : *b))
+    return {decided};
+  return combine(op, std::move(left), std::move(right));
+}
+
+} // namespace ds::query
+
+namespace ds {
+
 Expected<std::vector<const StepEntry *>>
 selectSteps(const std::string &condition, const std::vector<StepEntry> &steps) {
-  if (condition.size() > maxConditionBytes)
-    return Error{"a condition may have at most " +
-                 plural(maxConditionBytes, "byte")};
-  Expected<Term> term = Parser(condition, steps).parse();
+  Expected<query::Term> term =
+      query::Parser(condition, steps, /*readsRecords=*/false).parse();
   if (!term)
     return term.error();
   std::vector<const StepEntry *> matches;
   for (const StepEntry &step : steps)
-    if (isTrue((*term)(step)))
+    if (query::isTrue(std::get<query::Value>(settle(*term, step).form)))
       matches.push_back(&step);
   return matches;
 }
