@@ -4,14 +4,15 @@ set(DS_LAYERS
     runtime/phases
     dialect compiler
     runtime/store runtime/read runtime/convert runtime/pipeline runtime/collective
-    runtime/stager runtime/job
+    runtime/stages runtime/stager runtime/job
     runtime/report
     tools)
 
 # Most of a file's compile time goes on the headers that its whole folder includes.
+# Each is a path from the project's root, or a <system header>.
 function(ds_precompile target)
   if(ARGN)
-    list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+    list(TRANSFORM ARGN REPLACE "^[^<].*" "${PROJECT_SOURCE_DIR}/\\0")
     target_precompile_headers(${target} PRIVATE <algorithm> ${ARGN})
     # With times in it, ccache would take each precompiled header for a new one.
     target_compile_options(${target} PRIVATE

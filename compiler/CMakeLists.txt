@@ -22,5 +22,7 @@ ds_add_library(DSCompiler SOURCES
   lower/Observe.cpp
   lower/Reads.cpp
   lower/Vectorize.cpp
+  PRECOMPILES compiler/lower/Emitter.h dialect/Passes.h runtime/format/Image.h
+    <mlir/Dialect/Vector/IR/VectorOps.h> <mlir/IR/Matchers.h>
   USES DSFrontend DSDialect)
 add_dependencies(DSCompiler DSCompilerGenerated)

@@ -39,6 +39,7 @@ ds_add_library(DSDialect SOURCES
   SkipTiles.cpp
   Specialize.cpp
   Uniformity.cpp
+  PRECOMPILES dialect/Passes.h <mlir/IR/Matchers.h>
   USES DSFormat DSJit)
 add_dependencies(DSDialect DSDialectGenerated)
 target_include_directories(DSDialect SYSTEM PUBLIC

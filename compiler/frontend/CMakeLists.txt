@@ -24,4 +24,5 @@ ds_add_library(DSFrontend SOURCES
   Sema.cpp
   Subject.cpp
   Types.cpp
+  PRECOMPILES compiler/frontend/Sema.h runtime/format/Text.h
   USES DSFormat DSJit)

@@ -22,4 +22,6 @@ ds_add_library(DSFormat SOURCES
   Text.cpp
   Wire.cpp)
 target_include_directories(DSFormat SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})
+ds_precompile(DSFormat runtime/format/Block.h)
+set_source_files_properties(Avx2.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 include(Kernels.cmake OPTIONAL)

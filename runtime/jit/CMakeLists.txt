@@ -14,6 +14,7 @@ ds_add_library(DSJit SOURCES
   Specializer.cpp
   Sweeper.cpp
   TileLoop.cpp
+  PRECOMPILES runtime/jit/Kernel.h
   USES DSFormat)
 target_include_directories(DSJit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(DSJit PRIVATE PkgConfig::Sleef Threads::Threads)

@@ -9,4 +9,5 @@ configure_file(PageParts.cpp.in PageParts.cpp @ONLY)
 ds_add_library(DSReport
   SOURCES FeatureSeries.cpp Page.cpp Runs.cpp Services.cpp StoredSteps.cpp
     ${CMAKE_CURRENT_BINARY_DIR}/PageParts.cpp
+  PRECOMPILES runtime/report/Runs.h
   USES DSStore)

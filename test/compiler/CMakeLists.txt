@@ -5,6 +5,7 @@ ds_add_unit_test(compiler-unit
   SOURCES unit/FeatureTest.cpp unit/KernelTest.cpp unit/LanguageTest.cpp
           unit/SafetyTest.cpp unit/StdlibTest.cpp unit/TuningTest.cpp
   USES DSCompilerTestSupport DSConfig)
+ds_precompile(compiler-unit test/compiler/unit/Common.h)
 
 add_executable(differential
   differential/Cases.cpp
