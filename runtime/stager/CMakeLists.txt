@@ -20,6 +20,8 @@ ds_add_library(DSStager
     Roll.cpp
     Schedule.cpp
     Server.cpp
+    ServerDispatch.cpp
+    ServerEffects.cpp
     ServiceBook.cpp
     StagerAbsences.cpp
     StagerCrew.cpp
