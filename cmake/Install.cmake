@@ -1,8 +1,8 @@
 # What an application builds against. Programs install themselves.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS ds-tap ds-read ds-phases EXPORT DataServices)
-install(DIRECTORY runtime/tap/include/ runtime/read/include/ TYPE INCLUDE)
+install(TARGETS ds-tap ds-read ds-phases ds-plugin EXPORT DataServices)
+install(DIRECTORY runtime/tap/include/ runtime/read/include/ runtime/stages/include/ TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/DataServices)
 install(EXPORT DataServices NAMESPACE DataServices:: DESTINATION ${package_dir}

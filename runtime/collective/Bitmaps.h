@@ -34,6 +34,10 @@ inline constexpr uint64_t maxIndexedRecords = uint64_t{1} << 32;
 struct BinBounds {
   double least = INFINITY, most = -INFINITY;
   DS_WIRE(least, most)
+
+  void cover(BinBounds other) {
+    *this = {std::min(least, other.least), std::max(most, other.most)};
+  }
 };
 
 struct Bin {

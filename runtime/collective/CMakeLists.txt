@@ -1,6 +1,7 @@
 ds_add_library(DSCollective
   SOURCES
     Bitmaps.cpp
+    Clouds.cpp
     DealOut.cpp
     Deposit.cpp
     Index.cpp

@@ -1,54 +1,12 @@
+#include "runtime/collective/Clouds.h"
 #include "runtime/collective/Collectives.h"
-#include "runtime/collective/FixedPoint.h"
-#include "runtime/collective/Mesh.h"
 #include "runtime/collective/Shares.h"
 #include "runtime/format/Text.h"
-
-#include <array>
 
 namespace ds {
 namespace {
 
-constexpr uint64_t maxCells = uint64_t{1} << 36;
 constexpr uint64_t maxPieceBytes = 1 << 20;
-
-/// The cells that a record reaches, by their places in the grid.
-struct Cloud {
-  size_t size = 1;
-  std::array<uint64_t, 1 << maxMeshDims> cells = {0};
-  std::array<double, 1 << maxMeshDims> shares = {1};
-};
-
-/// Adds a dimension to `cloud`. Returns false if the record is left out.
-bool spread(Cloud &cloud, const MeshAxis &axis, double x,
-            const action::Deposit &deposit) {
-  double scaled = axis.scale(x);
-  if (!axis.contains(x)) [[unlikely]] {
-    if (!deposit.isPeriodic || !std::isfinite(scaled))
-      return false;
-    scaled = std::fmod(scaled, double(axis.cells));
-    scaled += scaled < 0 ? double(axis.cells) : 0;
-  }
-  if (deposit.shape == action::Deposit::Shape::Nearest) {
-    cloud.cells[0] = cloud.cells[0] * axis.cells + axis.cellAt(scaled);
-    return true;
-  }
-  // The cells whose centres are on either side.
-  auto upper = int64_t(scaled + 0.5), lower = upper - 1;
-  double upperShare = scaled + 0.5 - double(upper);
-  if (lower < 0)
-    lower = deposit.isPeriodic ? axis.cells - 1 : 0;
-  if (upper >= axis.cells)
-    upper = deposit.isPeriodic ? 0 : axis.cells - 1;
-  for (size_t i = 0; i < cloud.size; ++i) {
-    cloud.cells[cloud.size + i] = cloud.cells[i] * axis.cells + upper;
-    cloud.cells[i] = cloud.cells[i] * axis.cells + lower;
-    cloud.shares[cloud.size + i] = cloud.shares[i] * upperShare;
-    cloud.shares[i] *= 1 - upperShare;
-  }
-  cloud.size *= 2;
-  return true;
-}
 
 /// Each member sums its own records over a window of the grid, as much as its
 /// memory holds, and sends each cell's sums to the member that stores it.
@@ -57,8 +15,8 @@ public:
   Depositor(const Task &task, RecordReader &reader,
             const action::Deposit &deposit, std::vector<MeshAxis> axes,
             std::vector<Key> weights, std::vector<Field> grids)
-      : task(task), team(task.team), reader(reader), deposit(deposit),
-        axes(std::move(axes)), weights(std::move(weights)),
+      : task(task), team(task.team), reader(reader),
+        clouds(deposit, std::move(axes)), weights(std::move(weights)),
         grids(std::move(grids)), shape(deposit.mesh.cells),
         cellCount(ownedCells(wholeOf(shape))), planeCells(cellCount / shape[0]),
         slabPlanes(std::max<uint64_t>(blockLength / planeCells, 1)),
@@ -126,26 +84,14 @@ private:
   }
 
   void accumulate(Stretch tile, Stretch window, FixedSum *sums) {
-    for (size_t d = 0; d < axes.size(); ++d)
-      reader.readAsDoubles(axes[d].key, tile, positions[d]);
-    terms[0].assign(tile.size(), 1);
-    for (size_t i = 0; i < weights.size(); ++i)
-      reader.readAsDoubles(weights[i], tile, terms[1 + i]);
-
-    size_t width = grids.size();
-    for (size_t i = 0; i < tile.size(); ++i) {
-      Cloud cloud;
-      bool isInside = true;
-      for (size_t d = 0; isInside && d < axes.size(); ++d)
-        isInside = spread(cloud, axes[d], positions[d][i], deposit);
-      for (size_t grid = 0; isInside && grid < width; ++grid) {
-        double term = scales[grid].apply(terms[grid][i]);
-        for (size_t corner = 0; corner < cloud.size; ++corner)
-          if (uint64_t cell = cloud.cells[corner] - window.first;
-              cell < window.size() && cloud.shares[corner] > 0)
-            sums[cell * width + grid].add(term * cloud.shares[corner]);
-      }
+    clouds.place(reader, tile);
+    terms[0].assign(tile.size(), scales[0].apply(1));
+    for (size_t grid = 1; grid < grids.size(); ++grid) {
+      reader.readAsDoubles(weights[grid - 1], tile, terms[grid]);
+      for (double &term : terms[grid])
+        term = scales[grid].apply(term);
     }
+    clouds.scatter(terms, window, sums);
   }
 
   void reduce(Stretch window, const FixedSum *sums) {
@@ -193,15 +139,13 @@ private:
   const Task &task;
   const Team &team;
   RecordReader &reader;
-  const action::Deposit &deposit;
-  const std::vector<MeshAxis> axes;
+  Clouds clouds;
   const std::vector<Key> weights;
   const std::vector<Field> grids; ///< The count, then the weights.
   const Shape shape;
   const uint64_t cellCount, planeCells, slabPlanes, cellBytes;
   BlockFiller filler;
   std::vector<FixedScale> scales;
-  std::array<std::vector<double>, maxMeshDims> positions;
   std::vector<std::vector<double>> terms{grids.size()};
 };
 
@@ -224,7 +168,8 @@ TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Deposit &deposit) {
   Expected<RecordReader> reader = agreed(task.team, RecordReader::open(input));
   Expected<std::vector<MeshAxis>> axes =
-      reader ? findAxes(*reader, deposit.mesh, maxCells) : reader.error();
+      reader ? findAxes(*reader, deposit.mesh, maxDepositCells)
+             : reader.error();
   Expected<std::vector<Key>> weights =
       axes ? reader->findSingleKeys(deposit.weights) : axes.error();
   Expected<std::vector<Field>> grids =

@@ -1,8 +1,10 @@
 #include "runtime/collective/Bitmaps.h"
 #include "runtime/collective/Collectives.h"
 #include "runtime/collective/Shares.h"
+#include "runtime/format/Marshal.h"
 #include "runtime/format/Text.h"
 
+#include <bit>
 #include <set>
 
 namespace ds {
@@ -13,6 +15,7 @@ constexpr uint64_t samplesPerBin = 64;
 /// Roaring keeps so many numbers together. If no two members share such a
 /// stretch, the joined bitmaps have the same bytes for any team.
 constexpr uint64_t containerLength = 65'536;
+constexpr uint64_t searchTileLength = 2048;
 
 Stretch containersOf(const Team &team, Stretch all) {
   Stretch own =
@@ -30,11 +33,15 @@ std::vector<double> chooseEdges(const Team &team, RecordReader &reader, Key key,
   std::vector<double> own, values, sample, edges;
   for (Stretch rest = containersOf(team, reader.all()); rest.size() > 0;) {
     Stretch tile = rest.take(containerLength);
-    reader.readAsDoubles(key, tile, values);
-    for (uint64_t i = (stride - tile.first % stride) % stride; i < tile.size();
-         i += stride)
-      if (!std::isnan(values[i]))
-        own.push_back(values[i]);
+    std::vector<uint64_t> picked;
+    for (uint64_t i = alignUp(tile.first, stride); i < tile.end; i += stride)
+      picked.push_back(i);
+    values.resize(picked.size());
+    if (!picked.empty())
+      widenComponent(reader.fields()[key.field], key.component,
+                     reader.gather(key.field, picked), values);
+    std::ranges::copy_if(values, std::back_inserter(own),
+                         [](double value) { return !std::isnan(value); });
   }
   for (const std::vector<double> &theirs : team.share(own))
     sample.insert(sample.end(), theirs.begin(), theirs.end());
@@ -51,32 +58,37 @@ std::vector<double> chooseEdges(const Team &team, RecordReader &reader, Key key,
   return edges;
 }
 
-/// std::upper_bound(), without the branches that random values would miss.
-size_t binOf(std::span<const double> edges, double value) {
-  size_t first = 0;
-  for (size_t length = edges.size() + 1; length > 1; length -= length / 2)
-    first += edges[first + length / 2 - 1] <= value ? length / 2 : 0;
-  return first;
+/// std::upper_bound() for all values at once, a level at a time, so that no
+/// search waits for a load or misses a branch.
+/// `edges` are padded with NaN to a power of two.
+void findBins(std::span<const double> edges, std::span<const double> values,
+              std::vector<uint32_t> &bins) {
+  bins.assign(values.size(), 0);
+  for (size_t half = edges.size() / 2; half > 0; half /= 2)
+    for (size_t i = 0; i < values.size(); ++i)
+      bins[i] =
+          2 * bins[i] + (edges[(2 * bins[i] + 1) * half - 1] <= values[i]);
 }
 
 /// NaN is in no bin, since it meets no comparison.
 std::vector<Bin> fillBins(RecordReader &reader, Key key, Stretch records,
-                          std::span<const double> edges) {
+                          std::vector<double> edges) {
   std::vector<Bin> bins(edges.size() + 1);
+  edges.resize(std::bit_ceil(bins.size()), NAN);
   std::vector<Bitmap> bitmaps(bins.size());
   std::vector<std::vector<uint32_t>> added(bins.size());
   std::vector<double> values;
+  std::vector<uint32_t> binOf;
   while (records.size() > 0) {
-    Stretch tile = records.take(containerLength);
-    reader.readAsDoubles(key, tile, values);
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (std::isnan(values[i]))
-        continue;
-      size_t bin = binOf(edges, values[i]);
-      BinBounds &bounds = bins[bin].bounds;
-      bounds = {std::min(bounds.least, values[i]),
-                std::max(bounds.most, values[i])};
-      added[bin].push_back(tile.first + i);
+    for (Stretch rest = records.take(containerLength); rest.size() > 0;) {
+      Stretch tile = rest.take(searchTileLength);
+      reader.readAsDoubles(key, tile, values);
+      findBins(edges, values, binOf);
+      for (size_t i = 0; i < values.size(); ++i)
+        if (!std::isnan(values[i])) {
+          bins[binOf[i]].bounds.cover({values[i], values[i]});
+          added[binOf[i]].push_back(tile.first + i);
+        }
     }
     for (size_t bin = 0; bin < bins.size(); ++bin) {
       roaring_bitmap_add_many(bitmaps[bin].get(), added[bin].size(),
@@ -102,8 +114,7 @@ std::vector<Bin> joinBins(const std::vector<std::vector<Bin>> &byMember,
     BinBounds bounds;
     Bitmap all;
     for (const std::vector<Bin> &theirs : byMember) {
-      bounds = {std::min(bounds.least, theirs[bin].bounds.least),
-                std::max(bounds.most, theirs[bin].bounds.most)};
+      bounds.cover(theirs[bin].bounds);
       roaring_bitmap_or_inplace(all.get(),
                                 Bitmap::parse(theirs[bin].bitmap)->get());
     }

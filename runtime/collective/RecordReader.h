@@ -42,7 +42,8 @@ void widenComponent(const Field &field, uint32_t component, ByteSpan records,
                     std::vector<Real> &to) {
   withType(field.type, [&, stride = field.components]<class T>(T) {
     for (size_t i = 0; i < to.size(); ++i)
-      to[i] = Real(load<T>(records.data(), i * stride + component));
+      to[i] =
+          static_cast<Real>(+load<T>(records.data(), i * stride + component));
   });
 }
 

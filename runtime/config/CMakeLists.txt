@@ -1,5 +1,6 @@
 ds_add_library(DSConfig
-  SOURCES Config.cpp Events.cpp Operators.cpp Schedule.cpp Toml.cpp
+  SOURCES Config.cpp Events.cpp Operators.cpp Schedule.cpp StageKeys.cpp Toml.cpp Wiring.cpp
+  PRECOMPILES runtime/config/Config.h
   USES DSFormat)
 target_include_directories(DSConfig SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_compile_definitions(DSConfig

@@ -2,7 +2,7 @@
 
 #include "runtime/config/Events.h"
 #include "runtime/config/Schedule.h"
-#include "runtime/config/Toml.h"
+#include "runtime/config/StageKeys.h"
 #include "runtime/format/Text.h"
 
 #include <charconv>
@@ -120,6 +120,20 @@ void readStaging(TomlReader &in, const toml::node &node,
   readStagers(in, table, staging);
 }
 
+/// The first, if there are two.
+std::string readInput(TomlReader &in, const toml::node &node) {
+  std::vector<std::string> names = node.is_array()
+                                       ? in.names(node, "input")
+                                       : std::vector{in.text(node, "input")};
+  for (const std::string &name : names)
+    if (Status named = checkName("stream", name); !named)
+      in.fail(node.source(), named.error().message);
+  if (names.size() != 1 && (names.size() != 2 || names[0] == names[1]))
+    in.fail(node.source(),
+            "'input' must be one name, or two different ones to join");
+  return names.empty() ? "" : names.front();
+}
+
 ServiceConfig readService(TomlReader &in, const toml::key &key,
                           const toml::node &node, const Config &config) {
   ServiceConfig service{.name = std::string(key.str()),
@@ -127,19 +141,21 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
                         .sync = config.sync};
   if (Status named = checkName("service", service.name); !named)
     in.fail(key.source(), named.error().message);
-  const toml::table &table =
-      in.table(node, "service." + service.name,
-               {"input", "operators", "params", "bind", "keep", "place", "lag",
-                "sync", "compression", "keep_last", "slice", "vtkhdf",
-                "overhead", "ranks", "steps", "every", "history", "paused"});
+  std::vector<std::string> known = {
+      "input",    "operators", "params",      "bind",      "keep",    "place",
+      "lag",      "sync",      "compression", "keep_last", "slice",   "vtkhdf",
+      "overhead", "ranks",     "steps",       "every",     "history", "paused",
+      "store",    "join",      "options",     "signals"};
+  for (const auto *more : {&actionKeys, &containerKeys})
+    known.insert(known.end(), more->begin(), more->end());
+  const toml::table &table = in.table(node, "service." + service.name, known);
 
   if (const toml::node *value = table.get("input")) {
-    service.input = in.text(*value, "input");
-    if (Status named = checkName("stream", service.input); !named)
-      in.fail(value->source(), named.error().message);
+    service.input = readInput(in, *value);
   } else {
-    in.fail(key.source(), "the service " + quote(service.name) +
-                              " needs an 'input': the stream that it reads");
+    in.fail(key.source(),
+            "the service " + quote(service.name) +
+                " needs an 'input': the stream or service that it reads");
   }
   if (const toml::node *value = table.get("operators"))
     for (const toml::node *item : in.textList(*value, "operators"))
@@ -196,14 +212,6 @@ void readServices(TomlReader &in, const toml::node &node, Config &config) {
     return in.fail(node.source(), "write each service as [service.NAME]");
   for (const auto &[name, value] : *table)
     config.services.push_back(readService(in, name, value, config));
-  if (in.failure())
-    return;
-  for (const ServiceConfig &service : config.services)
-    for (const ServiceConfig &other : config.services)
-      if (service.input == other.name && other.input != other.name)
-        in.fail((*table)[service.name]["input"].node()->source(),
-                "'input' must be a stream, but " + quote(other.name) +
-                    " is a service; list both services' operators in one");
 }
 
 } // namespace
@@ -211,9 +219,10 @@ void readServices(TomlReader &in, const toml::node &node, Config &config) {
 Expected<Config> parseConfig(const SourceFile &file) {
   Config config{.file = file, .folder = Path(file.path).parent_path()};
   TomlReader in(file);
-  const toml::table &table = in.table(
-      in.root(), "",
-      {"output", "sync", "restart", "tap", "staging", "service", "event"});
+  const toml::table &table =
+      in.table(in.root(), "",
+               {"output", "sync", "restart", "tap", "staging", "service",
+                "event", "streams", "pipeline"});
   if (const toml::node *value = table.get("output")) {
     config.output = in.text(*value, "output");
     config.outputOrigin = in.origin(value->source());
@@ -230,6 +239,8 @@ Expected<Config> parseConfig(const SourceFile &file) {
     readServices(in, *value, config);
   if (const toml::node *value = table.get("event"))
     readEvents(in, *value, config);
+  readPipeline(in, config);
+  redirectEvents(config);
   for (const ServiceConfig &service : config.services)
     if (config.staging.files == Files::Shared &&
         service.compression != Compression::None)
@@ -288,6 +299,11 @@ Status checkStreamName(const Config &config, const std::string &stream) {
       return Error{"the stream " + quote(stream) +
                    " has the name of a service that reads " +
                    quote(service.input) + "; rename one of them"};
+  if (config.pipeline)
+    for (const StageConfig &stage : config.pipeline->stages)
+      if (stage.service.name == stream)
+        return Error{"the stream " + quote(stream) +
+                     " has the name of a pipeline's stage; rename one of them"};
   return checkName("stream", stream);
 }
 

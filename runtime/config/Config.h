@@ -105,7 +105,6 @@ struct EventConfig {
   /// It happens once every rank has signalled it, and not for each.
   bool needsAllRanks = false;
   std::vector<Amendment> amendments;
-  std::vector<Amendment> stageAmendments; ///< They only start and stop.
   std::vector<std::string> command;
   std::chrono::milliseconds commandTimeout{600'000};
 };

@@ -8,6 +8,7 @@
 #include "runtime/pipeline/Services.h"
 #include "runtime/stager/Schedule.h"
 #include "runtime/stager/Takeover.h"
+#include "runtime/stages/Preflight.h"
 #include "runtime/store/FolderLock.h"
 
 #include <algorithm>
@@ -75,11 +76,20 @@ Expected<Job> Job::begin(const Config &config) {
       !scheduler)
     return scheduler.error();
 
+  Expected<Graph> graph = Graph::of(*checked);
+  if (Status usable =
+          graph ? checkStages(*graph, config.output) : graph.error();
+      !usable)
+    return usable.error();
+  std::vector<Service> writers = checked->services;
+  for (const Stage &stage : graph->stages)
+    writers.push_back(stage.service);
+
   OutputFolder output{config.output};
   Expected<FileDescriptor> lock = lockOutputFolder(output);
   if (!lock)
     return errorAt(config.outputOrigin, lock.error().message);
-  for (const Service &service : checked->services)
+  for (const Service &service : writers)
     if (Status usable = checkServiceFolder(output.root / service.key.name);
         !usable)
       return errorAt(config.outputOrigin, usable.error().message);
@@ -88,29 +98,45 @@ Expected<Job> Job::begin(const Config &config) {
   Expected<std::string> run = beginRun(output, *checked, config.restart);
   if (!run)
     return errorAt(config.outputOrigin, run.error().message);
-  return Job{output, *run, std::move(*lock)};
+  return Job{output, *run, std::move(*lock), false, std::move(*graph)};
 }
 
 std::optional<Job> Job::resume(const Config &config) {
   OutputFolder output{config.output};
   std::optional<std::string> run = findOrphanedRun(output);
   Expected<FileDescriptor> lock = run ? lockOutputFolder(output) : Error{};
-  if (!lock)
+  Expected<RunHistory> history =
+      lock ? RunHistory::read(output, *run) : Error{};
+  Expected<Graph> graph = history ? Graph::of(history->began) : Error{};
+  if (!graph)
     return std::nullopt;
   printDiagnostic("ds: note: ranks are still writing to " +
                   quote(output.root.native()) +
                   ", so their run goes on, with the services that it had");
-  return Job{output, *run, std::move(*lock), /*isResumed=*/true};
+  return Job{output, *run, std::move(*lock), /*isResumed=*/true,
+             std::move(*graph)};
+}
+
+Status Job::startStages() {
+  auto started = Supervisor::start({output, run}, graph);
+  if (!started)
+    return started.error();
+  stages = std::move(*started);
+  return {};
 }
 
 Expected<RunSummary> Job::finish() const {
-
   CompileWorker compiler;
   RecoveryResult recovered = recoverFolder(output, compiler, {});
+  if (stages)
+    stages->drain();
   Expected<RunHistory> history = RunHistory::read(output, run);
-  if (!history)
-    return history.error();
+  Expected<PipelineSummary> pipeline =
+      history ? PipelineSummary::read(output, run) : history.error();
+  if (!pipeline)
+    return pipeline.error();
   RunSummary summary = summarize(output, *history);
+  summary.pipeline = std::move(*pipeline);
   summary.recoveredFiles = recovered.filesWritten;
   for (const Path &log : recovered.keptLogs)
     ++(log.parent_path() == output.runFolder(run) ? summary.keptLogs
@@ -135,13 +161,6 @@ Expected<FileDescriptor> catchStopSignals(std::initializer_list<int> also) {
   if (!reader)
     return systemError("catch signals");
   return reader;
-}
-
-void blockSignal(int number) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, number);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
 }
 
 } // namespace ds

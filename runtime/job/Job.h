@@ -3,6 +3,8 @@
 
 #include "runtime/config/Config.h"
 #include "runtime/job/RunSummary.h"
+#include "runtime/pipeline/Process.h"
+#include "runtime/stages/Supervisor.h"
 
 #include <csignal>
 
@@ -14,21 +16,21 @@ struct Job {
   std::string run;
   FileDescriptor lock;
   bool isResumed = false;
+  Graph graph;
+  std::unique_ptr<Supervisor> stages;
 
   /// Finds every mistake that can be found before the application starts.
   static Expected<Job> begin(const Config &config);
   /// The run of an application that has outlived its stagers, if there is one.
   static std::optional<Job> resume(const Config &config);
-  /// Recovers any logs, and sums up.
+  /// Call it after catchStopSignals().
+  Status startStages();
+  /// Recovers any logs, lets the stages finish, and sums up.
   Expected<RunSummary> finish() const;
 };
 
 /// Blocks the signals that ask a job to stop, and `also`, and returns a
 /// descriptor that reads them. Call it before starting any thread.
 Expected<FileDescriptor> catchStopSignals(std::initializer_list<int> also = {});
-
-/// For this process and not its children. With SIGXFSZ or SIGPIPE blocked, the
-/// write that would have raised it fails instead.
-void blockSignal(int number);
 
 } // namespace ds

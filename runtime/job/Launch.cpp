@@ -105,6 +105,9 @@ Expected<int> runJob(const Config &config,
   Expected<FileDescriptor> signals = catchStopSignals({SIGCHLD});
   if (!signals)
     return signals.error();
+  if (config.tap.method != Method::Null)
+    if (Status started = job->startStages(); !started)
+      return started.error();
   Stagers stager(config, job->run);
   if (config.tap.method == Method::Staging)
     if (Status started = stager.start(); !started)

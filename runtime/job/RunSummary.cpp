@@ -84,6 +84,34 @@ void printKernels(std::ostream &out, const RunSummary &summary) {
       << " % of the taps' filtering\n";
 }
 
+void printStages(std::ostream &out, const PipelineSummary &pipeline) {
+  std::vector<Row> rows = {{"stage", "workers", "steps", "records", "stored",
+                            "mean latency", "longest"}};
+  for (const StageSummary &stage : pipeline.stages)
+    rows.push_back(
+        {stage.name,
+         stage.isOffline ? "offline" : std::to_string(stage.workers),
+         std::to_string(stage.steps), std::to_string(stage.kept),
+         stage.leavesFiles ? formatBytes(stage.storedBytes) : "-",
+         stage.steps ? formatSeconds(stage.meanLatencySeconds) : "-",
+         stage.steps ? formatSeconds(stage.longestLatencySeconds) : "-"});
+  if (!pipeline.stages.empty())
+    printTable(out, rows);
+}
+
+void printFiles(std::ostream &out, const RunSummary &summary) {
+  std::vector<std::string> folders;
+  for (const auto &[name, service] : summary.services)
+    if (service.blocks > 0 && !summary.pipeline.unstored.contains(name))
+      folders.push_back(name);
+  for (const StageSummary &stage : summary.pipeline.stages)
+    if (stage.leavesFiles)
+      folders.push_back(stage.name + (stage.hasParts ? ".*" : ""));
+  for (const std::string &name : folders)
+    out << "  files:           "
+        << (summary.output / name / "step-*.h5").native() << '\n';
+}
+
 } // namespace
 
 void ServiceSummary::add(const note::Published &step) {
@@ -124,7 +152,7 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
 }
 
 bool RunSummary::whole() const {
-  return keptLogs == 0 && unaccountedRanks.empty() &&
+  return keptLogs == 0 && pipeline.isSound() && unaccountedRanks.empty() &&
          std::ranges::all_of(
              taps, [](const auto &tap) { return tap.dropped == 0; }) &&
          std::ranges::all_of(services, [](const auto &each) {
@@ -137,15 +165,18 @@ std::string RunSummary::render() const {
   std::vector<Row> rows = {{"service", "version", "steps", "records seen",
                             "kept", "stored", "bytes saved", "run in tap"}};
   for (const auto &[name, service] : services)
-    rows.push_back({name, std::to_string(service.versions),
-                    std::to_string(service.steps), std::to_string(service.seen),
-                    std::to_string(service.kept),
-                    formatBytes(service.storedBytes), formatSaving(service),
-                    std::to_string(service.blocksInTap) + "/" +
-                        std::to_string(service.blocks)});
+    rows.push_back(
+        {name, std::to_string(service.versions), std::to_string(service.steps),
+         std::to_string(service.seen), std::to_string(service.kept),
+         pipeline.unstored.contains(name) ? "-"
+                                          : formatBytes(service.storedBytes),
+         formatSaving(service),
+         std::to_string(service.blocksInTap) + "/" +
+             std::to_string(service.blocks)});
   out << (services.empty() ? "ds: no steps were written\n" : "ds: summary\n");
   if (!services.empty())
     printTable(out, rows);
+  printStages(out, pipeline);
   printTaps(out, *this);
   printKernels(out, *this);
   if (restarts > 0)
@@ -154,10 +185,7 @@ std::string RunSummary::render() const {
   if (recoveredFiles > 0)
     out << "  recovered:       " << plural(recoveredFiles, "step file")
         << ", from logs\n";
-  for (const auto &[name, service] : services)
-    if (service.blocks > 0)
-      out << "  files:           " << (output / name / "step-*.h5").native()
-          << '\n';
+  printFiles(out, *this);
 
   for (const auto &[name, stream] : unfed)
     out << "ds: warning: the service " << quote(name)
@@ -177,7 +205,7 @@ std::string RunSummary::render() const {
         << quote(OutputFolder{output}.state().native())
         << "; once the cause is mended, run `ds recover`, with -c if it was in "
            "a service\n";
-  return out.str();
+  return out.str() + pipeline.describeDebts(output);
 }
 
 } // namespace ds

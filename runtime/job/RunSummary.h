@@ -1,6 +1,7 @@
 // What a run did, for the user.
 #pragma once
 
+#include "runtime/stages/StageSummary.h"
 #include "runtime/store/RunHistory.h"
 
 namespace ds {
@@ -26,11 +27,11 @@ struct RunSummary {
   std::vector<int64_t> unaccountedRanks;
   uint64_t recoveredFiles = 0;
   uint64_t keptLogs = 0, earlierLogs = 0;
-
   uint32_t restarts = 0;
+  PipelineSummary pipeline;
 
-  /// Whether every step of every service is in a complete file.
-
+  /// Whether every step of every service is in a complete file, but for what
+  /// stages that are offline owe.
   bool whole() const;
   std::string render() const;
 };

@@ -3,11 +3,11 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/net/Contact.h"
+#include "runtime/pipeline/Launcher.h"
 #include "runtime/pipeline/Process.h"
 #include "runtime/stager/Takeover.h"
 
 #include <csignal>
-#include <mpi.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,39 +21,11 @@ constexpr std::string_view lostLifeline =
     "the stagers ended before the application did; a launcher must pass its "
     "standard input on to the first, which stops when that closes";
 
-/// The launcher of the MPI that ds-stager is linked with.
-std::vector<std::string> defaultLauncher(uint32_t stagers) {
-  std::string count = std::to_string(stagers);
-#ifdef OPEN_MPI
-  // Whoever runs `ds run` as root, or beside ranks on every core, has meant to.
-  std::vector<std::string> words = {DS_MPIEXEC, "--oversubscribe", "--bind-to",
-                                    "none"};
-  // These segments have no names, so a kill leaves none behind.
-  words.insert(words.end(), {"--mca", "shmem", "sysv"});
-  if (geteuid() == 0)
-    words.emplace_back("--allow-run-as-root");
-  if (stagers == onePerNode)
-    words.insert(words.end(), {"--map-by", "ppr:1:node"});
-  else
-    words.insert(words.end(),
-                 {"-n", count, "--host", "localhost:" + count, "--mca", "btl",
-                  "^tcp", "--mca", "oob_tcp_if_include", "lo"});
-  return words;
-#else
-  if (stagers == onePerNode)
-    return {DS_MPIEXEC, "-ppn", "1"};
-  return {DS_MPIEXEC, "-n", count, "-hosts", "localhost"};
-#endif
-}
-
 std::vector<std::string> launcherFor(const StagingConfig &config) {
   if (config.launcher.empty() && config.stagers != 1)
     return defaultLauncher(config.stagers);
-  std::vector<std::string> words = config.launcher;
-  for (std::string &word : words)
-    if (size_t at = word.find(placeholder); at != std::string::npos)
-      word.replace(at, placeholder.size(), std::to_string(config.stagers));
-  return words;
+  return fillIn(config.launcher,
+                {{std::string(placeholder), std::to_string(config.stagers)}});
 }
 
 } // namespace

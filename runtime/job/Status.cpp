@@ -4,6 +4,7 @@
 #include "runtime/job/RunSummary.h"
 #include "runtime/net/Contact.h"
 #include "runtime/net/Messages.h"
+#include "runtime/stages/StageFolder.h"
 #include "runtime/store/FolderLock.h"
 #include "runtime/store/Index.h"
 
@@ -85,6 +86,21 @@ Json readLastRun(const OutputFolder &output, bool hasEnded) {
   return figures;
 }
 
+void addPipeline(Json &figures, const StageFolder &folder, bool hasEnded) {
+  Expected<std::string> text = readFile(folder.status(), uint64_t{1} << 30);
+  Json pipeline =
+      text ? Json::parse(*text, nullptr, /*allow_exceptions=*/false) : Json();
+  if (!lookUp(pipeline, "/stages").is_array())
+    return;
+  if (hasEnded) {
+    pipeline["pid"] = nullptr;
+    for (Json &stage : pipeline["stages"])
+      if (stage.is_object())
+        stage["processes"] = Json::array();
+  }
+  figures["pipeline"] = std::move(pipeline);
+}
+
 } // namespace
 
 const Json &lookUp(const Json &root, const std::string &pointer) {
@@ -132,8 +148,11 @@ Expected<JobStatus> readStatus(const OutputFolder &output) {
         stager.update(told);
     }
   figures["stagers"] = std::move(stagers);
-  if (const Json &run = lookUp(figures, "/run"); run.is_string())
-    figures["metrics"] = metricsPath(output, run.get<std::string>()).native();
+  if (const Json &run = lookUp(figures, "/run"); run.is_string()) {
+    StageFolder folder{output, run.get<std::string>()};
+    figures["metrics"] = metricsPath(output, folder.run).native();
+    addPipeline(figures, folder, status.state == JobState::Ended);
+  }
   return status;
 }
 

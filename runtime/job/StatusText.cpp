@@ -164,6 +164,25 @@ void printStream(std::ostream &out, const Json &stream) {
   out << "\n    slowest ranks: " << join(slowest) << '\n';
 }
 
+void printStages(std::ostream &out, const Json &figures) {
+  std::vector<Row> rows = {{"stage", "state", "workers", "steps", "queued",
+                            "owed", "latency", "goal"}};
+  for (const Json &stage : listAt(figures, "/pipeline/stages"))
+    rows.push_back({textAt(stage, "/name"), textAt(stage, "/state"),
+                    textAt(stage, "/workers"), textAt(stage, "/steps"),
+                    textAt(stage, "/queued_steps"),
+                    textAt(stage, "/owed_steps"),
+                    show(stage, "/latency_seconds", formatSeconds),
+                    show(stage, "/goal_seconds", formatSeconds)});
+  if (rows.size() == 1)
+    return;
+  printTable(out << '\n', rows, 2);
+  out << "  spare workers: " << textAt(figures, "/pipeline/spare_workers")
+      << " of " << textAt(figures, "/pipeline/workers") << '\n';
+  if (const Json &trades = listAt(figures, "/pipeline/trades"); !trades.empty())
+    out << "  last trade: " << textAt(trades.back(), "") << '\n';
+}
+
 void printStagers(std::ostream &out, const Json &figures) {
   constexpr size_t mostShown = 8;
   std::vector<const Json *> stagers;
@@ -219,6 +238,7 @@ std::string renderStatus(const JobStatus &status) {
           << join(remarks) << '\n';
   for (const Json &stream : listAt(status.figures, "/streams"))
     printStream(out, stream);
+  printStages(out, status.figures);
   printStagers(out, status.figures);
   return out.str();
 }

@@ -312,12 +312,12 @@ private:
       Expected<FieldReader> reader = FieldReader::open(file);
       Status read = reader ? Status() : reader.error();
       if (reader) {
-        read = filterBlock(task, block,
-                           reader->page(range.rank, step.service->reach,
-                                        [&](uint64_t sizeBytes) {
-                                          advance(sizeBytes, endBytes);
-                                        }),
-                           step, spool);
+        read = task.version->runner.applyInto(
+            block,
+            reader->page(
+                range.rank, step.service->reach,
+                [&](uint64_t sizeBytes) { advance(sizeBytes, endBytes); }),
+            step, spool);
         read = read ? reader->pagesWereRead() : read;
       }
       addBlock(task, std::move(block), read, step);
@@ -342,8 +342,8 @@ private:
       Expected<Block> whole = readLoggedBlock(log, offset);
       Status read = whole ? Status() : whole.error();
       if (whole)
-        read = filterBlock(
-            task, block,
+        read = task.version->runner.applyInto(
+            block,
             BlockInput(*std::ranges::find(
                 whole->parts, described.parts[0].service, &Part::service)),
             step, spool);
@@ -356,21 +356,6 @@ private:
       advance(described.sizeBytes(), endBytes);
       addBlock(task, std::move(block), read, step);
     }
-  }
-
-  static Status filterBlock(const Task &task, Block &block,
-                            const BlockInput &input, const ServiceStep &step,
-                            Spool &spool) {
-    block.seen = input.records();
-    block.inputBytes = input.sizeBytes();
-    block.parts = task.version->runner.apply(
-        block, input, {{step.service, step.params}}, &spool);
-    if (block.parts.empty())
-      return {};
-    // The output of such a service is looked for as the raw part.
-    if (step.service->storesWhole())
-      block.parts[0].service = {};
-    return spool.seal(block.parts[0]);
   }
 
   /// A block that could not be read leaves its step incomplete.

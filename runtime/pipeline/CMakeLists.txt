@@ -3,6 +3,11 @@ ds_add_library(DSPipeline
     Apply.cpp
     ApplyInputs.cpp
     CompileWorker.cpp
+    Fusion.cpp
+    Graph.cpp
+    GraphBuilder.cpp
+    GraphText.cpp
+    Launcher.cpp
     Precedents.cpp
     Process.cpp
     Recovery.cpp
@@ -14,3 +19,5 @@ ds_add_library(DSPipeline
   PRECOMPILES runtime/pipeline/ServiceRunner.h runtime/config/Config.h
   USES DSConfig DSNet DSJitStatic DSStore)
 target_link_libraries(DSPipeline PRIVATE MPI::MPI_CXX)
+set_source_files_properties(Launcher.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS DS_MPIEXEC="${MPIEXEC_EXECUTABLE}")

@@ -65,6 +65,13 @@ Expected<std::pair<FileDescriptor, FileDescriptor>> makeSocketPair() {
   return std::pair(FileDescriptor(ends[0]), FileDescriptor(ends[1]));
 }
 
+void blockSignal(int number) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+}
+
 int shellStatus(int waitStatus) {
   return WIFSIGNALED(waitStatus) ? 128 + WTERMSIG(waitStatus)
                                  : WEXITSTATUS(waitStatus);

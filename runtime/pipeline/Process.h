@@ -25,6 +25,10 @@ Expected<pid_t> spawn(const std::vector<std::string> &command,
 /// A connected pair of Unix sockets, both non-blocking.
 Expected<std::pair<FileDescriptor, FileDescriptor>> makeSocketPair();
 
+/// For this process and not its children. With SIGXFSZ or SIGPIPE blocked, the
+/// write that would have raised it fails instead.
+void blockSignal(int number);
+
 /// Waits for the child, and returns its status as a shell would report it.
 int awaitExit(pid_t child);
 int shellStatus(int waitStatus);

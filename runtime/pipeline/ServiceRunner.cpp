@@ -57,6 +57,10 @@ void ServiceRunner::printOnce(const std::string &service,
 }
 
 void ServiceRunner::complain(const std::string &service, const Error &error) {
+  if (holdsComplaints) {
+    complaint = complaint.value_or(error);
+    return;
+  }
   printOnce(service, error.located ? error.message
                                    : "ds: error: service " + quote(service) +
                                          ": " + error.message);
@@ -212,6 +216,19 @@ std::vector<Part> ServiceRunner::apply(const Block &block,
       made.push_back(std::move(parts[s]));
   }
   return made;
+}
+
+Status ServiceRunner::applyInto(Block &block, const BlockInput &input,
+                                const ServiceStep &step, Spool &spool) {
+  block.seen = input.records();
+  block.inputBytes = input.sizeBytes();
+  block.parts = apply(block, input, {{step.service, step.params}}, &spool);
+  if (block.parts.empty())
+    return {};
+  // The output of such a service is looked for as the raw part.
+  if (step.service->storesWhole())
+    block.parts[0].service = {};
+  return spool.seal(block.parts[0]);
 }
 
 Expected<std::shared_ptr<const Specializer>>

@@ -39,6 +39,11 @@ public:
                           const std::vector<OwedService> &owed,
                           Spool *spool = nullptr);
 
+  /// Gives a block that has no parts the output of the step's service, or none
+  /// if that fails on it.
+  Status applyInto(Block &block, const BlockInput &input,
+                   const ServiceStep &step, Spool &spool);
+
   /// Runs `specialize` on the step's merged features. `latest` is what the last
   /// call returned, and is returned again if this one fails.
   ParamSet specialize(const ServiceStep &step, const ParamSet &latest);
@@ -73,6 +78,9 @@ public:
   Status prepare(const Service &service);
 
   void complain(const std::string &service, const Error &error);
+  /// From now on it keeps its first complaint for the caller, and prints none.
+  void holdComplaints() { holdsComplaints = true; }
+  std::optional<Error> takeComplaint() { return std::exchange(complaint, {}); }
 
   /// Runs a service on `input` for its cost alone, and says nothing of faults.
   /// Absent if it cannot run. The time leaves out compiling.
@@ -111,6 +119,8 @@ private:
   std::map<ServiceKey, std::vector<Field>> lastFields;
   std::optional<std::vector<StepEntry>> unindexed;
   std::map<ServiceRef, int64_t> newestCheckpoints;
+  bool holdsComplaints = false;
+  std::optional<Error> complaint;
 };
 
 } // namespace ds

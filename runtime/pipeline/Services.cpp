@@ -3,6 +3,7 @@
 #include "runtime/format/Log.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/pipeline/GraphBuilder.h"
 #include "runtime/store/Restart.h"
 
 #include <algorithm>
@@ -76,20 +77,41 @@ Expected<Service> checkService(Service draft, CompileWorker &compiler,
 
 Expected<note::RunBegan> checkServices(const Config &config,
                                        CompileWorker &compiler) {
-  note::RunBegan result{.sync = config.sync};
   std::vector<std::string> failures;
-  for (const ServiceConfig &each : config.services) {
-    Expected<Service> service = loadService(each, config.folder, compiler);
-    Status sound = service ? checkEvents(config, *service) : service.error();
-    if (sound) {
-      result.services.push_back(std::move(*service));
-      continue;
-    }
-    std::string text = sound.error().render("ds");
+  auto passes = [&](const Status &sound) {
+    std::string text = sound ? "" : sound.error().render("ds");
     if (text.ends_with('\n'))
       text.pop_back();
-    if (std::ranges::count(failures, text) == 0)
+    if (!sound && std::ranges::count(failures, text) == 0)
       failures.push_back(text);
+    return bool(sound);
+  };
+  auto load = [&](const ServiceConfig &wanted, std::vector<Service> &to) {
+    Expected<Service> service = loadService(wanted, config.folder, compiler);
+    if (passes(service ? checkEvents(config, *service) : service.error()))
+      to.push_back(std::move(*service));
+  };
+  note::RunBegan result{.sync = config.sync};
+  for (const ServiceConfig &each : config.services)
+    load(each, result.services);
+  if (config.pipeline) {
+    std::vector<Service> staged;
+    for (const StageConfig &stage : config.pipeline->stages) {
+      ServiceConfig wanted = stage.service;
+      wanted.input = stage.inputs.front().folder;
+      load(wanted, staged);
+    }
+    Expected<Graph> graph =
+        failures.empty()
+            ? buildGraph(config, std::move(staged), result.services, compiler)
+            : Graph();
+    if (!graph)
+      return graph.error();
+    if (!graph->stages.empty())
+      result.graph = encode(*graph);
+    // Fusion can make a param's name ambiguous.
+    for (const Service &service : result.services)
+      passes(checkEvents(config, service));
   }
   if (!failures.empty())
     return Error{join(failures, "\n"), /*located=*/true};

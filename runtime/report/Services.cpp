@@ -12,10 +12,10 @@ namespace {
 constexpr size_t maxPoints = 400, maxSpans = 300, maxFrames = 48;
 constexpr size_t maxVersions = 24, maxSourceBytes = 32768;
 
-Json addUp(std::span<const StoredStep> steps) {
+Json addUp(std::span<const ReportedStep> steps) {
   uint64_t seen = 0, kept = 0, stored = 0, input = 0, storedOfInput = 0;
   uint64_t measured = 0;
-  for (const StoredStep &step : steps) {
+  for (const ReportedStep &step : steps) {
     seen += step.seen;
     kept += step.kept;
     stored += step.storedBytes;
@@ -37,11 +37,11 @@ Json addUp(std::span<const StoredStep> steps) {
 }
 
 /// Stretches of steps that were made alike.
-Json describeSpans(const std::vector<StoredStep> &steps) {
-  auto manner = [](const StoredStep &step) {
+Json describeSpans(const std::vector<ReportedStep> &steps) {
+  auto manner = [](const ReportedStep &step) {
     return std::tie(step.run, step.version, step.placement, step.spell);
   };
-  std::vector<std::span<const StoredStep>> spans;
+  std::vector<std::span<const ReportedStep>> spans;
   for (size_t first = 0, end = 1; end <= steps.size(); ++end)
     if (end == steps.size() || manner(steps[end]) != manner(steps[first])) {
       spans.emplace_back(&steps[first], end - first);
@@ -49,8 +49,8 @@ Json describeSpans(const std::vector<StoredStep> &steps) {
     }
   Json list = Json::array();
   for (auto piece : piecesOf(spans, maxSpans)) {
-    const StoredStep &first = piece.front().front(),
-                     &last = piece.back().back();
+    const ReportedStep &first = piece.front().front(),
+                       &last = piece.back().back();
     bool isMixed = std::ranges::any_of(piece, [&](const auto &span) {
       return span.front().placement != first.placement;
     });
@@ -65,7 +65,7 @@ Json describeSpans(const std::vector<StoredStep> &steps) {
   return list;
 }
 
-void addSources(Json &sources, const Path &path, const StoredStep &step) {
+void addSources(Json &sources, const Path &path, const ReportedStep &step) {
   Expected<Service> service = readServiceRecord(path);
   if (!service)
     return;
@@ -85,10 +85,10 @@ void addSources(Json &sources, const Path &path, const StoredStep &step) {
 } // namespace
 
 Json describeService(const OutputFolder &output, const std::string &name,
-                     std::vector<StoredStep> steps, size_t samples,
+                     std::vector<ReportedStep> steps, size_t samples,
                      std::vector<Error> &problems) {
-  std::vector<StoredStep *> files;
-  for (StoredStep &step : steps)
+  std::vector<ReportedStep *> files;
+  for (ReportedStep &step : steps)
     if (step.hasFile)
       files.push_back(&step);
   // A version that held only briefly is still shown.
@@ -106,7 +106,7 @@ Json describeService(const OutputFolder &output, const std::string &name,
   FeatureSeries series;
   Json sources = Json::array();
   for (size_t i : chosen) {
-    StoredStep &step = *files[i];
+    ReportedStep &step = *files[i];
     Path path = output.stepFile(name, step.step);
     Expected<hdf5::Handle> file = hdf5::openFile(path);
     if (!file) {
@@ -123,14 +123,14 @@ Json describeService(const OutputFolder &output, const std::string &name,
   }
 
   Json points = Json::array();
-  for (std::span<const StoredStep> piece : piecesOf(steps, maxPoints))
+  for (std::span<const ReportedStep> piece : piecesOf(steps, maxPoints))
     points.push_back(addUp(piece));
   Json service = {
       {"name", name},
       {"total", addUp(steps)},
       {"files", files.size()},
       {"sampled", chosen.size()},
-      {"incomplete", std::ranges::count(steps, false, &StoredStep::complete)},
+      {"incomplete", std::ranges::count(steps, false, &ReportedStep::complete)},
       {"points", std::move(points)},
       {"spans", describeSpans(steps)},
       {"sources", std::move(sources)}};

@@ -8,7 +8,7 @@ namespace ds {
 
 /// Totals are over all of `steps`; features come from about `samples` files.
 Json describeService(const OutputFolder &output, const std::string &name,
-                     std::vector<StoredStep> steps, size_t samples,
+                     std::vector<ReportedStep> steps, size_t samples,
                      std::vector<Error> &problems);
 
 } // namespace ds

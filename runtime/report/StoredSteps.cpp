@@ -43,7 +43,7 @@ standingsIn(const RunHistory &run) {
   return all;
 }
 
-using StepsByNumber = std::map<std::string, std::map<int64_t, StoredStep>>;
+using StepsByNumber = std::map<std::string, std::map<int64_t, ReportedStep>>;
 
 void addJournal(StepsByNumber &all, const std::string &name,
                 const RunHistory &run, const Superseded &superseded) {
@@ -80,8 +80,8 @@ int64_t readWhole(hid_t file, const char *owner, const char *name) {
   return value;
 }
 
-Expected<StoredStep> readStep(const Path &path, int64_t step,
-                              const Runs &runs) {
+Expected<ReportedStep> readStep(const Path &path, int64_t step,
+                                const Runs &runs) {
   Expected<Handle> file = hdf5::openFile(path);
   if (!file)
     return file.error();
@@ -90,13 +90,13 @@ Expected<StoredStep> readStep(const Path &path, int64_t step,
   if (readWhole(*file, "/ds", "format") > stepFileFormatVersion)
     return hdf5::unreadable(path, "it needs a newer Data Services");
   std::string run = readLabel(*file, "run");
-  StoredStep found{.step = step,
-                   .run = runs.contains(run) ? run : "",
-                   .version = uint32_t(readWhole(*file, "/ds", "version")),
-                   .placement = readLabel(*file, "placement"),
-                   .complete = readWhole(*file, "/", "complete") != 0,
-                   .hasFile = true,
-                   .storedBytes = stampOf(path).sizeBytes};
+  ReportedStep found{.step = step,
+                     .run = runs.contains(run) ? run : "",
+                     .version = uint32_t(readWhole(*file, "/ds", "version")),
+                     .placement = readLabel(*file, "placement"),
+                     .complete = readWhole(*file, "/", "complete") != 0,
+                     .hasFile = true,
+                     .storedBytes = stampOf(path).sizeBytes};
   for (const Path &part : listFolder(partsFolder(path)))
     found.storedBytes += stampOf(part).sizeBytes;
   for (const hdf5::BlockRow &row : hdf5::readTable<hdf5::BlockRow>(
@@ -152,7 +152,7 @@ Expected<StoredSteps> findStoredSteps(const OutputFolder &output,
       noted->second.hasFile = true;
       continue;
     }
-    Expected<StoredStep> read = readStep(path, step, runs);
+    Expected<ReportedStep> read = readStep(path, step, runs);
     if (!read) {
       problems.push_back(read.error());
     } else if (isNoted && read->run == noted->second.run) {

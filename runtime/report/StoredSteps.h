@@ -9,7 +9,7 @@ namespace ds {
 
 using Runs = std::map<std::string, RunHistory>; ///< By name, and so by age.
 
-struct StoredStep {
+struct ReportedStep {
   int64_t step = 0;
   std::string run; ///< Empty unless the folder has its journal.
   uint32_t version = 0;
@@ -22,7 +22,7 @@ struct StoredStep {
 };
 
 /// By service, then step.
-using StoredSteps = std::map<std::string, std::vector<StoredStep>>;
+using StoredSteps = std::map<std::string, std::vector<ReportedStep>>;
 
 /// A file that cannot be read goes into `problems`.
 Expected<StoredSteps> findStoredSteps(const OutputFolder &output,

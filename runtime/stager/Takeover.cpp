@@ -2,6 +2,7 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/net/Channel.h"
+#include "runtime/pipeline/Graph.h"
 #include "runtime/store/Draft.h"
 #include "runtime/store/InputFile.h"
 #include "runtime/store/RunHistory.h"
@@ -79,10 +80,17 @@ Status takeOverRun(const OutputFolder &output, const std::string &run,
           awaitOldStagers(output.runFolder(run), Clock::now() + patience);
       !gone)
     return gone;
-  removeDrafts(output);
   Expected<RunHistory> history = RunHistory::read(output, run);
-  if (!history)
-    return history.error();
+  Expected<Graph> graph = history ? Graph::of(history->began) : history.error();
+  if (!graph)
+    return graph.error();
+  // The stages' workers live on. The parts of a partition are named for it.
+  removeDrafts(output, [&](const std::string &name) {
+    const Stage *whole = graph->find(name.substr(0, name.rfind('.')));
+    return graph->find(name) ||
+           (whole && std::holds_alternative<action::Partition>(whole->action) &&
+            !name.ends_with(chainSuffix));
+  });
   LogWriter journal(output.journal(run));
   for (const note::Note &entry : unnotedFiles(output, run, *history))
     if (Status written = journal.append(entry, /*sync=*/false); !written)

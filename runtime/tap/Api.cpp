@@ -1,6 +1,7 @@
 // The C API: checks each call, and lets no exception out.
 
 #include "runtime/format/Text.h"
+#include "runtime/tap/Arguments.h"
 #include "runtime/tap/Handles.h"
 #include "runtime/tap/ProcessPhases.h"
 
@@ -89,17 +90,6 @@ Error noOpenStep(const ds_stream &stream) {
           " is open; call ds_begin first"};
 }
 
-Domain domainOf(const ds_box &box) {
-  Domain domain{Shape(box.dims), {Patch(box.dims)}};
-  for (int d = 0; d < box.dims; ++d) {
-    int given = box.fortran_order ? box.dims - 1 - d : d;
-    domain.shape[d] = box.global[given];
-    domain.patches[0][d] = {box.offset[given], box.count[given],
-                            box.ghost_lo[given], box.ghost_hi[given]};
-  }
-  return domain;
-}
-
 int hint(const char *call, ds_tap *tap, Hint event) {
   return caught(call, [&](auto refuse) -> int {
     return withTap(tap, refuse, [&](Tap &own) -> int {
@@ -119,15 +109,8 @@ int put(const char *call, ds_stream *s, const char *name, const ds_type &type,
         return refuse(DS_ERR_ARGUMENT, isNull("name"));
       if (!s->step)
         return refuse(DS_ERR_STATE, noOpenStep(*s));
-      // C lets an enum hold any int, where C++ does not.
-      int number = 0;
-      std::memcpy(&number, &type, sizeof(number));
-      static_assert(DS_CHAR == static_cast<int>(ScalarType::Last));
-      if (number < 0 || number > DS_CHAR)
-        return refuse(DS_ERR_ARGUMENT,
-                      {std::to_string(number) + ", the type of " + quote(name) +
-                       ", is not a ds_type"});
-      Status added = add(*s->step, static_cast<ScalarType>(number));
+      Expected<ScalarType> scalar = scalarTypeOf(type, name);
+      Status added = scalar ? add(*s->step, *scalar) : scalar.error();
       return added ? DS_OK : refuse(DS_ERR_ARGUMENT, added.error());
     });
   });
@@ -213,18 +196,13 @@ int ds_put(ds_stream *s, const char *name, ds_type type, const void *data,
 
 int ds_put_grid(ds_stream *s, const char *name, ds_type type, const void *data,
                 const ds_box *box) {
-  return put("ds_put_grid", s, name, type,
-             [&](OpenStep &step, ScalarType scalar) -> Status {
-               static_assert(DS_MAX_DIMS == maxDims);
-               if (!box)
-                 return isNull("box");
-               if (box->dims < 1 || box->dims > DS_MAX_DIMS)
-                 return Error{"the grid " + quote(name) + " has " +
-                              std::to_string(box->dims) +
-                              " dimensions; it may have from 1 to " +
-                              std::to_string(DS_MAX_DIMS)};
-               return step.addPatch(name, scalar, data, domainOf(*box));
-             });
+  return put(
+      "ds_put_grid", s, name, type,
+      [&](OpenStep &step, ScalarType scalar) -> Status {
+        Expected<Domain> domain = box ? domainOf(*box, name) : isNull("box");
+        return domain ? step.addPatch(name, scalar, data, std::move(*domain))
+                      : domain.error();
+      });
 }
 
 int ds_put_array(ds_stream *s, const char *name, ds_type type, const void *data,

@@ -240,7 +240,7 @@ std::optional<Expected<Plan>> Tap::settledPlan(const std::string &stream,
 
 /// With no stager to say, any operator may.
 bool Tap::mayReadGhosts(const std::string &stream) const {
-  return config.tap.method != Method::Log ||
+  return config.tap.method != Method::Log || config.pipeline ||
          std::ranges::any_of(config.services, [&](const ServiceConfig &each) {
            return each.input == stream && !each.operators.empty();
          });

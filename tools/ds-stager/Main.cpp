@@ -37,7 +37,8 @@ Expected<int> runAlone(const Config &config, const Team &team) {
   std::optional<Job> resumed = team.isLead() ? Job::resume(config) : Job();
   Expected<Job> job = resumed ? std::move(*resumed) : Job::begin(config);
   Expected<FileDescriptor> signals = job ? catchStopSignals() : job.error();
-  if (Status ready = team.agree(signals ? Status() : signals.error()); !ready)
+  if (Status ready = team.agree(signals ? job->startStages() : signals.error());
+      !ready)
     return ready.error();
   Status served = serve(config,
                         {.run = team.fromLead(job->run),

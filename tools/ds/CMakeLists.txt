@@ -1,4 +1,6 @@
-add_executable(ds DoctorCommand.cpp FolderCommands.cpp Main.cpp ServiceCommands.cpp SteeringCommands.cpp
+add_executable(ds DoctorCommand.cpp FolderCommands.cpp Main.cpp PipelineCommands.cpp RecordQueryCommand.cpp
+  ServiceCommands.cpp SteeringCommands.cpp
   WatchingCommands.cpp)
-target_link_libraries(ds PRIVATE DSCommandLine DSConvert DSJob DSReport)
+target_link_libraries(ds PRIVATE DSCollective DSCommandLine DSConvert DSJob DSReport)
+ds_precompile(ds tools/ds/Commands.h)
 install(TARGETS ds DESTINATION bin)

@@ -55,9 +55,11 @@ struct RecoverCommand {
 struct ListCommand {
   bool isQuery = false;
   std::string output, condition, service;
-  bool json = false;
+  std::string target; ///< A folder for the records.
+  bool json = false, records = false;
 
   int run() const;
+  int queryRecords() const;
 };
 
 struct VerifyCommand {

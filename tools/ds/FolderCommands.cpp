@@ -6,6 +6,8 @@
 #include "runtime/job/ProgressBar.h"
 #include "runtime/pipeline/Recovery.h"
 #include "runtime/pipeline/Services.h"
+#include "runtime/stages/StageSummary.h"
+#include "runtime/stages/Supervisor.h"
 #include "runtime/store/FolderLock.h"
 #include "runtime/store/Index.h"
 #include "runtime/store/Query.h"
@@ -32,6 +34,28 @@ Status prepareRecovery(const std::string &config, const OutputFolder &folder,
   return {};
 }
 
+/// False if something is still owed.
+bool finishStages(const OutputFolder &output, const RecoveryOptions &options) {
+  bool isSound = true;
+  Status done =
+      recoverStages(output, options.corrected, [&](const StageFolder &folder) {
+        Expected<PipelineSummary> summary =
+            PipelineSummary::read(output, folder.run);
+        isSound &= summary && summary->isSound();
+        if (!summary)
+          return report(summary.error());
+        for (const StageSummary &stage : summary->stages)
+          if (stage.recoveredSteps > 0)
+            std::cout << "finished " << plural(stage.recoveredSteps, "step")
+                      << " of " << quote(stage.name) << '\n'
+                      << std::flush;
+        printDiagnostic(summary->describeDebts(output.root));
+      });
+  if (!done)
+    report(done.error());
+  return done && isSound;
+}
+
 } // namespace
 
 int RecoverCommand::run(const std::vector<std::string> &commandLine) const {
@@ -52,13 +76,16 @@ int RecoverCommand::run(const std::vector<std::string> &commandLine) const {
   for (const Path &log : result.keptLogs)
     report({quote(log.native()) +
             " is kept: it has blocks that are in no complete file"});
+  bool isSound = finishStages(folder, options);
   if (Expected<Catalog> indexed = readCatalog(folder, UpdateIndex::Yes);
       !indexed)
     return fail(indexed.error());
-  return result.keptLogs.empty() ? 0 : exitFailure;
+  return isSound && result.keptLogs.empty() ? 0 : exitFailure;
 }
 
 int ListCommand::run() const {
+  if (records)
+    return queryRecords();
   OutputFolder folder{output};
   Expected<Catalog> catalog = readCatalog(folder, UpdateIndex::No);
   if (!catalog)

@@ -1,6 +1,7 @@
 #include "runtime/convert/Convert.h"
 #include "runtime/job/Job.h"
 #include "tools/CommandLine.h"
+#include "tools/ds/PipelineCommands.h"
 #include "tools/ds/SteeringCommands.h"
 #include "tools/ds/WatchingCommands.h"
 
@@ -136,6 +137,28 @@ void addOptions(CLI::App &app, PushCommand &to) {
   app.add_flag("--paused", to.paused, "Leave it for `ds resume` to start");
 }
 
+void addOptions(CLI::App &app, GraphCommand &to) {
+  app.add_option("-c,--config", to.config,
+                 "The configuration, if not $DS_CONFIG or ./ds.toml")
+      ->type_name("FILE");
+  app.add_option("OUT", to.output,
+                 "Draw what this folder's last run began with")
+      ->excludes("--config");
+  app.add_flag("--dot", to.dot, "Print it for Graphviz");
+}
+
+void addOptions(CLI::App &app, ScaleCommand &to) {
+  addRunningJob(app, to.output);
+  app.add_option("SERVICE", to.stage, "A service that has workers")->required();
+  app.add_option("WORKERS", to.workers,
+                 "How many it is to keep; 0 takes it offline, and auto leaves "
+                 "it to the manager again")
+      ->required();
+  app.add_option("--from", to.donor,
+                 "The service that gives what the spares lack")
+      ->type_name("SERVICE");
+}
+
 void addOptions(CLI::App &app, StatusCommand &to) {
   addRunningJob(app, to.output);
   app.add_flag("--json", to.json, "Print all that is known, as JSON");
@@ -175,8 +198,17 @@ void addOptions(CLI::App &app, ListCommand &to) {
         ->required();
   app.add_option("--service", to.service, "Only this service")
       ->type_name("NAME");
-  app.add_flag("--json", to.json,
-               "Print all that is known of each step, as JSON");
+  CLI::Option *json = app.add_flag(
+      "--json", to.json, "Print all that is known of each step, as JSON");
+  if (!to.isQuery)
+    return;
+  CLI::Option *records =
+      app.add_flag("--records", to.records,
+                   "Print the matching records as CSV, as for 'speed > 3'")
+          ->excludes(json);
+  app.add_option("-o,--output", to.target, "Write them as step files instead")
+      ->type_name("FOLDER")
+      ->needs(records);
 }
 
 void addOptions(CLI::App &app, VerifyCommand &to) {
@@ -224,6 +256,8 @@ int main(int argc, char **argv) {
       resume{{.action = Action::Resume}}, remove{{.action = Action::Remove}},
       rollBack{{.action = Action::RollBack}};
   SignalCommand signal;
+  GraphCommand graph;
+  ScaleCommand scale;
   StatusCommand watch;
   TopCommand top;
   ReportCommand page;
@@ -253,14 +287,18 @@ int main(int argc, char **argv) {
   add(remove, "remove", "Take a service out of a running job");
   add(rollBack, "rollback", "Undo the last command that changed a service");
   add(signal, "signal", "Signal an event to a running job");
+  add(scale, "scale", "Change how many workers a running service has");
+  add(graph, "graph", "Draw the services, and what each reads");
   add(watch, "status", "Show what a running job's services are doing");
   add(top, "top", "Show the same, live");
   add(page, "report", "Write one HTML page about an output folder");
   add(list, "ls", "List services, steps, fields and ranges");
-  add(query, "query", "List the step files for which a condition holds");
+  add(query, "query", "List the steps or records that meet a condition");
   add(verify, "verify",
       "Check step files and logs for damage and missing ranks");
-  add(recover, "recover", "Turn logs into step files, and update the index");
+  add(recover, "recover",
+      "Turn logs into step files, finish what stages owe, and update the "
+      "index");
   add(convert, "convert", "Write step files as VTKHDF, openPMD or netCDF");
   add(doctor, "doctor", "Try this host's network, and the way to a stager");
   app.require_subcommand(1);

@@ -2,6 +2,7 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/net/Steering.h"
+#include "tools/ds/PipelineCommands.h"
 
 #include <iostream>
 #include <sstream>
@@ -18,6 +19,11 @@ int send(const std::string &output, const message::Message &request) {
     std::cout << effect << '\n';
   return verdict->failure.empty() ? 0
                                   : fail({verdict->failure, /*located=*/true});
+}
+
+int amend(const std::string &output, Amendment amendment) {
+  std::optional<int> status = steerStage(output, amendment);
+  return status ? *status : send(output, amendment);
 }
 
 template <class T, class Parse>
@@ -81,11 +87,15 @@ int PushCommand::run() const {
       parsed ? loadOperators(parsed->operators, {}) : parsed.error();
   if (!operators)
     return fail(operators.error());
+  Amendment target{service.name};
+  if (std::optional<int> status = steerStage(output, target))
+    return *status;
   message::Push push{
-      {service.name, std::move(*operators), parsed->bindings, parsed->keep, "",
-       parsed->slice},
+      {target.service, std::move(*operators), parsed->bindings, parsed->keep,
+       "", parsed->slice},
       service.input,
-      {service.name, paused ? Amendment::Action::Pause : Amendment::Action::Set,
+      {target.service,
+       paused ? Amendment::Action::Pause : Amendment::Action::Set,
        parsed->params}};
   push.keepsAll = keepsAll;
   Status added = settings.addTo(push.settings);
@@ -128,10 +138,10 @@ int SetCommand::run() {
   if (service.empty())
     return misuse({"`ds set` needs the service to change"});
   Status added = settings.addTo(amendment);
-  return added ? send(output, amendment) : fail(added.error());
+  return added ? amend(output, amendment) : fail(added.error());
 }
 
-int ActionCommand::run() const { return send(output, amendment); }
+int ActionCommand::run() const { return amend(output, amendment); }
 
 int SignalCommand::run() const { return send(output, message::Signal{event}); }
 

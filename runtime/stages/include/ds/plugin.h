@@ -33,8 +33,8 @@ typedef struct ds_stage ds_stage;
 struct ds_stage {
   int version;
   int64_t step; /* -1 in ds_plugin_start and ds_plugin_stop */
-  /* With mpi = true, its place in MPI_COMM_WORLD; otherwise 0 and 1. MPI has
-   * been started if there are several. */
+  /* With mpi = true, MPI has been started and this is its place in
+   * MPI_COMM_WORLD; otherwise 0 and 1. */
   int rank, ranks;
   void *state; /* the plugin's own, kept from call to call */
 

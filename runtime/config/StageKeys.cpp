@@ -1,0 +1,284 @@
+#include "runtime/config/StageKeys.h"
+
+#include "runtime/format/Clock.h"
+#include "runtime/format/Text.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ds {
+
+const std::vector<std::string> actionKeys = {"sort",    "top",    "partition",
+                                             "deposit", "index",  "plugin",
+                                             "program", "forward"};
+const std::vector<std::string> containerKeys = {
+    "mpi",     "workers",   "min_workers", "max_workers", "priority",
+    "latency", "essential", "retries",     "timeout",     "memory"};
+
+namespace {
+
+constexpr double maxRegions = 4096, maxMeshCells = 1e12;
+constexpr uint32_t maxBins = 1 << 16, maxRetries = 100;
+
+class ActionReader {
+public:
+  ActionReader(TomlReader &in, const toml::node &node, const std::string &key)
+      : in(in), node(node), key(key) {}
+
+  action::Sort sort() {
+    if (!node.is_table())
+      return {someNames(node, key)};
+    open({"by", "descending"});
+    return {someNames(need("by"), "by"), flag("descending", false)};
+  }
+
+  action::Sort top(ServiceConfig &chain, bool hasChain) {
+    open({"field", "count", "smallest", "preselect"});
+    std::string field = in.text(need("field"), "field");
+    uint32_t count = in.count(need("count"), "count", 1, INT32_MAX);
+    bool smallest = flag("smallest", false);
+    if (flag("preselect", true) && hasChain && !field.ends_with(']')) {
+      std::string origin = in.origin(node.source()), op = "top_candidates";
+      chain.operators.push_back({"std:" + op, origin});
+      chain.bindings.push_back({op + ".top_value", {field}, origin, true});
+      chain.params.push_back({op + ".top_count", {}, {int64_t{count}}, origin});
+      chain.params.push_back({op + ".top_smallest", {}, {smallest}, origin});
+    }
+    return {{field}, !smallest, count};
+  }
+
+  action::Partition partition() {
+    open({"key", "position", "lo", "hi", "cells"});
+    if (!table->contains("key"))
+      return {"", mesh(maxRegions)};
+    if (table->size() > 1)
+      in.fail(node.source(), "'partition' goes by a 'key' or by regions, and "
+                             "cannot do both");
+    return {in.text(need("key"), "key")};
+  }
+
+  action::Deposit deposit() {
+    open({"position", "lo", "hi", "cells", "weights", "shape", "periodic"});
+    action::Deposit deposit{.mesh = mesh(maxMeshCells),
+                            .isPeriodic = flag("periodic", false)};
+    if (const toml::node *value = table->get("weights"))
+      deposit.weights = in.names(*value, "weights");
+    if (const toml::node *value = table->get("shape"))
+      deposit.shape = action::Deposit::Shape(
+          in.choice(*value, "shape", {"nearest", "linear"}));
+    return deposit;
+  }
+
+  action::Index index() {
+    if (!node.is_table())
+      return {someNames(node, key)};
+    open({"fields", "bins"});
+    action::Index index{someNames(need("fields"), "fields")};
+    if (const toml::node *value = table->get("bins"))
+      index.bins = in.count(*value, "bins", 2, maxBins);
+    return index;
+  }
+
+  action::Plugin plugin(const Path &folder, const toml::node *options) {
+    action::Plugin plugin{absolutePath(folder / in.text(node, key))};
+    if (options)
+      in.forEachName(*options, "options", [&](auto &name, auto &value) {
+        plugin.options.push_back(
+            value.is_string()
+                ? action::PluginOption{name, value.value_or(std::string())}
+                : action::PluginOption{name, {}, numbers(value, name)});
+      });
+    return plugin;
+  }
+
+  action::Program program() {
+    if (!node.is_array())
+      in.fail(node.source(), "'program' must be a program and its arguments, "
+                             "such as [\"./bonds\", \"{step}\"]; there is no "
+                             "shell");
+    return {someNames(node, key)};
+  }
+
+private:
+  void open(const std::vector<std::string> &known) {
+    if (!node.is_table())
+      in.fail(node.source(), quote(key) + " must be a table, such as { " +
+                                 known.front() + " = ... }");
+    table = &in.table(node, key, known);
+  }
+
+  const toml::node &need(std::string_view name) {
+    const toml::node *value = table->get(name);
+    if (!value)
+      in.fail(node.source(), quote(key) + " needs " + quote(name));
+    return value ? *value : node;
+  }
+
+  bool flag(std::string_view name, bool otherwise) {
+    const toml::node *value = table->get(name);
+    return value ? in.flag(*value, name) : otherwise;
+  }
+
+  std::vector<std::string> someNames(const toml::node &value,
+                                     std::string_view name) {
+    std::vector<std::string> names = in.names(value, name);
+    if (names.empty())
+      in.fail(value.source(), quote(name) + " is empty");
+    return names;
+  }
+
+  std::vector<double> numbers(const toml::node &value,
+                              const std::string &name) {
+    std::vector<double> all;
+    for (const ParamAssignment::Scalar &each : in.param(value, name).values)
+      all.push_back(std::visit([](auto held) { return double(held); }, each));
+    return all;
+  }
+
+  action::Mesh mesh(double mostCells) {
+    action::Mesh mesh{someNames(need("position"), "position"),
+                      numbers(need("lo"), "lo"), numbers(need("hi"), "hi")};
+    std::vector<double> cells = numbers(need("cells"), "cells");
+    size_t dims = cells.size();
+    if (dims < 1 || dims > 3 || mesh.lo.size() != dims ||
+        mesh.hi.size() != dims ||
+        (mesh.position.size() != 1 && mesh.position.size() != dims)) {
+      in.fail(node.source(),
+              "'lo', 'hi' and 'cells' need a number for each of one to three "
+              "dimensions, and 'position' one field or one for each");
+      return mesh;
+    }
+    double total = 1;
+    for (size_t d = 0; d < dims; ++d) {
+      total *= cells[d];
+      if (!(cells[d] >= 1 && total <= mostCells) ||
+          cells[d] != std::floor(cells[d]))
+        in.fail(need("cells").source(),
+                "'cells' must be whole numbers from 1, whose product is at "
+                "most " +
+                    std::to_string(int64_t(mostCells)));
+      else
+        mesh.cells.push_back(int64_t(cells[d]));
+      if (double width = mesh.hi[d] - mesh.lo[d];
+          !(width > 0) || !std::isfinite(width))
+        in.fail(need("hi").source(),
+                "each of 'hi' must be finite, and above that of 'lo'");
+    }
+    return mesh;
+  }
+
+  TomlReader &in;
+  const toml::node &node;
+  const std::string &key;
+  const toml::table *table = nullptr;
+};
+
+void readWorkerCounts(TomlReader &in, const toml::table &table,
+                      Container &container) {
+  if (const toml::node *value = table.get("min_workers"))
+    container.fewestWorkers = in.count(*value, "min_workers", 1, maxWorkers);
+  if (const toml::node *value = table.get("max_workers"))
+    container.mostWorkers =
+        in.count(*value, "max_workers", container.fewestWorkers, maxWorkers);
+  if (const toml::node *value = table.get("workers"))
+    container.workers = in.count(*value, "workers", container.fewestWorkers,
+                                 container.mostWorkers);
+}
+
+} // namespace
+
+std::optional<action::Any> readAction(TomlReader &in, const toml::table &table,
+                                      const Path &folder, ServiceConfig &chain,
+                                      bool readsAStream) {
+  std::string key;
+  for (const std::string &each : actionKeys)
+    if (const toml::node *value = table.get(each)) {
+      if (!key.empty())
+        in.fail(value->source(), "a service cannot have both " + quote(key) +
+                                     " and " + quote(each) +
+                                     "; make one the input of another");
+      key = each;
+    }
+  for (const char *each : {"options", "signals"})
+    if (const toml::node *value = table.get(each); value && key != "plugin")
+      in.fail(value->source(), quote(each) + " is only for a 'plugin'");
+  if (key.empty())
+    return std::nullopt;
+
+  const toml::node &node = *table.get(key);
+  ActionReader reader(in, node, key);
+  if (key == "sort")
+    return reader.sort();
+  if (key == "top")
+    return reader.top(chain, readsAStream || !chain.operators.empty());
+  if (key == "partition")
+    return reader.partition();
+  if (key == "deposit")
+    return reader.deposit();
+  if (key == "index")
+    return reader.index();
+  if (key == "plugin")
+    return reader.plugin(folder, table.get("options"));
+  if (key == "program")
+    return reader.program();
+  return action::Forward{absolutePath(folder / in.text(node, key))};
+}
+
+Container readContainer(TomlReader &in, const toml::table &table,
+                        const action::Any &action) {
+  using namespace action;
+  bool isNative = std::holds_alternative<Plugin>(action) ||
+                  std::holds_alternative<Program>(action);
+  Container container{.isMpi = std::holds_alternative<Sort>(action) ||
+                               std::holds_alternative<Partition>(action) ||
+                               std::holds_alternative<Deposit>(action) ||
+                               std::holds_alternative<Index>(action)};
+  if (const toml::node *value = table.get("mpi")) {
+    if (!isNative && !container.isMpi)
+      in.fail(value->source(),
+              "'mpi' is only for collective operators, plugins and programs");
+    container.isMpi = in.flag(*value, "mpi");
+  }
+  readWorkerCounts(in, table, container);
+  if (isNative && container.workers == 0)
+    container.workers = container.fewestWorkers;
+  if (const toml::node *value = table.get("priority")) {
+    std::optional<int64_t> number = value->value_exact<int64_t>();
+    if (!number || *number != int32_t(*number))
+      in.fail(value->source(), "'priority' must be a whole number");
+    container.priority = int32_t(number.value_or(0));
+  }
+  if (const toml::node *value = table.get("latency"))
+    container.goalSeconds = secondsOf(in.duration(*value, "latency"));
+  if (const toml::node *value = table.get("essential"))
+    container.isEssential = in.flag(*value, "essential");
+  if (const toml::node *value = table.get("retries"))
+    container.retries = in.count(*value, "retries", 0, maxRetries);
+  if (const toml::node *value = table.get("timeout"))
+    container.timeoutSeconds = secondsOf(in.duration(*value, "timeout"));
+  if (const toml::node *value = table.get("memory"))
+    container.memoryBytes = in.sizeBytes(*value, "memory");
+  return container;
+}
+
+Pool readPool(TomlReader &in, const toml::node &node) {
+  const toml::table &table =
+      in.table(node, "pipeline", {"workers", "manage", "launcher", "hosts"});
+  Pool pool;
+  if (const toml::node *value = table.get("workers"))
+    pool.workers = in.count(*value, "workers", 1, maxWorkers);
+  if (const toml::node *value = table.get("manage"))
+    pool.isManaged = in.flag(*value, "manage");
+  if (const toml::node *value = table.get("launcher"))
+    pool.launcher = in.names(*value, "launcher");
+  if (const toml::node *value = table.get("hosts"))
+    pool.hosts = in.names(*value, "hosts");
+  if (std::ranges::any_of(pool.launcher, [](const std::string &word) {
+        return word.find("{hosts}") != std::string::npos;
+      }) == pool.hosts.empty())
+    in.fail(node.source(),
+            "'hosts' and a 'launcher' that has {hosts} in it need each other");
+  return pool;
+}
+
+} // namespace ds

@@ -1,0 +1,24 @@
+// Reads the keys that make a service a stage. Private to this folder.
+#pragma once
+
+#include "runtime/config/Stages.h"
+#include "runtime/config/Toml.h"
+
+namespace ds {
+
+extern const std::vector<std::string> actionKeys, containerKeys;
+
+/// Absent if the table has none. The taps' share of it is added to `chain`.
+std::optional<action::Any> readAction(TomlReader &in, const toml::table &table,
+                                      const Path &folder, ServiceConfig &chain,
+                                      bool readsAStream);
+Container readContainer(TomlReader &in, const toml::table &table,
+                        const action::Any &action);
+Pool readPool(TomlReader &in, const toml::node &node);
+
+/// Moves what does not read a stream from `config.services` to its pipeline.
+void readPipeline(TomlReader &in, Config &config);
+/// Makes events act on the right piece of a service that has several.
+void redirectEvents(Config &config);
+
+} // namespace ds

@@ -1,0 +1,110 @@
+#include "runtime/stages/Books.h"
+
+#include "runtime/format/LogTail.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace ds {
+
+Books::Books(StageFolder folder, const Graph &graph)
+    : flow(graph), folder(std::move(folder)), graph(graph) {
+  add(ledger::Reopened());
+}
+
+Status Books::open() {
+  return readLedger(folder.ledger(),
+                    [&](const ledger::Entry &entry) { apply(entry); });
+}
+
+std::optional<Books::News> Books::readJournals() {
+  std::optional<News> news;
+  // The lead's comes last, so that it has every file that another calls
+  // settled.
+  std::vector<Path> files = listFolder(folder.output.runFolder(folder.run));
+  for (const Path &file : files | std::views::reverse) {
+    if (file.stem() != "journal")
+      continue;
+    for (const note::Note &entry : readNewNotes(file, journalOffsets[file])) {
+      flow.take(entry);
+      if (!news)
+        news.emplace();
+      if (const auto *published = std::get_if<note::Published>(&entry))
+        news->published.push_back({published->service.name, published->step});
+      const auto *happened = std::get_if<note::Happened>(&entry);
+      if (!happened || file.has_extension() || ++eventsRead <= eventsHeard)
+        continue;
+      for (ledger::Turned turn : turnsFor(happened->event, happened->step)) {
+        turn.eventsHeard = eventsRead;
+        news->turns.push_back(turn);
+      }
+    }
+  }
+  return news;
+}
+
+std::vector<ledger::Turned> Books::turnsFor(const std::string &event,
+                                            int64_t step) const {
+  std::vector<ledger::Turned> turns;
+  for (const Stage &stage : graph.stages)
+    for (const Trigger &trigger : stage.triggers)
+      if (trigger.event == event)
+        // Both a start and a stop leave the stage its event's own step.
+        turns.push_back({{stage.name(), step < 0 ? flow.nextStep(stage.name())
+                                                 : step + (!trigger.starts &&
+                                                           step < INT64_MAX)},
+                         trigger.starts});
+  return turns;
+}
+
+void Books::apply(const ledger::Entry &entry) {
+  std::visit([&](const auto &each) { add(each); }, entry);
+}
+
+void Books::add(const ledger::Finished &entry) {
+  flow.set(entry.task, entry.state);
+  StageTotals &total = totals[entry.task.name];
+  if (entry.state == Flow::State::Failed) {
+    total.lastFailure = entry.why;
+  } else if (entry.wasRun) {
+    ++total.steps;
+    total.kept += entry.kept;
+    total.storedBytes += entry.storedBytes;
+    total.latencySeconds += entry.latencySeconds;
+    total.longestLatencySeconds =
+        std::max(total.longestLatencySeconds, entry.latencySeconds);
+  }
+  if (!entry.carry.empty())
+    carries[entry.task] = entry.carry;
+}
+
+void Books::add(const ledger::Turned &entry) {
+  flow.turn(entry.from.name, entry.from.step, entry.on);
+  eventsHeard = std::max(eventsHeard, entry.eventsHeard);
+}
+
+void Books::add(const ledger::Traded &entry) {
+  for (const auto &[stage, share] : entry.shares)
+    if (shares.contains(stage))
+      shares[stage] = share;
+  trades.push_back(entry.why);
+}
+
+void Books::add(const ledger::Reopened &) {
+  for (const Stage &stage : graph.stages) {
+    shares[stage.name()] = {stage.container.workers};
+    StageTotals &total = totals[stage.name()];
+    total.stepsBeforeRecovery = total.steps;
+    for (int64_t step : std::set(flow.openSteps(stage.name())))
+      flow.set({stage.name(), step}, Flow::State::Waiting);
+  }
+}
+
+std::string Books::carryFor(const StageStep &task) const {
+  auto next = carries.lower_bound(task);
+  return next != carries.begin() && std::prev(next)->first.name == task.name
+             ? std::prev(next)->second
+             : "";
+}
+
+} // namespace ds

@@ -1,0 +1,40 @@
+// What the manager does to the output folder as steps move through the stages.
+#pragma once
+
+#include "runtime/format/Log.h"
+#include "runtime/stages/Books.h"
+#include "runtime/stages/Orders.h"
+
+namespace ds {
+
+class Housekeeper {
+public:
+  Housekeeper(const StageFolder &folder, const Graph &graph, const Flow &flow)
+      : folder(folder), graph(graph), flow(flow),
+        index(folder.output.stageIndex()) {}
+
+  /// Indexes a stage's new files, and deletes what `keep_last` lets go.
+  void takeIn(const Stage &stage, const WorkReport &report);
+  /// Deletes a file that is not to be stored.
+  void release(const StageStep &file) const;
+  /// Writes beside each of the task's inputs what is still owed on it.
+  void mark(const Stage &stage, int64_t step) const;
+  /// The same, but only where there is a mark already.
+  void updateMarks(const Stage &stage, int64_t step) const;
+  /// Once no worker is left.
+  void tidyUp() const;
+
+private:
+  Path markOf(const std::string &service, int64_t step) const {
+    return folder.output.stepFile(service, step).replace_extension("owed");
+  }
+  void mark(const StageInput &input, int64_t step) const;
+
+  const StageFolder &folder;
+  const Graph &graph;
+  const Flow &flow;
+  LogWriter index;
+  std::map<std::string, int64_t> newestSteps;
+};
+
+} // namespace ds

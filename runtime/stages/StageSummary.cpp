@@ -1,0 +1,81 @@
+#include "runtime/stages/StageSummary.h"
+
+#include "runtime/format/Text.h"
+#include "runtime/stages/Books.h"
+
+#include <algorithm>
+#include <unistd.h>
+
+namespace ds {
+
+Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
+                                                const std::string &run) {
+  StageFolder folder{output, run};
+  if (access(folder.graph().c_str(), F_OK) != 0)
+    return PipelineSummary();
+  Expected<Graph> graph = folder.readGraph();
+  if (!graph)
+    return graph.error();
+  Books books(folder, *graph);
+  if (Status read = books.open(); !read)
+    return read.error();
+  books.readJournals();
+  books.flow.close();
+  books.flow.advance();
+
+  PipelineSummary summary{
+      .unstored = {graph->unstored.begin(), graph->unstored.end()}};
+  for (const Stage &stage : graph->stages) {
+    const std::string &name = stage.name();
+    const StageTotals &total = books.totals[name];
+    StageSummary &each = summary.stages.emplace_back(StageSummary{
+        .name = name,
+        .isOffline = books.shares[name].workers == 0,
+        .leavesFiles = graph->isStored(name) && !output.steps(name).empty(),
+        .hasParts = std::holds_alternative<action::Partition>(stage.action),
+        .workers = books.shares[name].workers,
+        .steps = total.steps,
+        .kept = total.kept,
+        .storedBytes = total.storedBytes,
+        .recoveredSteps = total.steps - total.stepsBeforeRecovery,
+        .meanLatencySeconds =
+            total.latencySeconds / double(std::max<uint64_t>(total.steps, 1)),
+        .longestLatencySeconds = total.longestLatencySeconds,
+        .lastFailure = total.lastFailure});
+    for (int64_t step : books.flow.openSteps(name))
+      (books.flow.steps(name).at(step) == Flow::State::Failed ? each.failedSteps
+                                                              : each.owedSteps)
+          .push_back(step);
+  }
+  return summary;
+}
+
+bool PipelineSummary::isSound() const {
+  return std::ranges::all_of(stages, [](const StageSummary &stage) {
+    return stage.failedSteps.empty() &&
+           (stage.isOffline || stage.owedSteps.empty());
+  });
+}
+
+std::string PipelineSummary::describeDebts(const Path &output) const {
+  std::string text;
+  for (const StageSummary &stage : stages) {
+    if (!stage.failedSteps.empty())
+      text += "ds: error: " + quote(stage.name) + " failed on " +
+              plural(stage.failedSteps.size(), "step") + " (" +
+              listNumbers(stage.failedSteps) + "): " + stage.lastFailure + '\n';
+    if (!stage.owedSteps.empty())
+      text += (stage.isOffline ? "ds: note: " : "ds: error: ") +
+              quote(stage.name) +
+              (stage.isOffline ? " is offline, and owes " : " still owes ") +
+              plural(stage.owedSteps.size(), "step") + ": " +
+              listNumbers(stage.owedSteps) + '\n';
+  }
+  if (!text.empty())
+    text += "ds: note: their input is kept in " + quote(output.native()) +
+            ", marked with what is owed; `ds recover` finishes it, with -c if "
+            "ds.toml has had to be mended\n";
+  return text;
+}
+
+} // namespace ds

@@ -1,0 +1,180 @@
+#include "runtime/stages/Supervisor.h"
+
+#include "runtime/format/Report.h"
+#include "runtime/format/Text.h"
+#include "runtime/pipeline/Process.h"
+#include "runtime/stages/Books.h"
+#include "runtime/stages/Manager.h"
+#include "runtime/stages/WorkerProcess.h"
+#include "runtime/store/Restart.h"
+#include "runtime/store/RunHistory.h"
+
+#include <algorithm>
+#include <sys/socket.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+/// In a row, with nothing added to the ledger.
+constexpr uint32_t maxRelaunches = 5;
+
+/// The run's hosts may be another job's by now.
+void mend(Graph &graph, const Graph &corrected) {
+  graph.pool.launcher = corrected.pool.launcher;
+  graph.pool.hosts = corrected.pool.hosts;
+  uint32_t needed = 0;
+  for (Stage &stage : graph.stages) {
+    if (const Stage *better = corrected.find(stage.name());
+        better && encode(better->inputs) == encode(stage.inputs)) {
+      stage.service = better->service;
+      stage.action = better->action;
+      stage.container = better->container;
+      graph.folder = corrected.folder;
+    }
+    needed += stage.container.workers;
+  }
+  graph.pool.workers =
+      std::max(needed, corrected.stages.empty() ? 0 : corrected.pool.workers);
+}
+
+/// Writes off what a restart has taken over. False if nothing else is left.
+Expected<bool> reopen(const StageFolder &folder, const Graph &graph) {
+  Books books(folder, graph);
+  if (Status read = books.open(); !read)
+    return read.error();
+  books.readJournals();
+  books.flow.close();
+  bool isLeft = std::ranges::any_of(
+      books.flow.advance().released, [&](const StageStep &file) {
+        return access(folder.output.stepFile(file.name, file.step).c_str(),
+                      F_OK) == 0;
+      });
+  LedgerWriter ledger(folder.ledger(), /*syncs=*/true);
+  ledger.add(ledger::Reopened());
+  Superseded superseded(folder.output, folder.run);
+  for (const Stage &stage : graph.stages)
+    for (int64_t step : books.flow.openSteps(stage.name())) {
+      isLeft = true;
+      if (std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
+            return superseded.contains(input.folder, step);
+          }))
+        ledger.add(ledger::Finished{
+            {stage.name(), step}, Flow::State::Skipped, /*wasRun=*/false});
+    }
+  Status written = isLeft ? folder.writeGraph(graph) : Status();
+  if (isLeft && written)
+    written = ledger.commit();
+  return written ? Expected<bool>(isLeft) : written.error();
+}
+
+} // namespace
+
+Expected<std::unique_ptr<Supervisor>>
+Supervisor::start(const StageFolder &folder, const Graph &graph) {
+  if (graph.stages.empty())
+    return std::unique_ptr<Supervisor>();
+  auto supervisor = std::make_unique<Supervisor>(folder);
+  Status started = folder.writeGraph(graph);
+  if (started)
+    started = supervisor->launch();
+  if (!started)
+    return started.error();
+  supervisor->keeper = std::thread(&Supervisor::keep, supervisor.get());
+  return supervisor;
+}
+
+Supervisor::~Supervisor() {
+  if (std::lock_guard lock(mutex); true) {
+    isAbandoned = true;
+    lifeline = {};
+  }
+  if (keeper.joinable())
+    keeper.join();
+}
+
+Status Supervisor::launch() {
+  auto ends = makeSocketPair();
+  if (!ends)
+    return ends.error();
+  if (isDraining)
+    send(ends->first.get(), &drainOrder, 1, MSG_NOSIGNAL);
+  Expected<pid_t> child =
+      spawn({installPrefix() / DS_LIBEXEC_DIR / "ds-stage-manager",
+             absolutePath(folder.output.root), folder.run},
+            {.input = ends->second.get(), .ownProcessGroup = true});
+  if (!child)
+    return child.error();
+  process = *child;
+  lifeline = std::move(ends->first);
+  return {};
+}
+
+void Supervisor::keep() {
+  uint64_t ledgerBytes = 0;
+  for (uint32_t fruitless = 0;;) {
+    int status = awaitExit(process);
+    std::lock_guard lock(mutex);
+    hasDrained = status == 0;
+    if (hasDrained || isAbandoned)
+      return;
+    std::error_code isMissing;
+    uint64_t sizeBytes = std::filesystem::file_size(folder.ledger(), isMissing);
+    if (!isMissing && std::exchange(ledgerBytes, sizeBytes) != sizeBytes)
+      fruitless = 0;
+    bool givesUp = fruitless++ == maxRelaunches;
+    warn("the pipeline's manager " + describeExit(status) +
+         (givesUp ? ", and is not started again for now"
+                  : ", and is started again"));
+    if (givesUp)
+      return;
+    if (Status started = launch(); !started)
+      return report(started.error());
+  }
+}
+
+void Supervisor::drain() {
+  if (std::lock_guard lock(mutex); true) {
+    isDraining = true;
+    send(lifeline.get(), &drainOrder, 1, MSG_NOSIGNAL);
+  }
+  keeper.join();
+  // What stopped it while the application ran may have passed.
+  if (!hasDrained && launch())
+    keep();
+}
+
+Status recoverStages(const OutputFolder &output,
+                     const std::optional<note::RunBegan> &corrected,
+                     const std::function<void(const StageFolder &)> &onDone) {
+  Expected<Graph> better = corrected ? Graph::of(*corrected) : Graph();
+  if (!better)
+    return better.error();
+  for (const Path &run : listFolder(output.runs())) {
+    StageFolder folder{output, run.filename()};
+    // Recovery has already said so if a journal that matters cannot be read.
+    Expected<RunHistory> history = RunHistory::read(output, folder.run);
+    Expected<Graph> graph = history ? Graph::of(history->began) : Graph();
+    if (!graph)
+      return graph.error();
+    if (graph->stages.empty())
+      continue;
+    mend(*graph, *better);
+    // A manager that has lost its `ds run` is on its way out.
+    (void)awaitLock(folder.managerLock(), 0);
+    Expected<bool> isLeft = reopen(folder, *graph);
+    if (!isLeft)
+      return isLeft.error();
+    if (!*isLeft)
+      continue;
+    Expected<std::unique_ptr<Supervisor>> supervisor =
+        Supervisor::start(folder, *graph);
+    if (!supervisor)
+      return supervisor.error();
+    (*supervisor)->drain();
+    onDone(folder);
+  }
+  return {};
+}
+
+} // namespace ds

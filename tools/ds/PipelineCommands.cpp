@@ -1,0 +1,98 @@
+#include "tools/ds/PipelineCommands.h"
+
+#include "runtime/format/Text.h"
+#include "runtime/pipeline/GraphText.h"
+#include "runtime/pipeline/Services.h"
+#include "runtime/stages/Requests.h"
+#include "runtime/store/RunHistory.h"
+
+#include <algorithm>
+#include <charconv>
+#include <iostream>
+
+namespace ds {
+namespace {
+
+Expected<note::RunBegan> servicesOfLastRun(const OutputFolder &output) {
+  std::vector<Path> runs = listFolder(output.runs());
+  if (runs.empty())
+    return Error{quote(output.root.native()) +
+                 " is no output folder that a job has run in; name a "
+                 "configuration with -c"};
+  Expected<RunHistory> history =
+      RunHistory::read(output, runs.back().filename());
+  if (!history)
+    return history.error();
+  return history->began;
+}
+
+Expected<note::RunBegan> configuredServices(const std::string &path) {
+  CompileWorker compiler;
+  Expected<Config> config = loadConfig(path);
+  return config ? checkServices(*config, compiler) : config.error();
+}
+
+int ask(const LiveStages &stages, const StageRequest &request) {
+  Expected<std::string> effect = stages.ask(request);
+  if (!effect)
+    return fail(effect.error());
+  std::cout << *effect << '\n';
+  return 0;
+}
+
+} // namespace
+
+int GraphCommand::run() const {
+  Expected<note::RunBegan> run =
+      output.empty() ? configuredServices(config) : servicesOfLastRun({output});
+  Expected<Graph> graph = run ? Graph::of(*run) : run.error();
+  if (!graph)
+    return fail(graph.error());
+  std::cout << (dot ? drawGraphAsDot : drawGraph)(run->services, *graph);
+  return 0;
+}
+
+int ScaleCommand::run() const {
+  StageRequest request{.stage = stage, .donor = donor};
+  const char *end = workers.data() + workers.size();
+  if (workers == "auto")
+    request.kind = StageRequest::Kind::Unpin;
+  else if (auto [last, error] =
+               std::from_chars(workers.data(), end, request.workers);
+           last != end || error != std::errc())
+    return misuse({"`ds scale` takes a number of workers, or auto"});
+  std::optional<LiveStages> live = LiveStages::find({output});
+  if (!live)
+    return fail({"no job that has workers is running in " + quote(output)});
+  std::vector<std::string> names;
+  for (const Stage &each : live->graph.stages)
+    names.push_back(each.name());
+  if (!live->graph.find(stage))
+    return fail({"no service " + quote(stage) +
+                 " has workers; those that do "
+                 "are " +
+                 join(names)});
+  return ask(*live, request);
+}
+
+std::optional<int> steerStage(const std::string &output, Amendment &amendment) {
+  using Action = Amendment::Action;
+  std::optional<LiveStages> live = LiveStages::find({output});
+  if (!live)
+    return std::nullopt;
+  std::string name = amendment.service;
+  amendment.service = live->graph.headOf(name);
+  if (!live->graph.find(amendment.service))
+    return std::nullopt;
+  if ((amendment.action != Action::Pause &&
+       amendment.action != Action::Resume) ||
+      amendment.outputs)
+    return fail({quote(name) + " runs in workers, as ds.toml has it; it can "
+                               "only be paused, resumed and scaled"});
+  return ask(*live,
+             {amendment.action == Action::Pause ? StageRequest::Kind::Pause
+                                                : StageRequest::Kind::Resume,
+              amendment.service});
+}
+
+} // namespace ds
