@@ -1,0 +1,125 @@
+# Plugins and programs as stages: their results, and what their faults cost.
+# RUN: %python %s %t
+
+import json
+
+from harness import STEPS, cases, main, whole_step, write_steps
+from stages import ALL, assert_steps, marks, plugin, program, scaled, tries, write_and_wait
+
+
+def test_a_chain_of_plugins_with_replicas(job):
+    first = plugin(job, "a", "atoms", "workers = 2\nstore = false", factor=2)
+    job.configure(first + plugin(job, "b", "a", "compression = 'deflate'", factor=3))
+    job.run(write_steps)
+    assert_steps(job, "b", lambda step: scaled(step, a=2, b=3))
+    assert job.step("b", 0)["b"].compression == "gzip"
+    assert {path.name for path in job.out.iterdir()} == {".ds", "b"}
+    assert all(len(tries(job, "a", step)) == 1 for step in STEPS)
+
+
+@cases(1, 3)
+def test_an_mpi_plugin_survives_the_loss_of_a_rank(job, workers):
+    keys = f"workers = {workers}"
+    job.configure(ALL + plugin(job, "a", "all", keys, mpi=True, fault="crash", fault_step=10))
+    job.run(write_steps)
+    assert_steps(job, "a", lambda step: scaled(step, a=1))
+    for step in STEPS:
+        total = whole_step(step)["id"].sum()
+        assert list(job.step("a", step).attrs["ids_and_ranks"]) == [total, workers]
+
+
+@cases(
+    ("crash", "was killed by signal 9"),
+    ("exit", "ended with status 0"),
+    ("hang", "was ended at its 'timeout'"),
+    ("fail", "the lattice is upside down"),
+    ("get", "'xx'"),
+    ("length", "record"),
+    ("signal", "do not list 'unlisted'"),
+)
+def test_a_fault_costs_a_retry(job, case):
+    keys = "timeout = '5s'" if case[0] == "hang" else ""
+    job.configure(ALL + plugin(job, "a", "all", keys, fault=case[0], fault_step=10))
+    (warning,) = [line for line in job.run(write_steps).splitlines() if "step 10:" in line]
+    assert case[1] in warning and "tried again" in warning, warning
+    assert_steps(job, "a", lambda step: scaled(step, a=1))
+    assert [len(tries(job, "a", step)) for step in STEPS] == [1, 1, 2, 1, 1, 1]
+
+
+def test_a_step_that_keeps_failing_is_kept_for_recovery(job):
+    def configure(**fault):
+        first = plugin(job, "a", "all", "retries = 1", **fault)
+        job.configure(ALL + "store = false\n" + first + plugin(job, "b", "a", factor=2))
+
+    configure(fault="crash", fault_step=10, faults=99)
+    assert "'a' failed on 1 step (10)" in job.run(write_steps, status=1)
+    assert_steps(job, "b", lambda step: scaled(step, a=1, b=2), [s for s in STEPS if s != 10])
+    assert_steps(job, "all", whole_step, [10])
+    assert marks(job) == {("all", 10): ["a", "b"]}
+    assert len(tries(job, "a", 10)) == 2
+
+    assert "'a' failed on 1 step (10)" in job.command("ds", "recover", "out", status=1)
+    configure()
+    job.command("ds", "recover", "out", "-c", "ds.toml")
+    assert_steps(job, "b", lambda step: scaled(step, a=1, b=2))
+    assert not (job.out / "all").exists()
+
+
+@cases(({"factr": 2}, "no option 'factr'; did you mean 'factor'"), ({"factor": "2"}, "1 number"))
+def test_a_bad_option_is_found_before_the_application_starts(job, case):
+    job.configure(plugin(job, "a", "atoms", **case[0]))
+    assert case[1] in job.command("ds", "run", "--", "touch", "started", status=1)
+    assert not (job.folder / "started").exists()
+
+
+def test_a_plugins_signal_starts_and_stops_stages_at_its_own_step(job):
+    job.configure(
+        ALL
+        + plugin(job, "a", "all", "signals = ['found']\nworkers = 2", signal_step=10)
+        + plugin(job, "before", "all")
+        + plugin(job, "after", "all", "paused = true")
+        + "[event.found]\nstart = ['after']\nstop = ['before']\n"
+    )
+    job.run(write_steps)
+    assert_steps(job, "before", lambda step: scaled(step, before=1), STEPS[:3])
+    assert_steps(job, "after", lambda step: scaled(step, after=1), STEPS[2:])
+
+
+def test_native_code_cannot_be_pushed(job):
+    job.configure(ALL + plugin(job, "a", "all"))
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    job.command("ds", "push", "out", "../cc.so", "--input", "atoms", status=1)
+    said = job.command("ds", "push", "out", "std:tag", "--service", "a", status=1)
+    assert "runs in workers" in said, said
+    job.release("written")
+    job.finish()
+
+
+def configure_program(job, words, keys=""):
+    job.configure(ALL + f"[service.next]\ninput = 'all'\nprogram = {json.dumps(words)}\n{keys}")
+
+
+@cases("workers = 2", "mpi = true\nworkers = 3")
+def test_a_program_reads_and_writes_through_the_apis(job, keys):
+    configure_program(job, [program(job), "{folder}", "{input}", "{step}"], keys)
+    job.run(write_steps)
+    assert_steps(job, "next", lambda step: {"next": whole_step(step)["id"] + 1})
+    assert len(job.step("next", 0)["ds/blocks"]) == (3 if "mpi" in keys else 1)
+
+
+def test_a_program_may_write_nothing_and_its_words_stay_text(job):
+    configure_program(job, ["cp", "{file}", "copy $(x); {step}"])
+    job.run(write_steps)
+    for step in STEPS:
+        assert (job.folder / f"copy $(x); {step}").read_bytes() == job.path("all", step).read_bytes()
+    assert_steps(job, "next", None, [])
+
+
+def test_a_program_must_write_its_own_step(job):
+    configure_program(job, [program(job), "{folder}", "{input}", "{step}", "5"], "retries = 0")
+    assert "it wrote step 5, and must write" in job.run(write_steps, status=1)
+    assert_steps(job, "next", lambda step: {"next": whole_step(step)["id"] + 1}, [5])
+
+
+main()
