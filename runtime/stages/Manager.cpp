@@ -2,6 +2,7 @@
 
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/net/Channel.h"
 #include "runtime/net/Steering.h"
 #include "runtime/pipeline/Launcher.h"
 #include "runtime/stages/Housekeeping.h"

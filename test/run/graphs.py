@@ -237,7 +237,7 @@ def test_graph_shows_every_kind_of_node(job):
     ("input = 'box'\nplugin = 'absent.so'", "absent.so"),
     ("input = 'box'\nplugin = 'ds.toml'", "cannot load the plugin"),
     ("input = 'box'\nworkers = 3\n[pipeline]\nworkers = 2", "workers"),
-    ("input = 'box'\noperators = ['std:boxx']", "std:box"),
+    ("input = 'box'\noperators = ['std:boxx']", "no standard operator 'boxx'"),
 )
 def test_a_mistake_is_found_before_the_application_starts(job, case):
     job.configure(BOX + "[service.a]\n" + case[0])
