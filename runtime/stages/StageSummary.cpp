@@ -25,6 +25,8 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
 
   PipelineSummary summary{
       .unstored = {graph->unstored.begin(), graph->unstored.end()}};
+  // A stage also owes the steps that have yet to reach it.
+  std::map<std::string, std::set<int64_t>> owed;
   for (const Stage &stage : graph->stages) {
     const std::string &name = stage.name();
     const StageTotals &total = books.totals[name];
@@ -42,10 +44,15 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
             total.latencySeconds / double(std::max<uint64_t>(total.steps, 1)),
         .longestLatencySeconds = total.longestLatencySeconds,
         .lastFailure = total.lastFailure});
-    for (int64_t step : books.flow.openSteps(name))
-      (books.flow.steps(name).at(step) == Flow::State::Failed ? each.failedSteps
-                                                              : each.owedSteps)
-          .push_back(step);
+    for (int64_t step : books.flow.openSteps(name)) {
+      if (books.flow.steps(name).at(step) == Flow::State::Failed)
+        each.failedSteps.push_back(step);
+      else
+        owed[name].insert(step);
+      for (const std::string &reader : books.flow.owedOn({name, step}))
+        owed[reader].insert(step);
+    }
+    each.owedSteps.assign(owed[name].begin(), owed[name].end());
   }
   return summary;
 }

@@ -120,7 +120,7 @@ def test_offline_stages_owe_their_steps_and_recovery_pays(job):
     assert status(job)["stages"]["b"]["state"] == "offline"
     assert "depends on 'a'" in scale(job, "b", 1, status=1)
     (job.folder / "open").touch()
-    assert "'a' is offline, and owes" in finish(job)
+    assert "'b' is offline, and owes 6 steps" in finish(job)
 
     assert_steps(job, "sorted", whole_step)
     owed = [step for step in STEPS if not job.path("a", step).exists()]

@@ -89,8 +89,8 @@ def test_native_code_cannot_be_pushed(job):
     job.configure(ALL + plugin(job, "a", "all"))
     job.start(write_and_wait)
     job.await_ranks("written")
-    job.command("ds", "push", "out", "../cc.so", "--input", "atoms", status=1)
-    said = job.command("ds", "push", "out", "std:tag", "--service", "a", status=1)
+    assert "cc.so" in job.command("ds", "push", "out", "new", "../cc.so", status=1)
+    said = job.command("ds", "push", "out", "a", "std:tag", status=1)
     assert "runs in workers" in said, said
     job.release("written")
     job.finish()
