@@ -1,5 +1,6 @@
 ds_add_unit_test(runtime-tests
   SOURCES
+    BalancerTest.cpp
     BufferPoolTest.cpp
     ConfigTest.cpp
     FeatureSharesTest.cpp
