@@ -246,7 +246,7 @@ TOPS = {
     "rounded": ("big", 50, False),
     "least": ("half", 70, True),
     "heaps": ("speed", 4100, True),
-    "every": ("speed", 2**62, False),
+    "every": ("speed", 2**31 - 1, False),
     "part": ("x[1]", 5, False),
 }
 
@@ -300,7 +300,8 @@ def test_bad_keys_are_named(job):
     said = job.run(write_mixed, status=1)
     for number, message in enumerate(mistakes.values()):
         assert message in said, message
-        assert not list(job.out.glob(f"s{number}*/step-00000000.h5"))
+        files = job.out.glob(f"s{number}*/step-00000000.h5")
+        assert [file.parent.name for file in files] == [f"s{number}.input"]
 
 
 CONDITIONS = {
