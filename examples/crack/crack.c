@@ -6,6 +6,18 @@
 #include "../check.h"
 #include <lammps/library.h>
 
+/* The box's length along each periodic axis, and 0 along the others. */
+static void putPeriod(void *lammps, ds_stream *atoms) {
+  double lo[3], hi[3], tilts[3], period[3] = {0};
+  int isPeriodic[3], changes = 0;
+  lammps_extract_box(lammps, lo, hi, &tilts[0], &tilts[1], &tilts[2],
+                     isPeriodic, &changes);
+  int dims = lammps_extract_setting(lammps, "dimension");
+  for (int d = 0; d < dims; ++d)
+    period[d] = isPeriodic[d] ? hi[d] - lo[d] : 0;
+  checkWrite(ds_put_attr(atoms, "period", DS_F64, period, 3));
+}
+
 static void writeAtoms(void *lammps, ds_stream *atoms, long step) {
   size_t count = (size_t)lammps_extract_setting(lammps, "nlocal");
   double **x = (double **)lammps_extract_atom(lammps, "x");
@@ -17,6 +29,7 @@ static void writeAtoms(void *lammps, ds_stream *atoms, long step) {
   checkWrite(ds_put(atoms, "x", DS_F64, x ? x[0] : NULL, count, 3, 0));
   checkWrite(ds_put(atoms, "v", DS_F64, v ? v[0] : NULL, count, 3, 0));
   checkWrite(ds_put(atoms, "neighbors", DS_F64, neighbors, count, 1, 0));
+  putPeriod(lammps, atoms);
   checkWrite(ds_end(atoms));
 }
 
