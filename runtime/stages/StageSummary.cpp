@@ -50,7 +50,8 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
       else
         owed[name].insert(step);
       for (const std::string &reader : books.flow.owedOn({name, step}))
-        owed[reader].insert(step);
+        if (books.flow.isOn(reader, step))
+          owed[reader].insert(step);
     }
     each.owedSteps.assign(owed[name].begin(), owed[name].end());
   }
@@ -68,9 +69,12 @@ std::string PipelineSummary::describeDebts(const Path &output) const {
   std::string text;
   for (const StageSummary &stage : stages) {
     if (!stage.failedSteps.empty())
-      text += "ds: error: " + quote(stage.name) + " failed on " +
-              plural(stage.failedSteps.size(), "step") + " (" +
-              listNumbers(stage.failedSteps) + "): " + stage.lastFailure + '\n';
+      text +=
+          "ds: error: " + quote(stage.name) + " failed on " +
+          plural(stage.failedSteps.size(), "step") + " (" +
+          listNumbers(stage.failedSteps) +
+          (stage.failedSteps.size() == 1 ? "): " : "), most recently so: ") +
+          stage.lastFailure + '\n';
     if (!stage.owedSteps.empty())
       text += (stage.isOffline ? "ds: note: " : "ds: error: ") +
               quote(stage.name) +

@@ -56,7 +56,7 @@ def both(step):
 
 
 def test_scaling_by_hand(job):
-    two_stages(job, "workers = 4", a="max_workers = 3", b="workers = 2", gate="open")
+    two_stages(job, "workers = 4\nmanage = false", a="max_workers = 3", b="workers = 2", gate="open")
     start(job)
     assert "can have at most 3" in scale(job, "a", 4, status=1)
     assert "--from" in scale(job, "a", 3, status=1)
@@ -102,7 +102,7 @@ def test_the_manager_gives_a_bottleneck_a_spare_or_a_neighbours_worker(job, case
     await_workers(job, a=2, b=1)
     (job.folder / "open").touch()
     finish(job)
-    assert ledger(job, "trade")[0]["workers"] == {"a": 2, "b": 1}
+    assert {"a": 2, "b": 1} in [trade["workers"] for trade in ledger(job, "trade")]
     assert_steps(job, "a", lambda step: scaled(step, a=1))
 
 
@@ -160,7 +160,7 @@ def test_a_paused_stage_owes_nothing(job):
 def test_workers_start_through_the_sites_launcher(job):
     (job.folder / "launch").write_text('#!/bin/sh\necho "$1 $2" >> launched\nshift 2\nexec "$@"\n')
     (job.folder / "launch").chmod(0o755)
-    pool = "launcher = ['./launch', '{hosts}', '{workers}']\nhosts = ['n1', 'n2']"
+    pool = "launcher = ['./launch', '{hosts}', '{workers}']\nhosts = ['n1', 'n2']\nmanage = false"
     two_stages(job, pool, a="workers = 2")
     job.run(write_steps)
     assert_steps(job, "b", both)

@@ -180,6 +180,11 @@ private:
       return serve(s, "get", {name, values},
                    [&](PluginStep &step) { return step.get(name, *values); });
     };
+    table.get_whole = [](ds_stage *s, const char *name, ds_values *values) {
+      return serve(s, "get_whole", {name, values}, [&](PluginStep &step) {
+        return step.get(name, *values, /*isWhole=*/true);
+      });
+    };
     table.get_attr = [](ds_stage *s, const char *name, ds_values *values) {
       return serve(s, "get_attr", {name, values}, [&](PluginStep &step) {
         step.getAttribute(name, *values);

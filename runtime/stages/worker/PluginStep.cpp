@@ -18,8 +18,8 @@ Expected<const InputField *> PluginStep::find(const std::string &name) const {
                ")"};
 }
 
-Patch PluginStep::boxOf(const InputField &field) const {
-  if (field.kind != FieldKind::Records)
+Patch PluginStep::boxOf(const InputField &field, bool isWhole) const {
+  if (isWhole || field.kind != FieldKind::Records)
     return wholeOf(field.shape);
   auto startOf = [&](size_t rank) {
     return int64_t(__uint128_t(field.shape[0]) * rank / team.size());
@@ -28,10 +28,12 @@ Patch PluginStep::boxOf(const InputField &field) const {
   return {{first, startOf(team.ownRank() + 1) - first}};
 }
 
-Expected<std::shared_ptr<Bytes>> PluginStep::load(const InputField &field) {
-  std::shared_ptr<Bytes> &values = loaded[field.field.name];
+Expected<std::shared_ptr<Bytes>> PluginStep::load(const InputField &field,
+                                                  bool isWhole) {
+  Patch box = boxOf(field, isWhole);
+  std::shared_ptr<Bytes> &values = loaded[{field.field.name, ownedCells(box)}];
   if (!values) {
-    Expected<Bytes> read = loadField(reader, field, boxOf(field));
+    Expected<Bytes> read = loadField(reader, field, box);
     if (!read)
       return read.error();
     values = std::make_shared<Bytes>(std::move(*read));
@@ -39,14 +41,16 @@ Expected<std::shared_ptr<Bytes>> PluginStep::load(const InputField &field) {
   return values;
 }
 
-Status PluginStep::get(const std::string &name, ds_values &values) {
+Status PluginStep::get(const std::string &name, ds_values &values,
+                       bool isWhole) {
   Expected<const InputField *> found = find(name);
-  auto memory = found ? load(**found) : found.error();
+  auto memory = found ? load(**found, isWhole) : found.error();
   if (!memory)
     return memory.error();
   const InputField &field = **found;
-  values = {ds_type(field.field.type), (*memory)->data(),
-            ownedCells(boxOf(field)), field.field.components};
+  Patch box = boxOf(field, isWhole);
+  values = {ds_type(field.field.type), (*memory)->data(), ownedCells(box),
+            field.field.components, size_t(box[0].offset)};
   if (field.kind == FieldKind::Grid) {
     values.dims = int(field.shape.size());
     std::ranges::copy(field.shape, values.shape);

@@ -15,7 +15,7 @@ public:
       : input(input), reader(std::move(reader)), team(team),
         checker(step, int32_t(team.ownRank()), 0) {}
 
-  Status get(const std::string &name, ds_values &values);
+  Status get(const std::string &name, ds_values &values, bool isWhole = false);
   void getAttribute(const std::string &name, ds_values &values) const;
 
   Status putRecords(const std::string &name, ScalarType type, const void *data,
@@ -45,8 +45,9 @@ private:
 
   Expected<const InputField *> find(const std::string &name) const;
   /// This rank's share of records, or all of anything else.
-  Patch boxOf(const InputField &field) const;
-  Expected<std::shared_ptr<Bytes>> load(const InputField &field);
+  Patch boxOf(const InputField &field, bool isWhole = false) const;
+  Expected<std::shared_ptr<Bytes>> load(const InputField &field,
+                                        bool isWhole = false);
   Column *findPut(const std::string &name);
 
   const InputFile &input;
@@ -54,7 +55,8 @@ private:
   const Team &team;
   /// Refuses what a tap would. It never reads the data.
   OpenStep checker;
-  std::map<std::string, std::shared_ptr<Bytes>> loaded;
+  /// By name and length, since a field's share and its whole may both be read.
+  std::map<std::pair<std::string, uint64_t>, std::shared_ptr<Bytes>> loaded;
   std::vector<Column> columns;
   std::vector<const InputField *> kept;
   bool keepsTheRest = false;

@@ -53,12 +53,12 @@ static int misbehave(ds_stage *s) {
 
 static int put_total(ds_stage *s) {
 #ifdef WITH_MPI
-  ds_values id;
-  if (s->get(s, "id", &id))
+  ds_values id, share;
+  if (s->get(s, "id", &share) || s->get_whole(s, "id", &id))
     return 1;
   int64_t total[2] = {0, 1};
-  for (size_t i = 0; i < id.count; ++i)
-    total[0] += ((const int64_t *)id.data)[i];
+  for (size_t i = 0; i < share.count; ++i)
+    total[0] += ((const int64_t *)id.data)[share.first + i];
   MPI_Allreduce(MPI_IN_PLACE, total, 2, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
   return s->put_attr(s, "ids_and_ranks", DS_I64, total, 2);
 #else

@@ -21,6 +21,7 @@ typedef struct ds_values {
   ds_type type;
   const void *data;
   size_t count, components;
+  size_t first; /* where a share of the records starts among them all */
   /* Of a grid, whole and in C's order; `dims` is 0 for anything else. */
   int dims;
   int64_t shape[DS_MAX_DIMS];
@@ -46,6 +47,8 @@ struct ds_stage {
 
   /* Of a record field, this rank's share; of a grid or an array, all. */
   int (*get)(ds_stage *, const char *name, ds_values *values);
+  /* All of any field, for a rank that needs its records' neighbours. */
+  int (*get_whole)(ds_stage *, const char *name, ds_values *values);
   /* Gives a count of 0 if the step has no such attribute. */
   int (*get_attr)(ds_stage *, const char *name, ds_values *values);
 
@@ -70,8 +73,8 @@ struct ds_stage {
 
 #define DS_PLUGIN_EXPORT __attribute__((visibility("default")))
 
-/* Optional. Called in each new worker, and once before the job starts, so that
- * a bad option is found early. */
+/* Optional. Called in each new worker, on every rank, and once before the job
+ * starts, so that a bad option is found early. */
 DS_PLUGIN_EXPORT int ds_plugin_start(ds_stage *stage);
 DS_PLUGIN_EXPORT int ds_plugin_step(ds_stage *stage);
 /* Optional. Called when a worker whose start succeeded ends in good order. */
