@@ -16,6 +16,8 @@ constexpr double busiest = 0.9;
 constexpr double catchUpGoals = 4;
 /// One step in the queue may be chance.
 constexpr uint64_t shortestBacklog = 2;
+/// Only the user brings a stage back, so a brief delay must not cost one.
+constexpr double hopelessGoals = 2;
 
 double stepSeconds(const StageLoad &stage) {
   return stage.workSeconds / (stage.isMpi ? stage.workers : 1);
@@ -41,6 +43,11 @@ bool isLate(const StageLoad &stage) {
 
 bool isSwamped(const StageLoad &stage) {
   return stage.queued >= shortestBacklog && stage.demand() > stage.workers;
+}
+
+bool isHopeless(const StageLoad &stage) {
+  return isSwamped(stage) && stage.goalSeconds > 0 &&
+         stage.expectedLatency() > hopelessGoals * stage.goalSeconds;
 }
 
 /// Replicas cannot make one step faster, so only a queue counts against them.
@@ -84,7 +91,7 @@ public:
       if (std::optional<Trade> trade = grow(i))
         return trade;
     for (size_t i : bottlenecks)
-      if (mayTakeOffline && isLate(stages[i]) && isSwamped(stages[i]))
+      if (mayTakeOffline && isHopeless(stages[i]))
         if (std::optional<Trade> trade = shed(i))
           return trade;
     return std::nullopt;

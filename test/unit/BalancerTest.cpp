@@ -21,7 +21,7 @@ StageLoad calm(const std::string &name, uint32_t workers, double workSeconds) {
           .workSeconds = workSeconds};
 }
 
-/// Late, with a queue that grows. It wants 5 workers, and 4 would keep up.
+/// Very late, with a queue that grows. It wants 5 workers, and 4 would keep up.
 StageLoad swamped(const std::string &name, int32_t priority = 0) {
   StageLoad stage = calm(name, 2, 3.5);
   stage.priority = priority;
@@ -152,10 +152,13 @@ TEST(Balancer, TakesAHopelessStageOfflineWithItsDependants) {
   EXPECT_THAT(after(stages), IsEmpty());
 }
 
-TEST(Balancer, TakesNothingOfflineUnlessAStageIsLateAndLosingGround) {
-  StageLoad early = dispensable(swamped("a")), gaining = early;
-  early.goalSeconds = 60;
-  EXPECT_THAT(after({early}), IsEmpty());
+TEST(Balancer, TakesNothingOfflineUnlessAStageIsVeryLateAndLosingGround) {
+  StageLoad stage = dispensable(swamped("a")), gaining = stage;
+  EXPECT_THAT(after({stage}), ElementsAre(0));
+  for (double goalSeconds : {0, 6, 60}) {
+    stage.goalSeconds = goalSeconds;
+    EXPECT_THAT(after({stage}), IsEmpty()) << goalSeconds;
+  }
   gaining.stepsPerSecond = 0.5;
   EXPECT_THAT(after({gaining}), IsEmpty());
 }
