@@ -82,6 +82,18 @@ private:
                   " (if it is a stream, list it in 'streams')");
   }
 
+  void checkPart(const Declared &reader, const std::string &input) {
+    size_t dot = input.rfind('.');
+    std::string part = input.substr(dot + 1);
+    size_t digits = part.starts_with('-');
+    if (part != "outside" &&
+        (digits == part.size() ||
+         part.find_first_not_of("0123456789", digits) != std::string::npos))
+      in.fail(reader.at("input"), quote(input.substr(0, dot)) +
+                                      " can have no part " + quote(part) +
+                                      "; a part is a number, or 'outside'");
+  }
+
   void visit(const std::string &name) {
     Declared &each = declared.at(name);
     if (each.isDone || in.failure())
@@ -97,6 +109,8 @@ private:
     for (const std::string &input : each.inputs) {
       if (Declared *producer = producerOf(input)) {
         producer->isRead = true;
+        if (input != producer->service.name)
+          checkPart(each, input);
         visit(producer->service.name);
       } else {
         checkStream(each, input);
@@ -214,6 +228,10 @@ private:
     if (each.isRead && each.table->contains("forward"))
       in.fail(each.at("forward"),
               quote(name) + " is forwarded, so no service here can read it");
+    for (const char *key : {"compression", "keep_last", "vtkhdf"})
+      if (each.table->contains(key) && each.table->contains("forward"))
+        in.fail(each.at(key), quote(name) + " has no files here; set " +
+                                  quote(key) + " where it is forwarded to");
     if (each.isRead && each.service.keepLast > 0)
       in.fail(each.at("keep_last"),
               "'keep_last' could delete a step of " + quote(name) +

@@ -7,15 +7,34 @@
 namespace ds {
 namespace {
 
+/// Whether `second` sees the same fields, whether or not they were in a file.
+bool passesFieldsOn(const ServiceProgram &first, const ServiceProgram &second) {
+  // In a file, a slice's cells have coordinates of their own.
+  if (!second.operators.empty())
+    return !first.keep && first.slice.ranges.empty();
+  return !first.keep || !second.keep ||
+         std::ranges::all_of(*second.keep, [&](const std::string &field) {
+           return std::ranges::count(*first.keep, field) > 0;
+         });
+}
+
 bool canFuse(const Service &first, const Service &second) {
   const Selection all;
   // A stencil and a slice need the whole of what comes before them.
   return second.reach == 0 && second.program.slice.ranges.empty() &&
-         (!first.program.keep || second.program.keep ||
-          second.program.operators.empty()) &&
-         (first.selection == all || second.selection == all) &&
+         passesFieldsOn(first.program, second.program) &&
+         // A `specialize` must see each of its own steps.
+         (second.selection == all ||
+          (first.selection == all && !first.specializes)) &&
          first.selection.pausedFrom == Selection::never &&
          (!first.specializes || !second.specializes || first.lag == second.lag);
+}
+
+bool mayCallRandom(const OperatorSource &op) {
+  auto names = [](const SourceFile &file) {
+    return file.text.find("random") != std::string::npos;
+  };
+  return names(op.file) || std::ranges::any_of(op.includes, names);
 }
 
 /// Adds the operators of `part`, with each param and binding qualified so that
@@ -66,6 +85,11 @@ std::optional<Service> fuseServices(const Service &first, const Service &second,
   whole.assignments.clear();
   append(whole, first);
   append(whole, second);
+  // random() is seeded by the operator's name, which a repeat has lost.
+  for (size_t i = first.program.operators.size();
+       const OperatorSource &op : second.program.operators)
+    if (whole.program.operators[i++].name != op.name && mayCallRandom(op))
+      return std::nullopt;
   if (second.selection == Selection())
     whole.selection = first.selection;
   if (second.place == Placement::Auto)

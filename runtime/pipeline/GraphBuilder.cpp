@@ -63,6 +63,22 @@ private:
     });
   }
 
+  bool isStartedOrStopped(const std::string &name) const {
+    for (const EventConfig &event : config.events)
+      for (const Amendment &amendment : event.amendments)
+        if (amendment.service == name &&
+            amendment.action != Amendment::Action::Set)
+          return true;
+    return false;
+  }
+
+  /// A tap hears of an event, or of new params, some steps later than a stage.
+  bool keepsItsTiming(const Stage &reader, bool wouldRunInTaps) const {
+    return !isStartedOrStopped(reader.name()) &&
+           !(wouldRunInTaps && reader.service.specializes &&
+             reader.service.lag == 0);
+  }
+
   auto findService(const std::string &name) const {
     return std::ranges::find_if(
         services, [&](const Service &each) { return each.key.name == name; });
@@ -78,8 +94,9 @@ private:
       if (!std::ranges::count(stage.inputs, name, &StageInput::producer))
         continue;
       std::optional<Service> whole =
-          isChain(stage) ? fuseServices(first, stage.service, compiler)
-                         : std::nullopt;
+          isChain(stage) && keepsItsTiming(stage, !writer)
+              ? fuseServices(first, stage.service, compiler)
+              : std::nullopt;
       // Each copy of a `specialize` would send its signals.
       if (!whole || (first.specializes && !readers.empty()))
         return;

@@ -65,6 +65,16 @@ void LocalManager::enqueue(int64_t step, Instant origin, Instant now) {
   isBroken = false;
 }
 
+std::vector<int64_t> LocalManager::withdrawStopped() {
+  std::vector<int64_t> steps;
+  for (const auto &[step, job] : queue)
+    if (!books.flow.isOn(stage.name(), step))
+      steps.push_back(step);
+  for (int64_t step : steps)
+    queue.erase(step);
+  return steps;
+}
+
 void LocalManager::complain(const std::string &text) {
   std::string service = "service " + quote(stage.name());
   if (++complaints <= maxComplaints)

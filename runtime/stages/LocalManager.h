@@ -44,6 +44,8 @@ public:
 
   /// `origin` is when a stager published the step.
   void enqueue(int64_t step, Instant origin, Instant now);
+  /// Takes back the queued steps for which the stage has since been stopped.
+  std::vector<int64_t> withdrawStopped();
   /// Hears the workers, and reaps those that have ended.
   std::vector<StepOutcome> collect(Instant now);
   /// Brings the workers nearer to the stage's share, and gives them steps. One

@@ -89,6 +89,8 @@ private:
         finish(local.stage, outcome);
     answerRequests(
         folder, [&](const StageRequest &request) { return answer(request); });
+    if (hasNews)
+      skipStoppedSteps();
     Flow::Changes changes =
         std::exchange(hasNews, false) ? books.flow.advance() : Flow::Changes();
     for (const StageStep &task : changes.skipped)
@@ -112,6 +114,14 @@ private:
       printDiagnostic("ds: waiting for the pipeline to finish; interrupt to "
                       "leave the rest to `ds recover`");
     return {};
+  }
+
+  /// Else what a stop leaves out would depend on how long the queue was.
+  void skipStoppedSteps() {
+    for (LocalManager &local : locals)
+      for (int64_t step : local.withdrawStopped())
+        record(ledger::Finished{finished.emplace_back(local.stage.name(), step),
+                                Flow::State::Skipped, /*wasRun=*/false});
   }
 
   void readJournals(Instant now) {

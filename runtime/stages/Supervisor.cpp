@@ -19,8 +19,11 @@ namespace {
 /// In a row, with nothing added to the ledger.
 constexpr uint32_t maxRelaunches = 5;
 
-/// The run's hosts may be another job's by now.
-void mend(Graph &graph, const Graph &corrected) {
+/// Returns the stages whose correction is of no use, since it reads other
+/// files.
+std::vector<std::string> mend(Graph &graph, const Graph &corrected) {
+  std::vector<std::string> unmended;
+  // The run's hosts may be another job's by now.
   graph.pool.launcher = corrected.pool.launcher;
   graph.pool.hosts = corrected.pool.hosts;
   uint32_t needed = 0;
@@ -30,12 +33,16 @@ void mend(Graph &graph, const Graph &corrected) {
       stage.service = better->service;
       stage.action = better->action;
       stage.container = better->container;
+      stage.signals = better->signals;
       graph.folder = corrected.folder;
+    } else if (better) {
+      unmended.push_back(stage.name());
     }
     needed += stage.container.workers;
   }
   graph.pool.workers =
       std::max(needed, corrected.stages.empty() ? 0 : corrected.pool.workers);
+  return unmended;
 }
 
 /// Writes off what a restart has taken over. False if nothing else is left.
@@ -159,7 +166,7 @@ Status recoverStages(const OutputFolder &output,
       return graph.error();
     if (graph->stages.empty())
       continue;
-    mend(*graph, *better);
+    std::vector<std::string> unmended = mend(*graph, *better);
     // A manager that has lost its `ds run` is on its way out.
     (void)awaitLock(folder.managerLock(), 0);
     Expected<bool> isLeft = reopen(folder, *graph);
@@ -167,6 +174,9 @@ Status recoverStages(const OutputFolder &output,
       return isLeft.error();
     if (!*isLeft)
       continue;
+    for (const std::string &name : unmended)
+      warn(quote(name) + " now has another input than in the run " +
+           folder.run + ", whose own version of it is therefore used");
     Expected<std::unique_ptr<Supervisor>> supervisor =
         Supervisor::start(folder, *graph);
     if (!supervisor)

@@ -207,6 +207,23 @@ def test_kills_during_trades_lose_no_worker_and_no_step(job):
     assert sorted(done["step"] for done in ledger(job, "done")) == sorted([*steps] * 2)
 
 
+@cases(signal.SIGINT, signal.SIGTERM)
+def test_an_interrupted_drain_leaves_no_worker_and_marks_what_is_owed(job, number):
+    # A shell starts its background jobs with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    two_stages(job, "", gate="open")
+    job.start(write_steps)
+    wait_until(lambda: "waiting for the pipeline" in job.output(), "the drain")
+    workers = job.descendants("ds-stage-worker")
+    job.process.send_signal(number)
+    job.finish(-number)
+    wait_until(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in workers), "their end")
+    wait_until(lambda: marks(job) == {("all", step): ["a", "b"] for step in STEPS}, "the marks")
+    (job.folder / "open").touch()
+    job.command("ds", "recover", "out")
+    assert_steps(job, "b", both)
+
+
 def test_a_killed_job_is_finished_by_recovery(job):
     two_stages(job, "", a="store = false", gate="open")
     start(job)

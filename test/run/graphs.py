@@ -24,7 +24,7 @@ from harness import (
     whole_step,
     write_steps,
 )
-from stages import ALL, assert_steps, write_and_wait
+from stages import ALL, assert_steps, marks, write_and_wait
 
 FAST = """
 [service.fast]
@@ -85,11 +85,54 @@ def test_fused_operators_keep_their_own_params(job):
     assert_steps(job, "inner", lambda step: in_box(whole_step(step), 0.25, 0.5))
 
 
-def test_a_stage_specializes_from_step_to_step(job):
+@cases("true", "false")
+def test_a_stage_specializes_from_step_to_step(job, store):
     tails = "[service.tails]\ninput = 'box'\noperators = ['std:tails']\nparams.fraction = 0.05\n"
-    job.configure(BOX + tails)
+    job.configure(BOX + f"store = {store}\n" + tails)
     job.run(write_steps)
     assert_tails([job.step("tails", step) for step in STEPS], list(map(boxed, STEPS)), 0.05)
+
+
+def test_a_specialize_sees_the_steps_that_its_reader_leaves_out(job):
+    job.configure(
+        "[service.a]\ninput = 'atoms'\noperators = ['count.ds']\nlag = 1\nstore = false\n"
+        "[service.b]\ninput = 'a'\nevery = 2\nkeep = ['n']",
+        count="output { long n; } param long seen = 0;\n"
+        "record { output.n = seen; emit(); } specialize { seen += 1; }",
+    )
+    job.run(write_steps)
+    assert_steps(
+        job, "b", lambda s: {"n": np.full_like(whole_step(s)["id"], STEPS.index(s))}, STEPS[::2]
+    )
+
+
+def test_an_event_starts_an_unstored_services_reader_at_its_own_step(job):
+    job.configure(
+        BOX + "store = false\n" + IDS + "paused = true\n[event.go]\nstart = ['ids']\n"
+        "[service.watch]\ninput = 'atoms'\noperators = ['watch.ds']",
+        watch='record { emit(); } specialize { if (step == 10) signal("go"); }',
+    )
+    job.run(write_steps)
+    assert_steps(job, "ids", lambda step: {"id": boxed(step)["id"]}, STEPS[2:])
+
+
+def test_storing_a_service_does_not_change_its_readers_random_numbers(job):
+    dice = "operators = ['dice.ds']\n"
+    job.configure(
+        "".join(
+            f"[service.{store}]\ninput = 'atoms'\n{dice}store = {store}\n"
+            f"[service.after_{store}]\ninput = '{store}'\n{dice}"
+            for store in ("true", "false")
+        ),
+        dice="output { double r; } record { output.r = random(); emit(); }",
+    )
+    job.run(write_steps)
+    assert_steps(job, "after_false", lambda s: whole_step(s) | {"r": job.step("true", s)["r"][...]})
+
+
+def test_a_reader_cannot_have_what_an_unstored_service_drops(job):
+    job.configure(BOX + "store = false\nkeep = ['x']\n" + IDS + "retries = 0")
+    assert "there is no field 'id'" in job.run(write_steps, status=1)
 
 
 def test_join_takes_the_steps_that_both_have(job):
@@ -141,6 +184,18 @@ def write_two_streams(tap):
             "list": Array(np.arange(2 + tap.rank)),
         }
         tap.write(step, fields, stream=mesh)
+
+
+def test_the_reader_of_an_unstored_slice_counts_its_cells_afresh(job):
+    job.configure(
+        "[service.cut]\ninput = 'mesh'\nslice = '1::2, 2:'\nstore = false\n"
+        "[service.hot]\ninput = 'cut'\noperators = ['std:threshold']\n"
+        "bind.value = 'T'\nparams.lo = 20\n"
+    )
+    job.run(write_two_streams)
+    for step in STEPS:
+        cells = np.argwhere((GRID + step)[1::2, 2:] >= 20)
+        assert np.array_equal(job.step("hot", step)["cell"], cells)
 
 
 def mixed(step):
@@ -205,6 +260,22 @@ def test_a_restart_replaces_the_stages_steps_too(job):
     assert_fields(h5py.File(old), fast(100))
 
 
+def write_both_keys(tap):
+    tap.write(0, {"key": np.array([1, 2])})
+
+
+def write_one_key(tap):
+    tap.write(0, {"key": np.array([2, 2])})
+
+
+def test_a_part_that_only_an_earlier_run_had_is_passed_over(job):
+    job.configure("[service.p]\ninput = 'atoms'\npartition.key = 'key'\n[service.a]\ninput = 'p.1'")
+    job.run(write_both_keys)
+    assert_steps(job, "a", lambda step: {"key": np.array([1, 1])}, [0])
+    job.command("ds", "run", "--restart", "--", *job.application(write_one_key))
+    assert not marks(job)
+
+
 def test_graph_shows_every_kind_of_node(job):
     job.configure(
         BOX
@@ -232,6 +303,8 @@ def test_graph_shows_every_kind_of_node(job):
     ("input = 'box'\nsort = 'id'\nindex = 'x'", "cannot have both 'sort' and 'index'"),
     ("input = 'atoms'\nworkers = 2", "'workers' is for a service that has workers"),
     ("input = 'box'\nforward = 'out'", "this job's own output folder"),
+    ("input = 'box'\nforward = 'far'\nkeep_last = 2", "'a' has no files here"),
+    ("input = 'p.one'\n[service.p]\ninput = 'box'\npartition.key = 'id'", "no part 'one'"),
     ("input = 'box'\nprogram = './a b'", "there is no shell"),
     ("input = 'box'\nprogram = ['./absent']", "there is no program './absent'"),
     ("input = 'box'\nplugin = 'absent.so'", "absent.so"),

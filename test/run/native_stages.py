@@ -3,8 +3,8 @@
 
 import json
 
-from harness import STEPS, cases, main, whole_step, write_steps
-from stages import ALL, assert_steps, marks, plugin, program, scaled, tries, write_and_wait
+from harness import STEPS, cases, main, wait_until, whole_step, write_steps
+from stages import ALL, assert_steps, marks, plugin, program, scaled, status, tries, write_and_wait
 
 
 def test_a_chain_of_plugins_with_replicas(job):
@@ -83,6 +83,32 @@ def test_a_plugins_signal_starts_and_stops_stages_at_its_own_step(job):
     job.run(write_steps)
     assert_steps(job, "before", lambda step: scaled(step, before=1), STEPS[:3])
     assert_steps(job, "after", lambda step: scaled(step, after=1), STEPS[2:])
+
+
+def test_a_stage_that_stops_itself_drops_its_queue(job):
+    first = plugin(job, "a", "all", "signals = ['found']", signal_step=10, gate="open")
+    job.configure(ALL + "store = false\n" + first + "[event.found]\nstop = ['a']\n")
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    wait_until(lambda: tries(job, "a", 0), "the first step")
+    wait_until(lambda: status(job)["stages"]["a"]["queued_steps"] == 5, "the queue")
+    (job.folder / "open").touch()
+    job.release("written")
+    job.finish()
+    assert_steps(job, "a", lambda step: scaled(step, a=1), STEPS[:3])
+    assert not (job.out / "all").exists()
+
+
+def test_recovery_takes_mended_signals_and_says_what_it_cannot_take(job):
+    job.configure(ALL + plugin(job, "a", "all", "retries = 0", signal_step=10))
+    assert "do not list 'found'" in job.run(write_steps, status=1)
+    job.configure(plugin(job, "a", "atoms", signal_step=10))
+    assert "'a' now has another input" in job.command(
+        "ds", "recover", "out", "-c", "ds.toml", status=1
+    )
+    job.configure(ALL + plugin(job, "a", "all", "signals = ['found']", signal_step=10))
+    job.command("ds", "recover", "out", "-c", "ds.toml")
+    assert_steps(job, "a", lambda step: scaled(step, a=1))
 
 
 def test_native_code_cannot_be_pushed(job):

@@ -89,9 +89,14 @@ private:
   /// A partition has a file for a key only in the steps that have that key.
   bool lacksItsPart(int64_t step) const {
     return std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
-      return input.folder != input.producer &&
-             access(folder.output.stepFile(input.folder, step).c_str(), F_OK) !=
-                 0;
+      if (input.folder == input.producer)
+        return false;
+      Path path = folder.output.stepFile(input.folder, step);
+      if (access(path.c_str(), F_OK) != 0)
+        return true;
+      // An earlier run may have had the key. Runs' names sort by age.
+      Expected<InputFile> file = InputFile::open(path);
+      return file && file->run < folder.run;
     });
   }
 
