@@ -76,7 +76,10 @@ private:
               "there is no service " + quote(stream) +
                   ", and 'streams' lacks it" +
                   (hint.empty() ? didYouMean(stream, *streams) : hint));
-    else if (!hasOtherReader && (reader.inputs.size() > 1 || !hint.empty()))
+    else if (!hasOtherReader &&
+             (reader.inputs.size() > 1 || !hint.empty() ||
+              std::ranges::count(others, stream.substr(0, stream.rfind('.'))) >
+                  0))
       in.fail(reader.at("input"),
               "there is no service " + quote(stream) + hint +
                   " (if it is a stream, list it in 'streams')");

@@ -40,6 +40,24 @@ Expected<std::string> takeFromDonor(const Graph &graph, Shares &shares,
   return ", with " + std::to_string(lacking) + " from " + quote(request.donor);
 }
 
+/// The manager may have given away what a stage had before it went offline.
+std::string takeFromManaged(const Graph &graph, Shares &shares,
+                            uint32_t &lacking) {
+  std::string donors;
+  for (const Stage &stage : graph.stages) {
+    ledger::Share &share = shares[stage.name()];
+    uint32_t surplus =
+        share.workers - std::min(share.workers, stage.container.fewestWorkers);
+    if (uint32_t taken = share.isPinned ? 0 : std::min(surplus, lacking)) {
+      share.workers -= taken;
+      lacking -= taken;
+      donors +=
+          ", with " + std::to_string(taken) + " from " + quote(stage.name());
+    }
+  }
+  return donors;
+}
+
 } // namespace
 
 Expected<ledger::Traded> tradeByHand(const Graph &graph, Shares shares,
@@ -70,11 +88,12 @@ Expected<ledger::Traded> tradeByHand(const Graph &graph, Shares shares,
       return Error{name + " depends on " + quote(other) +
                    ", which is offline; scale that first"};
   }
-  Expected<std::string> source =
-      wanted <= share.workers + spares
-          ? std::string()
-          : takeFromDonor(graph, shares, request, spares,
-                          wanted - share.workers - spares);
+  uint32_t lacking = wanted - std::min(wanted, share.workers + spares);
+  Expected<std::string> source = !pins && request.donor.empty()
+                                     ? takeFromManaged(graph, shares, lacking)
+                                     : "";
+  if (lacking > 0)
+    source = takeFromDonor(graph, shares, request, spares, lacking);
   if (!source)
     return source.error();
   share = {wanted, pins};

@@ -40,8 +40,10 @@ std::vector<std::string> mend(Graph &graph, const Graph &corrected) {
     }
     needed += stage.container.workers;
   }
-  graph.pool.workers =
-      std::max(needed, corrected.stages.empty() ? 0 : corrected.pool.workers);
+  uint32_t here =
+      std::min(graph.pool.workers, std::thread::hardware_concurrency());
+  graph.pool.workers = std::max(
+      needed, corrected.stages.empty() ? here : corrected.pool.workers);
   return unmended;
 }
 
@@ -153,11 +155,13 @@ void Supervisor::drain() {
 
 Status recoverStages(const OutputFolder &output,
                      const std::optional<note::RunBegan> &corrected,
+                     bool restarts,
                      const std::function<void(const StageFolder &)> &onDone) {
   Expected<Graph> better = corrected ? Graph::of(*corrected) : Graph();
   if (!better)
     return better.error();
-  for (const Path &run : listFolder(output.runs())) {
+  std::vector<Path> runs = listFolder(output.runs());
+  for (const Path &run : runs) {
     StageFolder folder{output, run.filename()};
     // Recovery has already said so if a journal that matters cannot be read.
     Expected<RunHistory> history = RunHistory::read(output, folder.run);
@@ -174,6 +178,9 @@ Status recoverStages(const OutputFolder &output,
       return isLeft.error();
     if (!*isLeft)
       continue;
+    if (restarts && run == runs.back())
+      if (Status marked = markAsRestart(output, folder.run); !marked)
+        return marked;
     for (const std::string &name : unmended)
       warn(quote(name) + " now has another input than in the run " +
            folder.run + ", whose own version of it is therefore used");

@@ -35,9 +35,11 @@ private:
 };
 
 /// Does what the stages of any run still owe. Those of `corrected` take the
-/// place of a run's own of the same name, and its launcher is used.
+/// place of a run's own of the same name, and its launcher is used. With
+/// `restarts`, earlier runs' files give way to the newest's.
 Status recoverStages(const OutputFolder &output,
                      const std::optional<note::RunBegan> &corrected,
+                     bool restarts,
                      const std::function<void(const StageFolder &)> &onDone);
 
 } // namespace ds

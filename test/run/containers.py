@@ -56,7 +56,9 @@ def both(step):
 
 
 def test_scaling_by_hand(job):
-    two_stages(job, "workers = 4\nmanage = false", a="max_workers = 3", b="workers = 2", gate="open")
+    two_stages(
+        job, "workers = 4\nmanage = false", a="max_workers = 3", b="workers = 2", gate="open"
+    )
     start(job)
     assert "can have at most 3" in scale(job, "a", 4, status=1)
     assert "--from" in scale(job, "a", 3, status=1)
@@ -138,9 +140,11 @@ def test_a_stage_that_comes_back_catches_up(job):
     two_stages(job, "")
     start(job)
     scale(job, "b", 0)
+    scale(job, "a", 2)
+    scale(job, "a", "auto")
     job.release("ready")
     wait_until(lambda: len(marks(job)) == len(STEPS), "the marks")
-    scale(job, "b", "auto")
+    assert "with 1 from 'a'" in scale(job, "b", "auto")
     job.await_step("b", STEPS[-1])
     finish(job)
     assert_steps(job, "b", both)

@@ -298,6 +298,7 @@ def test_graph_shows_every_kind_of_node(job):
 @cases(
     ("input = 'b'\n[service.b]\ninput = 'c'\n[service.c]\ninput = 'a'", "form a cycle: 'a' reads"),
     ("input = 'boxx'", "there is no service 'boxx'; did you mean 'box'"),
+    ("input = 'box.input'", "there is no service 'box.input'"),
     ("input = ['box', 'nothing']", "there is no service 'nothing'"),
     ("input = 'box'\nstore = false", "'a' is not stored, and no service reads it"),
     ("input = 'box'\nsort = 'id'\nindex = 'x'", "cannot have both 'sort' and 'index'"),

@@ -111,6 +111,16 @@ def test_recovery_takes_mended_signals_and_says_what_it_cannot_take(job):
     assert_steps(job, "a", lambda step: scaled(step, a=1))
 
 
+def test_a_rerun_replaces_a_stages_files_only_as_a_restart(job):
+    job.configure(plugin(job, "a", "atoms"))
+    job.run(write_steps)
+    job.configure(plugin(job, "a", "atoms", "retries = 0", factor=2))
+    job.run(write_steps, status=1)
+    assert_steps(job, "a", lambda step: scaled(step, a=1))
+    job.command("ds", "recover", "out", "--restart")
+    assert_steps(job, "a", lambda step: scaled(step, a=2))
+
+
 def test_native_code_cannot_be_pushed(job):
     job.configure(ALL + plugin(job, "a", "all"))
     job.start(write_and_wait)
@@ -138,7 +148,9 @@ def test_a_program_may_write_nothing_and_its_words_stay_text(job):
     configure_program(job, ["cp", "{file}", "copy $(x); {step}"])
     job.run(write_steps)
     for step in STEPS:
-        assert (job.folder / f"copy $(x); {step}").read_bytes() == job.path("all", step).read_bytes()
+        assert (job.folder / f"copy $(x); {step}").read_bytes() == job.path(
+            "all", step
+        ).read_bytes()
     assert_steps(job, "next", None, [])
 
 

@@ -38,19 +38,21 @@ Status prepareRecovery(const std::string &config, const OutputFolder &folder,
 bool finishStages(const OutputFolder &output, const RecoveryOptions &options) {
   bool isSound = true;
   Status done =
-      recoverStages(output, options.corrected, [&](const StageFolder &folder) {
-        Expected<PipelineSummary> summary =
-            PipelineSummary::read(output, folder.run);
-        isSound &= summary && summary->isSound();
-        if (!summary)
-          return report(summary.error());
-        for (const StageSummary &stage : summary->stages)
-          if (stage.recoveredSteps > 0)
-            std::cout << "finished " << plural(stage.recoveredSteps, "step")
-                      << " of " << quote(stage.name) << '\n'
-                      << std::flush;
-        printDiagnostic(summary->describeDebts(output.root));
-      });
+      recoverStages(output, options.corrected, options.restart,
+                    [&](const StageFolder &folder) {
+                      Expected<PipelineSummary> summary =
+                          PipelineSummary::read(output, folder.run);
+                      isSound &= summary && summary->isSound();
+                      if (!summary)
+                        return report(summary.error());
+                      for (const StageSummary &stage : summary->stages)
+                        if (stage.recoveredSteps > 0)
+                          std::cout << "finished "
+                                    << plural(stage.recoveredSteps, "step")
+                                    << " of " << quote(stage.name) << '\n'
+                                    << std::flush;
+                      printDiagnostic(summary->describeDebts(output.root));
+                    });
   if (!done)
     report(done.error());
   return done && isSound;
