@@ -7,6 +7,7 @@ set(DS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
 
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
+include(cmake/Fortran.cmake)
 include(cmake/Sanitizers.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)

@@ -15,8 +15,13 @@ install(FILES ${PROJECT_BINARY_DIR}/DataServicesConfigVersion.cmake DESTINATION 
 file(RELATIVE_PATH DS_PC_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 function(ds_install_pkg_config library purpose)
+  cmake_parse_arguments(PC "" "REQUIRES;SUBFOLDER" "" ${ARGN})
   configure_file(cmake/library.pc.in ${library}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 ds_install_pkg_config(ds-tap "through which an application writes steps")
 ds_install_pkg_config(ds-read "that reads steps, for restarts and analysis")
+if(DS_FORTRAN)
+  ds_install_pkg_config(ds-fortran "through which a Fortran application writes steps"
+                        REQUIRES ds-tap SUBFOLDER /dataservices)
+endif()

@@ -6,7 +6,7 @@ set(DS_LAYERS
     runtime/store runtime/read runtime/convert runtime/pipeline runtime/collective
     runtime/stages runtime/stager runtime/job
     runtime/report
-    tools)
+    bindings tools)
 
 # Most of a file's compile time goes on the headers that its whole folder includes.
 # Each is a path from the project's root, or a <system header>.

@@ -12,8 +12,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Contraction would make merged features depend on the processor.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
-                    -ffunction-sections -fdata-sections)
+set(c_options -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+              -ffunction-sections -fdata-sections)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${c_options}>")
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 if(DS_WERROR)
   add_compile_options(-Werror)

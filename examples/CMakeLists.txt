@@ -15,6 +15,13 @@ target_link_libraries(crack-cna PRIVATE DataServices::plugin)
 add_executable(time-bonds crack/time_bonds.c crack/bonds.c)
 target_link_libraries(time-bonds PRIVATE crack-cells)
 
+add_executable(springs-cpp cpp/springs.cpp)
+target_link_libraries(springs-cpp PRIVATE DataServices::tap MPI::MPI_CXX)
+if(DS_FORTRAN AND MPI_Fortran_HAVE_F08_MODULE)
+  add_executable(springs-fortran fortran/springs.f90)
+  target_link_libraries(springs-fortran PRIVATE DataServices::fortran MPI::MPI_Fortran)
+endif()
+
 pkg_check_modules(Lammps IMPORTED_TARGET liblammps)
 if(NOT Lammps_FOUND)
   message(STATUS "LAMMPS was not found, so the melt and crack examples are not built")

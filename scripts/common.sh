@@ -47,6 +47,7 @@ configure() {
     cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DDS_WERROR=ON \
       -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
       -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+      -DCMAKE_Fortran_FLAGS=-B/usr/lib/llvm-22/bin \
       -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld "$@"
 }
 

@@ -3,6 +3,7 @@ ds_add_library(DSConfig
   PRECOMPILES runtime/config/Config.h
   USES DSFormat)
 target_include_directories(DSConfig SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
+target_link_libraries(DSConfig PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(DSConfig
   PUBLIC DS_LIBEXEC_DIR="${DS_LIBEXEC_DIR}"
   PRIVATE DS_STDLIB_DIR="${DS_STDLIB_DIR}")

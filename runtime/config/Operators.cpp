@@ -5,6 +5,8 @@
 #include "runtime/format/Text.h"
 
 #include <algorithm>
+#include <dlfcn.h>
+#include <link.h>
 
 namespace ds {
 namespace {
@@ -43,9 +45,16 @@ std::string uniqueName(const std::string &stem,
 } // namespace
 
 Path installPrefix() {
+  // In Python this code is a library's, and the program is not ours.
+  Dl_info info;
+  link_map *own = nullptr;
+  dladdr1(standardPrefix.data(), &info, reinterpret_cast<void **>(&own),
+          RTLD_DL_LINKMAP);
   std::error_code ignored;
-  Path folder =
-      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  Path folder = (own && *own->l_name
+                     ? own->l_name
+                     : std::filesystem::read_symlink("/proc/self/exe", ignored))
+                    .parent_path();
   if (folder.native().ends_with(DS_LIBEXEC_DIR))
     folder = folder.parent_path();
   return folder.parent_path();

@@ -12,6 +12,7 @@ ds_add_library(DSFormat SOURCES
   OutputFolder.cpp
   Params.cpp
   Ranges.cpp
+  Report.cpp
   Schema.cpp
   ScratchFile.cpp
   Selection.cpp

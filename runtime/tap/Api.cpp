@@ -253,6 +253,16 @@ int ds_end(ds_stream *s) {
   });
 }
 
+int ds_cancel(ds_stream *s) {
+  return caught("ds_cancel", [&](auto refuse) -> int {
+    return withStream(s, refuse, [&](Tap &) -> int {
+      return std::exchange(s->step, std::nullopt)
+                 ? DS_OK
+                 : refuse(DS_ERR_STATE, noOpenStep(*s));
+    });
+  });
+}
+
 int ds_flush(ds_stream *s) {
   return guarded("ds_flush", [&](auto refuse) -> int {
     return withTapOf(s, refuse, [&](Tap &tap) -> int {

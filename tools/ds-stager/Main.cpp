@@ -73,6 +73,8 @@ int main(int argc, char **argv) {
       "A stager; under mpirun or srun, several that work as one. It stops on "
       "SIGTERM, or when every rank has come and gone.",
       "ds-stager");
+  app.footer(
+      "Examples:\n  ds-stager -c ds.toml &\n  srun -N 2 ds-stager -o out &");
   std::string configPath, output, run;
   bool perNode = false, restart = false, takesOver = false;
   addConfigOptions(app, configPath, output);

@@ -26,6 +26,12 @@ struct ServiceOptions {
   Expected<ServiceConfig> parse() const;
 };
 
+struct InitCommand {
+  std::string data, stream;
+
+  int run() const;
+};
+
 struct RunCommand {
   std::string config, output, stagers;
   bool restart = false;

@@ -1,6 +1,8 @@
 #include "runtime/convert/Convert.h"
 #include "runtime/job/Job.h"
 #include "tools/CommandLine.h"
+#include "tools/ds/Completion.h"
+#include "tools/ds/Examples.h"
 #include "tools/ds/PipelineCommands.h"
 #include "tools/ds/SteeringCommands.h"
 #include "tools/ds/WatchingCommands.h"
@@ -33,9 +35,19 @@ void addOptions(CLI::App &app, RunCommand &to) {
       ->type_name("N");
   addRestartFlag(app, to.restart);
   app.allow_extras();
+}
 
-  app.footer("The command and its arguments come last, after --:\n"
-             "  ds run -c ds.toml -- mpirun -n 64 ./simulation");
+void addOptions(CLI::App &app, InitCommand &to) {
+  app.add_option("DATA", to.data,
+                 "An output folder, if not ./out, or an HDF5 file");
+  app.add_option("--stream", to.stream, "The stream to write an operator for")
+      ->type_name("NAME");
+}
+
+void addOptions(CLI::App &app, CompletionCommand &to) {
+  app.add_option("SHELL", to.shell, "Your shell")
+      ->check(CLI::IsMember({"bash", "fish", "zsh"}))
+      ->required();
 }
 
 void addOptions(CLI::App &app, ApplyCommand &to) {
@@ -247,6 +259,9 @@ int main(int argc, char **argv) {
   CLI::App app(
       "Runs operators on a simulation's output, as it is made or afterwards.",
       "ds");
+  app.footer(examplesOf("ds"));
+  InitCommand init;
+  CompletionCommand completion;
   RunCommand run;
   ApplyCommand apply;
   PushCommand push;
@@ -269,6 +284,7 @@ int main(int argc, char **argv) {
   std::map<CLI::App *, std::function<int()>> actions;
   auto add = [&](auto &command, const char *name, const char *purpose) {
     CLI::App *parser = app.add_subcommand(name, purpose);
+    parser->footer(examplesOf(name));
     addOptions(*parser, command);
     actions[parser] = [&] {
       if constexpr (requires { command.run(); })
@@ -277,7 +293,8 @@ int main(int argc, char **argv) {
         return command.run({argv + 1, argv + argc});
     };
   };
-  add(run, "run", "Run a command with a staging area");
+  add(init, "init", "Write a ds.toml and a first operator, here");
+  add(run, "run", "Run the command after -- with a staging area");
   add(apply, "apply", "Run operators on HDF5 files");
   add(push, "push", "Add or replace a service in a running job");
   add(set, "set",
@@ -301,7 +318,16 @@ int main(int argc, char **argv) {
       "index");
   add(convert, "convert", "Write step files as VTKHDF, openPMD or netCDF");
   add(doctor, "doctor", "Try this host's network, and the way to a stager");
+  add(completion, "completion",
+      "Print the script that completes these in a shell");
   app.require_subcommand(1);
+
+  // For that script.
+  if (argc > 1 && std::string_view(argv[1]) == "complete") {
+    for (const std::string &word : complete(app, {argv + 2, argv + argc}))
+      std::cout << word << '\n';
+    return 0;
+  }
 
   // The command's words are taken before the parser can read anything into
   // them.

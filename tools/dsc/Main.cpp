@@ -5,6 +5,7 @@
 #include "compiler/frontend/Frontend.h"
 #include "runtime/config/Operators.h"
 #include "runtime/format/Image.h"
+#include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/jit/Kernel.h"
 #include "runtime/store/FieldReader.h"
@@ -87,7 +88,7 @@ Expected<std::string> checkEach(const ServiceProgram &program) {
     if (!op)
       errors.push_back(op.error().message);
     else if (!(*op)->warnings.empty())
-      std::cerr << (*op)->warnings << "\n";
+      printDiagnostic((*op)->warnings);
     trees += op ? dump(**op) : "";
   }
   if (!errors.empty())
@@ -196,6 +197,9 @@ int main(int argc, char **argv) {
   ds::Options options;
   CLI::App app("Checks operators, and shows what the compiler makes of them.",
                "dsc");
+  app.footer(
+      "Examples:\n  dsc hot.ds --against out/atoms/step-00000100.h5\n"
+      "  dsc std:box hot.ds --explain\n  dsc hot.ds --emit=asm --cpu znver3");
   CLI::Option *operators =
       app.add_option("OPERATOR", options.operators,
                      "A .ds file or std:NAME; several make a chain");
@@ -235,7 +239,7 @@ int main(int argc, char **argv) {
   app.add_flag("--list-std", options.listStandard,
                "Describe the standard operators")
       ->excludes(operators);
-  app.set_version_flag("--version", DS_VERSION);
+  app.set_version_flag("--version", "dsc " DS_VERSION);
   try {
     app.parse(argc, argv);
     if (options.operators.empty() && !options.listStandard)
@@ -245,6 +249,6 @@ int main(int argc, char **argv) {
   }
   ds::Status status = ds::run(options);
   if (!status)
-    std::cerr << status.error().render("dsc") << "\n";
+    ds::printDiagnostic(status.error().render("dsc"));
   return status ? 0 : 1;
 }

@@ -98,7 +98,9 @@ private:
     for (const std::string prefix : {"", "OMPI_"})
       options.variables.insert(
           options.variables.end(),
-          {prefix + "DS_OUTPUT=" + sandbox.root.native(),
+          {prefix + "DS_INPUT=" + input,
+           prefix + "DS_STEP=" + std::to_string(step),
+           prefix + "DS_OUTPUT=" + sandbox.root.native(),
            prefix + "DS_CONFIG=" + (sandbox.root / "ds.toml").native()});
     Expected<pid_t> child = spawn(command, options);
     if (!child)

@@ -336,6 +336,21 @@ def mpi(processes):
     return ["mpiexec", "-n", str(processes)] if processes > 1 else []
 
 
+def assert_springs(job, *command):
+    """Runs the example that each language has, on two ranks."""
+    job.configure(BOX)
+    job.command("ds", "run", "--", *mpi(2), *command)
+    i = np.tile(np.arange(1, 1001), 2)
+    x = np.stack([i / 1000, np.full(2000, 0.25), np.zeros(2000)], 1)
+    v = np.zeros((2000, 3)) + [0, 0, 0.5]
+    for step in range(1, 11):
+        v = v - 0.125 * x / (1 + i[:, None] % 2)
+        x = x + 0.125 * v
+        fields = {"id": np.arange(1, 2001, dtype="i4"), "x": x, "v": v}
+        assert_fields(job.step("box", step), in_box(fields))
+        assert job.step("box", step).attrs["time"] == step / 8
+
+
 def peak_memory(job, *command):
     """The most bytes that the command, or any child of it, had resident."""
     report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"

@@ -95,6 +95,10 @@ int ds_alloc(ds_stream *s, size_t bytes, void **data);
 /* Runs the kernel. On return the caller may reuse its arrays. */
 int ds_end(ds_stream *s);
 
+/* Forgets the open step, in place of ds_end. The step may then be begun again,
+ * and loans last until the next ds_end. */
+int ds_cancel(ds_stream *s);
+
 /* Waits until this rank's blocks are in a step file or a log. */
 int ds_flush(ds_stream *s);
 

@@ -1,0 +1,2 @@
+add_subdirectory(fortran)
+add_subdirectory(python)

@@ -1,0 +1,220 @@
+/* The procedures of dataservices.F90. Each reads its arguments' descriptors,
+ * and makes one call of <ds/tap.h>. */
+#include "Descriptors.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* NOLINTBEGIN(readability-identifier-naming): the names that Fortran binds */
+
+static _Thread_local char lastError[2048];
+
+/* With no `ierr`, a failure ends the program, as in Fortran's own I/O. */
+static void settle(int code, int *ierr) {
+  if (ierr) {
+    *ierr = code;
+  } else if (code != DS_OK) {
+    fprintf(stderr, "ds: error: %s\n", lastError);
+    exit(1);
+  }
+}
+
+static void finish(int code, int *ierr) {
+  if (code != DS_OK)
+    snprintf(lastError, sizeof lastError, "%s", ds_last_error());
+  settle(code, ierr);
+}
+
+__attribute__((format(printf, 2, 3))) static void
+refuse(int *ierr, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(lastError, sizeof lastError, format, arguments);
+  va_end(arguments);
+  settle(DS_ERR_ARGUMENT, ierr);
+}
+
+/* What the put calls know of their data. */
+typedef struct Put {
+  Text name;
+  ds_type type;
+  size_t parts; /* scalars in one element */
+} Put;
+
+static bool describe(const char *call, Descriptor name, Descriptor data,
+                     Put *put, int *ierr) {
+  readText(name, &put->name);
+  if (!typeOf(data, &put->type, &put->parts))
+    refuse(ierr,
+           "%s: '%s' is of no type that can be stored; of a derived type, put "
+           "each component, as in atoms%%mass",
+           call, put->name.chars);
+  else if (data->rank > 0 && data->dim[data->rank - 1].extent < 0)
+    refuse(ierr, "%s: '%s' has an assumed size; put a section, as in x(:, :n)",
+           call, put->name.chars);
+  else
+    return true;
+  return false;
+}
+
+/* Packs it into memory that lasts until ds_end, unless it may stay in place. */
+static int locate(ds_stream *stream, Descriptor data, bool isInPlace,
+                  Descriptor copy, const void **place) {
+  *place = data->base_addr;
+  size_t bytes = elementsOf(data, data->rank) * data->elem_len;
+  if (bytes == 0 || !data->base_addr || (isInPlace && !isTrue(copy)))
+    return DS_OK;
+  void *lent = NULL;
+  int code = ds_alloc(stream, bytes, &lent);
+  if (code == DS_OK)
+    pack(data, lent);
+  *place = lent;
+  return code;
+}
+
+void dsf_put(ds_stream **stream, Descriptor name, Descriptor data, int *ierr,
+             Descriptor copy) {
+  Put put;
+  if (!describe("ds_put", name, data, &put, ierr))
+    return;
+  int inner = data->rank > 0 ? data->rank - 1 : 0;
+  size_t count = data->rank > 0 ? (size_t)data->dim[inner].extent : 1;
+  size_t elements = elementsOf(data, inner);
+  ptrdiff_t recordBytes = (ptrdiff_t)(elements * data->elem_len);
+  ptrdiff_t stride = count > 1 ? data->dim[inner].sm : recordBytes;
+  const void *place;
+  int code =
+      locate(*stream, data, isPacked(data, inner) && stride >= recordBytes,
+             copy, &place);
+  if (code == DS_OK)
+    code = ds_put(*stream, put.name.chars, put.type, place, count,
+                  elements * put.parts,
+                  place == data->base_addr ? (size_t)stride : 0);
+  finish(code, ierr);
+}
+
+void dsf_put_array(ds_stream **stream, Descriptor name, Descriptor data,
+                   int *ierr, Descriptor copy) {
+  Put put;
+  if (!describe("ds_put_array", name, data, &put, ierr))
+    return;
+  const void *place;
+  int code = locate(*stream, data, isPacked(data, data->rank), copy, &place);
+  if (code == DS_OK)
+    code = ds_put_array(*stream, put.name.chars, put.type, place,
+                        elementsOf(data, data->rank) * put.parts);
+  finish(code, ierr);
+}
+
+void dsf_put_grid(ds_stream **stream, Descriptor name, Descriptor data,
+                  Descriptor global, Descriptor offset, Descriptor ghosts,
+                  Descriptor ghostsHi, int *ierr, Descriptor copy) {
+  Put put;
+  if (!describe("ds_put_grid", name, data, &put, ierr))
+    return;
+  /* An element's parts are the fastest dimension. */
+  int first = put.parts > 1, rank = (unsigned char)data->rank;
+  ds_box box = {rank + first, 1, {(int64_t)put.parts}, {0}, {0}, {0}, {0}};
+  box.count[0] = (int64_t)put.parts;
+  bool isSound =
+      box.dims <= DS_MAX_DIMS &&
+      readIntegers(offset, rank, box.offset + first) &&
+      readIntegers(ghosts, rank, box.ghost_lo + first) &&
+      readIntegers(ghostsHi ? ghostsHi : ghosts, rank, box.ghost_hi + first);
+  for (int d = first; isSound && d < box.dims; ++d)
+    box.global[d] = box.count[d] =
+        data->dim[d - first].extent - box.ghost_lo[d] - box.ghost_hi[d];
+  if (!isSound || !readIntegers(global, rank, box.global + first)) {
+    refuse(ierr,
+           "ds_put_grid: '%s' has %d dimensions; it may have %d, and global, "
+           "offset and ghosts need an integer for each",
+           put.name.chars, rank, DS_MAX_DIMS - first);
+    return;
+  }
+  const void *place;
+  int code = locate(*stream, data, isPacked(data, rank), copy, &place);
+  if (code == DS_OK)
+    code = ds_put_grid(*stream, put.name.chars, put.type, place, &box);
+  finish(code, ierr);
+}
+
+void dsf_put_attr(ds_stream **stream, Descriptor name, Descriptor value,
+                  int *ierr) {
+  Put put;
+  if (!describe("ds_put_attr", name, value, &put, ierr))
+    return;
+  size_t count = put.type == DS_CHAR && value->rank == 0
+                     ? trimmedLength(value)
+                     : elementsOf(value, value->rank) * put.parts;
+  const void *place;
+  int code = locate(*stream, value, isPacked(value, value->rank), NULL, &place);
+  if (code == DS_OK)
+    code = ds_put_attr(*stream, put.name.chars, put.type, place, count);
+  finish(code, ierr);
+}
+
+void dsf_init(const int *rank, const int *ranks, ds_tap **tap,
+              Descriptor config, int *ierr) {
+  Text path;
+  finish(ds_init(*rank, *ranks, config ? readText(config, &path) : NULL, tap),
+         ierr);
+}
+
+void dsf_open(ds_tap **tap, Descriptor name, ds_stream **stream, int *ierr) {
+  Text text;
+  finish(ds_open(*tap, readText(name, &text), stream), ierr);
+}
+
+void dsf_begin(ds_stream **stream, Descriptor step, int *ierr) {
+  int64_t number = 0;
+  if (readIntegers(step, 1, &number))
+    finish(ds_begin(*stream, number), ierr);
+  else
+    refuse(ierr, "ds_begin: the step must be an integer");
+}
+
+void dsf_signal(ds_tap **tap, Descriptor event, int *ierr) {
+  Text text;
+  finish(ds_signal(*tap, readText(event, &text)), ierr);
+}
+
+void dsf_get_event(ds_stream **stream, Descriptor event, int64_t *count,
+                   int *ierr) {
+  Text text;
+  finish(ds_get_event(*stream, readText(event, &text), count), ierr);
+}
+
+void dsf_get_param(ds_stream **stream, Descriptor service, Descriptor name,
+                   Descriptor values, int *ierr) {
+  Text first, second;
+  if (isPacked(values, values->rank))
+    finish(ds_get_param(*stream, readText(service, &first),
+                        readText(name, &second), values->base_addr,
+                        elementsOf(values, values->rank)),
+           ierr);
+  else
+    refuse(ierr, "ds_get_param: the values must be contiguous");
+}
+
+void dsf_end(ds_stream **s, int *ierr) { finish(ds_end(*s), ierr); }
+void dsf_cancel(ds_stream **s, int *ierr) { finish(ds_cancel(*s), ierr); }
+void dsf_flush(ds_stream **s, int *ierr) { finish(ds_flush(*s), ierr); }
+void dsf_finalize(ds_tap **t, int *ierr) { finish(ds_finalize(*t), ierr); }
+void dsf_iteration(ds_tap **t, int *ierr) { finish(ds_iteration(*t), ierr); }
+void dsf_compute_begin(ds_tap **t, int *ierr) {
+  finish(ds_compute_begin(*t), ierr);
+}
+void dsf_compute_end(ds_tap **t, int *ierr) {
+  finish(ds_compute_end(*t), ierr);
+}
+
+void dsf_last_error(Descriptor text) {
+  size_t length = strlen(lastError);
+  memset(text->base_addr, ' ', text->elem_len);
+  memcpy(text->base_addr, lastError,
+         length < text->elem_len ? length : text->elem_len);
+}
+
+/* NOLINTEND(readability-identifier-naming) */

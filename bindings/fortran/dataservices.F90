@@ -1,0 +1,183 @@
+! Data Services: the tap, for Fortran 2018. docs/fortran.md describes each call.
+!
+! Most are bound straight to C, since a Fortran procedure in between could be
+! given a copy of an array section, which would be gone by ds_end.
+module dataservices
+  use, intrinsic :: iso_c_binding
+#ifdef DS_WITH_MPI
+  use mpi_f08, only: MPI_Comm
+#endif
+  implicit none
+  private
+
+  public :: ds_init, ds_open, ds_begin, ds_put, ds_put_grid, ds_put_array, ds_put_attr
+  public :: ds_end, ds_cancel, ds_flush, ds_finalize, ds_last_error
+  public :: ds_compute_begin, ds_compute_end, ds_iteration
+  public :: ds_signal, ds_get_event, ds_get_param
+
+  integer, parameter, public :: DS_OK = 0, DS_ERR_ARGUMENT = 1, DS_ERR_STATE = 2, &
+                                DS_ERR_CONFIG = 3, DS_ERR_IO = 4, DS_ERR_SYSTEM = 5
+
+  type, bind(C), public :: ds_tap
+    type(c_ptr), private :: handle = c_null_ptr
+  end type
+
+  type, bind(C), public :: ds_stream
+    type(c_ptr), private :: handle = c_null_ptr
+  end type
+
+  interface
+    subroutine dsf_init(rank, ranks, tap, config, ierr) bind(C)
+      import
+      integer(c_int), intent(in) :: rank, ranks
+      type(ds_tap), intent(out) :: tap
+      character(*, c_char), intent(in), optional :: config
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_open(tap, name, stream, ierr) bind(C, name="dsf_open")
+      import
+      type(ds_tap), intent(in) :: tap
+      character(*, c_char), intent(in) :: name
+      type(ds_stream), intent(out) :: stream
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_begin(stream, step, ierr) bind(C, name="dsf_begin")
+      import
+      type(ds_stream), intent(in) :: stream
+      type(*), intent(in) :: step(..)
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_put(stream, name, data, ierr, copy) bind(C, name="dsf_put")
+      import
+      type(ds_stream), intent(in) :: stream
+      character(*, c_char), intent(in) :: name
+      type(*), target, asynchronous :: data(..)
+      integer(c_int), intent(out), optional :: ierr
+      type(*), intent(in), optional :: copy(..)
+    end subroutine
+
+    subroutine ds_put_grid(stream, name, data, global, offset, ghosts, ghosts_hi, ierr, copy) &
+        bind(C, name="dsf_put_grid")
+      import
+      type(ds_stream), intent(in) :: stream
+      character(*, c_char), intent(in) :: name
+      type(*), target, asynchronous :: data(..)
+      type(*), intent(in), optional :: global(..), offset(..), ghosts(..), ghosts_hi(..), copy(..)
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_put_array(stream, name, data, ierr, copy) bind(C, name="dsf_put_array")
+      import
+      type(ds_stream), intent(in) :: stream
+      character(*, c_char), intent(in) :: name
+      type(*), target, asynchronous :: data(..)
+      integer(c_int), intent(out), optional :: ierr
+      type(*), intent(in), optional :: copy(..)
+    end subroutine
+
+    subroutine ds_put_attr(stream, name, value, ierr) bind(C, name="dsf_put_attr")
+      import
+      type(ds_stream), intent(in) :: stream
+      character(*, c_char), intent(in) :: name
+      type(*), intent(in) :: value(..)
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_signal(tap, event, ierr) bind(C, name="dsf_signal")
+      import
+      type(ds_tap), intent(in) :: tap
+      character(*, c_char), intent(in) :: event
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_get_event(stream, event, count, ierr) bind(C, name="dsf_get_event")
+      import
+      type(ds_stream), intent(in) :: stream
+      character(*, c_char), intent(in) :: event
+      integer(c_int64_t), intent(out) :: count
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_get_param(stream, service, name, values, ierr) bind(C, name="dsf_get_param")
+      import
+      type(ds_stream), intent(in) :: stream
+      character(*, c_char), intent(in) :: service, name
+      real(c_double), intent(inout) :: values(..)
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine dsf_last_error(text) bind(C)
+      import
+      character(*, c_char), intent(out) :: text
+    end subroutine
+  end interface
+
+  abstract interface
+    subroutine on_stream(stream, ierr) bind(C)
+      import
+      type(ds_stream), intent(in) :: stream
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine on_tap(tap, ierr) bind(C)
+      import
+      type(ds_tap), intent(in) :: tap
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+  end interface
+
+  procedure(on_stream), bind(C, name="dsf_end") :: ds_end
+  procedure(on_stream), bind(C, name="dsf_cancel") :: ds_cancel
+  procedure(on_stream), bind(C, name="dsf_flush") :: ds_flush
+  procedure(on_tap), bind(C, name="dsf_finalize") :: ds_finalize
+  procedure(on_tap), bind(C, name="dsf_compute_begin") :: ds_compute_begin
+  procedure(on_tap), bind(C, name="dsf_compute_end") :: ds_compute_end
+  procedure(on_tap), bind(C, name="dsf_iteration") :: ds_iteration
+
+#ifdef DS_WITH_MPI
+  public :: ds_init_mpi, dsf_init_with_f08
+  interface ds_init_mpi
+    subroutine dsf_init_with_f08(comm, tap, config, ierr)
+      import
+      type(MPI_Comm), intent(in) :: comm
+      type(ds_tap), intent(out) :: tap
+      character(*), intent(in), optional :: config
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine dsf_init_with_integer(comm, tap, config, ierr)
+      import
+      integer, intent(in) :: comm
+      type(ds_tap), intent(out) :: tap
+      character(*), intent(in), optional :: config
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+  end interface
+#endif
+
+contains
+
+  ! gfortran 12 crashes if an optional string is passed on to C.
+  subroutine ds_init(rank, ranks, tap, config, ierr)
+    integer, intent(in) :: rank, ranks
+    type(ds_tap), intent(out) :: tap
+    character(*), intent(in), optional :: config
+    integer, intent(out), optional :: ierr
+    if (present(config)) then
+      call dsf_init(rank, ranks, tap, trim(config), ierr)
+    else
+      call dsf_init(rank, ranks, tap, ierr=ierr)
+    end if
+  end subroutine
+
+  function ds_last_error() result(text)
+    character(:), allocatable :: text
+    character(2048) :: padded
+    call dsf_last_error(padded)
+    text = trim(padded)
+  end function
+
+end module

@@ -1,0 +1,22 @@
+set(DS_PYTHON_DIR lib/python3/dist-packages CACHE STRING
+    "Where the Python package goes, in the prefix; empty for nowhere")
+
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     dataservices/*.py dataservices/py.typed)
+foreach(module IN LISTS modules)
+  configure_file(${module} ${PROJECT_BINARY_DIR}/python/${module} COPYONLY)
+endforeach()
+if(DS_PYTHON_DIR)
+  install(FILES ${modules} DESTINATION ${DS_PYTHON_DIR}/dataservices)
+endif()
+
+if(TARGET DSPipeline)
+  add_library(ds-chain MODULE Chain.cpp)
+  target_compile_options(ds-chain PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  target_link_libraries(ds-chain PRIVATE DSPipeline DSTapCore)
+  target_link_options(ds-chain PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/tap/exports.map)
+  set_target_properties(ds-chain PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${DS_LIBEXEC_DIR})
+  install(TARGETS ds-chain DESTINATION ${DS_LIBEXEC_DIR})
+endif()

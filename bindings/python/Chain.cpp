@@ -1,0 +1,240 @@
+// Runs a chain of operators on arrays in memory, for dataservices/operators.py.
+// Requests and replies are JSON, with arrays by their addresses. This is no
+// public interface.
+#include "runtime/jit/Outputs.h"
+#include "runtime/jit/Specializer.h"
+#include "runtime/pipeline/Services.h"
+#include "runtime/tap/OpenStep.h"
+
+#include <nlohmann/json.hpp>
+
+namespace ds {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Owns the memory that its text points at.
+struct Reply {
+  std::string text;
+  Part output;
+  std::vector<Bytes> copies;
+
+  Json lend(ScalarType type, const Json &shape, Bytes value) {
+    return describe(type, shape, copies.emplace_back(std::move(value)).data());
+  }
+  static Json describe(ScalarType type, const Json &shape, const void *data) {
+    return {{"type", type},
+            {"shape", shape},
+            {"address", reinterpret_cast<uintptr_t>(data)}};
+  }
+};
+
+Status put(OpenStep &step, const Json &field) {
+  std::string name = field.at("name"), kind = field.at("kind");
+  ScalarType type = field.at("type");
+  const auto *data =
+      reinterpret_cast<const void *>(field.at("address").get<uintptr_t>());
+  uint64_t count = field.at("count");
+  if (kind == "attribute")
+    return step.addAttribute(name, type, data, count);
+  if (kind == "array")
+    return step.addArray(name, type, data, count);
+  if (kind == "records")
+    return step.addField(name, type, data, count, field.at("components"),
+                         field.at("stride"));
+  Domain domain{{}, {Patch()}};
+  for (std::array<int64_t, 5> axis : field.at("axes")) {
+    domain.shape.push_back(axis[0]);
+    domain.patches[0].push_back({axis[1], axis[2], axis[3], axis[4]});
+  }
+  return step.addPatch(name, type, data, std::move(domain));
+}
+
+Json shapeIn(const Part &part, size_t i) {
+  const Domain *domain = part.domain(i);
+  Json shape = !domain ? Json::array({part.count})
+               : domain->patches.empty()
+                   ? Json(Shape(std::max<size_t>(domain->shape.size(), 1)))
+                   : Json(shapeOf(domain->patches[0]));
+  if (part.fields[i].components > 1)
+    shape.push_back(part.fields[i].components);
+  return shape;
+}
+
+class Chain {
+public:
+  Expected<Json> answer(const Json &request, Reply &reply) {
+    Json result = Json::object();
+    Status done = request.contains("operators") ? compile(request, result)
+                  : request.contains("fields")  ? apply(request, result, reply)
+                                                : set(request.at("params"));
+    if (!done)
+      return done.error();
+    result["params"] = Json::array();
+    for (const Param &param : service->params)
+      if (!param.recalls)
+        result["params"].push_back(
+            {param.op, param.name,
+             reply.lend(param.type, param.shape, param.value)});
+    return result;
+  }
+
+private:
+  Status compile(const Json &request, Json &result) {
+    std::vector<OperatorReference> references;
+    for (const Json &spelling : request.at("operators"))
+      references.push_back({spelling});
+    Expected<std::vector<OperatorSource>> sources =
+        loadOperators(references, "");
+    if (!sources)
+      return sources.error();
+    // Text is passed as a file, which should not show in messages.
+    for (size_t i : request.at("inline")) {
+      OperatorSource &source = (*sources)[i];
+      source.file.path = "<" + source.name + ">";
+      source.directory = absolutePath(".");
+    }
+    Expected<Slice> slice =
+        request.at("slice").is_null()
+            ? Slice()
+            : Slice::parse(request["slice"].get<std::string>());
+    if (!slice)
+      return slice.error();
+    std::string name = sources->back().name, warnings;
+    ServiceProgram program{
+        .name = name, .operators = std::move(*sources), .slice = *slice};
+    for (const auto &binding : request.at("bind").items())
+      program.bindings.push_back({binding.key(), binding.value()});
+    if (!request.at("keep").is_null())
+      program.keep = request["keep"].get<std::vector<std::string>>();
+    Expected<Service> checked = checkService(
+        {.key = {name, 1}, .program = std::move(program)}, compiler, warnings);
+    Expected<Bytes> image =
+        checked ? compiler.specializer(checked->program) : checked.error();
+    auto loaded = image ? Specializer::load(*image) : image.error();
+    if (!loaded)
+      return loaded.error();
+    specializer = *loaded;
+    service = std::make_shared<Service>(std::move(*checked));
+    if (!warnings.empty())
+      result["warnings"] = {warnings};
+    return set(request.at("params"));
+  }
+
+  Status set(const Json &assignments) {
+    ParamSet params = service->params;
+    for (const Json &text : assignments) {
+      Expected<ParamAssignment> parsed = parseParamAssignment(text);
+      if (Status assigned = parsed ? assign(params, *parsed) : parsed.error();
+          !assigned)
+        return assigned;
+    }
+    service->params = std::move(params);
+    return {};
+  }
+
+  Expected<const Kernel *> kernelFor(const Layout &layout) {
+    if (!kernel || layout != kernelLayout) {
+      FusedKernel fused = compiler.fuse({service}, layout, hostTarget());
+      auto loaded = fused.failures.empty() ? Kernel::load(fused.image)
+                                           : fused.failures.begin()->second;
+      if (!loaded)
+        return loaded.error();
+      kernel = *loaded;
+      kernelLayout = layout;
+    }
+    return kernel.get();
+  }
+
+  Status apply(const Json &request, Json &result, Reply &reply) {
+    OpenStep step(request.at("step"), /*rank=*/0, request["fields"].size());
+    for (const Json &field : request["fields"])
+      if (Status added = put(step, field); !added)
+        return added;
+    BlockInput input = step.takeInput();
+    Expected<const Kernel *> code = kernelFor(input.layout());
+    if (!code)
+      return code.error();
+    Part &part = reply.output = describeOutput(**code, 0, input);
+    part.params = service->params;
+    if (auto columns = allocateColumns(part); !columns)
+      return columns.error();
+    if (std::optional<Error> fault = writeOutputs(
+            **code,
+            {.attributes = step.attributes, .step = step.step, .block = &input},
+            std::span(&part, 1))[0])
+      return *fault;
+    result["fields"] = Json::array();
+    for (size_t i = 0; i < part.fields.size(); ++i)
+      result["fields"].push_back(
+          {part.fields[i].name,
+           Reply::describe(part.fields[i].type, shapeIn(part, i),
+                           part.columns[i])});
+    return specialize(step.step, result, reply);
+  }
+
+  Status specialize(int64_t step, Json &result, Reply &reply) {
+    const FeatureSet *share =
+        reply.output.features.empty() ? nullptr : &reply.output.features;
+    Expected<FeatureSet> features = specializer->emptyFeatures(service->params);
+    if (features)
+      features = mergeFeatures(*features, std::span(&share, 1));
+    if (!features)
+      return features.error();
+    result["features"] = Json::array();
+    for (const Feature &feature : *features) {
+      Json statistics = Json::object();
+      for (Statistic &each : statisticsOf(feature))
+        statistics[each.name] =
+            reply.lend(each.type, each.shape, std::move(each.value));
+      result["features"].push_back({feature.op, feature.name, statistics});
+    }
+    if (!service->specializes)
+      return {};
+    Expected<Specialization> next =
+        specializer->specialize(service->params, *features, step);
+    if (!next)
+      return next.error();
+    service->params = std::move(next->params);
+    result["warnings"] = next->warnings;
+    result["signals"] = next->signals;
+    return {};
+  }
+
+  CompileWorker compiler;
+  std::shared_ptr<Service> service;
+  std::shared_ptr<const Specializer> specializer;
+  std::shared_ptr<const Kernel> kernel;
+  Layout kernelLayout;
+};
+
+} // namespace
+} // namespace ds
+
+extern "C" {
+
+void *ds_chain_new() { return new (std::nothrow) ds::Chain; }
+void ds_chain_free(void *chain) { delete static_cast<ds::Chain *>(chain); }
+
+/// Null if there is no memory.
+void *ds_chain_ask(void *chain, const char *request) try {
+  using namespace ds;
+  auto reply = std::make_unique<Reply>();
+  Expected<Json> answer = Error{};
+  try {
+    answer = static_cast<Chain *>(chain)->answer(Json::parse(request), *reply);
+  } catch (const Json::exception &mistake) {
+    answer = Error{mistake.what()};
+  }
+  reply->text = (answer ? *answer : Json{{"error", answer.error().message}})
+                    .dump(-1, ' ', false, Json::error_handler_t::replace);
+  return reply.release();
+} catch (const std::bad_alloc &) {
+  return nullptr;
+}
+
+const char *ds_reply_text(void *reply) {
+  return static_cast<ds::Reply *>(reply)->text.c_str();
+}
+void ds_reply_free(void *reply) { delete static_cast<ds::Reply *>(reply); }
+}

@@ -1,0 +1,144 @@
+"""Describes NumPy's arrays as the C API takes them, in place wherever their layout allows."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._native import MAX_DIMS, Error, int64
+
+# In the order of ds_type.
+DTYPES = [np.dtype(t) for t in "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 S1".split()]  # noqa: SIM905
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """This rank's patch of a grid of that `shape`; by default, the whole of one.
+
+    `data` includes the ghosts: a width, or for each dimension a width or a (below, above).
+    """
+
+    data: ArrayLike
+    _: KW_ONLY
+    shape: Sequence[int] | None = None
+    offset: Sequence[int] | None = None
+    ghosts: int | Sequence[int | tuple[int, int]] = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """Values with a length of their own, which are stored flat and which no operator reads."""
+
+    data: ArrayLike
+
+
+Fields = Mapping[str, ArrayLike | Array | Grid | Sequence[Grid]] | NDArray[np.void]
+Attributes = Mapping[str, ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Put:
+    name: str
+    kind: Literal["records", "grid", "array", "attribute"]
+    memory: NDArray[Any]
+    count: int = 0
+    components: int = 1
+    stride: int = 0
+    # Of a grid, for each dimension: its extent, offset, count, and ghosts below and above.
+    axes: Sequence[tuple[int, ...]] = ()
+
+    @property
+    def type(self) -> int:
+        return DTYPES.index(self.memory.dtype)
+
+    @property
+    def address(self) -> int:
+        return self.memory.ctypes.data
+
+
+def _numbers(name: str, value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ma.MaskedArray):
+        raise Error(f"{name!r} is a masked array; say what the gaps are, with its filled()")
+    array = np.asarray(value)
+    if array.dtype == bool:
+        return array.view("u1")
+    native = array.dtype.newbyteorder("=")
+    if native not in DTYPES:
+        hint = "; put its real and imag, which are not copied" if native.kind == "c" else ""
+        raise Error(f"{name!r} has the type {array.dtype}, which cannot be stored{hint}")
+    return array.astype(native, copy=False)
+
+
+def _records(name: str, array: NDArray[Any]) -> Put:
+    components = math.prod(array.shape[1:])
+    is_in_place = len(array) > 1 and array[:1].flags.c_contiguous
+    if is_in_place and array.strides[0] >= components * array.itemsize:
+        return Put(name, "records", array, len(array), components, array.strides[0])
+    return Put(name, "records", np.ascontiguousarray(array), len(array), components)
+
+
+def _patch(name: str, grid: Grid) -> Put:
+    array = np.ascontiguousarray(_numbers(name, grid.data))
+    ghosts = grid.ghosts if isinstance(grid.ghosts, Sequence) else [grid.ghosts] * array.ndim
+    widths = [tuple(each) if isinstance(each, Sequence) else (each, each) for each in ghosts]
+    counts = [extent - sum(width) for extent, width in zip(array.shape, widths)]
+    shape = counts if grid.shape is None else grid.shape
+    offset = [0] * array.ndim if grid.offset is None else grid.offset
+    if array.ndim > MAX_DIMS:
+        raise Error(f"the grid {name!r} has {array.ndim} dimensions; it may have {MAX_DIMS}")
+    if {len(widths), len(shape), len(offset)} != {array.ndim} or {*map(len, widths)} != {2}:
+        raise Error(
+            f"the grid {name!r} has {array.ndim} dimensions, and needs a shape, "
+            "an offset and ghosts for each"
+        )
+    axes = [(*axis, *width) for *axis, width in zip(shape, offset, counts, widths)]
+    return Put(name, "grid", array, axes=[tuple(int64(n).value for n in axis) for axis in axes])
+
+
+def _field(name: str, value: Any) -> Iterator[Put]:
+    if isinstance(value, Grid):
+        yield _patch(name, value)
+    elif isinstance(value, Array):
+        flat = _numbers(name, value.data).ravel()
+        yield Put(name, "array", flat, flat.size)
+    elif isinstance(value, list | tuple) and value and isinstance(value[0], Grid):
+        yield from (_patch(name, each) for each in value)
+    elif (array := _numbers(name, value)).ndim == 0:
+        raise Error(f"{name!r} is one value, and so belongs among the attributes")
+    else:
+        yield _records(name, array) if array.ndim <= 2 else _patch(name, Grid(array))
+
+
+def describe(fields: Fields, attrs: Attributes | None) -> list[Put]:
+    puts: list[Put] = []
+    if isinstance(fields, np.ndarray):
+        if not fields.dtype.names or fields.ndim != 1:
+            raise Error("fields need names: give a dict, or a structured array of one dimension")
+        puts += (_records(name, _numbers(name, fields[name])) for name in fields.dtype.names)
+    else:
+        for name, value in fields.items():
+            puts += _field(name, value)
+    for name, value in (attrs or {}).items():
+        if isinstance(value, str):
+            value = value.encode(errors="surrogateescape")
+        array = np.frombuffer(value, "S1") if isinstance(value, bytes) else _numbers(name, value)
+        puts.append(Put(name, "attribute", array.ravel(), array.size))
+    return puts
+
+
+def assignments(params: Mapping[str, ArrayLike]) -> list[str]:
+    """As `-D` takes them: NAME=VALUE, in TOML."""
+
+    def spell(value: Any) -> str:
+        if isinstance(value, list):
+            return "[" + ", ".join(map(spell, value)) + "]"
+        return repr(value).lower()
+
+    arrays = {name: np.asarray(value) for name, value in params.items()}
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise Error(f"the param {name!r} must be numbers, not {params[name]!r}")
+    return [f"{name}={spell(array.tolist())}" for name, array in arrays.items()]

@@ -1,0 +1,220 @@
+"""Reads and follows a service's steps."""
+
+import builtins
+import ctypes
+import math
+import os
+import time
+import weakref
+from collections.abc import Iterator, Mapping
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._fields import DTYPES
+from ._native import (
+    ERR_STATE,
+    MAX_DIMS,
+    Box,
+    Communicator,
+    Error,
+    StrPath,
+    encode,
+    int64,
+    read_library,
+)
+
+_NOT_FOUND, _TIMEOUT, _ENDED = 32, 34, 35
+_KINDS = "records", "array", "grid"
+# Python notices Ctrl-C only between calls.
+_LONGEST_WAIT_SECONDS = 0.2
+
+
+class _Cut(ctypes.Structure):
+    _fields_ = [("start", c_int64), ("stride", c_int64), ("count", c_int64), ("dropped", c_int)]
+
+
+class _Field(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("kind", c_int),
+        ("type", c_int),
+        ("components", c_size_t),
+        ("dims", c_int),
+        ("shape", c_int64 * MAX_DIMS),
+        ("patches", c_size_t),
+        ("cut_dims", c_int),
+        ("cut", _Cut * MAX_DIMS),
+    ]
+
+
+class _Attr(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("type", c_int), ("count", c_size_t)]
+
+
+class _Info(ctypes.Structure):
+    _fields_ = [
+        ("number", c_int64),
+        ("path", c_char_p),
+        ("complete", c_int),
+        ("ranks", c_int),
+        ("records", c_size_t),
+        ("field_count", c_size_t),
+        ("attr_count", c_size_t),
+        ("fields", POINTER(_Field)),
+        ("attrs", POINTER(_Attr)),
+    ]
+
+
+def _address(array: NDArray[Any]) -> c_void_p:
+    return c_void_p(array.ctypes.data)
+
+
+class Step(Mapping[str, NDArray[Any]]):
+    """A step's fields by name, each read when it is asked for.
+
+    It holds its file until it is closed, or no longer referred to.
+    """
+
+    def __init__(self, handle: c_void_p) -> None:
+        self._handle = handle
+        self._finalizer = weakref.finalize(self, read_library().call, "ds_read_release", handle)
+        pointer = POINTER(_Info)()
+        read_library().call("ds_describe", handle, byref(pointer))
+        info = pointer.contents
+        self.number: int = info.number
+        self.path = Path(os.fsdecode(info.path))
+        self.complete = bool(info.complete)
+        self.ranks: int = info.ranks
+        self.records: int = info.records
+        self.attrs = {os.fsdecode(a.name): self._get_attr(a) for a in info.attrs[: info.attr_count]}
+        self._fields = {
+            os.fsdecode(field.name): _Field.from_buffer_copy(field)
+            for field in info.fields[: info.field_count]
+        }
+
+    def _get_attr(self, attr: _Attr) -> Any:
+        values = np.empty(attr.count, DTYPES[attr.type])
+        arguments = attr.name, attr.type, _address(values), c_size_t(attr.count)
+        read_library().call("ds_get_attr", self._handle, *arguments)
+        if values.dtype.kind == "S":
+            return values.tobytes().decode(errors="surrogateescape")
+        return values[0] if attr.count == 1 else values
+
+    def kind(self, name: str) -> str:
+        """One of "records", "array" and "grid"."""
+        return _KINDS[int(self._fields[name].kind)]
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Without the components."""
+        return tuple(self._fields[name].shape[: self._fields[name].dims])
+
+    def read(self, name: str, *ranges: builtins.slice) -> NDArray[Any]:
+        """Part of a field, with a slice for each of its first dimensions."""
+        field, shape = self._fields[name], self.shape(name)
+        if not self._finalizer.alive:
+            raise Error(f"step {self.number} has been closed", ERR_STATE)
+        ranges += (slice(None),) * (len(shape) - len(ranges))
+        spans = [range(extent)[part] for extent, part in zip(shape, ranges)]
+        if len(ranges) > len(shape) or any(getattr(span, "step", 0) != 1 for span in spans):
+            raise Error(f"{name!r} takes up to {len(shape)} slices, each with a step of 1")
+        starts, counts = tuple(span.start for span in spans), tuple(map(len, spans))
+        values = np.empty(counts + (field.components,) * (field.components > 1), DTYPES[field.type])
+        common = self._handle, encode(name), field.type, _address(values)
+        if values.size > 0 and self.kind(name) == "grid":
+            box = Box(len(shape), 0, shape, starts, counts)
+            read_library().call("ds_get_grid", *common, c_size_t(field.components), byref(box))
+        elif values.size > 0:
+            sizes = starts[0], counts[0], field.components, 0
+            read_library().call("ds_get", *common, *map(c_size_t, sizes))
+        return values
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.read(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"<step {self.number} of {self.path.parent.name!r}: {', '.join(self)}>"
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def __enter__(self) -> "Step":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Reader:
+    """One service of an output folder, neither of which need exist yet.
+
+    With no `output`, it is the folder that a Tap would write to.
+    """
+
+    def __init__(self, output: StrPath | None, service: str, *, incomplete: bool = False) -> None:
+        self._handle = c_void_p()
+        names = None if output is None else encode(output), encode(service)
+        read_library().call("ds_read_open", *names, int(incomplete), byref(self._handle))
+        weakref.finalize(self, read_library().call, "ds_read_close", self._handle)
+
+    @property
+    def steps(self) -> list[int]:
+        """The numbers of those that are there now."""
+        numbers, count = POINTER(c_int64)(), c_size_t()
+        read_library().call("ds_read_list", self._handle, byref(numbers), byref(count))
+        return list(numbers[: count.value])
+
+    def __getitem__(self, number: int) -> Step:
+        handle = c_void_p()
+        read_library().call("ds_read_step", self._handle, int64(number), byref(handle))
+        return Step(handle)
+
+    def __iter__(self) -> Iterator[Step]:
+        return map(self.__getitem__, self.steps)
+
+    def newest(self, comm: Communicator | None = None) -> Step | None:
+        """None if there is no step. With a communicator it is collective, and all get the same."""
+
+        def least(values: Any, count: int, _: int) -> int:
+            shared = [values[:count]] if comm is None else comm.allgather(values[:count])
+            for i, column in enumerate(zip(*shared)):
+                values[i] = min(column)
+            return 0
+
+        minimum = ctypes.CFUNCTYPE(c_int, POINTER(c_int64), c_int, c_void_p)(least)
+        handle, rank = c_void_p(), 0 if comm is None else comm.Get_rank()
+        arguments = self._handle, rank, minimum, None, byref(handle)
+        code = read_library().call("ds_read_newest_agreed", *arguments, allow=(_NOT_FOUND,))
+        return None if code else Step(handle)
+
+    def follow(self, after: int = -1, timeout: float = math.inf) -> Iterator[Step]:
+        """Each step as it comes, until the job has ended. `timeout` is in seconds, for each."""
+        deadline = time.monotonic() + timeout
+        while True:
+            handle = c_void_p()
+            seconds = ctypes.c_double(
+                max(0, min(deadline - time.monotonic(), _LONGEST_WAIT_SECONDS))
+            )
+            arguments = self._handle, int64(after), seconds, byref(handle)
+            code = read_library().call("ds_read_next", *arguments, allow=(_TIMEOUT, _ENDED))
+            if code == _ENDED:
+                return
+            if code == 0:
+                step = Step(handle)
+                after = step.number
+                yield step
+                deadline = time.monotonic() + timeout
+            elif time.monotonic() >= deadline:
+                raise TimeoutError(f"no step came in {timeout} s")

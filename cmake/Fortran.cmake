@@ -1,0 +1,15 @@
+# The Fortran module is built if there is a compiler for it.
+set(found_fortran OFF)
+if(NOT DEFINED DS_FORTRAN AND NOT DS_SANITIZE)
+  include(CheckLanguage)
+  check_language(Fortran)
+  if(CMAKE_Fortran_COMPILER)
+    set(found_fortran ON)
+  endif()
+endif()
+option(DS_FORTRAN "Build the Fortran module" ${found_fortran})
+
+if(DS_FORTRAN)
+  enable_language(Fortran)
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-Wall;-Wextra>")
+endif()

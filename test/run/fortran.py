@@ -1,0 +1,70 @@
+# The Fortran module, against NumPy.
+# REQUIRES: fortran
+# RUN: %python %s %t
+
+import os
+
+import numpy as np
+from harness import BOX, assert_fields, assert_springs, cases, joined, main, mpi
+from stages import ALL, build
+
+BUILD = os.environ["DS_TEST_BUILD"]
+OPTIONS = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
+OPTIONS += ["-lds-fortran", "-lds-tap"]
+
+
+def test_example(job):
+    assert_springs(job, "springs-fortran")
+
+
+def block(rank):
+    """Indices are the other way round from Fortran's."""
+    table = 100.0 * rank + np.arange(1, 41).reshape(10, 4)
+    late = table.copy()
+    late[0, 0], late[0, 3], late[5, 2] = -1, -4, -3
+    inner = (100.0 * rank + np.arange(1, 21).reshape(4, 5))[1:3, 1:4]
+    i = np.arange(1, 6)
+    return {
+        "x": late[:5, :3],
+        "row": late[::2, 3],
+        "gaps": table[:5, ::2],
+        "backwards": table[4::-1, 0],
+        "cube": np.arange(1.0, 31).reshape(5, 6),
+        "tag": np.array([-5, 2, 3, 4, 5], "i2"),
+        "y": np.array([-6.0, 4, 6, 8, 10]),
+        "tiny": -i.astype("i1"),
+        "padded": 2**40 + i,
+        "wave": np.stack([i, -i], 1).astype("f4"),
+        "flags": (i > 2).astype("i4"),
+        "twice": 2 * table[:5, 1],
+        "passed": late[5:, 2],
+        "list": table[: 2 + rank, 0],
+        "none": np.zeros(0, "f4"),
+        "T": inner,
+        "inner": inner,
+    }
+
+
+@cases("-O0", "-O3")
+def test_types_and_sections(job, level):
+    job.configure(ALL + BOX)
+    program = build(job, f"sections{level}", "sections.f90", "mpif90", level, *OPTIONS)
+    job.command("ds", "run", "--", *mpi(2), program)
+    file = job.step("all", 2**33)
+    i = np.arange(1, 11, dtype="f4").reshape(2, 5)
+    assert_fields(file, joined([block(0), block(1)]) | {"spectrum": np.stack([i, -i], 2)})
+    assert (file.attrs["time"], file.attrs["title"]) == (1.5, b"padded")
+    assert file.attrs["corner"].tolist() == [1, 5, 9]
+
+
+def test_with_no_ierr_a_failure_stops_the_program_and_mpi_is_not_needed(job):
+    (job.folder / "alone.f90").write_text(
+        "use dataservices\ntype(ds_tap) :: tap\ntype(ds_stream) :: s\ncall ds_init(0, 1, tap)\n"
+        "call ds_open(tap, 'atoms', s)\ncall ds_end(s)\nprint *, 'went on'\nend\n"
+    )
+    job.command("gfortran", "alone.f90", *OPTIONS)
+    said = job.command("./a.out", status=1)
+    assert "ds_end: no step of 'atoms' is open" in said and "went on" not in said
+
+
+main()

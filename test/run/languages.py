@@ -1,0 +1,42 @@
+# The C++ header, and the example of each language, against NumPy.
+# RUN: %python %s %t
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from harness import assert_fields, assert_springs, cases, main
+from stages import build
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@cases(["springs-cpp"], [sys.executable, EXAMPLES / "python/springs.py"])
+def test_example(job, command):
+    assert_springs(job, *command)
+
+
+def test_cpp_ranges(job):
+    lib = os.environ["DS_TEST_BUILD"] + "/lib"
+    options = ["-std=c++20", "-Wall", "-Werror", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lds-tap"]
+    job.command("ds", "run", "--", build(job, "spans", "spans.cpp", "c++", *options))
+    tiny = np.array([-1, -2], "i1")
+    file = job.step("atoms", 3)
+    expected = {
+        "tag": np.array([1, 2], "i2"),
+        "x": np.arange(1.0, 7).reshape(2, 3),
+        "pairs": np.array([[1, 2], [3, 4]], "f4"),
+        "flat": np.arange(1, 7, dtype="u8").reshape(2, 3),
+        "flags": np.array([1, 0], "u1"),
+        "tiny": tiny,
+        "T": np.array([[5, 6], [7, 8]], "i4"),
+        "list": np.array([1, 2, 3], "u8"),
+    }
+    assert_fields(file, expected)
+    assert (file.attrs["time"], file.attrs["title"]) == (1.5, b"spans")
+    assert file.attrs["cell"].tolist() == [3, 4]
+    assert_fields(job.step("atoms", 4), {"tiny": tiny})
+
+
+main()
