@@ -1,10 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
-project(DataServices VERSION 0.1.0 LANGUAGES C CXX)
+project(DataServices VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Filter a simulation's output before it leaves the rank")
 
-option(DS_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(DS_TAP_ONLY "Build only what applications write with, which needs no MLIR, HDF5 or MPI" OFF)
+cmake_dependent_option(DS_BUILD_TESTS "Build the tests, examples and benchmarks"
+                       ${PROJECT_IS_TOP_LEVEL} "NOT DS_TAP_ONLY" OFF)
 option(DS_WERROR "Treat warnings as errors" OFF)
 set(DS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dataservices)
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Fortran.cmake)
@@ -13,12 +18,15 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 foreach(layer IN LISTS DS_LAYERS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
+  if(NOT DS_TAP_ONLY OR layer IN_LIST DS_TAP_LAYERS)
     add_subdirectory(${layer})
   endif()
 endforeach()
 add_subdirectory(stdlib)
 include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Debian.cmake)
+endif()
 
 if(DS_BUILD_TESTS)
   enable_testing()

@@ -1,8 +1,15 @@
 # What an application builds against. Programs install themselves.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS ds-tap ds-read ds-phases ds-plugin EXPORT DataServices)
-install(DIRECTORY runtime/tap/include/ runtime/read/include/ runtime/stages/include/ TYPE INCLUDE)
+install(TARGETS ds-tap EXPORT DataServices)
+install(DIRECTORY runtime/tap/include/ TYPE INCLUDE)
+if(TARGET ds-phases)
+  install(TARGETS ds-phases EXPORT DataServices)
+endif()
+if(NOT DS_TAP_ONLY)
+  install(TARGETS ds-read ds-plugin EXPORT DataServices)
+  install(DIRECTORY runtime/read/include/ runtime/stages/include/ TYPE INCLUDE)
+endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/DataServices)
 install(EXPORT DataServices NAMESPACE DataServices:: DESTINATION ${package_dir}
@@ -20,7 +27,9 @@ function(ds_install_pkg_config library purpose)
   install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 ds_install_pkg_config(ds-tap "through which an application writes steps")
-ds_install_pkg_config(ds-read "that reads steps, for restarts and analysis")
+if(NOT DS_TAP_ONLY)
+  ds_install_pkg_config(ds-read "that reads steps, for restarts and analysis")
+endif()
 if(DS_FORTRAN)
   ds_install_pkg_config(ds-fortran "through which a Fortran application writes steps"
                         REQUIRES ds-tap SUBFOLDER /dataservices)

@@ -7,6 +7,12 @@ set(DS_LAYERS
     runtime/stages runtime/stager runtime/job
     runtime/report
     bindings tools)
+# Those that DS_TAP_ONLY builds.
+set(DS_TAP_LAYERS
+    runtime/format runtime/config runtime/sched runtime/net runtime/jit runtime/tap bindings)
+if(MPI_C_FOUND)
+  list(APPEND DS_TAP_LAYERS runtime/phases)
+endif()
 
 # Most of a file's compile time goes on the headers that its whole folder includes.
 # Each is a path from the project's root, or a <system header>.

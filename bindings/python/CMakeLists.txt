@@ -20,3 +20,8 @@ if(TARGET DSPipeline)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${DS_LIBEXEC_DIR})
   install(TARGETS ds-chain DESTINATION ${DS_LIBEXEC_DIR})
 endif()
+
+file(STRINGS dataservices/__init__.py version REGEX "^__version__ = ")
+if(NOT version STREQUAL "__version__ = \"${PROJECT_VERSION}\"")
+  message(FATAL_ERROR "dataservices/__init__.py has ${version}, but the project's is ${PROJECT_VERSION}")
+endif()

@@ -1,5 +1,3 @@
-pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET GLOBAL sleef)
-
 # DSJit leaves the choice of LLVM's static or shared libraries to its user.
 ds_add_library(DSJit SOURCES
   Accumulator.cpp
