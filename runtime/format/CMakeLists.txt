@@ -8,6 +8,7 @@ ds_add_library(DSFormat SOURCES
   ForkGuard.cpp
   Grid.cpp
   Log.cpp
+  LogWriter.cpp
   Marshal.cpp
   OutputFolder.cpp
   Params.cpp

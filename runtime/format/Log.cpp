@@ -2,16 +2,13 @@
 
 #include "runtime/format/Checksum.h"
 #include "runtime/format/FileLock.h"
-#include "runtime/format/ForkGuard.h"
+#include "runtime/format/LogRecord.h"
 #include "runtime/format/LogTail.h"
-#include "runtime/format/Marshal.h"
 #include "runtime/format/Persist.h"
 #include "runtime/format/Soundness.h"
 #include "runtime/format/Text.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -20,97 +17,7 @@
 namespace ds {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
-constexpr std::array<char, 8> logMagic = {'D', 'S',  'L',  'O',
-                                          'G', '\r', '\n', '\x1a'};
-constexpr uint32_t blockKind = 1, noteKind = 2, footerKind = 3;
-constexpr uint64_t recordAlignment = 64;
-static_assert(recordAlignment == columnAlignment);
-
-struct Header {
-  std::array<char, 8> magic = logMagic;
-  uint32_t version = logFormatVersion;
-  uint32_t kind = 0;
-  /// Its own place, so that a log inside a block's data is not taken for one.
-  uint64_t offset = 0;
-  uint64_t headBytes = 0;
-  uint64_t dataBytes = 0;
-  uint64_t headChecksum = 0;
-  uint64_t reserved = 0;
-  uint64_t ownChecksum = 0;
-
-  uint64_t expectedChecksum() const {
-    return checksum({reinterpret_cast<const std::byte *>(this),
-                     offsetof(Header, ownChecksum)});
-  }
-  uint64_t dataStart() const {
-    return sizeof(Header) + alignUp(headBytes, recordAlignment);
-  }
-  uint64_t recordBytes() const { return dataStart() + dataBytes; }
-};
-static_assert(sizeof(Header) == recordAlignment);
-
-uint64_t paddedDataBytes(const Block &block) {
-  uint64_t total = 0;
-  for (const Part &part : block.parts)
-    total += paddedBytes(part);
-  return total;
-}
-
-/// Joins small writes, so that a block of many short columns costs few calls.
-class RecordSink {
-public:
-  RecordSink(int file, uint64_t offset, const Path &path)
-      : file(file), offset(offset), path(path) {}
-
-  Status add(ByteSpan bytes) {
-    if (pending.size() + bytes.size() > joinBytes)
-      if (Status flushed = flush(); !flushed)
-        return flushed;
-    if (bytes.size() > joinBytes)
-      return write(bytes);
-    pending.insert(pending.end(), bytes.begin(), bytes.end());
-    return {};
-  }
-  void pad() {
-    pending.resize(alignUp(offset + pending.size(), recordAlignment) - offset);
-  }
-  Status flush() { return write(std::exchange(pending, {})); }
-
-private:
-  Status write(ByteSpan bytes) {
-    return writeAt(file, std::exchange(offset, offset + bytes.size()), bytes,
-                   path);
-  }
-
-  static constexpr size_t joinBytes = 128 << 10;
-  int file;
-  uint64_t offset;
-  const Path &path;
-  Bytes pending;
-};
-
-Status writeRecord(RecordSink sink, const Header &header, ByteSpan head,
-                   const Block *block) {
-  for (ByteSpan piece : {ByteSpan(std::as_bytes(std::span(&header, 1))), head})
-    if (Status added = sink.add(piece); !added)
-      return added;
-  sink.pad();
-  for (size_t p = 0; block && p < block->parts.size(); ++p)
-    for (size_t i = 0; i < block->parts[p].fields.size(); ++i) {
-      if (Status added = block->parts[p].forEachPiece(
-              i, [&](ByteSpan piece) { return sink.add(piece); });
-          !added)
-        return added;
-      sink.pad();
-    }
-  // So that a reader can find the footer from the log's end.
-  if (header.kind == footerKind)
-    if (Status added = sink.add(std::as_bytes(std::span(&header, 1))); !added)
-      return added;
-  return sink.flush();
-}
+using namespace framing;
 
 /// The header at the start of `rest`, which lies at `offset` in its log.
 std::optional<Header> headerIn(ByteSpan rest, uint64_t offset) {
@@ -209,29 +116,6 @@ bool collect(ByteSpan rest, const Header &header, LogContents &contents) {
   return true;
 }
 
-/// After a failed sync the system counts the pages as written, so they must be
-/// written anew, and checked in case it has dropped some.
-bool rewrite(int file, const Path &path) {
-  constexpr size_t pieceBytes = 1 << 20;
-  Bytes piece(pieceBytes);
-  for (off_t offset = 0;;) {
-    ssize_t got = persist(
-        [&] { return pread(file, piece.data(), piece.size(), offset); });
-    if (got == 0)
-      break;
-    if (got < 0 || !writeAt(file, offset, ByteSpan(piece).first(got), path))
-      return false;
-    offset += got;
-  }
-  if (uninterrupted([&] { return fdatasync(file); }) != 0)
-    return false;
-  Expected<LogContents> contents = scanLog(path);
-  return contents && contents->damagedBytes == 0 &&
-         std::ranges::all_of(contents->blocks, [&](const LoggedBlock &each) {
-           return bool(readLoggedBlock(path, each.offset));
-         });
-}
-
 } // namespace
 
 BlockEntry BlockEntry::of(const Block &block, uint64_t offset) {
@@ -241,122 +125,6 @@ BlockEntry BlockEntry::of(const Block &block, uint64_t offset) {
 
 std::string BlockEntry::describe() const {
   return Block{.stream = stream, .step = step, .rank = rank}.describe();
-}
-
-Status LogWriter::openFile() {
-  if (Status made = makeFolders(filePath.parent_path()); !made)
-    return made;
-  // Recovery would delete a new log that it found before it was locked.
-  bool isNew =
-      filePath.extension() == ".log" && access(filePath.c_str(), F_OK) != 0;
-  Path name = isNew ? Path(filePath).replace_extension("new") : filePath;
-  FileDescriptor opened(persist([&] {
-    return closedOnFork(
-        [&] { return open(name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666); });
-  }));
-  if (!opened)
-    return systemError("write", filePath);
-  tryToLock(opened.get(), LockKind::Shared);
-  if (isNew &&
-      persist([&] { return rename(name.c_str(), filePath.c_str()); }) != 0) {
-    Error failure = systemError("write", filePath);
-    unlink(name.c_str());
-    return failure;
-  }
-  Expected<uint64_t> sizeBytes = fileSize(opened.get());
-  if (!sizeBytes)
-    return sizeBytes.error();
-  endOffset = alignUp(*sizeBytes, recordAlignment);
-  if (endOffset > 0)
-    index.reset();
-  file = std::move(opened);
-  return {};
-}
-
-Expected<uint64_t> LogWriter::appendRecord(uint32_t kind, ByteSpan head,
-                                           const Block *block, bool sync) {
-  if (!file)
-    if (Status opened = openFile(); !opened)
-      return opened.error();
-  Header header{.kind = kind,
-                .offset = endOffset,
-                .headBytes = head.size(),
-                .dataBytes = block ? paddedDataBytes(*block) : 0,
-                .headChecksum = checksum(head)};
-  if (kind == footerKind)
-    header.dataBytes = sizeof(Header);
-  header.ownChecksum = header.expectedChecksum();
-
-  Status written =
-      writeRecord({file.get(), endOffset, filePath}, header, head, block);
-  if (written && sync)
-    written = syncLocked();
-  if (!written) {
-    // If this fails too, the next record overwrites the remains.
-    [[maybe_unused]] int cut =
-        ftruncate(file.get(), static_cast<off_t>(endOffset));
-    return written.error();
-  }
-  return std::exchange(endOffset, endOffset + header.recordBytes());
-}
-
-Expected<uint64_t> LogWriter::append(const Block &block, bool sync) {
-  Block described = block;
-  for (Part &part : described.parts)
-    if (part.ranges.empty())
-      part.characterize();
-  Bytes head = encode(described);
-  std::lock_guard lock(mutex);
-  Expected<uint64_t> offset = appendRecord(blockKind, head, &block, sync);
-  if (offset && index)
-    index->blocks.push_back(BlockEntry::of(block, *offset));
-  return offset;
-}
-
-Status LogWriter::append(const note::Note &entry, bool sync) {
-  constexpr size_t maxIndexedNotes = 16;
-  std::lock_guard lock(mutex);
-  Expected<uint64_t> offset =
-      appendRecord(noteKind, encode(entry), nullptr, sync);
-  if (index && index->notes.size() == maxIndexedNotes)
-    index.reset();
-  if (offset && index)
-    index->notes.push_back(entry);
-  return offset ? Status() : offset.error();
-}
-
-Status LogWriter::moveTo(const Path &folder) {
-  Path moved = folder / filePath.filename();
-  if (file && rename(filePath.c_str(), moved.c_str()) != 0)
-    return systemError("move", filePath);
-  filePath = moved;
-  nameIsDurable = false;
-  return {};
-}
-
-void LogWriter::writeFooter() {
-  std::lock_guard lock(mutex);
-  if (index && !index->blocks.empty())
-    (void)appendRecord(footerKind, encode(*index), nullptr, /*sync=*/false);
-}
-
-Status LogWriter::sync() {
-  std::lock_guard lock(mutex);
-  return file ? syncLocked() : Status();
-}
-
-Status LogWriter::syncLocked() {
-  if (uninterrupted([&] { return fdatasync(file.get()); }) != 0)
-    if (Error failure = systemError("sync", filePath);
-        !rewrite(file.get(), filePath))
-      return failure;
-  if (!nameIsDurable)
-    for (const Path &folder :
-         {filePath.parent_path(), filePath.parent_path().parent_path()})
-      if (Status synced = syncPath(folder); !synced)
-        return synced;
-  nameIsDurable = true;
-  return {};
 }
 
 std::vector<note::Note> readNewNotes(const Path &path, uint64_t &offset) {

@@ -20,9 +20,10 @@ std::string colored(std::string_view text) {
     std::string line(text.substr(0, text.find('\n') + 1));
     text.remove_prefix(line.size());
     size_t at = line.find(": ");
-    for (auto [word, color] : {std::pair<std::string, char>{"error:", '1'},
-                               {"warning:", '5'},
-                               {"note:", '6'}})
+    for (const auto &[word, color] :
+         {std::pair<std::string, char>{"error:", '1'},
+          {"warning:", '5'},
+          {"note:", '6'}})
       if (at != std::string::npos &&
           line.compare(at + 2, word.size(), word) == 0)
         line.replace(at + 2, word.size(),

@@ -24,8 +24,7 @@ Bytes fromHex(std::string_view text) {
   Bytes bytes;
   for (uint8_t value = 0;
        text.size() >= 2 &&
-       std::from_chars(text.data(), text.data() + 2, value, 16).ptr ==
-           text.data() + 2;
+       std::from_chars(&text[0], &text[1] + 1, value, 16).ptr == &text[1] + 1;
        text.remove_prefix(2))
     bytes.push_back(std::byte{value});
   return bytes;
