@@ -23,8 +23,27 @@ function(ds_stop_if_missing)
   message(FATAL_ERROR
     "Data Services cannot find ${missing}.\n"
     "  On Debian 12:     apt-get install ${debian}\n"
-    "  From conda-forge: ${conda} (environment.yml has them all)\n"
+    "  From conda-forge: ${conda} (see environment.yml)\n"
     "If they are installed elsewhere, add their folders to CMAKE_PREFIX_PATH. ${ARGN}")
+endfunction()
+
+# A conda environment's compiler does not see the host's headers. It is shown libfabric's alone,
+# since the others would hide its own C library's.
+function(ds_borrow_fabric_headers)
+  find_path(FABRIC_INCLUDE_DIR rdma/fabric.h)
+  if(NOT FABRIC_INCLUDE_DIR)
+    return()
+  endif()
+  file(STRINGS ${FABRIC_INCLUDE_DIR}/rdma/fabric.h lines REGEX "^#define FI_M(AJ|IN)OR_VERSION")
+  string(REGEX MATCHALL "[0-9]+" version "${lines}")
+  list(JOIN version . version)
+  if(version VERSION_GREATER_EQUAL 1.17)
+    message(STATUS "Found the headers of libfabric ${version} in ${FABRIC_INCLUDE_DIR}")
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/fabric)
+    file(CREATE_LINK ${FABRIC_INCLUDE_DIR}/rdma ${PROJECT_BINARY_DIR}/fabric/rdma SYMBOLIC)
+    set(Fabric_INCLUDE_DIRS ${PROJECT_BINARY_DIR}/fabric PARENT_SCOPE)
+    set(Fabric_FOUND TRUE PARENT_SCOPE)
+  endif()
 endfunction()
 
 set(missing "")
@@ -61,7 +80,10 @@ ds_need(Zstd_FOUND Zstandard libzstd-dev zstd)
 # Headers only: libfabric is loaded on demand, and the rest are compiled in so
 # that the tap adds as little as it can to an application's link.
 pkg_check_modules(Fabric libfabric>=1.17)
-ds_need(Fabric_FOUND "libfabric 1.17 or later" libfabric-dev libfabric)
+if(NOT Fabric_FOUND)
+  ds_borrow_fabric_headers()
+endif()
+ds_need(Fabric_FOUND "the headers of libfabric 1.17 or later" libfabric-dev libfabric-devel)
 ds_need_header(XXHASH_INCLUDE_DIR xxhash.h xxHash libxxhash-dev xxhash)
 ds_need_header(FLATBUFFERS_INCLUDE_DIR flatbuffers/flexbuffers.h FlatBuffers
                libflatbuffers-dev flatbuffers)
