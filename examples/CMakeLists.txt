@@ -24,11 +24,9 @@ endif()
 
 pkg_check_modules(Lammps IMPORTED_TARGET liblammps)
 if(NOT Lammps_FOUND)
-  message(STATUS "LAMMPS was not found, so the melt and crack examples are not built")
+  message(STATUS "LAMMPS was not found, so the crack example is not built")
   return()
 endif()
 
-add_executable(melt melt/melt.c)
-target_link_libraries(melt PRIVATE DataServices::tap PkgConfig::Lammps MPI::MPI_C)
 add_executable(crack crack/crack.c)
 target_link_libraries(crack PRIVATE DataServices::tap DataServices::read PkgConfig::Lammps MPI::MPI_C)

@@ -39,8 +39,10 @@ def test_melt(job, case):
     ranks, place, transport = case
     services = (EXAMPLE / "ds.toml").read_text().replace("input =", f"place = '{place}'\ninput =")
     job.configure(f"staging.transport = '{transport}'\n{services}")
-    (job.folder / "in.melt").write_text((EXAMPLE / "in.melt").read_text() + DUMPS)
-    melt = ["melt", "in.melt", "100", "25", "-var", "cells", "10", "-log", "none"]
+    script = (EXAMPLE / "in.melt").read_text().replace("\nrun ", DUMPS + "run ")
+    (job.folder / "in.melt").write_text(script)
+    sizes = ["-var", "cells", "10", "-var", "steps", "100"]
+    melt = ["ds-lammps", "--every", "25", "-in", "in.melt", *sizes, "-log", "none"]
     job.spawn("ds", "run", "--", "mpiexec", "-n", str(ranks), *melt)
     said = job.finish()
 

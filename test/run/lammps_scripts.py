@@ -1,0 +1,202 @@
+# ds-lammps on scripts as users write them, against the dumps of LAMMPS's own program.
+# REQUIRES: lammps
+# RUN: %python %s %t
+
+import numpy as np
+from harness import assert_fields, cases, main, mpi
+
+# Each field, as --values and a dump name it.
+VALUES = {
+    "id": ("id", "id"),
+    "type": ("type", "type"),
+    "mol": ("mol", "mol"),
+    "image": ("image", "ix iy iz"),
+    "x": ("x", "x y z"),
+    "v": ("v", "vx vy vz"),
+    "f": ("f", "fx fy fz"),
+    "xu": ("xu", "xu yu zu"),
+    "q": ("q", "q"),
+    "pe": ("pe=c_pe", "c_pe"),
+    "c_stress": ("c_stress", " ".join(f"c_stress[{n}]" for n in range(1, 7))),
+    "c_stress_2": ("c_stress[2]", "c_stress[2]"),
+    "f_mean": ("f_mean", "f_mean[1] f_mean[2]"),
+    "f_mean_2": ("f_mean[2]", "f_mean[2]"),
+    "v_total": ("v_total", "v_total"),
+}
+EVERYTHING = ",".join(value for value, _ in VALUES.values())
+
+SYSTEM = """
+variable      heat index 1
+units         lj
+atom_style    full
+boundary      p p s
+lattice       fcc 0.8442
+region        cell prism 0 4 0 4 0 4 0.5 0 0
+create_box    2 cell
+create_atoms  1 box
+mass          * 1
+set           type 1 type/fraction 2 0.3 123
+set           type 2 charge 0.25 mol 7
+pair_style    lj/cut 2.5
+pair_coeff    * * 1 1
+velocity      all create ${heat} 87287 loop geom
+fix           motion all nve
+fix           bath all langevin ${heat} ${heat} 1 48279
+fix           shear all deform 1 xy erate 0.1 remap x
+"""
+
+MEASURES = """
+compute       pe all pe/atom
+compute       ke all ke/atom
+compute       stress all stress/atom NULL
+variable      total atom c_pe+c_ke
+fix           mean all ave/atom 1 2 5 vx c_ke
+"""
+
+# The reference run alone dumps, so that nothing else asks for energies at these steps.
+DUMP = f"""
+if "${{dumps}} == 1" then &
+  "dump all all custom 10 ${{part}}.*.% {" ".join(dumped for _, dumped in VALUES.values())}" &
+  "dump_modify all format float %.17g time yes"
+"""
+
+FINAL_STATE = "write_dump all custom final.${dumps} id x y z vx vy vz modify format float %.17g\n"
+
+
+def stream(job, script, *options, ranks=1, status=0):
+    (job.folder / "in.test").write_text(script)
+    lammps = ["ds-lammps", "--every", "10", "-in", "in.test", *options]
+    quiet = ["-var", "dumps", "0", "-log", "none", "-screen", "none"]
+    return job.command("ds", "run", "--", *mpi(ranks), *lammps, *quiet, status=status)
+
+
+def stream_and_dump(job, script, *options, ranks):
+    said = stream(job, script, "--values", EVERYTHING, *options, ranks=ranks)
+    job.command(*mpi(ranks), "lmp", "-in", "in.test", "-var", "dumps", "1", *options)
+    assert (job.folder / "final.0").read_text() == (job.folder / "final.1").read_text()
+    return said
+
+
+def stored_steps(job, name="atoms"):
+    return [int(path.stem[5:]) for path in sorted(job.out.glob(f"{name}/*.h5"))]
+
+
+def assert_as_dumped(job, step, part, timestep, ranks):
+    files = [(job.folder / f"{part}.{timestep}.{n}").read_text().splitlines() for n in range(ranks)]
+    table = np.array([line.split() for lines in files for line in lines[11:]], "f8")
+    fields, first = {}, 0
+    for name, (_, dumped) in VALUES.items():
+        width = len(dumped.split())
+        values = table[:, first] if width == 1 else table[:, first : first + width]
+        fields[name] = values.astype("i4" if name in ("id", "type", "mol", "image") else "f8")
+        first += width
+    file = job.step("atoms", step)
+    assert_fields(file, fields)
+
+    head, stored = files[0], file.attrs
+    assert stored["timestep"] == timestep and stored["units"] == b"lj"
+    assert np.isclose(stored["time"], float(head[1]), rtol=1e-14, atol=0)
+    assert list(stored["cell_periodic"]) == [side == "pp" for side in head[6].split()[-3:]]
+    lo, hi, tilt = np.array([line.split() for line in head[7:10]], "f8").T
+    # A dump has the box around the cell.
+    hi[0] -= tilt[0]
+    for name, expected in ("lo", lo), ("hi", hi), ("tilt", tilt):
+        assert np.allclose(stored[f"cell_{name}"], expected, rtol=1e-14, atol=0), name
+    return fields
+
+
+@cases(1, 2)
+def test_loops_and_several_runs(job, ranks):
+    (job.folder / "in.more").write_text("run 20 every 5 NULL\n")
+    runs = """
+    variable i loop 3
+    label again
+    run 15
+    next i
+    jump SELF again
+    run 15 pre no post no
+    run 0
+    # It acts at the end of a step, and comes after the first run.
+    fix cool all temp/rescale 10 2 2 0 1
+    timestep 0.002
+    include in.more
+    """
+    script = SYSTEM + MEASURES + DUMP + runs + FINAL_STATE
+    stream_and_dump(job, script, "-var", "heat", "3", "-var", "part", "a", ranks=ranks)
+    assert stored_steps(job) == list(range(0, 81, 10))
+    for step in stored_steps(job):
+        fields = assert_as_dumped(job, step, "a", step, ranks)
+    assert fields["image"].any() and fields["mol"].any() and fields["f_mean"].any()
+
+
+def test_timesteps_that_go_back(job):
+    script = SYSTEM + "run 13\nunfix shear\nminimize 0 0 3 10\nreset_timestep 0\n"
+    script += "variable part string a\n" + MEASURES + DUMP + "run 25\nclear\n"
+    script += "variable part string b\n" + SYSTEM + MEASURES + DUMP + "run 0\nclear\n"
+    script += "variable part string c\n" + SYSTEM + MEASURES + DUMP + "run 10\n" + FINAL_STATE
+    said = stream_and_dump(job, script, ranks=2)
+    assert said.count("runs are not written while 'c_pe' is not defined") == 1
+    outputs = [("a", 0), ("a", 10), ("a", 20), ("b", 0), ("c", 0), ("c", 10)]
+    assert stored_steps(job) == list(range(0, 51, 10))
+    for step, (part, timestep) in zip(stored_steps(job), outputs):
+        assert_as_dumped(job, step, part, timestep, 2)
+
+
+def test_a_rank_with_no_atoms_and_quit(job):
+    lonely = SYSTEM.replace("create_atoms  1 box", "create_atoms 1 single 1 0.5 0.5")
+    lonely = lonely.replace("p p s", "p p p").replace("velocity ", "# ")
+    script = lonely + MEASURES + "run 10\nunfix mean\nreset_timestep 0\n"
+    script += "fix mean all ave/atom 1 1 1 vx vy\nrun 0\nquit\nrun 10\n"
+    said = stream(job, script, "--values", EVERYTHING, "--stream", "one", ranks=2)
+    assert "warning" not in said and stored_steps(job, "one") == [0, 10, 20]
+    file = job.step("one", 20)
+    assert sorted(file["ds/blocks"]["seen"]) == [0, 1] and file["c_stress"].shape == (1, 6)
+
+
+@cases(
+    ("c_thermo_temp", "'c_thermo_temp', which is not per-atom"),
+    ("c_stress[7]", "has only 6 columns"),
+    ("v_heat", "'v_heat', which is not per-atom"),
+    ("radius", "'radius', which is no property of these atoms"),
+    ("f_rare", "has values every 4 steps; --every must be a multiple"),
+    ("c_typo", "nothing was written"),
+)
+def test_values_that_the_script_lacks(job, case):
+    value, message = case
+    script = SYSTEM + MEASURES + "fix rare all ave/atom 1 1 4 vx\nrun 10\n"
+    assert message in stream(job, script, "--values", f"id,{value}", status=1)
+    assert not stored_steps(job)
+
+
+def test_a_value_that_goes_during_a_run(job):
+    script = SYSTEM + 'variable a atom x\nrun 20 every 10 "variable a delete"\n'
+    assert "'v_a', which is gone" in stream(job, script, "--values", "v_a", status=1)
+    assert stored_steps(job) == [0, 10]
+
+
+def test_a_mistake_in_the_script_loses_no_step(job):
+    assert "the script failed" in stream(job, SYSTEM + "run 10\nrnu 10\n", ranks=2, status=1)
+    assert job.step("atoms", 10)["x"].shape == job.step("atoms", 0)["x"].shape
+    assert "cannot read in.typo" in job.command("ds-lammps", "-in", "in.typo", status=1)
+
+
+def test_usage(job):
+    assert "Examples:" in job.command("ds-lammps", "--help")
+    version = job.command("ds", "--version").split()[1]
+    assert job.command("ds-lammps", "--version").split() == ["ds-lammps", version]
+    assert "-in SCRIPT" in job.command("ds-lammps", "in.test", status=2)
+    for options, message in {
+        "--every 0": "--every",
+        "--evry 5": "--evry",
+        "--values x,x": "'x' is there twice",
+        "--values x[1]": "only a compute or a fix takes a column",
+        "--values c_s[*]": "with none, all are written",
+        "--values a/b=x": "is not a value",
+        "-partition 2x1": "not supported",
+        "-nonsense": "Invalid command-line argument",
+    }.items():
+        assert message in job.command("ds-lammps", "-in", "in.test", *options.split(), status=2)
+    assert not job.out.exists()
+
+
+main()

@@ -1,0 +1,47 @@
+// Writes atoms from inside a script's own runs, as a dump would: before each
+// `run` it adds a fix that moves nothing.
+#pragma once
+
+#include "Values.h"
+
+#include <set>
+
+namespace ds::lammps {
+
+class Streamer {
+public:
+  /// There may be one at a time, since LAMMPS's factories take no context.
+  Streamer(LAMMPS_NS::LAMMPS &lammps, ds_stream *stream,
+           std::vector<Value> values, int every);
+  Streamer(const Streamer &) = delete;
+  Streamer &operator=(const Streamer &) = delete;
+
+  bool hasWritten() const { return lastStep >= 0; }
+
+private:
+  class Hook;
+
+  void beforeRun();
+  bool allDefined();
+  void removeHook();
+  void atSetup();
+  void write();
+  void putAttributes();
+
+  LAMMPS_NS::LAMMPS &lammps;
+  ds_stream *stream;
+  std::vector<Value> values;
+  int every;
+  bool invokesComputes;
+  /// Those that have been warned of.
+  std::set<std::string> undefined;
+
+  /// A step is LAMMPS's timestep plus this, which grows when that goes back.
+  int64_t offset = 0;
+  int64_t lastStep = -1;
+  /// Where the last run stopped, and whether that is the state last written.
+  int64_t stoppedAt = -1;
+  bool isWritten = false;
+};
+
+} // namespace ds::lammps
