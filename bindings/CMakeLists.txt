@@ -1,2 +1,3 @@
+add_subdirectory(adios2)
 add_subdirectory(fortran)
 add_subdirectory(python)

@@ -84,10 +84,11 @@ install_libfabric2() {
     ln -sf "$build"/libfabric2/lib/lib{efa,ibverbs,nl-3,nl-route-3,rdmacm,atomic,fabric}.so.* "$only"
 }
 
-# Puts ADIOS2, which Debian 12 lacks, in the build folder. Fails if that cannot be done.
+# Puts ADIOS2, which Debian 12 lacks, in the build folder, with its own MPI. Fails if it cannot.
 install_adios2() {
-  [[ -f $build/adios2/include/adios2.h ]] && return
-  install_from_conda_forge adios2 'libadios2=2.12.1=nompi*' || return
+  [[ -f $build/adios2/lib/libadios2_cxx_mpi.so ]] && return
+  # This build's Fortran modules are of a format that gfortran 12 reads.
+  install_from_conda_forge adios2 'libadios2=2.12.1=mpi_openmpi*_7' || return
   configure
   cmake "$build" --log-level=WARNING > /dev/null
 }

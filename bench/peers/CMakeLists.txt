@@ -2,7 +2,6 @@ add_executable(bench-peers Ours.cpp)
 target_link_libraries(bench-peers PRIVATE DataServices::tap HDF5::HDF5 MPI::MPI_CXX)
 
 # ADIOS2 brings an HDF5 of its own, so it has a program of its own.
-set(DS_ADIOS2_PREFIX ${PROJECT_BINARY_DIR}/adios2 CACHE PATH "Has ADIOS2 and HDF5, without MPI")
 if(EXISTS ${DS_ADIOS2_PREFIX}/include/adios2.h)
   add_executable(bench-peers-adios2 EXCLUDE_FROM_ALL Adios2.cpp)
   target_include_directories(bench-peers-adios2 SYSTEM PRIVATE ${DS_ADIOS2_PREFIX}/include)

@@ -1,0 +1,93 @@
+#include "Options.h"
+
+#include "Refusal.h"
+
+#include <algorithm>
+#include <charconv>
+#include <fnmatch.h>
+#include <iterator>
+#include <map>
+#include <sstream>
+
+namespace ds::adios {
+namespace {
+
+std::string lowered(std::string text) {
+  for (char &each : text)
+    each = char(std::tolower(static_cast<unsigned char>(each)));
+  return text;
+}
+
+Patterns split(std::string list) {
+  std::ranges::replace(list, ',', ' ');
+  std::istringstream words(list);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+/// A whole number, and one of `units`.
+int64_t parseAmount(const std::string &key, const std::string &value,
+                    const std::map<std::string, int64_t> &units,
+                    const std::string &wanted) {
+  int64_t number = -1;
+  const char *end = value.data() + value.size();
+  const char *rest = std::from_chars(value.data(), end, number).ptr;
+  auto unit = units.find(lowered({rest, end}));
+  if (number < 0 || unit == units.end() || number > INT64_MAX / unit->second)
+    throw Refusal(key + " is '" + value + "', but must be " + wanted);
+  return number * unit->second;
+}
+
+bool parseSwitch(const std::string &key, const std::string &value) {
+  std::string word = lowered(value);
+  if (word == "true" || word == "on")
+    return true;
+  if (word == "false" || word == "off")
+    return false;
+  throw Refusal(key + " is '" + value + "', but must be true or false");
+}
+
+} // namespace
+
+bool matches(const Patterns &patterns, const std::string &name) {
+  return std::ranges::any_of(patterns, [&](const std::string &pattern) {
+    return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+std::string storedName(std::string name) {
+  std::ranges::replace(name, '/', '.');
+  name.erase(0, name.find_first_not_of('.'));
+  return name == "ds" || name == "step" || name == "complete" ? name + "_"
+                                                              : name;
+}
+
+Options::Options(const adios2::IO &io) : stream(storedName(io.Name())) {
+  // Other keys are let be: applications set them for the engine they expect.
+  for (const auto &[key, value] : io.Parameters()) {
+    std::string name = lowered(key);
+    if (name == "stream")
+      stream = value;
+    else if (name == "records")
+      records = split(value);
+    else if (name == "arrays")
+      arrays = split(value);
+    else if (name == "skip")
+      skip = split(value);
+    else if (name == "stepvariable")
+      stepVariable = value;
+    else if (name == "firststep")
+      firstStep = parseAmount(key, value, {{"", 1}}, "0 or more");
+    else if (name == "mindeferredsize")
+      minDeferredBytes = parseAmount(key, value,
+                                     {{"", 1},
+                                      {"b", 1},
+                                      {"kb", 1 << 10},
+                                      {"mb", 1 << 20},
+                                      {"gb", 1 << 30}},
+                                     "a size such as 0, 64KB or 4MB");
+    else if (name == "flushonclose")
+      flushOnClose = parseSwitch(key, value);
+  }
+}
+
+} // namespace ds::adios

@@ -1,0 +1,196 @@
+# The ADIOS2 plugin engine, against what BP5 stores for the same program.
+# REQUIRES: adios2
+# RUN: %python %s %t
+
+import os
+import subprocess
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from harness import assert_fields, cases, main
+
+BUILD = Path(os.environ["DS_TEST_BUILD"])
+PREFIX = BUILD / "adios2"
+INPUTS = Path(__file__).parent / "Inputs"
+TYPES = {"double": "f8", "float": "f4", "float complex": "f4", "string": "S1"}
+PLUGIN = {"PluginName": "DataServices", "PluginLibrary": "ds-adios2"}
+
+# ADIOS2 brings an Open MPI of its own, which has other names for its parts.
+os.environ.update(OMPI_MCA_btl="self,sm", OMPI_MCA_osc="^ucx", ADIOS2_PLUGIN_PATH=f"{BUILD}/lib")
+os.environ.update(PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe")
+
+
+@cache
+def program(folder, language):
+    compiler = {
+        "cpp": ["c++", "-std=c++17", "-DADIOS2_USE_MPI", f"-I{PREFIX}/include"],
+        "f90": ["gfortran", f"-I{PREFIX}/include/adios2/fortran"],
+    }
+    libraries = {"cpp": ["adios2_cxx_mpi", "adios2_cxx", "mpi"], "f90": ["adios2_fortran"]}
+    path = folder / f"app-{language}"
+    link = [f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", *(f"-l{n}" for n in libraries[language])]
+    source = INPUTS / f"adios2_app.{language}"
+    subprocess.run([*compiler[language], source, "-o", path, *link], check=True)
+    return path
+
+
+def run(job, scenario, engine, parameters, ranks, status=0):
+    lines = "".join(f'<parameter key="{key}" value="{v}"/>' for key, v in parameters.items())
+    ios = [
+        f'<io name="{io}"><engine type="{engine}">{lines}</engine></io>' for io in ("sim", "own")
+    ]
+    (job.folder / "adios2.xml").write_text(f"<adios-config>{''.join(ios)}</adios-config>")
+    launcher = [PREFIX / "bin" / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
+    staging = ["ds", "run", "--"] if engine == "plugin" else []
+    app = program(job.folder.parent, "f90" if scenario == "fortran" else "cpp")
+    return job.command(*staging, *launcher, app, scenario, status=status)
+
+
+def stage(job, scenario, ranks=1, status=0, **parameters):
+    return run(job, scenario, "plugin", PLUGIN | parameters, ranks, status)
+
+
+def read_bp5(job, name="out.bp"):
+    """Each step's fields and attributes, as docs/adios2.md says that they are stored."""
+    steps = defaultdict(lambda: ({}, {}))
+    for line in job.command(program(job.folder.parent, "cpp"), "dump", name).splitlines():
+        step, kind, name, type_name, dims, writer, data = line.split(";")
+        fields, attributes = steps[int(step)]
+        name = {"step": "step_"}.get(name, name.replace("/", "."))
+        values = np.frombuffer(bytes.fromhex(data), TYPES.get(type_name, type_name[:-2]))
+        dims = [*map(int, dims.split()), *[2] * ("complex" in type_name)]
+        if kind == "value":
+            attributes[name] = values
+        elif kind == "block":
+            row = np.array([int(writer), len(dims), *[0] * len(dims), *dims])
+            for key, more in (name, values), (f"{name}.blocks", row):
+                fields[key] = np.concatenate([fields.get(key, more[:0]), more])
+        elif type_name == "string":
+            lines = values.tobytes().split(b"\n")
+            fields[name] = np.frombuffer(b"".join(lines), "S1")
+            fields[f"{name}.blocks"] = np.ravel([(n, 1, 0, len(s)) for n, s in enumerate(lines)])
+        else:
+            fields[name] = values.reshape(dims)
+    return list(steps.values())
+
+
+def bp5(job, scenario, ranks=1):
+    run(job, scenario, "BP5", {}, ranks)
+    return read_bp5(job)
+
+
+def assert_step(file, fields, attributes):
+    assert_fields(file, fields)
+    assert set(file.attrs) - {"step", "complete"} == set(attributes)
+    for name, expected in attributes.items():
+        stored = np.asarray(file.attrs[name])
+        if expected.dtype.kind == "S":
+            assert stored.item() == expected.tobytes(), name
+        else:
+            assert stored.dtype == expected.dtype and list(stored.flat) == list(expected), name
+
+
+@cases(
+    ("everything", 1, 1, {}),
+    ("everything", 3, 3, {"MinDeferredSize": "0"}),
+    ("some", 3, 2, {"StepVariable": "step"}),
+)
+def test_every_kind_of_put(job, case):
+    scenario, ranks, writers, parameters = case
+    expected = bp5(job, scenario, ranks)
+    assert "warning" not in stage(job, scenario, ranks, **parameters)
+    steps = [50, 150, 250] if "StepVariable" in parameters else [0, 1, 2]
+    assert sorted(job.out.glob("sim/*.h5")) == [job.path("sim", step) for step in steps]
+    for step, (fields, attributes) in zip(steps, expected, strict=True):
+        file = job.step("sim", step)
+        assert_step(file, fields, attributes)
+        assert list(file["ds/blocks"]["rank"]) == list(range(writers))
+
+
+def test_operators_on_records_and_grids(job):
+    job.configure(
+        """
+        [service.box]
+        input = "sim"
+        operators = ["std:box"]
+        params = { lo = [0, 0, 0], hi = [150, 150, 150] }
+        keep = ["x", "id"]
+        [service.twice]
+        input = "sim"
+        operators = ["twice.ds"]
+        bind = { T = "mesh.T" }
+        keep = ["doubled"]
+        """,
+        twice="input { double T; } output { double doubled; }"
+        "record { output.doubled = 2 * input.T; emit(); }",
+    )
+    expected = bp5(job, "everything", 2)
+    stage(job, "everything", 2, MinDeferredSize="100b")
+    for step, (fields, _) in enumerate(expected):
+        inside = (fields["x"] < 150).all(axis=1)
+        assert 0 < inside.sum() < len(inside)
+        assert_fields(job.step("box", step), {name: fields[name][inside] for name in ("x", "id")})
+        assert_fields(job.step("twice", step), {"doubled": 2 * fields["mesh.T"]})
+
+
+def test_parameters_choose_the_records(job):
+    job.configure(
+        "[service.box]\ninput = 'atoms'\noperators = ['std:box']\nbind = { x = 'p.x' }\n"
+        "params = { lo = [0, 0, 0], hi = [150, 150, 150] }"
+    )
+    expected = bp5(job, "particles", 2)
+    choices = {"Records": "p/*, typo", "arrays": "short", "Skip": "shifted columns"}
+    said = stage(job, "particles", 2, Stream="atoms", FirstStep=7, **choices)
+    assert said.count("Records has 'typo'") == 1
+    for step, (fields, _) in enumerate(expected, 7):
+        inside = (fields["p.x"] < 150).all(axis=1)
+        assert 0 < inside.sum() < len(inside)
+        kept = {name: fields[name][inside] for name in ("p.x", "p.id")}
+        blocks = np.array([0, 1, 0, 1, 1, 1, 1, 1])
+        assert_fields(
+            job.step("box", step), kept | {"short": fields["short"], "short.blocks": blocks}
+        )
+
+
+@cases("true", "false")
+def test_a_file_for_each_output_and_no_begin_step(job, flush):
+    run(job, "files", "BP5", {}, 2)
+    assert "warning" not in stage(job, "files", 2, FlushOnClose=flush)
+    for step, name in enumerate(["out.bp", "out1.bp", "out2.bp"]):
+        assert_step(job.step("sim", step), *read_bp5(job, name)[0])
+    assert_step(job.step("own", 0), *read_bp5(job, "own.bp")[0])
+
+
+@cases(("serial", "p/*"), ("fortran", "x"))
+def test_without_mpi(job, case):
+    scenario, records = case
+    ((fields, attributes),) = bp5(job, scenario)
+    stage(job, scenario, Records=records)
+    assert_step(job.step("sim", 0), fields, attributes)
+    assert job.step("sim", 0)["ds/blocks"]["seen"] == {"serial": 60, "fortran": 7}[scenario]
+
+
+@cases(
+    ("read", {}, "opened for reading, but this engine only writes"),
+    ("long", {}, "'precise' is long double"),
+    ("spans", {}, "'twice' has a span already"),
+    ("names", {}, "would both be stored as 'a.b'"),
+    ("two", {}, "has two engines open"),
+    ("particles", {"Records": "p/* short"}, "has 60 and 1 rows of them"),
+    ("particles", {"Records": "p/* shifted"}, "has different rows of them"),
+    ("particles", {"Records": "columns"}, "its blocks are not whole rows"),
+    ("particles", {"StepVariable": "cycle"}, "rank 0 put no global integer"),
+    ("particles", {"FirstStep": "-1"}, "FirstStep is '-1', but must be 0 or more"),
+    ("particles", {"MinDeferredSize": "4 parsecs"}, "must be a size"),
+    ("particles", {"Stream": "a/b"}, "a/b"),
+)
+def test_refusals(job, case):
+    scenario, parameters, message = case
+    ranks = 2 if parameters.get("Records", "").endswith(("shifted", "columns")) else 1
+    said = stage(job, scenario, ranks, status=1, **parameters)
+    assert "ds-adios2: " in said and message in said, said
+
+
+main()
