@@ -5,11 +5,15 @@ import signal
 import sys
 from pathlib import Path
 
-from ._native import installed
+from ._native import Error, installed
 
 
 def main() -> None:
-    program = installed(f"bin/{Path(sys.argv[0]).name}")
+    name = Path(sys.argv[0]).name
+    try:
+        program = installed(f"bin/{name}")
+    except Error as error:
+        sys.exit(f"{name}: error: {error}")
     # Python ignores these, and the program would inherit that.
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)

@@ -1,8 +1,11 @@
 // Writes each step that is named, from the atoms in the file atoms.RANK.STEP.
+// At the word "hold" it makes the file held.RANK, and waits for held.go.
 #include <ds/tap_mpi.h>
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 static struct Atom {
   int64_t id;
@@ -27,6 +30,13 @@ int main(int argc, char **argv) {
   CHECK(ds_open(tap, "atoms", &s));
   for (int i = 1; i < argc; ++i) {
     char name[64];
+    if (strcmp(argv[i], "hold") == 0) {
+      snprintf(name, sizeof name, "held.%d", rank);
+      fclose(fopen(name, "w"));
+      while (access("held.go", F_OK) != 0)
+        usleep(20000);
+      continue;
+    }
     snprintf(name, sizeof name, "atoms.%d.%s", rank, argv[i]);
     FILE *file = fopen(name, "rb");
     check(!file, name);
