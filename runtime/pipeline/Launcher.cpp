@@ -2,12 +2,14 @@
 
 #include "runtime/config/Config.h"
 
+#include <cstdlib>
 #include <mpi.h>
 #include <unistd.h>
 
 namespace ds {
+namespace {
 
-std::vector<std::string> defaultLauncher(uint32_t processes) {
+std::vector<std::string> mpiexecFor(uint32_t processes) {
   std::string count = std::to_string(processes);
 #ifdef OPEN_MPI
   // Whoever runs `ds run` as root, or beside ranks on every core, has meant to.
@@ -29,6 +31,17 @@ std::vector<std::string> defaultLauncher(uint32_t processes) {
     return {DS_MPIEXEC, "-ppn", "1"};
   return {DS_MPIEXEC, "-n", count, "-hosts", "localhost"};
 #endif
+}
+
+} // namespace
+
+std::vector<std::string> defaultLauncher(uint32_t processes) {
+  std::vector<std::string> words = mpiexecFor(processes);
+  // Under Slurm, mpiexec reaches the nodes with an srun, which would otherwise
+  // hold their cores and keep the application's waiting for ever.
+  if (std::getenv("SLURM_JOB_ID"))
+    words.insert(words.begin(), {"env", "SLURM_OVERLAP=1"});
+  return words;
 }
 
 std::vector<std::string> fillIn(std::vector<std::string> words,
