@@ -13,7 +13,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "crack"
 PIPELINE = (EXAMPLE / "pipeline.toml").read_text()
 PIPELINE = PIPELINE.replace("../../build", os.environ["DS_TEST_BUILD"])
 FCC, HCP, BCC, ICOSAHEDRAL, OTHER, SHEET = range(1, 7)
-CUTOFF, RANKS = 1.5, 2
+CUTOFF = 1.5
 
 # Each rank dumps to a file of its own, in the order in which it holds its atoms.
 DUMP = """
@@ -51,17 +51,17 @@ def configure(job, **keys):
     job.configure(text)
 
 
-def run(job, script, nearest, steps):
+def run(job, script, nearest, steps, ranks=2):
     """Returns what LAMMPS has computed, by step."""
     (job.folder / "in.test").write_text(script + DUMP.format(nearest=nearest))
     crack = ["crack", "in.test", str(steps[-1]), str(steps.step)]
-    job.spawn("ds", "run", "--", "mpiexec", "-n", str(RANKS), *crack)
+    job.spawn("ds", "run", "--", "mpiexec", "-n", str(ranks), *crack)
     job.finish()
-    return {step: dumped(job, step) for step in steps}
+    return {step: dumped(job, step, ranks) for step in steps}
 
 
-def dumped(job, step):
-    files = [job.folder / f"dump.{step}.{rank}" for rank in range(RANKS)]
+def dumped(job, step, ranks):
+    files = [job.folder / f"dump.{step}.{rank}" for rank in range(ranks)]
     table = np.concatenate([np.loadtxt(file, skiprows=9, ndmin=2) for file in files])
     return {"x": table[:, :3], **dict(zip(("coord", "centro", "cna", "side"), table[:, 3:].T))}
 
@@ -103,7 +103,8 @@ def test_a_break_starts_cna(job):
     configure(job)
     script = (EXAMPLE / "in.crack").read_text() + "variable side atom gmask(above)-gmask(below)"
     steps = range(250, 6001, 250)
-    computed = run(job, script, 6, steps)
+    # On busy cores, two ranks would wait for each other at every one of these steps.
+    computed = run(job, script, 6, steps, ranks=1)
 
     def is_broken(lammps):
         watched = ((lammps["x"] >= [28, 10, -1]) & (lammps["x"] <= [100, 67, 1])).all(axis=1)

@@ -18,6 +18,8 @@ def write_until_refused(tap):
             tap.write(step, atoms(0, step, 5000))
         except TapError as error:
             assert error.code == 4 and "No space left on device" in str(error)
+            # If the stager has had room for all that it pulled, only the application is told.
+            print(error, flush=True)
             break
         with open("accepted", "a") as accepted:
             print(step, file=accepted)

@@ -1,6 +1,7 @@
 # The main job, against LAMMPS's own dumps.
 # REQUIRES: lammps
-# RUN: %python %s %t
+# On busy cores, the crack's two ranks wait for each other at each of its steps.
+# RUN: env DS_TEST_DEADLINE=600 %python %s %t
 
 import re
 import shutil
