@@ -7,6 +7,7 @@
 #include "llvm-c/Error.h"
 #include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/Config/Targets.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/DiagnosticHandler.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -103,8 +104,12 @@ Expected<std::shared_ptr<CodeGen>> CodeGen::create(const Target &target) {
     return Error{"this build cannot generate code for " + quote(target.triple)};
 
   auto subtarget = [&](const std::string &cpu, const std::string &features) {
-    return std::unique_ptr<llvm::MCSubtargetInfo>(
-        backend->createMCSubtargetInfo(triple, cpu, features));
+#if LLVM_VERSION_MAJOR >= 22
+    auto *made = backend->createMCSubtargetInfo(triple, cpu, features);
+#else
+    auto *made = backend->createMCSubtargetInfo(triple.str(), cpu, features);
+#endif
+    return std::unique_ptr<llvm::MCSubtargetInfo>(made);
   };
   std::unique_ptr<llvm::MCSubtargetInfo> generic = subtarget("", "");
   if (!generic->isCPUStringValid(target.cpu)) {

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Rewrite/PatternApplicator.h"
+#include "llvm/Config/llvm-config.h"
 
 namespace ds::ir {
 
@@ -50,7 +51,9 @@ struct LowerToLLVMPass : impl::LowerToLLVMBase<LowerToLLVMPass> {
     LLVMConversionTarget target(getContext());
     target.addLegalOp<ModuleOp>();
     ConversionConfig config;
+#if LLVM_VERSION_MAJOR >= 22
     config.foldingMode = DialectConversionFoldingMode::Never;
+#endif
     if (failed(lowerControlFlow(getOperation())) ||
         failed(applyFullConversion(getOperation(), target, std::move(patterns),
                                    config)))
