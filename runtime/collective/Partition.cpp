@@ -4,6 +4,7 @@
 #include "runtime/collective/TeamSort.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Index.h"
+#include "runtime/store/Restart.h"
 
 #include <numeric>
 #include <set>
@@ -187,6 +188,26 @@ TaskResult publishParts(const Task &task, const Parts &parts,
   return all;
 }
 
+/// A restart must not leave an earlier run's parts among this step's.
+Status passOverOtherParts(const Task &task, const Parts &parts,
+                          size_t firstPart) {
+  if (!task.team.isLead() || !isRestart(task.output, task.run))
+    return {};
+  std::string prefix = task.service->key.name + ".";
+  std::set<std::string> own;
+  for (size_t i = firstPart; i < parts.values.size(); ++i)
+    own.insert(parts.nameOf(i));
+  for (const Path &folder : listFolder(task.output.root)) {
+    std::string name = folder.filename();
+    std::string part =
+        name.starts_with(prefix) ? name.substr(prefix.size()) : "";
+    if (action::Partition::isPartName(part) && !own.contains(part))
+      if (Status done = passOver(task.output, task.run, name, task.step); !done)
+        return done;
+  }
+  return {};
+}
+
 Expected<std::vector<Block>> listParts(const Task &task, const InputFile &input,
                                        const Parts &parts,
                                        std::span<const Group> groups,
@@ -221,6 +242,10 @@ TaskResult runCollective(const Task &task, const InputFile &input,
     return groups.error();
 
   size_t firstPart = parts->startsWithOutside && groups->front().length == 0;
+  if (Status done =
+          task.team.agree(passOverOtherParts(task, *parts, firstPart));
+      !done)
+    return done.error();
   TaskResult files = publishParts(task, *parts, *groups, firstPart);
   TaskResult list = files ? publishOnly(task, listParts(task, input, *parts,
                                                         *groups, firstPart))

@@ -38,6 +38,13 @@ struct Partition {
   std::string key; ///< An integer; if empty, it goes by `regions`.
   Mesh regions;
   DS_WIRE(key, regions)
+
+  static bool isPartName(std::string_view name) {
+    std::string_view digits = name.substr(name.starts_with('-'));
+    return name == "outside" ||
+           (!digits.empty() &&
+            digits.find_first_not_of("0123456789") == std::string_view::npos);
+  }
 };
 
 struct Deposit {

@@ -88,10 +88,7 @@ private:
   void checkPart(const Declared &reader, const std::string &input) {
     size_t dot = input.rfind('.');
     std::string part = input.substr(dot + 1);
-    size_t digits = part.starts_with('-');
-    if (part != "outside" &&
-        (digits == part.size() ||
-         part.find_first_not_of("0123456789", digits) != std::string::npos))
+    if (!action::Partition::isPartName(part))
       in.fail(reader.at("input"), quote(input.substr(0, dot)) +
                                       " can have no part " + quote(part) +
                                       "; a part is a number, or 'outside'");

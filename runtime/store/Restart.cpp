@@ -88,10 +88,11 @@ public:
     return syncPath(folder);
   }
 
-  Expected<bool> keepLinkTo(int64_t step) {
+  /// With `keep`, the file also stays where it is.
+  Expected<bool> setAside(int64_t step, bool keep) {
     if (!isThere(output.stepFile(service, step)) || !isEarlier(step))
       return false;
-    Status done = transfer(step, /*keep=*/true);
+    Status done = transfer(step, keep);
     if (done)
       done = sync();
     return done ? Expected<bool>(true) : done.error();
@@ -233,7 +234,18 @@ Expected<bool> makeWayFor(const OutputFolder &output, const std::string &run,
     return false;
   if (Status done = supersedeFrom(output, run, service, step); !done)
     return done.error();
-  return Mover(output, run, service).keepLinkTo(step);
+  return Mover(output, run, service).setAside(step, /*keep=*/true);
+}
+
+Status passOver(const OutputFolder &output, const std::string &run,
+                const std::string &service, int64_t step) {
+  if (!isRestart(output, run))
+    return {};
+  Status done = supersedeFrom(output, run, service, step);
+  Expected<bool> moved =
+      done ? Mover(output, run, service).setAside(step, /*keep=*/false)
+           : done.error();
+  return moved ? Status() : moved.error();
 }
 
 Status finishSettingAside(const OutputFolder &output) {

@@ -24,6 +24,11 @@ Status supersedeFrom(const OutputFolder &output, const std::string &run,
 Expected<bool> makeWayFor(const OutputFolder &output, const std::string &run,
                           const std::string &service, int64_t step);
 
+/// The same as supersedeFrom(), for a step that the restart has no file for: an
+/// earlier run's is set aside too.
+Status passOver(const OutputFolder &output, const std::string &run,
+                const std::string &service, int64_t step);
+
 /// Finishes what a restart that was killed had begun to set aside.
 Status finishSettingAside(const OutputFolder &output);
 

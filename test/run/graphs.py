@@ -274,6 +274,10 @@ def test_a_part_that_only_an_earlier_run_had_is_passed_over(job):
     assert_steps(job, "a", lambda step: {"key": np.array([1, 1])}, [0])
     job.command("ds", "run", "--restart", "--", *job.application(write_one_key))
     assert not marks(job)
+    assert_steps(job, "p.2", lambda step: {"key": np.array([2, 2, 2, 2])}, [0])
+    for service in "p.1", "a":
+        assert_steps(job, service, None, [])
+        assert len(list(job.out.glob(f".superseded/*/{service}/*.h5"))) == 1
 
 
 def test_graph_shows_every_kind_of_node(job):

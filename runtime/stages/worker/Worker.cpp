@@ -7,6 +7,7 @@
 #include "runtime/stages/worker/Lifeline.h"
 #include "runtime/stages/worker/Performer.h"
 #include "runtime/store/Index.h"
+#include "runtime/store/Restart.h"
 
 #include <unistd.h>
 
@@ -66,8 +67,13 @@ public:
                       : FileDescriptor();
     if (Status locked = team.agree(lock ? Status() : lock.error()); !locked)
       return locked.error();
-    if (team.fromLead(lacksItsPart(order.step)))
-      return WorkReport{.lacksInput = true};
+    if (team.fromLead(lacksItsPart(order.step))) {
+      Status done =
+          team.agree(team.isLead() ? passOver(folder.output, folder.run,
+                                              stage.name(), order.step)
+                                   : Status());
+      return done ? Expected(WorkReport{.lacksInput = true}) : done.error();
+    }
 
     Assignment work{.task = {team, folder.output, folder.run, service,
                              order.step, stage.container.memoryBytes},
