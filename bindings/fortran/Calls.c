@@ -59,12 +59,24 @@ static bool describe(const char *call, Descriptor name, Descriptor data,
   return false;
 }
 
+/* gfortran 12 describes text that is no variable as one 1-byte integer. */
+static bool describeData(const char *call, Descriptor name, Descriptor data,
+                         Put *put, int *ierr) {
+  if (!describe(call, name, data, put, ierr))
+    return false;
+  if (data->rank > 0 || put->type != DS_I8)
+    return true;
+  refuse(ierr, "%s: '%s' is one value; put it with ds_put_attr", call,
+         put->name.chars);
+  return false;
+}
+
 /* Packs it into memory that lasts until ds_end, unless it may stay in place. */
 static int locate(ds_stream *stream, Descriptor data, bool isInPlace,
-                  Descriptor copy, const void **place) {
+                  const void **place) {
   *place = data->base_addr;
   size_t bytes = elementsOf(data, data->rank) * data->elem_len;
-  if (bytes == 0 || !data->base_addr || (isInPlace && !isTrue(copy)))
+  if (bytes == 0 || !data->base_addr || isInPlace)
     return DS_OK;
   void *lent = NULL;
   int code = ds_alloc(stream, bytes, &lent);
@@ -74,10 +86,10 @@ static int locate(ds_stream *stream, Descriptor data, bool isInPlace,
   return code;
 }
 
-void dsf_put(ds_stream **stream, Descriptor name, Descriptor data, int *ierr,
-             Descriptor copy) {
+void dsf_put(ds_stream **stream, Descriptor name, Descriptor data, bool copy,
+             int *ierr) {
   Put put;
-  if (!describe("ds_put", name, data, &put, ierr))
+  if (!describeData("ds_put", name, data, &put, ierr))
     return;
   int inner = data->rank > 0 ? data->rank - 1 : 0;
   size_t count = data->rank > 0 ? (size_t)data->dim[inner].extent : 1;
@@ -86,8 +98,8 @@ void dsf_put(ds_stream **stream, Descriptor name, Descriptor data, int *ierr,
   ptrdiff_t stride = count > 1 ? data->dim[inner].sm : recordBytes;
   const void *place;
   int code =
-      locate(*stream, data, isPacked(data, inner) && stride >= recordBytes,
-             copy, &place);
+      locate(*stream, data,
+             !copy && isPacked(data, inner) && stride >= recordBytes, &place);
   if (code == DS_OK)
     code = ds_put(*stream, put.name.chars, put.type, place, count,
                   elements * put.parts,
@@ -96,12 +108,12 @@ void dsf_put(ds_stream **stream, Descriptor name, Descriptor data, int *ierr,
 }
 
 void dsf_put_array(ds_stream **stream, Descriptor name, Descriptor data,
-                   int *ierr, Descriptor copy) {
+                   bool copy, int *ierr) {
   Put put;
-  if (!describe("ds_put_array", name, data, &put, ierr))
+  if (!describeData("ds_put_array", name, data, &put, ierr))
     return;
   const void *place;
-  int code = locate(*stream, data, isPacked(data, data->rank), copy, &place);
+  int code = locate(*stream, data, !copy && isPacked(data, data->rank), &place);
   if (code == DS_OK)
     code = ds_put_array(*stream, put.name.chars, put.type, place,
                         elementsOf(data, data->rank) * put.parts);
@@ -110,9 +122,9 @@ void dsf_put_array(ds_stream **stream, Descriptor name, Descriptor data,
 
 void dsf_put_grid(ds_stream **stream, Descriptor name, Descriptor data,
                   Descriptor global, Descriptor offset, Descriptor ghosts,
-                  Descriptor ghostsHi, int *ierr, Descriptor copy) {
+                  Descriptor ghostsHi, bool copy, int *ierr) {
   Put put;
-  if (!describe("ds_put_grid", name, data, &put, ierr))
+  if (!describeData("ds_put_grid", name, data, &put, ierr))
     return;
   /* An element's parts are the fastest dimension. */
   int first = put.parts > 1, rank = (unsigned char)data->rank;
@@ -134,7 +146,7 @@ void dsf_put_grid(ds_stream **stream, Descriptor name, Descriptor data,
     return;
   }
   const void *place;
-  int code = locate(*stream, data, isPacked(data, rank), copy, &place);
+  int code = locate(*stream, data, !copy && isPacked(data, rank), &place);
   if (code == DS_OK)
     code = ds_put_grid(*stream, put.name.chars, put.type, place, &box);
   finish(code, ierr);
@@ -149,7 +161,7 @@ void dsf_put_attr(ds_stream **stream, Descriptor name, Descriptor value,
                      ? trimmedLength(value)
                      : elementsOf(value, value->rank) * put.parts;
   const void *place;
-  int code = locate(*stream, value, isPacked(value, value->rank), NULL, &place);
+  int code = locate(*stream, value, isPacked(value, value->rank), &place);
   if (code == DS_OK)
     code = ds_put_attr(*stream, put.name.chars, put.type, place, count);
   finish(code, ierr);
@@ -208,6 +220,28 @@ void dsf_compute_begin(ds_tap **t, int *ierr) {
 }
 void dsf_compute_end(ds_tap **t, int *ierr) {
   finish(ds_compute_end(*t), ierr);
+}
+
+/* gfortran's own descriptor, as it has been since version 8. */
+typedef struct NativeDescriptor {
+  void *base;
+  size_t offset, elementBytes;
+  int version;
+  signed char rank, type;
+  short attribute;
+  ptrdiff_t span;
+  struct {
+    ptrdiff_t stride, lower, upper;
+  } dim[];
+} NativeDescriptor;
+
+/* Whether some lower bound is not 0. Only gfortran calls it, with no bind(C).
+ */
+int dsf_has_bounds_(const NativeDescriptor *data) {
+  for (int d = 0; d < data->rank; ++d)
+    if (data->dim[d].lower != 0)
+      return 1;
+  return 0;
 }
 
 void dsf_last_error(Descriptor text) {

@@ -50,6 +50,8 @@ static inline bool typeOf(Descriptor data, ds_type *type, size_t *parts) {
       {CFI_type_Bool, DS_U8, 1},
       {CFI_type_char, DS_CHAR, 1},
 #ifdef CFI_type_Logical
+      {CFI_type_Logical + (2 << CFI_type_kind_shift), DS_I16, 2},
+      {CFI_type_Logical + (8 << CFI_type_kind_shift), DS_I64, 8},
       {CFI_type_Logical + (4 << CFI_type_kind_shift), DS_I32, 4},
 #endif
   };
@@ -92,10 +94,6 @@ static inline char *packFrom(Descriptor data, int dims, const char *from,
 
 static inline void pack(Descriptor data, void *to) {
   packFrom(data, data->rank, data->base_addr, to);
-}
-
-static inline bool isTrue(Descriptor flag) {
-  return flag && *(const char *)flag->base_addr != 0;
 }
 
 /* Takes a scalar for all, and leaves `values` alone if it is absent. */

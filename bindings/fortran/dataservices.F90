@@ -1,7 +1,7 @@
 ! Data Services: the tap, for Fortran 2018. docs/fortran.md describes each call.
 !
-! Most are bound straight to C, since a Fortran procedure in between could be
-! given a copy of an array section, which would be gone by ds_end.
+! No public call that takes an array is bound straight to C. If it were, and were given `a%member`
+! of an allocatable `a`, gfortran 12 and 14 would move `a` itself by the member's offset.
 module dataservices
   use, intrinsic :: iso_c_binding
 #ifdef DS_WITH_MPI
@@ -50,35 +50,36 @@ module dataservices
       integer(c_int), intent(out), optional :: ierr
     end subroutine
 
-    subroutine ds_put(stream, name, data, ierr, copy) bind(C, name="dsf_put")
+    subroutine dsf_put(stream, name, data, copy, ierr) bind(C)
       import
       type(ds_stream), intent(in) :: stream
       character(*, c_char), intent(in) :: name
-      type(*), target, asynchronous :: data(..)
+      type(*), intent(in), target, asynchronous :: data(..)
+      logical(c_bool), value :: copy
       integer(c_int), intent(out), optional :: ierr
-      type(*), intent(in), optional :: copy(..)
     end subroutine
 
-    subroutine ds_put_grid(stream, name, data, global, offset, ghosts, ghosts_hi, ierr, copy) &
-        bind(C, name="dsf_put_grid")
+    subroutine dsf_put_grid(stream, name, data, global, offset, ghosts, ghosts_hi, copy, ierr) &
+        bind(C)
       import
       type(ds_stream), intent(in) :: stream
       character(*, c_char), intent(in) :: name
-      type(*), target, asynchronous :: data(..)
-      type(*), intent(in), optional :: global(..), offset(..), ghosts(..), ghosts_hi(..), copy(..)
+      type(*), intent(in), target, asynchronous :: data(..)
+      type(*), intent(in), optional :: global(..), offset(..), ghosts(..), ghosts_hi(..)
+      logical(c_bool), value :: copy
       integer(c_int), intent(out), optional :: ierr
     end subroutine
 
-    subroutine ds_put_array(stream, name, data, ierr, copy) bind(C, name="dsf_put_array")
+    subroutine dsf_put_array(stream, name, data, copy, ierr) bind(C)
       import
       type(ds_stream), intent(in) :: stream
       character(*, c_char), intent(in) :: name
-      type(*), target, asynchronous :: data(..)
+      type(*), intent(in), target, asynchronous :: data(..)
+      logical(c_bool), value :: copy
       integer(c_int), intent(out), optional :: ierr
-      type(*), intent(in), optional :: copy(..)
     end subroutine
 
-    subroutine ds_put_attr(stream, name, value, ierr) bind(C, name="dsf_put_attr")
+    subroutine dsf_put_attr(stream, name, value, ierr) bind(C)
       import
       type(ds_stream), intent(in) :: stream
       character(*, c_char), intent(in) :: name
@@ -101,7 +102,7 @@ module dataservices
       integer(c_int), intent(out), optional :: ierr
     end subroutine
 
-    subroutine ds_get_param(stream, service, name, values, ierr) bind(C, name="dsf_get_param")
+    subroutine dsf_get_param(stream, service, name, values, ierr) bind(C)
       import
       type(ds_stream), intent(in) :: stream
       character(*, c_char), intent(in) :: service, name
@@ -113,6 +114,12 @@ module dataservices
       import
       character(*, c_char), intent(out) :: text
     end subroutine
+  end interface
+
+  ! By type, since gfortran 12 passes a literal string to type(*) with no length.
+  interface ds_put_attr
+    module procedure attr_int8, attr_int16, attr_int32, attr_int64, attr_float, attr_double
+    module procedure attr_float2, attr_double2, attr_logical, attr_bool, attr_text, attr_texts
   end interface
 
   abstract interface
@@ -138,7 +145,7 @@ module dataservices
   procedure(on_tap), bind(C, name="dsf_iteration") :: ds_iteration
 
 #ifdef DS_WITH_MPI
-  public :: ds_init_mpi, dsf_init_with_f08
+  public :: ds_init_mpi
   interface ds_init_mpi
     subroutine dsf_init_with_f08(comm, tap, config, ierr)
       import
@@ -172,6 +179,134 @@ contains
       call dsf_init(rank, ranks, tap, ierr=ierr)
     end if
   end subroutine
+
+  subroutine ds_put(stream, name, data, ierr, copy)
+    type(ds_stream), intent(in) :: stream
+    character(*), intent(in) :: name
+    type(*), intent(in), target, asynchronous :: data(..)
+    integer, intent(out), optional :: ierr
+    logical, intent(in), optional :: copy
+    call dsf_put(stream, name, data, must_copy(data, copy), ierr)
+  end subroutine
+
+  subroutine ds_put_grid(stream, name, data, global, offset, ghosts, ghosts_hi, ierr, copy)
+    type(ds_stream), intent(in) :: stream
+    character(*), intent(in) :: name
+    type(*), intent(in), target, asynchronous :: data(..)
+    type(*), intent(in), optional :: global(..), offset(..), ghosts(..), ghosts_hi(..)
+    integer, intent(out), optional :: ierr
+    logical, intent(in), optional :: copy
+    call dsf_put_grid(stream, name, data, global, offset, ghosts, ghosts_hi, &
+                      must_copy(data, copy), ierr)
+  end subroutine
+
+  subroutine ds_put_array(stream, name, data, ierr, copy)
+    type(ds_stream), intent(in) :: stream
+    character(*), intent(in) :: name
+    type(*), intent(in), target, asynchronous :: data(..)
+    integer, intent(out), optional :: ierr
+    logical, intent(in), optional :: copy
+    call dsf_put_array(stream, name, data, must_copy(data, copy), ierr)
+  end subroutine
+
+  subroutine attr_int8(stream, name, value, ierr)
+    integer(c_int8_t), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_int16(stream, name, value, ierr)
+    integer(c_int16_t), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_int32(stream, name, value, ierr)
+    integer(c_int32_t), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_int64(stream, name, value, ierr)
+    integer(c_int64_t), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_float(stream, name, value, ierr)
+    real(c_float), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_double(stream, name, value, ierr)
+    real(c_double), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_float2(stream, name, value, ierr)
+    complex(c_float_complex), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_double2(stream, name, value, ierr)
+    complex(c_double_complex), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_logical(stream, name, value, ierr)
+    logical, intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_bool(stream, name, value, ierr)
+    logical(c_bool), intent(in) :: value(..)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_text(stream, name, value, ierr)
+    character(*), intent(in) :: value
+#include "attribute.inc"
+  end subroutine
+
+  subroutine attr_texts(stream, name, value, ierr)
+    character(*), intent(in) :: value(:)
+#include "attribute.inc"
+  end subroutine
+
+  subroutine ds_get_param(stream, service, name, values, ierr)
+    type(ds_stream), intent(in) :: stream
+    character(*), intent(in) :: service, name
+    real(c_double), intent(inout) :: values(..)
+    integer, intent(out), optional :: ierr
+    call dsf_get_param(stream, service, name, values, ierr)
+  end subroutine
+
+  ! gfortran passes `a%member` as a temporary, which is gone by ds_end. Its lower bounds are 0,
+  ! which only C can see. If the sample's does not show, any contiguous array may be one.
+  logical(c_bool) function must_copy(data, asked)
+    type(*), intent(in), target, asynchronous :: data(..)
+    logical, intent(in), optional :: asked
+    type :: pair
+      integer :: first = 0, second = 0
+    end type
+    type(pair), target :: sample(2)
+    must_copy = rank(data) == 0 .or. is_contiguous(data)
+    if (looks_whole(data)) must_copy = looks_whole(sample%second)
+    if (present(asked)) must_copy = must_copy .or. asked
+  end function
+
+  ! Whether it passes for a contiguous array variable.
+  logical function looks_whole(data)
+    type(*), intent(in), target, asynchronous :: data(..)
+#ifdef __GFORTRAN__
+    interface
+      integer(c_int) function dsf_has_bounds(data)
+        import
+        type(*), intent(in), target, asynchronous :: data(..)
+      end function
+    end interface
+    looks_whole = dsf_has_bounds(data) /= 0
+#else
+    looks_whole = rank(data) > 0
+#endif
+    if (looks_whole) looks_whole = is_contiguous(data)
+  end function
 
   function ds_last_error() result(text)
     character(:), allocatable :: text

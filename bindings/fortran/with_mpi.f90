@@ -23,12 +23,12 @@ subroutine dsf_init_with_f08(comm, tap, config, ierr)
 end subroutine
 
 subroutine dsf_init_with_integer(comm, tap, config, ierr)
-  use dataservices, only: ds_tap, dsf_init_with_f08
+  use dataservices, only: ds_init_mpi, ds_tap
   use mpi_f08, only: MPI_Comm
   implicit none
   integer, intent(in) :: comm
   type(ds_tap), intent(out) :: tap
   character(*), intent(in), optional :: config
   integer, intent(out), optional :: ierr
-  call dsf_init_with_f08(MPI_Comm(comm), tap, config, ierr)
+  call ds_init_mpi(MPI_Comm(comm), tap, config, ierr)
 end subroutine

@@ -1,4 +1,4 @@
-! Particles on springs, written from an array of a derived type, with no copy.
+! Particles on springs, written from array sections and a member of a derived type.
 program springs
   use mpi_f08
   use dataservices

@@ -30,9 +30,14 @@ def block(rank):
         "gaps": table[:5, ::2],
         "backwards": table[4::-1, 0],
         "cube": np.arange(1.0, 31).reshape(5, 6),
-        "tag": np.array([-5, 2, 3, 4, 5], "i2"),
-        "y": np.array([-6.0, 4, 6, 8, 10]),
-        "tiny": -i.astype("i1"),
+        "tag": i.astype("i2"),
+        "xs": 1.0 * i,
+        "y": 2.0 * i,
+        "z": 3.0 * i,
+        "allocated": np.array([-5.0, 1, 1, 1, 1]),
+        "picked": table[4::-1, 1],
+        "wide": (i > 2).astype("i8"),
+        "tiny": np.array([9, -2, -3, -4, -5], "i1"),
         "padded": 2**40 + i,
         "wave": np.stack([i, -i], 1).astype("f4"),
         "flags": (i > 2).astype("i4"),
@@ -40,7 +45,7 @@ def block(rank):
         "passed": late[5:, 2],
         "list": table[: 2 + rank, 0],
         "none": np.zeros(0, "f4"),
-        "T": inner,
+        "T": np.where(inner == inner[0, 0], -6, inner),
         "inner": inner,
     }
 
@@ -52,7 +57,9 @@ def test_types_and_sections(job, level):
     job.command("ds", "run", "--", *mpi(2), program)
     file = job.step("all", 2**33)
     i = np.arange(1, 11, dtype="f4").reshape(2, 5)
-    assert_fields(file, joined([block(0), block(1)]) | {"spectrum": np.stack([i, -i], 2)})
+    grids = {"spectrum": np.stack([i, -i], 2), "ys": np.arange(2.0, 12, 2)}
+    assert_fields(file, joined([block(0), block(1)]) | grids)
+    assert (file.attrs["zs"].tolist(), file.attrs["units"]) == ([3, 6, 9, 12, 15], b"metal")
     assert (file.attrs["time"], file.attrs["title"]) == (1.5, b"padded")
     assert file.attrs["corner"].tolist() == [1, 5, 9]
 

@@ -13,11 +13,13 @@ program sections
   integer, parameter :: n = 5
   real(real64), asynchronous :: table(4, 2 * n), cube(2, 3, n), field(0:4, 0:3)
   real(real32), allocatable, asynchronous :: none(:)
-  type(particle), asynchronous :: particles(n)
+  type(particle), allocatable, asynchronous :: particles(:)
+  real(real64), allocatable, asynchronous :: whole(:)
   integer(int8), asynchronous :: tiny(n)
   integer(int64), asynchronous :: long(n)
   complex(real32), asynchronous :: waves(n, 2)
   logical, asynchronous :: flags(n)
+  logical(int64) :: wide(n)
   character(20) :: padded = "padded"
   type(ds_tap) :: tap
   type(ds_stream) :: out
@@ -42,13 +44,17 @@ program sections
   long = [(2_int64**40 + i, i = 1, n)]
   waves = reshape([(cmplx(i, -i), i = 1, 2 * n)], shape(waves))
   flags = tiny < -2
-  allocate (none(0))
+  wide = flags
+  allocate (none(0), whole(-1:n - 2))
+  whole = 1
 
   call ds_begin(out, 7)
   call ds_put(out, "whole", particles, ierr)
   call expect("put each component")
   call ds_put_grid(out, "T", field, global=[1, 2, 3], ierr=ierr)
   call expect("an integer for each")
+  call ds_put_array(out, "text", "literal", ierr)
+  if (ierr /= DS_OK) call expect("with ds_put_attr") ! Later compilers can store it.
   call put_assumed_size(table)
   call ds_put(out, "cancelled", tiny)
   call ds_put(out, "longer", table, ierr)
@@ -61,8 +67,16 @@ program sections
   call ds_put(out, "gaps", table(::2, 1:n))
   call ds_put(out, "backwards", table(1, n:1:-1))
   call ds_put(out, "cube", cube)
-  call ds_put(out, "tag", particles%tag)
+  ! None of these may move `particles`, and each one's temporary may take the place of the last.
   call ds_put(out, "y", particles%x(2))
+  call ds_put(out, "z", particles%x(3))
+  call ds_put_array(out, "xs", particles%x(1))
+  if (rank == 0) call ds_put_grid(out, "ys", particles%x(2))
+  call ds_put_attr(out, "zs", particles%x(3))
+  call ds_put(out, "tag", particles%tag)
+  call ds_put(out, "allocated", whole)
+  call ds_put(out, "picked", (table(2, [5, 4, 3, 2, 1])), copy=.true.)
+  call ds_put(out, "wide", wide)
   call ds_put(out, "tiny", tiny)
   call ds_put(out, padded, long)
   call ds_put(out, "wave", waves(:, 1))
@@ -77,16 +91,21 @@ program sections
   call ds_put_attr(out, "time", 1.5d0)
   call ds_put_attr(out, "corner", table(1, 1:3))
   call ds_put_attr(out, "title", padded)
+  call ds_put_attr(out, "units", "metal")
   ! What is read in place shows these, and a copy would not.
   table(1, 1) = -1
   table(4, 1) = -4
   table(3, n + 1) = -3
-  particles(1)%tag = -5
-  particles(1)%x(2) = -6
+  whole(-1) = -5
+  tiny(1) = 9
+  field(1, 1) = -6
   call ds_end(out)
 
   call ds_flush(out)
   call ds_get_param(out, "box", "hi", hi)
+  particles = particles(1:3)
+  call ds_get_param(out, "box", "hi", particles%x(2))
+  if (any(abs(particles%x(2) - hi) > 0) .or. any(particles%tag /= [1, 2, 3])) error stop "moved"
   call ds_get_event(out, "never", times)
   if (any(abs(hi - 0.5d0) > 0) .or. times /= 0) error stop "steering"
   call ds_compute_begin(tap)
