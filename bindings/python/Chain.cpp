@@ -1,4 +1,4 @@
-// Runs a chain of operators on arrays in memory, for dataservices/operators.py.
+// Runs a chain of operators on arrays in memory, for the Python package.
 // Requests and replies are JSON, with arrays by their addresses. This is no
 // public interface.
 #include "runtime/jit/Outputs.h"
@@ -7,6 +7,7 @@
 #include "runtime/tap/OpenStep.h"
 
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -61,6 +62,30 @@ Json shapeIn(const Part &part, size_t i) {
   return shape;
 }
 
+/// A forked child that shared its parent's worker would be sent kernels that
+/// were compiled for others.
+class OwnCompiler {
+public:
+  ~OwnCompiler() { disownIfForked(); }
+
+  CompileWorker &get() {
+    disownIfForked();
+    if (!worker)
+      worker = std::make_unique<CompileWorker>();
+    return *worker;
+  }
+
+private:
+  /// Destroying it would kill the parent's process.
+  void disownIfForked() {
+    if (std::exchange(owner, getpid()) != getpid())
+      std::ignore = worker.release();
+  }
+
+  std::unique_ptr<CompileWorker> worker;
+  pid_t owner = 0;
+};
+
 class Chain {
 public:
   Expected<Json> answer(const Json &request, Reply &reply) {
@@ -107,10 +132,12 @@ private:
       program.bindings.push_back({binding.key(), binding.value()});
     if (!request.at("keep").is_null())
       program.keep = request["keep"].get<std::vector<std::string>>();
-    Expected<Service> checked = checkService(
-        {.key = {name, 1}, .program = std::move(program)}, compiler, warnings);
-    Expected<Bytes> image =
-        checked ? compiler.specializer(checked->program) : checked.error();
+    Expected<Service> checked =
+        checkService({.key = {name, 1}, .program = std::move(program)},
+                     compiler.get(), warnings);
+    Expected<Bytes> image = checked
+                                ? compiler.get().specializer(checked->program)
+                                : checked.error();
     auto loaded = image ? Specializer::load(*image) : image.error();
     if (!loaded)
       return loaded.error();
@@ -135,7 +162,7 @@ private:
 
   Expected<const Kernel *> kernelFor(const Layout &layout) {
     if (!kernel || layout != kernelLayout) {
-      FusedKernel fused = compiler.fuse({service}, layout, hostTarget());
+      FusedKernel fused = compiler.get().fuse({service}, layout, hostTarget());
       auto loaded = fused.failures.empty() ? Kernel::load(fused.image)
                                            : fused.failures.begin()->second;
       if (!loaded)
@@ -201,7 +228,7 @@ private:
     return {};
   }
 
-  CompileWorker compiler;
+  OwnCompiler compiler;
   std::shared_ptr<Service> service;
   std::shared_ptr<const Specializer> specializer;
   std::shared_ptr<const Kernel> kernel;

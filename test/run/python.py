@@ -1,12 +1,16 @@
 # The Python package, against NumPy and h5py.
 # RUN: %python %s %t
 
+import copy
 import gc
 import json
+import multiprocessing
 import sys
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import dataservices as ds
 import numpy as np
@@ -71,6 +75,8 @@ def test_every_layout_is_written_and_read_back(job):
         "cube": CUBE.T,
         "list": ds.Array(table[:2]),
         "inner": ds.Grid(CUBE, ghosts=[1, (0, 2), 0]),
+        "core": ds.Grid(CUBE, shape=np.array([2, 3, 4]), ghosts=np.ones(3, int)),
+        "line": ds.Grid(table[0], shape=4, offset=0),
         "halves": [ds.Grid(table[i : i + 3], shape=(6, 4), offset=(i, 0)) for i in (0, 3)],
     }
     rows = np.zeros(3, [("id", "u2"), ("x", "f8", 3)])
@@ -78,7 +84,7 @@ def test_every_layout_is_written_and_read_back(job):
     with logging_tap(job) as tap:
         stream = tap.open("atoms")
         stream.write(1, records | converted | others, {"time": 0.5, "title": "é", "cell": [1, 2]})
-        stream.write(2, rows)
+        stream.write(2, rows, {"title": ""})
         stream.write(3, {"x": np.zeros((0, 3))})
     job.command("ds", "recover", "out")
 
@@ -89,12 +95,15 @@ def test_every_layout_is_written_and_read_back(job):
         "cube": CUBE.T,
         "list": table[:2].ravel(),
         "inner": CUBE[1:3, :3],
+        "core": CUBE[1:-1, 1:-1, 1:-1],
+        "line": table[0],
         "halves": table,
     }
     assert_fields(job.step("atoms", 1), expected)
     reader = ds.Reader(job.out, "atoms")
     assert reader.steps == [step.number for step in reader] == [1, 2, 3]
     assert_same(reader[2], {"id": rows["id"], "x": rows["x"]})
+    assert reader[2].attrs == {"title": ""} and 2 in reader and 9 not in reader
     assert_same(reader.newest(), {"x": np.zeros((0, 3))})
     with reader[1] as step:
         assert_same(step, expected)
@@ -102,6 +111,14 @@ def test_every_layout_is_written_and_read_back(job):
         assert np.array_equal(step.read("cube", slice(1, 3), slice(-2, None)), CUBE.T[1:3, -2:])
         assert np.array_equal(step.read("part", slice(2, 99)), table[2:, :3])
         assert [step.kind(n) for n in ("part", "list", "cube")] == ["records", "array", "grid"]
+        # A step that is passed on keeps its fields' kinds.
+        job.configure("output = 'again'\n[tap]\nmethod = 'log'")
+        with ds.Tap(config=job.folder / "ds.toml") as tap:
+            tap.open("atoms").write(1, step)
+        job.command("ds", "recover", "again")
+        again = ds.Reader(job.folder / "again", "atoms")[1]
+        assert_same(again, expected)
+        assert [again.kind(n) for n in ("part", "list", "halves")] == ["records", "array", "grid"]
     with refused("closed"):
         step["part"]
     with refused("9"):
@@ -135,6 +152,8 @@ def test_a_refused_step_can_be_written_again(job):
         "null character": {"a\0b": [1]},
         "masked": {"a": np.ma.array([1], mask=[True])},
         "for each": {"a": ds.Grid(CUBE, shape=(4, 5))},
+        "more ghosts than cells": {"a": ds.Grid(CUBE, ghosts=3)},
+        "must be text": {1: [1]},
         "need names": CUBE,
     }
     with logging_tap(job) as tap:
@@ -225,6 +244,58 @@ def test_other_threads_run_during_a_call(job):
     (job.folder / "slow.toml").write_text("[tap]\nmethod = 'null'")
     thread.join()
     assert len(taps) == 1
+
+
+def test_forked_children_share_a_chain(job):
+    chain = ds.compile("input { double v; } record { if (input.v > 1) emit(); }")
+    inputs = [{"v": np.arange(4.0), t: np.arange(4, dtype=t)} for t in ("i1", "i4", "f8")]
+    context = multiprocessing.get_context("fork")
+    results, together = context.SimpleQueue(), context.Barrier(len(inputs))
+
+    def apply(i):
+        together.wait()
+        try:
+            results.put((i, chain(inputs[i])))
+        except Exception as error:
+            results.put((i, error))
+
+    children = [context.Process(target=apply, args=(i,)) for i in range(len(inputs))]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+        assert child.exitcode == 0
+    for i, result in (results.get() for _ in children):
+        assert isinstance(result, ds.Result) and result.params == {}, result
+        assert_same(result, where(inputs[i], inputs[i]["v"] > 1))
+    assert chain({"v": [2.0]})["v"].tolist() == [2]
+
+
+def test_threads_share_a_reader_and_nothing_is_copied(job):
+    with logging_tap(job) as tap:
+        for number in range(8):
+            tap.open("atoms").write(number, {"T": CUBE})
+    job.command("ds", "recover", "out")
+    reader = ds.Reader(job.out, "atoms")
+
+    def read_until_closed(step, has_read):
+        with refused("closed"):
+            while np.array_equal(step["T"], CUBE):
+                has_read.set()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda _: reader.steps == list(range(8)), range(500)))
+        for step in reader:
+            reading = pool.submit(read_until_closed, step, has_read := threading.Event())
+            assert has_read.wait(60)
+            step.close()
+            reading.result()
+
+    for handle in tap, reader, reader[0], ds.compile("std:box"):
+        with refused("cannot be copied", TypeError):
+            copy.copy(handle)
+    with refused("division", ZeroDivisionError):
+        reader.newest(SimpleNamespace(Get_rank=lambda: 0, allgather=lambda _: 1 / 0))
 
 
 def write_in_two_parts(tap):

@@ -1,6 +1,7 @@
 """Describes NumPy's arrays as the C API takes them, in place wherever their layout allows."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -23,9 +24,9 @@ class Grid:
 
     data: ArrayLike
     _: KW_ONLY
-    shape: Sequence[int] | None = None
-    offset: Sequence[int] | None = None
-    ghosts: int | Sequence[int | tuple[int, int]] = 0
+    shape: ArrayLike | None = None
+    offset: ArrayLike | None = None
+    ghosts: ArrayLike | Sequence[int | tuple[int, int]] = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,13 @@ class Array:
     """Values with a length of their own, which are stored flat and which no operator reads."""
 
     data: ArrayLike
+
+
+class StoredFields(Mapping[str, NDArray[Any]]):
+    """Fields that know their kind, which their shape does not tell."""
+
+    @abstractmethod
+    def kind(self, name: str) -> str: ...
 
 
 Fields = Mapping[str, ArrayLike | Array | Grid | Sequence[Grid]] | NDArray[np.void]
@@ -80,13 +88,16 @@ def _records(name: str, array: NDArray[Any]) -> Put:
     return Put(name, "records", np.ascontiguousarray(array), len(array), components)
 
 
+def _listed(value: Any, repeats: int) -> list[Any]:
+    return list(value) if np.iterable(value) else [value] * repeats
+
+
 def _patch(name: str, grid: Grid) -> Put:
     array = np.ascontiguousarray(_numbers(name, grid.data))
-    ghosts = grid.ghosts if isinstance(grid.ghosts, Sequence) else [grid.ghosts] * array.ndim
-    widths = [tuple(each) if isinstance(each, Sequence) else (each, each) for each in ghosts]
+    widths = [_listed(each, 2) for each in _listed(grid.ghosts, array.ndim)]
     counts = [extent - sum(width) for extent, width in zip(array.shape, widths)]
-    shape = counts if grid.shape is None else grid.shape
-    offset = [0] * array.ndim if grid.offset is None else grid.offset
+    shape = counts if grid.shape is None else _listed(grid.shape, 1)
+    offset = [0] * array.ndim if grid.offset is None else _listed(grid.offset, 1)
     if array.ndim > MAX_DIMS:
         raise Error(f"the grid {name!r} has {array.ndim} dimensions; it may have {MAX_DIMS}")
     if {len(widths), len(shape), len(offset)} != {array.ndim} or {*map(len, widths)} != {2}:
@@ -94,11 +105,15 @@ def _patch(name: str, grid: Grid) -> Put:
             f"the grid {name!r} has {array.ndim} dimensions, and needs a shape, "
             "an offset and ghosts for each"
         )
+    if any(count < 0 for count in counts):
+        raise Error(f"the grid {name!r} has more ghosts than cells; its data must include them")
     axes = [(*axis, *width) for *axis, width in zip(shape, offset, counts, widths)]
     return Put(name, "grid", array, axes=[tuple(int64(n).value for n in axis) for axis in axes])
 
 
 def _field(name: str, value: Any) -> Iterator[Put]:
+    if not isinstance(name, str):
+        raise Error(f"a field's name must be text, not {name!r}")
     if isinstance(value, Grid):
         yield _patch(name, value)
     elif isinstance(value, Array):
@@ -118,6 +133,10 @@ def describe(fields: Fields, attrs: Attributes | None) -> list[Put]:
         if not fields.dtype.names or fields.ndim != 1:
             raise Error("fields need names: give a dict, or a structured array of one dimension")
         puts += (_records(name, _numbers(name, fields[name])) for name in fields.dtype.names)
+    elif isinstance(fields, StoredFields):
+        for name, array in fields.items():
+            forms = {"records": array, "grid": Grid(array), "array": Array(array)}
+            puts += _field(name, forms[fields.kind(name)])
     else:
         for name, value in fields.items():
             puts += _field(name, value)

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 StrPath = str | os.PathLike[str]
 
@@ -26,6 +26,13 @@ class Communicator(Protocol):
     def Get_rank(self) -> int: ...
     def Get_size(self) -> int: ...
     def allgather(self, sendobj: Any, /) -> list[Any]: ...
+
+
+class Handle:
+    """Owns memory of a library's, which a copy would go on using once it was freed."""
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled; make another")
 
 
 class Box(ctypes.Structure):

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._fields import DTYPES, Attributes, Fields, assignments, describe
-from ._native import Error, StrPath, installed, int64
+from ._native import Error, Handle, StrPath, installed, int64
 
 Bindings = Mapping[str, str | Sequence[str]]
 
@@ -107,7 +107,7 @@ class Result(dict[str, NDArray[Any]]):
     signals: list[str]
 
 
-class Chain:
+class Chain(Handle):
     """Compiled operators. Each call is a step, and `specialize` acts on the next."""
 
     def __init__(self, request: dict[str, Any]) -> None:
@@ -146,7 +146,7 @@ class Chain:
             raise Error("a grid can have only one patch here, since it comes back as one array")
         with self._lock:
             step = self._next_step if step is None else int64(step).value
-            used = self.params
+            used = dict(self._params)
             reply = self._ask({"step": step, "fields": described})
             self._next_step = step + 1
         result = Result((name, reply.array(array)) for name, array in reply.json["fields"])

@@ -4,9 +4,10 @@ import builtins
 import ctypes
 import math
 import os
+import threading
 import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fields import DTYPES
+from ._fields import DTYPES, StoredFields
 from ._native import (
     ERR_STATE,
     MAX_DIMS,
     Box,
     Communicator,
     Error,
+    Handle,
     StrPath,
     encode,
     int64,
@@ -73,7 +75,14 @@ def _address(array: NDArray[Any]) -> c_void_p:
     return c_void_p(array.ctypes.data)
 
 
-class Step(Mapping[str, NDArray[Any]]):
+def _free_with(owner: Handle, function: str, handle: c_void_p) -> "weakref.finalize[..., Any]":
+    finalizer = weakref.finalize(owner, read_library().call, function, handle)
+    # A daemon thread may still be reading while Python exits.
+    finalizer.atexit = False
+    return finalizer
+
+
+class Step(Handle, StoredFields):
     """A step's fields by name, each read when it is asked for.
 
     It holds its file until it is closed, or no longer referred to.
@@ -81,7 +90,8 @@ class Step(Mapping[str, NDArray[Any]]):
 
     def __init__(self, handle: c_void_p) -> None:
         self._handle = handle
-        self._finalizer = weakref.finalize(self, read_library().call, "ds_read_release", handle)
+        self._finalizer = _free_with(self, "ds_read_release", handle)
+        self._lock = threading.Lock()
         pointer = POINTER(_Info)()
         read_library().call("ds_describe", handle, byref(pointer))
         info = pointer.contents
@@ -101,7 +111,8 @@ class Step(Mapping[str, NDArray[Any]]):
         arguments = attr.name, attr.type, _address(values), c_size_t(attr.count)
         read_library().call("ds_get_attr", self._handle, *arguments)
         if values.dtype.kind == "S":
-            return values.tobytes().decode(errors="surrogateescape")
+            # HDF5 has no empty string, and stores a null for one.
+            return values.tobytes().rstrip(b"\0").decode(errors="surrogateescape")
         return values[0] if attr.count == 1 else values
 
     def kind(self, name: str) -> str:
@@ -115,8 +126,6 @@ class Step(Mapping[str, NDArray[Any]]):
     def read(self, name: str, *ranges: builtins.slice) -> NDArray[Any]:
         """Part of a field, with a slice for each of its first dimensions."""
         field, shape = self._fields[name], self.shape(name)
-        if not self._finalizer.alive:
-            raise Error(f"step {self.number} has been closed", ERR_STATE)
         ranges += (slice(None),) * (len(shape) - len(ranges))
         spans = [range(extent)[part] for extent, part in zip(shape, ranges)]
         if len(ranges) > len(shape) or any(getattr(span, "step", 0) != 1 for span in spans):
@@ -124,12 +133,15 @@ class Step(Mapping[str, NDArray[Any]]):
         starts, counts = tuple(span.start for span in spans), tuple(map(len, spans))
         values = np.empty(counts + (field.components,) * (field.components > 1), DTYPES[field.type])
         common = self._handle, encode(name), field.type, _address(values)
-        if values.size > 0 and self.kind(name) == "grid":
-            box = Box(len(shape), 0, shape, starts, counts)
-            read_library().call("ds_get_grid", *common, c_size_t(field.components), byref(box))
-        elif values.size > 0:
-            sizes = starts[0], counts[0], field.components, 0
-            read_library().call("ds_get", *common, *map(c_size_t, sizes))
+        with self._lock:
+            if not self._finalizer.alive:
+                raise Error(f"step {self.number} has been closed", ERR_STATE)
+            if values.size > 0 and self.kind(name) == "grid":
+                box = Box(len(shape), 0, shape, starts, counts)
+                read_library().call("ds_get_grid", *common, c_size_t(field.components), byref(box))
+            elif values.size > 0:
+                sizes = starts[0], counts[0], field.components, 0
+                read_library().call("ds_get", *common, *map(c_size_t, sizes))
         return values
 
     def __getitem__(self, name: str) -> NDArray[Any]:
@@ -148,7 +160,8 @@ class Step(Mapping[str, NDArray[Any]]):
         return f"<step {self.number} of {self.path.parent.name!r}: {', '.join(self)}>"
 
     def close(self) -> None:
-        self._finalizer()
+        with self._lock:
+            self._finalizer()
 
     def __enter__(self) -> "Step":
         return self
@@ -157,7 +170,7 @@ class Step(Mapping[str, NDArray[Any]]):
         self.close()
 
 
-class Reader:
+class Reader(Handle):
     """One service of an output folder, neither of which need exist yet.
 
     With no `output`, it is the folder that a Tap would write to.
@@ -167,14 +180,20 @@ class Reader:
         self._handle = c_void_p()
         names = None if output is None else encode(output), encode(service)
         read_library().call("ds_read_open", *names, int(incomplete), byref(self._handle))
-        weakref.finalize(self, read_library().call, "ds_read_close", self._handle)
+        _free_with(self, "ds_read_close", self._handle)
+        self._lock = threading.Lock()
 
     @property
     def steps(self) -> list[int]:
         """The numbers of those that are there now."""
         numbers, count = POINTER(c_int64)(), c_size_t()
-        read_library().call("ds_read_list", self._handle, byref(numbers), byref(count))
-        return list(numbers[: count.value])
+        # The next listing frees this one.
+        with self._lock:
+            read_library().call("ds_read_list", self._handle, byref(numbers), byref(count))
+            return list(numbers[: count.value])
+
+    def __contains__(self, number: object) -> bool:
+        return number in self.steps
 
     def __getitem__(self, number: int) -> Step:
         handle = c_void_p()
@@ -186,9 +205,14 @@ class Reader:
 
     def newest(self, comm: Communicator | None = None) -> Step | None:
         """None if there is no step. With a communicator it is collective, and all get the same."""
+        failures: list[BaseException] = []
 
         def least(values: Any, count: int, _: int) -> int:
-            shared = [values[:count]] if comm is None else comm.allgather(values[:count])
+            try:
+                shared = [values[:count]] if comm is None else comm.allgather(values[:count])
+            except BaseException as failure:  # ctypes would print it, and go on.
+                failures.append(failure)
+                return 1
             for i, column in enumerate(zip(*shared)):
                 values[i] = min(column)
             return 0
@@ -196,7 +220,10 @@ class Reader:
         minimum = ctypes.CFUNCTYPE(c_int, POINTER(c_int64), c_int, c_void_p)(least)
         handle, rank = c_void_p(), 0 if comm is None else comm.Get_rank()
         arguments = self._handle, rank, minimum, None, byref(handle)
-        code = read_library().call("ds_read_newest_agreed", *arguments, allow=(_NOT_FOUND,))
+        try:
+            code = read_library().call("ds_read_newest_agreed", *arguments, allow=(_NOT_FOUND,))
+        except Error as error:
+            raise failures[0] if failures else error from None
         return None if code else Step(handle)
 
     def follow(self, after: int = -1, timeout: float = math.inf) -> Iterator[Step]:

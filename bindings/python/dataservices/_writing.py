@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._fields import Attributes, Fields, Put, describe
-from ._native import Box, Communicator, Error, StrPath, encode, int64, tap_library
+from ._native import Box, Communicator, Error, Handle, StrPath, encode, int64, tap_library
 
 _LAUNCHERS = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
@@ -36,7 +36,7 @@ def _finalize(handle: c_void_p, owner: int) -> None:
         tap_library().call("ds_finalize", handle)
 
 
-class Tap:
+class Tap(Handle):
     """One rank's connection to the staging area.
 
     Its rank is the communicator's, or else `rank` of `ranks`, or else what the launcher gave it.
