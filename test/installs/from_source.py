@@ -1,0 +1,93 @@
+"""The ways to install that compile it all again, from the last commit. See scripts/installs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import BOX, TAILS, main
+from installed import (
+    CLEAN,
+    SOURCE,
+    build_with_cmake,
+    in_own_folder,
+    prepare,
+    run_main_job,
+)
+
+BUILD = Path(os.environ["DS_TEST_BUILD"])
+
+
+def clone(job):
+    """Returns the URL of a copy that the test may remove, and its commit."""
+    job.command("git", "clone", "-q", SOURCE, "clone")
+    commit = job.command("git", "-C", "clone", "rev-parse", "HEAD").strip()
+    return (job.folder / "clone").as_uri(), commit
+
+
+def remove(job, *names):
+    for name in names:
+        shutil.rmtree(job.folder / name)
+
+
+def fetch_and_install(job, *options):
+    prepare(job)
+    url, commit = clone(job)
+    build_with_cmake(job, CLEAN, "-GNinja", f"-DGIT_URL={url}", f"-DGIT_TAG={commit}", *options)
+    job.command("cmake", "--install", "built", "--prefix", "prefix")
+    remove(job, "built", "clone")
+
+
+@in_own_folder
+def test_fetch_content(job):
+    fetch_and_install(job)
+    run_main_job(job, CLEAN, ds="prefix/bin/ds", app="prefix/bin/app")
+
+
+@in_own_folder
+def test_tap_only(job):
+    without = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("MLIR", "HDF5")]
+    fetch_and_install(job, "-DDS_TAP_ONLY=ON", *without)
+    assert os.listdir(job.folder / "prefix/bin") == ["app"]
+    assert f"{job.folder}/prefix/" in job.command(*CLEAN, "ldd", "prefix/bin/app")
+    for transport in "shm", "fabric":
+        job.configure(f"staging.transport = '{transport}'{BOX}place = 'tap'{TAILS}")
+        said = run_main_job(job, CLEAN, ds=BUILD / "bin/ds", app="prefix/bin/app")
+        assert "12/12" in said, said
+
+
+@in_own_folder
+def test_conda_forge(job):
+    prepare(job)
+    url, commit = clone(job)
+    user = [shutil.which("env"), f"HOME={job.folder}", f"MAMBA_ROOT_PREFIX={job.folder}/mamba"]
+    if os.geteuid() == 0:
+        job.command("chown", "-R", "nobody", job.folder)
+        user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", *user]
+    micromamba = [*CLEAN, *user, shutil.which("micromamba")]
+    job.command(*micromamba, "create", "-yq", "-p", "./env", "-f", "clone/environment.yml")
+    inside = [*micromamba, "run", "-p", job.folder / "env"]
+    job.command(*inside, "pip", "install", f"git+{url}@{commit}")
+    remove(job, "clone")
+
+    where = "import dataservices; print(dataservices.prefix())"
+    prefix = job.command(*inside, "python", "-c", where).strip()
+    build_with_cmake(job, inside, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert "HYDRA" in job.command(*inside, "mpiexec", "--version")
+    assert "libfabric 2." in job.command(*inside, "ds", "doctor")
+    for staging in "", "stagers = 2", "stagers = 'per-node'", "transport = 'fabric'":
+        job.configure(f"staging = {{ {staging} }}" + BOX + TAILS)
+        run_main_job(job, inside)
+
+    if os.geteuid() != 0 or not shutil.which("sbatch"):
+        print("skipping MPICH under Slurm, which needs root and Slurm")
+        return
+    own = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
+    active = [shutil.which("micromamba"), "run", "-p", job.folder / "env"]
+    settings = [f"DS_TEST_BUILD={prefix}", "DS_TEST_DEADLINE=120", "SLURM_MPI_TYPE=pmi2"]
+    slurm = [sys.executable, SOURCE / "test/run/slurm.py", job.folder / "slurm"]
+    subprocess.run([*active, "env", *settings, *own, *slurm], check=True)
+
+
+main()
