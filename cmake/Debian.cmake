@@ -22,6 +22,8 @@ if(DS_TAP_ONLY)
   set(CPACK_DEBIAN_DATASERVICES_PACKAGE_CONFLICTS dataservices)
 else()
   set(CPACK_DEBIAN_DATASERVICES_PACKAGE_NAME dataservices)
+  # dpkg-shlibdeps can take this library for llvm-dev's, which has a link to it, and leave it out.
+  string(APPEND CPACK_DEBIAN_DATASERVICES_PACKAGE_DEPENDS ", libllvm${LLVM_VERSION_MAJOR}")
   if(MPI_C_LIBRARIES MATCHES mpich)
     string(APPEND CPACK_DEBIAN_DATASERVICES_PACKAGE_DEPENDS ", mpich")
   else()

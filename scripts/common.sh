@@ -49,6 +49,10 @@ configure() {
       -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
       -DCMAKE_Fortran_FLAGS=-B/usr/lib/llvm-22/bin \
       -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld "$@"
+  # The commands for a .deb turn the tests off, in this same folder.
+  if grep -q '^DS_BUILD_TESTS:BOOL=OFF' "$build/CMakeCache.txt"; then
+    cmake "$build" --log-level=WARNING -DDS_BUILD_TESTS=ON
+  fi
 }
 
 # build_targets TARGET...

@@ -12,6 +12,7 @@
 #include "runtime/store/FolderLock.h"
 
 #include <algorithm>
+#include <set>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -31,11 +32,18 @@ Status checkServiceFolder(const Path &folder) {
 }
 
 /// Which steps the application will write cannot be known yet.
-void warnOfEarlierSteps(const OutputFolder &output) {
+void warnOfEarlierSteps(const OutputFolder &output,
+                        const std::vector<Service> &writers) {
+  // A stream that a service now reads is no longer stored under its own name.
+  std::set<std::string> retired;
+  for (const Service &service : writers)
+    retired.insert(service.input);
+  for (const Service &service : writers)
+    retired.erase(service.key.name);
   int64_t last = -1;
   for (const Path &folder : listFolder(output.root))
     if (std::vector<int64_t> steps = output.steps(folder.filename());
-        !steps.empty())
+        !steps.empty() && !retired.contains(folder.filename()))
       last = std::max(last, steps.back());
   if (last >= 0)
     warn(quote(output.root.native()) + " has step files already, up to step " +
@@ -94,7 +102,7 @@ Expected<Job> Job::begin(const Config &config) {
         !usable)
       return errorAt(config.outputOrigin, usable.error().message);
   if (!config.restart && config.tap.method != Method::Null)
-    warnOfEarlierSteps(output);
+    warnOfEarlierSteps(output, writers);
   Expected<std::string> run = beginRun(output, *checked, config.restart);
   if (!run)
     return errorAt(config.outputOrigin, run.error().message);

@@ -21,7 +21,7 @@ def test_init_before_and_after_a_first_run(job):
     job.command("ds", "init")
     assert "int64_t id;" in (job.folder / "first.ds").read_text()
     assert job.command("dsc", "first.ds") == ""
-    job.run(write_steps)
+    assert "step files already" not in job.run(write_steps)
     column = re.search(r"input\.(\w+)\[0\]", (job.folder / "first.ds").read_text())[1]
     for step in STEPS:
         fields = whole_step(step)

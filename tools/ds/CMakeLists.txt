@@ -24,3 +24,5 @@ endfunction()
 ds_add_completion(bash bash-completion/completions ds)
 ds_add_completion(fish fish/vendor_completions.d ds.fish)
 ds_add_completion(zsh zsh/site-functions _ds)
+# Under /usr, Debian's zsh looks only here.
+install(FILES completion/ds.zsh DESTINATION share/zsh/vendor-completions RENAME _ds)

@@ -52,6 +52,11 @@ int main() {
   step.putArray("list", std::span(flat).first(3));
   step.putAttr("time", 1.5).putAttr("title", "spans").putAttr("cell", pairs[1]);
   step.end();
+  step.end();
+  expect("has ended", [&] { step.put("late", tiny); });
+  first = Tap(0, 1);
+  first.close();
+  first.close();
   assert(stream.eventCount("never") == 0);
   stream.begin(4).put("tiny", tiny);
 }

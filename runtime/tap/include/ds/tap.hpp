@@ -86,7 +86,7 @@ public:
   template <Lasting Range>
   Step &put(const std::string &name, Range &&records) {
     using Each = detail::ElementOf<Range>;
-    return checked(ds_put(stream, name.c_str(), Each::type,
+    return checked(ds_put(open(), name.c_str(), Each::type,
                           std::ranges::data(records),
                           std::ranges::size(records), Each::components, 0));
   }
@@ -100,7 +100,7 @@ public:
       throw Error(DS_ERR_ARGUMENT,
                   "the " + std::to_string(size) + " values of '" + name +
                       "' are not records of " + std::to_string(components));
-    return checked(ds_put(stream, name.c_str(), Each::type,
+    return checked(ds_put(open(), name.c_str(), Each::type,
                           std::ranges::data(values), size / components,
                           components, 0));
   }
@@ -111,7 +111,7 @@ public:
     using Each = detail::Element<std::remove_cv_t<Member>>;
     const auto *first = std::ranges::data(records);
     size_t count = std::ranges::size(records);
-    return checked(ds_put(stream, name.c_str(), Each::type,
+    return checked(ds_put(open(), name.c_str(), Each::type,
                           count ? &(first->*member) : nullptr, count,
                           Each::components, sizeof(*first)));
   }
@@ -128,14 +128,14 @@ public:
       throw Error(DS_ERR_ARGUMENT, "the box of '" + name + "' has " +
                                        std::to_string(needed) + " cells, not " +
                                        std::to_string(given));
-    return checked(ds_put_grid(stream, name.c_str(), Each::type,
+    return checked(ds_put_grid(open(), name.c_str(), Each::type,
                                std::ranges::data(cells), &box));
   }
 
   template <Lasting Range>
   Step &putArray(const std::string &name, Range &&values) {
     using Each = detail::ElementOf<Range>;
-    return checked(ds_put_array(stream, name.c_str(), Each::type,
+    return checked(ds_put_array(open(), name.c_str(), Each::type,
                                 std::ranges::data(values),
                                 std::ranges::size(values) * Each::components));
   }
@@ -152,7 +152,10 @@ public:
   }
 
   /// Runs the kernel now. The arrays may then be reused.
-  void end() { detail::check(ds_end(std::exchange(stream, nullptr))); }
+  void end() {
+    if (stream)
+      detail::check(ds_end(std::exchange(stream, nullptr)));
+  }
 
 private:
   friend class Stream;
@@ -161,9 +164,15 @@ private:
   template <class Range>
   Step &putValues(const std::string &name, const Range &values) {
     using Each = detail::ElementOf<const Range &>;
-    return checked(ds_put_attr(stream, name.c_str(), Each::type,
+    return checked(ds_put_attr(open(), name.c_str(), Each::type,
                                std::ranges::data(values),
                                std::ranges::size(values) * Each::components));
+  }
+
+  ds_stream *open() const {
+    if (!stream)
+      throw Error(DS_ERR_STATE, "this step has ended; begin another");
+    return stream;
   }
 
   Step &checked(int code) {
@@ -254,7 +263,10 @@ public:
   void computeBegin() const { detail::check(ds_compute_begin(tap)); }
   void computeEnd() const { detail::check(ds_compute_end(tap)); }
   void iteration() const { detail::check(ds_iteration(tap)); }
-  void close() { detail::check(ds_finalize(std::exchange(tap, nullptr))); }
+  void close() {
+    if (tap)
+      detail::check(ds_finalize(std::exchange(tap, nullptr)));
+  }
 
   ds_tap *get() const { return tap; }
 
