@@ -11,6 +11,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Rewrite/PatternApplicator.h"
 #include "llvm/Config/llvm-config.h"
@@ -53,6 +54,8 @@ struct LowerToLLVMPass : impl::LowerToLLVMBase<LowerToLLVMPass> {
     ConversionConfig config;
 #if LLVM_VERSION_MAJOR >= 22
     config.foldingMode = DialectConversionFoldingMode::Never;
+#else
+    vector::populateVectorBroadcastLoweringPatterns(patterns);
 #endif
     if (failed(lowerControlFlow(getOperation())) ||
         failed(applyFullConversion(getOperation(), target, std::move(patterns),

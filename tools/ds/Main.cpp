@@ -107,8 +107,9 @@ void addOptions(CLI::App &app, SettingOptions &to) {
 void addOptions(CLI::App &app, SetCommand &to) {
   addRunningJob(app, to.output);
   app.add_option("SERVICE", to.service, "The service to change");
-  app.add_option("NAME=VALUE", to.params,
+  app.add_option("PARAM", to.params,
                  "Give a param a TOML value, such as lo=[0,0,0]")
+      ->type_name("NAME=VALUE")
       ->allow_extra_args();
   addOptions(app, to.settings);
   app.add_option("--schedule", to.schedule,
