@@ -16,7 +16,7 @@ def start(job, example, ranks):
     prepare(job, ranks)
     libraries = os.environ["DS_TEST_BUILD"] + "/lib"
     flags = f"-I{SOURCE}/runtime/tap/include", f"-L{libraries}", f"-Wl,-rpath,{libraries}"
-    job.command("mpicc", "app/app.c", *flags, "-lds-tap")
+    job.command("mpicc", "app/app.c", *flags, *os.getenv("LDFLAGS", "").split(), "-lds-tap")
     number = cluster.submit(job, example, "./a.out", *ARGUMENTS[:3], "hold", *ARGUMENTS[3:])
     wait_until(lambda: len(list(job.folder.glob("held.*"))) == ranks, "the ranks")
     job.await_step("tails", STEPS[2])
