@@ -55,10 +55,27 @@ configure() {
   fi
 }
 
+# An upgraded package's headers keep their old modification times, so Ninja misses a change for which
+# clang then refuses a precompiled header. Fails if there is none to remove.
+remove_stale_precompiled_headers() {
+  local header status=1
+  while IFS= read -r -d '' header; do
+    if [[ $(find /usr/include /usr/lib/llvm-22 -type f -cnewer "$header" -print -quit) ]]; then
+      rm "$header"
+      status=0
+    fi
+  done < <(find "$build" -name '*.pch' -print0)
+  return "$status"
+}
+
 # build_targets TARGET...
 build_targets() {
   configure
-  cmake --build "$build" --parallel "$(nproc)" --target "$@"
+  local command=(cmake --build "$build" --parallel "$(nproc)" --target "$@")
+  "${command[@]}" && return
+  remove_stale_precompiled_headers || return
+  echo "The system's headers have changed; building again." >&2
+  "${command[@]}"
 }
 
 # Lets Open MPI start ranks on this host alone, though they and a stager share fewer cores.
