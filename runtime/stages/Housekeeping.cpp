@@ -8,15 +8,11 @@
 #include <unistd.h>
 
 namespace ds {
-namespace {
 
-/// None of this is needed for the steps to be safe.
-void warnUnless(const Status &done) {
-  if (!done)
+void Housekeeper::warnUnless(const Status &done) {
+  if (!done && !std::exchange(hasWarned, true))
     warn(done.error().message);
 }
-
-} // namespace
 
 void Housekeeper::takeIn(const Stage &stage, const WorkReport &report) {
   for (const auto &[summary, entry] : report.files) {
@@ -44,7 +40,7 @@ void Housekeeper::release(const StageStep &file) const {
   removeUnusedParts(path);
 }
 
-void Housekeeper::mark(const StageInput &input, int64_t step) const {
+void Housekeeper::mark(const StageInput &input, int64_t step) {
   Path path = markOf(input.folder, step);
   std::vector<std::string> owed = flow.owedOn({input.producer, step});
   if (owed.empty())
@@ -57,12 +53,12 @@ void Housekeeper::mark(const StageInput &input, int64_t step) const {
                                           '\n'));
 }
 
-void Housekeeper::mark(const Stage &stage, int64_t step) const {
+void Housekeeper::mark(const Stage &stage, int64_t step) {
   for (const StageInput &input : stage.inputs)
     mark(input, step);
 }
 
-void Housekeeper::updateMarks(const Stage &stage, int64_t step) const {
+void Housekeeper::updateMarks(const Stage &stage, int64_t step) {
   for (const StageInput &input : stage.inputs)
     if (access(markOf(input.folder, step).c_str(), F_OK) == 0)
       mark(input, step);

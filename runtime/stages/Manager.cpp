@@ -22,6 +22,7 @@ namespace {
 /// A shared file system cannot say when the journal has grown.
 constexpr Milliseconds tick(20);
 constexpr Milliseconds statusInterval(100), balanceInterval(100);
+constexpr Milliseconds commitRetryInterval(250);
 constexpr std::chrono::seconds longDrain(5);
 
 class Manager {
@@ -82,6 +83,21 @@ private:
     hasNews = true;
   }
 
+  /// Nothing moves until it is recorded. A full disk may be cleared while the
+  /// application runs, but the job's end does not wait for that.
+  Status commit() {
+    Status written = ledger.commit();
+    if (written || drainBegan)
+      return written;
+    warn(written.error().message + "; the pipeline waits until it can");
+    while (!written && listen() && !drainBegan) {
+      std::vector<pollfd> interests = {{lifeline, POLLIN, 0}};
+      pollUntil(interests, Clock::now() + commitRetryInterval);
+      written = ledger.commit();
+    }
+    return written ? written : ledger.commit();
+  }
+
   Status takeTurn(Instant now) {
     readJournals(now);
     for (LocalManager &local : locals)
@@ -98,9 +114,10 @@ private:
     for (const StageStep &task : changes.queued)
       localOf(task.name).enqueue(task.step, originOf(task, now), now);
     balance(now);
-    if (Status written = ledger.commit(); !written)
+    if (Status written = commit(); !written)
       return written;
 
+    now = Clock::now();
     isWindingUp =
         drainBegan && !std::ranges::any_of(locals, &LocalManager::hasWork);
     for (LocalManager &local : locals)
@@ -235,13 +252,13 @@ private:
     } else {
       return entry.error();
     }
-    if (Status written = ledger.commit(); !written)
+    if (Status written = commit(); !written)
       return written.error();
     writeStatus(Clock::now());
     return effect;
   }
 
-  void markOpenSteps(const Stage &stage) const {
+  void markOpenSteps(const Stage &stage) {
     for (int64_t step : books.flow.openSteps(stage.name()))
       housekeeper.mark(stage, step);
   }

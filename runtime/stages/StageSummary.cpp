@@ -84,8 +84,8 @@ std::string PipelineSummary::describeDebts(const Path &output) const {
   }
   if (!text.empty())
     text += "ds: note: their input is kept in " + quote(output.native()) +
-            ", marked with what is owed; `ds recover` finishes it, with -c if "
-            "ds.toml has had to be mended\n";
+            "; `ds recover` finishes it, with -c if ds.toml has had to be "
+            "mended\n";
   return text;
 }
 

@@ -10,6 +10,7 @@
 #include "runtime/store/RunHistory.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -124,8 +125,10 @@ void Supervisor::keep() {
   for (uint32_t fruitless = 0;;) {
     int status = awaitExit(process);
     std::lock_guard lock(mutex);
-    hasDrained = status == 0;
-    if (hasDrained || isAbandoned)
+    // One that fails by itself has said why, and a drain does not wait for that
+    // to pass.
+    isOver = status == 0 || (isDraining && status == EXIT_FAILURE);
+    if (isOver || isAbandoned)
       return;
     std::error_code isMissing;
     uint64_t sizeBytes = std::filesystem::file_size(folder.ledger(), isMissing);
@@ -149,7 +152,7 @@ void Supervisor::drain() {
   }
   keeper.join();
   // What stopped it while the application ran may have passed.
-  if (!hasDrained && launch())
+  if (!isOver && launch())
     keep();
 }
 

@@ -30,7 +30,7 @@ private:
   std::mutex mutex;
   pid_t process = 0;
   FileDescriptor lifeline;
-  bool isDraining = false, isAbandoned = false, hasDrained = false;
+  bool isDraining = false, isAbandoned = false, isOver = false;
   std::thread keeper;
 };
 
