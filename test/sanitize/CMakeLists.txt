@@ -1,5 +1,5 @@
 # A program can load instrumented libraries only if it has the sanitizer's runtime. So the tests
-# get such a Python, and a `cc` that makes such programs.
+# get such a Python, and a `cc` and a `c++` that make such programs.
 add_executable(sanitized-python EXCLUDE_FROM_ALL Python.c)
 if(NOT DS_SANITIZE)
   return()
@@ -12,4 +12,8 @@ set_target_properties(sanitized-python PROPERTIES EXCLUDE_FROM_ALL OFF LINKER_LA
 set(DS_PYTHON $<TARGET_FILE:sanitized-python> PARENT_SCOPE)
 
 list(JOIN sanitizers " " flags)
+set(compiler ${CMAKE_C_COMPILER})
 configure_file(cc.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cc @ONLY)
+set(compiler ${CMAKE_CXX_COMPILER})
+configure_file(cc.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/c++ @ONLY)
+file(CREATE_LINK sanitized-python ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/python3 SYMBOLIC)
