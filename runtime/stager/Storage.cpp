@@ -16,11 +16,27 @@ Storage::Storage(const Config &config, std::string run, Seat seat,
       seat(seat), runner(runner),
       journal(journalOf(output, this->run, seat.own)) {}
 
+/// The stages learn of a file by its note, and take a step that is settled
+/// without one to have none. So no note overtakes that of a file.
+Status Storage::appendInOrder(const note::Note &entry, bool sync) {
+  std::lock_guard lock(journalMutex);
+  Status written;
+  while (!unnotedFiles.empty() &&
+         (written = journal.append(unnotedFiles.front(), /*sync=*/false)))
+    unnotedFiles.pop_front();
+  if (written)
+    written = journal.append(entry, sync);
+  if (const auto *file = std::get_if<note::Published>(&entry);
+      file && file->complete && !written)
+    unnotedFiles.push_back(*file);
+  return written;
+}
+
 Status Storage::record(const note::Note &entry, bool sync) {
   if (const auto *step = std::get_if<note::Published>(&entry);
       step && !step->unfinished && onPublished)
     onPublished(*step);
-  Status written = journal.append(entry, sync);
+  Status written = appendInOrder(entry, sync);
   if (!written)
     runner.complain("", {written.error().render("ds"), /*located=*/true});
   return written;

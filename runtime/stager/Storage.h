@@ -6,6 +6,9 @@
 #include "runtime/stager/StagerEffects.h"
 #include "runtime/store/JointFile.h"
 
+#include <deque>
+#include <mutex>
+
 namespace ds {
 
 /// Any thread may record() and specialize(); one thread makes the other calls.
@@ -37,6 +40,7 @@ public:
                 uint64_t ownFileBytes);
 
 private:
+  Status appendInOrder(const note::Note &entry, bool sync);
   Status syncParams(const Service &service);
   bool wantsParts(const Service &service,
                   const std::vector<AssembledField> &fields) const;
@@ -47,6 +51,8 @@ private:
   Seat seat;
   ServiceRunner &runner;
   LogWriter journal;
+  std::mutex journalMutex;
+  std::deque<note::Published> unnotedFiles;
   std::optional<LogWriter> blockLog;
   std::map<OutputId, std::unique_ptr<JointFile>> drafts;
 };

@@ -1,6 +1,7 @@
 #include "runtime/stages/Books.h"
 
 #include "runtime/format/LogTail.h"
+#include "runtime/store/InputFile.h"
 
 #include <algorithm>
 #include <ranges>
@@ -31,6 +32,9 @@ std::optional<Books::News> Books::readJournals() {
         news.emplace();
       if (const auto *published = std::get_if<note::Published>(&entry))
         news->published.push_back({published->service.name, published->step});
+      if (const auto *settled = std::get_if<note::Settled>(&entry);
+          settled && !file.has_extension())
+        settledByLead[settled->stream] = settled->lastStep;
       const auto *happened = std::get_if<note::Happened>(&entry);
       if (!happened || file.has_extension() || ++eventsRead <= eventsHeard)
         continue;
@@ -41,6 +45,30 @@ std::optional<Books::News> Books::readJournals() {
     }
   }
   return news;
+}
+
+void Books::close() {
+  for (const SourceService &source : graph.sources)
+    takeUnnotedFiles(source);
+  flow.close();
+}
+
+/// A stager can die, or its disk fill, between writing a file and noting it.
+void Books::takeUnnotedFiles(const SourceService &source) {
+  int64_t settled = settledByLead.try_emplace(source.stream, -1).first->second;
+  const std::map<int64_t, Flow::State> &known = flow.steps(source.name);
+  for (int64_t step : folder.output.steps(source.name)) {
+    if (step <= settled ||
+        (known.contains(step) && known.at(step) == Flow::State::Stored))
+      continue;
+    Expected<InputFile> file =
+        InputFile::open(folder.output.stepFile(source.name, step));
+    // Runs' names sort by age. The rest are a later run's.
+    if (file && file->run > folder.run)
+      return;
+    if (file && file->run == folder.run)
+      flow.take(file->summary(source.name));
+  }
 }
 
 std::vector<ledger::Turned> Books::turnsFor(const std::string &event,

@@ -26,6 +26,8 @@ public:
   };
   /// Reads what the journals have gained. Absent if that is nothing.
   std::optional<News> readJournals();
+  /// Once the journals are whole, and have been read.
+  void close();
   /// `step` is negative if the event has none.
   std::vector<ledger::Turned> turnsFor(const std::string &event,
                                        int64_t step) const;
@@ -40,6 +42,7 @@ public:
   std::vector<std::string> trades; ///< Why each was made.
 
 private:
+  void takeUnnotedFiles(const SourceService &source);
   void add(const ledger::Finished &entry);
   void add(const ledger::Turned &entry);
   void add(const ledger::Traded &entry);
@@ -48,6 +51,8 @@ private:
   const StageFolder folder;
   const Graph &graph;
   std::map<Path, uint64_t> journalOffsets;
+  /// By stream. The lead has noted every file up to that step.
+  std::map<std::string, int64_t> settledByLead;
   std::map<StageStep, std::string> carries;
   uint64_t eventsRead = 0, eventsHeard = 0;
 };

@@ -152,7 +152,7 @@ private:
         record(turn);
     }
     if (drainBegan && !std::exchange(isClosed, true)) {
-      books.flow.close();
+      books.close();
       hasNews = true;
     }
   }

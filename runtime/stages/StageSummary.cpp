@@ -20,7 +20,7 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
   if (Status read = books.open(); !read)
     return read.error();
   books.readJournals();
-  books.flow.close();
+  books.close();
   books.flow.advance();
 
   PipelineSummary summary{

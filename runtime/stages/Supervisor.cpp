@@ -54,7 +54,7 @@ Expected<bool> reopen(const StageFolder &folder, const Graph &graph) {
   if (Status read = books.open(); !read)
     return read.error();
   books.readJournals();
-  books.flow.close();
+  books.close();
   bool isLeft = std::ranges::any_of(
       books.flow.advance().released, [&](const StageStep &file) {
         return access(folder.output.stepFile(file.name, file.step).c_str(),
