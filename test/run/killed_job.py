@@ -53,7 +53,7 @@ def test_sigkill(job, setting):
     # What a launcher keeps for its own processes would outlive it.
     own = [f"TMPDIR={job.folder}"]
     for point in kill_points(count.calls(), 2):
-        shutil.rmtree(job.out)
+        shutil.rmtree(job.out, ignore_errors=True)
         for file in job.folder.glob("flushed.*"):
             file.unlink()
         fault = Fault(job, CHANGES, "stall", after=point)
