@@ -23,16 +23,10 @@ from harness import (
     joined,
     main,
     wait_until,
+    write_and_flush,
 )
 
 PARTS = "staging = { stagers = 2, files = 'per-stager' }"
-
-
-def write_and_flush(tap):
-    for step in STEPS:
-        tap.write(step, atoms(tap.rank, step))
-        tap.flush()
-        Path(f"flushed.{step}.{tap.rank}").touch()
 
 
 def assert_files_are_true(job):

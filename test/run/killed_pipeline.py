@@ -2,15 +2,13 @@
 # RUN: %python %s %t
 
 import shutil
-from pathlib import Path
 
 import h5py
 import numpy as np
 from faults import CHANGES, Fault, kill_job, kill_points
-from harness import atoms, cases, main, wait_until, where
+from harness import STEPS, cases, main, wait_until, where, write_and_flush
 from stages import ALL, assert_steps, marks, plugin, scaled
 
-STEPS = [0, 5, 10]
 JOIN_AND_SORT = """
 [service.both]
 input = ["a", "b"]
@@ -21,13 +19,6 @@ input = "both"
 keep = ["id", "a", "b"]
 sort = { by = ["id"], descending = true }
 """
-
-
-def write_and_flush(tap):
-    for step in STEPS:
-        tap.write(step, atoms(tap.rank, step))
-        tap.flush()
-        Path(f"flushed.{step}.{tap.rank}").touch()
 
 
 def expected(step):

@@ -229,6 +229,13 @@ def write_steps(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
+def write_and_flush(tap):
+    for step in STEPS:
+        tap.write(step, atoms(tap.rank, step))
+        tap.flush()
+        Path(f"flushed.{step}.{tap.rank}").touch()
+
+
 def whole_step(step, ranks=2):
     return joined([atoms(rank, step) for rank in range(ranks)])
 
