@@ -98,6 +98,7 @@ struct ServiceConfig {
   Compression compression = Compression::None;
   uint32_t keepLast = 0; ///< 0: every step.
   bool alsoVtkHdf = false;
+  bool keepsGhosts = false;
 };
 
 struct EventConfig {

@@ -53,13 +53,23 @@ struct CutAxis {
 /// Empty for a whole grid.
 using Cut = std::vector<CutAxis>;
 
+/// What stands around a grid's patches.
+enum class Ghosts : uint8_t {
+  AsPut,   ///< The ghost cells that the application put, if it put any.
+  Dropped, ///< It put some, and they were not kept.
+  /// It put none. Any that a patch has are the cells of other patches.
+  Borrowed,
+  Last = Borrowed
+};
+
 /// One rank's elements of a grid, or of an array with a length of its own. In
 /// a column the patches follow one another, each with its ghosts.
 struct Domain {
   Shape shape; ///< Empty for an array, which has one patch, from 0.
   std::vector<Patch> patches; ///< None of them is empty.
   Cut cut;                    ///< How it was taken from a larger grid.
-  DS_WIRE(shape, patches, cut)
+  Ghosts ghosts = Ghosts::AsPut;
+  DS_WIRE(shape, patches, cut, ghosts)
 
   static Domain ofLength(uint64_t count);
 
@@ -67,6 +77,11 @@ struct Domain {
   uint64_t ownedCells() const;
   uint64_t cellsInMemory() const;
   bool hasGhosts() const { return ownedCells() != cellsInMemory(); }
+  /// Whether the application put ghosts, be they still here or not.
+  bool wasPutWithGhosts() const {
+    return ghosts == Ghosts::Dropped ||
+           (ghosts == Ghosts::AsPut && hasGhosts());
+  }
   /// Whether both have the same cells in the same order, ghosts aside.
   bool linesUpWith(const Domain &other) const;
   /// What `taken` leaves of it, with no ghosts.

@@ -52,9 +52,11 @@ struct Service {
   double overhead = 0; ///< A share of the run time; 0: no limit.
   Selection selection;
   std::vector<OperatorFacts> facts;
+  /// It stores its stream whole, with the grids' ghost cells.
+  bool keepsGhosts = false;
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
           sync, compression, keepLast, reach, alsoVtkHdf, splitAfter, overhead,
-          selection, facts)
+          selection, facts, keepsGhosts)
 
   /// Whether it gives the same records, wherever its text was read from.
   bool doesTheSameAs(const Service &other) const;
