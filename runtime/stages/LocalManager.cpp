@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -21,6 +22,21 @@ void remember(std::deque<T> &values, T value, size_t most) {
   values.push_back(value);
   if (values.size() > most)
     values.pop_front();
+}
+
+/// The folder of ds.toml. If the job has been moved since, any other will do
+/// for a stage that names no file.
+Expected<std::string> workingFolder(const Graph &graph, const Stage &stage,
+                                    const OutputFolder &output) {
+  if (access(graph.folder.c_str(), F_OK) == 0)
+    return graph.folder;
+  if (std::holds_alternative<action::Plugin>(stage.action) ||
+      std::holds_alternative<action::Program>(stage.action) ||
+      std::holds_alternative<action::Forward>(stage.action))
+    return Error{systemError("enter the job's folder", graph.folder).message +
+                 "; if it has moved, name its configuration with `ds recover "
+                 "-c ds.toml`"};
+  return output.root.native();
 }
 
 } // namespace
@@ -85,10 +101,13 @@ void LocalManager::complain(const std::string &text) {
 }
 
 void LocalManager::launch(uint32_t size, Instant now) {
+  Expected<std::string> where = workingFolder(graph, stage, folder.output);
+  if (!where)
+    return failToStart(where.error().message);
   Crew crew{.seats = seats.take(size), .since = now};
   if (crew.seats.empty())
     return;
-  WorkerSetup setup{folder.output.root, folder.run, graph.folder, stage};
+  WorkerSetup setup{folder.output.root, folder.run, *where, stage};
   std::vector<std::string> launcher = seats.launcherFor(crew.seats);
   // The MPI job is then the program, and one worker looks after it from here.
   if (stage.container.isMpi &&

@@ -136,6 +136,19 @@ def test_offline_stages_owe_their_steps_and_recovery_pays(job):
     assert all(len(tries(job, "a", step)) == 1 for step in STEPS)
 
 
+def test_a_job_whose_folder_has_moved(job):
+    two_stages(job, "")
+    start(job)
+    scale(job, "b", 0)
+    finish(job)
+    old, job.folder = job.folder, job.folder.rename(job.folder.with_name("moved"))
+    job.out = job.folder / "out"
+    said = job.command("ds", "recover", "out", status=1)
+    assert f"cannot enter the job's folder '{old}'" in said and "recover -c" in said, said
+    job.command("ds", "recover", "out", "-c", "ds.toml")
+    assert_steps(job, "b", both)
+
+
 def test_a_stage_that_comes_back_catches_up(job):
     two_stages(job, "")
     start(job)
