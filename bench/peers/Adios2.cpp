@@ -1,6 +1,6 @@
-// ADIOS2, with the settings that make it fastest here.
+// ADIOS2, with the settings that make it fastest here, or with our engine.
 //
-//   bench-peers-adios2 bp5|sst-writer
+//   bench-peers-adios2 bp5|sst-writer|plugin|plugin-in-place
 //   bench-peers-adios2 sst-reader EDGE
 
 #include "Workload.h"
@@ -21,6 +21,15 @@ adios2::IO declare(adios2::ADIOS &adios, const std::string &engine,
   return io;
 }
 
+/// BP5 has none: it waits for its background write in the next BeginStep.
+std::string fileToAwait(const std::string &kind, int step) {
+  std::string digits = std::to_string(step);
+  return kind == "SST" ? stepFile(step)
+         : kind == "plugin"
+             ? "out/atoms/step-" + std::string(8 - digits.size(), '0') + digits + ".h5"
+             : "";
+}
+
 void timeWriter(const Columns &input, const std::string &kind,
                 const adios2::Params &settings) {
   Stopwatch stopwatch;
@@ -38,9 +47,9 @@ void timeWriter(const Columns &input, const std::string &kind,
         engine.EndStep();
       },
       [&](int step) {
-        while (kind == "SST" && !std::filesystem::exists(stepFile(step)))
+        std::string file = fileToAwait(kind, step);
+        while (!file.empty() && !std::filesystem::exists(file))
           std::this_thread::sleep_for(std::chrono::microseconds(200));
-        // BP5 waits here for its background write.
         engine.BeginStep();
       });
   engine.EndStep();
@@ -97,6 +106,14 @@ int main(int argc, char **argv) {
   Columns input = readInput();
   if (role == "sst-writer") {
     timeWriter(input, "SST", sstSettings);
+    return 0;
+  }
+  if (role.starts_with("plugin")) {
+    timeWriter(input, "plugin",
+               {{"PluginName", "DataServices"},
+                {"PluginLibrary", "ds-adios2"},
+                {"Records", "*"},
+                {"ReadInPlace", role == "plugin" ? "false" : "true"}});
     return 0;
   }
   timeWriter(input, "BP5",

@@ -87,6 +87,14 @@ def list_methods(programs: Path, columns: NDArray[np.float64]) -> list[Method]:
     own, adios2 = programs / "bench-peers", programs / "bench-peers-adios2"
     run: list[str | Path] = [programs / "ds", "run", "--", own]
     kept = columns[:, (columns[:3] < EDGE).all(axis=0)]
+    plugin: list[str | Path] = [
+        *run[:-1],
+        "env",
+        f"ADIOS2_PLUGIN_PATH={programs.parent}/lib",
+        adios2,
+    ]
+    # An ADIOS2 writer ends with an empty step.
+    through_adios2 = f"sync = false{BOX}steps = '0-{STEPS - 1}'"
     return [
         Method("memcpy", [own, "memcpy"]),
         Method("parallel HDF5, everything", [own, "hdf5"], columns),
@@ -102,6 +110,8 @@ def list_methods(programs: Path, columns: NDArray[np.float64]) -> list[Method]:
             kept,
             "sync = false" + BOX + "place = 'stager'",
         ),
+        Method("our ADIOS2 engine", [*plugin, "plugin"], kept, through_adios2),
+        Method("with ReadInPlace", [*plugin, "plugin-in-place"], kept, through_adios2),
     ]
 
 

@@ -85,6 +85,8 @@ Options::Options(const adios2::IO &io) : stream(storedName(io.Name())) {
                                       {"mb", 1 << 20},
                                       {"gb", 1 << 30}},
                                      "a size such as 0, 64KB or 4MB");
+    else if (name == "readinplace")
+      readInPlace = parseSwitch(key, value);
     else if (name == "flushonclose")
       flushOnClose = parseSwitch(key, value);
   }

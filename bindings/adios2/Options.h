@@ -23,6 +23,9 @@ struct Options {
   std::optional<Patterns> records;
   Patterns arrays, skip;
   int64_t firstStep = 0;
+  /// ADIOS2 does not tell a plugin of PerformDataWrite, after which the
+  /// application may reuse its arrays. So only the user can allow this.
+  bool readInPlace = false;
   /// As in BP5, on whose early copies some applications depend.
   size_t minDeferredBytes = size_t(4) << 20;
   bool flushOnClose = true;

@@ -11,9 +11,7 @@ using adios2::ShapeID;
 namespace ds::adios {
 namespace {
 
-/// A copy keeps this many layers of ghosts for `neighbor`. The memory around a
-/// selection may be a whole array, of which each block is a small part.
-constexpr size_t maxCopiedGhosts = 4;
+constexpr size_t minCopiedGhosts = 4;
 
 Dims extentInMemory(const Block &block) {
   Dims extent = block.count;
@@ -28,6 +26,16 @@ Block trimmed(Block block, size_t layers) {
     for (size_t &width : *side)
       width = std::min(width, layers);
   return block;
+}
+
+/// With the ghosts that a copy keeps for `neighbor`. That is all of them, unless
+/// the memory around it is a whole array, of which the block is a small part.
+Block withCopiedGhosts(const Block &block) {
+  Block least = trimmed(block, minCopiedGhosts);
+  return adios2::GetTotalSize(extentInMemory(block)) <=
+                 2 * adios2::GetTotalSize(extentInMemory(least))
+             ? block
+             : least;
 }
 
 /// Copies the part of `from` that `to`, a trimmed form of it, has. Returns the
@@ -105,7 +113,7 @@ Block &Step::add(const std::string &name, Variable put) {
 
 void Step::put(const std::string &name, Variable put) {
   Block &block = put.blocks.front();
-  if (!block.deferred ||
+  if (!block.deferred || !options.readInPlace ||
       block.cells() * put.cellBytes < options.minDeferredBytes)
     copy(block, put);
   add(name, std::move(put));
@@ -153,7 +161,7 @@ std::byte *Step::allocate(size_t bytes) const {
 
 void Step::copy(Block &block, const Variable &variable) const {
   bool hasGhosts = variable.kind == ShapeID::GlobalArray && block.cells();
-  Block kept = trimmed(block, hasGhosts ? maxCopiedGhosts : 0);
+  Block kept = hasGhosts ? withCopiedGhosts(block) : trimmed(block, 0);
   std::byte *memory =
       allocate(adios2::GetTotalSize(extentInMemory(kept), variable.cellBytes));
   pack(block, kept, variable.cellBytes, memory);

@@ -94,7 +94,7 @@ def assert_step(file, fields, attributes):
 
 @cases(
     ("everything", 1, 1, {}),
-    ("everything", 3, 3, {"MinDeferredSize": "0"}),
+    ("everything", 3, 3, {"ReadInPlace": "true", "MinDeferredSize": "0"}),
     ("some", 3, 2, {"StepVariable": "step"}),
 )
 def test_every_kind_of_put(job, case):
@@ -107,6 +107,20 @@ def test_every_kind_of_put(job, case):
         file = job.step("sim", step)
         assert_step(file, fields, attributes)
         assert list(file["ds/blocks"]["rank"]) == list(range(writers))
+
+
+@cases({}, {"MinDeferredSize": "0"})
+def test_an_array_may_be_reused_after_perform_data_write(job, parameters):
+    """An application may set MinDeferredSize for BP5, so that is no request to read in place."""
+    ((fields, attributes),) = bp5(job, "reuse")
+    assert (fields["written"] == 1).all()
+    stage(job, "reuse", **parameters)
+    assert_step(job.step("sim", 0), fields, attributes)
+
+
+def test_an_array_is_read_in_place_on_request(job):
+    stage(job, "reuse", ReadInPlace="true")
+    assert (job.step("sim", 0)["written"][...] == -1).all()
 
 
 def test_operators_on_records_and_grids(job):
@@ -127,7 +141,7 @@ def test_operators_on_records_and_grids(job):
         "record { output.doubled = 2 * input.T; emit(); }",
     )
     expected = bp5(job, "everything", 2)
-    stage(job, "everything", 2, MinDeferredSize="100b")
+    stage(job, "everything", 2, ReadInPlace="on", MinDeferredSize="100b")
     for step, (fields, _) in enumerate(expected):
         inside = (fields["x"] < 150).all(axis=1)
         assert 0 < inside.sum() < len(inside)

@@ -134,6 +134,17 @@ void putParticles(adios2::IO io, adios2::Engine engine) {
   putNow(engine, define<float>(io, "short", {ranks}, {rank}, {1}));
 }
 
+/// An array above BP5's MinDeferredSize, reused as soon as ADIOS2 allows.
+void putAndReuse(adios2::IO io, adios2::Engine engine) {
+  constexpr size_t count = 600'000;
+  std::vector<double> values(count, 1);
+  engine.Put(define<double>(io, "written", {count}, {0}, {count}),
+             values.data());
+  engine.PerformDataWrite();
+  std::fill(values.begin(), values.end(), -1);
+  engine.EndStep();
+}
+
 void write(adios2::ADIOS &adios, const std::string &scenario) {
   adios2::IO io = adios.DeclareIO("sim");
   if (scenario == "files") {
@@ -169,6 +180,10 @@ void write(adios2::ADIOS &adios, const std::string &scenario) {
     if (scenario == "everything" || scenario == "some") {
       putEverything(io, engine, step);
       continue;
+    }
+    if (scenario == "reuse") {
+      putAndReuse(io, engine);
+      break;
     }
     if (scenario == "particles")
       putParticles(io, engine);
