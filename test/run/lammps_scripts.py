@@ -135,7 +135,7 @@ def test_timesteps_that_go_back(job):
     script += "variable part string b\n" + SYSTEM + MEASURES + DUMP + "run 0\nclear\n"
     script += "variable part string c\n" + SYSTEM + MEASURES + DUMP + "run 10\n" + FINAL_STATE
     said = stream_and_dump(job, script, ranks=2)
-    assert said.count("runs are not written while 'c_pe' is not defined") == 1
+    assert said.count("'c_pe', which the script has not defined") == 1
     outputs = [("a", 0), ("a", 10), ("a", 20), ("b", 0), ("c", 0), ("c", 10)]
     assert stored_steps(job) == list(range(0, 51, 10))
     for step, (part, timestep) in zip(stored_steps(job), outputs):
@@ -166,6 +166,56 @@ def test_values_that_the_script_lacks(job, case):
     script = SYSTEM + MEASURES + "fix rare all ave/atom 1 1 4 vx\nrun 10\n"
     assert message in stream(job, script, "--values", f"id,{value}", status=1)
     assert not stored_steps(job)
+
+
+def test_a_mistyped_value(job):
+    script = SYSTEM + MEASURES + "run 10\nprint ran file ran\n"
+    said = stream(job, script, "--values", "c_pee", "--strict", status=1)
+    assert "did you mean 'c_pe'?" in said and not (job.folder / "ran").exists()
+    first = stream(job, script, "--values", "c_pee", status=1).splitlines()[0]
+    assert "NOTHING IS BEING WRITTEN" in first and "did you mean 'c_pe'?" in first
+    assert (job.folder / "ran").exists()
+
+
+HOPPING = """
+atom_modify   map array sort 0 0
+lattice       fcc 0.95
+region        cell block 0 3 0 3 0 3
+create_box    1 cell
+create_atoms  1 box
+region        vacancy sphere 0 0 0 0.8
+delete_atoms  region vacancy
+mass          * 1
+pair_style    lj/cut 2.5
+pair_coeff    * * 1 1
+velocity      all create 1.6 87287 loop geom
+fix           motion all nve
+fix           bath all langevin 1 1 1 48279
+compute       pe all pe/atom
+compute       hop all event/displace 0.5
+if "${dumps} == 1" then &
+  "dump all all custom 10 frames id x y z c_pe" "dump_modify all format float %.17g"
+run           20
+"""
+
+
+@cases(
+    "prd 400 20 2 10 20 hop 54982 temp 1 min 0 0.01 30 60",
+    "hyper 100 20 NULL hop min 0 0.01 30 60",
+)
+def test_commands_that_roll_back(job, command):
+    stream(job, HOPPING + command + "\nrun 20\n", "--values", "id,x,c_pe")
+    job.command("lmp", "-in", "in.test", "-var", "dumps", "1")
+    frames = (job.folder / "frames").read_text().split("ITEM: TIMESTEP\n")[1:]
+    assert len(frames) > 6
+    for step, frame in zip(stored_steps(job), frames, strict=True):
+        lines = frame.splitlines()
+        table = np.loadtxt(lines[8:])
+        file = job.step("atoms", step)
+        assert file.attrs["timestep"] == int(lines[0])
+        assert_fields(
+            file, {"id": table[:, 0].astype("i4"), "x": table[:, 1:4], "c_pe": table[:, 4]}
+        )
 
 
 def test_a_value_that_goes_during_a_run(job):

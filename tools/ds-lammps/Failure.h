@@ -16,6 +16,10 @@ inline void printError(const std::string &why) {
   std::fprintf(stderr, "ds-lammps: error: %s\n", why.c_str());
 }
 
+inline void warn(const std::string &text) {
+  std::fprintf(stderr, "ds-lammps: warning: %s\n", text.c_str());
+}
+
 /// Collective.
 [[noreturn]] inline void refuse(LAMMPS_NS::LAMMPS &lammps,
                                 const std::string &why) {

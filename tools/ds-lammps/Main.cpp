@@ -33,6 +33,7 @@ Examples:
 
 struct Options {
   int every = 100;
+  bool isStrict = false;
   std::string stream = "atoms", script;
   std::vector<Value> values;
   /// For LAMMPS, from the program's name on.
@@ -95,6 +96,8 @@ std::optional<int> parseOptions(int argc, char **argv, Options &options) {
       ->delimiter(',');
   app.add_option("--stream", options.stream, "The stream's name (atoms)")
       ->type_name("NAME");
+  app.add_flag("--strict", options.isStrict,
+               "Stop at a run for which a value is not defined");
   app.footer(footer);
   app.callback([&] { finishOptions(values, options); });
   std::vector<char *> ours = sortArguments(argc, argv, options);
@@ -145,7 +148,7 @@ int runScript(void *handle, Options &options) {
   finishOnExit();
 
   auto &lammps = *static_cast<LAMMPS_NS::LAMMPS *>(handle);
-  Streamer streamer(lammps, stream, std::move(options.values), options.every);
+  Streamer streamer(lammps, stream, std::move(options.values), options.every, options.isStrict);
   lammps_file(handle, options.script.c_str());
 
   if (lammps_has_error(handle)) {

@@ -1,5 +1,6 @@
 #include "Streamer.h"
 
+#include "DumpHook.h"
 #include "Failure.h"
 
 #include <algorithm>
@@ -21,7 +22,6 @@ namespace {
 const std::string hookId = "ds_lammps";
 
 Streamer *current = nullptr;
-LAMMPS_NS::Input::CommandCreator createRun = nullptr, createRerun = nullptr;
 
 void check(int status) {
   if (status != DS_OK)
@@ -52,25 +52,37 @@ public:
 };
 
 Streamer::Streamer(LAMMPS &lammps, ds_stream *stream, std::vector<Value> values,
-                   int every)
+                   int every, bool isStrict)
     : lammps(lammps), stream(stream), values(std::move(values)), every(every),
+      isStrict(isStrict),
       invokesComputes(
           std::ranges::any_of(this->values, &Value::mayInvokeComputes)) {
   current = this;
-  // LAMMPS makes a command's object just before it runs it, wherever it came
-  // from: an include, a loop or an `if`. The table outlasts `clear`.
-  auto &commands = *lammps.input->command_map;
-  createRun = std::exchange(commands.at("run"), [](LAMMPS *instance) {
-    current->beforeRun();
-    return createRun(instance);
-  });
-  createRerun = std::exchange(commands.at("rerun"), [](LAMMPS *instance) {
-    current->removeHook();
-    return createRerun(instance);
-  });
+  intercept<&Streamer::beforeRun, 0>("run");
+  intercept<&Streamer::beforeRollbacks, 1>("prd");
+  intercept<&Streamer::beforeRollbacks, 2>("hyper");
+  intercept<&Streamer::removeHook, 3>("rerun");
+  intercept<&Streamer::removeDump, 4>("minimize");
 }
 
+/// LAMMPS makes a command's object just before it runs it, wherever it came
+/// from: an include, a loop or an `if`. The table outlasts `clear`. The number
+/// gives each command a `create` of its own.
+template <void (Streamer::*before)(), size_t>
+void Streamer::intercept(const char *command) {
+  static LAMMPS_NS::Input::CommandCreator create = nullptr;
+  auto &commands = *lammps.input->command_map;
+  if (auto found = commands.find(command); found != commands.end())
+    create = std::exchange(found->second, [](LAMMPS *instance) {
+      (current->*before)();
+      return create(instance);
+    });
+}
+
+void Streamer::removeDump() { removeDumpHook(lammps); }
+
 void Streamer::removeHook() {
+  removeDump();
   if (lammps.modify->find_fix(hookId) >= 0)
     lammps.modify->delete_fix(hookId);
 }
@@ -81,12 +93,17 @@ bool Streamer::allDefined() {
     if (value.isDefined(lammps))
       continue;
     all = false;
+    std::string why = "--values has '" + value.source() +
+                      "', which the script has not defined at timestep " +
+                      std::to_string(lammps.update->ntimestep) +
+                      value.suggestion(lammps);
+    if (isStrict)
+      refuse(lammps, why);
     if (undefined.insert(value.source()).second && lammps.comm->me == 0)
-      std::fprintf(stderr,
-                   "ds-lammps: warning: runs are not written while '%s' is not "
-                   "defined, as at timestep %lld\n",
-                   value.source().c_str(),
-                   static_cast<long long>(lammps.update->ntimestep));
+      warn("NOTHING IS BEING WRITTEN: " + why +
+           "\n  Writing begins with the first run after it is defined. If the "
+           "name is wrong, stop this job and correct it.\n  With --strict, "
+           "ds-lammps stops here by itself.");
   }
   return all;
 }
@@ -118,6 +135,20 @@ void Streamer::beforeRun() {
   for (const Value &value : values)
     value.prepare(lammps, every);
   modify.add_fix(hookId + " all ds/lammps", 0);
+}
+
+void Streamer::beforeRollbacks() {
+  removeHook();
+  if (!lammps.domain->box_exist || !allDefined())
+    return;
+  for (const Value &value : values)
+    value.prepare(lammps, every);
+  bool repeats = lammps.update->ntimestep == stoppedAt && isWritten &&
+                 stoppedAt + offset == lastStep;
+  addDumpHook(lammps, every, repeats, [] {
+    current->write();
+    current->stoppedAt = current->lammps.update->ntimestep;
+  });
 }
 
 void Streamer::atSetup() {

@@ -11,8 +11,9 @@ namespace ds::lammps {
 class Streamer {
 public:
   /// There may be one at a time, since LAMMPS's factories take no context.
+  /// With `isStrict`, a run that lacks a value is an error.
   Streamer(LAMMPS_NS::LAMMPS &lammps, ds_stream *stream,
-           std::vector<Value> values, int every);
+           std::vector<Value> values, int every, bool isStrict);
   Streamer(const Streamer &) = delete;
   Streamer &operator=(const Streamer &) = delete;
 
@@ -21,8 +22,12 @@ public:
 private:
   class Hook;
 
+  template <void (Streamer::*before)(), size_t>
+  void intercept(const char *command);
   void beforeRun();
+  void beforeRollbacks();
   bool allDefined();
+  void removeDump();
   void removeHook();
   void atSetup();
   void write();
@@ -32,7 +37,7 @@ private:
   ds_stream *stream;
   std::vector<Value> values;
   int every;
-  bool invokesComputes;
+  bool isStrict, invokesComputes;
   /// Those that have been warned of.
   std::set<std::string> undefined;
 

@@ -1,6 +1,7 @@
 #include "Values.h"
 
 #include "Failure.h"
+#include "runtime/format/Text.h"
 
 #include <algorithm>
 #include <charconv>
@@ -117,6 +118,22 @@ bool Value::isDefined(LAMMPS &lammps) const {
   default:
     return true;
   }
+}
+
+std::string Value::suggestion(LAMMPS &lammps) const {
+  const LAMMPS_NS::Modify &modify = *lammps.modify;
+  LAMMPS_NS::Variable &variables = *lammps.input->variable;
+  std::vector<std::string> names;
+  for (int i = 0; i < modify.ncompute; ++i)
+    if (modify.compute[i]->peratom_flag)
+      names.push_back(std::string("c_") + modify.compute[i]->id);
+  for (int i = 0; i < modify.nfix; ++i)
+    if (modify.fix[i]->peratom_flag)
+      names.push_back(std::string("f_") + modify.fix[i]->id);
+  for (int i = 0; i < variables.nvar; ++i)
+    if (variables.atomstyle(i))
+      names.push_back(std::string("v_") + variables.names[i]);
+  return didYouMean(sourceName.substr(0, sourceName.find('[')), names);
 }
 
 void Value::addPropertyCompute(LAMMPS &lammps) const {

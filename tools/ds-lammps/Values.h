@@ -28,6 +28,8 @@ public:
   }
 
   bool isDefined(LAMMPS_NS::LAMMPS &lammps) const;
+  /// "; did you mean 'c_pe'?", if the script has defined a name like its own.
+  std::string suggestion(LAMMPS_NS::LAMMPS &lammps) const;
   /// Before a run. Stops LAMMPS if it cannot be read every `every` steps.
   void prepare(LAMMPS_NS::LAMMPS &lammps, int every) const;
   /// Collective. The result lasts until LAMMPS goes on.
