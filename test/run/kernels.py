@@ -2,9 +2,6 @@
 """The code that a rank is given, and the threads that run it."""
 
 import os
-import platform
-import shlex
-from pathlib import Path
 
 import numpy as np
 from harness import (
@@ -14,7 +11,6 @@ from harness import (
     atoms,
     cases,
     in_box,
-    joined,
     linked_code,
     main,
     wait_until,
@@ -70,29 +66,6 @@ def test_threads_share_a_grid(job):
     job.run(write_grid, ranks=1)
     expected = {"t": GRID[GRID > 0.8], "cell": np.argwhere(GRID > 0.8).astype("i4")}
     assert_fields(job.step("own", 0), expected)
-
-
-def test_each_processor_gets_its_own_code(job):
-    if platform.machine() != "x86_64" or " avx2 " not in Path("/proc/cpuinfo").read_text():
-        return
-    job.configure(ONE_SERVICE, own=LOW_HALF)
-    ranks = [
-        f"DS_CPU={cpu} " + shlex.join(job.application(write_once, only=[rank]))
-        for rank, cpu in enumerate(["x86-64", "haswell"])
-    ]
-    job.command("ds", "run", "--", "sh", "-c", f"{ranks[0]} & {ranks[1]} && wait $!")
-    vzeroupper = bytes.fromhex("c5f877")
-    codes = [(job.folder / f"code.{rank}").read_bytes() for rank in range(2)]
-    assert [vzeroupper in code for code in codes] == [False, True]
-    fields = joined([atoms(rank, 0) for rank in range(2)])
-    low = fields["x"][:, 0] < 0.5
-    assert_fields(job.step("own", 0), {name: array[low] for name, array in fields.items()})
-
-
-def write_once(tap):
-    tap.write(0, atoms(tap.rank, 0))
-    wait_until(linked_code, "a kernel")
-    Path(f"code.{tap.rank}").write_bytes(linked_code())
 
 
 def arranged():

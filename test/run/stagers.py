@@ -313,15 +313,17 @@ def test_a_killed_stager_loses_nothing(job, which):
     job.assert_box_and_tails()
 
 
-def test_a_stopped_stager_does_not_hold_up_the_end(job):
-    """It is woken if the ranks end first, and replaced if they do not."""
+def test_a_stager_stopped_while_the_ranks_run_is_replaced(job):
     job.configure("staging.stagers = 2\ntap.timeout = '1s'" + BOX + TAILS)
     job.start(pause_midway)
     job.await_ranks("midway")
-    os.kill(job.descendants("ds-stager")[1], signal.SIGSTOP)
+    stopped = job.descendants("ds-stager")[1]
+    os.kill(stopped, signal.SIGSTOP)
+    wait_until(lambda: job.output().count("has a stager again") >= 2, "the new stagers")
+    assert stopped not in job.descendants("ds-stager")
     job.release("midway")
     said = job.finish()
-    assert "waiting for the staging area" in said or "does not answer" in said
+    assert "does not answer" in said and "the staging area is starting again" in said
     job.assert_box_and_tails()
 
 
