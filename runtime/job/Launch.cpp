@@ -1,6 +1,7 @@
 #include "runtime/job/Launch.h"
 
 #include "runtime/format/Report.h"
+#include "runtime/job/FailureWatch.h"
 #include "runtime/job/Job.h"
 #include "runtime/job/Stagers.h"
 #include "runtime/net/Channel.h"
@@ -13,6 +14,8 @@
 
 namespace ds {
 namespace {
+
+constexpr Milliseconds lookAroundInterval(200);
 
 /// Open MPI forwards only variables with its own prefix to other nodes.
 void exportToRanks(const std::string &name, const std::string &value) {
@@ -27,10 +30,11 @@ signalfd_siginfo nextSignal(const FileDescriptor &signals) {
   return signal;
 }
 
-/// Runs the command to its end, and returns its status as a shell would.
+/// Runs the command to its end, and returns its status as a shell would. If
+/// `lookAround` fails, the command is asked to end, and the status is 1.
 int supervise(const std::vector<std::string> &command,
               const FileDescriptor &signals, Stagers &stager,
-              bool &wasInterrupted) {
+              const std::function<Status()> &lookAround, bool &wasInterrupted) {
   Expected<pid_t> child = spawn(command, {});
   if (!child) {
     int status = errno == ENOENT ? 127 : 126;
@@ -38,7 +42,16 @@ int supervise(const std::vector<std::string> &command,
     return status;
   }
   int status = 0;
+  Status sound;
   while (waitpid(*child, &status, WNOHANG) == 0) {
+    pollfd interest{signals.get(), POLLIN, 0};
+    pollUntil({&interest, 1}, Clock::now() + lookAroundInterval);
+    if (sound && !(sound = lookAround())) {
+      report(sound.error());
+      kill(*child, SIGTERM);
+    }
+    if (interest.revents == 0)
+      continue;
     signalfd_siginfo signal = nextSignal(signals);
     if (signal.ssi_signo == SIGCHLD) {
       stager.reapIfEnded();
@@ -52,7 +65,7 @@ int supervise(const std::vector<std::string> &command,
     if (signal.ssi_code != SI_KERNEL)
       kill(*child, static_cast<int>(signal.ssi_signo));
   }
-  return shellStatus(status);
+  return sound ? shellStatus(status) : 1;
 }
 
 void awaitDrain(Stagers &stager, const FileDescriptor &signals,
@@ -86,7 +99,7 @@ void awaitDrain(Stagers &stager, const FileDescriptor &signals,
 } // namespace
 
 Expected<int> runJob(const Config &config,
-                     const std::vector<std::string> &command) {
+                     const std::vector<std::string> &command, bool isStrict) {
   // If it was inherited as ignored, no child could be waited for.
   std::signal(SIGCHLD, SIG_DFL);
   // A reader of our output that has gone must not cost the job its recovery.
@@ -113,7 +126,13 @@ Expected<int> runJob(const Config &config,
     if (Status started = stager.start(); !started)
       return started.error();
   bool wasInterrupted = false;
-  int status = supervise(command, *signals, stager, wasInterrupted);
+  FailureWatch failures({job->output, job->run});
+  auto lookAround = [&]() -> Status {
+    if (Status sound = isStrict ? failures.check() : Status(); !sound)
+      return Error{sound.error().message + ", so --strict stops the job"};
+    return {};
+  };
+  int status = supervise(command, *signals, stager, lookAround, wasInterrupted);
   awaitDrain(stager, *signals, config.tap.timeout, wasInterrupted);
   // Recovery is safe to interrupt.
   sigprocmask(SIG_SETMASK, &before, nullptr);

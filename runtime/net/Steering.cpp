@@ -18,8 +18,12 @@ Expected<message::Verdict> steer(const Path &output,
     Expected<message::Message> answer =
         frame ? message::decodeMessage(*frame) : frame.error();
     if (!answer)
-      return Error{"the stager did not confirm the change: " +
-                   answer.error().message};
+      return Error{"it is not known whether the change holds, since the stager "
+                   "was lost before it answered (" +
+                   answer.error().message +
+                   "). Once the job has a stager "
+                   "again, `ds status " +
+                   output.native() + "` shows it"};
     if (auto *verdict = std::get_if<message::Verdict>(&*answer))
       return std::move(*verdict);
   }

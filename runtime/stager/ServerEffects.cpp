@@ -1,9 +1,28 @@
 // Carries out what StagerProtocol asks for, mostly on the other threads.
 #include "runtime/stager/ServerImpl.h"
 
+#include "runtime/format/Text.h"
 #include "runtime/store/StepShare.h"
 
 namespace ds {
+namespace {
+
+/// It follows the cause. The text has no step in it, so it is printed once.
+Error adviceOnFailure(const std::string &service, const std::string &output) {
+  return {"ds: error: THE SERVICE " + quote(service) +
+              " IS FAILING, and its steps are not being stored\n"
+              "  The job goes on, and keeps their blocks in logs, unfiltered.\n"
+              "  To mend it now:       ds push " +
+              output + " " + service +
+              " OPERATOR... [--bind INPUT=FIELD]\n"
+              "  For the missed steps: ds recover " +
+              output +
+              " -c ds.toml, after the job\n"
+              "  To stop such a job:   ds run --strict",
+          /*located=*/true};
+}
+
+} // namespace
 
 void Server::send(PeerId id, const message::Message &outgoing) {
   peers.send(id, outgoing);
@@ -81,7 +100,12 @@ void Server::apply(const BlockId &id, BlockRef block,
                    std::vector<OwedService> owed) {
   filtering.run(
       [this, block = std::move(block), owed = std::move(owed)] {
-        return runner.apply(*block, owed);
+        Block done = runner.apply(*block, owed);
+        for (const OwedService &each : owed)
+          if (const std::string &name = each.service->key.name;
+              !done.outputOf(*each.service))
+            runner.complain(name, adviceOnFailure(name, config.output));
+        return done;
       },
       [this, id](Block done) { protocol.applied(id, std::move(done)); });
 }

@@ -306,6 +306,7 @@ Json LocalManager::describe(Instant now) const {
       {"steps", books.totals.at(stage.name()).steps},
       {"queued_steps", load.queued},
       {"owed_steps", books.flow.openSteps(stage.name()).size()},
+      {"last_failure", books.totals.at(stage.name()).lastFailure},
       {"busy_workers", load.demand()},
       {"latency_seconds", lastLatencySeconds},
       {"goal_seconds", load.goalSeconds > 0 ? Json(load.goalSeconds) : Json()},

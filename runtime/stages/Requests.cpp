@@ -46,7 +46,9 @@ Expected<std::string> LiveStages::ask(const StageRequest &request) const {
     }
     if (isOver) {
       unlink(question.c_str());
-      return Error{"the pipeline's manager did not answer"};
+      return Error{"it is not known whether the change holds, since the "
+                   "pipeline's manager did not answer; `ds status " +
+                   folder.output.root.native() + "` shows it"};
     }
   }
 }

@@ -136,7 +136,7 @@ void StagerLink::detach(const std::string &why) {
   if (!protocol.attached())
     return;
   warn("rank " + std::to_string(rank) + " has lost its stager (" + why +
-       "); its blocks now go to " + quote(log.path().native()));
+       "); its blocks now go, unfiltered, to " + quote(log.path().native()));
   // The log's lock then tells a stager that this rank is alive.
   (void)log.append(note::TapReport{.rank = rank, .writer = writer},
                    /*sync=*/false);

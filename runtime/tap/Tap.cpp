@@ -119,7 +119,9 @@ Status Tap::start() {
   if (rank == 0 || tried != ContactWatch::Stamp())
     warn("rank " + std::to_string(rank) +
          " writes to a log, for a stager or `ds recover` to finish: " +
-         started.error().message);
+         started.error().message +
+         ". Until then NOTHING IS FILTERED, so the log takes as much room as "
+         "all that is put");
   watch.begin(tried);
   return {};
 }
@@ -242,7 +244,8 @@ std::optional<Expected<Plan>> Tap::settledPlan(const std::string &stream,
 bool Tap::mayReadGhosts(const std::string &stream) const {
   return config.tap.method != Method::Log || config.pipeline ||
          std::ranges::any_of(config.services, [&](const ServiceConfig &each) {
-           return each.input == stream && !each.operators.empty();
+           return each.input == stream &&
+                  (!each.operators.empty() || each.keepsGhosts);
          });
 }
 

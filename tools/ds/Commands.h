@@ -34,7 +34,7 @@ struct InitCommand {
 
 struct RunCommand {
   std::string config, output, stagers;
-  bool restart = false;
+  bool restart = false, isStrict = false;
   std::vector<std::string> command;
   std::vector<std::string> strayWords; ///< Before the --.
 

@@ -34,6 +34,8 @@ void addOptions(CLI::App &app, RunCommand &to) {
   app.add_option("--stagers", to.stagers, "The number of stagers, or per-node")
       ->type_name("N");
   addRestartFlag(app, to.restart);
+  app.add_flag("--strict", to.isStrict,
+               "Stop the command at the first step that is not stored whole");
   app.allow_extras();
 }
 

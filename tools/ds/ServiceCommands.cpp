@@ -61,7 +61,8 @@ int RunCommand::run() const {
     loaded->staging.stagers = count;
   if (loaded && restart)
     loaded->restart = true;
-  Expected<int> status = loaded ? runJob(*loaded, command) : loaded.error();
+  Expected<int> status =
+      loaded ? runJob(*loaded, command, isStrict) : loaded.error();
   return status ? *status : fail(status.error());
 }
 
