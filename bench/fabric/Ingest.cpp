@@ -152,7 +152,7 @@ int main(int argc, char **argv) {
   Block block = randomBlock(std::max(megabytes, 1L) * 1'000'000);
   std::unique_ptr<FabricSource> source =
       std::move(*must(FabricSource::open(loopback)));
-  std::vector<message::Extent> extents = *must(source->expose(1, block));
+  std::vector<message::Extent> extents = *must(source->expose(block));
   BareLoop bare(*source, block, extents);
   StagerLoop stager(*source, block, extents);
 

@@ -1,6 +1,10 @@
 #include "runtime/net/FabricLibrary.h"
 
+#include <cstdlib>
+#include <cstring>
 #include <dlfcn.h>
+#include <unistd.h>
+#include <vector>
 
 namespace ds {
 namespace {
@@ -8,6 +12,34 @@ namespace {
 std::string spell(uint32_t version) {
   return std::to_string(FI_MAJOR(version)) + "." +
          std::to_string(FI_MINOR(version));
+}
+
+/// libfabric's registration cache patches munmap and its like, over the patches
+/// on which the cache of the application's MPI depends; and under verbs it
+/// leaves regions writable by peers. Its setting is read once, by the first
+/// call of fi_getinfo in the process.
+void startWithoutCache(const FabricLibrary &library) {
+  constexpr const char *name = "FI_MR_CACHE_MONITOR";
+  if (std::getenv(name))
+    return;
+  // Not setenv, which could free the list while another thread reads it.
+  static auto &variables = *new std::vector<char *>;
+  static char setting[] = "FI_MR_CACHE_MONITOR=disabled";
+  for (char **each = environ; each && *each; ++each)
+    variables.push_back(*each);
+  variables.insert(variables.end(), {setting, nullptr});
+  environ = variables.data();
+
+  // No provider has this name, so none goes looking for devices.
+  if (fi_info *hints = library.copyInfo(nullptr)) {
+    hints->fabric_attr->prov_name = strdup("none");
+    if (fi_info *found = nullptr;
+        library.getInfo(fabricApiVersion, nullptr, nullptr, 0, hints, &found) ==
+        0)
+      library.freeInfo(found);
+    library.freeInfo(hints);
+  }
+  unsetenv(name);
 }
 
 Expected<FabricLibrary> load() {
@@ -32,6 +64,7 @@ Expected<FabricLibrary> load() {
   if (version() < fabricApiVersion)
     return Error{library.path + " is libfabric " + library.version + ", but " +
                  spell(fabricApiVersion) + " or later is needed"};
+  startWithoutCache(library);
   return library;
 }
 

@@ -34,7 +34,7 @@ Expected<FabricProbe> FabricProbe::open(const std::string &address,
   part.computeChecksums();
 
   auto source = FabricSource::open(address, provider);
-  auto extents = source ? (*source)->expose(0, probe.block) : source.error();
+  auto extents = source ? (*source)->expose(probe.block) : source.error();
   if (!extents)
     return extents.error();
   probe.source = std::move(*source);

@@ -54,7 +54,6 @@ struct Transfer {
   FabricReader::Pull pull;
   fi_addr_t peer = FI_ADDR_UNSPEC;
   std::optional<Ring> ring;
-  std::vector<FabricEndpoint::Region> regions;
   std::list<Read> unposted, unchecked;
   size_t inFlight = 0;
   uint64_t postedBytes = 0;
@@ -68,6 +67,13 @@ struct Transfer {
     if (!reported())
       std::exchange(pull.done, nullptr)(std::move(error));
   }
+};
+
+/// A receive buffer that the provider knows. The region goes before the memory.
+struct Registered {
+  Mapping memory;
+  uint64_t sizeBytes = 0;
+  FabricEndpoint::Region region;
 };
 
 class Reader final : public FabricReader {
@@ -141,14 +147,17 @@ private:
       transfers.remove_if([](const Transfer &transfer) {
         return transfer.reported() && transfer.inFlight == 0;
       });
+      std::erase_if(registered, [](const auto &each) {
+        return each.second.memory.use_count() == 1;
+      });
       // A provider closes a peer's connection only as it makes progress.
       if (freeAddresses() ||
           !std::ranges::all_of(transfers, &Transfer::isPaused))
         collectCompletions();
     }
     // Regions and keys go before the endpoint, and what reads land in after it.
+    registered.clear();
     for (Transfer &transfer : transfers) {
-      transfer.regions.clear();
       transfer.unposted.clear();
       for (Read &read : transfer.unchecked)
         read.key.reset();
@@ -191,16 +200,22 @@ private:
     return planReads(transfer);
   }
 
-  /// The descriptor for reads into `bytes`; null if the provider needs none.
-  Expected<void *> registerLocally(Transfer &transfer, ByteSpan bytes) {
-    if (!(*opened)->demands(FI_MR_LOCAL))
+  /// The descriptor for reads into `buffer`; null if the provider needs none.
+  /// It is kept for the next block that lands there.
+  Expected<void *> registerLocally(const Mapping &buffer, uint64_t sizeBytes) {
+    if (!(*opened)->demands(FI_MR_LOCAL) || sizeBytes == 0)
       return {nullptr};
-    Expected<FabricEndpoint::Region> region =
-        (*opened)->registerMemory(bytes, FI_READ);
-    if (!region)
-      return region.error();
-    return fi_mr_desc(
-        transfer.regions.emplace_back(std::move(*region)).handle.get());
+    Registered &known = registered[buffer.get()];
+    known.memory = ReceiveBuffers::memoryUnder(buffer);
+    if (known.sizeBytes < sizeBytes) {
+      Expected<FabricEndpoint::Region> region =
+          (*opened)->registerMemory({buffer.get(), sizeBytes}, FI_READ);
+      if (!region)
+        return region.error();
+      known.region = std::move(*region);
+      known.sizeBytes = sizeBytes;
+    }
+    return fi_mr_desc(known.region.handle.get());
   }
 
   Status makeRing(Transfer &transfer) {
@@ -208,8 +223,7 @@ private:
     uint64_t ringBytes = slotBytes * maxReadsPerPull;
     Expected<Mapping> memory = buffers.take(ringBytes);
     Expected<void *> region =
-        memory ? registerLocally(transfer, {memory->get(), ringBytes})
-               : memory.error();
+        memory ? registerLocally(*memory, ringBytes) : memory.error();
     if (!region)
       return region.error();
     transfer.ring = {ScratchFile(transfer.pull.scratchFolder), *memory, *region,
@@ -222,20 +236,21 @@ private:
     uint64_t scratchOffset = 0;
     for (Part &part : transfer.pull.block.parts) {
       std::vector<std::byte *> columns(part.fields.size());
+      Expected<void *> region = {transfer.ring ? transfer.ring->localRegion
+                                               : nullptr};
       if (!transfer.ring) {
         Expected<Mapping> memory = buffers.take(paddedBytes(part));
-        if (!memory)
-          return memory.error();
+        region = memory ? registerLocally(*memory, paddedBytes(part))
+                        : memory.error();
+        if (!region)
+          return region.error();
         columns = placeColumns(part, *memory);
       }
       for (size_t i = 0; i < columns.size(); ++i, ++extent) {
         uint64_t sizeBytes = part.columnBytes(i);
         if (sizeBytes == 0)
           continue;
-        Expected<void *> region =
-            transfer.ring ? transfer.ring->localRegion
-                          : registerLocally(transfer, {columns[i], sizeBytes});
-        auto key = region ? (*opened)->keyOf(*extent) : region.error();
+        auto key = (*opened)->keyOf(*extent);
         if (!key)
           return key.error();
         transfer.unposted.push_back({{},
@@ -381,6 +396,7 @@ private:
   // The thread's own.
   Expected<std::unique_ptr<FabricEndpoint>> opened = Error{};
   ReceiveBuffers buffers;
+  std::map<const std::byte *, Registered> registered;
   std::list<Transfer> transfers;
   std::map<uint64_t, fi_addr_t> addresses;
   std::set<uint64_t> departed;   ///< Of those in `addresses`.

@@ -25,40 +25,78 @@ public:
   std::string provider() const override { return fabric->provider(); }
   Bytes name() const override { return fabric->name; }
 
-  Expected<std::vector<message::Extent>> expose(uint64_t id,
-                                                const Block &block) override {
-    std::unique_lock paused = pauseReads();
-    std::vector<FabricEndpoint::Region> regions;
+  Expected<std::vector<message::Extent>>
+  expose(const Block &block, std::span<const ByteSpan> slabs) override {
+    ++blocksExposed;
+    Pause paused;
     std::vector<message::Extent> extents;
     for (const Part &part : block.parts)
       for (size_t i = 0; i < part.fields.size(); ++i) {
-        extents.emplace_back();
-        if (part.columnBytes(i) == 0)
-          continue;
-        Expected<FabricEndpoint::Region> region = fabric->registerMemory(
-            {part.columns[i], part.columnBytes(i)}, FI_REMOTE_READ);
-        if (!region)
-          return region.error();
-        extents.back() = region->extent;
-        regions.push_back(std::move(*region));
+        Expected<message::Extent> extent =
+            extentOf({part.columns[i], part.columnBytes(i)}, paused);
+        if (!extent)
+          return extent.error();
+        extents.push_back(std::move(*extent));
       }
-    exposed[id] = std::move(regions);
+    for (ByteSpan slab : slabs)
+      close(slab, /*lastBlock=*/blocksExposed - 1, paused);
     return extents;
   }
 
-  void withdraw(uint64_t id) override {
-    std::unique_lock paused = pauseReads();
-    exposed.erase(id);
+  void withdraw(ByteSpan slab) override {
+    Pause paused;
+    close(slab, blocksExposed, paused);
   }
 
 private:
+  using Pause = std::unique_lock<std::mutex>;
+  struct Column {
+    FabricEndpoint::Region region;
+    size_t sizeBytes = 0;
+    uint64_t lastBlock = 0;
+  };
+
+  /// A whole slab is not registered: a filter writes little of it, and
+  /// registering would make the rest resident.
+  Expected<message::Extent> extentOf(ByteSpan bytes, Pause &paused) {
+    if (bytes.empty())
+      return message::Extent();
+    for (auto [each, end] = columns.equal_range(bytes.data()); each != end;
+         ++each)
+      if (Column &column = each->second; column.sizeBytes >= bytes.size()) {
+        column.lastBlock = blocksExposed;
+        return column.region.extent;
+      }
+    pauseReads(paused);
+    Expected<FabricEndpoint::Region> region =
+        fabric->registerMemory(bytes, FI_REMOTE_READ);
+    if (!region)
+      return region.error();
+    return columns
+        .emplace(bytes.data(),
+                 Column{std::move(*region), bytes.size(), blocksExposed})
+        ->second.region.extent;
+  }
+
+  /// Those in `slab` that no block after `lastBlock` has used.
+  void close(ByteSpan slab, uint64_t lastBlock, Pause &paused) {
+    auto end = columns.lower_bound(slab.data() + slab.size());
+    for (auto next = columns.lower_bound(slab.data()); next != end;)
+      if (auto each = next++; each->second.lastBlock <= lastBlock) {
+        pauseReads(paused);
+        columns.erase(each);
+      }
+  }
+
   /// libfabric 1.17's `net` looks a read's key up in a tree that it does not
   /// lock, whatever threading was asked for, and crashes if the tree is being
   /// changed.
-  std::unique_lock<std::mutex> pauseReads() {
+  void pauseReads(Pause &paused) {
+    if (paused)
+      return;
     std::lock_guard ahead(turnstile);
     fabric->interruptWait();
-    return std::unique_lock(answering);
+    paused = Pause(answering);
   }
 
   void answerReads() {
@@ -76,7 +114,8 @@ private:
   }
 
   std::unique_ptr<FabricEndpoint> fabric;
-  std::map<uint64_t, std::vector<FabricEndpoint::Region>> exposed;
+  std::multimap<const std::byte *, Column> columns; ///< By their first byte.
+  uint64_t blocksExposed = 0;
   std::atomic<bool> stopping = false;
   /// Whoever holds the first is the next to get the second.
   std::mutex turnstile, answering;

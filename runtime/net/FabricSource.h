@@ -18,10 +18,12 @@ public:
   virtual std::string provider() const = 0;
   virtual Bytes name() const = 0;
 
-  /// Opens the block's columns, and nothing else, until withdraw(id).
-  virtual Expected<std::vector<message::Extent>> expose(uint64_t id,
-                                                        const Block &block) = 0;
-  virtual void withdraw(uint64_t id) = 0;
+  /// Opens the block's columns. Registering memory is slow, so they stay open
+  /// for the next block that lies there. All else in its `slabs` is closed.
+  virtual Expected<std::vector<message::Extent>>
+  expose(const Block &block, std::span<const ByteSpan> slabs = {}) = 0;
+  /// Closes the columns in `slab`. Call it before the pages go.
+  virtual void withdraw(ByteSpan slab) = 0;
 };
 
 } // namespace ds

@@ -67,13 +67,19 @@ Expected<Mapping> ReceiveBuffers::take(uint64_t sizeBytes) {
     buffer = {*memory, capacityBytes};
   }
   buffer->touchedBytes = std::max(buffer->touchedBytes, sizeBytes);
-  return Mapping(buffer->memory.get(),
-                 [buffer = *buffer, pool = std::weak_ptr(idle)](std::byte *) {
-                   if (std::shared_ptr<Idle> owner = pool.lock()) {
-                     std::lock_guard lock(owner->mutex);
-                     owner->add(buffer);
-                   }
-                 });
+  return Mapping(buffer->memory.get(), Return{*buffer, idle});
+}
+
+void ReceiveBuffers::Return::operator()(std::byte *) const {
+  if (std::shared_ptr<Idle> owner = pool.lock()) {
+    std::lock_guard lock(owner->mutex);
+    owner->add(buffer);
+  }
+}
+
+Mapping ReceiveBuffers::memoryUnder(const Mapping &taken) {
+  const auto *deleter = std::get_deleter<Return>(taken);
+  return deleter ? deleter->buffer.memory : taken;
 }
 
 } // namespace ds

@@ -18,6 +18,9 @@ public:
   }
 
   Expected<Mapping> take(uint64_t sizeBytes);
+  /// The memory under what take() has returned, which outlasts it if it is kept
+  /// for a later block. Holding it keeps it mapped, but does not delay reuse.
+  static Mapping memoryUnder(const Mapping &taken);
 
 private:
   struct Buffer {
@@ -32,6 +35,14 @@ private:
 
     void add(const Buffer &buffer);
     Buffer remove(std::list<Buffer>::iterator buffer);
+  };
+
+  /// The deleter of a buffer that is in use.
+  struct Return {
+    Buffer buffer;
+    std::weak_ptr<Idle> pool;
+
+    void operator()(std::byte *) const;
   };
 
   std::optional<Buffer> reuse(uint64_t sizeBytes);

@@ -16,6 +16,8 @@ public:
   struct Range {
     Mapping memory;
     uint64_t offset = 0, sizeBytes = 0;
+
+    ByteSpan bytes() const { return {memory.get(), sizeBytes}; }
   };
 
   int descriptor() const { return file.get(); }

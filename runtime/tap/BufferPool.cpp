@@ -109,6 +109,7 @@ bool BufferPool::makeRoom() {
   if (!within())
     return false;
   for (Slabs::iterator victim : victims) {
+    onRemoval(victim->range.bytes());
     SharedArena::discard(victim->range);
     slabs.erase(victim);
   }
@@ -188,6 +189,8 @@ std::vector<SharedArena::Range> BufferPool::takeStale() {
       stale.push_back(slab.range);
     return isStale;
   });
+  for (const SharedArena::Range &range : stale)
+    onRemoval(range.bytes());
   return stale;
 }
 

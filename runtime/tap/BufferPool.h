@@ -34,6 +34,9 @@ public:
   BufferPool(SharedArena arena, uint64_t limitBytes)
       : arena(std::move(arena)), limitBytes(limitBytes) {}
 
+  /// Called for each slab that leaves the pool, before its pages go.
+  std::function<void(ByteSpan)> onRemoval = [](ByteSpan) {};
+
   int descriptor() const { return arena.descriptor(); }
   /// Whether acquire() could succeed if no block were held.
   bool couldEverHold(const Need &need) const;

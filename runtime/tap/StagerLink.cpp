@@ -38,11 +38,13 @@ StagerLink::start(StagerConnection connection, const Config &config,
     hello.fabricProvider = fabric->provider();
     hello.fabricAddress = fabric->name();
   }
+  BufferPool pool(std::move(*arena), config.tap.bufferBytes);
+  if (fabric)
+    pool.onRemoval = std::bind_front(&FabricSource::withdraw, fabric.get());
   connection.channel.send(message::encodeMessage(hello),
-                          fabric ? -1 : arena->descriptor());
+                          fabric ? -1 : pool.descriptor());
   return std::make_unique<StagerLink>(
-      std::move(connection.channel),
-      BufferPool(std::move(*arena), config.tap.bufferBytes), std::move(fabric),
+      std::move(connection.channel), std::move(pool), std::move(fabric),
       connection.sameHost, hello, std::move(owner));
 }
 
@@ -83,11 +85,8 @@ uint64_t StagerLink::blocksReleased() const {
 }
 
 void StagerLink::reuseReleased() {
-  for (uint64_t id : protocol.takeReleased()) {
-    if (fabric)
-      fabric->withdraw(id);
+  for (uint64_t id : protocol.takeReleased())
     pool->release(id);
-  }
 }
 
 void StagerLink::sendOutgoing() {
@@ -348,7 +347,10 @@ Status StagerLink::offer(Block block, const BufferPool::Lease &lease,
       pool->tie(loan.id, lease.id);
   }
   if (fabric) {
-    auto exposed = fabric->expose(lease.id, block);
+    std::vector<ByteSpan> slabs = {lease.slab.bytes()};
+    for (const BufferPool::Lease &loan : loans)
+      slabs.push_back(loan.slab.bytes());
+    auto exposed = fabric->expose(block, slabs);
     if (exposed)
       location.extents = std::move(*exposed);
     else

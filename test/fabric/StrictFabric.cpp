@@ -4,7 +4,7 @@
 // $STRICT_FABRIC lists the demands: mr_mode bits by the names in `modeBits`;
 // "short_keys", of 4 bytes and often taken; "no_wait", for no wait objects; and
 // "efa", to go by that name and refuse IP addresses. With "garble_one" or
-// "garble_all", reads bring the wrong bytes.
+// "garble_all", reads bring the wrong bytes; with "slow", each takes 60 ms.
 
 #include <atomic>
 #include <cstdio>
@@ -107,7 +107,7 @@ std::mutex mutex;
 std::set<const Region *> regions;
 std::multimap<const fid *, uint64_t> mappedKeys; ///< By domain.
 std::map<const fid *, size_t> addressCounts;
-std::atomic<uint64_t> readsChecked;
+std::atomic<uint64_t> readsChecked, registrations;
 constexpr uint64_t providersMark = 0x5a5a5a5a, mappedMark = 0x3c3c3c3c;
 
 Region &regionOf(fid *handle) { return *reinterpret_cast<Region *>(handle); }
@@ -184,6 +184,7 @@ int registerRegion(fid *domain, const void *start, size_t sizeBytes,
     if (++attempts % 2)
       return -FI_ENOKEY;
   }
+  ++registrations;
   auto *region = new Region{{{FI_CLASS_MR, nullptr, &calls}},
                             domain,
                             static_cast<const char *>(start),
@@ -232,6 +233,8 @@ int closeDomain(fid *domain) {
   require(!mappedKeys.contains(domain), "keys are unmapped before the end");
   for (const Region *region : regions)
     require(region->domain != domain, "regions close before their domain");
+  std::fprintf(stderr, "strict libfabric: %ju regions registered\n",
+               uintmax_t(registrations));
   return domainBasics.real.close(domain);
 }
 
@@ -261,8 +264,11 @@ ssize_t checkedRead(fid_ep *endpoint, void *into, size_t sizeBytes,
     ++address;
     --sizeBytes;
   }
-  return readCalls.real.read(endpoint, into, sizeBytes, nullptr, peer, address,
-                             key, context);
+  ssize_t code = readCalls.real.read(endpoint, into, sizeBytes, nullptr, peer,
+                                     address, key, context);
+  if (code == 0 && demands("slow"))
+    usleep(60'000);
+  return code;
 }
 
 int openEndpoint(fid_domain *domain, fi_info *info, fid_ep **result,
@@ -369,6 +375,9 @@ void fi_freeinfo(fi_info *info) { REAL(fi_freeinfo)(info); }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service,
                uint64_t, const fi_info *hints, fi_info **result) {
+  // The real one reads its settings in its first call, whatever that asks.
+  if (static std::atomic<bool> hasStarted; !hasStarted.exchange(true))
+    return REAL(fi_getinfo)(version, node, service, 0, hints, result);
   std::string name = demands("efa") ? "efa" : tcpProvider();
   const char *wanted = hints->fabric_attr->prov_name;
   if ((wanted && wanted != name) || (demands("efa") && node) ||

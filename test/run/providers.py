@@ -1,10 +1,11 @@
 # Choosing libfabric's provider, and obeying what it demands.
 # RUN: %python %s %t
 
+import ctypes
 import re
 
 from fabrics import strict
-from harness import BOX, TAILS, cases, main, write_steps
+from harness import BOX, TAILS, assert_fields, atoms, cases, main, write_steps
 
 FABRIC = "staging.transport = 'fabric'\n"
 MODES = "local raw virt_addr allocated prov_key mmu_notify endpoint"
@@ -33,6 +34,38 @@ def test_a_providers_demands_are_met(job, case):
     said = run(job, *strict(demands))
     assert_pulled(job, said)
     assert re.search(r"[1-9]\d* reads checked, 0 addresses left", said), said
+
+
+def write_alike(tap):
+    for step in range(30):
+        tap.write(step, atoms(0, step, 5000 - step))
+        tap.flush()
+
+
+def test_memory_is_registered_once(job):
+    """The tap has a region for each of three columns, and the stager one for a buffer or two."""
+    job.configure(FABRIC)
+    said = job.command(*strict(MODES), "ds", "run", "--", *job.application(write_alike, ranks=1))
+    tap, stager = map(int, re.findall(r"(\d+) regions registered", said))
+    assert tap == 3 and 1 <= stager <= 3, said
+    for step in range(30):
+        assert_fields(job.step("atoms", step), atoms(0, step, 5000 - step))
+
+
+def print_setting(tap):
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    print("the application sees", getenv(b"FI_MR_CACHE_MONITOR"), flush=True)
+
+
+@cases("", "userfaultfd")
+def test_the_registration_cache_is_off_unless_it_is_asked_for(job, asked):
+    """libfabric's own log says what it has read, in the tap and in the stager."""
+    job.configure(FABRIC)
+    settings = ["FI_LOG_LEVEL=info", *[f"FI_MR_CACHE_MONITOR={asked}"] * bool(asked)]
+    said = job.command("env", *settings, "ds", "run", "--", *job.application(print_setting, 1))
+    assert re.findall(r"var mr_cache_monitor=(\S+)", said) == [asked or "disabled"] * 2, said
+    assert f"the application sees {asked.encode() or None}" in said
 
 
 def test_a_named_provider_is_used(job):

@@ -76,6 +76,18 @@ protected:
     return promise->get_future();
   }
 
+  static std::vector<ByteSpan> columnsOf(const Block &block) {
+    std::vector<ByteSpan> columns;
+    for (size_t i = 0; i < block.parts[0].fields.size(); ++i)
+      columns.emplace_back(block.parts[0].columns[i],
+                           block.parts[0].columnBytes(i));
+    return columns;
+  }
+  void withdraw(const Block &block) {
+    for (ByteSpan column : columnsOf(block))
+      source->withdraw(column);
+  }
+
   std::vector<Block> blocks = {sampleBlock(0, 0), sampleBlock(1, 1),
                                sampleBlock(2, 2'000'003)};
   std::unique_ptr<FabricSource> source;
@@ -86,7 +98,7 @@ protected:
 TEST_F(FabricTest, SeveralPullsAtOnceArriveWhole) {
   std::vector<std::future<Expected<Block>>> pulls;
   for (const Block &block : blocks)
-    pulls.push_back(pull(block, *source->expose(block.step, block)));
+    pulls.push_back(pull(block, *source->expose(block)));
   for (size_t i = 0; i < blocks.size(); ++i) {
     Expected<Block> read = pulls[i].get();
     ASSERT_OK(read);
@@ -95,7 +107,7 @@ TEST_F(FabricTest, SeveralPullsAtOnceArriveWhole) {
 }
 
 TEST_F(FabricTest, AChangedByteIsNoticed) {
-  std::vector<message::Extent> extents = *source->expose(2, blocks[2]);
+  std::vector<message::Extent> extents = *source->expose(blocks[2]);
   const Part &part = blocks[2].parts[0];
   for (size_t i = 0; i < part.fields.size(); ++i)
     for (uint64_t at : {uint64_t{0}, part.columnBytes(i) - 1}) {
@@ -108,17 +120,28 @@ TEST_F(FabricTest, AChangedByteIsNoticed) {
 }
 
 TEST_F(FabricTest, AWithdrawnBlockCannotBeRead) {
-  std::vector<message::Extent> extents = *source->expose(1, blocks[1]);
-  source->withdraw(1);
+  std::vector<message::Extent> extents = *source->expose(blocks[1]);
+  withdraw(blocks[1]);
   EXPECT_FALSE(pull(blocks[1], extents, Milliseconds(300)).get());
 }
 
+TEST_F(FabricTest, ASlabsRegionsServeItsNextBlockOrAreClosed) {
+  std::vector<ByteSpan> slabs = columnsOf(blocks[1]);
+  std::vector<message::Extent> first = *source->expose(blocks[1], slabs);
+  EXPECT_EQ(encode(*source->expose(blocks[1], slabs)), encode(first));
+  ASSERT_OK(pull(blocks[1], first).get());
+  ASSERT_OK(source->expose(blocks[0], slabs));
+  EXPECT_FALSE(pull(blocks[1], first, Milliseconds(300)).get());
+}
+
 TEST_F(FabricTest, RegionsCanComeAndGoWhileAnotherIsRead) {
-  std::vector<message::Extent> extents = *source->expose(0, blocks[1]);
+  std::vector<message::Extent> extents = *source->expose(blocks[1]);
+  std::vector<Block> others(8);
+  std::ranges::generate(others, [] { return sampleBlock(1, 1); });
   std::jthread churn([&](const std::stop_token &stop) {
     for (uint64_t id = 0; !stop.stop_requested(); ++id) {
-      source->withdraw(1 + id % 8);
-      EXPECT_TRUE(source->expose(1 + id % 8, blocks[1]));
+      withdraw(others[id % others.size()]);
+      EXPECT_TRUE(source->expose(others[id % others.size()]));
     }
   });
   for (int round = 0; round < 100; ++round) {
@@ -132,13 +155,13 @@ TEST_F(FabricTest, RegionsCanComeAndGoWhileAnotherIsRead) {
 
 TEST_F(FabricTest, KeysAreRandom) {
   uint64_t everSet = 0, everClear = 0;
-  for (uint64_t id = 0; id < 20; ++id) {
-    std::vector<message::Extent> extents = *source->expose(id, blocks[1]);
+  for (int round = 0; round < 20; ++round) {
+    std::vector<message::Extent> extents = *source->expose(blocks[1]);
     for (const message::Extent &extent : extents) {
       everSet |= extent.key;
       everClear |= ~extent.key;
     }
-    source->withdraw(id);
+    withdraw(blocks[1]);
   }
   EXPECT_EQ(everSet & everClear, UINT64_MAX);
 }
@@ -149,7 +172,7 @@ protected:
   void SetUp() override {
     FabricTest::SetUp();
     block.parts[0].lacksChecksums = true;
-    extents = *source->expose(1, block);
+    extents = *source->expose(block);
     ASSERT_OK(pull(block, extents).get());
   }
   bool canRead() { return bool(pull(block, extents, Milliseconds(300)).get()); }
@@ -169,7 +192,7 @@ TEST_F(FabricGuardTest, AKeyOpensNoByteAfterItsColumn) {
 }
 
 TEST_F(FabricTest, APullFromATapThatHasGoneEnds) {
-  std::vector<message::Extent> extents = *source->expose(1, blocks[1]);
+  std::vector<message::Extent> extents = *source->expose(blocks[1]);
   ASSERT_OK(pull(blocks[1], extents).get());
   source.reset();
   EXPECT_FALSE(pull(blocks[1], extents, Milliseconds(300)).get());
