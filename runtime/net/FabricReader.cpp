@@ -377,6 +377,8 @@ private:
       read.hasLanded = true;
       Transfer &transfer = *read.transfer;
       --transfer.inFlight;
+      if (transfer.pull.landedBytes)
+        *transfer.pull.landedBytes += read.sizeBytes;
       transfer.deadline = Clock::now() + transfer.pull.patience;
     }
     // An error that names no read is left to that read's deadline.

@@ -5,6 +5,8 @@
 #include "runtime/format/Files.h"
 #include "runtime/net/Messages.h"
 
+#include <atomic>
+
 namespace ds {
 
 /// Reads blocks from many taps at once, on a thread of its own.
@@ -27,6 +29,8 @@ public:
     /// If there is one, the block passes through a few megabytes of memory into
     /// a scratch file there, and its parts come back mapped.
     Path scratchFolder;
+    /// If there is one, it is increased as the pieces land.
+    std::shared_ptr<std::atomic<uint64_t>> landedBytes;
   };
 
   /// The endpoint is opened by the thread; if that fails, every pull does.

@@ -193,7 +193,10 @@ struct TooLate {
   DS_WIRE(stream, ordinal)
 };
 
-struct Heartbeat {};
+struct Heartbeat {
+  uint64_t pulledBytes = 0; ///< From this tap so far, over libfabric.
+  DS_WIRE(pulledBytes)
+};
 
 /// The Goodbye is in the journal.
 struct Farewell {};

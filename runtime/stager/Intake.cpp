@@ -117,7 +117,7 @@ void Intake::pull(PeerId tap, Block block, const message::Location &location,
          checker.run([read = std::move(read)] { return share(read); }, done);
        },
        pace.id, pace.allowedBytes, std::move(pace.paused),
-       isStreamed ? runFolder : Path()});
+       isStreamed ? runFolder : Path(), source.landedBytes});
 }
 
 } // namespace ds

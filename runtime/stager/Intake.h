@@ -40,6 +40,9 @@ public:
             Pace pace, Done done);
   void allow(PeerId tap, uint64_t id, uint64_t totalBytes);
   bool usesFabric(PeerId tap) const { return !sources.at(tap).arena; }
+  uint64_t bytesPulledFrom(PeerId tap) const {
+    return *sources.at(tap).landedBytes;
+  }
   /// Reads the sample of a `client` that is no tap, and answers on the loop.
   void probe(PeerId client, const message::Probe &request,
              const std::string &localAddress,
@@ -53,6 +56,8 @@ private:
     message::Hello hello;
     std::optional<SharedArenaReader> arena;
     FabricReader *fabric = nullptr;
+    std::shared_ptr<std::atomic<uint64_t>> landedBytes =
+        std::make_shared<std::atomic<uint64_t>>();
   };
 
   FabricReader &readerFor(const std::string &localAddress,

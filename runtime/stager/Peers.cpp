@@ -66,13 +66,14 @@ void Peers::sendToTaps(const message::Message &outgoing) {
       send(id, outgoing);
 }
 
-void Peers::sendHeartbeats(Instant now) {
+void Peers::sendHeartbeats(
+    Instant now, const std::function<uint64_t(PeerId)> &bytesPulledFrom) {
   for (const auto &[id, peer] : peers)
     if (!peer.channel.hasBacklog() &&
         now - peer.lastSent >= (peer.hello
                                     ? Milliseconds(peer.hello->timeoutMs) / 4
                                     : std::chrono::seconds(1)))
-      send(id, message::Heartbeat{});
+      send(id, message::Heartbeat{peer.hello ? bytesPulledFrom(id) : 0});
 }
 
 void Peers::drop(PeerId id, Peer &peer) {

@@ -39,7 +39,8 @@ public:
   void send(PeerId id, const message::Message &outgoing);
   void disconnect(PeerId id);
   void sendToTaps(const message::Message &outgoing);
-  void sendHeartbeats(Instant now);
+  void sendHeartbeats(Instant now,
+                      const std::function<uint64_t(PeerId)> &bytesPulledFrom);
 
   /// A tap can give up on a connection that still seems sound from here.
   void dropTapOf(uint64_t writer);

@@ -222,7 +222,7 @@ void Server::lookAround(Instant now) {
 }
 
 void Server::keepTime(Instant now) {
-  peers.sendHeartbeats(now);
+  peers.sendHeartbeats(now, std::bind_front(&Intake::bytesPulledFrom, &intake));
   if (now >= nextLookAround) {
     nextLookAround = now + lookAroundInterval;
     lookAround(now);

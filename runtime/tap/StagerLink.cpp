@@ -276,18 +276,18 @@ void StagerLink::signal(message::Signal signal) {
   sendOutgoing();
 }
 
-/// Gives up if a whole timeout passes with no block released, and then waits no
-/// more until one is.
+/// Gives up if a whole timeout passes with nothing pulled or released, and then
+/// waits no more until something is.
 void StagerLink::waitWhileReleasing(Lock &lock,
                                     const std::function<bool()> &done) {
   if (done())
     return;
   protocol.announceWaiting();
   sendOutgoing();
-  while (stuckAt != protocol.releaseCount()) {
-    uint64_t before = protocol.releaseCount();
+  while (stuckAt != protocol.headway()) {
+    uint64_t before = protocol.headway();
     if (!changed.wait_for(lock, timeout, [&] {
-          return !protocol.attached() || protocol.releaseCount() != before;
+          return !protocol.attached() || protocol.headway() != before;
         }))
       stuckAt = before;
     if (!protocol.attached() || done())
@@ -428,7 +428,7 @@ bool StagerLink::sayGoodbye(const note::TapReport &report) {
   protocol.sayGoodbye(report);
   sendOutgoing();
   changed.wait_for(
-      lock, stuckAt == protocol.releaseCount() ? Milliseconds(0) : timeout,
+      lock, stuckAt == protocol.headway() ? Milliseconds(0) : timeout,
       [&] { return !protocol.attached() || protocol.goodbyeHeard(); });
   return protocol.goodbyeHeard();
 }

@@ -118,7 +118,7 @@ private:
   bool marksOwnPhases = false;
   uint64_t lastOfferedId = 0;
   uint64_t loggedCount = 0;
-  /// The release count when a wait last ran out.
+  /// The stager's headway when a wait last ran out.
   std::optional<uint64_t> stuckAt;
   bool stopping = false;
 

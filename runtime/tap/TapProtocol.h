@@ -96,8 +96,10 @@ public:
   /// Those of them that the stager has handed back.
   std::vector<HeldBlock> tooLate() const;
   bool holdsBlocks() const { return !held.empty(); }
-  /// Goes up with each release, to tell a slow stager from a stuck one.
   uint64_t releaseCount() const { return releases; }
+  /// Goes up as blocks are pulled and released, to tell a slow stager from a
+  /// stuck one.
+  uint64_t headway() const { return releases + pulledBytes; }
 
 private:
   struct LinkedKernel {
@@ -164,6 +166,7 @@ private:
   void handle(message::Outcome &outcome);
   void handle(message::Release &release);
   void handle(message::TooLate &refusal);
+  void handle(message::Heartbeat &beat) { pulledBytes = beat.pulledBytes; }
   void handle(message::Farewell &) { heardFarewell = true; }
   void handle(message::SendRaw &request);
   void handle(message::WantPhases &) { wantsPhases = true; }
@@ -179,7 +182,7 @@ private:
   std::map<std::pair<std::string, uint64_t>, HeldBlock> held;
   std::vector<message::Message> outgoing;
   std::vector<uint64_t> released;
-  uint64_t releases = 0, blocksTooLate = 0;
+  uint64_t releases = 0, pulledBytes = 0, blocksTooLate = 0;
 };
 
 } // namespace ds

@@ -52,6 +52,22 @@ def test_memory_is_registered_once(job):
         assert_fields(job.step("atoms", step), atoms(0, step, 5000 - step))
 
 
+def many_columns():
+    return {f"f{i}": atoms(0, i, 10)["x"] for i in range(80)}
+
+
+def write_many_columns(tap):
+    tap.write(0, many_columns())
+
+
+def test_a_pull_that_outlasts_the_timeout_is_waited_for(job):
+    job.configure(FABRIC + "tap.timeout = '3s'")
+    application = job.application(write_many_columns, ranks=1)
+    said = job.command(*strict("slow"), "ds", "run", "--", *application)
+    assert "over libfabric" in said and "logs" not in said, said
+    assert_fields(job.step("atoms", 0), many_columns())
+
+
 def print_setting(tap):
     getenv = ctypes.CDLL(None).getenv
     getenv.restype = ctypes.c_char_p
