@@ -100,11 +100,14 @@ Expected<MappedLog> mapLog(const Path &path, uint64_t offset) {
 }
 
 /// Adds a record to `contents`; false if it cannot be understood.
-bool collect(ByteSpan rest, const Header &header, LogContents &contents) {
+bool collect(ByteSpan rest, const Header &header, LogContents &contents,
+             Detail detail = Detail::Whole) {
   if (header.kind == footerKind)
     return true;
   if (header.kind == blockKind) {
     Expected<Block> block = blockIn(rest, header);
+    if (block && detail == Detail::Outline)
+      reduceToOutline(*block);
     if (block)
       contents.blocks.push_back({std::move(*block), header.offset});
     return bool(block);
@@ -149,7 +152,12 @@ std::vector<note::Note> readNewNotes(const Path &path, uint64_t &offset) {
   return std::move(contents.notes);
 }
 
-Expected<LogContents> scanLog(const Path &path) {
+void reduceToOutline(Block &block) {
+  block.attributes = std::vector<Attribute>();
+  block.parts = std::vector<Part>();
+}
+
+Expected<LogContents> scanLog(const Path &path, Detail detail) {
   Expected<MappedLog> log = mapLog(path, 0);
   if (!log)
     return log.error();
@@ -167,7 +175,7 @@ Expected<LogContents> scanLog(const Path &path) {
       return Error{quote(path.native()) + " has log format " +
                    std::to_string(header->version) +
                    ", which needs a newer Data Services"};
-    bool understood = header && collect(rest, *header, contents);
+    bool understood = header && collect(rest, *header, contents, detail);
     if (understood)
       damagedBeforeCut.reset();
     else if (header && !damagedBeforeCut && header->dataStart() > rest.size())
@@ -202,7 +210,7 @@ std::optional<LogIndex> readFooter(const Path &path) {
 Expected<LogIndex> indexLog(const Path &path) {
   if (std::optional<LogIndex> footer = readFooter(path))
     return std::move(*footer);
-  Expected<LogContents> contents = scanLog(path);
+  Expected<LogContents> contents = scanLog(path, Detail::Outline);
   if (!contents)
     return contents.error();
   LogIndex index{.notes = std::move(contents->notes),
@@ -219,6 +227,20 @@ bool isLog(const Path &path) {
   return path.extension() == ".log" ||
          (file && read(file.get(), start.data(), start.size()) > 0 &&
           start == logMagic);
+}
+
+Status completeOutline(Block &outline, const Path &path, uint64_t offset) {
+  Expected<MappedLog> log = mapLog(path, offset);
+  if (!log)
+    return log.error();
+  std::optional<Header> header = headerIn(log->bytes, offset);
+  Expected<Block> whole = header ? blockIn(log->bytes, *header) : Error{};
+  if (!whole)
+    return Error{outline.describe() + ", is damaged in " +
+                 quote(path.native())};
+  outline.attributes = std::move(whole->attributes);
+  outline.parts = std::move(whole->parts);
+  return {};
 }
 
 Expected<Block> readLoggedBlock(const Path &path, uint64_t offset) {

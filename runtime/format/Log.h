@@ -69,7 +69,8 @@ private:
   FileDescriptor file;
   uint64_t endOffset = 0;
   bool nameIsDurable = false;
-  /// Absent if the file had records before, or is a journal.
+  /// Absent if the file had records before, is a journal, or has so many
+  /// blocks that their list would weigh on a rank.
   std::optional<LogIndex> index = LogIndex();
 };
 
@@ -89,8 +90,13 @@ struct LogContents {
   bool isCutShort = false;
 };
 
+/// An outline is a block without its attributes and parts, whose descriptions
+/// can take megabytes.
+enum class Detail : uint8_t { Whole, Outline };
+void reduceToOutline(Block &block);
+
 /// Lists a log's records, passing over damage.
-Expected<LogContents> scanLog(const Path &path);
+Expected<LogContents> scanLog(const Path &path, Detail detail = Detail::Whole);
 
 /// The footer; absent if it is missing or damaged.
 std::optional<LogIndex> readFooter(const Path &path);
@@ -99,6 +105,8 @@ Expected<LogIndex> indexLog(const Path &path);
 /// Whether the file begins as a log does, or is named as one.
 bool isLog(const Path &path);
 
+/// Gives an outline the rest of the description of the block at `offset`.
+Status completeOutline(Block &outline, const Path &path, uint64_t offset);
 /// Maps the block at `offset` and checks its records.
 Expected<Block> readLoggedBlock(const Path &path, uint64_t offset);
 

@@ -87,7 +87,7 @@ bool rewrite(int file, const Path &path) {
   }
   if (uninterrupted([&] { return fdatasync(file); }) != 0)
     return false;
-  Expected<LogContents> contents = scanLog(path);
+  Expected<LogContents> contents = scanLog(path, Detail::Outline);
   return contents && contents->damagedBytes == 0 &&
          std::ranges::all_of(contents->blocks, [&](const LoggedBlock &each) {
            return bool(readLoggedBlock(path, each.offset));
@@ -154,6 +154,7 @@ Expected<uint64_t> LogWriter::appendRecord(uint32_t kind, ByteSpan head,
 }
 
 Expected<uint64_t> LogWriter::append(const Block &block, bool sync) {
+  constexpr size_t maxIndexedBlocks = 1 << 15;
   Block described = block;
   for (Part &part : described.parts)
     if (part.ranges.empty())
@@ -161,6 +162,8 @@ Expected<uint64_t> LogWriter::append(const Block &block, bool sync) {
   Bytes head = encode(described);
   std::lock_guard lock(mutex);
   Expected<uint64_t> offset = appendRecord(blockKind, head, &block, sync);
+  if (index && index->blocks.size() == maxIndexedBlocks)
+    index.reset();
   if (offset && index)
     index->blocks.push_back(BlockEntry::of(block, *offset));
   return offset;

@@ -25,7 +25,38 @@ uint64_t capacityFor(uint64_t sizeBytes) {
   return alignUp(sizeBytes + sizeBytes / 4, columnAlignment) + columnAlignment;
 }
 
+uint64_t heapBytes(const Domain &domain) {
+  return domain.patches.size() *
+         (sizeof(Patch) + domain.shape.size() * sizeof(Axis));
+}
+
+uint64_t heapBytes(const Part &part) {
+  uint64_t total = sizeof(Part) + part.fields.size() *
+                                      (sizeof(Field) + sizeof(message::Extent));
+  for (const Domain &domain : part.domains)
+    total += heapBytes(domain);
+  for (const GridRead &grid : part.gridsRead)
+    total += heapBytes(grid.domain);
+  for (const Param &param : part.params)
+    total += sizeof(Param) + param.value.size();
+  for (const Feature &feature : part.features)
+    for (const Summary &element : feature.elements)
+      total += sizeof(Summary) +
+               element.keys.size() * (sizeof(uint32_t) + sizeof(double));
+  return total;
+}
+
 } // namespace
+
+uint64_t descriptionBytes(const Block &block) {
+  uint64_t total = sizeof(Block);
+  for (const Attribute &attribute : block.attributes)
+    total += sizeof(Attribute) + attribute.value.size();
+  for (const Part &part : block.parts)
+    total += heapBytes(part);
+  // Its offer has a copy, until the stager reads that.
+  return 2 * total;
+}
 
 void prefault(std::byte *column, uint64_t sizeBytes) {
   uintptr_t skipBytes =
@@ -43,7 +74,7 @@ bool BufferPool::Slab::suits(const Need &need) const {
 }
 
 uint64_t BufferPool::Slab::chargeBytes() const {
-  uint64_t total = 0;
+  uint64_t total = descriptionBytes;
   for (const Slot &slot : slots)
     total += std::max(slot.residentBytes, slot.reservedBytes);
   return alignUp(total, pageBytes);
@@ -57,7 +88,7 @@ uint64_t BufferPool::residentBytes() const {
 }
 
 bool BufferPool::couldEverHold(const Need &need) const {
-  uint64_t total = need.lentBytes;
+  uint64_t total = need.lentBytes + need.descriptionBytes;
   for (uint64_t sizeBytes : need.columnBytes)
     total += sizeBytes;
   return alignUp(total, pageBytes) <= limitBytes;
@@ -126,6 +157,7 @@ std::optional<BufferPool::Lease> BufferPool::acquire(const Need &need) {
       continue;
     Lease lease{++lastLeaseId, slab->range, {}, fresh};
     slab->leaseId = lease.id;
+    slab->descriptionBytes = need.descriptionBytes;
     lease.columns.reserve(slab->slots.size());
     for (size_t i = 0; i < slab->slots.size(); ++i) {
       slab->slots[i].reservedBytes = need.columnBytes[i];
@@ -135,7 +167,7 @@ std::optional<BufferPool::Lease> BufferPool::acquire(const Need &need) {
       slab->timesPassedOver = 0;
       return lease;
     }
-    slab->leaseId = 0;
+    slab->leaseId = slab->descriptionBytes = 0;
     for (Slot &slot : slab->slots)
       slot.reservedBytes = 0;
     if (fresh)
@@ -144,8 +176,10 @@ std::optional<BufferPool::Lease> BufferPool::acquire(const Need &need) {
   return std::nullopt;
 }
 
-void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes) {
+void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes,
+                        uint64_t descriptionBytes) {
   auto slab = std::ranges::find(slabs, id, &Slab::leaseId);
+  slab->descriptionBytes = descriptionBytes;
   for (size_t i = 0; i < writtenBytes.size(); ++i) {
     Slot &slot = slab->slots[i];
     // A column with a sparse tail has its last page to itself.
@@ -155,8 +189,8 @@ void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes) {
     slot.reservedBytes = 0;
   }
   constexpr uint64_t negligibleBytes = 1 << 20;
-  uint64_t usedBytes =
-      std::accumulate(writtenBytes.begin(), writtenBytes.end(), uint64_t{0});
+  uint64_t usedBytes = std::accumulate(writtenBytes.begin(), writtenBytes.end(),
+                                       descriptionBytes);
   bool isMostlyUnused = slab->chargeBytes() > 2 * usedBytes + negligibleBytes;
   slab->timesMostlyUnused = isMostlyUnused ? slab->timesMostlyUnused + 1 : 0;
 }
@@ -174,7 +208,7 @@ void BufferPool::release(uint64_t id) {
     for (Slot &slot : slab->slots)
       slot.residentBytes =
           std::max(slot.residentBytes, std::exchange(slot.reservedBytes, 0));
-    slab->leaseId = 0;
+    slab->leaseId = slab->descriptionBytes = 0;
     slabs.splice(slabs.begin(), slabs, slab);
   }
 }

@@ -9,6 +9,10 @@ namespace ds {
 /// One call faults pages in for about half of what the faults cost one by one.
 void prefault(std::byte *column, uint64_t sizeBytes);
 
+/// About what a rank holds for a block on offer besides its columns:
+/// attributes, patches, features and the like.
+uint64_t descriptionBytes(const Block &block);
+
 class BufferPool {
 public:
   /// One block's memory: a slot for each column.
@@ -29,6 +33,7 @@ public:
     std::vector<uint64_t> columnBytes;
     /// What the same block has been lent, which no waiting will free.
     uint64_t lentBytes = 0;
+    uint64_t descriptionBytes = 0;
   };
 
   BufferPool(SharedArena arena, uint64_t limitBytes)
@@ -42,8 +47,10 @@ public:
   bool couldEverHold(const Need &need) const;
   /// Absent if the buffer is too full.
   std::optional<Lease> acquire(const Need &need);
-  /// Says how much of each column was written.
-  void settle(uint64_t id, std::span<const uint64_t> writtenBytes);
+  /// Says how much of each column was written, and what the description has
+  /// grown to.
+  void settle(uint64_t id, std::span<const uint64_t> writtenBytes,
+              uint64_t descriptionBytes = 0);
   /// The lease `id` now ends when `other`, which has been settled, does.
   void tie(uint64_t id, uint64_t other);
   void release(uint64_t id);
@@ -64,7 +71,8 @@ private:
     bool raw = false;
     SharedArena::Range range;
     std::vector<Slot> slots;
-    uint64_t leaseId = 0; ///< 0 if idle.
+    uint64_t leaseId = 0;          ///< 0 if idle.
+    uint64_t descriptionBytes = 0; ///< Of the block that has it.
     int timesPassedOver = 0;
     int timesMostlyUnused = 0; ///< In a row.
 

@@ -1,6 +1,6 @@
 ds_add_library(DSTapCore
   SOURCES BufferPool.cpp ContactWatch.cpp
-    Loans.cpp OpenStep.cpp ProcessPhases.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
+    Loans.cpp OpenStep.cpp Outbox.cpp ProcessPhases.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
     TapAttachment.cpp Trail.cpp
   PRECOMPILES runtime/tap/Tap.h
   USES DSConfig DSNet DSSched DSJitStatic)

@@ -90,11 +90,9 @@ void StagerLink::reuseReleased() {
 }
 
 void StagerLink::sendOutgoing() {
-  for (message::Message &outgoing : protocol.takeOutgoing()) {
-    if (auto *offer = std::get_if<message::Offer>(&outgoing))
-      schemas.shorten(*offer);
-    channel->send(message::encodeMessage(outgoing));
-  }
+  std::vector<message::Message> outgoing = protocol.takeOutgoing();
+  if (channel && sending)
+    sending = outbox.send(*channel, std::move(outgoing));
   if (channel && channel->hasBacklog() &&
       std::this_thread::get_id() != progress.get_id())
     doorbell.ring();
@@ -145,6 +143,7 @@ void StagerLink::detach(const std::string &why) {
   fabric.reset();
   pool.reset();
   channel.reset();
+  outbox.clear();
   changed.notify_all();
   doorbell.ring();
 }
@@ -183,7 +182,10 @@ Status StagerLink::exchange(Lock &lock) {
     sendOutgoing();
     reuseReleased();
   }
+  sendOutgoing();
   changed.notify_all();
+  if (open && !sending)
+    return sending;
   if (open && !protocol.tick(Clock::now()))
     return Error{"it has been silent for " + std::to_string(timeout.count()) +
                  " ms"};
@@ -342,7 +344,7 @@ Status StagerLink::offer(Block block, const BufferPool::Lease &lease,
     }
   Lock lock(mutex);
   if (pool) {
-    pool->settle(lease.id, writtenBytes);
+    pool->settle(lease.id, writtenBytes, descriptionBytes(block));
     for (const BufferPool::Lease &loan : loans)
       pool->tie(loan.id, lease.id);
   }

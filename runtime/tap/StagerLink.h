@@ -7,7 +7,7 @@
 #include "runtime/net/FabricSource.h"
 #include "runtime/sched/Phases.h"
 #include "runtime/tap/BufferPool.h"
-#include "runtime/tap/TapLog.h"
+#include "runtime/tap/Outbox.h"
 #include "runtime/tap/TapProtocol.h"
 
 #include <atomic>
@@ -108,7 +108,8 @@ private:
   mutable std::mutex mutex;
   std::condition_variable changed;
   TapProtocol protocol;
-  message::SchemaTable schemas;
+  Outbox outbox{log};
+  Status sending; ///< The progress thread gives the stager up if it has failed.
   /// These three go when the stager does.
   std::optional<Channel> channel;
   std::optional<BufferPool> pool;

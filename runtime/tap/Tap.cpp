@@ -19,8 +19,11 @@ constexpr size_t maxUnheardSignals = 1024;
 /// A raw part comes last. Those of its fields that lie in a loan need no room.
 BufferPool::Need needOf(const Block &block, const BlockInput &input,
                         const Loans &loans) {
-  BufferPool::Need need{
-      block.stream, block.parts.front().isRaw(), {}, loans.bytesOfBuffer()};
+  BufferPool::Need need{block.stream,
+                        block.parts.front().isRaw(),
+                        {},
+                        loans.bytesOfBuffer(),
+                        descriptionBytes(block)};
   need.columnBytes.reserve(input.layout().size());
   for (const Part &part : block.parts)
     for (size_t i = 0; i < part.fields.size(); ++i)

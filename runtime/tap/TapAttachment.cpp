@@ -104,7 +104,7 @@ Verdict Tap::catchUp(StagerLink &fresh, const std::string &joined) {
     ready = log->sync();
   Expected<LogContents> contents = !ready ? ready.error()
                                    : access(log->path().c_str(), F_OK) == 0
-                                       ? scanLog(log->path())
+                                       ? scanLog(log->path(), Detail::Outline)
                                        : LogContents();
   if (!contents)
     return stayWithLog(contents.error().message, Verdict::TryNext);

@@ -375,9 +375,6 @@ void fi_freeinfo(fi_info *info) { REAL(fi_freeinfo)(info); }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service,
                uint64_t, const fi_info *hints, fi_info **result) {
-  // The real one reads its settings in its first call, whatever that asks.
-  if (static std::atomic<bool> hasStarted; !hasStarted.exchange(true))
-    return REAL(fi_getinfo)(version, node, service, 0, hints, result);
   std::string name = demands("efa") ? "efa" : tcpProvider();
   const char *wanted = hints->fabric_attr->prov_name;
   if ((wanted && wanted != name) || (demands("efa") && node) ||

@@ -3,9 +3,11 @@
 
 import json
 import os
+import signal
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from faults import Fault
 from harness import assert_fields, atoms, cases, main, wait_until
 
@@ -70,6 +72,54 @@ def test_a_stalled_disk(job, case):
             assert job.step("atoms", step, complete=0)["ds/missing_ranks"][...].tolist() == [0]
         else:
             assert_fields(job.step("atoms", step), atoms(0, step, COUNT))
+
+
+def attributes(step):
+    return {f"a{i}": np.full(7500, step + i / 16) for i in range(16)}
+
+
+def heap_bytes():
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("RssAnon"))
+
+
+def write_attributes(tap):
+    tap.write(0, atoms(0, 0, 1), attributes(0))
+    tap.flush()
+    tap.meet("attached")
+    before, most = heap_bytes(), 0
+    for step in range(1, 150):
+        tap.write(step, atoms(0, step, 1), attributes(step))
+        most = max(most, heap_bytes())
+    Path("waiting").touch()
+
+    def is_caught_up():
+        nonlocal most
+        most = max(most, heap_bytes())
+        return Path("out/atoms/step-00000149.h5").exists()
+
+    wait_until(is_caught_up, "the stager")
+    Path("grown").write_text(str(most - before))
+
+
+@cases(signal.SIGCONT, signal.SIGKILL)
+def test_attributes_count_against_the_buffer(job, number):
+    """They come to 144 MB. The stager is stopped meanwhile, and then goes on or is replaced."""
+    job.configure("tap = { buffer = '16MiB', timeout = '100s' }\nsync = false")
+    job.start(write_attributes, ranks=1)
+    job.await_ranks("attached", 1)
+    stager = job.descendant("ds-stager")
+    os.kill(stager, signal.SIGSTOP)
+    job.release("attached")
+    wait_until((job.folder / "waiting").exists, "the rank")
+    os.kill(stager, number)
+    assert job.finish().count("lost its stager") == (number == signal.SIGKILL)
+    # A sanitizer holds on to what is freed.
+    if "DS_TEST_SANITIZER" not in os.environ:
+        assert int((job.folder / "grown").read_text()) < 2 * 16 * 2**20
+    for step in range(150):
+        stored = job.step("atoms", step).attrs
+        assert all(np.array_equal(stored[name], value) for name, value in attributes(step).items())
 
 
 main()
