@@ -5,8 +5,10 @@ ds_add_library(DSFormat SOURCES
   Checksum.cpp
   FeatureShares.cpp
   Files.cpp
+  FolderAnchor.cpp
   ForkGuard.cpp
   Grid.cpp
+  Lease.cpp
   Log.cpp
   LogWriter.cpp
   Marshal.cpp
@@ -14,6 +16,7 @@ ds_add_library(DSFormat SOURCES
   Params.cpp
   Ranges.cpp
   Report.cpp
+  Rescue.cpp
   Schema.cpp
   ScratchFile.cpp
   Selection.cpp

@@ -7,7 +7,8 @@
 
 /// Locks on whole files, which last until their descriptor is closed. Unlike
 /// flock's, they can be seen without being taken, so that those who look
-/// neither hinder a holder nor take each other for one.
+/// neither hinder a holder nor take each other for one. They may not reach
+/// other hosts: see Lease.h.
 namespace ds {
 
 enum class LockKind : short { Shared = F_RDLCK, Exclusive = F_WRLCK };

@@ -1,5 +1,6 @@
 #include "runtime/format/Files.h"
 
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Persist.h"
 #include "runtime/format/Text.h"
 
@@ -159,7 +160,12 @@ Status makeFolders(const Path &path) {
     errno = failure.value();
     return failure ? -1 : 0;
   };
-  return persist(make) == 0 ? Status() : systemError("create the folder", path);
+  checkGuardedFolder();
+  Status made =
+      persist(make) == 0 ? Status() : systemError("create the folder", path);
+  // The output folder may have gone in between, and this have made it anew.
+  checkGuardedFolder();
+  return made;
 }
 
 std::vector<Path> listFolder(const Path &folder) {

@@ -1,7 +1,6 @@
 #include "runtime/format/Log.h"
 
 #include "runtime/format/Checksum.h"
-#include "runtime/format/FileLock.h"
 #include "runtime/format/LogRecord.h"
 #include "runtime/format/LogTail.h"
 #include "runtime/format/Persist.h"
@@ -275,16 +274,12 @@ Expected<Block> readLoggedBlock(const Path &path, uint64_t offset) {
 }
 
 void deleteLog(const Path &path) {
+  removeLease(path);
   std::error_code isNoLink;
   if (Path target = std::filesystem::read_symlink(path, isNoLink);
       target.filename().native().starts_with(rescuedLogPrefix))
     unlink(target.c_str());
   unlink(path.c_str());
-}
-
-bool isBeingWritten(const Path &path) {
-  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  return isLockedByAnother(file.get()).value_or(false);
 }
 
 } // namespace ds

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/format/Block.h"
-#include "runtime/format/Files.h"
+#include "runtime/format/Lease.h"
 #include "runtime/format/Notes.h"
 
 #include <mutex>
@@ -40,10 +40,12 @@ struct LogIndex {
 };
 
 /// Appends to one log, from any thread. The file is made by the first append,
-/// and is locked until the writer goes, so that recovery leaves it alone.
+/// and is locked until the writer goes, so that recovery leaves it alone. A log
+/// of blocks has a lease too.
 class LogWriter {
 public:
-  explicit LogWriter(Path path) : filePath(std::move(path)) {}
+  explicit LogWriter(Path path, std::chrono::seconds leaseTerm = usualLeaseTerm)
+      : filePath(std::move(path)), leaseTerm(leaseTerm) {}
 
   /// Returns the block's offset. A failed append leaves the log as it was.
   Expected<uint64_t> append(const Block &block, bool sync);
@@ -53,10 +55,12 @@ public:
   /// list.
   void writeFooter();
 
-  /// Not while another thread uses the log.
   Status moveTo(const Path &folder);
+  /// The log is to be in `folder` from now on. If it is not there already, as
+  /// when it has been deleted, it is written there anew.
+  Status restoreIn(const Path &folder);
 
-  const Path &path() const { return filePath; }
+  Path path() const;
 
 private:
   Status openFile();
@@ -64,9 +68,14 @@ private:
                                   const Block *block, bool sync);
   Status syncLocked();
 
+  void setPath(Path path);
+
   Path filePath;
-  std::mutex mutex;
+  std::chrono::seconds leaseTerm;
+  /// Both are held to change the path, so that path() waits for no write.
+  mutable std::mutex mutex, pathMutex;
   FileDescriptor file;
+  std::optional<Lease> lease;
   uint64_t endOffset = 0;
   bool nameIsDurable = false;
   /// Absent if the file had records before, is a journal, or has so many
@@ -111,8 +120,5 @@ Status completeOutline(Block &outline, const Path &path, uint64_t offset);
 Expected<Block> readLoggedBlock(const Path &path, uint64_t offset);
 
 void deleteLog(const Path &path);
-
-/// Whether a LogWriter, in any process, has the log open.
-bool isBeingWritten(const Path &path);
 
 } // namespace ds

@@ -2,6 +2,7 @@
 
 #include "runtime/format/Checksum.h"
 #include "runtime/format/FileLock.h"
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/ForkGuard.h"
 #include "runtime/format/LogRecord.h"
 #include "runtime/format/Persist.h"
@@ -71,21 +72,26 @@ Status writeRecord(RecordSink sink, const Header &header, ByteSpan head,
   return sink.flush();
 }
 
-/// After a failed sync the system counts the pages as written, so they must be
-/// written anew, and checked in case it has dropped some.
-bool rewrite(int file, const Path &path) {
+Status copyContents(int from, int to, const Path &path) {
   constexpr size_t pieceBytes = 1 << 20;
   Bytes piece(pieceBytes);
   for (off_t offset = 0;;) {
     ssize_t got = persist(
-        [&] { return pread(file, piece.data(), piece.size(), offset); });
-    if (got == 0)
-      break;
-    if (got < 0 || !writeAt(file, offset, ByteSpan(piece).first(got), path))
-      return false;
+        [&] { return pread(from, piece.data(), piece.size(), offset); });
+    if (got <= 0)
+      return got == 0 ? Status() : systemError("read", path);
+    if (Status written = writeAt(to, offset, ByteSpan(piece).first(got), path);
+        !written)
+      return written;
     offset += got;
   }
-  if (uninterrupted([&] { return fdatasync(file); }) != 0)
+}
+
+/// After a failed sync the system counts the pages as written, so they must be
+/// written anew, and checked in case it has dropped some.
+bool rewrite(int file, const Path &path) {
+  if (!copyContents(file, file, path) ||
+      uninterrupted([&] { return fdatasync(file); }) != 0)
     return false;
   Expected<LogContents> contents = scanLog(path, Detail::Outline);
   return contents && contents->damagedBytes == 0 &&
@@ -110,6 +116,8 @@ Status LogWriter::openFile() {
   if (!opened)
     return systemError("write", filePath);
   tryToLock(opened.get(), LockKind::Shared);
+  if (isNew || filePath.filename().native().starts_with(rescuedLogPrefix))
+    lease.emplace(filePath, leaseTerm);
   if (isNew &&
       persist([&] { return rename(name.c_str(), filePath.c_str()); }) != 0) {
     Error failure = systemError("write", filePath);
@@ -182,12 +190,46 @@ Status LogWriter::append(const note::Note &entry, bool sync) {
 }
 
 Status LogWriter::moveTo(const Path &folder) {
+  std::lock_guard lock(mutex);
   Path moved = folder / filePath.filename();
   if (file && rename(filePath.c_str(), moved.c_str()) != 0)
     return systemError("move", filePath);
-  filePath = moved;
-  nameIsDurable = false;
+  if (lease)
+    lease.emplace(moved, leaseTerm);
+  setPath(moved);
   return {};
+}
+
+Status LogWriter::restoreIn(const Path &folder) {
+  std::lock_guard lock(mutex);
+  if (folder != filePath.parent_path())
+    setPath(folder / filePath.filename());
+  if (!file || !isDisplaced(file.get(), filePath))
+    return {};
+  FileDescriptor old = std::exchange(file, {});
+  uint64_t oldEnd = endOffset;
+  nameIsDurable = false;
+  unlink(filePath.c_str());
+  Status restored = openFile();
+  if (restored)
+    restored = copyContents(old.get(), file.get(), filePath);
+  if (restored)
+    restored = syncLocked();
+  if (!restored)
+    file = std::move(old);
+  endOffset = oldEnd;
+  return restored;
+}
+
+void LogWriter::setPath(Path path) {
+  std::lock_guard lock(pathMutex);
+  filePath = std::move(path);
+  nameIsDurable = false;
+}
+
+Path LogWriter::path() const {
+  std::lock_guard lock(pathMutex);
+  return filePath;
 }
 
 void LogWriter::writeFooter() {

@@ -1,6 +1,7 @@
 #include "runtime/format/StateFolder.h"
 
 #include "runtime/format/Persist.h"
+#include "runtime/format/Rescue.h"
 #include "runtime/format/Text.h"
 
 #include <sys/stat.h>
@@ -12,8 +13,9 @@ Status makeStateFolder(const OutputFolder &output) {
   if (Status made = makeFolders(output.root); !made)
     return made;
   Path state = output.state();
-  if (persist([&] { return mkdir(state.c_str(), S_IRWXU); }) != 0 &&
-      errno != EEXIST)
+  if (persist([&] { return mkdir(state.c_str(), S_IRWXU); }) == 0)
+    prepareForRescues(output);
+  else if (errno != EEXIST)
     return systemError("create the folder", state);
   struct stat link{}, folder{};
   if (lstat(state.c_str(), &link) != 0 ||

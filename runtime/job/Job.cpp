@@ -106,7 +106,13 @@ Expected<Job> Job::begin(const Config &config) {
   Expected<std::string> run = beginRun(output, *checked, config.restart);
   if (!run)
     return errorAt(config.outputOrigin, run.error().message);
-  return Job{output, *run, std::move(*lock), false, std::move(*graph)};
+  return Job{output,
+             *run,
+             std::move(*lock),
+             false,
+             std::move(*graph),
+             nullptr,
+             FolderAnchor(output, *run)};
 }
 
 std::optional<Job> Job::resume(const Config &config) {
@@ -121,8 +127,13 @@ std::optional<Job> Job::resume(const Config &config) {
   printDiagnostic("ds: note: ranks are still writing to " +
                   quote(output.root.native()) +
                   ", so their run goes on, with the services that it had");
-  return Job{output, *run, std::move(*lock), /*isResumed=*/true,
-             std::move(*graph)};
+  return Job{output,
+             *run,
+             std::move(*lock),
+             /*isResumed=*/true,
+             std::move(*graph),
+             nullptr,
+             FolderAnchor(output, *run)};
 }
 
 Status Job::startStages() {
@@ -133,7 +144,22 @@ Status Job::startStages() {
   return {};
 }
 
+Status Job::checkFolder() const {
+  if (!anchor || anchor->holds())
+    return {};
+  Expected<OutputFolder> home = anchor->follow();
+  if (!home)
+    return Error{anchor->describeLoss() + "; and " + home.error().message};
+  return Error{anchor->describeLoss() +
+               ". The job's further steps go to logs; once it has ended, run "
+               "`ds recover " +
+               home->root.native() + "`"};
+}
+
 Expected<RunSummary> Job::finish() const {
+  if (Status there = checkFolder(); !there)
+    return there.error();
+  guardFolder(output, run);
   CompileWorker compiler;
   RecoveryResult recovered = recoverFolder(output, compiler, {});
   if (stages)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/config/Config.h"
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/job/RunSummary.h"
 #include "runtime/pipeline/Process.h"
 #include "runtime/stages/Supervisor.h"
@@ -18,6 +19,8 @@ struct Job {
   bool isResumed = false;
   Graph graph;
   std::unique_ptr<Supervisor> stages;
+  /// Absent in a stager that is not the lead.
+  std::optional<FolderAnchor> anchor;
 
   /// Finds every mistake that can be found before the application starts.
   static Expected<Job> begin(const Config &config);
@@ -25,6 +28,9 @@ struct Job {
   static std::optional<Job> resume(const Config &config);
   /// Call it after catchStopSignals().
   Status startStages();
+  /// Fails if the output folder has been moved or removed, and says where the
+  /// job's steps go instead.
+  Status checkFolder() const;
   /// Recovers any logs, lets the stages finish, and sums up.
   Expected<RunSummary> finish() const;
 };

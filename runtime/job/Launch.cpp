@@ -127,7 +127,13 @@ Expected<int> runJob(const Config &config,
       return started.error();
   bool wasInterrupted = false;
   FailureWatch failures({job->output, job->run});
+  Status isInPlace;
   auto lookAround = [&]() -> Status {
+    if (isInPlace && !(isInPlace = job->checkFolder())) {
+      report(isInPlace.error());
+      if (isStrict)
+        return Error{"--strict stops the job"};
+    }
     if (Status sound = isStrict ? failures.check() : Status(); !sound)
       return Error{sound.error().message + ", so --strict stops the job"};
     return {};

@@ -1,5 +1,6 @@
 #include "runtime/job/Stagers.h"
 
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/net/Contact.h"
@@ -148,6 +149,10 @@ void Stagers::reapIfEnded() {
   if (watchdog)
     watchdog->killSurvivors();
   watchdog.reset();
+  // They have said why they ended, and new ones would write to another's
+  // folder.
+  if (!FolderAnchor({config.output}, run).holds())
+    return;
   if (Status gone = awaitOldStagers(OutputFolder{config.output}.runFolder(run),
                                     Clock::now() + 3 * config.tap.timeout);
       !gone)

@@ -1,8 +1,8 @@
 #include "runtime/job/Watchdog.h"
 
+#include "runtime/format/Threads.h"
 #include "runtime/net/Contact.h"
 #include "runtime/net/Sockets.h"
-#include "runtime/net/Threads.h"
 #include <fstream>
 #include <set>
 #include <sys/syscall.h>

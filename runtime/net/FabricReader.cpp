@@ -4,9 +4,9 @@
 #include "runtime/format/Marshal.h"
 #include "runtime/format/ScratchFile.h"
 #include "runtime/format/Text.h"
+#include "runtime/format/Threads.h"
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/ReceiveBuffers.h"
-#include "runtime/net/Threads.h"
 
 #include <algorithm>
 #include <condition_variable>

@@ -1,9 +1,9 @@
 #include "runtime/net/Providers.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/format/Threads.h"
 #include "runtime/net/FabricLibrary.h"
 #include "runtime/net/Sockets.h"
-#include "runtime/net/Threads.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,7 @@
 #include "runtime/pipeline/Recovery.h"
 
 #include "runtime/format/Report.h"
+#include "runtime/format/Rescue.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Unclaimed.h"
@@ -37,6 +38,14 @@ std::vector<Path> listLogs(const OutputFolder &output, const std::string &run,
   std::vector<std::string> names =
       team.share(std::vector<std::string>(logs.begin(), logs.end())).front();
   return {names.begin(), names.end()};
+}
+
+std::vector<uintmax_t> sizesOf(const std::vector<Path> &files) {
+  std::vector<uintmax_t> sizes;
+  sizes.reserve(files.size());
+  for (std::error_code ignored; const Path &file : files)
+    sizes.push_back(std::filesystem::file_size(file, ignored));
+  return sizes;
 }
 
 /// One step, on its way from the logs to its files.
@@ -144,7 +153,8 @@ private:
     }
     recordNow(note::Recovered{});
     for (size_t i = 0; i < logs.size(); ++i) {
-      if (kept.contains(i))
+      // A writer that was only stopped may have gone on since the scan.
+      if (kept.contains(i) || sizesOf({logs[i]}).front() != logSizes[i])
         continue;
       if (!toSetAside.contains(i))
         deleteLog(logs[i]);
@@ -450,6 +460,8 @@ private:
   const Superseded superseded;
 
   const std::vector<Path> logs;
+  const std::vector<uintmax_t> logSizes =
+      sizesOf(team.isLead() ? logs : std::vector<Path>());
   /// So a step that lacks a block may yet get it.
   const bool ranksAreAlive = std::ranges::any_of(logs, isBeingWritten);
   std::set<size_t> kept, toSetAside;
@@ -472,7 +484,10 @@ std::vector<std::string> runsWithLogs(const OutputFolder &output,
 RecoveryResult recoverFolder(const OutputFolder &output,
                              CompileWorker &compiler,
                              const RecoveryOptions &options, const Team &team) {
+  std::vector<Path> unlinked;
   if (team.isLead()) {
+    unlinked = linkRescuedLogs(output);
+    awaitLeases(output.allLogs());
     // A stager that was killed leaves its contact file behind.
     unlink(output.contact().c_str());
     claimLogs(output, compiler, options.corrected);
@@ -510,6 +525,7 @@ RecoveryResult recoverFolder(const OutputFolder &output,
           .recover();
   }
   result.keptLogs = output.allLogs();
+  std::ranges::copy(unlinked, std::back_inserter(result.keptLogs));
   return result;
 }
 

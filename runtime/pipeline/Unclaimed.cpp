@@ -100,6 +100,7 @@ Status moveClaimedLogs(const OutputFolder &output, const std::string &run) {
     if (persist([&] { return rename(from.c_str(), to.c_str()); }) != 0 &&
         errno != ENOENT)
       return systemError("move", from);
+    removeLease(from);
   }
   unlink(claims.c_str());
   return {};

@@ -1,6 +1,6 @@
 #include "runtime/stager/CrewLink.h"
 
-#include "runtime/net/Threads.h"
+#include "runtime/format/Threads.h"
 
 #include <list>
 #include <mpi.h>

@@ -1,6 +1,6 @@
 #include "runtime/stager/Executor.h"
 
-#include "runtime/net/Threads.h"
+#include "runtime/format/Threads.h"
 
 namespace ds {
 

@@ -1,5 +1,6 @@
 #include "runtime/stager/Reception.h"
 
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Log.h"
 #include "runtime/store/Launches.h"
 
@@ -19,6 +20,7 @@ Reception::Reception(OutputFolder output, Contact contact)
 }
 
 Reception::~Reception() {
+  checkGuardedFolder();
   unlink(output.contact().c_str());
   unlink(output.remoteRequest().c_str());
 }

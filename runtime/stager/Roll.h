@@ -1,6 +1,6 @@
 // Who has come to a stager, and what became of those that left with no goodbye.
 //
-// A tap that loses its stager locks its log before it lets the connection go,
+// A tap that loses its stager opens its log before it lets the connection go,
 // so the log tells a rank that will be back from one that is dead.
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "runtime/stager/Server.h"
 
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/net/Sockets.h"
@@ -208,6 +209,7 @@ void Server::closePeers() {
 }
 
 void Server::lookAround(Instant now) {
+  checkGuardedFolder();
   for (const crew::Fate &fate : roll.investigate(now)) {
     if (fate.kind == crew::Fate::Kind::Died)
       warn("rank " + std::to_string(fate.rank) +
@@ -252,6 +254,7 @@ void Server::startCompile(Instant now) {
 
 Status serve(const Config &config, const ServerOptions &options,
              const Team &team) {
+  guardFolder({config.output}, options.run);
   if (options.takesOver)
     if (Status taken =
             team.agree(team.isLead() ? takeOverRun({config.output}, options.run,
@@ -259,6 +262,7 @@ Status serve(const Config &config, const ServerOptions &options,
                                      : Status());
         !taken)
       return taken;
+  Lease lease(journalOf({config.output}, options.run, team.ownRank()));
   Secret secret = randomSecret();
   Bytes leads = team.fromLead(copyBytes(secret.data(), sizeof(secret)));
   std::memcpy(secret.data(), leads.data(), sizeof(secret));

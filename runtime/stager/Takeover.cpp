@@ -58,6 +58,7 @@ std::optional<std::string> findOrphanedRun(const OutputFolder &output) {
   if (runs.empty())
     return std::nullopt;
   std::string newest = std::ranges::max(runs).filename();
+  awaitLeases(output.logs(newest));
   return std::ranges::any_of(output.logs(newest), isBeingWritten)
              ? std::optional(newest)
              : std::nullopt;
@@ -67,6 +68,8 @@ Status awaitOldStagers(const Path &runFolder, Instant deadline) {
   for (const Path &file : listFolder(runFolder))
     while (file.stem() == "journal" && isBeingWritten(file)) {
       if (Clock::now() >= deadline)
+        awaitLeases({file});
+      if (Clock::now() >= deadline && isBeingWritten(file))
         return Error{"the stager that has " + quote(file.native()) +
                      " open has not ended"};
       pollUntil({}, Clock::now() + lockPollInterval);

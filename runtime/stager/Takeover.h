@@ -10,7 +10,7 @@ namespace ds {
 /// The newest run, if some rank is still writing its log.
 std::optional<std::string> findOrphanedRun(const OutputFolder &output);
 
-/// A stager keeps its journal locked for as long as it lives.
+/// A stager keeps its journal locked and leased for as long as it lives.
 Status awaitOldStagers(const Path &runFolder, Instant deadline);
 
 /// For the lead, before any stager reads the journal. It waits up to `patience`

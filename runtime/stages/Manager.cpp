@@ -1,5 +1,6 @@
 #include "runtime/stages/Manager.h"
 
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/net/Channel.h"
@@ -99,6 +100,7 @@ private:
   }
 
   Status takeTurn(Instant now) {
+    checkGuardedFolder();
     readJournals(now);
     for (LocalManager &local : locals)
       for (StepOutcome &outcome : local.collect(now))
@@ -325,6 +327,7 @@ private:
 } // namespace
 
 Status manageStages(const StageFolder &folder, int lifeline) {
+  guardFolder(folder.output, folder.run);
   forgetOwnLaunch();
   leaveIndexAlone();
   fcntl(lifeline, F_SETFL, O_NONBLOCK);

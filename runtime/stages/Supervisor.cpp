@@ -1,5 +1,6 @@
 #include "runtime/stages/Supervisor.h"
 
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/Process.h"
@@ -127,7 +128,8 @@ void Supervisor::keep() {
     std::lock_guard lock(mutex);
     // One that fails by itself has said why, and a drain does not wait for that
     // to pass.
-    isOver = status == 0 || (isDraining && status == EXIT_FAILURE);
+    isOver = status == 0 || (isDraining && status == EXIT_FAILURE) ||
+             !FolderAnchor(folder.output, folder.run).holds();
     if (isOver || isAbandoned)
       return;
     std::error_code isMissing;

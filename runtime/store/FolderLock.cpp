@@ -3,6 +3,7 @@
 #include "runtime/format/FileLock.h"
 #include "runtime/format/Log.h"
 #include "runtime/format/Persist.h"
+#include "runtime/format/Rescue.h"
 #include "runtime/format/StateFolder.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Draft.h"
@@ -18,10 +19,13 @@ namespace ds {
 namespace {
 
 /// The lock goes with a `ds run` that is killed, while its stagers still drain.
-bool hasLiveStager(const OutputFolder &output) {
-  std::vector<Path> runs = listFolder(output.runs());
-  return !runs.empty() &&
-         isBeingWritten(output.journal(std::ranges::max(runs).filename()));
+bool hasLiveWriter(const OutputFolder &output) {
+  std::vector<Path> files = {output.lock()};
+  if (std::vector<Path> runs = listFolder(output.runs()); !runs.empty())
+    files.push_back(output.journal(std::ranges::max(runs).filename()));
+  awaitLeases(files);
+  return std::ranges::any_of(
+      files, [](const Path &file) { return isBeingWritten(file); });
 }
 
 } // namespace
@@ -40,8 +44,12 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   }));
   if (!lock)
     return systemError("write to the folder", output.root);
-  if (!tryToLock(lock.get(), LockKind::Exclusive) || hasLiveStager(output))
+  static std::optional<Lease> lease;
+  lease.reset();
+  if (hasLiveWriter(output) || !tryToLock(lock.get(), LockKind::Exclusive) ||
+      lease.emplace(output.lock()).isContested())
     return Error{"another job is writing to " + quote(output.root.native())};
+  prepareForRescues(output);
   if (Status finished = finishSettingAside(output); !finished)
     return finished.error();
   removeDrafts(output);
@@ -49,11 +57,7 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
 }
 
 bool isBeingWritten(const OutputFolder &output) {
-  FileDescriptor lock(open(output.lock().c_str(), O_RDONLY | O_CLOEXEC));
-  if (std::optional<bool> isLocked = isLockedByAnother(lock.get()))
-    return *isLocked;
-  // Without locks, only a stager shows.
-  return access(output.contact().c_str(), F_OK) == 0;
+  return isBeingWritten(output.lock());
 }
 
 } // namespace ds

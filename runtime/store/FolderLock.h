@@ -4,8 +4,9 @@
 
 namespace ds {
 
-/// Makes the output folder and takes it for this process and the children that
-/// inherit the descriptor. Fails if it cannot be written or another has it.
+/// Makes the output folder and takes it: on this host until the descriptor is
+/// closed, and from others until the process ends. Fails if it cannot be
+/// written or another has it.
 Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output);
 
 /// Whether some process has the folder. Asking never stands in its way.

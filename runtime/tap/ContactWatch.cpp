@@ -1,7 +1,7 @@
 #include "runtime/tap/ContactWatch.h"
 
 #include "runtime/format/Report.h"
-#include "runtime/net/Threads.h"
+#include "runtime/format/Threads.h"
 
 #include <algorithm>
 #include <sys/stat.h>

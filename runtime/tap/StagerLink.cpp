@@ -2,8 +2,8 @@
 
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/format/Threads.h"
 #include "runtime/net/Sockets.h"
-#include "runtime/net/Threads.h"
 #include "runtime/tap/ProcessPhases.h"
 
 #include <algorithm>
@@ -134,7 +134,7 @@ void StagerLink::detach(const std::string &why) {
     return;
   warn("rank " + std::to_string(rank) + " has lost its stager (" + why +
        "); its blocks now go, unfiltered, to " + quote(log.path().native()));
-  // The log's lock then tells a stager that this rank is alive.
+  // The open log then tells a stager that this rank is alive.
   (void)log.append(note::TapReport{.rank = rank, .writer = writer},
                    /*sync=*/false);
   protocol.detach();

@@ -52,6 +52,14 @@ std::string launchName() {
   return name;
 }
 
+/// Only `ds run` sets these spellings, and it sets them together.
+bool hasLostJobsFolder(const OutputFolder &output) {
+  const char *folder = std::getenv("OMPI_DS_OUTPUT"),
+             *run = std::getenv("OMPI_DS_RUN");
+  return folder && run && output.root == folder &&
+         !FolderAnchor(output, run).holds();
+}
+
 /// Packs the input into the last columns of the lease, which are `part`'s, but
 /// for the fields that lie in loans. Returns those loans.
 std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
@@ -85,6 +93,9 @@ Tap::Tap(Config config, int32_t rank, int32_t ranks)
 Status Tap::start() {
   if (config.tap.method == Method::Null)
     return {};
+  if (hasLostJobsFolder(output))
+    return Error{"the output folder " + quote(output.root.native()) +
+                 " has been moved or removed since `ds run` began"};
   if (Status made = makeStateFolder(output); !made)
     return errorAt(config.outputOrigin, made.error().message);
   if (access(output.state().c_str(), W_OK) != 0)
@@ -105,7 +116,7 @@ Status Tap::start() {
     connection = connectToStager(output, config.tap.timeout, {rank, ranks});
   if (connection)
     run = connection->run;
-  log.emplace(output, run, rank, config.tap.rescue);
+  log.emplace(output, run, rank, ranks, config.tap.rescue);
   if (run.empty())
     if (Status noted = log->append(configured, false); !noted)
       return noted;
@@ -350,7 +361,7 @@ Status Tap::flush() {
   if (link)
     if (Status stored = link->flush(); !stored)
       return stored;
-  return log && syncs() ? log->sync() : Status();
+  return log ? log->flush(syncs()) : Status();
 }
 
 Status Tap::finish() {

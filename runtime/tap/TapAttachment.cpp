@@ -46,6 +46,8 @@ Verdict Tap::attach(bool isRetry) {
   // Only this thread changes the link.
   if (link && link->attached())
     return Verdict::Attached;
+  if (log->hasLostItsFolder())
+    return Verdict::GiveUp;
   if (!isRetry)
     fruitlessLinks = 0;
   Expected<StagerConnection> connection =
@@ -97,11 +99,11 @@ Verdict Tap::catchUp(StagerLink &fresh, const std::string &joined) {
     if (link)
       fresh.recallLayouts(stream, trail.progress().lastStep, *link);
   }
-  Status ready = run.empty() ? log->moveTo(output.runFolder(joined)) : Status();
+  Status ready = run.empty() ? log->join(joined) : Status();
   if (ready)
     run = joined;
   if (ready && !fresh.sameHost())
-    ready = log->sync();
+    ready = log->flush(/*sync=*/true);
   Expected<LogContents> contents = !ready ? ready.error()
                                    : access(log->path().c_str(), F_OK) == 0
                                        ? scanLog(log->path(), Detail::Outline)

@@ -1,6 +1,7 @@
 #include "runtime/tap/TapLog.h"
 
 #include "runtime/format/Report.h"
+#include "runtime/format/Rescue.h"
 #include "runtime/format/Text.h"
 
 #include <climits>
@@ -22,17 +23,69 @@ Path temporaryFolder() {
   return named && *named ? named : "/tmp";
 }
 
+/// All ranks together renew a few hundred leases a second at most.
+std::chrono::seconds leaseTermFor(int32_t ranks) {
+  return std::max(usualLeaseTerm, std::chrono::seconds(ranks / 100));
+}
+
 } // namespace
 
 TapLog::TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
-               const Path &rescueFolder)
-    : LogWriter(output.newLog(run, OutputFolder::ownerName(rank))), rank(rank),
-      linkName(
-          output
-              .newLog(run, OutputFolder::ownerName(rank) + "-on-" + hostName())
-              .filename()),
+               int32_t ranks, const Path &rescueFolder)
+    : rank(rank), linkName(output
+                               .newLog(run, OutputFolder::ownerName(rank) +
+                                                "-on-" + hostName())
+                               .filename()),
       rescueFolder(absolutePath(rescueFolder.empty() ? temporaryFolder()
-                                                     : rescueFolder)) {}
+                                                     : rescueFolder)),
+      writer(output.newLog(run, OutputFolder::ownerName(rank)),
+             leaseTermFor(ranks)),
+      output(output), home(output), run(run), anchor(output, run) {}
+
+/// An open log keeps its blocks whatever becomes of its name, so most appends
+/// can be spared the look.
+Status TapLog::keepInPlace(bool isUrgent) {
+  constexpr std::chrono::seconds checkInterval(1);
+  std::lock_guard lock(mutex);
+  bool isUnused = isUrgent && !lastChecked;
+  if (isUnused ||
+      (!isUrgent && lastChecked && Clock::now() < *lastChecked + checkInterval))
+    return {};
+  if (!anchor.holds()) {
+    Expected<OutputFolder> moved = anchor.follow();
+    if (!moved)
+      return Error{anchor.describeLoss() + "; and " + moved.error().message};
+    if (rank == 0)
+      warn(anchor.describeLoss() +
+           "; the ranks now write unfiltered logs, for `ds recover " +
+           moved->root.native() + "`");
+    home = *moved;
+    anchor = FolderAnchor(home, run);
+  }
+  Status restored = writer.restoreIn(home.runFolder(run));
+  if (restored)
+    lastChecked = Clock::now();
+  return restored;
+}
+
+bool TapLog::hasLostItsFolder() {
+  std::lock_guard lock(mutex);
+  return home.root != output.root || !anchor.holds();
+}
+
+Status TapLog::flush(bool sync) {
+  Status placed = keepInPlace(/*isUrgent=*/true);
+  return placed && sync ? writer.sync() : placed;
+}
+
+Status TapLog::join(const std::string &joined) {
+  std::lock_guard lock(mutex);
+  if (Status moved = writer.moveTo(home.runFolder(joined)); !moved)
+    return moved;
+  run = joined;
+  anchor = FolderAnchor(home, run);
+  return {};
+}
 
 Status TapLog::openRescue(const Error &why) {
   std::string name = rescueFolder / (std::string(rescuedLogPrefix) + "XXXXXX");
@@ -40,8 +93,8 @@ Status TapLog::openRescue(const Error &why) {
     return systemError("write to", rescueFolder);
   rescue.emplace(name);
   Path link = path().parent_path() / linkName;
-  // A short link takes no block of the disk.
-  bool isLinked = symlink(name.c_str(), link.c_str()) == 0;
+  std::lock_guard lock(mutex);
+  bool isLinked = announceRescue(home, link, name);
   warn("rank " + std::to_string(rank) + " " + why.message +
        "; the blocks that it had accepted go to " + quote(name) + " on " +
        hostName() + ". Make room, " +

@@ -1,28 +1,56 @@
-// A tap's log, and the last resort for when the output folder's disk is full.
+// A tap's log, and the last resorts for when the output folder's disk is full,
+// or the folder is gone.
 #pragma once
 
+#include "runtime/format/Clock.h"
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Log.h"
-#include "runtime/format/OutputFolder.h"
 
 namespace ds {
 
-class TapLog : public LogWriter {
+class TapLog {
 public:
   /// With an empty `rescueFolder`, $TMPDIR or /tmp.
   TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
-         const Path &rescueFolder);
+         int32_t ranks, const Path &rescueFolder);
 
+  /// As LogWriter's, for a block or a note.
+  auto append(const auto &record, bool sync)
+      -> decltype(LogWriter("").append(record, sync)) {
+    Status placed = keepInPlace(/*isUrgent=*/false);
+    if (!placed)
+      return placed.error();
+    return writer.append(record, sync);
+  }
   /// For a block whose ds_end has already succeeded, so that it must not be
   /// lost. One thread at a time may call it.
   Status keep(const Block &block);
+  /// Makes sure that what has been appended is where recovery will find it.
+  Status flush(bool sync);
+  void writeFooter() { writer.writeFooter(); }
+  /// For a log that belonged to no run.
+  Status join(const std::string &joined);
+
+  Path path() const { return writer.path(); }
   bool hasRescued() const { return rescue.has_value(); }
+  /// Whether the output's path has stopped leading to this job's folder.
+  bool hasLostItsFolder();
 
 private:
+  Status keepInPlace(bool isUrgent);
   Status openRescue(const Error &why);
 
-  int32_t rank;
-  Path linkName, rescueFolder;
+  const int32_t rank;
+  const Path linkName, rescueFolder;
+  LogWriter writer;
   std::optional<LogWriter> rescue;
+
+  std::mutex mutex; ///< For the rest.
+  const OutputFolder output;
+  OutputFolder home; ///< Where the log is.
+  std::string run;
+  FolderAnchor anchor;
+  std::optional<Instant> lastChecked;
 };
 
 } // namespace ds

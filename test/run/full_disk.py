@@ -2,7 +2,13 @@
 # REQUIRES: namespaces
 # RUN: unshare --mount %python %s %t
 
+import itertools
+import re
+import shutil
+from contextlib import suppress
+
 import h5py
+from faults import kill_job
 from harness import TapError, assert_fields, atoms, cases, main
 
 
@@ -44,6 +50,47 @@ def test_what_was_accepted_is_not_lost(job, setting):
     for step in accepted:
         assert_fields(job.step("atoms", step), atoms(0, step, 5000))
     assert not job.logs() and not list(job.folder.glob("spare/*"))
+
+
+def write_without_inodes(tap):
+    tap.write(0, atoms(0, 0))
+    tap.flush()
+    tap.meet("full")
+    tap.write(1, atoms(0, 1))
+    tap.flush()
+    tap.meet("rescued")
+
+
+@cases("inodes", "inodes and blocks")
+def test_a_rescue_that_leaves_no_link(job, lacking):
+    job.out.mkdir()
+    job.command("mount", "-t", "tmpfs", "-o", "size=4m,nr_inodes=64", "tmpfs", "out")
+    (job.folder / "spare").mkdir()
+    job.configure("tap = { rescue = 'spare', timeout = '1s' }")
+    job.start(write_without_inodes, ranks=1)
+    job.await_ranks("full", 1)
+    job.await_step("atoms", 0)
+    with suppress(OSError):
+        for number in itertools.count():
+            (job.out / str(number)).touch()
+    if "blocks" in lacking:
+        job.command("dd", "if=/dev/zero", "of=out/0", status=1)
+    job.release("full")
+    job.await_ranks("rescued", 1)
+    kill_job(job)
+    said = job.output()
+    assert "is kept: it has blocks" in job.command("ds", "recover", "out", status=1)
+
+    job.command("mount", "-o", "remount,size=64m,nr_inodes=1000", "out")
+    if "blocks" in lacking:
+        assert "ds-rescued-" in job.command("ds", "recover", "out", status=1)
+        (rescued,) = job.folder.glob("spare/ds-rescued-*")
+        shutil.move(rescued, re.search("move that file to '(.*?)'", said)[1])
+        (job.out / ".ds/rescued").unlink()
+    job.command("ds", "recover", "out")
+    assert_fields(job.step("atoms", 1), atoms(0, 1))
+    job.command("ds", "recover", "out")
+    assert not job.logs() and not list(job.folder.glob("spare/ds-rescued-*"))
 
 
 def write_too_much(tap):

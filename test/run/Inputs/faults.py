@@ -11,6 +11,22 @@ from harness import wait_until
 CHANGES = "create pwrite sync rename link unlink mkdir"
 
 
+def preload(job, name):
+    """The variables that load NAME.c into a command."""
+    library = job.folder.parent / f"{name}.so"
+    if not library.exists():
+        source = Path(__file__).with_name(f"{name}.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+    # LD_PRELOAD cannot hold a path with a space in it, as the build's may be.
+    return {
+        "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library.name}",
+        "LD_LIBRARY_PATH": ":".join(
+            filter(None, [str(library.parent), os.environ.get("LD_LIBRARY_PATH")])
+        ),
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+
+
 class Fault:
     """While it is on, `calls` on paths that contain `path` have `effect`.
 
@@ -20,23 +36,13 @@ class Fault:
     """
 
     def __init__(self, job, calls, effect, path=None, program="", once=False, after=0, on=True):
-        library = job.folder.parent / "faults.so"
-        if not library.exists():
-            source = Path(__file__).with_suffix(".c")
-            subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
         self.switch, self.seen, self.hit = (
             job.folder / f"fault.{n}" for n in ("on", "seen", "hit")
         )
         for count in self.seen, self.hit:
             count.write_text("")
         self.turn(on)
-        # LD_PRELOAD cannot hold a path with a space in it, as the build's may be.
-        variables = {
-            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} faults.so",
-            "LD_LIBRARY_PATH": ":".join(
-                filter(None, [str(library.parent), os.environ.get("LD_LIBRARY_PATH")])
-            ),
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        variables = preload(job, "faults") | {
             "FAULT_CALLS": f" {calls} ",
             "FAULT_EFFECT": effect,
             "FAULT_PATH": job.out if path is None else path,
