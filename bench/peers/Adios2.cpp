@@ -26,7 +26,8 @@ std::string fileToAwait(const std::string &kind, int step) {
   std::string digits = std::to_string(step);
   return kind == "SST" ? stepFile(step)
          : kind == "plugin"
-             ? "out/atoms/step-" + std::string(8 - digits.size(), '0') + digits + ".h5"
+             ? "out/atoms/step-" + std::string(8 - digits.size(), '0') +
+                   digits + ".h5"
              : "";
 }
 

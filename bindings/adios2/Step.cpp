@@ -28,8 +28,9 @@ Block trimmed(Block block, size_t layers) {
   return block;
 }
 
-/// With the ghosts that a copy keeps for `neighbor`. That is all of them, unless
-/// the memory around it is a whole array, of which the block is a small part.
+/// With the ghosts that a copy keeps for `neighbor`. That is all of them,
+/// unless the memory around it is a whole array, of which the block is a small
+/// part.
 Block withCopiedGhosts(const Block &block) {
   Block least = trimmed(block, minCopiedGhosts);
   return adios2::GetTotalSize(extentInMemory(block)) <=

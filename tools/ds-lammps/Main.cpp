@@ -148,7 +148,8 @@ int runScript(void *handle, Options &options) {
   finishOnExit();
 
   auto &lammps = *static_cast<LAMMPS_NS::LAMMPS *>(handle);
-  Streamer streamer(lammps, stream, std::move(options.values), options.every, options.isStrict);
+  Streamer streamer(lammps, stream, std::move(options.values), options.every,
+                    options.isStrict);
   lammps_file(handle, options.script.c_str());
 
   if (lammps_has_error(handle)) {

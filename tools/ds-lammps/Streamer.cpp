@@ -54,9 +54,8 @@ public:
 Streamer::Streamer(LAMMPS &lammps, ds_stream *stream, std::vector<Value> values,
                    int every, bool isStrict)
     : lammps(lammps), stream(stream), values(std::move(values)), every(every),
-      isStrict(isStrict),
-      invokesComputes(
-          std::ranges::any_of(this->values, &Value::mayInvokeComputes)) {
+      isStrict(isStrict), invokesComputes(std::ranges::any_of(
+                              this->values, &Value::mayInvokeComputes)) {
   current = this;
   intercept<&Streamer::beforeRun, 0>("run");
   intercept<&Streamer::beforeRollbacks, 1>("prd");
