@@ -42,12 +42,13 @@ int supervise(const std::vector<std::string> &command,
     return status;
   }
   int status = 0;
-  Status sound;
+  bool isSound = true;
   while (waitpid(*child, &status, WNOHANG) == 0) {
     pollfd interest{signals.get(), POLLIN, 0};
     pollUntil({&interest, 1}, Clock::now() + lookAroundInterval);
-    if (sound && !(sound = lookAround())) {
-      report(sound.error());
+    if (Status found = isSound ? lookAround() : Status(); !found) {
+      isSound = false;
+      report(found.error());
       kill(*child, SIGTERM);
     }
     if (interest.revents == 0)
@@ -65,7 +66,7 @@ int supervise(const std::vector<std::string> &command,
     if (signal.ssi_code != SI_KERNEL)
       kill(*child, static_cast<int>(signal.ssi_signo));
   }
-  return sound ? shellStatus(status) : 1;
+  return isSound ? shellStatus(status) : 1;
 }
 
 void awaitDrain(Stagers &stager, const FileDescriptor &signals,
@@ -127,10 +128,11 @@ Expected<int> runJob(const Config &config,
       return started.error();
   bool wasInterrupted = false;
   FailureWatch failures({job->output, job->run});
-  Status isInPlace;
+  bool isInPlace = true;
   auto lookAround = [&]() -> Status {
-    if (isInPlace && !(isInPlace = job->checkFolder())) {
-      report(isInPlace.error());
+    if (Status there = isInPlace ? job->checkFolder() : Status(); !there) {
+      isInPlace = false;
+      report(there.error());
       if (isStrict)
         return Error{"--strict stops the job"};
     }
