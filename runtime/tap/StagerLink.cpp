@@ -13,6 +13,16 @@ namespace {
 
 constexpr Milliseconds firstKernelWait(1000);
 
+/// A stager shows no headway while it writes and syncs a block, and logging the
+/// block would take as long. So a slow disk's time for it is allowed.
+Milliseconds timeToStore(const std::vector<TapProtocol::HeldBlock> &blocks) {
+  constexpr uint64_t bytesPerMillisecond = 25'000;
+  uint64_t largestBytes = 0;
+  for (const TapProtocol::HeldBlock &held : blocks)
+    largestBytes = std::max(largestBytes, held.block->sizeBytes());
+  return Milliseconds(largestBytes / bytesPerMillisecond);
+}
+
 } // namespace
 
 Expected<std::unique_ptr<StagerLink>>
@@ -132,11 +142,11 @@ void StagerLink::hint(Hint event, bool isInferred) {
 void StagerLink::detach(const std::string &why) {
   if (!protocol.attached())
     return;
-  warn("rank " + std::to_string(rank) + " has lost its stager (" + why +
-       "); its blocks now go, unfiltered, to " + quote(log.path().native()));
   // The open log then tells a stager that this rank is alive.
   (void)log.append(note::TapReport{.rank = rank, .writer = writer},
                    /*sync=*/false);
+  warn("rank " + std::to_string(rank) + " has lost its stager (" + why +
+       "); its blocks now go, unfiltered, to " + quote(log.path().native()));
   protocol.detach();
   // The endpoint first: no read may touch the buffer once that goes. The pages
   // are not discarded, since a stager that wakes up may still read them.
@@ -288,9 +298,10 @@ void StagerLink::waitWhileReleasing(Lock &lock,
   sendOutgoing();
   while (stuckAt != protocol.headway()) {
     uint64_t before = protocol.headway();
-    if (!changed.wait_for(lock, timeout, [&] {
-          return !protocol.attached() || protocol.headway() != before;
-        }))
+    if (!changed.wait_for(
+            lock, timeout + timeToStore(protocol.unstored()), [&] {
+              return !protocol.attached() || protocol.headway() != before;
+            }))
       stuckAt = before;
     if (!protocol.attached() || done())
       return;

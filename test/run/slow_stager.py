@@ -74,6 +74,23 @@ def test_a_stalled_disk(job, case):
             assert_fields(job.step("atoms", step), atoms(0, step, COUNT))
 
 
+def large_columns():
+    return {"x": np.arange(30e6)}
+
+
+def write_large(tap):
+    tap.write(0, large_columns())
+
+
+def test_a_large_block_that_takes_longer_than_the_timeout_to_write_is_waited_for(job):
+    job.configure("tap.timeout = '2s'\nsync = false")
+    fault = Fault(job, "pwrite", "slow", path=".draft", once=True)
+    said = job.command(*fault.env, "ds", "run", "--", *job.application(write_large, ranks=1))
+    assert fault.hits() == 1 and "logs" not in said, said
+    assert_fields(job.step("atoms", 0), large_columns())
+    job.path("atoms", 0).unlink()
+
+
 def attributes(step):
     return {f"a{i}": np.full(7500, step + i / 16) for i in range(16)}
 

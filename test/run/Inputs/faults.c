@@ -78,6 +78,10 @@ static enum Outcome onPath(const char *call, const char *path) {
       usleep(2000);
     return Proceed;
   }
+  if (strcmp(effect, "slow") == 0) {
+    sleep(3);
+    return Proceed;
+  }
   int forgets = strcmp(effect, "forget") == 0;
   if (forgets)
     forgetData(path);

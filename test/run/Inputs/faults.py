@@ -31,8 +31,8 @@ class Fault:
     """While it is on, `calls` on paths that contain `path` have `effect`.
 
     An effect is an errno; "short", for half a write; "forget", for a sync that fails and damages
-    the file; "crash"; or "stall", until the fault is off. With `once`, only a process's first call
-    on each path has it, and the job's first `after` calls never do.
+    the file; "crash"; "slow", by 3 s; or "stall", until the fault is off. With `once`, only a
+    process's first call on each path has it, and the job's first `after` calls never do.
     """
 
     def __init__(self, job, calls, effect, path=None, program="", once=False, after=0, on=True):
