@@ -1,6 +1,6 @@
 # A folder may use only the folders before it in this list.
 set(DS_LAYERS
-    runtime/format runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    runtime/format runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
     runtime/phases
     dialect compiler
     runtime/store runtime/read runtime/convert runtime/pipeline runtime/collective
@@ -9,7 +9,8 @@ set(DS_LAYERS
     bindings tools)
 # Those that DS_TAP_ONLY builds.
 set(DS_TAP_LAYERS
-    runtime/format runtime/config runtime/sched runtime/net runtime/jit runtime/tap bindings)
+    runtime/format runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    bindings)
 if(MPI_C_FOUND)
   list(APPEND DS_TAP_LAYERS runtime/phases)
 endif()

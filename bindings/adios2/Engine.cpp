@@ -99,7 +99,8 @@ void addInnermostDimension(Variable &variable, size_t extent) {
 class Engine final : public adios2::plugin::PluginEngineInterface {
 public:
   Engine(adios2::IO io, const std::string &name, adios2::Mode mode)
-      : PluginEngineInterface(io, name, mode), options(io) {
+      : PluginEngineInterface(io, name, mode), options(io),
+        appends(mode == adios2::Mode::Append) {
     if (mode != adios2::Mode::Write && mode != adios2::Mode::Append)
       throw Refusal("the IO '" + io.Name() +
                     "' is opened for reading, but this engine only writes; its "
@@ -251,9 +252,29 @@ private:
     ADIOS2_FOREACH_ATTRIBUTE_STDTYPE_1ARG(DS_ATTRIBUTE)
   }
 
+  /// Goes on after the steps that earlier launches have left. Collective.
+  void findEnd() {
+    int64_t last = -1;
+    std::string answer = "-1";
+    if (communicator->rank() == 0)
+      answer = ds_get_last_step(stream->handle, &last) == DS_OK
+                   ? std::to_string(last)
+                   : "";
+    answer = communicator->fromFirstRank(answer);
+    if (answer.empty())
+      throw Refusal("rank 0 cannot tell which step to append after");
+    int64_t steps = std::strtoll(answer.c_str(), nullptr, 10) + 1,
+            wanted = options.appendAfterSteps;
+    stream->nextStep =
+        std::clamp<int64_t>(wanted < 0 ? steps + 1 + wanted : wanted, 0, steps);
+  }
+
   int64_t takeStepNumber() {
-    if (options.stepVariable.empty())
+    if (options.stepVariable.empty()) {
+      if (appends && !stream->written && !options.firstStep)
+        findEnd();
       return stream->nextStep++;
+    }
     // Often the first rank alone puts a global value.
     std::string given =
         communicator->fromFirstRank(std::exchange(givenStep, ""));
@@ -277,6 +298,7 @@ private:
   }
 
   Options options;
+  const bool appends;
   std::optional<Communicator> communicator;
   std::shared_ptr<Stream> stream;
   /// A put opens one too, with no BeginStep.

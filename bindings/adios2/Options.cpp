@@ -77,6 +77,11 @@ Options::Options(const adios2::IO &io) : stream(storedName(io.Name())) {
       stepVariable = value;
     else if (name == "firststep")
       firstStep = parseAmount(key, value, {{"", 1}}, "0 or more");
+    else if (name == "appendaftersteps")
+      appendAfterSteps =
+          value.starts_with('-')
+              ? -parseAmount(key, value.substr(1), {{"", 1}}, "an integer")
+              : parseAmount(key, value, {{"", 1}}, "an integer");
     else if (name == "mindeferredsize")
       minDeferredBytes = parseAmount(key, value,
                                      {{"", 1},

@@ -22,7 +22,9 @@ struct Options {
   std::string stream, stepVariable;
   std::optional<Patterns> records;
   Patterns arrays, skip;
-  int64_t firstStep = 0;
+  std::optional<int64_t> firstStep;
+  /// As in BP5, where -1 is all of them, -2 all but the last, and so on.
+  int64_t appendAfterSteps = -1;
   /// ADIOS2 does not tell a plugin of PerformDataWrite, after which the
   /// application may reuse its arrays. So only the user can allow this.
   bool readInPlace = false;

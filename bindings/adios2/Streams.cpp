@@ -55,7 +55,7 @@ std::shared_ptr<Stream> leaseStream(int rank, int ranks,
                   "'; give each IO its own with the parameter Stream");
   if (!stream.handle) {
     check(ds_open(tap.handle, options.stream.c_str(), &stream.handle));
-    stream.nextStep = options.firstStep;
+    stream.nextStep = options.firstStep.value_or(0);
   }
   stream.inUse = true;
   return {&stream, [](Stream *leased) {

@@ -13,7 +13,11 @@ struct RunBegan {
   std::vector<Service> services;
   bool sync = true;
   Bytes graph; ///< The stages downstream of them, encoded; empty if none.
-  DS_WIRE(services, sync, graph)
+  /// The name of the first run that its `ds run` or lone stager began. Each
+  /// later launch of the application has a run of its own.
+  std::string job;
+  bool follows = false; ///< The folder had an earlier run.
+  DS_WIRE(services, sync, graph, job, follows)
 };
 
 /// A command, and how things stood before it.
@@ -40,8 +44,16 @@ struct Change {
   std::optional<std::vector<ParamAssignment>> assignments;
   std::optional<Undo> undo;
   bool rollsBack = false;
+  /// The step at which the job itself brought it about, and would again; -1 for
+  /// a command.
+  int64_t causeStep = -1;
+  /// From an earlier launch: the params as `specialize` had left them 1, 2, ...
+  /// `lag` outputs before.
+  std::vector<ParamSet> earlierParams;
   DS_WIRE(planned, added, assigned, removed, wokenFrom, text, cause,
-          assignments, undo, rollsBack)
+          assignments, undo, rollsBack, causeStep, earlierParams)
+
+  bool isCommand() const { return undo || rollsBack; }
 };
 
 /// Changes to a stream's services, and the first output that they apply to.
@@ -54,7 +66,11 @@ struct Switched {
   /// With no `changes`, it differs from the last in events, or in params that
   /// `specialize` has set.
   std::optional<Plan> plan;
-  DS_WIRE(stream, firstOrdinal, changes, previousStep, unixMs, plan)
+  /// It repeats what an earlier launch did, and so much is left to repeat.
+  bool isReplay = false;
+  std::vector<Switched> upcoming;
+  DS_WIRE(stream, firstOrdinal, changes, previousStep, unixMs, plan, isReplay,
+          upcoming)
 };
 
 /// The params as `specialize` left them after an output.
@@ -82,6 +98,15 @@ struct Published {
           blocksInTap, blocksSpecialized, unfinished)
 };
 
+/// Where a tap's process came from. With no collective call, that is all there
+/// is to tell a rank that is late from one of the next launch.
+struct Origin {
+  std::string parent;        ///< Its host and process id.
+  int64_t bornMs = 0;        ///< Unix time, as is
+  int64_t initializedMs = 0; ///< that of ds_init.
+  DS_WIRE(parent, bornMs, initializedMs)
+};
+
 /// What one tap did between ds_init and ds_finalize.
 struct TapReport {
   int32_t rank = 0;
@@ -95,8 +120,9 @@ struct TapReport {
   /// In a stager's note: which it is, and how many restarts came before it.
   uint32_t stager = 0, restarts = 0;
   int32_t ranks = 0;
+  Origin origin;
   DS_WIRE(rank, blocks, logged, dropped, blockedNs, writer, finalized, launch,
-          stager, restarts, ranks)
+          stager, restarts, ranks, origin)
 };
 
 /// What the stager did. It notes this only if it lives to drain.
@@ -106,13 +132,15 @@ struct StagerReport {
   DS_WIRE(generalKernels, specializedKernels, sharedMemoryBytes, fabricBytes)
 };
 
-/// The first note in the log of a tap that belongs to no run. It is the same
-/// for all ranks of a launch.
+/// The first note in the log of a tap that no stager has admitted to a run. But
+/// for `origin`, it is the same for all ranks of a launch.
 struct Configured {
   SourceFile config;
   int32_t ranks = 1;
   std::string launch; ///< The program, and what its launcher calls the job.
-  DS_WIRE(config, ranks, launch)
+  std::string job;    ///< As in RunBegan; empty outside `ds run`.
+  Origin origin;
+  DS_WIRE(config, ranks, launch, job, origin)
 };
 
 /// An event, or a change that concerns no one service.
@@ -163,9 +191,17 @@ struct Arrived {
   DS_WIRE(event, rank)
 };
 
+/// Which of the run's outputs a step is, whether or not any service took it.
+struct Counted {
+  std::string stream;
+  uint64_t ordinal = 0;
+  int64_t step = 0;
+  DS_WIRE(stream, ordinal, step)
+};
+
 using Note =
     std::variant<RunBegan, Switched, Specialized, Published, TapReport,
                  StagerReport, Configured, Recovered, StepEntry, Happened,
-                 Settled, Overdue, Restarted, Rescheduled, Arrived>;
+                 Settled, Overdue, Restarted, Rescheduled, Arrived, Counted>;
 
 } // namespace ds::note

@@ -14,6 +14,9 @@ struct OutputFolder {
 
   Path state() const { return root / ".ds"; }
   Path contact() const { return state() / "contact"; }
+  /// There while the stagers make way for those of the application's next
+  /// launch.
+  Path relaunchMark() const { return state() / "contact.next"; }
   /// Left by a tap or a command on another host, to ask for a network port.
   Path remoteRequest() const { return state() / "remote-request"; }
   Path lock() const { return state() / "lock"; }
@@ -27,6 +30,10 @@ struct OutputFolder {
   }
   Path journal(const std::string &run) const {
     return runFolder(run) / "journal";
+  }
+  /// Only a run that has stages has one.
+  Path stagesFolder(const std::string &run) const {
+    return runFolder(run) / "stages";
   }
   /// The text of ds.toml as it was when the run began.
   Path configCopy(const std::string &run) const {

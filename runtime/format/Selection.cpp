@@ -60,8 +60,10 @@ bool NumberRanges::hasAnyBelow(int64_t end) const {
          });
 }
 
-Duty Selection::dutyFor(uint64_t ordinal, int64_t step) const {
-  if (ordinal % std::max(every, 1U) != 0 || !steps.contains(step))
+Duty Selection::dutyFor(uint64_t ordinal, int64_t step,
+                        uint64_t earlierOutputs) const {
+  if ((earlierOutputs + ordinal) % std::max(every, 1U) != 0 ||
+      !steps.contains(step))
     return Duty::None;
   if (ordinal < pausedFrom)
     return Duty::Owed;

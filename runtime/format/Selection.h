@@ -41,7 +41,8 @@ struct Selection {
   uint32_t history = 0; ///< How many outputs are held while it is paused.
   DS_WIRE(ranks, steps, every, pausedFrom, history)
 
-  Duty dutyFor(uint64_t ordinal, int64_t step) const;
+  /// `earlierOutputs` are those of the launches that this one continues.
+  Duty dutyFor(uint64_t ordinal, int64_t step, uint64_t earlierOutputs) const;
   bool operator==(const Selection &) const = default;
 };
 

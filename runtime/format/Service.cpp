@@ -113,6 +113,26 @@ Place PlannedService::placeOf(const Service &service) const {
   return {inTap ? Placement::Tap : Placement::Stager};
 }
 
+Plan Plan::first(const std::vector<ServiceRef> &services, bool follows) {
+  Plan plan{.lastStep = follows ? -1 : INT64_MAX};
+  for (const ServiceRef &service : services)
+    plan.services.push_back(PlannedService::of(*service, 0));
+  return plan;
+}
+
+void Plan::enter(const PlannedService &planned, bool isRemoved) {
+  auto old = std::ranges::find(
+      services, planned.key.name,
+      [](const PlannedService &each) { return each.key.name; });
+  if (old == services.end() && !isRemoved)
+    services.push_back(planned);
+  else if (!isRemoved)
+    *old = planned;
+  else if (old != services.end())
+    services.erase(old);
+  ++edition;
+}
+
 const PlannedService *Plan::find(const std::string &name) const {
   for (const PlannedService &planned : services)
     if (planned.key.name == name)

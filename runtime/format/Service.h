@@ -122,7 +122,7 @@ struct EventCount {
 };
 
 /// What is done to a stream's outputs from `firstOrdinal` until the next plan.
-/// An ordinal counts a stream's outputs from 0; unlike a step number, it can be
+/// An ordinal counts a run's outputs from 0; unlike a step number, it can be
 /// foreseen.
 struct Plan {
   uint64_t firstOrdinal = 0;
@@ -130,10 +130,26 @@ struct Plan {
   uint32_t edition = 0;
   std::vector<PlannedService> services;
   std::vector<EventCount> events; ///< Those that have happened so far.
-  DS_WIRE(firstOrdinal, edition, services, events)
+  /// Outputs past this step have no plan until the lead stager has replayed
+  /// what an earlier launch did there.
+  int64_t lastStep = INT64_MAX;
+  /// The stream's outputs before this run's first, in the launches that it
+  /// continues.
+  uint64_t earlierOutputs = 0;
+  DS_WIRE(firstOrdinal, edition, services, events, lastStep, earlierOutputs)
+
+  /// The plan with which a run begins. If it `follows` another, it holds for no
+  /// output, since what is inherited depends on the first step.
+  static Plan first(const std::vector<ServiceRef> &services, bool follows);
 
   /// Null if it has no such service.
   const PlannedService *find(const std::string &name) const;
+  /// Adds the service, or puts it in the place of its namesake.
+  void enter(const PlannedService &planned, bool isRemoved);
+  Duty dutyOf(const PlannedService &planned, uint64_t ordinal,
+              int64_t step) const {
+    return planned.selection.dutyFor(ordinal, step, earlierOutputs);
+  }
 };
 
 /// An application that steers is told what held this many outputs before its

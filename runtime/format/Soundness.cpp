@@ -45,6 +45,9 @@ bool isSound(const PlannedService &planned) {
 
 bool isSound(const note::Change &change) {
   return isSound(change.planned) && ds::isSound(change.assigned) &&
+         std::ranges::all_of(
+             change.earlierParams,
+             [](const ParamSet &params) { return ds::isSound(params); }) &&
          (!change.added || isSound(*change.added)) &&
          (!change.undo || !change.undo->planned ||
           (change.undo->service && isSound(*change.undo->service) &&
@@ -69,7 +72,11 @@ struct NoteCheck {
   }
   bool operator()(const note::Switched &switched) const {
     return isName(switched.stream) && areSound(switched.changes) &&
-           (!switched.plan || ds::isSound(*switched.plan));
+           (!switched.plan || ds::isSound(*switched.plan)) &&
+           std::ranges::all_of(switched.upcoming, *this);
+  }
+  bool operator()(const note::Counted &output) const {
+    return isName(output.stream) && output.step >= 0;
   }
   bool operator()(const note::Settled &settled) const {
     return isName(settled.stream) && settled.ranks > 0 &&

@@ -2,6 +2,7 @@
 
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/Launches.h"
 #include "runtime/net/Providers.h"
 #include "runtime/pipeline/Recovery.h"
 #include "runtime/pipeline/ServiceRunner.h"
@@ -10,8 +11,10 @@
 #include "runtime/stager/Takeover.h"
 #include "runtime/stages/Preflight.h"
 #include "runtime/store/FolderLock.h"
+#include "runtime/store/Restart.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -51,6 +54,39 @@ void warnOfEarlierSteps(const OutputFolder &output,
          "; none that is complete will be replaced. If this run writes any of "
          "them again, give it --restart, which sets them aside, or another "
          "folder");
+}
+
+/// A restart reads its checkpoint from files, and goes on from what the
+/// journals and ledgers say, so all must be up to date first.
+void finishEarlierJobs(const OutputFolder &output, CompileWorker &compiler,
+                       const Pool &pool) {
+  if (uint64_t files =
+          recoverFolder(output, compiler, {.onlyEnded = true}).filesWritten)
+    printDiagnostic("ds: note: recovered " + plural(files, "step file") +
+                    " from an earlier job's logs");
+  if (Status finished = finishInterruptedStages(output, pool); !finished)
+    report(finished.error());
+}
+
+/// As if the job had had one run, without what its restarts have written again.
+RunHistory joinLaunches(const OutputFolder &output,
+                        std::map<std::string, RunHistory> runs) {
+  RunHistory all = std::move(runs.extract(std::prev(runs.end())).mapped());
+  for (auto &[run, history] : runs | std::views::reverse) {
+    Superseded superseded(output, run);
+    std::erase_if(history.published, [&](const auto &each) {
+      return superseded.contains(each.first.first, each.first.second);
+    });
+    all.published.merge(history.published);
+    std::erase_if(history.taps,
+                  [](const auto &each) { return !each.second.finalized; });
+    all.taps.merge(history.taps);
+    all.switches.insert(all.switches.begin(), history.switches.begin(),
+                        history.switches.end());
+    if (history.stager && all.stager)
+      all.take(*history.stager);
+  }
+  return all;
 }
 
 Status checkProvider(const Config &config) {
@@ -101,18 +137,20 @@ Expected<Job> Job::begin(const Config &config) {
     if (Status usable = checkServiceFolder(output.root / service.key.name);
         !usable)
       return errorAt(config.outputOrigin, usable.error().message);
+  if (config.tap.method != Method::Null)
+    finishEarlierJobs(output, compiler, graph->pool);
   if (!config.restart && config.tap.method != Method::Null)
     warnOfEarlierSteps(output, writers);
   Expected<std::string> run = beginRun(output, *checked, config.restart);
   if (!run)
     return errorAt(config.outputOrigin, run.error().message);
-  return Job{output,
-             *run,
-             std::move(*lock),
-             false,
-             std::move(*graph),
-             nullptr,
-             FolderAnchor(output, *run)};
+  checked->job = *run;
+  return Job{.output = output,
+             .run = *run,
+             .lock = std::move(*lock),
+             .graph = std::move(*graph),
+             .services = std::move(*checked),
+             .anchor = FolderAnchor(output, *run)};
 }
 
 std::optional<Job> Job::resume(const Config &config) {
@@ -127,13 +165,13 @@ std::optional<Job> Job::resume(const Config &config) {
   printDiagnostic("ds: note: ranks are still writing to " +
                   quote(output.root.native()) +
                   ", so their run goes on, with the services that it had");
-  return Job{output,
-             *run,
-             std::move(*lock),
-             /*isResumed=*/true,
-             std::move(*graph),
-             nullptr,
-             FolderAnchor(output, *run)};
+  return Job{.output = output,
+             .run = *run,
+             .lock = std::move(*lock),
+             .isResumed = true,
+             .graph = std::move(*graph),
+             .services = std::move(history->began),
+             .anchor = FolderAnchor(output, *run)};
 }
 
 Status Job::startStages() {
@@ -156,25 +194,96 @@ Status Job::checkFolder() const {
                home->root.native() + "`"};
 }
 
-Expected<RunSummary> Job::finish() const {
+bool Job::isRelaunched() const {
+  return access(output.relaunchMark().c_str(), F_OK) == 0;
+}
+
+Expected<std::vector<Path>> Job::finishRuns(bool onlyEnded) {
   if (Status there = checkFolder(); !there)
     return there.error();
   guardFolder(output, run);
   CompileWorker compiler;
-  RecoveryResult recovered = recoverFolder(output, compiler, {});
+  // This run's stages need its files, which a later launch's may supersede.
+  recoveredFiles +=
+      recoverFolder(output, compiler, {.onlyEnded = onlyEnded, .lastRun = run})
+          .filesWritten;
   if (stages)
-    stages->drain();
-  Expected<RunHistory> history = RunHistory::read(output, run);
-  Expected<PipelineSummary> pipeline =
-      history ? PipelineSummary::read(output, run) : history.error();
-  if (!pipeline)
-    return pipeline.error();
-  RunSummary summary = summarize(output, *history);
-  summary.pipeline = std::move(*pipeline);
-  summary.recoveredFiles = recovered.filesWritten;
-  for (const Path &log : recovered.keptLogs)
-    ++(log.parent_path() == output.runFolder(run) ? summary.keptLogs
-                                                  : summary.earlierLogs);
+    std::exchange(stages, nullptr)->drain();
+  for (std::string done = run;;) {
+    std::vector<Path> runs = listFolder(output.runs());
+    auto next = std::ranges::upper_bound(runs, output.runFolder(done));
+    if (next != runs.end())
+      done = next->filename();
+    RecoveryResult result =
+        recoverFolder(output, compiler,
+                      {.claims = false,
+                       .onlyEnded = onlyEnded,
+                       .lastRun = done,
+                       .job = next == runs.end() ? services.job : ""});
+    recoveredFiles += result.filesWritten;
+    if (Status finished = finishInterruptedStages(output, graph.pool, done);
+        !finished)
+      report(finished.error());
+    if (next == runs.end())
+      return result.keptLogs;
+  }
+}
+
+Status Job::beginNextRun() {
+  if (auto finished = finishRuns(/*onlyEnded=*/true); !finished)
+    return finished.error();
+  Expected<std::string> next =
+      beginRun(output, services, isRestart(output, run));
+  if (!next)
+    return next.error();
+  run = std::move(*next);
+  anchor.emplace(output, run);
+  isResumed = false;
+  return startStages();
+}
+
+Expected<RunSummary> Job::finish() {
+  if (checkFolder())
+    unlink(output.relaunchMark().c_str());
+  Expected<std::vector<Path>> kept = finishRuns(/*onlyEnded=*/false);
+  if (!kept)
+    return kept.error();
+  std::map<std::string, RunHistory> runs;
+  PipelineSummary pipeline;
+  for (const Path &folder : listFolder(output.runs())) {
+    std::string name = folder.filename();
+    // A launch's own run may be named for a moment just before the job's.
+    if (name.substr(0, name.find('-')) <
+            services.job.substr(0, services.job.find('-')) ||
+        (services.job.empty() && name != run))
+      continue;
+    Expected<RunHistory> history = RunHistory::read(output, name);
+    if (name != run && (!history || history->began.job != services.job))
+      continue;
+    Expected<PipelineSummary> own =
+        history ? PipelineSummary::read(output, name) : history.error();
+    if (!own)
+      return own.error();
+    if (!own->stages.empty()) {
+      own->addEarlier(pipeline);
+      pipeline = std::move(*own);
+    }
+    runs.emplace(name, std::move(*history));
+  }
+  if (!runs.contains(run))
+    return RunHistory::read(output, run).error();
+  const std::vector<Path> &logs = *kept;
+  uint64_t ownLogs = std::ranges::count_if(logs, [&](const Path &log) {
+    return runs.contains(log.parent_path().filename());
+  });
+  for (const Launch &launch : groupByLaunch(output.logs("")))
+    if (launch.configured && launch.configured->job == services.job)
+      ownLogs += launch.logs.size();
+  RunSummary summary = summarize(output, joinLaunches(output, std::move(runs)));
+  summary.pipeline = std::move(pipeline);
+  summary.recoveredFiles = recoveredFiles;
+  summary.keptLogs = ownLogs;
+  summary.earlierLogs = logs.size() - std::min<uint64_t>(logs.size(), ownLogs);
   return summary;
 }
 

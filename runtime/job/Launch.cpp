@@ -122,21 +122,26 @@ Expected<int> runJob(const Config &config,
   if (config.tap.method != Method::Null)
     if (Status started = job->startStages(); !started)
       return started.error();
-  Stagers stager(config, job->run);
+  Stagers stager(config, *job);
   if (config.tap.method == Method::Staging)
     if (Status started = stager.start(); !started)
       return started.error();
   bool wasInterrupted = false;
-  FailureWatch failures({job->output, job->run});
+  std::string watchedRun;
+  std::optional<FailureWatch> failures;
   bool isInPlace = true;
   auto lookAround = [&]() -> Status {
+    if (stager.isBetweenRuns())
+      return {};
+    if (std::exchange(watchedRun, job->run) != job->run)
+      failures.emplace(StageFolder{job->output, job->run});
     if (Status there = isInPlace ? job->checkFolder() : Status(); !there) {
       isInPlace = false;
       report(there.error());
       if (isStrict)
         return Error{"--strict stops the job"};
     }
-    if (Status sound = isStrict ? failures.check() : Status(); !sound)
+    if (Status sound = isStrict ? failures->check() : Status(); !sound)
       return Error{sound.error().message + ", so --strict stops the job"};
     return {};
   };

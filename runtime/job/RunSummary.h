@@ -1,8 +1,8 @@
 // What a run did, for the user.
 #pragma once
 
+#include "runtime/journal/RunHistory.h"
 #include "runtime/stages/StageSummary.h"
-#include "runtime/store/RunHistory.h"
 
 namespace ds {
 

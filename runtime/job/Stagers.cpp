@@ -138,7 +138,33 @@ void Stagers::restart() {
   watch();
 }
 
+/// On a thread, since stages can take long to finish, and signals must go on
+/// reaching the command.
+void Stagers::beginNextRun() {
+  std::promise<Status> begun;
+  nextRun = begun.get_future();
+  finisher = std::jthread([this, begun = std::move(begun)]() mutable {
+    begun.set_value(job.beginNextRun());
+    kill(getpid(), SIGCHLD);
+  });
+}
+
+void Stagers::serveNextRun() {
+  Status ready = nextRun.get();
+  run = job.run;
+  fruitlessRestarts = 0;
+  if (ready && isKept)
+    ready = start();
+  if (ready)
+    return;
+  report(ready.error());
+  unlink(job.output.relaunchMark().c_str());
+}
+
 void Stagers::reapIfEnded() {
+  if (nextRun.valid() &&
+      nextRun.wait_for(Milliseconds(0)) == std::future_status::ready)
+    serveNextRun();
   int status = 0;
   {
     std::lock_guard lock(reaping);
@@ -162,7 +188,9 @@ void Stagers::reapIfEnded() {
   if (wasEnded)
     warn("the stager ended with status " + std::to_string(shellStatus(status)) +
          "; what it had not stored will be recovered from logs");
-  else if (hasLauncher && lifeline)
+  else if (isKept && job.isRelaunched())
+    beginNextRun();
+  else if (hasLauncher && lifeline && !job.isRelaunched())
     warn(std::string(lostLifeline));
   if (wasEnded && isKept)
     restart();
@@ -170,6 +198,8 @@ void Stagers::reapIfEnded() {
 
 void Stagers::drain() {
   isKept = false;
+  if (nextRun.valid())
+    serveNextRun();
   wake(/*throughLauncher=*/false);
   if (watchdog)
     watchdog->expectExit();

@@ -1,8 +1,10 @@
 // The stagers that `ds run` starts: one process, or an MPI job.
 #pragma once
 
-#include "runtime/config/Config.h"
+#include "runtime/job/Job.h"
 #include "runtime/job/Watchdog.h"
+
+#include <future>
 
 namespace ds {
 
@@ -10,12 +12,13 @@ namespace ds {
 /// process is killed.
 class Stagers {
 public:
-  Stagers(const Config &config, std::string run)
-      : config(config), run(std::move(run)) {}
+  Stagers(const Config &config, Job &job)
+      : config(config), job(job), run(job.run) {}
 
   /// Returns once taps can connect.
   Status start();
-  /// Until keepNoLonger() or drain(), it starts new ones in their place.
+  /// Until keepNoLonger() or drain(), it starts new ones in their place, or for
+  /// the application's next launch.
   void reapIfEnded();
   void keepNoLonger() { isKept = false; }
   void drain();
@@ -25,6 +28,8 @@ public:
   /// Only the blocks of ranks that never flushed are lost by this.
   void abandon();
   bool running() const { return process != 0; }
+  /// While this holds, the job is in another thread's hands.
+  bool isBetweenRuns() const { return nextRun.valid(); }
 
 private:
   Status launch(bool takesOver);
@@ -32,9 +37,14 @@ private:
   std::optional<int> awaitContact();
   void watch();
   void restart();
+  void beginNextRun();
+  void serveNextRun();
 
   const Config &config;
-  const std::string run;
+  Job &job;
+  std::string run;
+  std::future<Status> nextRun;
+  std::jthread finisher;
   /// So that the watchdog signals no process that has been reaped.
   std::mutex reaping;
   pid_t process = 0;

@@ -28,6 +28,9 @@ struct MessageCheck {
            std::ranges::all_of(opened.plans,
                                [](const Plan &plan) { return isSound(plan); });
   }
+  bool operator()(const Counted &output) const {
+    return output.previousStep >= -1 && output.previousStep < output.step;
+  }
   bool operator()(const Grant &grant) const { return isSound(grant.params); }
   bool operator()(const Outcome &outcome) const {
     return !outcome.plan || isSound(*outcome.plan);

@@ -20,8 +20,11 @@ struct Hello {
   Bytes fabricAddress;
   uint64_t writer = 0;
   uint64_t launch = 0; ///< As in a TapReport.
+  note::Origin origin;
+  /// Set by a tap that was started under `ds run`, and has written a log since.
+  std::string job;
   DS_WIRE(rank, ranks, timeoutMs, target, fabricProvider, fabricAddress, writer,
-          launch)
+          launch, origin, job)
 };
 
 /// How far a tap has come with a stream, with another stager or none.
@@ -30,7 +33,8 @@ struct Progress {
   int64_t lastStep = -1;
   /// No stager told it where to begin, so it has counted from 0.
   bool beganAlone = false;
-  DS_WIRE(nextOrdinal, lastStep, beganAlone)
+  uint64_t skipped = 0; ///< As in Counted.
+  DS_WIRE(nextOrdinal, lastStep, beganAlone, skipped)
 };
 
 struct Open {
@@ -96,7 +100,10 @@ struct Offer {
   std::vector<uint32_t> schemas;
   /// The tap has come back, and no longer has the block.
   bool wasReleased = false;
-  DS_WIRE(block, location, schemas, wasReleased)
+  uint64_t skipped = 0; ///< As in Counted.
+  /// The rank may have skipped more, and so wants to hear Counted.
+  bool isInDoubt = false;
+  DS_WIRE(block, location, schemas, wasReleased, skipped, isInDoubt)
 };
 
 /// The application is blocked until the blocks offered so far are released.
@@ -125,11 +132,18 @@ struct Goodbye {
 
 // To a tap.
 
+/// Answers Hello: whether the tap belongs to the stager's run.
+struct Welcome {
+  std::string refusal;
+  DS_WIRE(refusal)
+};
+
 struct Opened {
   std::string stream;
   std::string refusal;
-  /// The first output that it wants. A tap that is past it offers them again.
-  uint64_t nextOrdinal = 0;
+  uint64_t nextOrdinal = 0; ///< For a tap that begins the stream.
+  /// It wants the steps after this one. A tap that is past it offers them
+  /// again.
   int64_t lastStep = -1;
   std::vector<Plan> plans;
   /// The refusal is no mistake of the application's: the tap is to write a log
@@ -176,7 +190,25 @@ struct Prepare {
 struct Outcome {
   std::string stream;
   std::optional<Plan> plan; ///< Absent if the switch was called off.
-  DS_WIRE(stream, plan)
+  /// It was not voted on, and leaves any Promise standing.
+  bool isReplay = false;
+  DS_WIRE(stream, plan, isReplay)
+};
+
+/// Other ranks have written a step that this one has yet to.
+struct Begun {
+  std::string stream;
+  int64_t step = 0;
+  DS_WIRE(stream, step)
+};
+
+/// Every rank is past `step`, so its place among the outputs is certain.
+struct Counted {
+  std::string stream;
+  int64_t step = 0, previousStep = -1;
+  /// The outputs before it that this rank has not written.
+  uint64_t skipped = 0;
+  DS_WIRE(stream, step, previousStep, skipped)
 };
 
 /// The block is in its step files or in a log.
@@ -258,7 +290,7 @@ using Message =
                  Opened, KernelReady, Grant, Prepare, Outcome, Release,
                  Heartbeat, Push, Verdict, Farewell, Phases, Probe, ProbeReply,
                  Amendment, Reschedule, Signal, SendRaw, WantPhases, WantStatus,
-                 StatusReply, TooLate>;
+                 StatusReply, TooLate, Welcome, Begun, Counted>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

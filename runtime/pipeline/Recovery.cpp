@@ -1,17 +1,18 @@
 #include "runtime/pipeline/Recovery.h"
 
+#include "runtime/format/Clock.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Rescue.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/pipeline/ServiceRunner.h"
+#include "runtime/pipeline/Services.h"
 #include "runtime/pipeline/Unclaimed.h"
 #include "runtime/store/Draft.h"
 #include "runtime/store/InputFile.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/RunHistory.h"
 
 #include <algorithm>
-#include <ranges>
 #include <unistd.h>
 
 namespace ds {
@@ -25,9 +26,16 @@ struct Copy {
 };
 
 struct LoggedStep {
-  uint64_t ordinal = UINT64_MAX;
+  uint64_t ordinal = 0;
   int32_t ranks = 0;
   std::map<int32_t, std::vector<Copy>> copies;
+
+  bool lacksRanksOf(const DueService &due) const {
+    for (int32_t rank = 0; rank < ranks; ++rank)
+      if (due.ranks.contains(rank) && !copies.contains(rank))
+        return true;
+    return false;
+  }
 };
 
 /// The lead's list, since a tap that is still running may add to it.
@@ -79,6 +87,8 @@ public:
         report(done.error());
       return 0;
     }
+    for (auto &[stream, steps] : streams)
+      placeSteps(stream, steps);
     if (team.size() > 1)
       runner.deferIndexing();
     for (const auto &[stream, steps] : streams)
@@ -198,30 +208,57 @@ private:
     std::vector<std::vector<LogIndex>> byMember = team.share(indexes);
     for (size_t log = 0; log < logs.size(); ++log)
       addBlocks(log, byMember[log % team.size()][log / team.size()]);
-    for (auto &[stream, steps] : streams) {
-      // Programs that ran one after another with no stager each count from 0.
-      uint64_t nextOrdinal = 0;
-      for (auto &[step, logged] : steps) {
-        logged.ordinal = std::max(logged.ordinal, nextOrdinal);
-        nextOrdinal = logged.ordinal + 1;
+  }
+
+  /// Says which output each step is, and gives those that no stager has planned
+  /// what the run inherits.
+  void placeSteps(const std::string &stream,
+                  std::map<int64_t, LoggedStep> &steps) {
+    std::map<int64_t, uint64_t> &known = history.ordinals[stream];
+    // A rank that is running may yet write a step between these.
+    bool isFinal = team.isLead() && !ranksAreAlive;
+    for (auto &[step, logged] : steps) {
+      auto next = known.lower_bound(step);
+      bool isFirst = next == known.begin();
+      int64_t previousStep = isFirst ? -1 : std::prev(next)->first;
+      if (next != known.end() && next->first == step) {
+        logged.ordinal = next->second;
+      } else {
+        // A rank's own count is short if it has skipped steps, or follows
+        // another program that had no stager.
+        known[step] = logged.ordinal =
+            std::max(logged.ordinal, isFirst ? 0 : std::prev(next)->second + 1);
+        if (isFinal)
+          recordNow(note::Counted{stream, logged.ordinal, step});
       }
+      if (step > history.newestPlan(stream).lastStep)
+        replay(stream, {logged.ordinal, step, previousStep}, isFinal);
     }
   }
 
-  /// Before any member writes, so that none moves another's new file.
+  void replay(const std::string &stream, Replay::Output at, bool isFinal) {
+    Replay &earlier = history.replays[stream];
+    if (earlier.awaitsInheritance()) {
+      Inheritance found = inheritanceOf(output, run, history.began, stream, at);
+      if (team.isLead())
+        std::ranges::for_each(found.diagnostics, printDiagnostic);
+      earlier.inherit(std::move(found));
+    }
+    note::Switched made = earlier.next(stream, history.newestPlan(stream), at);
+    made.unixMs = unixMilliseconds();
+    if (isFinal)
+      recordNow(made);
+    history.take(std::move(made));
+  }
+
+  /// For a run that has been made a restart since it published its steps.
   Status supersedeEarlierRuns() const {
     if (!isRestart(output, run))
       return {};
     std::map<std::string, int64_t> firstSteps;
-    for (const auto &[stream, steps] : streams)
-      for (const auto &[step, logged] : steps)
-        for (const DueService &due :
-             history.servicesAt(stream, logged.ordinal, step))
-          firstSteps.emplace(due.service->key.name, step);
-    for (const auto &[service, step] : std::views::keys(history.published)) {
-      int64_t &first = firstSteps.emplace(service, step).first->second;
-      first = std::min(first, step);
-    }
+    for (const auto &[file, word] : history.published)
+      if (word.complete)
+        firstSteps.insert(file);
     for (const auto &[service, step] : firstSteps)
       if (Status done = supersedeFrom(output, run, service, step); !done)
         return done;
@@ -262,7 +299,7 @@ private:
         continue;
       }
       logged.copies[block.rank].push_back({log, block.offset, block.writer});
-      logged.ordinal = std::min(logged.ordinal, block.ordinal);
+      logged.ordinal = std::max(logged.ordinal, block.ordinal);
       logged.ranks = block.ranks;
     }
   }
@@ -312,7 +349,7 @@ private:
     Work work{history.servicesAt(stream, logged.ordinal, step)};
     std::erase_if(work.services, [&](const DueService &due) {
       const std::string &name = due.service->key.name;
-      if (!superseded.contains(name, step))
+      if (!superseded.contains(name, step) && !isAbandoned(due, step, logged))
         return isStored(due, step, logged);
       if (!history.isComplete(name, step))
         addLogsOf(logged, toSetAside);
@@ -374,11 +411,19 @@ private:
            earlierFile(service, step);
   }
 
+  /// Part of a step that this run set out to write again, and that a later
+  /// restart has gone on from as an earlier run left it.
+  bool isAbandoned(const DueService &due, int64_t step,
+                   const LoggedStep &logged) const {
+    const std::string &name = due.service->key.name;
+    return superseded.goesOn(name) && logged.lacksRanksOf(due) &&
+           !earlierFile(*due.service, step) &&
+           access(output.stepFile(name, step).c_str(), F_OK) == 0;
+  }
+
   bool isStored(const DueService &due, int64_t step, const LoggedStep &logged) {
     const Service &service = *due.service;
-    bool lacksRanks = false;
-    for (int32_t rank = 0; rank < logged.ranks; ++rank)
-      lacksRanks |= due.ranks.contains(rank) && !logged.copies.contains(rank);
+    bool lacksRanks = logged.lacksRanksOf(due);
     bool noted = history.isComplete(service.key.name, step);
     if (std::optional<InputFile> file = earlierFile(service, step)) {
       if (file->complete && !noted && !confirm(service, *file))
@@ -470,11 +515,15 @@ private:
 };
 
 std::vector<std::string> runsWithLogs(const OutputFolder &output,
+                                      const RecoveryOptions &options,
                                       const Team &team) {
   std::vector<std::string> runs;
   if (team.isLead())
     for (const Path &folder : listFolder(output.runs()))
-      if (!output.logs(folder.filename()).empty())
+      if (std::vector<Path> logs = output.logs(folder.filename());
+          !logs.empty() &&
+          (options.lastRun.empty() || folder.filename() <= options.lastRun) &&
+          !(options.onlyEnded && std::ranges::any_of(logs, isBeingWritten)))
         runs.push_back(folder.filename());
   return team.fromLead(runs);
 }
@@ -490,9 +539,12 @@ RecoveryResult recoverFolder(const OutputFolder &output,
     awaitLeases(output.allLogs());
     // A stager that was killed leaves its contact file behind.
     unlink(output.contact().c_str());
-    claimLogs(output, compiler, options.corrected);
+    if (options.claims)
+      claimLogs(output, compiler, options.corrected, options.onlyEnded);
+    if (Status finished = finishSettingAside(output); !finished)
+      report(finished.error());
   }
-  std::vector<std::string> runs = runsWithLogs(output, team);
+  std::vector<std::string> runs = runsWithLogs(output, options, team);
   if (options.restart && team.isLead() && !runs.empty())
     if (Status marked = markAsRestart(output, runs.back()); !marked)
       report(marked.error());
@@ -512,10 +564,12 @@ RecoveryResult recoverFolder(const OutputFolder &output,
     }
   }
   // A restart may have superseded what an earlier run's logs were kept for.
-  for (const std::string &run : runsWithLogs(output, team)) {
+  for (const std::string &run : runsWithLogs(output, options, team)) {
     Superseded now(output, run);
-    if (team.fromLead(now.empty() ||
-                      (known.contains(run) && known.at(run) == now)))
+    bool isFollowed = !options.job.empty() && run >= options.job &&
+                      run != listFolder(output.runs()).back().filename();
+    if (team.fromLead(!isFollowed && (now.empty() || (known.contains(run) &&
+                                                      known.at(run) == now))))
       continue;
     Expected<RunHistory> history =
         RunHistory::read(output, run, options.corrected);

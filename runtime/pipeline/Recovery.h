@@ -21,6 +21,13 @@ struct RecoveryOptions {
   std::optional<note::RunBegan> corrected;
   /// Make a restart of the newest run that has logs.
   bool restart = false;
+  bool claims = true; ///< Gives the logs that belong to no run one.
+  /// Passes over the launches that have ranks running, or perhaps yet to start.
+  bool onlyEnded = false;
+  std::string lastRun; ///< If given, later runs are left for another call.
+  /// The runs from this one on are gone through again, if a later one has been
+  /// recovered: that may have redone what their logs were kept for.
+  std::string job;
 };
 
 /// Finishes each logged block as its run would have, and deletes the logs that

@@ -317,7 +317,7 @@ void ServiceRunner::index(const StepEntry &entry) {
 
 void ServiceRunner::retire(const Service &service, int64_t step) {
   if (Status retired =
-          retireOldSteps(output, service.key.name, step, service.keepLast);
+          retireOldSteps(output, run, service.key.name, step, service.keepLast);
       !retired)
     printOnce("", "ds: warning: " + retired.error().message);
 }

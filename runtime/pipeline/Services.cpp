@@ -3,6 +3,7 @@
 #include "runtime/format/Log.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/Inheritance.h"
 #include "runtime/pipeline/GraphBuilder.h"
 #include "runtime/store/Restart.h"
 
@@ -119,16 +120,33 @@ Expected<note::RunBegan> checkServices(const Config &config,
 }
 
 Expected<std::string> beginRun(const OutputFolder &output,
-                               const note::RunBegan &services, bool restarts,
+                               note::RunBegan services, bool restarts,
                                std::string run) {
+  if (services.job.empty())
+    services.job = run;
+  std::vector<Path> runs = listFolder(output.runs());
+  services.follows = !runs.empty() && runs.front().filename() < run;
   if (Status marked = restarts ? markAsRestart(output, run) : Status(); !marked)
     return marked.error();
+  if (!services.graph.empty())
+    if (Status made = makeFolders(output.stagesFolder(run)); !made)
+      return made.error();
   LogWriter journal(output.journal(run));
   // Twice, since nothing of the run can be recovered without it.
   for (bool sync : {false, true})
     if (Status written = journal.append(services, sync); !written)
       return written.error();
   return run;
+}
+
+Inheritance inheritanceOf(const OutputFolder &output, const std::string &run,
+                          const note::RunBegan &began,
+                          const std::string &stream, Replay::Output first) {
+  Heir heir{began, stream, first, isRestart(output, run)};
+  if (Expected<Graph> graph = Graph::of(began))
+    for (const Stage &stage : graph->stages)
+      heir.stages.insert(stage.name());
+  return findInheritance(heir, runsBefore(output, run));
 }
 
 } // namespace ds

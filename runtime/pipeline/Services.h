@@ -4,6 +4,7 @@
 #include "runtime/config/Config.h"
 #include "runtime/format/Notes.h"
 #include "runtime/format/OutputFolder.h"
+#include "runtime/journal/Replay.h"
 #include "runtime/pipeline/CompileWorker.h"
 
 namespace ds {
@@ -19,8 +20,14 @@ Expected<note::RunBegan> checkServices(const Config &config,
                                        CompileWorker &compiler);
 
 /// Makes the services durable in a new run's journal, and returns its name.
+/// Unless `services` names a job, the run begins one.
 Expected<std::string> beginRun(const OutputFolder &output,
-                               const note::RunBegan &services, bool restarts,
+                               note::RunBegan services, bool restarts,
                                std::string run = uniqueName());
+
+/// What the folder's earlier runs leave to a stream of `run`.
+Inheritance inheritanceOf(const OutputFolder &output, const std::string &run,
+                          const note::RunBegan &began,
+                          const std::string &stream, Replay::Output first);
 
 } // namespace ds

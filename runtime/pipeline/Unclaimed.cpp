@@ -1,13 +1,13 @@
 #include "runtime/pipeline/Unclaimed.h"
 
-#include "runtime/format/Checksum.h"
 #include "runtime/format/Log.h"
 #include "runtime/format/Persist.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/Launches.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/pipeline/Services.h"
-#include "runtime/store/Launches.h"
-#include "runtime/store/RunHistory.h"
+#include "runtime/store/Restart.h"
 
 #include <ranges>
 #include <set>
@@ -27,29 +27,27 @@ Expected<note::RunBegan> recordedServices(const Launch &launch,
   return config ? checkServices(*config, compiler) : config.error();
 }
 
-/// The run that all the launch's other ranks are in, if these ended before its
-/// stager was there.
-std::optional<std::string> runOfTheRest(const OutputFolder &output,
-                                        const Launch &launch) {
-  if (!launch.configured || std::ssize(launch.logs) >= launch.configured->ranks)
-    return std::nullopt;
-  uint64_t wanted = checksum(encode(*launch.configured));
-  std::vector<Path> runs = listFolder(output.runs());
-  for (const Path &folder : runs | std::views::reverse) {
-    Expected<RunHistory> history = RunHistory::read(output, folder.filename());
-    if (!history)
+/// Whether the launch's other ranks are in the run, and these ended before they
+/// found its stager.
+bool hasTheRest(const RunHistory &history, const Launch &launch) {
+  const note::Configured &own = *launch.configured;
+  std::vector<std::string> owners;
+  for (const Path &log : launch.logs)
+    owners.push_back(OutputFolder::ownerOf(log));
+  Kin kin;
+  for (const auto &[writer, tap] : history.taps) {
+    // A tap may have given up waiting just as it was admitted.
+    if (tap.launch != launchChecksum(own) || tap.ranks != own.ranks ||
+        launch.writers.contains(writer))
       continue;
-    std::vector<std::string> owners;
-    for (const Path &log : launch.logs)
-      owners.push_back(OutputFolder::ownerOf(log));
-    for (const auto &[writer, tap] : history->taps)
-      if (tap.launch == wanted)
-        owners.push_back("rank-" + std::to_string(tap.rank));
-    if (std::ssize(owners) == launch.configured->ranks &&
-        std::set(owners.begin(), owners.end()).size() == owners.size())
-      return folder.filename();
+    owners.push_back(OutputFolder::ownerName(tap.rank));
+    kin.add(tap.origin);
+    if (!tap.finalized)
+      kin.noteEnd(tap.origin.initializedMs);
   }
-  return std::nullopt;
+  return std::ssize(launch.logs) < own.ranks &&
+         std::ssize(owners) == own.ranks && !kin.excludes(own.origin) &&
+         std::set(owners.begin(), owners.end()).size() == owners.size();
 }
 
 bool restarts(const Launch &launch) {
@@ -58,26 +56,59 @@ bool restarts(const Launch &launch) {
   return config && config->restart;
 }
 
-/// That of its first log, so that runs sort by when they ran, and not by when
-/// they were recovered.
-std::string nameFor(const Launch &launch) {
-  std::string name = uniqueName();
-  for (const Path &log : launch.logs)
-    if (std::string own = log.stem().extension(); own.size() == name.size() + 1)
-      name = std::min(name, own.substr(1));
-  return name;
+/// Runs' names sort by when their launches ran, and not by when they were
+/// recovered. A run can be begun before the launch that it then serves.
+std::string nameFor(const OutputFolder &output, const Launch &launch) {
+  if (launch.name.size() != uniqueName().size())
+    return uniqueName();
+  std::vector<Path> runs = listFolder(output.runs());
+  std::erase_if(runs,
+                [&](const Path &run) { return run.filename() > launch.name; });
+  if (runs.empty() || !launch.configured)
+    return launch.name;
+  std::string last = runs.back().filename();
+  Expected<RunHistory> history = RunHistory::read(output, last);
+  bool servedALaterOne =
+      history && !history->taps.empty() &&
+      std::ranges::all_of(history->taps, [&](const auto &each) {
+        return each.second.origin.initializedMs >
+               launch.configured->origin.initializedMs;
+      });
+  // '+' sorts before any digit.
+  return servedALaterOne ? last.substr(0, last.rfind('-')) + "-+" + launch.name
+                         : launch.name;
 }
 
 Expected<std::string> runFor(const OutputFolder &output, const Launch &launch,
                              CompileWorker &compiler,
                              const std::optional<note::RunBegan> &instead) {
-  if (std::optional<std::string> run = runOfTheRest(output, launch))
-    return *run;
-  Expected<note::RunBegan> services =
-      instead ? *instead : recordedServices(launch, compiler);
-  return services
-             ? beginRun(output, *services, restarts(launch), nameFor(launch))
-             : services.error();
+  std::string job = launch.configured ? launch.configured->job : "";
+  std::vector<Path> runs =
+      launch.configured ? listFolder(output.runs()) : std::vector<Path>();
+  std::optional<note::RunBegan> servicesOfJob;
+  bool jobRestarts = false;
+  for (const Path &folder : runs | std::views::reverse) {
+    std::string run = folder.filename();
+    Expected<RunHistory> history = RunHistory::read(output, run);
+    if (!history || (!job.empty() && history->began.job != job))
+      continue;
+    // Such as the run of `ds run` whose taps write only logs.
+    bool isUnused = !job.empty() && !servicesOfJob && !history->recovered &&
+                    history->taps.empty() && output.logs(run).empty();
+    if (isUnused || hasTheRest(*history, launch))
+      return run;
+    if (!job.empty() && !servicesOfJob) {
+      servicesOfJob = history->began;
+      jobRestarts = isRestart(output, run);
+    }
+  }
+  Expected<note::RunBegan> services = servicesOfJob ? *servicesOfJob
+                                      : instead
+                                          ? *instead
+                                          : recordedServices(launch, compiler);
+  return services ? beginRun(output, *services, jobRestarts || restarts(launch),
+                             nameFor(output, launch))
+                  : services.error();
 }
 
 /// Lists the logs on their way to a run, so that a kill cannot split a launch.
@@ -128,13 +159,16 @@ Status claim(const OutputFolder &output, const Launch &launch,
 } // namespace
 
 void claimLogs(const OutputFolder &output, CompileWorker &compiler,
-               const std::optional<note::RunBegan> &instead) {
+               const std::optional<note::RunBegan> &instead, bool onlyEnded) {
   for (const Path &folder : listFolder(output.runs()))
     if (Status moved = moveClaimedLogs(output, folder.filename()); !moved)
       return report(moved.error());
   bool hasDoubts = false;
   // Oldest first, so that where launches overlap in steps, the earlier's stand.
   for (const Launch &launch : groupByLaunch(output.logs(""))) {
+    if (onlyEnded && (launch.isDoubtful || launch.mayGrow ||
+                      std::ranges::any_of(launch.logs, isBeingWritten)))
+      continue;
     hasDoubts |= launch.isDoubtful;
     if (Status claimed = launch.isDoubtful
                              ? Status()

@@ -1,4 +1,4 @@
-// Logs of taps that had neither `ds run` nor a stager to name their run.
+// Logs of taps that no stager admitted to a run.
 #pragma once
 
 #include "runtime/format/Notes.h"
@@ -7,10 +7,11 @@
 
 namespace ds {
 
-/// Makes a run of each launch's logs, with the services of the ds.toml that
-/// they recorded, or else of `instead`. Logs that might be of different
-/// launches are never put together: they stay where they are, with an error.
+/// Gives each launch's logs a run, with the services of their `ds run`, or else
+/// of `instead`, or else of the ds.toml that they recorded. Logs that might be
+/// of different launches are never put together: they stay where they are, with
+/// an error. `onlyEnded` is as in RecoveryOptions.
 void claimLogs(const OutputFolder &output, CompileWorker &compiler,
-               const std::optional<note::RunBegan> &instead);
+               const std::optional<note::RunBegan> &instead, bool onlyEnded);
 
 } // namespace ds

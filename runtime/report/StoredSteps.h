@@ -2,8 +2,8 @@
 // so that few files need be opened.
 #pragma once
 
+#include "runtime/journal/RunHistory.h"
 #include "runtime/store/Hdf5.h"
-#include "runtime/store/RunHistory.h"
 
 namespace ds {
 

@@ -61,11 +61,14 @@ PullScheduler::missingAttribute(const Block &block) const {
   return std::nullopt;
 }
 
+int32_t PullScheduler::priorityOf(const std::string &stream) const {
+  auto found = config.priorities.find(stream);
+  return found == config.priorities.end() ? 0 : found->second;
+}
+
 void PullScheduler::classify(const Block &block, bool offeredBelow,
                              bool offeredAll, PullRequest &request) const {
-  if (auto found = config.priorities.find(block.stream);
-      found != config.priorities.end())
-    request.priority = found->second;
+  request.priority = priorityOf(block.stream);
   request.order = block.rank;
   request.mayFollowAnother = !offeredBelow;
   auto ordered = std::ranges::find(config.schedule, PolicyConfig::Ordered,

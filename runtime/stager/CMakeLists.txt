@@ -8,6 +8,7 @@ ds_add_library(DSStager
     Intake.cpp
     JointOutputs.cpp
     KernelManager.cpp
+    LaunchGate.cpp
     Listener.cpp
     Meter.cpp
     Monitor.cpp
@@ -27,6 +28,7 @@ ds_add_library(DSStager
     StagerCrew.cpp
     StagerHistory.cpp
     StagerMeasures.cpp
+    StagerOrder.cpp
     StagerProtocol.cpp
     StagerPulls.cpp
     StagerResume.cpp

@@ -164,7 +164,8 @@ void Control::observe(const StepRecord &record) {
     protocol.sample(record.stream, *advice.rankToSample);
   if (!advice.decision)
     return;
-  Request request{.cause = "placement: " + advice.decision->reason};
+  Request request{.cause = "placement: " + advice.decision->reason,
+                  .causeStep = INT64_MAX};
   for (const auto &[service, place] : advice.decision->moves)
     request.moves.push_back({service, place});
   request.done =

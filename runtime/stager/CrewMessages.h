@@ -9,6 +9,9 @@
 
 namespace ds {
 
+/// Names a connection, of a tap or of `ds push`. Never 0.
+using PeerId = uint64_t;
+
 struct OutputId {
   std::string stream;
   uint64_t ordinal = 0;
@@ -46,6 +49,19 @@ struct Count {
   DS_WIRE(stream, stager, ranks, own)
 };
 
+/// A tap that has said Hello asks whether it belongs to the run.
+struct Application {
+  PeerId peer = 0;
+  note::TapReport tap;
+  DS_WIRE(peer, tap)
+};
+
+/// A tap has gone, with or without a goodbye.
+struct Departure {
+  note::TapReport tap;
+  DS_WIRE(tap)
+};
+
 /// So that a push can be checked against every rank's fields.
 struct SeenLayout {
   std::string stream;
@@ -61,6 +77,13 @@ struct Wrote {
 };
 
 // Straight from the lead.
+
+/// Answers an Application.
+struct Admission {
+  PeerId peer = 0;
+  bool isGranted = false;
+  DS_WIRE(peer, isGranted)
+};
 
 /// It is this stager's turn to write.
 struct Write {
@@ -95,8 +118,9 @@ struct Report {
   /// Some rank has a part for the service.
   bool hasBlocks = false;
   std::string placement;
+  uint64_t recounts = 0; ///< For Offered, as in Recount.
   DS_WIRE(round, id, step, ranks, params, nextParams, features, outlines,
-          failure, mustKeep, hasBlocks, placement)
+          failure, mustKeep, hasBlocks, placement, recounts)
 };
 
 /// As a tap's Promise, for a whole branch.
@@ -125,7 +149,8 @@ struct Outcome {
   std::string stream;
   std::optional<Plan> plan; ///< Absent if the switch was called off.
   std::vector<note::Change> changes;
-  DS_WIRE(stream, plan, changes)
+  bool isReplay = false; ///< As in a tap's Outcome.
+  DS_WIRE(stream, plan, changes, isReplay)
 };
 
 // Broadcasts. Any stager may send one to the lead, and each passes it on.
@@ -149,6 +174,15 @@ struct Reached {
   DS_WIRE(round, id, step)
 };
 
+/// All the ranks of some stager have skipped `step`. Each stager makes room for
+/// it, and reports again the outputs that are not yet whole.
+struct Recount {
+  std::string stream;
+  int64_t step = 0;
+  uint64_t recounts = 0; ///< Those before it. What has fewer is out of date.
+  DS_WIRE(stream, step, recounts)
+};
+
 /// Outputs from this one on may never be whole.
 struct Stall {
   std::string stream;
@@ -160,9 +194,8 @@ struct Stall {
 /// An output has waited long enough for the ranks that it lacks.
 struct Overdue {
   std::string stream;
-  uint64_t ordinal = 0;
   int64_t step = 0;
-  DS_WIRE(stream, ordinal, step)
+  DS_WIRE(stream, step)
 };
 
 /// What has become of a rank that left its stager without a goodbye.
@@ -197,12 +230,13 @@ inline constexpr bool isOneOf = (std::is_same_v<T, Others> || ...);
 template <class T>
 inline constexpr bool isBroadcast =
     isOneOf<T, Listen, Drain, Census, Reached, Stall, Specialized, Published,
-            message::Reschedule, Overdue, Fate>;
+            message::Reschedule, Overdue, Fate, Recount>;
 
 using Message =
     std::variant<Address, Attendance, Count, SeenLayout, Wrote, Write, Report,
                  Promise, Prepare, Outcome, Listen, Drain, Census, Reached,
                  Stall, Specialized, Published, message::Signal,
-                 message::Reschedule, Figures, Overdue, Fate>;
+                 message::Reschedule, Figures, Overdue, Fate, Recount,
+                 Application, Departure, Admission>;
 
 } // namespace ds::crew

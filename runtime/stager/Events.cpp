@@ -180,6 +180,7 @@ void Events::raise(const Occurrence &occurrence, const Done &done) {
       });
   auto ask = [&](const std::string &stream, Request request) {
     request.cause = "the event " + quote(name);
+    request.causeStep = occurrence.signal.step;
     request.isPatient = !done;
     if (occurrence.output && occurrence.output->stream == stream)
       request.asOf = occurrence.output->ordinal + 1;

@@ -48,6 +48,11 @@ bool Peers::read(PeerId id, Peer &peer) {
   return heard;
 }
 
+Peer *Peers::find(PeerId id) {
+  auto peer = peers.find(id);
+  return peer == peers.end() || peer->second.closing ? nullptr : &peer->second;
+}
+
 void Peers::send(PeerId id, const message::Message &outgoing) {
   if (auto peer = peers.find(id); peer != peers.end()) {
     peer->second.channel.send(message::encodeMessage(outgoing));
@@ -62,7 +67,7 @@ void Peers::disconnect(PeerId id) {
 
 void Peers::sendToTaps(const message::Message &outgoing) {
   for (const auto &[id, peer] : peers)
-    if (peer.hello)
+    if (peer.isAdmitted)
       send(id, outgoing);
 }
 

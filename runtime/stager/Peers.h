@@ -11,7 +11,7 @@ struct Peer {
   Instant lastSent;
   std::optional<message::Hello> hello; ///< Present for a tap.
   message::SchemaTable schemas;
-  bool saidGoodbye = false;
+  bool isAdmitted = false, saidGoodbye = false;
   bool closing = false;
   bool hasHungUp = false; ///< It, and not we, ended the connection.
 };
@@ -35,6 +35,8 @@ public:
   /// Reads until nothing more comes.
   void readAll(Instant deadline);
 
+  /// Null if it has gone.
+  Peer *find(PeerId id);
   /// These do nothing for a peer that has gone.
   void send(PeerId id, const message::Message &outgoing);
   void disconnect(PeerId id);

@@ -39,7 +39,7 @@ void StreamPlanner::startOver(int32_t ranks) {
   members.clear();
   newcomer = {.nextOrdinal = offered,
               .lastStep = lastOfferedStep,
-              .excusedEnd = offered};
+              .excusedStep = lastOfferedStep};
   rankList.resize(seat.isAlone() ? ranks : 0);
   std::iota(rankList.begin(), rankList.end(), 0);
   mustCount = !seat.isAlone();
@@ -56,9 +56,9 @@ void StreamPlanner::hear(const crew::Census &census) {
       rankList.push_back(rank);
 }
 
-void StreamPlanner::extendOffered(uint64_t ordinal, int64_t step) {
-  if (ordinal >= offered)
-    std::tie(offered, lastOfferedStep) = std::pair(ordinal + 1, step);
+void StreamPlanner::extendOffered(int64_t step) {
+  if (step > lastOfferedStep)
+    std::tie(offered, lastOfferedStep) = std::pair(offered + 1, step);
 }
 
 void StreamPlanner::join(const Applicant &applicant) {
@@ -77,13 +77,15 @@ void StreamPlanner::join(const Applicant &applicant) {
   ranksJoined += !std::exchange(member.hasJoined, true);
   regroups &= ranksJoined < rankCount;
 
-  uint64_t wanted = member.nextOrdinal;
+  int64_t wantedAfter = member.lastStep;
   if (progress) {
-    wanted = std::min(std::max(wanted, member.excusedEnd), firstUnpulled);
-    member.nextOrdinal =
-        std::min(std::max(member.nextOrdinal, wanted), progress->nextOrdinal);
+    wantedAfter =
+        std::min(std::max(wantedAfter, member.excusedStep), firstUnpulled - 1);
+    member.lastStep =
+        std::min(std::max(member.lastStep, wantedAfter), progress->lastStep);
+    member.nextOrdinal = std::min(member.nextOrdinal, progress->nextOrdinal);
   }
-  effects.send(tap, message::Opened{stream, "", wanted, member.lastStep,
+  effects.send(tap, message::Opened{stream, "", member.nextOrdinal, wantedAfter,
                                     timeline.all()});
   for (const auto &[key, version] : versions)
     for (const auto &[ordinal, params] : version.grants)
@@ -102,6 +104,8 @@ void StreamPlanner::leave(PeerId tap, bool saidGoodbye) {
   Member &member = members.at(entry.mapped());
   member.tap = 0;
   member.lost = !saidGoodbye;
+  if (saidGoodbye)
+    doubtedStep = std::max(doubtedStep, member.doubtedStep);
   if (pending && saidGoodbye)
     pending->awaited.erase(entry.mapped());
 }
@@ -119,17 +123,20 @@ void StreamPlanner::close(std::string why) {
     effects.disconnect(tap);
 }
 
-StreamPlanner::Turn StreamPlanner::noteOffer(PeerId tap, const Block &block) {
+StreamPlanner::Turn StreamPlanner::noteOffer(PeerId tap, const Block &block,
+                                             bool isInDoubt) {
   auto rank = rankOfTap.find(tap);
   if (rank == rankOfTap.end() || rank->second != block.rank)
     return Turn::Wrong;
   Member &member = members.at(block.rank);
-  if (block.ordinal != member.nextOrdinal)
-    return block.ordinal < member.nextOrdinal ? Turn::Again : Turn::Wrong;
+  if (block.step <= member.lastStep)
+    return Turn::Again;
   member.lastStep = block.step;
-  ++member.nextOrdinal;
-  extendOffered(block.ordinal, block.step);
-  return block.ordinal < member.excusedEnd ? Turn::TooLate : Turn::Next;
+  if (isInDoubt && !(block.raw() && block.parts.size() == 1))
+    member.doubtedStep = block.step;
+  member.nextOrdinal = block.ordinal + 1;
+  extendOffered(block.step);
+  return block.step <= member.excusedStep ? Turn::TooLate : Turn::Next;
 }
 
 bool StreamPlanner::isAway(int32_t rank) const {
@@ -138,12 +145,12 @@ bool StreamPlanner::isAway(int32_t rank) const {
          !member->second.hasJoined;
 }
 
-bool StreamPlanner::excuse(int32_t rank, uint64_t ordinal, int64_t step) {
+bool StreamPlanner::excuse(int32_t rank, int64_t step) {
   Member &member = members.try_emplace(rank, newcomer).first->second;
-  if (ordinal != std::max(member.nextOrdinal, member.excusedEnd))
+  if (step <= std::max(member.lastStep, member.excusedStep))
     return false;
-  member.excusedEnd = ordinal + 1;
-  extendOffered(ordinal, step);
+  member.excusedStep = step;
+  extendOffered(step);
   return true;
 }
 

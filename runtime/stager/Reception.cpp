@@ -2,7 +2,7 @@
 
 #include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Log.h"
-#include "runtime/store/Launches.h"
+#include "runtime/journal/Launches.h"
 
 #include <algorithm>
 #include <sys/stat.h>
@@ -27,9 +27,12 @@ Reception::~Reception() {
 
 Status Reception::note(crew::Address given) {
   contact.stagers.at(given.stager) = std::move(given.address);
-  return ++addressesGiven % contact.stagers.size() == 0
-             ? writeContact(output, contact)
-             : Status();
+  if (++addressesGiven % contact.stagers.size() != 0)
+    return {};
+  Status written = writeContact(output, contact);
+  if (addressesGiven == contact.stagers.size())
+    unlink(output.relaunchMark().c_str());
+  return written;
 }
 
 void Reception::note(const crew::Attendance &attendance) {

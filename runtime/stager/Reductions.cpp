@@ -43,7 +43,23 @@ void Reductions::noteCensus(const crew::Census &census) {
                   census.byStager.begin() + seat.branchEnd());
 }
 
+bool Reductions::recount(const crew::Recount &wanted) {
+  if (wanted.recounts != recounts[wanted.stream])
+    return false;
+  ++recounts[wanted.stream];
+  awaitingRecount.erase(wanted.stream);
+  std::erase_if(sums, [&](const auto &each) {
+    return each.second.round == crew::Round::Offered &&
+           each.second.id.stream == wanted.stream;
+  });
+  return true;
+}
+
 std::optional<crew::Report> Reductions::add(crew::Report report) {
+  if (report.round == crew::Round::Offered &&
+      (report.recounts != recounts[report.id.stream] ||
+       awaitingRecount.contains(report.id.stream)))
+    return std::nullopt;
   auto [entry, isFirst] = sums.try_emplace({report.round, report.id});
   crew::Report &sum = entry->second;
   if (isFirst) {
@@ -51,13 +67,10 @@ std::optional<crew::Report> Reductions::add(crew::Report report) {
   } else if (report.step == sum.step) {
     absorb(sum, std::move(report));
   } else {
+    awaitingRecount.insert(sum.id.stream);
     effects.tell(0,
-                 crew::Stall{sum.id.stream, sum.id.ordinal,
-                             "ranks wrote steps " + std::to_string(sum.step) +
-                                 " and " + std::to_string(report.step) +
-                                 " of " + quote(sum.id.stream) +
-                                 " side by side; every rank must begin and "
-                                 "end every step"});
+                 crew::Recount{sum.id.stream, std::min(sum.step, report.step),
+                               sum.recounts});
   }
   if (sum.ranks < ranksInBranch.at(sum.id.stream))
     return std::nullopt;

@@ -18,6 +18,9 @@ public:
   /// Takes this stager's report or a child's. At the lead, returns the sum once
   /// it speaks for every rank.
   std::optional<crew::Report> add(crew::Report report);
+  /// Forgets what was reported as offered. False if it is out of date.
+  bool recount(const crew::Recount &wanted);
+  uint64_t recountsOf(const std::string &stream) { return recounts[stream]; }
 
 private:
   Seat seat;
@@ -29,6 +32,8 @@ private:
 
   std::map<std::string, Counts> counts;
   std::map<std::string, int32_t> ranksInBranch;
+  std::map<std::string, uint64_t> recounts;
+  std::set<std::string> awaitingRecount;
   std::map<std::pair<crew::Round, OutputId>, crew::Report> sums;
 };
 

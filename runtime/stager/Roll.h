@@ -4,8 +4,8 @@
 // so the log tells a rank that will be back from one that is dead.
 #pragma once
 
+#include "runtime/journal/RunHistory.h"
 #include "runtime/stager/CrewMessages.h"
-#include "runtime/store/RunHistory.h"
 
 namespace ds {
 

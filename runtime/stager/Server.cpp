@@ -27,7 +27,7 @@ uint32_t writersAtOnce(const StagingConfig &config, Seat seat) {
 
 Server::Server(const Config &config, const ServerOptions &options, Start start)
     : config(config), options(options), seat(start.seat),
-      listener(std::move(start.listener)),
+      began(start.history.began), listener(std::move(start.listener)),
       runner(compiler, {config.output}, options.run),
       storage(config, options.run, seat, runner),
       kernels([this](PeerId tap, const auto &ready) { send(tap, ready); }),
@@ -93,8 +93,10 @@ void Server::takeOver(const RunHistory &history) {
   restarts = history.restarts;
   roll.inherit(history, Clock::now() + 2 * config.tap.timeout);
   protocol.resume(history, blocksLeftByStagers({config.output}, options.run));
-  if (seat.isLead())
+  if (seat.isLead()) {
+    gate.inherit(history);
     events.resume(history);
+  }
   if (history.schedule)
     reschedule(*history.schedule, [](const Status &) {});
 }
@@ -147,6 +149,12 @@ void Server::hear(crew::Message incoming) {
              attendance && reception) {
     reception->note(*attendance);
     nextLookAround = {};
+  } else if (auto *application = std::get_if<crew::Application>(&incoming)) {
+    judge(*application);
+  } else if (auto *admission = std::get_if<crew::Admission>(&incoming)) {
+    answer(*admission);
+  } else if (auto *departure = std::get_if<crew::Departure>(&incoming)) {
+    gate.leave(departure->tap, unixMilliseconds());
   } else if (auto *seen = std::get_if<crew::SeenLayout>(&incoming)) {
     control.noteLayout(seen->stream, seen->layout);
   } else if (auto *figures = std::get_if<Figures>(&incoming)) {
@@ -176,6 +184,26 @@ void Server::reschedule(const message::Reschedule &wanted,
   });
 }
 
+void Server::judge(const crew::Application &application) {
+  bool isGranted = gate.admit(application.tap);
+  if (!isGranted && !relaunchedAt) {
+    relaunchedAt = Clock::now();
+    // Taps that find it wait for the next run, which our supervisor begins.
+    if (Status marked =
+            writePrivateFile(OutputFolder{config.output}.relaunchMark(), "");
+        !marked)
+      report(marked.error());
+  }
+  tell(application.tap.stager, crew::Admission{application.peer, isGranted});
+}
+
+void Server::endIfRelaunched(Instant now) {
+  if (relaunchedAt &&
+      (gate.isOver() || (gate.awaitsSurvivors() &&
+                         now > *relaunchedAt + config.tap.timeout / 2)))
+    askAllToDrain();
+}
+
 void Server::beginDrain() {
   // Ranks that have exited may have left more than one read's worth. One
   // that is still running must not hold up the end.
@@ -187,9 +215,11 @@ void Server::beginDrain() {
 
 void Server::tapGone(PeerId id, const Peer &peer) {
   const message::Hello &hello = *peer.hello;
+  if (!peer.saidGoodbye)
+    tell(0, crew::Departure{reportOf(hello)});
   if (peer.saidGoodbye) {
     roll.leave(hello);
-  } else {
+  } else if (peer.isAdmitted) {
     protocol.tapLeft(id, /*saidGoodbye=*/false);
     roll.lose(hello,
               Clock::now() + (peer.hasHungUp ? 0 : 2) * config.tap.timeout,
@@ -219,12 +249,13 @@ void Server::lookAround(Instant now) {
   }
   if (reception && reception->takeRemoteRequest())
     tell(0, crew::Listen{});
-  if (reception && reception->allRanksLeft())
+  if (reception && !relaunchedAt && reception->allRanksLeft())
     askAllToDrain();
 }
 
 void Server::keepTime(Instant now) {
   peers.sendHeartbeats(now, std::bind_front(&Intake::bytesPulledFrom, &intake));
+  endIfRelaunched(now);
   if (now >= nextLookAround) {
     nextLookAround = now + lookAroundInterval;
     lookAround(now);

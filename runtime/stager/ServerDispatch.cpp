@@ -18,32 +18,54 @@ Status Server::dispatch(PeerId id, Peer &peer, message::Message &incoming) {
                              message::WantStatus>;
       },
       incoming);
-  if (opensConnection == peer.hello.has_value() &&
-      !std::holds_alternative<message::Signal>(incoming))
+  if ((opensConnection == peer.hello.has_value() &&
+       !std::holds_alternative<message::Signal>(incoming)) ||
+      (peer.hello && !peer.isAdmitted))
     return Error{"a message came out of turn"};
   return std::visit([&](auto &held) { return this->handle(id, peer, held); },
                     incoming);
 }
 
 Status Server::handle(PeerId id, Peer &peer, message::Hello &hello) {
+  if (!hello.job.empty() && hello.job != began.job) {
+    send(id, message::Welcome{"the stager belongs to another job"});
+    return {};
+  }
   if (Status added = intake.addTap(
           id, hello, localAddress(peer.channel.descriptor()).address,
           peer.channel.takeAttached());
       !added)
     return added;
   peers.dropTapOf(hello.writer);
-  if (roll.arrive(hello))
-    tell(0, crew::Fate{hello.rank, crew::Fate::Kind::Returned});
-  record(note::TapReport{.rank = hello.rank,
-                         .writer = hello.writer,
-                         .launch = hello.launch,
-                         .stager = seat.own,
-                         .restarts = restarts,
-                         .ranks = hello.ranks});
+  tell(0, crew::Application{id, reportOf(hello)});
   peer.hello = std::move(hello);
-  if (wantsPhases)
-    send(id, message::WantPhases{});
   return {};
+}
+
+note::TapReport Server::reportOf(const message::Hello &hello) const {
+  return {.rank = hello.rank,
+          .writer = hello.writer,
+          .launch = hello.launch,
+          .stager = seat.own,
+          .restarts = restarts,
+          .ranks = hello.ranks,
+          .origin = hello.origin};
+}
+
+void Server::answer(const crew::Admission &admission) {
+  Peer *peer = peers.find(admission.peer);
+  if (!peer || !peer->hello)
+    return;
+  if (!admission.isGranted)
+    return send(admission.peer,
+                message::Welcome{"the stager is finishing an earlier launch"});
+  peer->isAdmitted = true;
+  if (roll.arrive(*peer->hello))
+    tell(0, crew::Fate{peer->hello->rank, crew::Fate::Kind::Returned});
+  record(reportOf(*peer->hello));
+  send(admission.peer, message::Welcome{});
+  if (wantsPhases)
+    send(admission.peer, message::WantPhases{});
 }
 
 Status Server::handle(PeerId id, Peer &peer, message::Open &open) {
@@ -99,6 +121,8 @@ Status Server::handle(PeerId id, Peer &peer, message::Goodbye &goodbye) {
   protocol.tapLeft(id, /*saidGoodbye=*/true);
   goodbye.report.stager = seat.own;
   goodbye.report.ranks = peer.hello->ranks;
+  goodbye.report.writer = peer.hello->writer;
+  tell(0, crew::Departure{goodbye.report});
   if (storage.record(goodbye.report))
     send(id, message::Farewell{});
   else

@@ -1,7 +1,9 @@
 // Carries out what StagerProtocol asks for, mostly on the other threads.
 #include "runtime/stager/ServerImpl.h"
 
+#include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/pipeline/Services.h"
 #include "runtime/store/StepShare.h"
 
 namespace ds {
@@ -129,6 +131,18 @@ void Server::publish(const OutputId &id, ServiceStep step) {
   writing.run(
       [this, step = std::move(step)] { return storage.publish(step); },
       [this, id](bool succeeded) { protocol.published(id, succeeded); });
+}
+
+void Server::inherit(const std::string &stream, Replay::Output first) {
+  specializing.run(
+      [=, this] {
+        return inheritanceOf({config.output}, options.run, began, stream,
+                             first);
+      },
+      [=, this](Inheritance found) {
+        std::ranges::for_each(found.diagnostics, printDiagnostic);
+        protocol.inherited(stream, std::move(found));
+      });
 }
 
 void Server::outline(ServiceStep own, bool byRank,

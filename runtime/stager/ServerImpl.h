@@ -5,6 +5,7 @@
 #include "runtime/stager/CrewLink.h"
 #include "runtime/stager/Intake.h"
 #include "runtime/stager/KernelManager.h"
+#include "runtime/stager/LaunchGate.h"
 #include "runtime/stager/Monitor.h"
 #include "runtime/stager/Peers.h"
 #include "runtime/stager/Reception.h"
@@ -14,6 +15,7 @@
 #include "runtime/stager/Start.h"
 #include "runtime/stager/Storage.h"
 #include "runtime/stager/Takeover.h"
+#include "runtime/store/Restart.h"
 
 namespace ds {
 
@@ -33,6 +35,8 @@ private:
   void hear(crew::Message incoming);
   void reschedule(const message::Reschedule &wanted,
                   const std::function<void(Status)> &then);
+  void judge(const crew::Application &application);
+  void endIfRelaunched(Instant now);
   void beginDrain();
   void tapGone(PeerId id, const Peer &peer);
   void closePeers();
@@ -43,6 +47,8 @@ private:
   // Messages, in ServerDispatch.cpp.
   Status dispatch(PeerId id, Peer &peer, message::Message &incoming);
   Status handle(PeerId id, Peer &peer, message::Hello &hello);
+  note::TapReport reportOf(const message::Hello &hello) const;
+  void answer(const crew::Admission &admission);
   Status handle(PeerId id, Peer &peer, message::Open &open);
   Status handle(PeerId id, Peer &peer, message::WantKernel &request);
   Status handle(PeerId id, Peer &peer, message::Offer &offer);
@@ -82,6 +88,7 @@ private:
   void specialize(const OutputId &id, ServiceStep step,
                   ParamSet latest) override;
   void publish(const OutputId &id, ServiceStep step) override;
+  void inherit(const std::string &stream, Replay::Output first) override;
   void outline(ServiceStep own, bool byRank,
                Then<Expected<std::vector<Outline>>> then) override;
   void writeShare(ServiceStep own, SharePlace place,
@@ -98,6 +105,7 @@ private:
   const Config &config;
   const ServerOptions &options;
   const Seat seat;
+  const note::RunBegan began;
   bool syncsLog = true, askedToDrain = false;
   Status outcome;
   /// Both go once it is draining. Only the lead has the second.
@@ -111,6 +119,9 @@ private:
                [this](const Error &why) { warn(why.message); },
                std::bind_front(&Server::tapGone, this)}};
   Roll roll{{config.output}, options.run, seat.own};
+  /// The lead's, and when it first turned a tap away.
+  LaunchGate gate{isRestart({config.output}, options.run)};
+  std::optional<Instant> relaunchedAt;
   uint32_t restarts = 0;
   bool wantsPhases = false; ///< Though the configuration may not.
 

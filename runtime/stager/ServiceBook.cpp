@@ -79,8 +79,9 @@ Amendment settingsIn(const PlannedService &planned, const Amendment &command) {
 }
 
 /// Returns how many held outputs that is.
-uint64_t wake(note::Change &change, const Request &request,
-              uint64_t firstOrdinal, uint64_t heldFrom) {
+uint64_t wake(note::Change &change, const Request &request, const Plan &plan,
+              uint64_t heldFrom) {
+  uint64_t firstOrdinal = plan.firstOrdinal;
   const Selection &selection = change.planned.selection;
   if (selection.history == 0)
     return 0;
@@ -88,21 +89,23 @@ uint64_t wake(note::Change &change, const Request &request,
   change.wokenFrom =
       std::max(end - std::min<uint64_t>(end, selection.history), heldFrom);
   auto takenBefore = [&](uint64_t ordinal) {
+    ordinal += plan.earlierOutputs;
     return ordinal == 0 ? 0 : (ordinal - 1) / std::max(selection.every, 1U) + 1;
   };
   uint64_t first = std::max(*change.wokenFrom, selection.pausedFrom);
   return takenBefore(firstOrdinal) - takenBefore(std::min(first, firstOrdinal));
 }
 
-void start(note::Change &change, const Request &request, uint64_t firstOrdinal,
+void start(note::Change &change, const Request &request, const Plan &plan,
            uint64_t heldFrom) {
-  uint64_t held = wake(change, request, firstOrdinal, heldFrom);
+  uint64_t held = wake(change, request, plan, heldFrom);
   say(change, "started" + (held ? " with " + plural(held, "held output") : ""));
 }
 
-void resume(note::Change &change, const Request &request, uint64_t firstOrdinal,
+void resume(note::Change &change, const Request &request, const Plan &plan,
             uint64_t heldFrom) {
-  start(change, request, firstOrdinal, heldFrom);
+  uint64_t firstOrdinal = plan.firstOrdinal;
+  start(change, request, plan, heldFrom);
   Selection &selection = change.planned.selection;
   uint64_t end = Selection::never;
   if (std::optional<uint32_t> outputs = request.amendment->outputs) {
@@ -158,19 +161,6 @@ Expected<ParamSet> assignAll(ParamSet params,
   return values;
 }
 
-void enter(const note::Change &change, Plan &plan) {
-  auto old = std::ranges::find(
-      plan.services, change.planned.key.name,
-      [](const PlannedService &planned) { return planned.key.name; });
-  if (old == plan.services.end())
-    plan.services.push_back(change.planned);
-  else if (change.removed)
-    plan.services.erase(old);
-  else
-    *old = change.planned;
-  ++plan.edition;
-}
-
 void count(const EventCount &event, Plan &plan) {
   auto found = std::ranges::find(plan.events, event.name, &EventCount::name);
   if (found == plan.events.end())
@@ -217,7 +207,8 @@ ServiceBook::apply(const Request &request, Plan &plan,
     count(*request.event, plan);
   for (note::Change &change : changes) {
     change.cause = request.cause;
-    enter(change, plan);
+    change.causeStep = request.causeStep;
+    plan.enter(change.planned, change.removed);
   }
   return changes;
 }
@@ -250,7 +241,7 @@ std::optional<note::Change> ServiceBook::wakeOnly(const Request &request,
     return std::nullopt;
   note::Change change{.planned = *plan.find(request.amendment->service),
                       .cause = request.cause};
-  uint64_t held = wake(change, request, plan.firstOrdinal, heldFrom);
+  uint64_t held = wake(change, request, plan, heldFrom);
   change.text = "given " + plural(held, "held output") + ", but not started";
   return held > 0 ? std::optional(change) : std::nullopt;
 }
@@ -320,7 +311,7 @@ Expected<note::Change> ServiceBook::amend(const Request &request,
     return set.error();
 
   if (wanted.action == Action::Resume)
-    resume(change, request, plan.firstOrdinal, circumstances.heldFrom);
+    resume(change, request, plan, circumstances.heldFrom);
   if (wanted.action == Action::Pause || (!before && wanted.history > 0U)) {
     uint64_t &pausedFrom = change.planned.selection.pausedFrom;
     pausedFrom = std::min(pausedFrom, plan.firstOrdinal);
@@ -372,7 +363,7 @@ Expected<note::Change> ServiceBook::rollBack(const Request &request,
     uint64_t pausedFrom =
         std::max(undo.planned->selection.pausedFrom, plan.firstOrdinal);
     if (pausedFrom > plan.firstOrdinal)
-      start(change, request, plan.firstOrdinal, heldFrom);
+      start(change, request, plan, heldFrom);
     else
       say(change, "paused");
     change.planned.selection.pausedFrom = pausedFrom;

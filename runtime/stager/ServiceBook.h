@@ -22,6 +22,7 @@ struct Request {
   std::optional<EventCount> event;
 
   std::string cause;
+  int64_t causeStep = -1; ///< As in a Change.
   bool canBeUndone = false;
   /// History is counted back from this output; by default, the next.
   std::optional<uint64_t> asOf;

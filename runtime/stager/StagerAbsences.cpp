@@ -8,24 +8,26 @@
 namespace ds {
 
 /// Of those that only the tap's memory had.
-uint64_t StagerProtocol::firstUnpulled(const Stream &stream, int32_t rank) {
+int64_t StagerProtocol::firstUnpulled(const Stream &stream, int32_t rank) {
   for (uint64_t ordinal : stream.awake) {
-    const auto &blocks = stream.steps.at(ordinal).blocks;
-    if (auto held = blocks.find(rank);
-        held != blocks.end() && !held->second.released)
-      return ordinal;
+    const Step &step = stream.steps.at(ordinal);
+    if (auto held = step.blocks.find(rank);
+        held != step.blocks.end() && !held->second.released)
+      return step.number;
   }
-  return UINT64_MAX;
+  return INT64_MAX;
 }
 
 void StagerProtocol::offerAgain(Stream &stream, PeerId tap,
                                 const message::Offer &offered) {
   const auto *logged = std::get_if<message::InLog>(&offered.location);
-  auto step = stream.steps.find(offered.block.ordinal);
-  if (!logged || step == stream.steps.end() ||
-      !step->second.blocks.contains(offered.block.rank))
+  const Block &block = offered.block;
+  if (!logged || !stream.ordinals.contains(block.step))
     return;
-  HeldBlock &held = step->second.blocks.at(offered.block.rank);
+  Step &step = stepOf({block.stream, block.step});
+  if (!step.blocks.contains(block.rank))
+    return;
+  HeldBlock &held = step.blocks.at(block.rank);
   if (held.released)
     return;
   held.fallback = {offered.block, *logged, tap};
@@ -81,35 +83,39 @@ void StagerProtocol::callOverdue(const std::string &name, Stream &stream) {
   // A rank that was away may have died since, or come back and hung.
   if (hasRunOut(stream.excusedAt)) {
     stream.excusedAt = uptime;
-    for (const auto &[ordinal, number] : stream.overdueSteps)
-      excuseRanks(name, stream, ordinal, number);
+    for (int64_t number : stream.overdueSteps)
+      excuseRanks(name, stream, number);
   }
   for (auto entry = stream.steps.lower_bound(stream.timedEnd);
        entry != stream.steps.end() && hasRunOut(entry->second.began); ++entry) {
     stream.timedEnd = entry->first + 1;
-    if (!isWhole(name, stream, entry->first))
-      effects.tell(0, crew::Overdue{name, entry->first, entry->second.number});
+    if (entry->first >= stream.wholeEnd)
+      effects.tell(0, crew::Overdue{name, entry->second.number});
   }
 }
 
 void StagerProtocol::handle(crew::Overdue &overdue) {
   Stream &stream = streams.at(overdue.stream);
-  stream.overdueSteps[overdue.ordinal] = overdue.step;
-  excuseRanks(overdue.stream, stream, overdue.ordinal, overdue.step);
+  stream.overdueSteps.insert(overdue.step);
+  excuseRanks(overdue.stream, stream, overdue.step);
 }
 
 void StagerProtocol::excuseRanks(const std::string &name, Stream &stream,
-                                 uint64_t ordinal, int64_t number) {
-  if (auto step = stream.steps.find(ordinal);
-      step != stream.steps.end() && step->second.number != number)
-    return;
-  for (int32_t rank : stream.planner.ownRanks())
-    if (mayGoWithout(stream.planner, rank) &&
-        stream.planner.excuse(rank, ordinal, number)) {
-      Step &step = wakeStep(stream, ordinal, number);
+                                 int64_t number) {
+  for (int32_t rank : stream.planner.ownRanks()) {
+    if (!mayGoWithout(stream.planner, rank) ||
+        !stream.planner.excuse(rank, number))
+      continue;
+    // It is late for the steps before, too, which it has not skipped.
+    for (uint64_t ordinal = wakeStep(name, stream, number) + 1;
+         ordinal-- > stream.wholeEnd &&
+         !stream.steps.at(ordinal).blocks.contains(rank);) {
+      Step &step = stream.steps.at(ordinal);
+      stream.unpark(ordinal);
       goWithout(step, step.blocks[rank],
-                {name, number, ordinal, rank, stream.planner.ranks()});
+                {name, step.number, ordinal, rank, stream.planner.ranks()});
     }
+  }
 }
 
 void StagerProtocol::goWithout(Step &step, HeldBlock &held, Block description) {
@@ -121,13 +127,18 @@ void StagerProtocol::goWithout(Step &step, HeldBlock &held, Block description) {
                     ? ", which has died"
                     : ", which is more than 'rank_timeout' behind; they are "
                       "made whole at the end of the run if it catches up"));
+  step.mustKeep = true;
+  leaveOut(held, std::move(description));
+}
+
+void StagerProtocol::leaveOut(HeldBlock &held, Block description) {
   description.parts.clear();
+  held.tap = 0;
   held.location = message::Dropped{};
   held.released = true;
   held.logged = false;
   held.loggedBytes = 0;
   held.record.rank = description.rank;
-  step.mustKeep = true;
   replace(held, std::make_shared<Block>(std::move(description)));
 }
 

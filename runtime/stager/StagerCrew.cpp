@@ -25,20 +25,6 @@ StagerProtocol::Step *StagerProtocol::findStep(const OutputId &id) {
   return step == steps.end() ? nullptr : &step->second;
 }
 
-bool StagerProtocol::isWhole(const std::string &name, Stream &stream,
-                             uint64_t ordinal) {
-  Step &step = stream.steps.at(ordinal);
-  bool hasOwn = step.blocks.size() == stream.planner.ownRanks().size();
-  if (seat.isAlone())
-    return hasOwn;
-  if (hasOwn && !std::exchange(step.isReported, true))
-    effects.tell(seat.own, crew::Report{crew::Round::Offered,
-                                        {name, ordinal},
-                                        step.number,
-                                        int32_t(step.blocks.size())});
-  return step.isReported && ordinal < stream.wholeEnd;
-}
-
 void StagerProtocol::handle(crew::Census &census) {
   reductions.noteCensus(census);
   Stream &stream = streamNamed(census.stream);
@@ -67,11 +53,9 @@ void StagerProtocol::handle(crew::Reached &reached) {
   const OutputId &id = reached.id;
   if (reached.round == crew::Round::Offered) {
     Stream &stream = streams.at(id.stream);
-    // After ranks have disagreed, a later output may match by chance.
+    // Where ranks have skipped steps, a later output may match by chance.
     if (id.ordinal == stream.wholeEnd)
-      ++stream.wholeEnd;
-    stream.unpark(id.ordinal);
-    stream.planner.noteWhole(id.ordinal, reached.step);
+      noteWhole(id.stream, stream, reached.step);
   } else if (reached.round == crew::Round::Outlines) {
     joint.outlineByRank(id);
   } else if (Step *step = findStep(id)) {

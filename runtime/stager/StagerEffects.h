@@ -2,6 +2,7 @@
 // real; the tests do it in any order that a seed picks.
 #pragma once
 
+#include "runtime/journal/Replay.h"
 #include "runtime/net/Messages.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/stager/CrewMessages.h"
@@ -10,12 +11,10 @@
 
 namespace ds {
 
-/// Names a connection, of a tap or of `ds push`. Never 0.
-using PeerId = uint64_t;
-
+/// By step, since an ordinal can still change while some rank lacks the output.
 struct BlockId {
   std::string stream;
-  uint64_t ordinal = 0;
+  int64_t step = 0;
   int32_t rank = 0;
 
   auto operator<=>(const BlockId &) const = default;
@@ -79,8 +78,11 @@ public:
   /// published()
   virtual void publish(const OutputId &id, ServiceStep step) = 0;
 
-  // In a crew, these take the place of the last two. The first two of them are
-  // for a stager's own blocks, and the rest are the lead's.
+  /// inherited(), with what earlier launches leave to the stream.
+  virtual void inherit(const std::string &stream, Replay::Output first) = 0;
+
+  // In a crew, these take the place of specialize() and publish(). The first
+  // two of them are for a stager's own blocks, and the rest are the lead's.
 
   template <class Result>
   using Then = std::function<void(Result)>;

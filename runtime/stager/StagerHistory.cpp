@@ -25,13 +25,13 @@ bool StagerProtocol::startRetaining(const StepView &view, HeldBlock &held) {
                   memory.memoryBytes / 2;
   held.state = HeldBlock::State::Busy;
   ++inFlight;
-  effects.retain({view.name, view.ordinal, rank}, held.block, inMemory);
+  effects.retain({view.name, view.step.number, rank}, held.block, inMemory);
   return true;
 }
 
 void StagerProtocol::retained(const BlockId &id, Expected<BlockRef> copy) {
   --inFlight;
-  HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
+  HeldBlock &held = stepOf(id).blocks.at(id.rank);
   if (!copy) {
     effects.warn("history has a gap: " + copy.error().message);
     auto description = std::make_shared<Block>(*held.block);

@@ -69,11 +69,10 @@ Backlog StagerProtocol::backlog() const {
       for (const auto &[key, task] : step.tasks)
         owed[key.name] += task.duty == Duty::Owed && !task.isDone();
       // Far back in the queue, a step has no tasks yet.
-      if (!step.isPlanned)
-        for (const PlannedService &planned :
-             stream.planner.planAt(ordinal).services)
+      if (const Plan &plan = stream.planner.planAt(ordinal); !step.isPlanned)
+        for (const PlannedService &planned : plan.services)
           owed[planned.key.name] +=
-              planned.selection.dutyFor(ordinal, step.number) == Duty::Owed;
+              plan.dutyOf(planned, ordinal, step.number) == Duty::Owed;
     }
   for (const auto &[service, steps] : owed)
     if (steps > 0)
@@ -83,7 +82,7 @@ Backlog StagerProtocol::backlog() const {
 
 void StagerProtocol::sample(const std::string &stream, int32_t rank) {
   streams.at(stream).rankToSample = rank;
-  streams.at(stream).planner.askForRaw(rank);
+  streams.at(stream).planner.sendToRank(rank, message::SendRaw{stream});
 }
 
 bool StagerProtocol::startProfile(const StepView &view, HeldBlock &held) {
@@ -96,15 +95,14 @@ bool StagerProtocol::startProfile(const StepView &view, HeldBlock &held) {
                         *view.planner.paramsAt(planned, view.ordinal)});
   held.state = HeldBlock::State::Busy;
   ++inFlight;
-  effects.profile({view.name, view.ordinal, held.block->rank}, held.block,
+  effects.profile({view.name, view.step.number, held.block->rank}, held.block,
                   std::move(services));
   return true;
 }
 
 void StagerProtocol::profiled(const BlockId &id) {
   --inFlight;
-  stepOf(id.stream, id.ordinal).blocks.at(id.rank).state =
-      HeldBlock::State::Here;
+  stepOf(id).blocks.at(id.rank).state = HeldBlock::State::Here;
 }
 
 } // namespace ds

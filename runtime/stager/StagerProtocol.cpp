@@ -24,18 +24,24 @@ bool StagerProtocol::HeldBlock::isDoneWith(const Service &service) const {
          (state != State::Busy && tried.contains(service.key));
 }
 
+bool StagerProtocol::Step::hasLostBlock() const {
+  return std::ranges::any_of(blocks, [](const auto &each) {
+    return each.second.state == HeldBlock::State::Lost;
+  });
+}
+
 StagerProtocol::Stream &StagerProtocol::streamNamed(const std::string &name) {
   if (!streams.contains(name))
     streams.emplace(
         name,
         Stream{{name, servicesOf(name, configured.services, configured.sync),
-                timeout, seat, effects}});
+                timeout, seat, effects, configured.follows}});
   return streams.at(name);
 }
 
-StagerProtocol::Step &StagerProtocol::stepOf(const std::string &stream,
-                                             uint64_t ordinal) {
-  return streams.at(stream).steps.at(ordinal);
+StagerProtocol::Step &StagerProtocol::stepOf(const BlockId &id) {
+  Stream &stream = streams.at(id.stream);
+  return stream.steps.at(stream.ordinals.at(id.step));
 }
 
 ServiceRef StagerProtocol::findService(const std::string &name) const {
@@ -58,7 +64,7 @@ std::map<std::string, Plan> StagerProtocol::newestPlans() const {
 }
 
 bool StagerProtocol::idle() const {
-  return inFlight == 0 && joint.idle() &&
+  return inFlight == 0 && !hasMoreToStart && joint.idle() &&
          std::ranges::none_of(streams, [](const auto &each) {
            return each.second.planner.hasRequests();
          });
@@ -126,16 +132,17 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
     return;
   const Block &block = offered.block;
   auto stream = streams.find(block.stream);
-  Turn turn = stream == streams.end()
-                  ? Turn::Wrong
-                  : stream->second.planner.noteOffer(tap, block);
+  Turn turn =
+      stream == streams.end()
+          ? Turn::Wrong
+          : stream->second.planner.noteOffer(tap, block, offered.isInDoubt);
   bool inMemory = std::holds_alternative<message::InMemory>(offered.location);
   if (turn == Turn::Wrong || (turn == Turn::Again && inMemory)) {
     effects.warn(block.describe() + ", came out of turn");
     effects.disconnect(tap);
   } else if (turn == Turn::Again) {
     offerAgain(stream->second, tap, offered);
-  } else if (turn == Turn::Next) {
+  } else if (turn == Turn::Next && block.step > stream->second.lastWholeStep) {
     recallBlock(stream->second, offered);
     admit(stream->second, tap, std::move(offered));
   } else if (inMemory) {
@@ -143,33 +150,12 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
   }
 }
 
-StagerProtocol::Step &StagerProtocol::wakeStep(Stream &stream, uint64_t ordinal,
-                                               int64_t number) {
-  auto [entry, isFirst] = stream.steps.try_emplace(ordinal);
-  if (isFirst)
-    entry->second = {number, ++lastArrival, uptime};
-  stream.parked.erase(ordinal);
-  stream.awake.insert(ordinal);
-  return entry->second;
-}
-
 void StagerProtocol::admit(Stream &stream, PeerId tap, message::Offer offered) {
   const Block &block = offered.block;
-  // Outputs are matched by ordinal, so nothing more of this stream would be.
-  // Recovery matches by step.
-  if (auto step = stream.steps.find(block.ordinal);
-      step != stream.steps.end() && step->second.number != block.step) {
-    crew::Stall stall{block.stream, block.ordinal,
-                      block.describe() +
-                          ", came where another rank wrote step " +
-                          std::to_string(step->second.number) +
-                          "; every rank must begin and end every step"};
-    if (!seat.isAlone())
-      effects.tell(0, stall);
-    return handle(stall);
-  }
-
-  Step &step = wakeStep(stream, block.ordinal, block.step);
+  const std::string name = block.stream;
+  const int32_t rank = block.rank;
+  uint64_t ordinal = wakeStep(name, stream, block.step);
+  Step &step = stream.steps.at(ordinal);
   bool isFirst = step.blocks.empty() && !block.parts.empty();
   if (auto name = isFirst ? scheduler.missingAttribute(block) : std::nullopt)
     effects.warn("the schedule is ordered by " + quote(*name) +
@@ -177,6 +163,8 @@ void StagerProtocol::admit(Stream &stream, PeerId tap, message::Offer offered) {
                  " has no such attribute, and so goes last");
   HeldBlock &held = step.blocks[block.rank];
   held.tap = tap;
+  held.skipped =
+      offered.isInDoubt ? std::nullopt : std::optional(offered.skipped);
   held.location = std::move(offered.location);
   held.released = !std::holds_alternative<message::InMemory>(held.location);
   held.logged = std::holds_alternative<message::InLog>(held.location);
@@ -194,6 +182,9 @@ void StagerProtocol::admit(Stream &stream, PeerId tap, message::Offer offered) {
   held.block = std::make_shared<Block>(std::move(offered.block));
   if (held.dropped())
     held.state = HeldBlock::State::Here;
+  noteSkips(name, stream, ordinal, rank);
+  // At once, so that a crew hears of all streams' steps in the ranks' order.
+  reportOffered(name, stream);
 }
 
 void StagerProtocol::waiting(PeerId tap) {
@@ -248,14 +239,16 @@ void StagerProtocol::giveUp(HeldBlock &held, const Error &why) {
     return fallBack(held);
   effects.warn("cannot take " + held.block->describe() + ": " + why.message);
   effects.disconnect(held.tap);
+  const std::string &stream = held.block->stream;
   if (!seat.isAlone())
-    effects.tell(0, crew::Stall{held.block->stream, held.block->ordinal});
+    effects.tell(0, crew::Stall{stream, streams.at(stream).ordinals.at(
+                                            held.block->step)});
 }
 
 void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
   --inFlight;
 
-  HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
+  HeldBlock &held = stepOf(id).blocks.at(id.rank);
   if (block)
     return replace(held, *block);
   if (++held.failedPulls == maxPullAttempts || held.fallback)
@@ -269,9 +262,10 @@ void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
 void StagerProtocol::applied(const BlockId &id, Block block) {
   --inFlight;
   applying = false;
-  Step &step = stepOf(id.stream, id.ordinal);
+  Step &step = stepOf(id);
   HeldBlock &held = step.blocks.at(id.rank);
-  bool needsRaw = held.logged || held.isSample || step.wasOverdue;
+  bool needsRaw =
+      held.logged || held.isSample || step.wasOverdue || !step.isPlanned;
   for (const auto &[key, task] : step.tasks) {
     needsRaw |= task.isHeldFor(id.rank);
     if (!task.isOwedBy(id.rank) || task.isDone())
@@ -290,7 +284,7 @@ void StagerProtocol::applied(const BlockId &id, Block block) {
 
 void StagerProtocol::logged(const BlockId &id, Expected<BlockRef> block) {
   --inFlight;
-  HeldBlock &held = stepOf(id.stream, id.ordinal).blocks.at(id.rank);
+  HeldBlock &held = stepOf(id).blocks.at(id.rank);
   if (!block)
     return giveUp(held, block.error());
   held.logged = true;
@@ -314,9 +308,15 @@ void StagerProtocol::noteSpecialized(const OutputId &id, ParamSet params) {
 
 void StagerProtocol::published(const OutputId &id, bool succeeded) {
   --inFlight;
-  Step &step = stepOf(id.stream, id.ordinal);
+  Step &step = *findStep(id);
   step.tasks.at(id.service).progress = Progress::Published;
   step.mustKeep |= !succeeded;
+}
+
+void StagerProtocol::inherited(const std::string &stream,
+                               Inheritance inheritance) {
+  --inFlight;
+  streams.at(stream).planner.inherit(std::move(inheritance));
 }
 
 } // namespace ds

@@ -13,6 +13,12 @@
 // A step that has waited too long for a rank goes on without it, and its blocks
 // stay in a log, so that recovery can make it whole if the rank's turns up.
 //
+// Blocks are matched by step. A rank that offers a later step than the others
+// has skipped theirs, which is published without it.
+//
+// A checkpoint is published only after all that the ranks wrote before it, so
+// that a restart from it leaves no hole.
+//
 // In a crew, each stager does this for its own ranks, and learns by reductions
 // when a step is whole and when all are ready to publish it.
 #pragma once
@@ -83,6 +89,7 @@ public:
   void profiled(const BlockId &id);
   void specialized(const OutputId &id, ParamSet params);
   void published(const OutputId &id, bool succeeded);
+  void inherited(const std::string &stream, Inheritance inheritance);
 
   void advance(Instant now);
   /// When to advance() again, if no event comes first.
@@ -121,6 +128,9 @@ private:
     Allowed allowed;
     uint64_t landedBytes = 0;
     int failedPulls = 0;
+    /// How many outputs its tap believes that it has skipped; absent if the tap
+    /// is in doubt.
+    std::optional<uint64_t> skipped = 0;
     bool urgent = false;
     /// The tap holds no memory for it.
     bool released = false;
@@ -171,6 +181,10 @@ private:
       return progress ==
              (duty == Duty::Owed ? Progress::Published : Progress::Specialized);
     }
+    /// Files are written in turn, so no later one can overtake it.
+    bool isUnderWay() const {
+      return isDone() || progress >= Progress::Publishing;
+    }
   };
 
   struct Step {
@@ -185,26 +199,35 @@ private:
     /// An earlier stager left a rank out of some file, which recovery will want
     /// its block for.
     bool wasOverdue = false;
-    bool isPlanned = false, isReported = false, isMeasured = false,
-         isResting = false;
+    /// It waits for another stream's step, which is held back.
+    bool followsHeldStep = false;
+    bool isPlanned = false, isMeasured = false, isResting = false;
+
+    bool hasLostBlock() const;
   };
 
   struct Stream {
     StreamPlanner planner;
     std::map<uint64_t, Step> steps;
+    std::map<int64_t, uint64_t> ordinals; ///< Of `steps`, by number.
     /// When its last few outputs began to arrive, and the last one's `arrival`.
     std::deque<Instant> outputTimes;
     uint64_t timedArrival = 0;
-    /// In a crew: all ranks have offered the outputs before `wholeEnd`, and one
-    /// has lost its block of each of `stalls`.
-    uint64_t wholeEnd = 0;
+    /// All ranks have offered the outputs before `wholeEnd`, whose ordinals are
+    /// thus certain; this stager's own, those before `reportedEnd`.
+    uint64_t wholeEnd = 0, reportedEnd = 0;
+    int64_t lastWholeStep = -1;
+    /// The ranks that lacked the outputs before this one have been told of
+    /// them.
+    uint64_t announcedEnd = 0;
+    /// In a crew, some stager has lost a block of each of these.
     std::set<uint64_t> stalls;
     /// The outputs before this one were whole in time, or have been called
     /// overdue.
     uint64_t timedEnd = 0;
     /// The steps that have been, and when they were last gone through, by
     /// `uptime`.
-    std::map<uint64_t, int64_t> overdueSteps;
+    std::set<int64_t> overdueSteps;
     Clock::duration excusedAt{};
     /// The steps of finished outputs that the journal has yet to call settled.
 
@@ -231,7 +254,7 @@ private:
     bool stalled;
     bool isWhole;
     /// It or an earlier step may be waiting for a scheduler or a switch.
-    bool isHeldBack;
+    bool isHeldBack = false;
   };
 
   /// The blocks that have yet to land, and what the scheduler is told of each.
@@ -250,30 +273,27 @@ private:
           visit(step, held);
   }
   Stream &streamNamed(const std::string &name);
-  Step &stepOf(const std::string &stream, uint64_t ordinal);
-  Step &wakeStep(Stream &stream, uint64_t ordinal, int64_t number);
+  Step &stepOf(const BlockId &id);
   void admit(Stream &stream, PeerId tap, message::Offer offered);
   void offerAgain(Stream &stream, PeerId tap, const message::Offer &offered);
   void fallBack(HeldBlock &held);
-  static uint64_t firstUnpulled(const Stream &stream, int32_t rank);
+  static int64_t firstUnpulled(const Stream &stream, int32_t rank);
   void recallBlock(Stream &stream, message::Offer &offered);
   void recallTask(const StreamPlanner &planner, const OutputId &id,
                   int64_t step, Task &task);
   void noteSettled(const std::string &name, Stream &stream);
   bool hasRunOut(Clock::duration since) const;
   bool mayGoWithout(const StreamPlanner &planner, int32_t rank) const;
-  void excuseRanks(const std::string &name, Stream &stream, uint64_t ordinal,
-                   int64_t number);
+  void excuseRanks(const std::string &name, Stream &stream, int64_t number);
   void callOverdue(const std::string &name, Stream &stream);
   void goWithout(Step &step, HeldBlock &held, Block description);
+  void leaveOut(HeldBlock &held, Block description);
   void charge(HeldBlock &held);
   void replace(HeldBlock &held, BlockRef block);
   void giveUp(HeldBlock &held, const Error &why);
   void release(HeldBlock &held);
   void startLogging(const BlockId &id, HeldBlock &held);
   void advanceStream(const std::string &name, Stream &stream, Offers &offers);
-  /// Whether every rank has offered its block, as far as this stager knows.
-  bool isWhole(const std::string &name, Stream &stream, uint64_t ordinal);
   bool mayBeHeldBack(const Step &step, bool isSwitching) const;
   static bool canBeParked(const StepView &view);
   void planTasks(const std::string &name, const StreamPlanner &planner,
@@ -292,6 +312,19 @@ private:
   void relieveMemory(Instant now);
   void evict();
 
+  // Which output a step is, in StagerOrder.cpp.
+  /// Finds the step, or makes room for it. Returns its ordinal.
+  uint64_t wakeStep(const std::string &name, Stream &stream, int64_t number);
+  static void postpone(Stream &stream, uint64_t first);
+  void noteSkips(const std::string &name, Stream &stream, uint64_t end,
+                 int32_t rank);
+  void reportOffered(const std::string &name, Stream &stream);
+  void noteWhole(const std::string &name, Stream &stream, int64_t number);
+  void announceOutputs(const std::string &name, Stream &stream);
+  /// Whether it is a checkpoint, and something before it is yet to be written.
+  bool mustWaitItsTurn(const OutputId &id);
+
+  void handle(crew::Recount &recount);
   void handle(crew::Count &count) { reductions.count(count); }
   void handle(crew::Census &census);
   void handle(crew::Report &report);
@@ -322,7 +355,11 @@ private:
     std::set<std::pair<std::string, int64_t>> files;   ///< Services and steps.
     std::set<std::pair<std::string, int64_t>> overdue; ///< Streams and steps.
     std::map<OutputId, ParamSet> specialized;
-  } inherited;
+  } leftOver;
+  /// The checkpoints that waited their turn in the last advance(), and whether
+  /// one need wait no more.
+  std::vector<OutputId> checkpointsWaiting;
+  bool hasMoreToStart = false;
   std::set<int32_t> deadRanks, silentRanks;
   /// Leaves out the times when this process was stopped, and perhaps the ranks
   /// with it.

@@ -75,13 +75,13 @@ void StagerProtocol::startPulls(const Offers &offers) {
     held.allowed.pull = ++lastPull;
     charge(held);
     ++inFlight;
-    effects.pull({block.stream, block.ordinal, block.rank}, held.tap, block,
+    effects.pull({block.stream, block.step, block.rank}, held.tap, block,
                  held.location, held.allowed);
   }
 }
 
 void StagerProtocol::paused(const BlockId &id, uint64_t landedBytes) {
-  stepOf(id.stream, id.ordinal).blocks.at(id.rank).landedBytes = landedBytes;
+  stepOf(id).blocks.at(id.rank).landedBytes = landedBytes;
 }
 
 } // namespace ds

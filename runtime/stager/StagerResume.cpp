@@ -11,7 +11,8 @@
 namespace ds {
 
 void StagerProtocol::Stream::retire(uint64_t ordinal) {
-  finishedSteps[ordinal] = steps.extract(ordinal).mapped().number;
+  ordinals.erase(finishedSteps[ordinal] =
+                     steps.extract(ordinal).mapped().number);
 }
 
 void StagerProtocol::noteSettled(const std::string &name, Stream &stream) {
@@ -29,14 +30,16 @@ void StagerProtocol::noteSettled(const std::string &name, Stream &stream) {
     effects.record(note::Settled{name, stream.planner.ranks(), last + 1, step});
   stream.finishedSteps.erase(stream.finishedSteps.begin(), unsettled);
   stream.overdueSteps.erase(stream.overdueSteps.begin(),
-                            stream.overdueSteps.lower_bound(end));
+                            stream.overdueSteps.upper_bound(step));
   stream.stalls.erase(stream.stalls.begin(), stream.stalls.lower_bound(end));
 }
 
 void StagerProtocol::resume(const RunHistory &history,
                             const std::vector<message::Offer> &logged) {
-  for (const auto &[name, settled] : history.settled)
+  for (const auto &[name, settled] : history.settled) {
     streamNamed(name).wholeEnd = settled.end;
+    streamNamed(name).lastWholeStep = settled.lastStep;
+  }
   for (const auto &[name, plans] : history.plans)
     streamNamed(name);
   std::map<std::string, const StreamPlanner *> plannerOfService;
@@ -48,44 +51,44 @@ void StagerProtocol::resume(const RunHistory &history,
           results != history.specialized.end())
         for (auto each = results->second.lower_bound(stream.wholeEnd);
              each != results->second.end(); ++each)
-          inherited.specialized[{name, each->first, key}] = each->second;
+          leftOver.specialized[{name, each->first, key}] = each->second;
     }
   }
   for (const auto &[file, word] : history.published)
     if (!word.unfinished && plannerOfService.contains(file.first) &&
         file.second > plannerOfService[file.first]->lastStep())
-      inherited.files.insert(file);
-  inherited.overdue = history.overdue;
+      leftOver.files.insert(file);
+  leftOver.overdue = history.overdue;
   for (const message::Offer &offered : logged)
-    if (BlockId id{offered.block.stream, offered.block.ordinal,
+    if (BlockId id{offered.block.stream, offered.block.step,
                    offered.block.rank};
         streams.contains(id.stream) &&
-        id.ordinal >= streams.at(id.stream).wholeEnd)
-      inherited.blocks.try_emplace(id, offered);
+        id.step > streams.at(id.stream).lastWholeStep)
+      leftOver.blocks.try_emplace(id, offered);
 }
 
 void StagerProtocol::recallBlock(Stream &stream, message::Offer &offered) {
   const Block &block = offered.block;
-  auto logged =
-      inherited.blocks.extract({block.stream, block.ordinal, block.rank});
+  auto logged = leftOver.blocks.extract({block.stream, block.step, block.rank});
   if (!std::holds_alternative<message::Dropped>(offered.location))
     return;
   if (logged && logged.mapped().block.writer == block.writer)
-    offered = std::move(logged.mapped());
+    std::tie(offered.block, offered.location) = std::pair(
+        std::move(logged.mapped().block), std::move(logged.mapped().location));
   else if (offered.wasReleased)
-    stream.planner.noteHistoryGone(block.ordinal);
+    stream.planner.noteHistoryGone(block.ordinal + offered.skipped);
 }
 
 void StagerProtocol::recallTask(const StreamPlanner &planner,
                                 const OutputId &id, int64_t step, Task &task) {
-  if (inherited.files.erase({id.service.name, step}))
+  if (leftOver.files.contains({id.service.name, step}))
     task.duty = Duty::None;
   if (id.ordinal >= planner.nextToSpecialize(id.service) ||
       !planner.service(id.service)->specializes)
     return;
   task.progress = Progress::Specialized;
-  if (auto result = inherited.specialized.extract(id))
-    task.nextParams = std::move(result.mapped());
+  if (leftOver.specialized.contains(id))
+    task.nextParams = leftOver.specialized.at(id);
 }
 
 } // namespace ds

@@ -22,6 +22,7 @@ constexpr Milliseconds flushPatience(250);
 
 void StagerProtocol::advance(Instant now) {
   needsMemory = awaitsCrew = false;
+  checkpointsWaiting.clear();
   flushRetryAt = Instant::max();
   uptime += std::min<Clock::duration>(now - std::exchange(advancedAt, now),
                                       timeout / 4);
@@ -32,11 +33,22 @@ void StagerProtocol::advance(Instant now) {
   for (auto &[name, stream] : streams) {
     if (draining)
       stream.planner.stopRetrying();
+    reportOffered(name, stream);
+    announceOutputs(name, stream);
+    if (auto first = stream.planner.takeFirstOutput()) {
+      ++inFlight;
+      effects.inherit(name, *first);
+    }
     stream.planner.advance(now);
     callOverdue(name, stream);
     advanceStream(name, stream, offers);
   }
   startPulls(offers);
+  hasMoreToStart = !std::ranges::all_of(
+      checkpointsWaiting,
+      std::bind_front(&StagerProtocol::mustWaitItsTurn, this));
+  if (hasMoreToStart)
+    schedulerRetryAt = now;
   // Work under way may free memory without a log.
   if (!needsMemory || inFlight > 0)
     return;
@@ -60,13 +72,14 @@ void StagerProtocol::relieveMemory(Instant now) {
 void StagerProtocol::planTasks(const std::string &name,
                                const StreamPlanner &planner, uint64_t ordinal,
                                Step &step) {
-  if (!step.isPlanned && planner.isPlanned(ordinal)) {
+  if (!step.isPlanned && planner.isPlanned(ordinal, step.number)) {
     step.isPlanned = true;
     step.mustKeep |= step.wasOverdue =
-        inherited.overdue.erase({name, step.number}) > 0;
-    for (const PlannedService &planned : planner.planAt(ordinal).services) {
+        leftOver.overdue.contains({name, step.number});
+    const Plan &plan = planner.planAt(ordinal);
+    for (const PlannedService &planned : plan.services) {
       const Selection &selection = planned.selection;
-      Duty duty = selection.dutyFor(ordinal, step.number);
+      Duty duty = plan.dutyOf(planned, ordinal, step.number);
       step.tasks[planned.key] = {.duty = duty,
                                  .ranks = selection.ranks,
                                  .wasHeld = duty == Duty::Held};
@@ -95,7 +108,8 @@ bool StagerProtocol::mayBeHeldBack(const Step &step, bool isSwitching) const {
     return each.second.progress == Progress::Ready ||
            each.second.progress == Progress::Specializing;
   };
-  if (scheduler.canHoldBack() && std::ranges::any_of(step.blocks, isHeld))
+  if (step.followsHeldStep ||
+      (scheduler.canHoldBack() && std::ranges::any_of(step.blocks, isHeld)))
     return true;
   // Another stager may have promised a switch not to touch this step yet.
   return (scheduler.canHoldBack() || isSwitching) && !seat.isAlone() &&
@@ -129,19 +143,17 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
       ++entry;
       continue;
     }
-    bool whole = isWhole(name, stream, ordinal);
+    bool whole = ordinal < stream.wholeEnd;
     stalled |= !whole || !step.isPlanned ||
                (!stream.stalls.empty() && ordinal >= *stream.stalls.begin()) ||
-               std::ranges::any_of(step.blocks, [](const auto &block) {
-                 return block.second.state == HeldBlock::State::Lost;
-               });
-    isHeldBack |= mayBeHeldBack(step, stream.planner.isSwitching());
-    StepView view{name,    stream.planner, ordinal,   step,
-                  stalled, whole,          isHeldBack};
+               step.hasLostBlock();
+    StepView view{name, stream.planner, ordinal, step, stalled, whole};
     if (step.isPlanned)
       for (const PlannedService &planned :
            stream.planner.planAt(ordinal).services)
         advanceService(view, planned);
+    view.isHeldBack = isHeldBack |=
+        mayBeHeldBack(step, stream.planner.isSwitching());
     listOffers(stream, step, offers);
     for (auto &[rank, held] : step.blocks)
       advanceBlock(view, rank, held);
@@ -197,6 +209,8 @@ void StagerProtocol::advanceService(const StepView &view,
       return;
 
   OutputId id{view.name, view.ordinal, planned.key};
+  if (!toSpecialize && !isCleared && mustWaitItsTurn(id))
+    return checkpointsWaiting.push_back(id);
   if (!toSpecialize && !isCleared && !seat.isAlone()) {
     progress = Progress::Ready;
     awaitsCrew = true;
@@ -256,13 +270,15 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
       }))
     release(held);
 
-  BlockId id{view.name, view.ordinal, rank};
+  BlockId id{view.name, view.step.number, rank};
   std::vector<OwedService> owed;
   for (const PlannedService &planned :
        view.planner.planAt(view.ordinal).services) {
     const ServiceRef &service = view.planner.service(planned.key);
     const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
-    if (!view.step.isPlanned || !params || held.isDoneWith(*service))
+    // Its step may yet turn out to be a later output, with other params.
+    if (!view.step.isPlanned || !params || held.isDoneWith(*service) ||
+        (!held.skipped && !view.isWhole))
       continue;
     if (const Task &task = view.step.tasks.at(planned.key);
         task.isOwedBy(rank) && !task.isDone())
@@ -361,7 +377,7 @@ void StagerProtocol::evict() {
     }
   });
   const Block &block = *victim->block;
-  startLogging({block.stream, block.ordinal, block.rank}, *victim);
+  startLogging({block.stream, block.step, block.rank}, *victim);
 }
 
 } // namespace ds

@@ -1,10 +1,10 @@
 // What a stager must have before it can serve.
 #pragma once
 
+#include "runtime/journal/RunHistory.h"
 #include "runtime/sched/PullScheduler.h"
 #include "runtime/stager/Listener.h"
 #include "runtime/stager/Seat.h"
-#include "runtime/store/RunHistory.h"
 
 namespace ds {
 

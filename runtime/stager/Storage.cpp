@@ -2,7 +2,7 @@
 
 #include "runtime/format/Marshal.h"
 #include "runtime/format/ScratchFile.h"
-#include "runtime/store/RunHistory.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/store/StepShare.h"
 
 #include <algorithm>
@@ -53,7 +53,9 @@ Specialization Storage::specialize(const OutputId &id, const ServiceStep &step,
 /// Once a file is there its blocks may go, and with them the only other way to
 /// learn what `specialize` made of the step.
 Status Storage::syncParams(const Service &service) {
-  return service.specializes && service.sync ? journal.sync() : Status();
+  return (service.specializes || service.keepLast > 0) && service.sync
+             ? journal.sync()
+             : Status();
 }
 
 bool Storage::publish(const ServiceStep &step) {

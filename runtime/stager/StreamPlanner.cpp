@@ -26,15 +26,12 @@ std::string describe(const note::Change &change, const std::string &since) {
 StreamPlanner::StreamPlanner(std::string stream,
                              const std::vector<ServiceRef> &services,
                              Milliseconds timeout, Seat seat,
-                             PlannerEffects &effects)
+                             PlannerEffects &effects, bool followsEarlierRun)
     : stream(std::move(stream)), timeout(timeout), seat(seat), effects(effects),
       book(services) {
-  Plan plan;
-  for (const ServiceRef &service : services) {
+  for (const ServiceRef &service : services)
     addVersion(service, 0);
-    plan.services.push_back(PlannedService::of(*service, 0));
-  }
-  timeline.add(std::move(plan));
+  timeline.add(Plan::first(services, followsEarlierRun));
 }
 
 void StreamPlanner::addVersion(const ServiceRef &service,
@@ -72,9 +69,9 @@ std::vector<ServiceKey> StreamPlanner::serviceKeys() const {
   return keys;
 }
 
-void StreamPlanner::askForRaw(int32_t rank) {
+void StreamPlanner::sendToRank(int32_t rank, const message::Message &outgoing) {
   if (members.contains(rank))
-    effects.send(members.at(rank).tap, message::SendRaw{stream});
+    effects.send(members.at(rank).tap, outgoing);
 }
 
 const ParamSet *StreamPlanner::paramsAt(const PlannedService &planned,
@@ -137,6 +134,8 @@ void StreamPlanner::resume(const RunHistory &history) {
   if (auto plans = history.plans.find(stream); plans != history.plans.end())
     for (const Plan &plan : plans->second.all())
       timeline.add(plan);
+  if (history.replays.contains(stream))
+    replay = history.replays.at(stream);
   for (auto &[key, version] : versions) {
     recall(history, version);
     effects.wantKernels(version.service, version.paramsAsOf());
@@ -199,7 +198,47 @@ void StreamPlanner::noteSpecialized(const ServiceKey &service,
     effects.wantKernels(version.service, std::move(newest));
 }
 
+void StreamPlanner::noteWhole(Replay::Output output) {
+  lastWholeStep = output.step;
+  if (output.ordinal >= offered)
+    std::tie(offered, lastOfferedStep) =
+        std::pair(output.ordinal + 1, output.step);
+  if (seat.isLead() && output.step > timeline.newest().lastStep)
+    unreplayed.push_back(output);
+}
+
+std::optional<Replay::Output> StreamPlanner::takeFirstOutput() {
+  if (unreplayed.empty() || !replay.awaitsInheritance() ||
+      std::exchange(hasAskedToInherit, true))
+    return std::nullopt;
+  return unreplayed.front();
+}
+
+void StreamPlanner::replayWhatIsDue() {
+  for (; !unreplayed.empty() && !replay.awaitsInheritance();
+       unreplayed.pop_front()) {
+    if (unreplayed.front().step <= timeline.newest().lastStep)
+      continue;
+    note::Switched switched =
+        replay.next(stream, timeline.newest(), unreplayed.front(), heldFrom);
+    // If it fails, the blocks go to logs, and recovery replays it.
+    if (!effects.recordSwitch(switched))
+      return;
+    replay.take(switched);
+    for (const note::Change &change : switched.changes)
+      book.recall(change);
+    hear(crew::Outcome{stream, switched.plan, switched.changes,
+                       /*isReplay=*/true});
+  }
+}
+
+bool StreamPlanner::awaitsReplay() const {
+  return seat.isLead() && std::max(pending->previousStep, lastOfferedStep) >
+                              timeline.newest().lastStep;
+}
+
 void StreamPlanner::advance(Instant now) {
+  replayWhatIsDue();
   if (std::exchange(mustCount, false))
     effects.tell(
         0, crew::Count{stream, seat.own, rankCount, int32_t(members.size())});
@@ -221,7 +260,9 @@ void StreamPlanner::advance(Instant now) {
     } else if (why.empty()) {
       commitSwitch();
     } else {
-      pending->isHopeless ? wakeWhatIsHeld() : callOffSwitch(why, retries);
+      pending->isHopeless && !awaitsReplay()
+          ? wakeWhatIsHeld()
+          : callOffSwitch(why, retries && !pending->isHopeless);
     }
   }
 }
@@ -234,13 +275,15 @@ bool StreamPlanner::isDecided(Instant now) {
     pending->isHopeless = true;
   }
   bool awaitsRanks =
-      !pending->isHopeless && (regroups || !pending->awaited.empty());
+      !pending->isHopeless && (regroups || !pending->awaited.empty() ||
+                               (retries && doubtedStep > lastWholeStep));
   if (awaitsRanks && now >= deadline) {
     pending->refusal =
-        pending->awaited.empty()
-            ? "some ranks have yet to find the restarted staging area"
-            : "rank " + std::to_string(*pending->awaited.begin()) +
-                  " did not answer in time";
+        !pending->awaited.empty()
+            ? "rank " + std::to_string(*pending->awaited.begin()) +
+                  " did not answer in time"
+        : regroups ? "some ranks have yet to find the restarted staging area"
+                   : "some ranks have ended, and others are far behind";
     return true;
   }
   // Later, so that a child has the time to name its rank.
@@ -251,7 +294,14 @@ bool StreamPlanner::isDecided(Instant now) {
     pending->isHopeless = false;
     return true;
   }
-  return !awaitsRanks && pending->awaitedChildren.empty();
+  if (awaitsRanks || !pending->awaitedChildren.empty())
+    return false;
+  if (!pending->refusal.empty() || !awaitsReplay())
+    return true;
+  if (now < deadline && (retries || !unreplayed.empty()))
+    return false;
+  pending->refusal = "the restart is waiting for all ranks to reach a step";
+  return true;
 }
 
 void StreamPlanner::hear(const crew::Prepare &prepare) {
@@ -288,18 +338,24 @@ void StreamPlanner::carryOut(const note::Change &change,
       overlay(params, change.assigned);
       broadcast(message::Grant{stream, key, ordinal, params});
     }
+  uint64_t ordinal = firstOrdinal + change.earlierParams.size();
+  for (const ParamSet &params : change.earlierParams) {
+    version.grants[--ordinal] = params;
+    broadcast(message::Grant{stream, key, ordinal, params});
+  }
   effects.wantKernels(version.service, version.paramsAsOf());
 }
 
 void StreamPlanner::hear(const crew::Outcome &outcome) {
-  pending.reset();
+  if (!outcome.isReplay)
+    pending.reset();
   for (uint32_t child : seat.children())
     effects.tell(child, outcome);
   for (const note::Change &change : outcome.changes)
     carryOut(change, outcome.plan->firstOrdinal);
   if (outcome.plan)
     timeline.add(*outcome.plan);
-  broadcast(message::Outcome{stream, outcome.plan});
+  broadcast(message::Outcome{stream, outcome.plan, outcome.isReplay});
 }
 
 void StreamPlanner::callOffSwitch(const std::string &why, bool mayRetry) {
@@ -387,6 +443,7 @@ void StreamPlanner::commitSwitch() {
     return callOffSwitch(durable.error().message, /*mayRetry=*/false);
 
   book = std::move(draft);
+  replay.take(switched);
   std::vector<Request> served = std::exchange(requests, {});
   hear(crew::Outcome{stream, plan, std::move(switched.changes)});
   for (size_t i = 0; i < served.size(); ++i)

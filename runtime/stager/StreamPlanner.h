@@ -10,19 +10,26 @@
 //
 // A raw block is bound to no plan, so a tap never waits for the outcome. In a
 // crew the lead decides, and a stager promises for its taps and its children.
+//
+// After a restart, a plan holds only up to the step after which an earlier
+// launch changed it. Taps send raw past that step, so the lead needs no vote to
+// replay the change.
 #pragma once
 
 #include "runtime/format/Clock.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/stager/ServiceBook.h"
 #include "runtime/stager/StagerEffects.h"
-#include "runtime/store/RunHistory.h"
+
+#include <deque>
 
 namespace ds {
 
 class StreamPlanner {
 public:
   StreamPlanner(std::string stream, const std::vector<ServiceRef> &services,
-                Milliseconds timeout, Seat seat, PlannerEffects &effects);
+                Milliseconds timeout, Seat seat, PlannerEffects &effects,
+                bool followsEarlierRun = false);
 
   /// Goes on from where an earlier stager's journal ends.
   void resume(const RunHistory &history);
@@ -33,8 +40,8 @@ public:
     PeerId tap = 0;
     int32_t rank = 0, ranks = 1;
     std::optional<message::Progress> progress;
-    /// The stager has yet to get its block of this output.
-    uint64_t firstUnpulled = UINT64_MAX;
+    /// The stager has yet to get its block of this step.
+    int64_t firstUnpulled = INT64_MAX;
   };
   /// Why it may not join. `idle` says that no step of the stream is unfinished.
   std::optional<message::Opened> refusal(const Applicant &applicant,
@@ -52,11 +59,13 @@ public:
     TooLate, ///< The rank was excused from the output.
     Wrong
   };
-  Turn noteOffer(PeerId tap, const Block &block);
+  Turn noteOffer(PeerId tap, const Block &block, bool isInDoubt = false);
   /// It may be writing its blocks to a log.
   bool isAway(int32_t rank) const;
-  /// Returns false unless this is the next output that the rank owes.
-  bool excuse(int32_t rank, uint64_t ordinal, int64_t step);
+  /// Returns false unless the rank still owes this step.
+  bool excuse(int32_t rank, int64_t step);
+  /// Counts a step that came to light after a later one.
+  void noteLateOutput() { ++offered; }
   void notePromise(PeerId tap, const message::Promise &promise);
   /// For the lead. All that are waiting go into the next switch to be decided.
   void request(Request wanted);
@@ -65,9 +74,12 @@ public:
   void hear(const crew::Prepare &prepare);
   void hear(const crew::Promise &promise);
   void hear(const crew::Outcome &outcome);
-  /// Every rank has offered the output, here or elsewhere.
-  void noteWhole(uint64_t ordinal, int64_t step) {
-    extendOffered(ordinal, step);
+  /// Every rank has offered the output, here or elsewhere. They come in order.
+  void noteWhole(Replay::Output output);
+  /// The run's first output, once, if the lead needs inherit() for it.
+  std::optional<Replay::Output> takeFirstOutput();
+  void inherit(Inheritance inheritance) {
+    replay.inherit(std::move(inheritance));
   }
   /// Starts, commits and calls off switches.
   void advance(Instant now);
@@ -77,12 +89,13 @@ public:
   void stopRetrying() { retries = false; }
   bool hasRequests() const { return !requests.empty(); }
   /// While this holds, a held output may be about to be asked for.
-  bool isSwitching() const { return pending || !requests.empty(); }
+  bool isSwitching() const {
+    return pending || !requests.empty() || !unreplayed.empty();
+  }
   void noteHistoryGone(uint64_t ordinal) {
     heldFrom = std::max(heldFrom, ordinal + 1);
   }
-  /// Asks a rank for a raw part in its next block.
-  void askForRaw(int32_t rank);
+  void sendToRank(int32_t rank, const message::Message &outgoing);
 
   bool hasTaps() const { return !rankOfTap.empty(); }
   int32_t ranks() const { return rankCount; }
@@ -92,8 +105,10 @@ public:
   uint64_t offeredEnd() const { return offered; }
   int64_t lastStep() const { return lastOfferedStep; }
   /// False while the lead may yet choose another plan for an offered output.
-  bool isPlanned(uint64_t ordinal) const {
-    return !pending || !pending->isPromised || ordinal < pending->firstOrdinal;
+  bool isPlanned(uint64_t ordinal, int64_t step) const {
+    return step <= planAt(ordinal).lastStep &&
+           (!pending || !pending->isPromised ||
+            ordinal < pending->firstOrdinal);
   }
   const Plan &planAt(uint64_t ordinal) const { return timeline.at(ordinal); }
   const ServiceRef &service(const ServiceKey &key) const {
@@ -122,10 +137,12 @@ private:
     PeerId tap = 0; ///< 0 once it has left.
     /// It left without a goodbye, and may still be filtering by the old plan.
     bool lost = false;
-    uint64_t nextOrdinal = 0;
+    uint64_t nextOrdinal = 0; ///< For its next program.
     int64_t lastStep = -1;
-    /// The outputs before this one have gone on, with its blocks or without.
-    uint64_t excusedEnd = 0;
+    /// The steps up to this one have gone on, with its blocks or without.
+    int64_t excusedStep = -1;
+    /// The last that it applied a plan to, unsure which output it was.
+    int64_t doubtedStep = -1;
     bool hasJoined = false;
   };
   struct Version {
@@ -161,7 +178,10 @@ private:
   void addVersion(const ServiceRef &service, uint64_t firstOrdinal);
   void startOver(int32_t ranks);
   void recall(const RunHistory &history, Version &version);
-  void extendOffered(uint64_t ordinal, int64_t step);
+  void extendOffered(int64_t step);
+  void replayWhatIsDue();
+  /// Some rank is past the newest plan, which must be replaced first.
+  bool awaitsReplay() const;
   void beginSwitch(uint64_t id);
   /// Whether everyone has answered who still can in time.
   bool isDecided(Instant now);
@@ -191,12 +211,19 @@ private:
   /// Where a rank that has not been seen before starts.
   Member newcomer;
   uint64_t offered = 0;
-  int64_t lastOfferedStep = -1;
+  int64_t lastOfferedStep = -1, lastWholeStep = -1;
+  /// Of the members that have finalized. They cannot vote, so a switch waits
+  /// until it is counted.
+  int64_t doubtedStep = -1;
 
   Timeline timeline;
   std::map<ServiceKey, Version> versions;
   bool paramsChanged = false, retries = true;
   ServiceBook book;
+  Replay replay;
+  /// At the lead: whole outputs that may be past their plan's last step.
+  std::deque<Replay::Output> unreplayed;
+  bool hasAskedToInherit = false;
   std::vector<Request> requests;
   std::vector<Wake> wakes;
   uint64_t heldFrom = 0;

@@ -1,11 +1,11 @@
 #include "runtime/stager/Takeover.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/net/Channel.h"
 #include "runtime/pipeline/Graph.h"
 #include "runtime/store/Draft.h"
 #include "runtime/store/InputFile.h"
-#include "runtime/store/RunHistory.h"
 
 #include <algorithm>
 #include <ctime>

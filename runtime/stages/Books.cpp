@@ -1,6 +1,7 @@
 #include "runtime/stages/Books.h"
 
 #include "runtime/format/LogTail.h"
+#include "runtime/stages/StagePast.h"
 #include "runtime/store/InputFile.h"
 
 #include <algorithm>
@@ -11,6 +12,14 @@ namespace ds {
 Books::Books(StageFolder folder, const Graph &graph)
     : flow(graph), folder(std::move(folder)), graph(graph) {
   add(ledger::Reopened());
+}
+
+void Books::inherit() {
+  for (auto &[stage, past] : readStagePasts(folder, graph)) {
+    flow.inherit(stage, std::move(past.flow));
+    for (auto &[step, carry] : past.carries)
+      earlierCarries[{stage, step}] = std::move(carry);
+  }
 }
 
 Status Books::open() {
@@ -81,7 +90,9 @@ std::vector<ledger::Turned> Books::turnsFor(const std::string &event,
         turns.push_back({{stage.name(), step < 0 ? flow.nextStep(stage.name())
                                                  : step + (!trigger.starts &&
                                                            step < INT64_MAX)},
-                         trigger.starts});
+                         trigger.starts,
+                         0,
+                         /*isCommand=*/step < 0});
   return turns;
 }
 
@@ -129,10 +140,13 @@ void Books::add(const ledger::Reopened &) {
 }
 
 std::string Books::carryFor(const StageStep &task) const {
-  auto next = carries.lower_bound(task);
-  return next != carries.begin() && std::prev(next)->first.name == task.name
-             ? std::prev(next)->second
-             : "";
+  StageStep first{task.name, flow.steps(task.name).begin()->first};
+  for (auto [known, end] :
+       {std::pair(&carries, task), {&earlierCarries, first}})
+    if (auto next = known->lower_bound(end);
+        next != known->begin() && std::prev(next)->first.name == task.name)
+      return std::prev(next)->second;
+  return "";
 }
 
 } // namespace ds

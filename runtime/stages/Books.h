@@ -18,7 +18,9 @@ public:
   /// `graph` must outlive it.
   Books(StageFolder folder, const Graph &graph);
 
-  /// Reads the ledger. Call it once, and first.
+  /// Reads what earlier runs did in the stages that are still the same.
+  void inherit();
+  /// Reads the ledger. Call it once, and before all but inherit().
   Status open();
   struct News {
     std::vector<StageStep> published;
@@ -53,7 +55,7 @@ private:
   std::map<Path, uint64_t> journalOffsets;
   /// By stream. The lead has noted every file up to that step.
   std::map<std::string, int64_t> settledByLead;
-  std::map<StageStep, std::string> carries;
+  std::map<StageStep, std::string> carries, earlierCarries;
   uint64_t eventsRead = 0, eventsHeard = 0;
 };
 

@@ -11,6 +11,7 @@ ds_add_library(DSStages
     Requests.cpp
     Scaling.cpp
     StageFolder.cpp
+    StagePast.cpp
     StageSummary.cpp
     Supervisor.cpp
     WorkerProcess.cpp

@@ -40,7 +40,26 @@ void Flow::set(const StageStep &task, State state) {
     enter(found->second, task.step, state);
 }
 
+void Flow::goOnFrom(Node &node, int64_t firstStep) {
+  Past &past = node.past;
+  node.earlierSteps =
+      std::distance(past.steps.begin(), past.steps.lower_bound(firstStep));
+  if (node.earlierSteps == 0 && !past.isRestart)
+    return;
+  // Later signals will be given again.
+  past.signals.erase(past.signals.upper_bound(firstStep), past.signals.end());
+  // From this run's own first turn on, its word is the last.
+  int64_t end =
+      node.turns.size() > 1 ? std::next(node.turns.begin())->first : INT64_MAX;
+  for (std::map<int64_t, bool> *turns : {&past.commands, &past.signals}) {
+    node.turns.insert(turns->begin(), turns->lower_bound(end));
+    turns->clear();
+  }
+}
+
 void Flow::enter(Node &node, int64_t step, State state) {
+  if (node.states.empty() || step < node.states.begin()->first)
+    goOnFrom(node, step);
   auto isDecided = [](State each) { return each != State::Waiting; };
   State before = node.states.try_emplace(step, State::Waiting).first->second;
   node.states[step] = state;
@@ -127,7 +146,7 @@ std::optional<Flow::State> Flow::decide(const Node &node, int64_t step) const {
           ? node.decided
           : std::distance(node.states.begin(), node.states.find(step));
   return isOn(stage.name(), step) && selection.steps.contains(step) &&
-                 ordinal % selection.every == 0
+                 (node.earlierSteps + ordinal) % selection.every == 0
              ? State::Queued
              : State::Skipped;
 }

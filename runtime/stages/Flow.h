@@ -30,7 +30,20 @@ public:
     std::vector<StageStep> released;
   };
 
+  /// What a stage did in the launches that this one goes on from.
+  struct Past {
+    std::set<int64_t> steps; ///< Taken or passed over, which `every` counts.
+    /// Whether it was started or stopped at these steps, by a command or not.
+    std::map<int64_t, bool> commands, signals;
+    /// Commands hold even for a launch that goes back to the very beginning.
+    bool isRestart = false;
+  };
+
   explicit Flow(const Graph &graph);
+  /// Before anything else.
+  void inherit(const std::string &stage, Past past) {
+    nodes.at(stage).past = std::move(past);
+  }
 
   /// Of the run's journal. It may be told of one twice.
   void take(const note::Note &entry);
@@ -68,11 +81,15 @@ private:
     std::set<int64_t> waiting, moving, open;
     std::set<int64_t> held; ///< Files that are to be released.
     std::map<int64_t, bool> turns;
+    Past past;
+    /// Those of `past` that came before the first of `states`.
+    uint64_t earlierSteps = 0;
     uint64_t decided = 0;
     int64_t lastDecided = -1;
   };
   enum class Outlook : uint8_t { Stored, Pending, Never };
 
+  static void goOnFrom(Node &node, int64_t firstStep);
   void enter(Node &node, int64_t step, State state);
   Outlook outlook(const std::string &name, int64_t step) const;
   /// Whether it is done with every step up to this one.

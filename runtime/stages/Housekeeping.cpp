@@ -22,7 +22,7 @@ void Housekeeper::takeIn(const Stage &stage, const WorkReport &report) {
       continue;
     int64_t &newest = newestSteps[entry.service];
     newest = std::max(newest, entry.step);
-    warnUnless(retireOldSteps(folder.output, entry.service, newest,
+    warnUnless(retireOldSteps(folder.output, folder.run, entry.service, newest,
                               stage.service.keepLast));
   }
 }

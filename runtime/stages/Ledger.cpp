@@ -37,7 +37,8 @@ Json toJson(const ledger::Turned &entry) {
   return {{"kind", entry.on ? "start" : "stop"},
           {"stage", entry.from.name},
           {"step", entry.from.step},
-          {"events", entry.eventsHeard}};
+          {"events", entry.eventsHeard},
+          {"command", entry.isCommand}};
 }
 
 Json toJson(const ledger::Traded &entry) {
@@ -70,7 +71,8 @@ std::optional<ledger::Entry> fromJson(const Json &line) {
   }
   StageStep task{line.at("stage"), line.at("step")};
   if (kind == "start" || kind == "stop")
-    return ledger::Turned{task, kind == "start", line.at("events")};
+    return ledger::Turned{task, kind == "start", line.at("events"),
+                          line.value("command", false)};
   if (kind == "skipped")
     return ledger::Finished{task, State::Skipped, /*wasRun=*/false};
   if (kind == "failed")

@@ -28,6 +28,7 @@ struct Turned {
   bool on = false;
   /// How many of the journal's events have been acted on, with this one.
   uint64_t eventsHeard = 0;
+  bool isCommand = false; ///< And not a signal from within the job.
 };
 
 struct Share {

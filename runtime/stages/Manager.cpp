@@ -40,6 +40,7 @@ public:
   }
 
   Status run() {
+    books.inherit();
     if (Status read = books.open(); !read)
       return read;
     Status sound;
@@ -245,7 +246,7 @@ private:
     if (request.kind == Kind::Pause || request.kind == Kind::Resume) {
       bool on = request.kind == Kind::Resume;
       int64_t from = books.flow.nextStep(request.stage);
-      record(ledger::Turned{{request.stage, from}, on});
+      record(ledger::Turned{{request.stage, from}, on, 0, /*isCommand=*/true});
       effect = quote(request.stage) + (on ? " runs" : " is paused") +
                " from step " + std::to_string(from) + " on";
     } else if (auto entry = tradeByHand(graph, books.shares, request)) {

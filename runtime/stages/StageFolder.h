@@ -10,11 +10,13 @@ struct StageFolder {
   OutputFolder output;
   std::string run;
 
-  Path root() const { return output.runFolder(run) / "stages"; }
+  Path root() const { return output.stagesFolder(run); }
   /// The graph that the manager runs, which `ds recover -c` may have mended.
   Path graph() const { return root() / "graph"; }
   Path ledger() const { return root() / "ledger.jsonl"; }
   Path status() const { return root() / "status.json"; }
+  /// There once a manager has had the time to finish.
+  Path drainedMark() const { return root() / "drained"; }
   Path requests() const { return root() / "requests"; }
   Path managerLock() const { return root() / "manager.lock"; }
   /// A worker locks one byte of it for the step that it is on.

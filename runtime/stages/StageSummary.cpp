@@ -2,6 +2,7 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/stages/Books.h"
+#include "runtime/store/Restart.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -17,6 +18,7 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
   if (!graph)
     return graph.error();
   Books books(folder, *graph);
+  books.inherit();
   if (Status read = books.open(); !read)
     return read.error();
   books.readJournals();
@@ -25,6 +27,7 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
 
   PipelineSummary summary{
       .unstored = {graph->unstored.begin(), graph->unstored.end()}};
+  Superseded superseded(output, run);
   // A stage also owes the steps that have yet to reach it.
   std::map<std::string, std::set<int64_t>> owed;
   for (const Stage &stage : graph->stages) {
@@ -45,6 +48,10 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
         .longestLatencySeconds = total.longestLatencySeconds,
         .lastFailure = total.lastFailure});
     for (int64_t step : books.flow.openSteps(name)) {
+      if (std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
+            return superseded.contains(input.folder, step);
+          }))
+        continue;
       if (books.flow.steps(name).at(step) == Flow::State::Failed)
         each.failedSteps.push_back(step);
       else
@@ -56,6 +63,30 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
     each.owedSteps.assign(owed[name].begin(), owed[name].end());
   }
   return summary;
+}
+
+void PipelineSummary::addEarlier(const PipelineSummary &earlier) {
+  for (const StageSummary &old : earlier.stages) {
+    auto stage = std::ranges::find(stages, old.name, &StageSummary::name);
+    if (stage == stages.end())
+      continue;
+    stage->meanLatencySeconds =
+        (stage->meanLatencySeconds * double(stage->steps) +
+         old.meanLatencySeconds * double(old.steps)) /
+        double(std::max<uint64_t>(stage->steps + old.steps, 1));
+    stage->longestLatencySeconds =
+        std::max(stage->longestLatencySeconds, old.longestLatencySeconds);
+    stage->steps += old.steps;
+    stage->kept += old.kept;
+    stage->storedBytes += old.storedBytes;
+    stage->isOffline |= old.isOffline && !old.owedSteps.empty();
+    stage->failedSteps.insert(stage->failedSteps.begin(),
+                              old.failedSteps.begin(), old.failedSteps.end());
+    stage->owedSteps.insert(stage->owedSteps.begin(), old.owedSteps.begin(),
+                            old.owedSteps.end());
+    if (stage->lastFailure.empty())
+      stage->lastFailure = old.lastFailure;
+  }
 }
 
 bool PipelineSummary::isSound() const {

@@ -26,6 +26,9 @@ struct PipelineSummary {
   static Expected<PipelineSummary> read(const OutputFolder &output,
                                         const std::string &run);
 
+  /// Adds the totals and the debts of the job's run before this one.
+  void addEarlier(const PipelineSummary &earlier);
+
   /// Whether all is done, but for what stages that are offline owe.
   bool isSound() const;
   /// A line for each stage that has left something.

@@ -3,12 +3,12 @@
 #include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/pipeline/Process.h"
 #include "runtime/stages/Books.h"
 #include "runtime/stages/Manager.h"
 #include "runtime/stages/WorkerProcess.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/RunHistory.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -50,23 +50,30 @@ std::vector<std::string> mend(Graph &graph, const Graph &corrected) {
 }
 
 /// Writes off what a restart has taken over. False if nothing else is left.
-Expected<bool> reopen(const StageFolder &folder, const Graph &graph) {
+/// With `retries`, stages go back to their first size, and owe failed steps.
+Expected<bool> reopen(const StageFolder &folder, const Graph &graph,
+                      bool retries) {
   Books books(folder, graph);
+  books.inherit();
   if (Status read = books.open(); !read)
     return read.error();
   books.readJournals();
   books.close();
-  bool isLeft = std::ranges::any_of(
-      books.flow.advance().released, [&](const StageStep &file) {
-        return access(folder.output.stepFile(file.name, file.step).c_str(),
-                      F_OK) == 0;
-      });
+  Flow::Changes changes = books.flow.advance();
+  bool isLeft = !changes.skipped.empty();
+  isLeft |= std::ranges::any_of(changes.released, [&](const StageStep &file) {
+    return access(folder.output.stepFile(file.name, file.step).c_str(), F_OK) ==
+           0;
+  });
   LedgerWriter ledger(folder.ledger(), /*syncs=*/true);
-  ledger.add(ledger::Reopened());
+  if (retries)
+    ledger.add(ledger::Reopened());
   Superseded superseded(folder.output, folder.run);
   for (const Stage &stage : graph.stages)
     for (int64_t step : books.flow.openSteps(stage.name())) {
-      isLeft = true;
+      isLeft |= retries || (books.shares.at(stage.name()).workers > 0 &&
+                            books.flow.steps(stage.name()).at(step) ==
+                                Flow::State::Queued);
       if (std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
             return superseded.contains(input.folder, step);
           }))
@@ -156,6 +163,39 @@ void Supervisor::drain() {
   // What stopped it while the application ran may have passed.
   if (!isOver && launch())
     keep();
+  if (isOver)
+    (void)writePrivateFile(folder.drainedMark(), "");
+}
+
+Status finishInterruptedStages(const OutputFolder &output, const Pool &pool,
+                               const std::string &lastRun) {
+  for (const Path &run : listFolder(output.runs())) {
+    StageFolder folder{output, run.filename()};
+    if ((!lastRun.empty() && folder.run > lastRun) ||
+        access(folder.root().c_str(), F_OK) != 0 ||
+        access(folder.drainedMark().c_str(), F_OK) == 0)
+      continue;
+    Expected<RunHistory> history = RunHistory::read(output, folder.run);
+    Expected<Graph> graph = history ? Graph::of(history->began) : Error{};
+    if (!graph || graph->stages.empty())
+      continue;
+    // The run's hosts may be another job's by now.
+    graph->pool.launcher = pool.launcher;
+    graph->pool.hosts = pool.hosts;
+    (void)awaitLock(folder.managerLock(), 0);
+    Expected<bool> isLeft = reopen(folder, *graph, /*retries=*/false);
+    Expected<std::unique_ptr<Supervisor>> supervisor =
+        !isLeft   ? isLeft.error()
+        : *isLeft ? Supervisor::start(folder, *graph)
+                  : std::unique_ptr<Supervisor>();
+    if (!supervisor)
+      return supervisor.error();
+    if (*supervisor)
+      (*supervisor)->drain();
+    else
+      (void)writePrivateFile(folder.drainedMark(), "");
+  }
+  return {};
 }
 
 Status recoverStages(const OutputFolder &output,
@@ -178,7 +218,7 @@ Status recoverStages(const OutputFolder &output,
     std::vector<std::string> unmended = mend(*graph, *better);
     // A manager that has lost its `ds run` is on its way out.
     (void)awaitLock(folder.managerLock(), 0);
-    Expected<bool> isLeft = reopen(folder, *graph);
+    Expected<bool> isLeft = reopen(folder, *graph, /*retries=*/true);
     if (!isLeft)
       return isLeft.error();
     if (!*isLeft)

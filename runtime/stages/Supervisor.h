@@ -42,4 +42,11 @@ Status recoverStages(const OutputFolder &output,
                      bool restarts,
                      const std::function<void(const StageFolder &)> &onDone);
 
+/// Lets the stages finish in each run that was killed, or that recovery has
+/// made of a launch's logs. What is owed by a stage that is offline, or has
+/// failed, is left for recoverStages(). The workers are started by the launcher
+/// of `pool`. Runs after `lastRun`, if one is given, are left alone.
+Status finishInterruptedStages(const OutputFolder &output, const Pool &pool,
+                               const std::string &lastRun = {});
+
 } // namespace ds

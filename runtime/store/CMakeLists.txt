@@ -13,7 +13,6 @@ ds_add_library(DSStore
     InputFields.cpp
     InputFile.cpp
     JointFile.cpp
-    Launches.cpp
     LoggedSteps.cpp
     MetricsLog.cpp
     PartReader.cpp
@@ -21,14 +20,13 @@ ds_add_library(DSStore
     Query.cpp
     Restart.cpp
     Retention.cpp
-    RunHistory.cpp
     StepFile.cpp
     StepShare.cpp
     Tiling.cpp
     Verify.cpp
     VtkHdf.cpp
-  PRECOMPILES runtime/store/StepContents.h runtime/store/RunHistory.h
-  USES DSFormat)
+  PRECOMPILES runtime/store/StepContents.h runtime/journal/RunHistory.h
+  USES DSJournal)
 target_link_libraries(DSStore PUBLIC DSHdf5 nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
 

@@ -4,6 +4,7 @@
 #include "runtime/format/Text.h"
 #include "runtime/store/InputFile.h"
 #include "runtime/store/Restart.h"
+#include "runtime/store/Retention.h"
 
 #include <charconv>
 #include <unistd.h>
@@ -34,7 +35,8 @@ std::optional<int64_t> stepOfDraft(const Path &file) {
 Draft::Draft(const OutputFolder &output, const Service &service, int64_t step,
              std::string run)
     : output(output), stepFile(output.stepFile(service.key.name, step)),
-      step(step), run(std::move(run)), sync(service.sync) {}
+      step(step), run(std::move(run)), sync(service.sync),
+      retires(service.keepLast > 0) {}
 
 Path Draft::path() const {
   return folder() / (std::string(draftPrefix) + std::to_string(step));
@@ -61,11 +63,11 @@ Status Draft::fill(const std::function<hid_t()> &open,
 }
 
 Status Draft::create(const Writer &write) const {
-  Expected<bool> isSetAside =
-      makeWayFor(output, run, folder().filename(), step);
-  if (!isSetAside)
-    return isSetAside.error();
-  if (!*isSetAside && !checkReplaceable(stepFile))
+  if (retires)
+    if (Status noted = spareOverlappedSteps(output, run, service(), step);
+        !noted)
+      return noted;
+  if (!givesWay(output, run, service(), step) && !checkReplaceable(stepFile))
     return Error{
         quote(stepFile.native()) +
         " exists and is not replaced; the blocks are kept in logs. To "
@@ -107,10 +109,13 @@ Status Draft::rename(bool hasParts) const {
   Status done = sync ? syncPath(path()) : Status();
   if (done && sync && hasParts)
     done = syncPath(partsFolder(stepFile));
-  if (done &&
-      persist([&] { return ::rename(path().c_str(), stepFile.c_str()); }) != 0)
-    return systemError("write", stepFile);
-  return done;
+  if (!done)
+    return done;
+  return putInPlace(output, run, service(), step, path(), [&]() -> Status {
+    if (persist([&] { return ::rename(path().c_str(), stepFile.c_str()); }))
+      return systemError("write", stepFile);
+    return {};
+  });
 }
 
 Status Draft::publish(const Status &written, bool hasParts) const {
@@ -149,7 +154,7 @@ void removeDrafts(const OutputFolder &output,
         removeUnusedParts(output.stepFile(folder.filename(), *step));
         unlink(file.c_str());
       }
-  // The contact file's.
+  // The contact file's, and the mark of a relaunch.
   for (const Path &file : listFolder(output.state()))
     if (file.stem() == output.contact().filename() && file.has_extension())
       unlink(file.c_str());

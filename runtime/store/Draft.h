@@ -26,6 +26,7 @@ public:
   Path folder() const { return stepFile.parent_path(); }
 
 private:
+  std::string service() const { return folder().filename(); }
   Status fill(const std::function<hid_t()> &open, const Writer &write) const;
   Status rename(bool hasParts) const;
   void removeParts(bool ofThisRun, bool ofOthers) const;
@@ -34,7 +35,7 @@ private:
   Path stepFile;
   int64_t step;
   std::string run;
-  bool sync;
+  bool sync, retires;
 };
 
 /// Beside a step file whose datasets are virtual.

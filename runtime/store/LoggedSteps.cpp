@@ -1,7 +1,7 @@
 #include "runtime/store/LoggedSteps.h"
 
 #include "runtime/format/Text.h"
-#include "runtime/store/Launches.h"
+#include "runtime/journal/Launches.h"
 
 #include <algorithm>
 #include <unistd.h>

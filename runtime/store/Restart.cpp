@@ -22,10 +22,12 @@ namespace {
 struct Takeover {
   std::string service;
   int64_t step = 0;
-  bool isDone = false;
+  /// While it is pending, it holds only if the step's new file is in place.
+  enum State : uint8_t { Pending, Begun, Done } state = Begun;
+  static constexpr std::array endings = {".pending", ".begun", ".done"};
 
   std::string fileName() const {
-    return service + "." + std::to_string(step) + (isDone ? ".done" : ".begun");
+    return service + "." + std::to_string(step) + endings[state];
   }
 };
 
@@ -43,7 +45,10 @@ std::vector<Takeover> takeoversOf(const OutputFolder &output,
                                   const std::string &run) {
   std::vector<Takeover> takeovers;
   for (const Path &file : listFolder(takeoversFolder(output, run))) {
-    Takeover takeover{file.stem().stem(), 0, file.extension() == ".done"};
+    Takeover takeover{file.stem().stem()};
+    for (Takeover::State state : {Takeover::Pending, Takeover::Done})
+      if (file.extension() == Takeover::endings[state])
+        takeover.state = state;
     if (std::string step = file.stem().extension(); !step.empty())
       std::from_chars(step.data() + 1, step.data() + step.size(),
                       takeover.step);
@@ -62,6 +67,15 @@ public:
         service(service) {}
 
   Status carryOut(Takeover takeover) {
+    if (takeover.state == Takeover::Pending) {
+      Path path = output.stepFile(service, takeover.step);
+      if (Expected<InputFile> file = InputFile::open(path);
+          !file || file->run != run || !file->complete)
+        return undo(takeover);
+      Status done = syncPath(path.parent_path());
+      if (done = done ? advance(takeover, Takeover::Begun) : done; !done)
+        return done;
+    }
     std::vector<int64_t> steps;
     for (int64_t step : stepsWithFilesOrParts())
       if (step >= takeover.step && isEarlier(step))
@@ -73,35 +87,60 @@ public:
         done = transfer(*step, /*keep=*/false);
     if (done)
       done = sync();
-    if (!done)
-      return done;
-    Path folder = takeoversFolder(output, run),
-         begun = folder / takeover.fileName();
-    takeover.isDone = true;
-    if (rename(begun.c_str(), (folder / takeover.fileName()).c_str()) != 0)
-      return systemError("rename", begun);
-    if (!steps.empty())
+    if (done)
+      done = advance(takeover, Takeover::Done);
+    if (size_t files = aside.steps(service).size(); done && files > 0)
       printDiagnostic("ds: note: " + quote(service) + " restarts at step " +
                       std::to_string(takeover.step) + "; " +
-                      plural(steps.size(), "earlier file") + " set aside in " +
+                      plural(files, "earlier file") + " set aside in " +
                       quote((aside.root / service).native()));
-    return syncPath(folder);
+    return done;
   }
 
   /// With `keep`, the file also stays where it is.
-  Expected<bool> setAside(int64_t step, bool keep) {
-    if (!isThere(output.stepFile(service, step)) || !isEarlier(step))
-      return false;
-    Status done = transfer(step, keep);
+  Status setAside(int64_t step, bool keep) {
+    if (!hasEarlierFile(step))
+      return {};
+    Status done = dropFromIndex(output, service, {step});
     if (done)
-      done = sync();
-    return done ? Expected<bool>(true) : done.error();
+      done = transfer(step, keep);
+    return done ? sync() : done;
+  }
+
+  bool hasEarlierFile(int64_t step) const {
+    return isThere(output.stepFile(service, step)) && isEarlier(step);
   }
 
 private:
-  /// Runs' names sort by age. What `ds apply` wrote has no such name.
+  Status advance(Takeover &takeover, Takeover::State state) const {
+    Path folder = takeoversFolder(output, run),
+         from = folder / takeover.fileName();
+    takeover.state = state;
+    if (rename(from.c_str(), (folder / takeover.fileName()).c_str()) != 0)
+      return systemError("rename", from);
+    return syncPath(folder);
+  }
+
+  /// Brings back the file that was to be replaced.
+  Status undo(const Takeover &takeover) {
+    Path from = aside.stepFile(service, takeover.step),
+         to = output.stepFile(service, takeover.step);
+    Status done;
+    for (const Path &part : listFolder(partsFolder(from)))
+      if (done)
+        done = transfer(part, partsFolder(to) / part.filename(), false);
+    if (done && isThere(from))
+      done = transfer(from, to, /*keep=*/false);
+    if (done)
+      done = sync();
+    rmdir(partsFolder(from).c_str());
+    if (done)
+      unlink((takeoversFolder(output, run) / takeover.fileName()).c_str());
+    return done;
+  }
+
   bool isEarlier(const std::string &writer) const {
-    return writer < run || !isThere(output.runFolder(writer));
+    return isEarlierRun(output, writer, run);
   }
 
   bool isEarlier(int64_t step) const {
@@ -185,14 +224,52 @@ void removeReplacedParts(const OutputFolder &output, const std::string &run) {
 
 Status carryOutTakeovers(const OutputFolder &output, const std::string &run) {
   for (const Takeover &takeover : takeoversOf(output, run))
-    if (!takeover.isDone)
+    if (takeover.state != Takeover::Done)
       if (Status done = Mover(output, run, takeover.service).carryOut(takeover);
           !done)
         return done;
   return {};
 }
 
+/// Stages' workers, and the members of a recovery, come here side by side.
+FileDescriptor awaitTurn(const OutputFolder &output, const std::string &run) {
+  FileDescriptor turn(open((output.runFolder(run) / "restart.lock").c_str(),
+                           O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  (void)uninterrupted([&] { return flock(turn.get(), LOCK_EX); });
+  return turn;
+}
+
+/// Steps need not finish in order, so there may be a second, lower one.
+bool hasTakenOver(const OutputFolder &output, const std::string &run,
+                  const std::string &service, int64_t step,
+                  Takeover::State atLeast) {
+  return std::ranges::any_of(
+      takeoversOf(output, run), [&](const Takeover &takeover) {
+        return takeover.service == service && takeover.step <= step &&
+               takeover.state >= atLeast;
+      });
+}
+
+Status mark(const OutputFolder &output, const std::string &run,
+            const Takeover &takeover) {
+  if (hasTakenOver(output, run, takeover.service, takeover.step,
+                   Takeover::Begun))
+    return {};
+  Path marker = takeoversFolder(output, run) / takeover.fileName();
+  if (!FileDescriptor(persist([&] {
+        return open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+      })))
+    return systemError("write", marker);
+  return syncPath(marker.parent_path());
+}
+
 } // namespace
+
+/// Runs' names sort by age. What `ds apply` wrote has no such name.
+bool isEarlierRun(const OutputFolder &output, const std::string &writer,
+                  const std::string &run) {
+  return writer < run || !isThere(output.runFolder(writer));
+}
 
 Status markAsRestart(const OutputFolder &output, const std::string &run) {
   Status made = makeFolders(takeoversFolder(output, run));
@@ -207,34 +284,46 @@ Status supersedeFrom(const OutputFolder &output, const std::string &run,
                      const std::string &service, int64_t step) {
   if (!isRestart(output, run))
     return {};
-  // Stages' workers come here beside the stager.
-  FileDescriptor turn(open((output.runFolder(run) / "restart.lock").c_str(),
-                           O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  (void)uninterrupted([&] { return flock(turn.get(), LOCK_EX); });
-  // Steps need not finish in order, so there may be a second, lower one.
-  if (std::ranges::none_of(
-          takeoversOf(output, run), [&](const Takeover &takeover) {
-            return takeover.service == service && takeover.step <= step;
-          })) {
-    Path marker =
-        takeoversFolder(output, run) / Takeover{service, step}.fileName();
-    if (!FileDescriptor(persist([&] {
-          return open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-        })))
-      return systemError("write", marker);
-    if (Status synced = syncPath(marker.parent_path()); !synced)
-      return synced;
-  }
-  return carryOutTakeovers(output, run);
+  FileDescriptor turn = awaitTurn(output, run);
+  Status marked = mark(output, run, {service, step});
+  return marked ? carryOutTakeovers(output, run) : marked;
 }
 
-Expected<bool> makeWayFor(const OutputFolder &output, const std::string &run,
-                          const std::string &service, int64_t step) {
-  if (!isRestart(output, run))
-    return false;
-  if (Status done = supersedeFrom(output, run, service, step); !done)
-    return done.error();
-  return Mover(output, run, service).setAside(step, /*keep=*/true);
+bool givesWay(const OutputFolder &output, const std::string &run,
+              const std::string &service, int64_t step) {
+  return isRestart(output, run) &&
+         Mover(output, run, service).hasEarlierFile(step);
+}
+
+Status putInPlace(const OutputFolder &output, const std::string &run,
+                  const std::string &service, int64_t step, const Path &draft,
+                  const std::function<Status()> &rename) {
+  Mover mover(output, run, service);
+  if (!isRestart(output, run) ||
+      (hasTakenOver(output, run, service, step, Takeover::Done) &&
+       !mover.hasEarlierFile(step)))
+    return rename();
+  FileDescriptor turn = awaitTurn(output, run);
+  Expected<InputFile> file = InputFile::open(draft);
+  if (!file)
+    return file.error();
+  if (!file->complete && mover.hasEarlierFile(step))
+    return Error{quote(output.stepFile(service, step).native()) +
+                 " stays as an earlier run left it, since the restart's step "
+                 "lacks " +
+                 plural(file->missingRanks.size(), "rank") +
+                 "; the other ranks' blocks are kept in logs"};
+  if (!file->complete)
+    return rename();
+  Status done = mark(output, run, {service, step, Takeover::Pending});
+  if (done)
+    done = mover.setAside(step, /*keep=*/true);
+  if (done)
+    done = rename();
+  // The step is safe whatever comes of this, and recovery finishes it.
+  if (Status settled = carryOutTakeovers(output, run); !settled)
+    report(settled.error());
+  return done;
 }
 
 Status passOver(const OutputFolder &output, const std::string &run,
@@ -242,14 +331,15 @@ Status passOver(const OutputFolder &output, const std::string &run,
   if (!isRestart(output, run))
     return {};
   Status done = supersedeFrom(output, run, service, step);
-  Expected<bool> moved =
-      done ? Mover(output, run, service).setAside(step, /*keep=*/false)
-           : done.error();
-  return moved ? Status() : moved.error();
+  return done ? Mover(output, run, service).setAside(step, /*keep=*/false)
+              : done;
 }
 
 Status finishSettingAside(const OutputFolder &output) {
   for (const Path &folder : listFolder(output.runs())) {
+    if (!isRestart(output, folder.filename()))
+      continue;
+    FileDescriptor turn = awaitTurn(output, folder.filename());
     if (Status done = carryOutTakeovers(output, folder.filename()); !done)
       return done;
     removeReplacedParts(output, folder.filename());
@@ -263,6 +353,8 @@ Superseded::Superseded(const OutputFolder &output, const std::string &run) {
     if (later <= run)
       continue;
     for (const Takeover &takeover : takeoversOf(output, later)) {
+      if (takeover.state == Takeover::Pending)
+        continue;
       int64_t &first =
           firstSteps.emplace(takeover.service, takeover.step).first->second;
       first = std::min(first, takeover.step);

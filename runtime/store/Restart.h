@@ -1,5 +1,5 @@
-// A run to whose steps earlier runs' give way. From the first step that it
-// writes of a service, theirs are set aside, and their logs yield no more.
+// A run to whose steps earlier runs' give way. From the first whole step that
+// it writes of a service, theirs are set aside, and their logs yield no more.
 // Only the holder of the folder's lock changes anything here.
 #pragma once
 
@@ -13,23 +13,34 @@ namespace ds {
 Status markAsRestart(const OutputFolder &output, const std::string &run);
 bool isRestart(const OutputFolder &output, const std::string &run);
 
+/// Whether `writer`, which a step file names, came before `run`.
+bool isEarlierRun(const OutputFolder &output, const std::string &writer,
+                  const std::string &run);
+
 /// If `run` is a restart, sets aside earlier runs' steps of the service after
 /// `step`, and notes that they are superseded from it on.
 Status supersedeFrom(const OutputFolder &output, const std::string &run,
                      const std::string &service, int64_t step);
 
-/// The same, and keeps a link to an earlier run's file for `step` itself, which
-/// may be the only checkpoint and so stays until its successor is whole.
-/// Returns whether there is such a file, which may now be replaced.
-Expected<bool> makeWayFor(const OutputFolder &output, const std::string &run,
-                          const std::string &service, int64_t step);
+/// Whether the file of the step, if there is one, is an earlier run's, which
+/// gives way to `run`.
+bool givesWay(const OutputFolder &output, const std::string &run,
+              const std::string &service, int64_t step);
+
+/// Gives a finished `draft` the step's name, by `rename`. A restart's first
+/// whole step supersedes the earlier runs' once it is in place; one that is
+/// incomplete takes nothing's place.
+Status putInPlace(const OutputFolder &output, const std::string &run,
+                  const std::string &service, int64_t step, const Path &draft,
+                  const std::function<Status()> &rename);
 
 /// The same as supersedeFrom(), for a step that the restart has no file for: an
 /// earlier run's is set aside too.
 Status passOver(const OutputFolder &output, const std::string &run,
                 const std::string &service, int64_t step);
 
-/// Finishes what a restart that was killed had begun to set aside.
+/// Finishes what a restart that was killed had begun to set aside, or undoes it
+/// if the restart's own step never took its place.
 Status finishSettingAside(const OutputFolder &output);
 
 /// What later runs have superseded of one run.
@@ -38,6 +49,9 @@ public:
   Superseded(const OutputFolder &output, const std::string &run);
 
   bool contains(const std::string &service, int64_t step) const;
+  bool goesOn(const std::string &service) const {
+    return firstSteps.contains(service);
+  }
   bool empty() const { return firstSteps.empty(); }
   /// Puts one of the run's logs with the files that were set aside.
   Status setAside(const Path &log) const;

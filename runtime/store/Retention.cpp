@@ -2,6 +2,7 @@
 
 #include "runtime/store/Draft.h"
 #include "runtime/store/InputFile.h"
+#include "runtime/store/Restart.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -24,16 +25,44 @@ bool canStandFor(const InputFile &newer, const InputFile &older) {
          });
 }
 
+Path overlapMark(const OutputFolder &output, const std::string &run,
+                 const std::string &service) {
+  return output.runFolder(run) / "overlaps" / service;
+}
+
+bool sparesEarlierRuns(const OutputFolder &output, const std::string &run,
+                       const std::string &service) {
+  return !isRestart(output, run) &&
+         access(overlapMark(output, run, service).c_str(), F_OK) == 0;
+}
+
 } // namespace
 
-Status retireOldSteps(const OutputFolder &output, const std::string &service,
-                      int64_t step, uint32_t keepLast) {
+Status spareOverlappedSteps(const OutputFolder &output, const std::string &run,
+                            const std::string &service, int64_t step) {
+  if (isRestart(output, run) || sparesEarlierRuns(output, run, service))
+    return {};
+  for (int64_t other : output.steps(service))
+    if (Expected<InputFile> file =
+            other >= step ? InputFile::open(output.stepFile(service, other))
+                          : Error{};
+        file && file->complete && file->run != run)
+      return makeFolders(overlapMark(output, run, service));
+  return {};
+}
+
+Status retireOldSteps(const OutputFolder &output, const std::string &run,
+                      const std::string &service, int64_t step,
+                      uint32_t keepLast) {
+  bool sparesEarlier = sparesEarlierRuns(output, run, service);
   std::vector<int64_t> steps = output.steps(service);
   std::vector<InputFile> kept;
   for (auto older = steps.rbegin(); older != steps.rend(); ++older) {
     Path path = output.stepFile(service, *older);
-    Expected<InputFile> file = *older <= step ? InputFile::open(path) : Error{};
-    if (!file || !file->complete)
+    Expected<InputFile> file = InputFile::open(path);
+    if (!file || !file->complete ||
+        (file->run != run && (*older > step || sparesEarlier ||
+                              !isEarlierRun(output, file->run, run))))
       continue;
     if (std::ranges::count_if(kept, [&](const InputFile &newer) {
           return canStandFor(newer, *file);

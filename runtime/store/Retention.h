@@ -1,14 +1,22 @@
+// `keep_last`.
 #pragma once
 
 #include "runtime/format/OutputFolder.h"
 
 namespace ds {
 
-/// Deletes a service's complete step files up to `step`, except for the newest
-/// `keepLast` of them. A step does not count against an older one that has a
-/// field that it lacks, or cells of a grid. Later steps, which a restart leaves
-/// behind, do not count: they must not cost the run its own checkpoints.
-Status retireOldSteps(const OutputFolder &output, const std::string &service,
-                      int64_t step, uint32_t keepLast);
+/// Call it before `run` writes a step. A run that goes back behind an earlier
+/// one's steps, and is no restart, may have been started by mistake, and so
+/// never deletes them.
+Status spareOverlappedSteps(const OutputFolder &output, const std::string &run,
+                            const std::string &service, int64_t step);
+
+/// Deletes a service's complete step files, except for the newest `keepLast`. A
+/// step does not count against an older one that has a field that it lacks, or
+/// cells of a grid. Other runs' steps past `step` do not count: they must not
+/// cost `run` its own checkpoints.
+Status retireOldSteps(const OutputFolder &output, const std::string &run,
+                      const std::string &service, int64_t step,
+                      uint32_t keepLast);
 
 } // namespace ds

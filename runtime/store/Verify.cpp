@@ -1,10 +1,10 @@
 #include "runtime/store/Verify.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/journal/Launches.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/store/Assembly.h"
 #include "runtime/store/Index.h"
-#include "runtime/store/Launches.h"
-#include "runtime/store/RunHistory.h"
 
 #include <algorithm>
 #include <set>

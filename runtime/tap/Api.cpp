@@ -368,6 +368,18 @@ int ds_get_param(ds_stream *s, const char *service, const char *name,
   });
 }
 
+int ds_get_last_step(ds_stream *s, int64_t *step) {
+  return guarded("ds_get_last_step", [&](auto refuse) -> int {
+    if (!step)
+      return refuse(DS_ERR_ARGUMENT, isNull("step"));
+    *step = -1;
+    return withStream(s, refuse, [&](Tap &tap) -> int {
+      *step = tap.lastStepOf(s->position);
+      return DS_OK;
+    });
+  });
+}
+
 void ds_communication_begin(void) {
   caught("ds_communication_begin", [](auto) -> int {
     ProcessPhases::instance().beginCommunication();

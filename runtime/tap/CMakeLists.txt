@@ -3,7 +3,7 @@ ds_add_library(DSTapCore
     Loans.cpp OpenStep.cpp Outbox.cpp ProcessPhases.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
     TapAttachment.cpp Trail.cpp
   PRECOMPILES runtime/tap/Tap.h
-  USES DSConfig DSNet DSSched DSJitStatic)
+  USES DSConfig DSJournal DSNet DSSched DSJitStatic)
 
 # Applications often carry an LLVM of their own, so nothing but ds_* is exported.
 add_library(ds-tap SHARED Api.cpp Handles.cpp)

@@ -23,6 +23,18 @@ Milliseconds timeToStore(const std::vector<TapProtocol::HeldBlock> &blocks) {
   return Milliseconds(largestBytes / bytesPerMillisecond);
 }
 
+Status awaitWelcome(Channel &channel, Instant deadline) {
+  for (;;) {
+    Expected<Bytes> frame = channel.awaitFrame(deadline);
+    Expected<message::Message> answer =
+        frame ? message::decodeMessage(*frame) : frame.error();
+    if (!answer)
+      return Error{"the stager did not admit it: " + answer.error().message};
+    if (const auto *welcome = std::get_if<message::Welcome>(&*answer))
+      return welcome->refusal.empty() ? Status() : Error{welcome->refusal};
+  }
+}
+
 } // namespace
 
 Expected<std::unique_ptr<StagerLink>>
@@ -53,6 +65,12 @@ StagerLink::start(StagerConnection connection, const Config &config,
     pool.onRemoval = std::bind_front(&FabricSource::withdraw, fabric.get());
   connection.channel.send(message::encodeMessage(hello),
                           fabric ? -1 : pool.descriptor());
+  Status admitted =
+      awaitWelcome(connection.channel, Clock::now() + config.tap.timeout);
+  if (admitted && owner.onAdmitted)
+    admitted = owner.onAdmitted(connection.run);
+  if (!admitted)
+    return admitted.error();
   return std::make_unique<StagerLink>(
       std::move(connection.channel), std::move(pool), std::move(fabric),
       connection.sameHost, hello, std::move(owner));
@@ -388,6 +406,11 @@ void StagerLink::announce(Block block, message::Location location) {
   protocol.offer(0, std::make_shared<Block>(std::move(block)),
                  std::move(location));
   sendOutgoing();
+}
+
+uint64_t StagerLink::skippedOutputs(const std::string &stream) const {
+  Lock lock(mutex);
+  return protocol.skippedOutputs(stream);
 }
 
 void StagerLink::recallLayouts(const std::string &stream, int64_t lastStep,

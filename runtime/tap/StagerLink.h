@@ -26,6 +26,9 @@ public:
     /// Called on the link's own thread, once the stager is gone and its blocks
     /// are logged.
     std::function<void()> onLost;
+    /// Called with the stager's run, once the tap is admitted to it and before
+    /// the link may use the log.
+    std::function<Status(const std::string &)> onAdmitted;
   };
 
   /// `hello` says who the tap is; the rest of it is filled in here.
@@ -67,6 +70,7 @@ public:
   /// Tells the stager of a block that is in the log, or was dropped.
   void announce(Block block, message::Location location);
   void offerAgain(message::Offer offer);
+  uint64_t skippedOutputs(const std::string &stream) const;
   /// Makes known the layouts that the stream had under the tap's last link.
   void recallLayouts(const std::string &stream, int64_t lastStep,
                      const StagerLink &last);
@@ -78,6 +82,8 @@ public:
   void hint(Hint event, bool isInferred = false);
   /// Waits until the blocks offered so far are stored, here if need be.
   Status flush();
+  /// The same, without waiting for the stager.
+  Status logHeldBlocks() { return logUnstored(); }
   /// Returns whether the stager has noted the report.
   bool sayGoodbye(const note::TapReport &report);
   uint64_t blocksLogged() const;

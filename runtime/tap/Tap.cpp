@@ -1,11 +1,12 @@
 #include "runtime/tap/Tap.h"
 
-#include "runtime/format/Checksum.h"
 #include "runtime/format/Marshal.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/StateFolder.h"
 #include "runtime/format/Text.h"
 #include "runtime/jit/Outputs.h"
+#include "runtime/journal/LastStep.h"
+#include "runtime/journal/Launches.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -102,33 +103,25 @@ Status Tap::start() {
     return errorAt(config.outputOrigin,
                    systemError("write to", output.root).message);
 
+  configured = {config.file, ranks, launchName(), "", ownOrigin()};
   // $DS_RUN says nothing of another output folder than that of `ds run`.
   if (std::string named = jobVariable("DS_RUN");
       checkName("run", named) &&
       access(output.journal(named).c_str(), F_OK) == 0)
-    run = named;
-  note::Configured configured{config.file, ranks, launchName()};
-  if (run.empty())
-    launch = checksum(encode(configured));
-  ContactWatch::Stamp tried = ContactWatch::stampOf(output.contact());
-  Expected<StagerConnection> connection = Error{};
-  if (config.tap.method == Method::Staging)
-    connection = connectToStager(output, config.tap.timeout, {rank, ranks});
-  if (connection)
-    run = connection->run;
-  log.emplace(output, run, rank, ranks, config.tap.rescue);
-  if (run.empty())
-    if (Status noted = log->append(configured, false); !noted)
-      return noted;
+    configured.job = named;
+  log.emplace(output, configured.job, rank, ranks, config.tap.rescue);
   if (config.tap.method == Method::Log)
-    return {};
+    return log->append(configured, false);
 
   std::unique_lock lock(attachment);
-  Expected<Link> started = startLink(std::move(connection));
+  ContactWatch::Stamp tried;
+  Expected<Link> started = joinRun(tried);
   if (started) {
     adopt(std::move(*started));
     return {};
   }
+  if (Status noted = log->append(configured, false); !noted)
+    return noted;
   // With no stager at all, every rank would say the same.
   if (rank == 0 || tried != ContactWatch::Stamp())
     warn("rank " + std::to_string(rank) +
@@ -154,6 +147,11 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
   std::lock_guard opening(smallMutex);
   Trail &trail = trails[stream] = answer ? Trail(*answer) : Trail();
   return StreamPosition{stream, &trail, trail.progress().lastStep};
+}
+
+int64_t Tap::lastStepOf(const StreamPosition &stream) const {
+  return stream.lastStep >= 0 ? stream.lastStep
+                              : findLastStep(output, stream.name);
 }
 
 std::shared_lock<std::shared_mutex> Tap::hold(StreamPosition &stream) {
@@ -333,6 +331,10 @@ void Tap::drop(Block block) {
 
 Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
                        Instant began) {
+  // Otherwise a kill could keep a checkpoint and lose what led up to it. A
+  // failure shows at the next flush.
+  if (link && (!link->attached() || isCheckpoint(block.stream)))
+    (void)link->logHeldBlocks();
   block.parts.push_back(input.borrow(withGhosts));
   block.parts.back().characterize();
   // A stager on another host sees only what has reached the file server.
@@ -349,6 +351,12 @@ Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
     link->announce(std::move(block),
                    message::InLog{log->path().filename(), *offset});
   return {};
+}
+
+bool Tap::isCheckpoint(const std::string &stream) const {
+  return std::ranges::any_of(config.services, [&](const ServiceConfig &each) {
+    return each.input == stream && each.keepLast > 0;
+  });
 }
 
 bool Tap::syncs() const {
@@ -374,7 +382,9 @@ Status Tap::finish() {
                           .blockedNs = blockedNs,
                           .writer = writer,
                           .finalized = true,
-                          .launch = launch};
+                          .launch = launchChecksum(configured),
+                          .ranks = ranks,
+                          .origin = configured.origin};
   bool told = link && link->sayGoodbye(summary);
   // If this fails, `ds run` only warns that blocks may be missing.
   if (!told && log)

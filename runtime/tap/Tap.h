@@ -45,6 +45,8 @@ public:
   std::optional<Expected<Plan>> settledPlan(const std::string &stream,
                                             const std::string &service);
 
+  int64_t lastStepOf(const StreamPosition &stream) const;
+
   int32_t ownRank() const { return rank; }
 
   void hint(Hint event);
@@ -57,7 +59,11 @@ private:
   using Link = std::unique_ptr<StagerLink>;
 
   // In TapAttachment.cpp.
-  Expected<Link> startLink(Expected<StagerConnection> connection);
+  Expected<Link> startLink(Expected<StagerConnection> connection, bool isLate);
+  /// For ds_init. If the stagers are making way for this launch's, it waits for
+  /// those. `tried` is the last contact file that it looked at.
+  Expected<Link> joinRun(ContactWatch::Stamp &tried);
+  Status enterRun(const std::string &name);
   void adopt(Link started);
   /// Offers a stager that is new, or is back, all that it has missed.
   ContactWatch::Verdict attach(bool isRetry);
@@ -78,14 +84,15 @@ private:
                     Instant began);
   bool mayReadGhosts(const std::string &stream) const;
   void drop(Block block);
+  bool isCheckpoint(const std::string &stream) const;
   bool syncs() const;
 
   const Config config;
   const OutputFolder output;
   const int32_t rank, ranks;
   const uint64_t writer;
-  uint64_t launch = 0;
-  std::string run; ///< Empty outside a run.
+  note::Configured configured;
+  std::string run; ///< Empty until a stager has admitted it to one.
 
   std::optional<TapLog> log;
 

@@ -1,7 +1,10 @@
-// The part of Tap that takes up with a stager in the middle of a run.
+// The part of Tap that takes up with a stager.
 
 #include "runtime/format/Report.h"
+#include "runtime/journal/Launches.h"
 #include "runtime/tap/Tap.h"
+
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace ds {
@@ -13,15 +16,58 @@ using Verdict = ContactWatch::Verdict;
 /// alone.
 constexpr uint64_t maxFruitlessLinks = 4;
 
+/// A mark that a killed job has left grows too old to wait for.
+bool isRelaunching(const OutputFolder &output, Milliseconds timeout) {
+  struct stat status{};
+  return stat(output.relaunchMark().c_str(), &status) == 0 &&
+         unixMilliseconds() <= 1000 * (status.st_mtime + 1) + timeout.count();
+}
+
 } // namespace
 
-Expected<Tap::Link> Tap::startLink(Expected<StagerConnection> connection) {
+Expected<Tap::Link> Tap::startLink(Expected<StagerConnection> connection,
+                                   bool isLate) {
   if (!connection)
     return connection.error();
-  return StagerLink::start(
-      std::move(*connection), config,
-      {.rank = rank, .ranks = ranks, .writer = writer, .launch = launch},
-      {*log, [this] { watch.begin(); }});
+  StagerLink::Owner owner{*log, [this] { watch.begin(); }};
+  if (!isLate)
+    owner.onAdmitted = std::bind_front(&Tap::enterRun, this);
+  return StagerLink::start(std::move(*connection), config,
+                           {.rank = rank,
+                            .ranks = ranks,
+                            .writer = writer,
+                            .launch = launchChecksum(configured),
+                            .origin = configured.origin,
+                            .job = isLate && run.empty() ? configured.job : ""},
+                           std::move(owner));
+}
+
+Status Tap::enterRun(const std::string &name) {
+  Status moved = run.empty() ? log->join(name) : Status();
+  if (moved)
+    run = name;
+  return moved;
+}
+
+Expected<Tap::Link> Tap::joinRun(ContactWatch::Stamp &tried) {
+  Instant deadline = Clock::now() + config.tap.timeout;
+  for (;;) {
+    tried = ContactWatch::stampOf(output.contact());
+    Expected<Link> started = startLink(
+        connectToStager(output, config.tap.timeout, {rank, ranks}), false);
+    if (started)
+      return started;
+    auto isNew = [&] {
+      ContactWatch::Stamp found = ContactWatch::stampOf(output.contact());
+      return found != tried && found != ContactWatch::Stamp();
+    };
+    // Each look is a request to a file server.
+    while (!isNew() && Clock::now() < deadline &&
+           isRelaunching(output, config.tap.timeout))
+      pollUntil({}, Clock::now() + Milliseconds(10 + ranks / 10));
+    if (!isNew() || Clock::now() >= deadline)
+      return started;
+  }
 }
 
 void Tap::adopt(Link started) {
@@ -70,7 +116,7 @@ Verdict Tap::attach(bool isRetry) {
   if (log->hasRescued())
     return stayWithLog("no stager can read the blocks that it has rescued",
                        Verdict::GiveUp);
-  Expected<Link> started = startLink(std::move(connection));
+  Expected<Link> started = startLink(std::move(connection), /*isLate=*/true);
   if (!started)
     return stayWithLog(started.error().message, Verdict::TryNext);
   if (Verdict verdict = catchUp(**started, joined);
@@ -87,21 +133,21 @@ Verdict Tap::attach(bool isRetry) {
 }
 
 Verdict Tap::catchUp(StagerLink &fresh, const std::string &joined) {
-  std::map<std::string, uint64_t> wanted;
-  for (const auto &[stream, trail] : trails) {
+  std::map<std::string, int64_t> wanted;
+  for (auto &[stream, trail] : trails) {
+    if (link)
+      trail.noteSkipped(link->skippedOutputs(stream));
     std::optional<message::Opened> answer =
         fresh.open(stream, trail.progress());
     if (!answer)
       return Verdict::TryAgain;
     if (!answer->refusal.empty())
       return stayWithLog(answer->refusal, Verdict::TryNext);
-    wanted[stream] = answer->nextOrdinal;
+    wanted[stream] = answer->lastStep;
     if (link)
       fresh.recallLayouts(stream, trail.progress().lastStep, *link);
   }
-  Status ready = run.empty() ? log->join(joined) : Status();
-  if (ready)
-    run = joined;
+  Status ready = enterRun(joined);
   if (ready && !fresh.sameHost())
     ready = log->flush(/*sync=*/true);
   Expected<LogContents> contents = !ready ? ready.error()

@@ -30,17 +30,17 @@ std::chrono::seconds leaseTermFor(int32_t ranks) {
 
 } // namespace
 
-TapLog::TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
+TapLog::TapLog(const OutputFolder &output, const std::string &job, int32_t rank,
                int32_t ranks, const Path &rescueFolder)
-    : rank(rank), linkName(output
-                               .newLog(run, OutputFolder::ownerName(rank) +
-                                                "-on-" + hostName())
-                               .filename()),
+    : rank(rank),
+      linkName(
+          output.newLog("", OutputFolder::ownerName(rank) + "-on-" + hostName())
+              .filename()),
       rescueFolder(absolutePath(rescueFolder.empty() ? temporaryFolder()
                                                      : rescueFolder)),
-      writer(output.newLog(run, OutputFolder::ownerName(rank)),
+      writer(output.newLog("", OutputFolder::ownerName(rank)),
              leaseTermFor(ranks)),
-      output(output), home(output), run(run), anchor(output, run) {}
+      output(output), home(output), job(job), anchor(output, job) {}
 
 /// An open log keeps its blocks whatever becomes of its name, so most appends
 /// can be spared the look.
@@ -60,7 +60,7 @@ Status TapLog::keepInPlace(bool isUrgent) {
            "; the ranks now write unfiltered logs, for `ds recover " +
            moved->root.native() + "`");
     home = *moved;
-    anchor = FolderAnchor(home, run);
+    anchor = FolderAnchor(home, run.empty() ? job : run);
   }
   Status restored = writer.restoreIn(home.runFolder(run));
   if (restored)

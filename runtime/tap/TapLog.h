@@ -10,8 +10,9 @@ namespace ds {
 
 class TapLog {
 public:
+  /// It belongs to no run until join(). `job` is that of its `ds run`, if any.
   /// With an empty `rescueFolder`, $TMPDIR or /tmp.
-  TapLog(const OutputFolder &output, const std::string &run, int32_t rank,
+  TapLog(const OutputFolder &output, const std::string &job, int32_t rank,
          int32_t ranks, const Path &rescueFolder);
 
   /// As LogWriter's, for a block or a note.
@@ -28,7 +29,6 @@ public:
   /// Makes sure that what has been appended is where recovery will find it.
   Status flush(bool sync);
   void writeFooter() { writer.writeFooter(); }
-  /// For a log that belonged to no run.
   Status join(const std::string &joined);
 
   Path path() const { return writer.path(); }
@@ -48,6 +48,7 @@ private:
   std::mutex mutex; ///< For the rest.
   const OutputFolder output;
   OutputFolder home; ///< Where the log is.
+  const std::string job;
   std::string run;
   FolderAnchor anchor;
   std::optional<Instant> lastChecked;

@@ -27,7 +27,8 @@ void TapProtocol::open(const std::string &stream,
   streams[stream] = {};
   if (progress)
     streams[stream] = {.isResumed = true,
-                       .nextOrdinal = progress->nextOrdinal,
+                       .nextOrdinal = progress->nextOrdinal + progress->skipped,
+                       .skipped = progress->skipped,
                        .lastStep = progress->lastStep,
                        .starved = true};
   send(message::Open{stream, progress});
@@ -41,7 +42,8 @@ const message::Opened *TapProtocol::opened(const std::string &stream) const {
 Duty TapProtocol::dutyOf(const Stream &state,
                          const PlannedService &service) const {
   return service.selection.ranks.contains(rank)
-             ? service.selection.dutyFor(state.nextOrdinal, state.step)
+             ? state.plans.at(state.nextOrdinal)
+                   .dutyOf(service, state.nextOrdinal, state.step)
              : Duty::None;
 }
 
@@ -137,14 +139,33 @@ std::optional<TapWork> TapProtocol::workWith(const Stream &state,
   return work;
 }
 
+bool TapProtocol::Stream::isPlanned() const {
+  const Plan &plan = plans.at(nextOrdinal);
+  if (isBehind() || step > plan.lastStep)
+    return false;
+  auto goesByCount = [&](const PlannedService &service) {
+    const Selection &selection = service.selection;
+    return selection.every > 1 || (service.inTap && service.grantedFrom) ||
+           (selection.pausedFrom > nextOrdinal &&
+            selection.pausedFrom != Selection::never);
+  };
+  return !skips.isInDoubt() ||
+         (&plan == &plans.newest() &&
+          std::ranges::none_of(plan.services, goesByCount));
+}
+
 TapWork TapProtocol::claim(const std::string &stream) {
   if (!isAttached)
     return {};
   Stream &state = streams.at(stream);
-  if (state.isBehind()) {
+  state.skips.noteOwn(state.lastStep, state.step);
+  if (!state.isPlanned()) {
+    state.starved |= !state.isBehind() && lacksGrant(state);
     forgetThePast(stream, state);
     return {};
   }
+  if (state.skips.isInDoubt() && !state.promisedFrom)
+    state.plannedInDoubt = state.step;
   TapWork best;
   if (Variant *variant = wantVariant(stream, state))
     for (const LinkedKernel &kernel : variant->kernels)
@@ -169,7 +190,7 @@ TapWork TapProtocol::claim(const std::string &stream) {
 void TapProtocol::forgetThePast(const std::string &stream, Stream &state) {
   uint32_t edition = state.plans.at(state.nextOrdinal++).edition;
   int64_t stride = state.lastStep < 0 ? 1 : state.step - state.lastStep;
-  state.lastStep = state.step;
+  state.stepBeforeLast = std::exchange(state.lastStep, state.step);
   state.step += std::min(stride, INT64_MAX - state.step);
   state.isNewLayout = false;
   wantVariant(stream, state);
@@ -192,7 +213,8 @@ std::optional<Plan> TapProtocol::settledPlan(const std::string &stream) const {
     return std::nullopt;
   // Before there is such an output, it is the plan that the job began with.
   bool isEarly = state.nextOrdinal < steeringSlack;
-  if (!isEarly && ordinal >= state.promisedFrom.value_or(UINT64_MAX))
+  if (!isEarly && (ordinal >= state.promisedFrom.value_or(UINT64_MAX) ||
+                   state.stepBeforeLast > state.plans.at(ordinal).lastStep))
     return std::nullopt;
   Plan plan = isEarly ? state.plans.all().front() : state.plans.at(ordinal);
   for (PlannedService &service : plan.services)
@@ -206,7 +228,12 @@ std::optional<Plan> TapProtocol::settledPlan(const std::string &stream) const {
 void TapProtocol::offer(uint64_t id, BlockRef block,
                         message::Location location) {
   bool inMemory = std::holds_alternative<message::InMemory>(location);
-  send(message::Offer{*block, std::move(location)});
+  message::Offer offered{*block, std::move(location)};
+  if (const Stream *state = find(block->stream)) {
+    offered.skipped = state->skipped;
+    offered.isInDoubt = state->skips.isInDoubt();
+  }
+  send(std::move(offered));
   if (inMemory) {
     std::pair key(block->stream, block->ordinal);
     held[key] = {id, std::move(block)};
@@ -245,18 +272,43 @@ void TapProtocol::handle(message::Grant &grant) {
 void TapProtocol::handle(message::Prepare &prepare) {
   if (Stream *state = find(prepare.stream)) {
     state->promisedFrom = state->promisedFrom.value_or(state->nextOrdinal);
-    send(message::Promise{prepare.stream, prepare.switchId, state->nextOrdinal,
-                          state->lastStep});
+    state->switchWaiting = prepare.switchId;
+    answerSwitch(prepare.stream, *state);
   }
+}
+
+void TapProtocol::answerSwitch(const std::string &stream, Stream &state) {
+  if (state.switchWaiting && !state.plannedInDoubt)
+    send(message::Promise{stream, *std::exchange(state.switchWaiting, {}),
+                          state.nextOrdinal, state.lastStep});
 }
 
 void TapProtocol::handle(message::Outcome &outcome) {
   if (Stream *state = find(outcome.stream)) {
-    state->promisedFrom.reset();
+    if (!outcome.isReplay)
+      state->promisedFrom = state->switchWaiting = std::nullopt;
     if (outcome.plan)
       state->plans.add(std::move(*outcome.plan));
     wantVariant(outcome.stream, *state);
   }
+}
+
+void TapProtocol::handle(message::Begun &output) {
+  if (Stream *state = find(output.stream))
+    state->skips.noteBegun(output.step);
+}
+
+void TapProtocol::handle(message::Counted &output) {
+  Stream *state = find(output.stream);
+  if (!state)
+    return;
+  state->skips.noteCounted(output.previousStep, output.step);
+  if (output.skipped > state->skipped)
+    state->nextOrdinal +=
+        output.skipped - std::exchange(state->skipped, output.skipped);
+  if (state->plannedInDoubt <= output.step || !state->skips.isInDoubt())
+    state->plannedInDoubt.reset();
+  answerSwitch(output.stream, *state);
 }
 
 void TapProtocol::handle(message::SendRaw &request) {
@@ -353,6 +405,8 @@ TapProtocol::unstored(uint64_t lastId) const {
   for (const auto &[key, block] : held)
     if (!block.logged && block.id <= lastId)
       blocks.push_back(block);
+  // If it is killed while it logs them, no checkpoint is ahead of the rest.
+  std::ranges::sort(blocks, {}, &HeldBlock::id);
   return blocks;
 }
 

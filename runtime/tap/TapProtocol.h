@@ -5,6 +5,7 @@
 #include "runtime/format/Clock.h"
 #include "runtime/jit/Kernel.h"
 #include "runtime/net/Messages.h"
+#include "runtime/tap/SkipWatch.h"
 
 #include <deque>
 #include <map>
@@ -51,6 +52,10 @@ public:
     return streams.contains(stream) ? streams.at(stream).layouts
                                     : std::vector<Layout>();
   }
+  /// As in message::Counted.
+  uint64_t skippedOutputs(const std::string &stream) const {
+    return streams.contains(stream) ? streams.at(stream).skipped : 0;
+  }
   /// Whether ds_end should wait before it calls claim().
   bool awaitsKernel(const std::string &stream) const;
   bool awaitsParams(const std::string &stream) const;
@@ -91,7 +96,8 @@ public:
   std::vector<message::Message> takeOutgoing();
   /// Blocks whose memory may be reused.
   std::vector<uint64_t> takeReleased();
-  /// The held blocks, up to `lastId`, that are not yet stored anywhere.
+  /// The held blocks, up to `lastId`, that are not yet stored anywhere, oldest
+  /// first.
   std::vector<HeldBlock> unstored(uint64_t lastId = UINT64_MAX) const;
   /// Those of them that the stager has handed back.
   std::vector<HeldBlock> tooLate() const;
@@ -118,8 +124,10 @@ private:
   struct Stream {
     std::optional<message::Opened> opened;
     bool isResumed = false;
-    uint64_t nextOrdinal = 0;
-    int64_t lastStep = -1;
+    /// Among all ranks' outputs. A block's own ordinal leaves out `skipped`.
+    uint64_t nextOrdinal = 0, skipped = 0;
+    SkipWatch skips;
+    int64_t lastStep = -1, stepBeforeLast = -1;
     /// Of the next output: foreseen, or else guessed from the last.
     int64_t step = 0;
     size_t layout = SIZE_MAX;
@@ -127,6 +135,11 @@ private:
 
     Timeline plans;
     std::optional<uint64_t> promisedFrom;
+    /// Until it knows which output this step was, to which it has applied a
+    /// plan, it cannot say where another may begin, and so keeps a switch
+    /// waiting.
+    std::optional<int64_t> plannedInDoubt;
+    std::optional<uint64_t> switchWaiting;
     std::map<std::pair<uint64_t, ServiceKey>, ParamSet> grants;
     /// A wait for a grant was in vain, so there is none until the stager has
     /// caught up.
@@ -137,9 +150,9 @@ private:
     uint64_t lastVariant = 0;
 
     /// The stager has gone on without it, and may have forgotten its plan.
-    bool isBehind() const {
-      return opened && nextOrdinal < opened->nextOrdinal;
-    }
+    bool isBehind() const { return opened && step <= opened->lastStep; }
+    /// Whether the next output's plan is known, and can be relied on.
+    bool isPlanned() const;
     uint64_t settledOrdinal() const {
       return std::max(nextOrdinal, steeringSlack) - steeringSlack;
     }
@@ -156,6 +169,7 @@ private:
   Variant *wantVariant(const std::string &stream, Stream &state);
   static std::optional<TapWork> workWith(const Stream &state,
                                          const LinkedKernel &kernel);
+  void answerSwitch(const std::string &stream, Stream &state);
   void forgetThePast(const std::string &stream, Stream &state);
 
   void send(message::Message outgoingMessage);
@@ -164,6 +178,8 @@ private:
   void handle(message::Grant &grant);
   void handle(message::Prepare &prepare);
   void handle(message::Outcome &outcome);
+  void handle(message::Begun &output);
+  void handle(message::Counted &output);
   void handle(message::Release &release);
   void handle(message::TooLate &refusal);
   void handle(message::Heartbeat &beat) { pulledBytes = beat.pulledBytes; }

@@ -22,11 +22,14 @@ int64_t Trail::stepOf(uint64_t ordinal) const {
 }
 
 std::optional<std::vector<message::Offer>>
-Trail::retrace(uint64_t wanted, const Block &model,
+Trail::retrace(int64_t lastStep, const Block &model,
                const std::vector<LoggedBlock> &logged,
                const std::string &logName) {
-  if (wanted < firstOrdinal)
+  if (lastStep < stepBeforeFirst)
     return std::nullopt;
+  uint64_t wanted = reached.nextOrdinal;
+  while (wanted > firstOrdinal && stepOf(wanted - 1) > lastStep)
+    --wanted;
   reached.beganAlone = false;
   std::vector<message::Offer> offers;
   for (uint64_t ordinal = wanted; ordinal < reached.nextOrdinal; ++ordinal) {
@@ -43,6 +46,8 @@ Trail::retrace(uint64_t wanted, const Block &model,
     if (block.stream == model.stream && block.ordinal >= wanted &&
         block.ordinal < reached.nextOrdinal)
       offers[block.ordinal - wanted] = {block, message::InLog{logName, offset}};
+  for (message::Offer &offer : offers)
+    offer.skipped = reached.skipped;
   return offers;
 }
 

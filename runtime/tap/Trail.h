@@ -12,19 +12,20 @@ public:
   /// For a stream that was opened with no stager.
   Trail() = default;
   explicit Trail(const message::Opened &opened)
-      : firstOrdinal(opened.nextOrdinal),
+      : firstOrdinal(opened.nextOrdinal), stepBeforeFirst(opened.lastStep),
         reached{opened.nextOrdinal, opened.lastStep} {}
 
   const message::Progress &progress() const { return reached; }
   /// Returns the output's ordinal.
   uint64_t extend(int64_t step);
+  void noteSkipped(uint64_t outputs) { reached.skipped = outputs; }
 
   /// A stager has taken the count of outputs as it is. Returns an offer for
-  /// each from `wanted` on, or nothing if some were an earlier program's.
+  /// each after `lastStep`, or nothing if some were an earlier program's.
   /// `model` has what all the stream's blocks share, and `logged` all that is
   /// in `logName`.
   std::optional<std::vector<message::Offer>>
-  retrace(uint64_t wanted, const Block &model,
+  retrace(int64_t lastStep, const Block &model,
           const std::vector<LoggedBlock> &logged, const std::string &logName);
 
 private:
@@ -36,6 +37,7 @@ private:
   int64_t stepOf(uint64_t ordinal) const;
 
   uint64_t firstOrdinal = 0;
+  int64_t stepBeforeFirst = -1;
   message::Progress reached{.beganAlone = true};
   std::vector<Stretch> stretches;
 };

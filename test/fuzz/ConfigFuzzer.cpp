@@ -88,7 +88,7 @@ void use(const Config &config) {
       use(service.slice);
     use(service.selection.ranks);
     use(service.selection.steps);
-    (void)service.selection.dutyFor(3, 7);
+    (void)service.selection.dutyFor(3, 7, 1);
   }
   for (const EventConfig &event : config.events)
     for (const Amendment &amendment : event.amendments)

@@ -49,6 +49,7 @@ private:
   void profile(const BlockId &, BlockRef, std::vector<OwedService>) override {}
   void specialize(const OutputId &id, ServiceStep, ParamSet latest) override;
   void publish(const OutputId &id, ServiceStep step) override;
+  void inherit(const std::string &, Replay::Output) override {}
   void closeLog(bool) override {}
 
   // Only a crew asks for these.

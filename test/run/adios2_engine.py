@@ -3,45 +3,18 @@
 # RUN: %python %s %t
 
 import os
-import subprocess
 from collections import defaultdict
-from functools import cache
-from pathlib import Path
 
 import numpy as np
+from adios2_programs import MPI_SETTINGS, PLUGIN, PREFIX, program, write_xml
 from harness import assert_fields, cases, main
 
-BUILD = Path(os.environ["DS_TEST_BUILD"])
-PREFIX = BUILD / "adios2"
-INPUTS = Path(__file__).parent / "Inputs"
 TYPES = {"double": "f8", "float": "f4", "float complex": "f4", "string": "S1"}
-PLUGIN = {"PluginName": "DataServices", "PluginLibrary": "ds-adios2"}
-
-# ADIOS2 brings an Open MPI of its own, which has other names for its parts.
-os.environ.update(OMPI_MCA_btl="self,sm", OMPI_MCA_osc="^ucx", ADIOS2_PLUGIN_PATH=f"{BUILD}/lib")
-os.environ.update(PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe")
-
-
-@cache
-def program(folder, language):
-    compiler = {
-        "cpp": ["c++", "-std=c++17", "-DADIOS2_USE_MPI", f"-I{PREFIX}/include"],
-        "f90": ["gfortran", f"-I{PREFIX}/include/adios2/fortran"],
-    }
-    libraries = {"cpp": ["adios2_cxx_mpi", "adios2_cxx", "mpi"], "f90": ["adios2_fortran"]}
-    path = folder / f"app-{language}"
-    link = [f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", *(f"-l{n}" for n in libraries[language])]
-    source = INPUTS / f"adios2_app.{language}"
-    subprocess.run([*compiler[language], source, "-o", path, *link], check=True)
-    return path
+os.environ.update(MPI_SETTINGS)
 
 
 def run(job, scenario, engine, parameters, ranks, status=0):
-    lines = "".join(f'<parameter key="{key}" value="{v}"/>' for key, v in parameters.items())
-    ios = [
-        f'<io name="{io}"><engine type="{engine}">{lines}</engine></io>' for io in ("sim", "own")
-    ]
-    (job.folder / "adios2.xml").write_text(f"<adios-config>{''.join(ios)}</adios-config>")
+    write_xml(job, engine, parameters)
     launcher = [PREFIX / "bin" / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
     staging = ["ds", "run", "--"] if engine == "plugin" else []
     app = program(job.folder.parent, "f90" if scenario == "fortran" else "cpp")
@@ -121,6 +94,35 @@ def test_an_array_may_be_reused_after_perform_data_write(job, parameters):
 def test_an_array_is_read_in_place_on_request(job):
     stage(job, "reuse", ReadInPlace="true")
     assert (job.step("sim", 0)["written"][...] == -1).all()
+
+
+def march(job, engine, first, end, ranks=2, parameters=None, flags=()):
+    """Steps `first` to `end` of a simulation, appended to whatever is there."""
+    write_xml(job, engine, (PLUGIN if engine == "plugin" else {}) | (parameters or {}))
+    app = [PREFIX / "bin/mpiexec", "-n", str(ranks), program(job.folder.parent, "cpp"), "append"]
+    staging = ["ds", "run", *flags, "--"] if engine == "plugin" else []
+    return job.command(*staging, "env", f"FIRST={first}", f"END={end}", *app)
+
+
+@cases(("", None), ("tap.method = 'log'", None), ("", 2), ("", -2), ("", 0), ("", 99))
+def test_append_goes_on_after_the_last_step(job, case):
+    setting, after = case
+    job.configure(setting)
+    for engine in "BP5", "plugin":
+        march(job, engine, 0, 3)
+        parameters = {} if after is None else {"AppendAfterSteps": after}
+        march(job, engine, 10, 12, 3, parameters, ["--restart"] * (after is not None))
+    expected = read_bp5(job)
+    assert sorted(job.out.glob("sim/*.h5")) == [job.path("sim", n) for n in range(len(expected))]
+    for step, (fields, _) in enumerate(expected):
+        assert_fields(job.step("sim", step), fields)
+
+
+def test_append_counts_the_steps_that_no_file_has(job):
+    job.configure("[service.last]\ninput = 'sim'\nevery = 2\nkeep_last = 2")
+    for first, end in (0, 6), (6, 9):
+        march(job, "plugin", first, end)
+    assert sorted(job.out.glob("last/*.h5")) == [job.path("last", step) for step in (6, 8)]
 
 
 def test_operators_on_records_and_grids(job):

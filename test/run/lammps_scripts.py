@@ -142,6 +142,24 @@ def test_timesteps_that_go_back(job):
         assert_as_dumped(job, step, part, timestep, 2)
 
 
+def timesteps(job):
+    return [job.step("atoms", step).attrs["timestep"] for step in stored_steps(job)]
+
+
+def test_a_restart_goes_on_with_the_count_of_its_restart_file(job):
+    stream(job, SYSTEM + "run 50\nreset_timestep 0\nrestart 100 rs.*\nrun 120\n", ranks=2)
+    (job.folder / "ds.toml").write_text("restart = true")
+    more = "read_restart rs.100\nfix motion all nve\nrun 150 upto\n"
+    stream(job, more)
+    assert stored_steps(job) == list(range(0, 211, 10))
+    assert timesteps(job) == [*range(0, 51, 10), *range(0, 151, 10)]
+    # In another folder it is a first launch, and plain LAMMPS can read the file.
+    job.out.rename(job.folder / "before")
+    stream(job, more)
+    assert stored_steps(job) == timesteps(job) == list(range(100, 151, 10))
+    job.command("lmp", "-in", "in.test")
+
+
 def test_a_rank_with_no_atoms_and_quit(job):
     lonely = SYSTEM.replace("create_atoms  1 box", "create_atoms 1 single 1 0.5 0.5")
     lonely = lonely.replace("p p s", "p p p").replace("velocity ", "# ")

@@ -12,6 +12,7 @@ from harness import (
     TAILS,
     TapError,
     assert_fields,
+    assert_tails,
     atoms,
     cases,
     in_box,
@@ -168,19 +169,46 @@ def test_a_fault_costs_one_service_one_block(job, place):
     assert atoms(1, 10)["v"].tobytes() in logged
 
 
-def skip_a_step(tap):
-    for step in STEPS:
-        if (tap.rank, step) != (1, 10):
+def skip_steps(tap):
+    """The last rank leaves out $SKIPPED. The others are ahead of it only if it leaves out 0."""
+    skipped = list(map(int, os.environ["SKIPPED"].split()))
+    for step in range(12):
+        if step == 1 and 0 in skipped:
+            tap.meet("begun")
+        if tap.rank < tap.ranks - 1 or step not in skipped:
             tap.write(step, atoms(tap.rank, step))
+    tap.meet("written")
 
 
-def test_a_rank_that_skips_a_step_costs_that_step(job):
-    job.configure(BOX + TAILS)
-    assert "every rank must begin and end every step" in job.run(skip_a_step, status=1)
-    assert_fields(job.step("box", 10, complete=0), in_box(atoms(0, 10)))
-    for step in (20, 21, 100):
-        assert_fields(job.step("box", step), in_box(whole_step(step)))
-        job.step("tails", step)
+@cases(
+    ("", 2, [5]),
+    ("", 3, [4, 8]),
+    ("", 2, [0]),
+    ("staging.stagers = 2", 2, [5, 7]),
+    ("tap.method = 'log'", 2, [3]),
+)
+def test_a_rank_that_skips_a_step_costs_that_step(job, case):
+    setting, ranks, skipped = case
+    job.configure(setting + BOX + "every = 2" + TAILS)
+    listed = "SKIPPED=" + " ".join(map(str, skipped))
+    job.spawn("ds", "run", "--", "env", listed, *job.application(skip_steps, ranks))
+    if 0 in skipped:
+        job.await_ranks("begun", ranks)
+        # The ranks answer in order, so by then they have heard of step 0.
+        job.command("ds", "signal", "out", "anything")
+        job.release("begun")
+    job.await_ranks("written", ranks)
+    if "log" not in setting:
+        job.await_step("tails", 11)
+    job.release("written")
+    said = job.finish(status=1)
+    assert "log" in setting or ("has skipped step" in said and "logs" not in said), said
+    steps = [whole_step(step, ranks - (step in skipped)) for step in range(12)]
+    files = [job.step("tails", step, complete=step not in skipped) for step in range(12)]
+    assert_tails(files, steps, 0.05)
+    assert len(list(job.out.glob("box/*.h5"))) == 6
+    for step in range(0, 12, 2):
+        assert_fields(job.step("box", step, complete=step not in skipped), in_box(steps[step]))
 
 
 def leave_unflushed(tap):

@@ -89,10 +89,26 @@ def test_launches_without_a_run_are_never_mixed(job):
     assert seen == [[10] * 2, [10] * 2, [20] * 4, [30] * 2]
 
 
-def test_launches_that_cannot_be_told_apart_are_left_alone(job):
+def test_a_launch_that_lacks_a_rank_takes_none_from_the_next(job):
     job.configure("tap.method = 'log'")
     launch(job, "0", 10, ranks=2, only=[0])
     launch(job, "0", 20, ranks=2)
+    job.command("ds", "recover", "out", status=1)
+    assert job.step("atoms", 0)["ds/blocks"]["seen"].tolist() == [20, 20]
+
+
+def write_twice(tap):
+    """One parent starts all three taps, so nothing tells which two belong together."""
+    if tap.rank == 0:
+        tap.write(0, atoms(0, 0, 10))
+        tap.finalize()
+        tap.__init__(0, 2)
+    tap.write(0, atoms(tap.rank, 0, 20))
+
+
+def test_launches_that_cannot_be_told_apart_are_left_alone(job):
+    job.configure("tap.method = 'log'")
+    job.command(*job.application(write_twice))
     assert "from several launches" in job.command("ds", "recover", "out", status=1)
     job.logs()[0].unlink()
     job.command("ds", "recover", "out")

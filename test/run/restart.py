@@ -98,8 +98,7 @@ def test_with_no_hard_links(job):
     run(job, FIRST, OLD)
     fault = Fault(job, "link", errno.EPERM)
     job.command(*fault.env, "ds", "run", "--restart", "--", *application(job, SECOND, NEW))
-    # A later step may finish first, and try too.
-    assert fault.hits() > 0
+    assert fault.hits() == 1
     assert_restarted(job)
 
 

@@ -7,6 +7,7 @@ ds_add_unit_test(runtime-tests
     GridTest.cpp
     HandshakesTest.cpp
     KernelManagerTest.cpp
+    LaunchGateTest.cpp
     LogTest.cpp
     MalformedTest.cpp
     PhasesTest.cpp

@@ -16,7 +16,7 @@ struct Coverage {
   int pushedFiles = 0, refusedPushes = 0, unpublished = 0;
   int woken = 0, split = 0, lostHistory = 0;
   int tornWrites = 0, returns = 0, fromOldLogs = 0, partialFiles = 0,
-      tooLate = 0;
+      tooLate = 0, absentBlocks = 0;
 };
 
 /// What the journal says of one service and one output.
@@ -38,7 +38,7 @@ struct Due {
 std::map<std::string, Due> dueAt(const SimulatedJob &job, uint64_t ordinal) {
   std::map<std::string, Due> due;
   for (const Service &service : job.configured.services)
-    due[service.key.name] = {service};
+    due[service.key.name] = {service, 0, service.selection};
   for (const note::Switched &switched : job.journal)
     for (const note::Change &change : switched.changes) {
       const std::string &name = change.planned.key.name;
@@ -152,13 +152,17 @@ void checkOutput(const SimulatedJob &job, const Scenario &scenario,
 /// In these, a rank flushes while a switch waits for another that is cut off.
 constexpr std::array rareSeeds{2399U, 2414U};
 
-Coverage explore(Scenario scenario, bool expectsNoLogs) {
+std::vector<unsigned> allSeeds() {
   const char *wanted = std::getenv("DS_SEEDS");
   std::vector<unsigned> seeds(wanted ? std::strtoul(wanted, nullptr, 10) : 200);
   std::iota(seeds.begin(), seeds.end(), 0);
   seeds.insert(seeds.end(), rareSeeds.begin(), rareSeeds.end());
+  return seeds;
+}
+
+Coverage explore(Scenario scenario, bool expectsNoLogs) {
   Coverage reached;
-  for (unsigned seed : seeds) {
+  for (unsigned seed : allSeeds()) {
     if (testing::Test::HasFailure())
       break;
     SCOPED_TRACE("seed " + std::to_string(seed));
@@ -191,6 +195,7 @@ Coverage explore(Scenario scenario, bool expectsNoLogs) {
     reached.returns += job.returns;
     reached.fromOldLogs += job.pulledFromOldLogs;
     reached.tooLate += job.blocksTooLate;
+    reached.absentBlocks += int(job.droppedBlocks.size());
   }
   return reached;
 }
@@ -280,6 +285,80 @@ TEST(Protocol, ALongBacklogIsWorkedOff) {
 
 TEST(Protocol, DroppedBlocksHoldNothingUp) {
   explore({.flushes = 10, .drops = 20}, true);
+}
+
+TEST(Protocol, ASkippedStepCostsOnlyThatBlock) {
+  for (bool checkpoints : {false, true}) {
+    Coverage reached = explore({.outputs = 16,
+                                .pushes = checkpoints ? 0 : 1,
+                                .spills = 10,
+                                .flushes = 10,
+                                .impatience = 20,
+                                .skips = 3,
+                                .checkpoints = checkpoints},
+                               true);
+    EXPECT_GT(reached.absentBlocks, 0);
+  }
+}
+
+/// Each launch is killed, and the next goes on from the newest checkpoint with
+/// other numbers of ranks and stagers. Only the first gets commands, so its
+/// journal says what a job that never stopped would have stored.
+TEST(Protocol, LaunchesLeaveTheFilesOfOneThatNeverStopped) {
+  int restarts = 0, replays = 0;
+  Coverage reached;
+  for (unsigned seed : allSeeds()) {
+    if (testing::Test::HasFailure())
+      break;
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    Scenario scenario{.outputs = 20,
+                      .pushes = 2,
+                      .amendments = 8,
+                      .spills = 10,
+                      .flushes = 10,
+                      .impatience = 10,
+                      .checkpoints = true};
+    std::deque<SimulatedJob> launches;
+    std::map<std::pair<std::string, uint64_t>, ServiceStep> files;
+    while (scenario.firstOutput < uint64_t(scenario.outputs)) {
+      scenario.ranks = 1 + int((seed / 6 + launches.size()) % 4);
+      scenario.stagers =
+          std::array{1, 2, 1, 3, 5}[(seed + launches.size()) % 5];
+      scenario.isKilled = launches.size() < 3;
+      scenario.restarts = int(launches.size() % 2);
+      scenario.ranksReturn = scenario.restarts > 0;
+      SimulatedJob &job = launches.emplace_back(scenario, seed);
+      job.run();
+      for (const auto &[key, file] : job.files) {
+        files[key] = file;
+        if (key.first == "checkpoint")
+          scenario.firstOutput = key.second + 1;
+      }
+      for (const note::Switched &done : job.journal)
+        replays += done.isReplay && done.firstOrdinal > 0;
+      if (!job.wasKilled)
+        break;
+      ++restarts;
+      scenario.pushes = scenario.amendments = 0;
+      scenario.earlierRuns.push_back(job.history());
+    }
+    const SimulatedJob &first = launches.front();
+    for (uint64_t output = 0; output < uint64_t(scenario.outputs); ++output)
+      for (const auto &[name, due] : dueAt(first, output)) {
+        SCOPED_TRACE(name + ", output " + std::to_string(output));
+        auto file = files.find({name, output});
+        // History goes with its stager.
+        EXPECT_TRUE(file == files.end() ? !due.runs(output)
+                                        : due.isOwed(output));
+        if (file == files.end() || !due.runs(output))
+          continue;
+        EXPECT_TRUE(file->second.missingRanks.empty());
+        checkFile(first, file->second, due, output, reached);
+      }
+  }
+  EXPECT_GT(restarts, 0);
+  EXPECT_GT(replays, 0);
+  EXPECT_GT(reached.pushedFiles, 0);
 }
 
 TEST(Protocol, ACutLinkLosesNoBlockAndMixesNoVersions) {

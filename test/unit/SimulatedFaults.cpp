@@ -1,6 +1,7 @@
 // The part of SimulatedJob that breaks things, and does what taps and `ds run`
 // do about it.
 
+#include "runtime/journal/Inheritance.h"
 #include "test/unit/SimulatedJob.h"
 
 #include <algorithm>
@@ -20,9 +21,42 @@ void SimulatedJob::addFaults(std::vector<Event> &events) {
     });
   if (scenario.restarts > 0 && chance(2))
     events.emplace_back([this] { areDead = true; });
+  if (scenario.isKilled && chance(1))
+    events.emplace_back([this] { wasKilled = true; });
   if (scenario.deaths > 0 && chance(4) &&
       std::ranges::count(ranks, Phase::Opening, &Rank::phase) == 0)
     events.emplace_back([this] { killRank(int32_t(random() % ranks.size())); });
+}
+
+/// Not among the first two, which give a tap no stride to go by, nor the last.
+bool SimulatedJob::skips(int32_t r) {
+  uint64_t output = ranks[r].ordinal;
+  auto others = droppedBlocks.lower_bound({output, 0});
+  if (scenario.skips == 0 || scenario.ranks == 1 || output < 2 ||
+      output + 1 >= uint64_t(scenario.outputs) ||
+      (others != droppedBlocks.end() && others->first == output) || !chance(15))
+    return false;
+  --scenario.skips;
+  isDisrupted = true;
+  droppedBlocks.emplace(output, r);
+  return true;
+}
+
+RunHistory SimulatedJob::history() const {
+  RunHistory history;
+  for (const note::Note &entry : notes)
+    history.take(entry);
+  return history;
+}
+
+Inheritance SimulatedJob::inheritanceAt(Replay::Output first) const {
+  size_t left = scenario.earlierRuns.size();
+  return findInheritance({configured, streamName, first, /*isRestart=*/true},
+                         [&]() -> std::optional<RunHistory> {
+                           if (left == 0)
+                             return std::nullopt;
+                           return scenario.earlierRuns[--left];
+                         });
 }
 
 SimulatedJob::Rank *SimulatedJob::rankOf(PeerId tap) {
@@ -56,6 +90,7 @@ void SimulatedJob::reconnect(int32_t r) {
   // The stager drops a tap's old connection when it sees the new one.
   if (!rank.stagerKnows)
     noticeDeparture(r);
+  rank.trail.noteSkipped(rank.protocol.skippedOutputs(streamName));
   rank.protocol = TapProtocol(r, timeout, now);
   rank.peer = ++lastPeer;
   rank.toStager.clear();
@@ -72,12 +107,13 @@ void SimulatedJob::retrace(int32_t r) {
     ++returns;
     ASSERT_EQ(opened->refusal, "");
     auto offers = rank.trail.retrace(
-        opened->nextOrdinal,
+        opened->lastStep,
         {.stream = streamName, .rank = r, .ranks = scenario.ranks}, rank.log,
         "");
     ASSERT_TRUE(offers);
     for (message::Offer &offer : *offers) {
-      EXPECT_EQ(offer.block.step, stepOf(offer.block.ordinal));
+      EXPECT_EQ(offer.block.step,
+                stepOf(scenario.firstOutput + offer.block.ordinal));
       rank.protocol.offerAgain(std::move(offer));
     }
   }
@@ -125,14 +161,12 @@ void SimulatedJob::restartStagers() {
   stagersWriting = 0;
   stagers.clear();
 
-  RunHistory history;
-  for (const note::Note &entry : notes)
-    history.take(entry);
+  RunHistory left = history();
   for (const auto &[name, file] : files)
-    history.take(note::Published{file.service->key, file.step});
+    left.take(note::Published{file.service->key, file.step});
   startStagers();
   for (SimulatedStager &stager : stagers)
-    stager.protocol.resume(history, leftByStagers);
+    stager.protocol.resume(left, leftByStagers);
 }
 
 } // namespace ds::test

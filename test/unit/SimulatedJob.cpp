@@ -19,7 +19,7 @@ Service makeService(const std::string &name, Placement place, uint32_t lag,
           .facts = {{}, {}}};
 }
 
-note::RunBegan configure(unsigned seed) {
+note::RunBegan configure(const Scenario &scenario, unsigned seed) {
   note::RunBegan run{{makeService("lagged", Placement::Tap, 1 + seed % 3, 1),
                       makeService("eager", Placement::Tap, 0, 2)}};
   if (seed % 2) {
@@ -27,6 +27,12 @@ note::RunBegan configure(unsigned seed) {
     run.services.push_back(
         {.key = {"whole", 1}, .input = SimulatedJob::streamName});
   }
+  if (scenario.checkpoints)
+    run.services.push_back({.key = {"checkpoint", 1},
+                            .input = SimulatedJob::streamName,
+                            .keepLast = 1,
+                            .selection = {.every = 3}});
+  run.follows = !scenario.earlierRuns.empty();
   return run;
 }
 
@@ -89,12 +95,13 @@ ParamSet paramsOf(int64_t value) {
 }
 
 SimulatedJob::SimulatedJob(Scenario scenario, unsigned seed)
-    : configured(configure(seed)), scenario(scenario), seed(seed),
+    : configured(configure(scenario, seed)), scenario(scenario), seed(seed),
       random(seed) {
   notes.emplace_back(configured);
   startStagers();
   for (int rank = 0; rank < scenario.ranks; ++rank) {
     ranks.push_back({TapProtocol(rank, timeout, now), ++lastPeer});
+    ranks.back().ordinal = scenario.firstOutput;
     ranks.back().protocol.open(streamName);
     pump(ranks.back());
   }
@@ -124,6 +131,8 @@ void SimulatedJob::run() {
         restartStagers();
         continue;
       }
+      if (wasKilled)
+        return;
       std::vector<Event> events = possibleEvents();
       if (!events.empty())
         events[random() % events.size()]();
@@ -244,8 +253,10 @@ void SimulatedJob::stepApplication(int32_t r) {
   } else {
     rank.phase = Phase::Computing;
   }
-  if (rank.phase == Phase::Computing)
+  if (rank.phase == Phase::Computing) {
+    rank.ordinal += skips(r);
     foresee(rank);
+  }
   pump(rank);
 }
 
@@ -256,15 +267,14 @@ void SimulatedJob::foresee(Rank &rank) {
 
 void SimulatedJob::offerBlock(int32_t r) {
   Rank &rank = ranks[r];
-  Block block{streamName, stepOf(rank.ordinal), rank.ordinal, r,
-              scenario.ranks};
-  rank.trail.extend(block.step);
+  int64_t step = stepOf(rank.ordinal);
+  Block block{streamName, step, rank.trail.extend(step), r, scenario.ranks};
   message::Location location = message::InMemory{};
   if (rank.work.isIdle()) {
     location = message::Dropped{};
   } else if (chance(scenario.drops)) {
     location = message::Dropped{};
-    droppedBlocks.emplace(block.ordinal, r);
+    droppedBlocks.emplace(rank.ordinal, r);
   } else if (chance(scenario.spills)) {
     location = message::InLog{};
     block.parts.push_back(makePart(rawBytes));
@@ -275,13 +285,13 @@ void SimulatedJob::offerBlock(int32_t r) {
           filter(service.key, service.params,
                  rank.work.specialized ? Maker::TapSpecialized : Maker::Tap));
       block.parts.back().headOperators = service.headOperators;
-      filteredInTaps.emplace_back(block.ordinal, block.parts.back());
+      filteredInTaps.emplace_back(rank.ordinal, block.parts.back());
     }
     if (rank.work.needsRaw)
       block.parts.push_back(makePart(rawBytes));
     rank.intact[block.ordinal] = std::make_shared<bool>(true);
   }
-  rank.protocol.offer(rank.ordinal, std::make_shared<Block>(block), location);
+  rank.protocol.offer(block.ordinal, std::make_shared<Block>(block), location);
 }
 
 /// Does what StagerLink does after each event.
@@ -301,7 +311,7 @@ void SimulatedJob::pump(Rank &rank) {
 }
 
 void SimulatedJob::logInTap(Rank &rank, const Block &block) {
-  EXPECT_TRUE(inTapLogs.emplace(block.ordinal, block.rank).second)
+  EXPECT_TRUE(inTapLogs.emplace(outputOf(block.step), block.rank).second)
       << block.describe() << " was logged twice";
   rank.log.push_back({block});
 }

@@ -2,6 +2,7 @@
 // disk whose every event comes in an order that a seed picks.
 #pragma once
 
+#include "runtime/journal/RunHistory.h"
 #include "runtime/tap/TapProtocol.h"
 #include "runtime/tap/Trail.h"
 #include "test/unit/SimulatedStager.h"
@@ -28,6 +29,15 @@ struct Scenario {
   /// A rank that has lost its stager takes up with one again before it ends.
   bool ranksReturn = false;
   int deaths = 0; ///< Of ranks.
+  /// So many times, one rank leaves out a step that the others write.
+  int skips = 0;
+  /// A service "checkpoint" takes every third output, with `keep_last`.
+  bool checkpoints = false;
+  /// Every process is killed at some moment.
+  bool isKilled = false;
+  /// For a restart: the output that it begins with, and the runs before it.
+  uint64_t firstOutput = 0;
+  std::vector<RunHistory> earlierRuns;
   /// An event takes a millisecond.
   Milliseconds rankTimeout = std::chrono::hours(1);
 };
@@ -59,7 +69,12 @@ public:
     return 10 * static_cast<int64_t>(ordinal) + 3;
   }
 
-  /// By service name and ordinal.
+  static uint64_t outputOf(int64_t step) { return step / 10; }
+
+  /// What its journal says.
+  RunHistory history() const;
+
+  /// By service name and output, counted from the first launch's first.
   std::map<std::pair<std::string, uint64_t>, ServiceStep> files;
   /// Ordinal and rank, of the blocks in logs that were not deleted.
   std::set<std::pair<uint64_t, int32_t>> inTapLogs, inStagerLogs, droppedBlocks;
@@ -74,6 +89,7 @@ public:
   std::vector<message::Verdict> verdicts;
   int blocksLoggedByStager = 0, tornWrites = 0, returns = 0, blocksTooLate = 0;
   int pulledFromOldLogs = 0;
+  bool wasKilled = false;
 
 private:
   friend SimulatedStager;
@@ -92,7 +108,7 @@ private:
     Trail trail;
     std::vector<LoggedBlock> log;
     Phase phase = Phase::Opening;
-    uint64_t ordinal = 0;
+    uint64_t ordinal = 0; ///< Of its next output, as the test counts them.
     TapWork work;
     std::deque<Bytes> toStager, toTap;
     /// Whether each block's memory still holds it.
@@ -127,6 +143,8 @@ private:
   /// False if the stagers die in the attempt, or have died.
   bool write(const note::Note &entry);
   void restartStagers();
+  Inheritance inheritanceAt(Replay::Output first) const;
+  bool skips(int32_t rank);
   SimulatedStager &stagerOf(int32_t rank) {
     return stagers[rank * scenario.stagers / scenario.ranks];
   }

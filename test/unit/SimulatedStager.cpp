@@ -50,7 +50,9 @@ void SimulatedStager::disconnect(PeerId tap) { job.cutLink(tap); }
 
 void SimulatedStager::warn(const std::string &text) {
   EXPECT_TRUE(job.scenario.failedPulls > 0 || job.scenario.failedWrites > 0 ||
-              !job.overdueSteps.empty() || job.areDead)
+              !job.overdueSteps.empty() || job.areDead ||
+              (text.find("has skipped") != std::string::npos &&
+               !job.droppedBlocks.empty()))
       << text;
 }
 
@@ -112,7 +114,7 @@ void SimulatedStager::pull(const BlockId &id, PeerId, const Block &block,
     job.pulledFromOldLogs += logged->fileName == "stager";
   // Shared memory is the harder case: the stager makes no copy.
   Block pulled =
-      withMemory(block, inMemory ? job.ranks[id.rank].intact.at(id.ordinal)
+      withMemory(block, inMemory ? job.ranks[id.rank].intact.at(block.ordinal)
                                  : std::make_shared<bool>(true));
   // A block that cannot be read from its log is beyond a tap's help.
   bool mayFail = inMemory || !job.scenario.ranksReturn;
@@ -184,8 +186,10 @@ bool SimulatedStager::store(const OutputId &id, const ServiceStep &step) {
     record(note::Published{id.service, step.step});
     return false;
   }
+  uint64_t output = SimulatedJob::outputOf(step.step);
+  EXPECT_EQ(job.scenario.firstOutput + id.ordinal, output);
   EXPECT_TRUE(
-      job.files.emplace(std::pair(id.service.name, id.ordinal), step).second)
+      job.files.emplace(std::pair(id.service.name, output), step).second)
       << id.service.name << " was published twice";
   record(note::Published{id.service, step.step});
   return true;
@@ -254,12 +258,17 @@ void SimulatedStager::conclude(const OutputId &id, int64_t step, Status written,
   });
 }
 
+void SimulatedStager::inherit(const std::string &stream, Replay::Output first) {
+  job.work.emplace_back(
+      [=, this] { protocol.inherited(stream, job.inheritanceAt(first)); });
+}
+
 void SimulatedStager::closeLog(bool keep) {
   if (job.areDead)
     return;
   for (Block &block : std::exchange(openLog, {}))
     if (keep) {
-      job.inStagerLogs.emplace(block.ordinal, block.rank);
+      job.inStagerLogs.emplace(SimulatedJob::outputOf(block.step), block.rank);
       job.leftByStagers.push_back({std::move(block), message::InLog{"stager"}});
     }
 }

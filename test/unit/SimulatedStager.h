@@ -51,6 +51,7 @@ public:
               Then<Places> then) override;
   void conclude(const OutputId &id, int64_t step, Status written, uint64_t,
                 Then<bool> then) override;
+  void inherit(const std::string &stream, Replay::Output first) override;
   void closeLog(bool keep) override;
 
   SimulatedJob &job;

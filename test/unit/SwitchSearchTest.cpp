@@ -198,7 +198,7 @@ private:
     act(planner);
     planner.advance({});
     for (uint64_t ordinal = 0; ordinal < planner.offeredEnd(); ++ordinal)
-      if (planner.isPlanned(ordinal))
+      if (planner.isPlanned(ordinal, int64_t(ordinal)))
         world.beliefs.emplace(ordinal, planner.planAt(ordinal).services[0]);
   }
 

@@ -28,6 +28,12 @@ void check(int status) {
     abortJob(ds_last_error());
 }
 
+/// What a restart file of LAMMPS keeps for the hook.
+struct Numbering {
+  int64_t offset = 0, lastStep = -1;
+  int64_t isWritten = 0; ///< The state in the file is that of `lastStep`.
+};
+
 /// With `pre no`, LAMMPS keeps its lists of fixes from the run before.
 bool skipsSetup(const LAMMPS_NS::Input &input) {
   for (int i = 0; i + 1 < input.narg; ++i)
@@ -43,11 +49,14 @@ class Streamer::Hook final : public LAMMPS_NS::Fix {
 public:
   Hook(LAMMPS *lammps, int count, char **words) : Fix(lammps, count, words) {
     nevery = current->every;
+    restart_global = 1;
   }
 
   int setmask() override { return LAMMPS_NS::FixConst::END_OF_STEP; }
   void setup(int) override { current->atSetup(); }
   void end_of_step() override { current->write(); }
+  void write_restart(FILE *file) override { current->saveNumbering(file); }
+  void restart(char *saved) override { current->restoreNumbering(saved); }
   void post_run() override { current->stoppedAt = update->ntimestep; }
 };
 
@@ -148,6 +157,34 @@ void Streamer::beforeRollbacks() {
     current->write();
     current->stoppedAt = current->lammps.update->ntimestep;
   });
+}
+
+void Streamer::saveNumbering(FILE *restartFile) {
+  // A job that restarts from this file will not write the earlier steps again.
+  check(ds_flush(stream));
+  Numbering numbering{offset, lastStep, isWritten};
+  int sizeBytes = sizeof(numbering);
+  if (lammps.comm->me != 0)
+    return;
+  std::fwrite(&sizeBytes, sizeof(sizeBytes), 1, restartFile);
+  std::fwrite(&numbering, sizeof(numbering), 1, restartFile);
+}
+
+void Streamer::restoreNumbering(const char *saved) {
+  if (lastStep >= 0)
+    return;
+  Numbering numbering;
+  std::memcpy(&numbering, saved, sizeof(numbering));
+  int64_t lastStored = -1;
+  if (lammps.comm->me == 0)
+    check(ds_get_last_step(stream, &lastStored));
+  MPI_Bcast(&lastStored, 1, MPI_INT64_T, 0, lammps.world);
+  // In a folder that lacks the earlier steps, the count starts afresh.
+  if (lastStored < numbering.lastStep)
+    return;
+  offset = numbering.offset;
+  lastStep = numbering.lastStep;
+  isWritten = numbering.isWritten != 0;
 }
 
 void Streamer::atSetup() {

@@ -4,6 +4,7 @@
 
 #include "Values.h"
 
+#include <cstdio>
 #include <set>
 
 namespace ds::lammps {
@@ -17,6 +18,7 @@ public:
   Streamer(const Streamer &) = delete;
   Streamer &operator=(const Streamer &) = delete;
 
+  /// In this launch, or the one that it goes on from.
   bool hasWritten() const { return lastStep >= 0; }
 
 private:
@@ -29,6 +31,8 @@ private:
   bool allDefined();
   void removeDump();
   void removeHook();
+  void saveNumbering(FILE *restartFile);
+  void restoreNumbering(const char *saved);
   void atSetup();
   void write();
   void putAttributes();

@@ -40,12 +40,19 @@ Expected<int> runAlone(const Config &config, const Team &team) {
   if (Status ready = team.agree(signals ? job->startStages() : signals.error());
       !ready)
     return ready.error();
-  Status served = serve(config,
-                        {.run = team.fromLead(job->run),
-                         .stopDescriptors = {signals->get()},
-                         .stopWhenRanksLeave = true,
-                         .takesOver = team.fromLead(job->isResumed)},
-                        team);
+  Status served;
+  for (bool goesOn = true; served && goesOn;) {
+    served = serve(config,
+                   {.run = team.fromLead(job->run),
+                    .stopDescriptors = {signals->get()},
+                    .stopWhenRanksLeave = true,
+                    .takesOver = team.fromLead(job->isResumed)},
+                   team);
+    // After a signal, which is still there to be read, the next ends at once.
+    goesOn = served && team.fromLead(team.isLead() && job->isRelaunched());
+    if (goesOn)
+      served = team.agree(team.isLead() ? job->beginNextRun() : Status());
+  }
   if (served && !team.isLead())
     return 0;
   Expected<RunSummary> summary = served ? job->finish() : served.error();
@@ -92,7 +99,7 @@ int main(int argc, char **argv) {
   Team team = joinTeam({argv + 1, argv + argc});
   Expected<Config> config =
       loadConfig(configPath, output,
-                 takesOver ? OutputFolder{output}.configCopy(run) : Path());
+                 run.empty() ? Path() : OutputFolder{output}.configCopy(run));
   Status loaded = team.agree(config ? Status() : config.error());
   if (loaded && perNode)
     config->staging.stagers = onePerNode;

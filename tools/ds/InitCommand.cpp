@@ -1,8 +1,8 @@
 #include "runtime/format/Text.h"
 #include "runtime/job/Starter.h"
+#include "runtime/journal/RunHistory.h"
 #include "runtime/pipeline/CompileWorker.h"
 #include "runtime/store/Index.h"
-#include "runtime/store/RunHistory.h"
 #include "tools/ds/Commands.h"
 
 #include <algorithm>

@@ -8,6 +8,7 @@
 #include <iostream>
 #include <mpi.h>
 #include <numeric>
+#include <thread>
 
 using adios2::Dims;
 using adios2::Mode;
@@ -145,8 +146,38 @@ void putAndReuse(adios2::IO io, adios2::Engine engine) {
   engine.EndStep();
 }
 
+/// Appends the steps from $FIRST to $END, which are the same on any ranks. With
+/// `isRestart`, they take the place of any later ones, and each takes a while.
+void march(adios2::IO io, bool isRestart) {
+  constexpr size_t all = 1200;
+  std::string first = std::getenv("FIRST");
+  if (isRestart)
+    io.SetParameter("AppendAfterSteps", first);
+  size_t count = all / ranks;
+  auto ids = define<int64_t>(io, "id", {adios2::JoinedDim}, {}, {count});
+  auto xs = define<double>(io, "x", {adios2::JoinedDim, 3}, {}, {count, 3});
+  adios2::Engine engine = io.Open("out.bp", Mode::Append);
+  for (size_t step = std::stoul(first); step < std::stoul(std::getenv("END"));
+       ++step) {
+    std::vector<int64_t> id(count);
+    std::iota(id.begin(), id.end(), rank * count);
+    std::vector<double> x;
+    for (int64_t each : id)
+      for (int64_t factor : {3, 5, 7})
+        x.push_back(double((each * factor + step * 11) % 101) / 101);
+    engine.BeginStep();
+    engine.Put(ids, id.data());
+    engine.Put(xs, x.data());
+    engine.EndStep();
+    std::this_thread::sleep_for(std::chrono::milliseconds(isRestart ? 25 : 0));
+  }
+  engine.Close();
+}
+
 void write(adios2::ADIOS &adios, const std::string &scenario) {
   adios2::IO io = adios.DeclareIO("sim");
+  if (scenario == "append" || scenario == "march")
+    return march(io, scenario == "march");
   if (scenario == "files") {
     for (const char *name : {"out.bp", "out1.bp", "out2.bp"}) {
       adios2::Engine engine = io.Open(name, Mode::Write);

@@ -266,8 +266,14 @@ class Job:
     def output(self):
         return (self.folder / "output.txt").read_text()
 
+    def wait(self):
+        return self.process.wait(DEADLINE_SECONDS)
+
+    def await_stagers(self):
+        wait_until((self.out / ".ds/contact").exists, "the stagers")
+
     def finish(self, status=0):
-        assert self.process.wait(DEADLINE_SECONDS) == status, self.process.returncode
+        assert self.wait() == status, self.process.returncode
         return self.output()
 
     def run(self, function, ranks=2, status=0):

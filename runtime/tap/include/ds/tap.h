@@ -122,6 +122,11 @@ int ds_get_event(ds_stream *s, const char *event, int64_t *count);
 int ds_get_param(ds_stream *s, const char *service, const char *name,
                  double *values, size_t count);
 
+/* The stream's last step: this rank's or, before it has written one, the last
+ * that an earlier launch left whole in the output folder; -1 if there is none.
+ * That reads the folder, so ask on one rank and tell the others. */
+int ds_get_last_step(ds_stream *s, int64_t *step);
+
 /* For a communication library to call around its work, as libds-phases does
  * around MPI's. They reach each tap of the process that gets no hints of its
  * own. */

@@ -1,10 +1,23 @@
-#include "runtime/store/RunHistory.h"
+#include "runtime/journal/RunHistory.h"
 
 #include "runtime/format/Text.h"
 
 #include <algorithm>
 
 namespace ds {
+namespace {
+
+/// What a change means for the params `distance` outputs before one that comes
+/// `outputsSince` after it.
+const ParamSet &leftBy(const note::Change &change, uint64_t outputsSince,
+                       uint64_t distance) {
+  return outputsSince < distance &&
+                 distance - outputsSince <= change.earlierParams.size()
+             ? change.earlierParams[distance - outputsSince - 1]
+             : change.assigned;
+}
+
+} // namespace
 
 Expected<RunHistory>
 RunHistory::read(const OutputFolder &output, const std::string &run,
@@ -44,10 +57,12 @@ void RunHistory::take(note::Note entry) {
 
 void RunHistory::add(note::TapReport &entry) {
   note::TapReport &known = taps[entry.writer];
+  note::Origin origin = (entry.origin.parent.empty() ? known : entry).origin;
   if (entry.finalized ||
       (!known.finalized && std::pair(entry.restarts, entry.ranks) >=
                                std::pair(known.restarts, known.ranks)))
     known = entry;
+  known.origin = origin;
 }
 
 void RunHistory::add(note::Specialized &entry) {
@@ -69,6 +84,8 @@ void RunHistory::add(note::Happened &entry) {
 }
 
 void RunHistory::add(note::Settled &entry) {
+  if (entry.end > 0)
+    ordinals[entry.stream].emplace(entry.lastStep, entry.end - 1);
   if (note::Settled &known = settled[entry.stream]; entry.end >= known.end)
     known = entry;
 }
@@ -108,6 +125,8 @@ bool RunHistory::isComplete(const std::string &service, int64_t step) const {
 }
 
 void RunHistory::add(note::Switched &entry) {
+  replays[entry.stream].take(entry);
+  entry.upcoming.clear();
   for (const note::Change &change : entry.changes)
     if (change.added)
       pushed[change.added->key] = std::make_shared<Service>(*change.added);
@@ -140,9 +159,16 @@ void RunHistory::correct(Service service) {
   corrections[old->key.name] = std::make_shared<Service>(std::move(service));
 }
 
-std::vector<RunHistory::Version>
-RunHistory::versionsAt(const std::string &stream, uint64_t ordinal) const {
-  std::vector<Version> versions;
+Plan RunHistory::newestPlan(const std::string &stream) const {
+  return plans.contains(stream)
+             ? plans.at(stream).newest()
+             : Plan::first(servicesOf(stream, began.services, began.sync),
+                           began.follows);
+}
+
+std::vector<ServiceVersion> RunHistory::versionsAt(const std::string &stream,
+                                                   uint64_t ordinal) const {
+  std::vector<ServiceVersion> versions;
   for (ServiceRef &service : servicesOf(stream, began.services, began.sync))
     versions.push_back({service, PlannedService::of(*service, 0)});
   for (const note::Switched &done : switches) {
@@ -151,7 +177,7 @@ RunHistory::versionsAt(const std::string &stream, uint64_t ordinal) const {
     for (const note::Change &change : done.changes) {
       const ServiceKey &key = change.planned.key;
       ServiceRef service = pushed.contains(key) ? pushed.at(key) : nullptr;
-      std::erase_if(versions, [&](const Version &old) {
+      std::erase_if(versions, [&](const ServiceVersion &old) {
         service = old.service->key == key ? old.service : service;
         return old.service->key.name == key.name;
       });
@@ -174,10 +200,12 @@ std::vector<DueService> RunHistory::servicesAt(const std::string &stream,
           return true;
     return false;
   };
+  uint64_t earlierOutputs =
+      plans.contains(stream) ? plans.at(stream).newest().earlierOutputs : 0;
   std::vector<DueService> due;
   for (const auto &[service, planned] : versionsAt(stream, ordinal)) {
     const std::string &name = service->key.name;
-    Duty duty = planned.selection.dutyFor(ordinal, step);
+    Duty duty = planned.selection.dutyFor(ordinal, step, earlierOutputs);
     if (duty == Duty::Owed || (duty == Duty::Held && isWoken(name)))
       due.push_back(
           {corrections.contains(name) ? corrections.at(name) : service,
@@ -202,7 +230,8 @@ ParamSet RunHistory::paramsBefore(const Service &service, uint64_t ordinal,
     if (done.firstOrdinal >= setsFrom && done.firstOrdinal <= ordinal)
       for (const note::Change &change : done.changes)
         if (change.planned.key == service.key)
-          overlay(params, change.assigned);
+          overlay(params,
+                  leftBy(change, ordinal - done.firstOrdinal, distance));
   return params;
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/format/Log.h"
 #include "runtime/format/OutputFolder.h"
+#include "runtime/journal/Replay.h"
 
 #include <map>
 #include <set>
@@ -18,12 +19,21 @@ struct DueService {
   bool isWoken = false;
 };
 
+/// A version of a service, and how it is run.
+struct ServiceVersion {
+  ServiceRef service;
+  PlannedService planned;
+};
+
 struct RunHistory {
   note::RunBegan began;
   std::vector<note::Switched> switches; ///< Those that changed a service.
   /// By stream: where it has come to, and the plans that hold from there on.
   std::map<std::string, note::Settled> settled;
   std::map<std::string, Timeline> plans;
+  /// By stream and step, the ordinals of the outputs that are known.
+  std::map<std::string, std::map<int64_t, uint64_t>> ordinals;
+  std::map<std::string, Replay> replays;             ///< By stream.
   std::set<std::pair<std::string, int64_t>> overdue; ///< Streams and steps.
   std::optional<note::Rescheduled> schedule;
   /// By event and rank, how many signals.
@@ -54,6 +64,9 @@ struct RunHistory {
   /// had one of that name and it is not the same. The journal is not changed.
   void correct(Service service);
 
+  Plan newestPlan(const std::string &stream) const;
+  std::vector<ServiceVersion> versionsAt(const std::string &stream,
+                                         uint64_t ordinal) const;
   std::vector<DueService> servicesAt(const std::string &stream,
                                      uint64_t ordinal, int64_t step) const;
   /// The params as `specialize` last left them `distance` or more outputs
@@ -63,13 +76,6 @@ struct RunHistory {
 
 private:
   void add(note::RunBegan &entry) { began = std::move(entry); }
-  struct Version {
-    ServiceRef service;
-    PlannedService planned;
-  };
-  std::vector<Version> versionsAt(const std::string &stream,
-                                  uint64_t ordinal) const;
-
   void add(note::Switched &entry);
   void add(note::Happened &entry);
   void add(note::Specialized &entry);
@@ -79,6 +85,9 @@ private:
   }
   void add(note::TapReport &entry);
   void add(note::Settled &entry);
+  void add(note::Counted &entry) {
+    ordinals[entry.stream][entry.step] = entry.ordinal;
+  }
   void add(note::Overdue &entry) { overdue.emplace(entry.stream, entry.step); }
   void add(note::Restarted &entry);
   void add(note::Rescheduled &entry) { schedule = std::move(entry); }

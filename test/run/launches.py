@@ -1,0 +1,270 @@
+# A job that is stopped and restarted ends as one that never stopped. See also restart.py, on what
+# is set aside, and restart_campaign.py.
+# RUN: %python %s %t
+
+import os
+import shlex
+import signal
+
+import dataservices as ds
+import numpy as np
+from faults import kill_job
+from harness import (
+    BOX,
+    TAILS,
+    assert_fields,
+    assert_tails,
+    atoms,
+    cases,
+    in_box,
+    joined,
+    main,
+    whole_step,
+)
+
+LOG = "tap.method = 'log'\n"
+TWO = "staging.stagers = 2\n"
+CHECKPOINT = "[service.atoms]\ninput = 'atoms'\nkeep_last = 1\n"
+
+
+def write(tap):
+    """Rank r dies before step $DEATHS[r], and all stop before $MEET. $COUNT marks the launch."""
+    deaths = [int(step) for step in os.environ.get("DEATHS", "").split()]
+    count = int(os.environ.get("COUNT", 0)) or None
+    for step in map(int, os.environ["STEPS"].split()):
+        if step == int(os.environ.get("MEET", -1)):
+            tap.meet("steer")
+        if deaths and step == deaths[tap.rank]:
+            tap.flush()
+            os.kill(os.getpid(), signal.SIGKILL)
+        tap.write(step, atoms(tap.rank, step, count))
+
+
+def application(job, steps, ranks=2, only=None, **variables):
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    listed = "STEPS=" + " ".join(map(str, steps))
+    return ["env", listed, *settings, *job.application(write, ranks, only)]
+
+
+def run(job, steps, *options, status=0, **more):
+    command = application(job, steps, **more)
+    return job.command("ds", "run", *options, "--", *command, status=status)
+
+
+def run_in_turn(job, commands, *options, status=0):
+    script = "; ".join(map(shlex.join, commands))
+    return job.command("ds", "run", *options, "--", "sh", "-c", script, status=status)
+
+
+def stored(job, service):
+    return [int(path.stem[5:]) for path in sorted(job.out.glob(f"{service}/*.h5"))]
+
+
+def marked(step, count, ranks=2):
+    return joined([atoms(rank, step, count) for rank in range(ranks)])
+
+
+def assert_clean(job):
+    assert not job.logs()
+    job.command("ds", "verify", "out")
+
+
+@cases("", LOG, TWO)
+def test_a_checkpoint_stays_until_a_whole_step_replaces_it(job, setting):
+    job.configure(setting + CHECKPOINT)
+    run(job, [100, 200], COUNT=30)
+    for steps, deaths in ([200], "999 200"), ([0, 1], "1 0"):
+        run(job, steps, "--restart", COUNT=40, DEATHS=deaths, status=3)
+        job.command("ds", "recover", "out", status=1)
+        newest = ds.Reader(job.out, "atoms").newest()
+        assert newest.number == 200 and np.array_equal(newest["x"], marked(200, 30)["x"])
+    run(job, [200, 300], "--restart", COUNT=50)
+    assert_fields(job.step("atoms", 300), marked(300, 50))
+    assert stored(job, "atoms") == [0, 300] and not job.step("atoms", 0, complete=0)["x"].size % 40
+
+
+def test_a_restart_that_is_killed_with_half_a_checkpoint(job):
+    job.configure(CHECKPOINT)
+    run(job, [200], COUNT=30)
+    job.spawn("ds", "run", "--restart", "--", *application(job, [200, 201], only=[0], MEET=201))
+    job.await_ranks("steer", 1)
+    kill_job(job)
+    job.command("ds", "recover", "out", status=int(bool(job.logs())))
+    assert_fields(job.step("atoms", 200), marked(200, 30))
+
+
+@cases(*[(setting, flags) for setting in ("", LOG, TWO) for flags in (["--restart"], [])])
+def test_two_launches_in_one_job_never_share_a_step(job, case):
+    setting, flags = case
+    job.configure(setting)
+    first = application(job, range(10), COUNT=30, DEATHS="8 6")
+    said = run_in_turn(job, [first, application(job, range(6, 10), COUNT=40)], *flags)
+    for step in range(10):
+        assert_fields(job.step("atoms", step), marked(step, 30 if step < 6 else 40))
+    assert setting == LOG or "writes to a log" not in said, said
+    assert_clean(job)
+
+
+@cases("", LOG, TWO)
+def test_a_rank_that_never_started_is_not_made_up_for(job, setting):
+    job.configure(setting)
+    first = application(job, range(4), only=[0], COUNT=30, DEATHS="3")
+    # The missing rank is the first of the next launch to arrive, and the other never does.
+    run_in_turn(job, [first, application(job, range(4), only=[1], COUNT=40)], status=1)
+    for step in stored(job, "atoms"):
+        job.step("atoms", step, complete=0)
+    assert stored(job, "atoms") == [0, 1, 2, 3]
+
+
+@cases("", LOG)
+def test_a_launch_that_ended_well_is_restarted_on_other_ranks(job, setting):
+    job.configure(setting + BOX + TAILS)
+    launches = [application(job, range(6), 2), application(job, range(4, 9), 3)]
+    run_in_turn(job, launches, "--restart")
+    steps = [whole_step(step, 2 if step < 4 else 3) for step in range(9)]
+    assert_tails([job.step("tails", step) for step in range(9)], steps, 0.05)
+    assert_clean(job)
+
+
+def test_a_stager_by_itself_serves_the_next_launch(job):
+    job.configure("restart = true\n")
+    job.spawn("ds-stager")
+    job.await_stagers()
+    # It would stop by itself if both ranks had come and gone.
+    job.command(*application(job, range(4), only=[0], COUNT=30, DEATHS="3"), status=3)
+    job.command(*application(job, range(4), COUNT=40))
+    job.finish()
+    for step in range(4):
+        assert_fields(job.step("atoms", step), marked(step, 40))
+
+
+@cases((range(8), [4, 7]), ([4, 5], [4, 5]))
+def test_keep_last_deletes_nothing_of_a_run_that_is_rerun_by_mistake(job, case):
+    steps, left = case
+    job.configure(CHECKPOINT)
+    run(job, range(5), COUNT=30)
+    assert "exists and is not replaced" in run(job, steps, COUNT=40, status=1)
+    assert stored(job, "atoms") == left
+    assert_fields(job.step("atoms", 4), marked(4, 30))
+    job.command("ds", "recover", "out", "--restart")
+    assert stored(job, "atoms") == left[1:]
+
+
+@cases("", LOG, TWO)
+def test_every_keeps_its_phase(job, setting):
+    stage = "[service.few]\ninput = 'some'\nevery = 2\n"
+    job.configure(setting + "[service.some]\ninput = 'atoms'\nevery = 12\n" + stage)
+    run(job, range(28))
+    run(job, range(21, 40), "--restart")
+    # One that goes back no way needs no option.
+    run(job, range(40, 50))
+    assert stored(job, "some") == [0, 12, 24, 36, 48] and stored(job, "few") == [0, 24, 48]
+    assert_clean(job)
+
+
+@cases(("", 1), ("", 3), (LOG, 2), (TWO, 2))
+def test_params_go_on_from_the_step_before(job, case):
+    setting, lag = case
+    stage = "[service.atoms]\ninput = 'atoms'\n" + TAILS.replace("tails]", "later]")
+    stage = stage.replace("lag = 1", "").replace('"atoms"\nop', '"whole"\nop')
+    stage = stage.replace("service.atoms", "service.whole")
+    job.configure(setting + TAILS.replace("lag = 1", f"lag = {lag}") + stage)
+    # The last goes back to before the one that it follows.
+    for first, end in (0, 8), (6, 7), (7, 9), (5, 12):
+        run(job, range(first, end), "--restart")
+    steps = [whole_step(step) for step in range(12)]
+    assert_tails([job.step("tails", step) for step in range(12)], steps, 0.05, lag)
+    assert_tails([job.step("later", step) for step in range(12)], steps, 0.05)
+    assert_clean(job)
+
+
+def steer(job):
+    """From step 4 on, `box` is larger and `fast` is there."""
+    job.spawn("ds", "run", "--", *application(job, range(6), MEET=4))
+    job.await_ranks("steer")
+    job.command("ds", "set", "out", "box", "hi=[0.7, 0.7, 0.7]")
+    job.command("ds", "push", "out", "fast", "std:tails", "-D", "fraction=0.05", "--every", "2")
+    job.release("steer")
+    job.finish()
+
+
+@cases(*[(setting, first) for setting in ("", LOG, TWO) for first in (2, 5)], ("", 0))
+def test_what_was_pushed_or_set_holds_from_where_it_did(job, case):
+    setting, first = case
+    job.configure(BOX)
+    steer(job)
+    job.configure(setting + BOX)
+    for steps in range(first, 7), range(7, 9):
+        said = run(job, steps, "--restart")
+        assert "pushed or set for 'box'" in said and "pushed or set for 'fast'" in said, said
+    for step in range(9):
+        assert_fields(job.step("box", step), in_box(whole_step(step), hi=0.5 if step < 4 else 0.7))
+    assert stored(job, "fast") == [4, 6, 8]
+    assert job.step("fast", 8)["ds/operators/tails/params/cut"][()] > 0
+    assert_clean(job)
+
+
+def test_an_edit_of_the_service_has_the_last_word(job):
+    job.configure(BOX)
+    steer(job)
+    job.configure(BOX.replace("0.5", "0.6"))
+    assert "'box' has been edited in ds.toml" in run(job, [6, 7], "--restart")
+    assert_fields(job.step("box", 7), in_box(whole_step(7), hi=0.6))
+    assert stored(job, "fast") == [4, 6]
+
+
+def test_what_was_inherited_can_be_rolled_back(job):
+    job.configure(BOX)
+    steer(job)
+    for name in job.folder.glob("steer.*"):
+        name.unlink()
+    job.spawn("ds", "run", "--", *application(job, range(6, 10), MEET=8))
+    job.await_ranks("steer")
+    for service in "box", "fast":
+        job.command("ds", "rollback", "out", service)
+    job.release("steer")
+    job.finish()
+    assert_fields(job.step("box", 7), in_box(whole_step(7), hi=0.7))
+    assert_fields(job.step("box", 8), in_box(whole_step(8)))
+    assert stored(job, "fast") == [4, 6]
+
+
+def test_a_rerun_from_the_start_inherits_nothing(job):
+    job.configure(BOX)
+    steer(job)
+    for path in job.out.glob("[bf]*/*"):
+        path.unlink()
+    assert "pushed or set" not in run(job, range(6))
+    assert_fields(job.step("box", 5), in_box(whole_step(5)))
+    assert not stored(job, "fast")
+
+
+def test_steps_that_a_kill_has_cost_are_named(job):
+    job.configure("[service.some]\ninput = 'atoms'\nevery = 4\n")
+    run(job, range(10), DEATHS="3 3", status=3)
+    assert "killed with nothing stored after step 2" in run(job, range(6, 10), "--restart")
+    assert stored(job, "some") == [0, 8]
+
+
+def write_a_checkpoint_last(tap):
+    tap.meet("open")
+    checkpoint = tap.open("checkpoint")
+    tap.write(0, atoms(tap.rank, 0))
+    tap.write(0, atoms(tap.rank, 0, 30000), stream=checkpoint)
+    tap.meet("written")
+
+
+def test_a_checkpoint_is_never_in_a_log_ahead_of_what_led_up_to_it(job):
+    """The stager takes nothing, and the checkpoint does not fit in the buffer."""
+    job.configure("tap.buffer = '1MiB'\n[service.last]\ninput = 'checkpoint'\nkeep_last = 1\n")
+    job.start(write_a_checkpoint_last)
+    job.await_ranks("open")
+    job.release("open")
+    job.await_ranks("written")
+    kill_job(job)
+    job.command("ds", "recover", "out")
+    assert_fields(job.step("last", 0), marked(0, 30000))
+    assert_fields(job.step("atoms", 0), whole_step(0))
+
+
+main()
