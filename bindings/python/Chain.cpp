@@ -143,6 +143,7 @@ private:
       return loaded.error();
     specializer = *loaded;
     service = std::make_shared<Service>(std::move(*checked));
+    result["has_stencil"] = service->reach > 0;
     if (!warnings.empty())
       result["warnings"] = {warnings};
     return set(request.at("params"));

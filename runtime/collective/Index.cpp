@@ -149,7 +149,7 @@ auto patchesOf(const InputField &field, int32_t rank) {
 Part describePart(const InputFile &input, const RecordRange &range) {
   Part part;
   for (const InputField &field : input.fields) {
-    Domain domain{field.shape, {}, field.cut};
+    Domain domain = field.domainOf({});
     for (const RankPatch &each : patchesOf(field, range.rank))
       domain.patches.push_back(each.patch);
     if (field.kind == FieldKind::Grid) {

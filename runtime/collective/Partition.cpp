@@ -138,9 +138,7 @@ std::optional<StoredStep> findPublished(const Task &task) {
   Expected<StepEntry> entry = describeStepFile(name, *file);
   if (!entry)
     return std::nullopt;
-  StoredStep stored{file->summary(name), *entry};
-  stored.summary.storedBytes = entry->stamp.sizeBytes;
-  return stored;
+  return StoredStep{file->summary(name), *entry};
 }
 
 Expected<StoredStep> publishPart(const Task &whole, const Team &writers,

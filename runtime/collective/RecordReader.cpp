@@ -1,7 +1,7 @@
 #include "runtime/collective/RecordReader.h"
 
 #include "runtime/format/Text.h"
-#include "runtime/store/Hdf5.h"
+#include "runtime/store/Checksums.h"
 
 #include <charconv>
 #include <fcntl.h>
@@ -70,8 +70,33 @@ void RecordReader::mapPlainColumns() {
         count <= (whole.size() - offset) / field.recordBytes() &&
         H5Tequal(hdf5::Handle(H5Dget_type(dataset)),
                  hdf5::typeFor(field.type)) > 0)
-      column.plain = whole.subspan(offset, count * field.recordBytes());
+      if (Expected<StoredChecksums *> checksums =
+              reader.checksumsOf(*column.field)) {
+        column.plain = whole.subspan(offset, count * field.recordBytes());
+        column.checksums = *checksums;
+        column.isChecked.resize(*checksums ? (*checksums)->layout().tiles()
+                                           : 0);
+      }
   }
+}
+
+uint64_t RecordReader::check(Column &column, Stretch records) {
+  const ChecksumLayout &layout = column.checksums->layout();
+  uint64_t next = records.first;
+  while (next < records.end && firstFailure) {
+    auto [tile, cells] = layout.tileAt(int64_t(next));
+    next = cells.end();
+    if (column.isChecked[tile])
+      continue;
+    column.isChecked[tile] = true;
+    if (Status sound = column.checksums->check(
+            tile,
+            checksum(column.plain.subspan(cells.offset * layout.cellBytes(),
+                                          cells.count * layout.cellBytes())));
+        !sound)
+      firstFailure = hdf5::unreadable(file().path, sound.error().message);
+  }
+  return next;
 }
 
 uint64_t RecordReader::tileLength() const {
@@ -130,11 +155,19 @@ std::string RecordReader::nameOf(Key key) const {
              : field.name + "[" + std::to_string(key.component) + "]";
 }
 
-ByteSpan RecordReader::read(size_t field, Stretch records) {
+/// With `wanted`, only those among the records need be right.
+ByteSpan RecordReader::read(size_t field, Stretch records,
+                            std::span<const uint64_t> wanted) {
   Column &column = columns[field];
   uint64_t recordBytes = recordFields[field].recordBytes(),
            sizeBytes = records.size() * recordBytes;
-  if (!column.plain.empty()) {
+  if (column.checksums && (wanted.empty() || wanted.size() == records.size()))
+    check(column, records);
+  else if (column.checksums)
+    for (auto next = wanted.begin(); next != wanted.end() && firstFailure;)
+      next = std::lower_bound(next, wanted.end(),
+                              check(column, {*next, *next + 1}));
+  if (!column.plain.empty() && firstFailure) {
     sweeper->noteRead(sizeBytes);
     return column.plain.subspan(records.first * recordBytes, sizeBytes);
   }
@@ -153,7 +186,7 @@ ByteSpan RecordReader::read(size_t field, Stretch records) {
 }
 
 ByteSpan RecordReader::gather(size_t field, std::span<const uint64_t> records) {
-  ByteSpan around = read(field, {records.front(), records.back() + 1});
+  ByteSpan around = read(field, {records.front(), records.back() + 1}, records);
   uint64_t recordBytes = recordFields[field].recordBytes();
   if (around.size() == records.size() * recordBytes)
     return around;

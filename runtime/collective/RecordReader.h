@@ -69,7 +69,9 @@ public:
 
   // Results last until that field is next read. After a failure they are zeros.
 
-  ByteSpan read(size_t field, Stretch records);
+  ByteSpan read(size_t field, Stretch records) {
+    return read(field, records, {});
+  }
   /// `records` rise, and there is at least one.
   ByteSpan gather(size_t field, std::span<const uint64_t> records);
   /// Whether gather() reads the records between those that it is asked for.
@@ -82,12 +84,19 @@ public:
 private:
   struct Column {
     const InputField *field = nullptr;
-    ByteSpan plain; ///< Empty if HDF5 has to read it.
+    ByteSpan plain;                       ///< Empty if HDF5 has to read it.
+    StoredChecksums *checksums = nullptr; ///< Of `plain`, if it has any.
+    std::vector<bool> isChecked;          ///< For each of their tiles.
     Stretch loaded;
     Bytes tile, gathered;
   };
 
   void mapPlainColumns();
+  /// Checks the tiles of a plain column that have these records, and returns
+  /// the end of the last.
+  uint64_t check(Column &column, Stretch records);
+  ByteSpan read(size_t field, Stretch records,
+                std::span<const uint64_t> wanted);
 
   const InputFile *description = nullptr;
   FieldReader reader;

@@ -12,6 +12,7 @@ namespace {
 ServiceStep stepOf(const Task &task, std::vector<Block> blocks) {
   ServiceStep step{task.service, task.step};
   step.annexes = task.annexes;
+  step.missingRanks = task.missingRanks;
   for (Block &block : blocks)
     step.blocks.push_back(std::make_shared<Block>(std::move(block)));
   return step;
@@ -25,8 +26,7 @@ Expected<StoredStep> publishAlone(const Task &task, const ServiceStep &step) {
   if (!written)
     return written.error();
   StoredStep stored{step.summary(), describeStep(task.output, step, *fields)};
-  if (task.service->compression != Compression::None)
-    stored.summary.storedBytes = stored.entry.stamp.sizeBytes;
+  stored.summary.storedBytes = stored.entry.stamp.sizeBytes;
   return stored;
 }
 
@@ -72,11 +72,13 @@ Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
 
 using Places = std::optional<std::vector<SharePlace>>;
 
-/// Absent if the lead is to write it all: a grid's holes take no room only in
-/// chunks, and an outline cannot say which ranks disagree.
+/// Absent if the lead is to write it all: the file system may take only one
+/// writer, a grid's holes take no room only in chunks, and an outline cannot
+/// say which ranks disagree.
 Expected<Places> layOut(JointFile &file) {
   Expected<std::vector<AssembledField>> fields = file.step().assembleFields();
-  if (!fields || std::ranges::any_of(*fields, &StoredField::hasHoles))
+  if (!fields || !file.mayBeShared() ||
+      std::ranges::any_of(*fields, &StoredField::hasHoles))
     return Places();
   Expected<std::vector<SharePlace>> places =
       file.lay(std::move(*fields), {}, /*inParts=*/false);
@@ -97,8 +99,8 @@ Expected<StoredStep> publishTogether(const Task &task,
   if (task.service->compression != Compression::None)
     return publishThroughLead(task, std::move(own));
 
-  Expected<std::vector<Outline>> outlines =
-      agreed(team, outlineShare(own, team.ownRank(), /*byRank=*/false));
+  Expected<std::vector<Outline>> outlines = agreed(
+      team, outlineShare(task.output, own, team.ownRank(), /*byRank=*/false));
   if (!outlines)
     return outlines.error();
   std::vector<Outline> all;
@@ -124,7 +126,9 @@ Expected<StoredStep> publishTogether(const Task &task,
       agreed(team, file ? file->publish(written) : StepEntry());
   if (!entry)
     return entry.error();
-  return StoredStep{file ? file->summary() : note::Published(), *entry};
+  StoredStep stored{file ? file->summary() : note::Published(), *entry};
+  stored.summary.storedBytes = entry->stamp.sizeBytes;
+  return stored;
 }
 
 } // namespace ds

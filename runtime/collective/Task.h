@@ -18,6 +18,8 @@ struct Task {
   /// What each member may hold; more goes to files in `output.state()`.
   uint64_t memoryBytes = 0;
   std::vector<Annex> annexes; ///< For each file that it writes.
+  /// Those that its input lacks. Only a team of one may have any.
+  std::vector<int32_t> missingRanks;
 };
 
 /// A file that a task has published. Nothing has been added to the index.

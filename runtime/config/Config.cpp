@@ -145,7 +145,7 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
       "input",    "operators", "params",      "bind",      "keep",    "place",
       "lag",      "sync",      "compression", "keep_last", "slice",   "vtkhdf",
       "overhead", "ranks",     "steps",       "every",     "history", "paused",
-      "store",    "join",      "options",     "signals"};
+      "store",    "join",      "options",     "signals",   "ghosts"};
   for (const auto *more : {&actionKeys, &containerKeys})
     known.insert(known.end(), more->begin(), more->end());
   const toml::table &table = in.table(node, "service." + service.name, known);
@@ -180,6 +180,14 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   }
   if (const toml::node *value = table.get("vtkhdf"))
     service.alsoVtkHdf = in.flag(*value, "vtkhdf");
+  if (const toml::node *value = table.get("ghosts")) {
+    service.keepsGhosts = in.flag(*value, "ghosts");
+    if (service.keepsGhosts && (!service.operators.empty() || service.keep ||
+                                !service.slice.ranges.empty()))
+      in.fail(value->source(),
+              "'ghosts' is for a service that stores its stream whole, with no "
+              "'operators', 'keep' or 'slice'");
+  }
   if (const toml::node *value = table.get("place")) {
     service.place = in.parsed(*value, Place::parse(in.text(*value, "place")));
     service.placeOrigin = in.origin(value->source());

@@ -46,8 +46,9 @@ std::string recordedSource(const Path &path) {
 
 Expected<Warnings> writeFormat(const ConvertRequest &request,
                                const StepFileName &name, const InputFile &input,
-                               hid_t stepFile, hid_t target) {
-  StepContents step{name.step, {}, input.attributes, request.positionFields};
+                               FieldSource stepFile, hid_t target) {
+  StepContents step{
+      name.step, {}, input.attributes, request.positionFields, input.complete};
   std::erase_if(step.attributes, [](const Attribute &attribute) {
     return attribute.name == sourceAttribute;
   });
@@ -116,14 +117,16 @@ Status convertStep(const ConvertRequest &request, const StepFileName &name,
   }
 
   Expected<Handle> stepFile = hdf5::openFile(from);
-  if (!stepFile)
-    return stepFile.error();
+  Expected<FieldReader> reader =
+      stepFile ? FieldReader::open(*input) : stepFile.error();
+  if (!reader)
+    return reader.error();
   Warnings warnings;
   Status written = writeAtomically(to, [&](hid_t target) -> Status {
     writeLabel(target, sourceAttribute,
                source + std::string(input->complete ? "" : incompleteMark));
     Expected<Warnings> filled =
-        writeFormat(request, name, *input, *stepFile, target);
+        writeFormat(request, name, *input, {*stepFile, &*reader}, target);
     if (!filled)
       return filled.error();
     warnings = std::move(*filled);

@@ -13,13 +13,13 @@ inline constexpr std::string_view openPmdPattern = "openpmd_%T.h5";
 
 /// openPMD 1.1, one file for each iteration. The records are one `species`.
 /// Returns warnings.
-Expected<std::vector<std::string>> writeOpenPmd(hid_t stepFile,
+Expected<std::vector<std::string>> writeOpenPmd(FieldSource stepFile,
                                                 const StepContents &step,
                                                 const std::string &species,
                                                 hid_t target);
 
 /// netCDF-4.
-void writeNetCdf(hid_t stepFile, const StepContents &step, hid_t target);
+void writeNetCdf(FieldSource stepFile, const StepContents &step, hid_t target);
 
 /// Hands out the names in one group, where two things may want the same.
 class Names {

@@ -19,7 +19,7 @@ constexpr const char *bareDimension =
 
 class NetCdfWriter {
 public:
-  NetCdfWriter(hid_t stepFile, const StepContents &step, hid_t target)
+  NetCdfWriter(FieldSource stepFile, const StepContents &step, hid_t target)
       : stepFile(stepFile), step(step), target(target) {
     for (const StoredField *field : step.fields)
       names.take(field->field.name);
@@ -28,12 +28,16 @@ public:
   void write() {
     std::vector<std::string> when = {names.take("step")};
     hdf5::writeDataset(target, when[0], H5T_STD_I64LE, {}, &step.step);
+    // A coordinate too, since joining files keeps only the first's attributes.
+    int64_t complete = step.complete;
+    hdf5::writeDataset(target, when.emplace_back(names.take("complete")),
+                       H5T_STD_I64LE, {}, &complete);
     if (auto time = step.numbers("time", 1))
       hdf5::writeDataset(target, when.emplace_back(names.take("time")),
                          H5T_IEEE_F64LE, {}, time->data());
     for (const StoredField *field : step.fields)
       writeVariable(*field, when);
-    for (const Attribute &attribute : step.attributes)
+    for (const Attribute &attribute : step.markedAttributes())
       hdf5::writeAttribute(target, portableAttribute(attribute));
   }
 
@@ -105,7 +109,7 @@ private:
     writeLabel(variable, "coordinates", join(scalars, " "));
   }
 
-  hid_t stepFile;
+  FieldSource stepFile;
   const StepContents &step;
   hid_t target;
   Names names;
@@ -115,7 +119,7 @@ private:
 
 } // namespace
 
-void writeNetCdf(hid_t stepFile, const StepContents &step, hid_t target) {
+void writeNetCdf(FieldSource stepFile, const StepContents &step, hid_t target) {
   NetCdfWriter(stepFile, step, target).write();
 }
 

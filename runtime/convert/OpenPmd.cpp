@@ -39,7 +39,7 @@ void describeRecord(hid_t record, bool isLength = false) {
 
 class OpenPmdWriter {
 public:
-  OpenPmdWriter(hid_t stepFile, const StepContents &step)
+  OpenPmdWriter(FieldSource stepFile, const StepContents &step)
       : stepFile(stepFile), step(step) {}
 
   void writeMeshes(hid_t group, std::span<const StoredField *> fields) const {
@@ -130,7 +130,7 @@ private:
     return record;
   }
 
-  hid_t stepFile;
+  FieldSource stepFile;
   const StepContents &step;
 };
 
@@ -153,7 +153,7 @@ std::vector<std::string> describeIteration(hid_t iteration,
        {std::pair{"time", double(step.step)}, {"dt", 1.0}, {"timeUnitSI", 1.0}})
     writeReal(iteration, names.take(name).c_str(),
               step.numbers(name, 1).value_or(std::vector{otherwise})[0]);
-  for (const Attribute &own : step.attributes) {
+  for (const Attribute &own : step.markedAttributes()) {
     bool isStandard =
         own.name == "time" || own.name == "dt" || own.name == "timeUnitSI";
     if (isStandard && step.numbers(own.name, 1))
@@ -172,7 +172,7 @@ std::vector<std::string> describeIteration(hid_t iteration,
 
 } // namespace
 
-Expected<std::vector<std::string>> writeOpenPmd(hid_t stepFile,
+Expected<std::vector<std::string>> writeOpenPmd(FieldSource stepFile,
                                                 const StepContents &step,
                                                 const std::string &species,
                                                 hid_t target) {

@@ -180,6 +180,12 @@ Status checkReach(const Domain &domain, const View &view) {
   for (const Patch &patch : domain.patches) {
     if (cellsTaken(patch, view) == 0)
       continue;
+    if (domain.ghosts == Ghosts::Dropped &&
+        std::ranges::any_of(view.shift, std::identity()))
+      return Error{"needs the ghost cells that the application put, and they "
+                   "were not kept. A service that stores its stream whole "
+                   "keeps them with `ghosts = true`; `ds apply "
+                   "--ignore-ghosts` does without them"};
     for (size_t d = 0; d < view.shift.size(); ++d) {
       const Axis &axis = patch[d];
       CutAxis taken = takenOf(axis, view, d);
@@ -189,7 +195,8 @@ Status checkReach(const Domain &domain, const View &view) {
       };
       bool lacksLow = reached(0) < axis.offset - axis.ghostLo;
       if (lacksLow || reached(taken.count - 1) >= axis.end() + axis.ghostHi)
-        return Error{"the patch " + describe(patch) + " has a ghost width of " +
+        return Error{"is on another patch, and the patch " + describe(patch) +
+                     " has a ghost width of " +
                      std::to_string(lacksLow ? axis.ghostLo : axis.ghostHi) +
                      (lacksLow ? " below" : " above") + " it in dimension " +
                      std::to_string(d)};

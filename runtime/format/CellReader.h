@@ -75,7 +75,8 @@ private:
   std::vector<Line> lines; ///< Fastest first.
 };
 
-/// Fails unless every cell of the grid that `view` reads is in memory.
+/// Fails unless every cell that `view` reads is in memory. The message follows
+/// the words "the neighbour".
 Status checkReach(const Domain &domain, const View &view);
 
 } // namespace ds

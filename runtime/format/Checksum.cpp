@@ -2,6 +2,7 @@
 
 #include "runtime/format/Avx2.h"
 
+#include <algorithm>
 #include <new>
 
 #define XXH_INLINE_ALL
@@ -15,6 +16,23 @@ uint64_t checksum(ByteSpan bytes) {
     return avx2::checksum(bytes.data(), bytes.size());
 #endif
   return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to) {
+#ifdef __x86_64__
+  if (avx2::available()) {
+    constexpr size_t lineBytes = 64, prefetchAheadBytes = 2048;
+    size_t lines = bytes.size() / lineBytes;
+    avx2::LineHash hash;
+    avx2::startLineHash(hash);
+    avx2::copyAndHash(hash, to, bytes.data(), lines, to + prefetchAheadBytes,
+                      /*streams=*/false);
+    std::ranges::copy(bytes.subspan(lines * lineBytes), to + lines * lineBytes);
+    return avx2::finishLineHash(hash, bytes.data(), bytes.size());
+  }
+#endif
+  std::ranges::copy(bytes, to);
+  return checksum(bytes);
 }
 
 RunningChecksum::RunningChecksum() {

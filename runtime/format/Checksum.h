@@ -6,6 +6,8 @@
 namespace ds {
 
 uint64_t checksum(ByteSpan bytes);
+/// The same, while copying the bytes to `to`: hardly slower than the copy.
+uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to);
 
 /// The same checksum, over bytes that arrive in pieces.
 class RunningChecksum {

@@ -183,6 +183,9 @@ bool Domain::linesUpWith(const Domain &other) const {
 
 Domain Domain::after(const Cut &taken) const {
   Domain result = *this;
+  // A slice is a new grid, for which the application put no ghosts.
+  result.ghosts =
+      taken.empty() && wasPutWithGhosts() ? Ghosts::Dropped : Ghosts::AsPut;
   for (Patch &patch : result.patches)
     for (size_t d = 0; d < patch.size(); ++d)
       patch[d] = taken.empty() ? Axis{patch[d].offset, patch[d].count}

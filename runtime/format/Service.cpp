@@ -85,7 +85,8 @@ PlannedService PlannedService::of(const Service &service,
                                   uint64_t firstOrdinal) {
   PlannedService planned{.key = service.key,
                          .params = service.params,
-                         .readsGhosts = service.reach > 0,
+                         .readsGhosts =
+                             service.reach > 0 || service.keepsGhosts,
                          .place = {service.place, service.splitAfter},
                          .overhead = service.overhead,
                          .selection = service.selection};

@@ -90,8 +90,7 @@ private:
                                       {cut, source.shift});
           !reached)
         return errorAt(source.origin, "the neighbour at " +
-                                          describe(source.shift) +
-                                          " is on another patch, and " +
+                                          describe(source.shift) + " " +
                                           reached.error().message + " (" +
                                           invocation.place + ")");
     if (!sweep.flatField)

@@ -13,6 +13,13 @@ Domain slicedDomain(const Coverage &coverage, const FieldInput &field) {
   return cut ? field.domain->after(*cut) : Domain();
 }
 
+bool hadGhosts(const BlockInput &block, const std::string &name) {
+  for (size_t i = 0; i < block.fields().size(); ++i)
+    if (block.layout()[i].field.name == name)
+      return block.fields()[i].domain->wasPutWithGhosts();
+  return false;
+}
+
 std::byte *writable(const std::byte *column) {
   return const_cast<std::byte *>(column);
 }
@@ -57,8 +64,17 @@ Part describeOutput(const Kernel &kernel, size_t service,
                     ? block.records()
                     : kernel.maxKept(service, coverage.grid ? cells.ownedCells()
                                                             : block.records())};
-  for (const Field &field : kernel.outputFields(service))
-    coverage.keepsGrid ? part.add(field, cells) : part.add(field);
+  for (const Field &field : kernel.outputFields(service)) {
+    if (!coverage.keepsGrid) {
+      part.add(field);
+      continue;
+    }
+    cells.ghosts = cells.cut == block.fields()[*coverage.grid].domain->cut &&
+                           hadGhosts(block, field.name)
+                       ? Ghosts::Dropped
+                       : Ghosts::AsPut;
+    part.add(field, cells);
+  }
 
   std::vector<uint32_t> spacesNoted;
   auto noteGrid = [&](uint32_t i, bool isThinned) {

@@ -347,12 +347,6 @@ private:
             BlockInput(*std::ranges::find(
                 whole->parts, described.parts[0].service, &Part::service)),
             step, spool);
-      if (read && block.parts.empty() && step.service->reach > 0)
-        task.version->runner.complain(
-            step.service->key.name,
-            {"ds: note: a log has ghosts only if its run had an operator; "
-             "after `ds recover`, stencils read the whole grid",
-             /*located=*/true});
       advance(described.sizeBytes(), endBytes);
       addBlock(task, std::move(block), read, step);
     }

@@ -96,6 +96,8 @@ uint64_t InputStep::fingerprint() const {
     for (const InputField &field : file->fields) {
       sum.add(asBytes(field.dataset));
       sum.add(encode(field.kind));
+      if (field.ghosts != StoredGhosts::None)
+        sum.add(asBytes("ghosts"));
     }
   } else {
     for (const auto &[rank, copy] : std::get<LoggedParts>(source).byRank)

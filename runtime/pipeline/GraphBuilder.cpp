@@ -122,6 +122,7 @@ private:
          {std::pair("ranks", !service.selection.ranks.ranges.empty()),
           {"history", service.selection.history > 0},
           {"place", service.place != Placement::Auto},
+          {"ghosts", service.keepsGhosts},
           {"lag", service.lag > 1}})
       if (isSet)
         return mistake(stage, "runs in workers, on whole steps, so " +

@@ -358,8 +358,7 @@ ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
   StepEntry entry = describeStep(output, step, *fields);
   notePublished(step, *fields, entry);
   note::Published summary = step.summary();
-  if (step.service->compression != Compression::None)
-    summary.storedBytes = entry.stamp.sizeBytes;
+  summary.storedBytes = entry.stamp.sizeBytes;
   return summary;
 }
 

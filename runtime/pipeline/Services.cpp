@@ -34,13 +34,32 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
                     .alsoVtkHdf = config.alsoVtkHdf,
                     .splitAfter = config.place.splitAfter,
                     .overhead = config.overhead,
-                    .selection = config.selection},
+                    .selection = config.selection,
+                    .keepsGhosts = config.keepsGhosts},
                    compiler, warnings);
   printDiagnostic(warnings);
   if (service && config.place.kind == Placement::Split)
     if (auto length = service->headLength(service->splitAfter); !length)
       return errorAt(config.placeOrigin, length.error().message);
   return service;
+}
+
+/// A grid that is stored whole keeps its ghosts if the job has a stencil for
+/// it, so that the stencil gives the same on the file as on the stream.
+void keepGhostsForStencils(std::vector<Service> &services,
+                           const std::vector<Stage> &stages) {
+  for (Service &whole : services) {
+    auto readsStream = [&](const Service &other) {
+      return other.reach > 0 && other.input == whole.input;
+    };
+    auto readsFile = [&](const Stage &stage) {
+      return stage.service.reach > 0 &&
+             stage.inputs[0].producer == whole.key.name;
+    };
+    if (whole.storesWhole() && (std::ranges::any_of(services, readsStream) ||
+                                std::ranges::any_of(stages, readsFile)))
+      whole.keepsGhosts = true;
+  }
 }
 
 /// An event's mistake should not wait for the event to show.
@@ -95,6 +114,7 @@ Expected<note::RunBegan> checkServices(const Config &config,
   note::RunBegan result{.sync = config.sync};
   for (const ServiceConfig &each : config.services)
     load(each, result.services);
+  std::vector<Stage> stages;
   if (config.pipeline) {
     std::vector<Service> staged;
     for (const StageConfig &stage : config.pipeline->stages) {
@@ -110,10 +130,12 @@ Expected<note::RunBegan> checkServices(const Config &config,
       return graph.error();
     if (!graph->stages.empty())
       result.graph = encode(*graph);
+    stages = std::move(graph->stages);
     // Fusion can make a param's name ambiguous.
     for (const Service &service : result.services)
       passes(checkEvents(config, service));
   }
+  keepGhostsForStencils(result.services, stages);
   if (!failures.empty())
     return Error{join(failures, "\n"), /*located=*/true};
   return result;

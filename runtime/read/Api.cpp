@@ -171,6 +171,18 @@ int ds_describe_field(ds_step *step, const char *name, const ds_field **field) {
   });
 }
 
+int ds_describe_grid(ds_step *step, const char *name, ds_grid_info *info) {
+  return guarded("ds_describe_grid", [&] {
+    required(info, "info") = {};
+    const InputField &field = opened(step).field(name);
+    if (field.kind != FieldKind::Grid)
+      refuse(quote(name) + " is not a grid");
+    *info = {ownedCells(wholeOf(field.shape)) - field.ownedCells(),
+             field.fill.empty() ? nullptr : field.fill.data(),
+             field.ghosts != StoredGhosts::None};
+  });
+}
+
 int ds_get(ds_step *step, const char *name, ds_type type, void *data,
            size_t first, size_t count, size_t components, size_t stride) {
   return guarded("ds_get", [&] {

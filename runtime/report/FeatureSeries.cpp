@@ -26,8 +26,7 @@ Values readValues(hid_t file, const std::string &path) {
   if (count <= 0 || count > maxValuesRead)
     return {};
   std::vector<double> all(count);
-  if (H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT,
-              all.data()) < 0)
+  if (!hdf5::readDataset(dataset, H5T_NATIVE_DOUBLE, all.data()))
     return {};
   return {std::move(all), hdf5::shapeOf(space).size()};
 }

@@ -1,6 +1,5 @@
 #include "runtime/report/StoredSteps.h"
 
-#include "runtime/store/Draft.h"
 #include "runtime/store/Index.h"
 #include "runtime/store/Restart.h"
 
@@ -96,9 +95,7 @@ Expected<ReportedStep> readStep(const Path &path, int64_t step,
                      .placement = readLabel(*file, "placement"),
                      .complete = readWhole(*file, "/", "complete") != 0,
                      .hasFile = true,
-                     .storedBytes = stampOf(path).sizeBytes};
-  for (const Path &part : listFolder(partsFolder(path)))
-    found.storedBytes += stampOf(part).sizeBytes;
+                     .storedBytes = bytesOnDisk(path)};
   for (const hdf5::BlockRow &row : hdf5::readTable<hdf5::BlockRow>(
            *file, "/ds/blocks", hdf5::blockRowType())) {
     found.seen += row.seen;

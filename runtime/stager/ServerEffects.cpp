@@ -148,7 +148,7 @@ void Server::inherit(const std::string &stream, Replay::Output first) {
 void Server::outline(ServiceStep own, bool byRank,
                      Then<Expected<std::vector<Outline>>> then) {
   filtering.run([this, own = std::move(own),
-                 byRank] { return outlineShare(own, seat.own, byRank); },
+                 byRank] { return storage.outline(own, byRank); },
                 std::move(then));
 }
 

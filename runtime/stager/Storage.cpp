@@ -67,13 +67,19 @@ bool Storage::publish(const ServiceStep &step) {
 
 /// In one file, compressed chunks could not be placed beforehand, and the lead
 /// would have to fill a grid that has holes.
-bool Storage::wantsParts(const Service &service,
+bool Storage::wantsParts(const JointFile &file,
                          const std::vector<AssembledField> &fields) const {
+  const Service &service = *file.step().service;
   if (service.compression != Compression::None || config.files != Files::Auto)
     return service.compression != Compression::None ||
            config.files == Files::PerStager;
-  return config.stagers == onePerNode ||
+  return config.stagers == onePerNode || !file.mayBeShared() ||
          std::ranges::any_of(fields, &StoredField::hasHoles);
+}
+
+Expected<std::vector<Outline>> Storage::outline(const ServiceStep &own,
+                                                bool byRank) const {
+  return outlineShare(output, own, seat.own, byRank);
 }
 
 StagerEffects::Places Storage::layOut(const OutputId &id,
@@ -94,7 +100,7 @@ StagerEffects::Places Storage::layOut(const OutputId &id,
   Expected<FeatureSet> features = runner.mergedFeatures(shares);
   if (!features)
     return features.error();
-  bool inParts = wantsParts(*shares.service, *fields);
+  bool inParts = wantsParts(*file, *fields);
   Expected<std::vector<SharePlace>> places =
       file->lay(std::move(*fields), *features, inParts);
   if (places)
@@ -121,8 +127,7 @@ bool Storage::conclude(const OutputId &id, int64_t step, Status written,
   }
   runner.notePublished(file->step(), file->fields(), *entry);
   note::Published summary = file->summary();
-  if (file->step().service->compression != Compression::None)
-    summary.storedBytes = entry->stamp.sizeBytes + ownFileBytes;
+  summary.storedBytes = file->storedBytes(ownFileBytes);
   (void)record(summary);
   return true;
 }

@@ -32,6 +32,9 @@ public:
   Expected<BlockRef> retain(const Block &block, bool inMemory) const;
 
   // As in StagerEffects.
+  /// Any thread may.
+  Expected<std::vector<Outline>> outline(const ServiceStep &own,
+                                         bool byRank) const;
   StagerEffects::Places layOut(const OutputId &id, const ServiceStep &shares,
                                std::vector<Outline> outlines, bool byRank);
   Expected<uint64_t> writeShare(const ServiceStep &own,
@@ -42,7 +45,7 @@ public:
 private:
   Status appendInOrder(const note::Note &entry, bool sync);
   Status syncParams(const Service &service);
-  bool wantsParts(const Service &service,
+  bool wantsParts(const JointFile &file,
                   const std::vector<AssembledField> &fields) const;
 
   const StagingConfig &config;

@@ -24,6 +24,8 @@ struct AssembledField : StoredField {
 
   std::vector<Share> shares; ///< Of the ranks that have elements.
   std::vector<Place> places; ///< Of each patch.
+  /// Keeps the shares' parts alive, if no block does.
+  std::shared_ptr<const void> owner;
 
   const std::byte *memoryOf(size_t patch) const {
     const Share &share = shares[places[patch].share];

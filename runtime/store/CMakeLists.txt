@@ -1,14 +1,18 @@
 ds_add_library(DSStore
   SOURCES
     Assembly.cpp
+    Checksums.cpp
     Compression.cpp
     DatasetWriter.cpp
     Draft.cpp
     FieldCopy.cpp
     FieldReader.cpp
+    FileSystem.cpp
     FolderLock.cpp
     Geometry.cpp
+    GhostCells.cpp
     Hdf5.cpp
+    Holes.cpp
     Index.cpp
     InputFields.cpp
     InputFile.cpp

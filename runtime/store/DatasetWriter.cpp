@@ -2,11 +2,9 @@
 
 #include "runtime/format/Files.h"
 #include "runtime/store/Compression.h"
-#include "runtime/store/Tiling.h"
+#include "runtime/store/Holes.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 #include <deque>
 #include <future>
 #include <sched.h>
@@ -30,18 +28,62 @@ size_t usableCores() {
              : 1;
 }
 
-class DatasetWriter {
-public:
-  DatasetWriter(const AssembledField &whole, Compression wanted,
-                bool isInPlace = false)
-      : whole(whole), cellBytes(whole.field.recordBytes()),
-        hasHoles(!isInPlace && whole.hasHoles()),
-        compression(whole.patches.empty() || cellBytes > maxChunkedElementBytes
+/// How a field lies in its dataset.
+struct DatasetForm {
+  DatasetForm(const StoredField &field, Compression wanted, bool isInPlace)
+      : cellBytes(field.field.recordBytes()),
+        hasHoles(!isInPlace && field.hasHoles()),
+        compression(field.patches.empty() || cellBytes > maxChunkedElementBytes
                         ? Compression::None
                         : wanted),
-        tiling(isChunked() && whole.shape.size() > 1
-                   ? Tiling::inCubes(whole.shape, tileBytes / cellBytes)
-                   : Tiling::inRuns(whole.shape, tileBytes / cellBytes)) {
+        isInCubes(isChunked() && field.shape.size() > 1),
+        tiling(isInCubes ? Tiling::inCubes(field.shape, tileBytes / cellBytes)
+                         : Tiling::inRuns(field.shape, tileBytes / cellBytes)) {
+  }
+
+  /// Chunks that no rank touches take no room.
+  bool isChunked() const {
+    return hasHoles || compression != Compression::None;
+  }
+
+  /// As few as the patches allow, but none in two cubes, so that checking a
+  /// cell never takes a second chunk.
+  std::vector<Patch> checksumBoxes(const StoredField &field) const {
+    std::vector<Patch> joined;
+    for (const RankPatch &each : field.patches)
+      addJoined(joined, each.patch);
+    if (joined.size() > 1 &&
+        ownedCells(boxAround(joined)) == field.ownedCells())
+      joined = {boxAround(joined)};
+    if (!isInCubes)
+      return joined;
+    std::vector<Patch> boxes;
+    for (const Patch &patch : joined)
+      tiling.forEachTileOf(patch, [&](uint64_t tile) {
+        boxes.push_back(*intersect(patch, tiling.tile(tile)));
+      });
+    return boxes;
+  }
+
+  const uint64_t cellBytes;
+  const bool hasHoles;
+  const Compression compression;
+  const bool isInCubes;
+  const Tiling tiling;
+};
+
+class DatasetWriter : DatasetForm {
+public:
+  DatasetWriter(const AssembledField &whole, Compression wanted, bool isInPlace)
+      : DatasetForm(whole, wanted, isInPlace), whole(whole),
+        layout(checksumBoxes(whole), cellBytes), checksums(layout.tiles()) {
+    for (size_t box = 0; box < layout.boxes().size(); ++box) {
+      summers.emplace_back(layout, box, layout.boxes()[box]);
+      tiling.forEachTileOf(layout.boxes()[box], [&](uint64_t tile) {
+        boxesOfTiles.emplace_back(tile, box);
+      });
+    }
+    std::ranges::sort(boxesOfTiles);
     for (size_t i = 0; i < whole.patches.size(); ++i)
       tiling.forEachTileOf(whole.patches[i].patch, [&](uint64_t tile) {
         meetings.emplace_back(tile, i);
@@ -53,29 +95,36 @@ public:
                                            : ByteSpan());
   }
 
-  Status write(hid_t parent) {
+  Expected<Checksums> write(hid_t parent) {
     type = hdf5::typeFor(whole.field.type);
+    hdf5::makeParents(parent, whole.field.name);
     dataset = Handle(H5Dcreate2(parent, whole.field.name.c_str(), type,
                                 hdf5::spaceFor(whole.datasetShape()),
                                 H5P_DEFAULT, properties(), H5P_DEFAULT));
-    return compression == Compression::None ? writePlain(listTiles())
-                                            : writeCompressed(listTiles());
+    writeFill(dataset, whole);
+    Status written = compression == Compression::None
+                         ? writePlain(listTiles())
+                         : writeCompressed(listTiles());
+    if (!written)
+      return written.error();
+    return std::move(checksums);
   }
 
-  Status writeInPlace(const RunWriter &write) {
+  Expected<Checksums> writeInPlace(const RunWriter &write) {
     Bytes buffer;
     for (Meetings tile : listTiles()) {
       ByteSpan cells = gather(tile, buffer);
+      sum(tile, cells);
       uint64_t first = tiling.firstElement(tiling.tile(tile[0].first));
       for (auto [begin, end] : ownedRuns(tile))
         if (Status written = write(
                 (first + begin) * cellBytes,
                 cells.subspan(begin * cellBytes, (end - begin) * cellBytes));
             !written)
-          return written;
+          return written.error();
       noteStored(tile);
     }
-    return {};
+    return std::move(checksums);
   }
 
 private:
@@ -131,15 +180,10 @@ private:
       std::ranges::for_each(sweepers, &PageSweeper::sweep);
   }
 
-  /// Chunks that no rank touches take no room.
-  bool isChunked() const {
-    return hasHoles || compression != Compression::None;
-  }
-
   Handle properties() const {
     Handle made = hdf5::timeless(H5P_DATASET_CREATE);
     if (hasHoles)
-      H5Pset_fill_value(made, type, holeValue(whole.field.type).data());
+      H5Pset_fill_value(made, type, holeValue(whole).data());
     else
       H5Pset_fill_time(made, H5D_FILL_TIME_NEVER);
     if (!isChunked())
@@ -153,12 +197,26 @@ private:
     return made;
   }
 
-  /// A tile's cells, where they are if one patch has them in a run. A chunk has
-  /// its full shape even at the array's edge.
-  ByteSpan gather(Meetings tile, Bytes &buffer) const {
+  /// A chunk has its full shape even at the array's edge.
+  Patch boxOf(Meetings tile) const {
     Patch box = tiling.tile(tile[0].first);
     for (size_t d = 0; isChunked() && d < box.size(); ++d)
       box[d].count = tiling.tileShape()[d];
+    return box;
+  }
+
+  /// Tiles must come in order.
+  void sum(Meetings tile, ByteSpan cells) {
+    for (const auto &[number, box] : std::ranges::equal_range(
+             boxesOfTiles, tile[0].first, {}, &Meeting::first))
+      summers[box].add(
+          boxOf(tile), cells.data(),
+          [&](uint64_t place, uint64_t value) { checksums[place] = value; });
+  }
+
+  /// A tile's cells, where they are if one patch has them in a run.
+  ByteSpan gather(Meetings tile, Bytes &buffer) const {
+    Patch box = boxOf(tile);
     uint64_t sizeBytes = ownedCells(box) * cellBytes, coveredCells = 0;
     std::vector<Patch> shared;
     for (const auto &[number, patch] : tile) {
@@ -171,11 +229,8 @@ private:
               sizeBytes};
 
     buffer.resize(sizeBytes);
-    if (isChunked() && coveredCells < ownedCells(box)) {
-      Bytes hole = holeValue(whole.field.type);
-      for (size_t at = 0; at < sizeBytes; at += hole.size())
-        std::memcpy(&buffer[at], hole.data(), hole.size());
-    }
+    if (isChunked() && coveredCells < ownedCells(box))
+      fillWithHoles(whole, buffer);
     for (size_t i = 0; i < tile.size(); ++i)
       copyBox(shared[i], cellBytes, whole.patches[tile[i].second].patch,
               whole.memoryOf(tile[i].second), box, buffer.data());
@@ -201,9 +256,12 @@ private:
 
   Status writePlain(std::span<const Meetings> tiles) {
     Bytes buffer;
-    for (Meetings tile : tiles)
-      if (Status stored = store(tile, gather(tile, buffer)); !stored)
+    for (Meetings tile : tiles) {
+      ByteSpan cells = gather(tile, buffer);
+      sum(tile, cells);
+      if (Status stored = store(tile, cells); !stored)
         return stored;
+    }
     return {};
   }
 
@@ -214,12 +272,15 @@ private:
     std::deque<std::future<Expected<Bytes>>> underWay;
     auto next = tiles.begin();
     for (Meetings tile : tiles) {
-      for (; next != tiles.end() && underWay.size() < threads; ++next)
-        underWay.push_back(std::async([this, own = *next] {
-          Bytes buffer;
-          return hdf5::compressChunk(gather(own, buffer),
-                                     sizeOf(whole.field.type), compression);
+      for (; next != tiles.end() && underWay.size() < threads; ++next) {
+        auto buffer = std::make_shared<Bytes>();
+        ByteSpan cells = gather(*next, *buffer);
+        sum(*next, cells);
+        underWay.push_back(std::async([this, buffer, cells] {
+          return hdf5::compressChunk(cells, sizeOf(whole.field.type),
+                                     compression);
         }));
+      }
       Expected<Bytes> packed = underWay.front().get();
       underWay.pop_front();
       if (Status stored = packed ? store(tile, *packed) : packed.error();
@@ -230,11 +291,11 @@ private:
   }
 
   const AssembledField &whole;
-  const uint64_t cellBytes;
-  const bool hasHoles;
-  const Compression compression;
-  const Tiling tiling;
   std::vector<Meeting> meetings;
+  const ChecksumLayout layout;
+  std::vector<Meeting> boxesOfTiles;
+  std::vector<TileSummer> summers; ///< One for each box.
+  Checksums checksums;
   std::deque<PageSweeper> sweepers;
   uint64_t tilesStored = 0;
   Handle type, dataset;
@@ -242,23 +303,38 @@ private:
 
 } // namespace
 
-Bytes holeValue(ScalarType type) {
-  auto bytesOf = [](auto value) { return copyBytes(&value, sizeof(value)); };
-  if (!isFloat(type))
-    return Bytes(sizeOf(type));
-  if (type == ScalarType::F16)
-    return bytesOf(uint16_t{0x7e00});
-  return type == ScalarType::F32 ? bytesOf(NAN) : bytesOf(double{NAN});
+Expected<Checksums> writeFieldDataset(hid_t parent, const AssembledField &field,
+                                      Compression compression) {
+  return DatasetWriter(field, compression, /*isInPlace=*/false).write(parent);
 }
 
-Status writeFieldInPlace(const AssembledField &field, const RunWriter &write) {
+std::vector<Patch> checksumBoxes(const StoredField &field,
+                                 Compression compression) {
+  return DatasetForm(field, compression, /*isInPlace=*/false)
+      .checksumBoxes(field);
+}
+
+Expected<Checksums> writeFieldInPlace(const AssembledField &field,
+                                      const RunWriter &write) {
   return DatasetWriter(field, Compression::None, /*isInPlace=*/true)
       .writeInPlace(write);
 }
 
-Status writeFieldDataset(hid_t parent, const AssembledField &field,
-                         Compression compression) {
-  return DatasetWriter(field, compression).write(parent);
+std::vector<Patch> checksumBoxesInPlace(const StoredField &field) {
+  return DatasetForm(field, Compression::None, /*isInPlace=*/true)
+      .checksumBoxes(field);
+}
+
+Patch crop(StoredField &field) {
+  std::vector<Patch> patches;
+  std::ranges::transform(field.patches, std::back_inserter(patches),
+                         &RankPatch::patch);
+  Patch box = boxAround(patches);
+  field.shape = shapeOf(box);
+  for (RankPatch &each : field.patches)
+    for (size_t d = 0; d < box.size(); ++d)
+      each.patch[d].offset -= box[d].offset;
+  return box;
 }
 
 } // namespace ds

@@ -3,19 +3,27 @@
 #pragma once
 
 #include "runtime/store/Assembly.h"
-#include "runtime/store/Hdf5.h"
+#include "runtime/store/Checksums.h"
 
 namespace ds {
 
-Status writeFieldDataset(hid_t parent, const AssembledField &field,
-                         Compression compression);
+/// In the order of their layout.
+using Checksums = std::vector<uint64_t>;
+
+Expected<Checksums> writeFieldDataset(hid_t parent, const AssembledField &field,
+                                      Compression compression);
+/// The boxes of those checksums.
+std::vector<Patch> checksumBoxes(const StoredField &field,
+                                 Compression compression);
 
 using RunWriter = std::function<Status(uint64_t offsetBytes, ByteSpan cells)>;
 /// For a contiguous dataset of which others write the rest: gives `write` the
 /// cells that the patches have, and no others.
-Status writeFieldInPlace(const AssembledField &field, const RunWriter &write);
+Expected<Checksums> writeFieldInPlace(const AssembledField &field,
+                                      const RunWriter &write);
+std::vector<Patch> checksumBoxesInPlace(const StoredField &field);
 
-/// What a cell that no rank has reads as: NaN, or for integers 0.
-Bytes holeValue(ScalarType type);
+/// Moves a field's patches to the smallest box around them, which it returns.
+Patch crop(StoredField &field);
 
 } // namespace ds

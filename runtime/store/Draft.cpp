@@ -15,8 +15,8 @@ namespace {
 constexpr std::string_view draftPrefix = ".draft";
 
 hid_t createFile(const Path &path) {
-  return H5Fcreate(path.c_str(), H5F_ACC_TRUNC, hdf5::timeless(H5P_FILE_CREATE),
-                   hdf5::fileAccess());
+  return H5Fcreate(path.c_str(), H5F_ACC_TRUNC, hdf5::checksummedCreation(),
+                   hdf5::checksummedAccess());
 }
 
 std::optional<int64_t> stepOfDraft(const Path &file) {
@@ -42,10 +42,9 @@ Path Draft::path() const {
   return folder() / (std::string(draftPrefix) + std::to_string(step));
 }
 
-Path Draft::partName(uint32_t stager) const {
+Path Draft::partName(const std::string &part) const {
   // The file that this one replaces has parts too, until the last moment.
-  return partsFolder(stepFile).filename() /
-         (run + "." + std::to_string(stager) + ".h5");
+  return partsFolder(stepFile).filename() / (run + "." + part + ".h5");
 }
 
 Status Draft::fill(const std::function<hid_t()> &open,
@@ -84,12 +83,14 @@ Status Draft::create(const Writer &write) const {
 
 Status Draft::amend(const Writer &write) const {
   return fill(
-      [&] { return H5Fopen(path().c_str(), H5F_ACC_RDWR, hdf5::fileAccess()); },
+      [&] {
+        return H5Fopen(path().c_str(), H5F_ACC_RDWR, hdf5::checksummedAccess());
+      },
       write);
 }
 
-Status Draft::createPart(uint32_t stager, const Writer &write) const {
-  Path part = folder() / partName(stager);
+Status Draft::createPart(const std::string &name, const Writer &write) const {
+  Path part = folder() / partName(name);
   Status written = makeFolders(part.parent_path());
   if (written)
     written = fill([&] { return createFile(part); }, write);

@@ -16,9 +16,10 @@ public:
   using Writer = std::function<Status(hid_t file)>;
   Status create(const Writer &write) const;
   Status amend(const Writer &write) const;
-  /// Where a stager has cells in a file of its own, as the step file names it.
-  Path partName(uint32_t stager) const;
-  Status createPart(uint32_t stager, const Writer &write) const;
+  /// A file in the step's folder of parts, as the step file names it. A
+  /// stager's own is called by its number.
+  Path partName(const std::string &part) const;
+  Status createPart(const std::string &name, const Writer &write) const;
   /// Or, if `written` is a failure, deletes what there is.
   Status publish(const Status &written, bool hasParts = false) const;
 

@@ -1,6 +1,8 @@
 #include "runtime/store/FieldCopy.h"
 
+#include "runtime/format/Scalars.h"
 #include "runtime/store/Compression.h"
+#include "runtime/store/Holes.h"
 #include "runtime/store/Tiling.h"
 
 #include <algorithm>
@@ -52,12 +54,33 @@ void keepComponent(Bytes &cells, const Field &field, uint32_t component) {
                  scalarBytes);
 }
 
-bool readBox(hid_t dataset, const Field &field, Patch box, hid_t type,
-             void *to) {
-  if (field.components != 1)
-    box.push_back({0, field.components});
-  return H5Dread(dataset, type, hdf5::spaceFor(box), hdf5::select(dataset, box),
-                 H5P_DEFAULT, to) >= 0;
+/// `cells` gets them as `type`, which is their own or that of a number.
+bool readBox(FieldSource source, const StoredField &whole, Patch box,
+             ScalarType type, Bytes &cells) {
+  const Field &field = whole.field;
+  uint64_t scalars = ownedCells(box) * field.components;
+  cells.resize(scalars * sizeOf(type));
+  if (!source.reader) {
+    Handle dataset(H5Dopen2(source.file, field.name.c_str(), H5P_DEFAULT));
+    if (field.components != 1)
+      box.push_back({0, field.components});
+    return H5Dread(dataset, hdf5::typeFor(type), hdf5::spaceFor(box),
+                   hdf5::select(dataset, box), H5P_DEFAULT, cells.data()) >= 0;
+  }
+  // The reader would forget a failure that is waiting to be taken.
+  std::optional<std::string> failure = hdf5::takeFailure();
+  if (!failure)
+    if (Status read = source.reader->read(
+            static_cast<const InputField &>(whole), box, cells.data());
+        !read)
+      failure = read.error().message;
+  if (failure) {
+    hdf5::addFailure(*failure);
+    return false;
+  }
+  return type == field.type ||
+         H5Tconvert(hdf5::typeFor(field.type), hdf5::typeFor(type), scalars,
+                    cells.data(), nullptr, H5P_DEFAULT) >= 0;
 }
 
 bool writeBox(hid_t dataset, const Patch &box, hid_t type, const void *from) {
@@ -87,13 +110,14 @@ CopyShape CopyShape::same(const StoredField &field) {
   return shape;
 }
 
-Handle copyField(hid_t stepFile, const StoredField &whole,
+Handle copyField(FieldSource stepFile, const StoredField &whole,
                  const CopyShape &shape, hid_t parent,
                  const std::string &name) {
   const Field &field = whole.field;
-  Handle from(H5Dopen2(stepFile, field.name.c_str(), H5P_DEFAULT));
   bool isChunked =
-      H5Pget_layout(Handle(H5Dget_create_plist(from))) == H5D_CHUNKED;
+      whole.hasHoles() ||
+      H5Pget_layout(Handle(H5Dget_create_plist(Handle(H5Dopen2(
+          stepFile.file, field.name.c_str(), H5P_DEFAULT))))) == H5D_CHUNKED;
   uint64_t tileCells = tileBytes / field.recordBytes();
   Tiling tiling = isChunked && whole.shape.size() > 1
                       ? Tiling::inCubes(whole.shape, tileCells)
@@ -104,6 +128,8 @@ Handle copyField(hid_t stepFile, const StoredField &whole,
   Handle properties = hdf5::timeless(H5P_DATASET_CREATE);
   if (double hole = NAN; isChunked && isFloat(scalar))
     H5Pset_fill_value(properties, H5T_NATIVE_DOUBLE, &hole);
+  else if (!whole.fill.empty())
+    H5Pset_fill_value(properties, type, whole.fill.data());
   if (isChunked) {
     std::vector<hsize_t> chunk = extentsOf(
         placeOf(wholeOf(tiling.tileShape()), shape, field.components));
@@ -114,14 +140,13 @@ Handle copyField(hid_t stepFile, const StoredField &whole,
       parent, name.c_str(), type,
       hdf5::spaceFor(placeOf(wholeOf(whole.shape), shape, field.components)),
       H5P_DEFAULT, properties, H5P_DEFAULT));
+  writeFill(to, whole);
 
-  Handle readType =
-      hdf5::typeFor(field.type == ScalarType::Char ? field.type : scalar);
+  ScalarType readType = field.type == ScalarType::Char ? field.type : scalar;
   Bytes cells;
   for (uint64_t tile : tilesInUse(whole, tiling)) {
     Patch box = tiling.tile(tile);
-    cells.resize(ownedCells(box) * field.components * sizeOf(scalar));
-    if (!readBox(from, field, box, readType, cells.data()))
+    if (!readBox(stepFile, whole, box, readType, cells))
       break;
     if (shape.component && field.components != 1)
       keepComponent(cells, field, *shape.component);
@@ -129,6 +154,8 @@ Handle copyField(hid_t stepFile, const StoredField &whole,
                   cells.data()))
       break;
   }
+  if (stepFile.reader)
+    stepFile.reader->dropCaches();
   return to;
 }
 
@@ -156,17 +183,17 @@ void writeRows(hid_t dataset,
   }
 }
 
-bool readCoordinate(hid_t stepFile, const Coordinate &coordinate,
+bool readCoordinate(FieldSource stepFile, const Coordinate &coordinate,
                     const Axis &records, double *to, size_t stride) {
   const Field &field = coordinate.field->field;
-  std::vector<double> values(records.count * field.components);
-  if (!readBox(Handle(H5Dopen2(stepFile, field.name.c_str(), H5P_DEFAULT)),
-               field, {records}, H5T_NATIVE_DOUBLE, values.data()))
+  Bytes values;
+  if (!readBox(stepFile, *coordinate.field, {records}, ScalarType::F64, values))
     return false;
   for (int64_t i = 0; i < records.count; ++i)
     to[i * stride] = coordinate.origin +
                      coordinate.spacing *
-                         values[i * field.components + coordinate.component];
+                         load<double>(values.data(), i * field.components +
+                                                         coordinate.component);
   return true;
 }
 

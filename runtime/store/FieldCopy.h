@@ -2,6 +2,7 @@
 // tile at a time. HDF5's failures are left for hdf5::takeFailure().
 #pragma once
 
+#include "runtime/store/FieldReader.h"
 #include "runtime/store/Geometry.h"
 #include "runtime/store/Hdf5.h"
 
@@ -10,6 +11,14 @@ namespace ds {
 /// What VTK, openPMD and netCDF can all read: they have no half precision, and
 /// no array of characters.
 ScalarType portableType(ScalarType type);
+
+/// The step file that fields are copied from.
+struct FieldSource {
+  hid_t file = H5I_INVALID_HID;
+  /// Null while the file is being written. Otherwise the fields are its
+  /// InputFields, and it checks them.
+  const FieldReader *reader = nullptr;
+};
 
 /// How a copy differs from its field.
 struct CopyShape {
@@ -23,8 +32,9 @@ struct CopyShape {
   bool operator==(const CopyShape &) const = default;
 };
 
-/// The copy has the portable type, and is deflated if the field is in chunks.
-hdf5::Handle copyField(hid_t stepFile, const StoredField &field,
+/// The copy has the portable type, and is deflated if the field is in chunks or
+/// has holes.
+hdf5::Handle copyField(FieldSource stepFile, const StoredField &field,
                        const CopyShape &shape, hid_t parent,
                        const std::string &name);
 
@@ -38,7 +48,7 @@ void writeRows(hid_t dataset,
                const std::function<bool(const Axis &, double *)> &make);
 
 /// Writes a coordinate of some records to every `stride`-th double of `to`.
-bool readCoordinate(hid_t stepFile, const Coordinate &coordinate,
+bool readCoordinate(FieldSource stepFile, const Coordinate &coordinate,
                     const Axis &records, double *to, size_t stride);
 
 /// These take ASCII strings, which is all that some readers do.

@@ -1,10 +1,13 @@
-// Reads the elements of an InputFile's fields.
+// Reads the elements of an InputFile's fields, and checks them against its
+// checksums if it has any.
 #pragma once
 
 #include "runtime/format/BlockInput.h"
 #include "runtime/store/InputFile.h"
 
 namespace ds {
+
+class StoredChecksums;
 
 /// Holds the file open, so it can be read even once it has been deleted.
 class FieldReader {
@@ -19,16 +22,27 @@ public:
   void dropCaches() const;
 
   /// One rank's block, which is read a few pages at a time as it is used. Its
-  /// patches have ghosts `reach` deep, as far as the grid goes. `onRead` is
-  /// told the bytes of each page.
+  /// grids are for a stencil of that `reach`: they have the ghosts that the
+  /// file has kept, or if they were put with none, the cells around each patch.
+  /// `onRead` is told the bytes of each page.
   BlockInput page(int32_t rank, uint32_t reach = 0,
                   const std::function<void(uint64_t)> &onRead = {}) const;
   /// A page that could not be read holds zeros; this says if there was one.
   Status pagesWereRead() const;
 
+  /// For one who reads the file's bytes directly. Null if it has none.
+  Expected<StoredChecksums *> checksumsOf(const InputField &field) const;
+
 private:
   struct State;
+  struct KeptGhosts;
   class FilePager;
+
+  Status readChecked(const InputField &field, StoredChecksums &checksums,
+                     const Patch &box, std::byte *to) const;
+  Expected<const KeptGhosts *> ghostsOf(const InputField &grid) const;
+  Status readWithGhosts(const InputField &grid, size_t patch, const Patch &box,
+                        std::byte *to) const;
 
   std::shared_ptr<State> state;
 };

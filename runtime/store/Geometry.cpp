@@ -76,6 +76,13 @@ std::optional<std::vector<double>> StepContents::numbers(std::string_view name,
   return values;
 }
 
+std::vector<Attribute> StepContents::markedAttributes() const {
+  std::vector<Attribute> all = attributes;
+  int64_t mark = complete;
+  all.push_back({"complete", ScalarType::I64, copyBytes(&mark, sizeof(mark))});
+  return all;
+}
+
 std::vector<GridAxis> StepContents::axesOf(const StoredField &grid) const {
   Cut cut = grid.cut;
   for (size_t d = 0; grid.cut.empty() && d < grid.shape.size(); ++d)

@@ -31,7 +31,10 @@ struct StepContents {
   std::vector<Attribute> attributes;
   /// The fields that have the records' x, y and z; guessed if empty.
   std::vector<std::string> positionFields;
+  bool complete = true;
 
+  /// Its attributes, and then `complete`.
+  std::vector<Attribute> markedAttributes() const;
   /// An attribute's values, if it is `count` numbers.
   std::optional<std::vector<double>> numbers(std::string_view name,
                                              size_t count) const;

@@ -1,14 +1,22 @@
 #include "runtime/store/Hdf5.h"
 
+#include "runtime/format/Checksum.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Compression.h"
+#include "runtime/store/Tiling.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <unistd.h>
 
 namespace ds::hdf5 {
 namespace {
+
+/// A compact dataset is a message in its header, and none has 64 KiB.
+constexpr uint64_t maxCompactBytes = 60'000;
+constexpr uint64_t sealPieceBytes = 1 << 20;
+constexpr const char *sealName = "checksum";
 
 thread_local std::optional<std::string> firstFailure;
 
@@ -45,6 +53,33 @@ Handle halfType() {
   return type;
 }
 
+uint64_t checksumOf(hid_t dataset) {
+  Handle type(H5Dget_type(dataset));
+  uint64_t elementBytes = std::max<size_t>(H5Tget_size(type), 1);
+  std::vector<uint64_t> shape = shapeOf(Handle(H5Dget_space(dataset)));
+  Bytes piece(elementBytes);
+  if (shape.empty()) {
+    H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, piece.data());
+    return checksum(piece);
+  }
+  RunningChecksum sum;
+  Tiling tiling = Tiling::inRuns({shape.begin(), shape.end()},
+                                 sealPieceBytes / elementBytes);
+  for (uint64_t number = 0; number < tiling.count(); ++number) {
+    Patch box = tiling.tile(number);
+    piece.resize(ownedCells(box) * elementBytes);
+    H5Dread(dataset, type, spaceFor(box), select(dataset, box), H5P_DEFAULT,
+            piece.data());
+    sum.add(piece);
+  }
+  return sum.value();
+}
+
+void writeSeal(hid_t dataset, uint64_t sum) {
+  writeAttribute(dataset,
+                 {sealName, ScalarType::U64, copyBytes(&sum, sizeof(sum))});
+}
+
 } // namespace
 
 Handle::~Handle() {
@@ -64,11 +99,29 @@ std::optional<std::string> takeFailure() {
   return std::exchange(firstFailure, std::nullopt);
 }
 
+void addFailure(std::string cause) {
+  if (!firstFailure)
+    firstFailure = std::move(cause);
+}
+
 Handle fileAccess() {
   Handle access(H5Pcreate(H5P_FILE_ACCESS));
   H5Pset_file_locking(access, /*use_file_locking=*/false,
                       /*ignore_when_disabled=*/true);
   return access;
+}
+
+Handle checksummedAccess() {
+  Handle access = fileAccess();
+  H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
+  return access;
+}
+
+Handle checksummedCreation() {
+  Handle properties = timeless(H5P_FILE_CREATE);
+  // Outside the root's header, a large attribute would have no checksum.
+  H5Pset_attr_phase_change(properties, UINT16_MAX, 0);
+  return properties;
 }
 
 Error unreadable(const Path &path, const std::string &why) {
@@ -122,13 +175,90 @@ Handle makeGroup(hid_t parent, const std::string &name) {
                            timeless(H5P_GROUP_CREATE), H5P_DEFAULT));
 }
 
+void makeParents(hid_t parent, const std::string &path) {
+  for (size_t slash = path.find('/'); slash != std::string::npos;
+       slash = path.find('/', slash + 1))
+    if (std::string group = path.substr(0, slash);
+        H5Lexists(parent, group.c_str(), H5P_DEFAULT) <= 0)
+      makeGroup(parent, group);
+}
+
 void writeDataset(hid_t parent, const std::string &name, hid_t type,
                   const std::vector<uint64_t> &shape, const void *data) {
+  uint64_t sizeBytes = H5Tget_size(type);
+  for (uint64_t extent : shape)
+    sizeBytes *= extent;
+  Handle properties = timeless(H5P_DATASET_CREATE);
+  if (sizeBytes > 0 && sizeBytes <= maxCompactBytes)
+    H5Pset_layout(properties, H5D_COMPACT);
+  makeParents(parent, name);
   Handle dataset(H5Dcreate2(parent, name.c_str(), type, spaceFor(shape),
-                            H5P_DEFAULT, timeless(H5P_DATASET_CREATE),
-                            H5P_DEFAULT));
-  if (std::ranges::count(shape, 0) == 0)
+                            H5P_DEFAULT, properties, H5P_DEFAULT));
+  if (sizeBytes > 0)
     H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data);
+  if (sizeBytes > maxCompactBytes)
+    writeSeal(dataset,
+              checksum({static_cast<const std::byte *>(data), sizeBytes}));
+}
+
+void writeNames(hid_t parent, const std::string &name,
+                const std::vector<std::string> &names) {
+  // HDF5 has no string of length 0.
+  size_t width = 1;
+  for (const std::string &each : names)
+    width = std::max(width, each.size());
+  std::string padded;
+  for (const std::string &each : names)
+    padded.append(each).append(width - each.size(), '\0');
+  writeDataset(parent, name, stringType(width), {names.size()}, padded.data());
+}
+
+std::vector<std::string> readNames(hid_t file, const std::string &path) {
+  using Name = std::array<char, 256>;
+  std::vector<std::string> names;
+  if (exists(file, path))
+    for (Name &name : readTable<Name>(file, path, stringType(sizeof(Name))))
+      names.emplace_back(name.begin(), std::ranges::find(name, '\0'));
+  return names;
+}
+
+void seal(hid_t dataset) { writeSeal(dataset, checksumOf(dataset)); }
+
+void checkSeal(hid_t dataset) {
+  if (H5Aexists(dataset, sealName) <= 0)
+    return;
+  Handle attribute(H5Aopen(dataset, sealName, H5P_DEFAULT));
+  uint64_t sum = 0;
+  if (H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) == 1)
+    H5Aread(attribute, H5T_NATIVE_UINT64, &sum);
+  if (sum == checksumOf(dataset))
+    return;
+  std::array<char, 1024> path{};
+  H5Iget_name(dataset, path.data(), path.size());
+  addFailure(quote(path.data()) + " does not match its checksum");
+}
+
+void checkSeals(hid_t file, const std::string &group) {
+  // Links may go round in a circle.
+  constexpr int maxDepth = 8;
+  for (const std::string &name : listLinks(file, group)) {
+    std::string path = group + "/" + name;
+    Handle member(H5Oopen(file, path.c_str(), H5P_DEFAULT));
+    if (H5Iget_type(member) == H5I_DATASET)
+      checkSeal(member);
+    else if (member.valid() && std::ranges::count(path, '/') < maxDepth)
+      checkSeals(file, path);
+  }
+}
+
+bool readDataset(hid_t dataset, hid_t type, void *to) {
+  std::optional<std::string> earlier = takeFailure();
+  checkSeal(dataset);
+  H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, to);
+  bool isRead = !firstFailure;
+  if (earlier)
+    firstFailure = std::move(earlier);
+  return isRead;
 }
 
 void writeAttribute(hid_t owner, Attribute attribute) {

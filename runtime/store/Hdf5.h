@@ -34,10 +34,16 @@ private:
 void beginWork();
 /// The cause of the first call that failed since beginWork(), if one did.
 std::optional<std::string> takeFailure();
+/// Counts as a call that failed.
+void addFailure(std::string cause);
 
 /// File access without locks, which many cluster file systems lack. Published
 /// files never change, so nothing needs them.
 Handle fileAccess();
+/// For writing a step file, in the format of HDF5 1.8. That gives checksums to
+/// all of its metadata, and so to attributes and compact datasets.
+Handle checksummedAccess();
+Handle checksummedCreation();
 
 /// "cannot read `path`: `why`"
 Error unreadable(const Path &path, const std::string &why);
@@ -52,8 +58,25 @@ std::vector<std::string> listAttributes(hid_t owner);
 /// contents alone.
 Handle timeless(hid_t propertyClass);
 Handle makeGroup(hid_t parent, const std::string &name);
+/// Makes the groups above `path` that are not there yet.
+void makeParents(hid_t parent, const std::string &path);
+/// It is compact if it is small, and otherwise sealed.
 void writeDataset(hid_t parent, const std::string &name, hid_t type,
                   const std::vector<uint64_t> &shape, const void *data);
+/// A list of names, or other short texts.
+void writeNames(hid_t parent, const std::string &name,
+                const std::vector<std::string> &names);
+/// None if there is no such dataset.
+std::vector<std::string> readNames(hid_t file, const std::string &path);
+
+/// Gives a dataset the attribute `checksum`, of what it holds now.
+void seal(hid_t dataset);
+/// Adds a failure if the dataset has such an attribute, and has changed.
+void checkSeal(hid_t dataset);
+/// The same for all that is in a group, at any depth.
+void checkSeals(hid_t file, const std::string &group);
+/// Checks its seal, and reads it. False on failure.
+bool readDataset(hid_t dataset, hid_t type, void *to);
 /// Characters are stored as one string, and a single number as a scalar.
 void writeAttribute(hid_t owner, Attribute attribute);
 void writeAttribute(hid_t owner, const std::string &name, int64_t value);
@@ -82,7 +105,7 @@ std::vector<Row> readTable(hid_t file, const std::string &path, hid_t type) {
   std::vector<Row> rows(std::max<hssize_t>(
       H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))), 0));
   if (!rows.empty())
-    H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, rows.data());
+    readDataset(dataset, type, rows.data());
   return rows;
 }
 

@@ -3,6 +3,8 @@
 #include "runtime/format/Checksum.h"
 #include "runtime/format/Log.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/RunHistory.h"
+#include "runtime/store/Draft.h"
 #include "runtime/store/FieldReader.h"
 #include "runtime/store/LoggedSteps.h"
 
@@ -34,6 +36,34 @@ uint64_t addShare(FieldRanges &ranges, const Part &part, size_t column) {
   return hasGhosts ? owned.value() : part.checksums[column];
 }
 
+/// The runs' journals, each read once.
+class Journals {
+public:
+  explicit Journals(const OutputFolder &output) : output(output) {}
+
+  /// The services that a raw block is owed to, if its run can say.
+  std::optional<std::vector<std::string>>
+  takersOf(const LoggedParts::Copy &copy) {
+    Path folder = copy.log.parent_path();
+    if (!copy.block.raw() || folder.parent_path() != output.runs())
+      return std::nullopt;
+    if (!runs.contains(folder))
+      runs.emplace(folder, RunHistory::read(output, folder.filename()));
+    const Expected<RunHistory> &run = runs.at(folder);
+    if (!run)
+      return std::nullopt;
+    std::vector<std::string> names;
+    for (const DueService &due : run->servicesAt(
+             copy.block.stream, copy.block.ordinal, copy.block.step))
+      names.push_back(due.service->key.name);
+    return names;
+  }
+
+private:
+  const OutputFolder &output;
+  std::map<Path, Expected<RunHistory>> runs;
+};
+
 } // namespace
 
 FileStamp stampOf(const Path &path) {
@@ -41,6 +71,13 @@ FileStamp stampOf(const Path &path) {
   if (stat(path.c_str(), &status) != 0)
     return {};
   return {static_cast<uint64_t>(status.st_size), status.st_mtim.tv_sec};
+}
+
+uint64_t bytesOnDisk(const Path &stepFile) {
+  uint64_t total = stampOf(stepFile).sizeBytes;
+  for (const Path &part : listFolder(partsFolder(stepFile)))
+    total += stampOf(part).sizeBytes;
+  return total;
 }
 
 FieldEntry startEntry(const StoredField &field) {
@@ -83,6 +120,8 @@ StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
                   stampOf(output.stepFile(service, step.step)),
                   step.missingRanks.empty(), step.summary().kept};
   for (const AssembledField &field : fields) {
+    if (field.isInternal())
+      continue;
     FieldEntry &described = entry.fields.emplace_back(startEntry(field));
     described.checksum = addElements(described.ranges, field).value;
   }
@@ -181,10 +220,25 @@ void Catalog::addLoggedSteps(const OutputFolder &output) {
   size_t files = steps.size();
   LoggedSteps logged = findLoggedSteps(output.allLogs());
   std::ranges::copy(logged.unreadable, std::back_inserter(unreadable));
-  for (const auto &[name, step] : logged.steps) {
-    if (std::ranges::binary_search(std::span(steps).first(files), name, {},
-                                   nameOf))
+  auto findFile = [&](const StepFileName &name) -> const StepEntry * {
+    auto found = std::ranges::equal_range(std::span(steps).first(files), name,
+                                          {}, nameOf);
+    return found.empty() ? nullptr : found.data();
+  };
+  Journals journals(output);
+  for (const auto &each : logged.steps) {
+    const auto &[name, step] = each;
+    if (findFile(name))
       continue;
+    if (auto takers = journals.takersOf(step.byRank.begin()->second)) {
+      if (std::ranges::all_of(*takers, [&](const std::string &taker) {
+            const StepEntry *file = findFile({taker, each.first.step});
+            return file && (file->complete || !each.second.isWhole());
+          }))
+        continue;
+      if (std::ranges::count(*takers, name.service) == 0)
+        streams.insert(name.service);
+    }
     if (Expected<StepEntry> entry = describeLoggedStep(name, step))
       steps.push_back(std::move(*entry));
     else

@@ -7,6 +7,7 @@
 #include "runtime/store/StepFile.h"
 
 #include <map>
+#include <set>
 
 namespace ds {
 
@@ -27,6 +28,8 @@ struct ChecksumChain {
 ChecksumChain addElements(FieldRanges &ranges, const AssembledField &field);
 
 FileStamp stampOf(const Path &path);
+/// With its parts; 0 if it is not there.
+uint64_t bytesOnDisk(const Path &stepFile);
 
 /// Describes a file that has just been written, from what went into it.
 StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
@@ -66,8 +69,12 @@ struct Catalog {
   /// The files that the index lacked, and that had to be read.
   uint64_t filesRead = 0;
   std::vector<Error> unreadable;
+  /// The names among `steps` that are no service's, but a stream's in logs.
+  std::set<std::string> streams;
 
-  /// Adds the steps that are in logs and in no file.
+  /// Adds the steps that are in logs and in no file. A stream's step is in a
+  /// file once each service that it is owed to has one, with all that the logs
+  /// could give it.
   void addLoggedSteps(const OutputFolder &output);
   /// Fails if there is no such service.
   Status keepOnly(const std::string &service);

@@ -2,6 +2,8 @@
 
 #include "runtime/format/Block.h"
 #include "runtime/format/Text.h"
+#include "runtime/store/GhostCells.h"
+#include "runtime/store/Holes.h"
 
 #include <algorithm>
 
@@ -118,6 +120,44 @@ Status readPatches(hid_t file, const std::string &path, InputField &field) {
     for (size_t i = 0; i + 4 <= cut.size(); i += 4)
       field.cut.push_back({cut[i], cut[i + 1], cut[i + 2], cut[i + 3] != 0});
   }
+  if (needsFill(field))
+    readFill(Handle(H5Dopen2(file, field.dataset.c_str(), H5P_DEFAULT)), field);
+  return {};
+}
+
+Expected<InputField> describeInternal(hid_t file, const Field &field) {
+  InputField array{{field, FieldKind::Array}, "/" + field.name};
+  std::vector<uint64_t> shape = hdf5::shapeOf(Handle(H5Dget_space(
+      Handle(H5Dopen2(file, array.dataset.c_str(), H5P_DEFAULT)))));
+  array.shape = {shape.empty() ? 0 : int64_t(shape[0])};
+  array.patches = {{0, wholeOf(array.shape)}};
+  if (shape != array.datasetShape())
+    return Error{array.dataset + " has the wrong shape"};
+  return array;
+}
+
+Status describeGhosts(hid_t file, InputFile &input) {
+  std::vector<std::string> dropped =
+      hdf5::readNames(file, "/ds/dropped_ghosts");
+  bool mayHaveSome = hdf5::exists(file, "/ds/ghosts");
+  for (InputField &grid : input.fields) {
+    const auto &[name, type, components] = grid.field;
+    if (std::ranges::count(dropped, name) > 0)
+      grid.ghosts = StoredGhosts::Dropped;
+    if (grid.ghosts == StoredGhosts::Dropped || !mayHaveSome ||
+        !hdf5::exists(file, "/" + ghostCellsName(name)))
+      continue;
+    for (const Field &field : {Field{ghostWidthsName(name), ScalarType::I64,
+                                     uint32_t(2 * grid.shape.size())},
+                               Field{ghostCellsName(name), type, components}}) {
+      Expected<InputField> array = describeInternal(file, field);
+      if (!array)
+        return array.error();
+      input.internalFields.push_back(std::move(*array));
+    }
+    if (input.internalFields.back().shape[0] > 0)
+      grid.ghosts = StoredGhosts::Kept;
+  }
   return {};
 }
 
@@ -186,8 +226,10 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
       continue;
     Handle dataset(H5Oopen(file, (folder + name).c_str(), H5P_DEFAULT));
     if (!dataset.valid() || H5Iget_type(dataset) != H5I_DATASET) {
-      // A link that leads nowhere is no failure of the file.
-      hdf5::takeFailure();
+      // In another program's file, a link may lead nowhere.
+      if (std::optional<std::string> failure = hdf5::takeFailure();
+          failure && (input.hasChecksums || !input.run.empty()))
+        return Error{"in " + quote(name) + ": " + *failure};
       bool isGroup = dataset.valid() && H5Iget_type(dataset) == H5I_GROUP;
       if (isGroup && name == "VTKHDF" && !input.run.empty())
         continue;
@@ -222,6 +264,9 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
     return named.error();
   if (Status sorted = classify(file, options, input); !sorted)
     return sorted.error();
+  if (options.group.empty() && !options.ignoresGhosts)
+    if (Status described = describeGhosts(file, input); !described)
+      return described.error();
   auto records =
       std::ranges::find(input.fields, FieldKind::Records, &InputField::kind);
   return records == input.fields.end() ? 0 : uint64_t(records->shape[0]);

@@ -2,10 +2,10 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/store/Hdf5.h"
+#include "runtime/store/Index.h"
 #include "runtime/store/InputFields.h"
 
 #include <algorithm>
-#include <array>
 #include <unistd.h>
 
 namespace ds {
@@ -113,15 +113,10 @@ Status readBlocks(hid_t file, std::optional<uint64_t> count, InputFile &input) {
 
 /// HDF5 would read the cells of a part that has gone as holes.
 Status findParts(hid_t file, InputFile &input) {
-  if (!hdf5::exists(file, "/ds/parts"))
-    return {};
-  using Name = std::array<char, 256>;
   std::error_code ignored;
-  Path folder = std::filesystem::canonical(input.path, ignored).parent_path();
-  for (Name &name : hdf5::readTable<Name>(file, "/ds/parts",
-                                          hdf5::stringType(sizeof(Name)))) {
-    name.back() = 0;
-    const Path &part = input.parts.emplace_back(folder / name.data());
+  for (const std::string &name : hdf5::readNames(file, "/ds/parts")) {
+    const Path &part = input.parts.emplace_back(
+        std::filesystem::canonical(input.path, ignored).parent_path() / name);
     if (access(part.c_str(), R_OK) != 0)
       return systemError("read its part", part);
   }
@@ -141,6 +136,7 @@ Status readProvenance(hid_t file, InputFile &input) {
                        run->value.size());
   if (H5Aexists(group, "version") > 0)
     input.version = readNumber(group, "version").value_or(0);
+  input.hasChecksums = hdf5::exists(file, "/ds/checksums");
   return findParts(file, input);
 }
 
@@ -210,9 +206,11 @@ Status readValues(const Path &path, const std::string &group,
                        (param.recalls ? "history" : group) + "/" + param.name;
     Handle dataset(H5Dopen2(*file, name.c_str(), H5P_DEFAULT));
     if (hdf5::shapeOf(Handle(H5Dget_space(dataset))) != param.shape ||
-        H5Dread(dataset, hdf5::typeFor(param.type), H5S_ALL, H5S_ALL,
-                H5P_DEFAULT, param.value.data()) < 0)
+        !dataset.valid())
       return unreadable(path, "it lacks " + name);
+    if (!hdf5::readDataset(dataset, hdf5::typeFor(param.type),
+                           param.value.data()))
+      return unreadable(path, hdf5::takeFailure().value_or(""));
   }
   return {};
 }
@@ -235,6 +233,7 @@ Expected<InputFile> InputFile::open(const Path &path,
 
 note::Published InputFile::summary(const std::string &service) const {
   note::Published noted{{service, version}, step.value_or(0), complete};
+  noted.storedBytes = bytesOnDisk(path);
   for (const RecordRange &range : blocks) {
     ++noted.blocks;
     noted.seen += range.seen;
@@ -244,9 +243,11 @@ note::Published InputFile::summary(const std::string &service) const {
 }
 
 const InputField *InputFile::find(std::string_view name) const {
-  auto found = std::ranges::find_if(
-      fields, [&](const InputField &each) { return each.field.name == name; });
-  return found == fields.end() ? nullptr : &*found;
+  for (const std::vector<InputField> *all : {&fields, &internalFields})
+    for (const InputField &each : *all)
+      if (each.field.name == name)
+        return &each;
+  return nullptr;
 }
 
 Status InputFile::readParams(ParamSet &params) const {

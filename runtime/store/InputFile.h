@@ -23,7 +23,7 @@ struct InputField : StoredField {
   std::vector<std::string> members; ///< The way into a compound type.
 };
 
-/// How to read a file that is not one of ours.
+/// Mostly, how to read a file that is not one of ours.
 struct InputOptions {
   std::string group; ///< Where the datasets are, if not at the root.
   /// Datasets of one or two dimensions are grids, as those of more always are.
@@ -31,11 +31,15 @@ struct InputOptions {
   /// The fields that will be stored, if not all. The others need not be
   /// readable, nor as long as these.
   std::vector<std::string> kept;
+  /// Our own grids are read as if they had been put with no ghosts.
+  bool ignoresGhosts = false;
 };
 
 struct InputFile {
   Path path;
   std::vector<InputField> fields;
+  /// The arrays that GhostCells.h describes.
+  std::vector<InputField> internalFields;
   std::vector<Attribute> attributes; ///< Without `step` and `complete`.
   std::optional<int64_t> step;
   bool complete = true;
@@ -45,6 +49,8 @@ struct InputFile {
   /// The run that wrote the file, if it is one of ours.
   std::string run;
   uint32_t version = 0; ///< Of its service, likewise.
+  /// It is a step file, and none from before they had checksums.
+  bool hasChecksums = false;
   /// The stagers' files to which its datasets are mapped.
   std::vector<Path> parts;
   /// What the file holds that is neither a field nor an attribute, and why.

@@ -1,10 +1,13 @@
 // The lead's part in writing a step. From the stagers' outlines it makes the
-// file as a lone stager would, but for the cells and the tables of ranks, for
-// which it leaves room or maps their own files.
+// file as a lone stager would, but for the cells and the tables' rows. Either
+// it leaves room for those, or the stagers write files of their own: then it
+// maps the cells and copies the rows, so that every file has one writer.
 #pragma once
 
 #include "runtime/store/Outline.h"
 #include "runtime/store/StepContents.h"
+
+#include <set>
 
 namespace ds {
 
@@ -17,6 +20,8 @@ public:
   /// It has a block for each run of ranks.
   const ServiceStep &step() const { return joined; }
   const std::vector<AssembledField> &fields() const { return assembled; }
+  /// Whether every stager may write to the one file.
+  bool mayBeShared() const;
 
   /// `fields` are those of step(). Returns a place for each stager with blocks.
   Expected<std::vector<SharePlace>> lay(std::vector<AssembledField> fields,
@@ -24,7 +29,10 @@ public:
                                         bool inParts);
   /// Once every stager has written, or `written` says why not.
   Expected<StepEntry> publish(Status written) const;
+  /// But for `storedBytes`.
   note::Published summary() const;
+  /// Once it is published, given the size of the stagers' own files.
+  uint64_t storedBytes(uint64_t ownFileBytes) const;
 
 private:
   /// A run that has elements of a field.
@@ -39,8 +47,18 @@ private:
   const note::Published &summaryOf(const Outline &outline) const {
     return countsRecords ? outline.withRecords : outline.withoutRecords;
   }
+  FieldRanges rangesOf(const StoredField &field) const;
+  /// The field with only the patches of one run.
+  StoredField shareOf(const StoredField &field, Holder holder) const;
+  std::set<uint32_t> writers() const;
+  void reserveChecksums(hid_t file, const StoredField &field);
+  uint64_t reserveTable(hid_t group, const std::string &name, hid_t type,
+                        const std::vector<uint64_t> &shape);
   void mapParts(hid_t file, const StoredField &field) const;
+  Status writeMaps() const;
   void listParts(hid_t file) const;
+  Status copyTableRows() const;
+  Status finish(hid_t file) const;
 
   Status writeField(hid_t file, const AssembledField &field) override;
   void writeBlockTable(hid_t group) override;
@@ -56,7 +74,10 @@ private:
   std::vector<RunPlace> places;
   std::map<std::string, std::vector<Holder>> holders;
   std::vector<AssembledField> assembled;
-  bool countsRecords = false, hasParts = false;
+  std::vector<std::string> unsealedTables;
+  bool countsRecords = false;
+  /// Own files that have no cells are deleted, and so are no parts.
+  bool hasOwnFiles = false, hasParts = false;
 };
 
 } // namespace ds

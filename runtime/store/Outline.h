@@ -23,7 +23,11 @@ struct Outline {
   /// If the step has no record fields, and if it has.
   note::Published withoutRecords, withRecords;
   std::vector<int32_t> missingRanks; ///< An outline with these has no block.
-  DS_WIRE(stager, block, fields, withoutRecords, withRecords, missingRanks)
+  /// Its stager sees a file system on which hosts may write one file together.
+  bool mayShareFile = false;
+  std::vector<std::string> unlikeAttributes;
+  DS_WIRE(stager, block, fields, withoutRecords, withRecords, missingRanks,
+          mayShareFile, unlikeAttributes)
 };
 
 struct FieldPlace {
@@ -31,7 +35,8 @@ struct FieldPlace {
   int64_t firstElement = 0; ///< Of records or an array.
   uint64_t datasetOffset = 0;
   uint64_t tableOffset = 0; ///< Of the run's rows; 0 if it need write none.
-  DS_WIRE(shape, firstElement, datasetOffset, tableOffset)
+  uint64_t checksumOffset = 0;
+  DS_WIRE(shape, firstElement, datasetOffset, tableOffset, checksumOffset)
 };
 
 /// The answer to an Outline. Offsets are bytes in the draft.
@@ -45,7 +50,7 @@ struct RunPlace {
 /// Where one stager is to write.
 struct SharePlace {
   uint32_t stager = 0;
-  /// Cells go to a file of its own, and only the tables to the draft.
+  /// All goes to a file of its own, and nothing to the draft.
   bool hasOwnFile = false;
   bool countsRecords = false;
   std::vector<RunPlace> runs;
@@ -57,6 +62,13 @@ struct SharePlace {
 inline std::string runGroupName(int32_t firstRank) {
   return "from_rank_" + std::to_string(firstRank);
 }
-Patch boxAround(std::span<const Patch> patches);
+/// Also there: its TableRows, for the lead to copy into the draft.
+inline constexpr const char *tableRowsName = "table_rows";
+
+struct TableRows {
+  uint64_t offset = 0;
+  Bytes rows;
+  DS_WIRE(offset, rows)
+};
 
 } // namespace ds

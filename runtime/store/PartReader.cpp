@@ -1,6 +1,6 @@
 #include "runtime/store/PartReader.h"
 
-#include "runtime/store/DatasetWriter.h"
+#include "runtime/store/Holes.h"
 
 #include <algorithm>
 #include <sys/resource.h>
@@ -61,9 +61,7 @@ Status readPartByPart(hid_t file, const InputField &field, const Patch &box,
   if (count == 0)
     pieces.push_back(box);
 
-  Bytes hole = holeValue(field.field.type);
-  for (uint64_t i = 0; i < ownedCells(box); ++i)
-    std::ranges::copy(hole, to + i * hole.size());
+  fillWithHoles(field, {to, ownedCells(box) * sizeOf(field.field.type)});
   for (size_t i = 0; i < pieces.size(); ++i) {
     // Closing it is what closes the parts.
     if (i > 0 && i % atOnce == 0) {

@@ -14,22 +14,11 @@ using Texts = std::vector<std::string>;
 /// Far above what the compiler takes.
 constexpr uint64_t maxTextBytes = 64 << 20;
 
-void writeTexts(hid_t parent, const std::string &name, const Texts &texts,
-                bool isList = true) {
+void writeText(hid_t parent, const std::string &name, std::string text) {
   // HDF5 has no string of length 0.
-  size_t width = 1;
-  for (const std::string &text : texts)
-    width = std::max(width, text.size());
-  std::string padded;
-  for (const std::string &text : texts)
-    padded.append(text).append(width - text.size(), '\0');
-  hdf5::writeDataset(parent, name, hdf5::stringType(width),
-                     std::vector<uint64_t>(isList ? 1 : 0, texts.size()),
-                     padded.data());
-}
-
-void writeText(hid_t parent, const std::string &name, const std::string &text) {
-  writeTexts(parent, name, {text}, /*isList=*/false);
+  text.resize(std::max<size_t>(text.size(), 1));
+  hdf5::writeDataset(parent, name, hdf5::stringType(text.size()), {},
+                     text.data());
 }
 
 /// It keeps the first thing that was wrong, and reads nothing in its place.
@@ -96,7 +85,7 @@ private:
     }
     std::string padded(width * count, '\0');
     if (count > 0)
-      H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, padded.data());
+      hdf5::readDataset(dataset, type, padded.data());
     Texts found;
     for (uint64_t i = 0; i < count; ++i) {
       std::string &text = found.emplace_back(padded, i * width, width);
@@ -155,9 +144,9 @@ void writeServiceRecord(hid_t group, const Service &service) {
   Texts chain;
   for (const OperatorSource &source : program.operators)
     chain.push_back(source.name);
-  writeTexts(record, "operators", chain);
+  hdf5::writeNames(record, "operators", chain);
   if (program.keep)
-    writeTexts(record, "keep", *program.keep);
+    hdf5::writeNames(record, "keep", *program.keep);
   if (!program.slice.ranges.empty())
     writeText(record, "slice", program.slice.spelling());
   if (program.bindings.empty())
@@ -168,7 +157,7 @@ void writeServiceRecord(hid_t group, const Service &service) {
     bindings[binding.input] = binding.fields;
   Handle bind = hdf5::makeGroup(record, "bind");
   for (const auto &[input, fields] : bindings)
-    writeTexts(bind, input, fields);
+    hdf5::writeNames(bind, input, fields);
 }
 
 void writeSources(hid_t group, const OperatorSource &source) {
@@ -183,7 +172,7 @@ void writeSources(hid_t group, const OperatorSource &source) {
     writeText(includes, std::to_string(paths.size()), included.text);
     paths.push_back(included.path);
   }
-  writeTexts(includes, "paths", paths);
+  hdf5::writeNames(includes, "paths", paths);
 }
 
 Expected<Service> readServiceRecord(const Path &stepFile) {

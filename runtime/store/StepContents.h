@@ -11,6 +11,7 @@ class StepData {
 public:
   virtual ~StepData() = default;
 
+  /// With its checksums.
   virtual Status writeField(hid_t file, const AssembledField &field) = 0;
   virtual void writeBlockTable(hid_t group) = 0;
   virtual void writePatchTable(hid_t group, const StoredField &field) = 0;
@@ -23,6 +24,9 @@ Status writeContents(hid_t file, const std::string &run,
                      const std::vector<AssembledField> &fields, StepData &data);
 Status addVtkHdf(hid_t file, const ServiceStep &step,
                  const std::vector<AssembledField> &fields);
+/// Once for each name, however many steps and services have it.
+void warnOfUnlikeAttributes(const std::vector<std::string> &names,
+                            int64_t step);
 
 /// A row for each patch: its rank, offsets and counts.
 std::vector<int64_t> patchTable(const StoredField &field);

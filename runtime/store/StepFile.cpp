@@ -3,6 +3,9 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/DatasetWriter.h"
+#include "runtime/store/GhostCells.h"
+#include "runtime/store/Holes.h"
+#include "runtime/store/Index.h"
 #include "runtime/store/Provenance.h"
 #include "runtime/store/StepContents.h"
 #include "runtime/store/VtkHdf.h"
@@ -36,7 +39,7 @@ void writePatchTables(hid_t parent, const char *groupName, FieldKind kind,
   Handle group;
   std::vector<const StoredField *> written;
   for (const StoredField &field : fields) {
-    if (field.kind != kind)
+    if (field.kind != kind || field.isInternal())
       continue;
     if (!group.valid())
       group = makeGroup(parent, groupName);
@@ -98,13 +101,6 @@ void writeOperator(hid_t operators, const OperatorSource &source,
 }
 
 void writeAnnex(hid_t group, const Annex &annex) {
-  Handle parent;
-  for (const Path &name : Path(annex.path).parent_path()) {
-    hid_t outer = parent.valid() ? hid_t(parent) : group;
-    parent = H5Lexists(outer, name.c_str(), H5P_DEFAULT) > 0
-                 ? Handle(H5Gopen2(outer, name.c_str(), H5P_DEFAULT))
-                 : makeGroup(outer, name);
-  }
   if (annex.type == ScalarType::Char)
     writeDataset(group, annex.path, hdf5::stringType(annex.values.size()), {},
                  annex.values.data());
@@ -119,7 +115,17 @@ public:
   explicit WholeStep(const ServiceStep &step) : step(step) {}
 
   Status writeField(hid_t file, const AssembledField &field) override {
-    return writeFieldDataset(file, field, step.service->compression);
+    Compression compression = step.service->compression;
+    Expected<Checksums> sums = writeFieldDataset(file, field, compression);
+    if (!sums)
+      return sums.error();
+    if (!sums->empty())
+      writeDataset(file,
+                   describeChecksums(file, field,
+                                     {checksumBoxes(field, compression),
+                                      field.field.recordBytes()}),
+                   H5T_STD_U64LE, {sums->size()}, sums->data());
+    return {};
   }
   void writeBlockTable(hid_t group) override {
     std::vector<hdf5::BlockRow> rows = blockRows(step);
@@ -140,7 +146,44 @@ private:
   const ServiceStep &step;
 };
 
+/// One thread at a time is in HDF5, and so here.
+void warnOnce(const std::string &key, const std::string &line) {
+  static std::set<std::string> given;
+  if (given.insert(key).second)
+    warn(line);
+}
+
+void markHoles(std::vector<AssembledField> &fields) {
+  for (AssembledField &field : fields) {
+    if (!needsFill(field))
+      continue;
+    FieldRanges ranges(field.field);
+    addElements(ranges, field);
+    field.fill = chooseFill(field.field.type, ranges.overall());
+  }
+}
+
+void listDroppedGhosts(hid_t group, const std::vector<AssembledField> &fields) {
+  std::vector<std::string> names;
+  for (const StoredField &field : fields)
+    if (field.ghosts == StoredGhosts::Dropped)
+      names.push_back(field.field.name);
+  std::ranges::sort(names);
+  if (!names.empty())
+    hdf5::writeNames(group, "dropped_ghosts", names);
+}
+
 } // namespace
+
+void warnOfUnlikeAttributes(const std::vector<std::string> &names,
+                            int64_t step) {
+  for (const std::string &name : names)
+    warnOnce(name, "in step " + std::to_string(step) +
+                       ", ranks put different values for the attribute " +
+                       quote(name) +
+                       "; the lowest rank's is stored. To keep each rank's, "
+                       "put it as an array");
+}
 
 std::vector<int64_t> patchTable(const StoredField &field) {
   std::vector<int64_t> rows;
@@ -154,24 +197,24 @@ std::vector<int64_t> patchTable(const StoredField &field) {
 
 Status addVtkHdf(hid_t file, const ServiceStep &step,
                  const std::vector<AssembledField> &fields) {
-  StepContents contents{step.step, {}, step.attributes()};
+  StepContents contents{.step = step.step,
+                        .attributes = step.attributes(),
+                        .complete = step.missingRanks.empty()};
   for (const AssembledField &field : fields)
-    contents.fields.push_back(&field);
+    if (!field.isInternal())
+      contents.fields.push_back(&field);
   // The application's own field has the better right to the name.
   Expected<std::vector<std::string>> warnings =
       hdf5::exists(file, "/VTKHDF")
           ? std::vector<std::string>{"a field named 'VTKHDF' leaves no room "
                                      "for that format"}
-          : writeVtkHdf(file, contents, file);
+          : writeVtkHdf({file}, contents, file);
   if (!warnings)
     return warnings.error();
-  // One thread at a time is in HDF5, and so here.
-  static std::set<std::string> given;
-  for (const std::string &warning : *warnings)
-    if (std::string line =
-            "in " + quote(step.service->key.name) + ", " + warning;
-        given.insert(line).second)
-      warn(line);
+  for (const std::string &warning : *warnings) {
+    std::string line = "in " + quote(step.service->key.name) + ", " + warning;
+    warnOnce(line, line);
+  }
   return {};
 }
 
@@ -183,11 +226,12 @@ Status writeContents(hid_t file, const std::string &run,
   writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
   for (const Attribute &attribute : step.attributes())
     writeAttribute(file, attribute);
+  warnOfUnlikeAttributes(step.unlikeAttributes(), step.step);
+  Handle group = makeGroup(file, "ds");
   for (const AssembledField &field : fields)
     if (Status written = data.writeField(file, field); !written)
       return written;
 
-  Handle group = makeGroup(file, "ds");
   writeAttribute(group, "format", stepFileFormatVersion);
   writeAttribute(group, "run", run);
   writeAttribute(group, "version", int64_t{step.service->key.version});
@@ -198,6 +242,7 @@ Status writeContents(hid_t file, const std::string &run,
                  {step.missingRanks.size()}, step.missingRanks.data());
   writePatchTables(group, "grids", FieldKind::Grid, fields, data);
   writePatchTables(group, "arrays", FieldKind::Array, fields, data);
+  listDroppedGhosts(group, fields);
   writeServiceRecord(group, *step.service);
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
@@ -248,6 +293,18 @@ Expected<std::vector<AssembledField>> ServiceStep::assembleFields() const {
   if (!fields)
     return Error{"in step " + std::to_string(step) + ", " +
                  fields.error().message};
+  for (AssembledField &field : *fields)
+    for (const auto &[part, column] : field.shares)
+      if (const Domain *domain = part->domain(column);
+          domain && (service->keepsGhosts ? domain->ghosts == Ghosts::Dropped
+                                          : domain->wasPutWithGhosts()))
+        field.ghosts = StoredGhosts::Dropped;
+  if (!service->keepsGhosts)
+    return fields;
+  Expected<std::vector<AssembledField>> ghosts = assembleGhosts(parts);
+  if (!ghosts)
+    return ghosts;
+  std::ranges::move(*ghosts, std::back_inserter(*fields));
   return fields;
 }
 
@@ -260,6 +317,18 @@ std::vector<Attribute> ServiceStep::attributes() const {
   return all;
 }
 
+std::vector<std::string> ServiceStep::unlikeAttributes() const {
+  std::vector<std::string> names;
+  for (const Attribute &stored : attributes())
+    if (std::ranges::any_of(blocks, [&](const BlockRef &block) {
+          auto own = std::ranges::find(block->attributes, stored.name,
+                                       &Attribute::name);
+          return own != block->attributes.end() && *own != stored;
+        }))
+      names.push_back(stored.name);
+  return names;
+}
+
 note::Published ServiceStep::summary() const {
   note::Published total{service->key, step, missingRanks.empty()};
   for (const hdf5::BlockRow &row : blockRows(*this)) {
@@ -270,7 +339,6 @@ note::Published ServiceStep::summary() const {
     const Part &part = *block->outputOf(*service);
 
     total.inputBytes += block->inputBytes;
-    total.storedBytes += part.ownedBytes();
     ++total.blocks;
     total.blocksInTap += !part.isRaw() && part.maker != Maker::Elsewhere;
     total.blocksSpecialized += part.maker == Maker::TapSpecialized;
@@ -280,7 +348,8 @@ note::Published ServiceStep::summary() const {
 
 Status writeStepFile(const OutputFolder &output, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
-                     const std::vector<AssembledField> &fields) {
+                     std::vector<AssembledField> fields) {
+  markHoles(fields);
   Draft draft(output, *step.service, step.step, run);
   auto write = [&](hid_t file) {
     WholeStep data(step);

@@ -35,16 +35,20 @@ struct ServiceStep {
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
   /// service's output for these params. Ranks come in order.
   void add(int32_t rank, const BlockRef &block);
+  /// With the grids' ghosts, as internal fields, if the service keeps them.
   Expected<std::vector<AssembledField>> assembleFields() const;
   /// Where ranks differ, the lowest one's.
   std::vector<Attribute> attributes() const;
+  /// The names of those in which they differ.
+  std::vector<std::string> unlikeAttributes() const;
   /// Whether the counts are of records, and not of the first grid's cells.
   bool countsRecords() const;
+  /// But for `storedBytes`, which only the file can tell.
   note::Published summary() const;
 };
 
 Status writeStepFile(const OutputFolder &output, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
-                     const std::vector<AssembledField> &fields);
+                     std::vector<AssembledField> fields);
 
 } // namespace ds

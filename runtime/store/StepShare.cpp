@@ -2,6 +2,7 @@
 
 #include "runtime/format/Checksum.h"
 #include "runtime/store/DatasetWriter.h"
+#include "runtime/store/FileSystem.h"
 #include "runtime/store/StepContents.h"
 
 #include <algorithm>
@@ -20,26 +21,6 @@ std::vector<ServiceStep> splitIntoRuns(const ServiceStep &own, bool byRank) {
     runs.back().blocks.push_back(block);
   }
   return runs;
-}
-
-/// Makes `first` the box of both, if they are one.
-bool join(Patch &first, const Patch &next) {
-  auto [own, other] = std::ranges::mismatch(first, next);
-  if (own == first.end() || !std::equal(own + 1, first.end(), other + 1) ||
-      own->end() != other->offset)
-    return false;
-  own->count += other->count;
-  return true;
-}
-
-/// The patches of consecutive ranks, in a regular decomposition, come down to
-/// a few.
-void addJoined(std::vector<Patch> &patches, Patch patch) {
-  for (Axis &axis : patch)
-    axis = {axis.offset, axis.count};
-  patches.push_back(std::move(patch));
-  while (patches.size() > 1 && join(patches.end()[-2], patches.back()))
-    patches.pop_back();
 }
 
 void addGridsRead(Part &whole, const Part &part) {
@@ -61,7 +42,7 @@ void addField(Part &whole, const StoredField &field) {
   }
   if (field.kind == FieldKind::Array)
     return whole.add(field.field, Domain::ofLength(field.shape[0]));
-  Domain domain{field.shape, {}, field.cut};
+  Domain domain = field.domainOf({});
   for (const RankPatch &each : field.patches)
     addJoined(domain.patches, each.patch);
   whole.add(field.field, domain);
@@ -88,40 +69,37 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
     if (!byRank)
       described.checksums = addElements(described.ranges, field);
   }
+  outline.unlikeAttributes = run.unlikeAttributes();
   outline.withoutRecords = run.summary();
   run.othersHaveRecords = true;
   outline.withRecords = run.summary();
   return outline;
 }
 
-AssembledField cropped(AssembledField field) {
-  std::vector<Patch> patches;
-  std::ranges::transform(field.patches, std::back_inserter(patches),
-                         &RankPatch::patch);
-  Patch box = boxAround(patches);
-  field.shape = shapeOf(box);
-  for (RankPatch &each : field.patches)
-    for (size_t d = 0; d < box.size(); ++d)
-      each.patch[d].offset -= box[d].offset;
-  return field;
-}
-
 class ShareWriter {
 public:
   ShareWriter(const Draft &draft, const ServiceStep &own,
               const SharePlace &place)
-      : path(draft.path()), file(open(path.c_str(), O_WRONLY | O_CLOEXEC)),
-        own(own), place(place) {}
+      : path(draft.path()), own(own), place(place) {}
 
   /// `ownFile` is not valid unless the place says so.
-  Status write(hid_t ownFile) const {
-    if (!file)
-      return systemError("write", path);
+  Status write(hid_t ownFile) {
+    if (!place.hasOwnFile) {
+      file = FileDescriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+      if (!file)
+        return systemError("write", path);
+    }
     auto runPlace = place.runs.begin();
     for (ServiceStep &run : splitIntoRuns(own, false)) {
       run.othersHaveRecords = place.countsRecords;
       if (Status written = writeRun(run, *runPlace++, ownFile); !written)
         return written;
+    }
+    if (place.hasOwnFile) {
+      Bytes all = encode(forLead);
+      hdf5::writeDataset(ownFile, tableRowsName, H5T_STD_U8LE, {all.size()},
+                         all.data());
+      return {};
     }
     // A file server may have kept an error back until the file is closed.
     if ((own.service->sync ? fsync(file.get()) : close(dup(file.get()))) != 0)
@@ -130,12 +108,16 @@ public:
   }
 
 private:
-  Status writeTable(uint64_t offset, const auto &rows) const {
-    return writeAt(file.get(), offset, std::as_bytes(std::span(rows)), path);
+  Status writeTable(uint64_t offset, const auto &rows) {
+    ByteSpan bytes = std::as_bytes(std::span(rows));
+    if (!place.hasOwnFile)
+      return writeAt(file.get(), offset, bytes, path);
+    forLead.push_back({offset, {bytes.begin(), bytes.end()}});
+    return {};
   }
 
   Status writeRun(const ServiceStep &run, const RunPlace &where,
-                  hid_t ownFile) const {
+                  hid_t ownFile) {
     std::vector<hdf5::BlockRow> rows = blockRows(run);
     for (hdf5::BlockRow &row : rows)
       row.offset += where.firstKept;
@@ -151,7 +133,7 @@ private:
   }
 
   Status writeField(AssembledField field, const FieldPlace &where,
-                    hid_t group) const {
+                    hid_t group) {
     field.shape = where.shape;
     for (RankPatch &each : field.patches)
       each.patch[0].offset += where.firstElement;
@@ -159,34 +141,30 @@ private:
       if (Status written = writeTable(where.tableOffset, patchTable(field));
           !written)
         return written;
-    if (place.hasOwnFile)
-      return writeFieldDataset(group, cropped(std::move(field)),
-                               own.service->compression);
-    return writeFieldInPlace(field, [&](uint64_t offsetBytes, ByteSpan cells) {
+    auto writeCells = [&](uint64_t offsetBytes, ByteSpan cells) {
       return writeAt(file.get(), where.datasetOffset + offsetBytes, cells,
                      path);
-    });
+    };
+    if (place.hasOwnFile)
+      crop(field);
+    Expected<Checksums> sums =
+        place.hasOwnFile
+            ? writeFieldDataset(group, field, own.service->compression)
+            : writeFieldInPlace(field, writeCells);
+    return sums ? writeTable(where.checksumOffset, *sums) : sums.error();
   }
 
   const Path path;
-  const FileDescriptor file;
   const ServiceStep &own;
   const SharePlace &place;
+  FileDescriptor file;
+  std::vector<TableRows> forLead;
 };
 
 } // namespace
 
-Patch boxAround(std::span<const Patch> patches) {
-  Patch box = patches.front();
-  for (const Patch &patch : patches)
-    for (size_t d = 0; d < box.size(); ++d) {
-      int64_t begin = std::min(box[d].offset, patch[d].offset);
-      box[d] = {begin, std::max(box[d].end(), patch[d].end()) - begin};
-    }
-  return box;
-}
-
-Expected<std::vector<Outline>> outlineShare(const ServiceStep &own,
+Expected<std::vector<Outline>> outlineShare(const OutputFolder &output,
+                                            const ServiceStep &own,
                                             uint32_t stager, bool byRank) {
   std::vector<Outline> outlines;
   if (!own.missingRanks.empty())
@@ -195,6 +173,8 @@ Expected<std::vector<Outline>> outlineShare(const ServiceStep &own,
     Expected<Outline> outline = outlineRun(std::move(run), stager, byRank);
     if (!outline)
       return outline.error();
+    outline->mayShareFile =
+        allowsSharedWrites(output.root / own.service->key.name);
     outlines.push_back(std::move(*outline));
   }
   return outlines;
@@ -205,11 +185,12 @@ Expected<uint64_t> writeShare(const Draft &draft, const ServiceStep &own,
   auto write = [&](hid_t ownFile) {
     return ShareWriter(draft, own, place).write(ownFile);
   };
-  Status written = place.hasOwnFile ? draft.createPart(place.stager, write)
-                                    : write(H5I_INVALID_HID);
+  std::string part = std::to_string(place.stager);
+  Status written =
+      place.hasOwnFile ? draft.createPart(part, write) : write(H5I_INVALID_HID);
   if (!written)
     return written.error();
-  return stampOf(draft.folder() / draft.partName(place.stager)).sizeBytes;
+  return stampOf(draft.folder() / draft.partName(part)).sizeBytes;
 }
 
 } // namespace ds

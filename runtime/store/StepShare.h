@@ -8,7 +8,8 @@ namespace ds {
 
 /// With `byRank`, no two ranks are joined, so that an error can name the right
 /// ones; such outlines are only for that.
-Expected<std::vector<Outline>> outlineShare(const ServiceStep &own,
+Expected<std::vector<Outline>> outlineShare(const OutputFolder &output,
+                                            const ServiceStep &own,
                                             uint32_t stager, bool byRank);
 
 /// Returns the size of the stager's own file, if it has one.

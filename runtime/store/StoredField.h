@@ -14,13 +14,26 @@ struct RankPatch {
   bool operator==(const RankPatch &) const = default;
 };
 
+/// What a step file has of the ghost cells that a grid was put with.
+enum class StoredGhosts : uint8_t { None, Dropped, Kept };
+
 struct StoredField {
   Field field;
   FieldKind kind = FieldKind::Records;
   Shape shape;                    ///< Without the components.
   std::vector<RankPatch> patches; ///< In rank order. None is empty.
   Cut cut;
+  StoredGhosts ghosts = StoredGhosts::None;
+  /// The scalar that marks an integer grid's holes, if one does.
+  Bytes fill;
 
+  /// It lies under /ds, as the ghosts do, and its name is its path.
+  bool isInternal() const { return field.name.starts_with("ds/"); }
+  /// For a copy of some of a grid's cells.
+  Domain domainOf(std::vector<Patch> boxes) const {
+    return {shape, std::move(boxes), cut,
+            ghosts == StoredGhosts::None ? Ghosts::AsPut : Ghosts::Dropped};
+  }
   /// With a last dimension for the components, if there are several.
   std::vector<uint64_t> datasetShape() const {
     std::vector<uint64_t> extents(shape.begin(), shape.end());

@@ -22,6 +22,16 @@ void forEachCell(Patch box, size_t dims, Visit visit) {
   }
 }
 
+/// Makes `first` the box of both, if they are one.
+bool join(Patch &first, const Patch &next) {
+  auto [own, other] = std::ranges::mismatch(first, next);
+  if (own == first.end() || !std::equal(own + 1, first.end(), other + 1) ||
+      own->end() != other->offset)
+    return false;
+  own->count += other->count;
+  return true;
+}
+
 } // namespace
 
 Tiling Tiling::inRuns(const Shape &shape, uint64_t maxCells) {
@@ -83,6 +93,24 @@ void Tiling::forEachTileOf(const Patch &patch,
   }
   forEachCell(touched, shape.size(),
               [&](const Patch &one) { visit(placeIn(all, one)); });
+}
+
+Patch boxAround(std::span<const Patch> patches) {
+  Patch box = patches.front();
+  for (const Patch &patch : patches)
+    for (size_t d = 0; d < box.size(); ++d) {
+      int64_t begin = std::min(box[d].offset, patch[d].offset);
+      box[d] = {begin, std::max(box[d].end(), patch[d].end()) - begin};
+    }
+  return box;
+}
+
+void addJoined(std::vector<Patch> &patches, Patch patch) {
+  for (Axis &axis : patch)
+    axis = {axis.offset, axis.count};
+  patches.push_back(std::move(patch));
+  while (patches.size() > 1 && join(patches.end()[-2], patches.back()))
+    patches.pop_back();
 }
 
 uint64_t placeIn(const Patch &memory, const Patch &box) {

@@ -33,6 +33,12 @@ private:
   Shape shape, extents;
 };
 
+Patch boxAround(std::span<const Patch> patches);
+
+/// Adds the owned cells of `patch`, and joins the last patches wherever two
+/// make one box. Those of consecutive ranks usually come down to a few.
+void addJoined(std::vector<Patch> &patches, Patch patch);
+
 /// The place in `memory`, ghosts included, of the first cell of `box`.
 uint64_t placeIn(const Patch &memory, const Patch &box);
 

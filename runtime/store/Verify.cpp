@@ -4,6 +4,7 @@
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/RunHistory.h"
 #include "runtime/store/Assembly.h"
+#include "runtime/store/Hdf5.h"
 #include "runtime/store/Index.h"
 
 #include <algorithm>
@@ -17,13 +18,37 @@ std::string describeRanks(const std::vector<int32_t> &ranks) {
          listNumbers({ranks.begin(), ranks.end()});
 }
 
+/// Reads all that a file has beside its fields.
+Status checkTheRest(const InputFile &file) {
+  Expected<hdf5::Handle> handle = hdf5::openFile(file.path);
+  if (!handle)
+    return handle.error();
+  if (hdf5::exists(*handle, "/ds"))
+    hdf5::checkSeals(*handle, "/ds");
+  if (std::optional<std::string> failure = hdf5::takeFailure())
+    return hdf5::unreadable(file.path, *failure);
+  InputFile ghosts{.path = file.path,
+                   .fields = file.internalFields,
+                   .blocks = {{}},
+                   .hasChecksums = file.hasChecksums,
+                   .parts = file.parts};
+  Expected<StepEntry> read =
+      ghosts.fields.empty() ? StepEntry() : describeStepFile("", ghosts);
+  return read ? Status() : read.error();
+}
+
 Status verifyStepFile(const StepFileName &name, const Path &path,
-                      const StepEntry *indexed) {
+                      const StepEntry *indexed, Verification &result) {
   Expected<InputFile> file = InputFile::open(path);
   Expected<StepEntry> actual =
       file ? describeStepFile(name.service, *file) : file.error();
   if (!actual)
     return actual.error();
+  if (Status sound = checkTheRest(*file); !sound)
+    return sound;
+  result.uncheckedFiles +=
+      !indexed && !file->hasChecksums &&
+      std::ranges::any_of(file->fields, &StoredField::ownedCells);
   std::string subject = quote(path.native());
   if (file->step != name.step)
     return Error{subject + " does not hold the step that its name says"};
@@ -158,6 +183,13 @@ private:
 
 Expected<Verification> verifyFolder(const OutputFolder &output) {
   Expected<std::vector<StepFileName>> names = findStepFiles(output);
+  // It may be one service's folder.
+  if (std::vector<int64_t> steps = output.steps(""); !steps.empty()) {
+    if (!names)
+      names = std::vector<StepFileName>();
+    for (int64_t step : steps)
+      names->push_back({"", step});
+  }
   if (!names)
     return names.error();
   Verification result{.stepFiles = names->size()};
@@ -165,10 +197,9 @@ Expected<Verification> verifyFolder(const OutputFolder &output) {
   std::map<StepFileName, StepEntry> index = readIndex(output);
   for (const StepFileName &name : *names) {
     auto entry = index.find(name);
-    result.uncheckedFiles += entry == index.end();
-    if (Status sound =
-            verifyStepFile(name, output.stepFile(name.service, name.step),
-                           entry == index.end() ? nullptr : &entry->second);
+    if (Status sound = verifyStepFile(
+            name, output.stepFile(name.service, name.step),
+            entry == index.end() ? nullptr : &entry->second, result);
         !sound)
       result.problems.push_back(sound.error());
   }

@@ -7,7 +7,7 @@ namespace ds {
 
 struct Verification {
   uint64_t stepFiles = 0;
-  /// Those that could be read, but had no checksums in the index.
+  /// Those that could be read, but had no checksums, nor any in the index.
   uint64_t uncheckedFiles = 0;
   uint64_t logs = 0, loggedBlocks = 0;
   std::vector<Error> problems;

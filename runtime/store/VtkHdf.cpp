@@ -58,7 +58,7 @@ void writeCells(hid_t parent, const char *kind, int64_t count) {
 
 class VtkWriter {
 public:
-  VtkWriter(hid_t stepFile, const StepContents &step, hid_t target,
+  VtkWriter(FieldSource stepFile, const StepContents &step, hid_t target,
             std::vector<Coordinate> position)
       : stepFile(stepFile), step(step), target(target),
         position(std::move(position)) {}
@@ -104,12 +104,18 @@ private:
 
   void share(const StoredField &field, const CopyShape &shape, hid_t group,
              const std::string &name) const {
-    if (stepFile == target && shape == CopyShape::same(field) &&
-        portableType(field.field.type) == field.field.type)
-      H5Lcreate_hard(stepFile, field.field.name.c_str(), group, name.c_str(),
-                     H5P_DEFAULT, H5P_DEFAULT);
-    else
+    std::string path = "/" + field.field.name;
+    H5L_info_t link{};
+    if (stepFile.file != target || shape != CopyShape::same(field) ||
+        portableType(field.field.type) != field.field.type)
       copyField(stepFile, field, shape, group, name);
+    else if (H5Lget_info(target, path.c_str(), &link, H5P_DEFAULT) >= 0 &&
+             link.type == H5L_TYPE_EXTERNAL)
+      H5Lcreate_soft(path.c_str(), group, name.c_str(), H5P_DEFAULT,
+                     H5P_DEFAULT);
+    else
+      H5Lcreate_hard(target, path.c_str(), group, name.c_str(), H5P_DEFAULT,
+                     H5P_DEFAULT);
   }
 
   void writeComposite(hid_t root) const {
@@ -196,7 +202,7 @@ private:
   void writeFieldData(hid_t group) const {
     for (const StoredField *field : unplaced)
       share(*field, CopyShape::same(*field), group, field->field.name);
-    std::vector<Attribute> attributes = step.attributes;
+    std::vector<Attribute> attributes = step.markedAttributes();
     attributes.push_back(
         {"step", ScalarType::I64, copyBytes(&step.step, sizeof(step.step))});
     for (Attribute attribute : attributes) {
@@ -218,7 +224,7 @@ private:
     }
   }
 
-  const hid_t stepFile;
+  const FieldSource stepFile;
   const StepContents &step;
   const hid_t target;
   const std::vector<Coordinate> position;
@@ -230,7 +236,7 @@ private:
 } // namespace
 
 Expected<std::vector<std::string>>
-writeVtkHdf(hid_t stepFile, const StepContents &step, hid_t target) {
+writeVtkHdf(FieldSource stepFile, const StepContents &step, hid_t target) {
   Expected<std::vector<Coordinate>> position = step.position();
   if (!position)
     return position.error();

@@ -5,10 +5,10 @@
 
 namespace ds {
 
-/// If `target` is the step file itself, fields are shared by hard links
+/// If `target` is the step file itself, fields are shared by links
 /// wherever VTK can read them as they are. Returns warnings of what VTK will
 /// not see in its place. HDF5's failures are left for hdf5::takeFailure().
 Expected<std::vector<std::string>>
-writeVtkHdf(hid_t stepFile, const StepContents &step, hid_t target);
+writeVtkHdf(FieldSource stepFile, const StepContents &step, hid_t target);
 
 } // namespace ds

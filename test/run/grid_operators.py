@@ -136,7 +136,7 @@ def test_every_route_gives_what_numpy_does(job, case):
 
 
 def test_apply_finds_neighbours_in_the_stored_grid(job):
-    """Ghosts are not stored, so past the grid's edge the nearest cell is read."""
+    """Without the ghosts, past the grid's edge the nearest cell is read."""
     job.configure("", **OPERATORS)
     job.run(write_fields, RANKS)
     wanted = expected("edge")
@@ -147,7 +147,9 @@ def test_apply_finds_neighbours_in_the_stored_grid(job):
         "peaks": ["hot.ds", "peaks.ds", "--keep", "T"],
         "sparse": ["hot.ds", "--slice", "::2, 3:, 1::5", "--keep", "T"],
     }.items():
-        job.command("ds", "apply", *words, "out/atoms", "-o", "out", "--service", name)
+        job.command(
+            "ds", "apply", "--ignore-ghosts", *words, "out/atoms", "-o", "out", "--service", name
+        )
         assert_fields(job.step(name, 0), wanted[name])
 
 

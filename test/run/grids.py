@@ -164,7 +164,7 @@ def test_cells_that_no_rank_has(job):
     expected[2:6] = 1
     assert np.array_equal(file["small"], expected, equal_nan=True)
     around = file["huge"][98_999:99_005, 4:10, 49_999:50_005]
-    assert np.array_equal(around, np.pad(np.full((4, 4, 4), 7), 1))
+    assert np.array_equal(around, np.pad(np.full((4, 4, 4), 7), 1, constant_values=-2147483647))
     assert job.path("atoms", 0).stat().st_size < 10 << 20
     assert job.command("ds", "query", "out", "nans(small) == 256 and count(huge) == 64")
     job.command("ds", "verify", "out")

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 
+import h5py
 import numpy as np
 from harness import BOX, STEPS, atoms, cases, in_box, joined, main, whole_step, write_steps
 
@@ -132,8 +133,10 @@ def flip(path, values):
     path.write_bytes(contents)
 
 
-def test_verify_finds_a_flipped_bit_in_a_step_file(job):
+def test_the_index_finds_a_flipped_bit_in_a_file_with_no_checksums(job):
     job.run(write_steps)
+    with h5py.File(job.path("atoms", 10), "r+") as file:
+        del file["ds/checksums"]
     assert "6 step files, and 0 blocks in 0 logs: 0 problems" in job.command("ds", "verify", "out")
     flip(job.path("atoms", 10), atoms(1, 10)["v"][7])
     os.utime(job.path("atoms", 10), (0, 0))

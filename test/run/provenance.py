@@ -55,11 +55,11 @@ FILES = {
 def contents(path):
     """A step file's fields, features, params and sources, bit for bit."""
     found = {}
+    ignored = {"next_params", "history", "parts", "checksums", "checksum_boxes"}
+    ignored |= {"ghosts", "dropped_ghosts"}
 
     def note(name, item):
-        if isinstance(item, h5py.Dataset) and not {"next_params", "history", "parts"} & set(
-            name.split("/")
-        ):
+        if isinstance(item, h5py.Dataset) and not ignored & set(name.split("/")):
             found[name] = item.dtype, item.shape, item[...].tobytes()
 
     with h5py.File(path) as file:
@@ -185,6 +185,7 @@ def keep_only_rank_1(path):
         }.items():
             del file[name]
             file[name] = data
+        del file["ds/checksums"]
 
 
 def test_only_the_recorded_ranks_are_used(job):

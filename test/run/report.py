@@ -110,7 +110,8 @@ def test_a_steered_job(job):
         box = rows(tab, "saved")[0]
         assert box[:5] == ["box", "6", f"{seen:,}", f"{kept:,}", f"{100 * kept / seen:.3g} %"]
         assert box[5] == f"{seen * 56 / 1e6:.3g} MB"
-        assert box[7] == f"{100 - 100 * kept / seen:.3g} %"
+        stored = sum(path.stat().st_size for path in job.out.glob("box/*.h5"))
+        assert box[7] == f"{100 - 100 * stored / (seen * 56):.3g} %"
 
         assert spans(tab) == ["v1 · tap", "v1 · stager", "v2 · stager", "v1 · stager"]
         assert "steps 10 to 20, 2 stored" in hover(tab, find(tab, ".span")[1])

@@ -81,7 +81,7 @@ def test_a_restart_sets_later_steps_aside(job, setting):
     assert "'atoms' restarts at step 110; 3 earlier files set aside" in said
     assert "warning" not in said
     assert_restarted(job)
-    assert len(list(job.out.glob("atoms/*.parts/*"))) == (10 if setting == PARTS else 0)
+    assert len(list(job.out.glob("atoms/*.parts/*"))) == (15 if setting == PARTS else 0)
 
 
 def test_a_stager_by_itself_takes_the_key(job):

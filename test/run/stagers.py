@@ -55,16 +55,17 @@ def contents(path):
     found = {}
 
     def note(name, item):
-        if not name.startswith("ds/parts"):
-            found[name] = {
-                key: np.array(item.attrs[key]).tobytes() for key in set(item.attrs) - {"run"}
-            }
+        if not name.startswith(("ds/parts", "ds/checksum")):
+            keys = set(item.attrs) - {"run", "checksum"}
+            found[name] = {key: np.array(item.attrs[key]).tobytes() for key in keys}
             if isinstance(item, h5py.Dataset):
                 found[name][""] = item.dtype, item.shape, str(item[...].tolist())
+            else:
+                for member in item:
+                    note(f"{name}/{member}".lstrip("/"), item[member])
 
     with h5py.File(path) as file:
         note("/", file)
-        file.visititems(note)
     return found
 
 
@@ -87,7 +88,8 @@ def test_readers_find_the_same_whatever_the_number(job, case):
     application = job.application(write_everything, RANKS)
     job.command("ds", "run", "-o", "one", "--", *application)
     said = job.command("ds", "run", "--stagers", str(stagers), "--", *application)
-    assert "warning" not in said and "recovered" not in said, said
+    assert said.count("warning") == said.count("for the attribute 'from'") == 1, said
+    assert "recovered" not in said, said
     # The parts of a step are found relative to it.
     job.out = job.out.rename(job.folder / "moved")
 

@@ -108,7 +108,8 @@ def test_every_rank_is_counted(job, stagers):
     box, tails = (named(status["services"])[name] for name in ("box", "tails"))
     expected = {"state": "running", "version": 1, "placement": "stager", "steps": len(STEPS)}
     expected |= {"seen": seen, "kept": kept, "share_kept": kept / seen, "last_step": STEPS[-1]}
-    expected |= {"input_bytes": seen * RECORD_BYTES, "stored_bytes": kept * RECORD_BYTES}
+    stored = sum(path.stat().st_size for path in job.out.glob("box/*.h5"))
+    expected |= {"input_bytes": seen * RECORD_BYTES, "stored_bytes": stored}
     assert {key: box[key] for key in expected} == expected
     assert box["params"] == {"box.lo": [0, 0, 0], "box.hi": [0.5, 0.5, 0.5]}
     next_cut = job.step("tails", STEPS[-1])["ds/operators/tails/next_params/cut"][()]

@@ -72,6 +72,9 @@ void addOptions(CLI::App &app, ApplyCommand &to) {
       ->type_name("PATH");
   app.add_flag("--grids", to.input.options.allGrids,
                "Read datasets of one or two dimensions as grids, not records");
+  app.add_flag("--ignore-ghosts", to.input.options.ignoresGhosts,
+               "Stencils read the stored grid alone, and its nearest cell "
+               "past the edge");
   app.add_option("--compression", to.compression, "Of the files written")
       ->check(CLI::IsMember(compressionNames));
   addOptions(app, to.service);

@@ -42,6 +42,13 @@ class StoredFields(Mapping[str, NDArray[Any]]):
     @abstractmethod
     def kind(self, name: str) -> str: ...
 
+    @abstractmethod
+    def had_ghosts(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def _patches_among_holes(self, name: str) -> list[tuple[range, ...]] | None:
+        """None unless the field reads as a masked array."""
+
 
 Fields = Mapping[str, ArrayLike | Array | Grid | Sequence[Grid]] | NDArray[np.void]
 Attributes = Mapping[str, ArrayLike]
@@ -127,6 +134,17 @@ def _field(name: str, value: Any) -> Iterator[Put]:
         yield _records(name, array) if array.ndim <= 2 else _patch(name, Grid(array))
 
 
+def _stored(name: str, fields: StoredFields) -> Iterator[Put]:
+    array, patches = np.asarray(fields[name]), fields._patches_among_holes(name)
+    if patches is None:
+        forms = {"records": array, "grid": Grid(array), "array": Array(array)}
+        yield from _field(name, forms[fields.kind(name)])
+    for patch in patches or []:
+        cells = array[tuple(slice(axis.start, axis.stop) for axis in patch)]
+        offset = [axis.start for axis in patch] + [0] * (array.ndim - len(patch))
+        yield _patch(name, Grid(cells, shape=array.shape, offset=offset))
+
+
 def describe(fields: Fields, attrs: Attributes | None) -> list[Put]:
     puts: list[Put] = []
     if isinstance(fields, np.ndarray):
@@ -134,9 +152,8 @@ def describe(fields: Fields, attrs: Attributes | None) -> list[Put]:
             raise Error("fields need names: give a dict, or a structured array of one dimension")
         puts += (_records(name, _numbers(name, fields[name])) for name in fields.dtype.names)
     elif isinstance(fields, StoredFields):
-        for name, array in fields.items():
-            forms = {"records": array, "grid": Grid(array), "array": Array(array)}
-            puts += _field(name, forms[fields.kind(name)])
+        for name in fields:
+            puts += _stored(name, fields)
     else:
         for name, value in fields.items():
             puts += _field(name, value)

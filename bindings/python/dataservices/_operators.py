@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._fields import DTYPES, Attributes, Fields, assignments, describe
+from ._fields import DTYPES, Attributes, Fields, StoredFields, assignments, describe
 from ._native import Error, Handle, StrPath, installed, int64
 
 Bindings = Mapping[str, str | Sequence[str]]
@@ -114,7 +114,7 @@ class Chain(Handle):
         self._handle = _own(self, _library().ds_chain_new(), _library().ds_chain_free)
         self._lock = threading.Lock()
         self._next_step = 0
-        self._ask(request)
+        self._has_stencil: bool = self._ask(request).json["has_stencil"]
 
     def _ask(self, request: dict[str, Any]) -> _Reply:
         reply = _Reply(_library().ds_chain_ask(self._handle, json.dumps(request).encode()))
@@ -137,6 +137,12 @@ class Chain(Handle):
     def __call__(
         self, fields: Fields, attrs: Attributes | None = None, *, step: int | None = None
     ) -> Result:
+        if self._has_stencil and isinstance(fields, StoredFields):
+            for name in filter(fields.had_ghosts, fields):
+                raise Error(
+                    f"a stencil needs the ghost cells that {name!r} was put with, and a step is "
+                    "read without them; use `ds apply`, or give a ds.Grid"
+                )
         puts = describe(fields, attrs)
         members = "name", "kind", "type", "address", "count", "components", "stride", "axes"
         described = [{member: getattr(put, member) for member in members} for put in puts]

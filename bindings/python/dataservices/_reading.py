@@ -53,6 +53,10 @@ class _Field(ctypes.Structure):
     ]
 
 
+class _GridInfo(ctypes.Structure):
+    _fields_ = [("missing", c_size_t), ("fill", c_void_p), ("had_ghosts", c_int)]
+
+
 class _Attr(ctypes.Structure):
     _fields_ = [("name", c_char_p), ("type", c_int), ("count", c_size_t)]
 
@@ -105,6 +109,27 @@ class Step(Handle, StoredFields):
             os.fsdecode(field.name): _Field.from_buffer_copy(field)
             for field in info.fields[: info.field_count]
         }
+        self._with_ghosts: set[str] = set()
+        # Of the integer grids that have holes.
+        self._patches: dict[str, list[tuple[range, ...]]] = {}
+        for name in self._fields:
+            if self.kind(name) == "grid":
+                self._describe_grid(name)
+
+    def _describe_grid(self, name: str) -> None:
+        field, info = self._fields[name], _GridInfo()
+        read_library().call("ds_describe_grid", self._handle, encode(name), byref(info))
+        if info.had_ghosts:
+            self._with_ghosts.add(name)
+        if not info.missing or DTYPES[field.type].kind == "f":
+            return
+        self._patches[name] = []
+        for index in range(field.patches):
+            box = Box()
+            arguments = encode(name), c_size_t(index), byref(c_int()), byref(box)
+            read_library().call("ds_locate_patch", self._handle, *arguments)
+            axes = zip(box.offset[: field.dims], box.count)
+            self._patches[name].append(tuple(range(at, at + count) for at, count in axes))
 
     def _get_attr(self, attr: _Attr) -> Any:
         values = np.empty(attr.count, DTYPES[attr.type])
@@ -119,12 +144,22 @@ class Step(Handle, StoredFields):
         """One of "records", "array" and "grid"."""
         return _KINDS[int(self._fields[name].kind)]
 
+    def had_ghosts(self, name: str) -> bool:
+        """Whether it is a grid that was put with ghost cells."""
+        return name in self._with_ghosts
+
+    def _patches_among_holes(self, name: str) -> list[tuple[range, ...]] | None:
+        return self._patches.get(name)
+
     def shape(self, name: str) -> tuple[int, ...]:
         """Without the components."""
         return tuple(self._fields[name].shape[: self._fields[name].dims])
 
     def read(self, name: str, *ranges: builtins.slice) -> NDArray[Any]:
-        """Part of a field, with a slice for each of its first dimensions."""
+        """Part of a field, with a slice for each of its first dimensions.
+
+        An integer grid with cells that no rank has is a masked array.
+        """
         field, shape = self._fields[name], self.shape(name)
         ranges += (slice(None),) * (len(shape) - len(ranges))
         spans = [range(extent)[part] for extent, part in zip(shape, ranges)]
@@ -142,7 +177,15 @@ class Step(Handle, StoredFields):
             elif values.size > 0:
                 sizes = starts[0], counts[0], field.components, 0
                 read_library().call("ds_get", *common, *map(c_size_t, sizes))
-        return values
+        if name not in self._patches:
+            return values
+        missing = np.ones(values.shape, bool)
+        for patch in self._patches[name]:
+            own = [
+                (max(axis.start - at, 0), max(axis.stop - at, 0)) for axis, at in zip(patch, starts)
+            ]
+            missing[tuple(slice(*ends) for ends in own)] = False
+        return np.ma.MaskedArray(values, missing)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.read(name)

@@ -59,10 +59,12 @@ private:
                                         .attributes = file.attributes});
       Status done = runner.applyInto(
           *block, reader->page(range.rank, step.service->reach), step, spool);
-      if (std::optional<Error> fault = runner.takeComplaint())
-        return *fault;
-      if (done = done ? reader->pagesWereRead() : done; !done)
-        return done;
+      std::optional<Error> fault = runner.takeComplaint();
+      // A fault may be only the effect of a page that could not be read.
+      if (Status read = reader->pagesWereRead(); !read)
+        return read;
+      if (fault || !done)
+        return fault ? *fault : done;
       step.add(range.rank, block);
     }
     return {};

@@ -51,7 +51,7 @@ private:
       if (!values)
         return values.error();
       const void *data = memory.emplace_back(std::move(*values)).data();
-      Domain domain{field.shape, {box}};
+      Domain domain{field.shape, {box}, {}, field.domainOf({}).ghosts};
       // Only records are put with components. The dataset is the same.
       if (components != 1) {
         domain.shape.push_back(components);

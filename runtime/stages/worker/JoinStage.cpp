@@ -93,7 +93,7 @@ private:
         if (rank == range.rank)
           cells += ownedCells(boxes[i].emplace_back(patch));
       part.add(fields[i].field, source.kind == FieldKind::Grid
-                                    ? Domain{source.shape, boxes[i], source.cut}
+                                    ? source.domainOf(boxes[i])
                                     : Domain::ofLength(cells));
     }
     Expected<std::vector<std::byte *>> columns = spool.allocateColumns(part);

@@ -130,22 +130,41 @@ Status PluginStep::keep(const std::string &name) {
   return {};
 }
 
+Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
+  // Patch by patch, so that holes stay holes.
+  if (field.hasHoles()) {
+    Column column{field.field, field.domainOf({}), std::make_shared<Bytes>()};
+    for (const RankPatch &each : field.patches) {
+      Expected<Bytes> cells = loadField(reader, field, each.patch);
+      if (!cells)
+        return cells.error();
+      column.domain->patches.push_back(each.patch);
+      column.values->insert(column.values->end(), cells->begin(), cells->end());
+    }
+    return column;
+  }
+  Expected<std::shared_ptr<Bytes>> values = load(field);
+  if (!values)
+    return values.error();
+  Column column{field.field, {}, *values};
+  if (field.kind == FieldKind::Array)
+    column.domain = Domain::ofLength(field.shape[0]);
+  else if (field.kind == FieldKind::Grid)
+    column.domain =
+        field.domainOf(std::vector((*values)->empty() ? 0 : 1, boxOf(field)));
+  return column;
+}
+
 Expected<Block> PluginStep::finish() {
   for (const InputField &field : input.fields) {
     bool isRecords = field.kind == FieldKind::Records;
     if (findPut(field.field.name) || !(isRecords || team.isLead()) ||
         !(keepsTheRest || std::ranges::count(kept, &field) > 0))
       continue;
-    Expected<std::shared_ptr<Bytes>> values = load(field);
-    if (!values)
-      return values.error();
-    Column &column = columns.emplace_back(Column{field.field, {}, *values});
-    if (field.kind == FieldKind::Array)
-      column.domain = Domain::ofLength(field.shape[0]);
-    else if (!isRecords)
-      column.domain = {field.shape,
-                       std::vector((*values)->empty() ? 0 : 1, boxOf(field)),
-                       field.cut};
+    Expected<Column> column = keptColumn(field);
+    if (!column)
+      return column.error();
+    columns.push_back(std::move(*column));
   }
 
   Part part;

@@ -48,6 +48,7 @@ private:
   Patch boxOf(const InputField &field, bool isWhole = false) const;
   Expected<std::shared_ptr<Bytes>> load(const InputField &field,
                                         bool isWhole = false);
+  Expected<Column> keptColumn(const InputField &field);
   Column *findPut(const std::string &name);
 
   const InputFile &input;

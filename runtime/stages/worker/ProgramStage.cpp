@@ -8,7 +8,9 @@
 #include "runtime/stages/WorkerProcess.h"
 #include "runtime/stages/worker/Performer.h"
 #include "runtime/store/Draft.h"
+#include "runtime/store/Index.h"
 
+#include <algorithm>
 #include <unistd.h>
 
 namespace ds {
@@ -87,6 +89,13 @@ private:
     int64_t step = work.task.step;
     if (Status ready = furnish(sandbox, work.inputs[0], step); !ready)
       return ready.error();
+    // It may read the file with an HDF5 of its own, which checks no field.
+    if (std::ranges::any_of(words, [](const std::string &word) {
+          return word.find("{file}") != std::string::npos;
+        }))
+      if (Expected<StepEntry> read = describeStepFile("", work.inputs[0]);
+          !read)
+        return read.error();
     const std::string &input = setup.stage.inputs[0].folder;
     std::vector<std::string> command = setup.launcher;
     std::ranges::copy(fillIn(words, {{"{folder}", sandbox.root},

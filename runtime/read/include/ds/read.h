@@ -49,6 +49,15 @@ typedef struct ds_field {
   ds_cut cut[DS_MAX_DIMS];
 } ds_field;
 
+/* What a stored grid lacks. */
+typedef struct ds_grid_info {
+  size_t missing; /* cells that no rank has; ds_locate_patch gives the rest */
+  /* What they read as in a grid of integers: one value of the stored type,
+   * which no other cell has. NULL if none is missing or no value marks them. */
+  const void *fill;
+  int had_ghosts; /* it was put with ghost cells, which no get call reads */
+} ds_grid_info;
+
 typedef struct ds_attr {
   const char *name;
   ds_type type;
@@ -106,9 +115,12 @@ int ds_read_release(ds_step *step);
 /* What these two point at lives until the step is released. */
 int ds_describe(ds_step *step, const ds_step_info **info);
 int ds_describe_field(ds_step *step, const char *name, const ds_field **field);
+/* And so does `info->fill`. */
+int ds_describe_grid(ds_step *step, const char *name, ds_grid_info *info);
 
 /* In the get calls, `type` is the stored type or one that holds all its values,
- * and `components` is the field's. */
+ * and `components` is the field's. What they read is checked against the file's
+ * checksums, and damage is DS_ERR_IO. */
 
 /* Copies `count` records, or elements of an array, from number `first` on.
  * `stride` is the bytes from one to the next in `data`, or 0 if packed. */

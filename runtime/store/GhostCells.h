@@ -1,0 +1,21 @@
+// A grid's ghost cells, as a step file keeps them: in two arrays under
+// /ds/ghosts/FIELD, which are written and read as any field is.
+#pragma once
+
+#include "runtime/store/Assembly.h"
+
+namespace ds {
+
+/// Has an element for each patch: the widths below it, then those above.
+std::string ghostWidthsName(const std::string &grid);
+/// Has each patch's ghostBoxes(), one after another.
+std::string ghostCellsName(const std::string &grid);
+
+/// The ghosts of a patch, as boxes in the grid's coordinates.
+std::vector<Patch> ghostBoxes(const Patch &patch);
+
+/// Those two arrays, for each grid of the parts that have their columns.
+Expected<std::vector<AssembledField>>
+assembleGhosts(std::span<const RankPart> parts);
+
+} // namespace ds

@@ -1,0 +1,106 @@
+# Cells that no rank has are marked, and a step file is whole by itself or fails to read.
+# RUN: %python %s %t
+
+import ctypes
+import shutil
+import sys
+
+import dataservices as ds
+import h5py
+import numpy as np
+from harness import Patch, cases, main, write_steps
+from reader import IO, Reader, call, refused, struct
+from stages import plugin
+
+SHAPE = 8, 6
+RAMP = np.arange(48).reshape(SHAPE)
+MISSING = np.isin(RAMP // 6, [3, 7])
+# Each grid, and the mark that it should get: netCDF's default, unless a cell may have that.
+GRIDS = {
+    "i1": (RAMP.astype("i1"), -127),
+    "i2": (RAMP.astype("i2"), -32767),
+    "i4": (RAMP.astype("i4"), -2147483647),
+    "i8": (RAMP.astype("i8"), -9223372036854775806),
+    "u4": (RAMP.astype("u4"), 4294967295),
+    "u8": (RAMP.astype("u8"), 18446744073709551614),
+    "bright": ((255 - RAMP).astype("u1"), 0),
+    "any": ((RAMP % 2 * 255).astype("u1"), None),
+}
+WHOLE = "\n[service.atoms]\ninput = 'atoms'\n"
+
+
+def write_with_holes(tap):
+    rows = np.s_[4 * tap.rank : 4 * tap.rank + 3]
+    fields = {name: Patch(whole, rows) for name, (whole, _) in GRIDS.items()}
+    tap.write(0, fields | {"real": Patch(RAMP * 1.0, rows), "x": np.ones((2, 3))})
+
+
+def assert_marked(group):
+    for name, (whole, fill) in GRIDS.items():
+        assert group[name].attrs.get("_FillValue") == fill, name
+        assert group[name][...].tolist() == [
+            [fill or 0] * 6 if gone.any() else row.tolist() for row, gone in zip(whole, MISSING)
+        ], name
+    assert np.array_equal(group["real"], np.where(MISSING, np.nan, RAMP), equal_nan=True)
+
+
+@cases("", "staging.stagers = 2", "staging = { stagers = 2, files = 'shared' }")
+def test_missing_integers_are_marked_for_every_reader(job, setting):
+    job.configure(setting + WHOLE + plugin(job, "native", "atoms"))
+    job.run(write_with_holes)
+    job.command("ds", "apply", "std:every_nth", "-D", "n=1", "out/atoms", "-o", "out")
+    for service in "atoms", "native", "every_nth":
+        assert_marked(job.step(service, 0))
+    for form, group in (
+        ("netcdf", "/"),
+        ("openpmd", "data/0/meshes"),
+        ("vtkhdf", "VTKHDF/grid/PointData"),
+    ):
+        job.command("ds", "convert", "out", "--to", form, "--service", "atoms")
+        assert_marked(h5py.File(next(job.out.glob(f"{form}/atoms/*")))[group])
+
+    step, in_c = ds.Reader(job.out, "atoms")[0], Reader(job.out).step(0)
+    info = struct(missing=ctypes.c_size_t, fill=ctypes.c_void_p, had_ghosts=ctypes.c_int)()
+    for name, (whole, fill) in GRIDS.items():
+        expected = np.ma.MaskedArray(whole, MISSING)
+        assert step[name].tolist() == expected.tolist()
+        assert step.read(name, np.s_[2:5], np.s_[1:3]).tolist() == expected[2:5, 1:3].tolist()
+        call("ds_describe_grid", in_c.handle, name, ctypes.byref(info))
+        mark = (
+            info.fill and np.frombuffer(ctypes.string_at(info.fill, whole.itemsize), whole.dtype)[0]
+        )
+        assert (info.missing, mark) == (12, fill)
+        cells = in_c.get_grid(name, np.ones_like(whole), Patch(whole).box)
+        assert cells[MISSING].tolist() == [fill or 0] * 12
+
+
+def test_python_passes_holes_on(job):
+    stage = "import dataservices as ds; ds.run_stage(lambda step: step)"
+    job.configure(
+        f"{WHOLE}[service.same]\ninput = 'atoms'\nprogram = [{sys.executable!r}, '-c', '{stage}']"
+    )
+    job.run(write_with_holes)
+    assert_marked(job.step("same", 0))
+
+
+def test_a_stencil_does_not_take_a_mark_for_a_number(job):
+    source = "input { int i4; } record { if (neighbor(input.i4, 1, 0)) emit(); }"
+    job.configure("", d=source)
+    job.run(write_with_holes)
+    said = job.command("ds", "apply", "d.ds", "out/atoms", "-o", "out", status=1)
+    assert "the patch [0:3, 0:6] has a ghost width of 0 above it" in said
+
+
+@cases((write_with_holes, "", "i4"), (write_steps, "compression = 'deflate'\nvtkhdf = true", "x"))
+def test_a_copy_without_its_parts_cannot_be_read(job, case):
+    function, storage, field = case
+    job.configure("staging.stagers = 2" + WHOLE + storage)
+    job.run(function)
+    (job.folder / "copy/atoms").mkdir(parents=True)
+    copy = shutil.copy(job.path("atoms", 0), job.folder / "copy/atoms")
+    for path in [field, *(["VTKHDF/Points"] if storage else [])]:
+        assert job.step("atoms", 0).get(path) is not None and h5py.File(copy).get(path) is None
+    refused(IO, "cannot read its part", Reader(job.folder / "copy").step, 0)
+
+
+main()
