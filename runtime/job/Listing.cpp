@@ -51,7 +51,8 @@ std::string spell(const std::optional<ExactNumber> &number) {
   return text.data();
 }
 
-void printService(std::ostream &out, std::span<const StepEntry *const> steps) {
+void printService(std::ostream &out, std::span<const StepEntry *const> steps,
+                  bool isStream) {
   std::map<std::tuple<std::string, ScalarType, uint32_t, size_t>, FieldOverview>
       fields;
   std::vector<int64_t> incomplete;
@@ -65,9 +66,10 @@ void printService(std::ostream &out, std::span<const StepEntry *const> steps) {
               entry.shape.size()}]
           .add(entry);
   }
-  out << steps.front()->service << ": " << plural(steps.size(), "step")
-      << ", from " << steps.front()->step << " to " << steps.back()->step
-      << ", " << formatBytes(sizeBytes);
+  out << steps.front()->service
+      << (isStream ? " (a stream, not yet filtered): " : ": ")
+      << plural(steps.size(), "step") << ", from " << steps.front()->step
+      << " to " << steps.back()->step << ", " << formatBytes(sizeBytes);
   if (auto logged = std::ranges::count_if(steps, &StepEntry::isInLogs))
     out << "; " << logged << " in logs";
   if (!incomplete.empty())
@@ -120,12 +122,14 @@ Json toJson(const Attribute &attribute) {
 
 } // namespace
 
-void printServices(std::ostream &out, const StepList &steps) {
+void printServices(std::ostream &out, const StepList &steps,
+                   const std::set<std::string> &streams) {
   for (auto first = steps.begin(); first != steps.end();) {
     auto end = std::find_if(first, steps.end(), [&](const StepEntry *step) {
       return step->service != (*first)->service;
     });
-    printService(out, {std::exchange(first, end), end});
+    bool isStream = streams.contains((*first)->service);
+    printService(out, {std::exchange(first, end), end}, isStream);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/format/StepEntry.h"
 
 #include <ostream>
+#include <set>
 
 namespace ds {
 
@@ -12,7 +13,9 @@ namespace ds {
 using StepList = std::vector<const StepEntry *>;
 
 /// For each service, its steps and its fields' shapes and ranges over them all.
-void printServices(std::ostream &out, const StepList &steps);
+/// Those named in `streams` are called so.
+void printServices(std::ostream &out, const StepList &steps,
+                   const std::set<std::string> &streams);
 /// A line for each step's file.
 void printPaths(std::ostream &out, const OutputFolder &output,
                 const StepList &steps);

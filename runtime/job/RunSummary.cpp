@@ -23,13 +23,15 @@ std::string formatTime(uint64_t nanoseconds) {
                    : fixed(ms / 1000, 2) + " s";
 }
 
-/// An operator can add fields, so this can be negative.
+/// A file has more than its fields, and an operator can add some, so this can
+/// be negative.
 std::string formatSaving(const ServiceSummary &service) {
   if (service.inputBytes == 0)
     return "0 B";
-  bool grew = service.storedBytes > service.inputBytes;
-  uint64_t difference = grew ? service.storedBytes - service.inputBytes
-                             : service.inputBytes - service.storedBytes;
+  uint64_t stored = service.bytesOnDisk();
+  bool grew = stored > service.inputBytes;
+  uint64_t difference =
+      grew ? stored - service.inputBytes : service.inputBytes - stored;
   std::string sign = grew ? "-" : "";
   return sign + formatBytes(difference) + " (" + sign +
          fixed(100.0 * static_cast<double>(difference) /
@@ -132,8 +134,18 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
   RunSummary summary{.output = output.root,
                      .stager = history.stager.value_or(note::StagerReport())};
   summary.restarts = history.restarts;
-  for (const auto &[key, step] : history.published)
-    summary.services[step.service.name].add(step);
+  std::map<std::string, std::vector<int64_t>> lastSteps;
+  for (const Service &service : history.began.services)
+    if (service.keepLast > 0)
+      lastSteps[service.key.name] = output.steps(service.key.name);
+  for (const auto &[key, step] : history.published) {
+    ServiceSummary &service = summary.services[step.service.name];
+    service.add(step);
+    if (auto last = lastSteps.find(step.service.name);
+        last != lastSteps.end() &&
+        !std::ranges::binary_search(last->second, step.step))
+      service.retiredBytes += step.storedBytes;
+  }
   for (const auto &[writer, tap] : history.taps)
     if (tap.finalized)
       summary.taps.push_back(tap);
@@ -169,7 +181,7 @@ std::string RunSummary::render() const {
         {name, std::to_string(service.versions), std::to_string(service.steps),
          std::to_string(service.seen), std::to_string(service.kept),
          pipeline.unstored.contains(name) ? "-"
-                                          : formatBytes(service.storedBytes),
+                                          : formatBytes(service.bytesOnDisk()),
          formatSaving(service),
          std::to_string(service.blocksInTap) + "/" +
              std::to_string(service.blocks)});

@@ -2,6 +2,7 @@
 
 #include "runtime/format/Text.h"
 #include "runtime/stages/Books.h"
+#include "runtime/store/Index.h"
 #include "runtime/store/Restart.h"
 
 #include <algorithm>
@@ -47,6 +48,11 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
             total.latencySeconds / double(std::max<uint64_t>(total.steps, 1)),
         .longestLatencySeconds = total.longestLatencySeconds,
         .lastFailure = total.lastFailure});
+    if (stage.service.keepLast > 0 && !each.hasParts) {
+      each.storedBytes = 0;
+      for (int64_t step : output.steps(name))
+        each.storedBytes += bytesOnDisk(output.stepFile(name, step));
+    }
     for (int64_t step : books.flow.openSteps(name)) {
       if (std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
             return superseded.contains(input.folder, step);

@@ -106,7 +106,7 @@ int ListCommand::run() const {
   else if (isQuery)
     printPaths(std::cout, folder, *steps);
   else
-    printServices(std::cout, *steps);
+    printServices(std::cout, *steps, catalog->streams);
   std::cout.flush();
   if (auto logged = std::ranges::count_if(*steps, &StepEntry::isInLogs);
       logged > 0 && isQuery && !json)
@@ -126,8 +126,9 @@ int VerifyCommand::run() const {
     return fail(result.error());
   std::ranges::for_each(result->problems, report);
   if (result->uncheckedFiles > 0)
-    warn("the index has no checksums for " +
-         plural(result->uncheckedFiles, "file"));
+    warn("there are no checksums for " +
+         plural(result->uncheckedFiles, "file") +
+         ", which an earlier release wrote and the index lacks");
   std::cout << plural(result->stepFiles, "step file") << ", and "
             << plural(result->loggedBlocks, "block") << " in "
             << plural(result->logs, "log") << ": "

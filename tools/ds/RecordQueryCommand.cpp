@@ -17,8 +17,13 @@ namespace {
 /// Of one step's matches; more go to a scratch file.
 constexpr uint64_t extractMemoryBytes = 768 << 20;
 
-std::string csvCell(const std::string &text) {
-  if (text.find_first_of(",\"") == std::string::npos)
+std::string csvCell(std::string text) {
+  // A spreadsheet would run it as a formula, quoted or not.
+  if (size_t first = text.find_first_not_of(' ');
+      first != std::string::npos &&
+      std::string_view("=+-@\t\r").find(text[first]) != std::string::npos)
+    text.insert(0, 1, '\'');
+  if (text.find_first_of(",\";\r\n") == std::string::npos)
     return text;
   std::string quoted;
   for (char each : text)
@@ -77,11 +82,13 @@ Status extract(const OutputFolder &folder, const StepEntry &step,
             .output = folder,
             .service = std::make_shared<Service>(Service{{step.service, 1}}),
             .step = step.step,
-            .memoryBytes = extractMemoryBytes};
+            .memoryBytes = extractMemoryBytes,
+            .missingRanks = reader.file().missingRanks};
   if (Status free = checkReplaceable(folder.stepFile(step.service, step.step));
       !free)
     return free;
-  Block block = makeBlock(reader.file(), 0,
+  const InputFile &file = reader.file();
+  Block block = makeBlock(file, file.complete ? 0 : file.blocks.front().rank,
                           {.fields = reader.fields(), .count = records.size()});
   block.seen = reader.all().size();
   BlockFiller filler(task, {std::move(block)});
@@ -111,6 +118,9 @@ public:
                            &FieldEntry::kind) == 0)
       return {};
     total += step.records;
+    if (!step.complete)
+      warn("step " + std::to_string(step.step) + " of " + quote(step.service) +
+           " is incomplete");
     query::Term condition = settle(whole, step);
     if (const auto *decided = std::get_if<query::Value>(&condition.form);
         decided && !query::isTrue(*decided))
