@@ -1,6 +1,7 @@
 #include "runtime/stages/worker/Worker.h"
 
 #include "runtime/collective/Collectives.h"
+#include "runtime/format/FolderAnchor.h"
 #include "runtime/format/Text.h"
 #include "runtime/pipeline/GraphText.h"
 #include "runtime/stages/StageFolder.h"
@@ -209,6 +210,8 @@ Status work(uint32_t processes) {
   Expected<WorkerSetup> setup = awaitMessage<WorkerSetup>(lifeline, team);
   if (!setup)
     return setup.error();
+  if (!setup->run.empty())
+    guardFolder({setup->output}, setup->run);
   Status entered = team.agree(chdir(setup->folder.c_str()) == 0
                                   ? Status()
                                   : systemError("enter", setup->folder));
