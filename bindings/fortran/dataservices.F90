@@ -277,8 +277,10 @@ contains
     call dsf_get_param(stream, service, name, values, ierr)
   end subroutine
 
-  ! gfortran passes `a%member` as a temporary, which is gone by ds_end. Its lower bounds are 0,
-  ! which only C can see. If the sample's does not show, any contiguous array may be one.
+  ! Nothing tells a variable from an expression, whose temporary is gone by ds_end. So data is
+  ! copied unless the caller says otherwise. Even then, gfortran passes `a%member` as a temporary.
+  ! Its lower bounds are 0, which only C can see. If the sample's does not show, any contiguous
+  ! array may be one.
   logical(c_bool) function must_copy(data, asked)
     type(*), intent(in), target, asynchronous :: data(..)
     logical, intent(in), optional :: asked
@@ -286,9 +288,11 @@ contains
       integer :: first = 0, second = 0
     end type
     type(pair), target :: sample(2)
+    must_copy = .true.
+    if (.not. present(asked)) return
+    if (asked) return
     must_copy = rank(data) == 0 .or. is_contiguous(data)
     if (looks_whole(data)) must_copy = looks_whole(sample%second)
-    if (present(asked)) must_copy = must_copy .or. asked
   end function
 
   ! Whether it passes for a contiguous array variable.

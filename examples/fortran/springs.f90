@@ -34,8 +34,8 @@ program springs
     end do
     call ds_begin(atoms, step)
     call ds_put(atoms, "id", particles%id)
-    call ds_put(atoms, "x", phase(1:3, :))
-    call ds_put(atoms, "v", phase(4:6, :))
+    call ds_put(atoms, "x", phase(1:3, :), copy=.false.)
+    call ds_put(atoms, "v", phase(4:6, :), copy=.false.)
     call ds_put_attr(atoms, "time", step * dt)
     call ds_end(atoms)
   end do

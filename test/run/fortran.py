@@ -42,6 +42,8 @@ def block(rank):
         "wave": np.stack([i, -i], 1).astype("f4"),
         "flags": (i > 2).astype("i4"),
         "twice": 2 * table[:5, 1],
+        "thrice": 3 * table[:5, 1],
+        "early": table[:5, 0],
         "passed": late[5:, 2],
         "list": table[: 2 + rank, 0],
         "none": np.zeros(0, "f4"),
