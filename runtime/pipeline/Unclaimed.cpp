@@ -79,12 +79,31 @@ std::string nameFor(const OutputFolder &output, const Launch &launch) {
                          : launch.name;
 }
 
+constexpr uint64_t maxClaimsBytes = 1 << 30;
+
+/// Lists the logs that have been moved to a run.
+Path claimedOf(const OutputFolder &output, const std::string &run) {
+  return output.runFolder(run) / "claimed";
+}
+
+/// A rank that was taken for dead writes its log again.
+bool hadClaimed(const OutputFolder &output, const std::string &run,
+                const Launch &launch) {
+  Expected<std::string> names =
+      readFile(claimedOf(output, run), maxClaimsBytes);
+  return names &&
+         names->find(launch.logs[0].filename().native()) != std::string::npos;
+}
+
 Expected<std::string> runFor(const OutputFolder &output, const Launch &launch,
                              CompileWorker &compiler,
                              const std::optional<note::RunBegan> &instead) {
   std::string job = launch.configured ? launch.configured->job : "";
   std::vector<Path> runs =
       launch.configured ? listFolder(output.runs()) : std::vector<Path>();
+  for (const Path &folder : runs)
+    if (hadClaimed(output, folder.filename(), launch))
+      return folder.filename().native();
   std::optional<note::RunBegan> servicesOfJob;
   bool jobRestarts = false;
   for (const Path &folder : runs | std::views::reverse) {
@@ -117,7 +136,6 @@ Path claimsOf(const OutputFolder &output, const std::string &run) {
 }
 
 Status moveClaimedLogs(const OutputFolder &output, const std::string &run) {
-  constexpr uint64_t maxClaimsBytes = 1 << 30;
   Path claims = claimsOf(output, run);
   if (access(claims.c_str(), F_OK) != 0)
     return {};
@@ -133,7 +151,10 @@ Status moveClaimedLogs(const OutputFolder &output, const std::string &run) {
       return systemError("move", from);
     removeLease(from);
   }
-  unlink(claims.c_str());
+  if (persist([&] {
+        return rename(claims.c_str(), claimedOf(output, run).c_str());
+      }) != 0)
+    return systemError("move", claims);
   return {};
 }
 
@@ -149,7 +170,9 @@ Status claim(const OutputFolder &output, const Launch &launch,
   Expected<std::string> run = runFor(output, launch, compiler, instead);
   if (!run)
     return run.error();
-  std::string names;
+  Expected<std::string> earlier =
+      readFile(claimedOf(output, *run), maxClaimsBytes);
+  std::string names = earlier ? *earlier : "";
   for (const Path &log : launch.logs)
     names += log.filename().native() + "\n";
   Status listed = writePrivateFile(claimsOf(output, *run), names);

@@ -162,17 +162,22 @@ bool StagerProtocol::mustWaitItsTurn(const OutputId &id) {
     return false;
   Step &own = *findStep(id);
   own.followsHeldStep = false;
-  for (const auto &[key, task] : own.tasks)
-    if (restartabilityOf(*planner.service(key)) < restartable &&
-        !task.isUnderWay())
+  // Several stagers can finish files in another order than they began them, so
+  // what is sure to be a checkpoint takes no chances.
+  auto isAhead = [&](const std::pair<const ServiceKey, Task> &task) {
+    return restartable == Restartable::Yes && task.first != id.service
+               ? task.second.isDone()
+               : task.second.isUnderWay();
+  };
+  for (const auto &task : own.tasks)
+    if (restartabilityOf(*planner.service(task.first)) < restartable &&
+        !isAhead(task))
       return true;
 
   for (const auto &[name, stream] : streams) {
-    auto first = std::ranges::find_if(stream.steps, [](const auto &each) {
+    auto first = std::ranges::find_if(stream.steps, [&](const auto &each) {
       return !each.second.isPlanned ||
-             !std::ranges::all_of(each.second.tasks, [](const auto &task) {
-               return task.second.isUnderWay();
-             });
+             !std::ranges::all_of(each.second.tasks, isAhead);
     });
     if (first == stream.steps.end())
       continue;

@@ -92,7 +92,7 @@ def test_ranks_that_disagree_on_their_number(job):
 
 def test_with_no_stager_to_refuse_them_they_are_never_mixed(job):
     job.configure("tap.method = 'log'")
-    assert "a second program's version of rank 1's block" in job.run(miscount, ranks=1, status=1)
+    assert "exists and is not replaced" in job.run(miscount, ranks=1, status=1)
     assert_fields(job.step("atoms", 0), {"a": VALUES})
 
 

@@ -149,6 +149,7 @@ class Lammps(Foreign):
     """
     script = """
         if "${from} != none" then "read_restart ${from}" "jump SELF more"
+        processors 1 1 *
         boundary f f f
         lattice sc 1
         region cell block -20 28 -20 28 -20 28
@@ -156,30 +157,32 @@ class Lammps(Foreign):
         create_box 1 cell
         create_atoms 1 region cloud
         mass * 1
-        velocity all create 1 87287 loop geom
-        timestep 1e-5
+        variable v atom sin(x+8.1*y+64.3*z)
+        variable w atom cos(3*x+y*z)
+        velocity all set v_v v_w v_v units box
+        timestep 0.002
         fix motion all nve
-        run 6000
+        run 30 post no every 10 "shell sleep 0.025"
         reset_timestep 0
         label more
         fix motion all nve
         neighbor 3 nsq
-        restart 8000 rs.*
-        run 40000 upto
+        restart 40 rs.*
+        run 200 upto post no every 10 "shell sleep 0.025"
     """
 
     def command(self, ranks):
         (self.job.folder / "in.test").write_text(self.script)
         # A kill can cut a restart file short.
         whole = "grep -ac 'LammpS RestartT' /dev/null rs.* 2>&- | sed -n 's/:2$//p'"
-        lammps = "ds-lammps --every 2000 -in in.test -log none -screen none"
+        lammps = "ds-lammps --every 10 -in in.test -log none -screen none"
         newest = f"from=$({whole} | sort -t. -k2n | tail -1)"
         launcher = " ".join(mpi(ranks))
         return ["sh", "-c", f"{newest}; exec {launcher} {lammps} -var from ${{from:-none}}"]
 
     def check(self):
         files = [h5py.File(path) for path in sorted(self.job.out.glob("tails/*.h5"))]
-        expected = [*range(0, 6001, 2000), *range(0, 40001, 2000)]
+        expected = [*range(0, 31, 10), *range(0, 201, 10)]
         assert [file.attrs["timestep"] for file in files] == expected
 
 
@@ -293,7 +296,8 @@ def test_restarts_change_nothing(job, seed):
     assert status == 0
     found = contents(job, application)
     assert found.keys() == expected.keys(), sorted({k[:2] for k in found.keys() ^ expected.keys()})
-    assert not [key for key in found if found[key] != expected[key]]
+    wrong = [key for key in found if found[key] != expected[key]]
+    assert not wrong, sorted(wrong)
     assert not job.logs() and not list(job.out.glob("*/.draft*"))
     job.command("ds", "verify", "out")
 

@@ -37,7 +37,7 @@ def states(steps):
 def simulate(rank, ranks, state, steps):
     Path(f"pid.{os.getpid()}").touch()
     state = {name: np.array_split(values, ranks)[rank] for name, values in state.items()}
-    with ds.Tap(rank, ranks) as tap:
+    with ds.Tap(rank=rank, ranks=ranks) as tap:
         particles, checkpoint = tap.open("particles"), tap.open("checkpoint")
         for step in steps:
             if step == STEERED_AT:
