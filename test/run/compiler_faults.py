@@ -73,11 +73,15 @@ def test_on_a_push_the_old_version_goes_on(job, effect):
     job.assert_box_and_tails()
 
 
+# After a longer gap than the last, a tap would leave `tails` to the stager.
+EVEN_STEPS = range(0, 60, 10)
+
+
 def warm_up_and_write(tap):
     """With each step the params change, and a kernel is made for them."""
-    for step in STEPS:
+    for step in EVEN_STEPS:
         tap.write(step, atoms(tap.rank, step))
-        if step == STEPS[0]:
+        if step == 0:
             tap.flush()
             wait_until(linked_code, "a kernel")
             tap.meet("warm")
@@ -99,7 +103,7 @@ def test_on_respecialization_the_general_kernel_goes_on(job, effect):
     fault.await_hit()
     job.release("written")
     assert "stager ended" not in job.finish()
-    job.assert_box_and_tails()
+    job.assert_box_and_tails(numbers=EVEN_STEPS)
 
 
 def meet_and_write(tap):

@@ -55,8 +55,7 @@ def test_heat(job, ranks):
         assert 0 < abs(job.step("archive", step)["T"] - t).max() <= 0.01
 
         hot = job.step("hot", step)
-        # A new run starts from the configured params.
-        cut = 1600 if step in (0, 30) else 0.8 * solution[step - 10].max()
+        cut = 1600 if step == 0 else 0.8 * solution[step - 10].max()
         found = sorted(zip(map(tuple, hot["cell"][...]), hot["T"][...]))
         assert found == [(tuple(cell), t[tuple(cell)]) for cell in np.argwhere(t >= cut)]
 

@@ -333,14 +333,14 @@ class Job:
     def logs(self):
         return sorted(self.out.glob(".ds/**/*.log"))
 
-    def assert_box_and_tails(self, ranks=2):
+    def assert_box_and_tails(self, ranks=2, numbers=STEPS):
         """Checks all that write_steps should leave under BOX + TAILS."""
-        steps = [whole_step(step, ranks) for step in STEPS]
-        for step, fields in zip(STEPS, steps):
+        steps = [whole_step(step, ranks) for step in numbers]
+        for step, fields in zip(numbers, steps):
             assert_fields(self.step("box", step), in_box(fields))
-        assert_tails([self.step("tails", step) for step in STEPS], steps, 0.05)
+        assert_tails([self.step("tails", step) for step in numbers], steps, 0.05)
         files = sorted(path for path in self.out.glob("box/*") if path.suffix != ".parts")
-        assert files == [self.path("box", step) for step in STEPS]
+        assert files == [self.path("box", step) for step in numbers]
         assert not self.logs()
 
 
