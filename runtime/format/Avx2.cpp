@@ -79,7 +79,9 @@ Line scramble(Line lanes, const char *key) {
   return {half(lanes.low, keys.low), half(lanes.high, keys.high)};
 }
 
-template <bool Streams>
+enum class Stores { Cached, Streamed, StreamedInQuarters };
+
+template <Stores How>
 void copyLines(LineHash &hash, char *to, const char *from, size_t lines,
                const char *upcoming) {
   const char *keys = secret();
@@ -93,10 +95,16 @@ void copyLines(LineHash &hash, char *to, const char *from, size_t lines,
          at += lineBytes, key += sizeof(uint64_t)) {
       Line line = Line::at(from + at);
       __builtin_prefetch(upcoming + at);
-      if (Streams) {
+      if (How == Stores::Streamed) {
         _mm256_stream_si256(reinterpret_cast<__m256i *>(to + at), line.low);
         _mm256_stream_si256(reinterpret_cast<__m256i *>(to + at) + 1,
                             line.high);
+      } else if (How == Stores::StreamedInQuarters) {
+        for (size_t i = 0; i < lineBytes / sizeof(__m128i); ++i)
+          _mm_stream_si128(
+              reinterpret_cast<__m128i *>(to + at) + i,
+              _mm_loadu_si128(reinterpret_cast<const __m128i_u *>(from + at) +
+                              i));
       } else {
         line.storeTo(to + at);
       }
@@ -137,10 +145,15 @@ void startLineHash(LineHash &hash) {
 void copyAndHash(LineHash &hash, void *to, const void *from, size_t lines,
                  const void *upcoming, bool streams) {
   if (lines > 0)
-    (streams ? copyLines<true>
-             : copyLines<false>)(hash, static_cast<char *>(to),
-                                 static_cast<const char *>(from), lines,
-                                 static_cast<const char *>(upcoming));
+    (!streams ? copyLines<Stores::Cached>
+     : reinterpret_cast<uintptr_t>(to) % sizeof(__m256i) == 0
+         ? copyLines<Stores::Streamed>
+         : copyLines<Stores::StreamedInQuarters>)(hash, static_cast<char *>(to),
+                                                  static_cast<const char *>(
+                                                      from),
+                                                  lines,
+                                                  static_cast<const char *>(
+                                                      upcoming));
 }
 
 uint64_t finishLineHash(const LineHash &hash, const void *all,

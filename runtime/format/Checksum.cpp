@@ -18,15 +18,19 @@ uint64_t checksum(ByteSpan bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
-uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to) {
+uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to,
+                          [[maybe_unused]] bool streams) {
 #ifdef __x86_64__
   if (avx2::available()) {
-    constexpr size_t lineBytes = 64, prefetchAheadBytes = 2048;
+    constexpr size_t lineBytes = 64, prefetchAheadBytes = 2048,
+                     streamAlignment = 16;
     size_t lines = bytes.size() / lineBytes;
     avx2::LineHash hash;
     avx2::startLineHash(hash);
-    avx2::copyAndHash(hash, to, bytes.data(), lines, to + prefetchAheadBytes,
-                      /*streams=*/false);
+    streams &= reinterpret_cast<uintptr_t>(to) % streamAlignment == 0;
+    avx2::copyAndHash(hash, to, bytes.data(), lines,
+                      (streams ? bytes.data() : to) + prefetchAheadBytes,
+                      streams);
     std::ranges::copy(bytes.subspan(lines * lineBytes), to + lines * lineBytes);
     return avx2::finishLineHash(hash, bytes.data(), bytes.size());
   }

@@ -7,7 +7,8 @@ namespace ds {
 
 uint64_t checksum(ByteSpan bytes);
 /// The same, while copying the bytes to `to`: hardly slower than the copy.
-uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to);
+/// With `streams` that may bypass the cache, so other threads need a fence.
+uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to, bool streams);
 
 /// The same checksum, over bytes that arrive in pieces.
 class RunningChecksum {

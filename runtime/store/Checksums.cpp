@@ -3,6 +3,7 @@
 #include "runtime/format/Text.h"
 
 #include <algorithm>
+#include <atomic>
 
 namespace ds {
 namespace {
@@ -12,6 +13,8 @@ using hdf5::Handle;
 /// Part of the format.
 constexpr uint64_t maxTileBytes = 16 << 10;
 constexpr uint64_t checksumsPerPage = 4096;
+/// A larger copy would not stay in the cache for its reader anyway.
+constexpr uint64_t maxCachedBytes = 8 << 20;
 
 std::string tablePath(const StoredField &field) {
   return "ds/checksums/" + field.field.name;
@@ -111,11 +114,10 @@ void TileSummer::add(const Patch &piece, const std::byte *cells,
     return;
   uint64_t sizeBytes = ownedCells(*shared) * cellBytes;
   if (isRunIn(piece, *shared))
-    return add({cells + placeIn(piece, *shared) * cellBytes, sizeBytes}, visit,
-               nullptr);
+    return add({cells + placeIn(piece, *shared) * cellBytes, sizeBytes}, visit);
   auto packed = std::make_unique_for_overwrite<std::byte[]>(sizeBytes);
   copyBox(*shared, cellBytes, piece, cells, *shared, packed.get());
-  add({packed.get(), sizeBytes}, visit, nullptr);
+  add({packed.get(), sizeBytes}, visit);
 }
 
 void TileSummer::add(const Patch &piece, const std::byte *cells,
@@ -126,13 +128,15 @@ void TileSummer::add(const Patch &piece, const std::byte *cells,
       isRunIn(wanted, *copied))
     return add({cells + placeIn(piece, *copied) * cellBytes,
                 ownedCells(*copied) * cellBytes},
-               visit, to + placeIn(wanted, *copied) * cellBytes);
+               visit, to + placeIn(wanted, *copied) * cellBytes,
+               ownedCells(wanted) * cellBytes > maxCachedBytes);
   add(piece, cells, visit);
   if (copied)
     copyBox(*copied, cellBytes, piece, cells, wanted, to);
 }
 
-void TileSummer::add(ByteSpan cells, const Visitor &visit, std::byte *copy) {
+void TileSummer::add(ByteSpan cells, const Visitor &visit, std::byte *copy,
+                     bool streams) {
   while (!cells.empty()) {
     uint64_t left =
         std::min(begun ? tileBytes - doneInLine % tileBytes : tileBytes,
@@ -140,7 +144,8 @@ void TileSummer::add(ByteSpan cells, const Visitor &visit, std::byte *copy) {
     ByteSpan taken = cells.first(std::min(left, cells.size()));
     cells = cells.subspan(taken.size());
     if (!begun && taken.size() == left) {
-      visit(tile++, copy ? copyWithChecksum(taken, copy) : checksum(taken));
+      visit(tile++,
+            copy ? copyWithChecksum(taken, copy, streams) : checksum(taken));
     } else {
       if (!begun)
         begun = std::make_unique<RunningChecksum>();
@@ -152,11 +157,14 @@ void TileSummer::add(ByteSpan cells, const Visitor &visit, std::byte *copy) {
     }
     if (copy)
       copy += taken.size();
-    if ((doneInLine += taken.size()) == lineBytes) {
+    doneInLine += taken.size();
+    if (doneInLine == lineBytes) {
       doneInLine = 0;
       tile = firstTileOfLine(++line);
     }
   }
+  if (streams)
+    std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
 std::string describeChecksums(hid_t file, const StoredField &field,

@@ -51,7 +51,8 @@ public:
            const Patch &wanted, std::byte *to);
 
 private:
-  void add(ByteSpan cells, const Visitor &visit, std::byte *copy);
+  void add(ByteSpan cells, const Visitor &visit, std::byte *copy = nullptr,
+           bool streams = false);
   uint64_t firstTileOfLine(uint64_t number) const;
 
   const Patch &box;

@@ -1,5 +1,6 @@
 #include "runtime/store/FieldReader.h"
 
+#include "runtime/format/Marshal.h"
 #include "runtime/format/Text.h"
 #include "runtime/store/Checksums.h"
 #include "runtime/store/GhostCells.h"
@@ -22,7 +23,8 @@ constexpr uint64_t pageSetBytes = 16 << 20;
 constexpr uint64_t minPageBytes = 64 << 10, maxPageBytes = 2 << 20;
 constexpr uint64_t maxChunkCacheBytes = 256 << 20;
 /// What is read at a time, to be checked while it is in the processor's cache.
-constexpr uint64_t pieceBytes = 1 << 20;
+/// A call costs HDF5 more on a chunked or virtual dataset.
+constexpr uint64_t plainPieceBytes = 256 << 10, otherPieceBytes = 1 << 20;
 
 /// The type that takes one field, in our form, out of a stored element.
 Handle memoryType(hid_t stored, std::span<const std::string> members,
@@ -118,6 +120,7 @@ Status readTiles(const RawReader &raw, StoredChecksums &checksums,
   std::ranges::transform(summers, std::back_inserter(covers),
                          &TileSummer::cover);
   Patch around = boxAround(covers);
+  uint64_t pieceBytes = raw.liesInOneRun() ? plainPieceBytes : otherPieceBytes;
   Tiling pieces = Tiling::inRuns(shapeOf(around), pieceBytes / cellBytes);
   std::vector<std::vector<TileSummer *>> meetings(pieces.count());
   for (size_t i = 0; i < summers.size(); ++i) {
@@ -128,6 +131,12 @@ Status readTiles(const RawReader &raw, StoredChecksums &checksums,
     });
   }
 
+  // The system copies faster to the start of a cache line.
+  uint64_t roomBytes = ownedCells(pieces.tile(0)) * cellBytes + columnAlignment;
+  buffer.resize(std::max(buffer.size(), roomBytes));
+  std::byte *cells =
+      buffer.data() + -uintptr_t(buffer.data()) % columnAlignment;
+
   Status outcome;
   const TileSummer::Visitor check = [&](uint64_t tile, uint64_t checksum) {
     if (outcome)
@@ -137,11 +146,10 @@ Status readTiles(const RawReader &raw, StoredChecksums &checksums,
     Patch piece = pieces.tile(number);
     for (size_t d = 0; d < around.size(); ++d)
       piece[d].offset += around[d].offset;
-    buffer.resize(std::max(buffer.size(), ownedCells(piece) * cellBytes));
-    if (Status read = raw.read(piece, buffer.data()); !read)
+    if (Status read = raw.read(piece, cells); !read)
       return read;
     for (TileSummer *summer : meetings[number])
-      summer->add(piece, buffer.data(), check, box, to);
+      summer->add(piece, cells, check, box, to);
   }
   return outcome;
 }

@@ -114,6 +114,8 @@ Handle fileAccess() {
 Handle checksummedAccess() {
   Handle access = fileAccess();
   H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
+  // Large datasets are read faster from the start of a cache line.
+  H5Pset_alignment(access, /*threshold=*/maxCompactBytes, /*alignment=*/64);
   return access;
 }
 

@@ -80,6 +80,23 @@ def test_any_box_is_read_and_the_checksums_are_as_the_manual_says(job, writer):
             assert np.array_equal(step.read(name, *box), whole[box]), (name, box)
 
 
+LARGE = 1_200_001
+
+
+def write_large(tap):
+    tap.write(0, {"e": np.arange(LARGE, dtype="f8")})
+
+
+def test_a_read_that_bypasses_the_cache_lands_at_any_alignment(job):
+    job.run(write_large, 1)
+    step = Reader(job.out).step(0)
+    for skipped in range(8):
+        memory = np.full(LARGE + 8, -1.0)
+        step.get("e", memory[skipped : skipped + LARGE])
+        expected = np.pad(np.arange(LARGE), (skipped, 8 - skipped), constant_values=-1)
+        assert np.array_equal(memory, expected)
+
+
 def test_stages_collectives_and_apply_write_them_too(job):
     job.configure(
         WHOLE
