@@ -185,7 +185,7 @@ class Step(Handle, StoredFields):
                 (max(axis.start - at, 0), max(axis.stop - at, 0)) for axis, at in zip(patch, starts)
             ]
             missing[tuple(slice(*ends) for ends in own)] = False
-        return np.ma.MaskedArray(values, missing)
+        return np.ma.MaskedArray(values, missing)  # type: ignore[no-untyped-call, unused-ignore]
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.read(name)
