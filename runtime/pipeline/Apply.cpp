@@ -33,6 +33,20 @@ Expected<ServiceRef> loadService(ServiceConfig wanted,
   return {std::make_shared<Service>(std::move(checked->services.front()))};
 }
 
+/// Step files hold a hash of this, so a later version that resumes the work must
+/// encode it alike, whatever Service has gained.
+struct Method {
+  const Service &service;
+
+  auto members() const {
+    const Service &s = service;
+    return std::tie(s.key, s.input, s.program, s.assignments, s.params,
+                    s.specializes, s.place, s.lag, s.sync, s.compression,
+                    s.keepLast, s.reach, s.alsoVtkHdf, s.splitAfter, s.overhead,
+                    s.selection, s.facts);
+  }
+};
+
 /// All that shapes a service's files, and not where its text was read from.
 uint64_t fingerprintOf(Service service) {
   for (OperatorSource &source : service.program.operators) {
@@ -41,7 +55,7 @@ uint64_t fingerprintOf(Service service) {
       included.path = "";
   }
   service.assignments.clear();
-  return checksum(encode(service));
+  return checksum(encode(Method{service}));
 }
 
 /// That of the rank with the most data, which has the most to say.
