@@ -154,9 +154,14 @@ public:
 
   void DoClose(int) override {
     // With no BeginStep a file is one step, even for a rank that put nothing.
-    if (step || !stepsEnded) {
+    // But an append to which no rank has put anything adds none.
+    bool hasPut = bool(step);
+    if (hasPut || !stepsEnded) {
       openStep();
-      EndStep();
+      if (stepsEnded || !appends || communicator->onAnyRank(hasPut))
+        EndStep();
+      else
+        step.reset();
     }
     if (options.flushOnClose)
       check(ds_flush(stream->handle));

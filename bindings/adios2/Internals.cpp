@@ -16,12 +16,15 @@ public:
   int Size() const;
   template <class T>
   T BroadcastValue(const T &value, int root) const;
+  template <class T>
+  std::vector<T> AllGatherValues(T value) const;
 
 private:
   [[maybe_unused]] void *implementation;
 };
 template <>
 std::string Comm::BroadcastValue(const std::string &value, int root) const;
+extern template std::vector<size_t> Comm::AllGatherValues(size_t) const;
 } // namespace adios2::helper
 // NOLINTEND(readability-identifier-naming)
 
@@ -112,6 +115,12 @@ int Communicator::size() const {
 
 std::string Communicator::fromFirstRank(const std::string &text) const {
   return static_cast<const Comm *>(comm)->BroadcastValue(text, 0);
+}
+
+bool Communicator::onAnyRank(bool holds) const {
+  return std::ranges::count(
+             static_cast<const Comm *>(comm)->AllGatherValues(size_t{holds}),
+             1) > 0;
 }
 
 const void *spanResolver() {

@@ -24,6 +24,8 @@ public:
   int size() const;
   /// Collective.
   std::string fromFirstRank(const std::string &text) const;
+  /// Collective.
+  bool onAnyRank(bool holds) const;
 
 private:
   const void *comm = nullptr;

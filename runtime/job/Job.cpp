@@ -36,7 +36,7 @@ Status checkServiceFolder(const Path &folder) {
 
 /// Which steps the application will write cannot be known yet.
 void warnOfEarlierSteps(const OutputFolder &output,
-                        const std::vector<Service> &writers) {
+                        const std::vector<Service> &writers, bool restarts) {
   // A stream that a service now reads is no longer stored under its own name.
   std::set<std::string> retired;
   for (const Service &service : writers)
@@ -48,7 +48,12 @@ void warnOfEarlierSteps(const OutputFolder &output,
     if (std::vector<int64_t> steps = output.steps(folder.filename());
         !steps.empty() && !retired.contains(folder.filename()))
       last = std::max(last, steps.back());
-  if (last >= 0)
+  if (last >= 0 && restarts && listFolder(output.runs()).empty())
+    warn(quote(output.root.native()) +
+         " has step files, but not the folder .ds that records their runs. So "
+         "`every`, params and the count of steps of ADIOS2 or ds-lammps start "
+         "afresh; when you copy an output folder, copy all of it");
+  if (last >= 0 && !restarts)
     warn(quote(output.root.native()) + " has step files already, up to step " +
          std::to_string(last) +
          "; none that is complete will be replaced. If this run writes any of "
@@ -137,10 +142,10 @@ Expected<Job> Job::begin(const Config &config) {
     if (Status usable = checkServiceFolder(output.root / service.key.name);
         !usable)
       return errorAt(config.outputOrigin, usable.error().message);
-  if (config.tap.method != Method::Null)
+  if (config.tap.method != Method::Null) {
     finishEarlierJobs(output, compiler, graph->pool);
-  if (!config.restart && config.tap.method != Method::Null)
-    warnOfEarlierSteps(output, writers);
+    warnOfEarlierSteps(output, writers, config.restart);
+  }
   Expected<std::string> run = beginRun(output, *checked, config.restart);
   if (!run)
     return errorAt(config.outputOrigin, run.error().message);

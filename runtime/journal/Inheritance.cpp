@@ -218,6 +218,19 @@ private:
   const std::map<int64_t, uint64_t> &ordinals;
 };
 
+/// It was killed before it had inherited, or all its steps were refused.
+bool hasStoredNothing(RunHistory &run, const std::string &stream) {
+  bool hasFailed = false;
+  for (auto [step, ordinal] : run.ordinals[stream])
+    for (const DueService &due : run.servicesAt(stream, ordinal, step))
+      if (const auto *word = run.lastWord(due.service->key.name, step)) {
+        if (word->complete)
+          return false;
+        hasFailed = true;
+      }
+  return hasFailed || run.replays[stream].awaitsInheritance();
+}
+
 void noteCommands(Inheritance &found) {
   std::set<std::string> names;
   for (const note::Switched &each : found.switches)
@@ -252,9 +265,7 @@ Inheritance findInheritance(const Heir &heir, const EarlierRuns &earlier) {
   // From here on, a later run has done the steps of the one at hand again.
   int64_t endStep = INT64_MAX;
   while (std::optional<RunHistory> history = earlier()) {
-    // Killed before it had taken up the thread, it has stored nothing.
-    if (history->began.follows &&
-        history->replays[heir.stream].awaitsInheritance())
+    if (history->began.follows && hasStoredNothing(*history, heir.stream))
       history->ordinals.erase(heir.stream);
     Ancestor ancestor(*history, heir);
     if (ancestor.firstStep() <= std::min(heir.first.step, INT64_MAX - 1)) {

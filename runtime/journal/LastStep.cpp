@@ -1,6 +1,7 @@
 #include "runtime/journal/LastStep.h"
 
 #include "runtime/journal/Launches.h"
+#include "runtime/journal/RestartMark.h"
 #include "runtime/journal/RunHistory.h"
 
 #include <algorithm>
@@ -30,35 +31,53 @@ int64_t lastInFiles(const OutputFolder &output, const std::string &run,
   Expected<RunHistory> history = RunHistory::read(output, run);
   if (!history)
     return -1;
-  for (auto [step, ordinal] : history->ordinals[stream] | std::views::reverse)
-    if (std::ranges::all_of(history->servicesAt(stream, ordinal, step),
-                            [&, step = step](const DueService &due) {
-                              return history->isComplete(due.service->key.name,
-                                                         step);
-                            }))
+  // A service that failed on every step says nothing of any.
+  std::set<std::string> working;
+  for (const auto &[file, word] : history->published)
+    if (word.complete)
+      working.insert(file.first);
+  for (auto [step, ordinal] : history->ordinals[stream] | std::views::reverse) {
+    std::vector<DueService> due = history->servicesAt(stream, ordinal, step);
+    size_t failing = std::erase_if(due, [&](const DueService &each) {
+      return !working.contains(each.service->key.name);
+    });
+    if ((failing == 0 || !working.empty()) &&
+        std::ranges::all_of(due, [&, step = step](const DueService &each) {
+          return history->isComplete(each.service->key.name, step);
+        }))
       return step;
+  }
   return -1;
 }
 
 } // namespace
 
-int64_t findLastStep(const OutputFolder &output, const std::string &stream) {
+int64_t findLastStep(const OutputFolder &output, const std::string &stream,
+                     bool restarts) {
   struct Traces {
     std::vector<Path> logs;
-    bool isRun = false;
+    bool isRun = false, isRestart = false;
   };
   std::map<std::string, Traces> launches; // Their names sort by age.
   for (const Path &folder : listFolder(output.runs()))
-    launches[folder.filename()] = {output.logs(folder.filename()), true};
+    launches[folder.filename()] = {output.logs(folder.filename()), true,
+                                   hasRestartMark(output, folder.filename())};
   for (Launch &launch : groupByLaunch(output.logs("")))
-    launches.try_emplace(launch.name, Traces{std::move(launch.logs)});
-  for (const auto &[name, traces] : launches | std::views::reverse)
-    if (int64_t last =
-            std::max(lastInLogs(traces.logs, stream),
-                     traces.isRun ? lastInFiles(output, name, stream) : -1);
-        last >= 0)
-      return last;
-  return -1;
+    launches.try_emplace(
+        launch.name,
+        Traces{std::move(launch.logs), false,
+               restarts || (launch.configured &&
+                            hasRestartMark(output, launch.configured->job))});
+  int64_t last = -1;
+  for (const auto &[name, traces] : launches | std::views::reverse) {
+    int64_t own =
+        std::max(lastInLogs(traces.logs, stream),
+                 traces.isRun ? lastInFiles(output, name, stream) : -1);
+    last = std::max(last, own);
+    if (own >= 0 && traces.isRestart)
+      break;
+  }
+  return last;
 }
 
 } // namespace ds

@@ -15,6 +15,8 @@
 namespace ds {
 namespace {
 
+constexpr std::string_view launcherPrefix = "launcher ";
+
 std::string timeOf(const Path &log) {
   std::string time = log.stem().extension();
   return time.empty() ? time : time.substr(1);
@@ -101,6 +103,7 @@ public:
   /// Ranks that are started by hand need not overlap in time.
   bool absorb(const Group &later) {
     if (hasDeath || !isPartial() || !isAlike(*later.first) ||
+        kin.isOfAnotherJob(later.first->origin()) ||
         std::ranges::any_of(later.taps, [&](const LoggedTap *tap) {
           return streamsByOwner.contains(tap->owner);
         }))
@@ -187,7 +190,18 @@ struct LaunchKey {
 
 } // namespace
 
+bool Kin::isOfAnotherJob(const note::Origin &origin) const {
+  return origin.parent.starts_with(launcherPrefix) && excludes(origin);
+}
+
 note::Origin ownOrigin() {
+  // Where a launcher names its job, that stands for the parent on every host.
+  std::string job;
+  for (const char *variable : {"PMIX_NAMESPACE", "SLURM_STEP_ID", "PALS_APID"})
+    if (const char *value = std::getenv(variable))
+      job += std::string(" ") + value;
+  if (!job.empty())
+    return {std::string(launcherPrefix) + job, birthMs(), unixMilliseconds()};
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), host.size() - 1);
   return {std::string(host.data()) + ":" + std::to_string(getppid()), birthMs(),

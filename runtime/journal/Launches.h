@@ -17,15 +17,22 @@ public:
   void noteEnd(int64_t lastSeenMs) {
     firstEndMs = std::min(firstEndMs, lastSeenMs);
   }
-  /// It was started by someone else, after one of these had ended. Neither says
-  /// much alone: each host has its own parent, and a rank can end very soon.
-  bool excludes(const note::Origin &origin) const {
-    return !parents.contains(origin.parent) && origin.bornMs > firstEndMs;
+  void noteDeath(int64_t unixMs) {
+    firstDeathMs = std::min(firstDeathMs, unixMs);
   }
+  /// It was started after one of these was seen to die; or by someone else,
+  /// after one was last heard of. Neither of those says much alone: each host
+  /// has its own parent, and a rank can fall silent very soon.
+  bool excludes(const note::Origin &origin) const {
+    return origin.bornMs > firstDeathMs ||
+           (!parents.contains(origin.parent) && origin.bornMs > firstEndMs);
+  }
+  /// The same, and the launcher itself says that it is another job.
+  bool isOfAnotherJob(const note::Origin &origin) const;
 
 private:
   std::set<std::string> parents;
-  int64_t firstEndMs = INT64_MAX;
+  int64_t firstEndMs = INT64_MAX, firstDeathMs = INT64_MAX;
 };
 
 /// Of the calling process.

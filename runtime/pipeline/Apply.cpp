@@ -33,8 +33,8 @@ Expected<ServiceRef> loadService(ServiceConfig wanted,
   return {std::make_shared<Service>(std::move(checked->services.front()))};
 }
 
-/// Step files hold a hash of this, so a later version that resumes the work must
-/// encode it alike, whatever Service has gained.
+/// Step files hold a hash of this, so a later version that resumes the work
+/// must encode it alike, whatever Service has gained.
 struct Method {
   const Service &service;
 

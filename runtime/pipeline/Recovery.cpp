@@ -4,7 +4,9 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Rescue.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/RestartMark.h"
 #include "runtime/journal/RunHistory.h"
+#include "runtime/pipeline/Graph.h"
 #include "runtime/pipeline/ServiceRunner.h"
 #include "runtime/pipeline/Services.h"
 #include "runtime/pipeline/Unclaimed.h"
@@ -514,6 +516,45 @@ private:
   Outcome own;
 };
 
+/// A service that a restart did not run, as for want of an event, must not keep
+/// what an earlier launch wrote for the same steps; nor may its stages.
+Status supersedeIdleServices(const OutputFolder &output,
+                             const std::string &run) {
+  Path swept = takeoversFolder(output, run) / "swept";
+  if (!isRestart(output, run) || access(swept.c_str(), F_OK) == 0 ||
+      std::ranges::any_of(output.logs(run), isBeingWritten))
+    return {};
+  Expected<RunHistory> history = RunHistory::read(output, run);
+  Expected<Graph> graph = history ? Graph::of(history->began) : Graph();
+  if (!history || !graph || history->began.job.empty())
+    return {};
+  std::map<std::string, int64_t> firstSteps;
+  for (const auto &[stream, ordinals] : history->ordinals) {
+    for (auto [step, ordinal] : ordinals) {
+      std::vector<DueService> due = history->servicesAt(stream, ordinal, step);
+      // It takes nothing away where it has no whole step of its own.
+      if (history->published.empty() ||
+          !std::ranges::all_of(due, [&, step = step](const DueService &each) {
+            return history->isComplete(each.service->key.name, step);
+          }))
+        continue;
+      for (const ServiceVersion &each : history->versionsAt(stream, ordinal))
+        if (const std::string &name = each.service->key.name;
+            each.service->keepLast == 0 && !history->lastWord(name, step) &&
+            givesWay(output, run, name, step))
+          firstSteps.emplace(name, step);
+    }
+  }
+  for (const Stage &stage : graph->stages)
+    for (const StageInput &input : stage.inputs)
+      if (firstSteps.contains(input.producer))
+        firstSteps.emplace(stage.name(), firstSteps.at(input.producer));
+  for (const auto &[service, step] : firstSteps)
+    if (Status done = passOver(output, run, service, step); !done)
+      return done;
+  return makeFolders(swept);
+}
+
 std::vector<std::string> runsWithLogs(const OutputFolder &output,
                                       const RecoveryOptions &options,
                                       const Team &team) {
@@ -563,11 +604,18 @@ RecoveryResult recoverFolder(const OutputFolder &output,
               .recover();
     }
   }
+  for (const Path &folder : listFolder(output.runs()))
+    if (std::string run = folder.filename();
+        team.isLead() && (options.lastRun.empty() || run <= options.lastRun))
+      if (Status done = supersedeIdleServices(output, run); !done)
+        report(done.error());
   // A restart may have superseded what an earlier run's logs were kept for.
   for (const std::string &run : runsWithLogs(output, options, team)) {
     Superseded now(output, run);
-    bool isFollowed = !options.job.empty() && run >= options.job &&
-                      run != listFolder(output.runs()).back().filename();
+    bool isFollowed =
+        (options.job.empty() ? known.contains(run) && run != runs.back()
+                             : run >= options.job) &&
+        run != listFolder(output.runs()).back().filename();
     if (team.fromLead(!isFollowed && (now.empty() || (known.contains(run) &&
                                                       known.at(run) == now))))
       continue;

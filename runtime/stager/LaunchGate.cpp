@@ -13,7 +13,7 @@ void LaunchGate::inherit(const RunHistory &history) {
   });
   for (const note::TapReport &tap : taps) {
     enrol(tap);
-    leave(tap, tap.origin.initializedMs);
+    leave(tap, tap.origin.initializedMs, /*hasHungUp=*/false);
   }
 }
 
@@ -51,17 +51,19 @@ bool LaunchGate::belongs(const note::TapReport &tap) {
     // shows that it is one of them, and not the first of the next launch.
     if (program.isBroken() && rank.starts > rank.attached)
       return false;
-    return !(program.isBroken() || successor) ||
-           !program.kin.excludes(tap.origin);
+    return program.isBroken() || successor
+               ? !program.kin.excludes(tap.origin)
+               : !program.kin.isOfAnotherJob(tap.origin);
   }
   // One rank that dies leaves no step half written.
   if (successor || std::ranges::any_of(programs, [&](const auto &each) {
         return each.second.isBroken() && (each.first > 1 || attached == 0);
       }))
     return false;
-  if (rank.attached > 0 || attached > program.attached)
-    return true;
-  return program.starts > 0 && !mayGoBack;
+  // It may be that rank's program again, and go back behind its last step.
+  if (mayGoBack && rank.starts > rank.attached)
+    return false;
+  return attached > 0 || program.starts > 0;
 }
 
 bool LaunchGate::admit(const note::TapReport &tap) {
@@ -76,13 +78,16 @@ bool LaunchGate::admit(const note::TapReport &tap) {
   return true;
 }
 
-void LaunchGate::leave(const note::TapReport &tap, int64_t nowMs) {
+void LaunchGate::leave(const note::TapReport &tap, int64_t nowMs,
+                       bool hasHungUp) {
   auto known = members.find(tap.writer);
   if (known == members.end() || known->second.state != Member::State::Attached)
     return;
   Member &member = known->second;
   Program &program = programs[member.ranks];
   program.kin.noteEnd(nowMs);
+  if (hasHungUp && !tap.finalized)
+    program.kin.noteDeath(nowMs);
   setState(member,
            tap.finalized ? Member::State::Finalized : Member::State::Lost);
   if (tap.finalized)

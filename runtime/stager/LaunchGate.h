@@ -17,7 +17,8 @@ public:
   /// The taps of the run's earlier stagers.
   void inherit(const RunHistory &history);
   bool admit(const note::TapReport &tap);
-  void leave(const note::TapReport &tap, int64_t nowMs);
+  /// Without `hasHungUp`, it may have gone at any time since `nowMs`.
+  void leave(const note::TapReport &tap, int64_t nowMs, bool hasHungUp = true);
 
   /// A later launch is waiting, and this one has gone.
   bool isOver() const;

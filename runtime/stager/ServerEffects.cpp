@@ -42,6 +42,12 @@ void Server::disconnect(PeerId tap) { peers.disconnect(tap); }
 
 Status Server::recordSwitch(note::Switched switched) {
   switched.unixMs = unixMilliseconds();
+  for (const note::Change &change : switched.changes)
+    if (change.wokenFrom == 0U && switched.plan &&
+        switched.plan->earlierOutputs > 0)
+      warn("the history of " + quote(change.planned.key.name) +
+           " begins with this launch's first step; what was held before the "
+           "restart is lost");
   return storage.record(switched, /*sync=*/!switched.changes.empty());
 }
 

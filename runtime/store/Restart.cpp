@@ -4,6 +4,7 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/StateFolder.h"
 #include "runtime/format/Text.h"
+#include "runtime/journal/RestartMark.h"
 #include "runtime/store/Draft.h"
 #include "runtime/store/Index.h"
 
@@ -32,10 +33,6 @@ struct Takeover {
 };
 
 bool isThere(const Path &path) { return access(path.c_str(), F_OK) == 0; }
-
-Path takeoversFolder(const OutputFolder &output, const std::string &run) {
-  return output.runFolder(run) / "restart";
-}
 
 OutputFolder asideFolder(const OutputFolder &output, const std::string &run) {
   return {output.root / ".superseded" / run};
@@ -277,7 +274,7 @@ Status markAsRestart(const OutputFolder &output, const std::string &run) {
 }
 
 bool isRestart(const OutputFolder &output, const std::string &run) {
-  return isThere(takeoversFolder(output, run));
+  return hasRestartMark(output, run);
 }
 
 Status supersedeFrom(const OutputFolder &output, const std::string &run,

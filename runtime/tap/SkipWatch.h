@@ -22,7 +22,8 @@ public:
   void noteOwn(int64_t lastStep, int64_t step) {
     auto between = othersSteps.upper_bound(lastStep);
     int64_t gap = lastStep < 0 ? 0 : step - lastStep;
-    if ((between != othersSteps.end() && *between < step) ||
+    if ((lastStep < 0 && step > 0) ||
+        (between != othersSteps.end() && *between < step) ||
         (stride > 0 && gap - stride > (stride - 1) / 2))
       doubtedStep = step;
     else if (!doubtedStep)

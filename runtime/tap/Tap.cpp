@@ -150,8 +150,9 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
 }
 
 int64_t Tap::lastStepOf(const StreamPosition &stream) const {
-  return stream.lastStep >= 0 ? stream.lastStep
-                              : findLastStep(output, stream.name);
+  return stream.lastStep >= 0
+             ? stream.lastStep
+             : findLastStep(output, stream.name, config.restart);
 }
 
 std::shared_lock<std::shared_mutex> Tap::hold(StreamPosition &stream) {

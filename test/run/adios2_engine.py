@@ -110,12 +110,20 @@ def test_append_goes_on_after_the_last_step(job, case):
     job.configure(setting)
     for engine in "BP5", "plugin":
         march(job, engine, 0, 3)
+        march(job, engine, 3, 3)
         parameters = {} if after is None else {"AppendAfterSteps": after}
         march(job, engine, 10, 12, 3, parameters, ["--restart"] * (after is not None))
     expected = read_bp5(job)
     assert sorted(job.out.glob("sim/*.h5")) == [job.path("sim", n) for n in range(len(expected))]
     for step, (fields, _) in enumerate(expected):
         assert_fields(job.step("sim", step), fields)
+
+
+def test_a_launch_that_was_refused_does_not_count(job):
+    march(job, "plugin", 0, 5)
+    assert "is not replaced" in stage(job, "particles", status=1)
+    march(job, "plugin", 5, 6, flags=["--restart"])
+    assert len(list(job.out.glob("sim/*.h5"))) == 6 and not (job.out / ".superseded").exists()
 
 
 def test_append_counts_the_steps_that_no_file_has(job):

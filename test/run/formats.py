@@ -84,9 +84,7 @@ def test_ds_apply_knows_its_work_by_the_same_stamp(job):
     """Or it would refuse to resume what 0.1.0, which gave this stamp, had begun."""
     shutil.copy(FIXTURES / "step-1/atoms/step-00000007.h5", job.folder / "in.h5")
     os.utime(job.folder / "in.h5", (10**9, 10**9))
-    (job.folder / "some.ds").write_text(
-        "input { long id; } record { if (input.id > 1) emit(); }\n"
-    )
+    (job.folder / "some.ds").write_text("input { long id; } record { if (input.id > 1) emit(); }\n")
     job.command("ds", "apply", "some.ds", "in.h5", "-o", "out")
     assert job.step("some", 7)["ds"].attrs["run"] == b"apply-3684249939006763124"
 

@@ -146,17 +146,19 @@ def timesteps(job):
     return [job.step("atoms", step).attrs["timestep"] for step in stored_steps(job)]
 
 
-def test_a_restart_goes_on_with_the_count_of_its_restart_file(job):
+@cases("", "write_data d.data", "write_restart again\nclear\nread_restart again")
+def test_a_restart_goes_on_with_the_count_of_its_restart_file(job, between):
     stream(job, SYSTEM + "run 50\nreset_timestep 0\nrestart 100 rs.*\nrun 120\n", ranks=2)
     (job.folder / "ds.toml").write_text("restart = true")
-    more = "read_restart rs.100\nfix motion all nve\nrun 150 upto\n"
+    more = f"read_restart rs.100\n{between}\nfix motion all nve\nrun 150 upto\n"
     stream(job, more)
     assert stored_steps(job) == list(range(0, 211, 10))
     assert timesteps(job) == [*range(0, 51, 10), *range(0, 151, 10)]
     # In another folder it is a first launch, and plain LAMMPS can read the file.
     job.out.rename(job.folder / "before")
-    stream(job, more)
-    assert stored_steps(job) == timesteps(job) == list(range(100, 151, 10))
+    for _ in range(2):
+        stream(job, more.replace("150", "170"))
+        assert stored_steps(job) == timesteps(job) == list(range(100, 171, 10))
     job.command("lmp", "-in", "in.test")
 
 

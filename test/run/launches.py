@@ -4,7 +4,9 @@
 
 import os
 import shlex
+import shutil
 import signal
+from pathlib import Path
 
 import dataservices as ds
 import numpy as np
@@ -19,6 +21,7 @@ from harness import (
     in_box,
     joined,
     main,
+    wait_until,
     whole_step,
 )
 
@@ -237,6 +240,40 @@ def test_a_rerun_from_the_start_inherits_nothing(job):
     assert "pushed or set" not in run(job, range(6))
     assert_fields(job.step("box", 5), in_box(whole_step(5)))
     assert not stored(job, "fast")
+
+
+def signal_once(tap):
+    for step in range(int(os.environ["FIRST"]), 8):
+        tap.write(step, atoms(tap.rank, step))
+        if step == int(os.environ["SIGNAL"]):
+            tap.flush()
+            tap.call("ds_signal", tap.tap, b"crack")
+            journal = max(Path("out/.ds/runs").glob("*/journal"))
+            wait_until(lambda journal=journal: b"started with" in journal.read_bytes(), "the event")
+
+
+@cases((6, [1, 5, 6, 7]), (2, [1, 2, 3, 4, 5, 6, 7]), (-1, [1]))
+def test_an_event_that_comes_at_another_step_leaves_nothing_stale(job, case):
+    again, steps = case
+    job.configure(
+        """
+        service.all.input = "atoms"
+        service.detail = { input = "atoms", history = 2 }
+        service.next.input = "detail"
+        event.crack.start = ["detail"]
+        """
+    )
+    for first, step in (0, 2), (2, again):
+        command = ["env", f"FIRST={first}", f"SIGNAL={step}", *job.application(signal_once, 1)]
+        said = job.command("ds", "run", "--restart", "--", *command)
+    assert stored(job, "detail") == stored(job, "next") == steps
+    assert ("held before the restart is lost" in said) == (again == 2)
+
+
+def test_a_copy_without_its_records_is_warned_of(job):
+    run(job, range(3))
+    shutil.rmtree(job.out / ".ds")
+    assert "start afresh" in run(job, [3], "--restart")
 
 
 def test_steps_that_a_kill_has_cost_are_named(job):

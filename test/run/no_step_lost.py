@@ -170,11 +170,9 @@ def test_a_fault_costs_one_service_one_block(job, place):
 
 
 def skip_steps(tap):
-    """The last rank leaves out $SKIPPED. The others are ahead of it only if it leaves out 0."""
+    """The last rank leaves out $SKIPPED."""
     skipped = list(map(int, os.environ["SKIPPED"].split()))
     for step in range(12):
-        if step == 1 and 0 in skipped:
-            tap.meet("begun")
         if tap.rank < tap.ranks - 1 or step not in skipped:
             tap.write(step, atoms(tap.rank, step))
     tap.meet("written")
@@ -192,11 +190,6 @@ def test_a_rank_that_skips_a_step_costs_that_step(job, case):
     job.configure(setting + BOX + "every = 2" + TAILS)
     listed = "SKIPPED=" + " ".join(map(str, skipped))
     job.spawn("ds", "run", "--", "env", listed, *job.application(skip_steps, ranks))
-    if 0 in skipped:
-        job.await_ranks("begun", ranks)
-        # The ranks answer in order, so by then they have heard of step 0.
-        job.command("ds", "signal", "out", "anything")
-        job.release("begun")
     job.await_ranks("written", ranks)
     if "log" not in setting:
         job.await_step("tails", 11)

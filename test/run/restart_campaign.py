@@ -148,7 +148,7 @@ class Lammps(Foreign):
         {TAILS}
     """
     script = """
-        if "${from} != none" then "read_restart ${from}" "jump SELF more"
+        if "${from} > 0" then "read_restart rs.${from}" "jump SELF more"
         processors 1 1 *
         boundary f f f
         lattice sc 1
@@ -162,23 +162,23 @@ class Lammps(Foreign):
         velocity all set v_v v_w v_v units box
         timestep 0.002
         fix motion all nve
-        run 30 post no every 10 "shell sleep 0.025"
+        run 30 post no every 10 "shell sleep 0.025" "print '' append ticks screen no"
         reset_timestep 0
         label more
         fix motion all nve
         neighbor 3 nsq
         restart 40 rs.*
-        run 200 upto post no every 10 "shell sleep 0.025"
+        run 200 upto post no every 10 "shell sleep 0.025" "print '' append ticks screen no"
     """
 
     def command(self, ranks):
         (self.job.folder / "in.test").write_text(self.script)
         # A kill can cut a restart file short.
-        whole = "grep -ac 'LammpS RestartT' /dev/null rs.* 2>&- | sed -n 's/:2$//p'"
+        whole = "grep -ac 'LammpS RestartT' /dev/null rs.* 2>&- | sed -n 's/rs.//; s/:2$//p'"
         lammps = "ds-lammps --every 10 -in in.test -log none -screen none"
-        newest = f"from=$({whole} | sort -t. -k2n | tail -1)"
+        newest = f"from=$({whole} | sort -n | tail -1)"
         launcher = " ".join(mpi(ranks))
-        return ["sh", "-c", f"{newest}; exec {launcher} {lammps} -var from ${{from:-none}}"]
+        return ["sh", "-c", f"{newest}; exec {launcher} {lammps} -var from ${{from:-0}}"]
 
     def check(self):
         files = [h5py.File(path) for path in sorted(self.job.out.glob("tails/*.h5"))]
@@ -198,7 +198,9 @@ def contents(job, application):
             order = np.argsort(file["id"]) if isinstance(application, Lammps) else ...
             for name in names:
                 item = file[name]
-                if isinstance(item, h5py.Dataset) and not name.endswith(("sum", "mean", "variance")):
+                if isinstance(item, h5py.Dataset) and not name.endswith(
+                    ("sum", "mean", "variance")
+                ):
                     value = np.asarray(item[()])[... if "/" in name else order]
                     key = path.parent.name, path.name, name
                     found[key] = value.tolist() if value.dtype.hasobject else value.tobytes()
@@ -230,7 +232,11 @@ class Saboteur:
     def await_moment(self):
         """Anywhere from a launch's first breath to the end of its job."""
         wait_until(lambda: self.ranks() or self.job.process.poll() is not None, "a rank")
-        time.sleep(self.dice.expovariate(1 / self.dice.choice([0.02, 0.2, 0.5])))
+        ticks = self.job.folder / "ticks"  # It grows by a byte with each step.
+        ticks.touch()
+        due = ticks.stat().st_size + self.dice.choice([0, *range(12)])
+        wait_until(lambda: ticks.stat().st_size >= due or self.job.process.poll() is not None, due)
+        time.sleep(self.dice.expovariate(1 / self.dice.choice([0.005, 0.03])))
 
     def kill_one(self, pids):
         send(self.dice.sample(pids, min(len(pids), 1)), signal.SIGKILL)
@@ -279,7 +285,7 @@ def test_restarts_change_nothing(job, seed):
         while left > 0 and job.process.poll() is None:
             saboteur.await_moment()
             fault = dice.choice(faults)
-            story.append(fault.__name__)
+            story.append(f"{fault.__name__}@{(job.folder / 'ticks').stat().st_size}")
             fault()
             left -= 1
             if fault == saboteur.kill_a_rank and len(launches) == 1:

@@ -64,6 +64,24 @@ TEST(LaunchGate, NoRankOfALaterLaunchJoinsOneThatDied) {
   }
 }
 
+TEST(LaunchGate, OneParentMayStartSeveralLaunches) {
+  LaunchGate gate(true);
+  Start first;
+  EXPECT_TRUE(gate.admit(first.tap(0)));
+  first.die(gate, 0);
+  EXPECT_FALSE(gate.admit(Start{.bornMs = first.bornMs + 600}.tap(1)));
+}
+
+TEST(LaunchGate, ALauncherThatNamesItsJobIsBelieved) {
+  LaunchGate gate(false);
+  note::TapReport first = Start().tap(0), next = Start{.number = 2}.tap(1);
+  first.origin.parent = "launcher 1";
+  next.origin.parent = "launcher 2";
+  EXPECT_TRUE(gate.admit(first));
+  Start().finalize(gate, 0);
+  EXPECT_FALSE(gate.admit(next));
+}
+
 TEST(LaunchGate, ARankMayBeLateOrComeBack) {
   LaunchGate gate(true);
   Start start{3};
@@ -91,6 +109,9 @@ TEST(LaunchGate, ProgramsMayRunSideBySide) {
   LaunchGate gate(true);
   for (Start start : {Start{2, 1}, Start{2, 2}, Start{3, 3}})
     EXPECT_TRUE(start.enter(gate));
+  // But one that ends and comes again may go back, which takes a new run.
+  Start{2, 2}.finalize(gate, 0);
+  EXPECT_FALSE(gate.admit(Start{2, 4}.tap(0)));
 }
 
 TEST(LaunchGate, TheNextLaunchWaitsForTheLastRankOfThisOne) {

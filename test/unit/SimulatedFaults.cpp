@@ -28,7 +28,7 @@ void SimulatedJob::addFaults(std::vector<Event> &events) {
     events.emplace_back([this] { killRank(int32_t(random() % ranks.size())); });
 }
 
-/// Not among the first two, which give a tap no stride to go by, nor the last.
+/// Not the second, before which a tap has no stride to go by, nor the last.
 bool SimulatedJob::skips(int32_t r) {
   uint64_t output = ranks[r].ordinal;
   auto others = droppedBlocks.lower_bound({output, 0});

@@ -4,8 +4,9 @@ if(NOT Lammps_FOUND)
   return()
 endif()
 
-add_executable(ds-lammps DumpHook.cpp Main.cpp Streamer.cpp Values.cpp)
+add_executable(ds-lammps DumpHook.cpp Main.cpp Numbering.cpp Streamer.cpp Values.cpp)
 target_include_directories(ds-lammps PRIVATE stand-in)
-target_link_libraries(ds-lammps PRIVATE DSCommandLine DSFormat ds-tap PkgConfig::Lammps MPI::MPI_CXX)
+target_link_libraries(ds-lammps PRIVATE DSCommandLine DSConfig ds-tap PkgConfig::Lammps
+  MPI::MPI_CXX)
 set_target_properties(ds-lammps PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 install(TARGETS ds-lammps DESTINATION bin COMPONENT lammps)

@@ -20,6 +20,7 @@ namespace ds::lammps {
 namespace {
 
 const std::string hookId = "ds_lammps";
+constexpr size_t maxCommands = 128;
 
 Streamer *current = nullptr;
 
@@ -27,12 +28,6 @@ void check(int status) {
   if (status != DS_OK)
     abortJob(ds_last_error());
 }
-
-/// What a restart file of LAMMPS keeps for the hook.
-struct Numbering {
-  int64_t offset = 0, lastStep = -1;
-  int64_t isWritten = 0; ///< The state in the file is that of `lastStep`.
-};
 
 /// With `pre no`, LAMMPS keeps its lists of fixes from the run before.
 bool skipsSetup(const LAMMPS_NS::Input &input) {
@@ -49,42 +44,57 @@ class Streamer::Hook final : public LAMMPS_NS::Fix {
 public:
   Hook(LAMMPS *lammps, int count, char **words) : Fix(lammps, count, words) {
     nevery = current->every;
-    restart_global = 1;
   }
 
   int setmask() override { return LAMMPS_NS::FixConst::END_OF_STEP; }
   void setup(int) override { current->atSetup(); }
   void end_of_step() override { current->write(); }
-  void write_restart(FILE *file) override { current->saveNumbering(file); }
-  void restart(char *saved) override { current->restoreNumbering(saved); }
-  void post_run() override { current->stoppedAt = update->ntimestep; }
+  void post_run() override {
+    if (!current->isWritten())
+      current->numbering.writtenAt = -1;
+  }
 };
 
 Streamer::Streamer(LAMMPS &lammps, ds_stream *stream, std::vector<Value> values,
                    int every, bool isStrict)
     : lammps(lammps), stream(stream), values(std::move(values)), every(every),
       isStrict(isStrict), invokesComputes(std::ranges::any_of(
-                              this->values, &Value::mayInvokeComputes)) {
+                              this->values, &Value::mayInvokeComputes)),
+      numbering(lammps, stream) {
   current = this;
-  intercept<&Streamer::beforeRun, 0>("run");
-  intercept<&Streamer::beforeRollbacks, 1>("prd");
-  intercept<&Streamer::beforeRollbacks, 2>("hyper");
-  intercept<&Streamer::removeHook, 3>("rerun");
-  intercept<&Streamer::removeDump, 4>("minimize");
+  interceptCommands(std::make_index_sequence<maxCommands>());
 }
 
 /// LAMMPS makes a command's object just before it runs it, wherever it came
-/// from: an include, a loop or an `if`. The table outlasts `clear`. The number
-/// gives each command a `create` of its own.
-template <void (Streamer::*before)(), size_t>
-void Streamer::intercept(const char *command) {
-  static LAMMPS_NS::Input::CommandCreator create = nullptr;
+/// from: an include, a loop or an `if`. The table outlasts `clear`. Each of its
+/// entries needs a function of its own.
+template <size_t... numbers>
+void Streamer::interceptCommands(std::index_sequence<numbers...>) {
+  using Creator = LAMMPS_NS::Input::CommandCreator;
+  static std::vector<std::pair<std::string, Creator>> originals;
+  const Creator ours[] = {[](LAMMPS *instance) {
+    current->before(originals[numbers].first);
+    return originals[numbers].second(instance);
+  }...};
   auto &commands = *lammps.input->command_map;
-  if (auto found = commands.find(command); found != commands.end())
-    create = std::exchange(found->second, [](LAMMPS *instance) {
-      (current->*before)();
-      return create(instance);
-    });
+  if (commands.size() > maxCommands)
+    abortJob("this LAMMPS has more commands than ds-lammps can follow");
+  for (auto &[name, create] : commands) {
+    originals.emplace_back(name, create);
+    create = ours[originals.size() - 1];
+  }
+}
+
+void Streamer::before(const std::string &command) {
+  numbering.attach();
+  if (command == "run")
+    beforeRun();
+  else if (command == "prd" || command == "hyper")
+    beforeRollbacks();
+  else if (command == "rerun")
+    removeHook();
+  else if (command == "minimize")
+    removeDump();
 }
 
 void Streamer::removeDump() { removeDumpHook(lammps); }
@@ -122,16 +132,10 @@ void Streamer::beforeRun() {
   if (!lammps.domain->box_exist)
     return;
 
-  bool isNewSystem =
-      modify.fix_map
-          ->try_emplace("ds/lammps",
-                        [](LAMMPS *instance, int count,
-                           char **words) -> LAMMPS_NS::Fix * {
-                          return new Hook(instance, count, words);
-                        })
-          .second;
-  isWritten = !isNewSystem && lammps.update->ntimestep == stoppedAt &&
-              stoppedAt + offset == lastStep;
+  (*modify.fix_map)["ds/lammps"] = [](LAMMPS *instance, int count,
+                                      char **words) -> LAMMPS_NS::Fix * {
+    return new Hook(instance, count, words);
+  };
 
   if (lammps.update->first_update && skipsSetup(*lammps.input))
     return;
@@ -151,47 +155,17 @@ void Streamer::beforeRollbacks() {
     return;
   for (const Value &value : values)
     value.prepare(lammps, every);
-  bool repeats = lammps.update->ntimestep == stoppedAt && isWritten &&
-                 stoppedAt + offset == lastStep;
-  addDumpHook(lammps, every, repeats, [] {
-    current->write();
-    current->stoppedAt = current->lammps.update->ntimestep;
-  });
+  addDumpHook(lammps, every, isWritten(), [] { current->write(); });
 }
 
-void Streamer::saveNumbering(FILE *restartFile) {
-  // A job that restarts from this file will not write the earlier steps again.
-  check(ds_flush(stream));
-  Numbering numbering{offset, lastStep, isWritten};
-  int sizeBytes = sizeof(numbering);
-  if (lammps.comm->me != 0)
-    return;
-  std::fwrite(&sizeBytes, sizeof(sizeBytes), 1, restartFile);
-  std::fwrite(&numbering, sizeof(numbering), 1, restartFile);
-}
-
-void Streamer::restoreNumbering(const char *saved) {
-  if (lastStep >= 0)
-    return;
-  Numbering numbering;
-  std::memcpy(&numbering, saved, sizeof(numbering));
-  int64_t lastStored = -1;
-  if (lammps.comm->me == 0)
-    check(ds_get_last_step(stream, &lastStored));
-  MPI_Bcast(&lastStored, 1, MPI_INT64_T, 0, lammps.world);
-  // In a folder that lacks the earlier steps, the count starts afresh.
-  if (lastStored < numbering.lastStep)
-    return;
-  offset = numbering.offset;
-  lastStep = numbering.lastStep;
-  isWritten = numbering.isWritten != 0;
+/// A run starts where the last one stopped, which may have been written.
+bool Streamer::isWritten() const {
+  return lammps.update->ntimestep == numbering.writtenAt;
 }
 
 void Streamer::atSetup() {
   int64_t now = lammps.update->ntimestep;
-  // A run starts where the last one stopped, which may have been written.
-  bool repeats = isWritten && now + offset == lastStep;
-  if (now % every == 0 && !repeats)
+  if (now % every == 0 && !isWritten())
     write();
   else if (invokesComputes)
     lammps.modify->addstep_compute_all(now - now % every + every);
@@ -199,6 +173,7 @@ void Streamer::atSetup() {
 
 void Streamer::write() {
   int64_t now = lammps.update->ntimestep;
+  int64_t &offset = numbering.offset, &lastStep = numbering.lastStep;
   if (now + offset <= lastStep)
     offset = lastStep + every - now;
 
@@ -220,7 +195,7 @@ void Streamer::write() {
   putAttributes();
   check(ds_end(stream));
   lastStep = now + offset;
-  isWritten = true;
+  numbering.writtenAt = now;
 }
 
 void Streamer::putAttributes() {

@@ -2,9 +2,9 @@
 // `run` it adds a fix that moves nothing.
 #pragma once
 
+#include "Numbering.h"
 #include "Values.h"
 
-#include <cstdio>
 #include <set>
 
 namespace ds::lammps {
@@ -19,20 +19,20 @@ public:
   Streamer &operator=(const Streamer &) = delete;
 
   /// In this launch, or the one that it goes on from.
-  bool hasWritten() const { return lastStep >= 0; }
+  bool hasWritten() const { return numbering.lastStep >= 0; }
 
 private:
   class Hook;
 
-  template <void (Streamer::*before)(), size_t>
-  void intercept(const char *command);
+  template <size_t... numbers>
+  void interceptCommands(std::index_sequence<numbers...>);
+  void before(const std::string &command);
   void beforeRun();
   void beforeRollbacks();
   bool allDefined();
   void removeDump();
   void removeHook();
-  void saveNumbering(FILE *restartFile);
-  void restoreNumbering(const char *saved);
+  bool isWritten() const;
   void atSetup();
   void write();
   void putAttributes();
@@ -44,13 +44,7 @@ private:
   bool isStrict, invokesComputes;
   /// Those that have been warned of.
   std::set<std::string> undefined;
-
-  /// A step is LAMMPS's timestep plus this, which grows when that goes back.
-  int64_t offset = 0;
-  int64_t lastStep = -1;
-  /// Where the last run stopped, and whether that is the state last written.
-  int64_t stoppedAt = -1;
-  bool isWritten = false;
+  Numbering numbering;
 };
 
 } // namespace ds::lammps

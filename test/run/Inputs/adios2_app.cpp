@@ -5,6 +5,7 @@
 
 #include <adios2.h>
 #include <complex>
+#include <fstream>
 #include <iostream>
 #include <mpi.h>
 #include <numeric>
@@ -169,6 +170,8 @@ void march(adios2::IO io, bool isRestart) {
     engine.Put(ids, id.data());
     engine.Put(xs, x.data());
     engine.EndStep();
+    if (isRestart && rank == 0)
+      std::ofstream("ticks", std::ios::app) << '.';
     std::this_thread::sleep_for(std::chrono::milliseconds(isRestart ? 25 : 0));
   }
   engine.Close();

@@ -49,6 +49,8 @@ def simulate(rank, ranks, state, steps):
             particles.write(step, state)
             if step % CHECKPOINT_EVERY == 0:
                 checkpoint.write(step, state)
+            with open("ticks", "a") as ticks:
+                ticks.write("." * (rank == 0))
             time.sleep(0.025)  # Its computing, which gives faults somewhere to land.
 
 

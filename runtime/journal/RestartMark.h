@@ -1,0 +1,19 @@
+#pragma once
+
+#include "runtime/format/OutputFolder.h"
+
+#include <unistd.h>
+
+namespace ds {
+
+/// A run is a restart if it has this folder, where it notes what it takes over.
+inline Path takeoversFolder(const OutputFolder &output,
+                            const std::string &run) {
+  return output.runFolder(run) / "restart";
+}
+
+inline bool hasRestartMark(const OutputFolder &output, const std::string &run) {
+  return access(takeoversFolder(output, run).c_str(), F_OK) == 0;
+}
+
+} // namespace ds
