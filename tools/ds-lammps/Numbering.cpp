@@ -93,7 +93,8 @@ void Numbering::save(FILE *restartFile) const {
 void Numbering::restore(const char *bytes) {
   Saved saved;
   std::memcpy(&saved, bytes, sizeof(saved));
-  if (lastStep >= 0 || saved.folder != folder)
+  // Within a launch the count never goes back.
+  if (saved.folder != folder || (lastStep >= 0 && saved.lastStep != lastStep))
     return;
   offset = saved.offset;
   lastStep = saved.lastStep;
