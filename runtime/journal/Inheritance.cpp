@@ -3,6 +3,7 @@
 #include "runtime/format/Text.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace ds {
 namespace {
@@ -265,8 +266,12 @@ Inheritance findInheritance(const Heir &heir, const EarlierRuns &earlier) {
   // From here on, a later run has done the steps of the one at hand again.
   int64_t endStep = INT64_MAX;
   while (std::optional<RunHistory> history = earlier()) {
-    if (history->began.follows && hasStoredNothing(*history, heir.stream))
+    if (history->began.follows && hasStoredNothing(*history, heir.stream)) {
+      // What it inherited comes from the runs before it, and must come once.
       history->ordinals.erase(heir.stream);
+      history->replays.erase(heir.stream);
+      std::erase_if(history->switches, std::mem_fn(&note::Switched::isReplay));
+    }
     Ancestor ancestor(*history, heir);
     if (ancestor.firstStep() <= std::min(heir.first.step, INT64_MAX - 1)) {
       ancestor.bequeath(found, endStep);

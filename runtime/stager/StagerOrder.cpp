@@ -152,6 +152,33 @@ void StagerProtocol::announceOutputs(const std::string &name, Stream &stream) {
   }
 }
 
+void StagerProtocol::logInOrder(const BlockId &id, HeldBlock &held) {
+  const StreamPlanner &planner = streams.at(id.stream).planner;
+  bool mayBeCheckpoint = std::ranges::any_of(
+      planner.newestPlan().services, [&](const PlannedService &planned) {
+        return restartabilityOf(*planner.service(planned.key)) ==
+               Restartable::Yes;
+      });
+  if (!mayBeCheckpoint)
+    return startLogging(id, held);
+  uint64_t arrival = stepOf(id).arrival;
+  // What is parked has been released, and so is in a log already.
+  for (auto &[name, stream] : streams)
+    for (uint64_t ordinal : stream.awake) {
+      Step &step = stream.steps.at(ordinal);
+      if (name == id.stream ? step.number >= id.step : step.arrival > arrival)
+        break;
+      auto earlier = step.blocks.find(id.rank);
+      if (earlier == step.blocks.end() || step.isResting)
+        continue;
+      HeldBlock &block = earlier->second;
+      if (block.state == HeldBlock::State::Here && !block.logged &&
+          !block.dropped())
+        startLogging({name, step.number, id.rank}, block);
+    }
+  startLogging(id, held);
+}
+
 bool StagerProtocol::mustWaitItsTurn(const OutputId &id) {
   const StreamPlanner &planner = streams.at(id.stream).planner;
   Restartable restartable = restartabilityOf(*planner.service(id.service));

@@ -293,6 +293,8 @@ private:
   void giveUp(HeldBlock &held, const Error &why);
   void release(HeldBlock &held);
   void startLogging(const BlockId &id, HeldBlock &held);
+  /// Logs it, after what its rank wrote before it if it may be a checkpoint.
+  void logInOrder(const BlockId &id, HeldBlock &held);
   void advanceStream(const std::string &name, Stream &stream, Offers &offers);
   bool mayBeHeldBack(const Step &step, bool isSwitching) const;
   static bool canBeParked(const StepView &view);

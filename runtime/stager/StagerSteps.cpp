@@ -295,7 +295,7 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
     }
     if (!held.logged && (view.step.mustKeep || waitsInVain ||
                          (view.stalled && (held.urgent || draining))))
-      startLogging(id, held);
+      logInOrder(id, held);
     return;
   }
   // A block in a log has not been through the memory check.
@@ -377,7 +377,7 @@ void StagerProtocol::evict() {
     }
   });
   const Block &block = *victim->block;
-  startLogging({block.stream, block.step, block.rank}, *victim);
+  logInOrder({block.stream, block.step, block.rank}, *victim);
 }
 
 } // namespace ds

@@ -26,7 +26,7 @@ public:
         (between != othersSteps.end() && *between < step) ||
         (stride > 0 && gap - stride > (stride - 1) / 2))
       doubtedStep = step;
-    else if (!doubtedStep)
+    else if (!doubtedStep || stride == 0)
       stride = gap;
     othersSteps.erase(othersSteps.begin(), othersSteps.upper_bound(step));
   }

@@ -72,7 +72,9 @@ def contents(job):
             assert file.attrs["complete"] == 1, path
 
             def note(name, item, path=path):
-                if isinstance(item, h5py.Dataset) and name != "ds/parts":
+                # These depend on how many stagers wrote the file.
+                is_layout = name.startswith(("ds/parts", "ds/checksum"))
+                if isinstance(item, h5py.Dataset) and not is_layout:
                     value = item[()]
                     value = value.tolist() if item.dtype.hasobject and item.shape else value
                     key = path.parent.name, path.name, name

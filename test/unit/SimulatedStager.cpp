@@ -191,7 +191,9 @@ bool SimulatedStager::store(const OutputId &id, const ServiceStep &step) {
   EXPECT_TRUE(
       job.files.emplace(std::pair(id.service.name, output), step).second)
       << id.service.name << " was published twice";
-  record(note::Published{id.service, step.step});
+  record(note::Published{.service = id.service,
+                         .step = step.step,
+                         .complete = step.missingRanks.empty()});
   return true;
 }
 
