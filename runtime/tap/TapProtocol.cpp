@@ -94,7 +94,10 @@ bool TapProtocol::awaitsKernel(const std::string &stream) const {
 
 bool TapProtocol::awaitsParams(const std::string &stream) const {
   const Stream &state = streams.at(stream);
-  return isAttached && !state.starved && lacksGrant(state);
+  // The plan for a later step is made only once all ranks have offered it.
+  return isAttached && !state.starved &&
+         state.step <= state.plans.at(state.nextOrdinal).lastStep &&
+         lacksGrant(state);
 }
 
 const ParamSet *TapProtocol::Stream::paramsFor(const PlannedService &service,
