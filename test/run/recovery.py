@@ -93,7 +93,7 @@ def test_a_launch_that_lacks_a_rank_takes_none_from_the_next(job):
     job.configure("tap.method = 'log'")
     launch(job, "0", 10, ranks=2, only=[0])
     launch(job, "0", 20, ranks=2)
-    job.command("ds", "recover", "out", status=1)
+    assert "a later run has redone step 0" in job.command("ds", "recover", "out")
     assert job.step("atoms", 0)["ds/blocks"]["seen"].tolist() == [20, 20]
 
 
