@@ -108,9 +108,10 @@ void StagerProtocol::excuseRanks(const std::string &name, Stream &stream,
       continue;
     // It is late for the steps before, too, which it has not skipped.
     for (uint64_t ordinal = wakeStep(name, stream, number) + 1;
-         ordinal-- > stream.wholeEnd &&
-         !stream.steps.at(ordinal).blocks.contains(rank);) {
+         ordinal-- > stream.wholeEnd;) {
       Step &step = stream.steps.at(ordinal);
+      if (step.blocks.contains(rank))
+        break;
       stream.unpark(ordinal);
       goWithout(step, step.blocks[rank],
                 {name, step.number, ordinal, rank, stream.planner.ranks()});

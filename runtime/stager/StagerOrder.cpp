@@ -79,10 +79,10 @@ void StagerProtocol::postpone(Stream &stream, uint64_t first) {
 /// The rank has offered the output `end`, and so will offer none before it.
 void StagerProtocol::noteSkips(const std::string &name, Stream &stream,
                                uint64_t end, int32_t rank) {
-  for (uint64_t ordinal = end;
-       ordinal-- > stream.wholeEnd &&
-       !stream.steps.at(ordinal).blocks.contains(rank);) {
+  for (uint64_t ordinal = end; ordinal-- > stream.wholeEnd;) {
     Step &step = stream.steps.at(ordinal);
+    if (step.blocks.contains(rank))
+      break;
     effects.warn("rank " + std::to_string(rank) + " has skipped step " +
                  std::to_string(step.number) + " of " + quote(name) +
                  ", which is stored without it; every rank must begin and end "
@@ -162,6 +162,7 @@ void StagerProtocol::logInOrder(const BlockId &id, HeldBlock &held) {
   if (!mayBeCheckpoint)
     return startLogging(id, held);
   uint64_t arrival = stepOf(id).arrival;
+  bool mustWait = false;
   // What is parked has been released, and so is in a log already.
   for (auto &[name, stream] : streams)
     for (uint64_t ordinal : stream.awake) {
@@ -172,11 +173,15 @@ void StagerProtocol::logInOrder(const BlockId &id, HeldBlock &held) {
       if (earlier == step.blocks.end() || step.isResting)
         continue;
       HeldBlock &block = earlier->second;
-      if (block.state == HeldBlock::State::Here && !block.logged &&
-          !block.dropped())
+      if (block.logged || block.dropped())
+        continue;
+      mustWait |= block.state == HeldBlock::State::Busy;
+      if (block.state == HeldBlock::State::Here)
         startLogging({name, step.number, id.rank}, block);
     }
-  startLogging(id, held);
+  // The end of that work brings another advance().
+  if (!mustWait)
+    startLogging(id, held);
 }
 
 bool StagerProtocol::mustWaitItsTurn(const OutputId &id) {

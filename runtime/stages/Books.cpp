@@ -141,7 +141,7 @@ void Books::add(const ledger::Reopened &) {
 
 std::string Books::carryFor(const StageStep &task) const {
   StageStep first{task.name, flow.steps(task.name).begin()->first};
-  for (auto [known, end] :
+  for (const auto &[known, end] :
        {std::pair(&carries, task), {&earlierCarries, first}})
     if (auto next = known->lower_bound(end);
         next != known->begin() && std::prev(next)->first.name == task.name)

@@ -52,7 +52,16 @@ def test_a_users_schedule_chooses(job, transport):
           return request.step % 2 != odd && request.rank == 0 && request.bytes == 50000 * 56 &&
                  request.age > 0.01 && !request.in_compute && in_flight < 3 && free_bytes > 1e9;
         }"""
-    job.configure(f"[staging]\ntransport = '{transport}'\nschedule = ['even.ds']", even=source)
+    # A service with no operators may be a checkpoint, and would be published in order.
+    settings = f"""
+        staging = {{ transport = '{transport}', schedule = ['even.ds'] }}
+        [service.atoms]
+        input = "atoms"
+        operators = ["std:box"]
+        params = {{ lo = [-1, -1, -1], hi = [2, 2, 2] }}
+        place = "stager"
+    """
+    job.configure(settings, even=source)
     job.start(write_and_watch, ranks=1)
     wait_until(lambda: len(stored(job)) >= 2, "the even steps")
     assert stored(job) == [0, 2]

@@ -102,7 +102,7 @@ def test_an_earlier_jobs_logs_are_not_taken_for_this_ones_ranks(job):
         job.command(*job.application(write_steps, only=[0]))
         # The stager has seen the rank leave, and looked around, before it answers twice.
         for _ in range(2):
-            job.command("ds", "signal", "out", "anything")
+            job.command("ds", "set", "out", "--schedule", "ordered")
         assert job.command(*job.application(write_steps, only=[1])) == ""
     job.assert_box_and_tails()
 

@@ -94,7 +94,7 @@ ParamSet paramsOf(int64_t value) {
   return {{"op", "p", ScalarType::I64, {}, copyBytes(&value, sizeof(value))}};
 }
 
-SimulatedJob::SimulatedJob(Scenario scenario, unsigned seed)
+SimulatedJob::SimulatedJob(const Scenario &scenario, unsigned seed)
     : configured(configure(scenario, seed)), scenario(scenario), seed(seed),
       random(seed) {
   notes.emplace_back(configured);

@@ -61,7 +61,7 @@ public:
   static constexpr Milliseconds timeout{10'000};
 
   /// The configured services are "lagged", "eager", "staged" and "whole".
-  SimulatedJob(Scenario scenario, unsigned seed);
+  SimulatedJob(const Scenario &scenario, unsigned seed);
   /// Runs until nothing can happen. Broken rules are reported to GoogleTest.
   void run();
 
