@@ -2,6 +2,7 @@
 # RUN: %python %s %t
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def follow(job, page):
             job.configure(code)
         elif kind == "python":
             job.command(sys.executable, "-c", code)
-        elif kind == "sh":
+        elif kind == "sh" and ("ds-lammps" not in code or shutil.which("ds-lammps")):
             job.command("bash", "-ec", path + code)
 
 
@@ -39,6 +40,9 @@ def test_tutorial(job):
     assert abs(cut / np.quantile(energy, 0.99) - 1) < 0.01
     job.out = job.folder / "live"
     assert 200 < len(job.step("hottest", 900)["id"]) < 300
+    if shutil.which("ds-lammps"):
+        job.out = job.folder / "melt"
+        assert 20 < len(job.step("hottest", 250)["id"]) < 60
 
 
 def test_python(job):
