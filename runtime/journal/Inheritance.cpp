@@ -90,13 +90,6 @@ private:
     return !then->doesTheSameAs(*now) || settings(*then) != settings(*now);
   }
 
-  bool wasKilled() const {
-    return history.taps.empty() ||
-           std::ranges::any_of(history.taps, [](const auto &each) {
-             return !each.second.finalized;
-           });
-  }
-
   /// Outputs that no journal heard of are taken to have been evenly spaced.
   uint64_t outputsBefore(int64_t step, Inheritance &to) const {
     auto next = ordinals.lower_bound(step);
@@ -115,7 +108,8 @@ private:
                               std::max<int64_t>(strideOf(last, next), 1));
     int64_t stride =
         last == ordinals.begin() ? 0 : strideOf(std::prev(last), last);
-    if (!wasKilled() || stride == 0 || gap % stride != 0 || gap == stride)
+    if (!history.wasKilled() || stride == 0 || gap % stride != 0 ||
+        gap == stride)
       return last->second + 1;
     to.diagnostics.push_back(
         "ds: warning: " + quote(stream) + " goes on at step " +
@@ -266,7 +260,8 @@ Inheritance findInheritance(const Heir &heir, const EarlierRuns &earlier) {
   // From here on, a later run has done the steps of the one at hand again.
   int64_t endStep = INT64_MAX;
   while (std::optional<RunHistory> history = earlier()) {
-    if (history->began.follows && hasStoredNothing(*history, heir.stream)) {
+    if (history->abandoned ||
+        (history->began.follows && hasStoredNothing(*history, heir.stream))) {
       // What it inherited comes from the runs before it, and must come once.
       history->ordinals.erase(heir.stream);
       history->replays.erase(heir.stream);

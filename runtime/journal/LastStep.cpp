@@ -70,6 +70,8 @@ int64_t findLastStep(const OutputFolder &output, const std::string &stream,
                             hasRestartMark(output, launch.configured->job))});
   int64_t last = -1;
   for (const auto &[name, traces] : launches | std::views::reverse) {
+    if (isAbandoned(output, name))
+      continue;
     int64_t own =
         std::max(lastInLogs(traces.logs, stream),
                  traces.isRun ? lastInFiles(output, name, stream) : -1);

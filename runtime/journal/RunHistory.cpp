@@ -1,6 +1,7 @@
 #include "runtime/journal/RunHistory.h"
 
 #include "runtime/format/Text.h"
+#include "runtime/journal/RestartMark.h"
 
 #include <algorithm>
 
@@ -33,6 +34,7 @@ RunHistory::read(const OutputFolder &output, const std::string &run,
                  " is damaged: it does not say what the run's services were; "
                  "name them with `ds recover -c ds.toml`"};
   RunHistory history;
+  history.abandoned = isAbandoned(output, run);
   history.began = fallback.value_or(note::RunBegan());
   auto addAll = [&](std::vector<note::Note> &notes) {
     for (note::Note &entry : notes)
@@ -117,6 +119,12 @@ const note::Published *RunHistory::lastWord(const std::string &service,
                                             int64_t step) const {
   auto found = published.find({service, step});
   return found == published.end() ? nullptr : &found->second;
+}
+
+bool RunHistory::wasKilled() const {
+  return taps.empty() || std::ranges::any_of(taps, [](const auto &each) {
+           return !each.second.finalized;
+         });
 }
 
 bool RunHistory::isComplete(const std::string &service, int64_t step) const {

@@ -48,6 +48,7 @@ struct RunHistory {
   std::map<uint64_t, note::TapReport> taps; ///< By writer.
   std::optional<note::StagerReport> stager;
   bool recovered = false;
+  bool abandoned = false; ///< See RestartMark.h.
 
   /// `fallback` stands for the run's services if the journal has lost them.
   static Expected<RunHistory>
@@ -56,6 +57,7 @@ struct RunHistory {
 
   void take(note::Note entry);
 
+  bool wasKilled() const;
   /// Null if nothing was noted of the step.
   const note::Published *lastWord(const std::string &service,
                                   int64_t step) const;

@@ -8,6 +8,7 @@ ds_add_library(DSPipeline
     GraphBuilder.cpp
     GraphText.cpp
     Launcher.cpp
+    Lineage.cpp
     Precedents.cpp
     Process.cpp
     Recovery.cpp

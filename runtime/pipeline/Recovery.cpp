@@ -4,11 +4,9 @@
 #include "runtime/format/Report.h"
 #include "runtime/format/Rescue.h"
 #include "runtime/format/Text.h"
-#include "runtime/journal/RestartMark.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/pipeline/Graph.h"
+#include "runtime/pipeline/Lineage.h"
 #include "runtime/pipeline/ServiceRunner.h"
-#include "runtime/pipeline/Services.h"
 #include "runtime/pipeline/Unclaimed.h"
 #include "runtime/store/Draft.h"
 #include "runtime/store/InputFile.h"
@@ -351,7 +349,7 @@ private:
     Work work{history.servicesAt(stream, logged.ordinal, step)};
     std::erase_if(work.services, [&](const DueService &due) {
       const std::string &name = due.service->key.name;
-      if (!superseded.contains(name, step) && !isAbandoned(due, step, logged))
+      if (!superseded.contains(name, step) && !isLeftBehind(due, step, logged))
         return isStored(due, step, logged);
       if (!history.isComplete(name, step))
         addLogsOf(logged, toSetAside);
@@ -415,8 +413,8 @@ private:
 
   /// Part of a step that this run set out to write again, and that a later
   /// restart has gone on from as an earlier run left it.
-  bool isAbandoned(const DueService &due, int64_t step,
-                   const LoggedStep &logged) const {
+  bool isLeftBehind(const DueService &due, int64_t step,
+                    const LoggedStep &logged) const {
     const std::string &name = due.service->key.name;
     return superseded.goesOn(name) && logged.lacksRanksOf(due) &&
            !earlierFile(*due.service, step) &&
@@ -515,45 +513,6 @@ private:
   std::map<std::string, std::map<int64_t, LoggedStep>> streams;
   Outcome own;
 };
-
-/// A service that a restart did not run, as for want of an event, must not keep
-/// what an earlier launch wrote for the same steps; nor may its stages.
-Status supersedeIdleServices(const OutputFolder &output,
-                             const std::string &run) {
-  Path swept = takeoversFolder(output, run) / "swept";
-  if (!isRestart(output, run) || access(swept.c_str(), F_OK) == 0 ||
-      std::ranges::any_of(output.logs(run), isBeingWritten))
-    return {};
-  Expected<RunHistory> history = RunHistory::read(output, run);
-  Expected<Graph> graph = history ? Graph::of(history->began) : Graph();
-  if (!history || !graph || history->began.job.empty())
-    return {};
-  std::map<std::string, int64_t> firstSteps;
-  for (const auto &[stream, ordinals] : history->ordinals) {
-    for (auto [step, ordinal] : ordinals) {
-      std::vector<DueService> due = history->servicesAt(stream, ordinal, step);
-      // It takes nothing away where it has no whole step of its own.
-      if (history->published.empty() ||
-          !std::ranges::all_of(due, [&, step = step](const DueService &each) {
-            return history->isComplete(each.service->key.name, step);
-          }))
-        continue;
-      for (const ServiceVersion &each : history->versionsAt(stream, ordinal))
-        if (const std::string &name = each.service->key.name;
-            each.service->keepLast == 0 && !history->lastWord(name, step) &&
-            givesWay(output, run, name, step))
-          firstSteps.emplace(name, step);
-    }
-  }
-  for (const Stage &stage : graph->stages)
-    for (const StageInput &input : stage.inputs)
-      if (firstSteps.contains(input.producer))
-        firstSteps.emplace(stage.name(), firstSteps.at(input.producer));
-  for (const auto &[service, step] : firstSteps)
-    if (Status done = passOver(output, run, service, step); !done)
-      return done;
-  return makeFolders(swept);
-}
 
 std::vector<std::string> runsWithLogs(const OutputFolder &output,
                                       const RecoveryOptions &options,

@@ -3,7 +3,6 @@
 #include "runtime/format/Log.h"
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
-#include "runtime/journal/Inheritance.h"
 #include "runtime/pipeline/GraphBuilder.h"
 #include "runtime/store/Restart.h"
 
@@ -159,16 +158,6 @@ Expected<std::string> beginRun(const OutputFolder &output,
     if (Status written = journal.append(services, sync); !written)
       return written.error();
   return run;
-}
-
-Inheritance inheritanceOf(const OutputFolder &output, const std::string &run,
-                          const note::RunBegan &began,
-                          const std::string &stream, Replay::Output first) {
-  Heir heir{began, stream, first, isRestart(output, run)};
-  if (Expected<Graph> graph = Graph::of(began))
-    for (const Stage &stage : graph->stages)
-      heir.stages.insert(stage.name());
-  return findInheritance(heir, runsBefore(output, run));
 }
 
 } // namespace ds

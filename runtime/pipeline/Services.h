@@ -4,7 +4,6 @@
 #include "runtime/config/Config.h"
 #include "runtime/format/Notes.h"
 #include "runtime/format/OutputFolder.h"
-#include "runtime/journal/Replay.h"
 #include "runtime/pipeline/CompileWorker.h"
 
 namespace ds {
@@ -24,10 +23,5 @@ Expected<note::RunBegan> checkServices(const Config &config,
 Expected<std::string> beginRun(const OutputFolder &output,
                                note::RunBegan services, bool restarts,
                                std::string run = uniqueName());
-
-/// What the folder's earlier runs leave to a stream of `run`.
-Inheritance inheritanceOf(const OutputFolder &output, const std::string &run,
-                          const note::RunBegan &began,
-                          const std::string &stream, Replay::Output first);
 
 } // namespace ds

@@ -3,7 +3,7 @@
 
 #include "runtime/format/Report.h"
 #include "runtime/format/Text.h"
-#include "runtime/pipeline/Services.h"
+#include "runtime/pipeline/Lineage.h"
 #include "runtime/store/StepShare.h"
 
 namespace ds {

@@ -152,17 +152,20 @@ void StagerProtocol::announceOutputs(const std::string &name, Stream &stream) {
   }
 }
 
-void StagerProtocol::logInOrder(const BlockId &id, HeldBlock &held) {
-  const StreamPlanner &planner = streams.at(id.stream).planner;
-  bool mayBeCheckpoint = std::ranges::any_of(
+bool StagerProtocol::mayBeCheckpoint(const std::string &stream) const {
+  const StreamPlanner &planner = streams.at(stream).planner;
+  return std::ranges::any_of(
       planner.newestPlan().services, [&](const PlannedService &planned) {
         return restartabilityOf(*planner.service(planned.key)) ==
                Restartable::Yes;
       });
-  if (!mayBeCheckpoint)
+}
+
+void StagerProtocol::logInOrder(const BlockId &id, HeldBlock &held) {
+  if (!mayBeCheckpoint(id.stream))
     return startLogging(id, held);
   uint64_t arrival = stepOf(id).arrival;
-  bool mustWait = false;
+  std::multimap<uint64_t, HeldBlock *> earlierBlocks; // By arrival.
   // What is parked has been released, and so is in a log already.
   for (auto &[name, stream] : streams)
     for (uint64_t ordinal : stream.awake) {
@@ -175,13 +178,16 @@ void StagerProtocol::logInOrder(const BlockId &id, HeldBlock &held) {
       HeldBlock &block = earlier->second;
       if (block.logged || block.dropped())
         continue;
-      mustWait |= block.state == HeldBlock::State::Busy;
+      // The end of that work brings another advance().
+      if (block.state == HeldBlock::State::Busy)
+        return;
       if (block.state == HeldBlock::State::Here)
-        startLogging({name, step.number, id.rank}, block);
+        earlierBlocks.emplace(step.arrival, &block);
     }
-  // The end of that work brings another advance().
-  if (!mustWait)
-    startLogging(id, held);
+  for (auto [order, earlier] : earlierBlocks)
+    startLogging({earlier->block->stream, earlier->block->step, id.rank},
+                 *earlier);
+  startLogging(id, held);
 }
 
 bool StagerProtocol::mustWaitItsTurn(const OutputId &id) {

@@ -16,8 +16,8 @@
 // Blocks are matched by step. A rank that offers a later step than the others
 // has skipped theirs, which is published without it.
 //
-// A checkpoint is published only after all that the ranks wrote before it, so
-// that a restart from it leaves no hole.
+// A checkpoint is pulled, logged and published only after all that the ranks
+// wrote before it, so that a restart from it leaves no hole.
 //
 // In a crew, each stager does this for its own ranks, and learns by reductions
 // when a step is whole and when all are ready to publish it.
@@ -262,6 +262,10 @@ private:
     Instant now;
     std::vector<HeldBlock *> blocks;
     std::vector<PullRequest> requests;
+    /// By tap, the `arrival` of the first block that is only in its memory.
+    std::map<PeerId, uint64_t> firstAtRisk;
+
+    void noteRisk(const Step &step, const HeldBlock &held);
   };
 
   /// Calls `visit(step, held)` on every block.
@@ -310,6 +314,7 @@ private:
   bool startRetaining(const StepView &view, HeldBlock &held);
   void forgetHistory(Stream &stream, bool all);
   void listOffers(Stream &stream, Step &step, Offers &offers);
+  void holdBackCheckpoints(Offers &offers) const;
   void startPulls(const Offers &offers);
   void relieveMemory(Instant now);
   void evict();
@@ -323,6 +328,7 @@ private:
   void reportOffered(const std::string &name, Stream &stream);
   void noteWhole(const std::string &name, Stream &stream, int64_t number);
   void announceOutputs(const std::string &name, Stream &stream);
+  bool mayBeCheckpoint(const std::string &stream) const;
   /// Whether it is a checkpoint, and something before it is yet to be written.
   bool mustWaitItsTurn(const OutputId &id);
 

@@ -37,6 +37,7 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
     if (held.state > HeldBlock::State::Pulling)
       continue;
 
+    offers.noteRisk(step, held);
     auto forecast = forecasts.find(held.tap);
     PullRequest request{
         .rank = rank,
@@ -56,6 +57,30 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
     offers.blocks.push_back(&held);
     offers.requests.push_back(request);
   }
+}
+
+void StagerProtocol::Offers::noteRisk(const Step &step, const HeldBlock &held) {
+  uint64_t &first = firstAtRisk.emplace(held.tap, UINT64_MAX).first->second;
+  if (!held.logged)
+    first = std::min(first, step.arrival);
+}
+
+/// If its rank died, a checkpoint that had landed would outlive an earlier
+/// block that had not.
+void StagerProtocol::holdBackCheckpoints(Offers &offers) const {
+  size_t kept = 0;
+  for (size_t i = 0; i < offers.blocks.size(); ++i) {
+    HeldBlock *held = offers.blocks[i];
+    const PullRequest &request = offers.requests[i];
+    if (!request.hasStarted &&
+        offers.firstAtRisk.at(held->tap) < request.arrival &&
+        mayBeCheckpoint(held->block->stream))
+      continue;
+    offers.blocks[kept] = held;
+    offers.requests[kept++] = request;
+  }
+  offers.blocks.resize(kept);
+  offers.requests.resize(kept);
 }
 
 void StagerProtocol::startPulls(const Offers &offers) {

@@ -43,6 +43,7 @@ void StagerProtocol::advance(Instant now) {
     callOverdue(name, stream);
     advanceStream(name, stream, offers);
   }
+  holdBackCheckpoints(offers);
   startPulls(offers);
   hasMoreToStart = !std::ranges::all_of(
       checkpointsWaiting,
@@ -128,8 +129,8 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
                                    Offers &offers) {
   bool stalled = false, isHeldBack = false;
   int underWay = 0;
-  for (auto entry = stream.awake.begin();
-       entry != stream.awake.end() && underWay < maxStepsUnderWay;) {
+  auto entry = stream.awake.begin();
+  while (entry != stream.awake.end() && underWay < maxStepsUnderWay) {
     uint64_t ordinal = *entry;
     Step &step = stream.steps.at(ordinal);
     stalled |= !stream.parked.empty() && *stream.parked.begin() < ordinal;
@@ -166,6 +167,11 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
       stream.retire(ordinal);
     entry = finished || parks ? stream.awake.erase(entry) : std::next(entry);
   }
+  // The first step of the backlog stands for the rest.
+  if (entry != stream.awake.end())
+    for (const auto &[rank, held] : stream.steps.at(*entry).blocks)
+      if (held.state <= HeldBlock::State::Pulling)
+        offers.noteRisk(stream.steps.at(*entry), held);
   if (!stream.planner.isSwitching())
     forgetHistory(stream, /*all=*/false);
   noteSettled(name, stream);

@@ -15,6 +15,8 @@ Books::Books(StageFolder folder, const Graph &graph)
 }
 
 void Books::inherit() {
+  hasInherited = true;
+  earlierCarries.clear();
   for (auto &[stage, past] : readStagePasts(folder, graph)) {
     flow.inherit(stage, std::move(past.flow));
     for (auto &[step, carry] : past.carries)
@@ -36,6 +38,10 @@ std::optional<Books::News> Books::readJournals() {
     if (file.stem() != "journal")
       continue;
     for (const note::Note &entry : readNewNotes(file, journalOffsets[file])) {
+      // Only its first output shows which launches a run goes on from.
+      if (const auto *first = std::get_if<note::Switched>(&entry);
+          hasInherited && first && first->isReplay && first->firstOrdinal == 0)
+        inherit();
       flow.take(entry);
       if (!news)
         news.emplace();

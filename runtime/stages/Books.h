@@ -57,6 +57,7 @@ private:
   std::map<std::string, int64_t> settledByLead;
   std::map<StageStep, std::string> carries, earlierCarries;
   uint64_t eventsRead = 0, eventsHeard = 0;
+  bool hasInherited = false;
 };
 
 } // namespace ds

@@ -1,5 +1,6 @@
 #include "runtime/stages/StagePast.h"
 
+#include "runtime/journal/RestartMark.h"
 #include "runtime/stages/Ledger.h"
 #include "runtime/store/Restart.h"
 
@@ -63,6 +64,8 @@ std::map<std::string, StagePast> readStagePasts(const StageFolder &folder,
       const Stage *old = then->find(name), *now = graph.find(name);
       if (!old || !now)
         continue;
+      if (isAbandoned(folder.output, earlier.run))
+        past = {{.commands = std::move(past.flow.commands)}};
       append(all[name], std::move(past));
       if (!old->service.doesTheSameAs(now->service))
         all[name].carries.clear();

@@ -64,6 +64,17 @@ private:
   std::map<Path, Expected<RunHistory>> runs;
 };
 
+std::map<StepFileName, StepEntry> lastEntries(const Path &path) {
+  std::map<StepFileName, StepEntry> entries;
+  if (Expected<LogContents> index = scanLog(path))
+    for (note::Note &each : index->notes)
+      if (auto *entry = std::get_if<StepEntry>(&each)) {
+        StepFileName name{entry->service, entry->step};
+        entries[name] = std::move(*entry);
+      }
+  return entries;
+}
+
 } // namespace
 
 FileStamp stampOf(const Path &path) {
@@ -176,19 +187,11 @@ Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output) {
 }
 
 std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output) {
-  std::map<StepFileName, StepEntry> entries;
-  if (Expected<LogContents> index = scanLog(output.index()))
-    for (note::Note &each : index->notes)
-      if (auto *entry = std::get_if<StepEntry>(&each)) {
-        StepFileName name{entry->service, entry->step};
-        entries[name] = std::move(*entry);
-      }
-  if (Expected<LogContents> index = scanLog(output.stageIndex()))
-    for (note::Note &each : index->notes)
-      if (auto *entry = std::get_if<StepEntry>(&each))
-        if (StepEntry &known = entries[{entry->service, entry->step}];
-            known.stamp.modifiedSeconds <= entry->stamp.modifiedSeconds)
-          known = std::move(*entry);
+  std::map<StepFileName, StepEntry> entries = lastEntries(output.index());
+  for (auto &[name, entry] : lastEntries(output.stageIndex()))
+    if (StepEntry &known = entries[name];
+        known.stamp.modifiedSeconds <= entry.stamp.modifiedSeconds)
+      known = std::move(entry);
   // An incomplete file's successor may have been killed before its own entry.
   std::erase_if(entries, [&](const auto &each) {
     const auto &[name, entry] = each;
@@ -199,11 +202,11 @@ std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output) {
   return entries;
 }
 
-Status dropFromIndex(const OutputFolder &output, const std::string &service,
+Status dropFromIndex(const Path &path, const std::string &service,
                      const std::vector<int64_t> &steps) {
   if (isIndexLeftAlone)
     return {};
-  LogWriter index(output.index());
+  LogWriter index(path);
   for (int64_t step : steps)
     if (Status added = index.append(StepEntry{service, step}, /*sync=*/false);
         !added)

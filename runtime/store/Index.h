@@ -57,7 +57,7 @@ Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output);
 std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output);
 
 /// For files that others are to replace. Hold the folder's lock.
-Status dropFromIndex(const OutputFolder &output, const std::string &service,
+Status dropFromIndex(const Path &path, const std::string &service,
                      const std::vector<int64_t> &steps);
 
 /// Makes that do nothing in this process, which works beside the index's

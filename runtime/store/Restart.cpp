@@ -55,6 +55,33 @@ std::vector<Takeover> takeoversOf(const OutputFolder &output,
   return takeovers;
 }
 
+OutputFolder abandonedFolder(const OutputFolder &output,
+                             const std::string &run) {
+  return asideFolder(output, run + ".abandoned");
+}
+
+/// By service, the first step that the runs after `run` have taken over.
+std::map<std::string, int64_t> takenOverAfter(const OutputFolder &output,
+                                              const std::string &run,
+                                              std::string *firstTaker = {}) {
+  std::map<std::string, int64_t> firstSteps;
+  for (const Path &folder : listFolder(output.runs())) {
+    std::string later = folder.filename();
+    if (later <= run || isAbandoned(output, later))
+      continue;
+    for (const Takeover &takeover : takeoversOf(output, later)) {
+      if (takeover.state == Takeover::Pending)
+        continue;
+      if (firstTaker && firstSteps.empty())
+        *firstTaker = later;
+      int64_t &first =
+          firstSteps.emplace(takeover.service, takeover.step).first->second;
+      first = std::min(first, takeover.step);
+    }
+  }
+  return firstSteps;
+}
+
 /// Moves or links one service's files for one restart.
 class Mover {
 public:
@@ -77,7 +104,7 @@ public:
     for (int64_t step : stepsWithFilesOrParts())
       if (step >= takeover.step && isEarlier(step))
         steps.push_back(step);
-    Status done = dropFromIndex(output, service, steps);
+    Status done = dropFromIndex(output.index(), service, steps);
     // Newest first: until the end, readers find the old run with no gap.
     for (auto step = steps.rbegin(); done && step != steps.rend(); ++step)
       if (*step > takeover.step)
@@ -98,7 +125,7 @@ public:
   Status setAside(int64_t step, bool keep) {
     if (!hasEarlierFile(step))
       return {};
-    Status done = dropFromIndex(output, service, {step});
+    Status done = dropFromIndex(output.index(), service, {step});
     if (done)
       done = transfer(step, keep);
     return done ? sync() : done;
@@ -108,7 +135,47 @@ public:
     return isThere(output.stepFile(service, step)) && isEarlier(step);
   }
 
+  /// Sets the run's own files aside, and brings back those before `end` that it
+  /// had set aside. It can be repeated after a kill.
+  Status revert(int64_t end) {
+    auto isOwn = [&](const std::string &writer) { return writer == run; };
+    auto isOther = [&](const std::string &writer) { return writer != run; };
+    std::vector<int64_t> own, back = aside.steps(service);
+    for (int64_t step : output.steps(service))
+      if (Expected<InputFile> file =
+              InputFile::open(output.stepFile(service, step));
+          file && isOwn(file->run))
+        own.push_back(step);
+    std::erase_if(back, [&](int64_t step) { return step >= end; });
+    Status done = dropFromIndex(output.index(), service, own);
+    if (done && isThere(output.stageIndex()))
+      done = dropFromIndex(output.stageIndex(), service, own);
+    for (int64_t step : own)
+      if (done)
+        done = moveStep(output, abandonedFolder(output, run), step, isOwn);
+    for (int64_t step : back)
+      if (done && !isThere(output.stepFile(service, step)))
+        done = moveStep(aside, output, step, isOther);
+    return done ? sync() : done;
+  }
+
 private:
+  /// Parts first, so that a file is never in place without them.
+  Status moveStep(const OutputFolder &source, const OutputFolder &target,
+                  int64_t step, auto takesPartsOf) {
+    Path from = source.stepFile(service, step),
+         to = target.stepFile(service, step);
+    Status done;
+    for (const Path &part : listFolder(partsFolder(from)))
+      if (done && takesPartsOf(runOfPart(part)))
+        done = transfer(part, partsFolder(to) / part.filename(), false);
+    if (done && isThere(from))
+      done = transfer(from, to, /*keep=*/false);
+    if (rmdir(partsFolder(from).c_str()) == 0)
+      changedFolders.erase(partsFolder(from));
+    return done;
+  }
+
   Status advance(Takeover &takeover, Takeover::State state) const {
     Path folder = takeoversFolder(output, run),
          from = folder / takeover.fileName();
@@ -120,17 +187,10 @@ private:
 
   /// Brings back the file that was to be replaced.
   Status undo(const Takeover &takeover) {
-    Path from = aside.stepFile(service, takeover.step),
-         to = output.stepFile(service, takeover.step);
-    Status done;
-    for (const Path &part : listFolder(partsFolder(from)))
-      if (done)
-        done = transfer(part, partsFolder(to) / part.filename(), false);
-    if (done && isThere(from))
-      done = transfer(from, to, /*keep=*/false);
+    Status done = moveStep(aside, output, takeover.step,
+                           [](const std::string &) { return true; });
     if (done)
       done = sync();
-    rmdir(partsFolder(from).c_str());
     if (done)
       unlink((takeoversFolder(output, run) / takeover.fileName()).c_str());
     return done;
@@ -217,6 +277,23 @@ void removeReplacedParts(const OutputFolder &output, const std::string &run) {
     if (Path file = output.stepFile(takeover.service, takeover.step);
         isThere(file) && isThere(partsFolder(file)))
       removeUnusedParts(file);
+}
+
+Path revertedMark(const OutputFolder &output, const std::string &run) {
+  return takeoversFolder(output, run) / "reverted";
+}
+
+Status revertTakeovers(const OutputFolder &output, const std::string &run) {
+  if (isThere(revertedMark(output, run)))
+    return {};
+  std::map<std::string, int64_t> ends = takenOverAfter(output, run);
+  for (const Takeover &takeover : takeoversOf(output, run))
+    if (Status done = Mover(output, run, takeover.service)
+                          .revert(ends.try_emplace(takeover.service, INT64_MAX)
+                                      .first->second);
+        !done)
+      return done;
+  return makeFolders(revertedMark(output, run));
 }
 
 Status carryOutTakeovers(const OutputFolder &output, const std::string &run) {
@@ -332,38 +409,54 @@ Status passOver(const OutputFolder &output, const std::string &run,
               : done;
 }
 
+Status abandon(const OutputFolder &output, const std::string &dead,
+               const std::string &run) {
+  FileDescriptor turn = awaitTurn(output, run);
+  if (isAbandoned(output, dead))
+    return revertTakeovers(output, dead);
+  Status done = carryOutTakeovers(output, dead);
+  if (done)
+    done = makeFolders(abandonedMark(output, dead));
+  if (done)
+    done = syncPath(takeoversFolder(output, dead));
+  if (done)
+    done = revertTakeovers(output, dead);
+  if (Path files = abandonedFolder(output, dead).root; done && isThere(files))
+    printDiagnostic(
+        "ds: note: this launch goes on from a newer checkpoint than the one "
+        "before it did, so that one's files are now in " +
+        quote(files.native()) + ", and those that it had set aside are back");
+  return done;
+}
+
 Status finishSettingAside(const OutputFolder &output) {
   for (const Path &folder : listFolder(output.runs())) {
     if (!isRestart(output, folder.filename()))
       continue;
     FileDescriptor turn = awaitTurn(output, folder.filename());
-    if (Status done = carryOutTakeovers(output, folder.filename()); !done)
+    if (Status done = isAbandoned(output, folder.filename())
+                          ? revertTakeovers(output, folder.filename())
+                          : carryOutTakeovers(output, folder.filename());
+        !done)
       return done;
     removeReplacedParts(output, folder.filename());
   }
   return {};
 }
 
-Superseded::Superseded(const OutputFolder &output, const std::string &run) {
-  for (const Path &folder : listFolder(output.runs())) {
-    std::string later = folder.filename();
-    if (later <= run)
-      continue;
-    for (const Takeover &takeover : takeoversOf(output, later)) {
-      if (takeover.state == Takeover::Pending)
-        continue;
-      int64_t &first =
-          firstSteps.emplace(takeover.service, takeover.step).first->second;
-      first = std::min(first, takeover.step);
-      if (logFolder.empty())
-        logFolder = asideFolder(output, later).runFolder(run);
-    }
-  }
+Superseded::Superseded(const OutputFolder &output, const std::string &run)
+    : isWhole(isAbandoned(output, run)) {
+  std::string firstTaker;
+  firstSteps = takenOverAfter(output, run, &firstTaker);
+  if (!empty())
+    logFolder = (isWhole ? abandonedFolder(output, run)
+                         : asideFolder(output, firstTaker))
+                    .runFolder(run);
 }
 
 bool Superseded::contains(const std::string &service, int64_t step) const {
   auto first = firstSteps.find(service);
-  return first != firstSteps.end() && step >= first->second;
+  return isWhole || (first != firstSteps.end() && step >= first->second);
 }
 
 Status Superseded::setAside(const Path &log) const {

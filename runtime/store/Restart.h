@@ -39,6 +39,11 @@ Status putInPlace(const OutputFolder &output, const std::string &run,
 Status passOver(const OutputFolder &output, const std::string &run,
                 const std::string &service, int64_t step);
 
+/// Undoes all that the restart `dead` has done to the step files, for `run`,
+/// which goes on from what `dead` had set aside.
+Status abandon(const OutputFolder &output, const std::string &dead,
+               const std::string &run);
+
 /// Finishes what a restart that was killed had begun to set aside, or undoes it
 /// if the restart's own step never took its place.
 Status finishSettingAside(const OutputFolder &output);
@@ -50,9 +55,9 @@ public:
 
   bool contains(const std::string &service, int64_t step) const;
   bool goesOn(const std::string &service) const {
-    return firstSteps.contains(service);
+    return isWhole || firstSteps.contains(service);
   }
-  bool empty() const { return firstSteps.empty(); }
+  bool empty() const { return !isWhole && firstSteps.empty(); }
   /// Puts one of the run's logs with the files that were set aside.
   Status setAside(const Path &log) const;
 
@@ -60,6 +65,7 @@ public:
 
 private:
   std::map<std::string, int64_t> firstSteps; ///< By service.
+  bool isWhole = false;                      ///< The run was abandoned.
   Path logFolder;
 };
 

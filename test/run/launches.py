@@ -283,6 +283,53 @@ def test_steps_that_a_kill_has_cost_are_named(job):
     assert stored(job, "some") == [0, 8]
 
 
+def write_with_checkpoints(tap):
+    """As write(), with a checkpoint every 5 steps."""
+    checkpoint = tap.open("checkpoint")
+    for step in map(int, os.environ["STEPS"].split()):
+        fields = atoms(tap.rank, step, int(os.environ["COUNT"]))
+        tap.write(step, fields)
+        if step % 5 == 0:
+            tap.write(step, fields, stream=checkpoint)
+    tap.flush()
+    if os.environ["DIES"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@cases(("", 11), ("", 10), (LOG, 11), (TWO + "staging.files = 'per-stager'\n", 11))
+def test_launches_that_missed_the_newest_checkpoint_are_undone(job, case):
+    """Two go back to step 5, as if 10 were still in logs, and die. The last finds 10."""
+    setting, resumed = case
+    staged = "[service.staged]\ninput = 'box'\noperators = ['std:tails']\nevery = 2\nlag = 1\n"
+    last = "[service.last]\ninput = 'checkpoint'\nkeep_last = 1\n"
+    job.configure(setting + BOX + TAILS + staged + "params.fraction = 0.05\n" + last)
+    launches = (range(13), 300), (range(6, 9), 400), (range(6, 8), 500), (range(resumed, 17), 300)
+    for steps, count in launches:
+        dies = "yes" if steps[-1] < 16 else ""
+        variables = ["STEPS=" + " ".join(map(str, steps)), f"COUNT={count}", f"DIES={dies}"]
+        command = ["env", *variables, *job.application(write_with_checkpoints)]
+        said = job.command("ds", "run", "--restart", "--", *command, status=3 if dies else 0)
+    assert "those that it had set aside are back" in said and "warning" not in said, said
+    steps = [marked(step, 300) for step in range(17)]
+    for step, fields in enumerate(steps):
+        assert_fields(job.step("box", step), in_box(fields))
+    assert_tails([job.step("tails", step) for step in range(17)], steps, 0.05)
+    assert stored(job, "staged") == list(range(0, 17, 2))
+    boxes = [in_box(fields) for fields in steps[::2]]
+    assert_tails([job.step("staged", step) for step in range(0, 17, 2)], boxes, 0.05)
+    assert len(list(job.out.glob(".superseded/*.abandoned/box/*.h5"))) == 3 + 2
+    assert_clean(job)
+
+
+def test_a_launch_that_goes_on_from_its_own_checkpoint_undoes_nothing(job):
+    job.configure(BOX + "[service.last]\ninput = 'atoms'\nevery = 10\nkeep_last = 1\n")
+    run(job, range(13), COUNT=30)
+    run(job, range(6, 10), "--restart", COUNT=40)
+    run(job, range(10, 13), "--restart", COUNT=40)
+    for step in range(13):
+        assert_fields(job.step("box", step), in_box(marked(step, 30 if step < 6 else 40)))
+
+
 def write_a_checkpoint_last(tap):
     tap.meet("open")
     checkpoint = tap.open("checkpoint")

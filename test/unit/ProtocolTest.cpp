@@ -301,6 +301,19 @@ TEST(Protocol, ASkippedStepCostsOnlyThatBlock) {
   }
 }
 
+TEST(Protocol, ACheckpointIsNotLoggedAheadOfEarlierBlocks) {
+  for (uint64_t blocks : {2, 1000}) {
+    Coverage reached = explore({.outputs = 16,
+                                .memoryBytes = blocks * SimulatedJob::rawBytes,
+                                .flushes = 20,
+                                .impatience = 30,
+                                .checkpoints = true,
+                                .checksLogOrder = true},
+                               true);
+    EXPECT_GT(reached.stagerLogged, 0);
+  }
+}
+
 /// Each launch is killed, and the next goes on from the newest checkpoint with
 /// other numbers of ranks and stagers. Only the first gets commands, so its
 /// journal says what a job that never stopped would have stored.

@@ -33,6 +33,8 @@ struct Scenario {
   int skips = 0;
   /// A service "checkpoint" takes every third output, with `keep_last`.
   bool checkpoints = false;
+  /// Needs a single launch with no commands, skips or faults.
+  bool checksLogOrder = false;
   /// Every process is killed at some moment.
   bool isKilled = false;
   /// For a restart: the output that it begins with, and the runs before it.

@@ -149,6 +149,17 @@ void SimulatedStager::apply(const BlockId &id, BlockRef block,
 }
 
 void SimulatedStager::log(const BlockId &id, BlockRef block) {
+  askedToLog.insert(id);
+  const Scenario &scenario = job.scenario;
+  // A checkpoint must not outlive what its rank wrote before it.
+  if (scenario.checkpoints && scenario.checksLogOrder)
+    for (const auto &[ordinal, isHeld] : job.ranks[id.rank].intact)
+      if (int64_t step = SimulatedJob::stepOf(ordinal);
+          step < id.step && *isHeld &&
+          !job.files.contains({"eager", ordinal})) {
+        EXPECT_TRUE(askedToLog.contains({id.stream, step, id.rank}))
+            << block->describe() << " was logged before step " << step;
+      }
   job.work.emplace_back([this, id, block] {
     checkIntact(*block);
     if (job.chance(job.scenario.failedWrites))

@@ -64,6 +64,7 @@ private:
   bool store(const OutputId &id, const ServiceStep &step);
 
   std::vector<Block> openLog;
+  std::set<BlockId> askedToLog;
 };
 
 } // namespace ds::test
