@@ -7,6 +7,7 @@ option(DS_TAP_ONLY "Build only what applications write with, which needs no MLIR
 cmake_dependent_option(DS_BUILD_TESTS "Build the tests, examples and benchmarks"
                        ${PROJECT_IS_TOP_LEVEL} "NOT DS_TAP_ONLY" OFF)
 option(DS_WERROR "Treat warnings as errors" OFF)
+option(DS_UNITY_BUILD "Compile each library as one file, which is several times as fast" ON)
 set(DS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dataservices)

@@ -1,3 +1,2 @@
-add_subdirectory(adios2)
 add_subdirectory(fortran)
 add_subdirectory(python)

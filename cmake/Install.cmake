@@ -8,7 +8,7 @@ if(TARGET ds-phases)
 endif()
 if(NOT DS_TAP_ONLY)
   install(TARGETS ds-read ds-plugin EXPORT DataServices)
-  install(DIRECTORY runtime/read/include/ runtime/stages/include/ TYPE INCLUDE)
+  install(DIRECTORY runtime/read/include/ runtime/pipeline/include/ TYPE INCLUDE)
 endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/DataServices)

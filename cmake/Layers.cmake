@@ -1,35 +1,40 @@
-# A folder may use only the folders before it in this list.
+# A folder may link and include only those before it; scripts/layers.py checks the includes.
 set(DS_LAYERS
-    runtime/format runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
-    runtime/phases
-    dialect compiler
-    runtime/store runtime/read runtime/convert runtime/pipeline runtime/collective
-    runtime/stages runtime/stager runtime/job
-    runtime/report
-    bindings tools)
+    runtime/support runtime/model abi dialect compiler
+    runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    runtime/store runtime/read runtime/mpi runtime/exec runtime/plan runtime/offline
+    runtime/pipeline runtime/stager runtime/launch
+    bindings tools integrations)
 # Those that DS_TAP_ONLY builds.
 set(DS_TAP_LAYERS
-    runtime/format runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
-    bindings)
-if(MPI_C_FOUND)
-  list(APPEND DS_TAP_LAYERS runtime/phases)
-endif()
+    runtime/support runtime/model abi
+    runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    bindings integrations)
 
-# Most of a file's compile time goes on the headers that its whole folder includes.
-# Each is a path from the project's root, or a <system header>.
-function(ds_precompile target)
-  if(ARGN)
-    list(TRANSFORM ARGN REPLACE "^[^<].*" "${PROJECT_SOURCE_DIR}/\\0")
-    target_precompile_headers(${target} PRIVATE <algorithm> ${ARGN})
-    # With times in it, ccache would take each precompiled header for a new one.
-    target_compile_options(${target} PRIVATE
-      "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+# ds_add_sources(TARGET [IN folder] [FOLDERS subfolder...] [ALONE file...] [EXCEPT file...])
+#
+# Adds every .cpp file of this folder, or of `folder`, and of the subfolders named. Most of the
+# time goes on headers, so they are compiled as one file, but for those that must be ALONE.
+function(ds_add_sources target)
+  cmake_parse_arguments(ARG "" "IN" "FOLDERS;ALONE;EXCEPT" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND /*.cpp)
+  cmake_path(APPEND ARG_IN *.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_IN} ${ARG_FOLDERS})
+  foreach(file IN LISTS ARG_EXCEPT)
+    list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  endforeach()
+  target_sources(${target} PRIVATE ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${DS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+  if(ARG_ALONE)
+    set_source_files_properties(${ARG_ALONE} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   endif()
 endfunction()
 
-# ds_add_library(NAME SOURCES file... [PRECOMPILES header...] [USES ds-library...])
+# ds_add_library(NAME [CONTROL] [USES ds-library...] [arguments of ds_add_sources])
+#
+# CONTROL code has no loop over records or bytes, so it gains nothing from more than -O1.
 function(ds_add_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;PRECOMPILES;USES" ${ARGN})
+  cmake_parse_arguments(ARG "CONTROL" "" "USES" ${ARGN})
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   string(REGEX MATCH "^(runtime/)?[^/]+" layer ${folder})
   list(FIND DS_LAYERS ${layer} depth)
@@ -41,10 +46,13 @@ function(ds_add_library name)
     endif()
   endforeach()
 
-  add_library(${name} STATIC ${ARG_SOURCES})
+  add_library(${name} STATIC)
+  ds_add_sources(${name} ${ARG_UNPARSED_ARGUMENTS})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
-  ds_precompile(${name} ${ARG_PRECOMPILES})
+  if(ARG_CONTROL)
+    target_compile_options(${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  endif()
   # The fuzzers link these same libraries, which spares them a build of their own.
   if(DS_SANITIZE STREQUAL "address" AND layer MATCHES "^runtime/")
     target_compile_options(${name} PRIVATE -fsanitize=fuzzer-no-link)

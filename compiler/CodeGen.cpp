@@ -1,8 +1,8 @@
 #include "compiler/CodeGen.h"
 
+#include "abi/KernelAbi.h"
 #include "compiler/frontend/Limits.h"
-#include "runtime/format/KernelAbi.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include "llvm-c/Error.h"
 #include "llvm-c/Transforms/PassBuilder.h"

@@ -1,8 +1,8 @@
 // From LLVM IR to machine code.
 #pragma once
 
-#include "runtime/format/Isa.h"
-#include "runtime/format/Program.h"
+#include "abi/Isa.h"
+#include "runtime/model/Program.h"
 
 #include <memory>
 

@@ -1,14 +1,14 @@
 // The whole way from text to machine code, in order.
 #include "compiler/Compiler.h"
 
+#include "abi/KernelAbi.h"
+#include "abi/MathLibrary.h"
 #include "compiler/CodeGen.h"
 #include "compiler/Explain.h"
 #include "compiler/Inspect.h"
 #include "compiler/irgen/IrGen.h"
 #include "compiler/lower/Passes.h"
-#include "runtime/format/KernelAbi.h"
-#include "runtime/format/Text.h"
-#include "runtime/jit/MathLibrary.h"
+#include "runtime/support/Text.h"
 
 #include "compiler/frontend/Frontend.h"
 #include "mlir/Pass/PassManager.h"

@@ -1,7 +1,7 @@
 // The compiler's entry points. This header is free of MLIR and LLVM.
 #pragma once
 
-#include "runtime/format/Program.h"
+#include "runtime/model/Program.h"
 
 namespace ds {
 

@@ -1,8 +1,8 @@
 #include "compiler/Explain.h"
 
+#include "abi/KernelAbi.h"
 #include "compiler/frontend/RecordLoop.h"
-#include "runtime/format/KernelAbi.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 namespace ds {
 namespace {

@@ -1,8 +1,8 @@
 // The wording of `dsc --explain`.
 #pragma once
 
+#include "abi/Image.h"
 #include "compiler/frontend/Binder.h"
-#include "runtime/format/Image.h"
 
 namespace ds {
 

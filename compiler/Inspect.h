@@ -2,7 +2,7 @@
 // LLVM.
 #pragma once
 
-#include "runtime/format/Program.h"
+#include "runtime/model/Program.h"
 
 namespace ds {
 

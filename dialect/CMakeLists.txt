@@ -29,18 +29,7 @@ ds_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Dialect)
 ds_tablegen(Ops.td Reference.md -gen-dialect-doc -dialect=ds)
 add_custom_target(DSDialectGenerated DEPENDS ${generated})
 
-ds_add_library(DSDialect SOURCES
-  Compact.cpp
-  Dialect.cpp
-  Fuse.cpp
-  IfConvert.cpp
-  ProveChecks.cpp
-  Simplify.cpp
-  SkipTiles.cpp
-  Specialize.cpp
-  Uniformity.cpp
-  PRECOMPILES dialect/Passes.h <mlir/IR/Matchers.h>
-  USES DSFormat DSJit)
+ds_add_library(DSDialect CONTROL USES DSAbi)
 add_dependencies(DSDialect DSDialectGenerated)
 target_include_directories(DSDialect SYSTEM PUBLIC
   ${PROJECT_BINARY_DIR}/generated ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})

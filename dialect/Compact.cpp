@@ -12,8 +12,8 @@
 // tests. The rest cost in proportion to what is kept, whatever their shape. For
 // a service that keeps much, it is cheaper to pack each column of scalars in
 // the loop, a vector at a time.
+#include "abi/KernelAbi.h"
 #include "dialect/Passes.h"
-#include "runtime/format/KernelAbi.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/MapVector.h"

@@ -1,6 +1,6 @@
 #include "dialect/Dialect.h"
 
-#include "runtime/jit/MathLibrary.h"
+#include "abi/MathLibrary.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/Iterators.h"

@@ -3,8 +3,6 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
-# Otherwise ccache passes over every file that uses a precompiled header.
-export CCACHE_SLOPPINESS=pch_defines,time_macros
 
 # install_packages GROUP...: installs what is missing from scripts/packages.txt.
 install_packages() {
@@ -55,27 +53,10 @@ configure() {
   fi
 }
 
-# An upgraded package's headers keep their old modification times, so Ninja misses a change for which
-# clang then refuses a precompiled header. Fails if there is none to remove.
-remove_stale_precompiled_headers() {
-  local header status=1
-  while IFS= read -r -d '' header; do
-    if [[ $(find /usr/include /usr/lib/llvm-22 -type f -cnewer "$header" -print -quit) ]]; then
-      rm "$header"
-      status=0
-    fi
-  done < <(find "$build" -name '*.pch' -print0)
-  return "$status"
-}
-
 # build_targets TARGET...
 build_targets() {
   configure
-  local command=(cmake --build "$build" --parallel "$(nproc)" --target "$@")
-  "${command[@]}" && return
-  remove_stale_precompiled_headers || return
-  echo "The system's headers have changed; building again." >&2
-  "${command[@]}"
+  cmake --build "$build" --parallel "$(nproc)" --target "$@"
 }
 
 # Lets Open MPI start ranks on this host alone, though they and a stager share fewer cores.

@@ -20,6 +20,7 @@ from pathlib import Path
 CONFIG = Path(__file__).resolve().parent.parent / ".clang-tidy"
 MOST_JOINED = 25
 
+UNITY_INCLUDE = re.compile(r'^#include "(.*)"', re.M)
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\} // namespace$", re.M | re.S)
 DECLARED_NAME = re.compile(
     r"^(?!using [\w: ]+;)(?=[a-z]|[A-Z]\w*[a-z]\w*[ :<])[^(={\n]*?(\w+)(?:\(| =| ?\{| : |;)", re.M
@@ -30,8 +31,9 @@ DECLARED_NAME = re.compile(
 class Source:
     path: Path
     text: str
-    # Empty for a file that must be checked alone.
+    # Empty for a file that the build does not compile, or compiles in several ways.
     flags: tuple[str, ...]
+    joins: bool
     # A good guess at the names that another file may also define.
     names: set[str]
 
@@ -47,25 +49,30 @@ def read_sources(build: Path, paths: list[Path]) -> list[Source]:
     commands = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        commands[Path(entry["file"]).resolve()].append(tuple(words[1 : words.index("-o")]))
+        file = Path(entry["file"])
+        # A unity build compiles a file that only includes others.
+        joined = UNITY_INCLUDE.findall(file.read_text()) if file.parent.name == "Unity" else [file]
+        for each in joined:
+            commands[Path(each).resolve()].append(tuple(words[1 : words.index("-o")]))
 
     sources = []
     for path in paths:
         text = path.read_text()
         names = set(DECLARED_NAME.findall("".join(ANONYMOUS_NAMESPACE.findall(text))))
         names.update(re.findall(r"\b(main|LLVMFuzzer\w+)\(", text))
-        joins = path.suffix == ".cpp" and len(commands[path]) == 1
-        flags = commands[path][0] if joins and not may_have_unused_using(text) else ()
+        flags = commands[path][0] if len(commands[path]) == 1 else ()
+        joins = path.suffix == ".cpp" and bool(flags) and not may_have_unused_using(text)
         for macro in re.findall(r"^#define (\w+)", text, re.M):
             text += f"#undef {macro}\n"
-        sources.append(Source(path, text, flags, names))
+        sources.append(Source(path, text, flags, joins, names))
     return sources
 
 
 def can_follow(source: Source, batch: list[Source]) -> bool:
     last = batch[-1]
     return (
-        bool(source.flags)
+        source.joins
+        and last.joins
         and (source.flags, source.path.parent) == (last.flags, last.path.parent)
         and len(batch) < MOST_JOINED
         and not any(source.names & other.names for other in batch)
@@ -91,7 +98,10 @@ def tidy(*arguments: str | Path) -> str:
 
 def check(build: Path, batch: list[Source]) -> str:
     if len(batch) <= 1:
-        return "".join(tidy("-p", build, source.path) for source in batch)
+        return "".join(
+            tidy(each.path, "--", *each.flags) if each.flags else tidy("-p", build, each.path)
+            for each in batch
+        )
 
     # Copied, not included, since some checks look only at the main file.
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:

@@ -2,10 +2,11 @@ find_package(GTest REQUIRED)
 # Tests take longer to optimize than to run.
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 
-# ds_add_unit_test(NAME SOURCES file... USES library...)
+# ds_add_unit_test(NAME USES library... [arguments of ds_add_sources])
 function(ds_add_unit_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
-  add_executable(${name} ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  add_executable(${name})
+  ds_add_sources(${name} ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name})
   if(DS_SANITIZE)
@@ -23,9 +24,7 @@ add_test(NAME lit COMMAND ${DS_PYTHON} ${DS_LIT} -v --show-unsupported ${CMAKE_C
 # The longest starts first.
 set_tests_properties(lit PROPERTIES COST 10000)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/compiler/CMakeLists.txt)
-  add_subdirectory(compiler)
-endif()
+add_subdirectory(compiler)
 add_subdirectory(fabric)
 add_subdirectory(fuzz)
 add_subdirectory(unit)

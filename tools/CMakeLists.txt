@@ -1,5 +1,5 @@
-# Nothing here is hot, and CLI11 takes long to optimize.
-add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
+# CLI11 takes long to optimize, and the programs' own files only parse their arguments.
+add_compile_options(-O0)
 add_library(DSCommandLine INTERFACE)
 target_include_directories(DSCommandLine INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(DSCommandLine INTERFACE CLI11::CLI11)

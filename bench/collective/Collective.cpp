@@ -1,7 +1,7 @@
 // Runs one collective operator from file to file, and prints the seconds taken.
-#include "runtime/collective/Collectives.h"
-#include "runtime/format/Clock.h"
-#include "runtime/format/Log.h"
+#include "runtime/journal/Log.h"
+#include "runtime/pipeline/collective/Collectives.h"
+#include "runtime/support/Clock.h"
 
 #include <iostream>
 

@@ -3,10 +3,10 @@
 //
 //   bench-fabric [MEGABYTES]
 
-#include "runtime/format/Checksum.h"
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/FabricSource.h"
-#include "runtime/stager/Intake.h"
+#include "runtime/stager/server/Intake.h"
+#include "runtime/support/Checksum.h"
 
 #include <algorithm>
 #include <cstdio>

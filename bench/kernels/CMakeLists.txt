@@ -7,7 +7,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_executable(bench-kernels Cases.cpp Input.cpp Main.cpp Plain.c Results.cpp Yardstick.cpp)
-target_link_libraries(bench-kernels PRIVATE DataServices::tap DSFormat HDF5::HDF5 MPI::MPI_C m)
+target_link_libraries(bench-kernels PRIVATE DataServices::tap DSJournal HDF5::HDF5 MPI::MPI_C m)
 target_compile_definitions(bench-kernels PRIVATE
   DS_BENCH_OPERATORS="${CMAKE_CURRENT_SOURCE_DIR}/operators")
 # The rivals get the instructions that a kernel gets.

@@ -1,6 +1,6 @@
 #include "bench/kernels/Cases.h"
 
-#include "runtime/format/Schema.h"
+#include "runtime/model/Schema.h"
 
 #include <cmath>
 #include <cstring>

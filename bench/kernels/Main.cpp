@@ -4,7 +4,7 @@
 //   bench-kernels services CASE
 //   ds run ... -- bench-kernels time CASE MEGABYTES
 #include "bench/kernels/Results.h"
-#include "runtime/format/Clock.h"
+#include "runtime/support/Clock.h"
 
 #include <algorithm>
 #include <iostream>

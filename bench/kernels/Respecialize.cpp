@@ -8,7 +8,7 @@
 
 #include "runtime/jit/Buffer.h"
 #include "runtime/jit/Kernel.h"
-#include "runtime/stager/KernelManager.h"
+#include "runtime/stager/protocol/KernelManager.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,7 +1,7 @@
 #include "bench/kernels/Results.h"
 
-#include "runtime/format/Marshal.h"
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
+#include "runtime/model/Marshal.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "bench/kernels/Yardstick.h"
 
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
 
 #include <algorithm>
 #include <bit>

@@ -2,4 +2,3 @@
 add_executable(bench-simulation EXCLUDE_FROM_ALL
   Application.cpp Main.cpp Network.cpp Stager.cpp Time.cpp)
 target_link_libraries(bench-simulation PRIVATE DSSched nlohmann_json::nlohmann_json simgrid)
-ds_precompile(bench-simulation bench/simulation/Stager.h)

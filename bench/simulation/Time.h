@@ -1,7 +1,7 @@
 // SimGrid's clock, in the terms of runtime/sched.
 #pragma once
 
-#include "runtime/format/Clock.h"
+#include "runtime/support/Clock.h"
 
 #include <simgrid/s4u/Semaphore.hpp>
 

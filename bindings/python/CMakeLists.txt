@@ -10,10 +10,10 @@ if(DS_PYTHON_DIR)
   install(FILES ${modules} DESTINATION ${DS_PYTHON_DIR}/dataservices)
 endif()
 
-if(TARGET DSPipeline)
+if(TARGET DSPlan)
   add_library(ds-chain MODULE Chain.cpp)
   target_compile_options(ds-chain PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-  target_link_libraries(ds-chain PRIVATE DSPipeline DSTapCore)
+  target_link_libraries(ds-chain PRIVATE DSPlan DSTapCore)
   target_link_options(ds-chain PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/tap/exports.map)
   set_target_properties(ds-chain PROPERTIES

@@ -3,7 +3,7 @@
 // public interface.
 #include "runtime/jit/Outputs.h"
 #include "runtime/jit/Specializer.h"
-#include "runtime/pipeline/Services.h"
+#include "runtime/plan/Services.h"
 #include "runtime/tap/OpenStep.h"
 
 #include <nlohmann/json.hpp>

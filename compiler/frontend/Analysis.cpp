@@ -2,7 +2,7 @@
 
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Sema.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

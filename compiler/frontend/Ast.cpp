@@ -1,7 +1,7 @@
 #include "compiler/frontend/Ast.h"
 
-#include "runtime/format/Checksum.h"
-#include "runtime/format/Grid.h"
+#include "runtime/model/Grid.h"
+#include "runtime/support/Checksum.h"
 
 namespace ds {
 namespace {

@@ -1,9 +1,9 @@
 #include "compiler/frontend/Binder.h"
 
+#include "abi/Image.h"
 #include "compiler/frontend/Frontend.h"
 #include "compiler/frontend/Subject.h"
-#include "runtime/format/Image.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

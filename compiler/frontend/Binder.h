@@ -1,8 +1,8 @@
 // Checks a chain of operators, and matches their inputs to a layout's fields.
 #pragma once
 
+#include "abi/Image.h"
 #include "compiler/frontend/Ast.h"
-#include "runtime/format/Image.h"
 
 namespace ds {
 

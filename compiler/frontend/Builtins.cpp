@@ -1,9 +1,9 @@
 // The names that every operator can use without declaring them.
+#include "abi/MathLibrary.h"
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Sema.h"
-#include "runtime/format/Grid.h"
-#include "runtime/format/Text.h"
-#include "runtime/jit/MathLibrary.h"
+#include "runtime/model/Grid.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <cfloat>

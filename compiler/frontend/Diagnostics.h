@@ -1,7 +1,7 @@
 // An operator's source files, and the messages about them.
 #pragma once
 
-#include "runtime/format/Program.h"
+#include "runtime/model/Program.h"
 
 #include <deque>
 #include <set>

@@ -4,7 +4,7 @@
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Parser.h"
 #include "compiler/frontend/Preprocessor.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <filesystem>

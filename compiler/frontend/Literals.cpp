@@ -1,6 +1,6 @@
 #include "compiler/frontend/Literals.h"
 
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <charconv>

@@ -3,7 +3,7 @@
 #include "compiler/frontend/Macros.h"
 
 #include "compiler/frontend/Limits.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 namespace ds {
 

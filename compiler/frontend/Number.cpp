@@ -1,6 +1,6 @@
 #include "compiler/frontend/Number.h"
 
-#include "runtime/jit/MathLibrary.h"
+#include "abi/MathLibrary.h"
 
 #include <charconv>
 #include <cmath>

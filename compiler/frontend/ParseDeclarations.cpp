@@ -1,7 +1,7 @@
 // Variables, their initializers, and functions.
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Parser.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "compiler/frontend/Literals.h"
 #include "compiler/frontend/Parser.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

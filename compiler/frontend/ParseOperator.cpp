@@ -1,7 +1,7 @@
 // The declarations and bodies that make a file an operator.
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Parser.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

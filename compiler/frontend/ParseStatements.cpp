@@ -1,6 +1,6 @@
 #include "compiler/frontend/Loops.h"
 #include "compiler/frontend/Parser.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 namespace ds {
 

@@ -1,7 +1,7 @@
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Parser.h"
-#include "runtime/format/Marshal.h"
-#include "runtime/format/Text.h"
+#include "runtime/model/Marshal.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 #include "compiler/frontend/Parser.h"
 
 #include "compiler/frontend/Limits.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <unordered_set>
 

@@ -2,7 +2,7 @@
 
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Macros.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <filesystem>

@@ -4,7 +4,7 @@
 // `m.mean`: a hidden param, which the driver shifts after each step.
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Sema.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <charconv>

@@ -3,7 +3,7 @@
 #include "compiler/frontend/Analysis.h"
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Loops.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 #include "compiler/frontend/Sema.h"
 
+#include "abi/Image.h"
 #include "compiler/frontend/Limits.h"
-#include "runtime/format/Image.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

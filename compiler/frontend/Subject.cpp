@@ -1,7 +1,7 @@
 #include "compiler/frontend/Subject.h"
 
 #include "compiler/frontend/KeepsAll.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <set>

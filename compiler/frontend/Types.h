@@ -1,7 +1,7 @@
 // The types of the language.
 #pragma once
 
-#include "runtime/format/Features.h"
+#include "runtime/model/Features.h"
 
 namespace ds {
 

@@ -1,7 +1,7 @@
 // Scalar expressions and built-in functions. Nothing here has undefined
 // behavior in LLVM's sense, whatever its operands.
 #include "compiler/irgen/BodyGen.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 namespace ds {
 

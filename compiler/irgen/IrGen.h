@@ -1,9 +1,9 @@
 // From checked operators to the `ds` dialect.
 #pragma once
 
+#include "abi/Image.h"
 #include "compiler/frontend/Binder.h"
 #include "dialect/Dialect.h"
-#include "runtime/format/Image.h"
 
 namespace ds {
 

@@ -1,6 +1,6 @@
 // Variables, fields and their parts, and the checks on reaching them.
 #include "compiler/irgen/BodyGen.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 namespace ds {
 namespace {

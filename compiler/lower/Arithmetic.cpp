@@ -1,7 +1,7 @@
 // The dialect's total arithmetic, in terms of LLVM's partial ops.
 #include "compiler/lower/Lowerings.h"
 
-#include "runtime/jit/MathLibrary.h"
+#include "abi/MathLibrary.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"

@@ -1,6 +1,6 @@
 #include "compiler/lower/Emitter.h"
 
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"

@@ -3,12 +3,12 @@
 // each; the helpers here take either, so one lowering serves every width.
 #pragma once
 
+#include "abi/KernelAbi.h"
 #include "dialect/Dialect.h"
-#include "runtime/format/KernelAbi.h"
 
+#include "abi/Isa.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
-#include "runtime/format/Isa.h"
 
 #include <map>
 

@@ -6,7 +6,7 @@
 namespace ds::ir {
 namespace {
 
-using Compare = arith::CmpFPredicate;
+using FloatCompare = arith::CmpFPredicate;
 
 /// A value of each record in the tile, kept for a later loop.
 struct Saved {
@@ -64,10 +64,10 @@ public:
                                 emitter.integer(int64_t(type.getElements())))),
         value(emitter.spread(observation.value)), weight(observation.weight),
         mask(observation.mask) {
-    unordered = emitter.compare(Compare::UNO, value, weight);
+    unordered = emitter.compare(FloatCompare::UNO, value, weight);
     isNan = both(observation.mask, unordered);
     counts = both(both(observation.mask, emitter.negate(unordered)),
-                  emitter.compare(Compare::UNE, weight, emitter.real(0)));
+                  emitter.compare(FloatCompare::UNE, weight, emitter.real(0)));
     // A narrower vector must still sum each record in its own lane.
     firstLane =
         emitter.lanes == abi::lanes
@@ -129,9 +129,10 @@ private:
           emitter.apply<arith::MulFOp>(weighted, deviation));
     };
     auto addAnything = [&] {
-      Value isNumber = emitter.compare(Compare::ORD, x, w);
-      Value valid = both(both(reached, isNumber),
-                         emitter.compare(Compare::UNE, w, emitter.real(0)));
+      Value isNumber = emitter.compare(FloatCompare::ORD, x, w);
+      Value valid =
+          both(both(reached, isNumber),
+               emitter.compare(FloatCompare::UNE, w, emitter.real(0)));
       auto replace = [&](abi::Row row, Value test) {
         Value chosen = emitter.select(both(valid, test), x, read(row));
         emitter.store(chosen, address(row));
@@ -139,9 +140,9 @@ private:
       };
       Value min = read(abi::Min), max = read(abi::Max);
       Value origin =
-          replace(abi::Origin, emitter.compare(Compare::OGT, min, max));
-      replace(abi::Min, emitter.compare(Compare::OLT, x, min));
-      replace(abi::Max, emitter.compare(Compare::OGT, x, max));
+          replace(abi::Origin, emitter.compare(FloatCompare::OGT, min, max));
+      replace(abi::Min, emitter.compare(FloatCompare::OLT, x, min));
+      replace(abi::Max, emitter.compare(FloatCompare::OGT, x, max));
       add(abi::Nan, both(reached, emitter.negate(isNumber)), emitter.real(1));
       addToSums(valid, origin);
     };
@@ -150,9 +151,9 @@ private:
 
     // Every record comes here, and nearly every value lies between its lane's
     // extremes. That rules out NaN and a first value too, and leaves the sums.
-    Value isUsual =
-        both(reached, both(emitter.compare(Compare::OLE, read(abi::Min), x),
-                           emitter.compare(Compare::OLE, x, read(abi::Max))));
+    Value isUsual = both(
+        reached, both(emitter.compare(FloatCompare::OLE, read(abi::Min), x),
+                      emitter.compare(FloatCompare::OLE, x, read(abi::Max))));
     emitter.rarely(emitter.any(emitter.negate(isUsual)), addAnything, [&] {
       addToSums(emitter.integer(1, 1), read(abi::Origin));
     });
@@ -189,14 +190,15 @@ private:
     auto replace = [&](Value test, double by) {
       bin = emitter.select(test, emitter.real(by), bin);
     };
-    replace(emitter.compare(Compare::ULE, bin, emitter.real(0)), 0);
-    replace(emitter.compare(Compare::OGT, bin, emitter.real(bins - 1)),
+    replace(emitter.compare(FloatCompare::ULE, bin, emitter.real(0)), 0);
+    replace(emitter.compare(FloatCompare::OGT, bin, emitter.real(bins - 1)),
             bins - 1);
-    replace(
-        emitter.compare(Compare::OGE, value, range(offsetof(abi::Range, hi))),
-        bins);
-    replace(emitter.compare(Compare::OLT, value, lo), -1);
-    replace(emitter.compare(Compare::OEQ, weight, emitter.real(0)), bins + 2);
+    replace(emitter.compare(FloatCompare::OGE, value,
+                            range(offsetof(abi::Range, hi))),
+            bins);
+    replace(emitter.compare(FloatCompare::OLT, value, lo), -1);
+    replace(emitter.compare(FloatCompare::OEQ, weight, emitter.real(0)),
+            bins + 2);
     replace(unordered, bins + 1);
     bin = emitter.select(mask, bin, emitter.real(bins + 2));
     return emitter.apply<arith::AddIOp>(
@@ -266,10 +268,10 @@ private:
       if (kindOf(type) == FeatureKind::Quantiles) {
         flags.emplace_back(base, key);
         isAnyNew = emitter.apply<arith::OrIOp>(
-            isAnyNew, isWeighted
-                          ? emitter.compare(Compare::OEQ, old, emitter.real(0))
-                          : emitter.compare(arith::CmpIPredicate::eq, old,
-                                            emitter.integer(0)));
+            isAnyNew, isWeighted ? emitter.compare(FloatCompare::OEQ, old,
+                                                   emitter.real(0))
+                                 : emitter.compare(arith::CmpIPredicate::eq,
+                                                   old, emitter.integer(0)));
       }
     }
     if (flags.empty())

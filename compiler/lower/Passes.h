@@ -1,8 +1,8 @@
 // The passes that leave the `ds` dialect.
 #pragma once
 
+#include "abi/Isa.h"
 #include "dialect/Passes.h"
-#include "runtime/format/Isa.h"
 
 namespace ds::ir {
 

@@ -66,7 +66,7 @@ void lowerPrefetch(Emitter &emitter, PrefetchOp op) {
           return other.getServices().empty() || !op.getServices().empty();
         });
     uint64_t ahead =
-        std::max(abi::prefetchAheadBytes(streams), 4 * abi::lanes * stride);
+        std::max(prefetchAheadBytes(streams), 4 * abi::lanes * stride);
     for (uint64_t at = 0;
          at<emitter.lanes * stride; at += stride> abi::paddedStrideBytes
              ? stride

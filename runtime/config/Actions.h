@@ -1,7 +1,7 @@
 // What a stage can do to a step. A run's journal holds these.
 #pragma once
 
-#include "runtime/format/Wire.h"
+#include "runtime/support/Wire.h"
 
 namespace ds::action {
 

@@ -1,7 +1,4 @@
-ds_add_library(DSConfig
-  SOURCES Config.cpp Events.cpp Operators.cpp Schedule.cpp StageKeys.cpp Toml.cpp Wiring.cpp
-  PRECOMPILES runtime/config/Config.h
-  USES DSFormat)
+ds_add_library(DSConfig CONTROL ALONE Toml.cpp USES DSJournal)
 target_include_directories(DSConfig SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_link_libraries(DSConfig PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(DSConfig

@@ -3,7 +3,7 @@
 #include "runtime/config/Events.h"
 #include "runtime/config/Schedule.h"
 #include "runtime/config/StageKeys.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <charconv>
 #include <sched.h>

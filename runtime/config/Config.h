@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/config/Operators.h"
-#include "runtime/format/Amendment.h"
-#include "runtime/format/Files.h"
+#include "runtime/model/Amendment.h"
+#include "runtime/support/Files.h"
 
 #include <chrono>
 #include <map>

@@ -1,8 +1,8 @@
 #include "runtime/config/Operators.h"
 
 #include "runtime/config/Toml.h"
-#include "runtime/format/Files.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Files.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <dlfcn.h>

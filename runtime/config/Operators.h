@@ -1,7 +1,7 @@
 // Finds and reads the operators that a user names.
 #pragma once
 
-#include "runtime/format/Program.h"
+#include "runtime/model/Program.h"
 
 #include <filesystem>
 

@@ -1,7 +1,7 @@
 #include "runtime/config/StageKeys.h"
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <cmath>

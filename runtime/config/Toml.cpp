@@ -1,7 +1,7 @@
 #define TOML_IMPLEMENTATION
 #include "runtime/config/Toml.h"
 
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <charconv>

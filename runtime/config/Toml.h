@@ -1,7 +1,7 @@
 // Reads TOML values with errors that show the line. Private to this folder.
 #pragma once
 
-#include "runtime/format/Program.h"
+#include "runtime/model/Program.h"
 
 #include <chrono>
 

@@ -1,6 +1,6 @@
 // Finds out which services read which, and cuts them into stages.
 #include "runtime/config/StageKeys.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <set>

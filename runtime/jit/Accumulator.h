@@ -1,7 +1,7 @@
 // The memory that compiled code observes into, and its reading as a Feature.
 #pragma once
 
-#include "runtime/format/KernelAbi.h"
+#include "abi/KernelAbi.h"
 #include "runtime/jit/Buffer.h"
 
 namespace ds {

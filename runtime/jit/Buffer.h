@@ -1,7 +1,7 @@
 // Zeroed, aligned memory for the length of one run.
 #pragma once
 
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
 
 #include <cstdlib>
 #include <sys/mman.h>

@@ -2,9 +2,9 @@
 // records would, whatever ghosts and patches lie between them.
 #pragma once
 
-#include "runtime/format/BlockInput.h"
-#include "runtime/format/Image.h"
+#include "abi/Image.h"
 #include "runtime/jit/Buffer.h"
+#include "runtime/model/BlockInput.h"
 
 namespace ds {
 

@@ -1,10 +1,10 @@
 // Links a compiled kernel into this process and runs it on a block.
 #pragma once
 
-#include "runtime/format/BlockInput.h"
-#include "runtime/format/Features.h"
-#include "runtime/format/Image.h"
-#include "runtime/format/Program.h"
+#include "abi/Image.h"
+#include "runtime/model/BlockInput.h"
+#include "runtime/model/Features.h"
+#include "runtime/model/Program.h"
 
 #include <memory>
 

@@ -3,9 +3,9 @@
 // made executable.
 #include "runtime/jit/LinkedCode.h"
 
-#include "runtime/format/Text.h"
+#include "abi/MathLibrary.h"
 #include "runtime/jit/Kernel.h"
-#include "runtime/jit/MathLibrary.h"
+#include "runtime/support/Text.h"
 
 #include "llvm/ExecutionEngine/JITLink/ELF_aarch64.h"
 #include "llvm/ExecutionEngine/JITLink/ELF_x86_64.h"

@@ -1,8 +1,8 @@
 // An image whose object file has been linked into this process.
 #pragma once
 
-#include "runtime/format/Image.h"
-#include "runtime/format/KernelAbi.h"
+#include "abi/Image.h"
+#include "abi/KernelAbi.h"
 
 #include <memory>
 

@@ -4,8 +4,8 @@
 // done the same. So every bit is as one thread would leave it.
 #include "runtime/jit/Sweeper.h"
 
-#include "runtime/format/Threads.h"
 #include "runtime/jit/TileLoop.h"
+#include "runtime/support/Threads.h"
 
 #include <algorithm>
 #include <atomic>

@@ -1,8 +1,8 @@
 // The code of a service that runs once a step, whatever the layout.
 #pragma once
 
-#include "runtime/format/Features.h"
-#include "runtime/format/Params.h"
+#include "runtime/model/Features.h"
+#include "runtime/model/Params.h"
 
 #include <memory>
 

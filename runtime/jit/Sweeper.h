@@ -1,9 +1,9 @@
 // Drives one sweep of a kernel over a block.
 #pragma once
 
-#include "runtime/format/Pattern.h"
 #include "runtime/jit/Feed.h"
 #include "runtime/jit/Invocation.h"
+#include "runtime/model/Pattern.h"
 
 namespace ds {
 

@@ -38,7 +38,7 @@ TileLoop::TileLoop(Invocation &invocation, const Sweep &sweep, Feed &feed)
     : tileRecords(recordsIn(uniformTileBytes, sweep.layout)),
       invocation(invocation), sweep(sweep), feed(feed),
       loop(invocation.code.function(sweep.symbol)),
-      aheadBytes(abi::prefetchAheadBytes(sweep.layout.size())),
+      aheadBytes(prefetchAheadBytes(sweep.layout.size())),
       smallTileRecords(invocation.code.image().skipsTiles
                            ? tileRecords
                            : recordsIn(mixedTileBytes, sweep.layout)),

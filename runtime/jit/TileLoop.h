@@ -2,9 +2,9 @@
 // for each service, for the caller to write out while that is in the cache.
 #pragma once
 
-#include "runtime/format/Pattern.h"
 #include "runtime/jit/Feed.h"
 #include "runtime/jit/Invocation.h"
+#include "runtime/model/Pattern.h"
 
 namespace ds {
 

@@ -1,6 +1,6 @@
 #include "runtime/journal/Inheritance.h"
 
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <functional>

@@ -1,9 +1,9 @@
 #include "runtime/journal/Launches.h"
 
-#include "runtime/format/Checksum.h"
-#include "runtime/format/Clock.h"
-#include "runtime/format/Log.h"
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/Log.h"
+#include "runtime/journal/OutputFolder.h"
+#include "runtime/support/Checksum.h"
+#include "runtime/support/Clock.h"
 
 #include <algorithm>
 #include <climits>

@@ -2,8 +2,8 @@
 // launches' blocks.
 #pragma once
 
-#include "runtime/format/Files.h"
-#include "runtime/format/Notes.h"
+#include "runtime/journal/Notes.h"
+#include "runtime/support/Files.h"
 
 #include <set>
 

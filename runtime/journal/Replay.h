@@ -3,7 +3,7 @@
 // writes again come out as they were.
 #pragma once
 
-#include "runtime/format/Notes.h"
+#include "runtime/journal/Notes.h"
 
 #include <set>
 

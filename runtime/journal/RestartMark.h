@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "runtime/journal/RunHistory.h"
 
-#include "runtime/format/Text.h"
 #include "runtime/journal/RestartMark.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

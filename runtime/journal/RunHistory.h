@@ -1,8 +1,8 @@
 // What a run's journal says.
 #pragma once
 
-#include "runtime/format/Log.h"
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/Log.h"
+#include "runtime/journal/OutputFolder.h"
 #include "runtime/journal/Replay.h"
 
 #include <map>

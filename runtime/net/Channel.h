@@ -1,9 +1,9 @@
 // A Session on a non-blocking socket.
 #pragma once
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/Files.h"
 #include "runtime/net/Session.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Files.h"
 
 #include <deque>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "runtime/net/Contact.h"
 
-#include "runtime/format/Text.h"
 #include "runtime/net/Sockets.h"
+#include "runtime/support/Text.h"
 
 #include <cstring>
 #include <fcntl.h>

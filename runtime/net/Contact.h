@@ -1,7 +1,7 @@
 // How taps and commands find a job's stagers: OUT/.ds/contact.
 #pragma once
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 #include "runtime/net/Channel.h"
 
 namespace ds {

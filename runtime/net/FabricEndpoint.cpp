@@ -1,8 +1,8 @@
 #include "runtime/net/FabricEndpoint.h"
 
-#include "runtime/format/Text.h"
 #include "runtime/net/Providers.h"
 #include "runtime/net/Session.h"
+#include "runtime/support/Text.h"
 
 #include <cstring>
 #include <rdma/fi_cm.h>

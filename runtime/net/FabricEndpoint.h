@@ -2,9 +2,9 @@
 // folder.
 #pragma once
 
-#include "runtime/format/Clock.h"
 #include "runtime/net/FabricLibrary.h"
 #include "runtime/net/Messages.h"
+#include "runtime/support/Clock.h"
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>

@@ -2,7 +2,7 @@
 // a second. Private to this folder.
 #pragma once
 
-#include "runtime/format/Result.h"
+#include "runtime/support/Result.h"
 
 #include <array>
 #include <csignal>

@@ -1,6 +1,6 @@
 #include "runtime/net/FabricProbe.h"
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 
 #include <algorithm>
 #include <future>

@@ -1,12 +1,12 @@
 #include "runtime/net/FabricReader.h"
 
-#include "runtime/format/Checksum.h"
-#include "runtime/format/Marshal.h"
-#include "runtime/format/ScratchFile.h"
-#include "runtime/format/Text.h"
-#include "runtime/format/Threads.h"
+#include "runtime/model/Marshal.h"
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/ReceiveBuffers.h"
+#include "runtime/support/Checksum.h"
+#include "runtime/support/ScratchFile.h"
+#include "runtime/support/Text.h"
+#include "runtime/support/Threads.h"
 
 #include <algorithm>
 #include <condition_variable>

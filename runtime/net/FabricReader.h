@@ -1,9 +1,9 @@
 // The stager's end of a pull over libfabric.
 #pragma once
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/Files.h"
 #include "runtime/net/Messages.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Files.h"
 
 #include <atomic>
 

@@ -1,7 +1,7 @@
 #include "runtime/net/FabricSource.h"
 
-#include "runtime/format/Threads.h"
 #include "runtime/net/FabricEndpoint.h"
+#include "runtime/support/Threads.h"
 
 #include <atomic>
 #include <map>

@@ -1,6 +1,6 @@
 #include "runtime/net/Messages.h"
-#include "runtime/format/Soundness.h"
-#include "runtime/format/Text.h"
+#include "runtime/model/Soundness.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
 // The control messages. docs/architecture.md shows the order they come in.
 #pragma once
 
-#include "runtime/format/Amendment.h"
-#include "runtime/format/Block.h"
-#include "runtime/format/Notes.h"
-#include "runtime/format/Rhythm.h"
+#include "runtime/journal/Notes.h"
+#include "runtime/model/Amendment.h"
+#include "runtime/model/Block.h"
+#include "runtime/model/Rhythm.h"
 
 namespace ds::message {
 

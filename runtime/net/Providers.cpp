@@ -1,9 +1,9 @@
 #include "runtime/net/Providers.h"
 
-#include "runtime/format/Text.h"
-#include "runtime/format/Threads.h"
 #include "runtime/net/FabricLibrary.h"
 #include "runtime/net/Sockets.h"
+#include "runtime/support/Text.h"
+#include "runtime/support/Threads.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,7 +1,7 @@
 // Which of libfabric's providers to use, and how to ask for each.
 #pragma once
 
-#include "runtime/format/Result.h"
+#include "runtime/support/Result.h"
 
 #include <memory>
 #include <vector>

@@ -1,5 +1,5 @@
 #include "runtime/net/ReceiveBuffers.h"
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
 
 #include <algorithm>
 #include <cstdlib>

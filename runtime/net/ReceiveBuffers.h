@@ -2,7 +2,7 @@
 // that fills them, so a block's memory is kept for a later one.
 #pragma once
 
-#include "runtime/format/Files.h"
+#include "runtime/support/Files.h"
 
 #include <list>
 #include <mutex>

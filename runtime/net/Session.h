@@ -7,7 +7,7 @@
 // so a frame cannot be forged, replayed, reordered or reflected.
 #pragma once
 
-#include "runtime/format/Wire.h"
+#include "runtime/support/Wire.h"
 
 #include <array>
 

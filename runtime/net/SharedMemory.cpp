@@ -1,7 +1,7 @@
 #include "runtime/net/SharedMemory.h"
 
-#include "runtime/format/ForkGuard.h"
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
+#include "runtime/support/ForkGuard.h"
 
 #include <algorithm>
 #include <fcntl.h>

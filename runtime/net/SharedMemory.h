@@ -1,8 +1,8 @@
 // Same-node pulls: a tap's buffer is a memfd, which the stager reads in place.
 #pragma once
 
-#include "runtime/format/Files.h"
 #include "runtime/net/Messages.h"
+#include "runtime/support/Files.h"
 
 #include <list>
 

@@ -1,7 +1,7 @@
 #include "runtime/net/Sockets.h"
 
-#include "runtime/format/ForkGuard.h"
 #include "runtime/net/Channel.h"
+#include "runtime/support/ForkGuard.h"
 
 #include <algorithm>
 #include <arpa/inet.h>

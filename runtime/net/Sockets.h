@@ -1,8 +1,8 @@
 // The stream sockets that control runs over. All are non-blocking.
 #pragma once
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/Files.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Files.h"
 
 namespace ds {
 

@@ -1,8 +1,8 @@
 // Changes to a running job.
 #pragma once
 
-#include "runtime/format/Files.h"
 #include "runtime/net/Messages.h"
+#include "runtime/support/Files.h"
 
 namespace ds {
 

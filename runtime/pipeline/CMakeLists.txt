@@ -1,24 +1,15 @@
-ds_add_library(DSPipeline
-  SOURCES
-    Apply.cpp
-    ApplyInputs.cpp
-    CompileWorker.cpp
-    Fusion.cpp
-    Graph.cpp
-    GraphBuilder.cpp
-    GraphText.cpp
-    Launcher.cpp
-    Lineage.cpp
-    Precedents.cpp
-    Process.cpp
-    Recovery.cpp
-    ServiceRunner.cpp
-    Services.cpp
-    Spool.cpp
-    Team.cpp
-    Unclaimed.cpp
-  PRECOMPILES runtime/pipeline/ServiceRunner.h runtime/config/Config.h
-  USES DSConfig DSNet DSJitStatic DSStore)
-target_link_libraries(DSPipeline PRIVATE MPI::MPI_CXX)
-set_source_files_properties(Launcher.cpp PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS DS_MPIEXEC="${MPIEXEC_EXECUTABLE}")
+ds_add_library(DSPipeline CONTROL USES DSPlan DSSched)
+
+ds_add_library(DSCollective IN collective USES DSPlan)
+target_link_libraries(DSCollective PRIVATE roaring::roaring)
+
+ds_add_library(DSStageWorker CONTROL IN worker USES DSCollective DSPipeline DSTapCore)
+
+add_library(ds-plugin INTERFACE)
+add_library(DataServices::plugin ALIAS ds-plugin)
+target_include_directories(ds-plugin INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/tap/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(ds-plugin PROPERTIES EXPORT_NAME plugin)
+target_link_libraries(DSStageWorker PRIVATE ds-plugin MPI::MPI_CXX ${CMAKE_DL_LIBS})

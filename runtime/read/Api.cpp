@@ -1,8 +1,8 @@
 // The C API: checks each call's arguments.
 
 #include "runtime/config/Config.h"
-#include "runtime/format/Text.h"
 #include "runtime/read/Reader.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <cmath>

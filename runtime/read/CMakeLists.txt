@@ -1,4 +1,5 @@
-add_library(ds-read SHARED Api.cpp Call.cpp Reader.cpp Step.cpp)
+add_library(ds-read SHARED)
+ds_add_sources(ds-read)
 add_library(DataServices::read ALIAS ds-read)
 target_include_directories(ds-read PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

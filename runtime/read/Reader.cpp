@@ -1,8 +1,8 @@
 #include "runtime/read/Reader.h"
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/Text.h"
 #include "runtime/store/FolderLock.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <array>
@@ -61,7 +61,7 @@ bool runHasEnded(const Reader &reader) {
   // In this order: a job takes the lock before it leaves any other trace.
   bool began =
       !listFolder(reader.output.runs()).empty() || !filesOf(reader).empty();
-  return began && !isBeingWritten(reader.output);
+  return began && !isFolderLocked(reader.output);
 }
 
 /// What one rank's try at opening a step came to.

@@ -1,7 +1,7 @@
 // Chooses among a service's step files, while a job adds and retires them.
 #pragma once
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 #include "runtime/read/Step.h"
 
 namespace ds::reading {

@@ -1,9 +1,9 @@
 #include "runtime/read/Step.h"
 
-#include "runtime/format/Image.h"
-#include "runtime/format/Text.h"
+#include "abi/Image.h"
 #include "runtime/store/Compression.h"
 #include "runtime/store/Tiling.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <cstring>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/read/Call.h"
-#include "runtime/store/FieldReader.h"
+#include "runtime/store/read/FieldReader.h"
 
 namespace ds::reading {
 

@@ -8,8 +8,8 @@
 // phase, of the usual length, with no gap. It holds until the tap revokes it.
 #pragma once
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/Rhythm.h"
+#include "runtime/model/Rhythm.h"
+#include "runtime/support/Clock.h"
 
 #include <deque>
 

@@ -1,7 +1,7 @@
 // Decides where a stream's services run, from what each place would cost.
 #pragma once
 
-#include "runtime/format/Service.h"
+#include "runtime/model/Service.h"
 
 #include <map>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/config/Config.h"
-#include "runtime/format/Block.h"
+#include "runtime/model/Block.h"
 #include "runtime/sched/PullPolicy.h"
 
 #include <memory>

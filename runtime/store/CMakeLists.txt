@@ -1,38 +1,7 @@
-ds_add_library(DSStore
-  SOURCES
-    Assembly.cpp
-    Checksums.cpp
-    Compression.cpp
-    DatasetWriter.cpp
-    Draft.cpp
-    FieldCopy.cpp
-    FieldReader.cpp
-    FileSystem.cpp
-    FolderLock.cpp
-    Geometry.cpp
-    GhostCells.cpp
-    Hdf5.cpp
-    Holes.cpp
-    Index.cpp
-    InputFields.cpp
-    InputFile.cpp
-    JointFile.cpp
-    LoggedSteps.cpp
-    MetricsLog.cpp
-    PartReader.cpp
-    Provenance.cpp
-    Query.cpp
-    Restart.cpp
-    Retention.cpp
-    StepFile.cpp
-    StepShare.cpp
-    Tiling.cpp
-    Verify.cpp
-    VtkHdf.cpp
-  PRECOMPILES runtime/store/StepContents.h runtime/journal/RunHistory.h
-  USES DSJournal)
+ds_add_library(DSStore FOLDERS catalog export read write USES DSJournal)
+target_compile_definitions(DSStore PRIVATE DS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(DSStore PUBLIC DSHdf5 nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB)
+  PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB ${HDF5_HL_LIBRARIES})
 
 add_library(DSHdf5 INTERFACE)
 target_link_libraries(DSHdf5 INTERFACE HDF5::HDF5)

@@ -1,6 +1,6 @@
 #include "runtime/store/Checksums.h"
 
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <atomic>

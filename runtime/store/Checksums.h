@@ -3,10 +3,10 @@
 // that a reader of a few cells can check them.
 #pragma once
 
-#include "runtime/format/Checksum.h"
 #include "runtime/store/Hdf5.h"
 #include "runtime/store/StoredField.h"
 #include "runtime/store/Tiling.h"
+#include "runtime/support/Checksum.h"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 // Compression, in filters that any HDF5 reader can have.
 #pragma once
 
-#include "runtime/format/Service.h"
+#include "runtime/model/Service.h"
 #include "runtime/store/Hdf5.h"
 
 namespace ds::hdf5 {

@@ -1,7 +1,7 @@
 // What a file system allows.
 #pragma once
 
-#include "runtime/format/Files.h"
+#include "runtime/support/Files.h"
 
 namespace ds {
 

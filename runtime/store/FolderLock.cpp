@@ -1,14 +1,14 @@
 #include "runtime/store/FolderLock.h"
 
-#include "runtime/format/FileLock.h"
-#include "runtime/format/Log.h"
-#include "runtime/format/Persist.h"
-#include "runtime/format/Rescue.h"
-#include "runtime/format/StateFolder.h"
-#include "runtime/format/Text.h"
-#include "runtime/store/Draft.h"
+#include "runtime/journal/Log.h"
+#include "runtime/journal/Rescue.h"
+#include "runtime/journal/StateFolder.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/StepFile.h"
+#include "runtime/store/write/Draft.h"
+#include "runtime/store/write/StepFile.h"
+#include "runtime/support/FileLock.h"
+#include "runtime/support/Persist.h"
+#include "runtime/support/Text.h"
 
 #include <fcntl.h>
 
@@ -56,7 +56,7 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   return lock;
 }
 
-bool isBeingWritten(const OutputFolder &output) {
+bool isFolderLocked(const OutputFolder &output) {
   return isBeingWritten(output.lock());
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 
 namespace ds {
 
@@ -10,6 +10,6 @@ namespace ds {
 Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output);
 
 /// Whether some process has the folder. Asking never stands in its way.
-bool isBeingWritten(const OutputFolder &output);
+bool isFolderLocked(const OutputFolder &output);
 
 } // namespace ds

@@ -2,7 +2,7 @@
 // /ds/ghosts/FIELD, which are written and read as any field is.
 #pragma once
 
-#include "runtime/store/Assembly.h"
+#include "runtime/store/write/Assembly.h"
 
 namespace ds {
 

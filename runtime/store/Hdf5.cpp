@@ -1,9 +1,9 @@
 #include "runtime/store/Hdf5.h"
 
-#include "runtime/format/Checksum.h"
-#include "runtime/format/Text.h"
 #include "runtime/store/Compression.h"
 #include "runtime/store/Tiling.h"
+#include "runtime/support/Checksum.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <array>

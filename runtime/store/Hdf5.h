@@ -2,9 +2,9 @@
 // HDF5 is not thread-safe, so a process uses it from one thread at a time.
 #pragma once
 
-#include "runtime/format/Files.h"
-#include "runtime/format/Grid.h"
-#include "runtime/format/Schema.h"
+#include "runtime/model/Grid.h"
+#include "runtime/model/Schema.h"
+#include "runtime/support/Files.h"
 
 #include <hdf5.h>
 

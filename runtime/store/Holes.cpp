@@ -1,6 +1,6 @@
 #include "runtime/store/Holes.h"
 
-#include "runtime/format/Scalars.h"
+#include "runtime/model/Scalars.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 // A run's metrics, as JSON Lines. docs/watching.md gives the members.
 #pragma once
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 
 #include <functional>
 #include <nlohmann/json_fwd.hpp>

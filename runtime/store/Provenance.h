@@ -2,7 +2,7 @@
 // made again. docs/formats.md gives the layout.
 #pragma once
 
-#include "runtime/format/Service.h"
+#include "runtime/model/Service.h"
 #include "runtime/store/Hdf5.h"
 
 namespace ds {

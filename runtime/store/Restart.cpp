@@ -1,12 +1,12 @@
 #include "runtime/store/Restart.h"
 
-#include "runtime/format/Persist.h"
-#include "runtime/format/Report.h"
-#include "runtime/format/StateFolder.h"
-#include "runtime/format/Text.h"
 #include "runtime/journal/RestartMark.h"
-#include "runtime/store/Draft.h"
-#include "runtime/store/Index.h"
+#include "runtime/journal/StateFolder.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/store/write/Draft.h"
+#include "runtime/support/Persist.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <charconv>

@@ -3,7 +3,7 @@
 // Only the holder of the folder's lock changes anything here.
 #pragma once
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 
 #include <map>
 

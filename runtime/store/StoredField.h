@@ -1,8 +1,8 @@
 // A field over all ranks, as a step file holds it.
 #pragma once
 
-#include "runtime/format/Grid.h"
-#include "runtime/format/StepEntry.h"
+#include "runtime/model/Grid.h"
+#include "runtime/model/StepEntry.h"
 
 namespace ds {
 

@@ -23,7 +23,7 @@ void forEachCell(Patch box, size_t dims, Visit visit) {
 }
 
 /// Makes `first` the box of both, if they are one.
-bool join(Patch &first, const Patch &next) {
+bool extend(Patch &first, const Patch &next) {
   auto [own, other] = std::ranges::mismatch(first, next);
   if (own == first.end() || !std::equal(own + 1, first.end(), other + 1) ||
       own->end() != other->offset)
@@ -109,7 +109,7 @@ void addJoined(std::vector<Patch> &patches, Patch patch) {
   for (Axis &axis : patch)
     axis = {axis.offset, axis.count};
   patches.push_back(std::move(patch));
-  while (patches.size() > 1 && join(patches.end()[-2], patches.back()))
+  while (patches.size() > 1 && extend(patches.end()[-2], patches.back()))
     patches.pop_back();
 }
 

@@ -1,7 +1,7 @@
 // Divides an array into boxes of bounded size, to be read or written in turn.
 #pragma once
 
-#include "runtime/format/Grid.h"
+#include "runtime/model/Grid.h"
 
 namespace ds {
 

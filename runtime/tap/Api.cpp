@@ -1,6 +1,6 @@
 // The C API: checks each call, and lets no exception out.
 
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 #include "runtime/tap/Arguments.h"
 #include "runtime/tap/Handles.h"
 #include "runtime/tap/ProcessPhases.h"

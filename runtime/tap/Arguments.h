@@ -1,9 +1,9 @@
 // Checks the C types that the tap's API and the plugins' have in common.
 #pragma once
 
-#include "runtime/format/Grid.h"
-#include "runtime/format/Schema.h"
-#include "runtime/format/Text.h"
+#include "runtime/model/Grid.h"
+#include "runtime/model/Schema.h"
+#include "runtime/support/Text.h"
 
 #include <cstring>
 #include <ds/tap.h>

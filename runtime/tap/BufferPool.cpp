@@ -1,6 +1,6 @@
 #include "runtime/tap/BufferPool.h"
 
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
 
 #include <algorithm>
 #include <numeric>

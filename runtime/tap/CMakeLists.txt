@@ -1,8 +1,4 @@
-ds_add_library(DSTapCore
-  SOURCES BufferPool.cpp ContactWatch.cpp
-    Loans.cpp OpenStep.cpp Outbox.cpp ProcessPhases.cpp StagerLink.cpp Tap.cpp TapLog.cpp TapProtocol.cpp
-    TapAttachment.cpp Trail.cpp
-  PRECOMPILES runtime/tap/Tap.h
+ds_add_library(DSTapCore EXCEPT Api.cpp Handles.cpp
   USES DSConfig DSJournal DSNet DSSched DSJitStatic)
 
 # Applications often carry an LLVM of their own, so nothing but ds_* is exported.
@@ -19,3 +15,7 @@ set_target_properties(ds-tap PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION 1
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+if(MPI_C_FOUND)
+  add_subdirectory(phases)
+endif()

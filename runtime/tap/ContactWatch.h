@@ -1,8 +1,8 @@
 // Looks out for a stager, while the tap has none.
 #pragma once
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/Files.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Files.h"
 
 #include <condition_variable>
 #include <functional>

@@ -1,5 +1,5 @@
 #include "runtime/tap/Loans.h"
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
 
 #include <algorithm>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 // The memory that ds_alloc has lent for a stream's next block.
 #pragma once
 
-#include "runtime/format/BlockInput.h"
+#include "runtime/model/BlockInput.h"
 #include "runtime/tap/StagerLink.h"
 
 namespace ds {

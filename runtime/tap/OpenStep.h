@@ -1,7 +1,7 @@
 // What an application has put between ds_begin and ds_end.
 #pragma once
 
-#include "runtime/format/BlockInput.h"
+#include "runtime/model/BlockInput.h"
 #include <bitset>
 
 namespace ds {

@@ -1,9 +1,9 @@
 #include "runtime/tap/StagerLink.h"
 
-#include "runtime/format/Report.h"
-#include "runtime/format/Text.h"
-#include "runtime/format/Threads.h"
 #include "runtime/net/Sockets.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
+#include "runtime/support/Threads.h"
 #include "runtime/tap/ProcessPhases.h"
 
 #include <algorithm>

@@ -1,12 +1,12 @@
 #include "runtime/tap/Tap.h"
 
-#include "runtime/format/Marshal.h"
-#include "runtime/format/Report.h"
-#include "runtime/format/StateFolder.h"
-#include "runtime/format/Text.h"
 #include "runtime/jit/Outputs.h"
 #include "runtime/journal/LastStep.h"
 #include "runtime/journal/Launches.h"
+#include "runtime/journal/StateFolder.h"
+#include "runtime/model/Marshal.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <sys/mman.h>

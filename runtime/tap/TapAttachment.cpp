@@ -1,7 +1,7 @@
 // The part of Tap that takes up with a stager.
 
-#include "runtime/format/Report.h"
 #include "runtime/journal/Launches.h"
+#include "runtime/support/Report.h"
 #include "runtime/tap/Tap.h"
 
 #include <sys/stat.h>

@@ -1,8 +1,8 @@
 #include "runtime/tap/TapLog.h"
 
-#include "runtime/format/Report.h"
-#include "runtime/format/Rescue.h"
-#include "runtime/format/Text.h"
+#include "runtime/journal/Rescue.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
 
 #include <climits>
 #include <cstdlib>

@@ -2,9 +2,9 @@
 // or the folder is gone.
 #pragma once
 
-#include "runtime/format/Clock.h"
-#include "runtime/format/FolderAnchor.h"
-#include "runtime/format/Log.h"
+#include "runtime/journal/FolderAnchor.h"
+#include "runtime/journal/Log.h"
+#include "runtime/support/Clock.h"
 
 namespace ds {
 

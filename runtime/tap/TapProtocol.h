@@ -2,9 +2,9 @@
 // clock of its own. StagerLink drives it in a job; the tests drive it by seed.
 #pragma once
 
-#include "runtime/format/Clock.h"
 #include "runtime/jit/Kernel.h"
 #include "runtime/net/Messages.h"
+#include "runtime/support/Clock.h"
 #include "runtime/tap/SkipWatch.h"
 
 #include <deque>

@@ -2,7 +2,7 @@
 // to a stager that has missed some.
 #pragma once
 
-#include "runtime/format/Log.h"
+#include "runtime/journal/Log.h"
 #include "runtime/net/Messages.h"
 
 namespace ds {

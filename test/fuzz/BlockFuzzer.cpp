@@ -1,5 +1,5 @@
 // The ranks' blocks of one step, from their descriptions to a step file.
-#include "runtime/store/Index.h"
+#include "runtime/store/catalog/Index.h"
 #include "test/fuzz/Samples.h"
 #include "test/fuzz/Target.h"
 

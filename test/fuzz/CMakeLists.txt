@@ -15,9 +15,9 @@ function(ds_add_fuzzer name)
 endfunction()
 
 add_library(DSFuzzDriver OBJECT Driver.cpp)
-target_link_libraries(DSFuzzDriver PUBLIC DSFormat)
+target_link_libraries(DSFuzzDriver PUBLIC DSJournal)
 add_library(DSFuzzWire OBJECT Samples.cpp WireMutator.cpp)
-target_link_libraries(DSFuzzWire PUBLIC DSFormat)
+target_link_libraries(DSFuzzWire PUBLIC DSJournal)
 
 ds_add_fuzzer(block SOURCES BlockFuzzer.cpp USES DSFuzzWire DSStore)
 ds_add_fuzzer(config SOURCES ConfigFuzzer.cpp USES DSConfig)

@@ -1,6 +1,6 @@
 // ds.toml, and the values that commands take in the same notation.
 #include "runtime/config/Config.h"
-#include "runtime/format/Text.h"
+#include "runtime/support/Text.h"
 #include "test/fuzz/Target.h"
 
 namespace ds::fuzz {

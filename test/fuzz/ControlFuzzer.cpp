@@ -1,6 +1,6 @@
 // All that comes over a control connection, in either direction, or from
 // another stager; and the contact file that leads to one.
-#include "runtime/format/Image.h"
+#include "abi/Image.h"
 #include "runtime/tap/TapProtocol.h"
 #include "test/fuzz/PromptStager.h"
 #include "test/fuzz/Samples.h"

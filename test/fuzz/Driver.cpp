@@ -1,6 +1,6 @@
 #include "test/fuzz/Target.h"
 
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
 
 #include <cstdlib>
 

@@ -1,8 +1,8 @@
 // Logs, journals and the index, which are one format. The input says what to
 // write and how to damage it, since mere bytes would not pass the checksums.
-#include "runtime/format/Checksum.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/store/LoggedSteps.h"
+#include "runtime/store/catalog/LoggedSteps.h"
+#include "runtime/support/Checksum.h"
 #include "test/fuzz/Samples.h"
 #include "test/fuzz/Target.h"
 

@@ -1,8 +1,8 @@
 // A lone stager's protocol, with effects that succeed at the next turn.
 #pragma once
 
-#include "runtime/stager/KernelManager.h"
-#include "runtime/stager/StagerProtocol.h"
+#include "runtime/stager/protocol/KernelManager.h"
+#include "runtime/stager/protocol/StagerProtocol.h"
 
 namespace ds::fuzz {
 

@@ -1,8 +1,8 @@
 // Sound values with every member in use, for seeds.
 #pragma once
 
-#include "runtime/format/Block.h"
-#include "runtime/format/Notes.h"
+#include "runtime/journal/Notes.h"
+#include "runtime/model/Block.h"
 
 namespace ds::fuzz {
 

@@ -1,7 +1,7 @@
 // What each fuzzer defines; Driver.cpp joins it to libFuzzer.
 #pragma once
 
-#include "runtime/format/Files.h"
+#include "runtime/support/Files.h"
 
 namespace ds::fuzz {
 

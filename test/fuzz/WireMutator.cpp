@@ -1,6 +1,6 @@
 // Mutates an encoded value as a tree. Nearly any change to its bytes would
 // break an offset, and so never get past the decoder.
-#include "runtime/format/Wire.h"
+#include "runtime/support/Wire.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "runtime/format/FeatureShares.h"
+#include "runtime/model/FeatureShares.h"
 
 #include <bit>
 #include <cmath>

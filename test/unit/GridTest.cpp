@@ -1,5 +1,5 @@
-#include "runtime/format/CellReader.h"
-#include "runtime/format/Slice.h"
+#include "runtime/model/CellReader.h"
+#include "runtime/model/Slice.h"
 
 #include "test/unit/Support.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/stager/Handshakes.h"
+#include "runtime/stager/server/Handshakes.h"
 
 #include "test/unit/Support.h"
 

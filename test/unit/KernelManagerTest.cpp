@@ -1,4 +1,4 @@
-#include "runtime/stager/KernelManager.h"
+#include "runtime/stager/protocol/KernelManager.h"
 
 #include <gmock/gmock.h>
 

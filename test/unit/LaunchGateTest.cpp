@@ -1,4 +1,4 @@
-#include "runtime/stager/LaunchGate.h"
+#include "runtime/stager/protocol/LaunchGate.h"
 
 #include <algorithm>
 #include <gtest/gtest.h>

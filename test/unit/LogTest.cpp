@@ -1,6 +1,6 @@
-#include "runtime/format/Log.h"
+#include "runtime/journal/Log.h"
 
-#include "runtime/format/BlockInput.h"
+#include "runtime/model/BlockInput.h"
 #include "test/unit/Support.h"
 
 #include <fstream>

@@ -1,9 +1,9 @@
 // Values that decode and have good checksums, but that no sound writer makes.
-#include "runtime/format/Log.h"
+#include "runtime/journal/Log.h"
 #include "runtime/journal/RunHistory.h"
 #include "runtime/net/Contact.h"
 #include "runtime/net/Messages.h"
-#include "runtime/stager/ServiceBook.h"
+#include "runtime/stager/planner/ServiceBook.h"
 #include "test/unit/Support.h"
 
 #include <cmath>

@@ -11,7 +11,7 @@ namespace ds::test {
 namespace {
 
 /// What the schedules reached, so that a test cannot pass by reaching nothing.
-struct Coverage {
+struct Reached {
   int inTap = 0, specialized = 0, inStager = 0, stagerLogged = 0;
   int pushedFiles = 0, refusedPushes = 0, unpublished = 0;
   int woken = 0, split = 0, lostHistory = 0;
@@ -81,7 +81,7 @@ ParamSet laggedParams(const SimulatedJob &job, const Due &due,
 }
 
 void checkFile(const SimulatedJob &job, const ServiceStep &file, const Due &due,
-               uint64_t ordinal, Coverage &reached) {
+               uint64_t ordinal, Reached &reached) {
   EXPECT_EQ(file.service->key, due.service.key);
   if (file.service->lag > 0) {
     EXPECT_EQ(file.params, laggedParams(job, due, ordinal));
@@ -101,7 +101,7 @@ void checkFile(const SimulatedJob &job, const ServiceStep &file, const Due &due,
 }
 
 /// One step, one version: this holds also for blocks that only a log has.
-void checkTapsAgreed(const SimulatedJob &job, Coverage &reached) {
+void checkTapsAgreed(const SimulatedJob &job, Reached &reached) {
   std::map<std::pair<std::string, uint64_t>, ParamSet> used;
   for (const auto &[key, file] : job.files) {
     EXPECT_TRUE(dueAt(job, key.second).at(key.first).isOwed(key.second));
@@ -118,7 +118,7 @@ void checkTapsAgreed(const SimulatedJob &job, Coverage &reached) {
 }
 
 void checkOutput(const SimulatedJob &job, const Scenario &scenario,
-                 uint64_t ordinal, Coverage &reached) {
+                 uint64_t ordinal, Reached &reached) {
   for (const auto &[name, due] : dueAt(job, ordinal)) {
     auto file = job.files.find({name, ordinal});
     if (file != job.files.end())
@@ -160,8 +160,8 @@ std::vector<unsigned> allSeeds() {
   return seeds;
 }
 
-Coverage explore(Scenario scenario, bool expectsNoLogs) {
-  Coverage reached;
+Reached explore(Scenario scenario, bool expectsNoLogs) {
+  Reached reached;
   for (unsigned seed : allSeeds()) {
     if (testing::Test::HasFailure())
       break;
@@ -201,14 +201,14 @@ Coverage explore(Scenario scenario, bool expectsNoLogs) {
 }
 
 TEST(Protocol, EveryBlockIsPublishedOnceWithItsStepsParams) {
-  Coverage reached = explore({}, true);
+  Reached reached = explore({}, true);
   EXPECT_GT(reached.inTap, 0);
   EXPECT_GT(reached.specialized, 0);
   EXPECT_GT(reached.inStager, 0);
 }
 
 TEST(Protocol, PushesTakeHoldAtOneOutputOnAllRanks) {
-  Coverage reached = explore(
+  Reached reached = explore(
       {.outputs = 12, .pushes = 3, .spills = 10, .impatience = 10}, true);
   EXPECT_GT(reached.pushedFiles, 0);
   EXPECT_EQ(reached.refusedPushes, 0);
@@ -216,14 +216,14 @@ TEST(Protocol, PushesTakeHoldAtOneOutputOnAllRanks) {
 
 TEST(Protocol, EveryKindOfChangeTakesHoldAtOneOutput) {
   for (uint64_t memoryBytes : {uint64_t{1} << 20, SimulatedJob::rawBytes * 3}) {
-    Coverage reached = explore({.outputs = 24,
-                                .memoryBytes = memoryBytes,
-                                .pushes = 2,
-                                .amendments = 20,
-                                .spills = 10,
-                                .flushes = 20,
-                                .impatience = 10},
-                               true);
+    Reached reached = explore({.outputs = 24,
+                               .memoryBytes = memoryBytes,
+                               .pushes = 2,
+                               .amendments = 20,
+                               .spills = 10,
+                               .flushes = 20,
+                               .impatience = 10},
+                              true);
     EXPECT_GT(reached.woken, 0);
     EXPECT_GT(reached.split, 0);
   }
@@ -276,7 +276,7 @@ TEST(Protocol, ALongBacklogIsWorkedOff) {
                       .impatience = 100};
     SimulatedJob job(scenario, seed);
     job.run();
-    Coverage reached;
+    Reached reached;
     for (int ordinal = 0; ordinal < scenario.outputs; ++ordinal)
       checkOutput(job, scenario, ordinal, reached);
     EXPECT_EQ(reached.unpublished, 0);
@@ -289,27 +289,27 @@ TEST(Protocol, DroppedBlocksHoldNothingUp) {
 
 TEST(Protocol, ASkippedStepCostsOnlyThatBlock) {
   for (bool checkpoints : {false, true}) {
-    Coverage reached = explore({.outputs = 16,
-                                .pushes = checkpoints ? 0 : 1,
-                                .spills = 10,
-                                .flushes = 10,
-                                .impatience = 20,
-                                .skips = 3,
-                                .checkpoints = checkpoints},
-                               true);
+    Reached reached = explore({.outputs = 16,
+                               .pushes = checkpoints ? 0 : 1,
+                               .spills = 10,
+                               .flushes = 10,
+                               .impatience = 20,
+                               .skips = 3,
+                               .checkpoints = checkpoints},
+                              true);
     EXPECT_GT(reached.absentBlocks, 0);
   }
 }
 
 TEST(Protocol, ACheckpointIsNotLoggedAheadOfEarlierBlocks) {
   for (uint64_t blocks : {2, 1000}) {
-    Coverage reached = explore({.outputs = 16,
-                                .memoryBytes = blocks * SimulatedJob::rawBytes,
-                                .flushes = 20,
-                                .impatience = 30,
-                                .checkpoints = true,
-                                .checksLogOrder = true},
-                               true);
+    Reached reached = explore({.outputs = 16,
+                               .memoryBytes = blocks * SimulatedJob::rawBytes,
+                               .flushes = 20,
+                               .impatience = 30,
+                               .checkpoints = true,
+                               .checksLogOrder = true},
+                              true);
     EXPECT_GT(reached.stagerLogged, 0);
   }
 }
@@ -319,7 +319,7 @@ TEST(Protocol, ACheckpointIsNotLoggedAheadOfEarlierBlocks) {
 /// journal says what a job that never stopped would have stored.
 TEST(Protocol, LaunchesLeaveTheFilesOfOneThatNeverStopped) {
   int restarts = 0, replays = 0;
-  Coverage reached;
+  Reached reached;
   for (unsigned seed : allSeeds()) {
     if (testing::Test::HasFailure())
       break;
@@ -375,7 +375,7 @@ TEST(Protocol, LaunchesLeaveTheFilesOfOneThatNeverStopped) {
 }
 
 TEST(Protocol, ACutLinkLosesNoBlockAndMixesNoVersions) {
-  Coverage reached = explore(
+  Reached reached = explore(
       {.outputs = 12, .pushes = 3, .amendments = 6, .flushes = 10, .cuts = 1},
       false);
   EXPECT_GT(reached.unpublished, 0);
@@ -383,33 +383,33 @@ TEST(Protocol, ACutLinkLosesNoBlockAndMixesNoVersions) {
 }
 
 TEST(Protocol, ARankThatIsCutOffComesBackAndCatchesUp) {
-  Coverage reached = explore({.outputs = 16,
-                              .pushes = 2,
-                              .amendments = 6,
-                              .spills = 10,
-                              .flushes = 10,
-                              .impatience = 10,
-                              .failedPulls = 30,
-                              .cuts = 3,
-                              .ranksReturn = true},
-                             false);
+  Reached reached = explore({.outputs = 16,
+                             .pushes = 2,
+                             .amendments = 6,
+                             .spills = 10,
+                             .flushes = 10,
+                             .impatience = 10,
+                             .failedPulls = 30,
+                             .cuts = 3,
+                             .ranksReturn = true},
+                            false);
   EXPECT_GT(reached.returns, 0);
   EXPECT_GT(reached.pushedFiles, 0);
 }
 
 TEST(Protocol, NewStagersFinishWhatKilledOnesLeft) {
   for (uint64_t memoryBytes : {uint64_t{1} << 20, SimulatedJob::rawBytes * 2}) {
-    Coverage reached = explore({.outputs = 20,
-                                .memoryBytes = memoryBytes,
-                                .pushes = 3,
-                                .amendments = 12,
-                                .spills = 10,
-                                .flushes = 20,
-                                .impatience = 20,
-                                .cuts = 1,
-                                .restarts = 4,
-                                .ranksReturn = true},
-                               false);
+    Reached reached = explore({.outputs = 20,
+                               .memoryBytes = memoryBytes,
+                               .pushes = 3,
+                               .amendments = 12,
+                               .spills = 10,
+                               .flushes = 20,
+                               .impatience = 20,
+                               .cuts = 1,
+                               .restarts = 4,
+                               .ranksReturn = true},
+                              false);
     EXPECT_GT(reached.tornWrites, 0);
     EXPECT_GT(reached.fromOldLogs, 0);
     EXPECT_GT(reached.pushedFiles, 0);
@@ -418,37 +418,37 @@ TEST(Protocol, NewStagersFinishWhatKilledOnesLeft) {
 }
 
 TEST(Protocol, StepsGoOnWithoutADeadRank) {
-  Coverage reached =
+  Reached reached =
       explore({.outputs = 12, .pushes = 1, .flushes = 20, .deaths = 1}, false);
   EXPECT_GT(reached.partialFiles, 0);
   EXPECT_EQ(reached.unpublished, 0);
 }
 
 TEST(Protocol, AStepThatWentOnWithoutASlowRankCanBeMadeWhole) {
-  Coverage reached = explore({.outputs = 16,
-                              .pushes = 2,
-                              .spills = 10,
-                              .flushes = 10,
-                              .impatience = 50,
-                              .cuts = 2,
-                              .restarts = 2,
-                              .ranksReturn = true,
-                              .rankTimeout = Milliseconds(25)},
-                             false);
+  Reached reached = explore({.outputs = 16,
+                             .pushes = 2,
+                             .spills = 10,
+                             .flushes = 10,
+                             .impatience = 50,
+                             .cuts = 2,
+                             .restarts = 2,
+                             .ranksReturn = true,
+                             .rankTimeout = Milliseconds(25)},
+                            false);
   EXPECT_GT(reached.partialFiles, 0);
   EXPECT_GT(reached.tooLate, 0);
 }
 
 TEST(Protocol, FaultsAndFailedWritesLeaveTheBlockInALog) {
-  Coverage reached = explore({.memoryBytes = SimulatedJob::rawBytes * 3,
-                              .pushes = 2,
-                              .spills = 10,
-                              .flushes = 20,
-                              .impatience = 20,
-                              .failedPulls = 15,
-                              .faults = 5,
-                              .failedWrites = 3},
-                             false);
+  Reached reached = explore({.memoryBytes = SimulatedJob::rawBytes * 3,
+                             .pushes = 2,
+                             .spills = 10,
+                             .flushes = 20,
+                             .impatience = 20,
+                             .failedPulls = 15,
+                             .faults = 5,
+                             .failedWrites = 3},
+                            false);
   EXPECT_GT(reached.unpublished, 0);
 }
 

@@ -2,8 +2,8 @@
 // an event.
 #pragma once
 
-#include "runtime/stager/KernelManager.h"
-#include "runtime/stager/StagerProtocol.h"
+#include "runtime/stager/protocol/KernelManager.h"
+#include "runtime/stager/protocol/StagerProtocol.h"
 
 namespace ds::test {
 

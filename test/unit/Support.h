@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/format/Block.h"
-#include "runtime/format/OutputFolder.h"
+#include "runtime/journal/OutputFolder.h"
+#include "runtime/model/Block.h"
 
 #include <gmock/gmock.h>
 #include <random>

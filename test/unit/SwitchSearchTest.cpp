@@ -5,8 +5,8 @@
 // It is built without access control, since it tells states apart by the
 // machines' own members.
 
-#include "runtime/format/Checksum.h"
-#include "runtime/stager/StreamPlanner.h"
+#include "runtime/stager/planner/StreamPlanner.h"
+#include "runtime/support/Checksum.h"
 #include "runtime/tap/TapProtocol.h"
 #include "test/unit/SimulatedJob.h"
 

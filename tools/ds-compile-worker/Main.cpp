@@ -1,8 +1,8 @@
 // Answers a CompileWorker's requests on standard input, until that closes.
 
 #include "compiler/Compiler.h"
+#include "runtime/exec/CompileRequests.h"
 #include "runtime/net/Channel.h"
-#include "runtime/pipeline/CompileRequests.h"
 
 #include <poll.h>
 #include <thread>

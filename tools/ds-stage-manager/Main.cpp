@@ -1,8 +1,8 @@
 // Runs a run's stages. `ds run` and `ds recover` start it, and are at the other
 // end of its standard input.
-#include "runtime/format/Report.h"
-#include "runtime/pipeline/Process.h"
-#include "runtime/stages/Manager.h"
+#include "runtime/pipeline/Manager.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Report.h"
 #include "tools/ExitStatus.h"
 
 #include <csignal>

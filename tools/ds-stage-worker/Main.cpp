@@ -1,8 +1,8 @@
 // Does one stage's steps. Its manager is at the other end of its standard input
 // and output.
-#include "runtime/format/Report.h"
-#include "runtime/pipeline/Process.h"
-#include "runtime/stages/worker/Worker.h"
+#include "runtime/pipeline/worker/Worker.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Report.h"
 #include "tools/ExitStatus.h"
 
 #include <csignal>

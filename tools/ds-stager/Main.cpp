@@ -1,6 +1,6 @@
-#include "runtime/format/Report.h"
-#include "runtime/job/Job.h"
-#include "runtime/stager/Server.h"
+#include "runtime/launch/Job.h"
+#include "runtime/stager/server/Server.h"
+#include "runtime/support/Report.h"
 #include "tools/CommandLine.h"
 
 #include <sys/resource.h>

@@ -1,17 +1,11 @@
-add_executable(ds
-  Completion.cpp
-  DoctorCommand.cpp
-  FolderCommands.cpp
-  InitCommand.cpp
-  Main.cpp
-  PipelineCommands.cpp
-  RecordQueryCommand.cpp
-  ServiceCommands.cpp
-  SteeringCommands.cpp
-  WatchingCommands.cpp)
-target_link_libraries(ds PRIVATE DSCollective DSCommandLine DSConvert DSJob DSReport)
+add_subdirectory(report)
+ds_add_library(DSTerminal CONTROL IN terminal USES DSLaunch)
+target_link_libraries(DSTerminal PRIVATE MPI::MPI_CXX)
+
+add_executable(ds)
+ds_add_sources(ds)
+target_link_libraries(ds PRIVATE DSCollective DSCommandLine DSReport DSTerminal)
 add_dependencies(ds ds-stage-manager ds-stage-worker)
-ds_precompile(ds tools/ds/Commands.h)
 install(TARGETS ds DESTINATION bin)
 
 # Each script also goes where its shell looks.

@@ -2,8 +2,8 @@
 // returns the exit status.
 #pragma once
 
-#include "runtime/format/Report.h"
-#include "runtime/pipeline/Apply.h"
+#include "runtime/offline/Apply.h"
+#include "runtime/support/Report.h"
 #include "tools/ExitStatus.h"
 
 namespace ds {

@@ -1,5 +1,5 @@
-#include "runtime/job/Doctor.h"
 #include "tools/ds/Commands.h"
+#include "tools/ds/terminal/Doctor.h"
 
 #include <iostream>
 

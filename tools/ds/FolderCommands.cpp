@@ -1,18 +1,18 @@
 // The commands that work on an output folder.
 
-#include "runtime/convert/Convert.h"
-#include "runtime/format/Text.h"
-#include "runtime/job/Listing.h"
-#include "runtime/job/ProgressBar.h"
-#include "runtime/pipeline/Recovery.h"
-#include "runtime/pipeline/Services.h"
-#include "runtime/stages/StageSummary.h"
-#include "runtime/stages/Supervisor.h"
+#include "runtime/offline/Recovery.h"
+#include "runtime/offline/Verify.h"
+#include "runtime/pipeline/StageSummary.h"
+#include "runtime/pipeline/Supervisor.h"
+#include "runtime/plan/Services.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/store/Index.h"
-#include "runtime/store/Query.h"
-#include "runtime/store/Verify.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Query.h"
+#include "runtime/store/export/Convert.h"
+#include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
+#include "tools/ds/terminal/Listing.h"
+#include "tools/ds/terminal/ProgressBar.h"
 
 #include <algorithm>
 #include <iostream>

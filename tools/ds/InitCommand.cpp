@@ -1,9 +1,9 @@
-#include "runtime/format/Text.h"
-#include "runtime/job/Starter.h"
+#include "runtime/exec/CompileWorker.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/pipeline/CompileWorker.h"
-#include "runtime/store/Index.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
+#include "tools/ds/terminal/Starter.h"
 
 #include <algorithm>
 #include <fstream>

@@ -1,5 +1,5 @@
-#include "runtime/convert/Convert.h"
-#include "runtime/job/Job.h"
+#include "runtime/launch/Job.h"
+#include "runtime/store/export/Convert.h"
 #include "tools/CommandLine.h"
 #include "tools/ds/Completion.h"
 #include "tools/ds/Examples.h"

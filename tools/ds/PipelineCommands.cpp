@@ -1,10 +1,10 @@
 #include "tools/ds/PipelineCommands.h"
 
-#include "runtime/format/Text.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/pipeline/GraphText.h"
-#include "runtime/pipeline/Services.h"
-#include "runtime/stages/Requests.h"
+#include "runtime/pipeline/Requests.h"
+#include "runtime/plan/GraphText.h"
+#include "runtime/plan/Services.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <charconv>

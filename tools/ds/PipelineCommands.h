@@ -1,7 +1,7 @@
 // The commands of `ds` for pipelines.
 #pragma once
 
-#include "runtime/format/Amendment.h"
+#include "runtime/model/Amendment.h"
 #include "tools/ds/Commands.h"
 
 namespace ds {

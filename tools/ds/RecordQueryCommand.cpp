@@ -1,11 +1,11 @@
 // `ds query --records`.
-#include "runtime/collective/RecordQuery.h"
-#include "runtime/collective/Shares.h"
-#include "runtime/format/Log.h"
-#include "runtime/format/Text.h"
-#include "runtime/store/Draft.h"
+#include "runtime/journal/Log.h"
+#include "runtime/pipeline/collective/RecordQuery.h"
+#include "runtime/pipeline/collective/Shares.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/store/Index.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/store/write/Draft.h"
+#include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
 
 #include <charconv>

@@ -1,9 +1,9 @@
 // The commands that run services.
 
-#include "runtime/format/Text.h"
-#include "runtime/job/Job.h"
-#include "runtime/job/Launch.h"
-#include "runtime/job/ProgressBar.h"
+#include "runtime/launch/Job.h"
+#include "runtime/launch/Launch.h"
+#include "runtime/support/Text.h"
+#include "tools/ds/terminal/ProgressBar.h"
 
 #include "tools/ds/Commands.h"
 

@@ -1,7 +1,7 @@
 #include "tools/ds/SteeringCommands.h"
 
-#include "runtime/format/Text.h"
 #include "runtime/net/Steering.h"
+#include "runtime/support/Text.h"
 #include "tools/ds/PipelineCommands.h"
 
 #include <iostream>

@@ -1,8 +1,8 @@
 #include "tools/ds/WatchingCommands.h"
 
-#include "runtime/job/StatusText.h"
-#include "runtime/job/Top.h"
-#include "runtime/report/Page.h"
+#include "tools/ds/report/Page.h"
+#include "tools/ds/terminal/StatusText.h"
+#include "tools/ds/terminal/Top.h"
 
 #include <cmath>
 #include <iostream>

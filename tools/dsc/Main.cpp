@@ -1,14 +1,14 @@
 // Checks operators, and shows what the compiler makes of them.
+#include "abi/Image.h"
 #include "compiler/Compiler.h"
 #include "compiler/Inspect.h"
 #include "compiler/frontend/Binder.h"
 #include "compiler/frontend/Frontend.h"
 #include "runtime/config/Operators.h"
-#include "runtime/format/Image.h"
-#include "runtime/format/Report.h"
-#include "runtime/format/Text.h"
 #include "runtime/jit/Kernel.h"
-#include "runtime/store/FieldReader.h"
+#include "runtime/store/read/FieldReader.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
 
 #include <CLI/CLI.hpp>
 

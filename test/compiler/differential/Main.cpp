@@ -3,8 +3,8 @@
 // Runs random programs in the interpreter, as scalar code, as this processor's
 // own code and, where they are plain C, through clang. Prints each difference.
 // To find the seed of a crash, set DS_TRACE_SEEDS.
-#include "compiler/interpreter/Interpreter.h"
 #include "test/compiler/differential/ClangOracle.h"
+#include "test/compiler/interpreter/Interpreter.h"
 
 #include <algorithm>
 #include <bit>

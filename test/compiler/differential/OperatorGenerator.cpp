@@ -1,6 +1,6 @@
 #include "test/compiler/differential/OperatorGenerator.h"
 
-#include "runtime/format/Image.h"
+#include "abi/Image.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Writes random operators. It knows nothing of how they will be judged.
 #pragma once
 
-#include "runtime/format/Schema.h"
+#include "runtime/model/Schema.h"
 #include "test/compiler/differential/Dice.h"
 
 namespace ds::test {

@@ -1,6 +1,6 @@
 #include "test/compiler/support/Harness.h"
 
-#include "runtime/format/Marshal.h"
+#include "runtime/model/Marshal.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 // Kernels against plain loops, over layouts, lengths and chains.
-#include "runtime/format/Image.h"
-#include "runtime/format/Marshal.h"
+#include "abi/Image.h"
+#include "runtime/model/Marshal.h"
 #include "test/compiler/unit/Common.h"
 
 namespace ds::test {

@@ -1,7 +1,7 @@
 // What programs mean. The C parts are also compiled here, as C++, for the
 // answer.
+#include "abi/MathLibrary.h"
 #include "compiler/Inspect.h"
-#include "runtime/jit/MathLibrary.h"
 #include "test/compiler/unit/Common.h"
 
 #include <cmath>

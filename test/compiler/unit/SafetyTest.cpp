@@ -1,6 +1,6 @@
 // The claims of docs/safety.md. Fields and columns end at a fence here, so a
 // stray access would crash the test.
-#include "runtime/format/Image.h"
+#include "abi/Image.h"
 #include "test/compiler/unit/Common.h"
 
 #include <algorithm>

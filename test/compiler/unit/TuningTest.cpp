@@ -6,7 +6,7 @@ namespace {
 
 DS_ON_EACH_PATH(Tuning);
 
-constexpr size_t count = 200'003;
+constexpr size_t recordCount = 200'003;
 
 const std::string corner = R"(
   input { double a, b; }
@@ -18,9 +18,9 @@ const std::string corner = R"(
 
 /// Runs that are kept whole, dropped whole and mixed, at no tile's boundary.
 Block inRuns(std::vector<double> &a, std::vector<double> &b) {
-  a = uniform(count, 0, 1);
-  b = uniform(count, 0, 1, 2);
-  for (size_t i = 0; i < count; ++i) {
+  a = uniform(recordCount, 0, 1);
+  b = uniform(recordCount, 0, 1, 2);
+  for (size_t i = 0; i < recordCount; ++i) {
     if (i / 1700 % 3 == 0)
       a[i] = b[i] = a[i] / 2;
     else if (i / 1700 % 3 == 1)
@@ -29,17 +29,17 @@ Block inRuns(std::vector<double> &a, std::vector<double> &b) {
   Block block;
   block.add({"a", F64}, a)
       .add({"b", F64}, b)
-      .add({"id", I32}, counting(count), 4);
-  block.add({"x", F64, 3}, uniform(3 * count, 0, 1, 3));
+      .add({"id", I32}, counting(recordCount), 4);
+  block.add({"x", F64, 3}, uniform(3 * recordCount, 0, 1, 3));
   return block;
 }
 
 TEST_P(Tuning, EveryPatternAndThreadCountKeepsTheSameRecords) {
-  std::vector<double> a, b, x = uniform(3 * count, 0, 1, 3), keptA, keptX;
+  std::vector<double> a, b, x = uniform(3 * recordCount, 0, 1, 3), keptA, keptX;
   Block block = inRuns(a, b);
   std::vector<int32_t> ids;
   std::vector<float> sums;
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0; i < recordCount; ++i) {
     if (a[i] < 0.6 && b[i] < 0.9) {
       ids.push_back(int32_t(i));
       keptA.push_back(a[i]);
@@ -72,9 +72,9 @@ TEST_P(Tuning, ThePatternIsToldFromWhatIsKept) {
                    block)
         .pattern;
   };
-  EXPECT_EQ(patternOf(count, 100), Pattern::Sparse);
-  EXPECT_EQ(patternOf(count, 2), Pattern::Dense);
-  EXPECT_EQ(patternOf(count, 1), Pattern::Clustered);
+  EXPECT_EQ(patternOf(recordCount, 100), Pattern::Sparse);
+  EXPECT_EQ(patternOf(recordCount, 2), Pattern::Dense);
+  EXPECT_EQ(patternOf(recordCount, 1), Pattern::Clustered);
   EXPECT_EQ(patternOf(100, 2), std::nullopt);
 }
 
@@ -92,9 +92,9 @@ TEST_P(Tuning, ThreadsLeaveEveryFeatureAsOneDoes) {
         observe(bins, input.a)" +
                          weight + "); }";
     Block block;
-    block.add({"a", F64}, uniform(2 * count, -1, 2));
+    block.add({"a", F64}, uniform(2 * recordCount, -1, 2));
     FeatureSet alone = runText(source, block).features;
-    EXPECT_EQ(statistic(alone.at(2), "count"), 2 * count);
+    EXPECT_EQ(statistic(alone.at(2), "recordCount"), 2 * recordCount);
     block.threads = 3;
     EXPECT_TRUE(encode(runText(source, block).features) == encode(alone));
   }
@@ -102,7 +102,7 @@ TEST_P(Tuning, ThreadsLeaveEveryFeatureAsOneDoes) {
 
 TEST_P(Tuning, ThreadsCountTheRecordsThatReachAnOperator) {
   Block block;
-  block.add({"id", I32}, counting(2 * count)).threads = 3;
+  block.add({"id", I32}, counting(2 * recordCount)).threads = 3;
   Outcome outcome =
       run(chainOf({"input { int id; } record { if (input.id % 2) emit(); }",
                    "record { if (index == 150000) emit(); }"}),
@@ -111,7 +111,7 @@ TEST_P(Tuning, ThreadsCountTheRecordsThatReachAnOperator) {
 }
 
 TEST_P(Tuning, ThreadsReportTheLowestFaultAndSpareOtherServices) {
-  std::vector<int32_t> divisors(4 * count, 1);
+  std::vector<int32_t> divisors(4 * recordCount, 1);
   divisors[262'143] = divisors[262'144] = divisors[700'000] = 0;
   Block block;
   block.add({"d", I32}, divisors).threads = 4;
@@ -123,7 +123,7 @@ TEST_P(Tuning, ThreadsReportTheLowestFaultAndSpareOtherServices) {
   std::vector<ParamSet> none(2);
   std::vector<Outcome> outcomes = run(*kernel, block, none);
   EXPECT_THAT(outcomes[0].fault, HasSubstr("record 262143)"));
-  EXPECT_EQ(outcomes[1].kept, 4 * count - 3);
+  EXPECT_EQ(outcomes[1].kept, 4 * recordCount - 3);
 }
 
 } // namespace

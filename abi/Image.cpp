@@ -1,0 +1,92 @@
+#include "abi/Image.h"
+
+#include "runtime/support/Checksum.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+struct SealedImage {
+  uint32_t version = 0;
+  uint64_t checksum = 0;
+  Bytes content;
+  DS_WIRE(version, checksum, content)
+};
+
+/// The bits of magnitude that a type holds exactly.
+unsigned precisionOf(ScalarType type) {
+  switch (type) {
+  case ScalarType::F16:
+    return 11;
+  case ScalarType::F32:
+    return 24;
+  case ScalarType::F64:
+    return 53;
+  default:
+    return 8 * sizeOf(type) - (isUnsigned(type) ? 0 : 1);
+  }
+}
+
+} // namespace
+
+Error Site::fault(int64_t value, const std::string &where) const {
+  std::string message = text;
+  if (size_t hole = message.find("{}"); hole != std::string::npos)
+    message.replace(hole, 2, std::to_string(value));
+  return errorAt(origin,
+                 where.empty() ? message : message + " (" + where + ")");
+}
+
+Bytes sealImage(const Image &image) {
+  SealedImage sealed{imageVersion, 0, encode(image)};
+  sealed.checksum = checksum(sealed.content);
+  return encode(sealed);
+}
+
+Expected<Image> openImage(ByteSpan bytes) {
+  Expected<SealedImage> sealed = decode<SealedImage>(bytes, "kernel image");
+  if (!sealed)
+    return sealed.error();
+  if (sealed->version != imageVersion)
+    return Error{"the kernel image has version " +
+                 std::to_string(sealed->version) + ", but this build runs " +
+                 std::to_string(imageVersion)};
+  if (sealed->checksum != checksum(sealed->content))
+    return Error{"the kernel image is damaged: its checksum does not match"};
+  return decode<Image>(sealed->content, "kernel image");
+}
+
+bool sameDeclarations(const ParamSet &a, const ParamSet &b) {
+  return std::ranges::equal(a, b, [](const Param &x, const Param &y) {
+    return x.name == y.name && x.type == y.type &&
+           x.value.size() == y.value.size();
+  });
+}
+
+bool widens(ScalarType from, ScalarType to) {
+  if ((isFloat(from) && !isFloat(to)) || (!isUnsigned(from) && isUnsigned(to)))
+    return false;
+  return precisionOf(from) <= precisionOf(to);
+}
+
+Status checkAttribute(const Field &wanted,
+                      std::span<const Attribute> attributes) {
+  std::vector<std::string> names;
+  for (const Attribute &attribute : attributes) {
+    Field given{attribute.name, attribute.type, uint32_t(attribute.count())};
+    if (given.name != wanted.name)
+      names.push_back(given.name);
+    else if (given.components == wanted.components &&
+             widens(given.type, wanted.type))
+      return {};
+    else
+      return Error{"the attribute " + quote(describe(given)) +
+                   " cannot be read as " + quote(describe(wanted))};
+  }
+  return Error{"the step has no attribute " + quote(wanted.name) +
+               (names.empty() ? "" : "; its attributes are " + join(names))};
+}
+
+} // namespace ds

@@ -1,0 +1,131 @@
+// A compiled kernel or specializer: an object file, and how to call it.
+#pragma once
+
+#include "abi/Isa.h"
+#include "runtime/model/Features.h"
+#include "runtime/model/Params.h"
+#include "runtime/model/Slice.h"
+
+namespace ds {
+
+inline constexpr uint32_t imageVersion = 2;
+
+/// A place in the source that compiled code can report.
+struct Site {
+  enum class Kind : uint8_t { Fault, Warning, Signal, Last = Signal };
+
+  Kind kind = Kind::Fault;
+  std::string origin; ///< "file:line:column".
+  /// A signal's name, or a message in which "{}" stands for the value at fault.
+  std::string text;
+  DS_WIRE(kind, origin, text)
+
+  /// `where` is such as "rank 0, step 5, record 17".
+  Error fault(int64_t value, const std::string &where) const;
+};
+
+/// An array that the driver passes in.
+struct Argument {
+  enum class Kind : uint8_t { Param, Attribute, Statistic, Last = Statistic };
+
+  Kind kind = Kind::Param;
+  uint32_t service = 0;
+  uint32_t index = 0; ///< Among the service's params or features.
+  Field field;        ///< As the operator declares it.
+  std::string origin;
+  DS_WIRE(kind, service, index, field, origin)
+};
+
+/// The records that a sweep writes for one service.
+struct Sink {
+  uint32_t service = 0;
+  std::vector<Field> columns;
+  bool isFinal = true; ///< If not, the service's next sweep reads them.
+  DS_WIRE(service, columns, isFinal)
+};
+
+/// What a sweep reads as one field of its layout.
+struct Source {
+  enum class Kind : uint8_t { Field, Coordinates, Unused, Last = Unused };
+  Kind kind = Kind::Field;
+  uint32_t field =
+      0;       ///< In the block's layout; any of the grid's, if not read.
+  Shape shift; ///< To a neighbour; empty for the cell itself.
+  std::string origin; ///< Where that neighbour is asked for.
+  DS_WIRE(kind, field, shift, origin)
+};
+
+/// One pass over records. Services that read the same records or cells share
+/// one; a `block` body needs its whole input at once, so it and what follows it
+/// have their own.
+struct Sweep {
+  std::string symbol;
+  bool isTiled = true;    ///< A record loop, and not a `block` body.
+  bool readsBlock = true; ///< If not, it reads its service's previous sink.
+  Layout layout;          ///< What the code was compiled for.
+  std::vector<Sink> sinks;
+  /// For `sample` and `filter`: the one field that is read, as flat scalars,
+  /// and its components. If tiled, `layout` regroups those scalars; where they
+  /// do not divide evenly, the next sweep, a fallback, runs instead.
+  std::optional<uint32_t> flatField;
+  uint32_t flatComponents = 1;
+  bool isFallback = false;
+  /// If it reads the block, one for each field before `flatField` picks one.
+  std::vector<Source> sources;
+  DS_WIRE(symbol, isTiled, readsBlock, layout, sinks, flatField, flatComponents,
+          isFallback, sources)
+};
+
+/// What a service does with each field of a layout.
+struct Coverage {
+  /// A field of the grid that its operators run on; absent for records.
+  std::optional<uint32_t> grid;
+  /// They keep every cell, in order, so their output is a grid too.
+  bool keepsGrid = false;
+  std::vector<uint32_t> copied; ///< The other fields that it stores.
+  Slice slice;
+  std::string sliceOrigin;
+  DS_WIRE(grid, keepsGrid, copied, slice, sliceOrigin)
+};
+
+struct ServiceImage {
+  std::vector<Field> outputFields;
+  ParamSet params; ///< Their declarations; if folded, their values too.
+  FeatureSet features;
+  Coverage coverage;
+  DS_WIRE(outputFields, params, features, coverage)
+};
+
+struct Image {
+  std::string triple;
+  Isa isa = Isa::Scalar;
+  Bytes object;
+  bool paramsAreFolded = false;
+  std::vector<ServiceImage> services;
+  std::vector<Argument> arguments;
+  std::vector<Site> sites;
+  std::vector<std::string> preparers;    ///< Functions that set ranges.
+  std::vector<Sweep> sweeps;             ///< In a kernel.
+  std::vector<std::string> specializers; ///< In a specializer.
+  uint32_t tallies = 0;
+  uint64_t scratchBytes = 0;
+  bool skipsTiles = false;
+  DS_WIRE(triple, isa, object, paramsAreFolded, services, arguments, sites,
+          preparers, sweeps, specializers, tallies, scratchBytes, skipsTiles)
+};
+
+/// Adds the version and a checksum.
+Bytes sealImage(const Image &image);
+Expected<Image> openImage(ByteSpan sealed);
+
+/// Whether two sets declare the same params, whatever their values.
+bool sameDeclarations(const ParamSet &a, const ParamSet &b);
+
+/// Whether every value of `from` is also a value of `to`.
+bool widens(ScalarType from, ScalarType to);
+
+/// Fails unless one of `attributes` can be read as `wanted`.
+Status checkAttribute(const Field &wanted,
+                      std::span<const Attribute> attributes);
+
+} // namespace ds

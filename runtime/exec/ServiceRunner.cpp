@@ -1,0 +1,389 @@
+#include "runtime/exec/ServiceRunner.h"
+
+#include "runtime/jit/Outputs.h"
+#include "runtime/journal/Log.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/store/write/Retention.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <ctime>
+
+namespace ds {
+namespace {
+
+constexpr size_t maxKernels = 256;
+constexpr size_t maxMessagesPerService = 10;
+
+struct KernelKey {
+  std::vector<ServiceKey> services;
+  Layout layout;
+  std::vector<std::string> operators; ///< A head and a tail share their key.
+  DS_WIRE(services, layout, operators)
+};
+
+double threadSeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+}
+
+Part newPart(const OwedService &owed, Part part = {}) {
+  part.service = owed.service->key;
+  part.params = owed.params;
+  part.maker = Maker::Elsewhere;
+  return part;
+}
+
+} // namespace
+
+OwedService OwedService::narrowedTo(Service part) const {
+  ParamSet own = part.params;
+  overlay(own, params);
+  return {std::make_shared<Service>(std::move(part)), std::move(own)};
+}
+
+void ServiceRunner::printOnce(const std::string &service,
+                              const std::string &text) {
+  std::lock_guard lock(mutex);
+  std::set<std::string> &seen = printed[service];
+  if (seen.size() == maxMessagesPerService || !seen.insert(text).second)
+    return;
+  printDiagnostic(text);
+  if (seen.size() == maxMessagesPerService)
+    printDiagnostic("ds: note: further messages about the service " +
+                    quote(service) + " are not shown");
+}
+
+void ServiceRunner::complain(const std::string &service, const Error &error) {
+  if (holdsComplaints) {
+    complaint = complaint.value_or(error);
+    return;
+  }
+  printOnce(service, error.located ? error.message
+                                   : "ds: error: service " + quote(service) +
+                                         ": " + error.message);
+}
+
+ServiceRunner::LoadedKernel
+ServiceRunner::kernelFor(const std::vector<OwedService> &owed,
+                         const Layout &layout) {
+  KernelKey key{.layout = layout};
+  std::vector<ServiceRef> services;
+  for (const OwedService &each : owed) {
+    key.services.push_back(each.service->key);
+    services.push_back(each.service);
+    for (const OperatorSource &source : each.service->program.operators)
+      key.operators.push_back(source.name);
+  }
+  Bytes name = encode(key);
+  if (std::lock_guard lock(mutex); kernels.contains(name))
+    return kernels[name];
+
+  FusedKernel fused = compiler.fuse(services, layout, hostTarget());
+  LoadedKernel loaded{.failures = std::move(fused.failures)};
+  if (!fused.services.empty()) {
+    if (Expected<std::shared_ptr<const Kernel>> code =
+            Kernel::load(fused.image)) {
+      loaded.services = fused.services;
+      loaded.code = *code;
+    } else {
+      for (const ServiceKey &service : fused.services)
+        loaded.failures.emplace(service, code.error());
+    }
+  }
+  std::lock_guard lock(mutex);
+  if (kernels.size() == maxKernels)
+    kernels.clear();
+  return kernels[name] = loaded;
+}
+
+std::optional<ServiceRunner::Trial>
+ServiceRunner::tryOut(const Block &block, const BlockInput &input,
+                      const OwedService &owed) {
+  LoadedKernel kernel = kernelFor({owed}, input.layout());
+  if (!kernel.code)
+    return std::nullopt;
+  Trial trial{newPart(owed, describeOutput(*kernel.code, 0, input))};
+  if (!allocateColumns(trial.output))
+    return std::nullopt;
+  // Only the second run finds its pages in memory, as a tap's kernel does.
+  for (int run = 0; run < 2; ++run) {
+    double start = threadSeconds();
+    if (writeOutputs(*kernel.code,
+                     {.attributes = block.attributes,
+                      .step = block.step,
+                      .rank = block.rank,
+                      .block = &input},
+                     std::span(&trial.output, 1))[0])
+      return std::nullopt;
+    trial.processorSeconds = threadSeconds() - start;
+  }
+  return trial;
+}
+
+void ServiceRunner::finishChain(Block &block, const OwedService &owed) {
+  const Part head = *block.headOf(*owed.service);
+  OwedService tail = owed.narrowedTo(owed.service->tail(head.headOperators));
+  std::optional<Spool> spool;
+  if (head.isMapped)
+    spool.emplace(output.state()).sweepBehind(head);
+  for (Part &part :
+       apply(block, BlockInput(head), {tail}, spool ? &*spool : nullptr)) {
+    part.params = head.params;
+    part.features = head.features;
+    if (Status sealed = spool ? spool->seal(part) : Status(); !sealed)
+      return complain(part.service.name, sealed.error());
+    block.parts.push_back(std::move(part));
+  }
+}
+
+Block ServiceRunner::apply(Block block, const std::vector<OwedService> &all) {
+  std::vector<OwedService> owed;
+  for (const OwedService &each : all)
+    if (block.headOf(*each.service))
+      finishChain(block, each);
+    else
+      owed.push_back(each);
+  if (!block.raw() || owed.empty()) {
+    for (const OwedService &each : owed)
+      complain(each.service->key.name,
+               {block.describe() + ", was filtered for another version"});
+    return block;
+  }
+  // What is made of a mapped block may be as large, and so is kept likewise.
+  std::optional<Spool> spool;
+  if (block.raw()->isMapped)
+    spool.emplace(output.state()).sweepBehind(*block.raw());
+  for (Part &part : apply(block, BlockInput(*block.raw()), owed,
+                          spool ? &*spool : nullptr)) {
+    if (Status sealed = spool ? spool->seal(part) : Status(); !sealed)
+      complain(part.service.name, sealed.error());
+    else
+      block.parts.push_back(std::move(part));
+  }
+  return block;
+}
+
+std::vector<Part> ServiceRunner::apply(const Block &block,
+                                       const BlockInput &input,
+                                       const std::vector<OwedService> &owed,
+                                       Spool *spool) {
+  LoadedKernel kernel;
+  if (!input.layout().empty() && !owed.empty())
+    kernel = kernelFor(owed, input.layout());
+
+  std::vector<Part> made, parts;
+  for (const OwedService &each : owed) {
+    const ServiceKey &key = each.service->key;
+    if (std::ranges::count(kernel.services, key) == 0) {
+      // A rank with no data need not put the fields that operators read.
+      if (input.sizeBytes() == 0) {
+        made.push_back(newPart(each));
+      } else {
+        complain(key.name, kernel.failures.at(key));
+        printOnce(key.name, "ds: note: the service " + quote(key.name) +
+                                " cannot run on " + quote(block.stream));
+      }
+      continue;
+    }
+    Part part =
+        newPart(each, describeOutput(*kernel.code, parts.size(), input));
+    if (auto columns =
+            spool ? spool->allocateColumns(part) : allocateColumns(part);
+        !columns) {
+      complain(key.name, columns.error());
+      return made;
+    }
+    parts.push_back(std::move(part));
+  }
+  if (parts.empty())
+    return made;
+
+  std::vector<std::optional<Error>> errors =
+      writeOutputs(*kernel.code,
+                   {.attributes = block.attributes,
+                    .step = block.step,
+                    .rank = block.rank,
+                    .block = &input,
+                    .progress = spool ? spool->progress() : Progress()},
+                   parts);
+  for (size_t s = 0; s < parts.size(); ++s) {
+    if (errors[s])
+      complain(parts[s].service.name, *errors[s]);
+    else
+      made.push_back(std::move(parts[s]));
+  }
+  return made;
+}
+
+Status ServiceRunner::applyInto(Block &block, const BlockInput &input,
+                                const ServiceStep &step, Spool &spool) {
+  block.seen = input.records();
+  block.inputBytes = input.sizeBytes();
+  block.parts = apply(block, input, {{step.service, step.params}}, &spool);
+  if (block.parts.empty())
+    return {};
+  // The output of such a service is looked for as the raw part.
+  if (step.service->storesWhole())
+    block.parts[0].service = {};
+  return spool.seal(block.parts[0]);
+}
+
+Expected<std::shared_ptr<const Specializer>>
+ServiceRunner::specializerFor(const Service &service) {
+  if (std::lock_guard lock(mutex); specializers.contains(service.key))
+    return specializers[service.key];
+  Expected<Bytes> image = compiler.specializer(service.program);
+  auto loaded = image ? Specializer::load(*image) : image.error();
+  if (loaded) {
+    std::lock_guard lock(mutex);
+    specializers[service.key] = *loaded;
+  }
+  return loaded;
+}
+
+Status ServiceRunner::prepare(const Service &service) {
+  if (service.program.operators.empty())
+    return {};
+  auto specializer = specializerFor(service);
+  if (!specializer)
+    return specializer.error();
+  Expected<FeatureSet> features = (*specializer)->emptyFeatures(service.params);
+  return features ? Status() : features.error();
+}
+
+Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
+  if (step.service->program.operators.empty())
+    return FeatureSet();
+  auto specializer = specializerFor(*step.service);
+  if (!specializer)
+    return specializer.error();
+  Expected<FeatureSet> empty = (*specializer)->emptyFeatures(step.params);
+  if (!empty)
+    return empty;
+  std::vector<const FeatureSet *> byRank;
+  for (const BlockRef &block : step.blocks) {
+    const Part &part = *block->outputOf(*step.service);
+    byRank.resize(block->rank + 1);
+    if (!part.features.empty())
+      byRank.back() = &part.features;
+  }
+  return mergeFeatures(*empty, byRank);
+}
+
+ParamSet ServiceRunner::specialize(const ServiceStep &step,
+                                   const ParamSet &latest) {
+  Specialization result = specializeWithSignals(step, latest);
+  for (const std::string &signal : result.signals)
+    printDiagnostic("ds: service " + quote(step.service->key.name) +
+                    " signals " + quote(signal) + " at step " +
+                    std::to_string(step.step));
+  return std::move(result.params);
+}
+
+Specialization ServiceRunner::specializeWithSignals(const ServiceStep &step,
+                                                    const ParamSet &latest) {
+  if (step.blocks.empty())
+    return {latest};
+  const Service &service = *step.service;
+  Expected<FeatureSet> features = mergedFeatures(step);
+  Expected<Specialization> result =
+      features
+          ? (*specializerFor(service))->specialize(latest, *features, step.step)
+          : features.error();
+  if (!result) {
+    complain(service.key.name, result.error());
+    printOnce(service.key.name, "ds: note: the service " +
+                                    quote(service.key.name) +
+                                    " goes on with the params that it had");
+    return {latest};
+  }
+  for (const std::string &warning : result->warnings)
+    printOnce(service.key.name, warning);
+  return std::move(*result);
+}
+
+void ServiceRunner::index(const StepEntry &entry) {
+  // The step is safe without it, and `ds recover` can make up the loss.
+  if (unindexed)
+    unindexed->push_back(entry);
+  else if (Status added =
+               LogWriter(output.index()).append(entry, /*sync=*/false);
+           !added)
+    printOnce("", "ds: warning: " + added.error().message);
+}
+
+void ServiceRunner::retire(const Service &service, int64_t step) {
+  if (Status retired =
+          retireOldSteps(output, run, service.key.name, step, service.keepLast);
+      !retired)
+    printOnce("", "ds: warning: " + retired.error().message);
+}
+
+void ServiceRunner::finishIndexing(const Team &team) {
+  if (!unindexed)
+    return;
+  for (const auto &entries :
+       team.share(*std::exchange(unindexed, std::nullopt)))
+    for (size_t i = 0; team.isLead() && i < entries.size(); ++i)
+      index(entries[i]);
+  // Another member may have finished an older step after these.
+  for (const auto &[service, step] : newestCheckpoints)
+    retire(*service, step);
+}
+
+Expected<std::vector<AssembledField>>
+ServiceRunner::assembleFields(const ServiceStep &step) {
+  Expected<std::vector<AssembledField>> fields = step.assembleFields();
+  if (fields && fields->empty())
+    for (const Field &field : lastFields[step.service->key])
+      fields->push_back({{field, FieldKind::Records, {0}}});
+  return fields;
+}
+
+std::optional<note::Published>
+ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
+  Expected<std::vector<AssembledField>> fields = assembleFields(step);
+  Expected<FeatureSet> features =
+      fields ? mergedFeatures(step) : fields.error();
+  Status written =
+      features ? writeStepFile(output, runName, step, *features, *fields)
+               : features.error();
+  if (!written) {
+    complain(step.service->key.name, written.error());
+    return std::nullopt;
+  }
+  StepEntry entry = describeStep(output, step, *fields);
+  notePublished(step, *fields, entry);
+  note::Published summary = step.summary();
+  summary.storedBytes = entry.stamp.sizeBytes;
+  return summary;
+}
+
+void ServiceRunner::notePublished(const ServiceStep &step,
+                                  const std::vector<AssembledField> &fields,
+                                  const StepEntry &entry) {
+  std::vector<Field> &last = lastFields[step.service->key];
+  last.clear();
+  for (const AssembledField &field : fields)
+    if (field.kind == FieldKind::Records)
+      last.push_back(field.field);
+  index(entry);
+  if (step.service->keepLast > 0) {
+    // Steps need not finish in order.
+    int64_t &newest = newestCheckpoints[step.service];
+    newest = std::max(newest, step.step);
+    retire(*step.service, newest);
+    for (const AssembledField &field : fields)
+      if (entry.complete && field.hasHoles())
+        printOnce(step.service->key.name,
+                  "ds: warning: no rank has some cells of " +
+                      quote(field.field.name) + " in the service " +
+                      quote(step.service->key.name) +
+                      ", so keep_last spares the steps that have them all");
+  }
+}
+
+} // namespace ds

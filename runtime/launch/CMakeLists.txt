@@ -1,0 +1,1 @@
+ds_add_library(DSLaunch CONTROL USES DSOffline DSPipeline DSStager)

@@ -1,0 +1,43 @@
+// What a run did, for the user.
+#pragma once
+
+#include "runtime/journal/RunHistory.h"
+#include "runtime/pipeline/StageSummary.h"
+
+namespace ds {
+
+struct ServiceSummary {
+  uint64_t steps = 0;
+  std::vector<int64_t> incompleteSteps;
+  uint32_t versions = 1;
+  uint64_t seen = 0, kept = 0, inputBytes = 0, storedBytes = 0;
+  uint64_t blocks = 0, blocksInTap = 0, blocksSpecialized = 0;
+  uint64_t retiredBytes = 0; ///< Of those stored, what keep_last has deleted.
+
+  uint64_t bytesOnDisk() const { return storedBytes - retiredBytes; }
+  void add(const note::Published &step);
+};
+
+struct RunSummary {
+  Path output;
+  std::map<std::string, ServiceSummary> services;
+  std::vector<note::TapReport> taps;
+  note::StagerReport stager;
+  /// Services whose stream no rank wrote, each with that stream's name.
+  std::map<std::string, std::string> unfed;
+  /// Ranks that never finalized, with a stager that never drained.
+  std::vector<int64_t> unaccountedRanks;
+  uint64_t recoveredFiles = 0;
+  uint64_t keptLogs = 0, earlierLogs = 0;
+  uint32_t restarts = 0;
+  PipelineSummary pipeline;
+
+  /// Whether every step of every service is in a complete file, but for what
+  /// stages that are offline owe.
+  bool whole() const;
+  std::string render() const;
+};
+
+RunSummary summarize(const OutputFolder &output, const RunHistory &history);
+
+} // namespace ds

@@ -1,0 +1,140 @@
+// One rank's part of one step, and what has been done to it.
+#pragma once
+
+#include "runtime/model/Features.h"
+#include "runtime/model/Grid.h"
+#include "runtime/model/Ranges.h"
+#include "runtime/model/Service.h"
+
+namespace ds {
+
+/// Where, and with what kind of kernel, a part was made.
+enum class Maker : uint8_t { Tap, TapSpecialized, Elsewhere, Last = Elsewhere };
+
+using PieceVisitor = std::function<Status(ByteSpan)>;
+
+/// A grid as it was put, of which a service has kept only some cells.
+struct GridRead {
+  std::string name;
+  Domain domain;
+  DS_WIRE(name, domain)
+};
+
+/// A column for each field: a service's output, or the input as it was put.
+struct Part {
+  ServiceKey service; ///< The name is empty for the raw input.
+  std::vector<Field> fields;
+  uint64_t count = 0; ///< Of records.
+  std::vector<uint64_t> checksums;
+  ParamSet params;
+  FeatureSet features;
+  Maker maker = Maker::Tap;
+  std::vector<Domain> domains;
+  /// For each field, 0 if it is records, else its place in `domains` from 1.
+  /// Zeros at the end are left out.
+  std::vector<uint32_t> domainOf;
+  /// The cells that the service was given, if its counts are in cells.
+  uint64_t cellsSeen = 0;
+  /// Of each field, ghosts aside. Only a part in a log has them.
+  std::vector<FieldRanges> ranges;
+  /// The application filled it in place, and nothing has read it yet. Its next
+  /// holder sets `checksums`; none in a log lacks them.
+  bool lacksChecksums = false;
+  std::optional<Pattern> pattern; ///< If the kernel could tell.
+  /// So that the ranks' patches can still be checked against each other.
+  std::vector<GridRead> gridsRead;
+  /// If not 0, only so many of the service's operators have been run.
+  uint32_t headOperators = 0;
+  DS_WIRE(service, fields, count, checksums, params, features, maker, domains,
+          domainOf, cellsSeen, ranges, lacksChecksums, pattern, gridsRead,
+          headOperators)
+
+  /// Where the records are, if this process has them.
+  std::vector<const std::byte *> columns;
+  /// Reads them instead, while they are still in the application's arrays.
+  std::function<Status(size_t field, bool ownedOnly, const PieceVisitor &)>
+      scattered;
+  /// Keeps `columns` alive.
+  std::shared_ptr<const void> memory;
+  /// The columns map a file, so the pages that have been read can be let go.
+  bool isMapped = false;
+
+  bool isRaw() const { return service.name.empty(); }
+  void add(const Field &records) { fields.push_back(records); }
+  void add(const Field &field, const Domain &domain);
+  /// Null for a field of records.
+  const Domain *domain(size_t i) const {
+    return i < domainOf.size() && domainOf[i] ? &domains[domainOf[i] - 1]
+                                              : nullptr;
+  }
+  std::vector<Field> recordFields() const;
+  uint64_t columnBytes(size_t i) const {
+    return (domain(i) ? domain(i)->cellsInMemory() : count) *
+           fields[i].recordBytes();
+  }
+  uint64_t sizeBytes() const;
+  uint64_t ownedBytes() const; ///< Ghosts aside.
+  /// Calls `visit` with the packed bytes of a column, in order, until it fails.
+  /// Each piece is whole elements. With `ownedOnly`, ghosts are left out.
+  Status forEachPiece(size_t i, const PieceVisitor &visit,
+                      bool ownedOnly = false) const;
+  void computeChecksums();
+  /// Sets `ranges`, and `checksums` if it lacks them.
+  void characterize();
+};
+
+/// What a block cost its rank, in nanoseconds.
+struct TapTimes {
+  uint64_t blocked = 0;         ///< From ds_begin to the offer, of which
+  uint64_t kernel = 0, raw = 0; ///< these went on operators, and on copying.
+  uint64_t between = 0; ///< From the stream's last ds_end; 0 if it had none.
+  DS_WIRE(blocked, kernel, raw, between)
+};
+
+/// Whoever holds a block applies the services that it has no part for, to its
+/// raw part. The raw part is left out once no service needs it.
+struct Block {
+  std::string stream;
+  int64_t step = 0;
+  uint64_t ordinal = 0;
+  int32_t rank = 0;
+  int32_t ranks = 1;
+  /// Random, for each ds_init: tells a copy of a block from a rerun's.
+  uint64_t writer = 0;
+  uint64_t seen = 0;
+  uint64_t inputBytes = 0;
+  std::vector<Attribute> attributes;
+  std::vector<Part> parts;
+  TapTimes times;
+  DS_WIRE(stream, step, ordinal, rank, ranks, writer, seen, inputBytes,
+          attributes, parts, times)
+
+  const Part *raw() const;
+  /// Null if the service has not been applied.
+  const Part *outputOf(const Service &service) const;
+  /// Null unless a tap has run the first operators of the service.
+  const Part *headOf(const Service &service) const;
+  uint64_t sizeBytes() const;
+  /// "rank 1's block of 'atoms', step 50"
+  std::string describe() const;
+
+  /// Checks the description alone; call it on any block that was decoded.
+  Status validate() const;
+  /// Checks the records against their checksums.
+  Status verify() const;
+};
+
+using BlockRef = std::shared_ptr<const Block>;
+
+inline constexpr int32_t maxRanks = 1 << 24;
+inline constexpr uint64_t maxColumnBytes = uint64_t{1} << 46;
+
+/// The room that columns take one after another, each on a cache line.
+uint64_t paddedBytes(const Part &part);
+/// Lays out the part's columns so in `memory`, and returns them, to be filled.
+std::vector<std::byte *> placeColumns(Part &part,
+                                      const std::shared_ptr<std::byte> &memory);
+/// Gives `part` fresh memory for its columns, and returns them, to be filled.
+Expected<std::vector<std::byte *>> allocateColumns(Part &part);
+
+} // namespace ds

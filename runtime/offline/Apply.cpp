@@ -1,0 +1,396 @@
+#include "runtime/offline/Apply.h"
+
+#include "runtime/exec/ServiceRunner.h"
+#include "runtime/offline/Precedents.h"
+#include "runtime/plan/Services.h"
+#include "runtime/store/FolderLock.h"
+#include "runtime/store/read/FieldReader.h"
+#include "runtime/store/write/Draft.h"
+#include "runtime/support/Checksum.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <deque>
+
+namespace ds {
+namespace {
+
+Expected<ServiceRef> loadService(ServiceConfig wanted,
+                                 CompileWorker &compiler) {
+  if (wanted.name.empty()) {
+    auto operators = loadOperators(wanted.operators, {});
+    if (!operators)
+      return operators.error();
+    wanted.name = operators->back().name;
+  }
+  if (Status named = checkName("service", wanted.name); !named)
+    return named.error();
+  Expected<note::RunBegan> checked =
+      checkServices({.services = {wanted}}, compiler);
+  if (!checked)
+    return checked.error();
+  return {std::make_shared<Service>(std::move(checked->services.front()))};
+}
+
+/// Step files hold a hash of this, so a later version that resumes the work
+/// must encode it alike, whatever Service has gained.
+struct Method {
+  const Service &service;
+
+  auto members() const {
+    const Service &s = service;
+    return std::tie(s.key, s.input, s.program, s.assignments, s.params,
+                    s.specializes, s.place, s.lag, s.sync, s.compression,
+                    s.keepLast, s.reach, s.alsoVtkHdf, s.splitAfter, s.overhead,
+                    s.selection, s.facts);
+  }
+};
+
+/// All that shapes a service's files, and not where its text was read from.
+uint64_t fingerprintOf(Service service) {
+  for (OperatorSource &source : service.program.operators) {
+    source.file.path = source.directory = "";
+    for (SourceFile &included : source.includes)
+      included.path = "";
+  }
+  service.assignments.clear();
+  return checksum(encode(Method{service}));
+}
+
+/// That of the rank with the most data, which has the most to say.
+Expected<Layout> layoutOf(const InputStep &input) {
+  if (const auto *file = std::get_if<InputFile>(&input.source)) {
+    Expected<FieldReader> reader = FieldReader::open(*file);
+    if (!reader)
+      return reader.error();
+    return reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank)
+        .layout();
+  }
+  Part fullest;
+  for (const auto &[rank, copy] : std::get<LoggedParts>(input.source).byRank)
+    if (copy.block.sizeBytes() > fullest.sizeBytes())
+      fullest = copy.block.parts[0];
+  fullest.columns.resize(fullest.fields.size());
+  return BlockInput(fullest).layout();
+}
+
+class Application {
+public:
+  Application(const ApplyRequest &request, const Team &team)
+      : request(request), team(team), output{request.output} {}
+
+  Expected<ApplyResult> run() {
+    if (Status ready = team.agree(prepare()); !ready)
+      return ready.error();
+    Expected<FileDescriptor> lock =
+        team.isLead() ? lockOutputFolder(output) : FileDescriptor();
+    if (Status locked = team.agree(lock ? Status() : lock.error()); !locked)
+      return locked.error();
+    if (Status free = team.agree(findWhatIsLeft()); !free)
+      return free.error();
+    if (team.size() > 1)
+      for (Version &version : versions)
+        version.runner.deferIndexing();
+
+    for (size_t i = 0; i < tasks.size(); ++i)
+      if (team.owns(i))
+        perform(i);
+    ApplyResult total;
+    for (const ApplyResult &share : team.share(result)) {
+      std::ranges::copy(share.written, std::back_inserter(total.written));
+      total.alreadyDone += share.alreadyDone;
+    }
+    std::ranges::sort(total.written, {}, &note::Published::step);
+    for (Version &version : versions)
+      version.runner.finishIndexing(team);
+    // An attempt that was cut short may have left files out of the index.
+    if (team.isLead() && total.alreadyDone > 0)
+      (void)readCatalog(output, UpdateIndex::Yes);
+    return total;
+  }
+
+private:
+  /// A runner knows a service by its key, which those of two runs may share.
+  struct Version {
+    Version(ServiceRef service, CompileWorker &compiler,
+            const OutputFolder &output)
+        : service(std::move(service)),
+          fingerprint(fingerprintOf(*this->service)),
+          runner(compiler, output, "") {}
+
+    const ServiceRef service;
+    const uint64_t fingerprint;
+    ServiceRunner runner;
+    std::vector<Layout> checkedLayouts;
+  };
+
+  struct Task {
+    InputStep input;
+    Version *version = nullptr;
+    const Precedent *precedent = nullptr;
+    /// Its file's `run`, which tells whether that came from this very task.
+    std::string stamp;
+    std::optional<InputFile> done;
+  };
+
+  Status prepare() {
+    std::vector<std::string> warnings;
+    Status listed =
+        request.like.empty() ? listTasks(warnings) : listTasksLike(warnings);
+    if (team.isLead())
+      std::ranges::for_each(warnings, warn);
+    return listed ? checkBindings() : listed;
+  }
+
+  Status listTasks(std::vector<std::string> &warnings) {
+    Expected<ServiceRef> service = loadService(request.service, compiler);
+    auto inputs =
+        service ? findInputs(request.input, warnings) : service.error();
+    if (!inputs)
+      return inputs.error();
+    Version &version = versions.emplace_back(*service, compiler, output);
+    uint64_t before = version.fingerprint;
+    for (InputStep &input : *inputs) {
+      uint64_t stamp = addTask({std::move(input), &version}, before);
+      // Such a service's params depend on every step so far.
+      if (version.service->specializes)
+        before = stamp;
+    }
+    return {};
+  }
+
+  Status listTasksLike(std::vector<std::string> &warnings) {
+    Expected<Precedents> read =
+        readPrecedents(request.like, request.service, compiler);
+    auto inputs =
+        read ? findInputsLike(request.like, *read, request.input, warnings)
+             : read.error();
+    if (!inputs)
+      return inputs.error();
+    precedents = std::move(*read);
+    for (InputStep &input : *inputs) {
+      const Precedent &precedent = precedents.at(input.step);
+      auto known =
+          std::ranges::find(versions, precedent.service, &Version::service);
+      Version &version =
+          known != versions.end()
+              ? *known
+              : versions.emplace_back(precedent.service, compiler, output);
+      addTask({std::move(input), &version, &precedent},
+              checksum(encode(
+                  std::vector{version.fingerprint, precedent.fingerprint()})));
+    }
+    return {};
+  }
+
+  /// `method` stands for all that shapes its file but its input. Returns the
+  /// same with the input.
+  uint64_t addTask(Task task, uint64_t method) {
+    uint64_t stamp =
+        checksum(encode(std::vector{method, task.input.fingerprint()}));
+    task.stamp = "apply-" + std::to_string(stamp);
+    tasks.push_back(std::move(task));
+    return stamp;
+  }
+
+  Status checkBindings() {
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      const InputStep &input = tasks[i].input;
+      std::vector<Layout> &checked = tasks[i].version->checkedLayouts;
+      Expected<Layout> layout = team.owns(i) ? layoutOf(input) : Layout();
+      if (!layout)
+        return layout.error();
+      // One of our own steps has no fields if no rank put any.
+      const auto *file = std::get_if<InputFile>(&input.source);
+      if (!team.owns(i) || std::ranges::count(checked, *layout) ||
+          (layout->empty() && (!file || !file->run.empty())))
+        continue;
+      FusedKernel kernel =
+          compiler.fuse({tasks[i].version->service},
+                        checked.emplace_back(*layout), hostTarget());
+      if (kernel.failures.empty())
+        continue;
+      std::string text = kernel.failures.begin()->second.render("ds");
+      text += (text.ends_with('\n') ? "" : "\n") +
+              ("ds: note: the input is " + quote(input.path().native()));
+      if (file && !file->skipped.empty())
+        text += ", in which " + file->skipped.front();
+      return Error{text, /*located=*/true};
+    }
+    return {};
+  }
+
+  Status findWhatIsLeft() {
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      if (!team.owns(i))
+        continue;
+      Task &task = tasks[i];
+      Path path =
+          output.stepFile(task.version->service->key.name, task.input.step);
+      if (Expected<InputFile> file = InputFile::open(path);
+          file && file->complete && file->run == task.stamp)
+        task.done = std::move(*file);
+      else if (Status free = checkReplaceable(path); !free)
+        return free;
+      else
+        totalBytes += task.input.sizeBytes();
+    }
+    return {};
+  }
+
+  void perform(size_t number) {
+    const Task &task = tasks[number];
+    const ServiceRef &service = task.version->service;
+    ServiceRunner &runner = task.version->runner;
+    ServiceStep step{service, task.input.step,
+                     task.precedent ? task.precedent->params : service->params};
+    if (service->specializes && number > 0)
+      step.params = team.takeOver<ParamSet>();
+    uint64_t endBytes = doneBytes + (task.done ? 0 : task.input.sizeBytes());
+    Spool spool(output.state());
+    if (!task.done)
+      std::visit(
+          [&](const auto &source) {
+            filter(task, source, step, spool, endBytes);
+          },
+          task.input.source);
+    if (!task.done && task.precedent)
+      compareWithPrecedent(task, step);
+    std::ranges::sort(step.missingRanks);
+    if (service->specializes) {
+      step.nextParams =
+          task.done ? step.params : runner.specialize(step, step.params);
+      if (Status read = task.done ? task.done->readNextParams(*step.nextParams)
+                                  : Status();
+          !read)
+        report(read.error());
+      if (number + 1 < tasks.size())
+        team.passOn(*step.nextParams);
+    }
+    if (task.done)
+      ++result.alreadyDone;
+    else
+      result.written.push_back(
+          runner.publish(step, task.stamp)
+              .value_or(note::Published{service->key, step.step}));
+    advance(endBytes - doneBytes, endBytes);
+  }
+
+  static bool takes(const Task &task, int32_t rank) {
+    return !task.precedent ||
+           std::ranges::binary_search(task.precedent->ranks, rank);
+  }
+
+  /// A step lacks the ranks that its precedent did, and any that its input
+  /// does.
+  void compareWithPrecedent(const Task &task, ServiceStep &step) const {
+    const Precedent &precedent = *task.precedent;
+    std::string subject = "step " + std::to_string(step.step) + " of " +
+                          quote(request.like.native());
+    std::vector<int64_t> absent;
+    for (int32_t rank : precedent.ranks)
+      if (!std::ranges::binary_search(step.blocks, rank, {}, &Block::rank) &&
+          std::ranges::count(step.missingRanks, rank) == 0)
+        absent.push_back(rank);
+    uint64_t seen = step.summary().seen;
+    if (!absent.empty())
+      task.version->runner.complain(step.service->key.name,
+                                    {subject + " has ranks that " +
+                                     quote(task.input.path().native()) +
+                                     " lacks: " + listNumbers(absent)});
+    else if (step.missingRanks.empty() && seen != precedent.seen)
+      warn(subject + " was made from " + plural(precedent.seen, "record") +
+           ", but its ranks have " + std::to_string(seen) + " in " +
+           quote(task.input.path().native()));
+    std::ranges::copy(absent, std::back_inserter(step.missingRanks));
+    std::ranges::copy(precedent.missingRanks,
+                      std::back_inserter(step.missingRanks));
+  }
+
+  void advance(uint64_t sizeBytes, uint64_t endBytes) {
+    doneBytes = std::min(doneBytes + sizeBytes, endBytes);
+    if (request.onProgress)
+      request.onProgress(doneBytes, totalBytes);
+  }
+
+  void filter(const Task &task, const InputFile &file, ServiceStep &step,
+              Spool &spool, uint64_t endBytes) {
+    for (const RecordRange &range : file.blocks) {
+      if (!takes(task, range.rank))
+        continue;
+      Block block{.stream = file.path,
+                  .step = step.step,
+                  .rank = range.rank,
+                  .attributes = file.attributes};
+      Expected<FieldReader> reader = FieldReader::open(file);
+      Status read = reader ? Status() : reader.error();
+      if (reader) {
+        read = task.version->runner.applyInto(
+            block,
+            reader->page(
+                range.rank, step.service->reach,
+                [&](uint64_t sizeBytes) { advance(sizeBytes, endBytes); }),
+            step, spool);
+        read = read ? reader->pagesWereRead() : read;
+      }
+      addBlock(task, std::move(block), read, step);
+    }
+    std::ranges::copy_if(file.missingRanks,
+                         std::back_inserter(step.missingRanks),
+                         [&](int32_t rank) { return takes(task, rank); });
+  }
+
+  void filter(const Task &task, const LoggedParts &logged, ServiceStep &step,
+              Spool &spool, uint64_t endBytes) {
+    for (int32_t rank = 0; rank < logged.ranks; ++rank) {
+      if (!takes(task, rank))
+        continue;
+      auto found = logged.byRank.find(rank);
+      if (found == logged.byRank.end()) {
+        step.add(rank, nullptr);
+        continue;
+      }
+      const auto &[log, offset, described] = found->second;
+      Block block = described;
+      Expected<Block> whole = readLoggedBlock(log, offset);
+      Status read = whole ? Status() : whole.error();
+      if (whole)
+        read = task.version->runner.applyInto(
+            block,
+            BlockInput(*std::ranges::find(
+                whole->parts, described.parts[0].service, &Part::service)),
+            step, spool);
+      advance(described.sizeBytes(), endBytes);
+      addBlock(task, std::move(block), read, step);
+    }
+  }
+
+  /// A block that could not be read leaves its step incomplete.
+  static void addBlock(const Task &task, Block block, const Status &read,
+                       ServiceStep &step) {
+    if (!read)
+      task.version->runner.complain(step.service->key.name, read.error());
+    int32_t rank = block.rank;
+    step.add(rank, read ? std::make_shared<Block>(std::move(block)) : nullptr);
+  }
+
+  const ApplyRequest &request;
+  const Team &team;
+  const OutputFolder output;
+  CompileWorker compiler;
+  Precedents precedents;
+  std::deque<Version> versions;
+  std::vector<Task> tasks;
+  uint64_t doneBytes = 0, totalBytes = 0;
+  ApplyResult result;
+};
+
+} // namespace
+
+Expected<ApplyResult> applyService(const ApplyRequest &request,
+                                   const Team &team) {
+  return Application(request, team).run();
+}
+
+} // namespace ds

@@ -1,0 +1,1 @@
+ds_add_library(DSOffline CONTROL USES DSPlan)

@@ -1,0 +1,214 @@
+#include "runtime/offline/Verify.h"
+
+#include "runtime/journal/Launches.h"
+#include "runtime/journal/RunHistory.h"
+#include "runtime/store/Hdf5.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/store/write/Assembly.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <set>
+
+namespace ds {
+namespace {
+
+std::string describeRanks(const std::vector<int32_t> &ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") +
+         listNumbers({ranks.begin(), ranks.end()});
+}
+
+/// Reads all that a file has beside its fields.
+Status checkTheRest(const InputFile &file) {
+  Expected<hdf5::Handle> handle = hdf5::openFile(file.path);
+  if (!handle)
+    return handle.error();
+  if (hdf5::exists(*handle, "/ds"))
+    hdf5::checkSeals(*handle, "/ds");
+  if (std::optional<std::string> failure = hdf5::takeFailure())
+    return hdf5::unreadable(file.path, *failure);
+  InputFile ghosts{.path = file.path,
+                   .fields = file.internalFields,
+                   .blocks = {{}},
+                   .hasChecksums = file.hasChecksums,
+                   .parts = file.parts};
+  Expected<StepEntry> read =
+      ghosts.fields.empty() ? StepEntry() : describeStepFile("", ghosts);
+  return read ? Status() : read.error();
+}
+
+Status verifyStepFile(const StepFileName &name, const Path &path,
+                      const StepEntry *indexed, Verification &result) {
+  Expected<InputFile> file = InputFile::open(path);
+  Expected<StepEntry> actual =
+      file ? describeStepFile(name.service, *file) : file.error();
+  if (!actual)
+    return actual.error();
+  if (Status sound = checkTheRest(*file); !sound)
+    return sound;
+  result.uncheckedFiles +=
+      !indexed && !file->hasChecksums &&
+      std::ranges::any_of(file->fields, &StoredField::ownedCells);
+  std::string subject = quote(path.native());
+  if (file->step != name.step)
+    return Error{subject + " does not hold the step that its name says"};
+  if (indexed)
+    for (const FieldEntry &field : indexed->fields)
+      if (std::ranges::count(actual->fields, field) == 0)
+        return Error{"the field " + quote(field.field.name) + " in " + subject +
+                     " is not as it was written"};
+  if (!file->complete)
+    return Error{subject + " is incomplete: it lacks " +
+                 describeRanks(file->missingRanks)};
+  return {};
+}
+
+/// What the logs of one run hold of one step.
+struct StepInLogs {
+  uint64_t ordinal = 0;
+  int32_t ranks = 0;
+  std::set<int32_t> present;
+  /// Each service's parts, by rank, without their columns.
+  std::map<ServiceKey, std::map<int32_t, Part>> parts;
+
+  Status add(const Block &block) {
+    if (present.empty())
+      std::tie(ordinal, ranks) = std::tie(block.ordinal, block.ranks);
+    present.insert(block.rank);
+    if (block.ranks != ranks)
+      return Error{block.describe() + ", is one of " +
+                   plural(block.ranks, "rank") + ", but another is one of " +
+                   std::to_string(ranks)};
+    for (const Part &part : block.parts)
+      parts[part.service][block.rank] = {.fields = part.fields,
+                                         .count = part.count,
+                                         .domains = part.domains,
+                                         .domainOf = part.domainOf,
+                                         .gridsRead = part.gridsRead};
+    return {};
+  }
+
+  Status checkRanksAgree() const {
+    for (const auto &[service, byRank] : parts) {
+      std::vector<RankPart> all;
+      for (const auto &[rank, part] : byRank)
+        all.push_back({rank, &part});
+      if (auto fields = assemble(all); !fields)
+        return fields.error();
+    }
+    return {};
+  }
+};
+
+class RunCheck {
+public:
+  RunCheck(const OutputFolder &output, const std::string &run,
+           Verification &result)
+      : output(output), run(run), result(result) {}
+
+  void check(const std::vector<Path> &logs) {
+    for (const Path &log : logs)
+      checkLog(log);
+    RunHistory history;
+    if (!run.empty() && !steps.empty()) {
+      Expected<RunHistory> read = RunHistory::read(output, run);
+      if (!read)
+        return result.problems.push_back(read.error());
+      history = std::move(*read);
+    }
+    for (const auto &[key, logged] : steps)
+      checkRanks(key.first, key.second, logged, history);
+  }
+
+private:
+  void checkLog(const Path &log) {
+    ++result.logs;
+    Expected<LogContents> contents = scanLog(log);
+    if (!contents)
+      return result.problems.push_back(contents.error());
+    if (contents->damagedBytes > 0)
+      result.problems.push_back({quote(log.native()) + " has " +
+                                 formatBytes(contents->damagedBytes) +
+                                 " that cannot be read"});
+    if (contents->isCutShort && !isBeingWritten(log))
+      result.problems.push_back(
+          {quote(log.native()) + " ends in a record that is cut short"});
+    LogIndex footer = readFooter(log).value_or(LogIndex());
+    for (const BlockEntry &listed : footer.blocks)
+      if (!std::ranges::binary_search(contents->blocks, listed.offset, {},
+                                      &LoggedBlock::offset))
+        result.problems.push_back(
+            {quote(log.native()) + " has lost " + listed.describe()});
+    for (const LoggedBlock &entry : contents->blocks) {
+      Expected<Block> block = readLoggedBlock(log, entry.offset);
+      result.loggedBlocks += bool(block);
+      if (Status agrees = block
+                              ? steps[{block->stream, block->step}].add(*block)
+                              : block.error();
+          !agrees)
+        result.problems.push_back(agrees.error());
+    }
+  }
+
+  /// A step that has been published needs nothing more from the logs.
+  void checkRanks(const std::string &stream, int64_t step,
+                  const StepInLogs &logged, const RunHistory &history) {
+    if (Status agree = logged.checkRanksAgree(); !agree)
+      result.problems.push_back({"in step " + std::to_string(step) + " of " +
+                                 quote(stream) + ", " + agree.error().message});
+    std::vector<int32_t> missing;
+    for (int32_t rank = 0; rank < logged.ranks; ++rank)
+      if (!logged.present.contains(rank))
+        missing.push_back(rank);
+    auto isShortOfRanks = [&](const DueService &due) {
+      return !history.isComplete(due.service->key.name, step) &&
+             std::ranges::any_of(missing, [&](int32_t rank) {
+               return due.ranks.contains(rank);
+             });
+    };
+    if (std::ranges::any_of(history.servicesAt(stream, logged.ordinal, step),
+                            isShortOfRanks))
+      result.problems.push_back({"step " + std::to_string(step) + " of " +
+                                 quote(stream) + " is in the logs without " +
+                                 describeRanks(missing)});
+  }
+
+  const OutputFolder &output;
+  const std::string &run;
+  Verification &result;
+  std::map<std::pair<std::string, int64_t>, StepInLogs> steps;
+};
+
+} // namespace
+
+Expected<Verification> verifyFolder(const OutputFolder &output) {
+  Expected<std::vector<StepFileName>> names = findStepFiles(output);
+  // It may be one service's folder.
+  if (std::vector<int64_t> steps = output.steps(""); !steps.empty()) {
+    if (!names)
+      names = std::vector<StepFileName>();
+    for (int64_t step : steps)
+      names->push_back({"", step});
+  }
+  if (!names)
+    return names.error();
+  Verification result{.stepFiles = names->size()};
+  // Whatever its stamp says: a file that has changed is what is looked for.
+  std::map<StepFileName, StepEntry> index = readIndex(output);
+  for (const StepFileName &name : *names) {
+    auto entry = index.find(name);
+    if (Status sound = verifyStepFile(
+            name, output.stepFile(name.service, name.step),
+            entry == index.end() ? nullptr : &entry->second, result);
+        !sound)
+      result.problems.push_back(sound.error());
+  }
+  for (const Launch &launch : groupByLaunch(output.logs("")))
+    RunCheck(output, "", result).check(launch.logs);
+  for (const Path &folder : listFolder(output.runs()))
+    RunCheck(output, folder.filename(), result)
+        .check(output.logs(folder.filename()));
+  return result;
+}
+
+} // namespace ds

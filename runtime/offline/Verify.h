@@ -1,0 +1,21 @@
+// `ds verify`: reads everything in an output folder, and changes nothing.
+#pragma once
+
+#include "runtime/journal/OutputFolder.h"
+
+namespace ds {
+
+struct Verification {
+  uint64_t stepFiles = 0;
+  /// Those that could be read, but had no checksums, nor any in the index.
+  uint64_t uncheckedFiles = 0;
+  uint64_t logs = 0, loggedBlocks = 0;
+  std::vector<Error> problems;
+};
+
+/// Checks step files and logged blocks against their checksums, and that the
+/// ranks of each step, which wrote with no coordination, are all there and
+/// agree.
+Expected<Verification> verifyFolder(const OutputFolder &output);
+
+} // namespace ds

@@ -1,0 +1,21 @@
+// Operators that need all of a step. Every member of the task's team calls
+// them. What they store depends on the input's records alone: not on their
+// order or ranks, nor on the team's size or memory.
+#pragma once
+
+#include "runtime/config/Actions.h"
+#include "runtime/pipeline/collective/Task.h"
+
+namespace ds {
+
+TaskResult runCollective(const Task &task, const InputFile &input,
+                         const action::Sort &sort);
+TaskResult runCollective(const Task &task, const InputFile &input,
+                         const action::Partition &partition);
+TaskResult runCollective(const Task &task, const InputFile &input,
+                         const action::Deposit &deposit);
+/// This one keeps the records in the order that they had.
+TaskResult runCollective(const Task &task, const InputFile &input,
+                         const action::Index &index);
+
+} // namespace ds

@@ -1,0 +1,185 @@
+#include "runtime/pipeline/collective/Clouds.h"
+#include "runtime/pipeline/collective/Collectives.h"
+#include "runtime/pipeline/collective/Shares.h"
+#include "runtime/support/Text.h"
+
+namespace ds {
+namespace {
+
+constexpr uint64_t maxPieceBytes = 1 << 20;
+
+/// Each member sums its own records over a window of the grid, as much as its
+/// memory holds, and sends each cell's sums to the member that stores it.
+class Depositor {
+public:
+  Depositor(const Task &task, RecordReader &reader,
+            const action::Deposit &deposit, std::vector<MeshAxis> axes,
+            std::vector<Key> weights, std::vector<Field> grids)
+      : task(task), team(task.team), reader(reader),
+        clouds(deposit, std::move(axes)), weights(std::move(weights)),
+        grids(std::move(grids)), shape(deposit.mesh.cells),
+        cellCount(ownedCells(wholeOf(shape))), planeCells(cellCount / shape[0]),
+        slabPlanes(std::max<uint64_t>(blockLength / planeCells, 1)),
+        cellBytes(this->grids.size() * sizeof(FixedSum)),
+        filler(task, describeSlabs()) {}
+
+  Expected<std::vector<Block>> run() {
+    chooseScales();
+    uint64_t windowCells =
+        std::clamp<uint64_t>(task.memoryBytes / 2 / cellBytes, 1, cellCount);
+    for (Stretch rest{0, cellCount}; rest.size() > 0;) {
+      Stretch window = rest.take(windowCells);
+      Expected<Mapping> memory =
+          agreed(team, mapWorkspace(window.size() * cellBytes));
+      if (!memory)
+        return memory.error();
+      auto *sums = reinterpret_cast<FixedSum *>(memory->get());
+      for (Stretch own = shareOf(team, reader.all()); own.size() > 0;)
+        accumulate(own.take(reader.tileLength()), window, sums);
+      reduce(window, sums);
+    }
+    Status read = reader.outcome();
+    return read ? filler.finish() : read.error();
+  }
+
+private:
+  /// A block is a slab of whole planes.
+  Stretch slabsOf(size_t member) const {
+    return Stretch{0, (shape[0] + slabPlanes - 1) / slabPlanes}.part(
+        member, team.size());
+  }
+  uint64_t slabCells() const { return slabPlanes * planeCells; }
+  Stretch cellsOf(Stretch slabs) const {
+    return Stretch{slabs.first * slabCells(), slabs.end * slabCells()}.within(
+        {0, cellCount});
+  }
+
+  std::vector<Block> describeSlabs() const {
+    std::vector<Block> blocks;
+    for (Stretch rest = slabsOf(team.ownRank()); rest.size() > 0;) {
+      Stretch slab = rest.take(1), cells = cellsOf(slab);
+      Patch patch = wholeOf(shape);
+      patch[0] = {int64_t(cells.first / planeCells),
+                  int64_t(cells.size() / planeCells)};
+      Part part;
+      for (const Field &grid : grids)
+        part.add(grid, {shape, {patch}});
+      blocks.push_back(makeBlock(reader.file(), slab.first, std::move(part)));
+    }
+    return blocks;
+  }
+
+  void chooseScales() {
+    scales.emplace_back(1, reader.all().size());
+    for (Key weight : weights) {
+      double largest = 0;
+      for (Stretch own = shareOf(team, reader.all()); own.size() > 0;) {
+        reader.readAsDoubles(weight, own.take(reader.tileLength()), terms[0]);
+        for (double term : terms[0])
+          largest = std::max(largest, std::isfinite(term) ? std::abs(term) : 0);
+      }
+      scales.emplace_back(std::ranges::max(team.share(largest)),
+                          reader.all().size());
+    }
+  }
+
+  void accumulate(Stretch tile, Stretch window, FixedSum *sums) {
+    clouds.place(reader, tile);
+    terms[0].assign(tile.size(), scales[0].apply(1));
+    for (size_t grid = 1; grid < grids.size(); ++grid) {
+      reader.readAsDoubles(weights[grid - 1], tile, terms[grid]);
+      for (double &term : terms[grid])
+        term = scales[grid].apply(term);
+    }
+    clouds.scatter(terms, window, sums);
+  }
+
+  void reduce(Stretch window, const FixedSum *sums) {
+    uint64_t pieceCells = std::max<uint64_t>(
+        std::min(task.memoryBytes / 12 / team.size(), maxPieceBytes) /
+            cellBytes,
+        1);
+    std::vector<Stretch> unsent;
+    for (size_t member = 0; member < team.size(); ++member)
+      unsent.push_back(cellsOf(slabsOf(member)).within(window));
+    while (std::ranges::any_of(unsent, &Stretch::size)) {
+      uint64_t first = unsent[team.ownRank()].first;
+      std::vector<Bytes> outgoing;
+      for (Stretch &rest : unsent) {
+        Stretch piece = rest.take(pieceCells);
+        outgoing.push_back(
+            copyBytes(sums + (piece.first - window.first) * grids.size(),
+                      piece.size() * cellBytes));
+      }
+      store({first, unsent[team.ownRank()].first},
+            team.exchange(std::move(outgoing)));
+    }
+  }
+
+  void store(Stretch cells, const std::vector<Bytes> &fromMember) {
+    std::vector<double> values;
+    for (Stretch rest = cells; rest.size() > 0;) {
+      uint64_t slab = rest.first / slabCells();
+      Stretch inSlab = rest.take((slab + 1) * slabCells() - rest.first);
+      for (size_t grid = 0; grid < grids.size(); ++grid) {
+        values.clear();
+        for (uint64_t cell = inSlab.first; cell < inSlab.end; ++cell) {
+          FixedSum total;
+          for (const Bytes &theirs : fromMember)
+            total.add(load<FixedSum>(
+                theirs.data(), (cell - cells.first) * grids.size() + grid));
+          values.push_back(scales[grid].valueOf(total));
+        }
+        filler.append(slab - slabsOf(team.ownRank()).first, grid,
+                      std::as_bytes(std::span(values)));
+      }
+    }
+  }
+
+  const Task &task;
+  const Team &team;
+  RecordReader &reader;
+  Clouds clouds;
+  const std::vector<Key> weights;
+  const std::vector<Field> grids; ///< The count, then the weights.
+  const Shape shape;
+  const uint64_t cellCount, planeCells, slabPlanes, cellBytes;
+  BlockFiller filler;
+  std::vector<FixedScale> scales;
+  std::vector<std::vector<double>> terms{grids.size()};
+};
+
+/// "v[2]" gives "v_2", a name that an operator can read.
+Expected<std::vector<Field>> nameGrids(const action::Deposit &deposit) {
+  std::vector<Field> grids = {{"count"}};
+  for (std::string name : deposit.weights) {
+    std::ranges::replace(name, '[', '_');
+    std::erase(name, ']');
+    if (std::ranges::count(grids, name, &Field::name) > 0)
+      return Error{"two of the deposit's grids would be named " + quote(name)};
+    grids.push_back({name});
+  }
+  return grids;
+}
+
+} // namespace
+
+TaskResult runCollective(const Task &task, const InputFile &input,
+                         const action::Deposit &deposit) {
+  Expected<RecordReader> reader = agreed(task.team, RecordReader::open(input));
+  Expected<std::vector<MeshAxis>> axes =
+      reader ? findAxes(*reader, deposit.mesh, maxDepositCells)
+             : reader.error();
+  Expected<std::vector<Key>> weights =
+      axes ? reader->findSingleKeys(deposit.weights) : axes.error();
+  Expected<std::vector<Field>> grids =
+      weights ? nameGrids(deposit) : weights.error();
+  if (!grids)
+    return grids.error();
+  // A file with no fields has no keys, and no records to read them of.
+  weights->resize(deposit.weights.size());
+  return publishOnly(
+      task, Depositor(task, *reader, deposit, *axes, *weights, *grids).run());
+}
+
+} // namespace ds

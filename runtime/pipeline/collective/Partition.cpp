@@ -1,0 +1,257 @@
+#include "runtime/pipeline/collective/Collectives.h"
+#include "runtime/pipeline/collective/Mesh.h"
+#include "runtime/pipeline/collective/Rows.h"
+#include "runtime/pipeline/collective/TeamSort.h"
+#include "runtime/store/Restart.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/support/Text.h"
+
+#include <numeric>
+#include <set>
+#include <unordered_map>
+
+namespace ds {
+namespace {
+
+/// Each is a folder.
+constexpr size_t maxParts = 4096;
+/// A part's place among the parts, which leads its records' rows.
+using Label = uint16_t;
+
+struct Parts {
+  ScalarType type = ScalarType::I64; ///< Or U64.
+  std::vector<uint64_t> values;      ///< Rising, as that type.
+  bool startsWithOutside = false;
+  std::function<void(Stretch, std::vector<Label> &)> classify;
+
+  std::string nameOf(size_t part) const {
+    if (startsWithOutside && part == 0)
+      return "outside";
+    return type == ScalarType::U64 ? std::to_string(values[part])
+                                   : std::to_string(int64_t(values[part]));
+  }
+};
+
+Expected<Parts> partsByRegion(RecordReader &reader, const action::Mesh &mesh) {
+  Expected<std::vector<MeshAxis>> axes = findAxes(reader, mesh, maxParts);
+  if (!axes)
+    return axes.error();
+  Parts parts{.startsWithOutside = true};
+  parts.values.resize(1 + ownedCells(wholeOf(mesh.cells)));
+  std::iota(parts.values.begin(), parts.values.end(), uint64_t(-1));
+  parts.classify = [&reader, axes = *axes, position = std::vector<double>()](
+                       Stretch tile, std::vector<Label> &labels) mutable {
+    labels.assign(tile.size(), 1);
+    for (const MeshAxis &axis : axes) {
+      reader.readAsDoubles(axis.key, tile, position);
+      for (size_t i = 0; i < labels.size(); ++i)
+        labels[i] = labels[i] == 0 || !axis.contains(position[i])
+                        ? 0
+                        : (labels[i] - 1) * axis.cells + 1 +
+                              axis.cellAt(axis.scale(position[i]));
+    }
+  };
+  return parts;
+}
+
+/// Signed keys are sign-extended.
+std::vector<uint64_t> readIntegers(RecordReader &reader, Key key,
+                                   Stretch tile) {
+  std::vector<uint64_t> values(tile.size());
+  widenComponent(reader.fields()[key.field], key.component,
+                 reader.read(key.field, tile), values);
+  return values;
+}
+
+Expected<Parts> partsByKey(const Team &team, RecordReader &reader,
+                           const std::string &name) {
+  Expected<std::vector<Key>> keys = reader.findSingleKeys({name});
+  if (!keys || keys->empty())
+    return keys ? Expected<Parts>(Parts()) : keys.error();
+  Key key = keys->front();
+  const Field &field = reader.fields()[key.field];
+  if (isFloat(field.type))
+    return Error{"a partition's key must be an integer, but the input has " +
+                 quote(describe(field))};
+
+  std::unordered_map<uint64_t, Label> labelOf;
+  for (Stretch rest = shareOf(team, reader.all());
+       rest.size() > 0 && labelOf.size() <= maxParts;)
+    for (uint64_t value :
+         readIntegers(reader, key, rest.take(reader.tileLength())))
+      labelOf.try_emplace(value);
+  std::vector<uint64_t> own;
+  for (auto [value, label] : labelOf)
+    own.push_back(value);
+  own.resize(std::min(own.size(), maxParts + 1));
+
+  Parts parts{field.type == ScalarType::U64 ? field.type : ScalarType::I64};
+  uint64_t signFlip = parts.type == ScalarType::U64 ? 0 : uint64_t{1} << 63;
+  std::set<uint64_t> ordered;
+  for (const std::vector<uint64_t> &theirs : team.share(own))
+    for (uint64_t value : theirs)
+      ordered.insert(value ^ signFlip);
+  if (ordered.size() > maxParts)
+    return Error{quote(name) + " has more than " + std::to_string(maxParts) +
+                 " different values, and each would be a folder"};
+  for (uint64_t each : ordered) {
+    labelOf[each ^ signFlip] = parts.values.size();
+    parts.values.push_back(each ^ signFlip);
+  }
+  parts.classify = [&reader, key, labelOf](Stretch tile,
+                                           std::vector<Label> &labels) mutable {
+    labels.clear();
+    for (uint64_t value : readIntegers(reader, key, tile))
+      labels.push_back(labelOf[value]);
+  };
+  return parts;
+}
+
+Expected<std::vector<Group>> sortByPart(const Task &task, RecordReader &reader,
+                                        const Parts &parts) {
+  RowCodec codec(reader.fields(), {}, /*descending=*/false, sizeof(Label));
+  std::vector<uint64_t> counts(parts.values.size()), lengths = counts;
+  std::vector<Label> labels;
+  auto label = [&](Stretch tile, std::byte *rows) {
+    parts.classify(tile, labels);
+    for (size_t i = 0; i < labels.size(); ++i) {
+      ++counts[labels[i]];
+      Label bytes = bigEndian(labels[i]);
+      std::memcpy(rows + i * codec.rowBytes(), &bytes, sizeof(Label));
+    }
+  };
+  Expected<SortedRuns> own = sortShare(task, reader, codec, {.label = label});
+  if (!own)
+    return own.error();
+  for (const std::vector<uint64_t> &theirs : task.team.share(counts))
+    std::ranges::transform(lengths, theirs, lengths.begin(), std::plus());
+  return dealOut(task, reader, codec, std::move(*own), lengths);
+}
+
+/// What an earlier attempt at this task has published, if it did.
+std::optional<StoredStep> findPublished(const Task &task) {
+  const std::string &name = task.service->key.name;
+  Expected<InputFile> file =
+      InputFile::open(task.output.stepFile(name, task.step));
+  if (!file || file->run != task.run)
+    return std::nullopt;
+  Expected<StepEntry> entry = describeStepFile(name, *file);
+  if (!entry)
+    return std::nullopt;
+  return StoredStep{file->summary(name), *entry};
+}
+
+Expected<StoredStep> publishPart(const Task &whole, const Team &writers,
+                                 const std::string &part,
+                                 std::vector<Block> blocks) {
+  auto service = std::make_shared<Service>(*whole.service);
+  service->key.name += "." + part;
+  Task task{writers,    whole.output,      whole.run,    service,
+            whole.step, whole.memoryBytes, whole.annexes};
+  if (std::optional<StoredStep> earlier = writers.fromLead(
+          writers.isLead() ? findPublished(task) : std::nullopt))
+    return *earlier;
+  return publishTogether(task, std::move(blocks));
+}
+
+/// Members write the parts that they hold whole side by side, and then the rest
+/// together. Only the lead gets the files.
+TaskResult publishParts(const Task &task, const Parts &parts,
+                        std::vector<Group> &groups, size_t firstPart) {
+  const Team &team = task.team;
+  const Team alone;
+  std::vector<StoredStep> own;
+  Status outcome;
+  for (const Team *writers : {&alone, &team}) {
+    for (size_t i = firstPart; outcome && i < groups.size(); ++i) {
+      Group &group = groups[i];
+      bool isShared = group.firstOwner != group.lastOwner;
+      if (writers == &team ? !isShared
+                           : isShared || group.firstOwner != team.ownRank())
+        continue;
+      Expected<StoredStep> stored = publishPart(task, *writers, parts.nameOf(i),
+                                                std::move(group.ownBlocks));
+      if (!stored)
+        outcome = stored.error();
+      else if (writers->isLead())
+        own.push_back(std::move(*stored));
+    }
+    team.meetAsleep();
+    if (outcome = team.agree(outcome); !outcome)
+      return outcome.error();
+  }
+  std::vector<StoredStep> all;
+  for (std::vector<StoredStep> &theirs : team.gather(own))
+    std::ranges::move(theirs, std::back_inserter(all));
+  return all;
+}
+
+/// A restart must not leave an earlier run's parts among this step's.
+Status passOverOtherParts(const Task &task, const Parts &parts,
+                          size_t firstPart) {
+  if (!task.team.isLead() || !isRestart(task.output, task.run))
+    return {};
+  std::string prefix = task.service->key.name + ".";
+  std::set<std::string> own;
+  for (size_t i = firstPart; i < parts.values.size(); ++i)
+    own.insert(parts.nameOf(i));
+  for (const Path &folder : listFolder(task.output.root)) {
+    std::string name = folder.filename();
+    std::string part =
+        name.starts_with(prefix) ? name.substr(prefix.size()) : "";
+    if (action::Partition::isPartName(part) && !own.contains(part))
+      if (Status done = passOver(task.output, task.run, name, task.step); !done)
+        return done;
+  }
+  return {};
+}
+
+Expected<std::vector<Block>> listParts(const Task &task, const InputFile &input,
+                                       const Parts &parts,
+                                       std::span<const Group> groups,
+                                       size_t firstPart) {
+  if (!task.team.isLead())
+    return std::vector<Block>();
+  BlockFiller filler(
+      task,
+      {makeBlock(input, 0,
+                 {.fields = {{"count", ScalarType::I64}, {"part", parts.type}},
+                  .count = groups.size() - firstPart})});
+  for (size_t i = firstPart; i < groups.size(); ++i) {
+    filler.append(0, 0, std::as_bytes(std::span(&groups[i].length, 1)));
+    filler.append(0, 1, std::as_bytes(std::span(&parts.values[i], 1)));
+  }
+  return filler.finish();
+}
+
+} // namespace
+
+TaskResult runCollective(const Task &task, const InputFile &input,
+                         const action::Partition &partition) {
+  Expected<RecordReader> reader = agreed(task.team, RecordReader::open(input));
+  if (!reader)
+    return reader.error();
+  Expected<Parts> parts = partition.key.empty()
+                              ? partsByRegion(*reader, partition.regions)
+                              : partsByKey(task.team, *reader, partition.key);
+  Expected<std::vector<Group>> groups =
+      parts ? sortByPart(task, *reader, *parts) : parts.error();
+  if (!groups)
+    return groups.error();
+
+  size_t firstPart = parts->startsWithOutside && groups->front().length == 0;
+  if (Status done =
+          task.team.agree(passOverOtherParts(task, *parts, firstPart));
+      !done)
+    return done.error();
+  TaskResult files = publishParts(task, *parts, *groups, firstPart);
+  TaskResult list = files ? publishOnly(task, listParts(task, input, *parts,
+                                                        *groups, firstPart))
+                          : files;
+  if (!list)
+    return list;
+  std::ranges::move(*list, std::back_inserter(*files));
+  return files;
+}
+
+} // namespace ds

@@ -1,0 +1,111 @@
+// Reads a step file's records, straight from its pages where they lie plain.
+#pragma once
+
+#include "runtime/model/Scalars.h"
+#include "runtime/store/read/FieldReader.h"
+
+#include <algorithm>
+
+namespace ds {
+
+/// Consecutive records, or cells.
+struct Stretch {
+  uint64_t first = 0, end = 0;
+
+  uint64_t size() const { return end - first; }
+  /// One of `parts` that are nearly equal.
+  Stretch part(uint64_t number, uint64_t parts) const {
+    return {first + size() * number / parts,
+            first + size() * (number + 1) / parts};
+  }
+  /// Removes up to `length` from the front, and returns them.
+  Stretch take(uint64_t length) {
+    uint64_t start = std::exchange(first, first + std::min(length, size()));
+    return {start, first};
+  }
+  Stretch within(Stretch other) const {
+    return {std::clamp(first, other.first, other.end),
+            std::clamp(end, other.first, other.end)};
+  }
+};
+
+/// One component of a record field.
+struct Key {
+  size_t field = 0; ///< In RecordReader::fields().
+  uint32_t component = 0;
+  auto operator<=>(const Key &) const = default;
+};
+
+/// Fills `to` with one component of each of `records`.
+template <class Real>
+void widenComponent(const Field &field, uint32_t component, ByteSpan records,
+                    std::vector<Real> &to) {
+  withType(field.type, [&, stride = field.components]<class T>(T) {
+    for (size_t i = 0; i < to.size(); ++i)
+      to[i] =
+          static_cast<Real>(+load<T>(records.data(), i * stride + component));
+  });
+}
+
+class RecordReader {
+public:
+  /// `file` must outlive the reader.
+  static Expected<RecordReader> open(const InputFile &file);
+
+  const InputFile &file() const { return *description; }
+  /// Those of records, in the order of their names.
+  const std::vector<Field> &fields() const { return recordFields; }
+  Stretch all() const { return {0, count}; }
+  /// As many records as stay in the cache together.
+  uint64_t tileLength() const;
+
+  /// "speed", "v[2]", or "v" for each of its components. A file with no fields
+  /// at all, as when no rank put any, gives none.
+  Expected<std::vector<Key>> findKeys(const std::string &name) const;
+  /// Each name must stand for one key.
+  Expected<std::vector<Key>>
+  findSingleKeys(const std::vector<std::string> &names) const;
+  std::string nameOf(Key key) const;
+
+  // Results last until that field is next read. After a failure they are zeros.
+
+  ByteSpan read(size_t field, Stretch records) {
+    return read(field, records, {});
+  }
+  /// `records` rise, and there is at least one.
+  ByteSpan gather(size_t field, std::span<const uint64_t> records);
+  /// Whether gather() reads the records between those that it is asked for.
+  bool readsBetween() const {
+    return std::ranges::any_of(columns, &ByteSpan::empty, &Column::plain);
+  }
+  void readAsDoubles(Key key, Stretch records, std::vector<double> &to);
+  Status outcome() const { return firstFailure; }
+
+private:
+  struct Column {
+    const InputField *field = nullptr;
+    ByteSpan plain;                       ///< Empty if HDF5 has to read it.
+    StoredChecksums *checksums = nullptr; ///< Of `plain`, if it has any.
+    std::vector<bool> isChecked;          ///< For each of their tiles.
+    Stretch loaded;
+    Bytes tile, gathered;
+  };
+
+  void mapPlainColumns();
+  /// Checks the tiles of a plain column that have these records, and returns
+  /// the end of the last.
+  uint64_t check(Column &column, Stretch records);
+  ByteSpan read(size_t field, Stretch records,
+                std::span<const uint64_t> wanted);
+
+  const InputFile *description = nullptr;
+  FieldReader reader;
+  std::vector<Field> recordFields;
+  std::vector<Column> columns;
+  uint64_t count = 0;
+  Mapping mapping;
+  std::shared_ptr<PageSweeper> sweeper;
+  Status firstFailure;
+};
+
+} // namespace ds

@@ -1,0 +1,134 @@
+#include "runtime/pipeline/collective/RowCodec.h"
+
+#include "runtime/model/Marshal.h"
+#include "runtime/pipeline/collective/Rows.h"
+
+#include <set>
+
+namespace ds {
+namespace {
+
+/// Maps a scalar's bits one to one onto unsigned numbers in its order.
+template <class Bits>
+class Order {
+public:
+  Order(ScalarType type, bool descending)
+      : flip((isUnsigned(type) ? 0 : sign) ^ (descending ? ones : 0)),
+        magnitudeFlip(isFloat(type) ? ones ^ sign : 0),
+        negativeNans(isFloat(type) ? ones ^ sign ^ infinity : 0) {}
+
+  /// Negative NaNs wrap around to the end.
+  Bits rankOf(Bits bits) const {
+    return Bits(mirror(bits) ^ flip) - negativeNans;
+  }
+  Bits bitsOf(Bits rank) const {
+    return mirror(Bits(rank + negativeNans) ^ flip);
+  }
+  Bits lossyRankOf(Bits bits) const {
+    Bits magnitude = bits & ~sign;
+    return magnitude > infinity ? ones : mirror(magnitude ? bits : 0) ^ flip;
+  }
+
+private:
+  static constexpr Bits ones = ~Bits(), sign = ones ^ (ones >> 1);
+  static constexpr Bits infinity = Bits(sizeof(Bits) == 8   ? 0x7ffULL << 52
+                                        : sizeof(Bits) == 4 ? 0xffULL << 23
+                                                            : 0x1fULL << 10);
+
+  Bits mirror(Bits bits) const {
+    return bits & sign ? bits ^ magnitudeFlip : bits;
+  }
+
+  Bits flip, magnitudeFlip, negativeNans;
+};
+
+template <class Visit>
+void withOrder(ScalarType type, bool descending, Visit visit) {
+  switch (sizeOf(type)) {
+  case 1:
+    return visit(Order<uint8_t>(type, descending));
+  case 2:
+    return visit(Order<uint16_t>(type, descending));
+  case 4:
+    return visit(Order<uint32_t>(type, descending));
+  default:
+    return visit(Order<uint64_t>(type, descending));
+  }
+}
+
+/// Copies `count` scalars, `fromStride` and `toStride` bytes apart.
+template <class Bits, class Convert>
+void transcribe(const std::byte *from, size_t fromStride, std::byte *to,
+                size_t toStride, size_t count, Convert convert) {
+  for (size_t i = 0; i < count; ++i) {
+    Bits converted = convert(load<Bits>(from + i * fromStride, 0));
+    std::memcpy(to + i * toStride, &converted, sizeof(Bits));
+  }
+}
+
+} // namespace
+
+RowCodec::RowCodec(std::vector<Field> fields, const std::vector<Key> &keys,
+                   bool descending, size_t labelBytes)
+    : recordFields(std::move(fields)) {
+  size_t offset = labelBytes;
+  std::set<Key> kept;
+  auto add = [&](Key key, bool isKey) {
+    ScalarType type = recordFields[key.field].type;
+    bool isLossy = isKey && isFloat(type);
+    if (isLossy || kept.insert(key).second)
+      slots.push_back({key, std::exchange(offset, offset + sizeOf(type)),
+                       isKey && descending, isLossy});
+  };
+  for (Key key : keys)
+    add(key, true);
+  for (size_t field = 0; field < recordFields.size(); ++field)
+    for (uint32_t each = 0; each < recordFields[field].components; ++each)
+      add({field, each}, false);
+  paddedBytes = alignUp(std::max<size_t>(offset, 1), wordBytes);
+}
+
+Bytes RowCodec::firstNanRow() const {
+  if (slots.empty() || !slots[0].isLossy)
+    return {};
+  Bytes row(sizeOf(recordFields[slots[0].key.field].type), std::byte{0xff});
+  row.resize(paddedBytes);
+  return row;
+}
+
+void RowCodec::encode(RecordReader &reader, Stretch records,
+                      std::byte *rows) const {
+  for (size_t i = 1; i <= records.size(); ++i)
+    std::memset(rows + i * paddedBytes - wordBytes, 0, wordBytes);
+  for (const Slot &slot : slots) {
+    const Field &field = recordFields[slot.key.field];
+    ByteSpan column = reader.read(slot.key.field, records);
+    withOrder(field.type, slot.descending, [&]<class Bits>(Order<Bits> order) {
+      transcribe<Bits>(&column[slot.key.component * sizeof(Bits)],
+                       field.recordBytes(), rows + slot.offset, paddedBytes,
+                       records.size(),
+                       [order, isLossy = slot.isLossy](Bits bits) {
+                         return bigEndian(isLossy ? order.lossyRankOf(bits)
+                                                  : order.rankOf(bits));
+                       });
+    });
+  }
+}
+
+void RowCodec::decode(ByteSpan rows, size_t index, Bytes &column) const {
+  const Field &field = recordFields[index];
+  size_t count = rows.size() / paddedBytes;
+  column.resize(count * field.recordBytes());
+  for (const Slot &slot : slots)
+    if (slot.key.field == index && !slot.isLossy)
+      withOrder(
+          field.type, slot.descending, [&]<class Bits>(Order<Bits> order) {
+            transcribe<Bits>(&rows[slot.offset], paddedBytes,
+                             &column[slot.key.component * sizeof(Bits)],
+                             field.recordBytes(), count, [order](Bits rank) {
+                               return order.bitsOf(bigEndian(rank));
+                             });
+          });
+}
+
+} // namespace ds

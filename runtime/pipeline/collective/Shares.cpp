@@ -1,0 +1,105 @@
+#include "runtime/pipeline/collective/Shares.h"
+
+#include "runtime/model/Marshal.h"
+
+#include <algorithm>
+
+namespace ds {
+
+SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes) {
+  return {sizeBytes, task.memoryBytes / 3, task.output.state()};
+}
+
+Expected<Delivery> deliver(const Task &task, const Sealed &source,
+                           std::vector<ByteSpan> outgoing) {
+  const Team &team = task.team;
+  std::vector<uint64_t> sizes, starts = {0};
+  for (ByteSpan bytes : outgoing)
+    sizes.push_back(bytes.size());
+  uint64_t longest = 0;
+  for (const std::vector<uint64_t> &theirs : team.share(sizes)) {
+    starts.push_back(starts.back() + theirs[team.ownRank()]);
+    longest = std::max(longest, std::ranges::max(theirs));
+  }
+
+  // Pieces that stay in the cache between their copies.
+  uint64_t pieceBytes =
+      std::clamp<uint64_t>(task.memoryBytes / 6 / team.size(), 4096, 1 << 20);
+  SpillBuffer buffer = makeBuffer(task, starts.back());
+  PageSweeper sweeper(source.sweepable());
+  for (uint64_t sent = 0; sent < longest; sent += pieceBytes) {
+    std::vector<Bytes> pieces;
+    for (ByteSpan &rest : outgoing) {
+      uint64_t length = std::min(pieceBytes, rest.size());
+      pieces.push_back(copyBytes(rest.data(), length));
+      rest = rest.subspan(length);
+      sweeper.noteRead(length);
+    }
+    pieces = team.exchange(std::move(pieces));
+    for (size_t member = 0; member < team.size(); ++member)
+      buffer.write(starts[member] + sent, pieces[member]);
+  }
+
+  Expected<Sealed> sealed = agreed(team, buffer.seal());
+  if (!sealed)
+    return sealed.error();
+  Delivery delivery{*sealed};
+  for (size_t member = 0; member < team.size(); ++member)
+    delivery.fromMember.push_back(sealed->bytes.subspan(
+        starts[member], starts[member + 1] - starts[member]));
+  return delivery;
+}
+
+BlockFiller::BlockFiller(const Task &task, std::vector<Block> blocks)
+    : described(std::move(blocks)), buffer(makeBuffer(task, layOut())) {}
+
+uint64_t BlockFiller::layOut() {
+  uint64_t sizeBytes = 0;
+  for (const Block &block : described) {
+    const Part &part = block.parts[0];
+    ends.emplace_back();
+    for (size_t i = 0; i < part.fields.size(); ++i) {
+      ends.back().push_back(sizeBytes);
+      sizeBytes += alignUp(part.columnBytes(i), columnAlignment);
+    }
+  }
+  return sizeBytes;
+}
+
+Expected<std::vector<Block>> BlockFiller::finish() {
+  Expected<Sealed> sealed = buffer.seal();
+  if (!sealed)
+    return sealed.error();
+  for (size_t block = 0; block < described.size(); ++block) {
+    Part &part = described[block].parts[0];
+    part.memory = sealed->memory;
+    part.isMapped = sealed->isMapped;
+    for (size_t i = 0; i < part.fields.size(); ++i)
+      part.columns.push_back(
+          sealed->bytes.data() +
+          (part.columnBytes(i) ? ends[block][i] - part.columnBytes(i) : 0));
+    part.lacksChecksums = true;
+    part.characterize();
+  }
+  return std::move(described);
+}
+
+Block makeBlock(const InputFile &input, uint64_t rank, Part part) {
+  return {.step = input.step.value_or(0),
+          .rank = int32_t(rank),
+          .seen = part.count,
+          .inputBytes = part.sizeBytes(),
+          .attributes = input.attributes,
+          .parts = {std::move(part)}};
+}
+
+TaskResult publishOnly(const Task &task, Expected<std::vector<Block>> blocks) {
+  blocks = agreed(task.team, std::move(blocks));
+  Expected<StoredStep> stored =
+      blocks ? publishTogether(task, std::move(*blocks)) : blocks.error();
+  if (!stored)
+    return stored.error();
+  return std::vector<StoredStep>(task.team.isLead(), *stored);
+}
+
+} // namespace ds

@@ -1,0 +1,68 @@
+// A member's share of a task: its room, the blocks that it fills, and what it
+// sends to the rest.
+#pragma once
+
+#include "runtime/pipeline/collective/RecordReader.h"
+#include "runtime/pipeline/collective/Task.h"
+#include "runtime/support/SpillBuffer.h"
+
+namespace ds {
+
+/// Records or cells. Blocks of a fixed size make files alike for any team.
+inline constexpr uint64_t blockLength = 262'144;
+
+inline Stretch shareOf(const Team &team, Stretch whole) {
+  return whole.part(team.ownRank(), team.size());
+}
+
+/// One of the three that a member may have in memory at once.
+SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes);
+
+/// `own`, unless any member failed.
+template <class T>
+Expected<T> agreed(const Team &team, Expected<T> own) {
+  if (Status all = team.agree(own ? Status() : own.error()); !all)
+    return all.error();
+  return own;
+}
+
+struct Delivery {
+  Sealed storage;
+  std::vector<ByteSpan> fromMember;
+};
+
+/// As Team::exchange(), for more than memory holds. `outgoing` lies in
+/// `source`.
+Expected<Delivery> deliver(const Task &task, const Sealed &source,
+                           std::vector<ByteSpan> outgoing);
+
+/// Gives blocks their columns, in one buffer.
+class BlockFiller {
+public:
+  /// Each block has one part, which is described but has no columns yet.
+  BlockFiller(const Task &task, std::vector<Block> blocks);
+
+  const std::vector<Block> &blocks() const { return described; }
+  /// Adds to the end of a column.
+  void append(size_t block, size_t column, ByteSpan bytes) {
+    buffer.write(ends[block][column], bytes);
+    ends[block][column] += bytes.size();
+  }
+  /// Once every column is full.
+  Expected<std::vector<Block>> finish();
+
+private:
+  uint64_t layOut();
+
+  std::vector<Block> described;
+  std::vector<std::vector<uint64_t>> ends;
+  SpillBuffer buffer;
+};
+
+/// A block of the task's step, with the input's attributes.
+Block makeBlock(const InputFile &input, uint64_t rank, Part part);
+
+/// Publishes the task's only file, unless any member failed.
+TaskResult publishOnly(const Task &task, Expected<std::vector<Block>> blocks);
+
+} // namespace ds

@@ -1,0 +1,134 @@
+#include "runtime/pipeline/collective/Task.h"
+
+#include "runtime/pipeline/collective/Shares.h"
+#include "runtime/store/write/JointFile.h"
+#include "runtime/store/write/StepShare.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+ServiceStep stepOf(const Task &task, std::vector<Block> blocks) {
+  ServiceStep step{task.service, task.step};
+  step.annexes = task.annexes;
+  step.missingRanks = task.missingRanks;
+  for (Block &block : blocks)
+    step.blocks.push_back(std::make_shared<Block>(std::move(block)));
+  return step;
+}
+
+Expected<StoredStep> publishAlone(const Task &task, const ServiceStep &step) {
+  Expected<std::vector<AssembledField>> fields = step.assembleFields();
+  Status written = fields
+                       ? writeStepFile(task.output, task.run, step, {}, *fields)
+                       : fields.error();
+  if (!written)
+    return written.error();
+  StoredStep stored{step.summary(), describeStep(task.output, step, *fields)};
+  stored.summary.storedBytes = stored.entry.stamp.sizeBytes;
+  return stored;
+}
+
+/// Sends the lead every column, for a file that only one process can write.
+Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
+  const Team &team = task.team;
+  std::vector<Block> own;
+  uint64_t sizeBytes = 0;
+  for (const BlockRef &block : step.blocks)
+    if (!team.isLead())
+      sizeBytes += own.emplace_back(*block).sizeBytes();
+  SpillBuffer packed = makeBuffer(task, sizeBytes);
+  for (const Block &block : own)
+    for (size_t i = 0; i < block.parts[0].fields.size(); ++i)
+      (void)block.parts[0].forEachPiece(i, [&](ByteSpan piece) {
+        packed.append(piece);
+        return Status();
+      });
+  Expected<Sealed> sealed = agreed(team, packed.seal());
+  if (!sealed)
+    return sealed.error();
+  std::vector<ByteSpan> outgoing(team.size());
+  outgoing[0] = sealed->bytes;
+  Expected<Delivery> delivery = deliver(task, *sealed, std::move(outgoing));
+  if (!delivery)
+    return delivery.error();
+
+  std::vector<std::vector<Block>> described = team.gather(own);
+  const std::byte *next = delivery->storage.bytes.data();
+  for (std::vector<Block> &blocks : described)
+    for (Block &block : blocks) {
+      Part &part = block.parts[0];
+      part.isMapped = delivery->storage.isMapped;
+      for (size_t i = 0; i < part.fields.size(); ++i)
+        part.columns.push_back(std::exchange(next, next + part.columnBytes(i)));
+      step.blocks.push_back(std::make_shared<Block>(std::move(block)));
+    }
+  Expected<StoredStep> stored =
+      team.isLead() ? publishAlone(task, step) : StoredStep();
+  team.meetAsleep();
+  return agreed(team, std::move(stored));
+}
+
+using Places = std::optional<std::vector<SharePlace>>;
+
+/// Absent if the lead is to write it all: the file system may take only one
+/// writer, a grid's holes take no room only in chunks, and an outline cannot
+/// say which ranks disagree.
+Expected<Places> layOut(JointFile &file) {
+  Expected<std::vector<AssembledField>> fields = file.step().assembleFields();
+  if (!fields || !file.mayBeShared() ||
+      std::ranges::any_of(*fields, &StoredField::hasHoles))
+    return Places();
+  Expected<std::vector<SharePlace>> places =
+      file.lay(std::move(*fields), {}, /*inParts=*/false);
+  if (!places)
+    return places.error();
+  return Places(std::move(*places));
+}
+
+} // namespace
+
+Expected<StoredStep> publishTogether(const Task &task,
+                                     std::vector<Block> blocks) {
+  const Team &team = task.team;
+  ServiceStep own = stepOf(task, std::move(blocks));
+  if (team.size() == 1)
+    return publishAlone(task, own);
+  // Compressed chunks cannot be placed beforehand.
+  if (task.service->compression != Compression::None)
+    return publishThroughLead(task, std::move(own));
+
+  Expected<std::vector<Outline>> outlines = agreed(
+      team, outlineShare(task.output, own, team.ownRank(), /*byRank=*/false));
+  if (!outlines)
+    return outlines.error();
+  std::vector<Outline> all;
+  for (std::vector<Outline> &theirs : team.gather(*outlines))
+    std::ranges::move(theirs, std::back_inserter(all));
+  std::optional<JointFile> file;
+  if (team.isLead())
+    file.emplace(task.output, task.run, stepOf(task, {}), std::move(all));
+  Expected<Places> laid = agreed(team, file ? layOut(*file) : Places());
+  if (!laid)
+    return laid.error();
+  Places places = team.fromLead(*laid);
+  if (!places)
+    return publishThroughLead(task, std::move(own));
+
+  Expected<uint64_t> wrote = 0;
+  for (const SharePlace &place : *places)
+    if (place.stager == team.ownRank())
+      wrote = writeShare(Draft(task.output, *task.service, task.step, task.run),
+                         own, place);
+  Status written = team.agree(wrote ? Status() : wrote.error());
+  Expected<StepEntry> entry =
+      agreed(team, file ? file->publish(written) : StepEntry());
+  if (!entry)
+    return entry.error();
+  StoredStep stored{file ? file->summary() : note::Published(), *entry};
+  stored.summary.storedBytes = entry->stamp.sizeBytes;
+  return stored;
+}
+
+} // namespace ds

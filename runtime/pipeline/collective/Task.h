@@ -1,0 +1,42 @@
+// One step of one stage, as a team of workers sees it.
+#pragma once
+
+#include "runtime/mpi/Team.h"
+#include "runtime/store/read/InputFile.h"
+#include "runtime/store/write/StepFile.h"
+
+namespace ds {
+
+/// Every member has the same, but for its place in the team.
+struct Task {
+  const Team &team;
+  OutputFolder output;
+  std::string run;
+  /// Has no operators. It gives the file's name, `sync` and compression.
+  ServiceRef service;
+  int64_t step = 0;
+  /// What each member may hold; more goes to files in `output.state()`.
+  uint64_t memoryBytes = 0;
+  std::vector<Annex> annexes; ///< For each file that it writes.
+  /// Those that its input lacks. Only a team of one may have any.
+  std::vector<int32_t> missingRanks;
+};
+
+/// A file that a task has published. Nothing has been added to the index.
+struct StoredStep {
+  note::Published summary;
+  StepEntry entry;
+  DS_WIRE(summary, entry)
+};
+
+/// What a task has published, its service's own file last. Only the lead gets
+/// the files; every member gets the same failure.
+using TaskResult = Expected<std::vector<StoredStep>>;
+
+/// Every member calls it with its blocks, if it has any. Their ranks rise, also
+/// from member to member, and each has one raw part, with its checksums. The
+/// file's attributes are theirs. Only the lead's result describes the file.
+Expected<StoredStep> publishTogether(const Task &task,
+                                     std::vector<Block> blocks);
+
+} // namespace ds

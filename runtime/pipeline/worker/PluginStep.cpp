@@ -1,0 +1,200 @@
+#include "runtime/pipeline/worker/PluginStep.h"
+
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ds {
+
+Expected<const InputField *> PluginStep::find(const std::string &name) const {
+  if (const InputField *field = input.find(name))
+    return field;
+  std::vector<std::string> names;
+  for (const InputField &each : input.fields)
+    names.push_back(each.field.name);
+  return Error{"there is no field " + quote(name) + " (" +
+               (names.empty() ? "there are none" : "there are " + join(names)) +
+               ")"};
+}
+
+Patch PluginStep::boxOf(const InputField &field, bool isWhole) const {
+  if (isWhole || field.kind != FieldKind::Records)
+    return wholeOf(field.shape);
+  auto startOf = [&](size_t rank) {
+    return int64_t(__uint128_t(field.shape[0]) * rank / team.size());
+  };
+  int64_t first = startOf(team.ownRank());
+  return {{first, startOf(team.ownRank() + 1) - first}};
+}
+
+Expected<std::shared_ptr<Bytes>> PluginStep::load(const InputField &field,
+                                                  bool isWhole) {
+  Patch box = boxOf(field, isWhole);
+  std::shared_ptr<Bytes> &values = loaded[{field.field.name, ownedCells(box)}];
+  if (!values) {
+    Expected<Bytes> read = loadField(reader, field, box);
+    if (!read)
+      return read.error();
+    values = std::make_shared<Bytes>(std::move(*read));
+  }
+  return values;
+}
+
+Status PluginStep::get(const std::string &name, ds_values &values,
+                       bool isWhole) {
+  Expected<const InputField *> found = find(name);
+  auto memory = found ? load(**found, isWhole) : found.error();
+  if (!memory)
+    return memory.error();
+  const InputField &field = **found;
+  Patch box = boxOf(field, isWhole);
+  values = {ds_type(field.field.type), (*memory)->data(), ownedCells(box),
+            field.field.components, size_t(box[0].offset)};
+  if (field.kind == FieldKind::Grid) {
+    values.dims = int(field.shape.size());
+    std::ranges::copy(field.shape, values.shape);
+  }
+  return {};
+}
+
+void PluginStep::getAttribute(const std::string &name,
+                              ds_values &values) const {
+  auto found = std::ranges::find(input.attributes, name, &Attribute::name);
+  values = found == input.attributes.end()
+               ? ds_values{DS_F64, nullptr, 0, 1}
+               : ds_values{ds_type(found->type), found->value.data(),
+                           found->count(), 1};
+}
+
+PluginStep::Column *PluginStep::findPut(const std::string &name) {
+  auto found = std::ranges::find_if(
+      columns, [&](const Column &column) { return column.field.name == name; });
+  return found == columns.end() ? nullptr : &*found;
+}
+
+Status PluginStep::putRecords(const std::string &name, ScalarType type,
+                              const void *data, uint64_t count,
+                              uint64_t components, uint64_t strideBytes) {
+  if (Status sound =
+          checker.addField(name, type, data, count, components, strideBytes);
+      !sound)
+    return sound;
+  Field field{name, type, uint32_t(components)};
+  size_t recordBytes = field.recordBytes();
+  const auto *from = static_cast<const std::byte *>(data);
+  bool isPacked = strideBytes == 0 || strideBytes == recordBytes;
+  auto values =
+      std::make_shared<Bytes>(isPacked ? copyBytes(from, count * recordBytes)
+                                       : Bytes(count * recordBytes));
+  for (uint64_t i = 0; !isPacked && i < count; ++i)
+    std::memcpy(values->data() + i * recordBytes, from + i * strideBytes,
+                recordBytes);
+  columns.push_back({field, std::nullopt, values});
+  return {};
+}
+
+Status PluginStep::putPatch(const std::string &name, ScalarType type,
+                            const void *data, const Domain &domain) {
+  if (Status sound = checker.addPatch(name, type, data, domain); !sound)
+    return sound;
+  Column *column = findPut(name);
+  if (!column)
+    column = &columns.emplace_back(
+        Column{{name, type}, Domain{domain.shape}, std::make_shared<Bytes>()});
+  if (const Patch &patch = domain.patches[0]; ownedCells(patch) > 0) {
+    const auto *from = static_cast<const std::byte *>(data);
+    column->domain->patches.push_back(patch);
+    column->values->insert(column->values->end(), from,
+                           from + cellsInMemory(patch) * sizeOf(type));
+  }
+  return {};
+}
+
+Status PluginStep::putArray(const std::string &name, ScalarType type,
+                            const void *data, uint64_t count) {
+  if (Status sound = checker.addArray(name, type, data, count); !sound)
+    return sound;
+  columns.push_back(
+      {{name, type},
+       Domain::ofLength(count),
+       std::make_shared<Bytes>(copyBytes(data, count * sizeOf(type)))});
+  return {};
+}
+
+Status PluginStep::keep(const std::string &name) {
+  Expected<const InputField *> found = find(name);
+  if (!found)
+    return found.error();
+  kept.push_back(*found);
+  return {};
+}
+
+Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
+  // Patch by patch, so that holes stay holes.
+  if (field.hasHoles()) {
+    Column column{field.field, field.domainOf({}), std::make_shared<Bytes>()};
+    for (const RankPatch &each : field.patches) {
+      Expected<Bytes> cells = loadField(reader, field, each.patch);
+      if (!cells)
+        return cells.error();
+      column.domain->patches.push_back(each.patch);
+      column.values->insert(column.values->end(), cells->begin(), cells->end());
+    }
+    return column;
+  }
+  Expected<std::shared_ptr<Bytes>> values = load(field);
+  if (!values)
+    return values.error();
+  Column column{field.field, {}, *values};
+  if (field.kind == FieldKind::Array)
+    column.domain = Domain::ofLength(field.shape[0]);
+  else if (field.kind == FieldKind::Grid)
+    column.domain =
+        field.domainOf(std::vector((*values)->empty() ? 0 : 1, boxOf(field)));
+  return column;
+}
+
+Expected<Block> PluginStep::finish() {
+  for (const InputField &field : input.fields) {
+    bool isRecords = field.kind == FieldKind::Records;
+    if (findPut(field.field.name) || !(isRecords || team.isLead()) ||
+        !(keepsTheRest || std::ranges::count(kept, &field) > 0))
+      continue;
+    Expected<Column> column = keptColumn(field);
+    if (!column)
+      return column.error();
+    columns.push_back(std::move(*column));
+  }
+
+  Part part;
+  const Column *counted = nullptr;
+  for (const Column &column : columns) {
+    part.columns.push_back(column.values->data());
+    if (column.domain) {
+      part.add(column.field, *column.domain);
+      continue;
+    }
+    part.add(column.field);
+    uint64_t count = column.values->size() / column.field.recordBytes();
+    if (counted && count != part.count)
+      return Error{quote(counted->field.name) + " has " +
+                   plural(part.count, "record") + ", so " +
+                   quote(column.field.name) + ", which has " +
+                   std::to_string(count) + ", cannot be kept beside it"};
+    counted = &column;
+    part.count = count;
+  }
+  part.computeChecksums();
+  Block block{.step = checker.step,
+              .rank = int32_t(team.ownRank()),
+              .ranks = int32_t(team.size()),
+              .seen = part.count,
+              .attributes = checker.attributes,
+              .parts = {std::move(part)}};
+  // Of two with one name, the first is stored.
+  std::ranges::copy(input.attributes, std::back_inserter(block.attributes));
+  return block;
+}
+
+} // namespace ds

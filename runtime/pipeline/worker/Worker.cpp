@@ -1,0 +1,233 @@
+#include "runtime/pipeline/worker/Worker.h"
+
+#include "runtime/journal/FolderAnchor.h"
+#include "runtime/pipeline/StageFolder.h"
+#include "runtime/pipeline/collective/Collectives.h"
+#include "runtime/pipeline/worker/Lifeline.h"
+#include "runtime/pipeline/worker/Performer.h"
+#include "runtime/plan/GraphText.h"
+#include "runtime/store/Restart.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/support/Text.h"
+
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+template <class Action>
+class Collective final : public Performer {
+public:
+  explicit Collective(Action action) : action(std::move(action)) {}
+
+  Expected<WorkReport> perform(const Assignment &work) override {
+    TaskResult files = work.earlier
+                           ? std::vector{*work.earlier}
+                           : runCollective(work.task, work.inputs[0], action);
+    if (!files)
+      return files.error();
+    return reportOf(std::move(*files));
+  }
+
+private:
+  const Action action;
+};
+
+struct PerformerMaker {
+  const WorkerSetup &setup;
+  const Team &team;
+
+  MadePerformer operator()(const action::Chain &) { return makeChain(setup); }
+  MadePerformer operator()(const action::Join &) { return makeJoin(setup); }
+  MadePerformer operator()(const action::Plugin &) {
+    return makePlugin(setup, team);
+  }
+  MadePerformer operator()(const action::Program &) {
+    return makeProgram(setup);
+  }
+  MadePerformer operator()(const action::Forward &) {
+    return makeForward(setup);
+  }
+  template <class Action>
+  MadePerformer operator()(const Action &action) {
+    return {std::make_unique<Collective<Action>>(action)};
+  }
+};
+
+class Worker {
+public:
+  Worker(const WorkerSetup &setup, const Team &team, Performer &performer)
+      : stage(setup.stage), folder{{setup.output}, setup.run}, team(team),
+        performer(performer),
+        service(std::make_shared<Service>(stage.service)) {}
+
+  Expected<WorkReport> perform(const Order &order) const {
+    // A worker that its manager has given up on may still be at this step.
+    Expected<FileDescriptor> lock =
+        team.isLead() ? awaitLock(folder.stepLocks(stage.name()), order.step)
+                      : FileDescriptor();
+    if (Status locked = team.agree(lock ? Status() : lock.error()); !locked)
+      return locked.error();
+    if (team.fromLead(lacksItsPart(order.step))) {
+      Status done =
+          team.agree(team.isLead() ? passOver(folder.output, folder.run,
+                                              stage.name(), order.step)
+                                   : Status());
+      return done ? Expected(WorkReport{.lacksInput = true}) : done.error();
+    }
+
+    Assignment work{.task = {team, folder.output, folder.run, service,
+                             order.step, stage.container.memoryBytes},
+                    .carry = order.carry,
+                    .earlier =
+                        team.fromLead(team.isLead() ? findEarlier(order.step)
+                                                    : std::nullopt)};
+    if (!std::holds_alternative<action::Chain>(stage.action)) {
+      std::string text = describeAction(stage);
+      work.task.annexes.push_back(
+          {"stage", ScalarType::Char, copyBytes(text.data(), text.size())});
+    }
+    if (Status opened = team.agree(openInputs(work)); !opened)
+      return opened.error();
+    return performer.perform(work);
+  }
+
+private:
+  /// A partition has a file for a key only in the steps that have that key.
+  bool lacksItsPart(int64_t step) const {
+    return std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
+      if (input.folder == input.producer)
+        return false;
+      Path path = folder.output.stepFile(input.folder, step);
+      if (access(path.c_str(), F_OK) != 0)
+        return true;
+      // An earlier run may have had the key. Runs' names sort by age.
+      Expected<InputFile> file = InputFile::open(path);
+      return file && file->run < folder.run;
+    });
+  }
+
+  std::optional<StoredStep> findEarlier(int64_t step) const {
+    Path path = folder.output.stepFile(stage.name(), step);
+    Expected<InputFile> file =
+        access(path.c_str(), F_OK) == 0 ? InputFile::open(path) : Error{};
+    Expected<StepEntry> entry =
+        file && file->run == folder.run && file->complete
+            ? describeStepFile(stage.name(), *file)
+            : Error{};
+    if (!entry || (service->sync && !syncPath(path.parent_path())))
+      return std::nullopt;
+    return StoredStep{file->summary(stage.name()), std::move(*entry)};
+  }
+
+  Status openInputs(Assignment &work) const {
+    for (const StageInput &input : stage.inputs) {
+      Path path = folder.output.stepFile(input.folder, work.task.step);
+      Expected<InputFile> file = InputFile::open(path);
+      if (!file)
+        return file.error();
+      if (file->run != folder.run || !file->complete)
+        return Error{quote(path.native()) +
+                     " is no longer the file that this run wrote"};
+      work.inputs.push_back(std::move(*file));
+    }
+    return {};
+  }
+
+  const Stage &stage;
+  const StageFolder folder;
+  const Team &team;
+  Performer &performer;
+  const ServiceRef service;
+};
+
+/// The lead hears it, and tells the rest.
+template <class Message>
+Expected<Message> awaitMessage(Lifeline &lifeline, const Team &team) {
+  Bytes message = team.isLead() ? lifeline.receive() : Bytes();
+  team.meetAsleep();
+  return decode<Message>(team.fromLead(message), "order");
+}
+
+/// What `ds run` tells the application's taps is not for those of a stage.
+void forgetTheJob() {
+  for (const std::string prefix : {"", "OMPI_"})
+    for (const char *name : {"DS_CONFIG", "DS_OUTPUT", "DS_RUN"})
+      unsetenv((prefix + name).c_str());
+}
+
+} // namespace
+
+Expected<WorkReport> Assignment::store(std::vector<Block> blocks) const {
+  Expected<StoredStep> file =
+      earlier ? *earlier : publishTogether(task, std::move(blocks));
+  if (!file)
+    return file.error();
+  return reportOf({std::move(*file)});
+}
+
+WorkReport reportOf(std::vector<StoredStep> files) {
+  WorkReport report{.files = std::move(files)};
+  for (const StoredStep &file : report.files) {
+    report.summary.storedBytes += file.summary.storedBytes;
+    // The last of several only lists the others.
+    if (report.files.size() == 1 || &file != &report.files.back())
+      report.summary.kept += file.summary.kept;
+  }
+  return report;
+}
+
+Expected<Bytes> loadField(const FieldReader &reader, const InputField &field,
+                          const Patch &box) {
+  Bytes values(ownedCells(box) * field.field.recordBytes());
+  if (Status read =
+          values.empty() ? Status() : reader.read(field, box, values.data());
+      !read)
+    return read.error();
+  return values;
+}
+
+Status work(uint32_t processes) {
+  forgetTheJob();
+  leaveIndexAlone();
+  Lifeline lifeline;
+  std::unique_ptr<Team> joined =
+      processes > 1 ? std::make_unique<Team>(std::vector<std::string>())
+                    : std::make_unique<Team>();
+  const Team &team = *joined;
+  if (team.size() != processes)
+    return Error{"the launcher has started an MPI job of " +
+                 std::to_string(team.size()) + ", not " +
+                 std::to_string(processes) + "; give it {workers}"};
+  if (team.isLead())
+    lifeline.listen();
+  auto answer = [&](const Expected<WorkReport> &report) {
+    if (team.isLead())
+      lifeline.send(
+          encode(report ? *report : WorkReport{report.error().message}));
+  };
+
+  Expected<WorkerSetup> setup = awaitMessage<WorkerSetup>(lifeline, team);
+  if (!setup)
+    return setup.error();
+  if (!setup->run.empty())
+    guardFolder({setup->output}, setup->run);
+  Status entered = team.agree(chdir(setup->folder.c_str()) == 0
+                                  ? Status()
+                                  : systemError("enter", setup->folder));
+  MadePerformer performer =
+      entered ? std::visit(PerformerMaker{*setup, team}, setup->stage.action)
+              : entered.error();
+  answer(performer ? Expected(WorkReport()) : performer.error());
+  if (!performer)
+    return {};
+  Worker worker(*setup, team, **performer);
+  for (;;) {
+    Expected<Order> order = awaitMessage<Order>(lifeline, team);
+    if (!order || order->step < 0)
+      return order ? Status() : order.error();
+    answer(worker.perform(*order));
+  }
+}
+
+} // namespace ds

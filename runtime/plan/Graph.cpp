@@ -1,0 +1,46 @@
+#include "runtime/plan/Graph.h"
+
+#include <algorithm>
+#include <set>
+
+namespace ds {
+
+std::vector<std::string> Stage::upstream() const {
+  std::vector<std::string> names = watched;
+  for (const StageInput &input : inputs)
+    names.push_back(input.producer);
+  return names;
+}
+
+Expected<Graph> Graph::of(const note::RunBegan &run) {
+  return run.graph.empty() ? Graph() : decode<Graph>(run.graph, "pipeline");
+}
+
+const Stage *Graph::find(std::string_view name) const {
+  auto found = std::ranges::find(stages, name, &Stage::name);
+  return found == stages.end() ? nullptr : &*found;
+}
+
+bool Graph::isStored(const std::string &name) const {
+  return std::ranges::count(unstored, name) == 0;
+}
+
+bool Graph::dependsOn(const Stage &stage, const std::string &other) const {
+  std::set<std::string> seen;
+  for (std::vector<std::string> open = stage.upstream(); !open.empty();) {
+    std::string name = std::move(open.back());
+    open.pop_back();
+    if (const Stage *next = seen.insert(name).second ? find(name) : nullptr)
+      std::ranges::copy(next->upstream(), std::back_inserter(open));
+  }
+  return seen.contains(other);
+}
+
+std::string Graph::headOf(const std::string &name) const {
+  for (const std::string &suffix : {joinSuffix, chainSuffix})
+    if (!isStored(name + suffix))
+      return name + suffix;
+  return name;
+}
+
+} // namespace ds

@@ -1,0 +1,148 @@
+#include "runtime/stager/group/JointOutputs.h"
+
+namespace ds {
+namespace {
+
+crew::Report startReport(crew::Round round, const OutputId &id,
+                         const ServiceStep &own) {
+  crew::Report report{.round = round,
+                      .id = id,
+                      .step = own.step,
+                      .ranks =
+                          int32_t(own.blocks.size() + own.missingRanks.size() +
+                                  own.ranksLeftOut.size()),
+                      .params = own.params,
+                      .nextParams = own.nextParams,
+                      .hasBlocks = !own.blocks.empty(),
+                      .placement = own.placement};
+  for (const BlockRef &block : own.blocks)
+    report.features.push_back(
+        {block->rank, 1, block->outputOf(*own.service)->features});
+  for (const std::vector<int32_t> *absent :
+       {&own.missingRanks, &own.ranksLeftOut})
+    for (int32_t rank : *absent)
+      report.features.push_back({rank});
+  condense(report.features);
+  return report;
+}
+
+/// A step with a block for each share of the features.
+ServiceStep featuresOf(crew::Report &sum, const ServiceRef &service) {
+  ServiceStep step{service, sum.step, sum.params, {}, {}, sum.nextParams};
+  step.placement = sum.placement;
+  for (FeatureShare &share : sum.features)
+    if (sum.hasBlocks)
+      step.blocks.push_back(std::make_shared<Block>(
+          Block{.rank = share.firstRank,
+                .parts = {{.service = service->storesWhole() ? ServiceKey()
+                                                             : service->key,
+                           .features = std::move(share.features)}}}));
+  return step;
+}
+
+} // namespace
+
+void JointOutputs::specialize(const OutputId &id, const ServiceStep &own) {
+  effects.tell(seat.own, startReport(crew::Round::Features, id, own));
+}
+
+void JointOutputs::publish(const OutputId &id, ServiceStep own, bool mustKeep) {
+  crew::Report report = startReport(crew::Round::Outlines, id, own);
+  report.mustKeep = mustKeep;
+  shares[id] = std::move(own);
+  outline(std::move(report));
+}
+
+void JointOutputs::outlineByRank(const OutputId &id) {
+  if (shares.contains(id))
+    outline(startReport(crew::Round::OutlinesByRank, id, shares.at(id)));
+}
+
+void JointOutputs::outline(crew::Report report) {
+  effects.outline(shares.at(report.id),
+                  report.round == crew::Round::OutlinesByRank,
+                  [this, report](Expected<std::vector<Outline>> made) mutable {
+                    if (made)
+                      report.outlines = std::move(*made);
+                    else
+                      report.failure = made.error().message;
+                    effects.tell(seat.own, std::move(report));
+                  });
+}
+
+void JointOutputs::write(crew::Write order) {
+  effects.writeShare(
+      shares.at(order.id), std::move(order.place),
+      [this, id = order.id](Expected<uint64_t> sizeBytes) {
+        effects.tell(0, sizeBytes ? crew::Wrote{id, std::nullopt, *sizeBytes}
+                                  : crew::Wrote{id, sizeBytes.error().message});
+      });
+}
+
+void JointOutputs::specializeAll(crew::Report sum, const ServiceRef &service,
+                                 const ParamSet &latest) {
+  ++specializing;
+  effects.specializeJointly(sum.id, featuresOf(sum, service), latest,
+                            [this, id = sum.id](ParamSet params) {
+                              --specializing;
+                              effects.tell(
+                                  0, crew::Specialized{id, std::move(params)});
+                            });
+}
+
+void JointOutputs::layOut(crew::Report sum, const ServiceRef &service) {
+  drafts[sum.id] = {sum.step, sum.mustKeep};
+  if (sum.failure) {
+    drafts[sum.id].written = Error{*sum.failure};
+    return conclude(sum.id);
+  }
+  effects.layOut(sum.id, featuresOf(sum, service), std::move(sum.outlines),
+                 sum.round == crew::Round::OutlinesByRank,
+                 [this, id = sum.id](StagerEffects::Places places) {
+                   if (!places)
+                     return effects.tell(
+                         0, crew::Reached{crew::Round::Outlines, id});
+                   Drafted &draft = drafts.at(id);
+                   if (*places)
+                     for (SharePlace &place : **places) {
+                       awaitingTurn.push_back({id, std::move(place)});
+                       ++draft.unwritten;
+                     }
+                   else
+                     draft.written = places->error();
+                   if (draft.unwritten == 0)
+                     conclude(id);
+                   giveTurns();
+                 });
+}
+
+void JointOutputs::giveTurns() {
+  for (; freeTurns > 0 && !awaitingTurn.empty(); --freeTurns) {
+    uint32_t stager = awaitingTurn.front().place.stager;
+    effects.tell(stager, std::move(awaitingTurn.front()));
+    awaitingTurn.pop_front();
+  }
+}
+
+void JointOutputs::noteWritten(const crew::Wrote &wrote) {
+  Drafted &draft = drafts.at(wrote.id);
+  if (wrote.failure && draft.written)
+    draft.written = Error{*wrote.failure};
+  draft.ownFileBytes += wrote.ownFileBytes;
+  if (--draft.unwritten == 0)
+    conclude(wrote.id);
+  ++freeTurns;
+  giveTurns();
+}
+
+void JointOutputs::conclude(const OutputId &id) {
+  const Drafted &draft = drafts.at(id);
+  effects.conclude(id, draft.step, draft.written, draft.ownFileBytes,
+                   [this, id](bool succeeded) {
+                     bool mustKeep = drafts.extract(id).mapped().mustKeep;
+                     effects.tell(0,
+                                  crew::Published{id, mustKeep || !succeeded});
+                   });
+}
+
+} // namespace ds

@@ -1,0 +1,62 @@
+// How a crew specializes and publishes a step together, as a state machine with
+// no I/O of its own.
+//
+//   Report ^      each stager outlines its blocks, and merges their features;
+//   Write v       the lead lays the file out, and gives each its turn;
+//   Wrote ^       each writes its own blocks;
+//   Published v   the lead gives the file its name.
+#pragma once
+
+#include "runtime/stager/protocol/StagerEffects.h"
+
+#include <deque>
+
+namespace ds {
+
+class JointOutputs {
+public:
+  /// At most `writers` stagers write at a time.
+  JointOutputs(Seat seat, uint32_t writers, StagerEffects &effects)
+      : seat(seat), freeTurns(writers), effects(effects) {}
+
+  // For a stager's own blocks.
+
+  void specialize(const OutputId &id, const ServiceStep &own);
+  /// Every stager must be about to do the same: the blocks stay in use until
+  /// the Published.
+  void publish(const OutputId &id, ServiceStep own, bool mustKeep);
+  void outlineByRank(const OutputId &id);
+  void write(crew::Write order);
+  void forget(const OutputId &id) { shares.erase(id); }
+
+  // The lead's. Each `sum` speaks for all ranks.
+
+  void specializeAll(crew::Report sum, const ServiceRef &service,
+                     const ParamSet &latest);
+  void layOut(crew::Report sum, const ServiceRef &service);
+  void noteWritten(const crew::Wrote &wrote);
+  bool idle() const { return drafts.empty() && specializing == 0; }
+
+private:
+  struct Drafted {
+    int64_t step = 0;
+    bool mustKeep = false;
+    size_t unwritten = 0;
+    Status written;
+    uint64_t ownFileBytes = 0;
+  };
+
+  void outline(crew::Report report);
+  void giveTurns();
+  void conclude(const OutputId &id);
+
+  Seat seat;
+  uint32_t freeTurns;
+  StagerEffects &effects;
+  std::map<OutputId, ServiceStep> shares;
+  std::map<OutputId, Drafted> drafts;
+  std::deque<crew::Write> awaitingTurn;
+  size_t specializing = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,52 @@
+// Checks what commands and the placers want changed, and hands it to the
+// protocol. Slow checks run on other threads, while the job goes on.
+#pragma once
+
+#include "runtime/stager/planner/Events.h"
+#include "runtime/stager/planner/StreamGauge.h"
+
+namespace ds {
+
+class Control {
+public:
+  struct Tools {
+    CompileWorker &compiler;
+    ServiceRunner &runner;
+    Executor &compiling;
+  };
+
+  Control(const Config &config, StagerProtocol &protocol, Tools tools)
+      : config(config), protocol(protocol), tools(tools) {}
+
+  /// Returns whether it is new.
+  bool noteLayout(const std::string &stream, const Layout &layout);
+
+  void push(const message::Push &push, const Done &done);
+  void amend(const Amendment &amendment, const Done &done);
+  struct Scheduler {
+    std::shared_ptr<PullScheduler> stack;
+    bool usesPhases = false;
+  };
+  void makeScheduler(const message::Reschedule &wanted,
+                     std::function<void(Expected<Scheduler>)> then);
+
+  /// At the end, warns of those for streams that never came.
+  void checkPriorities() const;
+
+  /// These two are for the lead, whose ranks stand for all.
+  void observe(const StepRecord &record);
+  void noteProfile(const std::string &stream, Profile profile) {
+    gauges[stream].noteProfile(std::move(profile));
+  }
+
+private:
+  Status checkPlace(const Amendment &amendment, const std::string &stream);
+
+  const Config &config;
+  StagerProtocol &protocol;
+  Tools tools;
+  std::map<std::string, std::vector<Layout>> layouts; ///< By stream.
+  std::map<std::string, StreamGauge> gauges;
+};
+
+} // namespace ds

@@ -1,0 +1,113 @@
+// What the stager's state machines ask of the world. The Server does it for
+// real; the tests do it in any order that a seed picks.
+#pragma once
+
+#include "runtime/exec/ServiceRunner.h"
+#include "runtime/journal/Replay.h"
+#include "runtime/net/Messages.h"
+#include "runtime/stager/group/CrewMessages.h"
+#include "runtime/stager/group/Seat.h"
+#include "runtime/stager/protocol/StepRecord.h"
+
+namespace ds {
+
+/// By step, since an ordinal can still change while some rank lacks the output.
+struct BlockId {
+  std::string stream;
+  int64_t step = 0;
+  int32_t rank = 0;
+
+  auto operator<=>(const BlockId &) const = default;
+};
+
+struct Allowed {
+  uint64_t pull = 0; ///< Names one attempt at a block.
+  uint64_t totalBytes = 0;
+};
+
+/// No call may call back into the protocol before it returns.
+class PlannerEffects {
+public:
+  virtual ~PlannerEffects() = default;
+
+  /// Does nothing if the peer has gone.
+  virtual void send(PeerId peer, const message::Message &outgoing) = 0;
+  /// Messages from one stager to another, or to itself, keep their order.
+  virtual void tell(uint32_t stager, crew::Message outgoing) = 0;
+  /// The tap then logs what it holds. Answered by tapLeft().
+  virtual void disconnect(PeerId tap) = 0;
+
+  /// Returns once its changes, if it has any, are durable.
+  virtual Status recordSwitch(note::Switched switched) = 0;
+  /// Taps may ask for kernels of this service, best made for these params.
+  virtual void wantKernels(const ServiceRef &service, ParamSet params) = 0;
+};
+
+class StagerEffects : public PlannerEffects {
+public:
+  /// Says each thing once.
+  virtual void warn(const std::string &text) = 0;
+  virtual void measured(StepRecord record) = 0;
+  /// In the journal, where the end of this process cannot take it back.
+  virtual void record(const note::Note &entry) = 0;
+
+  /// Whether the tap's blocks can be pulled a piece at a time.
+  virtual bool isDivisible(PeerId tap) const = 0;
+
+  // Each of these is answered later by the StagerProtocol call named.
+
+  /// pulled(); or paused(), if the block is divisible and has more than
+  /// `allowed`.
+  virtual void pull(const BlockId &id, PeerId tap, const Block &block,
+                    const message::Location &location, Allowed allowed) = 0;
+  /// The same, for a pull that has begun.
+  virtual void resume(PeerId tap, Allowed allowed) = 0;
+  /// applied()
+  virtual void apply(const BlockId &id, BlockRef block,
+                     std::vector<OwedService> owed) = 0;
+  /// logged()
+  virtual void log(const BlockId &id, BlockRef block) = 0;
+  /// retained(), with a copy of the raw part that is the stager's own.
+  virtual void retain(const BlockId &id, BlockRef block, bool inMemory) = 0;
+  /// profiled(), once the services have been tried on the block's raw part.
+  virtual void profile(const BlockId &id, BlockRef block,
+                       std::vector<OwedService> services) = 0;
+  /// specialized()
+  virtual void specialize(const OutputId &id, ServiceStep step,
+                          ParamSet latest) = 0;
+  /// published()
+  virtual void publish(const OutputId &id, ServiceStep step) = 0;
+
+  /// inherited(), with what earlier launches leave to the stream.
+  virtual void inherit(const std::string &stream, Replay::Output first) = 0;
+
+  // In a crew, these take the place of specialize() and publish(). The first
+  // two of them are for a stager's own blocks, and the rest are the lead's.
+
+  template <class Result>
+  using Then = std::function<void(Result)>;
+
+  virtual void outline(ServiceStep own, bool byRank,
+                       Then<Expected<std::vector<Outline>>> then) = 0;
+  /// Gives the size of the stager's own file, if it has one.
+  virtual void writeShare(ServiceStep own, SharePlace place,
+                          Then<Expected<uint64_t>> then) = 0;
+  /// The blocks of `shares` have only features.
+  virtual void specializeJointly(const OutputId &id, ServiceStep shares,
+                                 ParamSet latest, Then<ParamSet> then) = 0;
+  /// Gives nothing if the outlines do not fit together.
+  using Places = std::optional<Expected<std::vector<SharePlace>>>;
+  virtual void layOut(const OutputId &id, ServiceStep shares,
+                      std::vector<Outline> outlines, bool byRank,
+                      Then<Places> then) = 0;
+  /// Publishes what was laid out, or reports the failure. Gives whether the
+  /// file is there.
+  virtual void conclude(const OutputId &id, int64_t step, Status written,
+                        uint64_t ownFileBytes, Then<bool> then) = 0;
+
+  /// The stager has finished with every block in its log, and will start a new
+  /// one. With `keep`, some of them did not reach their step files.
+  virtual void closeLog(bool keep) = 0;
+};
+
+} // namespace ds

@@ -1,0 +1,206 @@
+// Carries out what StagerProtocol asks for, mostly on the other threads.
+#include "runtime/stager/server/ServerImpl.h"
+
+#include "runtime/plan/Lineage.h"
+#include "runtime/store/write/StepShare.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
+
+namespace ds {
+namespace {
+
+/// It follows the cause. The text has no step in it, so it is printed once.
+Error adviceOnFailure(const std::string &service, const std::string &output) {
+  return {"ds: error: THE SERVICE " + quote(service) +
+              " IS FAILING, and its steps are not being stored\n"
+              "  The job goes on, and keeps their blocks in logs, unfiltered.\n"
+              "  To mend it now:       ds push " +
+              output + " " + service +
+              " OPERATOR... [--bind INPUT=FIELD]\n"
+              "  For the missed steps: ds recover " +
+              output +
+              " -c ds.toml, after the job\n"
+              "  To stop such a job:   ds run --strict",
+          /*located=*/true};
+}
+
+} // namespace
+
+void Server::send(PeerId id, const message::Message &outgoing) {
+  peers.send(id, outgoing);
+}
+
+void Server::tell(uint32_t stager, crew::Message outgoing) {
+  crew.tell(stager, std::move(outgoing));
+}
+
+void Server::warn(const std::string &text) {
+  runner.complain("", {"ds: warning: " + text, /*located=*/true});
+}
+
+void Server::disconnect(PeerId tap) { peers.disconnect(tap); }
+
+Status Server::recordSwitch(note::Switched switched) {
+  switched.unixMs = unixMilliseconds();
+  for (const note::Change &change : switched.changes)
+    if (change.wokenFrom == 0U && switched.plan &&
+        switched.plan->earlierOutputs > 0)
+      warn("the history of " + quote(change.planned.key.name) +
+           " begins with this launch's first step; what was held before the "
+           "restart is lost");
+  return storage.record(switched, /*sync=*/!switched.changes.empty());
+}
+
+void Server::wantKernels(const ServiceRef &service, ParamSet params) {
+  kernels.want(service, std::move(params));
+}
+
+void Server::measured(StepRecord record) {
+  monitor.note(record);
+  if (seat.isLead() && listener)
+    mailbox.post(
+        [this, record = std::move(record)] { control.observe(record); });
+}
+
+void Server::record(const note::Note &entry) { (void)storage.record(entry); }
+
+void Server::retain(const BlockId &id, BlockRef block, bool inMemory) {
+  filtering.run([this, block = std::move(block),
+                 inMemory] { return storage.retain(*block, inMemory); },
+                [this, id](Expected<BlockRef> copy) {
+                  protocol.retained(id, std::move(copy));
+                });
+}
+
+void Server::profile(const BlockId &id, BlockRef block,
+                     std::vector<OwedService> services) {
+  // Its outputs are held whole, and on top of `memory`.
+  if (block->raw()->sizeBytes() > config.staging.memoryBytes / 4)
+    services.clear();
+  profiling.run(
+      [this, block = std::move(block), services = std::move(services)] {
+        return profileBlock(runner, *block, services);
+      },
+      [this, id](Profile taken) {
+        control.noteProfile(id.stream, std::move(taken));
+        protocol.profiled(id);
+      });
+}
+
+void Server::pull(const BlockId &id, PeerId tap, const Block &block,
+                  const message::Location &location, Allowed allowed) {
+  auto paused = [this, id](uint64_t landedBytes) {
+    mailbox.post([=, this] { protocol.paused(id, landedBytes); });
+  };
+  intake.pull(tap, block, location, {allowed.pull, allowed.totalBytes, paused},
+              [this, id](Expected<BlockRef> pulled) {
+                protocol.pulled(id, std::move(pulled));
+              });
+}
+
+void Server::resume(PeerId tap, Allowed allowed) {
+  intake.allow(tap, allowed.pull, allowed.totalBytes);
+}
+
+bool Server::isDivisible(PeerId tap) const { return intake.usesFabric(tap); }
+
+void Server::apply(const BlockId &id, BlockRef block,
+                   std::vector<OwedService> owed) {
+  filtering.run(
+      [this, block = std::move(block), owed = std::move(owed)] {
+        Block done = runner.apply(*block, owed);
+        for (const OwedService &each : owed)
+          if (const std::string &name = each.service->key.name;
+              !done.outputOf(*each.service))
+            runner.complain(name, adviceOnFailure(name, config.output));
+        return done;
+      },
+      [this, id](Block done) { protocol.applied(id, std::move(done)); });
+}
+
+void Server::log(const BlockId &id, BlockRef block) {
+  writing.run([this, block = std::move(
+                         block)] { return storage.log(*block, syncsLog); },
+              [this, id](Expected<BlockRef> copy) {
+                protocol.logged(id, std::move(copy));
+              });
+}
+
+void Server::specialize(const OutputId &id, ServiceStep step, ParamSet latest) {
+  specializeJointly(id, std::move(step), std::move(latest),
+                    [this, id](ParamSet params) {
+                      protocol.specialized(id, std::move(params));
+                    });
+}
+
+void Server::publish(const OutputId &id, ServiceStep step) {
+  writing.run(
+      [this, step = std::move(step)] { return storage.publish(step); },
+      [this, id](bool succeeded) { protocol.published(id, succeeded); });
+}
+
+void Server::inherit(const std::string &stream, Replay::Output first) {
+  specializing.run(
+      [=, this] {
+        return inheritanceOf({config.output}, options.run, began, stream,
+                             first);
+      },
+      [=, this](Inheritance found) {
+        std::ranges::for_each(found.diagnostics, printDiagnostic);
+        protocol.inherited(stream, std::move(found));
+      });
+}
+
+void Server::outline(ServiceStep own, bool byRank,
+                     Then<Expected<std::vector<Outline>>> then) {
+  filtering.run([this, own = std::move(own),
+                 byRank] { return storage.outline(own, byRank); },
+                std::move(then));
+}
+
+void Server::writeShare(ServiceStep own, SharePlace place,
+                        Then<Expected<uint64_t>> then) {
+  writing.run(
+      [this, own = std::move(own), place = std::move(place)] {
+        return storage.writeShare(own, place);
+      },
+      std::move(then));
+}
+
+void Server::specializeJointly(const OutputId &id, ServiceStep shares,
+                               ParamSet latest, Then<ParamSet> then) {
+  int64_t step = shares.step;
+  specializing.run(
+      [this, id, shares = std::move(shares), latest = std::move(latest)] {
+        return storage.specialize(id, shares, latest);
+      },
+      [this, id, step, then = std::move(then)](Specialization result) {
+        for (const std::string &event : result.signals)
+          events.fromService(event, id, step);
+        then(std::move(result.params));
+      });
+}
+
+void Server::layOut(const OutputId &id, ServiceStep shares,
+                    std::vector<Outline> outlines, bool byRank,
+                    Then<Places> then) {
+  writing.run(
+      [=, this, shares = std::move(shares),
+       outlines = std::move(outlines)]() mutable {
+        return storage.layOut(id, shares, std::move(outlines), byRank);
+      },
+      std::move(then));
+}
+
+void Server::conclude(const OutputId &id, int64_t step, Status written,
+                      uint64_t ownFileBytes, Then<bool> then) {
+  writing.run(
+      [=, this] { return storage.conclude(id, step, written, ownFileBytes); },
+      std::move(then));
+}
+
+void Server::closeLog(bool keep) {
+  writing.post([this, keep] { storage.closeLog(keep); });
+}
+
+} // namespace ds

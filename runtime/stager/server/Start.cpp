@@ -1,0 +1,52 @@
+#include "runtime/stager/server/Start.h"
+
+#include "runtime/stager/planner/Schedule.h"
+
+#include <sched.h>
+
+namespace ds {
+namespace {
+
+/// The last core is the one that a launcher gives to a rank last.
+Status pinToCore(const StagingConfig &config) {
+  cpu_set_t cores;
+  if ((!config.core && config.stagers != onePerNode) ||
+      sched_getaffinity(0, sizeof(cores), &cores) != 0)
+    return {};
+  uint32_t core = config.core.value_or(CPU_SETSIZE - 1);
+  while (!config.core && !CPU_ISSET(core, &cores))
+    --core;
+  CPU_ZERO(&cores);
+  CPU_SET(core, &cores);
+  if (sched_setaffinity(0, sizeof(cores), &cores) == 0)
+    return {};
+  return errorAt(config.coreOrigin, "the stager may not run on core " +
+                                        std::to_string(core) + " of this host");
+}
+
+} // namespace
+
+Expected<Start> prepareToServe(const Config &config, const std::string &run,
+                               Seat seat, const Secret &secret) {
+  // Otherwise an offer can wake the stager on its sender's core, which it then
+  // takes for a millisecond or two. Threads and the compiler inherit both.
+  sched_param none{};
+  sched_setscheduler(0, SCHED_BATCH, &none);
+  if (Status pinned = pinToCore(config.staging); !pinned)
+    return pinned.error();
+
+  Expected<RunHistory> history = RunHistory::read({config.output}, run);
+  if (!history)
+    return history.error();
+  CompileWorker compiler;
+  Expected<PullScheduler> scheduler = makeScheduler(config, compiler);
+  if (!scheduler)
+    return scheduler.error();
+  Expected<Listener> listener = Listener::start(config.staging, secret);
+  if (!listener)
+    return listener.error();
+  return Start{seat, secret, std::move(*history), std::move(*scheduler),
+               std::move(*listener)};
+}
+
+} // namespace ds

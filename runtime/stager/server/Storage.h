@@ -1,0 +1,63 @@
+// What a stager writes: step files, its log and its journal.
+#pragma once
+
+#include "runtime/config/Config.h"
+#include "runtime/journal/Log.h"
+#include "runtime/stager/protocol/StagerEffects.h"
+#include "runtime/store/write/JointFile.h"
+
+#include <deque>
+#include <mutex>
+
+namespace ds {
+
+/// Any thread may record() and specialize(); one thread makes the other calls.
+class Storage {
+public:
+  Storage(const Config &config, std::string run, Seat seat,
+          ServiceRunner &runner);
+
+  /// Called by whichever thread records a step.
+  std::function<void(const note::Published &)> onPublished;
+
+  /// Prints a failure as well as returning it.
+  Status record(const note::Note &entry, bool sync = false);
+  Specialization specialize(const OutputId &id, const ServiceStep &step,
+                            const ParamSet &latest);
+  bool publish(const ServiceStep &step);
+  /// Returns the copy in the log, which takes none of the stager's memory.
+  Expected<BlockRef> log(const Block &block, bool sync);
+  void closeLog(bool keep);
+  /// Copies the raw part to memory, or to a scratch file. Any thread may.
+  Expected<BlockRef> retain(const Block &block, bool inMemory) const;
+
+  // As in StagerEffects.
+  /// Any thread may.
+  Expected<std::vector<Outline>> outline(const ServiceStep &own,
+                                         bool byRank) const;
+  StagerEffects::Places layOut(const OutputId &id, const ServiceStep &shares,
+                               std::vector<Outline> outlines, bool byRank);
+  Expected<uint64_t> writeShare(const ServiceStep &own,
+                                const SharePlace &place) const;
+  bool conclude(const OutputId &id, int64_t step, Status written,
+                uint64_t ownFileBytes);
+
+private:
+  Status appendInOrder(const note::Note &entry, bool sync);
+  Status syncParams(const Service &service);
+  bool wantsParts(const JointFile &file,
+                  const std::vector<AssembledField> &fields) const;
+
+  const StagingConfig &config;
+  OutputFolder output;
+  std::string run;
+  Seat seat;
+  ServiceRunner &runner;
+  LogWriter journal;
+  std::mutex journalMutex;
+  std::deque<note::Published> unnotedFiles;
+  std::optional<LogWriter> blockLog;
+  std::map<OutputId, std::unique_ptr<JointFile>> drafts;
+};
+
+} // namespace ds

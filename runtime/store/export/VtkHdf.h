@@ -1,0 +1,14 @@
+// Describes a step to VTK, in the group /VTKHDF.
+#pragma once
+
+#include "runtime/store/export/FieldCopy.h"
+
+namespace ds {
+
+/// If `target` is the step file itself, fields are shared by links
+/// wherever VTK can read them as they are. Returns warnings of what VTK will
+/// not see in its place. HDF5's failures are left for hdf5::takeFailure().
+Expected<std::vector<std::string>>
+writeVtkHdf(FieldSource stepFile, const StepContents &step, hid_t target);
+
+} // namespace ds

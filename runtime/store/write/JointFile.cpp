@@ -1,0 +1,359 @@
+#include "runtime/store/write/JointFile.h"
+
+#include "runtime/store/Holes.h"
+#include "runtime/store/write/DatasetWriter.h"
+
+#include <algorithm>
+#include <array>
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+using hdf5::Handle;
+
+/// The part that has the virtual datasets. HDF5 reads a source that is missing
+/// as holes, but fails on an external link that leads nowhere. So the step file
+/// links to these, and a copy of it alone cannot be read wrongly.
+constexpr const char *mapsPart = "fields";
+
+/// Makes a contiguous dataset, and returns where its bytes are in the file.
+uint64_t reserve(hid_t parent, const std::string &name, hid_t type,
+                 const std::vector<uint64_t> &shape, ByteSpan fill = {}) {
+  Handle properties = hdf5::timeless(H5P_DATASET_CREATE);
+  H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY);
+  if (fill.empty())
+    H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER);
+  else
+    H5Pset_fill_value(properties, type, fill.data());
+  hdf5::makeParents(parent, name);
+  return H5Dget_offset(
+      Handle(H5Dcreate2(parent, name.c_str(), type, hdf5::spaceFor(shape),
+                        H5P_DEFAULT, properties, H5P_DEFAULT)));
+}
+
+/// HDF5 reads the name of a virtual dataset's source as a pattern.
+std::string literally(std::string_view name) {
+  std::string escaped;
+  for (char each : name)
+    escaped.append(each == '%' ? 2 : 1, each);
+  return escaped;
+}
+
+/// The space of `whole`, with `part` selected.
+Handle select(const Field &field, const Patch &whole, const Patch &part) {
+  std::vector<uint64_t> shape;
+  std::vector<hsize_t> start, count;
+  for (size_t d = 0; d < whole.size(); ++d) {
+    shape.push_back(whole[d].count);
+    start.push_back(part[d].offset - whole[d].offset);
+    count.push_back(part[d].count);
+  }
+  if (field.components != 1) {
+    shape.push_back(field.components);
+    start.push_back(0);
+    count.push_back(field.components);
+  }
+  Handle space = hdf5::spaceFor(shape);
+  H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr,
+                      count.data(), nullptr);
+  return space;
+}
+
+} // namespace
+
+JointFile::JointFile(const OutputFolder &output, std::string runName,
+                     ServiceStep header, std::vector<Outline> outlines)
+    : path(output.stepFile(header.service->key.name, header.step)),
+      run(std::move(runName)), draft(output, *header.service, header.step, run),
+      joined(std::move(header)) {
+  std::ranges::sort(outlines, {},
+                    [](const Outline &each) { return each.block.rank; });
+  for (Outline &outline : outlines) {
+    std::ranges::copy(outline.missingRanks,
+                      std::back_inserter(joined.missingRanks));
+    if (outline.block.parts.empty())
+      continue;
+    const Part &part = outline.block.parts[0];
+    for (size_t i = 0; i < part.fields.size(); ++i)
+      if (outline.fields[i].tableRows > 0)
+        holders[part.fields[i].name].push_back({runs.size(), i});
+    places.push_back({.fields = std::vector<FieldPlace>(part.fields.size())});
+    joined.blocks.push_back(std::make_shared<Block>(std::move(outline.block)));
+    runs.push_back(std::move(outline));
+  }
+  std::ranges::sort(joined.missingRanks);
+  countsRecords = joined.countsRecords();
+}
+
+bool JointFile::mayBeShared() const {
+  return std::ranges::all_of(runs, &Outline::mayShareFile);
+}
+
+std::span<const JointFile::Holder>
+JointFile::holdersOf(const StoredField &field) const {
+  auto found = holders.find(field.field.name);
+  return found == holders.end() ? std::span<const Holder>() : found->second;
+}
+
+FieldRanges JointFile::rangesOf(const StoredField &field) const {
+  FieldRanges ranges(field.field);
+  for (Holder holder : holdersOf(field))
+    ranges.merge(outlineOf(holder).ranges);
+  return ranges;
+}
+
+StoredField JointFile::shareOf(const StoredField &field, Holder holder) const {
+  auto own = std::ranges::equal_range(
+      field.patches, joined.blocks[holder.run]->rank, {}, &RankPatch::rank);
+  return {field.field, field.kind, field.shape, {own.begin(), own.end()}};
+}
+
+std::set<uint32_t> JointFile::writers() const {
+  std::set<uint32_t> stagers;
+  for (const Outline &each : runs)
+    stagers.insert(each.stager);
+  return stagers;
+}
+
+void JointFile::mapParts(hid_t file, const StoredField &field) const {
+  Handle type = hdf5::typeFor(field.field.type);
+  Handle properties = hdf5::timeless(H5P_DATASET_CREATE);
+  H5Pset_fill_value(properties, type, holeValue(field).data());
+  for (Holder holder : holdersOf(field)) {
+    StoredField share = shareOf(field, holder), cropped = share;
+    Patch box = crop(cropped);
+    Path part = draft.partName(std::to_string(runs[holder.run].stager));
+    for (const auto &[rank, patch] : share.patches)
+      H5Pset_virtual(
+          properties, select(field.field, wholeOf(field.shape), patch),
+          part.filename().c_str(),
+          literally(runGroupName(rank) + "/" + field.field.name).c_str(),
+          select(field.field, box, patch));
+  }
+  hdf5::makeParents(file, field.field.name);
+  writeFill(Handle(H5Dcreate2(file, field.field.name.c_str(), type,
+                              hdf5::spaceFor(field.datasetShape()), H5P_DEFAULT,
+                              properties, H5P_DEFAULT)),
+            field);
+}
+
+Status JointFile::writeMaps() const {
+  return draft.createPart(mapsPart, [&](hid_t file) {
+    for (const StoredField &field : assembled)
+      if (!field.patches.empty())
+        mapParts(file, field);
+    return Status();
+  });
+}
+
+/// Each run's boxes are those that its stager will find.
+void JointFile::reserveChecksums(hid_t file, const StoredField &field) {
+  std::vector<Patch> boxes;
+  std::vector<size_t> firstBoxes;
+  for (Holder holder : holdersOf(field)) {
+    firstBoxes.push_back(boxes.size());
+    StoredField share = shareOf(field, holder);
+    Patch origin = hasParts ? crop(share) : wholeOf(field.shape);
+    for (Patch &box : hasParts
+                          ? checksumBoxes(share, joined.service->compression)
+                          : checksumBoxesInPlace(share)) {
+      for (size_t d = 0; d < box.size(); ++d)
+        box[d].offset += origin[d].offset;
+      boxes.push_back(std::move(box));
+    }
+  }
+  ChecksumLayout layout(std::move(boxes), field.field.recordBytes());
+  uint64_t offset = reserve(file, describeChecksums(file, field, layout),
+                            H5T_STD_U64LE, {layout.tiles()});
+  auto firstBox = firstBoxes.begin();
+  for (auto [holder, column] : holdersOf(field))
+    places[holder].fields[column].checksumOffset =
+        offset + layout.firstTile(*firstBox++) * sizeof(uint64_t);
+}
+
+uint64_t JointFile::reserveTable(hid_t group, const std::string &name,
+                                 hid_t type,
+                                 const std::vector<uint64_t> &shape) {
+  std::array<char, 32> path{};
+  H5Iget_name(group, path.data(), path.size());
+  unsealedTables.push_back(path.data() + ("/" + name));
+  return reserve(group, name, type, shape);
+}
+
+Status JointFile::writeField(hid_t file, const AssembledField &field) {
+  const std::string &name = field.field.name;
+  if (field.patches.empty()) {
+    Expected<Checksums> none =
+        writeFieldDataset(file, field, Compression::None);
+    return none ? Status() : none.error();
+  }
+  uint64_t offset = 0;
+  if (hasParts) {
+    hdf5::makeParents(file, name);
+    H5Lcreate_external(draft.partName(mapsPart).c_str(), name.c_str(), file,
+                       name.c_str(), H5P_DEFAULT, H5P_DEFAULT);
+  } else {
+    offset = reserve(file, name, hdf5::typeFor(field.field.type),
+                     field.datasetShape(),
+                     field.hasHoles() ? holeValue(field) : Bytes());
+    writeFill(Handle(H5Dopen2(file, name.c_str(), H5P_DEFAULT)), field);
+  }
+  // Of records or an array, each holder has one patch.
+  auto patch = field.patches.begin();
+  for (auto [holder, column] : holdersOf(field))
+    places[holder].fields[column] = {
+        field.shape,
+        field.kind == FieldKind::Grid ? 0 : patch++->patch[0].offset, offset};
+  reserveChecksums(file, field);
+  return {};
+}
+
+void JointFile::writeBlockTable(hid_t group) {
+  uint64_t offset =
+      reserveTable(group, "blocks", hdf5::blockRowType(), {summary().blocks});
+  int64_t kept = 0;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    places[i].blockTableOffset = offset;
+    places[i].firstKept = kept;
+    offset += summaryOf(runs[i]).blocks * sizeof(hdf5::BlockRow);
+    kept += int64_t(summaryOf(runs[i]).kept);
+  }
+}
+
+void JointFile::writePatchTable(hid_t group, const StoredField &field) {
+  uint64_t rows = 0, width = patchTableWidth(field);
+  for (Holder holder : holdersOf(field))
+    rows += outlineOf(holder).tableRows;
+  uint64_t offset =
+      reserveTable(group, field.field.name, H5T_STD_I64LE, {rows, width});
+  for (Holder holder : holdersOf(field)) {
+    places[holder.run].fields[holder.column].tableOffset = offset;
+    offset += outlineOf(holder).tableRows * width * sizeof(int64_t);
+  }
+}
+
+bool JointFile::areDividedAlike(const StoredField &a,
+                                const StoredField &b) const {
+  auto table = [&](Holder holder) { return outlineOf(holder).tableChecksum; };
+  return std::ranges::equal(holdersOf(a), holdersOf(b), {}, table, table);
+}
+
+/// HDF5 reads a part that has gone as holes, so readers need a way to tell.
+void JointFile::listParts(hid_t file) const {
+  std::vector<std::string> names = {draft.partName(mapsPart)};
+  for (uint32_t stager : writers())
+    names.push_back(draft.partName(std::to_string(stager)));
+  hdf5::writeNames(file, "ds/parts", names);
+}
+
+Expected<std::vector<SharePlace>>
+JointFile::lay(std::vector<AssembledField> fields, const FeatureSet &features,
+               bool inParts) {
+  assembled = std::move(fields);
+  for (AssembledField &field : assembled)
+    if (needsFill(field))
+      field.fill = chooseFill(field.field.type, rangesOf(field).overall());
+  for (const Outline &each : runs)
+    warnOfUnlikeAttributes(each.unlikeAttributes, joined.step);
+  hasParts = inParts && !holders.empty();
+  hasOwnFiles = hasParts || (inParts && !mayBeShared());
+  Status made = draft.create([&](hid_t file) {
+    Status written =
+        writeContents(file, run, joined, features, assembled, *this);
+    if (hasParts)
+      listParts(file);
+    return written;
+  });
+  if (!made)
+    return draft.publish(made).error();
+  if (Status mapped = hasParts ? writeMaps() : Status(); !mapped)
+    return draft.publish(mapped, hasParts).error();
+  std::map<uint32_t, std::vector<RunPlace>> byStager;
+  for (size_t i = 0; i < runs.size(); ++i)
+    byStager[runs[i].stager].push_back(std::move(places[i]));
+  std::vector<SharePlace> shares;
+  for (auto &[stager, own] : byStager)
+    shares.push_back({stager, hasOwnFiles, countsRecords, std::move(own)});
+  return shares;
+}
+
+Status JointFile::copyTableRows() const {
+  FileDescriptor file(open(draft.path().c_str(), O_WRONLY | O_CLOEXEC));
+  if (!file)
+    return systemError("write", draft.path());
+  for (uint32_t stager : writers()) {
+    Path name = draft.folder() / draft.partName(std::to_string(stager));
+    Expected<Handle> part = hdf5::openFile(name);
+    if (!part)
+      return part.error();
+    auto all = decode<std::vector<TableRows>>(
+        hdf5::readTable<std::byte>(*part, tableRowsName, H5T_NATIVE_UINT8),
+        "table");
+    if (std::optional<std::string> failure = hdf5::takeFailure();
+        failure || !all)
+      return hdf5::unreadable(name, failure ? *failure : all.error().message);
+    for (const auto &[offset, rows] : *all)
+      if (Status copied = writeAt(file.get(), offset, rows, draft.path());
+          !copied)
+        return copied;
+  }
+  // A file server may have kept an error back until the file is closed.
+  return close(dup(file.get())) == 0 ? Status()
+                                     : systemError("write", draft.path());
+}
+
+Status JointFile::finish(hid_t file) const {
+  for (const std::string &table : unsealedTables)
+    hdf5::seal(Handle(H5Dopen2(file, table.c_str(), H5P_DEFAULT)));
+  return joined.service->alsoVtkHdf ? addVtkHdf(file, joined, assembled)
+                                    : Status();
+}
+
+Expected<StepEntry> JointFile::publish(Status written) const {
+  if (written && hasOwnFiles)
+    written = copyTableRows();
+  if (written)
+    written = draft.amend([&](hid_t file) { return finish(file); });
+  if (Status published =
+          draft.publish(written, written ? hasParts : hasOwnFiles);
+      !published)
+    return published.error();
+  StepEntry entry{joined.service->key.name, joined.step, stampOf(path),
+                  joined.missingRanks.empty(), summary().kept};
+  for (const AssembledField &field : assembled) {
+    if (field.isInternal())
+      continue;
+    FieldEntry &described = entry.fields.emplace_back(startEntry(field));
+    ChecksumChain checksums;
+    for (Holder holder : holdersOf(field))
+      checksums.append(outlineOf(holder).checksums);
+    described.ranges.merge(rangesOf(field));
+    described.checksum = checksums.value;
+  }
+  finishEntry(entry, joined.attributes());
+  return entry;
+}
+
+uint64_t JointFile::storedBytes(uint64_t ownFileBytes) const {
+  if (!hasParts)
+    return stampOf(path).sizeBytes;
+  return stampOf(path).sizeBytes + ownFileBytes +
+         stampOf(draft.folder() / draft.partName(mapsPart)).sizeBytes;
+}
+
+note::Published JointFile::summary() const {
+  using note::Published;
+  Published total{joined.service->key, joined.step,
+                  joined.missingRanks.empty()};
+  for (const Outline &each : runs)
+    for (uint64_t Published::*count :
+         {&Published::seen, &Published::kept, &Published::inputBytes,
+          &Published::blocks, &Published::blocksInTap,
+          &Published::blocksSpecialized})
+      total.*count += summaryOf(each).*count;
+  return total;
+}
+
+} // namespace ds

@@ -1,0 +1,74 @@
+// What stagers tell each other in order to write one step. Each speaks for its
+// runs of consecutive ranks, so that none of it grows with their number.
+#pragma once
+
+#include "runtime/store/catalog/Index.h"
+
+namespace ds {
+
+struct FieldOutline {
+  FieldRanges ranges;
+  ChecksumChain checksums;
+  uint64_t tableRows = 0, tableChecksum = 0;
+  DS_WIRE(ranges, checksums, tableRows, tableChecksum)
+};
+
+/// A run of ranks, to the lead.
+struct Outline {
+  uint32_t stager = 0;
+  /// As if its first rank had put it all, with no ghosts, and with neighbouring
+  /// patches joined. It has no columns.
+  Block block;
+  std::vector<FieldOutline> fields; ///< Those of the block's one part.
+  /// If the step has no record fields, and if it has.
+  note::Published withoutRecords, withRecords;
+  std::vector<int32_t> missingRanks; ///< An outline with these has no block.
+  /// Its stager sees a file system on which hosts may write one file together.
+  bool mayShareFile = false;
+  std::vector<std::string> unlikeAttributes;
+  DS_WIRE(stager, block, fields, withoutRecords, withRecords, missingRanks,
+          mayShareFile, unlikeAttributes)
+};
+
+struct FieldPlace {
+  Shape shape;
+  int64_t firstElement = 0; ///< Of records or an array.
+  uint64_t datasetOffset = 0;
+  uint64_t tableOffset = 0; ///< Of the run's rows; 0 if it need write none.
+  uint64_t checksumOffset = 0;
+  DS_WIRE(shape, firstElement, datasetOffset, tableOffset, checksumOffset)
+};
+
+/// The answer to an Outline. Offsets are bytes in the draft.
+struct RunPlace {
+  uint64_t blockTableOffset = 0;
+  int64_t firstKept = 0;
+  std::vector<FieldPlace> fields;
+  DS_WIRE(blockTableOffset, firstKept, fields)
+};
+
+/// Where one stager is to write.
+struct SharePlace {
+  uint32_t stager = 0;
+  /// All goes to a file of its own, and nothing to the draft.
+  bool hasOwnFile = false;
+  bool countsRecords = false;
+  std::vector<RunPlace> runs;
+  DS_WIRE(stager, hasOwnFile, countsRecords, runs)
+};
+
+/// In a stager's own file, a run has a group, in which each field's dataset is
+/// the smallest box around its patches.
+inline std::string runGroupName(int32_t firstRank) {
+  return "from_rank_" + std::to_string(firstRank);
+}
+/// Also there: its TableRows, for the lead to copy into the draft.
+inline constexpr const char *tableRowsName = "table_rows";
+
+struct TableRows {
+  uint64_t offset = 0;
+  Bytes rows;
+  DS_WIRE(offset, rows)
+};
+
+} // namespace ds

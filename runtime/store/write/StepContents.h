@@ -1,0 +1,39 @@
+// The pieces of writeStepFile(), for a step that several stagers write.
+#pragma once
+
+#include "runtime/store/write/Draft.h"
+#include "runtime/store/write/StepFile.h"
+
+namespace ds {
+
+/// Makes the datasets that grow with the ranks.
+class StepData {
+public:
+  virtual ~StepData() = default;
+
+  /// With its checksums.
+  virtual Status writeField(hid_t file, const AssembledField &field) = 0;
+  virtual void writeBlockTable(hid_t group) = 0;
+  virtual void writePatchTable(hid_t group, const StoredField &field) = 0;
+  virtual bool areDividedAlike(const StoredField &a,
+                               const StoredField &b) const = 0;
+};
+
+Status writeContents(hid_t file, const std::string &run,
+                     const ServiceStep &step, const FeatureSet &features,
+                     const std::vector<AssembledField> &fields, StepData &data);
+Status addVtkHdf(hid_t file, const ServiceStep &step,
+                 const std::vector<AssembledField> &fields);
+/// Once for each name, however many steps and services have it.
+void warnOfUnlikeAttributes(const std::vector<std::string> &names,
+                            int64_t step);
+
+/// A row for each patch: its rank, offsets and counts.
+std::vector<int64_t> patchTable(const StoredField &field);
+inline uint64_t patchTableWidth(const StoredField &field) {
+  return 1 + 2 * field.shape.size();
+}
+
+std::vector<hdf5::BlockRow> blockRows(const ServiceStep &step);
+
+} // namespace ds

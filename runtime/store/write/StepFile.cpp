@@ -1,0 +1,368 @@
+#include "runtime/store/write/StepFile.h"
+
+#include "runtime/store/GhostCells.h"
+#include "runtime/store/Holes.h"
+#include "runtime/store/Provenance.h"
+#include "runtime/store/catalog/Index.h"
+#include "runtime/store/export/VtkHdf.h"
+#include "runtime/store/write/DatasetWriter.h"
+#include "runtime/store/write/StepContents.h"
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <set>
+
+namespace ds {
+namespace {
+
+using hdf5::Handle;
+using hdf5::makeGroup;
+using hdf5::writeAttribute;
+using hdf5::writeDataset;
+
+void writeCut(hid_t group, const StoredField &field) {
+  std::vector<int64_t> cut;
+  for (const CutAxis &axis : field.cut)
+    cut.insert(cut.end(), {axis.start, axis.step, axis.count, axis.dropped});
+  Handle attribute(H5Acreate_by_name(
+      group, field.field.name.c_str(), "slice", H5T_STD_I64LE,
+      hdf5::spaceFor(std::vector<uint64_t>{field.cut.size(), 4}), H5P_DEFAULT,
+      H5P_DEFAULT, H5P_DEFAULT));
+  H5Awrite(attribute, H5T_STD_I64LE, cut.data());
+}
+
+/// Fields that are divided alike share one table.
+void writePatchTables(hid_t parent, const char *groupName, FieldKind kind,
+                      const std::vector<AssembledField> &fields,
+                      StepData &data) {
+  Handle group;
+  std::vector<const StoredField *> written;
+  for (const StoredField &field : fields) {
+    if (field.kind != kind || field.isInternal())
+      continue;
+    if (!group.valid())
+      group = makeGroup(parent, groupName);
+    auto alike = std::ranges::find_if(written, [&](const StoredField *other) {
+      return other->shape == field.shape && other->cut == field.cut &&
+             data.areDividedAlike(*other, field);
+    });
+    if (alike != written.end()) {
+      H5Lcreate_hard(group, (*alike)->field.name.c_str(), group,
+                     field.field.name.c_str(), H5P_DEFAULT, H5P_DEFAULT);
+      continue;
+    }
+    data.writePatchTable(group, *written.emplace_back(&field));
+    if (!field.cut.empty())
+      writeCut(group, field);
+  }
+}
+
+void writeParams(hid_t parent, const char *groupName, const std::string &op,
+                 const ParamSet &params) {
+  Handle group = makeGroup(parent, groupName);
+  for (const Param &param : params)
+    if (param.op == op && !param.recalls)
+      writeDataset(group, param.name, hdf5::typeFor(param.type), param.shape,
+                   param.value.data());
+}
+
+void writeHistories(hid_t parent, const std::string &op,
+                    const ParamSet &params) {
+  Handle group;
+  for (const Param &param : params) {
+    if (param.op != op || !param.recalls)
+      continue;
+    if (!group.valid())
+      group = makeGroup(parent, "history");
+    writeDataset(group, param.name, hdf5::typeFor(param.type), param.shape,
+                 param.value.data());
+  }
+}
+
+void writeOperator(hid_t operators, const OperatorSource &source,
+                   const ServiceStep &step, const FeatureSet &features) {
+  Handle group = makeGroup(operators, source.name);
+  writeSources(group, source);
+  writeParams(group, "params", source.name, step.params);
+  if (step.nextParams) {
+    writeParams(group, "next_params", source.name, *step.nextParams);
+    writeHistories(group, source.name, *step.nextParams);
+  }
+  Handle featureGroup = makeGroup(group, "features");
+  for (const Feature &feature : features) {
+    if (feature.op != source.name)
+      continue;
+    Handle holder = makeGroup(featureGroup, feature.name);
+    for (const Statistic &statistic : statisticsOf(feature))
+      writeDataset(holder, statistic.name, hdf5::typeFor(statistic.type),
+                   statistic.shape, statistic.value.data());
+  }
+}
+
+void writeAnnex(hid_t group, const Annex &annex) {
+  if (annex.type == ScalarType::Char)
+    writeDataset(group, annex.path, hdf5::stringType(annex.values.size()), {},
+                 annex.values.data());
+  else
+    writeDataset(group, annex.path, hdf5::typeFor(annex.type),
+                 {annex.values.size() / sizeOf(annex.type)},
+                 annex.values.data());
+}
+
+class WholeStep final : public StepData {
+public:
+  explicit WholeStep(const ServiceStep &step) : step(step) {}
+
+  Status writeField(hid_t file, const AssembledField &field) override {
+    Compression compression = step.service->compression;
+    Expected<Checksums> sums = writeFieldDataset(file, field, compression);
+    if (!sums)
+      return sums.error();
+    if (!sums->empty())
+      writeDataset(file,
+                   describeChecksums(file, field,
+                                     {checksumBoxes(field, compression),
+                                      field.field.recordBytes()}),
+                   H5T_STD_U64LE, {sums->size()}, sums->data());
+    return {};
+  }
+  void writeBlockTable(hid_t group) override {
+    std::vector<hdf5::BlockRow> rows = blockRows(step);
+    writeDataset(group, "blocks", hdf5::blockRowType(), {rows.size()},
+                 rows.data());
+  }
+  void writePatchTable(hid_t group, const StoredField &field) override {
+    writeDataset(group, field.field.name, H5T_STD_I64LE,
+                 {field.patches.size(), patchTableWidth(field)},
+                 patchTable(field).data());
+  }
+  bool areDividedAlike(const StoredField &a,
+                       const StoredField &b) const override {
+    return a.patches == b.patches;
+  }
+
+private:
+  const ServiceStep &step;
+};
+
+/// One thread at a time is in HDF5, and so here.
+void warnOnce(const std::string &key, const std::string &line) {
+  static std::set<std::string> given;
+  if (given.insert(key).second)
+    warn(line);
+}
+
+void markHoles(std::vector<AssembledField> &fields) {
+  for (AssembledField &field : fields) {
+    if (!needsFill(field))
+      continue;
+    FieldRanges ranges(field.field);
+    addElements(ranges, field);
+    field.fill = chooseFill(field.field.type, ranges.overall());
+  }
+}
+
+void listDroppedGhosts(hid_t group, const std::vector<AssembledField> &fields) {
+  std::vector<std::string> names;
+  for (const StoredField &field : fields)
+    if (field.ghosts == StoredGhosts::Dropped)
+      names.push_back(field.field.name);
+  std::ranges::sort(names);
+  if (!names.empty())
+    hdf5::writeNames(group, "dropped_ghosts", names);
+}
+
+} // namespace
+
+void warnOfUnlikeAttributes(const std::vector<std::string> &names,
+                            int64_t step) {
+  for (const std::string &name : names)
+    warnOnce(name, "in step " + std::to_string(step) +
+                       ", ranks put different values for the attribute " +
+                       quote(name) +
+                       "; the lowest rank's is stored. To keep each rank's, "
+                       "put it as an array");
+}
+
+std::vector<int64_t> patchTable(const StoredField &field) {
+  std::vector<int64_t> rows;
+  for (const auto &[rank, patch] : field.patches) {
+    rows.push_back(rank);
+    std::ranges::transform(patch, std::back_inserter(rows), &Axis::offset);
+    std::ranges::transform(patch, std::back_inserter(rows), &Axis::count);
+  }
+  return rows;
+}
+
+Status addVtkHdf(hid_t file, const ServiceStep &step,
+                 const std::vector<AssembledField> &fields) {
+  StepContents contents{.step = step.step,
+                        .attributes = step.attributes(),
+                        .complete = step.missingRanks.empty()};
+  for (const AssembledField &field : fields)
+    if (!field.isInternal())
+      contents.fields.push_back(&field);
+  // The application's own field has the better right to the name.
+  Expected<std::vector<std::string>> warnings =
+      hdf5::exists(file, "/VTKHDF")
+          ? std::vector<std::string>{"a field named 'VTKHDF' leaves no room "
+                                     "for that format"}
+          : writeVtkHdf({file}, contents, file);
+  if (!warnings)
+    return warnings.error();
+  for (const std::string &warning : *warnings) {
+    std::string line = "in " + quote(step.service->key.name) + ", " + warning;
+    warnOnce(line, line);
+  }
+  return {};
+}
+
+Status writeContents(hid_t file, const std::string &run,
+                     const ServiceStep &step, const FeatureSet &features,
+                     const std::vector<AssembledField> &fields,
+                     StepData &data) {
+  writeAttribute(file, "step", step.step);
+  writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
+  for (const Attribute &attribute : step.attributes())
+    writeAttribute(file, attribute);
+  warnOfUnlikeAttributes(step.unlikeAttributes(), step.step);
+  Handle group = makeGroup(file, "ds");
+  for (const AssembledField &field : fields)
+    if (Status written = data.writeField(file, field); !written)
+      return written;
+
+  writeAttribute(group, "format", stepFileFormatVersion);
+  writeAttribute(group, "run", run);
+  writeAttribute(group, "version", int64_t{step.service->key.version});
+  writeAttribute(group, "placement", step.placement);
+  data.writeBlockTable(group);
+  if (!step.missingRanks.empty())
+    writeDataset(group, "missing_ranks", H5T_STD_I32LE,
+                 {step.missingRanks.size()}, step.missingRanks.data());
+  writePatchTables(group, "grids", FieldKind::Grid, fields, data);
+  writePatchTables(group, "arrays", FieldKind::Array, fields, data);
+  listDroppedGhosts(group, fields);
+  writeServiceRecord(group, *step.service);
+  Handle operators = makeGroup(group, "operators");
+  for (const OperatorSource &source : step.service->program.operators)
+    writeOperator(operators, source, step, features);
+  for (const Annex &annex : step.annexes)
+    writeAnnex(group, annex);
+  return {};
+}
+
+bool ServiceStep::countsRecords() const {
+  return othersHaveRecords ||
+         std::ranges::any_of(blocks, [&](const BlockRef &block) {
+           return !block->outputOf(*service)->recordFields().empty();
+         });
+}
+
+std::vector<hdf5::BlockRow> blockRows(const ServiceStep &step) {
+  bool hasRecords = step.countsRecords();
+  std::vector<hdf5::BlockRow> rows;
+  int64_t offset = 0;
+  for (const BlockRef &block : step.blocks) {
+    const Part &part = *block->outputOf(*step.service);
+    auto grid = std::ranges::find_if(part.domains, &Domain::isGrid);
+    bool inCells = !hasRecords && grid != part.domains.end();
+    uint64_t kept = inCells ? grid->ownedCells() : part.count;
+    uint64_t seen = inCells ? kept : block->seen;
+    rows.push_back({block->rank,
+                    int64_t(part.cellsSeen ? part.cellsSeen : seen),
+                    int64_t(kept), offset});
+    offset += int64_t(kept);
+  }
+  return rows;
+}
+
+void ServiceStep::add(int32_t rank, const BlockRef &block) {
+  if (const Part *part = block ? block->outputOf(*service) : nullptr;
+      part && part->params == params)
+    blocks.push_back(block);
+  else
+    missingRanks.push_back(rank);
+}
+
+Expected<std::vector<AssembledField>> ServiceStep::assembleFields() const {
+  std::vector<RankPart> parts;
+  for (const BlockRef &block : blocks)
+    parts.push_back({block->rank, block->outputOf(*service)});
+  Expected<std::vector<AssembledField>> fields = assemble(parts);
+  if (!fields)
+    return Error{"in step " + std::to_string(step) + ", " +
+                 fields.error().message};
+  for (AssembledField &field : *fields)
+    for (const auto &[part, column] : field.shares)
+      if (const Domain *domain = part->domain(column);
+          domain && (service->keepsGhosts ? domain->ghosts == Ghosts::Dropped
+                                          : domain->wasPutWithGhosts()))
+        field.ghosts = StoredGhosts::Dropped;
+  if (!service->keepsGhosts)
+    return fields;
+  Expected<std::vector<AssembledField>> ghosts = assembleGhosts(parts);
+  if (!ghosts)
+    return ghosts;
+  std::ranges::move(*ghosts, std::back_inserter(*fields));
+  return fields;
+}
+
+std::vector<Attribute> ServiceStep::attributes() const {
+  std::vector<Attribute> all;
+  for (const BlockRef &block : blocks)
+    for (const Attribute &attribute : block->attributes)
+      if (std::ranges::count(all, attribute.name, &Attribute::name) == 0)
+        all.push_back(attribute);
+  return all;
+}
+
+std::vector<std::string> ServiceStep::unlikeAttributes() const {
+  std::vector<std::string> names;
+  for (const Attribute &stored : attributes())
+    if (std::ranges::any_of(blocks, [&](const BlockRef &block) {
+          auto own = std::ranges::find(block->attributes, stored.name,
+                                       &Attribute::name);
+          return own != block->attributes.end() && *own != stored;
+        }))
+      names.push_back(stored.name);
+  return names;
+}
+
+note::Published ServiceStep::summary() const {
+  note::Published total{service->key, step, missingRanks.empty()};
+  for (const hdf5::BlockRow &row : blockRows(*this)) {
+    total.seen += row.seen;
+    total.kept += row.kept;
+  }
+  for (const BlockRef &block : blocks) {
+    const Part &part = *block->outputOf(*service);
+
+    total.inputBytes += block->inputBytes;
+    ++total.blocks;
+    total.blocksInTap += !part.isRaw() && part.maker != Maker::Elsewhere;
+    total.blocksSpecialized += part.maker == Maker::TapSpecialized;
+  }
+  return total;
+}
+
+Status writeStepFile(const OutputFolder &output, const std::string &run,
+                     const ServiceStep &step, const FeatureSet &features,
+                     std::vector<AssembledField> fields) {
+  markHoles(fields);
+  Draft draft(output, *step.service, step.step, run);
+  auto write = [&](hid_t file) {
+    WholeStep data(step);
+    Status written = writeContents(file, run, step, features, fields, data);
+    return written && step.service->alsoVtkHdf ? addVtkHdf(file, step, fields)
+                                               : written;
+  };
+  Status published = draft.publish(draft.create(write));
+  // From the start, since there is no telling what a failed write has left.
+  if (!published &&
+      checkReplaceable(output.stepFile(step.service->key.name, step.step)))
+    published = draft.publish(draft.create(write));
+  return published;
+}
+
+} // namespace ds

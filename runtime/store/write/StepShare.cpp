@@ -1,0 +1,196 @@
+#include "runtime/store/write/StepShare.h"
+
+#include "runtime/store/FileSystem.h"
+#include "runtime/store/write/DatasetWriter.h"
+#include "runtime/store/write/StepContents.h"
+#include "runtime/support/Checksum.h"
+
+#include <algorithm>
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace ds {
+namespace {
+
+std::vector<ServiceStep> splitIntoRuns(const ServiceStep &own, bool byRank) {
+  std::vector<ServiceStep> runs;
+  for (const BlockRef &block : own.blocks) {
+    if (runs.empty() || byRank ||
+        runs.back().blocks.back()->rank + 1 != block->rank)
+      runs.push_back({own.service, own.step});
+    runs.back().blocks.push_back(block);
+  }
+  return runs;
+}
+
+void addGridsRead(Part &whole, const Part &part) {
+  for (const auto &[name, domain] : part.gridsRead) {
+    if (domain.patches.empty())
+      continue;
+    auto known = std::ranges::find(whole.gridsRead, name, &GridRead::name);
+    if (known == whole.gridsRead.end())
+      known = whole.gridsRead.insert(known, {name, {domain.shape}});
+    for (const Patch &patch : domain.patches)
+      addJoined(known->domain.patches, patch);
+  }
+}
+
+void addField(Part &whole, const StoredField &field) {
+  if (field.kind == FieldKind::Records) {
+    whole.count = field.shape[0];
+    return whole.add(field.field);
+  }
+  if (field.kind == FieldKind::Array)
+    return whole.add(field.field, Domain::ofLength(field.shape[0]));
+  Domain domain = field.domainOf({});
+  for (const RankPatch &each : field.patches)
+    addJoined(domain.patches, each.patch);
+  whole.add(field.field, domain);
+}
+
+Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
+  Expected<std::vector<AssembledField>> fields = run.assembleFields();
+  if (!fields)
+    return fields.error();
+  const Block &first = *run.blocks[0];
+  Outline outline{stager, {.rank = first.rank, .attributes = run.attributes()}};
+  Part &whole = outline.block.parts.emplace_back(
+      Part{.service = first.outputOf(*run.service)->service});
+  for (const BlockRef &block : run.blocks)
+    addGridsRead(whole, *block->outputOf(*run.service));
+  for (const AssembledField &field : *fields) {
+    addField(whole, field);
+    std::vector<int64_t> table = patchTable(field);
+    FieldOutline &described = outline.fields.emplace_back(
+        FieldOutline{FieldRanges(field.field),
+                     {},
+                     field.patches.size(),
+                     checksum(std::as_bytes(std::span(table)))});
+    if (!byRank)
+      described.checksums = addElements(described.ranges, field);
+  }
+  outline.unlikeAttributes = run.unlikeAttributes();
+  outline.withoutRecords = run.summary();
+  run.othersHaveRecords = true;
+  outline.withRecords = run.summary();
+  return outline;
+}
+
+class ShareWriter {
+public:
+  ShareWriter(const Draft &draft, const ServiceStep &own,
+              const SharePlace &place)
+      : path(draft.path()), own(own), place(place) {}
+
+  /// `ownFile` is not valid unless the place says so.
+  Status write(hid_t ownFile) {
+    if (!place.hasOwnFile) {
+      file = FileDescriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+      if (!file)
+        return systemError("write", path);
+    }
+    auto runPlace = place.runs.begin();
+    for (ServiceStep &run : splitIntoRuns(own, false)) {
+      run.othersHaveRecords = place.countsRecords;
+      if (Status written = writeRun(run, *runPlace++, ownFile); !written)
+        return written;
+    }
+    if (place.hasOwnFile) {
+      Bytes all = encode(forLead);
+      hdf5::writeDataset(ownFile, tableRowsName, H5T_STD_U8LE, {all.size()},
+                         all.data());
+      return {};
+    }
+    // A file server may have kept an error back until the file is closed.
+    if ((own.service->sync ? fsync(file.get()) : close(dup(file.get()))) != 0)
+      return systemError("write", path);
+    return {};
+  }
+
+private:
+  Status writeTable(uint64_t offset, const auto &rows) {
+    ByteSpan bytes = std::as_bytes(std::span(rows));
+    if (!place.hasOwnFile)
+      return writeAt(file.get(), offset, bytes, path);
+    forLead.push_back({offset, {bytes.begin(), bytes.end()}});
+    return {};
+  }
+
+  Status writeRun(const ServiceStep &run, const RunPlace &where,
+                  hid_t ownFile) {
+    std::vector<hdf5::BlockRow> rows = blockRows(run);
+    for (hdf5::BlockRow &row : rows)
+      row.offset += where.firstKept;
+    Status written = writeTable(where.blockTableOffset, rows);
+    hdf5::Handle group;
+    if (place.hasOwnFile)
+      group = hdf5::makeGroup(ownFile, runGroupName(run.blocks[0]->rank));
+    std::vector<AssembledField> fields = std::move(*run.assembleFields());
+    for (size_t i = 0; written && i < fields.size(); ++i)
+      if (!fields[i].patches.empty())
+        written = writeField(std::move(fields[i]), where.fields[i], group);
+    return written;
+  }
+
+  Status writeField(AssembledField field, const FieldPlace &where,
+                    hid_t group) {
+    field.shape = where.shape;
+    for (RankPatch &each : field.patches)
+      each.patch[0].offset += where.firstElement;
+    if (where.tableOffset != 0)
+      if (Status written = writeTable(where.tableOffset, patchTable(field));
+          !written)
+        return written;
+    auto writeCells = [&](uint64_t offsetBytes, ByteSpan cells) {
+      return writeAt(file.get(), where.datasetOffset + offsetBytes, cells,
+                     path);
+    };
+    if (place.hasOwnFile)
+      crop(field);
+    Expected<Checksums> sums =
+        place.hasOwnFile
+            ? writeFieldDataset(group, field, own.service->compression)
+            : writeFieldInPlace(field, writeCells);
+    return sums ? writeTable(where.checksumOffset, *sums) : sums.error();
+  }
+
+  const Path path;
+  const ServiceStep &own;
+  const SharePlace &place;
+  FileDescriptor file;
+  std::vector<TableRows> forLead;
+};
+
+} // namespace
+
+Expected<std::vector<Outline>> outlineShare(const OutputFolder &output,
+                                            const ServiceStep &own,
+                                            uint32_t stager, bool byRank) {
+  std::vector<Outline> outlines;
+  if (!own.missingRanks.empty())
+    outlines.push_back({.stager = stager, .missingRanks = own.missingRanks});
+  for (ServiceStep &run : splitIntoRuns(own, byRank)) {
+    Expected<Outline> outline = outlineRun(std::move(run), stager, byRank);
+    if (!outline)
+      return outline.error();
+    outline->mayShareFile =
+        allowsSharedWrites(output.root / own.service->key.name);
+    outlines.push_back(std::move(*outline));
+  }
+  return outlines;
+}
+
+Expected<uint64_t> writeShare(const Draft &draft, const ServiceStep &own,
+                              const SharePlace &place) {
+  auto write = [&](hid_t ownFile) {
+    return ShareWriter(draft, own, place).write(ownFile);
+  };
+  std::string part = std::to_string(place.stager);
+  Status written =
+      place.hasOwnFile ? draft.createPart(part, write) : write(H5I_INVALID_HID);
+  if (!written)
+    return written.error();
+  return stampOf(draft.folder() / draft.partName(part)).sizeBytes;
+}
+
+} // namespace ds

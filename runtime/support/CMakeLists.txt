@@ -1,0 +1,7 @@
+ds_add_library(DSSupport ALONE Avx2.cpp Checksum.cpp)
+target_include_directories(DSSupport SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(Avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+else()
+  set_source_files_properties(Avx2.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
