@@ -21,6 +21,7 @@ dependencies:
   - nlohmann_json
   - sleef
   - tomlplusplus
+  - utfcpp
   - xxhash
   - zlib
   - zstd

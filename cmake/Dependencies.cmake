@@ -84,6 +84,7 @@ if(NOT Fabric_FOUND)
   ds_borrow_fabric_headers()
 endif()
 ds_need(Fabric_FOUND "the headers of libfabric 1.17 or later" libfabric-dev libfabric-devel)
+ds_need_header(UTFCPP_INCLUDE_DIR utf8.h UTF8-CPP libutfcpp-dev utfcpp)
 ds_need_header(XXHASH_INCLUDE_DIR xxhash.h xxHash libxxhash-dev xxhash)
 ds_need_header(FLATBUFFERS_INCLUDE_DIR flatbuffers/flexbuffers.h FlatBuffers
                libflatbuffers-dev flatbuffers)

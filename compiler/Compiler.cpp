@@ -224,6 +224,10 @@ Expected<CheckedProgram> checkProgram(const ServiceProgram &program) {
     checked.specializes |= bound.op->specialize != nullptr;
     OperatorFacts &facts = checked.facts.emplace_back();
     facts.hasFeatures = !bound.op->features.empty();
+    facts.callsRandom =
+        std::ranges::any_of(bound.op->exprs, [](const Expr &expr) {
+          return expr.is(Builtin::Random);
+        });
     for (const Variable *input : bound.op->inputs) {
       facts.inputs.emplace_back(input->name);
       for (int64_t offset : input->shift)

@@ -1,13 +1,11 @@
 // Runs a chain of operators on arrays in memory, for the Python package.
 // Requests and replies are JSON, with arrays by their addresses. This is no
 // public interface.
-#include "runtime/jit/Outputs.h"
-#include "runtime/jit/Specializer.h"
+#include "runtime/exec/RunStep.h"
 #include "runtime/plan/Services.h"
 #include "runtime/tap/OpenStep.h"
 
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -62,32 +60,27 @@ Json shapeIn(const Part &part, size_t i) {
   return shape;
 }
 
-/// A forked child that shared its parent's worker would be sent kernels that
-/// were compiled for others.
-class OwnCompiler {
+/// The caller's arrays, as one rank's block.
+class ArraySource final : public StepSource {
 public:
-  ~OwnCompiler() { disownIfForked(); }
+  explicit ArraySource(OpenStep &step)
+      : input{{.step = step.step, .attributes = step.attributes},
+              step.takeInput()} {}
 
-  CompileWorker &get() {
-    disownIfForked();
-    if (!worker)
-      worker = std::make_unique<CompileWorker>();
-    return *worker;
+  const Layout &layout() const { return input.fields->layout(); }
+  std::vector<int32_t> ranks() const override { return {0}; }
+  Expected<std::optional<Input>> open(int32_t, uint32_t) override {
+    return std::optional(std::move(input));
   }
 
 private:
-  /// Destroying it would kill the parent's process.
-  void disownIfForked() {
-    if (std::exchange(owner, getpid()) != getpid())
-      std::ignore = worker.release();
-  }
-
-  std::unique_ptr<CompileWorker> worker;
-  pid_t owner = 0;
+  Input input;
 };
 
 class Chain {
 public:
+  Chain() { runner.holdComplaints(/*isQuiet=*/true); }
+
   Expected<Json> answer(const Json &request, Reply &reply) {
     Json result = Json::object();
     Status done = request.contains("operators") ? compile(request, result)
@@ -132,16 +125,11 @@ private:
       program.bindings.push_back({binding.key(), binding.value()});
     if (!request.at("keep").is_null())
       program.keep = request["keep"].get<std::vector<std::string>>();
-    Expected<Service> checked =
-        checkService({.key = {name, 1}, .program = std::move(program)},
-                     compiler.get(), warnings);
-    Expected<Bytes> image = checked
-                                ? compiler.get().specializer(checked->program)
-                                : checked.error();
-    auto loaded = image ? Specializer::load(*image) : image.error();
-    if (!loaded)
-      return loaded.error();
-    specializer = *loaded;
+    Expected<Service> checked = checkService(
+        {.key = {name, 1}, .program = std::move(program)}, compiler, warnings);
+    if (Status ready = checked ? runner.prepare(*checked) : checked.error();
+        !ready)
+      return ready;
     service = std::make_shared<Service>(std::move(*checked));
     result["has_stencil"] = service->reach > 0;
     if (!warnings.empty())
@@ -161,52 +149,26 @@ private:
     return {};
   }
 
-  Expected<const Kernel *> kernelFor(const Layout &layout) {
-    if (!kernel || layout != kernelLayout) {
-      FusedKernel fused = compiler.get().fuse({service}, layout, hostTarget());
-      auto loaded = fused.failures.empty() ? Kernel::load(fused.image)
-                                           : fused.failures.begin()->second;
-      if (!loaded)
-        return loaded.error();
-      kernel = *loaded;
-      kernelLayout = layout;
-    }
-    return kernel.get();
-  }
-
   Status apply(const Json &request, Json &result, Reply &reply) {
     OpenStep step(request.at("step"), /*rank=*/0, request["fields"].size());
     for (const Json &field : request["fields"])
       if (Status added = put(step, field); !added)
         return added;
-    BlockInput input = step.takeInput();
-    Expected<const Kernel *> code = kernelFor(input.layout());
-    if (!code)
-      return code.error();
-    Part &part = reply.output = describeOutput(**code, 0, input);
-    part.params = service->params;
-    if (auto columns = allocateColumns(part); !columns)
-      return columns.error();
-    if (std::optional<Error> fault = writeOutputs(
-            **code,
-            {.attributes = step.attributes, .step = step.step, .block = &input},
-            std::span(&part, 1))[0])
+    ArraySource source(step);
+    if (Status fits = runner.check(service, source.layout()); !fits)
+      return fits;
+    ServiceRun run{{service, step.step, service->params}, {}, service->params};
+    (void)runStep(source, runner, {&run, 1});
+    if (std::optional<Error> fault = runner.takeComplaint())
       return *fault;
+    const Part &part = reply.output = run.step.blocks.at(0)->parts.at(0);
     result["fields"] = Json::array();
     for (size_t i = 0; i < part.fields.size(); ++i)
       result["fields"].push_back(
           {part.fields[i].name,
            Reply::describe(part.fields[i].type, shapeIn(part, i),
                            part.columns[i])});
-    return specialize(step.step, result, reply);
-  }
-
-  Status specialize(int64_t step, Json &result, Reply &reply) {
-    const FeatureSet *share =
-        reply.output.features.empty() ? nullptr : &reply.output.features;
-    Expected<FeatureSet> features = specializer->emptyFeatures(service->params);
-    if (features)
-      features = mergeFeatures(*features, std::span(&share, 1));
+    Expected<FeatureSet> features = runner.mergedFeatures(run.step);
     if (!features)
       return features.error();
     result["features"] = Json::array();
@@ -219,21 +181,15 @@ private:
     }
     if (!service->specializes)
       return {};
-    Expected<Specialization> next =
-        specializer->specialize(service->params, *features, step);
-    if (!next)
-      return next.error();
-    service->params = std::move(next->params);
-    result["warnings"] = next->warnings;
-    result["signals"] = next->signals;
+    service->params = std::move(run.next.params);
+    result["warnings"] = run.next.warnings;
+    result["signals"] = run.next.signals;
     return {};
   }
 
-  OwnCompiler compiler;
+  CompileWorker compiler;
+  ServiceRunner runner{compiler};
   std::shared_ptr<Service> service;
-  std::shared_ptr<const Specializer> specializer;
-  std::shared_ptr<const Kernel> kernel;
-  Layout kernelLayout;
 };
 
 } // namespace

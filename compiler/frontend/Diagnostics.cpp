@@ -1,23 +1,11 @@
 #include "compiler/frontend/Diagnostics.h"
 
 #include "compiler/frontend/Limits.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace ds {
-
-size_t utf8Length(std::string_view text) {
-  size_t length = std::countl_one(static_cast<unsigned char>(text[0]));
-  if (length == 0)
-    return 1;
-  if (length == 1 || length > 4 || length > text.size())
-    return 0;
-  for (char c : text.substr(1, length - 1))
-    if ((c & 0xC0) != 0x80)
-      return 0;
-  return length;
-}
 
 uint32_t Sources::add(SourceFile file) {
   Entry &entry = files.emplace_back(Entry{std::move(file), {0}});
@@ -59,17 +47,14 @@ std::string Sources::excerpt(Location location) const {
   text = text.substr(location.offset - before, before + reachBytes);
   text = text.substr(0, text.find('\n'));
 
-  std::string line, caret;
-  for (size_t i = 0; i < text.size();) {
-    size_t length = utf8Length(text.substr(i));
-    bool isControl =
-        length == 1 && text[i] != '\t' && (text[i] < ' ' || text[i] == '\x7F');
-    line += length == 0 || isControl ? "?" : text.substr(i, length);
-    if (i < before)
-      caret += text[i] == '\t' ? '\t' : ' ';
-    i += std::max<size_t>(length, 1);
-  }
-  return line + "\n" + caret + "^";
+  std::u32string line = decodeUtf8(text);
+  for (char32_t &c : line)
+    if (c == U'\uFFFD' || (c != '\t' && (c < ' ' || c == 0x7F)))
+      c = '?';
+  std::string caret;
+  for (char32_t c : decodeUtf8(text.substr(0, before)))
+    caret += c == '\t' ? '\t' : ' ';
+  return encodeUtf8(line) + "\n" + caret + "^";
 }
 
 std::string Diagnostics::format(Location location, std::string_view severity,

@@ -75,7 +75,4 @@ private:
   bool lastWasShown = false;
 };
 
-/// The length of the UTF-8 character that `text` starts with; 0 if invalid.
-size_t utf8Length(std::string_view text);
-
 } // namespace ds

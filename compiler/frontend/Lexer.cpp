@@ -1,5 +1,7 @@
 #include "compiler/frontend/Lexer.h"
 
+#include "runtime/support/Text.h"
+
 #include <algorithm>
 #include <cstdio>
 
@@ -63,8 +65,10 @@ std::pair<Token::Kind, size_t> scan(std::string_view rest) {
   if (rest.starts_with("/*"))
     return {Token::Invalid, rest.size()};
   if (std::string_view("{}[]();,:?~.+-*/%&|^!=<>#").find(rest[0]) ==
-      std::string_view::npos)
-    return {Token::Invalid, std::max<size_t>(utf8Length(rest), 1)};
+      std::string_view::npos) {
+    std::string first = encodeUtf8(decodeUtf8(rest.substr(0, 4)).substr(0, 1));
+    return {Token::Invalid, rest.starts_with(first) ? first.size() : 1};
+  }
   static constexpr std::string_view longer[] = {
       "<<=", ">>=", "...", "==", "!=", "<=", ">=", "&&", "||", "<<", ">>", "++",
       "--",  "+=",  "-=",  "*=", "/=", "%=", "&=", "|=", "^=", "->", "##"};

@@ -10,37 +10,24 @@
 namespace ds {
 namespace {
 
-bool isContinuation(char c) { return (c & 0xC0) == 0x80; }
-
-/// The length of the UTF-8 sequence that starts `text`, or 0 if none does.
-size_t sequenceLength(std::string_view text) {
-  auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80)
-    return 1;
-  if (lead < 0xC2 || lead > 0xF4)
-    return 0;
-  size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  bool whole = text.size() >= length &&
-               std::ranges::all_of(text.substr(1, length - 1), isContinuation);
-  return whole ? length : 0;
-}
-
-/// TOML must be UTF-8, but editors still save comments as Latin-1.
-std::string toUtf8(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF"))
-    text.remove_prefix(3);
-  std::string converted;
-  while (!text.empty()) {
-    size_t length = sequenceLength(text);
-    if (length == 0) {
-      auto latin = static_cast<unsigned char>(text[0]);
-      converted += static_cast<char>(0xC0 | latin >> 6);
-      converted += static_cast<char>(0x80 | (latin & 0x3F));
-    }
-    converted += text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return converted;
+/// TOML must be UTF-8, but editors still save comments as Latin-1. In a key or
+/// a string, what stands for such a character would name the wrong thing.
+const toml::source_region *findReplacement(const toml::node &node) {
+  auto has = [](std::string_view text) {
+    return text.find("\uFFFD") != std::string_view::npos;
+  };
+  if (const auto *text = node.as_string(); text && has(text->get()))
+    return &node.source();
+  if (const toml::table *table = node.as_table())
+    for (const auto &[key, value] : *table)
+      if (const auto *found =
+              has(key.str()) ? &key.source() : findReplacement(value))
+        return found;
+  if (const toml::array *array = node.as_array())
+    for (const toml::node &item : *array)
+      if (const auto *found = findReplacement(item))
+        return found;
+  return nullptr;
 }
 
 /// Names a character that word processors put in place of ASCII, if the line
@@ -55,6 +42,7 @@ std::string lookalikeIn(std::string_view line) {
       {"\u00A0", "a no-break space; write a plain space"},
       {"\u202F", "a no-break space; write a plain space"},
       {"\u200B", "a zero-width space; delete it"},
+      {"\uFFFD", "a character that is not UTF-8; type it again"},
       {"\u2013", "a dash; write -"},
       {"\u2212", "a typographic minus; write -"}};
   line = line.substr(0, line.find('#'));
@@ -82,7 +70,9 @@ size_t countDots(std::string_view text) {
 } // namespace
 
 TomlReader::TomlReader(const SourceFile &source)
-    : file{source.path, toUtf8(source.text)} {
+    : file{source.path, validUtf8(source.text)} {
+  if (file.text.starts_with("\uFEFF"))
+    file.text.erase(0, 3);
   if (source.text.find('\0') != std::string::npos) {
     firstError = errorAt(origin({{1, 1}, {1, 1}, nullptr}),
                          "this is not UTF-8 text; if it was saved as UTF-16 "
@@ -99,6 +89,8 @@ TomlReader::TomlReader(const SourceFile &source)
   toml::parse_result parsed = toml::parse(file.text);
   if (parsed) {
     document = std::move(parsed).table();
+    if (const toml::source_region *where = findReplacement(document))
+      fail(*where, "this is not UTF-8 text; save the file as UTF-8");
     return;
   }
   const toml::source_region &where = parsed.error().source();
@@ -129,8 +121,8 @@ void TomlReader::fail(const toml::source_region &where,
   if (file.path.empty() || shown.size() > 400)
     return;
   std::string indent;
-  for (char c : shown)
-    if (!isContinuation(c) && indent.size() + 1 < where.begin.column)
+  for (char32_t c : decodeUtf8(shown))
+    if (indent.size() + 1 < where.begin.column)
       indent += c == '\t' ? '\t' : ' ';
   firstError->message += "\n" + std::string(shown) + "\n" + indent + "^";
 }

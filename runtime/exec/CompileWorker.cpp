@@ -3,7 +3,6 @@
 #include "runtime/config/Config.h"
 #include "runtime/config/Operators.h"
 #include "runtime/jit/Kernel.h"
-#include "runtime/support/Process.h"
 #include "runtime/support/Text.h"
 
 #include <charconv>
@@ -26,43 +25,33 @@ Expected<std::chrono::seconds> compileTimeout() {
 } // namespace
 
 Status CompileWorker::start(Instant deadline) {
-  auto ends = makeSocketPair();
-  if (!ends)
-    return ends.error();
-  std::unique_lock lock(processMutex);
-  if (isAbandoned)
+  Expected<FileDescriptor> socket = process.startWithLifeline(
+      {installPrefix() / DS_LIBEXEC_DIR / "ds-compile-worker"});
+  if (!socket)
+    return socket.error();
+  if (isAbandoned) {
+    stop();
     return Error{"the compiler is no longer wanted"};
-  Expected<pid_t> child =
-      spawn({installPrefix() / DS_LIBEXEC_DIR / "ds-compile-worker"},
-            {.input = ends->second.get(), .ownProcessGroup = true});
-  if (!child)
-    return child.error();
-  process = *child;
-  lock.unlock();
-  ends->second = {};
+  }
   // No one else can reach a socket pair, so it needs no secret.
-  channel.emplace(std::move(ends->first), Session::Role::Client, Secret{});
+  channel.emplace(std::move(*socket), Session::Role::Client, Secret{});
   return channel->awaitAuthentication(deadline);
 }
 
 int CompileWorker::stop() {
   channel.reset();
-  std::lock_guard lock(processMutex);
-  if (process == 0)
-    return 0;
-  kill(process, SIGKILL);
-  return awaitExit(std::exchange(process, 0));
+  process.signal(SIGKILL);
+  return process.wait();
 }
 
 void CompileWorker::abandon() {
-  std::lock_guard lock(processMutex);
   isAbandoned = true;
-  if (process != 0)
-    kill(process, SIGKILL);
+  process.signal(SIGKILL);
 }
 
 Expected<Bytes> CompileWorker::exchange(ByteSpan request, Instant deadline) {
-  if (!channel)
+  // After a fork, the parent's worker would answer either process.
+  if (!process.isRunning())
     if (Status started = start(deadline); !started)
       return started.error();
   channel->send(request);
@@ -83,7 +72,7 @@ Expected<Bytes> CompileWorker::call(const compile::Request &request) {
     frame = exchange(encoded, deadline);
   }
   if (!frame) {
-    if (process == 0)
+    if (!process.isRunning())
       return frame.error();
     int status = stop();
     return Error{

@@ -5,6 +5,7 @@
 #include "runtime/exec/CompileRequests.h"
 #include "runtime/model/Service.h"
 #include "runtime/net/Channel.h"
+#include "runtime/support/ChildProcess.h"
 
 #include <map>
 #include <mutex>
@@ -46,9 +47,8 @@ private:
 
   std::mutex mutex;
   std::optional<Channel> channel;
-  std::mutex processMutex; ///< For these two, which abandon() uses.
-  pid_t process = 0;
-  bool isAbandoned = false;
+  ChildProcess process;
+  std::atomic<bool> isAbandoned = false;
 };
 
 } // namespace ds

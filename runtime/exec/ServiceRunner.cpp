@@ -1,9 +1,6 @@
 #include "runtime/exec/ServiceRunner.h"
 
 #include "runtime/jit/Outputs.h"
-#include "runtime/journal/Log.h"
-#include "runtime/store/catalog/Index.h"
-#include "runtime/store/write/Retention.h"
 #include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
 
@@ -48,7 +45,8 @@ void ServiceRunner::printOnce(const std::string &service,
                               const std::string &text) {
   std::lock_guard lock(mutex);
   std::set<std::string> &seen = printed[service];
-  if (seen.size() == maxMessagesPerService || !seen.insert(text).second)
+  if (!printsNotes || seen.size() == maxMessagesPerService ||
+      !seen.insert(text).second)
     return;
   printDiagnostic(text);
   if (seen.size() == maxMessagesPerService)
@@ -128,13 +126,11 @@ void ServiceRunner::finishChain(Block &block, const OwedService &owed) {
   OwedService tail = owed.narrowedTo(owed.service->tail(head.headOperators));
   std::optional<Spool> spool;
   if (head.isMapped)
-    spool.emplace(output.state()).sweepBehind(head);
+    spool.emplace(scratch).sweepBehind(head);
   for (Part &part :
-       apply(block, BlockInput(head), {tail}, spool ? &*spool : nullptr)) {
+       makeParts(block, BlockInput(head), {tail}, spool ? &*spool : nullptr)) {
     part.params = head.params;
     part.features = head.features;
-    if (Status sealed = spool ? spool->seal(part) : Status(); !sealed)
-      return complain(part.service.name, sealed.error());
     block.parts.push_back(std::move(part));
   }
 }
@@ -155,21 +151,17 @@ Block ServiceRunner::apply(Block block, const std::vector<OwedService> &all) {
   // What is made of a mapped block may be as large, and so is kept likewise.
   std::optional<Spool> spool;
   if (block.raw()->isMapped)
-    spool.emplace(output.state()).sweepBehind(*block.raw());
-  for (Part &part : apply(block, BlockInput(*block.raw()), owed,
-                          spool ? &*spool : nullptr)) {
-    if (Status sealed = spool ? spool->seal(part) : Status(); !sealed)
-      complain(part.service.name, sealed.error());
-    else
-      block.parts.push_back(std::move(part));
-  }
+    spool.emplace(scratch).sweepBehind(*block.raw());
+  for (Part &part : makeParts(block, BlockInput(*block.raw()), owed,
+                              spool ? &*spool : nullptr))
+    block.parts.push_back(std::move(part));
   return block;
 }
 
-std::vector<Part> ServiceRunner::apply(const Block &block,
-                                       const BlockInput &input,
-                                       const std::vector<OwedService> &owed,
-                                       Spool *spool) {
+std::vector<Part> ServiceRunner::makeParts(const Block &block,
+                                           const BlockInput &input,
+                                           const std::vector<OwedService> &owed,
+                                           Spool *spool) {
   LoadedKernel kernel;
   if (!input.layout().empty() && !owed.empty())
     kernel = kernelFor(owed, input.layout());
@@ -210,6 +202,9 @@ std::vector<Part> ServiceRunner::apply(const Block &block,
                     .progress = spool ? spool->progress() : Progress()},
                    parts);
   for (size_t s = 0; s < parts.size(); ++s) {
+    if (Status sealed = spool && !errors[s] ? spool->seal(parts[s]) : Status();
+        !sealed)
+      errors[s] = sealed.error();
     if (errors[s])
       complain(parts[s].service.name, *errors[s]);
     else
@@ -218,17 +213,22 @@ std::vector<Part> ServiceRunner::apply(const Block &block,
   return made;
 }
 
-Status ServiceRunner::applyInto(Block &block, const BlockInput &input,
-                                const ServiceStep &step, Spool &spool) {
+void ServiceRunner::applyTo(Block &block, const BlockInput &input,
+                            const std::vector<OwedService> &owed,
+                            Spool *spool) {
   block.seen = input.records();
   block.inputBytes = input.sizeBytes();
-  block.parts = apply(block, input, {{step.service, step.params}}, &spool);
-  if (block.parts.empty())
-    return {};
-  // The output of such a service is looked for as the raw part.
-  if (step.service->storesWhole())
-    block.parts[0].service = {};
-  return spool.seal(block.parts[0]);
+  block.parts = makeParts(block, input, owed, spool);
+  // The output of a service that stores it whole is looked for as the raw part.
+  for (Part &part : block.parts)
+    for (const OwedService &each : owed)
+      if (each.service->key == part.service && each.service->storesWhole())
+        part.service = {};
+}
+
+Status ServiceRunner::check(const ServiceRef &service, const Layout &layout) {
+  LoadedKernel kernel = kernelFor({{service}}, layout);
+  return kernel.failures.empty() ? Status() : kernel.failures.begin()->second;
 }
 
 Expected<std::shared_ptr<const Specializer>>
@@ -273,18 +273,8 @@ Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
   return mergeFeatures(*empty, byRank);
 }
 
-ParamSet ServiceRunner::specialize(const ServiceStep &step,
-                                   const ParamSet &latest) {
-  Specialization result = specializeWithSignals(step, latest);
-  for (const std::string &signal : result.signals)
-    printDiagnostic("ds: service " + quote(step.service->key.name) +
-                    " signals " + quote(signal) + " at step " +
-                    std::to_string(step.step));
-  return std::move(result.params);
-}
-
-Specialization ServiceRunner::specializeWithSignals(const ServiceStep &step,
-                                                    const ParamSet &latest) {
+Specialization ServiceRunner::specialize(const ServiceStep &step,
+                                         const ParamSet &latest) {
   if (step.blocks.empty())
     return {latest};
   const Service &service = *step.service;
@@ -303,87 +293,6 @@ Specialization ServiceRunner::specializeWithSignals(const ServiceStep &step,
   for (const std::string &warning : result->warnings)
     printOnce(service.key.name, warning);
   return std::move(*result);
-}
-
-void ServiceRunner::index(const StepEntry &entry) {
-  // The step is safe without it, and `ds recover` can make up the loss.
-  if (unindexed)
-    unindexed->push_back(entry);
-  else if (Status added =
-               LogWriter(output.index()).append(entry, /*sync=*/false);
-           !added)
-    printOnce("", "ds: warning: " + added.error().message);
-}
-
-void ServiceRunner::retire(const Service &service, int64_t step) {
-  if (Status retired =
-          retireOldSteps(output, run, service.key.name, step, service.keepLast);
-      !retired)
-    printOnce("", "ds: warning: " + retired.error().message);
-}
-
-void ServiceRunner::finishIndexing(const Team &team) {
-  if (!unindexed)
-    return;
-  for (const auto &entries :
-       team.share(*std::exchange(unindexed, std::nullopt)))
-    for (size_t i = 0; team.isLead() && i < entries.size(); ++i)
-      index(entries[i]);
-  // Another member may have finished an older step after these.
-  for (const auto &[service, step] : newestCheckpoints)
-    retire(*service, step);
-}
-
-Expected<std::vector<AssembledField>>
-ServiceRunner::assembleFields(const ServiceStep &step) {
-  Expected<std::vector<AssembledField>> fields = step.assembleFields();
-  if (fields && fields->empty())
-    for (const Field &field : lastFields[step.service->key])
-      fields->push_back({{field, FieldKind::Records, {0}}});
-  return fields;
-}
-
-std::optional<note::Published>
-ServiceRunner::publish(const ServiceStep &step, const std::string &runName) {
-  Expected<std::vector<AssembledField>> fields = assembleFields(step);
-  Expected<FeatureSet> features =
-      fields ? mergedFeatures(step) : fields.error();
-  Status written =
-      features ? writeStepFile(output, runName, step, *features, *fields)
-               : features.error();
-  if (!written) {
-    complain(step.service->key.name, written.error());
-    return std::nullopt;
-  }
-  StepEntry entry = describeStep(output, step, *fields);
-  notePublished(step, *fields, entry);
-  note::Published summary = step.summary();
-  summary.storedBytes = entry.stamp.sizeBytes;
-  return summary;
-}
-
-void ServiceRunner::notePublished(const ServiceStep &step,
-                                  const std::vector<AssembledField> &fields,
-                                  const StepEntry &entry) {
-  std::vector<Field> &last = lastFields[step.service->key];
-  last.clear();
-  for (const AssembledField &field : fields)
-    if (field.kind == FieldKind::Records)
-      last.push_back(field.field);
-  index(entry);
-  if (step.service->keepLast > 0) {
-    // Steps need not finish in order.
-    int64_t &newest = newestCheckpoints[step.service];
-    newest = std::max(newest, step.step);
-    retire(*step.service, newest);
-    for (const AssembledField &field : fields)
-      if (entry.complete && field.hasHoles())
-        printOnce(step.service->key.name,
-                  "ds: warning: no rank has some cells of " +
-                      quote(field.field.name) + " in the service " +
-                      quote(step.service->key.name) +
-                      ", so keep_last spares the steps that have them all");
-  }
 }
 
 } // namespace ds

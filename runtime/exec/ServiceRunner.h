@@ -6,7 +6,6 @@
 #include "runtime/exec/Spool.h"
 #include "runtime/jit/Kernel.h"
 #include "runtime/jit/Specializer.h"
-#include "runtime/mpi/Team.h"
 #include "runtime/store/write/StepFile.h"
 
 #include <set>
@@ -22,64 +21,40 @@ struct OwedService {
   OwedService narrowedTo(Service part) const;
 };
 
-/// Serves one run. Any thread may call it, but only one may publish(). It
-/// prints what goes wrong, without repeating itself.
+/// Serves one run. Any thread may call it. It prints what goes wrong, without
+/// repeating itself.
 class ServiceRunner {
 public:
-  ServiceRunner(CompileWorker &compiler, OutputFolder output, std::string run)
-      : compiler(compiler), output(std::move(output)), run(std::move(run)) {}
+  /// Large outputs go to nameless files in `scratch`.
+  explicit ServiceRunner(CompileWorker &compiler, Path scratch = {})
+      : compiler(compiler), scratch(std::move(scratch)) {}
 
   /// Returns the block with a part for each service that did not fail on it.
   Block apply(Block block, const std::vector<OwedService> &all);
 
-  /// Returns the new parts of `block`, whose fields are `input`. With a
-  /// `spool`,
-  /// their columns are in that.
-  std::vector<Part> apply(const Block &block, const BlockInput &input,
-                          const std::vector<OwedService> &owed,
-                          Spool *spool = nullptr);
-
-  /// Gives a block that has no parts the output of the step's service, or none
-  /// if that fails on it.
-  Status applyInto(Block &block, const BlockInput &input,
-                   const ServiceStep &step, Spool &spool);
+  /// Gives a block that has no parts the outputs of the services that do not
+  /// fail on `input`. With a `spool`, their columns are in that.
+  void applyTo(Block &block, const BlockInput &input,
+               const std::vector<OwedService> &owed, Spool *spool);
+  /// Fails if the service cannot run on such fields.
+  Status check(const ServiceRef &service, const Layout &layout);
 
   /// Runs `specialize` on the step's merged features. `latest` is what the last
-  /// call returned, and is returned again if this one fails.
-  ParamSet specialize(const ServiceStep &step, const ParamSet &latest);
-  /// The same, but it returns what was signalled and does not print it.
-  Specialization specializeWithSignals(const ServiceStep &step,
-                                       const ParamSet &latest);
-
-  /// Writes the step's file. Absent on failure.
-  std::optional<note::Published> publish(const ServiceStep &step) {
-    return publish(step, run);
-  }
-  std::optional<note::Published> publish(const ServiceStep &step,
-                                         const std::string &runName);
-
-  // The pieces of publish(), for a step that several stagers write.
-  Expected<std::vector<AssembledField>> assembleFields(const ServiceStep &step);
+  /// call gave, and is given again if this one fails.
+  Specialization specialize(const ServiceStep &step, const ParamSet &latest);
   Expected<FeatureSet> mergedFeatures(const ServiceStep &step);
-  void notePublished(const ServiceStep &step,
-                     const std::vector<AssembledField> &fields,
-                     const StepEntry &entry);
 
-  /// The index takes one writer. Where a team publishes, its entries are held
-  /// back until every member calls finishIndexing().
-  void deferIndexing() { unindexed.emplace(); }
-  void finishIndexing(const Team &team);
-  /// Or their owner takes them, for an index of its own.
-  std::vector<StepEntry> takeUnindexed() {
-    return std::exchange(*unindexed, {});
-  }
-
-  /// Compiles now what publish() and specialize() will need.
+  /// Compiles now what mergedFeatures() and specialize() will need.
   Status prepare(const Service &service);
 
   void complain(const std::string &service, const Error &error);
+  void printOnce(const std::string &service, const std::string &text);
   /// From now on it keeps its first complaint for the caller, and prints none.
-  void holdComplaints() { holdsComplaints = true; }
+  /// If `isQuiet`, it prints no note or warning either.
+  void holdComplaints(bool isQuiet = false) {
+    holdsComplaints = true;
+    printsNotes = !isQuiet;
+  }
   std::optional<Error> takeComplaint() { return std::exchange(complaint, {}); }
 
   /// Runs a service on `input` for its cost alone, and says nothing of faults.
@@ -103,23 +78,18 @@ private:
   void finishChain(Block &block, const OwedService &owed);
   Expected<std::shared_ptr<const Specializer>>
   specializerFor(const Service &service);
-  void retire(const Service &service, int64_t step);
-  void index(const StepEntry &entry);
-  void printOnce(const std::string &service, const std::string &text);
+  std::vector<Part> makeParts(const Block &block, const BlockInput &input,
+                              const std::vector<OwedService> &owed,
+                              Spool *spool);
 
   CompileWorker &compiler;
-  const OutputFolder output;
-  const std::string run;
+  const Path scratch;
 
   std::mutex mutex;
   std::map<Bytes, LoadedKernel> kernels;
   std::map<ServiceKey, std::shared_ptr<const Specializer>> specializers;
   std::map<std::string, std::set<std::string>> printed;
-  /// So that a step in which no rank put anything still has its datasets.
-  std::map<ServiceKey, std::vector<Field>> lastFields;
-  std::optional<std::vector<StepEntry>> unindexed;
-  std::map<ServiceRef, int64_t> newestCheckpoints;
-  bool holdsComplaints = false;
+  bool holdsComplaints = false, printsNotes = true;
   std::optional<Error> complaint;
 };
 

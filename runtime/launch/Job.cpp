@@ -118,7 +118,7 @@ Expected<Job> Job::begin(const Config &config) {
   if (!checked)
     return checked.error();
   for (const Service &service : checked->services)
-    if (Status ready = ServiceRunner(compiler, {}, "").prepare(service); !ready)
+    if (Status ready = ServiceRunner(compiler).prepare(service); !ready)
       return ready.error();
 
   if (Expected<PullScheduler> scheduler = makeScheduler(config, compiler);

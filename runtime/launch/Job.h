@@ -5,7 +5,7 @@
 #include "runtime/journal/FolderAnchor.h"
 #include "runtime/launch/RunSummary.h"
 #include "runtime/pipeline/Supervisor.h"
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 
 #include <csignal>
 

@@ -4,12 +4,11 @@
 #include "runtime/launch/Job.h"
 #include "runtime/launch/Stagers.h"
 #include "runtime/net/Channel.h"
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Report.h"
 
 #include <iostream>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 namespace ds {
@@ -35,21 +34,20 @@ signalfd_siginfo nextSignal(const FileDescriptor &signals) {
 int supervise(const std::vector<std::string> &command,
               const FileDescriptor &signals, Stagers &stager,
               const std::function<Status()> &lookAround, bool &wasInterrupted) {
-  Expected<pid_t> child = spawn(command, {});
-  if (!child) {
+  ChildProcess child;
+  if (Status started = child.start(command, {}); !started) {
     int status = errno == ENOENT ? 127 : 126;
-    report(child.error());
+    report(started.error());
     return status;
   }
-  int status = 0;
   bool isSound = true;
-  while (waitpid(*child, &status, WNOHANG) == 0) {
+  while (!child.hasEnded()) {
     pollfd interest{signals.get(), POLLIN, 0};
     pollUntil({&interest, 1}, Clock::now() + lookAroundInterval);
     if (Status found = isSound ? lookAround() : Status(); !found) {
       isSound = false;
       report(found.error());
-      kill(*child, SIGTERM);
+      child.signal(SIGTERM);
     }
     if (interest.revents == 0)
       continue;
@@ -64,9 +62,10 @@ int supervise(const std::vector<std::string> &command,
       stager.keepNoLonger();
     // The terminal has already sent its signals to the command.
     if (signal.ssi_code != SI_KERNEL)
-      kill(*child, static_cast<int>(signal.ssi_signo));
+      child.signal(static_cast<int>(signal.ssi_signo));
   }
-  return isSound ? shellStatus(status) : 1;
+  int status = child.wait();
+  return isSound ? status : 1;
 }
 
 void awaitDrain(Stagers &stager, const FileDescriptor &signals,

@@ -4,12 +4,11 @@
 #include "runtime/mpi/Launcher.h"
 #include "runtime/net/Contact.h"
 #include "runtime/stager/server/Takeover.h"
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
 
 #include <csignal>
-#include <sys/wait.h>
 #include <unistd.h>
 
 namespace ds {
@@ -49,15 +48,10 @@ Status Stagers::launch(bool takesOver) {
     command.emplace_back("--take-over");
   // One that was killed leaves it behind.
   unlink(OutputFolder{config.output}.contact().c_str());
-  auto ends = makeSocketPair();
-  Expected<pid_t> child = ends ? spawn(command, {.input = ends->second.get(),
-                                                 .ownProcessGroup = true})
-                               : ends.error();
-  if (!child)
-    return child.error();
-  std::lock_guard lock(reaping);
-  process = *child;
-  lifeline = std::move(ends->first);
+  Expected<FileDescriptor> socket = process.startWithLifeline(command);
+  if (!socket)
+    return socket.error();
+  lifeline = std::move(*socket);
   return {};
 }
 
@@ -96,22 +90,20 @@ std::optional<int> Stagers::awaitContact() {
       watch();
       return std::nullopt;
     }
-    if (int status = 0; waitpid(process, &status, WNOHANG) == process) {
-      process = 0;
-      return shellStatus(status);
-    }
+    if (std::optional<int> status = process.poll())
+      return status;
   }
   warn("the stager has not started in " + std::to_string(startTimeout.count()) +
        " s, and is ended");
   abandon();
-  awaitExit(std::exchange(process, 0));
+  process.wait();
   return 1;
 }
 
 void Stagers::watch() {
   // A new one has a journal to read, and more time if the last had too little.
   Clock::duration allowance = (4 * startTime + 4 * config.tap.timeout) *
-                              (1 << std::min(fruitlessRestarts, 8U));
+                              (1 << std::min(restarts.fruitlessRestarts(), 8U));
   watchdog.emplace(OutputFolder{config.output}, config.tap.timeout,
                    Clock::now() + allowance, [this](const std::string &why) {
                      warn(why + ", so the staging area is ended");
@@ -120,12 +112,7 @@ void Stagers::watch() {
 }
 
 void Stagers::restart() {
-  std::error_code isMissing;
-  uint64_t sizeBytes = std::filesystem::file_size(
-      OutputFolder{config.output}.index(), isMissing);
-  if (!isMissing && std::exchange(indexBytes, sizeBytes) != sizeBytes)
-    fruitlessRestarts = 0;
-  if (fruitlessRestarts++ >= config.staging.relaunches)
+  if (!restarts.allowsAnother())
     return warn("it is not started again, since " +
                 (config.staging.relaunches == 0
                      ? "'relaunches' is 0"
@@ -152,7 +139,7 @@ void Stagers::beginNextRun() {
 void Stagers::serveNextRun() {
   Status ready = nextRun.get();
   run = job.run;
-  fruitlessRestarts = 0;
+  restarts = freshPolicy();
   if (ready && isKept)
     ready = start();
   if (ready)
@@ -165,13 +152,9 @@ void Stagers::reapIfEnded() {
   if (nextRun.valid() &&
       nextRun.wait_for(Milliseconds(0)) == std::future_status::ready)
     serveNextRun();
-  int status = 0;
-  {
-    std::lock_guard lock(reaping);
-    if (process == 0 || waitpid(process, &status, WNOHANG) != process)
-      return;
-    process = 0;
-  }
+  std::optional<int> status = process.poll();
+  if (!status)
+    return;
   if (watchdog)
     watchdog->killSurvivors();
   watchdog.reset();
@@ -183,10 +166,9 @@ void Stagers::reapIfEnded() {
                                     Clock::now() + 3 * config.tap.timeout);
       !gone)
     warn(gone.error().message);
-  bool wasEnded =
-      std::exchange(wasAbandoned, false) || shellStatus(status) != 0;
+  bool wasEnded = wasAbandoned.exchange(false) || *status != 0;
   if (wasEnded)
-    warn("the stager ended with status " + std::to_string(shellStatus(status)) +
+    warn("the stager ended with status " + std::to_string(*status) +
          "; what it had not stored will be recovered from logs");
   else if (isKept && job.isRelaunched())
     beginNextRun();
@@ -206,17 +188,15 @@ void Stagers::drain() {
   lifeline = {};
 }
 
-void Stagers::wake(bool throughLauncher) const {
-  if (process != 0 && (throughLauncher || !hasLauncher))
-    kill(process, SIGCONT);
+void Stagers::wake(bool throughLauncher) {
+  if (throughLauncher || !hasLauncher)
+    process.signal(SIGCONT);
 }
 
 /// A launcher that was killed outright could not end its processes.
 void Stagers::abandon() {
-  std::lock_guard lock(reaping);
-  wasAbandoned = process != 0;
-  if (process != 0)
-    kill(process, hasLauncher ? SIGTERM : SIGKILL);
+  wasAbandoned = process.isRunning();
+  process.signal(hasLauncher ? SIGTERM : SIGKILL);
   wake(/*throughLauncher=*/true);
 }
 

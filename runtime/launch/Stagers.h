@@ -13,7 +13,7 @@ namespace ds {
 class Stagers {
 public:
   Stagers(const Config &config, Job &job)
-      : config(config), job(job), run(job.run) {}
+      : config(config), job(job), run(job.run), restarts(freshPolicy()) {}
 
   /// Returns once taps can connect.
   Status start();
@@ -24,10 +24,10 @@ public:
   void drain();
   /// Continues any that are stopped. A launcher may say that it does so, which
   /// is why drain() does not ask one.
-  void wake(bool throughLauncher) const;
+  void wake(bool throughLauncher);
   /// Only the blocks of ranks that never flushed are lost by this.
   void abandon();
-  bool running() const { return process != 0; }
+  bool running() const { return process.isRunning(); }
   /// While this holds, the job is in another thread's hands.
   bool isBetweenRuns() const { return nextRun.valid(); }
 
@@ -35,6 +35,9 @@ private:
   Status launch(bool takesOver);
   /// Returns their exit status if they end instead.
   std::optional<int> awaitContact();
+  RestartPolicy freshPolicy() const {
+    return {OutputFolder{config.output}.index(), config.staging.relaunches};
+  }
   void watch();
   void restart();
   void beginNextRun();
@@ -45,15 +48,12 @@ private:
   std::string run;
   std::future<Status> nextRun;
   std::jthread finisher;
-  /// So that the watchdog signals no process that has been reaped.
-  std::mutex reaping;
-  pid_t process = 0;
-  bool hasLauncher = false, isKept = true, wasAbandoned = false;
+  ChildProcess process;
+  bool isKept = true;
+  std::atomic<bool> hasLauncher = false, wasAbandoned = false;
   FileDescriptor lifeline;
   Clock::duration startTime{}; ///< What the first took.
-  uint32_t fruitlessRestarts = 0;
-  uint64_t indexBytes =
-      0; ///< At the last restart; it grows with each step file.
+  RestartPolicy restarts;
   std::optional<Watchdog> watchdog;
 };
 

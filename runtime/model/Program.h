@@ -47,11 +47,12 @@ struct ServiceProgram {
   DS_WIRE(name, operators, bindings, keep, keepOrigin, slice, sliceOrigin)
 };
 
-/// What it takes to cut a chain in two.
+/// What it takes to cut a chain in two, or to join two.
 struct OperatorFacts {
   std::vector<std::string> inputs;
   bool hasFeatures = false;
-  DS_WIRE(inputs, hasFeatures)
+  bool callsRandom = false;
+  DS_WIRE(inputs, hasFeatures, callsRandom)
 };
 
 /// All that can be known of a service without seeing its data.

@@ -1,6 +1,7 @@
 #include "runtime/offline/Apply.h"
 
-#include "runtime/exec/ServiceRunner.h"
+#include "runtime/exec/RunStep.h"
+#include "runtime/exec/StepSink.h"
 #include "runtime/offline/Precedents.h"
 #include "runtime/plan/Services.h"
 #include "runtime/store/FolderLock.h"
@@ -12,6 +13,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
 
 namespace ds {
 namespace {
@@ -38,12 +40,19 @@ Expected<ServiceRef> loadService(ServiceConfig wanted,
 struct Method {
   const Service &service;
 
+  struct Facts {
+    std::vector<std::string> inputs;
+    bool hasFeatures = false;
+    DS_WIRE(inputs, hasFeatures)
+  };
+  std::vector<Facts> facts;
+
   auto members() const {
     const Service &s = service;
     return std::tie(s.key, s.input, s.program, s.assignments, s.params,
                     s.specializes, s.place, s.lag, s.sync, s.compression,
                     s.keepLast, s.reach, s.alsoVtkHdf, s.splitAfter, s.overhead,
-                    s.selection, s.facts);
+                    s.selection, facts);
   }
 };
 
@@ -55,7 +64,10 @@ uint64_t fingerprintOf(Service service) {
       included.path = "";
   }
   service.assignments.clear();
-  return checksum(encode(Method{service}));
+  Method method{service};
+  for (const OperatorFacts &each : service.facts)
+    method.facts.push_back({each.inputs, each.hasFeatures});
+  return checksum(encode(method));
 }
 
 /// That of the rank with the most data, which has the most to say.
@@ -75,6 +87,39 @@ Expected<Layout> layoutOf(const InputStep &input) {
   return BlockInput(fullest).layout();
 }
 
+/// A stream's raw input, or one service's output, as logs hold it.
+class LoggedSource final : public StepSource {
+public:
+  LoggedSource(const LoggedParts &logged, std::function<void(uint64_t)> onRead)
+      : logged(logged), onRead(std::move(onRead)) {}
+
+  std::vector<int32_t> ranks() const override {
+    std::vector<int32_t> all(logged.ranks);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+
+  Expected<std::optional<Input>> open(int32_t rank, uint32_t) override {
+    if (!logged.byRank.contains(rank))
+      return std::optional<Input>();
+    const auto &[log, offset, described] = logged.byRank.at(rank);
+    onRead(described.sizeBytes());
+    Expected<Block> read = readLoggedBlock(log, offset);
+    if (!read)
+      return read.error();
+    whole = std::move(*read);
+    return std::optional(
+        Input{described,
+              BlockInput(*std::ranges::find(
+                  whole.parts, described.parts[0].service, &Part::service))});
+  }
+
+private:
+  const LoggedParts &logged;
+  const std::function<void(uint64_t)> onRead;
+  Block whole;
+};
+
 class Application {
 public:
   Application(const ApplyRequest &request, const Team &team)
@@ -91,7 +136,7 @@ public:
       return free.error();
     if (team.size() > 1)
       for (Version &version : versions)
-        version.runner.deferIndexing();
+        version.sink.deferIndexing();
 
     for (size_t i = 0; i < tasks.size(); ++i)
       if (team.owns(i))
@@ -103,7 +148,7 @@ public:
     }
     std::ranges::sort(total.written, {}, &note::Published::step);
     for (Version &version : versions)
-      version.runner.finishIndexing(team);
+      version.sink.finishIndexing(team);
     // An attempt that was cut short may have left files out of the index.
     if (team.isLead() && total.alreadyDone > 0)
       (void)readCatalog(output, UpdateIndex::Yes);
@@ -117,12 +162,12 @@ private:
             const OutputFolder &output)
         : service(std::move(service)),
           fingerprint(fingerprintOf(*this->service)),
-          runner(compiler, output, "") {}
+          runner(compiler, output.state()), sink(runner, output, "") {}
 
     const ServiceRef service;
     const uint64_t fingerprint;
     ServiceRunner runner;
-    std::vector<Layout> checkedLayouts;
+    StepSink sink;
   };
 
   struct Task {
@@ -197,21 +242,18 @@ private:
   Status checkBindings() {
     for (size_t i = 0; i < tasks.size(); ++i) {
       const InputStep &input = tasks[i].input;
-      std::vector<Layout> &checked = tasks[i].version->checkedLayouts;
+      Version &version = *tasks[i].version;
       Expected<Layout> layout = team.owns(i) ? layoutOf(input) : Layout();
       if (!layout)
         return layout.error();
       // One of our own steps has no fields if no rank put any.
       const auto *file = std::get_if<InputFile>(&input.source);
-      if (!team.owns(i) || std::ranges::count(checked, *layout) ||
-          (layout->empty() && (!file || !file->run.empty())))
+      if (!team.owns(i) || (layout->empty() && (!file || !file->run.empty())))
         continue;
-      FusedKernel kernel =
-          compiler.fuse({tasks[i].version->service},
-                        checked.emplace_back(*layout), hostTarget());
-      if (kernel.failures.empty())
+      Status fits = version.runner.check(version.service, *layout);
+      if (fits)
         continue;
-      std::string text = kernel.failures.begin()->second.render("ds");
+      std::string text = fits.error().render("ds");
       text += (text.ends_with('\n') ? "" : "\n") +
               ("ds: note: the input is " + quote(input.path().native()));
       if (file && !file->skipped.empty())
@@ -242,44 +284,58 @@ private:
   void perform(size_t number) {
     const Task &task = tasks[number];
     const ServiceRef &service = task.version->service;
-    ServiceRunner &runner = task.version->runner;
-    ServiceStep step{service, task.input.step,
-                     task.precedent ? task.precedent->params : service->params};
+    ServiceRun run{{service, task.input.step,
+                    task.precedent ? task.precedent->params : service->params}};
+    ServiceStep &step = run.step;
     if (service->specializes && number > 0)
       step.params = team.takeOver<ParamSet>();
-    uint64_t endBytes = doneBytes + (task.done ? 0 : task.input.sizeBytes());
+    run.latest = step.nextParams =
+        service->specializes ? std::optional(step.params) : std::nullopt;
     Spool spool(output.state());
     if (!task.done)
-      std::visit(
-          [&](const auto &source) {
-            filter(task, source, step, spool, endBytes);
-          },
-          task.input.source);
-    if (!task.done && task.precedent)
-      compareWithPrecedent(task, step);
-    std::ranges::sort(step.missingRanks);
-    if (service->specializes) {
-      step.nextParams =
-          task.done ? step.params : runner.specialize(step, step.params);
-      if (Status read = task.done ? task.done->readNextParams(*step.nextParams)
-                                  : Status();
-          !read)
-        report(read.error());
-      if (number + 1 < tasks.size())
-        team.passOn(*step.nextParams);
-    }
-    if (task.done)
+      filter(task, run, spool);
+    else if (Status read = run.latest
+                               ? task.done->readNextParams(*step.nextParams)
+                               : Status();
+             !read)
+      report(read.error());
+    if (step.nextParams && number + 1 < tasks.size())
+      team.passOn(*step.nextParams);
+    if (task.done) {
       ++result.alreadyDone;
-    else
+    } else {
+      std::optional<StoredStep> stored =
+          task.version->sink.publish(step, task.stamp);
       result.written.push_back(
-          runner.publish(step, task.stamp)
-              .value_or(note::Published{service->key, step.step}));
-    advance(endBytes - doneBytes, endBytes);
+          stored ? stored->summary : note::Published{service->key, step.step});
+    }
   }
 
-  static bool takes(const Task &task, int32_t rank) {
-    return !task.precedent ||
-           std::ranges::binary_search(task.precedent->ranks, rank);
+  void filter(const Task &task, ServiceRun &run, Spool &spool) {
+    uint64_t endBytes = doneBytes + task.input.sizeBytes();
+    auto onRead = [&](uint64_t sizeBytes) {
+      doneBytes = std::min(doneBytes + sizeBytes, endBytes);
+      if (request.onProgress)
+        request.onProgress(doneBytes, totalBytes);
+    };
+    std::unique_ptr<StepSource> source;
+    if (const auto *file = std::get_if<InputFile>(&task.input.source))
+      source = std::make_unique<FileSource>(*file, file->path, run.step.step,
+                                            onRead);
+    else
+      source = std::make_unique<LoggedSource>(
+          std::get<LoggedParts>(task.input.source), onRead);
+    if (task.precedent)
+      run.takes = [&](int32_t rank) {
+        return std::ranges::binary_search(task.precedent->ranks, rank);
+      };
+    // A block that could not be read leaves its step incomplete.
+    (void)runStep(*source, task.version->runner, {&run, 1}, &spool);
+    if (task.precedent)
+      compareWithPrecedent(task, run.step);
+    std::ranges::sort(run.step.missingRanks);
+    run.printSignals();
+    onRead(endBytes - doneBytes);
   }
 
   /// A step lacks the ranks that its precedent did, and any that its input
@@ -306,73 +362,6 @@ private:
     std::ranges::copy(absent, std::back_inserter(step.missingRanks));
     std::ranges::copy(precedent.missingRanks,
                       std::back_inserter(step.missingRanks));
-  }
-
-  void advance(uint64_t sizeBytes, uint64_t endBytes) {
-    doneBytes = std::min(doneBytes + sizeBytes, endBytes);
-    if (request.onProgress)
-      request.onProgress(doneBytes, totalBytes);
-  }
-
-  void filter(const Task &task, const InputFile &file, ServiceStep &step,
-              Spool &spool, uint64_t endBytes) {
-    for (const RecordRange &range : file.blocks) {
-      if (!takes(task, range.rank))
-        continue;
-      Block block{.stream = file.path,
-                  .step = step.step,
-                  .rank = range.rank,
-                  .attributes = file.attributes};
-      Expected<FieldReader> reader = FieldReader::open(file);
-      Status read = reader ? Status() : reader.error();
-      if (reader) {
-        read = task.version->runner.applyInto(
-            block,
-            reader->page(
-                range.rank, step.service->reach,
-                [&](uint64_t sizeBytes) { advance(sizeBytes, endBytes); }),
-            step, spool);
-        read = read ? reader->pagesWereRead() : read;
-      }
-      addBlock(task, std::move(block), read, step);
-    }
-    std::ranges::copy_if(file.missingRanks,
-                         std::back_inserter(step.missingRanks),
-                         [&](int32_t rank) { return takes(task, rank); });
-  }
-
-  void filter(const Task &task, const LoggedParts &logged, ServiceStep &step,
-              Spool &spool, uint64_t endBytes) {
-    for (int32_t rank = 0; rank < logged.ranks; ++rank) {
-      if (!takes(task, rank))
-        continue;
-      auto found = logged.byRank.find(rank);
-      if (found == logged.byRank.end()) {
-        step.add(rank, nullptr);
-        continue;
-      }
-      const auto &[log, offset, described] = found->second;
-      Block block = described;
-      Expected<Block> whole = readLoggedBlock(log, offset);
-      Status read = whole ? Status() : whole.error();
-      if (whole)
-        read = task.version->runner.applyInto(
-            block,
-            BlockInput(*std::ranges::find(
-                whole->parts, described.parts[0].service, &Part::service)),
-            step, spool);
-      advance(described.sizeBytes(), endBytes);
-      addBlock(task, std::move(block), read, step);
-    }
-  }
-
-  /// A block that could not be read leaves its step incomplete.
-  static void addBlock(const Task &task, Block block, const Status &read,
-                       ServiceStep &step) {
-    if (!read)
-      task.version->runner.complain(step.service->key.name, read.error());
-    int32_t rank = block.rank;
-    step.add(rank, read ? std::make_shared<Block>(std::move(block)) : nullptr);
   }
 
   const ApplyRequest &request;

@@ -1,6 +1,7 @@
 #include "runtime/offline/Recovery.h"
 
-#include "runtime/exec/ServiceRunner.h"
+#include "runtime/exec/RunStep.h"
+#include "runtime/exec/StepSink.h"
 #include "runtime/journal/Rescue.h"
 #include "runtime/journal/RunHistory.h"
 #include "runtime/offline/Unclaimed.h"
@@ -13,6 +14,7 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unistd.h>
 
 namespace ds {
@@ -57,11 +59,23 @@ std::vector<uintmax_t> sizesOf(const std::vector<Path> &files) {
 }
 
 /// One step, on its way from the logs to its files.
-struct Work {
+struct Work final : StepSource {
   std::vector<DueService> services; ///< Those that lack a complete file.
   bool isWhole = true;
   std::map<int32_t, Block> blocks;
-  std::vector<ServiceStep> outputs;
+  int32_t rankCount = 0;
+  std::vector<ServiceRun> runs;
+
+  std::vector<int32_t> ranks() const override {
+    std::vector<int32_t> all(rankCount);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+  Expected<std::optional<Input>> open(int32_t rank, uint32_t) override {
+    auto block = blocks.extract(rank);
+    return block ? std::optional(Input{std::move(block.mapped())})
+                 : std::nullopt;
+  }
 };
 
 class RunRecovery {
@@ -70,8 +84,9 @@ public:
               RunHistory history, CompileWorker &compiler,
               const RecoveryOptions &options, const Team &team)
       : output(output), run(run), team(team), retry(options.retry),
-        history(std::move(history)), runner(compiler, output, run),
-        superseded(output, run), logs(listLogs(output, run, team)) {
+        history(std::move(history)), runner(compiler, output.state()),
+        sink(runner, output, run), superseded(output, run),
+        logs(listLogs(output, run, team)) {
     if (options.corrected)
       for (const Service &service : options.corrected->services)
         this->history.correct(service);
@@ -87,13 +102,18 @@ public:
         report(done.error());
       return 0;
     }
+    if (auto first = std::ranges::min_element(
+            streams, {},
+            [](const auto &each) { return each.second.begin()->first; });
+        first != streams.end() && history.began.follows)
+      chooseAncestors(output, run, first->first, first->second.begin()->first);
     for (auto &[stream, steps] : streams)
       placeSteps(stream, steps);
     if (team.size() > 1)
-      runner.deferIndexing();
+      sink.deferIndexing();
     for (const auto &[stream, steps] : streams)
       recoverStream(stream, steps);
-    runner.finishIndexing(team);
+    sink.finishIndexing(team);
     return finish();
   }
 
@@ -129,8 +149,8 @@ private:
         relay.erase(relay.begin());
       if (isChained && task < steps.size())
         team.passOn(relay);
-      for (const ServiceStep &each : work.outputs)
-        work.isWhole &= publish(each);
+      for (const ServiceRun &each : work.runs)
+        work.isWhole &= publish(each.step);
       if (!work.isWhole)
         addLogsOf(logged, kept);
     }
@@ -346,7 +366,9 @@ private:
 
   Work loadStep(const std::string &stream, int64_t step,
                 const LoggedStep &logged) {
-    Work work{history.servicesAt(stream, logged.ordinal, step)};
+    Work work;
+    work.services = history.servicesAt(stream, logged.ordinal, step);
+    work.rankCount = logged.ranks;
     std::erase_if(work.services, [&](const DueService &due) {
       const std::string &name = due.service->key.name;
       if (!superseded.contains(name, step) && !isLeftBehind(due, step, logged))
@@ -368,39 +390,28 @@ private:
 
   std::vector<note::Specialized>
   filterStep(int64_t step, const LoggedStep &logged, Work &work) {
-    for (const DueService &due : work.services)
-      work.outputs.push_back(
-          {.service = due.service,
-           .step = step,
-           .params = paramsFor(*due.service, logged.ordinal, work.blocks),
-           .placement = due.place.render()});
-    for (int32_t rank = 0; rank < logged.ranks; ++rank) {
-      std::vector<ServiceStep *> takers;
-      for (size_t i = 0; i < work.outputs.size(); ++i)
-        if (work.services[i].ranks.contains(rank))
-          takers.push_back(&work.outputs[i]);
-      BlockRef finished;
-      if (auto block = work.blocks.extract(rank)) {
-        std::vector<OwedService> owed;
-        for (const ServiceStep *each : takers)
-          if (!block.mapped().outputOf(*each->service))
-            owed.push_back({each->service, each->params});
-        finished = std::make_shared<Block>(
-            runner.apply(std::move(block.mapped()), owed));
-      }
-      for (ServiceStep *each : takers)
-        each->add(rank, finished);
-    }
-    std::vector<note::Specialized> results;
-    for (size_t i = 0; i < work.outputs.size(); ++i) {
-      ServiceStep &each = work.outputs[i];
-      if (!each.service->specializes || work.services[i].isWoken)
+    const uint64_t ordinal = logged.ordinal;
+    for (const DueService &due : work.services) {
+      const Service &service = *due.service;
+      ServiceRun &each = work.runs.emplace_back(
+          ServiceRun{{.service = due.service,
+                      .step = step,
+                      .params = paramsFor(service, ordinal, work.blocks),
+                      .placement = due.place.render()},
+                     [&](int32_t rank) { return due.ranks.contains(rank); }});
+      if (!service.specializes || due.isWoken)
         continue;
-      if (!history.specialized[each.service->key].contains(logged.ordinal) ||
-          (!each.blocks.empty() && ranOnNoRank(*each.service, step)))
-        results.push_back(specialize(each, logged.ordinal));
-      each.nextParams = history.specialized[each.service->key][logged.ordinal];
+      if (auto &known = history.specialized[service.key];
+          known.contains(ordinal))
+        each.step.nextParams = known.at(ordinal);
+      if (!each.step.nextParams || ranOnNoRank(service, step))
+        each.latest = history.paramsBefore(service, ordinal, 1);
     }
+    (void)runStep(work, runner, work.runs);
+    std::vector<note::Specialized> results;
+    for (const ServiceRun &each : work.runs)
+      if (each.latest)
+        results.push_back(noteSpecialized(each, ordinal));
     return results;
   }
 
@@ -470,11 +481,11 @@ private:
     return true;
   }
 
-  note::Specialized specialize(const ServiceStep &step, uint64_t ordinal) {
+  note::Specialized noteSpecialized(const ServiceRun &done, uint64_t ordinal) {
+    const ServiceStep &step = done.step;
     const Service &service = *step.service;
-    note::Specialized result{
-        service.key, ordinal,
-        runner.specialize(step, history.paramsBefore(service, ordinal, 1))};
+    note::Specialized result{service.key, ordinal, done.next.params};
+    done.printSignals();
     // The missing blocks may yet turn up, and change the answer.
     if (step.missingRanks.empty())
       recordNow(result);
@@ -488,7 +499,8 @@ private:
       if (step.missingRanks.size() >= file->missingRanks.size() ||
           !std::ranges::includes(file->missingRanks, step.missingRanks))
         return false;
-    std::optional<note::Published> summary = runner.publish(step);
+    std::optional<StoredStep> stored = sink.publish(step);
+    auto summary = stored ? std::optional(stored->summary) : std::nullopt;
     if (summary && !summary->complete)
       summary->unfinished = ranksAreAlive;
     record(summary.value_or(note::Published{step.service->key, step.step}));
@@ -502,6 +514,7 @@ private:
   const bool retry;
   RunHistory history;
   ServiceRunner runner;
+  StepSink sink;
   const Superseded superseded;
 
   const std::vector<Path> logs;

@@ -15,7 +15,7 @@ void Housekeeper::warnUnless(const Status &done) {
 }
 
 void Housekeeper::takeIn(const Stage &stage, const WorkReport &report) {
-  for (const auto &[summary, entry] : report.files) {
+  for (const auto &[summary, entry, fields] : report.files) {
     if (graph.isStored(entry.service))
       warnUnless(index.append(entry, /*sync=*/false));
     if (stage.service.keepLast == 0)

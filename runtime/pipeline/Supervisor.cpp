@@ -4,9 +4,7 @@
 #include "runtime/journal/RunHistory.h"
 #include "runtime/pipeline/Books.h"
 #include "runtime/pipeline/Manager.h"
-#include "runtime/pipeline/WorkerProcess.h"
 #include "runtime/store/Restart.h"
-#include "runtime/support/Process.h"
 #include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
 
@@ -112,26 +110,20 @@ Supervisor::~Supervisor() {
 }
 
 Status Supervisor::launch() {
-  auto ends = makeSocketPair();
-  if (!ends)
-    return ends.error();
+  Expected<FileDescriptor> socket = process.startWithLifeline(
+      {installPrefix() / DS_LIBEXEC_DIR / "ds-stage-manager",
+       absolutePath(folder.output.root), folder.run});
+  if (!socket)
+    return socket.error();
+  lifeline = std::move(*socket);
   if (isDraining)
-    send(ends->first.get(), &drainOrder, 1, MSG_NOSIGNAL);
-  Expected<pid_t> child =
-      spawn({installPrefix() / DS_LIBEXEC_DIR / "ds-stage-manager",
-             absolutePath(folder.output.root), folder.run},
-            {.input = ends->second.get(), .ownProcessGroup = true});
-  if (!child)
-    return child.error();
-  process = *child;
-  lifeline = std::move(ends->first);
+    send(lifeline.get(), &drainOrder, 1, MSG_NOSIGNAL);
   return {};
 }
 
 void Supervisor::keep() {
-  uint64_t ledgerBytes = 0;
-  for (uint32_t fruitless = 0;;) {
-    int status = awaitExit(process);
+  for (RestartPolicy policy(folder.ledger(), maxRelaunches);;) {
+    int status = process.wait();
     std::lock_guard lock(mutex);
     // One that fails by itself has said why, and a drain does not wait for that
     // to pass.
@@ -139,11 +131,7 @@ void Supervisor::keep() {
              !FolderAnchor(folder.output, folder.run).holds();
     if (isOver || isAbandoned)
       return;
-    std::error_code isMissing;
-    uint64_t sizeBytes = std::filesystem::file_size(folder.ledger(), isMissing);
-    if (!isMissing && std::exchange(ledgerBytes, sizeBytes) != sizeBytes)
-      fruitless = 0;
-    bool givesUp = fruitless++ == maxRelaunches;
+    bool givesUp = !policy.allowsAnother();
     warn("the pipeline's manager " + describeExit(status) +
          (givesUp ? ", and is not started again for now"
                   : ", and is started again"));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/pipeline/StageFolder.h"
+#include "runtime/support/ChildProcess.h"
 
 #include <mutex>
 #include <thread>
@@ -28,7 +29,7 @@ private:
 
   const StageFolder folder;
   std::mutex mutex;
-  pid_t process = 0;
+  ChildProcess process;
   FileDescriptor lifeline;
   bool isDraining = false, isAbandoned = false, isOver = false;
   std::thread keeper;

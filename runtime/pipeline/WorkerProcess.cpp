@@ -1,13 +1,10 @@
 #include "runtime/pipeline/WorkerProcess.h"
 
 #include "runtime/net/Channel.h"
-#include "runtime/support/Process.h"
 
 #include <csignal>
-#include <cstring>
 #include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 namespace ds {
@@ -23,30 +20,25 @@ WorkerProcess::start(std::vector<std::string> launcher, uint32_t processes,
   launcher.push_back(installPrefix() / DS_LIBEXEC_DIR / "ds-stage-worker");
   if (processes > 1)
     launcher.push_back(std::to_string(processes));
-  auto input = makeSocketPair(), output = makeSocketPair();
-  if (!input || !output)
-    return (input ? output : input).error();
-  for (const FileDescriptor *theirs : {&input->second, &output->second})
-    fcntl(theirs->get(), F_SETFL, 0);
-  Expected<pid_t> child = spawn(launcher, {.input = input->second.get(),
-                                           .output = output->second.get(),
-                                           .ownProcessGroup = true,
-                                           .folder = setup.folder});
-  if (!child)
-    return child.error();
-  auto worker = std::make_unique<WorkerProcess>(*child, std::move(input->first),
-                                                std::move(output->first));
+  auto output = makeSocketPair();
+  if (!output)
+    return output.error();
+  fcntl(output->second.get(), F_SETFL, 0);
+  auto worker = std::make_unique<WorkerProcess>(std::move(output->first));
+  Expected<FileDescriptor> input = worker->process.startWithLifeline(
+      launcher, {.output = output->second.get(),
+                 .blocksOnInput = true,
+                 .folder = setup.folder});
+  if (!input)
+    return input.error();
+  worker->input = std::move(*input);
+  worker->number = worker->process.id();
   worker->unsent = toMessageLines(encode(setup));
   return worker;
 }
 
-WorkerProcess::WorkerProcess(pid_t process, FileDescriptor input,
-                             FileDescriptor output)
-    : process(process), input(std::move(input)), output(std::move(output)),
-      reader(this->output.get()) {}
-
 WorkerProcess::~WorkerProcess() {
-  for (abort(Clock::now()); !exitStatus(Clock::now());) {
+  for (abort(Clock::now()); number != 0 && !exitStatus(Clock::now());) {
     (void)exchange();
     pollUntil({}, Clock::now() + Milliseconds(2));
   }
@@ -74,13 +66,9 @@ void WorkerProcess::abort(Instant now) {
 }
 
 std::optional<int> WorkerProcess::exitStatus(Instant now) {
-  siginfo_t ended{};
-  if (!status &&
-      waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-      ended.si_pid != 0) {
-    // Until it is reaped, its group's number cannot be another's.
-    kill(-process, SIGKILL);
-    status = awaitExit(process);
+  if (process.hasEnded()) {
+    process.signalGroup(SIGKILL);
+    status = process.wait();
   }
   if (status) {
     pollfd unread{output.get(), POLLIN, 0};
@@ -91,7 +79,7 @@ std::optional<int> WorkerProcess::exitStatus(Instant now) {
             : now < *abortedAt + graceBeforeKill             ? SIGTERM
                                                              : SIGKILL;
   if (std::exchange(lastSignal, due) != due)
-    kill(-process, due);
+    process.signalGroup(due);
   return std::nullopt;
 }
 
@@ -100,14 +88,6 @@ void WorkerProcess::addInterests(std::vector<pollfd> &interests) const {
     interests.push_back({output.get(), POLLIN, 0});
   if (input && !unsent.empty())
     interests.push_back({input.get(), POLLOUT, 0});
-}
-
-std::string describeExit(int shellStatus) {
-  int signal = shellStatus - 128;
-  return signal > 0 && signal < NSIG
-             ? "was killed by signal " + std::to_string(signal) + " (" +
-                   strsignal(signal) + ")"
-             : "ended with status " + std::to_string(shellStatus);
 }
 
 } // namespace ds

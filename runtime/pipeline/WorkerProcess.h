@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/pipeline/Orders.h"
+#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Clock.h"
 
 #include <poll.h>
@@ -16,7 +17,8 @@ public:
   static Expected<std::unique_ptr<WorkerProcess>>
   start(std::vector<std::string> launcher, uint32_t processes,
         const WorkerSetup &setup);
-  WorkerProcess(pid_t process, FileDescriptor input, FileDescriptor output);
+  explicit WorkerProcess(FileDescriptor output)
+      : output(std::move(output)), reader(this->output.get()) {}
   ~WorkerProcess();
 
   void send(const Order &order) { unsent += toMessageLines(encode(order)); }
@@ -28,10 +30,11 @@ public:
   std::optional<int> exitStatus(Instant now);
 
   void addInterests(std::vector<pollfd> &interests) const;
-  pid_t id() const { return process; }
+  pid_t id() const { return number; }
 
 private:
-  pid_t process;
+  ChildProcess process;
+  pid_t number = 0;
   FileDescriptor input, output;
   MessageReader reader;
   std::string unsent;
@@ -39,8 +42,5 @@ private:
   std::optional<Instant> abortedAt;
   int lastSignal = 0;
 };
-
-/// "was killed by signal 11 (Segmentation fault)", "ended with status 3"
-std::string describeExit(int shellStatus);
 
 } // namespace ds

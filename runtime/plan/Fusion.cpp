@@ -30,13 +30,6 @@ bool canFuse(const Service &first, const Service &second) {
          (!first.specializes || !second.specializes || first.lag == second.lag);
 }
 
-bool mayCallRandom(const OperatorSource &op) {
-  auto names = [](const SourceFile &file) {
-    return file.text.find("random") != std::string::npos;
-  };
-  return names(op.file) || std::ranges::any_of(op.includes, names);
-}
-
 /// Adds the operators of `part`, with each param and binding qualified so that
 /// it reaches only them.
 void append(Service &whole, const Service &part) {
@@ -86,9 +79,10 @@ std::optional<Service> fuseServices(const Service &first, const Service &second,
   append(whole, first);
   append(whole, second);
   // random() is seeded by the operator's name, which a repeat has lost.
-  for (size_t i = first.program.operators.size();
-       const OperatorSource &op : second.program.operators)
-    if (whole.program.operators[i++].name != op.name && mayCallRandom(op))
+  for (size_t i = 0; i < second.facts.size(); ++i)
+    if (second.facts[i].callsRandom &&
+        whole.program.operators[first.program.operators.size() + i].name !=
+            second.program.operators[i].name)
       return std::nullopt;
   if (second.selection == Selection())
     whole.selection = first.selection;

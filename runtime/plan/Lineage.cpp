@@ -4,6 +4,7 @@
 #include "runtime/plan/Graph.h"
 #include "runtime/store/Restart.h"
 #include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <ranges>
@@ -11,81 +12,132 @@
 namespace ds {
 namespace {
 
-std::optional<int64_t> newestStep(const RunHistory &history,
-                                  const std::string &service) {
-  std::optional<int64_t> newest;
-  for (const auto &[file, word] : history.published)
-    if (file.first == service && word.complete)
-      newest = file.second;
-  return newest;
-}
+/// So many launches in a row can be dead ends.
+constexpr size_t maxDeadEnds = 8;
 
-using Ordinals = std::map<int64_t, uint64_t>;
+/// What an earlier launch did on the stream that the new one has begun with.
+struct EarlierLaunch {
+  std::string run;
+  std::set<int64_t> steps;
+  std::map<std::string, int64_t> newestFiles; ///< By service.
+  std::set<std::string> checkpoints; ///< Those services with `keep_last`.
+  bool wasKilled = false;
 
-bool hasStepBetween(const Ordinals &steps, int64_t after, int64_t before) {
-  auto next = steps.upper_bound(after);
-  return next != steps.end() && next->first < before;
-}
+  EarlierLaunch(std::string run, RunHistory history, const std::string &stream)
+      : run(std::move(run)), wasKilled(history.wasKilled()) {
+    for (auto [step, ordinal] : history.ordinals[stream])
+      steps.insert(step);
+    for (const auto &[file, word] : history.published)
+      if (word.complete)
+        newestFiles[file.first] = file.second;
+    for (const Service &service : history.began.services)
+      if (service.keepLast > 0 && newestFiles.contains(service.key.name))
+        checkpoints.insert(service.key.name);
+  }
 
-/// A launch can read its checkpoint just before a newer one is recovered, and
-/// die before it stores one of its own. If `firstStep` directly follows that
-/// newer checkpoint, such launches were dead ends. They come newest first.
-std::vector<std::string> findDeadEnds(const OutputFolder &output,
-                                      const std::string &run,
-                                      const std::string &checkpoints,
-                                      const std::string &stream,
-                                      int64_t firstStep) {
-  struct Launch {
-    std::string run;
-    Ordinals steps;
-    bool wasKilled = false;
-  };
-  std::vector<Launch> since;
-  std::optional<int64_t> checkpoint;
+  bool hasStepBetween(int64_t after, int64_t before) const {
+    auto next = steps.upper_bound(after);
+    return next != steps.end() && *next < before;
+  }
+  /// Whether it has written again a run of the steps of `line`, and no others.
+  bool retraces(const EarlierLaunch &line) const {
+    return std::ranges::equal(
+        steps, std::ranges::subrange(line.steps.lower_bound(*steps.begin()),
+                                     line.steps.upper_bound(*steps.rbegin())));
+  }
+  /// Whether going on from it would have brought a step before this one.
+  bool stopsShortOf(int64_t step, const EarlierLaunch &line) const {
+    return retraces(line) && line.hasStepBetween(*steps.rbegin(), step);
+  }
+};
+
+/// Newest first, back to the last that stored a checkpoint.
+std::vector<EarlierLaunch> recentLaunches(const OutputFolder &output,
+                                          const std::string &run,
+                                          const std::string &stream) {
+  std::vector<EarlierLaunch> recent;
   std::vector<Path> runs = listFolder(output.runs());
   for (const Path &folder : runs | std::views::reverse) {
     std::string name = folder.filename();
     Expected<RunHistory> history =
-        name < run && !checkpoint ? RunHistory::read(output, name) : Error{};
-    if (!history)
+        name < run ? RunHistory::read(output, name) : Error{};
+    if (!history || history->abandoned || history->ordinals[stream].empty())
       continue;
-    if (!history->abandoned)
-      checkpoint = newestStep(*history, checkpoints);
-    since.push_back(
-        {name, std::move(history->ordinals[stream]), history->wasKilled()});
+    recent.emplace_back(name, std::move(*history), stream);
+    if (!recent.back().checkpoints.empty() || !isRestart(output, name) ||
+        recent.size() > maxDeadEnds)
+      break;
   }
-  if (!checkpoint || *checkpoint > firstStep ||
-      std::ranges::any_of(since, [&](const Launch &each) {
-        return hasStepBetween(each.steps, *checkpoint, firstStep);
-      }))
+  return recent;
+}
+
+/// Whether `firstStep` directly follows the newest file that `line` has of the
+/// service, and each launch `since` went back behind that and did not get past.
+bool goesOnFrom(const EarlierLaunch &line, const std::string &service,
+                std::span<const EarlierLaunch> since, int64_t firstStep) {
+  int64_t checkpoint = line.newestFiles.at(service);
+  bool isCertain = line.checkpoints.contains(service);
+  if ((!isCertain && !line.checkpoints.empty()) || checkpoint > firstStep ||
+      line.hasStepBetween(checkpoint, firstStep))
+    return false;
+  return std::ranges::all_of(since, [&](const EarlierLaunch &each) {
+    // It may have been killed with the checkpoint's step written, but not
+    // stored.
+    bool lostIt = isCertain && each.wasKilled && checkpoint < firstStep &&
+                  *each.steps.begin() <= checkpoint && each.retraces(line);
+    return !each.newestFiles.contains(service) &&
+           !each.hasStepBetween(checkpoint, firstStep) &&
+           (lostIt || each.stopsShortOf(firstStep, line));
+  });
+}
+
+Status abandonDeadEnds(const OutputFolder &output, const std::string &run,
+                       const std::string &stream, int64_t firstStep) {
+  const std::vector<EarlierLaunch> recent = recentLaunches(output, run, stream);
+  for (size_t count = 1; count < recent.size(); ++count) {
+    std::span since = std::span(recent).first(count);
+    if (std::ranges::none_of(recent[count].newestFiles, [&](const auto &each) {
+          return goesOnFrom(recent[count], each.first, since, firstStep);
+        }))
+      continue;
+    for (const EarlierLaunch &dead : since)
+      if (Status undone = abandon(output, dead.run); !undone)
+        return undone;
     return {};
-  const Ordinals &line = since.back().steps;
-  std::vector<std::string> dead;
-  for (const Launch &each : std::span(since).first(since.size() - 1)) {
-    if (each.steps.empty() || each.steps.begin()->first > *checkpoint ||
-        !isRestart(output, each.run))
-      continue;
-    // Some applications write the checkpoint's own step again. So does one that
-    // goes on from `each`, if that stopped just short of it.
-    if (*checkpoint < firstStep ||
-        (each.wasKilled &&
-         hasStepBetween(line, each.steps.rbegin()->first, firstStep)))
-      dead.push_back(each.run);
   }
-  return dead;
+  // It has gone on from a checkpoint that is not known here, or not the newest.
+  if (std::vector<int64_t> lost =
+          recent.empty() ? std::vector<int64_t>()
+                         : stepsSetAside(output, recent[0].run,
+                                         *recent[0].steps.rbegin(), firstStep);
+      !lost.empty())
+    warn(quote(stream) + " goes on at step " + std::to_string(firstStep) +
+         ", but the launch before ended at step " +
+         std::to_string(*recent[0].steps.rbegin()) +
+         ". These steps in between are only in " +
+         quote(asideFolder(output, recent[0].run).root.native()) +
+         ", as an earlier launch wrote them: " + listNumbers(lost));
+  return {};
 }
 
 } // namespace
 
+void chooseAncestors(const OutputFolder &output, const std::string &run,
+                     const std::string &stream, int64_t firstStep) {
+  Path chosen = takeoversFolder(output, run) / "chosen";
+  if (!isRestart(output, run))
+    return;
+  FileDescriptor turn = awaitTurn(output, run);
+  if (access(chosen.c_str(), F_OK) == 0)
+    return;
+  Status done = abandonDeadEnds(output, run, stream, firstStep);
+  if (done = done ? makeFolders(chosen) : done; !done)
+    report(done.error());
+}
+
 Inheritance inheritanceOf(const OutputFolder &output, const std::string &run,
                           const note::RunBegan &began,
                           const std::string &stream, Replay::Output first) {
-  for (const Service &service : began.services)
-    if (service.keepLast > 0)
-      for (const std::string &dead :
-           findDeadEnds(output, run, service.key.name, stream, first.step))
-        if (Status undone = abandon(output, dead, run); !undone)
-          report(undone.error());
   Heir heir{began, stream, first, isRestart(output, run)};
   if (Expected<Graph> graph = Graph::of(began))
     for (const Stage &stage : graph->stages)

@@ -5,8 +5,14 @@
 
 namespace ds {
 
-/// What `run` inherits on a stream, now that its first output is known. Earlier
-/// restarts that it does not go on from are abandoned first.
+/// A launch can read its checkpoint just before a newer one is recovered, and
+/// die before it stores one of its own. If the first output of `run` shows that
+/// it goes on from that newer one, such dead ends are abandoned. Only a run's
+/// first call counts: a sparse stream's first output says little.
+void chooseAncestors(const OutputFolder &output, const std::string &run,
+                     const std::string &stream, int64_t firstStep);
+
+/// What `run` inherits on a stream, once its ancestors are chosen.
 Inheritance inheritanceOf(const OutputFolder &output, const std::string &run,
                           const note::RunBegan &began,
                           const std::string &stream, Replay::Output first);

@@ -203,8 +203,7 @@ Status StoredChecksums::check(uint64_t tile, uint64_t checksum) {
   if (page.empty()) {
     page.resize(std::min(checksumsPerPage, tiles.tiles() - first));
     Patch range = {{int64_t(first), std::ssize(page)}};
-    if (H5Dread(table, H5T_NATIVE_UINT64, hdf5::spaceFor(range),
-                hdf5::select(table, range), H5P_DEFAULT, page.data()) < 0) {
+    if (!hdf5::readBox(table, H5T_NATIVE_UINT64, range, page.data())) {
       page.clear();
       return Error{"in the checksums of " + quote(name) + ": " +
                    hdf5::takeFailure().value_or("")};

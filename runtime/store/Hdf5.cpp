@@ -68,8 +68,7 @@ uint64_t checksumOf(hid_t dataset) {
   for (uint64_t number = 0; number < tiling.count(); ++number) {
     Patch box = tiling.tile(number);
     piece.resize(ownedCells(box) * elementBytes);
-    H5Dread(dataset, type, spaceFor(box), select(dataset, box), H5P_DEFAULT,
-            piece.data());
+    readBox(dataset, type, box, piece.data());
     sum.add(piece);
   }
   return sum.value();
@@ -354,6 +353,11 @@ std::vector<uint64_t> shapeOf(hid_t space) {
 Handle spaceFor(const Patch &box) {
   Shape shape = ds::shapeOf(box);
   return spaceFor(std::vector<uint64_t>(shape.begin(), shape.end()));
+}
+
+bool readBox(hid_t dataset, hid_t type, const Patch &box, void *to) {
+  return H5Dread(dataset, type, spaceFor(box), select(dataset, box),
+                 H5P_DEFAULT, to) >= 0;
 }
 
 Handle select(hid_t dataset, const Patch &box) {

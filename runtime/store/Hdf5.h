@@ -97,6 +97,8 @@ std::vector<uint64_t> shapeOf(hid_t space);
 Handle spaceFor(const Patch &box);
 /// The dataset's space, with `box` selected.
 Handle select(hid_t dataset, const Patch &box);
+/// Packed, and unchecked: fields are read through a StepReader.
+bool readBox(hid_t dataset, hid_t type, const Patch &box, void *to);
 
 /// A whole dataset, flat.
 template <class Row>

@@ -34,10 +34,6 @@ struct Takeover {
 
 bool isThere(const Path &path) { return access(path.c_str(), F_OK) == 0; }
 
-OutputFolder asideFolder(const OutputFolder &output, const std::string &run) {
-  return {output.root / ".superseded" / run};
-}
-
 std::vector<Takeover> takeoversOf(const OutputFolder &output,
                                   const std::string &run) {
   std::vector<Takeover> takeovers;
@@ -260,7 +256,8 @@ private:
 
   Status sync() const {
     for (const Path &folder : changedFolders)
-      if (Status synced = syncPath(folder); !synced)
+      if (Status synced = isThere(folder) ? syncPath(folder) : Status();
+          !synced)
         return synced;
     return {};
   }
@@ -293,6 +290,11 @@ Status revertTakeovers(const OutputFolder &output, const std::string &run) {
                                       .first->second);
         !done)
       return done;
+  for (const Path &log : asideFolder(output, run).allLogs())
+    if (Path home =
+            output.runFolder(log.parent_path().filename()) / log.filename();
+        rename(log.c_str(), home.c_str()) != 0)
+      return systemError("bring back", log);
   return makeFolders(revertedMark(output, run));
 }
 
@@ -303,14 +305,6 @@ Status carryOutTakeovers(const OutputFolder &output, const std::string &run) {
           !done)
         return done;
   return {};
-}
-
-/// Stages' workers, and the members of a recovery, come here side by side.
-FileDescriptor awaitTurn(const OutputFolder &output, const std::string &run) {
-  FileDescriptor turn(open((output.runFolder(run) / "restart.lock").c_str(),
-                           O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  (void)uninterrupted([&] { return flock(turn.get(), LOCK_EX); });
-  return turn;
 }
 
 /// Steps need not finish in order, so there may be a second, lower one.
@@ -338,6 +332,28 @@ Status mark(const OutputFolder &output, const std::string &run,
 }
 
 } // namespace
+
+OutputFolder asideFolder(const OutputFolder &output, const std::string &run) {
+  return {output.root / ".superseded" / run};
+}
+
+FileDescriptor awaitTurn(const OutputFolder &output, const std::string &run) {
+  FileDescriptor turn(open((output.runFolder(run) / "restart.lock").c_str(),
+                           O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  (void)uninterrupted([&] { return flock(turn.get(), LOCK_EX); });
+  return turn;
+}
+
+std::vector<int64_t> stepsSetAside(const OutputFolder &output,
+                                   const std::string &run, int64_t after,
+                                   int64_t before) {
+  std::set<int64_t> found;
+  for (const Takeover &takeover : takeoversOf(output, run))
+    for (int64_t step : asideFolder(output, run).steps(takeover.service))
+      if (after < step && step < before)
+        found.insert(step);
+  return {found.begin(), found.end()};
+}
 
 /// Runs' names sort by age. What `ds apply` wrote has no such name.
 bool isEarlierRun(const OutputFolder &output, const std::string &writer,
@@ -409,11 +425,7 @@ Status passOver(const OutputFolder &output, const std::string &run,
               : done;
 }
 
-Status abandon(const OutputFolder &output, const std::string &dead,
-               const std::string &run) {
-  FileDescriptor turn = awaitTurn(output, run);
-  if (isAbandoned(output, dead))
-    return revertTakeovers(output, dead);
+Status abandon(const OutputFolder &output, const std::string &dead) {
   Status done = carryOutTakeovers(output, dead);
   if (done)
     done = makeFolders(abandonedMark(output, dead));

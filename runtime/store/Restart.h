@@ -39,10 +39,17 @@ Status putInPlace(const OutputFolder &output, const std::string &run,
 Status passOver(const OutputFolder &output, const std::string &run,
                 const std::string &service, int64_t step);
 
-/// Undoes all that the restart `dead` has done to the step files, for `run`,
-/// which goes on from what `dead` had set aside.
-Status abandon(const OutputFolder &output, const std::string &dead,
-               const std::string &run);
+/// Stages' workers, and the members of a recovery, take turns at a restart.
+FileDescriptor awaitTurn(const OutputFolder &output, const std::string &run);
+/// Where the files go that `run` supersedes.
+OutputFolder asideFolder(const OutputFolder &output, const std::string &run);
+/// The steps between these two of which it has a file.
+std::vector<int64_t> stepsSetAside(const OutputFolder &output,
+                                   const std::string &run, int64_t after,
+                                   int64_t before);
+
+/// Undoes all that the restart `dead` has done to step files and logs.
+Status abandon(const OutputFolder &output, const std::string &dead);
 
 /// Finishes what a restart that was killed had begun to set aside, or undoes it
 /// if the restart's own step never took its place.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 #include <numeric>
+#include <utf8.h>
 
 namespace ds {
 namespace {
@@ -45,6 +46,18 @@ std::string quote(std::string_view text) {
     }
   }
   return quoted + "'";
+}
+
+std::string validUtf8(std::string_view text) {
+  return utf8::replace_invalid(text);
+}
+
+std::u32string decodeUtf8(std::string_view text) {
+  return utf8::utf8to32(std::string_view(validUtf8(text)));
+}
+
+std::string encodeUtf8(std::u32string_view text) {
+  return utf8::utf32to8(text);
 }
 
 std::string join(const std::vector<std::string> &items,

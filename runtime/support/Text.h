@@ -12,6 +12,12 @@ namespace ds {
 /// `text` in single quotes, with control characters escaped.
 std::string quote(std::string_view text);
 
+/// With U+FFFD in place of whatever is not UTF-8.
+std::string validUtf8(std::string_view text);
+/// Likewise, as code points.
+std::u32string decodeUtf8(std::string_view text);
+std::string encodeUtf8(std::u32string_view text);
+
 std::string join(const std::vector<std::string> &items,
                  std::string_view separator = ", ");
 

@@ -1,5 +1,6 @@
 // The ranks' blocks of one step, from their descriptions to a step file.
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/write/StepShare.h"
+#include "runtime/store/write/StepWriter.h"
 #include "test/fuzz/Samples.h"
 #include "test/fuzz/Target.h"
 
@@ -48,10 +49,10 @@ void store(const ServiceStep &step, bool writesFile) {
   OutputFolder output{"/nonexistent"};
   if (writesFile && isQuickToWrite(*fields)) {
     output.root = emptyFolder();
-    if (writeStepFile(output, "run", step, features, *fields))
+    if (writeStep(output, "run", step, features))
       (void)InputFile::open(output.stepFile(step.service->key.name, step.step));
   }
-  (void)describeStep(output, step, *fields);
+  (void)outlineShare(output, step, 0, /*byRank=*/false);
 }
 
 } // namespace

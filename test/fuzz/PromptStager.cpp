@@ -86,14 +86,10 @@ void PromptStager::retain(const BlockId &id, BlockRef block, bool) {
   work.emplace_back([=, this] { protocol.retained(id, block); });
 }
 
-void PromptStager::specialize(const OutputId &id, ServiceStep,
-                              ParamSet latest) {
-  work.emplace_back([=, this] { protocol.specialized(id, latest); });
-}
-
-void PromptStager::publish(const OutputId &id, ServiceStep step) {
-  work.emplace_back([this, id, fits = bool(step.assembleFields())] {
-    protocol.published(id, fits);
+void PromptStager::outline(ServiceStep own, bool,
+                           Then<Expected<std::vector<Outline>>> then) {
+  work.emplace_back([then, fields = own.assembleFields()] {
+    then(fields ? Expected(std::vector<Outline>()) : fields.error());
   });
 }
 

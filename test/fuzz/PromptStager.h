@@ -47,21 +47,24 @@ private:
   void log(const BlockId &id, BlockRef block) override;
   void retain(const BlockId &id, BlockRef block, bool) override;
   void profile(const BlockId &, BlockRef, std::vector<OwedService>) override {}
-  void specialize(const OutputId &id, ServiceStep, ParamSet latest) override;
-  void publish(const OutputId &id, ServiceStep step) override;
   void inherit(const std::string &, Replay::Output) override {}
   void closeLog(bool) override {}
 
-  // Only a crew asks for these.
-  void outline(ServiceStep, bool,
-               Then<Expected<std::vector<Outline>>>) override {}
+  void outline(ServiceStep own, bool,
+               Then<Expected<std::vector<Outline>>> then) override;
   void writeShare(ServiceStep, SharePlace, Then<Expected<uint64_t>>) override {}
-  void specializeJointly(const OutputId &, ServiceStep, ParamSet,
-                         Then<ParamSet>) override {}
-  void layOut(const OutputId &, ServiceStep, std::vector<Outline>, bool,
-              Then<Places>) override {}
-  void conclude(const OutputId &, int64_t, Status, uint64_t,
-                Then<bool>) override {}
+  void specialize(const OutputId &, ServiceStep, ParamSet latest,
+                  Then<ParamSet> then) override {
+    work.emplace_back([=] { then(latest); });
+  }
+  void layOut(const OutputId &, ServiceStep, std::vector<BlockRef>,
+              std::vector<Outline>, bool, Then<Places> then) override {
+    work.emplace_back([=] { then(std::vector<SharePlace>()); });
+  }
+  void conclude(const OutputId &, int64_t, Status written, uint64_t,
+                Then<bool> then) override {
+    work.emplace_back([=] { then(bool(written)); });
+  }
 
   Instant now;
   std::vector<std::function<void()>> work;

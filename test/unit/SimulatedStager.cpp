@@ -171,16 +171,8 @@ void SimulatedStager::log(const BlockId &id, BlockRef block) {
   });
 }
 
-void SimulatedStager::specialize(const OutputId &id, ServiceStep step,
-                                 ParamSet latest) {
-  specializeJointly(id, std::move(step), std::move(latest),
-                    [this, id](ParamSet params) {
-                      protocol.specialized(id, std::move(params));
-                    });
-}
-
-void SimulatedStager::specializeJointly(const OutputId &id, ServiceStep shares,
-                                        ParamSet latest, Then<ParamSet> then) {
+void SimulatedStager::specialize(const OutputId &id, ServiceStep shares,
+                                 ParamSet latest, Then<ParamSet> then) {
   int64_t value = 0;
   std::memcpy(&value, latest[0].value.data(), sizeof(value));
   if (!shares.blocks.empty() || job.scenario.drops > 0 ||
@@ -208,13 +200,6 @@ bool SimulatedStager::store(const OutputId &id, const ServiceStep &step) {
   return true;
 }
 
-void SimulatedStager::publish(const OutputId &id, ServiceStep step) {
-  job.work.emplace_back([this, id, step] {
-    checkIntact(step);
-    protocol.published(id, store(id, step));
-  });
-}
-
 void SimulatedStager::outline(ServiceStep own, bool,
                               Then<Expected<std::vector<Outline>>> then) {
   job.work.emplace_back([this, own, then] {
@@ -227,6 +212,7 @@ void SimulatedStager::outline(ServiceStep own, bool,
 }
 
 void SimulatedStager::layOut(const OutputId &id, ServiceStep shares,
+                             std::vector<BlockRef>,
                              std::vector<Outline> outlines, bool byRank,
                              Then<Places> then) {
   job.work.emplace_back([=, this]() mutable {

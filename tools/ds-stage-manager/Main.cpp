@@ -1,7 +1,7 @@
 // Runs a run's stages. `ds run` and `ds recover` start it, and are at the other
 // end of its standard input.
 #include "runtime/pipeline/Manager.h"
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Report.h"
 #include "tools/ExitStatus.h"
 

@@ -1,7 +1,7 @@
 // Does one stage's steps. Its manager is at the other end of its standard input
 // and output.
 #include "runtime/pipeline/worker/Worker.h"
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Report.h"
 #include "tools/ExitStatus.h"
 

@@ -116,8 +116,7 @@ StoredBitmaps::unite(const std::string &key,
       return refuse("are damaged");
     Patch box = {{int64_t(extent.offset), int64_t(extent.sizeBytes)}};
     bytes.resize(extent.sizeBytes);
-    H5Dread(bits, H5T_NATIVE_UINT8, hdf5::spaceFor(box),
-            hdf5::select(bits, box), H5P_DEFAULT, bytes.data());
+    hdf5::readBox(bits, H5T_NATIVE_UINT8, box, bytes.data());
     // Roaring checks a bitmap's length, but trusts what its containers say.
     std::optional<Bitmap> own =
         !hdf5::takeFailure() && checksum(bytes) == extent.checksum

@@ -1,8 +1,8 @@
 #include "runtime/pipeline/collective/Task.h"
 
 #include "runtime/pipeline/collective/Shares.h"
-#include "runtime/store/write/JointFile.h"
 #include "runtime/store/write/StepShare.h"
+#include "runtime/store/write/StepWriter.h"
 
 #include <algorithm>
 
@@ -16,18 +16,6 @@ ServiceStep stepOf(const Task &task, std::vector<Block> blocks) {
   for (Block &block : blocks)
     step.blocks.push_back(std::make_shared<Block>(std::move(block)));
   return step;
-}
-
-Expected<StoredStep> publishAlone(const Task &task, const ServiceStep &step) {
-  Expected<std::vector<AssembledField>> fields = step.assembleFields();
-  Status written = fields
-                       ? writeStepFile(task.output, task.run, step, {}, *fields)
-                       : fields.error();
-  if (!written)
-    return written.error();
-  StoredStep stored{step.summary(), describeStep(task.output, step, *fields)};
-  stored.summary.storedBytes = stored.entry.stamp.sizeBytes;
-  return stored;
 }
 
 /// Sends the lead every column, for a file that only one process can write.
@@ -65,23 +53,19 @@ Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
       step.blocks.push_back(std::make_shared<Block>(std::move(block)));
     }
   Expected<StoredStep> stored =
-      team.isLead() ? publishAlone(task, step) : StoredStep();
+      team.isLead() ? writeStep(task.output, task.run, step) : StoredStep();
   team.meetAsleep();
   return agreed(team, std::move(stored));
 }
 
 using Places = std::optional<std::vector<SharePlace>>;
 
-/// Absent if the lead is to write it all: the file system may take only one
-/// writer, a grid's holes take no room only in chunks, and an outline cannot
-/// say which ranks disagree.
-Expected<Places> layOut(JointFile &file) {
-  Expected<std::vector<AssembledField>> fields = file.step().assembleFields();
-  if (!fields || !file.mayBeShared() ||
-      std::ranges::any_of(*fields, &StoredField::hasHoles))
+/// Absent if the lead is to write it all. It must also if the outlines do not
+/// fit, since they cannot say which ranks disagree.
+Expected<Places> planShares(StepWriter &file) {
+  if (!file.assemble() || !file.canShareFile())
     return Places();
-  Expected<std::vector<SharePlace>> places =
-      file.lay(std::move(*fields), {}, /*inParts=*/false);
+  Expected<std::vector<SharePlace>> places = file.plan({}, /*inParts=*/false);
   if (!places)
     return places.error();
   return Places(std::move(*places));
@@ -94,7 +78,7 @@ Expected<StoredStep> publishTogether(const Task &task,
   const Team &team = task.team;
   ServiceStep own = stepOf(task, std::move(blocks));
   if (team.size() == 1)
-    return publishAlone(task, own);
+    return writeStep(task.output, task.run, own);
   // Compressed chunks cannot be placed beforehand.
   if (task.service->compression != Compression::None)
     return publishThroughLead(task, std::move(own));
@@ -106,10 +90,11 @@ Expected<StoredStep> publishTogether(const Task &task,
   std::vector<Outline> all;
   for (std::vector<Outline> &theirs : team.gather(*outlines))
     std::ranges::move(theirs, std::back_inserter(all));
-  std::optional<JointFile> file;
+  std::optional<StepWriter> file;
   if (team.isLead())
-    file.emplace(task.output, task.run, stepOf(task, {}), std::move(all));
-  Expected<Places> laid = agreed(team, file ? layOut(*file) : Places());
+    file.emplace(task.output, task.run, stepOf(task, {}), std::move(all),
+                 /*isAlone=*/false);
+  Expected<Places> laid = agreed(team, file ? planShares(*file) : Places());
   if (!laid)
     return laid.error();
   Places places = team.fromLead(*laid);
@@ -122,13 +107,7 @@ Expected<StoredStep> publishTogether(const Task &task,
       wrote = writeShare(Draft(task.output, *task.service, task.step, task.run),
                          own, place);
   Status written = team.agree(wrote ? Status() : wrote.error());
-  Expected<StepEntry> entry =
-      agreed(team, file ? file->publish(written) : StepEntry());
-  if (!entry)
-    return entry.error();
-  StoredStep stored{file ? file->summary() : note::Published(), *entry};
-  stored.summary.storedBytes = entry->stamp.sizeBytes;
-  return stored;
+  return agreed(team, file ? file->commit(written) : StoredStep());
 }
 
 } // namespace ds

@@ -3,7 +3,7 @@
 
 #include "runtime/mpi/Team.h"
 #include "runtime/store/read/InputFile.h"
-#include "runtime/store/write/StepFile.h"
+#include "runtime/store/write/StepWriter.h"
 
 namespace ds {
 
@@ -20,13 +20,6 @@ struct Task {
   std::vector<Annex> annexes; ///< For each file that it writes.
   /// Those that its input lacks. Only a team of one may have any.
   std::vector<int32_t> missingRanks;
-};
-
-/// A file that a task has published. Nothing has been added to the index.
-struct StoredStep {
-  note::Published summary;
-  StepEntry entry;
-  DS_WIRE(summary, entry)
 };
 
 /// What a task has published, its service's own file last. Only the lead gets

@@ -3,11 +3,10 @@
 #include "runtime/journal/Log.h"
 #include "runtime/mpi/Launcher.h"
 #include "runtime/pipeline/StageFolder.h"
-#include "runtime/pipeline/WorkerProcess.h"
 #include "runtime/pipeline/worker/Performer.h"
 #include "runtime/store/catalog/Index.h"
 #include "runtime/store/write/Draft.h"
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -111,10 +110,10 @@ private:
            prefix + "DS_STEP=" + std::to_string(step),
            prefix + "DS_OUTPUT=" + sandbox.root.native(),
            prefix + "DS_CONFIG=" + (sandbox.root / "ds.toml").native()});
-    Expected<pid_t> child = spawn(command, options);
-    if (!child)
-      return child.error();
-    if (int status = awaitExit(*child); status != 0)
+    ChildProcess child;
+    if (Status started = child.start(command, options); !started)
+      return started.error();
+    if (int status = child.wait(); status != 0)
       return Error{quote(words[0]) + " " + describeExit(status)};
     Expected<std::vector<Block>> blocks = readBlocks(sandbox, step);
     if (!blocks)

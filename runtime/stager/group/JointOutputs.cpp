@@ -82,12 +82,12 @@ void JointOutputs::write(crew::Write order) {
 void JointOutputs::specializeAll(crew::Report sum, const ServiceRef &service,
                                  const ParamSet &latest) {
   ++specializing;
-  effects.specializeJointly(sum.id, featuresOf(sum, service), latest,
-                            [this, id = sum.id](ParamSet params) {
-                              --specializing;
-                              effects.tell(
-                                  0, crew::Specialized{id, std::move(params)});
-                            });
+  effects.specialize(sum.id, featuresOf(sum, service), latest,
+                     [this, id = sum.id](ParamSet params) {
+                       --specializing;
+                       effects.tell(0,
+                                    crew::Specialized{id, std::move(params)});
+                     });
 }
 
 void JointOutputs::layOut(crew::Report sum, const ServiceRef &service) {
@@ -96,24 +96,26 @@ void JointOutputs::layOut(crew::Report sum, const ServiceRef &service) {
     drafts[sum.id].written = Error{*sum.failure};
     return conclude(sum.id);
   }
-  effects.layOut(sum.id, featuresOf(sum, service), std::move(sum.outlines),
-                 sum.round == crew::Round::OutlinesByRank,
-                 [this, id = sum.id](StagerEffects::Places places) {
-                   if (!places)
-                     return effects.tell(
-                         0, crew::Reached{crew::Round::Outlines, id});
-                   Drafted &draft = drafts.at(id);
-                   if (*places)
-                     for (SharePlace &place : **places) {
-                       awaitingTurn.push_back({id, std::move(place)});
-                       ++draft.unwritten;
-                     }
-                   else
-                     draft.written = places->error();
-                   if (draft.unwritten == 0)
-                     conclude(id);
-                   giveTurns();
-                 });
+  effects.layOut(
+      sum.id, featuresOf(sum, service),
+      shares.contains(sum.id) ? shares.at(sum.id).blocks
+                              : std::vector<BlockRef>(),
+      std::move(sum.outlines), sum.round == crew::Round::OutlinesByRank,
+      [this, id = sum.id](StagerEffects::Places places) {
+        if (!places)
+          return effects.tell(0, crew::Reached{crew::Round::Outlines, id});
+        Drafted &draft = drafts.at(id);
+        if (*places)
+          for (SharePlace &place : **places) {
+            awaitingTurn.push_back({id, std::move(place)});
+            ++draft.unwritten;
+          }
+        else
+          draft.written = places->error();
+        if (draft.unwritten == 0)
+          conclude(id);
+        giveTurns();
+      });
 }
 
 void JointOutputs::giveTurns() {

@@ -72,7 +72,8 @@ std::optional<crew::Report> Reductions::add(crew::Report report) {
                  crew::Recount{sum.id.stream, std::min(sum.step, report.step),
                                sum.recounts});
   }
-  if (sum.ranks < ranksInBranch.at(sum.id.stream))
+  if (seat.branchEnd() > seat.own + 1 &&
+      sum.ranks < ranksInBranch.at(sum.id.stream))
     return std::nullopt;
   crew::Report whole = std::move(sums.extract(entry).mapped());
   condense(whole.features);

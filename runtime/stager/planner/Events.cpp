@@ -1,6 +1,6 @@
 #include "runtime/stager/planner/Events.h"
 
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
 
@@ -21,18 +21,18 @@ const std::string signalledBy = "signalled by ", everyRank = "every rank";
 Status runToItsEnd(const EventConfig &event, SpawnOptions options) {
   FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   options.input = nothing.get();
-  Expected<pid_t> child = spawn(event.command, options);
-  if (!child)
-    return child.error();
-  FileDescriptor exited(int(syscall(SYS_pidfd_open, *child, 0)));
+  ChildProcess child;
+  if (Status started = child.start(event.command, options); !started)
+    return started;
+  FileDescriptor exited(int(syscall(SYS_pidfd_open, child.id(), 0)));
   Instant deadline = Clock::now() + event.commandTimeout;
   pollfd interest{exited.get(), POLLIN, 0};
   while (exited && interest.revents == 0 && Clock::now() < deadline)
     pollUntil({&interest, 1}, deadline);
   bool isLate = exited && interest.revents == 0;
   if (isLate)
-    kill(-*child, SIGKILL);
-  int status = awaitExit(*child);
+    child.signalGroup(SIGKILL);
+  int status = child.wait();
   if (status == 0)
     return {};
   return Error{quote(event.command[0]) +

@@ -114,7 +114,7 @@ Expected<Service> checkPush(const message::Push &push,
                      "--keep or --keep-all";
     return why;
   }
-  if (Status ready = ServiceRunner(compiler, {}, "").prepare(*service); !ready)
+  if (Status ready = ServiceRunner(compiler).prepare(*service); !ready)
     return ready.error();
   return service;
 }

@@ -72,17 +72,11 @@ public:
   /// profiled(), once the services have been tried on the block's raw part.
   virtual void profile(const BlockId &id, BlockRef block,
                        std::vector<OwedService> services) = 0;
-  /// specialized()
-  virtual void specialize(const OutputId &id, ServiceStep step,
-                          ParamSet latest) = 0;
-  /// published()
-  virtual void publish(const OutputId &id, ServiceStep step) = 0;
-
   /// inherited(), with what earlier launches leave to the stream.
   virtual void inherit(const std::string &stream, Replay::Output first) = 0;
 
-  // In a crew, these take the place of specialize() and publish(). The first
-  // two of them are for a stager's own blocks, and the rest are the lead's.
+  // These specialize and publish a step. The first two are for a stager's own
+  // blocks, and the rest are the lead's.
 
   template <class Result>
   using Then = std::function<void(Result)>;
@@ -93,11 +87,12 @@ public:
   virtual void writeShare(ServiceStep own, SharePlace place,
                           Then<Expected<uint64_t>> then) = 0;
   /// The blocks of `shares` have only features.
-  virtual void specializeJointly(const OutputId &id, ServiceStep shares,
-                                 ParamSet latest, Then<ParamSet> then) = 0;
+  virtual void specialize(const OutputId &id, ServiceStep shares,
+                          ParamSet latest, Then<ParamSet> then) = 0;
   /// Gives nothing if the outlines do not fit together.
   using Places = std::optional<Expected<std::vector<SharePlace>>>;
   virtual void layOut(const OutputId &id, ServiceStep shares,
+                      std::vector<BlockRef> ownBlocks,
                       std::vector<Outline> outlines, bool byRank,
                       Then<Places> then) = 0;
   /// Publishes what was laid out, or reports the failure. Gives whether the

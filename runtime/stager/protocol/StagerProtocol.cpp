@@ -5,44 +5,67 @@
 #include <algorithm>
 
 namespace ds {
-namespace {
-
-constexpr int maxPullAttempts = 3;
-
-} // namespace
 
 StagerProtocol::StagerProtocol(note::RunBegan configured,
                                PullScheduler scheduler, Settings settings,
                                StagerEffects &effects)
-    : configured(std::move(configured)), scheduler(std::move(scheduler)),
-      timeout(settings.timeout), rankTimeout(settings.rankTimeout),
-      seat(settings.seat), effects(effects), reductions(seat, effects),
-      joint(seat, settings.writers, effects), memory{settings.memoryBytes} {}
+    : configured(std::move(configured)), timeout(settings.timeout),
+      context{settings.seat, effects}, keeper(context, settings.memoryBytes),
+      pulls(std::move(scheduler), context, keeper),
+      failures(context, keeper, timeout, settings.rankTimeout),
+      reductions(settings.seat, effects),
+      joint(settings.seat, settings.writers, effects),
+      driver({context, streams, keeper, pulls, failures, predecessor, joint}) {}
 
-bool StagerProtocol::HeldBlock::isDoneWith(const Service &service) const {
-  return dropped() || block->outputOf(service) ||
-         (state != State::Busy && tried.contains(service.key));
-}
-
-bool StagerProtocol::Step::hasLostBlock() const {
-  return std::ranges::any_of(blocks, [](const auto &each) {
-    return each.second.state == HeldBlock::State::Lost;
-  });
-}
-
-StagerProtocol::Stream &StagerProtocol::streamNamed(const std::string &name) {
+StreamState &StagerProtocol::streamNamed(const std::string &name) {
   if (!streams.contains(name))
-    streams.emplace(
-        name,
-        Stream{{name, servicesOf(name, configured.services, configured.sync),
-                timeout, seat, effects, configured.follows}});
+    streams.try_emplace(
+        name, name,
+        StreamPlanner(
+            name, servicesOf(name, configured.services, configured.sync),
+            timeout, context.seat, context.effects, configured.follows),
+        context, keeper);
   return streams.at(name);
 }
 
-StagerProtocol::Step &StagerProtocol::stepOf(const BlockId &id) {
-  Stream &stream = streams.at(id.stream);
-  return stream.steps.at(stream.ordinals.at(id.step));
+HeldStep *StagerProtocol::findStep(const OutputId &id) {
+  std::map<uint64_t, HeldStep> &steps = streams.at(id.stream).steps;
+  auto step = steps.find(id.ordinal);
+  return step == steps.end() ? nullptr : &step->second;
 }
+
+void StagerProtocol::resume(const RunHistory &history,
+                            const std::vector<message::Offer> &logged) {
+  for (const auto &[name, settled] : history.settled)
+    streamNamed(name);
+  for (const auto &[name, plans] : history.plans)
+    streamNamed(name);
+  predecessor.resume(streams, history, logged);
+}
+
+void StagerProtocol::advance(Instant now) {
+  context.uptime += std::min<Clock::duration>(
+      now - std::exchange(context.now, now), timeout / 4);
+  for (HeldBlock *held : std::exchange(justOffered, {}))
+    held->record.offered = now;
+  driver.begin();
+  for (auto &[name, stream] : streams) {
+    if (context.draining)
+      stream.planner.stopRetrying();
+    stream.reportOffered(reductions.recountsOf(name));
+    stream.announceOutputs();
+    if (auto first = stream.planner.takeFirstOutput()) {
+      ++context.inFlight;
+      context.effects.inherit(name, *first);
+    }
+    stream.planner.advance(now);
+    failures.callOverdue(stream);
+    driver.advanceStream(stream);
+  }
+  driver.end();
+}
+
+// Questions.
 
 ServiceRef StagerProtocol::findService(const std::string &name) const {
   for (const auto &[streamName, stream] : streams)
@@ -64,7 +87,7 @@ std::map<std::string, Plan> StagerProtocol::newestPlans() const {
 }
 
 bool StagerProtocol::idle() const {
-  return inFlight == 0 && !hasMoreToStart && joint.idle() &&
+  return context.inFlight == 0 && !driver.hasMoreToStart() && joint.idle() &&
          std::ranges::none_of(streams, [](const auto &each) {
            return each.second.planner.hasRequests();
          });
@@ -80,12 +103,34 @@ std::vector<std::string> StagerProtocol::knownStreams() const {
   return {names.begin(), names.end()};
 }
 
+std::vector<LiveStream> StagerProtocol::liveStreams() const {
+  std::vector<LiveStream> all;
+  for (auto &[name, plan] : newestPlans()) {
+    const StreamPlanner *planner =
+        streams.contains(name) ? &streams.at(name).planner : nullptr;
+    LiveStream &stream = all.emplace_back(
+        LiveStream{name, planner ? planner->ranks() : 0, plan.edition});
+    uint64_t next =
+        std::max(plan.firstOrdinal, planner ? planner->offeredEnd() : 0);
+    for (PlannedService &planned : plan.services) {
+      ServiceRef service = planner ? planner->service(planned.key)
+                                   : findService(planned.key.name);
+      if (planner && service->specializes)
+        planned.params = planner->paramsToSpecialize(planned.key);
+      bool isPaused = planned.selection.pausedFrom <= next;
+      stream.services.push_back({service, std::move(planned), isPaused});
+    }
+  }
+  return all;
+}
+
 bool StagerProtocol::hasOffersFrom(PeerId tap) const {
-  bool found = false;
-  forEachBlock(*this, [&](const Step &, const HeldBlock &held) {
-    found |= held.tap == tap && held.state <= HeldBlock::State::Pulling;
-  });
-  return found;
+  for (const auto &[name, stream] : streams)
+    for (const auto &[ordinal, step] : stream.steps)
+      for (const auto &[rank, held] : step.blocks)
+        if (held.tap == tap && held.state <= HeldBlock::State::Pulling)
+          return true;
+  return false;
 }
 
 std::vector<note::Published> StagerProtocol::unfinished() const {
@@ -99,36 +144,36 @@ std::vector<note::Published> StagerProtocol::unfinished() const {
   return owed;
 }
 
-// Events from taps.
+// Events from taps and commands.
 
 void StagerProtocol::open(PeerId tap, int32_t rank, int32_t ranks,
                           const message::Open &request) {
   const std::string &name = request.stream;
   if (ServiceRef namesake = findService(name);
       namesake && namesake->input != name && !streams.contains(name))
-    return effects.send(
+    return context.effects.send(
         tap, message::Opened{name, "the stream " + quote(name) +
                                        " has the name of a service"});
-  Stream &stream = streamNamed(name);
+  StreamState &stream = streamNamed(name);
   StreamPlanner &planner = stream.planner;
   if (ranks != planner.ranks() && !planner.hasTaps())
-    forgetHistory(stream, /*all=*/true);
+    stream.forgetHistory(/*all=*/true);
   StreamPlanner::Applicant applicant{tap, rank, ranks, request.progress,
-                                     firstUnpulled(stream, rank)};
+                                     stream.firstUnpulled(rank)};
   if (auto refusal = planner.refusal(applicant, stream.steps.empty()))
-    return effects.send(tap, *refusal);
+    return context.effects.send(tap, *refusal);
   // A later stager must know that taps may be filtering.
   if (ranks != planner.ranks())
-    effects.record(
+    context.effects.record(
         note::Settled{name, ranks, planner.offeredEnd(), planner.lastStep()});
   planner.join(applicant);
   // It needs time to offer what it has logged.
-  stream.excusedAt = uptime;
+  stream.excusedAt = context.uptime;
 }
 
 void StagerProtocol::offer(PeerId tap, message::Offer offered) {
   using Turn = StreamPlanner::Turn;
-  if (draining)
+  if (context.draining)
     return;
   const Block &block = offered.block;
   auto stream = streams.find(block.stream);
@@ -138,29 +183,31 @@ void StagerProtocol::offer(PeerId tap, message::Offer offered) {
           : stream->second.planner.noteOffer(tap, block, offered.isInDoubt);
   bool inMemory = std::holds_alternative<message::InMemory>(offered.location);
   if (turn == Turn::Wrong || (turn == Turn::Again && inMemory)) {
-    effects.warn(block.describe() + ", came out of turn");
-    effects.disconnect(tap);
+    context.effects.warn(block.describe() + ", came out of turn");
+    context.effects.disconnect(tap);
   } else if (turn == Turn::Again) {
     offerAgain(stream->second, tap, offered);
   } else if (turn == Turn::Next && block.step > stream->second.lastWholeStep) {
-    recallBlock(stream->second, offered);
+    predecessor.recallBlock(stream->second, offered);
     admit(stream->second, tap, std::move(offered));
   } else if (inMemory) {
-    effects.send(tap, message::TooLate{block.stream, block.ordinal});
+    context.effects.send(tap, message::TooLate{block.stream, block.ordinal});
   }
 }
 
-void StagerProtocol::admit(Stream &stream, PeerId tap, message::Offer offered) {
+void StagerProtocol::admit(StreamState &stream, PeerId tap,
+                           message::Offer offered) {
   const Block &block = offered.block;
-  const std::string name = block.stream;
+
   const int32_t rank = block.rank;
-  uint64_t ordinal = wakeStep(name, stream, block.step);
-  Step &step = stream.steps.at(ordinal);
+  uint64_t ordinal = stream.wakeStep(block.step);
+  HeldStep &step = stream.steps.at(ordinal);
   bool isFirst = step.blocks.empty() && !block.parts.empty();
-  if (auto name = isFirst ? scheduler.missingAttribute(block) : std::nullopt)
-    effects.warn("the schedule is ordered by " + quote(*name) +
-                 ", but a block of " + quote(block.stream) +
-                 " has no such attribute, and so goes last");
+  if (auto name =
+          isFirst ? pulls.scheduler.missingAttribute(block) : std::nullopt)
+    context.effects.warn("the schedule is ordered by " + quote(*name) +
+                         ", but a block of " + quote(block.stream) +
+                         " has no such attribute, and so goes last");
   HeldBlock &held = step.blocks[block.rank];
   held.tap = tap;
   held.skipped =
@@ -182,9 +229,20 @@ void StagerProtocol::admit(Stream &stream, PeerId tap, message::Offer offered) {
   held.block = std::make_shared<Block>(std::move(offered.block));
   if (held.dropped())
     held.state = HeldBlock::State::Here;
-  noteSkips(name, stream, ordinal, rank);
+  stream.noteSkips(ordinal, rank);
   // At once, so that a crew hears of all streams' steps in the ranks' order.
-  reportOffered(name, stream);
+  stream.reportOffered(reductions.recountsOf(stream.name));
+}
+
+void StagerProtocol::offerAgain(StreamState &stream, PeerId tap,
+                                const message::Offer &offered) {
+  const auto *logged = std::get_if<message::InLog>(&offered.location);
+  const Block &block = offered.block;
+  if (!logged || !stream.ordinals.contains(block.step))
+    return;
+  if (HeldStep &step = stream.stepNumbered(block.step);
+      step.blocks.contains(block.rank))
+    keeper.offerAgain(step.blocks.at(block.rank), tap, block, *logged);
 }
 
 void StagerProtocol::waiting(PeerId tap) {
@@ -202,121 +260,163 @@ void StagerProtocol::promise(PeerId tap, const message::Promise &promised) {
 void StagerProtocol::tapLeft(PeerId tap, bool saidGoodbye) {
   for (auto &[name, stream] : streams)
     stream.planner.leave(tap, saidGoodbye);
-  forecasts.erase(tap);
+  pulls.forecasts.erase(tap);
   // If it died, ours is the only copy of its blocks.
   waiting(tap);
 }
 
+void StagerProtocol::sample(const std::string &stream, int32_t rank) {
+  streams.at(stream).rankToSample = rank;
+  streams.at(stream).planner.sendToRank(rank, message::SendRaw{stream});
+}
+
 // Answers to effects.
 
-void StagerProtocol::charge(HeldBlock &held) {
-  bool holdsRecords = held.state != HeldBlock::State::Offered &&
-                      held.state != HeldBlock::State::Lost;
-  memory.usedBytes -= held.chargedBytes;
-  // What lies in a log is only mapped, and the system can take it back.
-  held.chargedBytes =
-      holdsRecords ? held.block->sizeBytes() - held.loggedBytes : 0;
-  memory.usedBytes += held.chargedBytes;
-}
-
-void StagerProtocol::replace(HeldBlock &held, BlockRef block) {
-  held.block = std::move(block);
-  held.state = HeldBlock::State::Here;
-  charge(held);
-}
-
-/// The tap still has the block. Once it is cut off it logs it, and comes back
-/// to offer it again.
-void StagerProtocol::giveUp(HeldBlock &held, const Error &why) {
-  Block description = *held.block;
-  for (Part &part : description.parts)
-    part.memory = nullptr;
-  held.block = std::make_shared<Block>(std::move(description));
-  held.state = HeldBlock::State::Lost;
-  held.lostAt = uptime;
-  charge(held);
-  if (held.fallback)
-    return fallBack(held);
-  effects.warn("cannot take " + held.block->describe() + ": " + why.message);
-  effects.disconnect(held.tap);
-  const std::string &stream = held.block->stream;
-  if (!seat.isAlone())
-    effects.tell(0, crew::Stall{stream, streams.at(stream).ordinals.at(
-                                            held.block->step)});
+void StagerProtocol::noteLost(const BlockId &id) {
+  if (!context.seat.isAlone())
+    context.effects.tell(
+        0, crew::Stall{id.stream, streams.at(id.stream).ordinals.at(id.step)});
 }
 
 void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
-  --inFlight;
+  if (!keeper.pulled(blockOf(id), std::move(block)))
+    noteLost(id);
+}
 
-  HeldBlock &held = stepOf(id).blocks.at(id.rank);
-  if (block)
-    return replace(held, *block);
-  if (++held.failedPulls == maxPullAttempts || held.fallback)
-    return giveUp(held, block.error());
-  held.state = HeldBlock::State::Offered;
-  held.allowed = {};
-  held.landedBytes = 0;
-  charge(held);
+void StagerProtocol::paused(const BlockId &id, uint64_t landedBytes) {
+  blockOf(id).landedBytes = landedBytes;
 }
 
 void StagerProtocol::applied(const BlockId &id, Block block) {
-  --inFlight;
-  applying = false;
-  Step &step = stepOf(id);
-  HeldBlock &held = step.blocks.at(id.rank);
-  bool needsRaw =
-      held.logged || held.isSample || step.wasOverdue || !step.isPlanned;
-  for (const auto &[key, task] : step.tasks) {
-    needsRaw |= task.isHeldFor(id.rank);
-    if (!task.isOwedBy(id.rank) || task.isDone())
-      continue;
-    const Service &service = *streams.at(id.stream).planner.service(key);
-    bool done = block.outputOf(service);
-    step.mustKeep |= !done && held.tried.contains(key);
-    needsRaw |= !done || service.storesWhole();
-    if (const Part *head = block.headOf(service); head && done && !held.logged)
-      block.parts.erase(block.parts.begin() + (head - block.parts.data()));
-  }
-  if (!needsRaw)
-    std::erase_if(block.parts, std::mem_fn(&Part::isRaw));
-  replace(held, std::make_shared<Block>(std::move(block)));
+  driver.applied(streams.at(id.stream), id, std::move(block));
 }
 
 void StagerProtocol::logged(const BlockId &id, Expected<BlockRef> block) {
-  --inFlight;
-  HeldBlock &held = stepOf(id).blocks.at(id.rank);
-  if (!block)
-    return giveUp(held, block.error());
-  held.logged = true;
-  held.loggedBytes = (*block)->sizeBytes();
-  replace(held, *block);
+  if (!keeper.logged(blockOf(id), std::move(block)))
+    noteLost(id);
 }
 
-void StagerProtocol::specialized(const OutputId &id, ParamSet params) {
-  --inFlight;
-  noteSpecialized(id, std::move(params));
+void StagerProtocol::retained(const BlockId &id, Expected<BlockRef> copy) {
+  keeper.retained(blockOf(id), std::move(copy));
 }
 
-void StagerProtocol::noteSpecialized(const OutputId &id, ParamSet params) {
-  if (Step *step = findStep(id)) {
-    Task &task = step->tasks.at(id.service);
-    task.progress = Progress::Specialized;
-    task.nextParams = params;
-  }
-  streams.at(id.stream).planner.noteSpecialized(id.service, std::move(params));
-}
-
-void StagerProtocol::published(const OutputId &id, bool succeeded) {
-  --inFlight;
-  Step &step = *findStep(id);
-  step.tasks.at(id.service).progress = Progress::Published;
-  step.mustKeep |= !succeeded;
+void StagerProtocol::profiled(const BlockId &id) {
+  --context.inFlight;
+  blockOf(id).state = HeldBlock::State::Here;
 }
 
 void StagerProtocol::inherited(const std::string &stream,
                                Inheritance inheritance) {
-  --inFlight;
+  --context.inFlight;
   streams.at(stream).planner.inherit(std::move(inheritance));
+}
+
+// Messages from stagers.
+
+void StagerProtocol::hear(crew::Message incoming) {
+  std::visit(
+      [this]<class Message>(Message &held) {
+        if constexpr (crew::isBroadcast<Message>)
+          for (uint32_t child : context.seat.children())
+            context.effects.tell(child, held);
+        if constexpr (crew::isOneOf<Message, crew::Prepare, crew::Promise,
+                                    crew::Outcome>)
+          streamNamed(held.stream).planner.hear(held);
+        else if constexpr (requires { this->handle(held); })
+          this->handle(held);
+      },
+      incoming);
+}
+
+void StagerProtocol::handle(crew::Census &census) {
+  reductions.noteCensus(census);
+  StreamState &stream = streamNamed(census.stream);
+  if (census.ranks != stream.planner.ranks() && !stream.planner.hasTaps())
+    stream.forgetHistory(/*all=*/true);
+  stream.planner.hear(census);
+  stream.awake.merge(stream.parked);
+}
+
+void StagerProtocol::handle(crew::Recount &recount) {
+  if (!reductions.recount(recount))
+    return;
+  StreamState &stream = streamNamed(recount.stream);
+  if (recount.step > stream.lastWholeStep &&
+      stream.ordinals.upper_bound(recount.step) != stream.ordinals.end())
+    stream.wakeStep(recount.step);
+  stream.reportedEnd = stream.wholeEnd;
+}
+
+void StagerProtocol::handle(crew::Report &report) {
+  std::optional<crew::Report> sum = reductions.add(std::move(report));
+  if (!sum)
+    return;
+  if (sum->round == crew::Round::Offered || sum->round == crew::Round::Ready)
+    return context.effects.tell(0,
+                                crew::Reached{sum->round, sum->id, sum->step});
+  const StreamPlanner &planner = streams.at(sum->id.stream).planner;
+  ServiceKey key = sum->id.service;
+  if (sum->round == crew::Round::Features)
+    joint.specializeAll(std::move(*sum), planner.service(key),
+                        planner.paramsToSpecialize(key));
+  else
+    joint.layOut(std::move(*sum), planner.service(key));
+}
+
+void StagerProtocol::handle(crew::Reached &reached) {
+  const OutputId &id = reached.id;
+  if (reached.round == crew::Round::Offered) {
+    StreamState &stream = streams.at(id.stream);
+    // Where ranks have skipped steps, a later output may match by chance.
+    if (id.ordinal == stream.wholeEnd)
+      stream.noteWhole(reached.step);
+  } else if (reached.round == crew::Round::Outlines) {
+    joint.outlineByRank(id);
+  } else if (HeldStep *step = findStep(id)) {
+    step->tasks.at(id.service).progress = TaskProgress::Cleared;
+  }
+}
+
+void StagerProtocol::handle(crew::Stall &stall) {
+  StreamState &stream = streamNamed(stall.stream);
+  stream.stalls.insert(stall.ordinal);
+  if (stall.cutOff.empty())
+    return;
+  if (context.seat.isLead())
+    context.effects.warn(stall.cutOff + ". The ranks now write logs");
+  stream.planner.close(stall.cutOff);
+}
+
+void StagerProtocol::handle(crew::Overdue &overdue) {
+  StreamState &stream = streams.at(overdue.stream);
+  stream.overdueSteps.insert(overdue.step);
+  failures.excuseRanks(stream, overdue.step);
+}
+
+void StagerProtocol::handle(crew::Fate &fate) {
+  failures.hear(fate);
+  for (auto &[name, stream] : streams)
+    stream.planner.hear(fate);
+}
+
+void StagerProtocol::handle(crew::Specialized &result) {
+  const OutputId &id = result.id;
+  if (HeldStep *step = findStep(id)) {
+    ServiceTask &task = step->tasks.at(id.service);
+    task.progress = TaskProgress::Specialized;
+    task.nextParams = result.params;
+  }
+  streams.at(id.stream).planner.noteSpecialized(id.service,
+                                                std::move(result.params));
+}
+
+void StagerProtocol::handle(crew::Published &result) {
+  joint.forget(result.id);
+  if (HeldStep *step = findStep(result.id)) {
+    --context.inFlight;
+    step->tasks.at(result.id.service).progress = TaskProgress::Published;
+    step->mustKeep |= result.mustKeep;
+  }
 }
 
 } // namespace ds

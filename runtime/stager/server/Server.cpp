@@ -28,7 +28,7 @@ uint32_t writersAtOnce(const StagingConfig &config, Seat seat) {
 Server::Server(const Config &config, const ServerOptions &options, Start start)
     : config(config), options(options), seat(start.seat),
       began(start.history.began), listener(std::move(start.listener)),
-      runner(compiler, {config.output}, options.run),
+      runner(compiler, OutputFolder{config.output}.state()),
       storage(config, options.run, seat, runner),
       kernels([this](PeerId tap, const auto &ready) { send(tap, ready); }),
       protocol(start.history.began, std::move(start.scheduler),

@@ -126,22 +126,10 @@ void Server::log(const BlockId &id, BlockRef block) {
               });
 }
 
-void Server::specialize(const OutputId &id, ServiceStep step, ParamSet latest) {
-  specializeJointly(id, std::move(step), std::move(latest),
-                    [this, id](ParamSet params) {
-                      protocol.specialized(id, std::move(params));
-                    });
-}
-
-void Server::publish(const OutputId &id, ServiceStep step) {
-  writing.run(
-      [this, step = std::move(step)] { return storage.publish(step); },
-      [this, id](bool succeeded) { protocol.published(id, succeeded); });
-}
-
 void Server::inherit(const std::string &stream, Replay::Output first) {
   specializing.run(
       [=, this] {
+        chooseAncestors({config.output}, options.run, stream, first.step);
         return inheritanceOf({config.output}, options.run, began, stream,
                              first);
       },
@@ -167,8 +155,8 @@ void Server::writeShare(ServiceStep own, SharePlace place,
       std::move(then));
 }
 
-void Server::specializeJointly(const OutputId &id, ServiceStep shares,
-                               ParamSet latest, Then<ParamSet> then) {
+void Server::specialize(const OutputId &id, ServiceStep shares, ParamSet latest,
+                        Then<ParamSet> then) {
   int64_t step = shares.step;
   specializing.run(
       [this, id, shares = std::move(shares), latest = std::move(latest)] {
@@ -182,12 +170,14 @@ void Server::specializeJointly(const OutputId &id, ServiceStep shares,
 }
 
 void Server::layOut(const OutputId &id, ServiceStep shares,
+                    std::vector<BlockRef> ownBlocks,
                     std::vector<Outline> outlines, bool byRank,
                     Then<Places> then) {
   writing.run(
-      [=, this, shares = std::move(shares),
+      [=, this, shares = std::move(shares), ownBlocks = std::move(ownBlocks),
        outlines = std::move(outlines)]() mutable {
-        return storage.layOut(id, shares, std::move(outlines), byRank);
+        return storage.layOut(id, shares, std::move(ownBlocks),
+                              std::move(outlines), byRank);
       },
       std::move(then));
 }

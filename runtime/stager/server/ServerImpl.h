@@ -85,19 +85,16 @@ private:
   void apply(const BlockId &id, BlockRef block,
              std::vector<OwedService> owed) override;
   void log(const BlockId &id, BlockRef block) override;
-  void specialize(const OutputId &id, ServiceStep step,
-                  ParamSet latest) override;
-  void publish(const OutputId &id, ServiceStep step) override;
   void inherit(const std::string &stream, Replay::Output first) override;
   void outline(ServiceStep own, bool byRank,
                Then<Expected<std::vector<Outline>>> then) override;
   void writeShare(ServiceStep own, SharePlace place,
                   Then<Expected<uint64_t>> then) override;
-  void specializeJointly(const OutputId &id, ServiceStep shares,
-                         ParamSet latest, Then<ParamSet> then) override;
+  void specialize(const OutputId &id, ServiceStep shares, ParamSet latest,
+                  Then<ParamSet> then) override;
   void layOut(const OutputId &id, ServiceStep shares,
-              std::vector<Outline> outlines, bool byRank,
-              Then<Places> then) override;
+              std::vector<BlockRef> ownBlocks, std::vector<Outline> outlines,
+              bool byRank, Then<Places> then) override;
   void conclude(const OutputId &id, int64_t step, Status written,
                 uint64_t ownFileBytes, Then<bool> then) override;
   void closeLog(bool keep) override;

@@ -3,7 +3,7 @@
 #include "runtime/journal/RunHistory.h"
 #include "runtime/model/Marshal.h"
 #include "runtime/store/write/StepShare.h"
-#include "runtime/support/ScratchFile.h"
+#include "runtime/support/SpillBuffer.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -13,7 +13,7 @@ namespace ds {
 Storage::Storage(const Config &config, std::string run, Seat seat,
                  ServiceRunner &runner)
     : config(config.staging), output{config.output}, run(std::move(run)),
-      seat(seat), runner(runner),
+      seat(seat), runner(runner), sink(runner, output, this->run),
       journal(journalOf(output, this->run, seat.own)) {}
 
 /// The stages learn of a file by its note, and take a step that is settled
@@ -44,7 +44,7 @@ Status Storage::record(const note::Note &entry, bool sync) {
 
 Specialization Storage::specialize(const OutputId &id, const ServiceStep &step,
                                    const ParamSet &latest) {
-  Specialization result = runner.specializeWithSignals(step, latest);
+  Specialization result = runner.specialize(step, latest);
   (void)record(note::Specialized{id.service, id.ordinal, result.params,
                                  result.signals, step.step});
   return result;
@@ -58,23 +58,12 @@ Status Storage::syncParams(const Service &service) {
              : Status();
 }
 
-bool Storage::publish(const ServiceStep &step) {
-  std::optional<note::Published> summary =
-      syncParams(*step.service) ? runner.publish(step) : std::nullopt;
-  (void)record(summary.value_or(note::Published{step.service->key, step.step}));
-  return summary.has_value();
-}
-
-/// In one file, compressed chunks could not be placed beforehand, and the lead
-/// would have to fill a grid that has holes.
-bool Storage::wantsParts(const JointFile &file,
-                         const std::vector<AssembledField> &fields) const {
-  const Service &service = *file.step().service;
-  if (service.compression != Compression::None || config.files != Files::Auto)
-    return service.compression != Compression::None ||
-           config.files == Files::PerStager;
-  return config.stagers == onePerNode || !file.mayBeShared() ||
-         std::ranges::any_of(fields, &StoredField::hasHoles);
+bool Storage::wantsParts(const StepWriter &file) const {
+  if (file.service().compression != Compression::None)
+    return true;
+  return config.files == Files::Auto
+             ? config.stagers == onePerNode || !file.canShareFile()
+             : config.files == Files::PerStager;
 }
 
 Expected<std::vector<Outline>> Storage::outline(const ServiceStep &own,
@@ -84,25 +73,22 @@ Expected<std::vector<Outline>> Storage::outline(const ServiceStep &own,
 
 StagerEffects::Places Storage::layOut(const OutputId &id,
                                       const ServiceStep &shares,
+                                      std::vector<BlockRef> ownBlocks,
                                       std::vector<Outline> outlines,
                                       bool byRank) {
-  ServiceStep header = shares;
-  header.blocks.clear();
-  auto file = std::make_unique<JointFile>(output, run, std::move(header),
-                                          std::move(outlines));
-  Expected<std::vector<AssembledField>> fields =
-      runner.assembleFields(file->step());
+  ServiceStep own = shares;
+  own.blocks = std::move(ownBlocks);
+  auto file = std::make_unique<StepWriter>(output, run, std::move(own),
+                                           std::move(outlines), seat.isAlone());
+  Status fits = file->assemble(sink.usualFields(*shares.service));
   if (byRank)
-    return fields ? Error{"the ranks' blocks do not fit together"}
-                  : fields.error();
-  if (!fields)
+    return fits ? Error{"the ranks' blocks do not fit together"} : fits.error();
+  if (!fits)
     return std::nullopt;
   Expected<FeatureSet> features = runner.mergedFeatures(shares);
-  if (!features)
-    return features.error();
-  bool inParts = wantsParts(*file, *fields);
   Expected<std::vector<SharePlace>> places =
-      file->lay(std::move(*fields), *features, inParts);
+      features ? file->plan(std::move(*features), wantsParts(*file))
+               : features.error();
   if (places)
     drafts[id] = std::move(file);
   return places;
@@ -116,20 +102,17 @@ Expected<uint64_t> Storage::writeShare(const ServiceStep &own,
 bool Storage::conclude(const OutputId &id, int64_t step, Status written,
                        uint64_t ownFileBytes) {
   auto draft = drafts.extract(id);
-  const JointFile *file = draft ? draft.mapped().get() : nullptr;
+  const StepWriter *file = draft ? draft.mapped().get() : nullptr;
   if (written)
-    written = syncParams(*file->step().service);
-  Expected<StepEntry> entry = file ? file->publish(written) : written.error();
-  if (!entry) {
-    runner.complain(id.service.name, entry.error());
-    (void)record(note::Published{id.service, step});
-    return false;
-  }
-  runner.notePublished(file->step(), file->fields(), *entry);
-  note::Published summary = file->summary();
-  summary.storedBytes = file->storedBytes(ownFileBytes);
-  (void)record(summary);
-  return true;
+    written = syncParams(file->service());
+  Expected<StoredStep> stored =
+      file ? file->commit(written, ownFileBytes) : written.error();
+  if (stored)
+    sink.notePublished(file->service(), *stored);
+  else
+    runner.complain(id.service.name, stored.error());
+  (void)record(stored ? stored->summary : note::Published{id.service, step});
+  return bool(stored);
 }
 
 Expected<BlockRef> Storage::log(const Block &block, bool sync) {
@@ -158,20 +141,14 @@ Expected<BlockRef> Storage::retain(const Block &block, bool inMemory) const {
       std::copy_n(raw.columns[i], raw.columnBytes(i), (*columns)[i]);
     return BlockRef(copy);
   }
-  ScratchFile file(output.state());
-  uint64_t offset = 0, end = 0;
-  for (size_t i = 0; i < raw.fields.size(); ++i) {
-    if (Status written =
-            file.write(offset, {raw.columns[i], raw.columnBytes(i)});
-        !written)
-      return written.error();
-    end = raw.columnBytes(i) > 0 ? offset + raw.columnBytes(i) : end;
-    offset += alignUp(raw.columnBytes(i), columnAlignment);
-  }
-  Expected<Mapping> mapped = file.map(0, end);
-  if (!mapped)
-    return mapped.error();
-  placeColumns(own, *mapped);
+  SpillBuffer file(paddedBytes(raw), /*allowanceBytes=*/0, output.state());
+  for (size_t i = 0; i < raw.fields.size(); ++i)
+    file.write(alignUp(file.sizeBytes(), columnAlignment),
+               {raw.columns[i], raw.columnBytes(i)});
+  Expected<Sealed> sealed = file.seal();
+  if (!sealed)
+    return sealed.error();
+  placeColumns(own, sealed->memory);
   return BlockRef(copy);
 }
 

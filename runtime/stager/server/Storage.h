@@ -2,9 +2,9 @@
 #pragma once
 
 #include "runtime/config/Config.h"
+#include "runtime/exec/StepSink.h"
 #include "runtime/journal/Log.h"
 #include "runtime/stager/protocol/StagerEffects.h"
-#include "runtime/store/write/JointFile.h"
 
 #include <deque>
 #include <mutex>
@@ -24,7 +24,6 @@ public:
   Status record(const note::Note &entry, bool sync = false);
   Specialization specialize(const OutputId &id, const ServiceStep &step,
                             const ParamSet &latest);
-  bool publish(const ServiceStep &step);
   /// Returns the copy in the log, which takes none of the stager's memory.
   Expected<BlockRef> log(const Block &block, bool sync);
   void closeLog(bool keep);
@@ -36,6 +35,7 @@ public:
   Expected<std::vector<Outline>> outline(const ServiceStep &own,
                                          bool byRank) const;
   StagerEffects::Places layOut(const OutputId &id, const ServiceStep &shares,
+                               std::vector<BlockRef> ownBlocks,
                                std::vector<Outline> outlines, bool byRank);
   Expected<uint64_t> writeShare(const ServiceStep &own,
                                 const SharePlace &place) const;
@@ -45,19 +45,19 @@ public:
 private:
   Status appendInOrder(const note::Note &entry, bool sync);
   Status syncParams(const Service &service);
-  bool wantsParts(const JointFile &file,
-                  const std::vector<AssembledField> &fields) const;
+  bool wantsParts(const StepWriter &file) const;
 
   const StagingConfig &config;
   OutputFolder output;
   std::string run;
   Seat seat;
   ServiceRunner &runner;
+  StepSink sink;
   LogWriter journal;
   std::mutex journalMutex;
   std::deque<note::Published> unnotedFiles;
   std::optional<LogWriter> blockLog;
-  std::map<OutputId, std::unique_ptr<JointFile>> drafts;
+  std::map<OutputId, std::unique_ptr<StepWriter>> drafts;
 };
 
 } // namespace ds

@@ -124,22 +124,6 @@ ChecksumChain addElements(FieldRanges &ranges, const AssembledField &field) {
   return checksums;
 }
 
-StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
-                       const std::vector<AssembledField> &fields) {
-  const std::string &service = step.service->key.name;
-  StepEntry entry{service, step.step,
-                  stampOf(output.stepFile(service, step.step)),
-                  step.missingRanks.empty(), step.summary().kept};
-  for (const AssembledField &field : fields) {
-    if (field.isInternal())
-      continue;
-    FieldEntry &described = entry.fields.emplace_back(startEntry(field));
-    described.checksum = addElements(described.ranges, field).value;
-  }
-  finishEntry(entry, step.attributes());
-  return entry;
-}
-
 Expected<StepEntry> describeStepFile(const std::string &service,
                                      const InputFile &file) {
   Expected<FieldReader> reader = FieldReader::open(file);

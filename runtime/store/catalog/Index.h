@@ -31,10 +31,6 @@ FileStamp stampOf(const Path &path);
 /// With its parts; 0 if it is not there.
 uint64_t bytesOnDisk(const Path &stepFile);
 
-/// Describes a file that has just been written, from what went into it.
-StepEntry describeStep(const OutputFolder &output, const ServiceStep &step,
-                       const std::vector<AssembledField> &fields);
-
 /// An entry for `field`, in which nothing has been seen yet.
 FieldEntry startEntry(const StoredField &field);
 /// Sorts the fields, and takes those of `attributes` that queries can use.

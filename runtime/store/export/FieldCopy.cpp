@@ -64,8 +64,7 @@ bool readBox(FieldSource source, const StoredField &whole, Patch box,
     Handle dataset(H5Dopen2(source.file, field.name.c_str(), H5P_DEFAULT));
     if (field.components != 1)
       box.push_back({0, field.components});
-    return H5Dread(dataset, hdf5::typeFor(type), hdf5::spaceFor(box),
-                   hdf5::select(dataset, box), H5P_DEFAULT, cells.data()) >= 0;
+    return hdf5::readBox(dataset, hdf5::typeFor(type), box, cells.data());
   }
   // The reader would forget a failure that is waiting to be taken.
   std::optional<std::string> failure = hdf5::takeFailure();

@@ -92,8 +92,7 @@ public:
     std::copy_n(box.begin(), std::min(box.size(), selected.size()),
                 selected.begin());
     if (dataset.valid())
-      H5Dread(dataset, type, hdf5::spaceFor(selected),
-              hdf5::select(dataset, selected), H5P_DEFAULT, to);
+      hdf5::readBox(dataset, type, selected, to);
     else if (Status read = readPartByPart(file, field, selected, to); !read)
       return read;
     if (std::optional<std::string> failure = hdf5::takeFailure())

@@ -1,4 +1,4 @@
-// The pieces of writeStepFile(), for a step that several stagers write.
+// What StepWriter puts in a file, whoever writes the cells.
 #pragma once
 
 #include "runtime/store/write/Draft.h"
@@ -22,6 +22,10 @@ public:
 Status writeContents(hid_t file, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
                      const std::vector<AssembledField> &fields, StepData &data);
+/// Makes and publishes the file at `path`, with the cells of all `fields`.
+Status writeWhole(const Draft &draft, const Path &path, const std::string &run,
+                  const ServiceStep &step, const FeatureSet &features,
+                  const std::vector<AssembledField> &fields);
 Status addVtkHdf(hid_t file, const ServiceStep &step,
                  const std::vector<AssembledField> &fields);
 /// Once for each name, however many steps and services have it.

@@ -1,7 +1,6 @@
 #include "runtime/store/write/StepFile.h"
 
 #include "runtime/store/GhostCells.h"
-#include "runtime/store/Holes.h"
 #include "runtime/store/Provenance.h"
 #include "runtime/store/catalog/Index.h"
 #include "runtime/store/export/VtkHdf.h"
@@ -151,16 +150,6 @@ void warnOnce(const std::string &key, const std::string &line) {
   static std::set<std::string> given;
   if (given.insert(key).second)
     warn(line);
-}
-
-void markHoles(std::vector<AssembledField> &fields) {
-  for (AssembledField &field : fields) {
-    if (!needsFill(field))
-      continue;
-    FieldRanges ranges(field.field);
-    addElements(ranges, field);
-    field.fill = chooseFill(field.field.type, ranges.overall());
-  }
 }
 
 void listDroppedGhosts(hid_t group, const std::vector<AssembledField> &fields) {
@@ -346,11 +335,9 @@ note::Published ServiceStep::summary() const {
   return total;
 }
 
-Status writeStepFile(const OutputFolder &output, const std::string &run,
-                     const ServiceStep &step, const FeatureSet &features,
-                     std::vector<AssembledField> fields) {
-  markHoles(fields);
-  Draft draft(output, *step.service, step.step, run);
+Status writeWhole(const Draft &draft, const Path &path, const std::string &run,
+                  const ServiceStep &step, const FeatureSet &features,
+                  const std::vector<AssembledField> &fields) {
   auto write = [&](hid_t file) {
     WholeStep data(step);
     Status written = writeContents(file, run, step, features, fields, data);
@@ -359,8 +346,7 @@ Status writeStepFile(const OutputFolder &output, const std::string &run,
   };
   Status published = draft.publish(draft.create(write));
   // From the start, since there is no telling what a failed write has left.
-  if (!published &&
-      checkReplaceable(output.stepFile(step.service->key.name, step.step)))
+  if (!published && checkReplaceable(path))
     published = draft.publish(draft.create(write));
   return published;
 }

@@ -1,4 +1,5 @@
-// Writes one step of one service as HDF5; docs/formats.md gives the layout.
+// One step of one service, on its way to a file; docs/formats.md gives the
+// layout.
 #pragma once
 
 #include "runtime/journal/Notes.h"
@@ -46,9 +47,5 @@ struct ServiceStep {
   /// But for `storedBytes`, which only the file can tell.
   note::Published summary() const;
 };
-
-Status writeStepFile(const OutputFolder &output, const std::string &run,
-                     const ServiceStep &step, const FeatureSet &features,
-                     std::vector<AssembledField> fields);
 
 } // namespace ds

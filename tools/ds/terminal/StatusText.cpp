@@ -213,17 +213,10 @@ void printStagers(std::ostream &out, const Json &figures) {
 } // namespace
 
 std::string printable(const std::string &text) {
-  std::string valid = Json::parse(toLine(text)), shown;
-  for (size_t at = 0; at < valid.size();) {
-    auto lead = static_cast<unsigned char>(valid[at]);
-    size_t length = std::max(1, std::countl_one(lead));
-    uint32_t code = length == 1 ? lead : lead & (0x7f >> length);
-    for (size_t i = 1; i < length; ++i)
-      code = code << 6 | (valid[at + i] & 0x3f);
-    shown +=
-        isActedOn(code) ? format("\\u%04x", code) : valid.substr(at, length);
-    at += length;
-  }
+  std::string shown;
+  for (char32_t code : decodeUtf8(text))
+    shown += isActedOn(code) ? format("\\u%04x", unsigned{code})
+                             : encodeUtf8({&code, 1});
   return shown;
 }
 

@@ -1,6 +1,6 @@
-// The part of StagerProtocol that asks the scheduler, and pulls as it says.
+#include "runtime/stager/protocol/PullQueue.h"
 
-#include "runtime/stager/protocol/StagerProtocol.h"
+#include "runtime/stager/protocol/CheckpointOrder.h"
 
 #include <algorithm>
 
@@ -12,21 +12,21 @@ constexpr size_t outputsRemembered = 4;
 } // namespace
 
 /// The shortest of the last few, so that it errs towards haste.
-Clock::duration StagerProtocol::Stream::interval() const {
+Clock::duration PullQueue::Pace::interval() const {
   Clock::duration shortest{};
-  for (size_t i = 1; i < outputTimes.size(); ++i)
-    if (Clock::duration gap = outputTimes[i] - outputTimes[i - 1];
-        i == 1 || gap < shortest)
+  for (size_t i = 1; i < times.size(); ++i)
+    if (Clock::duration gap = times[i] - times[i - 1]; i == 1 || gap < shortest)
       shortest = gap;
   return shortest;
 }
 
-void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
-  if (step.arrival > stream.timedArrival) {
-    stream.timedArrival = step.arrival;
-    stream.outputTimes.push_back(offers.now);
-    if (stream.outputTimes.size() > outputsRemembered)
-      stream.outputTimes.pop_front();
+void PullQueue::add(const StreamState &stream, HeldStep &step) {
+  Pace &pace = paces[stream.name];
+  if (step.arrival > pace.lastArrival) {
+    pace.lastArrival = step.arrival;
+    pace.times.push_back(context.now);
+    if (pace.times.size() > outputsRemembered)
+      pace.times.pop_front();
   }
   const std::vector<int32_t> &ownRanks = stream.planner.ownRanks();
   size_t offeredBelow = 0;
@@ -37,19 +37,19 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
     if (held.state > HeldBlock::State::Pulling)
       continue;
 
-    offers.noteRisk(step, held);
+    noteRisk(step, held);
     auto forecast = forecasts.find(held.tap);
     PullRequest request{
         .rank = rank,
         .step = step.number,
         .sizeBytes = held.block->sizeBytes() - held.loggedBytes,
-        .waiting = held.urgent || draining,
-        .isDivisible = !held.logged && effects.isDivisible(held.tap),
+        .waiting = held.urgent || context.draining,
+        .isDivisible = !held.logged && context.effects.isDivisible(held.tap),
         .hasStarted = held.state == HeldBlock::State::Pulling,
         .grantedBytes = held.allowed.totalBytes,
         .landedBytes = held.landedBytes,
         .offered = held.record.offered,
-        .interval = stream.interval(),
+        .interval = pace.interval(),
         .arrival = step.arrival,
         .forecast = forecast == forecasts.end() ? nullptr : &forecast->second};
     scheduler.classify(*held.block, followsNoGap,
@@ -59,22 +59,29 @@ void StagerProtocol::listOffers(Stream &stream, Step &step, Offers &offers) {
   }
 }
 
-void StagerProtocol::Offers::noteRisk(const Step &step, const HeldBlock &held) {
-  uint64_t &first = firstAtRisk.emplace(held.tap, UINT64_MAX).first->second;
+void PullQueue::addBacklog(const HeldStep &first) {
+  for (const auto &[rank, held] : first.blocks)
+    if (held.state <= HeldBlock::State::Pulling)
+      noteRisk(first, held);
+}
+
+void PullQueue::noteRisk(const HeldStep &step, const HeldBlock &held) {
+  uint64_t &first =
+      offers.firstAtRisk.emplace(held.tap, UINT64_MAX).first->second;
   if (!held.logged)
     first = std::min(first, step.arrival);
 }
 
 /// If its rank died, a checkpoint that had landed would outlive an earlier
 /// block that had not.
-void StagerProtocol::holdBackCheckpoints(Offers &offers) const {
+void PullQueue::holdBackCheckpoints(const Streams &streams) {
   size_t kept = 0;
   for (size_t i = 0; i < offers.blocks.size(); ++i) {
     HeldBlock *held = offers.blocks[i];
     const PullRequest &request = offers.requests[i];
     if (!request.hasStarted &&
         offers.firstAtRisk.at(held->tap) < request.arrival &&
-        mayBeCheckpoint(held->block->stream))
+        mayBeCheckpoint(streams.at(held->block->stream)))
       continue;
     offers.blocks[kept] = held;
     offers.requests[kept++] = request;
@@ -83,30 +90,21 @@ void StagerProtocol::holdBackCheckpoints(Offers &offers) const {
   offers.requests.resize(kept);
 }
 
-void StagerProtocol::startPulls(const Offers &offers) {
-  memory.now = offers.now;
-  PullDecision decision = scheduler.decide(offers.requests, memory);
-  needsMemory |= decision.needsMemory;
-  schedulerRetryAt = decision.retryAt;
+PullDecision PullQueue::startPulls(const Streams &streams) {
+  holdBackCheckpoints(streams);
+  PullState state = keeper.budget();
+  state.now = context.now;
+  PullDecision decision = scheduler.decide(offers.requests, state);
   for (auto [chosen, bytes] : decision.grants) {
     HeldBlock &held = *offers.blocks[chosen];
     held.allowed.totalBytes += bytes;
-    if (held.state == HeldBlock::State::Pulling) {
-      effects.resume(held.tap, held.allowed);
-      continue;
-    }
-    const Block &block = *held.block;
-    held.state = HeldBlock::State::Pulling;
-    held.allowed.pull = ++lastPull;
-    charge(held);
-    ++inFlight;
-    effects.pull({block.stream, block.step, block.rank}, held.tap, block,
-                 held.location, held.allowed);
+    if (held.state == HeldBlock::State::Pulling)
+      context.effects.resume(held.tap, held.allowed);
+    else
+      keeper.startPull(held);
   }
-}
-
-void StagerProtocol::paused(const BlockId &id, uint64_t landedBytes) {
-  stepOf(id).blocks.at(id.rank).landedBytes = landedBytes;
+  offers = {};
+  return decision;
 }
 
 } // namespace ds

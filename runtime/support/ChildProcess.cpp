@@ -1,7 +1,9 @@
-#include "runtime/support/Process.h"
+#include "runtime/support/ChildProcess.h"
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -9,8 +11,8 @@
 
 namespace ds {
 
-Expected<pid_t> spawn(const std::vector<std::string> &command,
-                      const SpawnOptions &options) {
+Status ChildProcess::start(const std::vector<std::string> &command,
+                           const SpawnOptions &options) {
   std::vector<char *> arguments;
   for (const std::string &word : command)
     arguments.push_back(const_cast<char *>(word.c_str()));
@@ -49,8 +51,11 @@ Expected<pid_t> spawn(const std::vector<std::string> &command,
                           arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
-  if (code == 0)
-    return child;
+  if (code == 0) {
+    parent = getpid();
+    process = child;
+    return {};
+  }
   errno = code;
   Error failure = systemError("run", command[0]);
   errno = code;
@@ -72,16 +77,65 @@ void blockSignal(int number) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
 }
 
-int shellStatus(int waitStatus) {
-  return WIFSIGNALED(waitStatus) ? 128 + WTERMSIG(waitStatus)
-                                 : WEXITSTATUS(waitStatus);
+Expected<FileDescriptor>
+ChildProcess::startWithLifeline(const std::vector<std::string> &command,
+                                SpawnOptions options) {
+  auto ends = makeSocketPair();
+  if (!ends)
+    return ends.error();
+  if (options.blocksOnInput)
+    fcntl(ends->second.get(), F_SETFL, 0);
+  options.input = ends->second.get();
+  options.ownProcessGroup = true;
+  if (Status started = start(command, options); !started)
+    return started.error();
+  return std::move(ends->first);
 }
 
-int awaitExit(pid_t child) {
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+void ChildProcess::signal(int number) {
+  if (std::lock_guard lock(reaping); isRunning())
+    kill(process, number);
+}
+
+void ChildProcess::signalGroup(int number) {
+  if (std::lock_guard lock(reaping); isRunning())
+    kill(-process, number);
+}
+
+bool ChildProcess::hasEnded() const {
+  siginfo_t ended{};
+  return isRunning() &&
+         waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         ended.si_pid != 0;
+}
+
+int ChildProcess::wait() {
+  if (!isRunning())
+    return 0;
+  siginfo_t ended{};
+  while (waitid(P_PID, process, &ended, WEXITED | WNOWAIT) < 0 &&
+         errno == EINTR) {
   }
-  return shellStatus(status);
+  std::lock_guard lock(reaping);
+  int status = 0;
+  waitpid(process.exchange(0), &status, WNOHANG);
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+std::string describeExit(int shellStatus) {
+  int signal = shellStatus - 128;
+  return signal > 0 && signal < NSIG
+             ? "was killed by signal " + std::to_string(signal) + " (" +
+                   strsignal(signal) + ")"
+             : "ended with status " + std::to_string(shellStatus);
+}
+
+bool RestartPolicy::allowsAnother() {
+  std::error_code isMissing;
+  uint64_t sizeBytes = std::filesystem::file_size(progress, isMissing);
+  if (!isMissing && std::exchange(progressBytes, sizeBytes) != sizeBytes)
+    fruitless = 0;
+  return fruitless++ < maxFruitless;
 }
 
 } // namespace ds

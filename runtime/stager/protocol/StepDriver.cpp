@@ -1,6 +1,6 @@
-// The part of StagerProtocol that starts whatever work has become possible.
+#include "runtime/stager/protocol/StepDriver.h"
 
-#include "runtime/stager/protocol/StagerProtocol.h"
+#include "runtime/stager/protocol/StepMeasures.h"
 
 #include <algorithm>
 
@@ -20,49 +20,39 @@ constexpr Milliseconds flushPatience(250);
 
 } // namespace
 
-void StagerProtocol::advance(Instant now) {
+StepDriver::StepDriver(Parts parts)
+    : context(parts.context), streams(parts.streams), keeper(parts.keeper),
+      pulls(parts.pulls), failures(parts.failures),
+      predecessor(parts.predecessor), joint(parts.joint),
+      checkpoints(streams, pulls.scheduler, context, keeper) {}
+
+void StepDriver::begin() {
   needsMemory = awaitsCrew = false;
   checkpointsWaiting.clear();
   flushRetryAt = Instant::max();
-  uptime += std::min<Clock::duration>(now - std::exchange(advancedAt, now),
-                                      timeout / 4);
-  for (HeldBlock *held : std::exchange(justOffered, {}))
-    held->record.offered = now;
-  Offers offers{now};
-  uint64_t usedBefore = memory.usedBytes;
-  for (auto &[name, stream] : streams) {
-    if (draining)
-      stream.planner.stopRetrying();
-    reportOffered(name, stream);
-    announceOutputs(name, stream);
-    if (auto first = stream.planner.takeFirstOutput()) {
-      ++inFlight;
-      effects.inherit(name, *first);
-    }
-    stream.planner.advance(now);
-    callOverdue(name, stream);
-    advanceStream(name, stream, offers);
-  }
-  holdBackCheckpoints(offers);
-  startPulls(offers);
-  hasMoreToStart = !std::ranges::all_of(
-      checkpointsWaiting,
-      std::bind_front(&StagerProtocol::mustWaitItsTurn, this));
-  if (hasMoreToStart)
-    schedulerRetryAt = now;
-  // Work under way may free memory without a log.
-  if (!needsMemory || inFlight > 0)
-    return;
-  if (memory.usedBytes < usedBefore)
-    schedulerRetryAt = now;
-  else
-    relieveMemory(now);
+  usedBytesBefore = keeper.budget().usedBytes;
 }
 
-void StagerProtocol::relieveMemory(Instant now) {
-  if (awaitsCrew && !draining) {
-    starvedSince = starvedSince.value_or(now);
-    if (Instant due = *starvedSince + crewPatience; now < due) {
+void StepDriver::end() {
+  PullDecision decision = pulls.startPulls(streams);
+  needsMemory |= decision.needsMemory;
+  isCheckpointFree = !std::ranges::all_of(
+      checkpointsWaiting,
+      std::bind_front(&CheckpointOrder::mustWaitItsTurn, &checkpoints));
+  schedulerRetryAt = isCheckpointFree ? context.now : decision.retryAt;
+  // Work under way may free memory without a log.
+  if (!needsMemory || context.inFlight > 0)
+    return;
+  if (keeper.budget().usedBytes < usedBytesBefore)
+    schedulerRetryAt = context.now;
+  else
+    relieveMemory();
+}
+
+void StepDriver::relieveMemory() {
+  if (awaitsCrew && !context.draining) {
+    starvedSince = starvedSince.value_or(context.now);
+    if (Instant due = *starvedSince + crewPatience; context.now < due) {
       schedulerRetryAt = std::min(schedulerRetryAt, due);
       return;
     }
@@ -70,13 +60,27 @@ void StagerProtocol::relieveMemory(Instant now) {
   evict();
 }
 
-void StagerProtocol::planTasks(const std::string &name,
-                               const StreamPlanner &planner, uint64_t ordinal,
-                               Step &step) {
+/// Logs the block that will be needed last.
+void StepDriver::evict() {
+  HeldBlock *victim = nullptr;
+  uint64_t newest = 0;
+  for (auto &[name, stream] : streams)
+    for (auto &[ordinal, step] : stream.steps)
+      for (auto &[rank, held] : step.blocks)
+        if (held.chargedBytes > 0 && step.arrival >= newest) {
+          newest = step.arrival;
+          victim = &held;
+        }
+  checkpoints.logInOrder(*victim);
+}
+
+void StepDriver::planTasks(const StreamState &stream, uint64_t ordinal,
+                           HeldStep &step) {
+  const StreamPlanner &planner = stream.planner;
   if (!step.isPlanned && planner.isPlanned(ordinal, step.number)) {
     step.isPlanned = true;
     step.mustKeep |= step.wasOverdue =
-        leftOver.overdue.contains({name, step.number});
+        predecessor.wasOverdue(stream.name, step.number);
     const Plan &plan = planner.planAt(ordinal);
     for (const PlannedService &planned : plan.services) {
       const Selection &selection = planned.selection;
@@ -84,8 +88,8 @@ void StagerProtocol::planTasks(const std::string &name,
       step.tasks[planned.key] = {.duty = duty,
                                  .ranks = selection.ranks,
                                  .wasHeld = duty == Duty::Held};
-      recallTask(planner, {name, ordinal, planned.key}, step.number,
-                 step.tasks[planned.key]);
+      predecessor.recallTask(planner, {stream.name, ordinal, planned.key},
+                             step.number, step.tasks[planned.key]);
       if (duty == Duty::Held)
         step.history = std::max(step.history, selection.history);
     }
@@ -94,30 +98,31 @@ void StagerProtocol::planTasks(const std::string &name,
     if (task.duty == Duty::Held && planner.isWoken(key.name, ordinal)) {
       task.duty = Duty::Owed;
       // No log has it, and its loss must not pass unseen.
-      effects.record(note::Published{
+      context.effects.record(note::Published{
           .service = key, .step = step.number, .unfinished = true});
       step.isResting = false;
     }
 }
 
-bool StagerProtocol::mayBeHeldBack(const Step &step, bool isSwitching) const {
+bool StepDriver::mayBeHeldBack(const HeldStep &step, bool isSwitching) const {
   auto isHeld = [](const auto &each) {
     return each.second.state <= HeldBlock::State::Pulling &&
            !each.second.urgent;
   };
   auto awaitsOthers = [](const auto &each) {
-    return each.second.progress == Progress::Ready ||
-           each.second.progress == Progress::Specializing;
+    return each.second.progress == TaskProgress::Ready ||
+           each.second.progress == TaskProgress::Specializing;
   };
-  if (step.followsHeldStep ||
-      (scheduler.canHoldBack() && std::ranges::any_of(step.blocks, isHeld)))
+  if (step.followsHeldStep || (pulls.scheduler.canHoldBack() &&
+                               std::ranges::any_of(step.blocks, isHeld)))
     return true;
   // Another stager may have promised a switch not to touch this step yet.
-  return (scheduler.canHoldBack() || isSwitching) && !seat.isAlone() &&
+  return (pulls.scheduler.canHoldBack() || isSwitching) &&
+         !context.seat.isAlone() &&
          std::ranges::any_of(step.tasks, awaitsOthers);
 }
 
-bool StagerProtocol::canBeParked(const StepView &view) {
+bool StepDriver::canBeParked(const StepView &view) {
   return !view.isWhole && !view.planner.ownRanks().empty() &&
          std::ranges::all_of(view.step.blocks, [](const auto &each) {
            return each.second.released &&
@@ -125,22 +130,21 @@ bool StagerProtocol::canBeParked(const StepView &view) {
          });
 }
 
-void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
-                                   Offers &offers) {
+void StepDriver::advanceStream(StreamState &stream) {
   bool stalled = false, isHeldBack = false;
   int underWay = 0;
   auto entry = stream.awake.begin();
   while (entry != stream.awake.end() && underWay < maxStepsUnderWay) {
     uint64_t ordinal = *entry;
-    Step &step = stream.steps.at(ordinal);
+    HeldStep &step = stream.steps.at(ordinal);
     stalled |= !stream.parked.empty() && *stream.parked.begin() < ordinal;
-    planTasks(name, stream.planner, ordinal, step);
+    planTasks(stream, ordinal, step);
     if (step.isResting) {
       // History that was evicted lives on in its mapping, and needs no log.
       if (std::ranges::all_of(step.blocks, [](const auto &each) {
             return each.second.state == HeldBlock::State::Here;
           }))
-        letGo(step);
+        keeper.letGo(step);
       ++entry;
       continue;
     }
@@ -148,14 +152,14 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
     stalled |= !whole || !step.isPlanned ||
                (!stream.stalls.empty() && ordinal >= *stream.stalls.begin()) ||
                step.hasLostBlock();
-    StepView view{name, stream.planner, ordinal, step, stalled, whole};
+    StepView view{stream, stream.planner, ordinal, step, stalled, whole};
     if (step.isPlanned)
       for (const PlannedService &planned :
            stream.planner.planAt(ordinal).services)
         advanceService(view, planned);
     view.isHeldBack = isHeldBack |=
         mayBeHeldBack(step, stream.planner.isSwitching());
-    listOffers(stream, step, offers);
+    pulls.add(stream, step);
     for (auto &[rank, held] : step.blocks)
       advanceBlock(view, rank, held);
     bool finished = finish(view);
@@ -167,38 +171,37 @@ void StagerProtocol::advanceStream(const std::string &name, Stream &stream,
       stream.retire(ordinal);
     entry = finished || parks ? stream.awake.erase(entry) : std::next(entry);
   }
-  // The first step of the backlog stands for the rest.
+
   if (entry != stream.awake.end())
-    for (const auto &[rank, held] : stream.steps.at(*entry).blocks)
-      if (held.state <= HeldBlock::State::Pulling)
-        offers.noteRisk(stream.steps.at(*entry), held);
+    pulls.addBacklog(stream.steps.at(*entry));
   if (!stream.planner.isSwitching())
-    forgetHistory(stream, /*all=*/false);
-  noteSettled(name, stream);
+    stream.forgetHistory(/*all=*/false);
+  stream.noteSettled();
 }
 
-void StagerProtocol::advanceService(const StepView &view,
-                                    const PlannedService &planned) {
-  Task &task = view.step.tasks.at(planned.key);
-  Progress &progress = task.progress;
+void StepDriver::advanceService(const StepView &view,
+                                const PlannedService &planned) {
+  ServiceTask &task = view.step.tasks.at(planned.key);
+  TaskProgress &progress = task.progress;
   const ServiceRef &service = view.planner.service(planned.key);
   const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
-  awaitsCrew |= progress == Progress::Ready;
+  awaitsCrew |=
+      progress == TaskProgress::Ready || progress == TaskProgress::Specializing;
   if (!params || !view.isWhole)
     return;
-  if (progress == Progress::Waiting && !service->specializes)
-    progress = Progress::Specialized;
+  if (progress == TaskProgress::Waiting && !service->specializes)
+    progress = TaskProgress::Specialized;
   if (task.isDone()) {
-    task.publishedAt = task.publishedAt.value_or(advancedAt);
+    task.publishedAt = task.publishedAt.value_or(context.now);
     return;
   }
 
   // `specialize` needs only the features, which came with the offers.
   bool toSpecialize =
-      progress == Progress::Waiting &&
+      progress == TaskProgress::Waiting &&
       view.planner.nextToSpecialize(planned.key) == view.ordinal;
-  bool isCleared = progress == Progress::Cleared;
-  if (!toSpecialize && !isCleared && progress != Progress::Specialized)
+  bool isCleared = progress == TaskProgress::Cleared;
+  if (!toSpecialize && !isCleared && progress != TaskProgress::Specialized)
     return;
   auto isLost = [](const HeldBlock &held) {
     return held.state == HeldBlock::State::Lost;
@@ -214,15 +217,15 @@ void StagerProtocol::advanceService(const StepView &view,
          (!toSpecialize && held.state != HeldBlock::State::Here)))
       return;
 
-  OutputId id{view.name, view.ordinal, planned.key};
-  if (!toSpecialize && !isCleared && mustWaitItsTurn(id))
+  OutputId id{view.stream.name, view.ordinal, planned.key};
+  if (!toSpecialize && !isCleared && checkpoints.mustWaitItsTurn(id))
     return checkpointsWaiting.push_back(id);
-  if (!toSpecialize && !isCleared && !seat.isAlone()) {
-    progress = Progress::Ready;
+  if (!toSpecialize && !isCleared) {
+    progress = TaskProgress::Ready;
     awaitsCrew = true;
-    return effects.tell(seat.own,
-                        crew::Report{crew::Round::Ready, id, view.step.number,
-                                     int32_t(view.step.blocks.size())});
+    return context.effects.tell(
+        context.seat.own, crew::Report{crew::Round::Ready, id, view.step.number,
+                                       int32_t(view.step.blocks.size())});
   }
   bool cannotSplit =
       planned.headOperators > 0 &&
@@ -243,40 +246,33 @@ void StagerProtocol::advanceService(const StepView &view,
     else
       step.ranksLeftOut.push_back(rank);
   }
-  progress = toSpecialize ? Progress::Specializing : Progress::Publishing;
-  if (toSpecialize && !seat.isAlone())
-    return joint.specialize(id, step);
-  ++inFlight;
+  progress =
+      toSpecialize ? TaskProgress::Specializing : TaskProgress::Publishing;
+  awaitsCrew |= toSpecialize;
   if (toSpecialize)
-    effects.specialize(id, std::move(step),
-                       view.planner.paramsToSpecialize(planned.key));
-  else if (seat.isAlone())
-    effects.publish(id, std::move(step));
-  else
-    joint.publish(id, std::move(step), view.step.mustKeep);
+    return joint.specialize(id, step);
+  ++context.inFlight;
+  joint.publish(id, std::move(step), view.step.mustKeep);
 }
 
-void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
-                                  HeldBlock &held) {
-  if (held.state == HeldBlock::State::Lost && hasRunOut(held.lostAt) &&
-      mayGoWithout(view.planner, rank))
-    goWithout(view.step, held, *held.block);
+void StepDriver::advanceBlock(const StepView &view, int32_t rank,
+                              HeldBlock &held) {
+  failures.giveUpIfOverdue(view.planner, view.step, held);
   if (held.state != HeldBlock::State::Here)
     return;
   if (held.record.landed == Instant())
-    held.record.landed = advancedAt;
+    held.record.landed = context.now;
   if (auto since = std::exchange(held.filteringSince, std::nullopt))
-    held.record.filtering += advancedAt - *since;
+    held.record.filtering += context.now - *since;
   if (held.dropped())
     return;
   // A file that is being written may be reading the tap's own memory.
   if (held.logged &&
       std::ranges::none_of(view.step.tasks, [](const auto &each) {
-        return each.second.progress == Progress::Publishing;
+        return each.second.progress == TaskProgress::Publishing;
       }))
-    release(held);
+    keeper.release(held);
 
-  BlockId id{view.name, view.step.number, rank};
   std::vector<OwedService> owed;
   for (const PlannedService &planned :
        view.planner.planAt(view.ordinal).services) {
@@ -286,54 +282,65 @@ void StagerProtocol::advanceBlock(const StepView &view, int32_t rank,
     if (!view.step.isPlanned || !params || held.isDoneWith(*service) ||
         (!held.skipped && !view.isWhole))
       continue;
-    if (const Task &task = view.step.tasks.at(planned.key);
+    if (const ServiceTask &task = view.step.tasks.at(planned.key);
         task.isOwedBy(rank) && !task.isDone())
       owed.push_back({service, *params});
   }
   if (owed.empty()) {
     bool waitsInVain = false;
-    if (view.isHeldBack && held.urgent && !held.released && !draining) {
-      held.heldBackSince = held.heldBackSince.value_or(advancedAt);
+    if (view.isHeldBack && held.urgent && !held.released && !context.draining) {
+      held.heldBackSince = held.heldBackSince.value_or(context.now);
       Instant due = *held.heldBackSince + flushPatience;
-      waitsInVain = advancedAt >= due;
+      waitsInVain = context.now >= due;
       if (!waitsInVain)
         flushRetryAt = std::min(flushRetryAt, due);
     }
     if (!held.logged && (view.step.mustKeep || waitsInVain ||
-                         (view.stalled && (held.urgent || draining))))
-      logInOrder(id, held);
+                         (view.stalled && (held.urgent || context.draining))))
+      checkpoints.logInOrder(held);
     return;
   }
   // A block in a log has not been through the memory check.
-  if (held.chargedBytes == 0 && memory.usedBytes > memory.memoryBytes) {
+  if (held.chargedBytes == 0 &&
+      keeper.budget().usedBytes > keeper.budget().memoryBytes) {
     needsMemory = true;
   } else if (!applying) {
     for (const OwedService &each : owed)
       held.tried.insert(each.service->key);
     held.state = HeldBlock::State::Busy;
     applying = true;
-    held.filteringSince = advancedAt;
-    ++inFlight;
-    effects.apply(id, held.block, std::move(owed));
+    held.filteringSince = context.now;
+    ++context.inFlight;
+    context.effects.apply(held.id(), held.block, std::move(owed));
   }
 }
 
-void StagerProtocol::startLogging(const BlockId &id, HeldBlock &held) {
-  blocksInOwnLog += !std::exchange(held.inOwnLog, true);
-  held.state = HeldBlock::State::Busy;
-  ++inFlight;
-  effects.log(id, held.block);
-}
-
-void StagerProtocol::release(HeldBlock &held) {
-  if (!std::exchange(held.released, true))
-    effects.send(held.tap,
-                 message::Release{held.block->stream, held.block->ordinal});
+void StepDriver::applied(StreamState &stream, const BlockId &id, Block block) {
+  --context.inFlight;
+  applying = false;
+  HeldStep &step = stream.stepNumbered(id.step);
+  HeldBlock &held = step.blocks.at(id.rank);
+  bool needsRaw =
+      held.logged || held.isSample || step.wasOverdue || !step.isPlanned;
+  for (const auto &[key, task] : step.tasks) {
+    needsRaw |= task.isHeldFor(id.rank);
+    if (!task.isOwedBy(id.rank) || task.isDone())
+      continue;
+    const Service &service = *stream.planner.service(key);
+    bool done = block.outputOf(service);
+    step.mustKeep |= !done && held.tried.contains(key);
+    needsRaw |= !done || service.storesWhole();
+    if (const Part *head = block.headOf(service); head && done && !held.logged)
+      block.parts.erase(block.parts.begin() + (head - block.parts.data()));
+  }
+  if (!needsRaw)
+    std::erase_if(block.parts, std::mem_fn(&Part::isRaw));
+  keeper.replace(held, std::make_shared<Block>(std::move(block)));
 }
 
 /// Lets go of a step if nothing more is to be done with it.
-bool StagerProtocol::finish(const StepView &view) {
-  Step &step = view.step;
+bool StepDriver::finish(const StepView &view) {
+  HeldStep &step = view.step;
   if (!step.isPlanned || !view.isWhole)
     return false;
   for (const auto &[key, task] : step.tasks)
@@ -344,46 +351,34 @@ bool StagerProtocol::finish(const StepView &view) {
         (step.mustKeep && !held.logged && !held.dropped()))
       return false;
   starvedSince.reset();
-  measure(view);
+  measure(view.stream, view.ordinal, step, context);
   bool isBusy = false;
   for (auto &[rank, held] : step.blocks)
-    isBusy |= startProfile(view, held) || startRetaining(view, held);
+    isBusy |= startProfile(view, held) || keeper.startRetaining(step, held);
   if (isBusy)
     return false;
-  letGo(step);
+  keeper.letGo(step);
   step.isResting = std::ranges::any_of(step.tasks, [](const auto &each) {
     return each.second.duty == Duty::Held;
   });
-  for (auto &[rank, held] : step.blocks)
-    if (!step.isResting)
-      memory.usedBytes -= held.chargedBytes;
+  if (!step.isResting)
+    keeper.discharge(step);
   return !step.isResting;
 }
 
-/// Gives up the taps' and the logs' copies of a step's blocks.
-void StagerProtocol::letGo(Step &step) {
-  for (auto &[rank, held] : step.blocks) {
-    release(held);
-    held.logged = false;
-    keepOwnLog |= step.mustKeep && held.inOwnLog;
-    if (std::exchange(held.inOwnLog, false) && --blocksInOwnLog == 0)
-      effects.closeLog(std::exchange(keepOwnLog, false));
-  }
-  step.mustKeep = false;
-}
-
-/// Logs the block that will be needed last.
-void StagerProtocol::evict() {
-  HeldBlock *victim = nullptr;
-  uint64_t newest = 0;
-  forEachBlock(*this, [&](Step &step, HeldBlock &held) {
-    if (held.chargedBytes > 0 && step.arrival >= newest) {
-      newest = step.arrival;
-      victim = &held;
-    }
-  });
-  const Block &block = *victim->block;
-  logInOrder({block.stream, block.step, block.rank}, *victim);
+bool StepDriver::startProfile(const StepView &view, HeldBlock &held) {
+  if (!std::exchange(held.isSample, false) || context.draining ||
+      !held.block->raw())
+    return false;
+  std::vector<OwedService> services;
+  for (const PlannedService &planned :
+       view.planner.planAt(view.ordinal).services)
+    services.push_back({view.planner.service(planned.key),
+                        *view.planner.paramsAt(planned, view.ordinal)});
+  held.state = HeldBlock::State::Busy;
+  ++context.inFlight;
+  context.effects.profile(held.id(), held.block, std::move(services));
+  return true;
 }
 
 } // namespace ds

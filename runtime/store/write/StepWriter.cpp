@@ -1,7 +1,8 @@
-#include "runtime/store/write/JointFile.h"
+#include "runtime/store/write/StepWriter.h"
 
 #include "runtime/store/Holes.h"
 #include "runtime/store/write/DatasetWriter.h"
+#include "runtime/store/write/StepShare.h"
 
 #include <algorithm>
 #include <array>
@@ -63,11 +64,15 @@ Handle select(const Field &field, const Patch &whole, const Patch &part) {
 
 } // namespace
 
-JointFile::JointFile(const OutputFolder &output, std::string runName,
-                     ServiceStep header, std::vector<Outline> outlines)
-    : path(output.stepFile(header.service->key.name, header.step)),
-      run(std::move(runName)), draft(output, *header.service, header.step, run),
-      joined(std::move(header)) {
+StepWriter::StepWriter(const OutputFolder &output, std::string runName,
+                       ServiceStep own, std::vector<Outline> outlines,
+                       bool isAlone)
+    : path(output.stepFile(own.service->key.name, own.step)),
+      run(std::move(runName)), draft(output, *own.service, own.step, run),
+      alone(isAlone ? std::optional(own) : std::nullopt),
+      joined(std::move(own)) {
+  joined.blocks.clear();
+  joined.missingRanks.clear();
   std::ranges::sort(outlines, {},
                     [](const Outline &each) { return each.block.rank; });
   for (Outline &outline : outlines) {
@@ -85,39 +90,58 @@ JointFile::JointFile(const OutputFolder &output, std::string runName,
   }
   std::ranges::sort(joined.missingRanks);
   countsRecords = joined.countsRecords();
+  if (alone)
+    alone->missingRanks = joined.missingRanks;
 }
 
-bool JointFile::mayBeShared() const {
+Status StepWriter::assemble(const std::vector<Field> &usual) {
+  Expected<std::vector<AssembledField>> fields =
+      (alone ? *alone : joined).assembleFields();
+  if (!fields)
+    return fields.error();
+  assembled = std::move(*fields);
+  if (assembled.empty())
+    for (const Field &field : usual)
+      assembled.push_back({{field, FieldKind::Records, {0}}});
+  return {};
+}
+
+bool StepWriter::canShareFile() const {
+  return service().compression == Compression::None && mayBeShared() &&
+         std::ranges::none_of(assembled, &StoredField::hasHoles);
+}
+
+bool StepWriter::mayBeShared() const {
   return std::ranges::all_of(runs, &Outline::mayShareFile);
 }
 
-std::span<const JointFile::Holder>
-JointFile::holdersOf(const StoredField &field) const {
+std::span<const StepWriter::Holder>
+StepWriter::holdersOf(const StoredField &field) const {
   auto found = holders.find(field.field.name);
   return found == holders.end() ? std::span<const Holder>() : found->second;
 }
 
-FieldRanges JointFile::rangesOf(const StoredField &field) const {
+FieldRanges StepWriter::rangesOf(const StoredField &field) const {
   FieldRanges ranges(field.field);
   for (Holder holder : holdersOf(field))
     ranges.merge(outlineOf(holder).ranges);
   return ranges;
 }
 
-StoredField JointFile::shareOf(const StoredField &field, Holder holder) const {
+StoredField StepWriter::shareOf(const StoredField &field, Holder holder) const {
   auto own = std::ranges::equal_range(
       field.patches, joined.blocks[holder.run]->rank, {}, &RankPatch::rank);
   return {field.field, field.kind, field.shape, {own.begin(), own.end()}};
 }
 
-std::set<uint32_t> JointFile::writers() const {
+std::set<uint32_t> StepWriter::writers() const {
   std::set<uint32_t> stagers;
   for (const Outline &each : runs)
     stagers.insert(each.stager);
   return stagers;
 }
 
-void JointFile::mapParts(hid_t file, const StoredField &field) const {
+void StepWriter::mapParts(hid_t file, const StoredField &field) const {
   Handle type = hdf5::typeFor(field.field.type);
   Handle properties = hdf5::timeless(H5P_DATASET_CREATE);
   H5Pset_fill_value(properties, type, holeValue(field).data());
@@ -139,7 +163,7 @@ void JointFile::mapParts(hid_t file, const StoredField &field) const {
             field);
 }
 
-Status JointFile::writeMaps() const {
+Status StepWriter::writeMaps() const {
   return draft.createPart(mapsPart, [&](hid_t file) {
     for (const StoredField &field : assembled)
       if (!field.patches.empty())
@@ -149,7 +173,7 @@ Status JointFile::writeMaps() const {
 }
 
 /// Each run's boxes are those that its stager will find.
-void JointFile::reserveChecksums(hid_t file, const StoredField &field) {
+void StepWriter::reserveChecksums(hid_t file, const StoredField &field) {
   std::vector<Patch> boxes;
   std::vector<size_t> firstBoxes;
   for (Holder holder : holdersOf(field)) {
@@ -173,16 +197,16 @@ void JointFile::reserveChecksums(hid_t file, const StoredField &field) {
         offset + layout.firstTile(*firstBox++) * sizeof(uint64_t);
 }
 
-uint64_t JointFile::reserveTable(hid_t group, const std::string &name,
-                                 hid_t type,
-                                 const std::vector<uint64_t> &shape) {
+uint64_t StepWriter::reserveTable(hid_t group, const std::string &name,
+                                  hid_t type,
+                                  const std::vector<uint64_t> &shape) {
   std::array<char, 32> path{};
   H5Iget_name(group, path.data(), path.size());
   unsealedTables.push_back(path.data() + ("/" + name));
   return reserve(group, name, type, shape);
 }
 
-Status JointFile::writeField(hid_t file, const AssembledField &field) {
+Status StepWriter::writeField(hid_t file, const AssembledField &field) {
   const std::string &name = field.field.name;
   if (field.patches.empty()) {
     Expected<Checksums> none =
@@ -210,7 +234,7 @@ Status JointFile::writeField(hid_t file, const AssembledField &field) {
   return {};
 }
 
-void JointFile::writeBlockTable(hid_t group) {
+void StepWriter::writeBlockTable(hid_t group) {
   uint64_t offset =
       reserveTable(group, "blocks", hdf5::blockRowType(), {summary().blocks});
   int64_t kept = 0;
@@ -222,7 +246,7 @@ void JointFile::writeBlockTable(hid_t group) {
   }
 }
 
-void JointFile::writePatchTable(hid_t group, const StoredField &field) {
+void StepWriter::writePatchTable(hid_t group, const StoredField &field) {
   uint64_t rows = 0, width = patchTableWidth(field);
   for (Holder holder : holdersOf(field))
     rows += outlineOf(holder).tableRows;
@@ -234,27 +258,28 @@ void JointFile::writePatchTable(hid_t group, const StoredField &field) {
   }
 }
 
-bool JointFile::areDividedAlike(const StoredField &a,
-                                const StoredField &b) const {
+bool StepWriter::areDividedAlike(const StoredField &a,
+                                 const StoredField &b) const {
   auto table = [&](Holder holder) { return outlineOf(holder).tableChecksum; };
   return std::ranges::equal(holdersOf(a), holdersOf(b), {}, table, table);
 }
 
 /// HDF5 reads a part that has gone as holes, so readers need a way to tell.
-void JointFile::listParts(hid_t file) const {
+void StepWriter::listParts(hid_t file) const {
   std::vector<std::string> names = {draft.partName(mapsPart)};
   for (uint32_t stager : writers())
     names.push_back(draft.partName(std::to_string(stager)));
   hdf5::writeNames(file, "ds/parts", names);
 }
 
-Expected<std::vector<SharePlace>>
-JointFile::lay(std::vector<AssembledField> fields, const FeatureSet &features,
-               bool inParts) {
-  assembled = std::move(fields);
+Expected<std::vector<SharePlace>> StepWriter::plan(FeatureSet merged,
+                                                   bool inParts) {
+  features = std::move(merged);
   for (AssembledField &field : assembled)
     if (needsFill(field))
       field.fill = chooseFill(field.field.type, rangesOf(field).overall());
+  if (alone)
+    return std::vector<SharePlace>();
   for (const Outline &each : runs)
     warnOfUnlikeAttributes(each.unlikeAttributes, joined.step);
   hasParts = inParts && !holders.empty();
@@ -279,7 +304,7 @@ JointFile::lay(std::vector<AssembledField> fields, const FeatureSet &features,
   return shares;
 }
 
-Status JointFile::copyTableRows() const {
+Status StepWriter::copyTableRows() const {
   FileDescriptor file(open(draft.path().c_str(), O_WRONLY | O_CLOEXEC));
   if (!file)
     return systemError("write", draft.path());
@@ -304,22 +329,25 @@ Status JointFile::copyTableRows() const {
                                      : systemError("write", draft.path());
 }
 
-Status JointFile::finish(hid_t file) const {
+Status StepWriter::finish(hid_t file) const {
   for (const std::string &table : unsealedTables)
     hdf5::seal(Handle(H5Dopen2(file, table.c_str(), H5P_DEFAULT)));
   return joined.service->alsoVtkHdf ? addVtkHdf(file, joined, assembled)
                                     : Status();
 }
 
-Expected<StepEntry> JointFile::publish(Status written) const {
+Status StepWriter::publish(Status written) const {
+  if (alone)
+    return written ? writeWhole(draft, path, run, *alone, features, assembled)
+                   : written;
   if (written && hasOwnFiles)
     written = copyTableRows();
   if (written)
     written = draft.amend([&](hid_t file) { return finish(file); });
-  if (Status published =
-          draft.publish(written, written ? hasParts : hasOwnFiles);
-      !published)
-    return published.error();
+  return draft.publish(written, written ? hasParts : hasOwnFiles);
+}
+
+StepEntry StepWriter::describe() const {
   StepEntry entry{joined.service->key.name, joined.step, stampOf(path),
                   joined.missingRanks.empty(), summary().kept};
   for (const AssembledField &field : assembled) {
@@ -336,14 +364,21 @@ Expected<StepEntry> JointFile::publish(Status written) const {
   return entry;
 }
 
-uint64_t JointFile::storedBytes(uint64_t ownFileBytes) const {
-  if (!hasParts)
-    return stampOf(path).sizeBytes;
-  return stampOf(path).sizeBytes + ownFileBytes +
-         stampOf(draft.folder() / draft.partName(mapsPart)).sizeBytes;
+Expected<StoredStep> StepWriter::commit(Status written,
+                                        uint64_t ownFileBytes) const {
+  if (Status published = publish(std::move(written)); !published)
+    return published.error();
+  StoredStep stored{
+      summary(), describe(), {assembled.begin(), assembled.end()}};
+  stored.summary.storedBytes = stored.entry.stamp.sizeBytes;
+  if (hasParts)
+    stored.summary.storedBytes +=
+        ownFileBytes +
+        stampOf(draft.folder() / draft.partName(mapsPart)).sizeBytes;
+  return stored;
 }
 
-note::Published JointFile::summary() const {
+note::Published StepWriter::summary() const {
   using note::Published;
   Published total{joined.service->key, joined.step,
                   joined.missingRanks.empty()};
@@ -354,6 +389,21 @@ note::Published JointFile::summary() const {
           &Published::blocksSpecialized})
       total.*count += summaryOf(each).*count;
   return total;
+}
+
+Expected<StoredStep> writeStep(const OutputFolder &output,
+                               const std::string &run, const ServiceStep &step,
+                               FeatureSet features,
+                               const std::vector<Field> &usual) {
+  Expected<std::vector<Outline>> outlines =
+      outlineShare(output, step, 0, /*byRank=*/false);
+  if (!outlines)
+    return outlines.error();
+  StepWriter writer(output, run, step, std::move(*outlines), /*isAlone=*/true);
+  Status ready = writer.assemble(usual);
+  auto places = ready ? writer.plan(std::move(features), /*inParts=*/false)
+                      : ready.error();
+  return places ? writer.commit({}) : places.error();
 }
 
 } // namespace ds

@@ -1,0 +1,107 @@
+#include "runtime/exec/RunStep.h"
+
+#include "runtime/support/Report.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+/// Null if the source lacks it.
+Expected<BlockRef> filterBlock(StepSource &source, ServiceRunner &runner,
+                               int32_t rank,
+                               const std::vector<ServiceStep *> &takers,
+                               Spool *spool) {
+  uint32_t reach = 0;
+  for (const ServiceStep *each : takers)
+    reach = std::max(reach, each->service->reach);
+  Expected<std::optional<StepSource::Input>> input = source.open(rank, reach);
+  if (!input)
+    return input.error();
+  if (!*input)
+    return BlockRef();
+  auto &[block, fields] = **input;
+  std::vector<OwedService> owed;
+  for (const ServiceStep *each : takers)
+    if (fields || !block.outputOf(*each->service))
+      owed.push_back({each->service, each->params});
+  if (fields)
+    runner.applyTo(block, *fields, owed, spool);
+  else
+    block = runner.apply(std::move(block), owed);
+  if (Status read = source.close(); !read)
+    return read.error();
+  return {std::make_shared<Block>(std::move(block))};
+}
+
+} // namespace
+
+std::vector<int32_t> FileSource::ranks() const {
+  std::vector<int32_t> all = file.missingRanks;
+  std::ranges::transform(file.blocks, std::back_inserter(all),
+                         &RecordRange::rank);
+  std::ranges::sort(all);
+  return all;
+}
+
+Expected<std::optional<StepSource::Input>> FileSource::open(int32_t rank,
+                                                            uint32_t reach) {
+  if (!std::ranges::binary_search(file.blocks, rank, {}, &RecordRange::rank))
+    return std::optional<Input>();
+  if (!reader) {
+    Expected<FieldReader> opened = FieldReader::open(file);
+    if (!opened)
+      return opened.error();
+    reader = std::move(*opened);
+  }
+  return std::optional(Input{{.stream = stream,
+                              .step = step,
+                              .rank = rank,
+                              .attributes = file.attributes},
+                             reader->page(rank, reach, onRead)});
+}
+
+Status FileSource::close() {
+  Status read = reader->pagesWereRead();
+  // It would go on failing, and the next rank's pages may be sound.
+  if (!read)
+    reader.reset();
+  return read;
+}
+
+void ServiceRun::printSignals() const {
+  for (const std::string &signal : next.signals)
+    printDiagnostic("ds: service " + quote(step.service->key.name) +
+                    " signals " + quote(signal) + " at step " +
+                    std::to_string(step.step));
+}
+
+Status runStep(StepSource &source, ServiceRunner &runner,
+               std::span<ServiceRun> runs, Spool *spool) {
+  Status read;
+  for (int32_t rank : source.ranks()) {
+    std::vector<ServiceStep *> takers;
+    for (ServiceRun &run : runs)
+      if (!run.takes || run.takes(rank))
+        takers.push_back(&run.step);
+    if (takers.empty())
+      continue;
+    Expected<BlockRef> block = filterBlock(source, runner, rank, takers, spool);
+    if (!block && read)
+      read = block.error();
+    for (ServiceStep *each : takers) {
+      if (!block)
+        runner.complain(each->service->key.name, block.error());
+      each->add(rank, block ? *block : nullptr);
+    }
+  }
+  for (ServiceRun &run : runs)
+    if (run.latest && run.step.service->specializes) {
+      run.next = runner.specialize(run.step, *run.latest);
+      run.step.nextParams = run.next.params;
+    }
+  return read;
+}
+
+} // namespace ds

@@ -1,0 +1,77 @@
+#include "runtime/exec/StepSink.h"
+
+#include "runtime/journal/Log.h"
+#include "runtime/store/write/Retention.h"
+#include "runtime/support/Text.h"
+
+namespace ds {
+
+std::optional<StoredStep> StepSink::publish(const ServiceStep &step,
+                                            const std::string &stamp) {
+  Expected<FeatureSet> features = runner.mergedFeatures(step);
+  Expected<StoredStep> stored =
+      features ? writeStep(output, stamp.empty() ? run : stamp, step,
+                           std::move(*features), usualFields(*step.service))
+               : features.error();
+  if (!stored) {
+    runner.complain(step.service->key.name, stored.error());
+    return std::nullopt;
+  }
+  notePublished(*step.service, *stored);
+  return std::move(*stored);
+}
+
+void StepSink::notePublished(const Service &service, const StoredStep &stored) {
+  std::vector<Field> &last = lastFields[service.key];
+  last.clear();
+  for (const StoredField &field : stored.fields)
+    if (field.kind == FieldKind::Records)
+      last.push_back(field.field);
+  index(stored.entry);
+  if (service.keepLast == 0)
+    return;
+  // Steps need not finish in order.
+  Checkpoints &kept = checkpoints[service.key];
+  kept = {service.keepLast, std::max(kept.newest, stored.entry.step)};
+  retire(service.key.name, kept);
+  for (const StoredField &field : stored.fields)
+    if (stored.entry.complete && field.hasHoles())
+      runner.printOnce(
+          service.key.name,
+          "ds: warning: no rank has some cells of " + quote(field.field.name) +
+              " in the service " + quote(service.key.name) +
+              ", so keep_last spares the steps that have them all");
+}
+
+void StepSink::index(const StepEntry &entry) {
+  // The step is safe without it, and `ds recover` can make up the loss.
+  if (unindexed)
+    unindexed->push_back(entry);
+  else if (Status added =
+               isIndexed
+                   ? LogWriter(output.index()).append(entry, /*sync=*/false)
+                   : Status();
+           !added)
+    runner.printOnce("", "ds: warning: " + added.error().message);
+}
+
+void StepSink::retire(const std::string &service, Checkpoints kept) {
+  if (Status retired =
+          retireOldSteps(output, run, service, kept.newest, kept.keepLast);
+      !retired)
+    runner.printOnce("", "ds: warning: " + retired.error().message);
+}
+
+void StepSink::finishIndexing(const Team &team) {
+  if (!unindexed)
+    return;
+  for (const auto &entries :
+       team.share(*std::exchange(unindexed, std::nullopt)))
+    for (size_t i = 0; team.isLead() && i < entries.size(); ++i)
+      index(entries[i]);
+  // Another member may have finished an older step after these.
+  for (const auto &[service, kept] : checkpoints)
+    retire(service.name, kept);
+}
+
+} // namespace ds

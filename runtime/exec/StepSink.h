@@ -1,0 +1,55 @@
+// Where finished steps go: each to its file, which is entered in the index, and
+// which may then retire older ones.
+#pragma once
+
+#include "runtime/exec/ServiceRunner.h"
+#include "runtime/mpi/Team.h"
+#include "runtime/store/write/StepWriter.h"
+
+namespace ds {
+
+/// For one thread. Failures go to the runner, as complaints.
+class StepSink {
+public:
+  StepSink(ServiceRunner &runner, OutputFolder output, std::string run)
+      : runner(runner), output(std::move(output)), run(std::move(run)) {}
+
+  /// For a lone writer. The file names the run as its writer, or else `stamp`.
+  std::optional<StoredStep> publish(const ServiceStep &step,
+                                    const std::string &stamp = {});
+
+  // For those who drive a StepWriter themselves.
+
+  /// The record fields of the service's last step.
+  const std::vector<Field> &usualFields(const Service &service) {
+    return lastFields[service.key];
+  }
+  void notePublished(const Service &service, const StoredStep &stored);
+
+  /// The index takes one writer. Where several publish, their entries are held
+  /// back until all call finishIndexing().
+  void deferIndexing() { unindexed.emplace(); }
+  void finishIndexing(const Team &team);
+  /// For a caller who has an index of its own.
+  void skipIndexing() { isIndexed = false; }
+
+private:
+  struct Checkpoints {
+    uint32_t keepLast = 0;
+    int64_t newest = 0;
+  };
+
+  void index(const StepEntry &entry);
+  void retire(const std::string &service, Checkpoints kept);
+
+  ServiceRunner &runner;
+  const OutputFolder output;
+  const std::string run;
+  /// So that a step in which no rank put anything still has its datasets.
+  std::map<ServiceKey, std::vector<Field>> lastFields;
+  std::optional<std::vector<StepEntry>> unindexed;
+  bool isIndexed = true;
+  std::map<ServiceKey, Checkpoints> checkpoints;
+};
+
+} // namespace ds

@@ -1,0 +1,120 @@
+// What a stager knows of a step that it has yet to finish.
+#pragma once
+
+#include "runtime/stager/protocol/StagerEffects.h"
+
+namespace ds {
+
+struct HeldBlock {
+  enum class State : uint8_t { Offered, Pulling, Here, Busy, Lost };
+
+  PeerId tap = 0;
+  BlockRef block;
+  message::Location location;
+  State state = State::Offered;
+  /// Where the block is too, now that its tap has come back.
+  std::optional<std::tuple<Block, message::InLog, PeerId>> fallback;
+  Clock::duration lostAt{}; ///< By `uptime`.
+  Allowed allowed;
+  uint64_t landedBytes = 0;
+  int failedPulls = 0;
+  /// How many outputs its tap believes that it has skipped; absent if the tap
+  /// is in doubt.
+  std::optional<uint64_t> skipped = 0;
+  bool urgent = false;
+  /// The tap holds no memory for it.
+  bool released = false;
+  /// It is in a log: its tap's, or ours.
+  bool logged = false;
+  bool inOwnLog = false;
+  uint64_t loggedBytes = 0, chargedBytes = 0;
+  /// The services that were tried on it, with or without success.
+  std::set<ServiceKey> tried;
+  bool isSample = false, isRetained = false, hasGrids = false;
+  StepRecord::OfRank record;
+  std::optional<Instant> filteringSince, heldBackSince;
+
+  bool dropped() const {
+    return std::holds_alternative<message::Dropped>(location);
+  }
+  BlockId id() const { return {block->stream, block->step, block->rank}; }
+  bool isDoneWith(const Service &service) const {
+    return dropped() || block->outputOf(service) ||
+           (state != State::Busy && tried.contains(service.key));
+  }
+};
+
+enum class TaskProgress : uint8_t {
+  Waiting,
+  Specializing,
+  Specialized,
+  Ready,   ///< Here, and the crew has been told.
+  Cleared, ///< Every stager is ready.
+  Publishing,
+  Published
+};
+
+/// One service, on one step.
+struct ServiceTask {
+  TaskProgress progress = TaskProgress::Waiting;
+  Duty duty = Duty::Owed;
+  NumberRanges ranks;
+  bool wasHeld = false, isMeasured = false;
+  std::optional<ParamSet> nextParams;
+  std::optional<Instant> publishedAt;
+
+  bool isOwedBy(int32_t rank) const {
+    return duty == Duty::Owed && ranks.contains(rank);
+  }
+  bool isHeldFor(int32_t rank) const {
+    return duty == Duty::Held && ranks.contains(rank);
+  }
+  /// A step that is not owed still takes its turn at `specialize`, with no
+  /// blocks, so that later params follow as usual.
+  bool isDone() const {
+    return progress == (duty == Duty::Owed ? TaskProgress::Published
+                                           : TaskProgress::Specialized);
+  }
+  /// Files are written in turn, so no later one can overtake it.
+  bool isUnderWay() const {
+    return isDone() || progress >= TaskProgress::Publishing;
+  }
+};
+
+struct HeldStep {
+  int64_t number = 0;
+  uint64_t arrival = 0;
+  Clock::duration began{}; ///< By `uptime`.
+  std::map<int32_t, HeldBlock> blocks;
+  std::map<ServiceKey, ServiceTask> tasks;
+  uint32_t history = 0; ///< How many later outputs it is held for.
+  /// A service failed on it, so its blocks must stay in a log.
+  bool mustKeep = false;
+  /// An earlier stager left a rank out of some file, which recovery will want
+  /// its block for.
+  bool wasOverdue = false;
+  /// It waits for another stream's step, which is held back.
+  bool followsHeldStep = false;
+  bool isPlanned = false, isMeasured = false, isResting = false;
+
+  bool hasLostBlock() const {
+    return std::ranges::any_of(blocks, [](const auto &each) {
+      return each.second.state == HeldBlock::State::Lost;
+    });
+  }
+};
+
+/// What the parts of one stager's protocol share.
+struct ProtocolContext {
+  const Seat seat;
+  StagerEffects &effects;
+  Instant now; ///< As of the last advance().
+  /// Leaves out the times when this process was stopped, and perhaps the ranks
+  /// with it.
+  Clock::duration uptime{};
+  uint64_t arrivals = 0; ///< Of steps, on all streams.
+  uint32_t inFlight = 0; ///< Effects that have yet to be answered.
+  bool draining = false;
+};
+
+} // namespace ds
