@@ -19,9 +19,11 @@ find_program(DS_PYTHON python3 HINTS /usr/bin REQUIRED)
 add_subdirectory(sanitize)
 find_program(DS_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
-add_test(NAME lit COMMAND ${DS_PYTHON} ${DS_LIT} -v --show-unsupported ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME lit
+  COMMAND ${DS_PYTHON} ${DS_LIT} -v -j 1 --show-unsupported ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME pytest COMMAND ${DS_PYTHON} -B -m pytest -n 2 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # The longest starts first.
-set_tests_properties(lit PROPERTIES COST 10000)
+set_tests_properties(pytest PROPERTIES COST 10000 ENVIRONMENT DS_TEST_BUILD=${PROJECT_BINARY_DIR})
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/compiler/CMakeLists.txt)
   add_subdirectory(compiler)

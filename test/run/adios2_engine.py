@@ -1,16 +1,21 @@
 # The ADIOS2 plugin engine, against what BP5 stores for the same program.
-# REQUIRES: adios2
-# RUN: %python %s %t
 
-import os
 from collections import defaultdict
 
 import numpy as np
+import pytest
 from adios2_programs import MPI_SETTINGS, PLUGIN, PREFIX, program, write_xml
-from harness import assert_fields, cases, main
+from harness import assert_fields
+
+pytestmark = pytest.mark.needs("adios2")
 
 TYPES = {"double": "f8", "float": "f4", "float complex": "f4", "string": "S1"}
-os.environ.update(MPI_SETTINGS)
+
+
+@pytest.fixture(autouse=True)
+def its_own_mpi(monkeypatch):
+    for name, value in MPI_SETTINGS.items():
+        monkeypatch.setenv(name, value)
 
 
 def run(job, scenario, engine, parameters, ranks, status=0):
@@ -65,13 +70,15 @@ def assert_step(file, fields, attributes):
             assert stored.dtype == expected.dtype and list(stored.flat) == list(expected), name
 
 
-@cases(
-    ("everything", 1, 1, {}),
-    ("everything", 3, 3, {"ReadInPlace": "true", "MinDeferredSize": "0"}),
-    ("some", 3, 2, {"StepVariable": "step"}),
+@pytest.mark.parametrize(
+    "scenario, ranks, writers, parameters",
+    [
+        ("everything", 1, 1, {}),
+        ("everything", 3, 3, {"ReadInPlace": "true", "MinDeferredSize": "0"}),
+        ("some", 3, 2, {"StepVariable": "step"}),
+    ],
 )
-def test_every_kind_of_put(job, case):
-    scenario, ranks, writers, parameters = case
+def test_every_kind_of_put(job, scenario, ranks, writers, parameters):
     expected = bp5(job, scenario, ranks)
     assert "warning" not in stage(job, scenario, ranks, **parameters)
     steps = [50, 150, 250] if "StepVariable" in parameters else [0, 1, 2]
@@ -82,7 +89,7 @@ def test_every_kind_of_put(job, case):
         assert list(file["ds/blocks"]["rank"]) == list(range(writers))
 
 
-@cases({}, {"MinDeferredSize": "0"})
+@pytest.mark.parametrize("parameters", [{}, {"MinDeferredSize": "0"}])
 def test_an_array_may_be_reused_after_perform_data_write(job, parameters):
     """An application may set MinDeferredSize for BP5, so that is no request to read in place."""
     ((fields, attributes),) = bp5(job, "reuse")
@@ -104,9 +111,11 @@ def march(job, engine, first, end, ranks=2, parameters=None, flags=()):
     return job.command(*staging, "env", f"FIRST={first}", f"END={end}", *app)
 
 
-@cases(("", None), ("tap.method = 'log'", None), ("", 2), ("", -2), ("", 0), ("", 99))
-def test_append_goes_on_after_the_last_step(job, case):
-    setting, after = case
+@pytest.mark.parametrize(
+    "setting, after",
+    [("", None), ("tap.method = 'log'", None), ("", 2), ("", -2), ("", 0), ("", 99)],
+)
+def test_append_goes_on_after_the_last_step(job, setting, after):
     job.configure(setting)
     for engine in "BP5", "plugin":
         march(job, engine, 0, 3)
@@ -178,7 +187,7 @@ def test_parameters_choose_the_records(job):
         )
 
 
-@cases("true", "false")
+@pytest.mark.parametrize("flush", ["true", "false"])
 def test_a_file_for_each_output_and_no_begin_step(job, flush):
     run(job, "files", "BP5", {}, 2)
     assert "warning" not in stage(job, "files", 2, FlushOnClose=flush)
@@ -187,34 +196,32 @@ def test_a_file_for_each_output_and_no_begin_step(job, flush):
     assert_step(job.step("own", 0), *read_bp5(job, "own.bp")[0])
 
 
-@cases(("serial", "p/*"), ("fortran", "x"))
-def test_without_mpi(job, case):
-    scenario, records = case
+@pytest.mark.parametrize("scenario, records", [("serial", "p/*"), ("fortran", "x")])
+def test_without_mpi(job, scenario, records):
     ((fields, attributes),) = bp5(job, scenario)
     stage(job, scenario, Records=records)
     assert_step(job.step("sim", 0), fields, attributes)
     assert job.step("sim", 0)["ds/blocks"]["seen"] == {"serial": 60, "fortran": 7}[scenario]
 
 
-@cases(
-    ("read", {}, "opened for reading, but this engine only writes"),
-    ("long", {}, "'precise' is long double"),
-    ("spans", {}, "'twice' has a span already"),
-    ("names", {}, "would both be stored as 'a.b'"),
-    ("two", {}, "has two engines open"),
-    ("particles", {"Records": "p/* short"}, "has 60 and 1 rows of them"),
-    ("particles", {"Records": "p/* shifted"}, "has different rows of them"),
-    ("particles", {"Records": "columns"}, "its blocks are not whole rows"),
-    ("particles", {"StepVariable": "cycle"}, "rank 0 put no global integer"),
-    ("particles", {"FirstStep": "-1"}, "FirstStep is '-1', but must be 0 or more"),
-    ("particles", {"MinDeferredSize": "4 parsecs"}, "must be a size"),
-    ("particles", {"Stream": "a/b"}, "a/b"),
+@pytest.mark.parametrize(
+    "scenario, parameters, message",
+    [
+        ("read", {}, "opened for reading, but this engine only writes"),
+        ("long", {}, "'precise' is long double"),
+        ("spans", {}, "'twice' has a span already"),
+        ("names", {}, "would both be stored as 'a.b'"),
+        ("two", {}, "has two engines open"),
+        ("particles", {"Records": "p/* short"}, "has 60 and 1 rows of them"),
+        ("particles", {"Records": "p/* shifted"}, "has different rows of them"),
+        ("particles", {"Records": "columns"}, "its blocks are not whole rows"),
+        ("particles", {"StepVariable": "cycle"}, "rank 0 put no global integer"),
+        ("particles", {"FirstStep": "-1"}, "FirstStep is '-1', but must be 0 or more"),
+        ("particles", {"MinDeferredSize": "4 parsecs"}, "must be a size"),
+        ("particles", {"Stream": "a/b"}, "a/b"),
+    ],
 )
-def test_refusals(job, case):
-    scenario, parameters, message = case
+def test_refusals(job, scenario, parameters, message):
     ranks = 2 if parameters.get("Records", "").endswith(("shifted", "columns")) else 1
     said = stage(job, scenario, ranks, status=1, **parameters)
     assert "ds-adios2: " in said and message in said, said
-
-
-main()

@@ -1,10 +1,11 @@
 # A wrong call gets a code and a message, and the tap carries on.
-# RUN: %python %s %t
 
 from ctypes import byref, c_int64, c_size_t, c_void_p
 
+import dataservices as ds
 import numpy as np
-from harness import TapError, assert_fields, main
+import pytest
+from harness import assert_fields, call
 
 ARGUMENT, STATE, CONFIG = 1, 2, 3
 F64 = 10
@@ -12,13 +13,13 @@ VALUES = np.arange(6.0)
 
 
 def misuse(tap):
-    def refused(code, words, *call):
+    def refused(code, words, *arguments):
         try:
-            tap.call(*call)
-        except TapError as error:
+            call(*arguments)
+        except ds.Error as error:
             assert error.code == code and words in str(error), (error.code, error)
         else:
-            raise AssertionError(f"{call} was accepted")
+            raise AssertionError(f"{arguments} was accepted")
 
     def put(name, kind=F64, data=VALUES.ctypes.data, sizes=(6, 1, 0)):
         return ("ds_put", stream, name, kind, c_void_p(data), *map(c_size_t, sizes))
@@ -30,16 +31,17 @@ def misuse(tap):
     refused(ARGUMENT, "no rank 2 among 2", "ds_init", 2, 2, None, byref(other))
     refused(ARGUMENT, "'tap' is null", "ds_init", 0, 1, None, None)
     refused(CONFIG, "cannot read 'absent.toml'", "ds_init", 0, 1, b"absent.toml", byref(other))
-    refused(ARGUMENT, "contains '/'", "ds_open", tap.tap, b"a/b", byref(other))
-    refused(ARGUMENT, "'name' is null", "ds_open", tap.tap, None, byref(other))
-    for call in ("ds_end", "ds_flush", "ds_finalize"):
-        refused(ARGUMENT, "is null", call, None)
+    refused(ARGUMENT, "contains '/'", "ds_open", tap, b"a/b", byref(other))
+    refused(ARGUMENT, "'name' is null", "ds_open", tap, None, byref(other))
+    for function in ("ds_end", "ds_flush", "ds_finalize"):
+        refused(ARGUMENT, "is null", function, None)
     refused(STATE, "call ds_begin first", *put(b"a"))
     refused(STATE, "call ds_begin first", "ds_end", stream)
     refused(ARGUMENT, "is negative", "ds_begin", stream, c_int64(-1))
-    assert tap.open("atoms").value == stream.value
+    call("ds_open", tap, b"atoms", byref(other))
+    assert other.value == stream._handle.value
 
-    tap.call("ds_begin", stream, c_int64(7))
+    call("ds_begin", stream, c_int64(7))
     refused(STATE, "step 7 of 'atoms' is still open", "ds_begin", stream, c_int64(8))
     refused(ARGUMENT, "at a null pointer", *put(b"a", data=None))
     refused(ARGUMENT, "count or stride negative", *put(b"a", sizes=(-1, 1, 0)))
@@ -49,38 +51,37 @@ def misuse(tap):
     refused(ARGUMENT, "not a ds_type", *put(b"a", kind=99))
     refused(ARGUMENT, "reserve", *put(b"ds"))
     refused(ARGUMENT, "is empty", *put(b""))
-    tap.call(*put(b"a"))
+    call(*put(b"a"))
     refused(ARGUMENT, "already put", *put(b"a"))
     refused(ARGUMENT, "has 5 records, but 'a' has 6", *put(b"b", sizes=(5, 1, 0)))
     refused(ARGUMENT, "reserve", *attribute(b"step"))
     refused(ARGUMENT, "reserve", *attribute(b"complete"))
     refused(ARGUMENT, "larger than the limit", *attribute(b"big", 10_000))
-    tap.call("ds_end", stream)
+    call("ds_end", stream)
     refused(ARGUMENT, "does not come after step 7", "ds_begin", stream, c_int64(7))
 
-    tap.call("ds_init", 0, 1, None, byref(other))
+    call("ds_init", 0, 1, None, byref(other))
     second = c_void_p()
     refused(ARGUMENT, "has the stream 'atoms' open", "ds_open", other, b"atoms", byref(second))
-    tap.call("ds_open", other, b"unended", byref(second))
-    tap.call("ds_begin", second, c_int64(0))
+    call("ds_open", other, b"unended", byref(second))
+    call("ds_begin", second, c_int64(0))
     refused(STATE, "was never ended", "ds_finalize", other)
 
 
+@pytest.mark.quick
 def test_misuse(job):
     job.run(misuse, ranks=1)
     assert_fields(job.step("atoms", 7), {"a": VALUES})
 
 
 def miscount(tap):
-    other, stream = c_void_p(), c_void_p()
-    tap.call("ds_init", 1, 3, None, byref(other))
-    try:
-        tap.call("ds_open", other, b"atoms", byref(stream))
-    except TapError as error:
-        print(error.code, error, flush=True)
-    else:
-        tap.write(0, {"a": -VALUES}, stream=stream)
-    tap.call("ds_finalize", other)
+    with ds.Tap(rank=1, ranks=3) as other:
+        try:
+            stream = other.open("atoms")
+        except ds.Error as error:
+            print(error.code, error, flush=True)
+        else:
+            stream.write(0, {"a": -VALUES})
     tap.write(0, {"a": VALUES})
 
 
@@ -107,6 +108,3 @@ def test_arrays_are_free_once_ds_end_returns(job):
     job.run(reuse_the_array, ranks=1)
     for step in range(20):
         assert_fields(job.step("atoms", step), {"a": np.full(100_000, float(step))})
-
-
-main()

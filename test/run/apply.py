@@ -1,13 +1,14 @@
 # `ds apply` on files that other programs wrote.
-# RUN: %python %s %t
 
 import re
 
 import h5py
 import numpy as np
-from harness import assert_fields, assert_tails, atoms, in_box, main, save
+import pytest
+from harness import assert_fields, assert_tails, atoms, in_box, save
 
 
+@pytest.mark.quick
 def test_steps_are_numbered_as_given_and_lag_by_one(job):
     steps = [atoms(0, step) for step in range(3)]
     names = [save(job, f"{name}.h5", fields) for name, fields in zip("cab", steps)]
@@ -83,6 +84,3 @@ def test_mistakes_are_found_before_anything_is_written(job):
     )
     said = job.command("ds", "apply", "std:box", good, "-o", "out", "-D", "hi=[1,2,3]", status=1)
     assert "exists and is not replaced" in said
-
-
-main()

@@ -1,5 +1,4 @@
 # `ds apply` on logs, folders, groups and compound types; resumed, and under MPI.
-# RUN: %python %s %t
 
 import os
 import pty
@@ -7,15 +6,14 @@ import subprocess
 
 import h5py
 import numpy as np
+import pytest
 from harness import (
     STEPS,
     Patch,
     assert_fields,
     assert_tails,
     atoms,
-    cases,
     in_box,
-    main,
     mpi,
     peak_memory,
     save,
@@ -33,12 +31,10 @@ def result(job, service, step):
 
 def write_two_streams(tap):
     write_steps(tap)
-    tap.write(
-        0, {"T": Patch(np.ones((2, 3)), np.s_[tap.rank : tap.rank + 1])}, {}, tap.open("mesh")
-    )
+    tap.open("mesh").write(0, {"T": Patch(np.ones((2, 3)), np.s_[tap.rank : tap.rank + 1])})
 
 
-@cases("logs", "logged folder", "folder", "service's folder")
+@pytest.mark.parametrize("kind", ["logs", "logged folder", "folder", "service's folder"])
 def test_logs_and_folders(job, kind):
     job.configure("tap.method = 'log'")
     job.command(*job.application(write_two_streams))
@@ -88,7 +84,7 @@ def test_a_compressed_big_endian_compound_in_a_group(job):
     assert (file.attrs["time"], file.attrs["code"]) == (2.0, 7)
 
 
-@cases(1, 3)
+@pytest.mark.parametrize("processes", [1, 3])
 def test_it_resumes_where_it_stopped(job, processes):
     job.run(write_steps)
     job.command(*mpi(processes), *TAILS, "out")
@@ -116,7 +112,7 @@ def test_a_mistake_under_mpi_is_told_once(job):
     assert said.count("there is no field 'x'") == 1
 
 
-@cases("records", "grid")
+@pytest.mark.parametrize("kind", ["records", "grid"])
 def test_a_step_need_not_fit_in_memory(job, kind):
     """512 MB in and as much out, with the process's memory well below either."""
     planes = (np.random.default_rng(n).random((256, 1024)) for n in range(256))
@@ -148,6 +144,3 @@ def test_a_terminal_shows_progress(job):
     subprocess.run([*BOX, "a.h5"], cwd=job.folder, stderr=other_end, check=True)
     shown = os.read(terminal, 1 << 16).decode()
     assert "..] " in shown and "#] 100 % of 28.0 MB" in shown, shown
-
-
-main()

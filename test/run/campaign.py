@@ -1,8 +1,6 @@
 # Kills, stops and cuts off real processes at random moments, and compares each run's
 # files with those of a run that was left alone.
 # $DS_CAMPAIGN is a range of seeds, such as 0:200.
-# REQUIRES: namespaces
-# RUN: unshare --net --mount %python %s %t
 
 import contextlib
 import os
@@ -13,25 +11,22 @@ import time
 from pathlib import Path
 
 import h5py
+import pytest
 from fabrics import FAR, join_hosts
-from harness import (
-    BOX,
-    TAILS,
-    assert_fields,
-    assert_tails,
-    atoms,
-    cases,
-    in_box,
-    main,
-    wait_until,
-    whole_step,
-)
+from harness import BOX, TAILS, assert_fields, assert_tails, atoms, in_box, wait_until, whole_step
+
+pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--net", "--mount")]
 
 RANKS, STEPS, CHANGED_AT = 3, range(0, 300, 10), 30
 SERVICES = BOX + TAILS + "[service.whole]\ninput = 'atoms'\n"
 TIMEOUT = 0.4
 SEEDS = range(*map(int, os.environ.get("DS_CAMPAIGN", "0:6").split(":")))
 undisturbed = {}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hosts():
+    join_hosts()
 
 
 def simulate(tap):
@@ -146,7 +141,7 @@ class Saboteur:
             subprocess.run([*host, "tc", "qdisc", "del", "dev", device, "root"], check=True)
 
 
-@cases(*SEEDS)
+@pytest.mark.parametrize("seed", SEEDS)
 def test_faults_change_nothing(job, seed):
     dice = random.Random(seed)
     transport, far = [("shm", False), ("fabric", False), ("fabric", True)][seed % 3]
@@ -181,8 +176,3 @@ def test_faults_change_nothing(job, seed):
     assert not [key for key in found if found[key] != undisturbed[key]]
     assert not job.logs() and not list(job.out.glob("*/.draft*"))
     job.command("ds", "verify", "out")
-
-
-if __name__ == "__main__":
-    join_hosts()
-main()

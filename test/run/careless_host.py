@@ -1,5 +1,4 @@
 # Null pointers, finalized taps, threads, fork and exit, from C. Inputs/host.c has the programs.
-# RUN: %python %s %t
 
 import os
 import re
@@ -7,11 +6,18 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from faults import is_alive
-from harness import assert_fields, cases, main, wait_until
+from harness import assert_fields, wait_until
 
 HERE = Path(__file__).absolute().parent
 SHM, FABRIC, LOG = "", "staging.transport = 'fabric'", "tap.method = 'log'"
+
+
+@pytest.fixture(autouse=True)
+def no_leak_check(monkeypatch):
+    """To a leak checker, a forked child has lost whatever its parent's other threads held."""
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
 
 
 def host(job):
@@ -40,7 +46,7 @@ def test_null_pointers(job):
     assert len(job.step("atoms", 1)["a"]) == 0
 
 
-@cases(SHM, LOG)
+@pytest.mark.parametrize("setting", [SHM, LOG])
 def test_calls_after_finalize(job, setting):
     run(job, "after-finalize", setting)
     assert_steps(job, "atoms", 2)
@@ -51,7 +57,7 @@ def test_threads_on_one_stream(job):
     assert_fields(job.step("atoms", 4), {f"f{i}": np.array([i]) for i in range(800)})
 
 
-@cases(SHM, LOG)
+@pytest.mark.parametrize("setting", [SHM, LOG])
 def test_finalize_keeps_what_other_threads_have_ended(job, setting):
     accepted = re.findall(r"(s\d) accepted (\d+)", run(job, "finalize-race", setting))
     assert len(accepted) == 4
@@ -64,7 +70,7 @@ def test_finalize_in_a_signal_handler_does_not_deadlock(job):
     assert_steps(job, "atoms", 1)
 
 
-@cases(SHM, FABRIC, LOG)
+@pytest.mark.parametrize("setting", [SHM, FABRIC, LOG])
 def test_children(job, setting):
     assert "warning" not in run(job, "forks", setting)
     assert_steps(job, "atoms", 4)
@@ -80,7 +86,7 @@ def leave_an_orphan(job):
     return rank, child
 
 
-@cases(SHM, FABRIC)
+@pytest.mark.parametrize("setting", [SHM, FABRIC])
 def test_a_child_does_not_hide_its_parents_death(job, setting):
     job.configure(setting)
     job.spawn("ds-stager")
@@ -102,7 +108,7 @@ def test_a_child_does_not_keep_its_parents_log_locked(job):
     rank.communicate()
 
 
-@cases(SHM, FABRIC, LOG)
+@pytest.mark.parametrize("setting", [SHM, FABRIC, LOG])
 def test_exit_without_finalize(job, setting):
     run(job, "exits", setting)
     assert_steps(job, "atoms", 8)
@@ -111,8 +117,3 @@ def test_exit_without_finalize(job, setting):
 def test_a_handler_at_exit_may_still_write(job):
     assert "warning" not in run(job, "finalizes-at-exit", FABRIC)
     assert_steps(job, "atoms", 9)
-
-
-# To a leak checker, a forked child has lost whatever its parent's other threads held.
-os.environ["LSAN_OPTIONS"] = "detect_leaks=0"
-main()

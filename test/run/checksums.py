@@ -1,5 +1,4 @@
 # A step file carries its own checksums, and every reader checks what it reads.
-# RUN: %python %s %t
 
 import itertools
 import math
@@ -8,8 +7,10 @@ import shutil
 import dataservices as ds
 import h5py
 import numpy as np
+import pytest
 import xxhash
-from harness import Array, Patch, assert_fields, atoms, cases, divide, joined, main
+from dataservices import Array
+from harness import Patch, assert_fields, atoms, divide, joined
 from reader import IO, Reader, refused
 from stages import ALL, ledger, plugin
 
@@ -65,7 +66,7 @@ def flip(folder, found):
     path.write_bytes(data)
 
 
-@cases(*WRITERS)
+@pytest.mark.parametrize("writer", WRITERS)
 def test_any_box_is_read_and_the_checksums_are_as_the_manual_says(job, writer):
     job.configure(writer)
     job.run(write_step, RANKS)
@@ -112,7 +113,7 @@ def test_stages_collectives_and_apply_write_them_too(job):
     assert_checksums(job.step("every_nth", 0), STEP)
 
 
-@cases(WRITERS[0], *WRITERS[2:4])
+@pytest.mark.parametrize("writer", [WRITERS[0], *WRITERS[2:4]])
 def test_every_reader_finds_a_changed_bit(job, writer):
     job.configure(writer)
     job.run(write_step, RANKS)
@@ -124,8 +125,8 @@ def test_every_reader_finds_a_changed_bit(job, writer):
     refused(IO, MISMATCH, step.get, "v", np.empty((1, 3)), 20001)
     assert np.array_equal(step.get("v", np.empty((9000, 3))), RECORDS["v"][:9000])
     damaged, sound = Patch(T, np.s_[19:, 5:9, 99:101], 1), Patch(T, np.s_[:5, 5:9, 99:101])
-    refused(IO, "the field 'T'", step.get_grid, "T", damaged.memory, damaged.box)
-    assert np.array_equal(step.get_grid("T", 0 * sound.memory, sound.box), sound.memory)
+    refused(IO, "the field 'T'", step.get_grid, "T", damaged.data, damaged.box())
+    assert np.array_equal(step.get_grid("T", 0 * sound.data, sound.box()), sound.data)
 
     shutil.copytree(job.out / "atoms", job.folder / "copy/atoms")
     for words in (
@@ -201,7 +202,7 @@ def everything(path):
     return found
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_damage_anywhere_is_found_or_harmless(job, stagers):
     """That is, in attributes, tables, params and HDF5's own structures too."""
     job.configure(
@@ -228,6 +229,3 @@ def test_a_field_that_is_edited_on_purpose_is_read_without_its_checksums(job):
         file["id"][:] = 7
         del file["ds/checksums/id"]
     assert ds.Reader(job.out, "atoms")[0]["id"].tolist() == [7] * 80
-
-
-main()

@@ -1,5 +1,4 @@
 # Sort, top, partition, deposit and index, and `ds query --records`, against NumPy.
-# RUN: %python %s %t
 
 import csv
 import itertools
@@ -9,7 +8,9 @@ import subprocess
 
 import h5py
 import numpy as np
-from harness import Array, Patch, assert_fields, cases, main, where
+import pytest
+from dataservices import Array
+from harness import Patch, assert_fields, where
 
 BLOCK = 262_144
 LENGTHS = {0: 6000, 1: 0, 2: 3}
@@ -142,9 +143,11 @@ UNIT_SQUARE = 'position = "x", lo = [0, 0], hi = [1, 1]'
 UNIT_CUBE = 'position = "x", lo = [0, 0, 0], hi = [1, 1, 1]'
 
 
-@cases((1, 1, "64MiB"), (3, 2, "64KiB"), (2, 3, "64KiB"))
-def test_any_ranks_workers_and_memory_give_the_same(job, case):
-    ranks, workers, memory = case
+@pytest.mark.parametrize(
+    "ranks, workers, memory",
+    [(1, 1, "64MiB"), pytest.param(3, 2, "64KiB", marks=pytest.mark.quick), (2, 3, "64KiB")],
+)
+def test_any_ranks_workers_and_memory_give_the_same(job, ranks, workers, memory):
     configure(
         job,
         f'workers = {workers}\nmemory = "{memory}"',
@@ -189,7 +192,7 @@ def test_any_ranks_workers_and_memory_give_the_same(job, case):
     job.command("ds", "verify", "out")
 
 
-@cases("", 'compression = "deflate"')
+@pytest.mark.parametrize("compression", ["", 'compression = "deflate"'])
 def test_files_of_several_blocks(job, compression):
     configure(
         job,
@@ -262,9 +265,8 @@ def test_taps_drop_no_record_of_the_top(job):
         assert_fields(job.step(name, step), top(records(step), *wanted))
 
 
-@cases((1, 1), (100, 100), (9000, 9200), (300_000, 305_000))
-def test_candidates_are_few_even_if_each_record_beats_the_last(job, case):
-    count, most = case
+@pytest.mark.parametrize("count, most", [(1, 1), (100, 100), (9000, 9200), (300_000, 305_000)])
+def test_candidates_are_few_even_if_each_record_beats_the_last(job, count, most):
     rising = np.arange(2_000_000.0)
     with h5py.File(job.folder / "rising.h5", "w") as file:
         file["top_value"] = rising
@@ -355,6 +357,3 @@ def test_queries_read_few_records_and_miss_none(job):
         with h5py.File(path, "r+") as file:
             file["ds/bitmaps/speed"][name][-1 if name != "header" else 0] = 77
         assert message in query(job, "speed > 1", "--service", "one", status=1)[1]
-
-
-main()

@@ -1,5 +1,4 @@
 # `ds init`, help, completion and color.
-# RUN: %python %s %t
 
 import os
 import pty
@@ -8,7 +7,8 @@ import shlex
 import subprocess
 
 import numpy as np
-from harness import STEPS, assert_fields, atoms, cases, main, save, where, whole_step, write_steps
+import pytest
+from harness import STEPS, assert_fields, atoms, save, where, whole_step, write_steps
 
 
 def least(job):
@@ -38,7 +38,7 @@ def test_init_before_and_after_a_first_run(job):
     assert config.read_text() == before
 
 
-@cases("T", "double", "while", 'a "b" \\', "x; int y", "x[2]")
+@pytest.mark.parametrize("name", ["T", "double", "while", 'a "b" \\', "x; int y", "x[2]"])
 def test_init_takes_any_name(job, name):
     values = np.arange(24.0).reshape(2, 3, 4)
     job.command("ds", "init", save(job, "in.h5", {name: values}), "--stream", 'a"b')
@@ -50,7 +50,7 @@ def test_init_takes_any_name(job, name):
 
 def write_two(tap):
     tap.write(0, atoms(tap.rank, 0))
-    tap.write(0, {"n": np.arange(3)}, stream=tap.open("other"))
+    tap.open("other").write(0, {"n": np.arange(3)})
 
 
 def test_init_asks_which_stream(job):
@@ -79,14 +79,17 @@ def test_each_example_in_help_is_valid_usage(job):
         assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", job.command(program, "--version"))
 
 
-@cases(
-    ("ds re", "resume remove report recover"),
-    ("ds convert out --to ", "vtkhdf openpmd netcdf"),
-    ("ds push out hot --ev", "--every"),
-    ("ds pause out ", "hot"),
-    ("ds ls out --service h", "hot"),
-    ("ds apply std:ta", "tag tails"),
-    ("ds run -- re", ""),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("ds re", "resume remove report recover"),
+        ("ds convert out --to ", "vtkhdf openpmd netcdf"),
+        ("ds push out hot --ev", "--every"),
+        ("ds pause out ", "hot"),
+        ("ds ls out --service h", "hot"),
+        ("ds apply std:ta", "tag tails"),
+        ("ds run -- re", ""),
+    ],
 )
 def test_completion_in_bash(job, case):
     (job.out / "hot").mkdir(parents=True)
@@ -95,7 +98,7 @@ def test_completion_in_bash(job, case):
     assert said.split() == case[1].split(), said
 
 
-@cases(["ds", "ls", "absent"], ["dsc", "absent.ds"])
+@pytest.mark.parametrize("command", [["ds", "ls", "absent"], ["dsc", "absent.ds"]])
 def test_color_is_for_terminals_alone(job, command):
     def on_terminal(**variables):
         ours, theirs = pty.openpty()
@@ -106,6 +109,3 @@ def test_color_is_for_terminals_alone(job, command):
     assert b": error: " in on_terminal(NO_COLOR="1")
     assert b": error: " in on_terminal(TERM="dumb")
     assert ": error: " in job.command("env", "TERM=xterm", *command, status=1)
-
-
-main()

@@ -1,18 +1,8 @@
 # A compiler that crashes or hangs costs one request, and the job goes on.
-# RUN: %python %s %t
 
+import pytest
 from faults import Fault, await_end
-from harness import (
-    BOX,
-    STEPS,
-    TAILS,
-    atoms,
-    cases,
-    linked_code,
-    main,
-    wait_until,
-    write_steps,
-)
+from harness import BOX, STEPS, TAILS, atoms, linked_code, wait_until, write_steps
 
 WORKER = "ds-compile-worker"
 IN_TAP = BOX + "place = 'tap'" + TAILS + "place = 'tap'"
@@ -29,7 +19,7 @@ def break_compiler(job, effect, **options):
     return Fault(job, "send", effect, path="", program=WORKER, **options)
 
 
-@cases("crash", "stall")
+@pytest.mark.parametrize("effect", ["crash", "stall"])
 def test_at_the_start_the_application_is_not_run(job, effect):
     job.configure(BOX)
     broken = [*break_compiler(job, effect).env, limit(effect, 1)]
@@ -60,7 +50,7 @@ def start_and_break_midway(job, effect, *variables):
     return fault
 
 
-@cases("crash", "stall")
+@pytest.mark.parametrize("effect", ["crash", "stall"])
 def test_on_a_push_the_old_version_goes_on(job, effect):
     job.configure(BOX + "place = 'stager'" + TAILS + "place = 'stager'")
     fault = start_and_break_midway(job, effect, limit(effect, 4))
@@ -88,7 +78,7 @@ def warm_up_and_write(tap):
     tap.meet("written")
 
 
-@cases("crash", "stall")
+@pytest.mark.parametrize("effect", ["crash", "stall"])
 def test_on_respecialization_the_general_kernel_goes_on(job, effect):
     """The deadline is beyond the test's own, so nothing may wait for it."""
     job.configure(IN_TAP)
@@ -136,6 +126,3 @@ def test_a_hung_compiler_ends_with_its_parent(job):
         await_end([worker])
     finally:
         fault.turn(False)
-
-
-main()

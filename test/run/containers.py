@@ -1,5 +1,4 @@
 # Workers: trades by hand and by the manager, launchers, going offline, and kills at any point.
-# RUN: %python %s %t
 
 import os
 import random
@@ -7,7 +6,8 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from harness import STEPS, atoms, cases, descendants, main, wait_until, whole_step, write_steps
+import pytest
+from harness import STEPS, atoms, descendants, wait_until, whole_step, write_steps
 from stages import ALL, assert_steps, ledger, marks, plugin, scaled, status, tries, write_and_wait
 
 
@@ -91,7 +91,7 @@ def test_an_mpi_job_changes_size_between_steps(job):
     assert job.step("a", 100).attrs["ids_and_ranks"][1] == 2
 
 
-@cases(("workers = 3", ""), ("", "workers = 2"))
+@pytest.mark.parametrize("case", [("workers = 3", ""), ("", "workers = 2")])
 def test_the_manager_gives_a_bottleneck_a_spare_or_a_neighbours_worker(job, case):
     job.configure(
         ALL
@@ -224,12 +224,11 @@ def test_kills_during_trades_lose_no_worker_and_no_step(job):
     assert sorted(done["step"] for done in ledger(job, "done")) == sorted([*steps] * 2)
 
 
-@cases(signal.SIGINT, signal.SIGTERM)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_drain_leaves_no_worker_and_marks_what_is_owed(job, number):
-    # A shell starts its background jobs with SIGINT ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     two_stages(job, "", gate="open")
-    job.start(write_steps)
+    # A shell starts its background jobs with SIGINT ignored.
+    job.spawn("env", "--default-signal=INT", "ds", "run", "--", *job.application(write_steps))
     wait_until(lambda: "waiting for the pipeline" in job.output(), "the drain")
     workers = job.descendants("ds-stage-worker")
     job.process.send_signal(number)
@@ -254,6 +253,3 @@ def test_a_killed_job_is_finished_by_recovery(job):
     job.command("ds", "recover", "out")
     assert_steps(job, "b", both)
     assert not (job.out / "a").exists()
-
-
-main()

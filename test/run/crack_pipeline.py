@@ -1,13 +1,13 @@
 # The crack example's pipeline of plugins, against LAMMPS's own computes.
-# REQUIRES: lammps
-# RUN: %python %s %t
 
 import os
 import re
 from pathlib import Path
 
 import numpy as np
-from harness import cases, main
+import pytest
+
+pytestmark = pytest.mark.needs("lammps")
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "crack"
 PIPELINE = (EXAMPLE / "pipeline.toml").read_text()
@@ -159,12 +159,14 @@ def bcc_and_icosahedron():
     return np.concatenate([slab, cluster]), [1.25 * 7, 1.25 * 8, 20]
 
 
-@cases(
-    (faulted_fcc, "p p p", 12, {FCC, HCP, OTHER}),
-    (bcc_and_icosahedron, "p p f", 8, {BCC, ICOSAHEDRAL, OTHER}),
+@pytest.mark.parametrize(
+    "make, boundary, nearest, structures",
+    [
+        (faulted_fcc, "p p p", 12, {FCC, HCP, OTHER}),
+        (bcc_and_icosahedron, "p p f", 8, {BCC, ICOSAHEDRAL, OTHER}),
+    ],
 )
-def test_a_crystal_with_defects(job, case):
-    make, boundary, nearest, structures = case
+def test_a_crystal_with_defects(job, make, boundary, nearest, structures):
     x, box = make()
     x = np.delete(x, [0, 150, 151], axis=0)  # Vacancies, one of them at a corner.
     lines = ["A crystal", "", f"{len(x)} atoms", "1 atom types"]
@@ -184,12 +186,14 @@ def test_a_crystal_with_defects(job, case):
     assert any((lammps["x"] < 0).any() for lammps in computed.values())
 
 
-@cases(
-    ({"options": "{ cutoff = 0 }"}, "it needs the option 'cutoff', above 0"),
-    ({"nearest": 7}, "'nearest' must be an even number from 2 to 32"),
+@pytest.mark.parametrize(
+    "keys, message",
+    [
+        ({"options": "{ cutoff = 0 }"}, "it needs the option 'cutoff', above 0"),
+        ({"nearest": 7}, "'nearest' must be an even number from 2 to 32"),
+    ],
 )
-def test_a_bad_option_is_found_before_the_job(job, case):
-    keys, message = case
+def test_a_bad_option_is_found_before_the_job(job, keys, message):
     configure(job, **keys)
     assert message in job.command("ds", "run", "--", "touch", "started", status=1)
     assert not (job.folder / "started").exists()
@@ -221,6 +225,3 @@ def test_steps_that_bonds_refuses(job):
     for why in "is not finite", "more than 512 others", "at least three times as long":
         assert why in said
     assert not stored_steps(job, "bonds")
-
-
-main()

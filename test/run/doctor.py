@@ -1,17 +1,30 @@
 # `ds doctor`, in namespaces of the test's own.
-# REQUIRES: namespaces
-# RUN: unshare --net --mount %python %s %t
 
 import os
 import re
 import signal
 import subprocess
 
+import pytest
 from fabrics import FAR, join_hosts, strict
-from harness import cases, main, mpi, wait_until
+from harness import mpi, wait_until
+
+pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--net", "--mount")]
 
 TCP = "(net|tcp)"
 QUICK = "tap.timeout = '500ms'\n"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hosts():
+    # Made first, so that the system lists it first.
+    subprocess.run(
+        """ip link add yard type bridge && ip address add 198.51.100.1/24 dev yard &&
+        ip link set yard up""",
+        shell=True,
+        check=True,
+    )
+    join_hosts()
 
 
 def doctor(job, *words, before=(), status=0):
@@ -41,10 +54,13 @@ def test_a_provider_without_ip_addresses_is_chosen_between_hosts_only(job):
     assert "efa" not in said.split("lo (127")[1], said
 
 
-@cases(
-    ("provider = 'verbs'", r"no provider 'verbs'.*FAILED +'verbs' does not work.*ds.toml:2:"),
-    ("provider = 'shm'", "neither keys nor bounds.*FAILED"),
-    ("interface = 'ib0'", "FAILED .*no interface 'ib0'.*ds.toml:2:.*It has near, yard, lo"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("provider = 'verbs'", r"no provider 'verbs'.*FAILED +'verbs' does not work.*ds.toml:2:"),
+        ("provider = 'shm'", "neither keys nor bounds.*FAILED"),
+        ("interface = 'ib0'", "FAILED .*no interface 'ib0'.*ds.toml:2:.*It has near, yard, lo"),
+    ],
 )
 def test_a_setting_that_cannot_work(job, case):
     (job.folder / "other.ds.toml").write_text("[staging]\n" + case[0])
@@ -113,15 +129,3 @@ def test_a_transport_or_provider_that_does_not_match(job):
     expect(said, "ok +connected", "FAILED +it cannot read over efa.*no provider 'efa'")
     job.configure("staging.transport = 'shm'")
     expect(doctor(job, "out", before=FAR, status=1), "FAILED .*on another host", '"auto"')
-
-
-if __name__ == "__main__":
-    # Made first, so that the system lists it first.
-    subprocess.run(
-        """ip link add yard type bridge && ip address add 198.51.100.1/24 dev yard &&
-        ip link set yard up""",
-        shell=True,
-        check=True,
-    )
-    join_hosts()
-main()

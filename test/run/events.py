@@ -1,14 +1,13 @@
 # Events from operators, ranks and outside, and the history that they store.
-# RUN: %python %s %t
 
-import ctypes
 import os
 import signal
 import sys
 from pathlib import Path
 
 import numpy as np
-from harness import BOX, assert_fields, atoms, cases, in_box, main, wait_until, whole_step
+import pytest
+from harness import BOX, assert_fields, atoms, in_box, wait_until, whole_step
 
 WATCH = """
 param long at = 8; feature moments m;
@@ -24,12 +23,6 @@ def stored(job, service):
     return [int(path.stem[5:]) for path in sorted(job.out.glob(f"{service}/*.h5"))]
 
 
-def count_of(tap, event):
-    count = ctypes.c_int64()
-    tap.call("ds_get_event", tap.stream, event.encode(), ctypes.byref(count))
-    return count.value
-
-
 def write_in_step(tap):
     """Each step is stored before the next begins, so that an event comes between them."""
     for step in range(16):
@@ -38,12 +31,15 @@ def write_in_step(tap):
         wait_until(Path(f"out/watch/step-{step:08}.h5").exists, "a step")
 
 
-@cases(
-    "",
-    "staging.transport = 'fabric'",
-    "staging.stagers = 2",
-    "staging.memory = '300kB'",
-    "tap.buffer = '1kB'",
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param("", marks=pytest.mark.quick),
+        "staging.transport = 'fabric'",
+        "staging.stagers = 2",
+        "staging.memory = '300kB'",
+        "tap.buffer = '1kB'",
+    ],
 )
 def test_a_trigger_stores_what_led_up_to_it(job, settings):
     detail = "[service.detail]\ninput = 'atoms'\nhistory = 3\n"
@@ -63,7 +59,7 @@ def write_at_once(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
-@cases(8, 15, 99)
+@pytest.mark.parametrize("at", [8, 15, 99])
 def test_history_counts_from_the_trigger_though_ranks_run_ahead(job, at):
     detail = "[service.detail]\ninput = 'atoms'\nhistory = 3\n[event.crack]\nstart = 'detail'"
     job.configure(f"{WATCHER}params.at = {at}\n{detail}", watch=WATCH)
@@ -76,13 +72,15 @@ def signal_in_turn(tap):
     for step in range(6):
         tap.write(step, atoms(tap.rank, step))
         if step == 1 + tap.rank:
-            tap.call("ds_signal", tap.tap, b"each")
-            tap.call("ds_signal", tap.tap, b"all")
+            tap.signal("each")
+            tap.signal("all")
         tap.meet(f"after{step}")
-    Path(f"counts.{tap.rank}").write_text(f"{count_of(tap, 'each')} {count_of(tap, 'all')}")
+    Path(f"counts.{tap.rank}").write_text(
+        f"{tap.stream.event_count('each')} {tap.stream.event_count('all')}"
+    )
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_ranks_signal_one_by_one_or_all_together(job, stagers):
     events = f"[event.each]\n{RUN}\n[event.all]\nwhen = 'all'\nstop = 'box'\n{RUN}"
     job.configure(f"staging.stagers = {stagers}\n{BOX}{events}")
@@ -125,10 +123,13 @@ def test_a_signal_from_outside_sets_params(job):
     assert (job.folder / "a; $(touch b)").exists() and not (job.folder / "b").exists()
 
 
-@cases(
-    ("['false']", "'false' exited with status 1"),
-    ("['./absent']", "cannot run './absent'"),
-    ("['sleep', '1000']\ntimeout = '50ms'", "was killed at its 'timeout'"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("['false']", "'false' exited with status 1"),
+        ("['./absent']", "cannot run './absent'"),
+        ("['sleep', '1000']\ntimeout = '50ms'", "was killed at its 'timeout'"),
+    ],
 )
 def test_a_failing_command_costs_no_step(job, case):
     job.configure(f"{WATCHER}[event.crack]\nrun = {case[0]}", watch=WATCH)
@@ -145,7 +146,7 @@ specialize { if (m.nan > 0) signal("blown_up"); }
 
 def blow_up(tap):
     step = 0
-    while not count_of(tap, "blown_up"):
+    while not tap.stream.event_count("blown_up"):
         fields = atoms(tap.rank, step, 50)
         if step >= 5 and tap.rank == 1:
             fields["v"][0] = np.nan
@@ -155,7 +156,7 @@ def blow_up(tap):
     Path(f"stopped.{tap.rank}").write_text(str(step))
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_a_watchdog_stops_every_rank_at_one_step(job, stagers):
     job.configure(f"sync = false\nstaging.stagers = {stagers}\n{WATCHER}", watch=WATCHDOG)
     job.run(blow_up, 3)
@@ -178,10 +179,10 @@ def die_and_signal(tap):
     if tap.rank == 1:
         os._exit(0)
     wait_until(lambda: "has disconnected" in Path("output.txt").read_text(), "the death")
-    tap.call("ds_signal", tap.tap, b"go")
+    tap.signal("go")
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_history_is_stored_though_a_rank_has_died(job, stagers):
     job.configure(f"staging.stagers = {stagers}\n{HELD}")
     job.start(die_and_signal)
@@ -195,12 +196,12 @@ def test_history_is_stored_though_a_rank_has_died(job, stagers):
 def signal_and_listen(tap):
     tap.meet("ready")
     if tap.rank == 0:
-        tap.call("ds_signal", tap.tap, b"go")
+        tap.signal("go")
         Path("signalled").touch()
     tap.meet("heard")
     for step in range(3):
         tap.write(step, atoms(tap.rank, step))
-    assert count_of(tap, "go") == 1
+    assert tap.stream.event_count("go") == 1
 
 
 def test_an_event_outwaits_a_stopped_rank(job):
@@ -222,14 +223,14 @@ def open_late(tap):
     tap.meet("early")
     tap.stream = tap.open("late")
     step = 0
-    while not count_of(tap, "go"):
+    while not tap.stream.event_count("go"):
         tap.write(step, atoms(tap.rank, step, 10))
         wait_until(Path(f"out/late/step-{step:08}.h5").exists, "a step")
         step += 1
         assert step < 10
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_a_stream_that_is_opened_later_hears_of_an_event(job, stagers):
     job.configure(f"staging.stagers = {stagers}")
     job.start(open_late)
@@ -240,8 +241,8 @@ def test_a_stream_that_is_opened_later_hears_of_an_event(job, stagers):
 
 
 def signal_alone(tap):
-    tap.call("ds_signal", tap.tap, b"crack")
-    assert count_of(tap, "crack") == 0
+    tap.signal("crack")
+    assert tap.stream.event_count("crack") == 0
 
 
 def test_with_no_stager_nothing_happens(job):
@@ -249,18 +250,18 @@ def test_with_no_stager_nothing_happens(job):
     assert "no stager to hear the event 'crack'" in job.command(*job.application(signal_alone, 1))
 
 
-@cases(
-    ("start = 'bx'", "ds.toml:7:9: error: there is no service 'bx'; did you mean 'box'"),
-    ("set.box.high = 1", "no operator has a param 'high'"),
-    ("start = 'box'\nstop = 'box'", "only once"),
-    ("outputs = 3", "starts nothing"),
-    ("run = 'touch x'", "there is no shell"),
-    ("when = 'al'", "'when'"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("start = 'bx'", "ds.toml:7:9: error: there is no service 'bx'; did you mean 'box'"),
+        ("set.box.high = 1", "no operator has a param 'high'"),
+        ("start = 'box'\nstop = 'box'", "only once"),
+        ("outputs = 3", "starts nothing"),
+        ("run = 'touch x'", "there is no shell"),
+        ("when = 'al'", "'when'"),
+    ],
 )
 def test_a_mistake_in_an_event_is_found_before_the_job_starts(job, case):
     job.configure(f"{BOX}[event.crack]\n{case[0]}")
     assert case[1] in job.command("ds", "run", "--", "touch", "started", status=1)
     assert not (job.folder / "started").exists()
-
-
-main()

@@ -1,11 +1,11 @@
 # The heat and particle-in-cell examples, against NumPy, and across restarts.
-# RUN: %python %s %t
 
 import shutil
 from pathlib import Path
 
 import numpy as np
-from harness import assert_fields, cases, main, where
+import pytest
+from harness import assert_fields, where
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -32,7 +32,7 @@ def solve_heat(cells, steps):
         t = t + 0.125 * (around[1:-1, 1:-1, 1:-1] - 6 * t)
 
 
-@cases((4, 3), (1, 6))
+@pytest.mark.parametrize("ranks", [(4, 3), (1, 6)])
 def test_heat(job, ranks):
     cells, h = 29, 1 / 30
     run(job, "heat", ranks[0], cells, 20, 10)
@@ -108,6 +108,3 @@ def test_particle_in_cell(job):
     phase = np.column_stack([ions["x"], ions["v_parallel"], ions["weight"]])
     found = {"id": restart["id"], "phase": restart["phase"][...].reshape(-1, 5)}
     assert_same_ions(found, {"id": ions["id"], "phase": phase})
-
-
-main()

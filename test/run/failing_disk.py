@@ -1,12 +1,13 @@
 # A disk or a network that fails: in passing, and the output is whole; for good, and it says so.
-# RUN: %python %s %t
 
 import errno
 import os
 
+import dataservices as ds
+import pytest
 from fabrics import strict
 from faults import Fault
-from harness import BOX, STEPS, TAILS, TapError, atoms, cases, main, write_steps
+from harness import BOX, STEPS, TAILS, atoms, write_steps
 
 LOG = "tap.method = 'log'"
 SHARED = "staging = { stagers = 2, files = 'shared' }"
@@ -20,18 +21,20 @@ def run(job, fault, application=write_steps, status=0):
     return said
 
 
-@cases(
-    ("pwrite", errno.EIO, LOG),
-    ("pwrite", errno.ENOSPC, PARTS),
-    ("create", errno.EDQUOT, ""),
-    ("sync", errno.EIO, LOG),
-    ("rename", errno.EIO, ""),
-    ("mkdir", errno.ENOSPC, ""),
-    ("close", errno.EIO, SHARED),
-    ("sync", errno.EINTR, LOG),
+@pytest.mark.parametrize(
+    "call, cause, setting",
+    [
+        ("pwrite", errno.EIO, LOG),
+        ("pwrite", errno.ENOSPC, PARTS),
+        ("create", errno.EDQUOT, ""),
+        ("sync", errno.EIO, LOG),
+        ("rename", errno.EIO, ""),
+        ("mkdir", errno.ENOSPC, ""),
+        ("close", errno.EIO, SHARED),
+        ("sync", errno.EINTR, LOG),
+    ],
 )
-def test_each_file_fails_once(job, case):
-    call, cause, setting = case
+def test_each_file_fails_once(job, call, cause, setting):
     job.configure(setting + BOX + TAILS)
     run(job, Fault(job, call, cause, once=True))
     job.assert_box_and_tails()
@@ -57,14 +60,16 @@ def test_a_disk_that_fails_only_while_the_stager_lives(job):
     job.assert_box_and_tails()
 
 
-@cases(
-    ("pwrite", errno.EDQUOT, ""),
-    ("rename", errno.ENOSPC, ""),
-    ("close", errno.EIO, ""),
-    ("sync", errno.EIO, PARTS),
+@pytest.mark.parametrize(
+    "call, cause, setting",
+    [
+        ("pwrite", errno.EDQUOT, ""),
+        ("rename", errno.ENOSPC, ""),
+        ("close", errno.EIO, ""),
+        ("sync", errno.EIO, PARTS),
+    ],
 )
-def test_a_lasting_failure_leaves_no_file_and_loses_nothing(job, case):
-    call, cause, setting = case
+def test_a_lasting_failure_leaves_no_file_and_loses_nothing(job, call, cause, setting):
     job.configure(setting + BOX + TAILS)
     said = run(job, Fault(job, call, cause, path=".draft"), status=1)
     assert os.strerror(cause) in said and "6 steps of 'box' could not be stored whole" in said
@@ -77,7 +82,7 @@ def flush_in_vain(tap):
     tap.write(STEPS[0], atoms(tap.rank, STEPS[0]))
     try:
         tap.flush()
-    except TapError as error:
+    except ds.Error as error:
         print(f"refused with {error.code}: {error}", flush=True)
 
 
@@ -88,7 +93,7 @@ def test_a_log_that_lost_data_in_a_failed_sync_fails_the_flush(job):
     job.step("atoms", STEPS[0], complete=0)
 
 
-@cases("garble_one", "garble_all")
+@pytest.mark.parametrize("how", ["garble_one", "garble_all"])
 def test_a_corrupted_pull(job, how):
     job.configure("staging.transport = 'fabric'" + BOX + TAILS)
     said = job.command(*strict(how), "ds", "run", "--", *job.application(write_steps))
@@ -98,6 +103,3 @@ def test_a_corrupted_pull(job, how):
     else:
         assert "does not match its checksum" in said
     job.assert_box_and_tails()
-
-
-main()

@@ -1,12 +1,12 @@
 # A service that fails on every step: the job says so at once, and can be mended or stopped.
-# RUN: %python %s %t
 
 import os
 import signal
 import subprocess
 
+import pytest
 from faults import Fault
-from harness import BOX, assert_fields, atoms, cases, in_box, main, wait_until, whole_step
+from harness import BOX, assert_fields, atoms, in_box, wait_until, whole_step
 from stages import ALL, plugin
 
 MISTYPED = BOX + "bind = { x = 'xx' }\n"
@@ -33,7 +33,9 @@ def test_the_advice_mends_the_job(job):
     assert_fields(job.step("box", 0), in_box(whole_step(0)))
 
 
-@cases("step 0 of 'box' could not be stored whole", "the stage 'a' has failed on a step")
+@pytest.mark.parametrize(
+    "why", ["step 0 of 'box' could not be stored whole", "the stage 'a' has failed on a step"]
+)
 def test_strict_stops_the_job(job, why):
     failing = plugin(job, "a", "all", "retries = 0", fault="fail", fault_step=0)
     job.configure(ALL + (MISTYPED if "box" in why else failing))
@@ -77,6 +79,3 @@ def test_with_no_stager_nothing_is_filtered(job):
     job.configure(BOX)
     job.release("pause")
     assert "NOTHING IS FILTERED" in job.command(*job.application(write_around_a_pause))
-
-
-main()

@@ -1,6 +1,5 @@
 # Files as each format version first wrote them, and folders as each release did. They must open,
 # whole, for good, so a fixture is never rewritten: a release adds its own, with formats/freeze.py.
-# RUN: %python %s %t
 
 import json
 import os
@@ -12,9 +11,10 @@ from pathlib import Path
 import dataservices
 import h5py
 import numpy as np
+import pytest
 import xxhash
 from frozen import GRID, records, whole, write_step
-from harness import assert_fields, cases, main, where
+from harness import assert_fields, where
 
 FIXTURES = Path(__file__).parent / "Inputs/formats"
 
@@ -57,7 +57,7 @@ def unpack(job, name):
     (job.out / "state").rename(job.out / ".ds").chmod(0o700)
 
 
-@cases("log-1", "0.1.0/logs_of_a_run", "0.1.0/logs_of_no_run")
+@pytest.mark.parametrize("name", ["log-1", "0.1.0/logs_of_a_run", "0.1.0/logs_of_no_run"])
 def test_logs_are_recovered(job, name):
     unpack(job, name)
     assert "4 blocks in 2 logs: 0 problems" in job.command("ds", "verify", "out")
@@ -67,9 +67,11 @@ def test_logs_are_recovered(job, name):
     assert_sound(job)
 
 
-@cases(("step-1", 6), ("0.1.0/steps", 12), ("0.1.0/parts", 6))
-def test_step_files_are_read(job, case):
-    name, files = case
+@pytest.mark.parametrize(
+    "name, files",
+    [("step-1", 6), pytest.param("0.1.0/steps", 12, marks=pytest.mark.quick), ("0.1.0/parts", 6)],
+)
+def test_step_files_are_read(job, name, files):
     unpack(job, name)
     assert_steps(job)
     assert_read(job.out, "atoms", {step: whole(step) for step in (0, 7)})
@@ -131,7 +133,7 @@ def test_a_stage_that_is_owed_is_run(job):
     assert_sound(job)
 
 
-@cases("0.1.0/restarted", "0.1.0/restart_killed")
+@pytest.mark.parametrize("name", ["0.1.0/restarted", "0.1.0/restart_killed"])
 def test_a_restart_stands(job, name):
     unpack(job, name)
     job.command("ds", "recover", "out")
@@ -210,6 +212,3 @@ def test_a_later_format_is_refused_and_left_alone(job):
         file["ds"].attrs["format"] = 2
     said = job.command("ds", "apply", "std:tails", "later.h5", "-o", "other", status=1)
     assert "step file format 2, which needs a newer" in said
-
-
-main()

@@ -1,12 +1,13 @@
 # The Fortran module, against NumPy.
-# REQUIRES: fortran
-# RUN: %python %s %t
 
 import os
 
 import numpy as np
-from harness import BOX, assert_fields, assert_springs, cases, joined, main, mpi
+import pytest
+from harness import BOX, assert_fields, assert_springs, joined, mpi
 from stages import ALL, build
+
+pytestmark = pytest.mark.needs("fortran")
 
 BUILD = os.environ["DS_TEST_BUILD"]
 OPTIONS = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
@@ -52,7 +53,7 @@ def block(rank):
     }
 
 
-@cases("-O0", "-O3")
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
 def test_types_and_sections(job, level):
     job.configure(ALL + BOX)
     program = build(job, f"sections{level}", "sections.f90", "mpif90", level, *OPTIONS)
@@ -74,6 +75,3 @@ def test_with_no_ierr_a_failure_stops_the_program_and_mpi_is_not_needed(job):
     job.command("gfortran", "alone.f90", *OPTIONS)
     said = job.command("./a.out", status=1)
     assert "ds_end: no step of 'atoms' is open" in said and "went on" not in said
-
-
-main()

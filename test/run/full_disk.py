@@ -1,15 +1,17 @@
 # A disk that fills: an error that says so, and no file that looks whole.
-# REQUIRES: namespaces
-# RUN: unshare --mount %python %s %t
 
 import itertools
 import re
 import shutil
 from contextlib import suppress
 
+import dataservices as ds
 import h5py
+import pytest
 from faults import kill_job
-from harness import TapError, assert_fields, atoms, cases, main
+from harness import assert_fields, atoms
+
+pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--mount")]
 
 
 def mount_small_disk(job):
@@ -22,7 +24,7 @@ def write_until_refused(tap):
     for step in range(40):
         try:
             tap.write(step, atoms(0, step, 5000))
-        except TapError as error:
+        except ds.Error as error:
             assert error.code == 4 and "No space left on device" in str(error)
             # If the stager has had room for all that it pulled, only the application is told.
             print(error, flush=True)
@@ -31,7 +33,9 @@ def write_until_refused(tap):
             print(step, file=accepted)
 
 
-@cases("", "tap.method = 'log'", "tap.buffer = '1MB'", "staging.transport = 'fabric'")
+@pytest.mark.parametrize(
+    "setting", ["", "tap.method = 'log'", "tap.buffer = '1MB'", "staging.transport = 'fabric'"]
+)
 def test_what_was_accepted_is_not_lost(job, setting):
     mount_small_disk(job)
     (job.folder / "spare").mkdir()
@@ -61,7 +65,7 @@ def write_without_inodes(tap):
     tap.meet("rescued")
 
 
-@cases("inodes", "inodes and blocks")
+@pytest.mark.parametrize("lacking", ["inodes", "inodes and blocks"])
 def test_a_rescue_that_leaves_no_link(job, lacking):
     job.out.mkdir()
     job.command("mount", "-t", "tmpfs", "-o", "size=4m,nr_inodes=64", "tmpfs", "out")
@@ -116,6 +120,3 @@ def test_a_read_only_folder_stops_the_job_before_it_starts(job):
     said = job.command("ds", "run", "--", "touch", "started", status=1)
     assert said.startswith("ds.toml:2:10: error: ") and "Read-only file system" in said
     assert not (job.folder / "started").exists()
-
-
-main()

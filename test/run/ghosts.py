@@ -1,9 +1,9 @@
 # A stencil has one result: on the stream, in a stage, and from a step file.
-# RUN: %python %s %t
 
 import dataservices as ds
 import numpy as np
-from harness import Patch, assert_fields, cases, divide, main
+import pytest
+from harness import Patch, assert_fields, divide
 from stages import plugin
 
 RANKS = 3
@@ -25,7 +25,7 @@ NOT_KEPT = "needs the ghost cells that the application put, and they were not ke
 def patch_of(box):
     """Its ghosts are stale, so nothing but they can give the result."""
     patch = Patch(-T, box, 2, 1)
-    patch.memory[2:-1, 2:-1, 2:-1] = T[box]
+    patch.data[2:-1, 2:-1, 2:-1] = T[box]
     return patch
 
 
@@ -45,18 +45,21 @@ def stencil(padded):
 def live_result():
     d = np.zeros(SHAPE)
     for box in sum(BOXES, []):
-        d[box] = stencil(patch_of(box).memory)
+        d[box] = stencil(patch_of(box).data)
     return {"d": d}
 
 
 NEAREST = {"d": stencil(np.pad(T, (2, 1), "edge"))}
 
 
-@cases(
-    ("", ""),
-    ("tap.method = 'log'", "compression = 'deflate'"),
-    ("staging.stagers = 2", "vtkhdf = true"),
-    ("staging = { stagers = 3, files = 'per-stager' }", ""),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("", ""),
+        ("tap.method = 'log'", "compression = 'deflate'"),
+        ("staging.stagers = 2", "vtkhdf = true"),
+        ("staging = { stagers = 3, files = 'per-stager' }", ""),
+    ],
 )
 def test_live_in_a_stage_by_apply_and_by_like(job, case):
     job.configure(case[0] + WHOLE + case[1] + LIVE + STAGE, d=STENCIL)
@@ -69,20 +72,20 @@ def test_live_in_a_stage_by_apply_and_by_like(job, case):
     assert "0 problems" in job.command("ds", "verify", "out")
 
 
-@cases(WHOLE + STAGE, WHOLE + "ghosts = true")
+@pytest.mark.parametrize("services", [WHOLE + STAGE, WHOLE + "ghosts = true"])
 def test_a_stage_or_the_setting_is_enough_to_keep_them(job, services):
     job.configure(services, d=STENCIL)
     job.run(write_with_ghosts, RANKS)
     job.command(*APPLY, "out/whole")
     assert_fields(job.step("d", 0), live_result())
 
-    path, ghost = job.path("whole", 0), patch_of(BOXES[0][0]).memory[0, 0, 0].tobytes()
+    path, ghost = job.path("whole", 0), patch_of(BOXES[0][0]).data[0, 0, 0].tobytes()
     path.write_bytes(path.read_bytes().replace(ghost, bytes(8)))
     (job.out / ".ds/index").unlink()
     assert "'ds/ghosts/T/cells' is not as" in job.command("ds", "verify", "out", status=1)
 
 
-@cases("", "staging.stagers = 2", "tap.method = 'log'")
+@pytest.mark.parametrize("setting", ["", "staging.stagers = 2", "tap.method = 'log'"])
 def test_ghosts_that_were_not_kept_are_an_error(job, setting):
     job.configure(setting + WHOLE, d=STENCIL)
     if "log" in setting:
@@ -135,13 +138,13 @@ def test_a_grid_that_was_put_without_ghosts_needs_none(job):
     assert_fields(job.step("staged", 0), NEAREST)
 
 
-@cases(
-    (LIVE, "'ghosts' is for a service that stores its stream whole"),
-    (WHOLE + "[service.copy]\ninput = 'whole'\n", "so 'ghosts' cannot apply to it"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        (LIVE, "'ghosts' is for a service that stores its stream whole"),
+        (WHOLE + "[service.copy]\ninput = 'whole'\n", "so 'ghosts' cannot apply to it"),
+    ],
 )
 def test_the_setting_is_refused_where_it_would_do_nothing(job, case):
     job.configure(case[0] + "ghosts = true", d=STENCIL)
     assert case[1] in job.command("ds", "run", "--", "true", status=1)
-
-
-main()

@@ -1,5 +1,4 @@
 # Services that read services: fan-out, fusion, joins, forwarding and `ds graph`, against NumPy.
-# RUN: %python %s %t
 
 import os
 import signal
@@ -7,18 +6,17 @@ import subprocess
 
 import h5py
 import numpy as np
+import pytest
+from dataservices import Array
 from harness import (
     BOX,
     DEADLINE_SECONDS,
     STEPS,
-    Array,
     Patch,
     assert_fields,
     assert_tails,
     atoms,
-    cases,
     in_box,
-    main,
     speed,
     where,
     whole_step,
@@ -49,7 +47,14 @@ def folders(job):
     return {path.name for path in job.out.iterdir()} - {".ds"}
 
 
-@cases("", "[staging]\nstagers = 2\nfiles = 'per-stager'", "[tap]\nmethod = 'log'")
+@pytest.mark.parametrize(
+    "setting",
+    [
+        pytest.param("", marks=pytest.mark.quick),
+        "[staging]\nstagers = 2\nfiles = 'per-stager'",
+        "[tap]\nmethod = 'log'",
+    ],
+)
 def test_fan_out(job, setting):
     job.configure(BOX + FAST + IDS + setting)
     job.run(write_steps)
@@ -85,7 +90,7 @@ def test_fused_operators_keep_their_own_params(job):
     assert_steps(job, "inner", lambda step: in_box(whole_step(step), 0.25, 0.5))
 
 
-@cases("true", "false")
+@pytest.mark.parametrize("store", ["true", "false"])
 def test_a_stage_specializes_from_step_to_step(job, store):
     tails = "[service.tails]\ninput = 'box'\noperators = ['std:tails']\nparams.fraction = 0.05\n"
     job.configure(BOX + f"store = {store}\n" + tails)
@@ -183,7 +188,7 @@ def write_two_streams(tap):
             "T": Patch(GRID + step, slice(3 * tap.rank, 3 * tap.rank + 3)),
             "list": Array(np.arange(2 + tap.rank)),
         }
-        tap.write(step, fields, stream=mesh)
+        mesh.write(step, fields)
 
 
 def test_the_reader_of_an_unstored_slice_counts_its_cells_afresh(job):
@@ -299,29 +304,32 @@ def test_graph_shows_every_kind_of_node(job):
     assert dot.count("->") == 5 and r"a\"b" in dot
 
 
-@cases(
-    ("input = 'b'\n[service.b]\ninput = 'c'\n[service.c]\ninput = 'a'", "form a cycle: 'a' reads"),
-    ("input = 'boxx'", "there is no service 'boxx'; did you mean 'box'"),
-    ("input = 'box.input'", "there is no service 'box.input'"),
-    ("input = ['box', 'nothing']", "there is no service 'nothing'"),
-    ("input = 'box'\nstore = false", "'a' is not stored, and no service reads it"),
-    ("input = 'box'\nsort = 'id'\nindex = 'x'", "cannot have both 'sort' and 'index'"),
-    ("input = 'atoms'\nworkers = 2", "'workers' is for a service that has workers"),
-    ("input = 'box'\nforward = 'out'", "this job's own output folder"),
-    ("input = 'box'\nforward = 'far'\nkeep_last = 2", "'a' has no files here"),
-    ("input = 'p.one'\n[service.p]\ninput = 'box'\npartition.key = 'id'", "no part 'one'"),
-    ("input = 'box'\nprogram = './a b'", "there is no shell"),
-    ("input = 'box'\nprogram = ['./absent']", "there is no program './absent'"),
-    ("input = 'box'\nplugin = 'absent.so'", "absent.so"),
-    ("input = 'box'\nplugin = 'ds.toml'", "cannot load the plugin"),
-    ("input = 'box'\nworkers = 3\n[pipeline]\nworkers = 2", "workers"),
-    ("input = 'box'\noperators = ['std:boxx']", "no standard operator 'boxx'"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        (
+            "input = 'b'\n[service.b]\ninput = 'c'\n[service.c]\ninput = 'a'",
+            "form a cycle: 'a' reads",
+        ),
+        ("input = 'boxx'", "there is no service 'boxx'; did you mean 'box'"),
+        ("input = 'box.input'", "there is no service 'box.input'"),
+        ("input = ['box', 'nothing']", "there is no service 'nothing'"),
+        ("input = 'box'\nstore = false", "'a' is not stored, and no service reads it"),
+        ("input = 'box'\nsort = 'id'\nindex = 'x'", "cannot have both 'sort' and 'index'"),
+        ("input = 'atoms'\nworkers = 2", "'workers' is for a service that has workers"),
+        ("input = 'box'\nforward = 'out'", "this job's own output folder"),
+        ("input = 'box'\nforward = 'far'\nkeep_last = 2", "'a' has no files here"),
+        ("input = 'p.one'\n[service.p]\ninput = 'box'\npartition.key = 'id'", "no part 'one'"),
+        ("input = 'box'\nprogram = './a b'", "there is no shell"),
+        ("input = 'box'\nprogram = ['./absent']", "there is no program './absent'"),
+        ("input = 'box'\nplugin = 'absent.so'", "absent.so"),
+        ("input = 'box'\nplugin = 'ds.toml'", "cannot load the plugin"),
+        ("input = 'box'\nworkers = 3\n[pipeline]\nworkers = 2", "workers"),
+        ("input = 'box'\noperators = ['std:boxx']", "no standard operator 'boxx'"),
+    ],
 )
 def test_a_mistake_is_found_before_the_application_starts(job, case):
     job.configure(BOX + "[service.a]\n" + case[0])
     said = job.command("ds", "run", "--", "touch", "started", status=1)
     assert case[1] in said, said
     assert not (job.folder / "started").exists()
-
-
-main()

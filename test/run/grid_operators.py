@@ -1,8 +1,9 @@
 # Operators on the cells of grids, against NumPy.
-# RUN: %python %s %t
 
 import numpy as np
-from harness import Array, Patch, assert_fields, atoms, cases, divide, in_box, joined, main, save
+import pytest
+from dataservices import Array
+from harness import Patch, assert_fields, atoms, divide, in_box, joined, save
 
 RANKS = 3
 SHAPE = (12, 21, 70)
@@ -117,7 +118,15 @@ def expected(mode):
     }
 
 
-@cases(("", "tap"), ("", "stager"), ("tap.method = 'log'", "tap"), ("tap.buffer = '1KiB'", "tap"))
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(("", "tap"), marks=pytest.mark.quick),
+        ("", "stager"),
+        ("tap.method = 'log'", "tap"),
+        ("tap.buffer = '1KiB'", "tap"),
+    ],
+)
 def test_every_route_gives_what_numpy_does(job, case):
     services = [
         f"[service.{name}]\ninput = 'atoms'\nplace = '{case[1]}'\n{text}\n"
@@ -183,15 +192,25 @@ def test_what_an_operator_does_not_run_on_is_stored_as_it_is(job):
     job.command("ds", "verify", "out")
 
 
-@cases(
-    ("input { double T; double x[3]; } record { if (input.T > input.x[0]) emit(); }", "together"),
-    ("input { long seed; } record { if (input.seed) emit(); }", "'seed' is an array"),
-    ("input { double T; } record { if (neighbor(input.T, 1, 0) > 0) emit(); }", "given 2 offsets"),
-    ("input { long id; } record { if (neighbor(input.id, 1)) emit(); }", "'id' is records"),
-    (
-        "input { double T; } record { if (neighbor(input.T, 2, 0, 0) > 0) emit(); }",
-        "the patch [0:6, 0:21, 0:70] has a ghost width of 1 above it in dimension 0 (rank 0, step",
-    ),
+@pytest.mark.parametrize(
+    "case",
+    [
+        (
+            "input { double T; double x[3]; } record { if (input.T > input.x[0]) emit(); }",
+            "together",
+        ),
+        ("input { long seed; } record { if (input.seed) emit(); }", "'seed' is an array"),
+        (
+            "input { double T; } record { if (neighbor(input.T, 1, 0) > 0) emit(); }",
+            "given 2 offsets",
+        ),
+        ("input { long id; } record { if (neighbor(input.id, 1)) emit(); }", "'id' is records"),
+        (
+            "input { double T; } record { if (neighbor(input.T, 2, 0, 0) > 0) emit(); }",
+            "the patch [0:6, 0:21, 0:70] has a ghost width of 1 above it in dimension 0 "
+            "(rank 0, step",
+        ),
+    ],
 )
 def test_mistakes_name_their_line_and_spare_other_services(job, case):
     services = "[service.bad]\ninput = 'atoms'\noperators = ['bad.ds']\n"
@@ -201,6 +220,3 @@ def test_mistakes_name_their_line_and_spare_other_services(job, case):
     assert "bad.ds:1:" in said and case[1] in said
     assert_fields(job.step("hot", 0), {"T": T[T > 0.9], "cell": CELL[T > 0.9]})
     assert job.logs()
-
-
-main()

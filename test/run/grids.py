@@ -1,11 +1,14 @@
 # Global arrays, put in patches and stored whole or sliced.
-# RUN: %python %s %t
 
 import ctypes
 import json
 
+import dataservices as ds
 import numpy as np
-from harness import Array, Patch, TapError, assert_fields, atoms, cases, divide, joined, main
+import pytest
+from dataservices import Array
+from dataservices._fields import DTYPES
+from harness import Patch, assert_fields, atoms, call, divide, joined
 
 RANKS = 3
 SHAPES = [(1000,), (37, 41), (9, 14, 11), (3, 4, 5, 6), (2, 3, 2, 3, 2, 2, 3, 2), (70, 50, 90)]
@@ -28,20 +31,38 @@ def grids(step):
 
 
 def patches(whole, rank, step):
-    """Several, or none; with ghosts of unlike widths; in either order."""
+    """Several, or none; with ghosts of unlike widths."""
     random = np.random.default_rng([rank, step])
     return [
-        Patch(whole, box, *random.integers(0, 2, (2, whole.ndim)) * step, fortran=rank == 1)
+        Patch(whole, box, *random.integers(0, 2, (2, whole.ndim)) * step)
         for box in divide(whole.shape, step, RANKS, cuts=2 * step)[rank]
     ]
 
 
+def put_grid(tap, name, patch, box):
+    kind, data = DTYPES.index(patch.data.dtype), ctypes.c_void_p(patch.data.ctypes.data)
+    call("ds_put_grid", tap.stream, name.encode(), kind, data, ctypes.byref(box))
+
+
+def write(tap, step, fields):
+    """Rank 1 describes its patches in Fortran's order, which only the C API takes."""
+    if tap.rank != 1:
+        tap.write(step, fields)
+        return
+    call("ds_begin", tap.stream, ctypes.c_int64(step))
+    for name, own in fields.items():
+        for patch in own:
+            put_grid(tap, name, patch, patch.box(fortran=True))
+    call("ds_end", tap.stream)
+
+
 def write_grids(tap):
     for step in range(3):
-        tap.write(step, {name: patches(a, tap.rank, step) for name, a in grids(step).items()})
+        fields = {name: patches(a, tap.rank, step) for name, a in grids(step).items()}
+        write(tap, step, fields)
 
 
-@cases(*ROUTES)
+@pytest.mark.parametrize("route", ROUTES)
 def test_patches_are_assembled(job, route):
     job.configure(route)
     job.run(write_grids, RANKS)
@@ -75,7 +96,7 @@ SLICES = {
 }
 
 
-@cases("place = 'tap'", "place = 'stager'")
+@pytest.mark.parametrize("place", ["place = 'tap'", "place = 'stager'"])
 def test_slices(job, place):
     job.configure(
         "".join(
@@ -111,7 +132,10 @@ def write_cubes(tap):
         )
 
 
-@cases(("1, 2", "the slice has 2 dimensions, but no field"), (":, 14, :", "index 14 is outside"))
+@pytest.mark.parametrize(
+    "case",
+    [("1, 2", "the slice has 2 dimensions, but no field"), (":, 14, :", "index 14 is outside")],
+)
 def test_a_slice_that_does_not_fit(job, case):
     job.configure(f"[service.cut]\ninput = 'atoms'\nslice = '{case[0]}'")
     said = job.run(write_one_cube, 1, status=1)
@@ -123,7 +147,7 @@ def write_one_cube(tap):
     tap.write(0, {"T": Patch(grids(0)["g2"])})
 
 
-@cases("1:2:0", "a, b", "1,,2", "1:2:3:4", " ")
+@pytest.mark.parametrize("text", ["1:2:0", "a, b", "1,,2", "1:2:3:4", " "])
 def test_a_malformed_slice_stops_the_job_before_it_starts(job, text):
     job.configure(f"[service.cut]\ninput = 'atoms'\nslice = '{text}'")
     assert job.command("ds", "run", "--", "true", status=1).startswith("ds.toml:3:9: error: in the")
@@ -136,7 +160,7 @@ def write_mixed(tap):
     tap.write(0, fields | atoms(tap.rank, 0) | {"none": Array(np.zeros(0))})
 
 
-@cases(*ROUTES)
+@pytest.mark.parametrize("route", ROUTES)
 def test_records_arrays_and_grids_together(job, route):
     job.configure(route)
     job.run(write_mixed, RANKS)
@@ -151,9 +175,7 @@ def test_records_arrays_and_grids_together(job, route):
 
 def write_with_holes(tap):
     small = Patch(np.ones((8, 8, 8)), np.s_[2:6], 1)
-    huge = Patch(np.full((4, 4, 4), 7, "i4"))
-    huge.box.shape[:3] = [100_000] * 3
-    huge.box.offset[:3] = [99_000, 5, 50_000]
+    huge = ds.Grid(np.full((4, 4, 4), 7, "i4"), shape=[100_000] * 3, offset=[99_000, 5, 50_000])
     tap.write(0, {"small": small, "huge": huge})
 
 
@@ -182,9 +204,12 @@ def write_unlike_shapes(tap):
     tap.write(0, {"T": Patch(np.zeros((4, 4 + tap.rank)), np.s_[2 * tap.rank : 2 * tap.rank + 2])})
 
 
-@cases(
-    (write_overlapping, "rank 0's patch [14:16, 0:20] overlaps rank 1's patch [14:16, 19:40]"),
-    (write_unlike_shapes, "rank 1 has 'double T' as a grid of shape (4, 5), but rank 0 has"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        (write_overlapping, "rank 0's patch [14:16, 0:20] overlaps rank 1's patch [14:16, 19:40]"),
+        (write_unlike_shapes, "rank 1 has 'double T' as a grid of shape (4, 5), but rank 0 has"),
+    ],
 )
 def test_ranks_that_do_not_fit_together(job, case):
     assert case[1] in job.run(case[0], status=1)
@@ -192,10 +217,17 @@ def test_ranks_that_do_not_fit_together(job, case):
     assert case[1] in job.command("ds", "verify", "out", status=1)
 
 
-@cases(
-    (write_overlapping, "operators = ['std:every_nth']", "[14:16, 0:20] overlaps rank 1's"),
-    (write_overlapping, "slice = '0, :'", "[14:16, 0:20] overlaps rank 1's"),
-    (write_unlike_shapes, "operators = ['std:every_nth']", "rank 1 gives the shape (4, 5), but"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        (write_overlapping, "operators = ['std:every_nth']", "[14:16, 0:20] overlaps rank 1's"),
+        (write_overlapping, "slice = '0, :'", "[14:16, 0:20] overlaps rank 1's"),
+        (
+            write_unlike_shapes,
+            "operators = ['std:every_nth']",
+            "rank 1 gives the shape (4, 5), but",
+        ),
+    ],
 )
 def test_patches_are_checked_whatever_a_service_keeps(job, case):
     job.configure(f"[service.some]\ninput = 'atoms'\n{case[1]}")
@@ -218,18 +250,28 @@ def test_a_step_with_cells_missing_retires_no_whole_one(job):
 
 
 def misuse(tap):
-    def refusal(name="T", whole=None, **changes):
-        patch = Patch(np.zeros((4, 6)) if whole is None else whole, np.s_[1:3])
-        for member, value in changes.items():
-            setattr(patch.box, member, value)
+    def outcome(function, *arguments):
         try:
-            tap.put(name, patch)
-        except TapError as error:
+            function(*arguments)
+        except ds.Error as error:
             assert error.code == 1
             return str(error)
         return "accepted"
 
-    tap.call("ds_begin", tap.stream, ctypes.c_int64(0))
+    def refusal(name="T", whole=None, **changes):
+        patch = Patch(np.zeros((4, 6)) if whole is None else whole, np.s_[1:3])
+        kept.append(patch)
+        box = patch.box()
+        for member, value in changes.items():
+            setattr(box, member, value)
+        return outcome(put_grid, tap, name, patch, box)
+
+    def array(name, data, count):
+        return outcome(call, "ds_put_array", tap.stream, name, 10, data, ctypes.c_size_t(count))
+
+    # The step's arrays must live until ds_end.
+    kept, zeros = [], np.zeros(3)
+    call("ds_begin", tap.stream, ctypes.c_int64(0))
     said = refusal(offset=(3, 0))
     assert f"on rank {tap.rank} has the box [3:5, 0:6], which is outside its global shape" in said
     assert "outside" in refusal(offset=(-1, 0))
@@ -241,23 +283,13 @@ def misuse(tap):
     assert refusal(offset=(2 * tap.rank, 0)) == "accepted"
     assert "earlier patch was double (4, 6)" in refusal(whole=np.zeros((4, 6), "f4"))
     assert "earlier patch" in refusal(shape=(5, 6))
-    tap.put("n", Array(np.zeros(3)))
+    assert array(b"n", ctypes.c_void_p(zeros.ctypes.data), 3) == "accepted"
     assert "already put" in refusal("n")
-    assert tap.lib.ds_put_grid(tap.stream, b"U", 10, None, None) == 1
-    assert tap.lib.ds_put_array(tap.stream, b"U", 10, None, ctypes.c_size_t(1)) == 1
-
-
-def misuse_then_end(tap):
-    # The step's arrays must live until ds_end.
-    kept, put = [], tap.put
-    tap.put = lambda name, value: (kept.append(value), put(name, value))
-    misuse(tap)
-    tap.call("ds_end", tap.stream)
+    assert outcome(call, "ds_put_grid", tap.stream, b"U", 10, None, None) != "accepted"
+    assert array(b"U", None, 1) != "accepted"
+    call("ds_end", tap.stream)
 
 
 def test_a_refused_patch_leaves_the_step_open(job):
-    job.run(misuse_then_end)
+    job.run(misuse)
     assert_fields(job.step("atoms", 0), {"T": np.zeros((4, 6)), "n": np.zeros(6)})
-
-
-main()

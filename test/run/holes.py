@@ -1,5 +1,4 @@
 # Cells that no rank has are marked, and a step file is whole by itself or fails to read.
-# RUN: %python %s %t
 
 import ctypes
 import shutil
@@ -8,8 +7,10 @@ import sys
 import dataservices as ds
 import h5py
 import numpy as np
-from harness import Patch, cases, main, write_steps
-from reader import IO, Reader, call, refused, struct
+import pytest
+from dataservices._reading import _GridInfo
+from harness import Patch, write_steps
+from reader import IO, Reader, call, refused
 from stages import plugin
 
 SHAPE = 8, 6
@@ -44,7 +45,9 @@ def assert_marked(group):
     assert np.array_equal(group["real"], np.where(MISSING, np.nan, RAMP), equal_nan=True)
 
 
-@cases("", "staging.stagers = 2", "staging = { stagers = 2, files = 'shared' }")
+@pytest.mark.parametrize(
+    "setting", ["", "staging.stagers = 2", "staging = { stagers = 2, files = 'shared' }"]
+)
 def test_missing_integers_are_marked_for_every_reader(job, setting):
     job.configure(setting + WHOLE + plugin(job, "native", "atoms"))
     job.run(write_with_holes)
@@ -60,7 +63,7 @@ def test_missing_integers_are_marked_for_every_reader(job, setting):
         assert_marked(h5py.File(next(job.out.glob(f"{form}/atoms/*")))[group])
 
     step, in_c = ds.Reader(job.out, "atoms")[0], Reader(job.out).step(0)
-    info = struct(missing=ctypes.c_size_t, fill=ctypes.c_void_p, had_ghosts=ctypes.c_int)()
+    info = _GridInfo()
     for name, (whole, fill) in GRIDS.items():
         expected = np.ma.MaskedArray(whole, MISSING)
         assert step[name].tolist() == expected.tolist()
@@ -70,7 +73,7 @@ def test_missing_integers_are_marked_for_every_reader(job, setting):
             info.fill and np.frombuffer(ctypes.string_at(info.fill, whole.itemsize), whole.dtype)[0]
         )
         assert (info.missing, mark) == (12, fill)
-        cells = in_c.get_grid(name, np.ones_like(whole), Patch(whole).box)
+        cells = in_c.get_grid(name, np.ones_like(whole), Patch(whole).box())
         assert cells[MISSING].tolist() == [fill or 0] * 12
 
 
@@ -91,9 +94,11 @@ def test_a_stencil_does_not_take_a_mark_for_a_number(job):
     assert "the patch [0:3, 0:6] has a ghost width of 0 above it" in said
 
 
-@cases((write_with_holes, "", "i4"), (write_steps, "compression = 'deflate'\nvtkhdf = true", "x"))
-def test_a_copy_without_its_parts_cannot_be_read(job, case):
-    function, storage, field = case
+@pytest.mark.parametrize(
+    "function, storage, field",
+    [(write_with_holes, "", "i4"), (write_steps, "compression = 'deflate'\nvtkhdf = true", "x")],
+)
+def test_a_copy_without_its_parts_cannot_be_read(job, function, storage, field):
     job.configure("staging.stagers = 2" + WHOLE + storage)
     job.run(function)
     (job.folder / "copy/atoms").mkdir(parents=True)
@@ -101,6 +106,3 @@ def test_a_copy_without_its_parts_cannot_be_read(job, case):
     for path in [field, *(["VTKHDF/Points"] if storage else [])]:
         assert job.step("atoms", 0).get(path) is not None and h5py.File(copy).get(path) is None
     refused(IO, "cannot read its part", Reader(job.folder / "copy").step, 0)
-
-
-main()

@@ -1,5 +1,4 @@
 # `ds ls`, `ds query` and `ds verify`, against NumPy.
-# RUN: %python %s %t
 
 import json
 import os
@@ -7,7 +6,8 @@ import shutil
 
 import h5py
 import numpy as np
-from harness import BOX, STEPS, atoms, cases, in_box, joined, main, whole_step, write_steps
+import pytest
+from harness import BOX, STEPS, atoms, in_box, joined, whole_step, write_steps
 
 
 def mixed(rank, step):
@@ -70,6 +70,7 @@ def test_ranges_match_numpy_from_the_index_and_without_it(job):
     assert listing(job) == steps
 
 
+@pytest.mark.quick
 def test_queries(job):
     job.run(write_mixed)
     # With the files' contents gone, only the index can answer.
@@ -154,7 +155,7 @@ def write_unevenly(tap):
         tap.write(2, atoms(tap.rank, 2))
 
 
-@cases(False, True)
+@pytest.mark.parametrize("damaged", [False, True])
 def test_verify_compares_the_ranks_logs(job, damaged):
     job.configure("tap.method = 'log'")
     job.command(*job.application(write_unevenly, ranks=3))
@@ -165,6 +166,3 @@ def test_verify_compares_the_ranks_logs(job, damaged):
     assert "step 2 of 'atoms' is in the logs without rank 1" in said
     assert ("step 0, does not match its checksum" in said) == damaged
     assert f"{4 if damaged else 2} problems" in said
-
-
-main()

@@ -1,20 +1,10 @@
-# RUN: %python %s %t
 """The code that a rank is given, and the threads that run it."""
 
 import os
 
 import numpy as np
-from harness import (
-    Patch,
-    assert_fields,
-    assert_tails,
-    atoms,
-    cases,
-    in_box,
-    linked_code,
-    main,
-    wait_until,
-)
+import pytest
+from harness import Patch, assert_fields, assert_tails, atoms, in_box, linked_code, wait_until
 
 MANY = 300_001
 SERVICES = """
@@ -83,7 +73,7 @@ def write_until_remade(tap):
     tap.write(2, arranged())
 
 
-@cases(False, True)
+@pytest.mark.parametrize("is_sorted", [False, True])
 def test_a_kernel_is_remade_for_what_it_keeps(job, is_sorted):
     if is_sorted:
         (job.folder / "sorted").touch()
@@ -94,6 +84,3 @@ def test_a_kernel_is_remade_for_what_it_keeps(job, is_sorted):
     low = order[fields["x"][order, 0] < 0.5]
     for step in (1, 2):
         assert_fields(job.step("own", step), {name: array[low] for name, array in fields.items()})
-
-
-main()

@@ -1,5 +1,4 @@
 # The whole job is killed, reaches its time limit, or gets Ctrl-C.
-# RUN: %python %s %t
 
 import os
 import re
@@ -10,18 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import h5py
+import pytest
 from faults import CHANGES, Fault, await_end, is_alive, kill_job, kill_points, processes, send
 from harness import (
     BOX,
     STEPS,
     TAILS,
-    Tap,
+    Rank,
     assert_fields,
     atoms,
-    cases,
     in_box,
     joined,
-    main,
     wait_until,
     write_and_flush,
 )
@@ -38,7 +36,7 @@ def assert_files_are_true(job):
                 assert_fields(file, in_box(joined([atoms(rank, step) for rank in ranks])))
 
 
-@cases("", "tap.method = 'log'", PARTS)
+@pytest.mark.parametrize("setting", ["", "tap.method = 'log'", PARTS])
 def test_sigkill(job, setting):
     job.configure(setting + BOX)
     command = ["ds", "run", "--", *job.application(write_and_flush)]
@@ -91,24 +89,24 @@ def write_last_steps_on_a_signal():
     """As an application that checkpoints at its time limit."""
     stops = [signal.SIGINT, signal.SIGTERM]
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
-    tap = Tap(0, 1)
+    tap = Rank(0, 1)
     for step in STEPS:
         if step == 21:
             Path(f"waiting.{tap.rank}").write_text(str(os.getpid()))
             signal.sigwait(stops)
         tap.write(step, atoms(tap.rank, step))
-    tap.finalize()
+    tap.close()
 
 
 def start_as_group(job, *before):
     """The one rank is the command itself, as it is to a launcher."""
-    rank = [sys.executable, os.path.abspath(__file__), "--rank"]
+    rank = [sys.executable, os.path.abspath(__file__)]
     job.spawn(*before, "env", "--default-signal", "setsid", "ds", "run", "--", *rank)
     job.await_ranks("waiting", ranks=1)
     return processes(job)
 
 
-@cases("SIGTERM to ds run", "SIGTERM to all", "Ctrl-C")
+@pytest.mark.parametrize("how", ["SIGTERM to ds run", "SIGTERM to all", "Ctrl-C"])
 def test_a_signal_drains_first(job, how):
     job.configure(BOX + TAILS)
     started = start_as_group(job)
@@ -146,4 +144,5 @@ def test_the_stager_does_not_outlive_ds_run(job):
     job.assert_box_and_tails(ranks=1)
 
 
-write_last_steps_on_a_signal() if sys.argv[1] == "--rank" else main()
+if __name__ == "__main__":
+    write_last_steps_on_a_signal()

@@ -1,12 +1,12 @@
 # A job with stages is killed at a call that changes its folder, and recovery finishes it.
-# RUN: %python %s %t
 
 import shutil
 
 import h5py
 import numpy as np
+import pytest
 from faults import CHANGES, Fault, kill_job, kill_points
-from harness import STEPS, cases, main, wait_until, where, write_and_flush
+from harness import STEPS, wait_until, where, write_and_flush
 from stages import ALL, assert_steps, marks, plugin, scaled
 
 JOIN_AND_SORT = """
@@ -41,7 +41,7 @@ def is_complete(job, step):
         return file.attrs["complete"]
 
 
-@cases("", "tap.method = 'log'\n")
+@pytest.mark.parametrize("setting", ["", "tap.method = 'log'\n"])
 def test_sigkill(job, setting):
     unstored = "store = false"
     stages = plugin(job, "a", "all", unstored) + plugin(job, "b", "all", unstored, factor=2)
@@ -61,6 +61,3 @@ def test_sigkill(job, setting):
         kill_job(job)
         if (job.out / ".ds").exists():
             assert_recovers(job)
-
-
-main()

@@ -1,14 +1,16 @@
 # The main job, against LAMMPS's own dumps.
-# REQUIRES: lammps
-# On busy cores, the crack's two ranks wait for each other at each of its steps.
-# RUN: env DS_TEST_DEADLINE=600 %python %s %t
 
 import re
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from harness import assert_fields, assert_tails, cases, main, where
+import pytest
+from harness import assert_fields, assert_tails, where
+
+# On busy cores, the crack's two ranks wait for each other at each of its steps.
+pytestmark = [pytest.mark.needs("lammps"), pytest.mark.under("env", "DS_TEST_DEADLINE=600")]
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "melt"
 STEPS = range(0, 101, 25)
@@ -35,9 +37,14 @@ def dumped(job, name, step, ranks):
     return {"id": integers[:, 0], "type": integers[:, 1], "x": table[:, 2:5], "v": table[:, 5:]}
 
 
-@cases(*[(r, p, t) for r in (1, 2) for p in ("tap", "stager") for t in ("shm", "fabric")])
-def test_melt(job, case):
-    ranks, place, transport = case
+@pytest.mark.parametrize(
+    "ranks, place, transport",
+    [
+        pytest.param(*case, marks=[pytest.mark.quick] * (case == (2, "tap", "shm")))
+        for case in product((1, 2), ("tap", "stager"), ("shm", "fabric"))
+    ],
+)
+def test_melt(job, ranks, place, transport):
     services = (EXAMPLE / "ds.toml").read_text().replace("input =", f"place = '{place}'\ninput =")
     job.configure(f"staging.transport = '{transport}'\n{services}")
     script = (EXAMPLE / "in.melt").read_text().replace("\nrun ", DUMPS + "run ")
@@ -87,6 +94,3 @@ def test_a_box_follows_the_crack(job):
         halfway = halfway or (n if tips[-1][0] > 52 else None)
     assert first < halfway and len(steps) - halfway <= 5
     assert sorted(job.out.glob("sheet/*")) == [job.path("sheet", s) for s in steps[halfway - 2 :]]
-
-
-main()

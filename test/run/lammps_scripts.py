@@ -1,9 +1,10 @@
 # ds-lammps on scripts as users write them, against the dumps of LAMMPS's own program.
-# REQUIRES: lammps
-# RUN: %python %s %t
 
 import numpy as np
-from harness import assert_fields, cases, main, mpi
+import pytest
+from harness import assert_fields, mpi
+
+pytestmark = pytest.mark.needs("lammps")
 
 # Each field, as --values and a dump name it.
 VALUES = {
@@ -105,7 +106,7 @@ def assert_as_dumped(job, step, part, timestep, ranks):
     return fields
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("ranks", [1, 2])
 def test_loops_and_several_runs(job, ranks):
     (job.folder / "in.more").write_text("run 20 every 5 NULL\n")
     runs = """
@@ -146,7 +147,9 @@ def timesteps(job):
     return [job.step("atoms", step).attrs["timestep"] for step in stored_steps(job)]
 
 
-@cases("", "write_data d.data", "write_restart again\nclear\nread_restart again")
+@pytest.mark.parametrize(
+    "between", ["", "write_data d.data", "write_restart again\nclear\nread_restart again"]
+)
 def test_a_restart_goes_on_with_the_count_of_its_restart_file(job, between):
     stream(job, SYSTEM + "run 50\nreset_timestep 0\nrestart 100 rs.*\nrun 120\n", ranks=2)
     (job.folder / "ds.toml").write_text("restart = true")
@@ -173,16 +176,18 @@ def test_a_rank_with_no_atoms_and_quit(job):
     assert sorted(file["ds/blocks"]["seen"]) == [0, 1] and file["c_stress"].shape == (1, 6)
 
 
-@cases(
-    ("c_thermo_temp", "'c_thermo_temp', which is not per-atom"),
-    ("c_stress[7]", "has only 6 columns"),
-    ("v_heat", "'v_heat', which is not per-atom"),
-    ("radius", "'radius', which is no property of these atoms"),
-    ("f_rare", "has values every 4 steps; --every must be a multiple"),
-    ("c_typo", "nothing was written"),
+@pytest.mark.parametrize(
+    "value, message",
+    [
+        ("c_thermo_temp", "'c_thermo_temp', which is not per-atom"),
+        ("c_stress[7]", "has only 6 columns"),
+        ("v_heat", "'v_heat', which is not per-atom"),
+        ("radius", "'radius', which is no property of these atoms"),
+        ("f_rare", "has values every 4 steps; --every must be a multiple"),
+        ("c_typo", "nothing was written"),
+    ],
 )
-def test_values_that_the_script_lacks(job, case):
-    value, message = case
+def test_values_that_the_script_lacks(job, value, message):
     script = SYSTEM + MEASURES + "fix rare all ave/atom 1 1 4 vx\nrun 10\n"
     assert message in stream(job, script, "--values", f"id,{value}", status=1)
     assert not stored_steps(job)
@@ -219,9 +224,12 @@ run           20
 """
 
 
-@cases(
-    "prd 400 20 2 10 20 hop 54982 temp 1 min 0 0.01 30 60",
-    "hyper 100 20 NULL hop min 0 0.01 30 60",
+@pytest.mark.parametrize(
+    "command",
+    [
+        "prd 400 20 2 10 20 hop 54982 temp 1 min 0 0.01 30 60",
+        "hyper 100 20 NULL hop min 0 0.01 30 60",
+    ],
 )
 def test_commands_that_roll_back(job, command):
     stream(job, HOPPING + command + "\nrun 20\n", "--values", "id,x,c_pe")
@@ -267,6 +275,3 @@ def test_usage(job):
     }.items():
         assert message in job.command("ds-lammps", "-in", "in.test", *options.split(), status=2)
     assert not job.out.exists()
-
-
-main()

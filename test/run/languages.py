@@ -1,18 +1,20 @@
 # The C++ header, and the example of each language, against NumPy.
-# RUN: %python %s %t
 
 import os
 import sys
 from pathlib import Path
 
 import numpy as np
-from harness import assert_fields, assert_springs, cases, main
+import pytest
+from harness import assert_fields, assert_springs
 from stages import build
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@cases(["springs-cpp"], [sys.executable, EXAMPLES / "python/springs.py"])
+@pytest.mark.parametrize(
+    "command", [["springs-cpp"], [sys.executable, EXAMPLES / "python/springs.py"]]
+)
 def test_example(job, command):
     assert_springs(job, *command)
 
@@ -37,6 +39,3 @@ def test_cpp_ranges(job):
     assert (file.attrs["time"], file.attrs["title"]) == (1.5, b"spans")
     assert file.attrs["cell"].tolist() == [3, 4]
     assert_fields(job.step("atoms", 4), {"tiny": tiny})
-
-
-main()

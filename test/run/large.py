@@ -1,11 +1,11 @@
 # Fields of more than 2^31 elements. DS_LARGE_BYTES=5e9 makes the block that large, and tries
 # every route.
-# RUN: %python %s %t
 
 import os
 
+import dataservices as ds
 import numpy as np
-from harness import Patch, cases, main
+import pytest
 
 SIZE = int(float(os.environ.get("DS_LARGE_BYTES", 2**31 + 2**20)))
 MARKS = [0, 2**31 - 1, 2**31 + 7, SIZE - 1]
@@ -37,10 +37,7 @@ def write_records(tap):
 
 
 def write_grid(tap):
-    patch = Patch(np.zeros(1, "u1"))
-    patch.memory = values()
-    patch.box.shape[0] = patch.box.count[0] = SIZE
-    tap.write(0, {"n": patch})
+    tap.write(0, {"n": ds.Grid(values())})
 
 
 def assert_whole(job):
@@ -52,7 +49,7 @@ def assert_whole(job):
     assert found == list(zip(MARKS, [1, 2, 3, 4]))
 
 
-@cases(*ROUTES)
+@pytest.mark.parametrize("route", ROUTES)
 def test_records(job, route):
     source = (
         "input { int n; } output { long at; }record { output.at = index; if (input.n) emit(); }"
@@ -70,6 +67,3 @@ def test_a_grid_whose_coordinates_need_64_bits(job):
     job.run(write_grid, ranks=1)
     cells = job.step("marks", 0)["cell"]
     assert (cells.dtype, cells[...].tolist()) == ("i8", [at for at in MARKS if at % 8 == 7])
-
-
-main()

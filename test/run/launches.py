@@ -1,6 +1,5 @@
 # A job that is stopped and restarted ends as one that never stopped. See also restart.py, on what
 # is set aside, and restart_campaign.py.
-# RUN: %python %s %t
 
 import os
 import shlex
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import dataservices as ds
 import numpy as np
+import pytest
 from faults import kill_job
 from harness import (
     BOX,
@@ -17,10 +17,8 @@ from harness import (
     assert_fields,
     assert_tails,
     atoms,
-    cases,
     in_box,
     joined,
-    main,
     wait_until,
     whole_step,
 )
@@ -72,7 +70,7 @@ def assert_clean(job):
     job.command("ds", "verify", "out")
 
 
-@cases("", LOG, TWO)
+@pytest.mark.parametrize("setting", ["", LOG, TWO])
 def test_a_checkpoint_stays_until_a_whole_step_replaces_it(job, setting):
     job.configure(setting + CHECKPOINT)
     run(job, [100, 200], COUNT=30)
@@ -96,9 +94,11 @@ def test_a_restart_that_is_killed_with_half_a_checkpoint(job):
     assert_fields(job.step("atoms", 200), marked(200, 30))
 
 
-@cases(*[(setting, flags) for setting in ("", LOG, TWO) for flags in (["--restart"], [])])
-def test_two_launches_in_one_job_never_share_a_step(job, case):
-    setting, flags = case
+@pytest.mark.parametrize(
+    "setting, flags",
+    [(setting, flags) for setting in ("", LOG, TWO) for flags in (["--restart"], [])],
+)
+def test_two_launches_in_one_job_never_share_a_step(job, setting, flags):
     job.configure(setting)
     first = application(job, range(10), COUNT=30, DEATHS="8 6")
     said = run_in_turn(job, [first, application(job, range(6, 10), COUNT=40)], *flags)
@@ -108,7 +108,7 @@ def test_two_launches_in_one_job_never_share_a_step(job, case):
     assert_clean(job)
 
 
-@cases("", LOG, TWO)
+@pytest.mark.parametrize("setting", ["", LOG, TWO])
 def test_a_rank_that_never_started_is_not_made_up_for(job, setting):
     job.configure(setting)
     first = application(job, range(4), only=[0], COUNT=30, DEATHS="3")
@@ -119,7 +119,7 @@ def test_a_rank_that_never_started_is_not_made_up_for(job, setting):
     assert stored(job, "atoms") == [0, 1, 2, 3]
 
 
-@cases("", LOG)
+@pytest.mark.parametrize("setting", ["", LOG])
 def test_a_launch_that_ended_well_is_restarted_on_other_ranks(job, setting):
     job.configure(setting + BOX + TAILS)
     launches = [application(job, range(6), 2), application(job, range(4, 9), 3)]
@@ -141,9 +141,8 @@ def test_a_stager_by_itself_serves_the_next_launch(job):
         assert_fields(job.step("atoms", step), marked(step, 40))
 
 
-@cases((range(8), [4, 7]), ([4, 5], [4, 5]))
-def test_keep_last_deletes_nothing_of_a_run_that_is_rerun_by_mistake(job, case):
-    steps, left = case
+@pytest.mark.parametrize("steps, left", [(range(8), [4, 7]), ([4, 5], [4, 5])])
+def test_keep_last_deletes_nothing_of_a_run_that_is_rerun_by_mistake(job, steps, left):
     job.configure(CHECKPOINT)
     run(job, range(5), COUNT=30)
     assert "exists and is not replaced" in run(job, steps, COUNT=40, status=1)
@@ -153,7 +152,7 @@ def test_keep_last_deletes_nothing_of_a_run_that_is_rerun_by_mistake(job, case):
     assert stored(job, "atoms") == left[1:]
 
 
-@cases("", LOG, TWO)
+@pytest.mark.parametrize("setting", ["", LOG, TWO])
 def test_every_keeps_its_phase(job, setting):
     stage = "[service.few]\ninput = 'some'\nevery = 2\n"
     job.configure(setting + "[service.some]\ninput = 'atoms'\nevery = 12\n" + stage)
@@ -165,9 +164,8 @@ def test_every_keeps_its_phase(job, setting):
     assert_clean(job)
 
 
-@cases(("", 1), ("", 3), (LOG, 2), (TWO, 2))
-def test_params_go_on_from_the_step_before(job, case):
-    setting, lag = case
+@pytest.mark.parametrize("setting, lag", [("", 1), ("", 3), (LOG, 2), (TWO, 2)])
+def test_params_go_on_from_the_step_before(job, setting, lag):
     stage = "[service.atoms]\ninput = 'atoms'\n" + TAILS.replace("tails]", "later]")
     stage = stage.replace("lag = 1", "").replace('"atoms"\nop', '"whole"\nop')
     stage = stage.replace("service.atoms", "service.whole")
@@ -191,9 +189,11 @@ def steer(job):
     job.finish()
 
 
-@cases(*[(setting, first) for setting in ("", LOG, TWO) for first in (2, 5)], ("", 0))
-def test_what_was_pushed_or_set_holds_from_where_it_did(job, case):
-    setting, first = case
+@pytest.mark.parametrize(
+    "setting, first",
+    [*[(setting, first) for setting in ("", LOG, TWO) for first in (2, 5)], ("", 0)],
+)
+def test_what_was_pushed_or_set_holds_from_where_it_did(job, setting, first):
     job.configure(BOX)
     steer(job)
     job.configure(setting + BOX)
@@ -247,14 +247,13 @@ def signal_once(tap):
         tap.write(step, atoms(tap.rank, step))
         if step == int(os.environ["SIGNAL"]):
             tap.flush()
-            tap.call("ds_signal", tap.tap, b"crack")
+            tap.signal("crack")
             journal = max(Path("out/.ds/runs").glob("*/journal"))
             wait_until(lambda journal=journal: b"started with" in journal.read_bytes(), "the event")
 
 
-@cases((6, [1, 5, 6, 7]), (2, [1, 2, 3, 4, 5, 6, 7]), (-1, [1]))
-def test_an_event_that_comes_at_another_step_leaves_nothing_stale(job, case):
-    again, steps = case
+@pytest.mark.parametrize("again, steps", [(6, [1, 5, 6, 7]), (2, [1, 2, 3, 4, 5, 6, 7]), (-1, [1])])
+def test_an_event_that_comes_at_another_step_leaves_nothing_stale(job, again, steps):
     job.configure(
         """
         service.all.input = "atoms"
@@ -290,16 +289,18 @@ def write_with_checkpoints(tap):
         fields = atoms(tap.rank, step, int(os.environ["COUNT"]))
         tap.write(step, fields)
         if step % 5 == 0:
-            tap.write(step, fields, stream=checkpoint)
+            checkpoint.write(step, fields)
     tap.flush()
     if os.environ["DIES"]:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-@cases(("", 11), ("", 10), (LOG, 11), (TWO + "staging.files = 'per-stager'\n", 11))
-def test_launches_that_missed_the_newest_checkpoint_are_undone(job, case):
+@pytest.mark.parametrize(
+    "setting, resumed",
+    [("", 11), ("", 10), (LOG, 11), (TWO + "staging.files = 'per-stager'\n", 11)],
+)
+def test_launches_that_missed_the_newest_checkpoint_are_undone(job, setting, resumed):
     """Two go back to step 5, as if 10 were still in logs, and die. The last finds 10."""
-    setting, resumed = case
     staged = "[service.staged]\ninput = 'box'\noperators = ['std:tails']\nevery = 2\nlag = 1\n"
     last = "[service.last]\ninput = 'checkpoint'\nkeep_last = 1\n"
     job.configure(setting + BOX + TAILS + staged + "params.fraction = 0.05\n" + last)
@@ -334,7 +335,7 @@ def write_a_checkpoint_last(tap):
     tap.meet("open")
     checkpoint = tap.open("checkpoint")
     tap.write(0, atoms(tap.rank, 0))
-    tap.write(0, atoms(tap.rank, 0, 30000), stream=checkpoint)
+    checkpoint.write(0, atoms(tap.rank, 0, 30000))
     tap.meet("written")
 
 
@@ -349,6 +350,3 @@ def test_a_checkpoint_is_never_in_a_log_ahead_of_what_led_up_to_it(job):
     job.command("ds", "recover", "out")
     assert_fields(job.step("last", 0), marked(0, 30000))
     assert_fields(job.step("atoms", 0), whole_step(0))
-
-
-main()

@@ -1,12 +1,13 @@
 # The same build, with libfabric 2.x in place of the system's.
-# REQUIRES: libfabric2
-# RUN: %python %s %t
 
 import re
 from pathlib import Path
 
+import pytest
 from fabrics import SYSTEM, VERSION_2
-from harness import BOX, TAILS, cases, main, write_steps
+from harness import BOX, TAILS, write_steps
+
+pytestmark = pytest.mark.needs("libfabric2")
 
 FABRIC = "staging.transport = 'fabric'\n"
 
@@ -16,7 +17,9 @@ def write_with_version_2(tap):
     write_steps(tap)
 
 
-@cases("", "staging.memory = '10kB'", "staging.schedule = ['rate=1MB']")
+@pytest.mark.parametrize(
+    "setting", ["", "staging.memory = '10kB'", "staging.schedule = ['rate=1MB']"]
+)
 def test_blocks_are_pulled(job, setting):
     job.configure(FABRIC + setting + BOX + TAILS)
     said = job.command(*VERSION_2, "ds", "run", "--", *job.application(write_with_version_2))
@@ -24,13 +27,9 @@ def test_blocks_are_pulled(job, setting):
     job.assert_box_and_tails()
 
 
-@cases((SYSTEM, VERSION_2), (VERSION_2, SYSTEM))
-def test_versions_that_differ_lose_nothing(job, case):
-    stager, ranks = case
+@pytest.mark.parametrize("stager, ranks", [(SYSTEM, VERSION_2), (VERSION_2, SYSTEM)])
+def test_versions_that_differ_lose_nothing(job, stager, ranks):
     job.configure(FABRIC + BOX + TAILS)
     said = job.command(*stager, "ds", "run", "--", *ranks, *job.application(write_steps))
     assert "warning" not in said or re.search("cannot take .*provider '(net|tcp)'", said), said
     job.assert_box_and_tails()
-
-
-main()

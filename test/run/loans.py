@@ -1,24 +1,14 @@
 # ds_alloc: fields that are filled in the tap's buffer.
-# RUN: %python %s %t
 
 import ctypes
 import os
 import signal
 from pathlib import Path
 
+import dataservices as ds
 import numpy as np
-from harness import (
-    BOX,
-    Patch,
-    assert_fields,
-    atoms,
-    cases,
-    in_box,
-    joined,
-    main,
-    wait_until,
-    write_steps,
-)
+import pytest
+from harness import BOX, Patch, assert_fields, atoms, call, in_box, joined, wait_until, write_steps
 
 WHOLE = "[service.atoms]\ninput = 'atoms'\n"
 GRID = np.arange(20.0 * 30).reshape(20, 30)
@@ -27,7 +17,7 @@ GRID = np.arange(20.0 * 30).reshape(20, 30)
 def borrow(tap, *arrays):
     """Copies of the arrays, one after another in a single loan."""
     memory, size = ctypes.c_void_p(), sum(array.nbytes for array in arrays)
-    tap.call("ds_alloc", tap.stream, ctypes.c_size_t(size), ctypes.byref(memory))
+    call("ds_alloc", tap.stream, ctypes.c_size_t(size), ctypes.byref(memory))
     assert memory.value % 64 == 0
     rest = np.frombuffer((ctypes.c_byte * size).from_address(memory.value), "u1")
     for array in arrays:
@@ -45,7 +35,10 @@ def write_lent(tap, steps=range(12)):
             Patch(GRID + step, np.s_[10 * tap.rank : 10 * tap.rank + 10, x : x + 15], 1)
             for x in (0, 15)
         ]
-        halves[0].memory, halves[1].memory = borrow(tap, halves[0].memory, halves[1].memory)
+        halves = [
+            ds.Grid(lent, shape=half.shape, offset=half.offset, ghosts=half.ghosts)
+            for half, lent in zip(halves, borrow(tap, *(half.data for half in halves)))
+        ]
         (fields["v"],) = borrow(tap, np.pad(fields["v"], ((0, 0), (0, 1))))
         fields["v"] = fields["v"][:, :3]
         list(borrow(tap, np.zeros(step)))
@@ -60,12 +53,15 @@ def assert_steps(job):
     assert "warning" not in job.command("ds", "verify", "out")
 
 
-@cases(
-    "",
-    "staging.transport = 'fabric'",
-    "tap.buffer = '100kB'",
-    "tap = { buffer = '600kB', when_full = 'wait' }",
-    "tap.method = 'log'",
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "",
+        "staging.transport = 'fabric'",
+        "tap.buffer = '100kB'",
+        "tap = { buffer = '600kB', when_full = 'wait' }",
+        "tap.method = 'log'",
+    ],
 )
 def test_lent_fields_arrive(job, setting):
     job.configure(setting + BOX + WHOLE)
@@ -143,14 +139,16 @@ def write_large(tap):
         tap.write(step, {"n": values})
         tap.flush()
     assert values.nbytes <= shared_bytes() < 1.1 * values.nbytes
-    assert tap.lib.ds_alloc(tap.stream, ctypes.c_size_t(-8), ctypes.byref(ctypes.c_void_p())) == 1
-    assert tap.lib.ds_alloc(tap.stream, ctypes.c_size_t(8), None) == 1
+    for size, address in (-8, ctypes.byref(ctypes.c_void_p())), (8, None):
+        try:
+            call("ds_alloc", tap.stream, ctypes.c_size_t(size), address)
+        except ds.Error as error:
+            assert error.code == 1
+        else:
+            raise AssertionError(f"{size} bytes were lent")
 
 
 def test_no_second_copy_is_made(job):
     job.configure("sync = false")
     job.run(write_large, ranks=1)
     assert_fields(job.step("atoms", 7), {"n": np.full(4 << 20, 7)})
-
-
-main()

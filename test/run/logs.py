@@ -1,10 +1,10 @@
 # Logs on their own: listed, damaged, and recovered by several processes.
-# RUN: %python %s %t
 
 import json
 import os
 
 import numpy as np
+import pytest
 from harness import (
     BOX,
     STEPS,
@@ -12,9 +12,7 @@ from harness import (
     Patch,
     assert_fields,
     atoms,
-    cases,
     in_box,
-    main,
     mpi,
     whole_step,
     write_steps,
@@ -38,11 +36,17 @@ def field(step):
 def write_with_wild_ghosts(tap):
     for step in range(1, 4):
         patch = Patch(field(step), np.s_[3 * tap.rank : 3 * tap.rank + 3], 1)
-        patch.memory[0] = 1e9
+        patch.data[0] = 1e9
         tap.write(step, {"T": patch}, {"time": step / 2})
 
 
-@cases("", "service.every = { input = 'atoms', operators = ['std:every_nth'] }")
+@pytest.mark.parametrize(
+    "service",
+    [
+        pytest.param("", marks=pytest.mark.quick),
+        "service.every = { input = 'atoms', operators = ['std:every_nth'] }",
+    ],
+)
 def test_logs_are_listed_from_their_characteristics(job, service):
     job.configure(LOG + service)
     job.command(*job.application(write_with_wild_ghosts))
@@ -59,7 +63,7 @@ def test_logs_are_listed_from_their_characteristics(job, service):
     assert "holds for 1 step in logs" in job.command("ds", "query", "out", "time == 1")
 
 
-@cases(2, 4, 7)
+@pytest.mark.parametrize("processes", [2, 4, 7])
 def test_recovery_under_mpi(job, processes):
     job.configure(LOG + BOX + TAILS)
     job.command(*job.application(write_steps, ranks=3))
@@ -69,7 +73,7 @@ def test_recovery_under_mpi(job, processes):
     assert job.command(*mpi(processes), "ds", "recover", "out") == "recovered 0 step files\n"
 
 
-@cases((1, 3), (3, 1), (3, 2))
+@pytest.mark.parametrize("processes", [(1, 3), (3, 1), (3, 2)])
 def test_recovery_goes_on_from_where_it_was_stopped(job, processes):
     job.configure(LOG + BOX + TAILS)
     job.command(*job.application(write_steps))
@@ -83,7 +87,7 @@ def test_recovery_goes_on_from_where_it_was_stopped(job, processes):
     job.assert_box_and_tails()
 
 
-@cases("header", "data", "cut")
+@pytest.mark.parametrize("where", ["header", "data", "cut"])
 def test_damage_costs_one_block_and_is_named(job, where):
     job.configure(LOG + BOX)
     job.command(*job.application(write_steps))
@@ -124,7 +128,7 @@ def test_launches_are_never_mixed_in_a_step(job):
     assert_fields(job.step("every_nth", 10), whole_step(10))
 
 
-@cases("", "keep_last = 2")
+@pytest.mark.parametrize("setting", ["", "keep_last = 2"])
 def test_a_step_that_a_restart_has_redone_needs_no_log(job, setting):
     job.configure(BOX + setting)
     job.run(crash_in_step_10, status=1)
@@ -134,7 +138,7 @@ def test_a_step_that_a_restart_has_redone_needs_no_log(job, setting):
     assert not job.logs() and job.path("box", 10).exists() == (not setting)
 
 
-@cases([1], [0, 1])
+@pytest.mark.parametrize("ranks", [[1], [0, 1]])
 def test_a_log_that_has_lost_its_first_note(job, ranks):
     job.configure(LOG + BOX)
     job.command(*job.application(write_steps))
@@ -150,7 +154,7 @@ def test_a_log_that_has_lost_its_first_note(job, ranks):
         assert_fields(job.step("box", step), in_box(whole_step(step)))
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("notes", [1, 2])
 def test_a_damaged_journal(job, notes):
     job.configure(LOG + BOX)
     job.path("box", 5).mkdir(parents=True)
@@ -174,7 +178,7 @@ def test_parallel_recovery_keeps_only_the_last(job):
     assert sorted(job.out.glob("box/*")) == [job.path("box", step) for step in STEPS[-2:]]
 
 
-@cases(-2, -1)
+@pytest.mark.parametrize("record", [-2, -1])
 def test_the_footer_holds_nothing_unique(job, record):
     job.configure(LOG + BOX + TAILS)
     job.command(*job.application(write_steps))
@@ -184,6 +188,3 @@ def test_the_footer_holds_nothing_unique(job, record):
         log.write_bytes(data)
     job.command("ds", "recover", "out")
     job.assert_box_and_tails()
-
-
-main()

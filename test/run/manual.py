@@ -1,5 +1,4 @@
 # Follows the manual's pages as a reader would, and checks what they leave.
-# RUN: %python %s %t
 
 import re
 import shutil
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import STEPS, main, write_steps
+from harness import STEPS, write_steps
 from stages import assert_steps, scaled
 
 ROOT = Path(__file__).parents[2]
@@ -67,6 +66,3 @@ def test_readme(job):
     job.configure(found["toml"], fastest=found["c"])
     job.run(write_steps)
     assert 0 < len(job.step("fastest", STEPS[2])["id"]) < 400
-
-
-main()

@@ -1,11 +1,11 @@
 # An output folder that is moved or removed while its job runs.
-# RUN: %python %s %t
 
 import re
 import shlex
 import shutil
 import signal
 
+import pytest
 from faults import send
 from harness import (
     BOX,
@@ -14,9 +14,7 @@ from harness import (
     assert_fields,
     assert_tails,
     atoms,
-    cases,
     in_box,
-    main,
     wait_until,
     whole_step,
 )
@@ -61,10 +59,11 @@ def recover(job, said):
     job.command("ds", "recover", job.out)
 
 
-@cases(("", 3), ("staging.stagers = 2", 3), ("tap.method = 'log'", 0))
-def test_it_is_removed_and_another_job_takes_its_place(job, case):
+@pytest.mark.parametrize(
+    "setting, first", [("", 3), ("staging.stagers = 2", 3), ("tap.method = 'log'", 0)]
+)
+def test_it_is_removed_and_another_job_takes_its_place(job, setting, first):
     """What the ranks' own logs held is saved too."""
-    setting, first = case
     job.configure(setting + BOX)
     job.start(write_around_a_pause)
     job.await_ranks("pause")
@@ -81,7 +80,7 @@ def test_it_is_removed_and_another_job_takes_its_place(job, case):
         assert_fields(job.step("box", step), in_box(whole_step(step)))
 
 
-@cases("the stager is killed", "it is not")
+@pytest.mark.parametrize("how", ["the stager is killed", "it is not"])
 def test_it_is_moved(job, how):
     job.configure(ALL + TAILS + SORTED)
     job.start(write_around_a_pause)
@@ -119,6 +118,3 @@ def test_a_later_program_of_the_job_is_refused(job):
     program = shlex.join(job.application(write_around_a_pause))
     said = job.command("ds", "run", "--", "sh", "-c", f"mv out elsewhere && {program}", status=3)
     assert "has been moved or removed since `ds run` began" in said and not job.out.exists()
-
-
-main()

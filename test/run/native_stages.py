@@ -1,12 +1,13 @@
 # Plugins and programs as stages: their results, and what their faults cost.
-# RUN: %python %s %t
 
 import json
 
-from harness import STEPS, cases, main, wait_until, whole_step, write_steps
+import pytest
+from harness import STEPS, wait_until, whole_step, write_steps
 from stages import ALL, assert_steps, marks, plugin, program, scaled, status, tries, write_and_wait
 
 
+@pytest.mark.quick
 def test_a_chain_of_plugins_with_replicas(job):
     first = plugin(job, "a", "atoms", "workers = 2\nstore = false", factor=2)
     job.configure(first + plugin(job, "b", "a", "compression = 'deflate'", factor=3))
@@ -17,7 +18,7 @@ def test_a_chain_of_plugins_with_replicas(job):
     assert all(len(tries(job, "a", step)) == 1 for step in STEPS)
 
 
-@cases(1, 3)
+@pytest.mark.parametrize("workers", [1, 3])
 def test_an_mpi_plugin_survives_the_loss_of_a_rank(job, workers):
     keys = f"workers = {workers}"
     job.configure(ALL + plugin(job, "a", "all", keys, mpi=True, fault="crash", fault_step=10))
@@ -28,14 +29,17 @@ def test_an_mpi_plugin_survives_the_loss_of_a_rank(job, workers):
         assert list(job.step("a", step).attrs["ids_and_ranks"]) == [total, workers]
 
 
-@cases(
-    ("crash", "was killed by signal 9"),
-    ("exit", "ended with status 0"),
-    ("hang", "was ended at its 'timeout'"),
-    ("fail", "the lattice is upside down"),
-    ("get", "'xx'"),
-    ("length", "record"),
-    ("signal", "do not list 'unlisted'"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("crash", "was killed by signal 9"),
+        ("exit", "ended with status 0"),
+        ("hang", "was ended at its 'timeout'"),
+        ("fail", "the lattice is upside down"),
+        ("get", "'xx'"),
+        ("length", "record"),
+        ("signal", "do not list 'unlisted'"),
+    ],
 )
 def test_a_fault_costs_a_retry(job, case):
     keys = "timeout = '5s'" if case[0] == "hang" else ""
@@ -65,7 +69,10 @@ def test_a_step_that_keeps_failing_is_kept_for_recovery(job):
     assert not (job.out / "all").exists()
 
 
-@cases(({"factr": 2}, "no option 'factr'; did you mean 'factor'"), ({"factor": "2"}, "1 number"))
+@pytest.mark.parametrize(
+    "case",
+    [({"factr": 2}, "no option 'factr'; did you mean 'factor'"), ({"factor": "2"}, "1 number")],
+)
 def test_a_bad_option_is_found_before_the_application_starts(job, case):
     job.configure(plugin(job, "a", "atoms", **case[0]))
     assert case[1] in job.command("ds", "run", "--", "touch", "started", status=1)
@@ -136,7 +143,7 @@ def configure_program(job, words, keys=""):
     job.configure(ALL + f"[service.next]\ninput = 'all'\nprogram = {json.dumps(words)}\n{keys}")
 
 
-@cases("workers = 2", "mpi = true\nworkers = 3")
+@pytest.mark.parametrize("keys", ["workers = 2", "mpi = true\nworkers = 3"])
 def test_a_program_reads_and_writes_through_the_apis(job, keys):
     configure_program(job, [program(job), "{folder}", "{input}", "{step}"], keys)
     job.run(write_steps)
@@ -158,6 +165,3 @@ def test_a_program_must_write_its_own_step(job):
     configure_program(job, [program(job), "{folder}", "{input}", "{step}", "5"], "retries = 0")
     assert "it wrote step 5, and must write" in job.run(write_steps, status=1)
     assert_steps(job, "next", lambda step: {"next": whole_step(step)["id"] + 1}, [5])
-
-
-main()

@@ -1,11 +1,11 @@
 # Where hosts lose each other's writes to one file, every file has one writer.
-# RUN: %python %s %t
 
 import os
 import subprocess
 
 import numpy as np
-from harness import DEADLINE_SECONDS, Patch, assert_fields, atoms, cases, joined, main
+import pytest
+from harness import DEADLINE_SECONDS, Patch, assert_fields, atoms, joined
 from stages import build
 
 RANKS = 4
@@ -48,7 +48,7 @@ def run_on_nfs(job, settings, *variables):
     )
 
 
-@cases(("",), ("files = 'per-stager'",), ("", "NFS_EXPORTER=0"))
+@pytest.mark.parametrize("case", [("",), ("files = 'per-stager'",), ("", "NFS_EXPORTER=0")])
 def test_no_byte_is_lost(job, case):
     run_on_nfs(job, *case)
     assert "recovered" not in job.finish()
@@ -67,6 +67,3 @@ def test_the_stand_in_does_damage_a_file_that_is_shared(job):
     job.process.wait(DEADLINE_SECONDS)
     verified = subprocess.run(["ds", "verify", job.out], capture_output=True)
     assert verified.returncode == 1 or "cannot write" in job.output()
-
-
-main()

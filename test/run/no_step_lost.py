@@ -1,29 +1,27 @@
 # Full buffers, dead stagers and faults: blocks go to logs, and come back.
-# RUN: %python %s %t
 
 import os
 import re
 import signal
 from pathlib import Path
 
+import dataservices as ds
+import pytest
 from harness import (
     BOX,
     STEPS,
     TAILS,
-    TapError,
     assert_fields,
     assert_tails,
     atoms,
-    cases,
     in_box,
     joined,
-    main,
     wait_until,
     whole_step,
     write_steps,
 )
 
-TRANSPORTS = cases("shm", "fabric")
+TRANSPORTS = pytest.mark.parametrize("transport", ["shm", "fabric"])
 
 
 def pause_midway(tap):
@@ -33,7 +31,9 @@ def pause_midway(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
-@cases("spill", "wait", "drop")
+@pytest.mark.parametrize(
+    "when_full", [pytest.param("spill", marks=pytest.mark.quick), "wait", "drop"]
+)
 def test_a_block_larger_than_the_buffer_is_spilled(job, when_full):
     job.configure(f"tap = {{ buffer = '16KiB', when_full = '{when_full}' }}" + BOX + TAILS)
     said = job.run(write_steps)
@@ -69,7 +69,7 @@ def overfill(tap):
         tap.write(step, atoms(tap.rank, step, 15_000 if tap.rank else 100))
 
 
-@cases("spill", "drop")
+@pytest.mark.parametrize("when_full", ["spill", "drop"])
 def test_a_full_buffer(job, when_full):
     job.configure(f"tap = {{ buffer = '1MiB', when_full = '{when_full}', timeout = '100s' }}")
     job.start(overfill)
@@ -152,7 +152,7 @@ def test_a_dead_rank_costs_only_its_later_blocks(job):
     assert_fields(job.step("box", 2, complete=0), in_box(atoms(0, 2)))
 
 
-@cases("tap", "stager")
+@pytest.mark.parametrize("place", ["tap", "stager"])
 def test_a_fault_costs_one_service_one_block(job, place):
     job.configure(
         BOX + f"[service.ratio]\ninput = 'atoms'\noperators = ['ratio.ds']\nplace = '{place}'",
@@ -178,15 +178,17 @@ def skip_steps(tap):
     tap.meet("written")
 
 
-@cases(
-    ("", 2, [5]),
-    ("", 3, [4, 8]),
-    ("", 2, [0]),
-    ("staging.stagers = 2", 2, [5, 7]),
-    ("tap.method = 'log'", 2, [3]),
+@pytest.mark.parametrize(
+    "setting, ranks, skipped",
+    [
+        ("", 2, [5]),
+        ("", 3, [4, 8]),
+        ("", 2, [0]),
+        ("staging.stagers = 2", 2, [5, 7]),
+        ("tap.method = 'log'", 2, [3]),
+    ],
 )
-def test_a_rank_that_skips_a_step_costs_that_step(job, case):
-    setting, ranks, skipped = case
+def test_a_rank_that_skips_a_step_costs_that_step(job, setting, ranks, skipped):
     job.configure(setting + BOX + "every = 2" + TAILS)
     listed = "SKIPPED=" + " ".join(map(str, skipped))
     job.spawn("ds", "run", "--", "env", listed, *job.application(skip_steps, ranks))
@@ -239,7 +241,7 @@ def write_past_the_limit(tap):
     tap.write(0, atoms(0, 0))
     try:
         tap.write(1, atoms(0, 1, 100_000))
-    except TapError as error:
+    except ds.Error as error:
         Path("refused").write_text(f"{error.code} {error}")
     tap.write(2, atoms(0, 2))
 
@@ -274,6 +276,3 @@ def test_a_stager_started_by_hand(job):
     assert job.command(*job.application(write_steps)) == ""
     job.finish()
     job.assert_box_and_tails()
-
-
-main()

@@ -1,5 +1,4 @@
 # A file system whose locks do not reach other nodes, or that has none.
-# RUN: %python %s %t
 
 import os
 import signal
@@ -7,8 +6,9 @@ import subprocess
 import sys
 import time
 
+import pytest
 from faults import await_end, kill_job, preload, send
-from harness import assert_fields, atoms, cases, main
+from harness import assert_fields, atoms
 
 LOG = "tap.method = 'log'"
 FOLLOW = """
@@ -54,7 +54,7 @@ def assert_both_steps(job):
     assert not job.logs() and not list(job.out.glob(".ds/**/*.lease"))
 
 
-@cases("local", "no")
+@pytest.mark.parametrize("locks", ["local", "no"])
 def test_a_live_log_is_left_alone(job, locks):
     start(job, *node(job, 1, locks))
     recover = [*node(job, 2, locks), "ds", "recover", "out"]
@@ -78,7 +78,7 @@ def test_a_live_job_keeps_its_folder(job):
     assert_both_steps(job)
 
 
-@cases("local", "no")
+@pytest.mark.parametrize("locks", ["local", "no"])
 def test_a_kill_on_this_node_is_known_at_once(job, locks):
     start(job, *node(job, 1, locks), "ds", "run", "--")
     kill_job(job)
@@ -115,6 +115,3 @@ def test_a_rank_that_was_taken_for_dead_loses_nothing(job):
     await_end(rank)
     job.command(*node(job, 2), "ds", "recover", "out")
     assert_both_steps(job)
-
-
-main()

@@ -1,17 +1,23 @@
 # Ranks on another host: a network namespace joined to the stager's by a veth.
 # The test runs in namespaces of its own, which end with it.
-# REQUIRES: namespaces
-# RUN: unshare --net --mount %python %s %t
 
 import os
 import shlex
 import subprocess
 
+import pytest
 from fabrics import FAR, join_hosts
-from harness import BOX, TAILS, cases, main, write_steps
+from harness import BOX, TAILS, write_steps
+
+pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--net", "--mount")]
 
 
-@cases("", "staging.interface = 'near'")
+@pytest.fixture(scope="module", autouse=True)
+def hosts():
+    join_hosts()
+
+
+@pytest.mark.parametrize("setting", ["", "staging.interface = 'near'"])
 def test_ranks_reach_the_stager_over_the_network(job, setting):
     job.configure(setting + BOX + TAILS)
     said = job.command("ds", "run", "--", *FAR, *job.application(write_steps))
@@ -76,15 +82,10 @@ def list_ports(tap):
     subprocess.run("ss -Hltn > ports", shell=True, check=True)
 
 
-@cases("shm", "fabric")
+@pytest.mark.parametrize("transport", ["shm", "fabric"])
 def test_a_local_job_listens_on_loopback_at_most(job, transport):
     job.configure(f"staging.transport = '{transport}'")
     job.run(list_ports, ranks=1)
     ports = [line.split()[3] for line in (job.folder / "ports").read_text().splitlines()]
     assert bool(ports) == (transport == "fabric")
     assert all(port.startswith("127.0.0.1:") for port in ports), ports
-
-
-if __name__ == "__main__":
-    join_hosts()
-main()

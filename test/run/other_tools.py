@@ -1,13 +1,20 @@
 # `ds convert` and `vtkhdf = true`, as VTK, openPMD and xarray read them.
-# REQUIRES: other-tools
-# RUN: %tools-python %s %t
 
 import os
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import Array, Patch, atoms, cases, divide, in_box, main, whole_step
+import pytest
+from dataservices import Array
+from harness import Patch, atoms, divide, in_box, whole_step
+
+TOOLS = Path(os.environ["DS_TEST_BUILD"]).glob("test-tools/lib/*/site-packages")
+pytestmark = [
+    pytest.mark.needs("other-tools"),
+    pytest.mark.under("env", "PYTHONPATH=" + os.pathsep.join(map(str, TOOLS))),
+]
 
 SHAPE = (6, 9, 14)
 BOXES = divide(SHAPE, 3, 2)
@@ -107,7 +114,7 @@ def vtk_points(data):
     return np.array([data.GetPoint(i) for i in range(data.GetNumberOfPoints())]).reshape(-1, 3)
 
 
-@cases("converted", "shared")
+@pytest.mark.parametrize("way", ["converted", "shared"])
 def test_vtk(job, way):
     if way == "shared":
         said = produce(job, "vtkhdf = true")
@@ -344,6 +351,3 @@ def test_a_step_larger_than_memory(job):
         assert made.stat().st_size > 2**27
         made.unlink()
     shutil.rmtree(job.out)
-
-
-main()

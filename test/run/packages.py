@@ -1,15 +1,15 @@
 # The .deb and the wheel, made of what this folder has built, run the main job where neither the
 # checkout nor the build folder can be seen. Nothing is installed outside the test's namespaces.
-# REQUIRES: namespaces, packaging
-# RUN: %python %s %t
 
 import os
 import re
 import zipfile
 from pathlib import Path
 
-from harness import main
+import pytest
 from installed import CLEAN, SOURCE, build_with_cmake, hiding, in_own_folder, prepare, run_main_job
+
+pytestmark = pytest.mark.needs("namespaces", "packaging")
 
 BUILD = Path(os.environ["DS_TEST_BUILD"])
 TOOLS = BUILD / "packaging-tools/bin"
@@ -106,6 +106,3 @@ def test_all_that_is_missing_is_named_at_once(job):
     assert re.search(r"apt-get install .*libmlir-22-dev .*libhdf5-openmpi-dev\n", said), said
     # The tap needs none of them.
     job.command(*configure, "-DDS_TAP_ONLY=ON")
-
-
-main()

@@ -1,5 +1,4 @@
 # Chains that are split between tap and stager, and services that are moved.
-# RUN: %python %s %t
 
 import os
 import re
@@ -7,18 +6,8 @@ import signal
 from pathlib import Path
 
 import numpy as np
-from harness import (
-    Patch,
-    assert_fields,
-    atoms,
-    cases,
-    in_box,
-    main,
-    speed,
-    wait_until,
-    where,
-    whole_step,
-)
+import pytest
+from harness import Patch, assert_fields, atoms, in_box, speed, wait_until, where, whole_step
 
 OPERATORS = {
     "count": "input { double u[3]; } feature moments m; record { observe(m, input.u[0]); emit(); }",
@@ -59,7 +48,10 @@ def write_four(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
-@cases(*[(place, setting) for place in PLACES[1:3] for setting in ("transport='shm'", "stagers=2")])
+@pytest.mark.parametrize(
+    "case",
+    [(place, setting) for place in PLACES[1:3] for setting in ("transport='shm'", "stagers=2")],
+)
 def test_a_split_chain_gives_the_same_records(job, case):
     job.configure(f"staging.{case[1]}\n{CHAIN}place = '{case[0]}'", **OPERATORS)
     said = job.run(write_four)
@@ -117,10 +109,13 @@ def test_recovery_finishes_what_a_tap_began(job):
         assert_chain(job.step("chain", step), step)
 
 
-@cases(
-    ('["std:box", "count.ds"]', "split:box", "the features of 'count' would be rounded"),
-    ('["std:box", "count.ds"]', "split:bx", "did you mean 'box'"),
-    ('["std:box"]', "taps", "did you mean 'tap'"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ('["std:box", "count.ds"]', "split:box", "the features of 'count' would be rounded"),
+        ('["std:box", "count.ds"]', "split:bx", "did you mean 'box'"),
+        ('["std:box"]', "taps", "did you mean 'tap'"),
+    ],
 )
 def test_a_split_that_cannot_be_made(job, case):
     service = f"[service.s]\ninput = 'atoms'\noperators = {case[0]}\nplace = '{case[1]}'"
@@ -175,6 +170,3 @@ def test_work_that_is_over_the_budget_leaves_the_tap(job):
         place.encode(),
     )
     assert_fields(after, {name: before[name][...] for name in ("id", "x", "v", "sum")})
-
-
-main()

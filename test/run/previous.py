@@ -1,12 +1,12 @@
 # `specialize` reads earlier steps' features, with the same bits wherever it runs.
-# RUN: %python %s %t
 
 import os
 import re
 import signal
 
 import numpy as np
-from harness import assert_fields, atoms, cases, main, mpi, save, where, whole_step
+import pytest
+from harness import assert_fields, atoms, mpi, save, where, whole_step
 
 STEPS = [0, 5, 10, 20, 21, 100, 101]
 WHOLE = "\n[service.atoms]\ninput = 'atoms'\n"
@@ -100,7 +100,9 @@ def bits(job):
     ]
 
 
-@cases("staging.stagers = 1", "staging.stagers = 2", "tap.method = 'log'")
+@pytest.mark.parametrize(
+    "setting", ["staging.stagers = 1", "staging.stagers = 2", "tap.method = 'log'"]
+)
 def test_a_job_and_ds_apply_agree_with_numpy_and_each_other(job, setting):
     job.configure(setting + WHOLE + TREND, trend=SOURCE, **{"pass": PASS})
     assert "warning" not in job.run(write)
@@ -166,13 +168,10 @@ def write_many(tap):
         tap.flush()
 
 
-@cases("", "lag = 1")
+@pytest.mark.parametrize("lag", ["", "lag = 1"])
 def test_a_history_that_changes_remakes_no_kernel(job, lag):
     service = "[service.watch]\ninput = 'atoms'\noperators = ['watch.ds']\n"
     job.configure(f"sync = false\n{service}{lag}", watch=WATCH)
     said = job.run(write_many, ranks=1)
     assert re.findall(r"signals 'grew' at step (\d+)", said) == ["150"], said
     assert int(re.search(r"(\d+) re-specialized", said)[1]) <= 1, said
-
-
-main()

@@ -1,11 +1,12 @@
 # Ranks on unlike processors each get code for their own.
-# REQUIRES: avx2
-# RUN: %python %s %t
 
 import shlex
 from pathlib import Path
 
-from harness import assert_fields, atoms, joined, linked_code, main, wait_until
+import pytest
+from harness import assert_fields, atoms, joined, linked_code, wait_until
+
+pytestmark = pytest.mark.needs("avx2")
 
 SERVICE = "[service.own]\ninput = 'atoms'\noperators = ['own.ds']\nplace = 'tap'\n"
 LOW_HALF = "input { double x[3]; } record { if (input.x[0] < 0.5) emit(); }"
@@ -30,6 +31,3 @@ def write_once(tap):
     tap.write(0, atoms(tap.rank, 0))
     wait_until(linked_code, "a kernel")
     Path(f"code.{tap.rank}").write_bytes(linked_code())
-
-
-main()

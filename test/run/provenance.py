@@ -1,21 +1,19 @@
 # `ds apply --like` makes steps again from what their files record.
-# RUN: %python %s %t
 
 import shutil
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
+from dataservices import Array
 from harness import (
     BOX,
     TAILS,
-    Array,
     Patch,
     assert_fields,
     atoms,
-    cases,
     in_box,
-    main,
     mpi,
     save,
     wait_until,
@@ -88,7 +86,7 @@ def write_with_pauses(tap):
         tap.flush()
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("processes", [1, 2])
 def test_a_job_that_was_steered_is_made_again(job, processes):
     job.configure(f"staging.stagers = {processes}" + WHOLE + TAILS.replace("= 1", "= 2") + LIVE)
     (job.folder / "ops/lib").mkdir(parents=True)
@@ -135,6 +133,7 @@ def write_grid(tap):
         tap.write(step, {"U": patch, "seeds": Array(np.arange(2 + tap.rank))})
 
 
+@pytest.mark.quick
 def test_slices_and_stencils(job):
     job.configure(
         WHOLE
@@ -256,6 +255,3 @@ def test_mistakes_are_named(job):
         assert not (job.folder / "again").exists()
     said = like(job, job.path("cut", 3), save(job, "other.h5", atoms(0, 0, 50), step=3))
     assert "was made from 100 records, but its ranks have 50 in 'other.h5'" in said
-
-
-main()

@@ -1,11 +1,11 @@
 # Choosing libfabric's provider, and obeying what it demands.
-# RUN: %python %s %t
 
 import ctypes
 import re
 
+import pytest
 from fabrics import strict
-from harness import BOX, TAILS, assert_fields, atoms, cases, main, write_steps
+from harness import BOX, TAILS, assert_fields, atoms, write_steps
 
 FABRIC = "staging.transport = 'fabric'\n"
 MODES = "local raw virt_addr allocated prov_key mmu_notify endpoint"
@@ -21,15 +21,17 @@ def assert_pulled(job, said):
     job.assert_box_and_tails()
 
 
-@cases(
-    *[(mode, "") for mode in MODES.split()],
-    ("short_keys rma_event collective", ""),
-    (LIKE_EFA, "staging.provider = 'efa'"),
-    (MODES, ""),
-    (MODES, "staging.memory = '10kB'"),
+@pytest.mark.parametrize(
+    "demands, setting",
+    [
+        *[(mode, "") for mode in MODES.split()],
+        ("short_keys rma_event collective", ""),
+        (LIKE_EFA, "staging.provider = 'efa'"),
+        (MODES, ""),
+        (MODES, "staging.memory = '10kB'"),
+    ],
 )
-def test_a_providers_demands_are_met(job, case):
-    demands, setting = case
+def test_a_providers_demands_are_met(job, demands, setting):
     job.configure(FABRIC + setting + BOX + TAILS)
     said = run(job, *strict(demands))
     assert_pulled(job, said)
@@ -74,7 +76,7 @@ def print_setting(tap):
     print("the application sees", getenv(b"FI_MR_CACHE_MONITOR"), flush=True)
 
 
-@cases("", "userfaultfd")
+@pytest.mark.parametrize("asked", ["", "userfaultfd"])
 def test_the_registration_cache_is_off_unless_it_is_asked_for(job, asked):
     """libfabric's own log says what it has read, in the tap and in the stager."""
     job.configure(FABRIC)
@@ -90,13 +92,15 @@ def test_a_named_provider_is_used(job):
     assert_pulled(job, said)
 
 
-@cases(
-    ("tpc", r"has no provider 'tpc' on this host; it has .*tcp"),
-    ("shm", "neither keys nor bounds"),
-    ("SHM", "neither keys nor bounds"),
+@pytest.mark.parametrize(
+    "provider, cause",
+    [
+        ("tpc", r"has no provider 'tpc' on this host; it has .*tcp"),
+        ("shm", "neither keys nor bounds"),
+        ("SHM", "neither keys nor bounds"),
+    ],
 )
-def test_a_wrong_provider_stops_the_job_before_it_starts(job, case):
-    provider, cause = case
+def test_a_wrong_provider_stops_the_job_before_it_starts(job, provider, cause):
     job.configure(f"[staging]\nprovider = '{provider}'\n")
     said = job.command("ds", "run", "--", "touch", "started", status=1)
     assert re.search(r"ds.toml:2:\d+: error: .*" + cause, said), said
@@ -116,6 +120,3 @@ def test_a_stager_that_lacks_the_ranks_provider_loses_nothing(job):
     said = job.command(*strict("efa"), "ds", "run", "--", *ranks)
     assert re.search(r"cannot take .* has no provider '(net|tcp)'", said), said
     job.assert_box_and_tails()
-
-
-main()

@@ -1,20 +1,18 @@
 # Changing a running job, and the kernels that follow its params.
-# RUN: %python %s %t
 
 import os
 import re
 import signal
 from pathlib import Path
 
+import pytest
 from harness import (
     BOX,
     TAILS,
     assert_fields,
     assert_tails,
     atoms,
-    cases,
     in_box,
-    main,
     wait_until,
     where,
     whole_step,
@@ -35,7 +33,7 @@ def pause_apart(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
-@cases("tap", "stager")
+@pytest.mark.parametrize("place", [pytest.param("tap", marks=pytest.mark.quick), "stager"])
 def test_a_replacement_holds_from_one_step_on_all_ranks(job, place):
     job.configure(BOX + f"place = '{place}'", fast=FAST)
     job.start(pause_apart)
@@ -158,6 +156,3 @@ def test_taps_run_the_kernel_that_was_remade_for_the_new_cut(job):
         raise AssertionError(said)
     files = [job.step("tails", step) for step in (0, 1, outputs - 1)]
     assert_tails(files, [atoms(0, 0)] * 3, 0.05)
-
-
-main()

@@ -1,5 +1,4 @@
 # The Python package, against NumPy and h5py.
-# RUN: %python %s %t
 
 import copy
 import gc
@@ -14,13 +13,13 @@ from types import SimpleNamespace
 
 import dataservices as ds
 import numpy as np
+import pytest
 from harness import (
     BOX,
     STEPS,
     assert_fields,
     atoms,
     in_box,
-    main,
     mpi,
     speed,
     where,
@@ -184,6 +183,7 @@ def test_mpi4py_writes_and_agrees_on_the_newest_step(job):
         assert_fields(job.step("atoms", step), {"r": np.array([1, 0])})
 
 
+@pytest.mark.quick
 def test_a_chain_specializes_from_call_to_call(job):
     tails = ds.compile("std:tails", params={"fraction": 0.1})
     first, second = atoms(0, 0), atoms(0, 1)
@@ -343,6 +343,3 @@ def test_a_stage(job):
     assert_steps(job, "py", lambda step: {"first": whole_step(step)["x"][:3]}, steps)
     assert job.step("py", 0).attrs["count"] == len(whole_step(0)["id"])
     assert "name it in ds.toml" in job.command(*command, status=1)
-
-
-main()

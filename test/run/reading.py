@@ -1,15 +1,17 @@
 # The read API, against what the ranks put.
-# RUN: %python %s %t
 
 import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import dataservices as ds
 import h5py
 import numpy as np
+import pytest
 import reader
-from harness import DEADLINE_SECONDS, Array, Patch, atoms, cases, divide, joined, main, whole_step
+from dataservices import Array
+from harness import DEADLINE_SECONDS, Patch, atoms, divide, joined, whole_step
 from reader import Reader, refused, share
 
 RANKS = 3
@@ -34,6 +36,7 @@ def write_everything(tap):
     tap.write(7, fields, {"time": np.float32(0.5), "cell": [1, 2, 3], "title": b"melt"})
 
 
+@pytest.mark.quick
 def test_descriptions_records_and_arrays(job):
     job.run(write_everything, RANKS)
     step, expected = Reader(job.out).newest(), whole_step(7, RANKS)
@@ -41,7 +44,7 @@ def test_descriptions_records_and_arrays(job):
     assert (info.number, info.complete, info.ranks) == (7, 1, RANKS)
     assert (info.records, info.path) == (len(expected["x"]), bytes(job.path("atoms", 7)))
     assert [
-        (f.name, f.kind, reader.TYPES[f.type], f.components, f.shape[: f.dims])
+        (f.name, f.kind, reader.DTYPES[f.type], f.components, f.shape[: f.dims])
         for f in info.fields[: info.field_count]
     ] == [
         (b"T", reader.GRID, "f8", 1, list(SHAPE)),
@@ -81,8 +84,8 @@ def test_descriptions_records_and_arrays(job):
         for box in BOXES[rank]
     ]
 
-    box = Patch(GRID).box
-    outside = Patch(GRID).box
+    box = Patch(GRID).box()
+    outside = Patch(GRID).box()
     outside.offset[1] = 1
     for words, *attempt in [
         ("does not hold all values", step.get, "x", np.empty((1, 3), "f4")),
@@ -91,8 +94,14 @@ def test_descriptions_records_and_arrays(job):
         ("has 12 elements, so not 3 from number 10", step.get, "state", np.empty(3), 10),
         ("is a grid", step.get, "T", np.empty(1)),
         ("is not a grid", step.get_grid, "x", GRID.copy(), box),
-        ("the box is for (2, 2, 2)", step.get_grid, "T", GRID.copy(), Patch(GRID[:2, :2, :2]).box),
-        ("and the box 2", step.get_grid, "T", GRID.copy(), Patch(GRID[0]).box),
+        (
+            "the box is for (2, 2, 2)",
+            step.get_grid,
+            "T",
+            GRID.copy(),
+            Patch(GRID[:2, :2, :2]).box(),
+        ),
+        ("and the box 2", step.get_grid, "T", GRID.copy(), Patch(GRID[0]).box()),
         ("the request for 'T'", step.get_grid, "T", GRID.copy(), outside),
         ("has 3 values, not 2", step.get_attr, "cell", "i8", 2),
         ("no rank 3 among 3", step.of_rank, "x", 3),
@@ -108,7 +117,7 @@ def test_descriptions_records_and_arrays(job):
     refused(reader.NOT_FOUND, "did you mean 'atoms'", Reader(job.out, "atom").newest)
 
 
-@cases("none", "deflate", "zstd")
+@pytest.mark.parametrize("compression", ["none", "deflate", "zstd"])
 def test_any_box_of_a_grid(job, compression):
     job.configure(
         f"[service.atoms]\ninput = 'atoms'\ncompression = '{compression}'\n"
@@ -124,9 +133,9 @@ def test_any_box_of_a_grid(job, compression):
 
     def check(case):
         index, lo, hi, fortran = case
-        patch = Patch(GRID, index, lo, hi, fortran)
+        patch = Patch(GRID, index, lo, hi)
         expected = np.pad(GRID[index], list(zip(lo, hi)), constant_values=-1)
-        into = step.get_grid("T", np.full_like(patch.memory, -1), patch.box)
+        into = step.get_grid("T", np.full_like(patch.data, -1), patch.box(fortran))
         assert np.array_equal(into, expected), case
 
     boxes = [(), np.s_[4:4], *divide(SHAPE, 9, 1)[0]]
@@ -138,7 +147,7 @@ def test_any_box_of_a_grid(job, compression):
     field = step.field("pair")
     cut = [(c.start, c.stride, c.count, c.dropped) for c in field.cut[: field.cut_dims]]
     assert cut == [(3, 2, 24, 0), (9, 1, 1, 1), (0, 1, 130, 0)]
-    pairs = step.get_grid("pair", np.empty((20, 130, 2)), Patch(plane, np.s_[4:]).box, 2)
+    pairs = step.get_grid("pair", np.empty((20, 130, 2)), Patch(plane, np.s_[4:]).box(), 2)
     assert np.array_equal(pairs, np.stack([plane, -plane], -1)[4:])
 
 
@@ -147,12 +156,12 @@ def write_until_rank_1_stops(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
-def test_incomplete_and_damaged_steps(job):
+def test_incomplete_and_damaged_steps(job, monkeypatch):
     refused(reader.NOT_FOUND, "no complete step of 'atoms'", Reader(job.out).newest)
     job.run(write_until_rank_1_stops, status=1)
-    os.environ["DS_OUTPUT"] = str(job.out)
+    monkeypatch.setenv("DS_OUTPUT", str(job.out))
     steps = Reader(None)
-    del os.environ["DS_OUTPUT"]
+    monkeypatch.delenv("DS_OUTPUT")
     assert (steps.list(), steps.newest().number) == ([0, 10], 10)
     refused(reader.INCOMPLETE, "lacks the block of rank 1", steps.step, 20)
     refused(reader.NOT_FOUND, "no step 5", steps.step, 5)
@@ -244,8 +253,8 @@ def agree(folders, after_first_round=lambda: None):
         own = Reader(folders[rank])
         try:
             return own.agreed(rank, minimum).number
-        except reader.ReadError as error:
-            return error.args
+        except ds.Error as error:
+            return error.code, str(error)
 
     with ThreadPoolExecutor(len(folders)) as threads:
         return list(threads.map(run, range(len(folders))))
@@ -273,6 +282,3 @@ def test_ranks_agree_on_the_newest(job):
     assert agree([job.out] * 3, retire) == [30] * 3
     (behind / "atoms/step-00000030.h5").write_text("damaged")
     assert codes(agree([job.out, behind])) == [reader.IO] * 2
-
-
-main()

@@ -1,5 +1,4 @@
 # Stagers and ranks that go away, and come back or do not, while the job runs on.
-# RUN: %python %s %t
 
 import ctypes
 import json
@@ -10,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from faults import await_end
 from harness import (
     BOX,
@@ -18,10 +18,9 @@ from harness import (
     assert_fields,
     assert_tails,
     atoms,
-    cases,
+    call,
     in_box,
     joined,
-    main,
     wait_until,
     whole_step,
     write_steps,
@@ -64,7 +63,7 @@ def begin_outage(job):
     await_saying(job, "has lost its stager", 2)
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [pytest.param(1, marks=pytest.mark.quick), 2])
 def test_commands_survive_and_can_be_rolled_back(job, stagers):
     job.configure(f"staging.stagers = {stagers}" + BOX + TAILS)
     job.start(pause_often)
@@ -105,7 +104,7 @@ def test_a_stager_that_stays_stopped_is_replaced(job):
     job.assert_box_and_tails()
 
 
-@cases(0, 1)
+@pytest.mark.parametrize("restarts", [0, 1])
 def test_restarts_that_publish_nothing_are_given_up(job, restarts):
     job.configure(f"staging.relaunches = {restarts}" + BOX + TAILS)
     job.start(pause_often)
@@ -123,7 +122,7 @@ def test_restarts_that_publish_nothing_are_given_up(job, restarts):
     job.assert_box_and_tails()
 
 
-@cases(signal.SIGKILL, signal.SIGTERM)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_stager_started_by_hand_takes_over_the_run(job, number):
     job.configure(BOX + TAILS)
     with subprocess.Popen(["ds-stager"], cwd=job.folder) as first:
@@ -148,19 +147,17 @@ def steer(tap):
     fields = atoms(tap.rank, 0)
     tap.write(0, fields)
     address = ctypes.POINTER(ctypes.c_double)()
-    tap.call("ds_alloc", tap.stream, ctypes.c_size_t(fields["x"].nbytes), ctypes.byref(address))
+    call("ds_alloc", tap.stream, ctypes.c_size_t(fields["x"].nbytes), ctypes.byref(address))
     lent = np.ctypeslib.as_array(address, fields["x"].shape)
     tap.meet("lent")
     if tap.rank == 0:
-        tap.call("ds_signal", tap.tap, b"crack")
+        tap.signal("crack")
     tap.meet("signalled")
     lent[...] = fields["x"]
     tap.write(1, {**fields, "x": lent})
     for step in 2, 3:
         tap.write(step, fields)
-    count = ctypes.c_int64()
-    tap.call("ds_get_event", tap.stream, b"crack", ctypes.byref(count))
-    assert count.value == 2
+    assert tap.stream.event_count("crack") == 2
 
 
 def test_loans_and_events_span_a_restart(job):
@@ -183,7 +180,7 @@ def signal_in_turn(tap):
     tap.write(0, atoms(tap.rank, 0))
     for turn in range(2):
         if tap.rank == turn:
-            tap.call("ds_signal", tap.tap, b"all")
+            tap.signal("all")
         tap.meet(f"turn {turn}")
 
 
@@ -314,7 +311,7 @@ def lose_rank_1(tap):
     tap.meet("end")
 
 
-@cases(1, 3)
+@pytest.mark.parametrize("stagers", [1, 3])
 def test_steps_go_on_without_a_dead_rank(job, stagers):
     job.configure(f"tap.timeout = '1s'\nstaging.stagers = {stagers}" + BOX + TAILS)
     job.start(lose_rank_1, ranks=3)
@@ -338,7 +335,7 @@ def hang_rank_1(tap):
         tap.write(step, atoms(tap.rank, step))
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_a_rank_that_hangs_and_recovers_loses_nothing(job, stagers):
     job.configure(f"staging = {{ rank_timeout = '0.5s', stagers = {stagers} }}" + BOX)
     job.start(hang_rank_1)
@@ -377,6 +374,3 @@ def test_a_second_program_goes_on_with_a_restarted_stager(job):
     job.finish()
     steps = [*STEPS, 200, 300]
     assert_tails([job.step("tails", step) for step in steps], list(map(whole_step, steps)), 0.05)
-
-
-main()

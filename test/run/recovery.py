@@ -1,23 +1,15 @@
 # Turning logs into step files afterwards.
-# RUN: %python %s %t
 
 import os
 import re
 import shutil
 import subprocess
 
-from harness import (
-    BOX,
-    TAILS,
-    assert_fields,
-    atoms,
-    in_box,
-    main,
-    whole_step,
-    write_steps,
-)
+import pytest
+from harness import BOX, TAILS, assert_fields, atoms, in_box, whole_step, write_steps
 
 
+@pytest.mark.quick
 def test_an_application_with_no_stager_at_all(job):
     job.configure(BOX + TAILS)
     assert job.command(*job.application(write_steps)).count("no stager is running") == 1
@@ -101,7 +93,7 @@ def write_twice(tap):
     """One parent starts all three taps, so nothing tells which two belong together."""
     if tap.rank == 0:
         tap.write(0, atoms(0, 0, 10))
-        tap.finalize()
+        tap.close()
         tap.__init__(0, 2)
     tap.write(0, atoms(tap.rank, 0, 20))
 
@@ -123,6 +115,3 @@ def test_a_rerun_overwrites_nothing_and_loses_nothing(job):
     shutil.move(job.out / "box", job.folder / "earlier")
     job.command("ds", "recover", "out")
     assert_fields(job.step("box", 5), in_box(whole_step(5, ranks=2)))
-
-
-main()

@@ -1,24 +1,14 @@
 # `ds report`, as Chromium shows it.
-# REQUIRES: browser
-# RUN: %python %s %t
 
 import contextlib
 import json
 import shutil
 
 import numpy as np
-from harness import (
-    BOX,
-    STEPS,
-    TAILS,
-    atoms,
-    in_box,
-    main,
-    save,
-    speed,
-    whole_step,
-    write_steps,
-)
+import pytest
+from harness import BOX, STEPS, TAILS, atoms, in_box, save, speed, whole_step, write_steps
+
+pytestmark = pytest.mark.needs("browser")
 
 
 @contextlib.contextmanager
@@ -160,9 +150,9 @@ record {
 
 def write_to_markup(tap):
     stream = tap.open(MARKUP + "2")
-    tap.write(0, atoms(tap.rank, 0), stream=stream)
+    stream.write(0, atoms(tap.rank, 0))
     write_steps(tap)
-    tap.call("ds_signal", tap.tap, MARKUP.encode())
+    tap.signal(MARKUP)
 
 
 def test_names_and_sources_stay_text(job):
@@ -243,6 +233,3 @@ def test_bad_input(job):
     job.command("ds", "report", "out")
     with opened(job) as tab:
         assert "No steps have been stored" in texts(tab, "main")[0]
-
-
-main()

@@ -1,5 +1,4 @@
 # A second run into a folder: it replaces nothing unless it is a restart, which deletes nothing.
-# RUN: %python %s %t
 
 import errno
 import json
@@ -7,8 +6,9 @@ import os
 import shutil
 
 import h5py
+import pytest
 from faults import CHANGES, Fault, kill_job, kill_points
-from harness import assert_fields, atoms, cases, joined, main, mpi, wait_until
+from harness import assert_fields, atoms, joined, mpi, wait_until
 
 OLD, NEW = 30, 40  # Records in a block, which tell the runs apart.
 FIRST, SECOND = [90, 100, 110, 120, 150], [110, 120, 130]
@@ -60,7 +60,7 @@ def assert_restarted(job, second=SECOND, superseded=(110, 120, 150)):
     assert not job.logs()
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("processes", [1, 2])
 def test_a_rerun_is_told_what_to_do_and_can_do_it_afterwards(job, processes):
     run(job, FIRST, OLD)
     said = run(job, SECOND, NEW, status=1)
@@ -73,7 +73,7 @@ def test_a_rerun_is_told_what_to_do_and_can_do_it_afterwards(job, processes):
     assert_restarted(job)
 
 
-@cases("", LOG, PARTS)
+@pytest.mark.parametrize("setting", [pytest.param("", marks=pytest.mark.quick), LOG, PARTS])
 def test_a_restart_sets_later_steps_aside(job, setting):
     job.configure(setting)
     run(job, FIRST, OLD)
@@ -102,7 +102,7 @@ def test_with_no_hard_links(job):
     assert_restarted(job)
 
 
-@cases("ds run", "the key alone")
+@pytest.mark.parametrize("how", ["ds run", "the key alone"])
 def test_old_logs_bring_back_no_superseded_step(job, how):
     """The first run was never recovered, so all of it is in logs."""
     job.configure(LOG)
@@ -121,7 +121,7 @@ def test_old_logs_bring_back_no_superseded_step(job, how):
         assert_fields(file, expected(150, OLD))
 
 
-@cases("", LOG)
+@pytest.mark.parametrize("setting", ["", LOG])
 def test_the_part_of_a_step_in_an_old_log_goes_aside_too(job, setting):
     job.configure(setting)
     job.command("ds", "run", "--", *application(job, FIRST, OLD, "LOST=120"), status=1)
@@ -154,6 +154,3 @@ def test_a_kill_while_files_are_moved(job):
         job.command("ds", "recover", "out")
         assert_restarted(job, [110], [110, 150])
         assert not list(job.out.glob("atoms/step-000001[15]0.parts")), point
-
-
-main()

@@ -1,8 +1,6 @@
 # Kills ranks, stagers or everything at random moments, restarts from the newest checkpoint, and
 # compares every dataset with those of a job that was left alone.
 # $DS_CAMPAIGN is a range of seeds, such as 0:300.
-# REQUIRES: adios2, lammps
-# RUN: %python %s %t
 
 import os
 import random
@@ -15,10 +13,13 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 from adios2_programs import MPI_SETTINGS, PLUGIN, PREFIX, program, write_xml
 from faults import kill_job, processes, send
-from harness import TAILS, assert_fields, assert_tails, cases, in_box, main, mpi, wait_until
+from harness import TAILS, assert_fields, assert_tails, in_box, mpi, wait_until
 from restartable import states
+
+pytestmark = pytest.mark.needs("adios2", "lammps")
 
 SEEDS = range(*map(int, os.environ.get("DS_CAMPAIGN", "0:8").split(":")))
 MODEL = Path(__file__).with_name("Inputs") / "restartable.py"
@@ -257,7 +258,7 @@ class Saboteur:
             kill_job(self.job)
 
 
-@cases(*SEEDS)
+@pytest.mark.parametrize("seed", SEEDS)
 def test_restarts_change_nothing(job, seed):
     dice = random.Random(seed)
     kind = [Model, Model, Adios2, Lammps][seed % 4]
@@ -306,6 +307,3 @@ def test_restarts_change_nothing(job, seed):
     assert not wrong, sorted(wrong)
     assert not job.logs() and not list(job.out.glob("*/.draft*"))
     job.command("ds", "verify", "out")
-
-
-main()

@@ -1,30 +1,32 @@
 # Pull policies in real jobs. What they allow when is tested in test/unit.
-# RUN: %python %s %t
 
 import os
 from pathlib import Path
 
 import numpy as np
-from harness import BOX, STEPS, TAILS, assert_fields, atoms, cases, main, mpi, wait_until
+import pytest
+from harness import BOX, STEPS, TAILS, assert_fields, atoms, mpi, wait_until
 
 FABRIC = "[staging]\ntransport = 'fabric'\n"
 
 
 def compute_and_write(tap):
     for step in STEPS:
-        tap.call("ds_iteration", tap.tap)
-        tap.call("ds_compute_begin", tap.tap)
-        np.sort(np.random.default_rng(step).random(200_000))
-        tap.call("ds_compute_end", tap.tap)
+        tap.iteration()
+        with tap.computing():
+            np.sort(np.random.default_rng(step).random(200_000))
         tap.write(step, atoms(tap.rank, step), {"key": -tap.rank})
 
 
-@cases(
-    "'phase'",
-    "'phase', 'concurrency=1'",
-    "'ordered', 'rate=1MB'",
-    "'ordered=key', 'adaptive'",
-    "'never.ds', 'phase', 'ordered', 'concurrency=2', 'rate=10MB', 'adaptive'",
+@pytest.mark.parametrize(
+    "stack",
+    [
+        "'phase'",
+        "'phase', 'concurrency=1'",
+        "'ordered', 'rate=1MB'",
+        "'ordered=key', 'adaptive'",
+        "'never.ds', 'phase', 'ordered', 'concurrency=2', 'rate=10MB', 'adaptive'",
+    ],
 )
 def test_every_stack_stores_every_step(job, stack):
     settings = f"schedule = [{stack}]\npriority = {{ atoms = 1 }}\n"
@@ -44,7 +46,7 @@ def stored(job):
     return [int(path.stem[5:]) for path in sorted(job.out.glob("atoms/step-*"))]
 
 
-@cases("shm", "fabric")
+@pytest.mark.parametrize("transport", ["shm", "fabric"])
 def test_a_users_schedule_chooses(job, transport):
     source = """
         param long odd = 1;
@@ -70,11 +72,14 @@ def test_a_users_schedule_chooses(job, transport):
     assert_fields(job.step("atoms", 1), atoms(0, 1, 50_000))
 
 
-@cases(
-    ("schedule = ['own.ds']\npatience = '50ms'", "schedule { return 0; }"),
-    ("schedule = ['own.ds']", "schedule { return 1 / request.rank; }"),
-    ("schedule = ['rate=20MB']", ""),
-    ("schedule = ['adaptive']", ""),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("schedule = ['own.ds']\npatience = '50ms'", "schedule { return 0; }"),
+        ("schedule = ['own.ds']", "schedule { return 1 / request.rank; }"),
+        ("schedule = ['rate=20MB']", ""),
+        ("schedule = ['adaptive']", ""),
+    ],
 )
 def test_blocks_arrive_with_no_rank_waiting(job, case):
     job.configure(FABRIC + case[0], own=case[1])
@@ -87,7 +92,7 @@ def test_blocks_arrive_with_no_rank_waiting(job, case):
 
 
 def write_checkpoint_then_atoms(tap):
-    tap.write(0, atoms(0, 0, 500_000), stream=tap.open("checkpoint"))
+    tap.open("checkpoint").write(0, atoms(0, 0, 500_000))
     tap.write(0, atoms(0, 0))
     tap.meet("written")
 
@@ -103,7 +108,7 @@ def test_a_stream_of_higher_priority_passes_a_checkpoint(job):
     assert_fields(job.step("checkpoint", 0), atoms(0, 0, 500_000))
 
 
-@cases("hints", "linked", "preloaded")
+@pytest.mark.parametrize("how", ["hints", "linked", "preloaded"])
 def test_phases_reach_the_stager(job, how):
     """Nothing else would get the block pulled, and the program runs until it has been."""
     here, lib = Path(__file__).parent, os.environ["DS_TEST_BUILD"] + "/lib"
@@ -126,15 +131,15 @@ def test_phases_reach_the_stager(job, how):
     assert_fields(job.step("atoms", 0), {"n": np.array([7, 7], "i4")})
 
 
-@cases(
-    ("schedule { return request.aeg > 1; }", "did you mean 'age'"),
-    ("record { emit(); }", "has no 'schedule' body"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("schedule { return request.aeg > 1; }", "did you mean 'age'"),
+        ("record { emit(); }", "has no 'schedule' body"),
+    ],
 )
 def test_a_bad_schedule_stops_the_job_before_it_starts(job, case):
     job.configure("staging.schedule = ['own.ds']", own=case[0])
     said = job.command("ds", "run", "--", "touch", "started", status=1)
     assert "own.ds" in said and case[1] in said
     assert not (job.folder / "started").exists()
-
-
-main()

@@ -1,6 +1,4 @@
 # The claims of docs/security.md, tried on real jobs in namespaces that end with the test.
-# REQUIRES: namespaces
-# RUN: unshare --net --mount %python %s %t
 
 import ctypes
 import os
@@ -13,11 +11,19 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
 from fabrics import FAR, join_hosts
-from harness import BOX, DEADLINE_SECONDS, STEPS, TAILS, cases, main, wait_until, write_steps
+from harness import BOX, DEADLINE_SECONDS, STEPS, TAILS, wait_until, write_steps
+
+pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--net", "--mount")]
 
 NOBODY = 65534
 GREETING = b"ds-ctl"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hosts():
+    join_hosts()
 
 
 @contextmanager
@@ -214,7 +220,7 @@ def forbid_writable_code():
     assert ctypes.CDLL(None).prctl(set_seccomp, ctypes.c_ulong(by_filter), program) == 0
 
 
-@cases("shm", "fabric")
+@pytest.mark.parametrize("transport", ["shm", "fabric"])
 def test_no_page_is_ever_writable_and_executable(job, transport):
     offender = [sys.executable, "-c", "import mmap; mmap.mmap(-1, 1, prot=7)"]
     assert subprocess.run(offender, preexec_fn=forbid_writable_code).returncode < 0
@@ -257,8 +263,3 @@ def test_nothing_is_sent_to_another_host(job):
         if protocol == ipv4 and (packet[9] != socket.IPPROTO_TCP or packet[33] == 2):
             break
     assert packet.endswith(b"the test's own"), packet
-
-
-if __name__ == "__main__":
-    join_hosts()
-main()

@@ -1,27 +1,27 @@
 # Small runs of bench/simulation, against what its links can carry and what bench/links measured.
-# REQUIRES: simgrid
-# RUN: env PYTHONPATH=%S/Inputs:%{source}/bench/simulation %python %s %t
 
 import math
 import os
 from pathlib import Path
 from statistics import mean
 
-from harness import cases, main
+import pytest
 from scenarios import STACKS, gtc, namespaces, simulate
+
+pytestmark = pytest.mark.needs("simgrid")
 
 BUILD = Path(os.environ["DS_TEST_BUILD"])
 # From docs/scheduling.md: ms added to an all-to-all on real links.
 MEASURED = {"CD": 17.4, "Con_1": 5.3, "Con_4": 12.4, "PA": 0, "PA_Con_1": 0, "PA_Con_4": 0.4}
 
 
-def test_an_exchange_takes_as_long_as_its_bytes(_):
+def test_an_exchange_takes_as_long_as_its_bytes():
     alone = simulate(BUILD, namespaces(irregular=False), None)
     assert math.isclose(alone.exchange_s, 2**21 * 8 / 1e9 * 1514 / 1448, rel_tol=0.01)
 
 
-@cases(*STACKS)
-def test_a_stack_costs_what_it_does_on_real_links(_, name):
+@pytest.mark.parametrize("name", STACKS)
+def test_a_stack_costs_what_it_does_on_real_links(name):
     scenario = namespaces(irregular=False)
     alone, outcome = (simulate(BUILD, scenario, stack) for stack in (None, STACKS[name]))
     added_ms = 1e3 * (outcome.exchange_s - alone.exchange_s)
@@ -30,7 +30,7 @@ def test_a_stack_costs_what_it_does_on_real_links(_, name):
     assert outcome.late_steps == 0
 
 
-def test_adaptive_is_gentler_than_drain_and_in_time_with_irregular_phases(_):
+def test_adaptive_is_gentler_than_drain_and_in_time_with_irregular_phases():
     scenario = namespaces(irregular=True)
     alone, drain, adaptive = (
         simulate(BUILD, scenario, stack) for stack in (None, ["drain"], ["adaptive"])
@@ -39,14 +39,11 @@ def test_adaptive_is_gentler_than_drain_and_in_time_with_irregular_phases(_):
     assert adaptive.late_steps == 0
 
 
-def test_a_rate_that_is_too_low_makes_every_step_late(_):
+def test_a_rate_that_is_too_low_makes_every_step_late():
     assert simulate(BUILD, namespaces(irregular=False), ["rate=30MB"]).late_steps == 4
 
 
-@cases("CD", "PA_Con_4")
-def test_each_stager_fills_its_own_link(_, name):
+@pytest.mark.parametrize("name", ["CD", "PA_Con_4"])
+def test_each_stager_fills_its_own_link(name):
     outcome = simulate(BUILD, gtc(ranks=64, ranks_per_stager=32), STACKS[name])
     assert 1 <= mean(outcome.pulled_after_s) / (32 * 188e6 / 1.2e9) < 1.3, outcome
-
-
-main()

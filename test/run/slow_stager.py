@@ -1,5 +1,4 @@
 # A stager that lives, but whose disk takes nothing: `when_full` holds, and so do the bounds.
-# RUN: %python %s %t
 
 import json
 import os
@@ -8,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 from faults import Fault
-from harness import assert_fields, atoms, cases, main, wait_until
+from harness import assert_fields, atoms, wait_until
 
 STEPS, COUNT = 24, 40_000
 BLOCK = COUNT * 56
@@ -32,9 +32,11 @@ def write(tap):
     tap.meet("written")
 
 
-@cases(("spill", "shm"), ("spill", "fabric"), ("wait", "fabric"), ("drop", "shm"))
-def test_a_stalled_disk(job, case):
-    when_full, transport = case
+@pytest.mark.parametrize(
+    "when_full, transport",
+    [("spill", "shm"), ("spill", "fabric"), ("wait", "fabric"), ("drop", "shm")],
+)
+def test_a_stalled_disk(job, when_full, transport):
     job.configure(
         f"tap = {{ buffer = {BUFFER}, when_full = '{when_full}', timeout = '100s' }}\n"
         f"staging = {{ memory = {MEMORY}, transport = '{transport}' }}\nsync = false"
@@ -119,7 +121,7 @@ def write_attributes(tap):
     Path("grown").write_text(str(most - before))
 
 
-@cases(signal.SIGCONT, signal.SIGKILL)
+@pytest.mark.parametrize("number", [signal.SIGCONT, signal.SIGKILL])
 def test_attributes_count_against_the_buffer(job, number):
     """They come to 144 MB. The stager is stopped meanwhile, and then goes on or is replaced."""
     job.configure("tap = { buffer = '16MiB', timeout = '100s' }\nsync = false")
@@ -137,6 +139,3 @@ def test_attributes_count_against_the_buffer(job, number):
     for step in range(150):
         stored = job.step("atoms", step).attrs
         assert all(np.array_equal(stored[name], value) for name, value in attributes(step).items())
-
-
-main()

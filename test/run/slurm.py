@@ -1,14 +1,23 @@
 # The job scripts in examples/slurm, as they are, on a real Slurm.
-# REQUIRES: namespaces, slurm
-# RUN: unshare --net --uts --pid --mount-proc --kill-child %python %s %t
 
 import os
 import signal
 
 import cluster
 import numpy as np
-from harness import STEPS, assert_fields, in_box, main, wait_until, where, whole_step
+import pytest
+from harness import STEPS, assert_fields, in_box, wait_until, where, whole_step
 from installed import ARGUMENTS, SOURCE, prepare
+
+pytestmark = [
+    pytest.mark.needs("namespaces", "slurm"),
+    pytest.mark.under("unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"),
+]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def slurm():
+    cluster.start()
 
 
 def start(job, example, ranks):
@@ -86,7 +95,3 @@ def test_the_signal_before_the_time_limit_spares_the_stagers(job):
     assert "the stager ended" not in said, said
     for step in STEPS[:3]:
         assert_fields(job.step("box", step), in_box(whole_step(step, 8)))
-
-
-cluster.start()
-main()

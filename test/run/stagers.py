@@ -1,5 +1,4 @@
 # Several stagers give what one does.
-# RUN: %python %s %t
 
 import json
 import os
@@ -9,20 +8,19 @@ from contextlib import contextmanager, suppress
 
 import h5py
 import numpy as np
+import pytest
+from dataservices import Array
 from harness import (
     BOX,
     DEADLINE_SECONDS,
     STEPS,
     TAILS,
-    Array,
     Patch,
     assert_fields,
     atoms,
-    cases,
     divide,
     in_box,
     joined,
-    main,
     wait_until,
     whole_step,
     write_steps,
@@ -47,7 +45,8 @@ def write_everything(tap):
         fields["seeds"] = Array(np.arange(tap.rank % 3, dtype="u2"))
         tap.write(step, fields if tap.rank != 4 else {}, {"from": tap.rank, f"r{tap.rank}": 1.5})
         boxes = divide(temperature(0).shape, step, RANKS, cuts=4)[tap.rank]
-        tap.write(step, {"T": [Patch(temperature(step), box, 1) for box in boxes]}, stream=grid)
+        patches = [Patch(temperature(step), box, 1) for box in boxes]
+        grid.write(step, {"T": patches} if patches else {})
 
 
 def contents(path):
@@ -74,15 +73,17 @@ def listing(job, out):
     return [(step["service"], step["step"], step["fields"]) for step in steps]
 
 
-@cases(
-    (2, "", ""),
-    (3, "staging.transport = 'fabric'", "vtkhdf = true"),
-    (4, "staging.files = 'per-stager'", "vtkhdf = true"),
-    (3, "tap.buffer = '1KiB'\nstaging.writers = 1", "compression = 'deflate'"),
-    (9, "staging.memory = '1KiB'", ""),
+@pytest.mark.parametrize(
+    "stagers, setting, storage",
+    [
+        (2, "", ""),
+        pytest.param(3, "staging.transport = 'fabric'", "vtkhdf = true", marks=pytest.mark.quick),
+        (4, "staging.files = 'per-stager'", "vtkhdf = true"),
+        (3, "tap.buffer = '1KiB'\nstaging.writers = 1", "compression = 'deflate'"),
+        (9, "staging.memory = '1KiB'", ""),
+    ],
 )
-def test_readers_find_the_same_whatever_the_number(job, case):
-    stagers, setting, storage = case
+def test_readers_find_the_same_whatever_the_number(job, stagers, setting, storage):
     kept = f"\n[service.grid]\ninput = 'grid'\n{storage}"
     job.configure(setting + BOX + TAILS + STATS + WHOLE + storage + kept, stats=OBSERVE)
     application = job.application(write_everything, RANKS)
@@ -153,7 +154,7 @@ def write_with_holes(tap):
     tap.write(0, {"T": Patch(np.ones((8, 8)), np.s_[4 * tap.rank : 4 * tap.rank + 3])})
 
 
-@cases("auto", "shared")
+@pytest.mark.parametrize("files", ["auto", "shared"])
 def test_cells_that_no_rank_has(job, files):
     job.configure(f"staging = {{ stagers = 2, files = '{files}' }}")
     job.run(write_with_holes)
@@ -174,9 +175,12 @@ def write_unlike_steps(tap):
     tap.flush()
 
 
-@cases(
-    (write_overlapping, "rank 1's patch [2:4, 0:4] overlaps rank 2's patch [3:7, 0:4]"),
-    (write_unlike_steps, "every rank must begin and end every step"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        (write_overlapping, "rank 1's patch [2:4, 0:4] overlaps rank 2's patch [3:7, 0:4]"),
+        (write_unlike_steps, "every rank must begin and end every step"),
+    ],
 )
 def test_ranks_of_two_stagers_that_do_not_fit_together(job, case):
     job.configure("staging.stagers = 2")
@@ -231,7 +235,7 @@ def flush_after_both(tap):
     tap.meet("flushed")
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_a_flush_does_not_wait_for_a_block_that_is_held_back(job, stagers):
     settings = f"stagers = {stagers}\nschedule = ['never.ds']\npatience = '1h'"
     job.configure(f"tap.timeout = '1h'\n[staging]\n{settings}", never="schedule { return false; }")
@@ -243,11 +247,14 @@ def test_a_flush_does_not_wait_for_a_block_that_is_held_back(job, stagers):
     assert_fields(job.step("atoms", 0), whole_step(0))
 
 
-@cases(
-    ("launcher = ['mpiexec', '-n', '{stagers}']\nstagers = 'per-node'", "take {stagers} out"),
-    ("priority.atmos = 1", "which no rank wrote; did you mean 'atoms'"),
-    ("schedule = ['ordered=tme']", "ordered by 'tme', but a block of 'atoms' has no such"),
-    ("schedule = ['ordered', 'ordered=t']", "only one order"),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("launcher = ['mpiexec', '-n', '{stagers}']\nstagers = 'per-node'", "take {stagers} out"),
+        ("priority.atmos = 1", "which no rank wrote; did you mean 'atoms'"),
+        ("schedule = ['ordered=tme']", "ordered by 'tme', but a block of 'atoms' has no such"),
+        ("schedule = ['ordered', 'ordered=t']", "only one order"),
+    ],
 )
 def test_a_mistake_in_the_settings_is_named(job, case):
     job.configure(f"[staging]\n{case[0]}")
@@ -273,7 +280,7 @@ def pause_midway(tap):
 CORES = os.sched_getaffinity(0)
 
 
-@cases(("", max(CORES)), (f"staging.core = {min(CORES)}", min(CORES)))
+@pytest.mark.parametrize("case", [("", max(CORES)), (f"staging.core = {min(CORES)}", min(CORES))])
 def test_a_nodes_stager_is_pinned(job, case):
     job.configure(f"staging.stagers = 'per-node'\n{case[0]}{BOX}{TAILS}")
     job.start(pause_midway)
@@ -304,7 +311,7 @@ def test_taps_are_spread_evenly(job):
     job.assert_box_and_tails(RANKS)
 
 
-@cases(0, 1)
+@pytest.mark.parametrize("which", [0, 1])
 def test_a_killed_stager_loses_nothing(job, which):
     job.configure("staging.stagers = 2" + BOX + TAILS)
     job.start(pause_midway)
@@ -339,6 +346,3 @@ def test_a_stager_stopped_after_the_ranks_have_ended_is_woken(job):
     said = job.finish()
     assert "waiting for the staging area" in said and "stager ended" not in said
     job.assert_box_and_tails()
-
-
-main()

@@ -1,10 +1,11 @@
 # A disk that fills under a stage: its input is kept, and recovery finishes it.
-# REQUIRES: namespaces
-# RUN: unshare --mount %python %s %t
 
 import numpy as np
-from harness import STEPS, cases, main, wait_until, where, whole_step
+import pytest
+from harness import STEPS, wait_until, where, whole_step
 from stages import ALL, assert_steps, marks, plugin, scaled, status, tries, write_and_wait
+
+pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--mount")]
 
 SORTED = '[service.b]\ninput = "a"\nsort = "id"\n'
 
@@ -46,7 +47,7 @@ def assert_recovers(job):
 
 
 # With room for nothing, for part of a file, and for a few files.
-@cases("0", "100K", "400K", "900K")
+@pytest.mark.parametrize("spare", ["0", "100K", "400K", "900K"])
 def test_recovery_finishes_once_there_is_room(job, spare):
     run_out_of_room(job, spare)
     said = end(job)
@@ -75,6 +76,3 @@ def test_recovery_of_a_read_only_folder(job):
     assert "Read-only file system" in job.command("ds", "recover", "out", status=1)
     job.command("mount", "-o", "remount,rw", "out")
     assert_recovers(job)
-
-
-main()

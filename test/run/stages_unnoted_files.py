@@ -1,10 +1,10 @@
 # A step file that is in place reaches the stages, though the journal did not get word of it.
-# RUN: %python %s %t
 
 import errno
 
+import pytest
 from faults import Fault, kill_job
-from harness import STEPS, atoms, cases, main, wait_until, whole_step
+from harness import STEPS, atoms, wait_until, whole_step
 from stages import ALL, assert_steps, plugin, scaled
 
 
@@ -25,7 +25,7 @@ def fail_to_note_third_step(job):
     return fault
 
 
-@cases("", "store = false\n")
+@pytest.mark.parametrize("setting", ["", "store = false\n"])
 def test_a_job_that_is_killed_before_the_note(job, setting):
     job.configure(ALL + setting + plugin(job, "a", "all"))
     fail_to_note_third_step(job)
@@ -46,6 +46,3 @@ def test_a_note_that_fails_is_written_later(job):
     job.release("after")
     job.finish()
     assert_steps(job, "a", lambda step: scaled(step, a=1))
-
-
-main()

@@ -1,23 +1,12 @@
 # Stagers and the application as two jobs, which share nothing but a folder.
-# RUN: %python %s %t
 
 import os
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import (
-    BOX,
-    DEADLINE_SECONDS,
-    STEPS,
-    TAILS,
-    atoms,
-    cases,
-    main,
-    mpi,
-    wait_until,
-    write_steps,
-)
+import pytest
+from harness import BOX, DEADLINE_SECONDS, STEPS, TAILS, atoms, mpi, wait_until, write_steps
 
 
 @contextmanager
@@ -42,7 +31,7 @@ def stagers(job, count):
         process.terminate()
 
 
-@cases(1, 3)
+@pytest.mark.parametrize("count", [1, 3])
 def test_stagers_first(job, count):
     job.configure(BOX + TAILS)
     with stagers(job, count):
@@ -65,7 +54,7 @@ def start_alone_and_wait(tap):
     tap.meet("written")
 
 
-@cases((1, "shm"), (3, "fabric"))
+@pytest.mark.parametrize("case", [(1, "shm"), (3, "fabric")])
 def test_application_first(job, case):
     job.configure(f"staging.transport = '{case[1]}'" + BOX + TAILS)
     job.spawn(*job.application(start_alone_and_wait, 4))
@@ -92,7 +81,7 @@ def test_a_rank_that_ends_before_the_stagers_begin(job):
 
 
 def write_other_stream(tap):
-    tap.write(0, atoms(tap.rank, 0), stream=tap.open("other"))
+    tap.open("other").write(0, atoms(tap.rank, 0))
 
 
 def test_an_earlier_jobs_logs_are_not_taken_for_this_ones_ranks(job):
@@ -112,6 +101,3 @@ def test_an_application_that_never_attaches(job):
     with stagers(job, 1):
         job.command(*job.application(write_steps))
     job.assert_box_and_tails()
-
-
-main()

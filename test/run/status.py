@@ -1,5 +1,4 @@
 # `ds status`, `ds top` and the metrics.
-# RUN: %python %s %t
 
 import ctypes
 import fcntl
@@ -16,15 +15,16 @@ from pathlib import Path
 
 import numpy as np
 import pyte
+import pytest
+from dataservices._fields import describe
 from harness import (
     BOX,
     DEADLINE_SECONDS,
     STEPS,
     TAILS,
     atoms,
-    cases,
+    call,
     in_box,
-    main,
     wait_until,
     whole_step,
     write_steps,
@@ -80,20 +80,20 @@ def dawdle(tap):
     bounds = []
     for step in STEPS:
         fields, outer = atoms(tap.rank, step), time.monotonic()
-        tap.call("ds_begin", tap.stream, ctypes.c_int64(step))
+        call("ds_begin", tap.stream, ctypes.c_int64(step))
         inner = time.monotonic()
-        for name, values in fields.items():
-            tap.put(name, values)
+        for put in describe(fields, None):
+            tap.stream._put(put)
         np.sort(np.random.default_rng(0).random(200_000 * tap.rank))
         least = time.monotonic() - inner
-        tap.call("ds_end", tap.stream)
+        call("ds_end", tap.stream)
         bounds.append([least - 1e-6, time.monotonic() - outer + 1e-6])
     np.save(f"bounds-{tap.rank}.npy", bounds)
     tap.flush()
     tap.meet("after")
 
 
-@cases(1, 3)
+@pytest.mark.parametrize("stagers", [pytest.param(1, marks=pytest.mark.quick), 3])
 def test_every_rank_is_counted(job, stagers):
     began = time.monotonic()
     job.configure(f"staging.stagers = {stagers}" + BOX + "place = 'stager'" + TAILS)
@@ -199,7 +199,7 @@ def lag_behind(tap):
     write_steps(tap)
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_steps_that_wait_for_a_rank_are_queued(job, stagers):
     job.configure(f"staging.stagers = {stagers}" + BOX)
     job.start(lag_behind)
@@ -212,7 +212,7 @@ def test_steps_that_wait_for_a_rank_are_queued(job, stagers):
     assert metrics(job, "status")[-1]["streams"][0]["blocks"] == 2 * len(STEPS)
 
 
-@cases("staging", "log")
+@pytest.mark.parametrize("method", ["staging", "log"])
 def test_with_no_job_the_last_run_is_shown(job, method):
     for command in "status", "top":
         assert "is not an output folder" in ask(job, command, "out", status=1)[1]
@@ -247,7 +247,7 @@ def test_a_stager_that_does_not_answer(job):
     job.finish()
 
 
-@cases("mkdir", "mkfifo", "ln -s /dev/full")
+@pytest.mark.parametrize("obstacle", ["mkdir", "mkfifo", "ln -s /dev/full"])
 def test_metrics_that_cannot_be_written_cost_only_a_warning(job, obstacle):
     # A launcher runs once the run has a folder, and before its stager starts.
     script = f'for run in out/.ds/runs/*; do {obstacle} "$run/metrics.jsonl"; done\n'
@@ -349,7 +349,7 @@ class Top:
         )
 
 
-@cases("q", "Ctrl-C", "SIGTERM", "the job's end")
+@pytest.mark.parametrize("end", ["q", "Ctrl-C", "SIGTERM", "the job's end"])
 def test_top_redraws_and_leaves_the_terminal_as_it_was(job, end):
     job.configure(BOX)
     job.start(pause_around)
@@ -382,8 +382,7 @@ def test_top_redraws_and_leaves_the_terminal_as_it_was(job, end):
 
 
 def odd_names(tap):
-    stream = ctypes.c_void_p()
-    tap.call("ds_open", tap.tap, b"raw\x9b2J", ctypes.byref(stream))
+    tap.open(os.fsdecode(b"raw\x9b2J"))
     tap.meet("after")
 
 
@@ -399,6 +398,3 @@ def test_control_characters_do_not_reach_the_terminal(job):
     assert ask(job, "status", "no\033[2J\x9b", status=1)[1].strip().isprintable()
     job.release("after")
     job.finish()
-
-
-main()

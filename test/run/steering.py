@@ -1,5 +1,4 @@
 # Params, pauses, limits and rollbacks in a running job, and the application that reads them.
-# RUN: %python %s %t
 
 import ctypes
 import os
@@ -7,20 +6,10 @@ import re
 import signal
 from pathlib import Path
 
+import dataservices as ds
 import numpy as np
-from harness import (
-    BOX,
-    TapError,
-    assert_fields,
-    atoms,
-    cases,
-    in_box,
-    joined,
-    main,
-    wait_until,
-    where,
-    whole_step,
-)
+import pytest
+from harness import BOX, assert_fields, atoms, call, in_box, joined, wait_until, where, whole_step
 
 FAST = "input { double v[3]; } param double least = 1; record { if (input.v[0] > least) emit(); }"
 SERVICE = "[service.fast]\ninput = 'atoms'\noperators = ['fast.ds']\n"
@@ -61,9 +50,10 @@ def stored(job, service):
     return [int(path.stem[5:]) // 10 for path in sorted(job.out.glob(f"{service}/*.h5"))]
 
 
-@cases(("tap", 1), ("stager", 1), ("tap", 2))
-def test_commands_and_their_rollbacks(job, case):
-    place, stagers = case
+@pytest.mark.parametrize(
+    "place, stagers", [pytest.param("tap", 1, marks=pytest.mark.quick), ("stager", 1), ("tap", 2)]
+)
+def test_commands_and_their_rollbacks(job, place, stagers):
     job.configure(f"staging.stagers = {stagers}\n{SERVICE}place = '{place}'", fast=FAST)
     said = drive(
         job,
@@ -105,9 +95,8 @@ LIMITS = {
 }
 
 
-@cases((1, None), (2, None), (1, 8))
-def test_pauses_and_limits(job, case):
-    stagers, kill_stager_at = case
+@pytest.mark.parametrize("stagers, kill_stager_at", [(1, None), (2, None), (1, 8)])
+def test_pauses_and_limits(job, stagers, kill_stager_at):
     job.configure(f"staging.stagers = {stagers}\n{SERVICE}", fast=FAST)
     drive(job, LIMITS, ranks=3, kill_stager_at=kill_stager_at)
     assert stored(job, "fast") == [0, 1, 4, 6, 7, 8, 11]
@@ -118,7 +107,7 @@ def test_pauses_and_limits(job, case):
     job.command("ds", "verify", "out")
 
 
-@cases("staging", "log")
+@pytest.mark.parametrize("method", ["staging", "log"])
 def test_configured_limits(job, method):
     limits = "ranks = 1\nevery = 3\nsteps = '10-'\n"
     job.configure(f"tap.method = '{method}'\n{BOX}{SERVICE}{limits}", fast=FAST)
@@ -135,9 +124,10 @@ specialize { count += stride; }
 """
 
 
-@cases(*[(lag, kill) for lag in (1, 3) for kill in (None, 4)])
-def test_lag_is_reproducible_through_sets_and_pauses(job, case):
-    lag, kill_stager_at = case
+@pytest.mark.parametrize(
+    "lag, kill_stager_at", [(lag, kill) for lag in (1, 3) for kill in (None, 4)]
+)
+def test_lag_is_reproducible_through_sets_and_pauses(job, lag, kill_stager_at):
     job.configure(f"[service.c]\ninput = 'atoms'\noperators = ['c.ds']\nlag = {lag}", c=COUNTER)
     commands = {2: ["set c stride=10"], 4: ["set c count=1000 --every 2"]}
     drive(job, commands, kill_stager_at=kill_stager_at)
@@ -170,10 +160,13 @@ def test_pushes_and_rollbacks_go_by_what_specialize_has_set(job):
     assert counts == [0, 1, 100, 101, 2, 3, 4, 5, 4, 5, 6, 7]
 
 
-@cases(
-    ({2: ["push fast fast.ds"], 4: ["signal stop"], 6: ["rollback fast"]}, range(4)),
-    ({2: ["pause fast"], 4: ["rollback fast"]}, [0, 1, *range(3, OUTPUTS)]),
-    ({2: ["resume fast --outputs 9"], 4: ["resume fast --outputs 1"]}, range(5)),
+@pytest.mark.parametrize(
+    "case",
+    [
+        ({2: ["push fast fast.ds"], 4: ["signal stop"], 6: ["rollback fast"]}, range(4)),
+        ({2: ["pause fast"], 4: ["rollback fast"]}, [0, 1, *range(3, OUTPUTS)]),
+        ({2: ["resume fast --outputs 9"], 4: ["resume fast --outputs 1"]}, range(5)),
+    ],
 )
 def test_what_runs_after_several_commands(job, case):
     event = "[event.stop]\nstop = 'fast'"
@@ -243,16 +236,10 @@ def test_a_bad_command_changes_nothing(job):
         assert_fields(job.step("fast", 10 * n), fast(10 * n))
 
 
-def get_param(tap, service=b"fast", name=b"least", count=1):
-    values = (ctypes.c_double * count)()
-    tap.call("ds_get_param", tap.stream, service, name, values, ctypes.c_size_t(count))
-    return values[0]
-
-
 def read_while_racing(tap):
     """The ranks drift up to 20 steps apart, and stop when they read a `least` of 9."""
     read = []
-    while (least := get_param(tap)) != 9:
+    while (least := tap.stream.param("fast", "least")[0]) != 9:
         tap.write(len(read), atoms(tap.rank, len(read), 50))
         tap.flush()
         wait_until(Path(f"out/fast/step-{max(len(read) - 20, 0):08}.h5").exists, "a step")
@@ -260,7 +247,7 @@ def read_while_racing(tap):
     np.save(f"read.{tap.rank}", read)
 
 
-@cases(1, 2)
+@pytest.mark.parametrize("stagers", [1, 2])
 def test_every_rank_reads_a_param_at_the_same_step(job, stagers):
     job.configure(f"sync = false\nstaging.stagers = {stagers}\n{SERVICE}", fast=FAST)
     job.start(read_while_racing, 3)
@@ -277,18 +264,19 @@ def test_every_rank_reads_a_param_at_the_same_step(job, stagers):
 
 
 def misread(tap):
-    for arguments, message in [
-        ((b"slow",), "no service 'slow' reads 'atoms'"),
-        ((b"fast", b"lest"), "did you mean 'least'"),
+    values = (ctypes.c_double * 3)()
+    for (*names, count), message in [
+        ((b"slow", b"least", 1), "no service 'slow' reads 'atoms'"),
+        ((b"fast", b"lest", 1), "did you mean 'least'"),
         ((b"fast", b"least", 3), "has 1 value, not 3"),
-        ((None,), "'service' is null"),
+        ((None, b"least", 1), "'service' is null"),
     ]:
         try:
-            get_param(tap, *arguments)
-        except TapError as error:
+            call("ds_get_param", tap.stream, *names, values, ctypes.c_size_t(count))
+        except ds.Error as error:
             assert message in str(error), error
         else:
-            raise AssertionError(arguments)
+            raise AssertionError(names)
     Path("done").touch()
 
 
@@ -296,6 +284,3 @@ def test_reading_what_is_not_there(job):
     job.configure(SERVICE, fast=FAST)
     job.run(misread, 1)
     assert (job.folder / "done").exists()
-
-
-main()

@@ -1,29 +1,29 @@
 # What a step file holds, for every kind of block.
-# RUN: %python %s %t
 
 import numpy as np
+import pytest
+from dataservices._fields import DTYPES
 from harness import (
     BOX,
     STEPS,
     TAILS,
-    TYPES,
     assert_fields,
     assert_tails,
     atoms,
-    cases,
     in_box,
     joined,
-    main,
     speed,
     where,
     whole_step,
     write_steps,
 )
 
-PLACES = cases("tap", "stager")
+PLACES = pytest.mark.parametrize("place", ["tap", "stager"])
 
 
-@cases(*[(place, transport) for place in ("tap", "stager") for transport in ("shm", "fabric")])
+@pytest.mark.parametrize(
+    "case", [(place, transport) for place in ("tap", "stager") for transport in ("shm", "fabric")]
+)
 def test_two_services_on_three_ranks(job, case):
     place = f"place = '{case[0]}'\n"
     job.configure(f"staging.transport = '{case[1]}'" + BOX + place + TAILS + place)
@@ -40,7 +40,10 @@ def test_two_services_on_three_ranks(job, case):
 
 def every_type(rank):
     """Fields of a packed array of structs, so that most are misaligned."""
-    members = [(f"field {kind}", kind, (2,)) for kind in TYPES] + [("x", "f8", (3,)), ("é", "u2")]
+    members = [(f"field {kind.str[1:]}", kind, (2,)) for kind in DTYPES] + [
+        ("x", "f8", (3,)),
+        ("é", "u2"),
+    ]
     random = np.random.default_rng(rank)
     records = np.frombuffer(random.bytes(1001 * np.dtype(members).itemsize), members).copy()
     records["x"] = random.random((1001, 3))
@@ -53,10 +56,17 @@ def write_every_type(tap):
     if tap.rank == 1:
         attributes["only here"] = np.float32(7)
     tap.write(123456789012, every_type(tap.rank), attributes)
-    tap.write(0, every_type(tap.rank), stream=tap.open("unread"))
+    tap.open("unread").write(0, every_type(tap.rank))
 
 
-@cases("tap.method = 'staging'", "tap.method = 'log'", "staging.transport = 'fabric'")
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "tap.method = 'staging'",
+        "tap.method = 'log'",
+        pytest.param("staging.transport = 'fabric'", marks=pytest.mark.quick),
+    ],
+)
 def test_every_type_at_any_stride(job, setting):
     job.configure(setting + BOX)
     job.run(write_every_type)
@@ -186,6 +196,3 @@ def test_the_null_method_writes_nothing(job):
     job.configure("tap.method = 'null'" + BOX)
     job.run(write_steps)
     assert not list(job.out.glob("**/*.h5")) and not job.logs()
-
-
-main()

@@ -1,12 +1,12 @@
 # Compression and keep_last.
-# RUN: %python %s %t
 
 import os
 import signal
 
 import numpy as np
+import pytest
 import zstandard
-from harness import STEPS, assert_fields, atoms, cases, in_box, joined, main, write_steps
+from harness import STEPS, assert_fields, atoms, in_box, joined, write_steps
 
 WHOLE = "\n[service.atoms]\ninput = 'atoms'\n"
 
@@ -39,7 +39,7 @@ def unpack_zstandard(dataset):
     return np.concatenate(chunks)[: len(dataset)]
 
 
-@cases("deflate", "zstd")
+@pytest.mark.parametrize("compression", ["deflate", "zstd"])
 def test_compression(job, compression):
     job.configure(WHOLE + f"compression = '{compression}'")
     said = job.run(write_smooth, ranks=3)
@@ -62,7 +62,7 @@ def test_compression(job, compression):
     assert_fields(job.step("box", 0), in_box(steps[0]))
 
 
-@cases("", "tap.buffer = '1KiB'", "tap.method = 'log'")
+@pytest.mark.parametrize("setting", ["", "tap.buffer = '1KiB'", "tap.method = 'log'"])
 def test_keep_last(job, setting):
     job.configure(setting + WHOLE + "keep_last = 2")
     job.run(write_steps)
@@ -95,6 +95,3 @@ def test_an_earlier_runs_later_steps_do_not_count(job):
     job.run(write_steps)
     job.run(write_two)
     assert sorted(job.out.glob("atoms/*")) == [job.path("atoms", step) for step in (2, 100)]
-
-
-main()

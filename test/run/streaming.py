@@ -1,11 +1,11 @@
 # A block several times larger than the stager's `memory` is never resident whole.
-# RUN: %python %s %t
 
 import re
 from pathlib import Path
 
 import numpy as np
-from harness import BOX, Patch, assert_fields, atoms, cases, in_box, main, speed
+import pytest
+from harness import BOX, Patch, assert_fields, atoms, in_box, speed
 
 RECORDS = 4_000_000  # 224 MB
 MEMORY_BYTES = 16 << 20
@@ -75,9 +75,8 @@ def run_within_memory(job, ranks_body, transport, services, stagers=1):
     assert not job.logs() and not list(job.out.glob(".ds/**/scratch*"))
 
 
-@cases(("shm", 1), ("fabric", 1), ("fabric", 2))
-def test_records_with_operators_in_the_stager(job, case):
-    transport, stagers = case
+@pytest.mark.parametrize("transport, stagers", [("shm", 1), ("fabric", 1), ("fabric", 2)])
+def test_records_with_operators_in_the_stager(job, transport, stagers):
     run_within_memory(job, write_records, transport, SERVICES, stagers)
     fields = atoms(0, 1, RECORDS)
     assert_fields(job.step("whole", 1), fields)
@@ -91,6 +90,3 @@ def test_records_with_operators_in_the_stager(job, case):
 def test_a_sliced_grid(job):
     run_within_memory(job, write_grid, "fabric", SLICED)
     assert_fields(job.step("rows", 1), {"T": grid(7000)[::2]})
-
-
-main()

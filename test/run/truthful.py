@@ -1,5 +1,4 @@
 # What commands say of a folder, and what they make from it, is so.
-# RUN: %python %s %t
 
 import csv
 import io
@@ -9,7 +8,8 @@ import subprocess
 
 import h5py
 import numpy as np
-from harness import BOX, atoms, cases, main, save, write_steps
+import pytest
+from harness import BOX, atoms, save, write_steps
 
 WHOLE = "\n[service.atoms]\ninput = 'atoms'\n"
 
@@ -58,11 +58,14 @@ def write_little(tap):
         tap.write(step, atoms(tap.rank, step, 5))
 
 
-@cases(
-    "",
-    "staging.stagers = 2",
-    "staging = { stagers = 2, files = 'per-stager' }",
-    "tap.method = 'log'",
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "",
+        "staging.stagers = 2",
+        "staging = { stagers = 2, files = 'per-stager' }",
+        "tap.method = 'log'",
+    ],
 )
 def test_the_summary_says_what_is_on_disk(job, setting):
     services = {
@@ -90,7 +93,9 @@ def write_own_attributes(tap):
         tap.write(step, atoms(tap.rank, step, 5), attributes)
 
 
-@cases("", "staging.stagers = 2", "staging.stagers = 4", "tap.method = 'log'")
+@pytest.mark.parametrize(
+    "setting", ["", "staging.stagers = 2", "staging.stagers = 4", "tap.method = 'log'"]
+)
 def test_ranks_that_differ_in_an_attribute_get_one_warning(job, setting):
     job.configure(setting + WHOLE + BOX)
     (warning,) = re.findall("warning: .*", job.run(write_own_attributes, 4))
@@ -98,7 +103,7 @@ def test_ranks_that_differ_in_an_attribute_get_one_warning(job, setting):
     assert job.step("atoms", 2).attrs["energy"] == 10
 
 
-@cases("", "tap.method = 'log'")
+@pytest.mark.parametrize("setting", ["", "tap.method = 'log'"])
 def test_ls_lists_no_service_that_is_not_there(job, setting):
     job.configure(setting + BOX + "place = 'stager'")
     job.run(lose_a_rank, status=1)
@@ -112,6 +117,3 @@ def test_ls_calls_a_stream_in_logs_a_stream(job):
     job.configure(BOX + "bind = { x = 'absent' }")
     job.run(write_steps, status=1)
     assert "atoms (a stream, not yet filtered): 6 steps" in job.command("ds", "ls", "out")
-
-
-main()

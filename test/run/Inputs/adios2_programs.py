@@ -12,8 +12,6 @@ PLUGIN = {"PluginName": "DataServices", "PluginLibrary": "ds-adios2"}
 
 # ADIOS2 brings an Open MPI of its own, which has other names for its parts.
 MPI_SETTINGS = {"OMPI_MCA_btl": "self,sm", "OMPI_MCA_osc": "^ucx"}
-os.environ.update(ADIOS2_PLUGIN_PATH=f"{BUILD}/lib")
-os.environ.update(PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe")
 
 
 @cache

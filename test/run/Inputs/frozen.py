@@ -1,7 +1,8 @@
 """What the frozen folders in formats/ were given. Since they never change, nor may this."""
 
 import numpy as np
-from harness import Array, Patch, joined
+from dataservices import Array
+from harness import Patch, joined
 
 GRID = np.arange(24, dtype="f4").reshape(4, 6)
 

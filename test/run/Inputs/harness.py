@@ -1,14 +1,10 @@
-"""Runs Python functions as an application's ranks, through the real C API.
+"""Runs Python functions as an application's ranks, and checks what a job leaves.
 
-A test file defines ranks' functions and `test_*` functions, and ends with
-`main()`. Each test gets a Job in a folder of its own.
+A test file defines ranks' functions, which get a Rank, and `test_*` functions, which get a Job.
 """
 
-import ctypes
-import inspect
 import os
 import runpy
-import shutil
 import subprocess
 import sys
 import time
@@ -16,29 +12,18 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+import dataservices as ds
 import h5py
 import numpy as np
+from dataservices._native import Box, tap_library
 
-TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "S1"]
 DEADLINE_SECONDS = int(os.environ.get("DS_TEST_DEADLINE", "120"))
 
 
-class TapError(Exception):
-    def __init__(self, code, message):
-        super().__init__(message)
-        self.code = code
-
-
-class Box(ctypes.Structure):
-    _fields_ = [("dims", ctypes.c_int), ("fortran_order", ctypes.c_int)] + [
-        (name, ctypes.c_int64 * 8) for name in ("shape", "offset", "count", "lo", "hi")
-    ]
-
-
-class Patch:
+class Patch(ds.Grid):
     """A rank's own copy of `whole[index]`, with ghosts that wrap around the grid."""
 
-    def __init__(self, whole, index=(), lo=0, hi=None, fortran=False):
+    def __init__(self, whole, index=(), lo=0, hi=None):
         index = index if isinstance(index, tuple) else (index,)
         index += (slice(None),) * (whole.ndim - len(index))
         spans = [range(extent)[part] for extent, part in zip(whole.shape, index)]
@@ -47,78 +32,45 @@ class Patch:
             np.arange(span.start - below, span.start + len(span) + above) % max(extent, 1)
             for span, below, above, extent in zip(spans, lo, hi, whole.shape)
         ]
-        self.memory = np.ascontiguousarray(whole[np.ix_(*cells)])
-        members = whole.shape, [span.start for span in spans], list(map(len, spans)), lo, hi
+        super().__init__(
+            np.ascontiguousarray(whole[np.ix_(*cells)]),
+            shape=whole.shape,
+            offset=[span.start for span in spans],
+            ghosts=list(zip(lo.tolist(), hi.tolist())),
+        )
+
+    def box(self, fortran=False):
+        """Its ds_box, for calling the C API."""
+        counts = [extent - sum(both) for extent, both in zip(self.data.shape, self.ghosts)]
+        members = self.shape, self.offset, counts, *zip(*self.ghosts)
         order = -1 if fortran else 1
-        self.box = Box(whole.ndim, fortran, *(tuple(map(int, m[::order])) for m in members))
+        return Box(self.data.ndim, fortran, *(tuple(member[::order]) for member in members))
 
 
-class Array:
-    """For ds_put_array."""
+class Rank(ds.Tap):
+    """A tap with the stream "atoms" open."""
 
-    def __init__(self, values):
-        self.values = np.ascontiguousarray(values)
+    def __init__(self, rank, ranks):
+        super().__init__(rank=rank, ranks=ranks)
+        self.stream = self.open("atoms")
 
-
-class Tap:
-    """One rank, with one stream open."""
-
-    def __init__(self, rank, ranks, stream="atoms"):
-        self.rank, self.ranks = rank, ranks
-        self.lib = ctypes.CDLL(os.environ["DS_TEST_BUILD"] + "/lib/libds-tap.so")
-        self.lib.ds_last_error.restype = ctypes.c_char_p
-        self.tap = ctypes.c_void_p()
-        self.call("ds_init", rank, ranks, None, ctypes.byref(self.tap))
-        self.stream = self.open(stream)
-
-    def call(self, name, *arguments):
-        if code := getattr(self.lib, name)(*arguments):
-            raise TapError(code, self.lib.ds_last_error().decode())
-
-    def open(self, name):
-        stream = ctypes.c_void_p()
-        self.call("ds_open", self.tap, name.encode(), ctypes.byref(stream))
-        return stream
-
-    def write(self, step, fields, attributes=None, stream=None):
-        """A field is records, where they lie whatever their stride; an Array; or Patches."""
-        stream = stream or self.stream
-        self.call("ds_begin", stream, ctypes.c_int64(step))
-        for name, value in fields.items():
-            self.put(name, value, stream)
-        for name, value in (attributes or {}).items():
-            array = np.frombuffer(value, "S1") if isinstance(value, bytes) else np.array(value)
-            self._put("ds_put_attr", stream, name, array, array.size)
-        self.call("ds_end", stream)
-
-    def put(self, name, value, stream=None):
-        stream = stream or self.stream
-        if isinstance(value, Array):
-            self._put("ds_put_array", stream, name, value.values, value.values.size)
-        elif isinstance(value, np.ndarray):
-            components = value.shape[1] if value.ndim == 2 else 1
-            stride = value.strides[0] if len(value) else 0
-            self._put("ds_put", stream, name, value, len(value), components, stride)
-        else:
-            for patch in value if isinstance(value, list) else [value]:
-                self._put("ds_put_grid", stream, name, patch.memory, ctypes.byref(patch.box))
-
-    def _put(self, function, stream, name, array, *sizes):
-        kind = TYPES.index(array.dtype.str[1:])
-        data = ctypes.c_void_p(array.ctypes.data if array.size else None)
-        sizes = [ctypes.c_size_t(size) if isinstance(size, int) else size for size in sizes]
-        self.call(function, stream, name.encode(), kind, data, *sizes)
+    def write(self, step, fields, attrs=None):
+        """A grid of which this rank has no patch is left out."""
+        own = {name: each for name, each in fields.items() if not isinstance(each, list) or each}
+        self.stream.write(step, own, attrs)
 
     def flush(self):
-        self.call("ds_flush", self.stream)
-
-    def finalize(self):
-        self.call("ds_finalize", self.tap)
+        self.stream.flush()
 
     def meet(self, name):
         """Waits until every rank is here, and the test has called Job.release."""
         Path(f"{name}.{self.rank}").write_text(str(os.getpid()))
         wait_until(Path(f"{name}.go").exists, name)
+
+
+def call(function, *arguments):
+    """A C call that the package would not make. A Tap or a Stream stands for its handle."""
+    tap_library().call(function, *(getattr(each, "_handle", each) for each in arguments))
 
 
 def wait_until(condition, what):
@@ -394,41 +346,18 @@ def descendants(pid):
     return children + [each for child in children for each in descendants(child)]
 
 
-def cases(*values):
-    """Runs a test once for each value."""
+class NoPytest:
+    """Stands in for pytest in the ranks, which need none of it and would start half as fast."""
 
-    def mark(test):
-        test.cases = values
-        return test
+    def __getattr__(self, name):
+        return self
 
-    return mark
-
-
-def main():
-    names = inspect.stack()[1].frame.f_globals
-    if names["__name__"] != "__main__":
-        return
-    root, failures = Path(sys.argv[1]).absolute(), 0
-    shutil.rmtree(root, ignore_errors=True)
-    for name, test in list(names.items()):
-        if not name.startswith("test_") or (sys.argv[2:] and name not in sys.argv[2:]):
-            continue
-        for number, case in enumerate(getattr(test, "cases", [None])):
-            job = Job(root / f"{name} {number}", os.path.abspath(names["__file__"]))
-            job.folder.mkdir(parents=True)
-            try:
-                test(job) if case is None else test(job, case)
-            except Exception:
-                failures += 1
-                print(f"FAILED {name} {case or ''}\n{traceback.format_exc()}")
-                print(job.output() if job.process else "")
-            if job.process and job.process.poll() is None:
-                started = [*descendants(job.process.pid), job.process.pid]
-                subprocess.run(["kill", "-KILL", *map(str, started)])
-    sys.exit(failures > 0)
+    def __call__(self, *arguments, **keywords):
+        return self
 
 
 def run_ranks(test_file, function, ranks, chosen):
+    sys.modules["pytest"] = NoPytest()
     body = runpy.run_path(test_file)[function]
     children = []
     for rank in map(int, chosen.split(",")):
@@ -436,9 +365,9 @@ def run_ranks(test_file, function, ranks, chosen):
             children.append(pid)
             continue
         try:
-            tap = sys.modules["harness"].Tap(rank, int(ranks))
+            tap = Rank(rank, int(ranks))
             body(tap)
-            tap.finalize()
+            tap.close()
         except Exception:
             traceback.print_exc()
             os._exit(3)

@@ -1,71 +1,36 @@
-"""The read API, through ctypes."""
+"""The read API's own calls, with the arguments that the package would choose or refuse itself."""
 
 import ctypes
-import os
-from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_double, c_int, c_int64, c_size_t, c_void_p
 
+import dataservices as ds
 import numpy as np
-from harness import TYPES, Box
+from dataservices._fields import DTYPES
+from dataservices._native import Box, read_library
+from dataservices._reading import _Field, _Info
 
 ARGUMENT, IO, NOT_FOUND, INCOMPLETE, TIMEOUT, ENDED = 1, 4, 32, 33, 34, 35
 RECORDS, ARRAY, GRID = range(3)
 
-lib = ctypes.CDLL(os.environ["DS_TEST_BUILD"] + "/lib/libds-read.so")
-lib.ds_read_last_error.restype = c_char_p
 Minimum = ctypes.CFUNCTYPE(c_int, POINTER(c_int64), c_int, c_void_p)
-
-
-def struct(**members):
-    return type("struct", (ctypes.Structure,), {"_fields_": list(members.items())})
-
-
-Cut = struct(start=c_int64, stride=c_int64, count=c_int64, dropped=c_int)
-Field = struct(
-    name=c_char_p,
-    kind=c_int,
-    type=c_int,
-    components=c_size_t,
-    dims=c_int,
-    shape=c_int64 * 8,
-    patches=c_size_t,
-    cut_dims=c_int,
-    cut=Cut * 8,
-)
-Attr = struct(name=c_char_p, type=c_int, count=c_size_t)
-Info = struct(
-    number=c_int64,
-    path=c_char_p,
-    complete=c_int,
-    ranks=c_int,
-    records=c_size_t,
-    field_count=c_size_t,
-    attr_count=c_size_t,
-    fields=POINTER(Field),
-    attrs=POINTER(Attr),
-)
-
-
-class ReadError(Exception):
-    pass
 
 
 def call(name, *arguments):
     arguments = [each.encode() if isinstance(each, str) else each for each in arguments]
-    if code := getattr(lib, name)(*arguments):
-        raise ReadError(code, lib.ds_read_last_error().decode())
+    read_library().call(name, *arguments)
 
 
 def refused(code, words, function, *arguments):
     try:
         function(*arguments)
-    except ReadError as error:
-        assert error.args[0] == code and words in error.args[1], error
+    except ds.Error as error:
+        assert error.code == code and words in str(error), error
     else:
         raise AssertionError(f"expected: {words}")
 
 
 def memory(array):
-    return TYPES.index(array.dtype.str[1:]), c_void_p(array.ctypes.data)
+    return DTYPES.index(array.dtype), c_void_p(array.ctypes.data)
 
 
 def span(name, *arguments):
@@ -80,17 +45,18 @@ def share(total, rank, ranks):
 
 class Step:
     def __init__(self, opener, *arguments):
-        self.handle, info = c_void_p(), POINTER(Info)()
+        self.handle, info = c_void_p(), POINTER(_Info)()
         call(opener, *arguments, byref(self.handle))
         call("ds_describe", self.handle, byref(info))
         self.info = info.contents
         self.number = self.info.number
 
     def __del__(self):
-        lib.ds_read_release(self.handle)
+        if self.handle:
+            call("ds_read_release", self.handle)
 
     def field(self, name):
-        field = POINTER(Field)()
+        field = POINTER(_Field)()
         call("ds_describe_field", self.handle, name, byref(field))
         return field.contents
 
@@ -124,7 +90,8 @@ class Reader:
         call("ds_read_open", output and str(output), service, flags, byref(self.handle))
 
     def __del__(self):
-        lib.ds_read_close(self.handle)
+        if self.handle:
+            call("ds_read_close", self.handle)
 
     def list(self):
         numbers, count = POINTER(c_int64)(), c_size_t()
