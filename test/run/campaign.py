@@ -143,6 +143,8 @@ class Saboteur:
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_faults_change_nothing(job, seed):
+    if not undisturbed:
+        test_a_run_that_is_left_alone(job.another("alone"))
     dice = random.Random(seed)
     transport, far = [("shm", False), ("fabric", False), ("fabric", True)][seed % 3]
     stagers = 1 + seed // 3 % 2

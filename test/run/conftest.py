@@ -65,10 +65,11 @@ def prepend(variable, *folders):
 
 
 def pytest_configure(config):
-    if not (BUILD / "bin/ds").exists():
-        raise pytest.UsageError(f"{BUILD} has no bin/ds; build it, or set DS_TEST_BUILD")
+    if not BUILD.is_dir():
+        raise pytest.UsageError(f"there is no {BUILD}; build it, or set DS_TEST_BUILD")
     # Another Python may lack h5py, and cannot load a sanitized build's libraries.
-    if PYTHON and not os.path.samefile(PYTHON, sys.executable):
+    if PYTHON and PYTHON not in (sys.executable, os.environ.get("DS_TEST_PYTHON")):
+        os.environ["DS_TEST_PYTHON"] = PYTHON
         config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
         os.execv(PYTHON, [PYTHON, "-m", "pytest", *config.invocation_params.args])
 
@@ -131,9 +132,10 @@ def job(request, shared_folder):
     job = Job(next(folder for folder in folders if not folder.exists()), str(request.path))
     job.folder.mkdir()
     yield job
-    if job.process and job.process.poll() is None:
-        kill([*descendants(job.process.pid), job.process.pid])
-        job.process.wait()
+    for process in (each.process for each in (job, *job.others)):
+        if process and process.poll() is None:
+            kill([*descendants(process.pid), process.pid])
+            process.wait()
 
 
 def kill(pids):
@@ -248,7 +250,7 @@ class Outside:
             self.channel.send((item.nodeid, following))
             sent = list(iter(self.channel.recv, None))
         except (EOFError, ConnectionError):
-            why = f"{self.process.args} ended with status {self.process.wait()}"
+            why = f"the second pytest ended with status {self.process.wait()}"
             self.stop()
             return [pytest.TestReport(item.nodeid, item.location, {}, "failed", why, "call")]
         load = item.config.hook.pytest_report_from_serializable

@@ -10,7 +10,6 @@ from faults import send
 from harness import (
     BOX,
     TAILS,
-    Job,
     assert_fields,
     assert_tails,
     atoms,
@@ -39,8 +38,7 @@ def write_other(tap):
 
 def start_other_job(job):
     """It has the same output folder."""
-    other = Job(job.folder / "other", job.test_file)
-    other.folder.mkdir()
+    other = job.another("other")
     other.configure(BOX)
     other.spawn("ds", "run", "-o", job.out, "--", *other.application(write_other))
     other.await_ranks("other")

@@ -211,8 +211,7 @@ def contents(job, application):
 
 def leave_alone(job, kind, method):
     if (kind, method) not in undisturbed:
-        alone = type(job)(job.folder / "alone", job.test_file)
-        alone.folder.mkdir()
+        alone = job.another("alone")
         application = kind(alone, method)
         alone.configure(f"tap.method = '{method}'\n" + kind.services, drift=DRIFT)
         alone.spawn("ds", "run", "--", *application.command(2))

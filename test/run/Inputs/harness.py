@@ -197,6 +197,14 @@ class Job:
         self.folder, self.test_file = folder, test_file
         self.out = folder / "out"
         self.process = None
+        self.others = []
+
+    def another(self, name):
+        """A second job, in a folder within this one's. It too is ended with the test."""
+        other = Job(self.folder / name, self.test_file)
+        other.folder.mkdir()
+        self.others.append(other)
+        return other
 
     def configure(self, text, **operators):
         (self.folder / "ds.toml").write_text(text)
