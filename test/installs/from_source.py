@@ -1,4 +1,5 @@
 """The ways to install that compile it all again, from the last commit. See scripts/installs."""
+# ruff: noqa: F811 (the tests take the imported fixture)
 
 import os
 import shutil
@@ -6,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import BOX, TAILS, main
+from conftest import job, shared_folder  # noqa: F401
+from harness import BOX, TAILS
 from installed import (
     CLEAN,
     SOURCE,
@@ -83,11 +85,7 @@ def test_conda_forge(job):
     if os.geteuid() != 0 or not shutil.which("sbatch"):
         print("skipping MPICH under Slurm, which needs root and Slurm")
         return
-    own = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
     active = [shutil.which("micromamba"), "run", "-p", job.folder / "env"]
     settings = [f"DS_TEST_BUILD={prefix}", "DS_TEST_DEADLINE=120", "SLURM_MPI_TYPE=pmi2"]
-    slurm = [sys.executable, SOURCE / "test/run/slurm.py", job.folder / "slurm"]
-    subprocess.run([*active, "env", *settings, *own, *slurm], check=True)
-
-
-main()
+    slurm = [sys.executable, "-m", "pytest", SOURCE / "test/run/slurm.py"]
+    subprocess.run([*active, "env", *settings, *slurm], check=True)
