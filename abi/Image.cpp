@@ -15,20 +15,6 @@ struct SealedImage {
   DS_WIRE(version, checksum, content)
 };
 
-/// The bits of magnitude that a type holds exactly.
-unsigned precisionOf(ScalarType type) {
-  switch (type) {
-  case ScalarType::F16:
-    return 11;
-  case ScalarType::F32:
-    return 24;
-  case ScalarType::F64:
-    return 53;
-  default:
-    return 8 * sizeOf(type) - (isUnsigned(type) ? 0 : 1);
-  }
-}
-
 } // namespace
 
 Error Site::fault(int64_t value, const std::string &where) const {
@@ -63,12 +49,6 @@ bool sameDeclarations(const ParamSet &a, const ParamSet &b) {
     return x.name == y.name && x.type == y.type &&
            x.value.size() == y.value.size();
   });
-}
-
-bool widens(ScalarType from, ScalarType to) {
-  if ((isFloat(from) && !isFloat(to)) || (!isUnsigned(from) && isUnsigned(to)))
-    return false;
-  return precisionOf(from) <= precisionOf(to);
 }
 
 Status checkAttribute(const Field &wanted,

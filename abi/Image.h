@@ -77,7 +77,7 @@ struct Sweep {
 };
 
 /// What a service does with each field of a layout.
-struct Coverage {
+struct Projection {
   /// A field of the grid that its operators run on; absent for records.
   std::optional<uint32_t> grid;
   /// They keep every cell, in order, so their output is a grid too.
@@ -92,8 +92,8 @@ struct ServiceImage {
   std::vector<Field> outputFields;
   ParamSet params; ///< Their declarations; if folded, their values too.
   FeatureSet features;
-  Coverage coverage;
-  DS_WIRE(outputFields, params, features, coverage)
+  Projection projection;
+  DS_WIRE(outputFields, params, features, projection)
 };
 
 struct Image {

@@ -21,6 +21,10 @@ set(c_options -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
               -ffunction-sections -fdata-sections)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${c_options}>")
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+# A library that lacks a symbol should fail to link, not to load. A sanitizer's are the program's.
+if(NOT DS_SANITIZE)
+  add_link_options(LINKER:-z,defs)
+endif()
 if(DS_WERROR)
   add_compile_options(-Werror)
 endif()

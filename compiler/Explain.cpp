@@ -26,7 +26,7 @@ Lines reads(const BoundService &service, const KernelFacts &facts) {
     else if (!source.shift.empty())
       lines.push_back(field.name.substr(0, field.name.find('/')) +
                       " of the neighbour at " + describe(source.shift));
-    else if (service.coverage.grid)
+    else if (service.projection.grid)
       lines.push_back(describe(field) + ", a grid");
     else
       lines.push_back(describe(field) + ", in place, every " +
@@ -42,9 +42,9 @@ Lines stores(const BoundService &service) {
   Lines lines;
   for (const Field &field : service.stored)
     lines.push_back(describe(field));
-  if (service.coverage.grid)
+  if (service.projection.grid)
     lines.emplace_back(
-        service.coverage.keepsGrid
+        service.projection.keepsGrid
             ? "as grids, since every path keeps the cell"
             : "as records, since some path may not keep the cell");
   for (const Feature &feature : service.emptyFeatures())

@@ -18,8 +18,8 @@ Status runOnce(const std::string &name, const Path &from,
   Expected<InputFile> input = InputFile::open(from);
   if (!input)
     return input.error();
-  const Team alone;
-  Task task{.team = alone,
+  const Communicator alone;
+  Task task{.comm = alone,
             .output = output,
             .service = std::make_shared<Service>(
                 Service{.key = {name, 1}, .sync = false}),

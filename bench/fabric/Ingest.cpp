@@ -5,7 +5,7 @@
 
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/FabricSource.h"
-#include "runtime/stager/server/Intake.h"
+#include "runtime/stager/server/Fetcher.h"
 #include "runtime/support/Checksum.h"
 
 #include <algorithm>
@@ -103,16 +103,16 @@ public:
              std::vector<message::Extent> extents)
       : block(std::move(block)), location{.extents = std::move(extents)} {
     this->block.parts[0].columns.clear();
-    (void)must(intake.addTap(1,
-                             {.timeoutMs = 10'000,
-                              .fabricProvider = source.provider(),
-                              .fabricAddress = source.name()},
-                             loopback, {}));
+    (void)must(fetcher.addTap(1,
+                              {.timeoutMs = 10'000,
+                               .fabricProvider = source.provider(),
+                               .fabricAddress = source.name()},
+                              loopback, {}));
   }
 
   void read() {
     bool isDone = false;
-    intake.pull(
+    fetcher.pull(
         1, block, location, {1, block.sizeBytes()},
         [&](const Expected<BlockRef> &pulled) { isDone = bool(must(pulled)); });
     while (!isDone) {
@@ -126,8 +126,8 @@ private:
   Block block;
   message::InMemory location;
   Mailbox mailbox;
-  Executor checker{"ds-filter", mailbox};
-  Intake intake{checker, "", UINT64_MAX};
+  WorkerThread checker{"ds-filter", mailbox};
+  Fetcher fetcher{checker, "", UINT64_MAX};
 };
 
 template <class Loop>

@@ -59,9 +59,9 @@ void Application::writeStep() {
 void Application::correctPhases(Tap &tap) {
   if (!usesPhases || !tap.stager->hasBlocksToPull())
     return;
-  if (std::optional<Rhythm> rhythm = tap.phases.correction(now())) {
+  if (std::optional<PhaseProfile> profile = tap.phases.correction(now())) {
     ++forecastsSent;
-    tap.stager->notePhases(tap.rank, std::move(*rhythm));
+    tap.stager->notePhases(tap.rank, std::move(*profile));
   }
 }
 

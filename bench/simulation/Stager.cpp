@@ -26,8 +26,8 @@ void Stager::offer(int rank, int step, uint64_t sizeBytes,
   doorbell.ring();
 }
 
-void Stager::notePhases(int rank, Rhythm rhythm) {
-  forecasts.insert_or_assign(rank, Forecast(std::move(rhythm), now()));
+void Stager::notePhases(int rank, PhaseProfile profile) {
+  forecasts.insert_or_assign(rank, Forecast(std::move(profile), now()));
   doorbell.ring();
 }
 

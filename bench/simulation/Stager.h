@@ -16,7 +16,7 @@ public:
   Stager(const Network &network, const StagingConfig &config);
 
   void offer(int rank, int step, uint64_t sizeBytes, Clock::duration interval);
-  void notePhases(int rank, Rhythm rhythm);
+  void notePhases(int rank, PhaseProfile profile);
   bool hasBlocksToPull() const { return !open.empty(); }
 
   std::map<int64_t, Instant> lastLanded; ///< By step.

@@ -2,7 +2,7 @@
 
 #include "abi/Image.h"
 #include "compiler/frontend/Frontend.h"
-#include "compiler/frontend/Subject.h"
+#include "compiler/frontend/IterationDomain.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -227,7 +227,7 @@ Expected<BoundService> bindService(const ServiceProgram &program,
   Expected<BoundService> service = parseService(program);
   if (!service)
     return service;
-  if (Status chosen = chooseSubject(program, layout, *service); !chosen)
+  if (Status chosen = chooseIterationDomain(program, layout, *service); !chosen)
     return chosen.error();
   std::vector<Field> fields;
   for (const StridedField &field : service->layout)

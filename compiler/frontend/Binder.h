@@ -24,7 +24,7 @@ struct BoundService {
   /// What the first operator reads, and where each field of it comes from.
   Layout layout;
   std::vector<Source> sources;
-  Coverage coverage;
+  Projection projection;
   bool storesCoordinates = false;
   std::vector<Field> stored; ///< By the operators' last sweep.
 

@@ -14,7 +14,7 @@ public:
     uint32_t kernelFeatures = 0;
     for (auto [index, service] : llvm::enumerate(services)) {
       image.services.push_back({service.stored, service.initialParams(),
-                                service.emptyFeatures(), service.coverage});
+                                service.emptyFeatures(), service.projection});
       uint32_t params = 0, features = 0;
       std::vector<OperatorSlot> &chain = slots.emplace_back();
       for (const BoundOperator &bound : service.chain) {
@@ -142,9 +142,9 @@ private:
   /// has its own.
   static bool canShare(const BoundService &a, const BoundService &b) {
     auto reads = [](const BoundService &service) {
-      const Coverage &coverage = service.coverage;
-      return std::pair(coverage.grid ? service.sources[0].field + 1 : 0,
-                       coverage.grid ? coverage.slice : Slice());
+      const Projection &projection = service.projection;
+      return std::pair(projection.grid ? service.sources[0].field + 1 : 0,
+                       projection.grid ? projection.slice : Slice());
     };
     auto isStencil = [](const BoundService &service) {
       return !std::ranges::all_of(service.sources, &Shape::empty,

@@ -26,7 +26,7 @@ struct Sort {
 };
 
 /// A box in `cells.size()` dimensions, from one to three, cut evenly.
-struct Mesh {
+struct BinBox {
   /// One field with at least so many components, or a key for each dimension.
   std::vector<std::string> position;
   std::vector<double> lo, hi;
@@ -36,7 +36,7 @@ struct Mesh {
 
 struct Partition {
   std::string key; ///< An integer; if empty, it goes by `regions`.
-  Mesh regions;
+  BinBox regions;
   DS_WIRE(key, regions)
 
   static bool isPartName(std::string_view name) {
@@ -50,7 +50,7 @@ struct Partition {
 struct Deposit {
   enum class Shape : uint8_t { Nearest, Linear, Last = Linear };
 
-  Mesh mesh;
+  BinBox mesh;
   std::vector<std::string> weights; ///< Keys.
   Shape shape = Shape::Linear;
   bool isPeriodic = false;

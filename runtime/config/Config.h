@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/config/Operators.h"
-#include "runtime/model/Amendment.h"
+#include "runtime/model/Reconfiguration.h"
 #include "runtime/support/Files.h"
 
 #include <chrono>
@@ -105,7 +105,7 @@ struct EventConfig {
   std::string name;
   /// It happens once every rank has signalled it, and not for each.
   bool needsAllRanks = false;
-  std::vector<Amendment> amendments;
+  std::vector<Reconfiguration> reconfigurations;
   std::vector<std::string> command;
   std::chrono::milliseconds commandTimeout{600'000};
 };

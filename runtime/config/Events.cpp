@@ -24,11 +24,11 @@ public:
     if (const toml::node *value = table.get("when"))
       event.needsAllRanks = in.choice(*value, "when", {"each", "all"}) == 1;
     if (const toml::node *value = table.get("start"))
-      readAction(*value, "start", Amendment::Action::Resume);
+      readAction(*value, "start", Reconfiguration::Action::Resume);
     if (const toml::node *value = table.get("outputs"))
       readOutputs(*value);
     if (const toml::node *value = table.get("stop"))
-      readAction(*value, "stop", Amendment::Action::Pause);
+      readAction(*value, "stop", Reconfiguration::Action::Pause);
     if (const toml::node *value = table.get("set"))
       readParams(*value);
     if (const toml::node *value = table.get("run"))
@@ -39,34 +39,37 @@ public:
   }
 
 private:
-  Amendment &amendmentOf(const std::string &service,
-                         const toml::source_region &where) {
+  Reconfiguration &reconfigurationOf(const std::string &service,
+                                     const toml::source_region &where) {
     if (std::ranges::count(services, service) == 0)
       in.fail(where, "there is no service " + quote(service) +
                          didYouMean(service, services));
-    auto found =
-        std::ranges::find(event.amendments, service, &Amendment::service);
-    return found == event.amendments.end()
-               ? event.amendments.emplace_back(Amendment{service})
+    auto found = std::ranges::find(event.reconfigurations, service,
+                                   &Reconfiguration::service);
+    return found == event.reconfigurations.end()
+               ? event.reconfigurations.emplace_back(Reconfiguration{service})
                : *found;
   }
 
   void readAction(const toml::node &node, std::string_view key,
-                  Amendment::Action action) {
+                  Reconfiguration::Action action) {
     for (const toml::node *item : in.textList(node, key)) {
-      Amendment &amendment = amendmentOf(in.text(*item, key), item->source());
-      if (std::exchange(amendment.action, action) != Amendment::Action::Set)
+      Reconfiguration &reconfiguration =
+          reconfigurationOf(in.text(*item, key), item->source());
+      if (std::exchange(reconfiguration.action, action) !=
+          Reconfiguration::Action::Set)
         in.fail(item->source(), "an event can start or stop " +
-                                    quote(amendment.service) + " only once");
+                                    quote(reconfiguration.service) +
+                                    " only once");
     }
   }
 
   void readOutputs(const toml::node &node) {
-    if (event.amendments.empty())
+    if (event.reconfigurations.empty())
       in.fail(node.source(), "'outputs' says how long 'start' lasts, and this "
                              "event starts nothing");
-    for (Amendment &amendment : event.amendments)
-      amendment.outputs = in.count(node, "outputs", 0, INT32_MAX);
+    for (Reconfiguration &reconfiguration : event.reconfigurations)
+      reconfiguration.outputs = in.count(node, "outputs", 0, INT32_MAX);
   }
 
   void readParams(const toml::node &node) {
@@ -74,11 +77,11 @@ private:
       return in.fail(node.source(), "'set' must be a table of services, such "
                                     "as { hot = { cut = 3 } }");
     for (const auto &[service, params] : *node.as_table()) {
-      Amendment &amendment =
-          amendmentOf(std::string(service.str()), service.source());
-      in.forEachName(params, "set." + amendment.service,
+      Reconfiguration &reconfiguration =
+          reconfigurationOf(std::string(service.str()), service.source());
+      in.forEachName(params, "set." + reconfiguration.service,
                      [&](const std::string &name, const toml::node &value) {
-                       amendment.params.push_back(in.param(value, name));
+                       reconfiguration.params.push_back(in.param(value, name));
                      });
     }
   }

@@ -17,7 +17,7 @@ const std::vector<std::string> containerKeys = {
 
 namespace {
 
-constexpr double maxRegions = 4096, maxMeshCells = 1e12;
+constexpr double maxRegions = 4096, maxBoxBins = 1e12;
 constexpr uint32_t maxBins = 1 << 16, maxRetries = 100;
 
 class ActionReader {
@@ -59,7 +59,7 @@ public:
 
   action::Deposit deposit() {
     open({"position", "lo", "hi", "cells", "weights", "shape", "periodic"});
-    action::Deposit deposit{.mesh = mesh(maxMeshCells),
+    action::Deposit deposit{.mesh = mesh(maxBoxBins),
                             .isPeriodic = flag("periodic", false)};
     if (const toml::node *value = table->get("weights"))
       deposit.weights = in.names(*value, "weights");
@@ -135,9 +135,9 @@ private:
     return all;
   }
 
-  action::Mesh mesh(double mostCells) {
-    action::Mesh mesh{someNames(need("position"), "position"),
-                      numbers(need("lo"), "lo"), numbers(need("hi"), "hi")};
+  action::BinBox mesh(double mostCells) {
+    action::BinBox mesh{someNames(need("position"), "position"),
+                        numbers(need("lo"), "lo"), numbers(need("hi"), "hi")};
     std::vector<double> cells = numbers(need("cells"), "cells");
     size_t dims = cells.size();
     if (dims < 1 || dims > 3 || mesh.lo.size() != dims ||

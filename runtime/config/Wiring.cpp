@@ -277,11 +277,12 @@ void redirectEvents(Config &config) {
                : name;
   };
   for (EventConfig &event : config.events)
-    for (Amendment &amendment : event.amendments) {
-      std::string head = pieceOf(amendment.service, joinSuffix);
-      amendment.service = head != amendment.service
-                              ? head
-                              : pieceOf(amendment.service, chainSuffix);
+    for (Reconfiguration &reconfiguration : event.reconfigurations) {
+      std::string head = pieceOf(reconfiguration.service, joinSuffix);
+      reconfiguration.service =
+          head != reconfiguration.service
+              ? head
+              : pieceOf(reconfiguration.service, chainSuffix);
     }
 }
 

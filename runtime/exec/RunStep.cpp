@@ -1,7 +1,7 @@
 #include "runtime/exec/RunStep.h"
 
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ namespace {
 Expected<BlockRef> filterBlock(StepSource &source, ServiceRunner &runner,
                                int32_t rank,
                                const std::vector<ServiceStep *> &takers,
-                               Spool *spool) {
+                               ColumnSpill *spill) {
   uint32_t reach = 0;
   for (const ServiceStep *each : takers)
     reach = std::max(reach, each->service->reach);
@@ -27,7 +27,7 @@ Expected<BlockRef> filterBlock(StepSource &source, ServiceRunner &runner,
     if (fields || !block.outputOf(*each->service))
       owed.push_back({each->service, each->params});
   if (fields)
-    runner.applyTo(block, *fields, owed, spool);
+    runner.applyTo(block, *fields, owed, spill);
   else
     block = runner.apply(std::move(block), owed);
   if (Status read = source.close(); !read)
@@ -50,7 +50,7 @@ Expected<std::optional<StepSource::Input>> FileSource::open(int32_t rank,
   if (!std::ranges::binary_search(file.blocks, rank, {}, &RecordRange::rank))
     return std::optional<Input>();
   if (!reader) {
-    Expected<FieldReader> opened = FieldReader::open(file);
+    Expected<StepReader> opened = StepReader::open(file);
     if (!opened)
       return opened.error();
     reader = std::move(*opened);
@@ -78,7 +78,7 @@ void ServiceRun::printSignals() const {
 }
 
 Status runStep(StepSource &source, ServiceRunner &runner,
-               std::span<ServiceRun> runs, Spool *spool) {
+               std::span<ServiceRun> runs, ColumnSpill *spill) {
   Status read;
   for (int32_t rank : source.ranks()) {
     std::vector<ServiceStep *> takers;
@@ -87,7 +87,7 @@ Status runStep(StepSource &source, ServiceRunner &runner,
         takers.push_back(&run.step);
     if (takers.empty())
       continue;
-    Expected<BlockRef> block = filterBlock(source, runner, rank, takers, spool);
+    Expected<BlockRef> block = filterBlock(source, runner, rank, takers, spill);
     if (!block && read)
       read = block.error();
     for (ServiceStep *each : takers) {

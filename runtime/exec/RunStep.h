@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/exec/ServiceRunner.h"
-#include "runtime/store/read/FieldReader.h"
+#include "runtime/store/read/StepReader.h"
 
 namespace ds {
 
@@ -45,7 +45,7 @@ private:
   const std::string stream;
   const int64_t step;
   const std::function<void(uint64_t)> onRead;
-  std::optional<FieldReader> reader;
+  std::optional<StepReader> reader;
 };
 
 /// One service's part in a step.
@@ -63,8 +63,8 @@ struct ServiceRun {
 
 /// Fills in each run. A block that cannot be read, or on which a service fails,
 /// is left out with a complaint; the first that could not be read is returned
-/// too. With a `spool`, outputs of any size take little memory.
+/// too. With a `spill`, outputs of any size take little memory.
 Status runStep(StepSource &source, ServiceRunner &runner,
-               std::span<ServiceRun> runs, Spool *spool = nullptr);
+               std::span<ServiceRun> runs, ColumnSpill *spill = nullptr);
 
 } // namespace ds

@@ -1,8 +1,8 @@
 #include "runtime/exec/ServiceRunner.h"
 
 #include "runtime/jit/Outputs.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <ctime>
@@ -124,11 +124,11 @@ ServiceRunner::tryOut(const Block &block, const BlockInput &input,
 void ServiceRunner::finishChain(Block &block, const OwedService &owed) {
   const Part head = *block.headOf(*owed.service);
   OwedService tail = owed.narrowedTo(owed.service->tail(head.headOperators));
-  std::optional<Spool> spool;
+  std::optional<ColumnSpill> spill;
   if (head.isMapped)
-    spool.emplace(scratch).sweepBehind(head);
+    spill.emplace(scratch).sweepBehind(head);
   for (Part &part :
-       makeParts(block, BlockInput(head), {tail}, spool ? &*spool : nullptr)) {
+       makeParts(block, BlockInput(head), {tail}, spill ? &*spill : nullptr)) {
     part.params = head.params;
     part.features = head.features;
     block.parts.push_back(std::move(part));
@@ -149,11 +149,11 @@ Block ServiceRunner::apply(Block block, const std::vector<OwedService> &all) {
     return block;
   }
   // What is made of a mapped block may be as large, and so is kept likewise.
-  std::optional<Spool> spool;
+  std::optional<ColumnSpill> spill;
   if (block.raw()->isMapped)
-    spool.emplace(scratch).sweepBehind(*block.raw());
+    spill.emplace(scratch).sweepBehind(*block.raw());
   for (Part &part : makeParts(block, BlockInput(*block.raw()), owed,
-                              spool ? &*spool : nullptr))
+                              spill ? &*spill : nullptr))
     block.parts.push_back(std::move(part));
   return block;
 }
@@ -161,7 +161,7 @@ Block ServiceRunner::apply(Block block, const std::vector<OwedService> &all) {
 std::vector<Part> ServiceRunner::makeParts(const Block &block,
                                            const BlockInput &input,
                                            const std::vector<OwedService> &owed,
-                                           Spool *spool) {
+                                           ColumnSpill *spill) {
   LoadedKernel kernel;
   if (!input.layout().empty() && !owed.empty())
     kernel = kernelFor(owed, input.layout());
@@ -183,7 +183,7 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
     Part part =
         newPart(each, describeOutput(*kernel.code, parts.size(), input));
     if (auto columns =
-            spool ? spool->allocateColumns(part) : allocateColumns(part);
+            spill ? spill->allocateColumns(part) : allocateColumns(part);
         !columns) {
       complain(key.name, columns.error());
       return made;
@@ -199,10 +199,10 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
                     .step = block.step,
                     .rank = block.rank,
                     .block = &input,
-                    .progress = spool ? spool->progress() : Progress()},
+                    .progress = spill ? spill->progress() : Progress()},
                    parts);
   for (size_t s = 0; s < parts.size(); ++s) {
-    if (Status sealed = spool && !errors[s] ? spool->seal(parts[s]) : Status();
+    if (Status sealed = spill && !errors[s] ? spill->seal(parts[s]) : Status();
         !sealed)
       errors[s] = sealed.error();
     if (errors[s])
@@ -215,10 +215,10 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
 
 void ServiceRunner::applyTo(Block &block, const BlockInput &input,
                             const std::vector<OwedService> &owed,
-                            Spool *spool) {
+                            ColumnSpill *spill) {
   block.seen = input.records();
   block.inputBytes = input.sizeBytes();
-  block.parts = makeParts(block, input, owed, spool);
+  block.parts = makeParts(block, input, owed, spill);
   // The output of a service that stores it whole is looked for as the raw part.
   for (Part &part : block.parts)
     for (const OwedService &each : owed)

@@ -2,8 +2,8 @@
 // stager, for recovery and for `ds apply`.
 #pragma once
 
+#include "runtime/exec/ColumnSpill.h"
 #include "runtime/exec/CompileWorker.h"
-#include "runtime/exec/Spool.h"
 #include "runtime/jit/Kernel.h"
 #include "runtime/jit/Specializer.h"
 #include "runtime/store/write/StepFile.h"
@@ -33,9 +33,9 @@ public:
   Block apply(Block block, const std::vector<OwedService> &all);
 
   /// Gives a block that has no parts the outputs of the services that do not
-  /// fail on `input`. With a `spool`, their columns are in that.
+  /// fail on `input`. With a `spill`, their columns are in that.
   void applyTo(Block &block, const BlockInput &input,
-               const std::vector<OwedService> &owed, Spool *spool);
+               const std::vector<OwedService> &owed, ColumnSpill *spill);
   /// Fails if the service cannot run on such fields.
   Status check(const ServiceRef &service, const Layout &layout);
 
@@ -80,7 +80,7 @@ private:
   specializerFor(const Service &service);
   std::vector<Part> makeParts(const Block &block, const BlockInput &input,
                               const std::vector<OwedService> &owed,
-                              Spool *spool);
+                              ColumnSpill *spill);
 
   CompileWorker &compiler;
   const Path scratch;

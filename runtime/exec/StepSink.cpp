@@ -62,12 +62,12 @@ void StepSink::retire(const std::string &service, Checkpoints kept) {
     runner.printOnce("", "ds: warning: " + retired.error().message);
 }
 
-void StepSink::finishIndexing(const Team &team) {
+void StepSink::finishIndexing(const Communicator &comm) {
   if (!unindexed)
     return;
   for (const auto &entries :
-       team.share(*std::exchange(unindexed, std::nullopt)))
-    for (size_t i = 0; team.isLead() && i < entries.size(); ++i)
+       comm.share(*std::exchange(unindexed, std::nullopt)))
+    for (size_t i = 0; comm.isLead() && i < entries.size(); ++i)
       index(entries[i]);
   // Another member may have finished an older step after these.
   for (const auto &[service, kept] : checkpoints)

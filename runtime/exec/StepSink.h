@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/exec/ServiceRunner.h"
-#include "runtime/mpi/Team.h"
+#include "runtime/mpi/Communicator.h"
 #include "runtime/store/write/StepWriter.h"
 
 namespace ds {
@@ -29,7 +29,7 @@ public:
   /// The index takes one writer. Where several publish, their entries are held
   /// back until all call finishIndexing().
   void deferIndexing() { unindexed.emplace(); }
-  void finishIndexing(const Team &team);
+  void finishIndexing(const Communicator &comm);
   /// For a caller who has an index of its own.
   void skipIndexing() { isIndexed = false; }
 

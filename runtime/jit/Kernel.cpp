@@ -1,6 +1,6 @@
 #include "runtime/jit/Kernel.h"
 
-#include "runtime/jit/Sweeper.h"
+#include "runtime/jit/KernelDriver.h"
 
 #include <algorithm>
 
@@ -52,7 +52,7 @@ public:
 
 private:
   struct Reading {
-    Feed feed;
+    TileReader tileReader;
     uint64_t count = 0;
   };
 
@@ -66,22 +66,23 @@ private:
     uint32_t service = sweep.sinks[0].service;
     if (sweep.readsBlock && input.block)
       return readBlock(sweep,
-                       invocation.code.image().services[service].coverage);
+                       invocation.code.image().services[service].projection);
     const Intermediate &previous = intermediates[service];
     std::span fields = sweep.readsBlock ? input.fields : previous.fields;
     return Reading{{sweep.layout, fields.subspan(sweep.flatField.value_or(0))},
                    sweep.readsBlock ? input.count : previous.count};
   }
 
-  Expected<Reading> readBlock(const Sweep &sweep, const Coverage &coverage) {
+  Expected<Reading> readBlock(const Sweep &sweep,
+                              const Projection &projection) {
     const BlockInput &block = *input.block;
     uint64_t count = block.records();
     cut.clear();
-    if (coverage.grid) {
-      const Domain &domain = *block.fields()[*coverage.grid].domain;
-      Expected<Cut> resolved = coverage.slice.resolve(domain.shape);
+    if (projection.grid) {
+      const Domain &domain = *block.fields()[*projection.grid].domain;
+      Expected<Cut> resolved = projection.slice.resolve(domain.shape);
       if (!resolved)
-        return errorAt(coverage.sliceOrigin, resolved.error().message);
+        return errorAt(projection.sliceOrigin, resolved.error().message);
       cut = std::move(*resolved);
       count = domain.after(cut).ownedCells();
     }
@@ -100,13 +101,13 @@ private:
     const Source &source = sweep.sources[*sweep.flatField];
     StridedField given = sweep.layout[0];
     given.field.components = sweep.flatComponents;
-    if (coverage.grid || block.fields()[source.field].pager)
+    if (projection.grid || block.fields()[source.field].pager)
       given.strideBytes = given.field.recordBytes();
     const std::byte *whole = nullptr;
-    if (!flatFeed.emplace(Layout{given}, std::span(&source, 1), block, cut)
+    if (!flatReader.emplace(Layout{given}, std::span(&source, 1), block, cut)
              .reserve(count))
       return Error{"out of memory for the operator's input"};
-    flatFeed->next(count, {&whole, 1});
+    flatReader->next(count, {&whole, 1});
     return Reading{{sweep.layout, {&whole, 1}}, count};
   }
 
@@ -130,7 +131,8 @@ private:
       if (!findColumns(sweep.sinks[i], capacity, next[i], outputs[i]))
         return failAll(sweep, {"out of memory between operators"});
     }
-    runSweep(invocation, sweep, reading->feed, count, outputs, input.threads);
+    runSweep(invocation, sweep, reading->tileReader, count, outputs,
+             input.threads);
 
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Sink &sink = sweep.sinks[i];
@@ -176,7 +178,7 @@ private:
   std::vector<Intermediate> intermediates;
   // Of the sweep that is running.
   Cut cut;
-  std::optional<Feed> flatFeed;
+  std::optional<TileReader> flatReader;
 };
 
 class LinkedKernel final : public Kernel {
@@ -188,8 +190,8 @@ public:
     return code->image().services[service].outputFields;
   }
 
-  const Coverage &coverage(size_t service) const override {
-    return code->image().services[service].coverage;
+  const Projection &projection(size_t service) const override {
+    return code->image().services[service].projection;
   }
 
   uint64_t maxKept(size_t service, uint64_t count) const override {

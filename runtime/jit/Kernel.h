@@ -54,7 +54,7 @@ public:
 
   /// Services are numbered as in the KernelRequest.
   virtual const std::vector<Field> &outputFields(size_t service) const = 0;
-  virtual const Coverage &coverage(size_t service) const = 0;
+  virtual const Projection &projection(size_t service) const = 0;
   virtual uint64_t maxKept(size_t service, uint64_t count) const = 0;
   /// False if other values than these were folded into the code.
   virtual bool accepts(size_t service, const ParamSet &params) const = 0;

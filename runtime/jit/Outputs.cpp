@@ -8,8 +8,8 @@ namespace ds {
 namespace {
 
 /// If the slice does not fit, writeOutputs() says so.
-Domain slicedDomain(const Coverage &coverage, const FieldInput &field) {
-  Expected<Cut> cut = coverage.slice.resolve(field.domain->shape);
+Domain slicedDomain(const Projection &projection, const FieldInput &field) {
+  Expected<Cut> cut = projection.slice.resolve(field.domain->shape);
   return cut ? field.domain->after(*cut) : Domain();
 }
 
@@ -24,25 +24,25 @@ std::byte *writable(const std::byte *column) {
   return const_cast<std::byte *>(column);
 }
 
-Status finishPart(const Coverage &coverage, ServiceResult result,
+Status finishPart(const Projection &projection, ServiceResult result,
                   const KernelInput &input, Part &part) {
   if (result.fault)
     return *result.fault;
-  if (!coverage.keepsGrid)
+  if (!projection.keepsGrid)
     part.count = result.kept;
   else if (result.kept !=
-           slicedDomain(coverage, input.block->fields()[*coverage.grid])
+           slicedDomain(projection, input.block->fields()[*projection.grid])
                .ownedCells())
     return Error{"the operators' loop did not reach every cell of rank " +
                  std::to_string(input.rank)};
   part.pattern = result.pattern;
   part.features = std::move(result.features);
   part.checksums = std::move(result.checksums);
-  for (uint32_t field : coverage.copied) {
+  for (uint32_t field : projection.copied) {
     Expected<Cut> cut =
-        coverage.slice.resolve(input.block->fields()[field].domain->shape);
+        projection.slice.resolve(input.block->fields()[field].domain->shape);
     if (!cut)
-      return errorAt(coverage.sliceOrigin, cut.error().message);
+      return errorAt(projection.sliceOrigin, cut.error().message);
     part.checksums.push_back(input.block->pack(
         field, {*cut}, writable(part.columns[part.checksums.size()]),
         input.progress));
@@ -54,22 +54,22 @@ Status finishPart(const Coverage &coverage, ServiceResult result,
 
 Part describeOutput(const Kernel &kernel, size_t service,
                     const BlockInput &block) {
-  const Coverage &coverage = kernel.coverage(service);
+  const Projection &projection = kernel.projection(service);
   Domain cells;
-  if (coverage.grid)
-    cells = slicedDomain(coverage, block.fields()[*coverage.grid]);
-  bool givesRecords = coverage.grid && !coverage.keepsGrid;
-  Part part{.count =
-                coverage.keepsGrid
-                    ? block.records()
-                    : kernel.maxKept(service, coverage.grid ? cells.ownedCells()
-                                                            : block.records())};
+  if (projection.grid)
+    cells = slicedDomain(projection, block.fields()[*projection.grid]);
+  bool givesRecords = projection.grid && !projection.keepsGrid;
+  Part part{.count = projection.keepsGrid
+                         ? block.records()
+                         : kernel.maxKept(service, projection.grid
+                                                       ? cells.ownedCells()
+                                                       : block.records())};
   for (const Field &field : kernel.outputFields(service)) {
-    if (!coverage.keepsGrid) {
+    if (!projection.keepsGrid) {
       part.add(field);
       continue;
     }
-    cells.ghosts = cells.cut == block.fields()[*coverage.grid].domain->cut &&
+    cells.ghosts = cells.cut == block.fields()[*projection.grid].domain->cut &&
                            hadGhosts(block, field.name)
                        ? Ghosts::Dropped
                        : Ghosts::AsPut;
@@ -79,24 +79,24 @@ Part describeOutput(const Kernel &kernel, size_t service,
   std::vector<uint32_t> spacesNoted;
   auto noteGrid = [&](uint32_t i, bool isThinned) {
     const auto &[field, strideBytes, space] = block.layout()[i];
-    if ((isThinned || coverage.slice.appliesTo(space.dims)) &&
+    if ((isThinned || projection.slice.appliesTo(space.dims)) &&
         std::ranges::count(spacesNoted, space.number) == 0) {
       spacesNoted.push_back(space.number);
       part.gridsRead.push_back(
           {field.name, block.fields()[i].domain->after({})});
     }
   };
-  if (coverage.grid)
-    noteGrid(*coverage.grid, givesRecords);
+  if (projection.grid)
+    noteGrid(*projection.grid, givesRecords);
 
-  std::optional<uint32_t> counted = coverage.grid;
-  for (uint32_t i : coverage.copied) {
+  std::optional<uint32_t> counted = projection.grid;
+  for (uint32_t i : projection.copied) {
     const StridedField &given = block.layout()[i];
     // Beside the cells that were kept, the block's records are arrays.
     if (given.space.isRecords() && !givesRecords)
       part.add(given.field);
     else
-      part.add(given.field, slicedDomain(coverage, block.fields()[i]));
+      part.add(given.field, slicedDomain(projection, block.fields()[i]));
     noteGrid(i, /*isThinned=*/false);
     if (!counted && given.space.isGrid())
       counted = i;
@@ -119,7 +119,7 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
   std::vector<ServiceResult> results = kernel.run(input, calls);
   std::vector<std::optional<Error>> errors(parts.size());
   for (size_t s = 0; s < parts.size(); ++s)
-    if (Status done = finishPart(kernel.coverage(s), std::move(results[s]),
+    if (Status done = finishPart(kernel.projection(s), std::move(results[s]),
                                  input, parts[s]);
         !done)
       errors[s] = done.error();

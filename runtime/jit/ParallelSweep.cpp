@@ -2,7 +2,7 @@
 // into a stage of its own. What must happen in order then does: a chunk's sums
 // are folded, and each of its columns appended, once the chunk before it has
 // done the same. So every bit is as one thread would leave it.
-#include "runtime/jit/Sweeper.h"
+#include "runtime/jit/KernelDriver.h"
 
 #include "runtime/jit/TileLoop.h"
 #include "runtime/support/Threads.h"
@@ -71,8 +71,8 @@ public:
         writers.emplace_back(column);
   }
 
-  bool addWorker(const Feed &feed) {
-    std::optional<Feed> own = feed.fork();
+  bool addWorker(const TileReader &tileReader) {
+    std::optional<TileReader> own = tileReader.fork();
     if (!own)
       return false;
     Worker &worker = workers.emplace_back(leader.code, sweep, std::move(*own));
@@ -102,12 +102,12 @@ public:
 
 private:
   struct Worker {
-    Worker(const LinkedCode &code, const Sweep &sweep, Feed own)
-        : invocation(code), feed(std::move(own)),
-          loop(invocation, sweep, feed) {}
+    Worker(const LinkedCode &code, const Sweep &sweep, TileReader own)
+        : invocation(code), tileReader(std::move(own)),
+          loop(invocation, sweep, tileReader) {}
 
     Invocation invocation;
-    Feed feed;
+    TileReader tileReader;
     TileLoop loop;
     uint64_t position = 0; ///< Of its feed.
   };
@@ -148,7 +148,7 @@ private:
 
   void stageChunk(Worker &worker, uint64_t first) const {
     uint64_t end = std::min(first + chunkRecords, count);
-    worker.feed.skip(first - std::exchange(worker.position, end));
+    worker.tileReader.skip(first - std::exchange(worker.position, end));
     while (first < end && !worker.loop.haveAllFaulted()) {
       first += worker.loop.run(first, end);
       for (SinkStage &stage : worker.loop.stages)
@@ -208,17 +208,17 @@ private:
 } // namespace
 
 bool sweepInParallel(Invocation &invocation, const Sweep &sweep,
-                     const Feed &feed, uint64_t count,
+                     const TileReader &tileReader, uint64_t count,
                      std::span<SinkOutput> outputs, unsigned threads) {
   std::optional<uint64_t> chunkRecords =
       chooseChunkRecords(invocation.code.image(), sweep);
   if (threads < 2 || !chunkRecords || count < 2 * *chunkRecords)
     return false;
-  Crew crew(invocation, sweep, outputs, count, *chunkRecords);
+  Crew group(invocation, sweep, outputs, count, *chunkRecords);
   for (uint64_t i = 0; i < threads && i < count / *chunkRecords; ++i)
-    if (!crew.addWorker(feed))
+    if (!group.addWorker(tileReader))
       return false;
-  crew.run();
+  group.run();
   return true;
 }
 

@@ -34,9 +34,10 @@ uint64_t recordsIn(uint64_t tileBytes, const Layout &layout) {
 
 } // namespace
 
-TileLoop::TileLoop(Invocation &invocation, const Sweep &sweep, Feed &feed)
+TileLoop::TileLoop(Invocation &invocation, const Sweep &sweep,
+                   TileReader &tileReader)
     : tileRecords(recordsIn(uniformTileBytes, sweep.layout)),
-      invocation(invocation), sweep(sweep), feed(feed),
+      invocation(invocation), sweep(sweep), tileReader(tileReader),
       loop(invocation.code.function(sweep.symbol)),
       aheadBytes(prefetchAheadBytes(sweep.layout.size())),
       smallTileRecords(invocation.code.image().skipsTiles
@@ -74,7 +75,7 @@ bool TileLoop::allocate(
   invocation.frame.fields = fields.data();
   invocation.frame.columns = columns.data();
   invocation.frame.unstaged = unstaged.data();
-  return feed.reserve(tileRecords);
+  return tileReader.reserve(tileRecords);
 }
 
 /// Copies the last few records to where a whole group can be read.
@@ -98,7 +99,7 @@ uint64_t TileLoop::run(uint64_t first, uint64_t end) {
       std::min(isLarge ? tileRecords : smallTileRecords, end - first);
   if (taken >= abi::lanes)
     taken -= taken % abi::lanes;
-  feed.next(taken, fields);
+  tileReader.next(taken, fields);
   if (taken < abi::lanes)
     padLastGroup(taken);
 

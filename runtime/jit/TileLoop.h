@@ -2,8 +2,8 @@
 // for each service, for the caller to write out while that is in the cache.
 #pragma once
 
-#include "runtime/jit/Feed.h"
 #include "runtime/jit/Invocation.h"
+#include "runtime/jit/TileReader.h"
 #include "runtime/model/Pattern.h"
 
 namespace ds {
@@ -36,7 +36,7 @@ struct SinkStage {
 
 class TileLoop {
 public:
-  TileLoop(Invocation &invocation, const Sweep &sweep, Feed &feed);
+  TileLoop(Invocation &invocation, const Sweep &sweep, TileReader &tileReader);
 
   /// Gives each stage room for so many records. False if there is no memory.
   bool allocate(const std::function<uint64_t(const Sink &)> &capacityOf);
@@ -58,7 +58,7 @@ private:
 
   Invocation &invocation;
   const Sweep &sweep;
-  Feed &feed;
+  TileReader &tileReader;
   abi::Function loop;
   uint64_t aheadBytes, smallTileRecords;
   bool wasSparse = false;

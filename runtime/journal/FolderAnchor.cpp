@@ -1,8 +1,8 @@
 #include "runtime/journal/FolderAnchor.h"
 
 #include "runtime/journal/StateFolder.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <atomic>
 #include <fcntl.h>

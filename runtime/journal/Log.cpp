@@ -112,7 +112,7 @@ bool collect(ByteSpan rest, const Header &header, LogContents &contents,
     return bool(block);
   }
   Expected<note::Note> entry = headIn<note::Note>(rest, header);
-  if (!entry || header.kind != noteKind || !isSound(*entry))
+  if (!entry || header.kind != noteKind || !isValid(*entry))
     return false;
   contents.notes.push_back(std::move(*entry));
   return true;
@@ -199,9 +199,9 @@ std::optional<LogIndex> readFooter(const Path &path) {
     return std::nullopt;
   Expected<LogIndex> index =
       headIn<LogIndex>(log->bytes.subspan(footer->offset), *footer);
-  auto isSoundEntry = [](const auto &entry) { return isSound(entry); };
-  if (!index || !std::ranges::all_of(index->blocks, isSoundEntry) ||
-      !std::ranges::all_of(index->notes, isSoundEntry))
+  auto isValidEntry = [](const auto &entry) { return isValid(entry); };
+  if (!index || !std::ranges::all_of(index->blocks, isValidEntry) ||
+      !std::ranges::all_of(index->notes, isValidEntry))
     return std::nullopt;
   return std::move(*index);
 }

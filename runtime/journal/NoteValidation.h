@@ -2,11 +2,11 @@
 #pragma once
 
 #include "runtime/journal/Log.h"
-#include "runtime/model/Soundness.h"
+#include "runtime/model/Validation.h"
 
 namespace ds {
 
-bool isSound(const BlockEntry &entry);
-bool isSound(const note::Note &entry);
+bool isValid(const BlockEntry &entry);
+bool isValid(const note::Note &entry);
 
 } // namespace ds

@@ -2,7 +2,7 @@
 // notes alone.
 #pragma once
 
-#include "runtime/model/Amendment.h"
+#include "runtime/model/Reconfiguration.h"
 #include "runtime/model/Service.h"
 #include "runtime/model/StepEntry.h"
 
@@ -22,7 +22,7 @@ struct RunBegan {
 
 /// A command, and how things stood before it.
 struct Undo {
-  Amendment command;
+  Reconfiguration command;
   bool changedCode = false;
   std::optional<Service> service;
   std::optional<PlannedService> planned;
@@ -156,7 +156,7 @@ struct Happened {
 struct Recovered {};
 
 /// A stream is open, and no stager need look again at the outputs before `end`.
-struct Settled {
+struct CommitWatermark {
   std::string stream;
   int32_t ranks = 0;
   uint64_t end = 0;
@@ -199,9 +199,9 @@ struct Counted {
   DS_WIRE(stream, ordinal, step)
 };
 
-using Note =
-    std::variant<RunBegan, Switched, Specialized, Published, TapReport,
-                 StagerReport, Configured, Recovered, StepEntry, Happened,
-                 Settled, Overdue, Restarted, Rescheduled, Arrived, Counted>;
+using Note = std::variant<RunBegan, Switched, Specialized, Published, TapReport,
+                          StagerReport, Configured, Recovered, StepEntry,
+                          Happened, CommitWatermark, Overdue, Restarted,
+                          Rescheduled, Arrived, Counted>;
 
 } // namespace ds::note

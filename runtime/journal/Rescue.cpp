@@ -1,7 +1,7 @@
 #include "runtime/journal/Rescue.h"
 
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <fcntl.h>
 #include <unistd.h>

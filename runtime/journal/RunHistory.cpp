@@ -85,10 +85,11 @@ void RunHistory::add(note::Happened &entry) {
   happenings.push_back(std::move(entry));
 }
 
-void RunHistory::add(note::Settled &entry) {
+void RunHistory::add(note::CommitWatermark &entry) {
   if (entry.end > 0)
     ordinals[entry.stream].emplace(entry.lastStep, entry.end - 1);
-  if (note::Settled &known = settled[entry.stream]; entry.end >= known.end)
+  if (note::CommitWatermark &known = settled[entry.stream];
+      entry.end >= known.end)
     known = entry;
 }
 

@@ -29,7 +29,7 @@ struct RunHistory {
   note::RunBegan began;
   std::vector<note::Switched> switches; ///< Those that changed a service.
   /// By stream: where it has come to, and the plans that hold from there on.
-  std::map<std::string, note::Settled> settled;
+  std::map<std::string, note::CommitWatermark> settled;
   std::map<std::string, Timeline> plans;
   /// By stream and step, the ordinals of the outputs that are known.
   std::map<std::string, std::map<int64_t, uint64_t>> ordinals;
@@ -86,7 +86,7 @@ private:
     published[{entry.service.name, entry.step}] = entry;
   }
   void add(note::TapReport &entry);
-  void add(note::Settled &entry);
+  void add(note::CommitWatermark &entry);
   void add(note::Counted &entry) {
     ordinals[entry.stream][entry.step] = entry.ordinal;
   }

@@ -10,8 +10,8 @@
 #include "runtime/stager/server/Takeover.h"
 #include "runtime/store/FolderLock.h"
 #include "runtime/store/Restart.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <ranges>

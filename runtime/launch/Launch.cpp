@@ -5,7 +5,7 @@
 #include "runtime/launch/Stagers.h"
 #include "runtime/net/Channel.h"
 #include "runtime/support/ChildProcess.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 
 #include <iostream>
 #include <sys/signalfd.h>
@@ -99,7 +99,8 @@ void awaitDrain(Stagers &stager, const FileDescriptor &signals,
 } // namespace
 
 Expected<int> runJob(const Config &config,
-                     const std::vector<std::string> &command, bool isStrict) {
+                     const std::vector<std::string> &command,
+                     JobOptions options) {
   // If it was inherited as ignored, no child could be waited for.
   std::signal(SIGCHLD, SIG_DFL);
   // A reader of our output that has gone must not cost the job its recovery.
@@ -137,10 +138,10 @@ Expected<int> runJob(const Config &config,
     if (Status there = isInPlace ? job->checkFolder() : Status(); !there) {
       isInPlace = false;
       report(there.error());
-      if (isStrict)
+      if (options.isStrict)
         return Error{"--strict stops the job"};
     }
-    if (Status sound = isStrict ? failures->check() : Status(); !sound)
+    if (Status sound = options.isStrict ? failures->check() : Status(); !sound)
       return Error{sound.error().message + ", so --strict stops the job"};
     return {};
   };
@@ -153,7 +154,7 @@ Expected<int> runJob(const Config &config,
 
   Expected<RunSummary> summary = job->finish();
   if (summary)
-    std::cout << summary->render() << std::flush;
+    std::cout << summary->render(options.isVerbose) << std::flush;
   else
     report(summary.error());
   return status != 0 ? status : !(summary && summary->whole());

@@ -172,7 +172,7 @@ bool RunSummary::whole() const {
          });
 }
 
-std::string RunSummary::render() const {
+std::string RunSummary::render(bool isVerbose) const {
   std::ostringstream out;
   std::vector<Row> rows = {{"service", "version", "steps", "records seen",
                             "kept", "stored", "bytes saved", "run in tap"}};
@@ -190,7 +190,8 @@ std::string RunSummary::render() const {
     printTable(out, rows);
   printStages(out, pipeline);
   printTaps(out, *this);
-  printKernels(out, *this);
+  if (isVerbose)
+    printKernels(out, *this);
   if (restarts > 0)
     out << "  restarted:       the staging area, " << plural(restarts, "time")
         << '\n';

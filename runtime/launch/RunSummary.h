@@ -35,7 +35,8 @@ struct RunSummary {
   /// Whether every step of every service is in a complete file, but for what
   /// stages that are offline owe.
   bool whole() const;
-  std::string render() const;
+  /// With `isVerbose`, also what a user can do nothing about.
+  std::string render(bool isVerbose = false) const;
 };
 
 RunSummary summarize(const OutputFolder &output, const RunHistory &history);

@@ -5,8 +5,8 @@
 #include "runtime/net/Contact.h"
 #include "runtime/stager/server/Takeover.h"
 #include "runtime/support/ChildProcess.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <csignal>
 #include <unistd.h>

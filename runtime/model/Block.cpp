@@ -2,7 +2,7 @@
 
 #include "runtime/model/BlockInput.h"
 #include "runtime/model/Marshal.h"
-#include "runtime/model/Soundness.h"
+#include "runtime/model/Validation.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Text.h"
@@ -24,7 +24,7 @@ uint64_t checksumOf(const Part &part, size_t i) {
   return sum.value();
 }
 
-bool isSound(const Domain &domain, uint64_t maxCells) {
+bool isValid(const Domain &domain, uint64_t maxCells) {
   if (domain.shape.size() > maxDims || !domain.validate(maxCells))
     return false;
   if (!domain.isGrid())
@@ -43,10 +43,10 @@ bool haveDistinctNames(const std::vector<Field> &fields) {
 }
 
 /// Takes the part's size from `bytesLeft`.
-bool isSound(const Part &part, uint64_t &bytesLeft) {
+bool isValid(const Part &part, uint64_t &bytesLeft) {
   if (part.checksums.size() != part.fields.size() ||
       (!part.ranges.empty() && part.ranges.size() != part.fields.size()) ||
-      (!part.isRaw() && !isSound(part.service)) || !isSound(part.params) ||
+      (!part.isRaw() && !isValid(part.service)) || !isValid(part.params) ||
       !haveDistinctNames(part.fields) || part.count > maxColumnBytes ||
       std::ranges::any_of(part.domainOf, [&](uint32_t place) {
         return place > part.domains.size();
@@ -61,11 +61,11 @@ bool isSound(const Part &part, uint64_t &bytesLeft) {
       return false;
     bytesLeft -= part.columnBytes(i);
   }
-  auto isSoundDomain = [](const Domain &domain) {
-    return isSound(domain, maxColumnBytes);
+  auto isValidDomain = [](const Domain &domain) {
+    return isValid(domain, maxColumnBytes);
   };
-  return std::ranges::all_of(part.domains, isSoundDomain) &&
-         std::ranges::all_of(part.gridsRead, isSoundDomain, &GridRead::domain);
+  return std::ranges::all_of(part.domains, isValidDomain) &&
+         std::ranges::all_of(part.gridsRead, isValidDomain, &GridRead::domain);
 }
 
 } // namespace
@@ -189,11 +189,11 @@ Status Block::validate() const {
   bool sound = isName(stream) && step >= 0 && rank >= 0 && rank < ranks &&
                ranks <= maxRanks;
   for (const Attribute &attribute : attributes)
-    sound = sound && isSound(attribute);
+    sound = sound && isValid(attribute);
   // So that no sum of sizes can overflow.
   uint64_t bytesLeft = uint64_t{1} << 56;
   for (const Part &part : parts)
-    sound = sound && isSound(part, bytesLeft);
+    sound = sound && isValid(part, bytesLeft);
   return sound ? Status() : Error{"malformed block"};
 }
 

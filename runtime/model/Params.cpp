@@ -1,7 +1,7 @@
 #include "runtime/model/Params.h"
 
 #include "runtime/model/Ranges.h"
-#include "runtime/model/Soundness.h"
+#include "runtime/model/Validation.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -162,7 +162,7 @@ Status assign(ParamSet &params, const ParamAssignment &assignment) {
                          ", which cannot hold the value given");
     value.insert(value.end(), converted->begin(), converted->end());
   }
-  if (!isSound(
+  if (!isValid(
           ParamSet{{.type = param.type, .shape = param.shape, .value = value}}))
     return errorAt(assignment.origin,
                    subject + " is given the wrong number of values");

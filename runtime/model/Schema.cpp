@@ -72,4 +72,28 @@ std::string describe(const Field &field) {
   return text;
 }
 
+namespace {
+
+/// The bits of magnitude that a type holds exactly.
+unsigned precisionOf(ScalarType type) {
+  switch (type) {
+  case ScalarType::F16:
+    return 11;
+  case ScalarType::F32:
+    return 24;
+  case ScalarType::F64:
+    return 53;
+  default:
+    return 8 * sizeOf(type) - (isUnsigned(type) ? 0 : 1);
+  }
+}
+
+} // namespace
+
+bool widens(ScalarType from, ScalarType to) {
+  if ((isFloat(from) && !isFloat(to)) || (!isUnsigned(from) && isUnsigned(to)))
+    return false;
+  return precisionOf(from) <= precisionOf(to);
+}
+
 } // namespace ds

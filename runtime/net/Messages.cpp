@@ -1,5 +1,5 @@
 #include "runtime/net/Messages.h"
-#include "runtime/model/Soundness.h"
+#include "runtime/model/Validation.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -21,21 +21,21 @@ struct MessageCheck {
     return bool(checkName("stream", open.stream));
   }
   bool operator()(const WantKernel &request) const {
-    return isSound(request.layout);
+    return isValid(request.layout);
   }
   bool operator()(const Opened &opened) const {
     return (!opened.refusal.empty() || !opened.plans.empty()) &&
            std::ranges::all_of(opened.plans,
-                               [](const Plan &plan) { return isSound(plan); });
+                               [](const Plan &plan) { return isValid(plan); });
   }
   bool operator()(const Counted &output) const {
     return output.previousStep >= -1 && output.previousStep < output.step;
   }
-  bool operator()(const Grant &grant) const { return isSound(grant.params); }
+  bool operator()(const Grant &grant) const { return isValid(grant.params); }
   bool operator()(const Outcome &outcome) const {
-    return !outcome.plan || isSound(*outcome.plan);
+    return !outcome.plan || isValid(*outcome.plan);
   }
-  bool operator()(const Push &push) const { return isSound(push.program); }
+  bool operator()(const Push &push) const { return isValid(push.program); }
   bool operator()(const Signal &signal) const {
     return signal.rank < 0 ||
            (signal.rank < signal.ranks && checkName("event", signal.event));

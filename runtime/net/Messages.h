@@ -2,9 +2,9 @@
 #pragma once
 
 #include "runtime/journal/Notes.h"
-#include "runtime/model/Amendment.h"
 #include "runtime/model/Block.h"
-#include "runtime/model/Rhythm.h"
+#include "runtime/model/PhaseProfile.h"
+#include "runtime/model/Reconfiguration.h"
 
 namespace ds::message {
 
@@ -111,7 +111,7 @@ struct Waiting {};
 
 /// The tap has run no kernel on this output or a later one, and will not until
 /// it hears the Outcome.
-struct Promise {
+struct Vote {
   std::string stream;
   uint64_t switchId = 0;
   uint64_t nextOrdinal = 0;
@@ -121,8 +121,8 @@ struct Promise {
 
 /// Holds from now, for all the tap's streams.
 struct Phases {
-  Rhythm rhythm;
-  DS_WIRE(rhythm)
+  PhaseProfile profile;
+  DS_WIRE(profile)
 };
 
 struct Goodbye {
@@ -180,7 +180,7 @@ struct Grant {
   DS_WIRE(stream, service, ordinal, params)
 };
 
-/// Asks for a Promise.
+/// Asks for a Vote.
 struct Prepare {
   std::string stream;
   uint64_t switchId = 0;
@@ -190,7 +190,7 @@ struct Prepare {
 struct Outcome {
   std::string stream;
   std::optional<Plan> plan; ///< Absent if the switch was called off.
-  /// It was not voted on, and leaves any Promise standing.
+  /// It was not voted on, and leaves any Vote standing.
   bool isReplay = false;
   DS_WIRE(stream, plan, isReplay)
 };
@@ -238,7 +238,7 @@ struct Farewell {};
 struct Push {
   ServiceProgram program;
   std::string input; ///< May be empty.
-  Amendment settings;
+  Reconfiguration settings;
   bool keepsAll = false; ///< Whatever the version before it kept.
   DS_WIRE(program, input, settings, keepsAll)
 };
@@ -286,10 +286,10 @@ struct StatusReply {
 };
 
 using Message =
-    std::variant<Hello, Open, WantKernel, Offer, Waiting, Promise, Goodbye,
-                 Opened, KernelReady, Grant, Prepare, Outcome, Release,
-                 Heartbeat, Push, Verdict, Farewell, Phases, Probe, ProbeReply,
-                 Amendment, Reschedule, Signal, SendRaw, WantPhases, WantStatus,
+    std::variant<Hello, Open, WantKernel, Offer, Waiting, Vote, Goodbye, Opened,
+                 KernelReady, Grant, Prepare, Outcome, Release, Heartbeat, Push,
+                 Verdict, Farewell, Phases, Probe, ProbeReply, Reconfiguration,
+                 Reschedule, Signal, SendRaw, WantPhases, WantStatus,
                  StatusReply, TooLate, Welcome, Begun, Counted>;
 
 Bytes encodeMessage(const Message &message);

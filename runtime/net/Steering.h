@@ -6,9 +6,9 @@
 
 namespace ds {
 
-/// Sends a Push, an Amendment, a Reschedule or a Signal, and returns once all
-/// ranks have agreed on the output from which it holds. If the stager refuses
-/// it, the job is as it was.
+/// Sends a Push, an Reconfiguration, a Reschedule or a Signal, and returns once
+/// all ranks have agreed on the output from which it holds. If the stager
+/// refuses it, the job is as it was.
 Expected<message::Verdict> steer(const Path &output,
                                  const message::Message &request);
 

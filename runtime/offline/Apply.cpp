@@ -2,14 +2,14 @@
 
 #include "runtime/exec/RunStep.h"
 #include "runtime/exec/StepSink.h"
-#include "runtime/offline/Precedents.h"
+#include "runtime/offline/ReferenceSteps.h"
 #include "runtime/plan/Services.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/store/read/FieldReader.h"
+#include "runtime/store/read/StepReader.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Checksum.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <deque>
@@ -73,7 +73,7 @@ uint64_t fingerprintOf(Service service) {
 /// That of the rank with the most data, which has the most to say.
 Expected<Layout> layoutOf(const InputStep &input) {
   if (const auto *file = std::get_if<InputFile>(&input.source)) {
-    Expected<FieldReader> reader = FieldReader::open(*file);
+    Expected<StepReader> reader = StepReader::open(*file);
     if (!reader)
       return reader.error();
     return reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank)
@@ -122,35 +122,35 @@ private:
 
 class Application {
 public:
-  Application(const ApplyRequest &request, const Team &team)
-      : request(request), team(team), output{request.output} {}
+  Application(const ApplyRequest &request, const Communicator &comm)
+      : request(request), comm(comm), output{request.output} {}
 
   Expected<ApplyResult> run() {
-    if (Status ready = team.agree(prepare()); !ready)
+    if (Status ready = comm.agree(prepare()); !ready)
       return ready.error();
     Expected<FileDescriptor> lock =
-        team.isLead() ? lockOutputFolder(output) : FileDescriptor();
-    if (Status locked = team.agree(lock ? Status() : lock.error()); !locked)
+        comm.isLead() ? lockOutputFolder(output) : FileDescriptor();
+    if (Status locked = comm.agree(lock ? Status() : lock.error()); !locked)
       return locked.error();
-    if (Status free = team.agree(findWhatIsLeft()); !free)
+    if (Status free = comm.agree(findWhatIsLeft()); !free)
       return free.error();
-    if (team.size() > 1)
+    if (comm.size() > 1)
       for (Version &version : versions)
         version.sink.deferIndexing();
 
     for (size_t i = 0; i < tasks.size(); ++i)
-      if (team.owns(i))
+      if (comm.owns(i))
         perform(i);
     ApplyResult total;
-    for (const ApplyResult &share : team.share(result)) {
+    for (const ApplyResult &share : comm.share(result)) {
       std::ranges::copy(share.written, std::back_inserter(total.written));
       total.alreadyDone += share.alreadyDone;
     }
     std::ranges::sort(total.written, {}, &note::Published::step);
     for (Version &version : versions)
-      version.sink.finishIndexing(team);
+      version.sink.finishIndexing(comm);
     // An attempt that was cut short may have left files out of the index.
-    if (team.isLead() && total.alreadyDone > 0)
+    if (comm.isLead() && total.alreadyDone > 0)
       (void)readCatalog(output, UpdateIndex::Yes);
     return total;
   }
@@ -173,7 +173,7 @@ private:
   struct Task {
     InputStep input;
     Version *version = nullptr;
-    const Precedent *precedent = nullptr;
+    const ReferenceStep *reference = nullptr;
     /// Its file's `run`, which tells whether that came from this very task.
     std::string stamp;
     std::optional<InputFile> done;
@@ -183,7 +183,7 @@ private:
     std::vector<std::string> warnings;
     Status listed =
         request.like.empty() ? listTasks(warnings) : listTasksLike(warnings);
-    if (team.isLead())
+    if (comm.isLead())
       std::ranges::for_each(warnings, warn);
     return listed ? checkBindings() : listed;
   }
@@ -206,25 +206,25 @@ private:
   }
 
   Status listTasksLike(std::vector<std::string> &warnings) {
-    Expected<Precedents> read =
-        readPrecedents(request.like, request.service, compiler);
+    Expected<ReferenceSteps> read =
+        readReferenceSteps(request.like, request.service, compiler);
     auto inputs =
         read ? findInputsLike(request.like, *read, request.input, warnings)
              : read.error();
     if (!inputs)
       return inputs.error();
-    precedents = std::move(*read);
+    references = std::move(*read);
     for (InputStep &input : *inputs) {
-      const Precedent &precedent = precedents.at(input.step);
+      const ReferenceStep &reference = references.at(input.step);
       auto known =
-          std::ranges::find(versions, precedent.service, &Version::service);
+          std::ranges::find(versions, reference.service, &Version::service);
       Version &version =
           known != versions.end()
               ? *known
-              : versions.emplace_back(precedent.service, compiler, output);
-      addTask({std::move(input), &version, &precedent},
+              : versions.emplace_back(reference.service, compiler, output);
+      addTask({std::move(input), &version, &reference},
               checksum(encode(
-                  std::vector{version.fingerprint, precedent.fingerprint()})));
+                  std::vector{version.fingerprint, reference.fingerprint()})));
     }
     return {};
   }
@@ -243,12 +243,12 @@ private:
     for (size_t i = 0; i < tasks.size(); ++i) {
       const InputStep &input = tasks[i].input;
       Version &version = *tasks[i].version;
-      Expected<Layout> layout = team.owns(i) ? layoutOf(input) : Layout();
+      Expected<Layout> layout = comm.owns(i) ? layoutOf(input) : Layout();
       if (!layout)
         return layout.error();
       // One of our own steps has no fields if no rank put any.
       const auto *file = std::get_if<InputFile>(&input.source);
-      if (!team.owns(i) || (layout->empty() && (!file || !file->run.empty())))
+      if (!comm.owns(i) || (layout->empty() && (!file || !file->run.empty())))
         continue;
       Status fits = version.runner.check(version.service, *layout);
       if (fits)
@@ -265,7 +265,7 @@ private:
 
   Status findWhatIsLeft() {
     for (size_t i = 0; i < tasks.size(); ++i) {
-      if (!team.owns(i))
+      if (!comm.owns(i))
         continue;
       Task &task = tasks[i];
       Path path =
@@ -285,22 +285,22 @@ private:
     const Task &task = tasks[number];
     const ServiceRef &service = task.version->service;
     ServiceRun run{{service, task.input.step,
-                    task.precedent ? task.precedent->params : service->params}};
+                    task.reference ? task.reference->params : service->params}};
     ServiceStep &step = run.step;
     if (service->specializes && number > 0)
-      step.params = team.takeOver<ParamSet>();
+      step.params = comm.takeOver<ParamSet>();
     run.latest = step.nextParams =
         service->specializes ? std::optional(step.params) : std::nullopt;
-    Spool spool(output.state());
+    ColumnSpill spill(output.state());
     if (!task.done)
-      filter(task, run, spool);
+      filter(task, run, spill);
     else if (Status read = run.latest
                                ? task.done->readNextParams(*step.nextParams)
                                : Status();
              !read)
       report(read.error());
     if (step.nextParams && number + 1 < tasks.size())
-      team.passOn(*step.nextParams);
+      comm.passOn(*step.nextParams);
     if (task.done) {
       ++result.alreadyDone;
     } else {
@@ -311,7 +311,7 @@ private:
     }
   }
 
-  void filter(const Task &task, ServiceRun &run, Spool &spool) {
+  void filter(const Task &task, ServiceRun &run, ColumnSpill &spill) {
     uint64_t endBytes = doneBytes + task.input.sizeBytes();
     auto onRead = [&](uint64_t sizeBytes) {
       doneBytes = std::min(doneBytes + sizeBytes, endBytes);
@@ -325,27 +325,27 @@ private:
     else
       source = std::make_unique<LoggedSource>(
           std::get<LoggedParts>(task.input.source), onRead);
-    if (task.precedent)
+    if (task.reference)
       run.takes = [&](int32_t rank) {
-        return std::ranges::binary_search(task.precedent->ranks, rank);
+        return std::ranges::binary_search(task.reference->ranks, rank);
       };
     // A block that could not be read leaves its step incomplete.
-    (void)runStep(*source, task.version->runner, {&run, 1}, &spool);
-    if (task.precedent)
-      compareWithPrecedent(task, run.step);
+    (void)runStep(*source, task.version->runner, {&run, 1}, &spill);
+    if (task.reference)
+      compareWithReference(task, run.step);
     std::ranges::sort(run.step.missingRanks);
     run.printSignals();
     onRead(endBytes - doneBytes);
   }
 
-  /// A step lacks the ranks that its precedent did, and any that its input
+  /// A step lacks the ranks that its reference did, and any that its input
   /// does.
-  void compareWithPrecedent(const Task &task, ServiceStep &step) const {
-    const Precedent &precedent = *task.precedent;
+  void compareWithReference(const Task &task, ServiceStep &step) const {
+    const ReferenceStep &reference = *task.reference;
     std::string subject = "step " + std::to_string(step.step) + " of " +
                           quote(request.like.native());
     std::vector<int64_t> absent;
-    for (int32_t rank : precedent.ranks)
+    for (int32_t rank : reference.ranks)
       if (!std::ranges::binary_search(step.blocks, rank, {}, &Block::rank) &&
           std::ranges::count(step.missingRanks, rank) == 0)
         absent.push_back(rank);
@@ -355,20 +355,20 @@ private:
                                     {subject + " has ranks that " +
                                      quote(task.input.path().native()) +
                                      " lacks: " + listNumbers(absent)});
-    else if (step.missingRanks.empty() && seen != precedent.seen)
-      warn(subject + " was made from " + plural(precedent.seen, "record") +
+    else if (step.missingRanks.empty() && seen != reference.seen)
+      warn(subject + " was made from " + plural(reference.seen, "record") +
            ", but its ranks have " + std::to_string(seen) + " in " +
            quote(task.input.path().native()));
     std::ranges::copy(absent, std::back_inserter(step.missingRanks));
-    std::ranges::copy(precedent.missingRanks,
+    std::ranges::copy(reference.missingRanks,
                       std::back_inserter(step.missingRanks));
   }
 
   const ApplyRequest &request;
-  const Team &team;
+  const Communicator &comm;
   const OutputFolder output;
   CompileWorker compiler;
-  Precedents precedents;
+  ReferenceSteps references;
   std::deque<Version> versions;
   std::vector<Task> tasks;
   uint64_t doneBytes = 0, totalBytes = 0;
@@ -378,8 +378,8 @@ private:
 } // namespace
 
 Expected<ApplyResult> applyService(const ApplyRequest &request,
-                                   const Team &team) {
-  return Application(request, team).run();
+                                   const Communicator &comm) {
+  return Application(request, comm).run();
 }
 
 } // namespace ds

@@ -3,7 +3,7 @@
 
 #include "runtime/config/Config.h"
 #include "runtime/journal/Notes.h"
-#include "runtime/mpi/Team.h"
+#include "runtime/mpi/Communicator.h"
 #include "runtime/offline/ApplyInputs.h"
 
 namespace ds {
@@ -28,8 +28,8 @@ struct ApplyResult {
 };
 
 /// Mistakes that can be found without reading any data are found before any
-/// file is written. Every member of the team gets the whole result.
+/// file is written. Every member of the communicator gets the whole result.
 Expected<ApplyResult> applyService(const ApplyRequest &request,
-                                   const Team &team);
+                                   const Communicator &comm);
 
 } // namespace ds

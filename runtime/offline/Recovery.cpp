@@ -4,14 +4,14 @@
 #include "runtime/exec/StepSink.h"
 #include "runtime/journal/Rescue.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/offline/Unclaimed.h"
+#include "runtime/offline/OrphanLogs.h"
 #include "runtime/plan/Lineage.h"
 #include "runtime/store/Restart.h"
 #include "runtime/store/read/InputFile.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Clock.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <numeric>
@@ -42,11 +42,11 @@ struct LoggedStep {
 
 /// The lead's list, since a tap that is still running may add to it.
 std::vector<Path> listLogs(const OutputFolder &output, const std::string &run,
-                           const Team &team) {
+                           const Communicator &comm) {
   std::vector<Path> logs =
-      team.isLead() ? output.logs(run) : std::vector<Path>();
+      comm.isLead() ? output.logs(run) : std::vector<Path>();
   std::vector<std::string> names =
-      team.share(std::vector<std::string>(logs.begin(), logs.end())).front();
+      comm.share(std::vector<std::string>(logs.begin(), logs.end())).front();
   return {names.begin(), names.end()};
 }
 
@@ -82,11 +82,11 @@ class RunRecovery {
 public:
   RunRecovery(const OutputFolder &output, const std::string &run,
               RunHistory history, CompileWorker &compiler,
-              const RecoveryOptions &options, const Team &team)
-      : output(output), run(run), team(team), retry(options.retry),
+              const RecoveryOptions &options, const Communicator &comm)
+      : output(output), run(run), comm(comm), retry(options.retry),
         history(std::move(history)), runner(compiler, output.state()),
         sink(runner, output, run), superseded(output, run),
-        logs(listLogs(output, run, team)) {
+        logs(listLogs(output, run, comm)) {
     if (options.corrected)
       for (const Service &service : options.corrected->services)
         this->history.correct(service);
@@ -96,9 +96,9 @@ public:
   uint64_t recover() {
     scanLogs();
     if (Status done =
-            team.agree(team.isLead() ? supersedeEarlierRuns() : Status());
+            comm.agree(comm.isLead() ? supersedeEarlierRuns() : Status());
         !done) {
-      if (team.isLead())
+      if (comm.isLead())
         report(done.error());
       return 0;
     }
@@ -109,11 +109,11 @@ public:
       chooseAncestors(output, run, first->first, first->second.begin()->first);
     for (auto &[stream, steps] : streams)
       placeSteps(stream, steps);
-    if (team.size() > 1)
+    if (comm.size() > 1)
       sink.deferIndexing();
     for (const auto &[stream, steps] : streams)
       recoverStream(stream, steps);
-    sink.finishIndexing(team);
+    sink.finishIndexing(comm);
     return finish();
   }
 
@@ -138,28 +138,28 @@ private:
     });
     size_t task = 0;
     for (const auto &[step, logged] : steps) {
-      if (!team.owns(task++))
+      if (!comm.owns(task++))
         continue;
       // Reading and writing overlap the other members' work; only filtering
       // waits for the step before.
       Work work = loadStep(stream, step, logged);
       Relay relay = isChained && task > 1 ? takeOver() : Relay();
       relay.push_back(filterStep(step, logged, work));
-      if (relay.size() >= team.size())
+      if (relay.size() >= comm.size())
         relay.erase(relay.begin());
       if (isChained && task < steps.size())
-        team.passOn(relay);
+        comm.passOn(relay);
       for (const ServiceRun &each : work.runs)
         work.isWhole &= publish(each.step);
       if (!work.isWhole)
         addLogsOf(logged, kept);
     }
     // One member at a time may write the journal.
-    (void)team.agree({});
+    (void)comm.agree({});
   }
 
   Relay takeOver() {
-    auto relay = team.takeOver<Relay>();
+    auto relay = comm.takeOver<Relay>();
     for (const std::vector<note::Specialized> &results : relay)
       for (const note::Specialized &result : results)
         history.specialized[result.service][result.ordinal] = result.params;
@@ -169,8 +169,8 @@ private:
   uint64_t finish() {
     own.keptLogs.assign(kept.begin(), kept.end());
     own.supersededLogs.assign(toSetAside.begin(), toSetAside.end());
-    std::vector<Outcome> outcomes = team.share(own);
-    if (!team.isLead())
+    std::vector<Outcome> outcomes = comm.share(own);
+    if (!comm.isLead())
       return 0;
     uint64_t filesWritten = 0;
     for (const Outcome &outcome : outcomes) {
@@ -202,7 +202,7 @@ private:
 
   /// For what the next attempt can find out again, if this one is cut short.
   void record(const note::Note &entry) {
-    if (team.size() == 1)
+    if (comm.size() == 1)
       recordNow(entry);
     else
       own.notes.push_back(entry);
@@ -223,11 +223,11 @@ private:
   void scanLogs() {
     std::vector<LogIndex> indexes;
     for (size_t log = 0; log < logs.size(); ++log)
-      if (team.owns(log))
+      if (comm.owns(log))
         indexes.push_back(scan(log));
-    std::vector<std::vector<LogIndex>> byMember = team.share(indexes);
+    std::vector<std::vector<LogIndex>> byMember = comm.share(indexes);
     for (size_t log = 0; log < logs.size(); ++log)
-      addBlocks(log, byMember[log % team.size()][log / team.size()]);
+      addBlocks(log, byMember[log % comm.size()][log / comm.size()]);
   }
 
   /// Says which output each step is, and gives those that no stager has planned
@@ -236,7 +236,7 @@ private:
                   std::map<int64_t, LoggedStep> &steps) {
     std::map<int64_t, uint64_t> &known = history.ordinals[stream];
     // A rank that is running may yet write a step between these.
-    bool isFinal = team.isLead() && !ranksAreAlive;
+    bool isFinal = comm.isLead() && !ranksAreAlive;
     for (auto &[step, logged] : steps) {
       auto next = known.lower_bound(step);
       bool isFirst = next == known.begin();
@@ -260,7 +260,7 @@ private:
     Replay &earlier = history.replays[stream];
     if (earlier.awaitsInheritance()) {
       Inheritance found = inheritanceOf(output, run, history.began, stream, at);
-      if (team.isLead())
+      if (comm.isLead())
         std::ranges::for_each(found.diagnostics, printDiagnostic);
       earlier.inherit(std::move(found));
     }
@@ -313,7 +313,7 @@ private:
       if ((logged.ranks != 0 && logged.ranks != block.ranks) ||
           (copies != logged.copies.end() &&
            copies->second.front().writer != block.writer)) {
-        if (team.isLead())
+        if (comm.isLead())
           keep(log, {quote(logs[log].native()) +
                      " has a second program's version of " + block.describe()});
         continue;
@@ -510,7 +510,7 @@ private:
 
   const OutputFolder &output;
   const std::string &run;
-  const Team &team;
+  const Communicator &comm;
   const bool retry;
   RunHistory history;
   ServiceRunner runner;
@@ -519,7 +519,7 @@ private:
 
   const std::vector<Path> logs;
   const std::vector<uintmax_t> logSizes =
-      sizesOf(team.isLead() ? logs : std::vector<Path>());
+      sizesOf(comm.isLead() ? logs : std::vector<Path>());
   /// So a step that lacks a block may yet get it.
   const bool ranksAreAlive = std::ranges::any_of(logs, isBeingWritten);
   std::set<size_t> kept, toSetAside;
@@ -529,25 +529,26 @@ private:
 
 std::vector<std::string> runsWithLogs(const OutputFolder &output,
                                       const RecoveryOptions &options,
-                                      const Team &team) {
+                                      const Communicator &comm) {
   std::vector<std::string> runs;
-  if (team.isLead())
+  if (comm.isLead())
     for (const Path &folder : listFolder(output.runs()))
       if (std::vector<Path> logs = output.logs(folder.filename());
           !logs.empty() &&
           (options.lastRun.empty() || folder.filename() <= options.lastRun) &&
           !(options.onlyEnded && std::ranges::any_of(logs, isBeingWritten)))
         runs.push_back(folder.filename());
-  return team.fromLead(runs);
+  return comm.fromLead(runs);
 }
 
 } // namespace
 
 RecoveryResult recoverFolder(const OutputFolder &output,
                              CompileWorker &compiler,
-                             const RecoveryOptions &options, const Team &team) {
+                             const RecoveryOptions &options,
+                             const Communicator &comm) {
   std::vector<Path> unlinked;
-  if (team.isLead()) {
+  if (comm.isLead()) {
     unlinked = linkRescuedLogs(output);
     awaitLeases(output.allLogs());
     // A stager that was killed leaves its contact file behind.
@@ -557,8 +558,8 @@ RecoveryResult recoverFolder(const OutputFolder &output,
     if (Status finished = finishSettingAside(output); !finished)
       report(finished.error());
   }
-  std::vector<std::string> runs = runsWithLogs(output, options, team);
-  if (options.restart && team.isLead() && !runs.empty())
+  std::vector<std::string> runs = runsWithLogs(output, options, comm);
+  if (options.restart && comm.isLead() && !runs.empty())
     if (Status marked = markAsRestart(output, runs.back()); !marked)
       report(marked.error());
   RecoveryResult result;
@@ -566,36 +567,36 @@ RecoveryResult recoverFolder(const OutputFolder &output,
   for (const std::string &run : runs) {
     Expected<RunHistory> history =
         RunHistory::read(output, run, options.corrected);
-    if (Status read = team.agree(history ? Status() : history.error()); !read) {
-      if (team.isLead())
+    if (Status read = comm.agree(history ? Status() : history.error()); !read) {
+      if (comm.isLead())
         report(read.error());
     } else if (options.retry || !history->recovered) {
       known.emplace(run, Superseded(output, run));
       result.filesWritten +=
-          RunRecovery(output, run, std::move(*history), compiler, options, team)
+          RunRecovery(output, run, std::move(*history), compiler, options, comm)
               .recover();
     }
   }
   for (const Path &folder : listFolder(output.runs()))
     if (std::string run = folder.filename();
-        team.isLead() && (options.lastRun.empty() || run <= options.lastRun))
+        comm.isLead() && (options.lastRun.empty() || run <= options.lastRun))
       if (Status done = supersedeIdleServices(output, run); !done)
         report(done.error());
   // A restart may have superseded what an earlier run's logs were kept for.
-  for (const std::string &run : runsWithLogs(output, options, team)) {
+  for (const std::string &run : runsWithLogs(output, options, comm)) {
     Superseded now(output, run);
     bool isFollowed =
         (options.job.empty() ? known.contains(run) && run != runs.back()
                              : run >= options.job) &&
         run != listFolder(output.runs()).back().filename();
-    if (team.fromLead(!isFollowed && (now.empty() || (known.contains(run) &&
+    if (comm.fromLead(!isFollowed && (now.empty() || (known.contains(run) &&
                                                       known.at(run) == now))))
       continue;
     Expected<RunHistory> history =
         RunHistory::read(output, run, options.corrected);
-    if (team.agree(history ? Status() : history.error()))
+    if (comm.agree(history ? Status() : history.error()))
       RunRecovery(output, run, std::move(*history), compiler,
-                  {.corrected = options.corrected}, team)
+                  {.corrected = options.corrected}, comm)
           .recover();
   }
   result.keptLogs = output.allLogs();

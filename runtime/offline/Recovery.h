@@ -1,10 +1,11 @@
-// Turns logs into step files. The team's lead holds the output folder's lock.
+// Turns logs into step files. The communicator's lead holds the output folder's
+// lock.
 #pragma once
 
 #include "runtime/exec/CompileWorker.h"
 #include "runtime/journal/Notes.h"
 #include "runtime/journal/OutputFolder.h"
-#include "runtime/mpi/Team.h"
+#include "runtime/mpi/Communicator.h"
 
 namespace ds {
 
@@ -31,11 +32,11 @@ struct RecoveryOptions {
 };
 
 /// Finishes each logged block as its run would have, and deletes the logs that
-/// are then of no more use. Prints what goes wrong. Safe to repeat. A team
-/// deals out the steps, and only its lead gets the result.
+/// are then of no more use. Prints what goes wrong. Safe to repeat. A
+/// communicator deals out the steps, and only its lead gets the result.
 RecoveryResult recoverFolder(const OutputFolder &output,
                              CompileWorker &compiler,
                              const RecoveryOptions &options,
-                             const Team &team = {});
+                             const Communicator &comm = {});
 
 } // namespace ds

@@ -3,7 +3,7 @@
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/RunHistory.h"
 #include "runtime/store/Hdf5.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Assembly.h"
 #include "runtime/support/Text.h"
 

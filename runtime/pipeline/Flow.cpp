@@ -20,7 +20,7 @@ Flow::Flow(const Graph &graph) {
 }
 
 void Flow::take(const note::Note &entry) {
-  if (const auto *settled = std::get_if<note::Settled>(&entry)) {
+  if (const auto *settled = std::get_if<note::CommitWatermark>(&entry)) {
     int64_t &last = settledSteps.try_emplace(settled->stream, -1).first->second;
     last = std::max(last, settled->lastStep);
   } else if (const auto *late = std::get_if<note::Overdue>(&entry)) {

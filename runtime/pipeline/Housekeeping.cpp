@@ -2,7 +2,7 @@
 
 #include "runtime/store/write/Draft.h"
 #include "runtime/store/write/Retention.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 
 #include <nlohmann/json.hpp>
 #include <unistd.h>
@@ -14,7 +14,7 @@ void Housekeeper::warnUnless(const Status &done) {
     warn(done.error().message);
 }
 
-void Housekeeper::takeIn(const Stage &stage, const WorkReport &report) {
+void Housekeeper::takeIn(const Stage &stage, const WorkResult &report) {
   for (const auto &[summary, entry, fields] : report.files) {
     if (graph.isStored(entry.service))
       warnUnless(index.append(entry, /*sync=*/false));

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/journal/Log.h"
-#include "runtime/pipeline/Books.h"
-#include "runtime/pipeline/Orders.h"
+#include "runtime/pipeline/StageState.h"
+#include "runtime/pipeline/WorkItems.h"
 
 namespace ds {
 
@@ -14,7 +14,7 @@ public:
         index(folder.output.stageIndex()) {}
 
   /// Indexes a stage's new files, and deletes what `keep_last` lets go.
-  void takeIn(const Stage &stage, const WorkReport &report);
+  void takeIn(const Stage &stage, const WorkResult &report);
   /// Deletes a file that is not to be stored.
   void release(const StageStep &file) const;
   /// Writes beside each of the task's inputs what is still owed on it.

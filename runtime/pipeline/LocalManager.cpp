@@ -1,8 +1,8 @@
 #include "runtime/pipeline/LocalManager.h"
 
 #include "runtime/mpi/Launcher.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -41,37 +41,38 @@ Expected<std::string> workingFolder(const Graph &graph, const Stage &stage,
 
 } // namespace
 
-std::vector<uint32_t> Seats::take(uint32_t count) {
-  std::vector<uint32_t> seats;
-  for (uint32_t seat = 0; seat < isTaken.size() && seats.size() < count; ++seat)
-    if (!isTaken[seat])
-      seats.push_back(seat);
-  if (seats.size() < count)
+std::vector<uint32_t> TreeRanks::take(uint32_t count) {
+  std::vector<uint32_t> treeRanks;
+  for (uint32_t treeRank = 0;
+       treeRank < isTaken.size() && treeRanks.size() < count; ++treeRank)
+    if (!isTaken[treeRank])
+      treeRanks.push_back(treeRank);
+  if (treeRanks.size() < count)
     return {};
-  for (uint32_t seat : seats)
-    isTaken[seat] = true;
-  return seats;
+  for (uint32_t treeRank : treeRanks)
+    isTaken[treeRank] = true;
+  return treeRanks;
 }
 
-void Seats::free(const std::vector<uint32_t> &seats) {
-  for (uint32_t seat : seats)
-    isTaken[seat] = false;
+void TreeRanks::free(const std::vector<uint32_t> &treeRanks) {
+  for (uint32_t treeRank : treeRanks)
+    isTaken[treeRank] = false;
 }
 
 std::vector<std::string>
-Seats::hostsOf(const std::vector<uint32_t> &seats) const {
+TreeRanks::hostsOf(const std::vector<uint32_t> &treeRanks) const {
   std::vector<std::string> hosts;
-  for (size_t i = 0; !pool.hosts.empty() && i < seats.size(); ++i)
-    hosts.push_back(pool.hosts[seats[i] % pool.hosts.size()]);
+  for (size_t i = 0; !pool.hosts.empty() && i < treeRanks.size(); ++i)
+    hosts.push_back(pool.hosts[treeRanks[i] % pool.hosts.size()]);
   return hosts;
 }
 
 std::vector<std::string>
-Seats::launcherFor(const std::vector<uint32_t> &seats) const {
-  if (pool.launcher.empty() && seats.size() > 1)
-    return defaultLauncher(seats.size());
-  return fillIn(pool.launcher, {{"{workers}", std::to_string(seats.size())},
-                                {"{hosts}", join(hostsOf(seats), ",")}});
+TreeRanks::launcherFor(const std::vector<uint32_t> &treeRanks) const {
+  if (pool.launcher.empty() && treeRanks.size() > 1)
+    return defaultLauncher(treeRanks.size());
+  return fillIn(pool.launcher, {{"{workers}", std::to_string(treeRanks.size())},
+                                {"{hosts}", join(hostsOf(treeRanks), ",")}});
 }
 
 void LocalManager::enqueue(int64_t step, Instant origin, Instant now) {
@@ -84,7 +85,7 @@ void LocalManager::enqueue(int64_t step, Instant origin, Instant now) {
 std::vector<int64_t> LocalManager::withdrawStopped() {
   std::vector<int64_t> steps;
   for (const auto &[step, job] : queue)
-    if (!books.flow.isOn(stage.name(), step))
+    if (!stageState.flow.isOn(stage.name(), step))
       steps.push_back(step);
   for (int64_t step : steps)
     queue.erase(step);
@@ -104,11 +105,11 @@ void LocalManager::launch(uint32_t size, Instant now) {
   Expected<std::string> where = workingFolder(graph, stage, folder.output);
   if (!where)
     return failToStart(where.error().message);
-  Crew crew{.seats = seats.take(size), .since = now};
-  if (crew.seats.empty())
+  Crew group{.treeRanks = treeRanks.take(size), .since = now};
+  if (group.treeRanks.empty())
     return;
   WorkerSetup setup{folder.output.root, folder.run, *where, stage};
-  std::vector<std::string> launcher = seats.launcherFor(crew.seats);
+  std::vector<std::string> launcher = treeRanks.launcherFor(group.treeRanks);
   // The MPI job is then the program, and one worker looks after it from here.
   if (stage.container.isMpi &&
       std::holds_alternative<action::Program>(stage.action)) {
@@ -117,11 +118,11 @@ void LocalManager::launch(uint32_t size, Instant now) {
   }
   auto process = WorkerProcess::start(launcher, size, setup);
   if (!process) {
-    seats.free(crew.seats);
+    treeRanks.free(group.treeRanks);
     return failToStart(process.error().message);
   }
-  crew.process = std::move(*process);
-  crews.push_back(std::move(crew));
+  group.process = std::move(*process);
+  crews.push_back(std::move(group));
 }
 
 void LocalManager::failToStart(const std::string &why) {
@@ -131,52 +132,52 @@ void LocalManager::failToStart(const std::string &why) {
   failedStarts = 0;
   isBroken = true;
   // One bad host must not fail the steps that the others can do.
-  if (std::ranges::any_of(crews, [](const Crew &crew) {
-        return crew.phase == Crew::Idle || crew.phase == Crew::Busy;
+  if (std::ranges::any_of(crews, [](const Crew &group) {
+        return group.phase == Crew::Idle || group.phase == Crew::Busy;
       }))
     return;
   for (const auto &[step, job] : std::exchange(queue, {}))
     outcomes.push_back({step, {why}});
 }
 
-void LocalManager::finish(Crew &crew, WorkReport report, Instant now) {
-  double runSeconds = secondsOf(now - crew.since);
+void LocalManager::finish(Crew &group, WorkResult report, Instant now) {
+  double runSeconds = secondsOf(now - group.since);
   if (!report.failure.empty()) {
-    bool isRetried = crew.job.failures++ < stage.container.retries;
-    complain("step " + std::to_string(crew.step) + ": " + report.failure +
+    bool isRetried = group.job.failures++ < stage.container.retries;
+    complain("step " + std::to_string(group.step) + ": " + report.failure +
              (isRetried ? "; it is tried again" : ""));
     if (isRetried) {
-      queue[crew.step] = crew.job;
+      queue[group.step] = group.job;
       return;
     }
   } else {
-    remember(workSeconds, runSeconds * double(crew.seats.size()),
+    remember(workSeconds, runSeconds * double(group.treeRanks.size()),
              rememberedRuns);
-    lastLatencySeconds = secondsOf(now - crew.job.ready);
+    lastLatencySeconds = secondsOf(now - group.job.ready);
   }
-  outcomes.push_back({crew.step, std::move(report), runSeconds,
-                      secondsOf(now - crew.job.ready),
-                      secondsOf(now - crew.job.origin)});
+  outcomes.push_back({group.step, std::move(report), runSeconds,
+                      secondsOf(now - group.job.ready),
+                      secondsOf(now - group.job.origin)});
 }
 
-void LocalManager::hear(Crew &crew, WorkReport report, Instant now) {
-  if (crew.phase == Crew::Starting && !report.failure.empty())
-    return lose(crew, report.failure, now);
-  if (crew.phase == Crew::Leaving)
+void LocalManager::hear(Crew &group, WorkResult report, Instant now) {
+  if (group.phase == Crew::Starting && !report.failure.empty())
+    return lose(group, report.failure, now);
+  if (group.phase == Crew::Leaving)
     return;
-  if (crew.phase == Crew::Busy)
-    finish(crew, std::move(report), now);
+  if (group.phase == Crew::Busy)
+    finish(group, std::move(report), now);
   else
     failedStarts = 0;
-  crew.phase = Crew::Idle;
-  crew.since = now;
+  group.phase = Crew::Idle;
+  group.since = now;
 }
 
-void LocalManager::lose(Crew &crew, const std::string &why, Instant now) {
-  crew.process->abort(now);
-  Crew::Phase phase = std::exchange(crew.phase, Crew::Leaving);
+void LocalManager::lose(Crew &group, const std::string &why, Instant now) {
+  group.process->abort(now);
+  Crew::Phase phase = std::exchange(group.phase, Crew::Leaving);
   if (phase == Crew::Busy)
-    finish(crew, {why}, now);
+    finish(group, {why}, now);
   else if (phase == Crew::Starting)
     failToStart("a worker could not start: " + why);
   else if (phase == Crew::Idle)
@@ -184,21 +185,21 @@ void LocalManager::lose(Crew &crew, const std::string &why, Instant now) {
 }
 
 std::vector<StepOutcome> LocalManager::collect(Instant now) {
-  for (auto crew = crews.begin(); crew != crews.end();) {
-    while (std::optional<WorkReport> report = crew->process->exchange())
-      hear(*crew, std::move(*report), now);
-    if (std::optional<int> status = crew->process->exitStatus(now)) {
-      lose(*crew, "its worker " + describeExit(*status), now);
-      seats.free(crew->seats);
-      crew = crews.erase(crew);
+  for (auto group = crews.begin(); group != crews.end();) {
+    while (std::optional<WorkResult> report = group->process->exchange())
+      hear(*group, std::move(*report), now);
+    if (std::optional<int> status = group->process->exitStatus(now)) {
+      lose(*group, "its worker " + describeExit(*status), now);
+      treeRanks.free(group->treeRanks);
+      group = crews.erase(group);
       continue;
     }
-    if (crew->phase != Crew::Idle &&
-        secondsOf(now - crew->since) > (crew->phase == Crew::Leaving
-                                            ? leavingSeconds
-                                            : stage.container.timeoutSeconds))
-      lose(*crew, "its worker was ended at its 'timeout'", now);
-    ++crew;
+    if (group->phase != Crew::Idle &&
+        secondsOf(now - group->since) > (group->phase == Crew::Leaving
+                                             ? leavingSeconds
+                                             : stage.container.timeoutSeconds))
+      lose(*group, "its worker was ended at its 'timeout'", now);
+    ++group;
   }
   return std::exchange(outcomes, {});
 }
@@ -206,24 +207,24 @@ std::vector<StepOutcome> LocalManager::collect(Instant now) {
 void LocalManager::direct(Instant now, bool isWindingUp) {
   uint32_t wanted = isWindingUp ? 0 : share(), staying = 0;
   uint32_t size = stage.container.isMpi ? wanted : 1;
-  for (const Crew &crew : crews)
-    staying += crew.phase == Crew::Leaving ? 0 : crew.seats.size();
+  for (const Crew &group : crews)
+    staying += group.phase == Crew::Leaving ? 0 : group.treeRanks.size();
   for (auto next = crews.begin(); next != crews.end();) {
-    auto crew = next++;
-    if (crew->phase != Crew::Idle)
+    auto group = next++;
+    if (group->phase != Crew::Idle)
       continue;
-    crew->since = now;
-    if (staying > wanted || crew->seats.size() != size) {
-      crew->process->send(Order());
-      crew->phase = Crew::Leaving;
-      staying -= crew->seats.size();
+    group->since = now;
+    if (staying > wanted || group->treeRanks.size() != size) {
+      group->process->send(WorkItem());
+      group->phase = Crew::Leaving;
+      staying -= group->treeRanks.size();
     } else if (!queue.empty()) {
-      std::tie(crew->step, crew->job) = *queue.begin();
+      std::tie(group->step, group->job) = *queue.begin();
       queue.erase(queue.begin());
-      crew->process->send(
-          {crew->step, books.carryFor({stage.name(), crew->step})});
-      crew->phase = Crew::Busy;
-      crews.splice(crews.end(), crews, crew);
+      group->process->send(
+          {group->step, stageState.carryFor({stage.name(), group->step})});
+      group->phase = Crew::Busy;
+      crews.splice(crews.end(), crews, group);
     }
   }
   // A broken stage that loses its last worker has one more round of tries.
@@ -241,10 +242,10 @@ bool LocalManager::hasWork() const {
 
 bool LocalManager::isAtSize() const {
   size_t workers = 0;
-  for (const Crew &crew : crews) {
-    if (crew.phase == Crew::Starting || crew.phase == Crew::Leaving)
+  for (const Crew &group : crews) {
+    if (group.phase == Crew::Starting || group.phase == Crew::Leaving)
       return isBroken;
-    workers += crew.seats.size();
+    workers += group.treeRanks.size();
   }
   return workers == share() || isBroken;
 }
@@ -259,7 +260,7 @@ StageLoad LocalManager::measure(Instant now) const {
                  .goalSeconds = container.goalSeconds,
                  .isEssential = container.isEssential.value_or(true),
                  .isMpi = container.isMpi,
-                 .isPinned = books.shares.at(stage.name()).isPinned,
+                 .isPinned = stageState.shares.at(stage.name()).isPinned,
                  .queued = queue.size()};
   for (size_t i = 0; i < graph.stages.size(); ++i)
     if (graph.dependsOn(graph.stages[i], stage.name()))
@@ -275,11 +276,11 @@ StageLoad LocalManager::measure(Instant now) const {
   if (!workSeconds.empty())
     load.workSeconds = std::reduce(workSeconds.begin(), workSeconds.end()) /
                        double(workSeconds.size());
-  for (const Crew &crew : crews)
-    if (crew.phase == Crew::Busy)
+  for (const Crew &group : crews)
+    if (group.phase == Crew::Busy)
       load.workSeconds =
-          std::max(load.workSeconds,
-                   secondsOf(now - crew.since) * double(crew.seats.size()));
+          std::max(load.workSeconds, secondsOf(now - group.since) *
+                                         double(group.treeRanks.size()));
   if (!queue.empty())
     load.longestWaitSeconds = secondsOf(now - queue.begin()->second.ready);
   return load;
@@ -289,24 +290,24 @@ Json LocalManager::describe(Instant now) const {
   StageLoad load = measure(now);
   constexpr const char *phaseNames[] = {"starting", "idle", "busy", "leaving"};
   Json processes = Json::array();
-  for (const Crew &crew : crews)
+  for (const Crew &group : crews)
     processes.push_back(
-        {{"pid", crew.process->id()},
-         {"workers", crew.seats.size()},
-         {"hosts", seats.hostsOf(crew.seats)},
-         {"state", phaseNames[crew.phase]},
-         {"step", crew.phase == Crew::Busy ? Json(crew.step) : Json()}});
+        {{"pid", group.process->id()},
+         {"workers", group.treeRanks.size()},
+         {"hosts", treeRanks.hostsOf(group.treeRanks)},
+         {"state", phaseNames[group.phase]},
+         {"step", group.phase == Crew::Busy ? Json(group.step) : Json()}});
   return {
       {"name", load.name},
-      {"state", load.workers == 0                ? "offline"
-                : !books.flow.isOn(stage.name()) ? "paused"
-                                                 : "running"},
+      {"state", load.workers == 0                     ? "offline"
+                : !stageState.flow.isOn(stage.name()) ? "paused"
+                                                      : "running"},
       {"workers", load.workers},
       {"pinned", load.isPinned},
-      {"steps", books.totals.at(stage.name()).steps},
+      {"steps", stageState.totals.at(stage.name()).steps},
       {"queued_steps", load.queued},
-      {"owed_steps", books.flow.openSteps(stage.name()).size()},
-      {"last_failure", books.totals.at(stage.name()).lastFailure},
+      {"owed_steps", stageState.flow.openSteps(stage.name()).size()},
+      {"last_failure", stageState.totals.at(stage.name()).lastFailure},
       {"busy_workers", load.demand()},
       {"latency_seconds", lastLatencySeconds},
       {"goal_seconds", load.goalSeconds > 0 ? Json(load.goalSeconds) : Json()},
@@ -314,8 +315,8 @@ Json LocalManager::describe(Instant now) const {
 }
 
 void LocalManager::addInterests(std::vector<pollfd> &interests) const {
-  for (const Crew &crew : crews)
-    crew.process->addInterests(interests);
+  for (const Crew &group : crews)
+    group.process->addInterests(interests);
 }
 
 } // namespace ds

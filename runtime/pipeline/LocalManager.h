@@ -1,7 +1,7 @@
 // Keeps one stage's workers, deals its steps out to them, and measures it.
 #pragma once
 
-#include "runtime/pipeline/Books.h"
+#include "runtime/pipeline/StageState.h"
 #include "runtime/pipeline/WorkerProcess.h"
 #include "runtime/sched/Balancer.h"
 
@@ -11,17 +11,18 @@
 namespace ds {
 
 /// Which of the pool's places are taken. Each is on one of its hosts.
-class Seats {
+class TreeRanks {
 public:
-  explicit Seats(const Pool &pool) : pool(pool), isTaken(pool.workers) {}
+  explicit TreeRanks(const Pool &pool) : pool(pool), isTaken(pool.workers) {}
 
   /// None, unless so many are free.
   std::vector<uint32_t> take(uint32_t count);
-  void free(const std::vector<uint32_t> &seats);
+  void free(const std::vector<uint32_t> &treeRanks);
   /// The words that start a process in each.
   std::vector<std::string>
-  launcherFor(const std::vector<uint32_t> &seats) const;
-  std::vector<std::string> hostsOf(const std::vector<uint32_t> &seats) const;
+  launcherFor(const std::vector<uint32_t> &treeRanks) const;
+  std::vector<std::string>
+  hostsOf(const std::vector<uint32_t> &treeRanks) const;
 
 private:
   const Pool &pool;
@@ -31,16 +32,17 @@ private:
 /// A step that is done, or has had its last try.
 struct StepOutcome {
   int64_t step = 0;
-  WorkReport report;
+  WorkResult report;
   double runSeconds = 0, latencySeconds = 0, totalSeconds = 0;
 };
 
 class LocalManager {
 public:
   LocalManager(const StageFolder &folder, const Graph &graph,
-               const Stage &stage, const Books &books, Seats &seats)
-      : stage(stage), folder(folder), graph(graph), books(books), seats(seats) {
-  }
+               const Stage &stage, const StageState &stageState,
+               TreeRanks &treeRanks)
+      : stage(stage), folder(folder), graph(graph), stageState(stageState),
+        treeRanks(treeRanks) {}
 
   /// `origin` is when a stager published the step.
   void enqueue(int64_t step, Instant origin, Instant now);
@@ -73,25 +75,25 @@ private:
     enum Phase : uint8_t { Starting, Idle, Busy, Leaving };
 
     std::unique_ptr<WorkerProcess> process;
-    std::vector<uint32_t> seats;
+    std::vector<uint32_t> treeRanks;
     Instant since; ///< Of its phase.
     Phase phase = Starting;
     int64_t step = -1;
     Waiting job;
   };
 
-  uint32_t share() const { return books.shares.at(stage.name()).workers; }
+  uint32_t share() const { return stageState.shares.at(stage.name()).workers; }
   void launch(uint32_t size, Instant now);
-  void hear(Crew &crew, WorkReport report, Instant now);
-  void lose(Crew &crew, const std::string &why, Instant now);
-  void finish(Crew &crew, WorkReport report, Instant now);
+  void hear(Crew &group, WorkResult report, Instant now);
+  void lose(Crew &group, const std::string &why, Instant now);
+  void finish(Crew &group, WorkResult report, Instant now);
   void failToStart(const std::string &why);
   void complain(const std::string &text);
 
   const StageFolder &folder;
   const Graph &graph;
-  const Books &books;
-  Seats &seats;
+  const StageState &stageState;
+  TreeRanks &treeRanks;
   std::list<Crew> crews; ///< The one whose turn it is comes first.
   std::map<int64_t, Waiting> queue;
   std::vector<StepOutcome> outcomes;

@@ -7,9 +7,9 @@
 #include "runtime/pipeline/Housekeeping.h"
 #include "runtime/pipeline/LocalManager.h"
 #include "runtime/pipeline/Scaling.h"
-#include "runtime/store/catalog/Index.h"
-#include "runtime/support/Report.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <fcntl.h>
@@ -29,19 +29,20 @@ constexpr std::chrono::seconds longDrain(5);
 class Manager {
 public:
   Manager(const StageFolder &folder, const Graph &graph, int lifeline)
-      : folder(folder), graph(graph), lifeline(lifeline), books(folder, graph),
+      : folder(folder), graph(graph), lifeline(lifeline),
+        stageState(folder, graph),
         ledger(folder.ledger(), std::ranges::any_of(graph.stages,
                                                     [](const Stage &stage) {
                                                       return stage.service.sync;
                                                     })),
-        housekeeper(folder, graph, books.flow), seats(graph.pool) {
+        housekeeper(folder, graph, stageState.flow), treeRanks(graph.pool) {
     for (const Stage &stage : graph.stages)
-      locals.emplace_back(folder, graph, stage, books, seats);
+      locals.emplace_back(folder, graph, stage, stageState, treeRanks);
   }
 
   Status run() {
-    books.inherit();
-    if (Status read = books.open(); !read)
+    stageState.inherit();
+    if (Status read = stageState.open(); !read)
       return read;
     Status sound;
     for (; sound && listen() && !(isWindingUp && !hasWorkers()); wait())
@@ -81,7 +82,7 @@ private:
 
   void record(const ledger::Entry &entry) {
     ledger.add(entry);
-    books.apply(entry);
+    stageState.apply(entry);
     hasNews = true;
   }
 
@@ -110,8 +111,9 @@ private:
         folder, [&](const StageRequest &request) { return answer(request); });
     if (hasNews)
       skipStoppedSteps();
-    Flow::Changes changes =
-        std::exchange(hasNews, false) ? books.flow.advance() : Flow::Changes();
+    Flow::Changes changes = std::exchange(hasNews, false)
+                                ? stageState.flow.advance()
+                                : Flow::Changes();
     for (const StageStep &task : changes.skipped)
       record(ledger::Finished{task, Flow::State::Skipped, /*wasRun=*/false});
     for (const StageStep &task : changes.queued)
@@ -145,7 +147,7 @@ private:
   }
 
   void readJournals(Instant now) {
-    if (std::optional<Books::News> news = books.readJournals()) {
+    if (std::optional<StageState::News> news = stageState.readJournals()) {
       hasNews = true;
       for (const StageStep &file : news->published)
         if (std::ranges::count(graph.sources, file.name, &SourceService::name) >
@@ -155,7 +157,7 @@ private:
         record(turn);
     }
     if (drainBegan && !std::exchange(isClosed, true)) {
-      books.close();
+      stageState.close();
       hasNews = true;
     }
   }
@@ -170,7 +172,7 @@ private:
   }
 
   void finish(const Stage &stage, const StepOutcome &outcome) {
-    const WorkReport &done = outcome.report;
+    const WorkResult &done = outcome.report;
     StageStep task{stage.name(), outcome.step};
     finished.push_back(task);
     if (!done.failure.empty())
@@ -178,7 +180,8 @@ private:
           ledger::Finished{task, Flow::State::Failed, true, done.failure});
     // Before the step, so that no kill can leave that without them.
     for (const std::string &event : done.signals) {
-      for (const ledger::Turned &turn : books.turnsFor(event, outcome.step))
+      for (const ledger::Turned &turn :
+           stageState.turnsFor(event, outcome.step))
         record(turn);
       if (announced.insert(event).second)
         printDiagnostic("ds: service " + quote(stage.name()) + " signals " +
@@ -213,7 +216,7 @@ private:
   void trade(const ledger::Traded &entry) {
     for (const Stage &stage : graph.stages)
       if (entry.shares.at(stage.name()).workers == 0 &&
-          books.shares.at(stage.name()).workers > 0)
+          stageState.shares.at(stage.name()).workers > 0)
         newlyOffline.push_back(&stage);
     record(entry);
     nextStatus = {};
@@ -231,7 +234,7 @@ private:
         chooseTrade(loads, graph.pool.workers, /*mayTakeOffline=*/!drainBegan);
     if (!chosen)
       return;
-    ledger::Traded entry{books.shares, chosen->why};
+    ledger::Traded entry{stageState.shares, chosen->why};
     for (size_t i = 0; i < loads.size(); ++i)
       entry.shares[loads[i].name].workers = chosen->workers[i];
     trade(entry);
@@ -245,11 +248,11 @@ private:
     std::string effect;
     if (request.kind == Kind::Pause || request.kind == Kind::Resume) {
       bool on = request.kind == Kind::Resume;
-      int64_t from = books.flow.nextStep(request.stage);
+      int64_t from = stageState.flow.nextStep(request.stage);
       record(ledger::Turned{{request.stage, from}, on, 0, /*isCommand=*/true});
       effect = quote(request.stage) + (on ? " runs" : " is paused") +
                " from step " + std::to_string(from) + " on";
-    } else if (auto entry = tradeByHand(graph, books.shares, request)) {
+    } else if (auto entry = tradeByHand(graph, stageState.shares, request)) {
       trade(*entry);
       effect = entry->why;
     } else {
@@ -262,7 +265,7 @@ private:
   }
 
   void markOpenSteps(const Stage &stage) {
-    for (int64_t step : books.flow.openSteps(stage.name()))
+    for (int64_t step : stageState.flow.openSteps(stage.name()))
       housekeeper.mark(stage, step);
   }
 
@@ -270,11 +273,11 @@ private:
     for (const Stage *stage : std::exchange(newlyOffline, {}))
       markOpenSteps(*stage);
     for (const StageStep &task : changes.queued)
-      if (books.shares.at(task.name).workers == 0)
+      if (stageState.shares.at(task.name).workers == 0)
         housekeeper.mark(*graph.find(task.name), task.step);
     std::ranges::copy(changes.skipped, std::back_inserter(finished));
     for (const auto &[name, step] : std::exchange(finished, {})) {
-      if (books.flow.openSteps(name).contains(step))
+      if (stageState.flow.openSteps(name).contains(step))
         housekeeper.mark(*graph.find(name), step);
       else
         housekeeper.updateMarks(*graph.find(name), step);
@@ -289,13 +292,14 @@ private:
     uint32_t spares = graph.pool.workers;
     for (const LocalManager &local : locals) {
       stages.push_back(local.describe(now));
-      spares -= std::min(spares, books.shares.at(local.stage.name()).workers);
+      spares -=
+          std::min(spares, stageState.shares.at(local.stage.name()).workers);
     }
     std::string text = toLine({{"format", ledgerFormatVersion},
                                {"pid", getpid()},
                                {"workers", graph.pool.workers},
                                {"spare_workers", spares},
-                               {"trades", books.trades},
+                               {"trades", stageState.trades},
                                {"stages", stages}});
     if (std::exchange(lastStatus, text) != text)
       (void)writePrivateFile(folder.status(), text);
@@ -304,10 +308,10 @@ private:
   const StageFolder &folder;
   const Graph &graph;
   const int lifeline;
-  Books books;
+  StageState stageState;
   LedgerWriter ledger;
   Housekeeper housekeeper;
-  Seats seats;
+  TreeRanks treeRanks;
   std::deque<LocalManager> locals; ///< In the graph's order.
 
   std::map<StageStep, Instant> origins;

@@ -38,10 +38,10 @@ Status tryPlugin(const Graph &graph, Stage stage) {
       WorkerProcess::start({}, 1, {"", "", graph.folder, std::move(stage)});
   if (!worker)
     return worker.error();
-  (*worker)->send(Order());
-  std::optional<WorkReport> report;
+  (*worker)->send(WorkItem());
+  std::optional<WorkResult> report;
   for (;;) {
-    if (std::optional<WorkReport> next = (*worker)->exchange())
+    if (std::optional<WorkResult> next = (*worker)->exchange())
       report = std::move(next);
     if (std::optional<int> status = (*worker)->exitStatus(Clock::now()))
       return !report ? Error{"its worker " + describeExit(*status) +

@@ -1,10 +1,10 @@
 #include "runtime/pipeline/Requests.h"
 
 #include "runtime/net/Channel.h"
-#include "runtime/pipeline/Orders.h"
+#include "runtime/pipeline/WorkItems.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <unistd.h>

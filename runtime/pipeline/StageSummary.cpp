@@ -1,8 +1,8 @@
 #include "runtime/pipeline/StageSummary.h"
 
-#include "runtime/pipeline/Books.h"
+#include "runtime/pipeline/StageState.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -18,13 +18,13 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
   Expected<Graph> graph = folder.readGraph();
   if (!graph)
     return graph.error();
-  Books books(folder, *graph);
-  books.inherit();
-  if (Status read = books.open(); !read)
+  StageState stageState(folder, *graph);
+  stageState.inherit();
+  if (Status read = stageState.open(); !read)
     return read.error();
-  books.readJournals();
-  books.close();
-  books.flow.advance();
+  stageState.readJournals();
+  stageState.close();
+  stageState.flow.advance();
 
   PipelineSummary summary{
       .unstored = {graph->unstored.begin(), graph->unstored.end()}};
@@ -33,13 +33,13 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
   std::map<std::string, std::set<int64_t>> owed;
   for (const Stage &stage : graph->stages) {
     const std::string &name = stage.name();
-    const StageTotals &total = books.totals[name];
+    const StageTotals &total = stageState.totals[name];
     StageSummary &each = summary.stages.emplace_back(StageSummary{
         .name = name,
-        .isOffline = books.shares[name].workers == 0,
+        .isOffline = stageState.shares[name].workers == 0,
         .leavesFiles = graph->isStored(name) && !output.steps(name).empty(),
         .hasParts = std::holds_alternative<action::Partition>(stage.action),
-        .workers = books.shares[name].workers,
+        .workers = stageState.shares[name].workers,
         .steps = total.steps,
         .kept = total.kept,
         .storedBytes = total.storedBytes,
@@ -53,17 +53,17 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
       for (int64_t step : output.steps(name))
         each.storedBytes += bytesOnDisk(output.stepFile(name, step));
     }
-    for (int64_t step : books.flow.openSteps(name)) {
+    for (int64_t step : stageState.flow.openSteps(name)) {
       if (std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
             return superseded.contains(input.folder, step);
           }))
         continue;
-      if (books.flow.steps(name).at(step) == Flow::State::Failed)
+      if (stageState.flow.steps(name).at(step) == Flow::State::Failed)
         each.failedSteps.push_back(step);
       else
         owed[name].insert(step);
-      for (const std::string &reader : books.flow.owedOn({name, step}))
-        if (books.flow.isOn(reader, step))
+      for (const std::string &reader : stageState.flow.owedOn({name, step}))
+        if (stageState.flow.isOn(reader, step))
           owed[reader].insert(step);
     }
     each.owedSteps.assign(owed[name].begin(), owed[name].end());

@@ -2,11 +2,11 @@
 
 #include "runtime/journal/FolderAnchor.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/pipeline/Books.h"
 #include "runtime/pipeline/Manager.h"
+#include "runtime/pipeline/StageState.h"
 #include "runtime/store/Restart.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -51,13 +51,13 @@ std::vector<std::string> mend(Graph &graph, const Graph &corrected) {
 /// With `retries`, stages go back to their first size, and owe failed steps.
 Expected<bool> reopen(const StageFolder &folder, const Graph &graph,
                       bool retries) {
-  Books books(folder, graph);
-  books.inherit();
-  if (Status read = books.open(); !read)
+  StageState stageState(folder, graph);
+  stageState.inherit();
+  if (Status read = stageState.open(); !read)
     return read.error();
-  books.readJournals();
-  books.close();
-  Flow::Changes changes = books.flow.advance();
+  stageState.readJournals();
+  stageState.close();
+  Flow::Changes changes = stageState.flow.advance();
   bool isLeft = !changes.skipped.empty();
   isLeft |= std::ranges::any_of(changes.released, [&](const StageStep &file) {
     return access(folder.output.stepFile(file.name, file.step).c_str(), F_OK) ==
@@ -68,9 +68,9 @@ Expected<bool> reopen(const StageFolder &folder, const Graph &graph,
     ledger.add(ledger::Reopened());
   Superseded superseded(folder.output, folder.run);
   for (const Stage &stage : graph.stages)
-    for (int64_t step : books.flow.openSteps(stage.name())) {
-      isLeft |= retries || (books.shares.at(stage.name()).workers > 0 &&
-                            books.flow.steps(stage.name()).at(step) ==
+    for (int64_t step : stageState.flow.openSteps(stage.name())) {
+      isLeft |= retries || (stageState.shares.at(stage.name()).workers > 0 &&
+                            stageState.flow.steps(stage.name()).at(step) ==
                                 Flow::State::Queued);
       if (std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
             return superseded.contains(input.folder, step);

@@ -44,7 +44,7 @@ WorkerProcess::~WorkerProcess() {
   }
 }
 
-std::optional<WorkReport> WorkerProcess::exchange() {
+std::optional<WorkResult> WorkerProcess::exchange() {
   if (input && !unsent.empty()) {
     ssize_t sent =
         ::send(input.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
@@ -55,9 +55,9 @@ std::optional<WorkReport> WorkerProcess::exchange() {
   std::optional<Bytes> message = reader.next();
   if (!message)
     return std::nullopt;
-  Expected<WorkReport> report = decode<WorkReport>(*message, "report");
+  Expected<WorkResult> report = decode<WorkResult>(*message, "report");
   return report ? std::move(*report)
-                : WorkReport{"its worker sent a " + report.error().message};
+                : WorkResult{"its worker sent a " + report.error().message};
 }
 
 void WorkerProcess::abort(Instant now) {

@@ -1,7 +1,7 @@
 // A worker, or an MPI job of them, as its manager sees it.
 #pragma once
 
-#include "runtime/pipeline/Orders.h"
+#include "runtime/pipeline/WorkItems.h"
 #include "runtime/support/ChildProcess.h"
 #include "runtime/support/Clock.h"
 
@@ -21,9 +21,9 @@ public:
       : output(std::move(output)), reader(this->output.get()) {}
   ~WorkerProcess();
 
-  void send(const Order &order) { unsent += toMessageLines(encode(order)); }
+  void send(const WorkItem &order) { unsent += toMessageLines(encode(order)); }
   /// Sends and receives what it can without waiting.
-  std::optional<WorkReport> exchange();
+  std::optional<WorkResult> exchange();
   /// Ends it, with more force as time goes by; keep calling exitStatus().
   void abort(Instant now);
   /// As a shell would give it, once it has ended and all its reports are read.

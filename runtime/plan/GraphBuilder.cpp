@@ -59,15 +59,16 @@ private:
 
   bool hasEvents(const std::string &name) const {
     return std::ranges::any_of(config.events, [&](const EventConfig &event) {
-      return std::ranges::count(event.amendments, name, &Amendment::service);
+      return std::ranges::count(event.reconfigurations, name,
+                                &Reconfiguration::service);
     });
   }
 
   bool isStartedOrStopped(const std::string &name) const {
     for (const EventConfig &event : config.events)
-      for (const Amendment &amendment : event.amendments)
-        if (amendment.service == name &&
-            amendment.action != Amendment::Action::Set)
+      for (const Reconfiguration &reconfiguration : event.reconfigurations)
+        if (reconfiguration.service == name &&
+            reconfiguration.action != Reconfiguration::Action::Set)
           return true;
     return false;
   }
@@ -142,15 +143,16 @@ private:
       for (const StageInput &input : stage.inputs)
         stage.watched.push_back(input.producer);
     for (const EventConfig &event : config.events)
-      for (const Amendment &amendment : event.amendments) {
-        if (amendment.service != stage.name())
+      for (const Reconfiguration &reconfiguration : event.reconfigurations) {
+        if (reconfiguration.service != stage.name())
           continue;
-        if (!amendment.params.empty() || amendment.outputs)
+        if (!reconfiguration.params.empty() || reconfiguration.outputs)
           return mistake(stage, "runs in workers, so the event " +
                                     quote(event.name) +
                                     " can only start or stop it");
         stage.triggers.push_back(
-            {event.name, amendment.action == Amendment::Action::Resume});
+            {event.name,
+             reconfiguration.action == Reconfiguration::Action::Resume});
         watchSignallers(stage, event.name);
       }
     return {};

@@ -17,7 +17,7 @@ std::string describeChain(const Service &service) {
                              : join(names, " + ") + ", fused";
 }
 
-std::string describeMesh(const action::Mesh &mesh) {
+std::string describeBinBox(const action::BinBox &mesh) {
   std::vector<std::string> cells;
   for (int64_t count : mesh.cells)
     cells.push_back(std::to_string(count));
@@ -42,11 +42,11 @@ struct ActionText {
   }
   std::string operator()(const action::Partition &partition) const {
     return "partition by " + (partition.key.empty()
-                                  ? describeMesh(partition.regions)
+                                  ? describeBinBox(partition.regions)
                                   : partition.key);
   }
   std::string operator()(const action::Deposit &deposit) const {
-    return "deposit on " + describeMesh(deposit.mesh);
+    return "deposit on " + describeBinBox(deposit.mesh);
   }
   std::string operator()(const action::Index &index) const {
     return "index of " + join(index.keys);

@@ -3,8 +3,8 @@
 #include "runtime/journal/RestartMark.h"
 #include "runtime/plan/Graph.h"
 #include "runtime/store/Restart.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <ranges>

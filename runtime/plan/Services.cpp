@@ -3,8 +3,8 @@
 #include "runtime/journal/Log.h"
 #include "runtime/plan/GraphBuilder.h"
 #include "runtime/store/Restart.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 
@@ -65,9 +65,9 @@ void keepGhostsForStencils(std::vector<Service> &services,
 Status checkEvents(const Config &config, const Service &service) {
   ParamSet params = service.params;
   for (const EventConfig &event : config.events)
-    for (const Amendment &amendment : event.amendments)
-      for (const ParamAssignment &assignment : amendment.params)
-        if (amendment.service == service.key.name)
+    for (const Reconfiguration &reconfiguration : event.reconfigurations)
+      for (const ParamAssignment &assignment : reconfiguration.params)
+        if (reconfiguration.service == service.key.name)
           if (Status assigned = assign(params, assignment); !assigned)
             return assigned;
   return {};

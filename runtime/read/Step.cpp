@@ -91,8 +91,8 @@ std::unique_ptr<Step> Step::open(const Path &path, int64_t number) {
     Expected<InputFile> described = InputFile::open(path);
     std::unique_ptr<Step> step(
         described ? new Step(std::move(*described), number) : nullptr);
-    Expected<FieldReader> reader =
-        step ? FieldReader::open(step->file) : described.error();
+    Expected<StepReader> reader =
+        step ? StepReader::open(step->file) : described.error();
     if (identify(path) != before)
       continue;
     if (!reader)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/read/Call.h"
-#include "runtime/store/read/FieldReader.h"
+#include "runtime/store/read/StepReader.h"
 
 namespace ds::reading {
 
@@ -36,7 +36,7 @@ private:
       const std::function<void(const Patch &, const std::byte *)> &visit);
 
   InputFile file;
-  std::optional<FieldReader> reader;
+  std::optional<StepReader> reader;
   const InputField *lastRead = nullptr;
   std::vector<ds_field> fields;
   std::vector<ds_attr> attributes;

@@ -45,12 +45,12 @@ int64_t lowerMedian(std::vector<Clock::duration> values) {
 
 } // namespace
 
-Forecast::Forecast(Rhythm given, Instant now)
-    : rhythm(std::move(given)), origin(now) {
+Forecast::Forecast(PhaseProfile given, Instant now)
+    : profile(std::move(given)), origin(now) {
   constexpr int64_t longestNs = int64_t{1} << 50;
-  rhythm.phases.resize(std::min(rhythm.phases.size(), longestCycle));
-  origin -= nanoseconds(std::clamp<int64_t>(rhythm.elapsedNs, 0, longestNs));
-  for (auto &[computeNs, gapNs] : rhythm.phases) {
+  profile.phases.resize(std::min(profile.phases.size(), longestCycle));
+  origin -= nanoseconds(std::clamp<int64_t>(profile.elapsedNs, 0, longestNs));
+  for (auto &[computeNs, gapNs] : profile.phases) {
     computeNs = std::clamp<int64_t>(computeNs, 1, longestNs);
     gapNs = std::clamp<int64_t>(gapNs, 0, longestNs);
     period += nanoseconds(computeNs + gapNs);
@@ -58,12 +58,12 @@ Forecast::Forecast(Rhythm given, Instant now)
 }
 
 std::optional<Forecast::Span> Forecast::find(Instant now, int margin) const {
-  if (rhythm.phases.empty())
+  if (profile.phases.empty())
     return std::nullopt;
   if (openEndedLength())
     return Span{origin + share(period, margin), Instant::max()};
   for (Instant begin = origin + (now - origin) / period * period;;)
-    for (const auto &[computeNs, gapNs] : rhythm.phases) {
+    for (const auto &[computeNs, gapNs] : profile.phases) {
       Clock::duration unused = share(nanoseconds(computeNs), margin);
       if (Instant end = begin + nanoseconds(computeNs) - unused; now < end)
         return Span{begin + unused, end};
@@ -80,7 +80,7 @@ std::optional<Forecast::Span> Forecast::windowAt(Instant now) const {
 }
 
 std::optional<Clock::duration> Forecast::openEndedLength() const {
-  if (rhythm.phases.size() == 1 && rhythm.phases[0].gapNs == 0)
+  if (profile.phases.size() == 1 && profile.phases[0].gapNs == 0)
     return period;
   return std::nullopt;
 }
@@ -130,8 +130,8 @@ size_t PhaseTracker::cycleLength() const {
 }
 
 /// Starts with the phase that is under way.
-Rhythm PhaseTracker::learn(Instant now) const {
-  Rhythm rhythm{.elapsedNs = nanoseconds(now - *computingSince).count()};
+PhaseProfile PhaseTracker::learn(Instant now) const {
+  PhaseProfile profile{.elapsedNs = nanoseconds(now - *computingSince).count()};
   size_t cycle = cycleLength();
   for (size_t phase = 0; phase < cycle; ++phase) {
     std::vector<Clock::duration> lengths, gaps;
@@ -142,21 +142,21 @@ Rhythm PhaseTracker::learn(Instant now) const {
       lengths.push_back(past->length());
       gaps.push_back((back == 1 ? *computingSince : past[1].begin) - past->end);
     }
-    rhythm.phases.push_back(
+    profile.phases.push_back(
         {lowerMedian(lengths), std::max<int64_t>(lowerMedian(gaps), 1)});
   }
-  return rhythm;
+  return profile;
 }
 
-/// Whether a recent phase was over while `rhythm` would still have had it
-/// pulled from.
-bool PhaseTracker::hasEndedEarly(const Rhythm &rhythm) const {
-  size_t cycle = rhythm.phases.size();
+/// Whether a recent phase was over while `phase profile` would still have had
+/// it pulled from.
+bool PhaseTracker::hasEndedEarly(const PhaseProfile &profile) const {
+  size_t cycle = profile.phases.size();
   size_t recent =
       std::min(history.size(), std::max(phasesToRegainTrust, cycle));
   for (size_t back = 1; back <= recent; ++back) {
     nanoseconds expected(
-        rhythm.phases[(cycle - back % cycle) % cycle].computeNs);
+        profile.phases[(cycle - back % cycle) % cycle].computeNs);
     if ((history.end() - back)->length() <
         expected - share(expected, unusedShare))
       return true;
@@ -164,9 +164,9 @@ bool PhaseTracker::hasEndedEarly(const Rhythm &rhythm) const {
   return false;
 }
 
-std::optional<Rhythm>
+std::optional<PhaseProfile>
 PhaseTracker::correctionWhileComputing(Instant now) const {
-  Rhythm truth = learn(now);
+  PhaseProfile truth = learn(now);
   nanoseconds expected(truth.phases[0].computeNs);
   bool toldOpenEnded = mirrored && mirrored->openEndedLength();
   if (hasEndedEarly(truth) ||
@@ -194,14 +194,14 @@ bool PhaseTracker::promisesComputing(Instant now) const {
   return now >= told->begin + slack && now < told->end - slack;
 }
 
-std::optional<Rhythm> PhaseTracker::correction(Instant now) {
+std::optional<PhaseProfile> PhaseTracker::correction(Instant now) {
   if (history.empty())
     return std::nullopt;
-  std::optional<Rhythm> truth;
+  std::optional<PhaseProfile> truth;
   if (isComputing(now))
     truth = correctionWhileComputing(now);
   else if (!mirrored || promisesComputing(now))
-    truth = Rhythm();
+    truth = PhaseProfile();
   if (truth)
     mirrored.emplace(*truth, now);
   return truth;

@@ -4,21 +4,22 @@
 // only when events stray from it by a tenth of a phase, or half that towards
 // harm. The stager leaves a little more unused at either end.
 //
-// Where the end of a phase cannot be foreseen, the rhythm is open-ended: one
-// phase, of the usual length, with no gap. It holds until the tap revokes it.
+// Where the end of a phase cannot be foreseen, the phase profile is open-ended:
+// one phase, of the usual length, with no gap. It holds until the tap revokes
+// it.
 #pragma once
 
-#include "runtime/model/Rhythm.h"
+#include "runtime/model/PhaseProfile.h"
 #include "runtime/support/Clock.h"
 
 #include <deque>
 
 namespace ds {
 
-/// A rhythm, from the moment when it was sent or received.
+/// A phase profile, from the moment when it was sent or received.
 class Forecast {
 public:
-  Forecast(Rhythm rhythm, Instant now);
+  Forecast(PhaseProfile profile, Instant now);
 
   struct Span {
     Instant begin, end;
@@ -36,12 +37,12 @@ public:
 private:
   std::optional<Span> find(Instant now, int margin) const;
 
-  Rhythm rhythm;
+  PhaseProfile profile;
   Instant origin;
   Clock::duration period{};
 };
 
-/// The tap's side: learns the rhythm from events.
+/// The tap's side: learns the phase profile from events.
 class PhaseTracker {
 public:
   void beginCompute(Instant now);
@@ -50,17 +51,17 @@ public:
   /// Says how many phases repeat. Without it, that is inferred.
   void beginIteration();
 
-  /// A rhythm to send, if the last one sent has proved wrong.
-  std::optional<Rhythm> correction(Instant now);
+  /// A phase profile to send, if the last one sent has proved wrong.
+  std::optional<PhaseProfile> correction(Instant now);
   /// When correction() could next have one, if no event comes first.
   Instant nextCheck(Instant now) const;
 
 private:
   bool isComputing(Instant now) const;
   size_t cycleLength() const;
-  Rhythm learn(Instant now) const;
-  bool hasEndedEarly(const Rhythm &rhythm) const;
-  std::optional<Rhythm> correctionWhileComputing(Instant now) const;
+  PhaseProfile learn(Instant now) const;
+  bool hasEndedEarly(const PhaseProfile &profile) const;
+  std::optional<PhaseProfile> correctionWhileComputing(Instant now) const;
   bool promisesComputing(Instant now) const;
 
   std::deque<Forecast::Span> history; ///< The newest last.

@@ -2,11 +2,11 @@
 
 #include "runtime/journal/RestartMark.h"
 #include "runtime/journal/StateFolder.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Persist.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <charconv>

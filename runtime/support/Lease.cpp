@@ -2,9 +2,9 @@
 
 #include "runtime/support/FileLock.h"
 #include "runtime/support/Persist.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Threads.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <array>

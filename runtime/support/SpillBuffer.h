@@ -19,7 +19,8 @@ class SpillBuffer {
 public:
   SpillBuffer(uint64_t sizeBytes, uint64_t allowanceBytes, Path scratchFolder);
 
-  /// A failure waits for seal(), so that a team stays in step until then.
+  /// A failure waits for seal(), so that a communicator stays in step until
+  /// then.
   void write(uint64_t offset, ByteSpan bytes);
   void append(ByteSpan bytes) { write(endBytes, bytes); }
   /// Up to the end of the furthest write.

@@ -4,6 +4,7 @@
 // that order. A reader ignores members that it does not know and leaves absent
 // ones at their defaults, so members may be appended but never moved or
 // removed. The same holds for enumerators and the alternatives of a variant.
+// test/unit/files/stored-layout.txt pins those of all that is stored.
 #pragma once
 
 #include "runtime/support/Result.h"
@@ -17,6 +18,7 @@
 #include <vector>
 
 #define DS_WIRE(...)                                                           \
+  static constexpr std::string_view memberNames() { return #__VA_ARGS__; }     \
   auto members() { return std::tie(__VA_ARGS__); }                             \
   auto members() const { return std::tie(__VA_ARGS__); }
 

@@ -1,7 +1,7 @@
 #include "runtime/tap/ContactWatch.h"
 
-#include "runtime/support/Report.h"
 #include "runtime/support/Threads.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <sys/stat.h>

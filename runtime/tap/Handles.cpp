@@ -1,6 +1,6 @@
 #include "runtime/tap/Handles.h"
 
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 
 #include <cfenv>
 #include <cstdlib>

@@ -1,9 +1,9 @@
 #include "runtime/tap/StagerLink.h"
 
 #include "runtime/net/Sockets.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Threads.h"
+#include "runtime/support/Warnings.h"
 #include "runtime/tap/ProcessPhases.h"
 
 #include <algorithm>
@@ -131,8 +131,9 @@ Instant StagerLink::correctPhases() {
   if (!protocol.attached() || !protocol.holdsBlocks())
     return Instant::max();
   Instant now = Clock::now();
-  if (std::optional<Rhythm> rhythm = phases.correction(now)) {
-    channel->send(message::encodeMessage(message::Phases{std::move(*rhythm)}));
+  if (std::optional<PhaseProfile> phaseProfile = phases.correction(now)) {
+    channel->send(
+        message::encodeMessage(message::Phases{std::move(*phaseProfile)}));
     sendOutgoing();
   }
   return phases.nextCheck(now);

@@ -5,8 +5,8 @@
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/model/Marshal.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -145,8 +145,9 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
     return Error{answer->refusal};
   // Other threads may be opening streams too, and attach() is kept out.
   std::lock_guard opening(smallMutex);
-  Trail &trail = trails[stream] = answer ? Trail(*answer) : Trail();
-  return StreamPosition{stream, &trail, trail.progress().lastStep};
+  ResendQueue &resendQueue = resendQueues[stream] =
+      answer ? ResendQueue(*answer) : ResendQueue();
+  return StreamPosition{stream, &resendQueue, resendQueue.progress().lastStep};
 }
 
 int64_t Tap::lastStepOf(const StreamPosition &stream) const {
@@ -175,7 +176,7 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
   std::shared_lock lock = hold(stream);
   Block block{.stream = stream.name,
               .step = step.step,
-              .ordinal = stream.trail->extend(step.step),
+              .ordinal = stream.resendQueue->extend(step.step),
               .rank = rank,
               .ranks = ranks,
               .writer = writer,

@@ -4,8 +4,8 @@
 #include "runtime/tap/ContactWatch.h"
 #include "runtime/tap/Loans.h"
 #include "runtime/tap/OpenStep.h"
+#include "runtime/tap/ResendQueue.h"
 #include "runtime/tap/StagerLink.h"
-#include "runtime/tap/Trail.h"
 
 #include <atomic>
 
@@ -16,7 +16,7 @@ namespace ds {
 /// How far a stream has come on this rank, and what it has been lent.
 struct StreamPosition {
   std::string name;
-  Trail *trail = nullptr; ///< The tap's.
+  ResendQueue *resendQueue = nullptr; ///< The tap's.
   int64_t lastStep = -1;
   uint64_t lender = 0; ///< Which of the tap's links made the loans.
   size_t lastFields = 0;
@@ -100,7 +100,7 @@ private:
   /// link.
   std::shared_mutex attachment;
   std::condition_variable_any relinked;
-  std::map<std::string, Trail> trails;
+  std::map<std::string, ResendQueue> resendQueues;
   uint64_t linksMade = 0, fruitlessLinks = 0;
   /// The link for which a wait for a successor was in vain.
   std::atomic<uint64_t> awaitedInVain = 0;

@@ -1,7 +1,7 @@
 // The part of Tap that takes up with a stager.
 
 #include "runtime/journal/Launches.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 #include "runtime/tap/Tap.h"
 
 #include <sys/stat.h>
@@ -134,18 +134,18 @@ Verdict Tap::attach(bool isRetry) {
 
 Verdict Tap::catchUp(StagerLink &fresh, const std::string &joined) {
   std::map<std::string, int64_t> wanted;
-  for (auto &[stream, trail] : trails) {
+  for (auto &[stream, resendQueue] : resendQueues) {
     if (link)
-      trail.noteSkipped(link->skippedOutputs(stream));
+      resendQueue.noteSkipped(link->skippedOutputs(stream));
     std::optional<message::Opened> answer =
-        fresh.open(stream, trail.progress());
+        fresh.open(stream, resendQueue.progress());
     if (!answer)
       return Verdict::TryAgain;
     if (!answer->refusal.empty())
       return stayWithLog(answer->refusal, Verdict::TryNext);
     wanted[stream] = answer->lastStep;
     if (link)
-      fresh.recallLayouts(stream, trail.progress().lastStep, *link);
+      fresh.recallLayouts(stream, resendQueue.progress().lastStep, *link);
   }
   Status ready = enterRun(joined);
   if (ready && !fresh.sameHost())
@@ -156,8 +156,8 @@ Verdict Tap::catchUp(StagerLink &fresh, const std::string &joined) {
                                        : LogContents();
   if (!contents)
     return stayWithLog(contents.error().message, Verdict::TryNext);
-  for (auto &[stream, trail] : trails) {
-    auto offers = trail.retrace(
+  for (auto &[stream, resendQueue] : resendQueues) {
+    auto offers = resendQueue.retrace(
         wanted[stream],
         {.stream = stream, .rank = rank, .ranks = ranks, .writer = writer},
         contents->blocks, log->path().filename());

@@ -1,8 +1,8 @@
 #include "runtime/tap/TapLog.h"
 
 #include "runtime/journal/Rescue.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <climits>
 #include <cstdlib>

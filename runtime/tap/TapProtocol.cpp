@@ -282,8 +282,8 @@ void TapProtocol::handle(message::Prepare &prepare) {
 
 void TapProtocol::answerSwitch(const std::string &stream, Stream &state) {
   if (state.switchWaiting && !state.plannedInDoubt)
-    send(message::Promise{stream, *std::exchange(state.switchWaiting, {}),
-                          state.nextOrdinal, state.lastStep});
+    send(message::Vote{stream, *std::exchange(state.switchWaiting, {}),
+                       state.nextOrdinal, state.lastStep});
 }
 
 void TapProtocol::handle(message::Outcome &outcome) {

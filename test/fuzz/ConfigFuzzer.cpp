@@ -91,8 +91,8 @@ void use(const Config &config) {
     (void)service.selection.dutyFor(3, 7, 1);
   }
   for (const EventConfig &event : config.events)
-    for (const Amendment &amendment : event.amendments)
-      for (const ParamAssignment &assignment : amendment.params)
+    for (const Reconfiguration &reconfiguration : event.reconfigurations)
+      for (const ParamAssignment &assignment : reconfiguration.params)
         use(assignment);
 }
 

@@ -39,8 +39,8 @@ struct ContactFile {
   DS_WIRE(contact)
 };
 
-using Input =
-    std::variant<ToStager, ToTap, crew::Message, Intrusion, ContactFile>;
+using Input = std::variant<ToStager, ToTap, stager_group::Message, Intrusion,
+                           ContactFile>;
 
 Expected<Message> carry(const Message &message) {
   return decodeMessage(encodeMessage(message));
@@ -86,7 +86,7 @@ void use(const ToTap &input) {
   }
 }
 
-void use(crew::Report &report) {
+void use(stager_group::Contribution &report) {
   condense(report.features);
   std::vector<RankPart> parts;
   for (const Outline &outline : report.outlines)
@@ -95,11 +95,12 @@ void use(crew::Report &report) {
   (void)assemble(parts);
 }
 
-void use(crew::Message &message) {
-  if (auto *report = std::get_if<crew::Report>(&message))
+void use(stager_group::Message &message) {
+  if (auto *report = std::get_if<stager_group::Contribution>(&message))
     use(*report);
   Bytes bytes = encode(message);
-  Expected<crew::Message> again = decode<crew::Message>(bytes, "message");
+  Expected<stager_group::Message> again =
+      decode<stager_group::Message>(bytes, "message");
   require(again && encode(*again) == bytes, "a message reads back as it was");
 }
 
@@ -144,15 +145,15 @@ Offer sampleOffer(int32_t rank, uint64_t ordinal, Location location) {
 std::vector<Input> conversations() {
   Service service = sampleService();
   InMemory inMemory{0, 4096, std::vector<Extent>(6)};
-  Amendment amendment{"box",
-                      Amendment::Action::Set,
-                      service.assignments,
-                      Place{Placement::Split, "box"},
-                      0.5,
-                      service.selection.ranks,
-                      NumberRanges(),
-                      2,
-                      1};
+  Reconfiguration reconfiguration{"box",
+                                  Reconfiguration::Action::Set,
+                                  service.assignments,
+                                  Place{Placement::Split, "box"},
+                                  0.5,
+                                  service.selection.ranks,
+                                  NumberRanges(),
+                                  2,
+                                  1};
   std::vector<ToStager::Sent> opening = {{false, Open{"atoms"}},
                                          {true, Open{"atoms"}}};
   std::vector<std::vector<ToStager::Sent>> sequels = {
@@ -165,17 +166,17 @@ std::vector<Input> conversations() {
        {false, sampleOffer(0, 1, inMemory)},
        {true, sampleOffer(1, 1, Dropped())},
        {true, Goodbye()}},
-      {{false, amendment},
-       {false, Promise{"atoms", 1}},
-       {true, Promise{"atoms", 1}},
-       {false, Amendment{"box", Amendment::Action::RollBack}},
-       {false, Amendment{.service = "held",
-                         .action = Amendment::Action::Resume,
-                         .outputs = 1}},
-       {false, Promise{"atoms", 2}},
-       {true, Promise{"atoms", 2}}},
+      {{false, reconfiguration},
+       {false, Vote{"atoms", 1}},
+       {true, Vote{"atoms", 1}},
+       {false, Reconfiguration{"box", Reconfiguration::Action::RollBack}},
+       {false, Reconfiguration{.service = "held",
+                               .action = Reconfiguration::Action::Resume,
+                               .outputs = 1}},
+       {false, Vote{"atoms", 2}},
+       {true, Vote{"atoms", 2}}},
       {{false, Hello{.ranks = 2, .timeoutMs = 50}},
-       {false, Push{service.program, "atoms", amendment}},
+       {false, Push{service.program, "atoms", reconfiguration}},
        {false, Reschedule{{"own.ds"}, service.program.operators}},
        {false, Signal{"crack"}},
        {false, Probe{"tcp"}},
@@ -202,13 +203,15 @@ std::vector<Bytes> seeds() {
   Block block = sampleBlock(0, 0);
   FeatureSet features = block.parts[1].features;
   StagerAddress address{1, "host", "socket", {"127.0.0.1"}, 1};
-  for (const crew::Message &message : std::vector<crew::Message>{
-           crew::Report{.features = {{0, 1, features}, {1, 1, features}},
-                        .outlines = {{0, block}, {1, sampleBlock(1, 0)}}},
-           crew::Outcome{"atoms", Plan(), {sampleChange()}},
-           crew::Write{.place = {.runs = {{.fields = {{{3}}}}}}},
-           crew::Address{1, address}, crew::Census{"atoms", 2, {1, 1}},
-           Figures()})
+  for (const stager_group::Message &message :
+       std::vector<stager_group::Message>{
+           stager_group::Contribution{
+               .features = {{0, 1, features}, {1, 1, features}},
+               .outlines = {{0, block}, {1, sampleBlock(1, 0)}}},
+           stager_group::Outcome{"atoms", Plan(), {sampleChange()}},
+           stager_group::Write{.place = {.runs = {{.fields = {{{3}}}}}}},
+           stager_group::Address{1, address},
+           stager_group::MemberCount{"atoms", 2, {1, 1}}, StagerMetrics()})
     inputs.emplace_back(message);
   Bytes greeting = Session(Session::Role::Client, {}).outgoing;
   inputs.emplace_back(Intrusion{0, {greeting, Bytes(32)}});

@@ -41,14 +41,14 @@ void PromptStager::handle(PeerId tap, message::Offer &offer) {
   protocol.offer(tap, std::move(offer));
 }
 
-void PromptStager::handle(PeerId, Amendment &amendment) {
-  if (ServiceRef service = protocol.findService(amendment.service))
-    protocol.request(service->input, {.amendment = amendment,
+void PromptStager::handle(PeerId, Reconfiguration &reconfiguration) {
+  if (ServiceRef service = protocol.findService(reconfiguration.service))
+    protocol.request(service->input, {.reconfiguration = reconfiguration,
                                       .canBeUndone = true,
                                       .done = [](const message::Verdict &) {}});
 }
 
-void PromptStager::tell(uint32_t, crew::Message outgoing) {
+void PromptStager::tell(uint32_t, stager_group::Message outgoing) {
   work.emplace_back(
       [this, outgoing = std::move(outgoing)] { protocol.hear(outgoing); });
 }

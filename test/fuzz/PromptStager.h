@@ -18,18 +18,18 @@ private:
   void handle(PeerId tap, message::WantKernel &request);
   void handle(PeerId tap, message::Offer &offer);
   void handle(PeerId tap, message::Waiting &) { protocol.waiting(tap); }
-  void handle(PeerId tap, message::Promise &promise) {
+  void handle(PeerId tap, message::Vote &promise) {
     protocol.promise(tap, promise);
   }
   void handle(PeerId tap, message::Phases &phases) {
-    protocol.notePhases(tap, {std::move(phases.rhythm), now});
+    protocol.notePhases(tap, {std::move(phases.profile), now});
   }
   void handle(PeerId tap, message::Goodbye &) { disconnect(tap); }
-  void handle(PeerId, Amendment &amendment);
+  void handle(PeerId, Reconfiguration &reconfiguration);
   void handle(PeerId, auto &) {}
 
   void send(PeerId, const message::Message &) override {}
-  void tell(uint32_t, crew::Message outgoing) override;
+  void tell(uint32_t, stager_group::Message outgoing) override;
   void disconnect(PeerId tap) override;
   void warn(const std::string &) override {}
   Status recordSwitch(note::Switched) override { return {}; }
@@ -52,14 +52,14 @@ private:
 
   void outline(ServiceStep own, bool,
                Then<Expected<std::vector<Outline>>> then) override;
-  void writeShare(ServiceStep, SharePlace, Then<Expected<uint64_t>>) override {}
+  void writeShare(ServiceStep, WritePlan, Then<Expected<uint64_t>>) override {}
   void specialize(const OutputId &, ServiceStep, ParamSet latest,
                   Then<ParamSet> then) override {
     work.emplace_back([=] { then(latest); });
   }
   void layOut(const OutputId &, ServiceStep, std::vector<BlockRef>,
               std::vector<Outline>, bool, Then<Places> then) override {
-    work.emplace_back([=] { then(std::vector<SharePlace>()); });
+    work.emplace_back([=] { then(std::vector<WritePlan>()); });
   }
   void conclude(const OutputId &, int64_t, Status written, uint64_t,
                 Then<bool> then) override {

@@ -78,7 +78,7 @@ def test_a_kernel_is_remade_for_what_it_keeps(job, is_sorted):
     if is_sorted:
         (job.folder / "sorted").touch()
     job.configure(ONE_SERVICE, own=LOW_HALF)
-    assert " 1 re-specialized" in job.run(write_until_remade, ranks=1)
+    assert " 1 re-specialized" in job.run(write_until_remade, ranks=1, flags=["--verbose"])
     fields = atoms(0, 0, 50_000)
     order = np.argsort(fields["x"][:, 0]) if is_sorted else np.arange(50_000)
     low = order[fields["x"][order, 0] < 0.5]

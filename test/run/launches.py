@@ -322,13 +322,77 @@ def test_launches_that_missed_the_newest_checkpoint_are_undone(job, setting, res
     assert_clean(job)
 
 
-def test_a_launch_that_goes_on_from_its_own_checkpoint_undoes_nothing(job):
-    job.configure(BOX + "[service.last]\ninput = 'atoms'\nevery = 10\nkeep_last = 1\n")
-    run(job, range(13), COUNT=30)
-    run(job, range(6, 10), "--restart", COUNT=40)
-    run(job, range(10, 13), "--restart", COUNT=40)
-    for step in range(13):
-        assert_fields(job.step("box", step), in_box(marked(step, 30 if step < 6 else 40)))
+def write_as_told(tap):
+    """In $STEPS, "6" is that step of atoms, "c10" of checkpoint, "d8" of diag; "die" ends it."""
+    streams = {"": tap.stream, "c": tap.open("checkpoint"), "d": tap.open("diag")}
+    for word in os.environ["STEPS"].split():
+        if word == "die":
+            tap.flush()
+            os.kill(os.getpid(), signal.SIGKILL)
+        step = int(word.lstrip("cd"))
+        fields = atoms(0, step, int(os.environ["COUNT"]))
+        streams[word.rstrip("0123456789")].write(step, fields)
+
+
+def launch_in_turn(job, *launches):
+    """The n-th writes blocks of 10 n records. Returns what the last one said."""
+    for number, steps in enumerate(launches, 1):
+        command = ["env", f"STEPS={steps}", f"COUNT={10 * number}"]
+        command += job.application(write_as_told, 1)
+        said = job.command("ds", "run", "--restart", "--", *command, status=3 * ("die" in steps))
+    return said
+
+
+def writers(job, service):
+    """For each file, which of those launches wrote it."""
+    return "".join(str(len(job.step(service, step)["id"]) // 10) for step in stored(job, service))
+
+
+FIRST = "4 5 c5 6 7 8 d8 9 10 c10 11 12"
+WHOLE = "[service.all]\ninput = 'atoms'\n"
+KEPT = "[service.last]\ninput = 'checkpoint'\nkeep_last = 1\n"
+LATEST = "[service.latest]\ninput = 'atoms'\nevery = 6\nkeep_last = 1\n"
+
+
+@pytest.mark.parametrize("method", ["", LOG])
+@pytest.mark.parametrize(
+    "services, second, third, expected",
+    [
+        # It goes on from the second launch: from its own file, or a checkpoint of ours.
+        (LATEST, "6 7 8 d8 9", "10 11 12 d16", "112222333"),
+        (KEPT + LATEST, "6 7 8 c8", "9 10 c10 11 12 d16", "112223333"),
+        (KEPT + LATEST, "6 7 8 9 10 c10 die", "11 12", "112222233"),
+        # It goes on from the first.
+        (KEPT, "5 6 7", "10 11 12", "111111333"),
+        (KEPT, "6 7 d7 die", "11 12", "111111133"),
+        ("", "6 die", "11 12", "111111133"),
+    ],
+)
+def test_only_a_dead_end_is_undone(job, method, services, second, third, expected):
+    job.configure(method + WHOLE + services)
+    said = launch_in_turn(job, FIRST, second, third)
+    assert writers(job, "all") == expected
+    assert "error" not in said and "warning" not in said, said
+    assert_clean(job)
+
+
+def test_a_jump_to_an_unknown_checkpoint_names_the_hole(job):
+    job.configure(WHOLE)
+    said = launch_in_turn(job, "4 5 6 7 8 9 10 11 12", "5 6", "10 11")
+    assert "in between are only in" in said and ": 7, 8, 9" in said, said
+
+
+def test_an_undone_launch_gives_back_the_logs_that_it_set_aside(job):
+    fails = "input { int64_t id; } record { if (input.id / (step - 7) < 99) emit(); }"
+    service = "[service.all]\ninput = 'atoms'\noperators = ['own.ds']\n"
+    job.configure(service + KEPT, own=fails)
+    for steps in FIRST, "6 die", "11 12":
+        command = ["env", f"STEPS={steps}", "COUNT=10", *job.application(write_as_told, 1)]
+        job.spawn("ds", "run", "--restart", "--", *command)
+        job.wait()
+    job.configure(service + KEPT, own=fails.replace("- 7", "+ 7"))
+    job.command("ds", "recover", "out", "-c", "ds.toml")
+    assert writers(job, "all") == "1" * 9
 
 
 def write_a_checkpoint_last(tap):

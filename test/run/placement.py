@@ -54,7 +54,7 @@ def write_four(tap):
 )
 def test_a_split_chain_gives_the_same_records(job, case):
     job.configure(f"staging.{case[1]}\n{CHAIN}place = '{case[0]}'", **OPERATORS)
-    said = job.run(write_four)
+    said = job.run(write_four, flags=["--verbose"])
     for step in range(4):
         assert_chain(job.step("chain", step), step)
     assert job.step("chain", 3)["ds"].attrs["placement"] == case[0].encode()

@@ -172,6 +172,6 @@ def write_many(tap):
 def test_a_history_that_changes_remakes_no_kernel(job, lag):
     service = "[service.watch]\ninput = 'atoms'\noperators = ['watch.ds']\n"
     job.configure(f"sync = false\n{service}{lag}", watch=WATCH)
-    said = job.run(write_many, ranks=1)
+    said = job.run(write_many, ranks=1, flags=["--verbose"])
     assert re.findall(r"signals 'grew' at step (\d+)", said) == ["150"], said
     assert int(re.search(r"(\d+) re-specialized", said)[1]) <= 1, said

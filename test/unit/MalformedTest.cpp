@@ -3,7 +3,7 @@
 #include "runtime/journal/RunHistory.h"
 #include "runtime/net/Contact.h"
 #include "runtime/net/Messages.h"
-#include "runtime/stager/planner/ServiceBook.h"
+#include "runtime/stager/planner/PlanEditor.h"
 #include "test/unit/Support.h"
 
 #include <cmath>
@@ -154,8 +154,9 @@ TEST(Malformed, APromiseOfAFarOutputIsNotCountedUpTo) {
   service.selection = {.every = 2, .pausedFrom = 0, .history = 1};
   Plan plan{uint64_t{1} << 62, 0, {PlannedService::of(service, 0)}};
   auto changes =
-      ServiceBook({std::make_shared<Service>(service)})
-          .apply({.amendment = {{"box", Amendment::Action::Resume}}, .asOf = 1},
+      PlanEditor({std::make_shared<Service>(service)})
+          .apply({.reconfiguration = {{"box", Reconfiguration::Action::Resume}},
+                  .asOf = 1},
                  plan, {});
   ASSERT_OK(changes);
   EXPECT_THAT(changes->at(0).text,

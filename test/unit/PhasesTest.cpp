@@ -30,8 +30,8 @@ protected:
 private:
   void check() {
     ++checks;
-    if (std::optional<Rhythm> rhythm = tracker.correction(now)) {
-      stagers.emplace(*decode<Rhythm>(encode(*rhythm), ""), now + 24h);
+    if (std::optional<PhaseProfile> profile = tracker.correction(now)) {
+      stagers.emplace(*decode<PhaseProfile>(encode(*profile), ""), now + 24h);
       ++messages;
     }
   }

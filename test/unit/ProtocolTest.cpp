@@ -219,7 +219,7 @@ TEST(Protocol, EveryKindOfChangeTakesHoldAtOneOutput) {
     Reached reached = explore({.outputs = 24,
                                .memoryBytes = memoryBytes,
                                .pushes = 2,
-                               .amendments = 20,
+                               .reconfigurations = 20,
                                .spills = 10,
                                .flushes = 20,
                                .impatience = 10},
@@ -326,7 +326,7 @@ TEST(Protocol, LaunchesLeaveTheFilesOfOneThatNeverStopped) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Scenario scenario{.outputs = 20,
                       .pushes = 2,
-                      .amendments = 8,
+                      .reconfigurations = 8,
                       .spills = 10,
                       .flushes = 10,
                       .impatience = 10,
@@ -352,7 +352,7 @@ TEST(Protocol, LaunchesLeaveTheFilesOfOneThatNeverStopped) {
       if (!job.wasKilled)
         break;
       ++restarts;
-      scenario.pushes = scenario.amendments = 0;
+      scenario.pushes = scenario.reconfigurations = 0;
       scenario.earlierRuns.push_back(job.history());
     }
     const SimulatedJob &first = launches.front();
@@ -375,9 +375,12 @@ TEST(Protocol, LaunchesLeaveTheFilesOfOneThatNeverStopped) {
 }
 
 TEST(Protocol, ACutLinkLosesNoBlockAndMixesNoVersions) {
-  Reached reached = explore(
-      {.outputs = 12, .pushes = 3, .amendments = 6, .flushes = 10, .cuts = 1},
-      false);
+  Reached reached = explore({.outputs = 12,
+                             .pushes = 3,
+                             .reconfigurations = 6,
+                             .flushes = 10,
+                             .cuts = 1},
+                            false);
   EXPECT_GT(reached.unpublished, 0);
   EXPECT_GT(reached.refusedPushes, 0);
 }
@@ -385,7 +388,7 @@ TEST(Protocol, ACutLinkLosesNoBlockAndMixesNoVersions) {
 TEST(Protocol, ARankThatIsCutOffComesBackAndCatchesUp) {
   Reached reached = explore({.outputs = 16,
                              .pushes = 2,
-                             .amendments = 6,
+                             .reconfigurations = 6,
                              .spills = 10,
                              .flushes = 10,
                              .impatience = 10,
@@ -402,7 +405,7 @@ TEST(Protocol, NewStagersFinishWhatKilledOnesLeft) {
     Reached reached = explore({.outputs = 20,
                                .memoryBytes = memoryBytes,
                                .pushes = 3,
-                               .amendments = 12,
+                               .reconfigurations = 12,
                                .spills = 10,
                                .flushes = 20,
                                .impatience = 20,

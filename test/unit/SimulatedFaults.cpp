@@ -74,15 +74,16 @@ void SimulatedJob::cutLink(PeerId tap) {
 }
 
 void SimulatedJob::noticeDeparture(int32_t r) {
-  using Kind = crew::Fate::Kind;
+  using Kind = stager_group::RankStatus::Kind;
   Rank &rank = ranks[r];
   SimulatedStager &stager = stagerOf(r);
   rank.stagerKnows = true;
   stager.protocol.tapLeft(rank.peer, rank.saidGoodbye);
   stager.kernels.unsubscribe(rank.peer);
   if (!rank.saidGoodbye && (!scenario.ranksReturn || rank.phase == Phase::Done))
-    stager.tell(
-        0, crew::Fate{r, deadRanks.contains(r) ? Kind::Died : Kind::Finalized});
+    stager.tell(0, stager_group::RankStatus{r, deadRanks.contains(r)
+                                                   ? Kind::Died
+                                                   : Kind::Finalized});
 }
 
 void SimulatedJob::reconnect(int32_t r) {
@@ -90,14 +91,14 @@ void SimulatedJob::reconnect(int32_t r) {
   // The stager drops a tap's old connection when it sees the new one.
   if (!rank.stagerKnows)
     noticeDeparture(r);
-  rank.trail.noteSkipped(rank.protocol.skippedOutputs(streamName));
+  rank.resendQueue.noteSkipped(rank.protocol.skippedOutputs(streamName));
   rank.protocol = TapProtocol(r, timeout, now);
   rank.peer = ++lastPeer;
   rank.toStager.clear();
   rank.toTap.clear();
   rank.cut = rank.stagerKnows = false;
   rank.phase = Phase::Returning;
-  rank.protocol.open(streamName, rank.trail.progress());
+  rank.protocol.open(streamName, rank.resendQueue.progress());
   pump(rank);
 }
 
@@ -106,7 +107,7 @@ void SimulatedJob::retrace(int32_t r) {
   if (const message::Opened *opened = rank.protocol.opened(streamName)) {
     ++returns;
     ASSERT_EQ(opened->refusal, "");
-    auto offers = rank.trail.retrace(
+    auto offers = rank.resendQueue.retrace(
         opened->lastStep,
         {.stream = streamName, .rank = r, .ranks = scenario.ranks}, rank.log,
         "");
@@ -156,7 +157,7 @@ void SimulatedJob::restartStagers() {
   for (SimulatedStager &stager : stagers)
     stager.closeLog(/*keep=*/true);
   work.clear();
-  crewLinks.clear();
+  groupLinks.clear();
   drafts.clear();
   stagersWriting = 0;
   stagers.clear();

@@ -45,12 +45,12 @@ Part makePart(uint64_t sizeBytes) {
 struct FakeKernel final : Kernel {
   std::vector<ParamSet> folded;
   std::vector<Field> fields;
-  Coverage covered;
+  Projection covered;
 
   const std::vector<Field> &outputFields(size_t) const override {
     return fields;
   }
-  const Coverage &coverage(size_t) const override { return covered; }
+  const Projection &projection(size_t) const override { return covered; }
   uint64_t maxKept(size_t, uint64_t count) const override { return count; }
   bool accepts(size_t service, const ParamSet &params) const override {
     return folded.empty() || folded.at(service) == params;
@@ -160,10 +160,10 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
       event();
     });
 
-  for (auto &[ends, link] : crewLinks)
+  for (auto &[ends, link] : groupLinks)
     if (!link.empty())
       events.emplace_back([this, to = ends.second, &link] {
-        auto incoming = decode<crew::Message>(link.front(), "message");
+        auto incoming = decode<stager_group::Message>(link.front(), "message");
         link.pop_front();
         stagers[to].protocol.hear(std::move(*incoming));
       });
@@ -217,7 +217,7 @@ std::vector<SimulatedJob::Event> SimulatedJob::possibleEvents() {
 
   if (!events.empty() && scenario.pushes > 0 && chance(8))
     events.emplace_back([this] { pushService(); });
-  if (!events.empty() && scenario.amendments > 0 && chance(15))
+  if (!events.empty() && scenario.reconfigurations > 0 && chance(15))
     events.emplace_back([this] { amendService(); });
   if (!events.empty())
     addFaults(events);
@@ -236,7 +236,7 @@ void SimulatedJob::stepApplication(int32_t r) {
   bool finished = rank.ordinal == static_cast<uint64_t>(scenario.outputs);
   if (const message::Opened *opened = rank.protocol.opened(streamName);
       opened && rank.phase == Phase::Opening)
-    rank.trail = Trail(*opened);
+    rank.resendQueue = ResendQueue(*opened);
   if (rank.phase == Phase::Computing) {
     rank.work = rank.protocol.claim(streamName);
     rank.phase = Phase::Filtering;
@@ -268,7 +268,8 @@ void SimulatedJob::foresee(Rank &rank) {
 void SimulatedJob::offerBlock(int32_t r) {
   Rank &rank = ranks[r];
   int64_t step = stepOf(rank.ordinal);
-  Block block{streamName, step, rank.trail.extend(step), r, scenario.ranks};
+  Block block{streamName, step, rank.resendQueue.extend(step), r,
+              scenario.ranks};
   message::Location location = message::InMemory{};
   if (rank.work.isIdle()) {
     location = message::Dropped{};
@@ -346,7 +347,7 @@ void SimulatedJob::deliverToStager(int32_t r) {
     stager.offer(tap, std::move(*offer));
   else if (std::holds_alternative<message::Waiting>(incoming))
     stager.waiting(tap);
-  else if (const auto *promise = std::get_if<message::Promise>(&incoming))
+  else if (const auto *promise = std::get_if<message::Vote>(&incoming))
     stager.promise(tap, *promise);
   else
     rank.saidGoodbye = true;
@@ -357,44 +358,44 @@ void SimulatedJob::pushService() {
   const char *names[] = {"lagged", "eager", "added"};
   std::string name = names[random() % 3];
   Place place{chance(70) ? Placement::Tap : Placement::Stager};
-  command({.amendment = Amendment{.service = name, .place = place},
+  command({.reconfiguration = Reconfiguration{.service = name, .place = place},
            .pushed = makeService(name, Placement::Auto, random() % 3,
                                  100 + scenario.pushes)});
 }
 
 void SimulatedJob::amendService() {
-  using Action = Amendment::Action;
+  using Action = Reconfiguration::Action;
   const Place places[] = {
       {Placement::Tap}, {Placement::Stager}, {Placement::Split, "op"}};
-  Amendment amendment{chance(60) ? "lagged" : "eager"};
-  int64_t value = 500 + scenario.amendments--;
+  Reconfiguration reconfiguration{chance(60) ? "lagged" : "eager"};
+  int64_t value = 500 + scenario.reconfigurations--;
   switch (random() % 10) {
   case 0:
   case 1:
-    amendment.params = {{"p", {}, {value}}};
+    reconfiguration.params = {{"p", {}, {value}}};
     break;
   case 2:
-    amendment.place = places[random() % 3];
+    reconfiguration.place = places[random() % 3];
     break;
   case 3:
-    amendment.every = 1 + random() % 3;
-    amendment.ranks = *NumberRanges::parse(chance(50) ? "0,2" : "all");
+    reconfiguration.every = 1 + random() % 3;
+    reconfiguration.ranks = *NumberRanges::parse(chance(50) ? "0,2" : "all");
     break;
   case 4:
   case 5:
-    amendment.action = Action::Pause;
-    amendment.history = random() % 4;
+    reconfiguration.action = Action::Pause;
+    reconfiguration.history = random() % 4;
     break;
   case 6:
   case 7:
-    amendment.action = Action::Resume;
+    reconfiguration.action = Action::Resume;
     if (chance(50))
-      amendment.outputs = random() % 3;
+      reconfiguration.outputs = random() % 3;
     break;
   default:
-    amendment.action = chance(30) ? Action::Remove : Action::RollBack;
+    reconfiguration.action = chance(30) ? Action::Remove : Action::RollBack;
   }
-  command({amendment});
+  command({reconfiguration});
 }
 
 void SimulatedJob::command(Request request) {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "runtime/journal/RunHistory.h"
+#include "runtime/tap/ResendQueue.h"
 #include "runtime/tap/TapProtocol.h"
-#include "runtime/tap/Trail.h"
 #include "test/unit/SimulatedStager.h"
 
 #include <list>
@@ -18,7 +18,7 @@ struct Scenario {
   int outputs = 8;
   uint64_t memoryBytes = 1 << 20;
   int pushes = 0;
-  int amendments = 0; ///< Every other kind of command.
+  int reconfigurations = 0; ///< Every other kind of command.
   /// Chances in 100, for each block or pull.
   unsigned spills = 0, flushes = 0, impatience = 0, failedPulls = 0;
   unsigned drops = 0, faults = 0, failedWrites = 0;
@@ -107,7 +107,7 @@ private:
   struct Rank {
     TapProtocol protocol;
     PeerId peer = 0;
-    Trail trail;
+    ResendQueue resendQueue;
     std::vector<LoggedBlock> log;
     Phase phase = Phase::Opening;
     uint64_t ordinal = 0; ///< Of its next output, as the test counts them.
@@ -164,7 +164,7 @@ private:
   std::vector<Rank> ranks;
   std::deque<SimulatedStager> stagers;
   /// By sender and receiver.
-  std::map<std::pair<uint32_t, uint32_t>, std::deque<Bytes>> crewLinks;
+  std::map<std::pair<uint32_t, uint32_t>, std::deque<Bytes>> groupLinks;
   std::list<Event> work;
   /// By service name and step, what has been written of each unpublished file.
   std::map<std::pair<std::string, int64_t>, ServiceStep> drafts;

@@ -37,8 +37,8 @@ void SimulatedStager::advance(Instant now) {
     });
 }
 
-void SimulatedStager::tell(uint32_t stager, crew::Message outgoing) {
-  job.crewLinks[{seat.own, stager}].push_back(encode(outgoing));
+void SimulatedStager::tell(uint32_t stager, stager_group::Message outgoing) {
+  job.groupLinks[{treeRank.own, stager}].push_back(encode(outgoing));
 }
 
 void SimulatedStager::send(PeerId peer, const message::Message &outgoing) {
@@ -69,7 +69,8 @@ void SimulatedStager::wantKernels(const ServiceRef &service, ParamSet params) {
 }
 
 void SimulatedStager::measured(StepRecord record) {
-  if (job.scenario.amendments > 0 && !record.ranks.empty() && job.chance(20))
+  if (job.scenario.reconfigurations > 0 && !record.ranks.empty() &&
+      job.chance(20))
     job.work.emplace_back([this, record] {
       protocol.sample(record.stream, record.ranks.back().rank);
     });
@@ -207,7 +208,7 @@ void SimulatedStager::outline(ServiceStep own, bool,
     if (job.chance(job.scenario.failedWrites))
       return then(Error{"patches overlap"});
     then(std::vector{
-        Outline{.stager = seat.own, .missingRanks = own.missingRanks}});
+        Outline{.stager = treeRank.own, .missingRanks = own.missingRanks}});
   });
 }
 
@@ -221,7 +222,7 @@ void SimulatedStager::layOut(const OutputId &id, ServiceStep shares,
     if (job.chance(job.scenario.failedWrites))
       return then(std::nullopt);
     shares.blocks.clear();
-    std::vector<SharePlace> places;
+    std::vector<WritePlan> places;
     for (const Outline &each : outlines) {
       places.push_back({each.stager});
       std::ranges::copy(each.missingRanks,
@@ -232,7 +233,7 @@ void SimulatedStager::layOut(const OutputId &id, ServiceStep shares,
   });
 }
 
-void SimulatedStager::writeShare(ServiceStep own, SharePlace,
+void SimulatedStager::writeShare(ServiceStep own, WritePlan,
                                  Then<Expected<uint64_t>> then) {
   EXPECT_LE(++job.stagersWriting, SimulatedJob::writers);
   job.work.emplace_back([this, own, then] {

@@ -13,14 +13,14 @@ class SimulatedStager final : public StagerEffects {
 public:
   SimulatedStager(SimulatedJob &job, note::RunBegan configured,
                   PullScheduler scheduler, StagerProtocol::Settings settings)
-      : job(job), seat(settings.seat),
+      : job(job), treeRank(settings.treeRank),
         protocol(std::move(configured), std::move(scheduler), settings, *this) {
   }
 
   void advance(Instant now);
 
   void send(PeerId peer, const message::Message &outgoing) override;
-  void tell(uint32_t stager, crew::Message outgoing) override;
+  void tell(uint32_t stager, stager_group::Message outgoing) override;
   void disconnect(PeerId tap) override;
   void warn(const std::string &text) override;
   Status recordSwitch(note::Switched switched) override;
@@ -39,7 +39,7 @@ public:
   void log(const BlockId &id, BlockRef block) override;
   void outline(ServiceStep own, bool byRank,
                Then<Expected<std::vector<Outline>>> then) override;
-  void writeShare(ServiceStep own, SharePlace place,
+  void writeShare(ServiceStep own, WritePlan place,
                   Then<Expected<uint64_t>> then) override;
   void specialize(const OutputId &id, ServiceStep shares, ParamSet latest,
                   Then<ParamSet> then) override;
@@ -52,7 +52,7 @@ public:
   void closeLog(bool keep) override;
 
   SimulatedJob &job;
-  const Seat seat;
+  const TreeRank treeRank;
   KernelManager kernels{
       [this](PeerId tap, const auto &ready) { send(tap, ready); }};
   StagerProtocol protocol;

@@ -60,7 +60,7 @@ struct World {
   std::vector<std::shared_ptr<Tap>> taps;
   std::vector<std::shared_ptr<Link>> links;
   std::vector<std::shared_ptr<StreamPlanner>> planners;
-  std::array<std::vector<crew::Message>, 2> toStager;
+  std::array<std::vector<stager_group::Message>, 2> toStager;
   std::set<Belief> beliefs;
   std::vector<Belief> journal; ///< Each from its ordinal on.
   Bounds left;
@@ -86,7 +86,7 @@ public:
   }
   void addMessage(const message::Message &sent) {
     add(sent.index());
-    if (const auto *promise = std::get_if<message::Promise>(&sent))
+    if (const auto *promise = std::get_if<message::Vote>(&sent))
       add(promise->switchId, promise->nextOrdinal);
     if (const auto *prepare = std::get_if<message::Prepare>(&sent))
       add(prepare->switchId);
@@ -144,7 +144,8 @@ private:
     for (uint32_t stager = 0; stager < bounds.stagers; ++stager)
       world.planners.push_back(std::make_shared<StreamPlanner>(
           stream, std::vector<ServiceRef>{service}, timeout,
-          Seat{stager, bounds.stagers}, static_cast<PlannerEffects &>(*this)));
+          TreeRank{stager, bounds.stagers},
+          static_cast<PlannerEffects &>(*this)));
     for (int32_t rank = 0; rank < tapCount; ++rank) {
       world.taps.push_back(std::make_shared<Tap>(Tap{{rank, timeout, {}}}));
       world.links.push_back(std::make_shared<Link>());
@@ -206,7 +207,7 @@ private:
   void pump(int32_t rank) {
     TapProtocol &tap = own(world.taps[rank]).protocol;
     for (message::Message &outgoing : tap.takeOutgoing()) {
-      if (auto *promise = std::get_if<message::Promise>(&outgoing))
+      if (auto *promise = std::get_if<message::Vote>(&outgoing))
         promise->nextOrdinal -=
             bounds.tapsPromiseTooLittle && promise->nextOrdinal > 0;
       if (const auto *wanted = std::get_if<message::WantKernel>(&outgoing)) {
@@ -266,7 +267,7 @@ private:
         violations += planner.noteOffer(rank + 1, offer->block) !=
                       StreamPlanner::Turn::Next;
       else
-        planner.notePromise(rank + 1, std::get<message::Promise>(incoming));
+        planner.noteVote(rank + 1, std::get<message::Vote>(incoming));
     });
   }
 
@@ -293,16 +294,16 @@ private:
     withPlanner(stagerOf(rank), [&](StreamPlanner &planner) {
       planner.leave(rank + 1, /*saidGoodbye=*/!link.isCut);
       if (link.isCut)
-        planner.hear(crew::Fate{rank});
+        planner.hear(stager_group::RankStatus{rank});
     });
   }
 
   void command() {
-    Request request{Amendment{"a"}};
+    Request request{Reconfiguration{"a"}};
     if (world.commandsSent++ == 0)
       request.pushed = makeService(2);
     else
-      request.amendment->params = {{"p", {}, {int64_t{3}}}};
+      request.reconfiguration->params = {{"p", {}, {int64_t{3}}}};
     request.done = [this](const message::Verdict &verdict) {
       ++(verdict.failure.empty() ? world.confirmed : world.refused);
     };
@@ -370,20 +371,21 @@ private:
       for (const Plan &plan : planner->timeline.all())
         print.addPlan(plan);
       if (const auto &pending = planner->pending)
-        print.add(pending->firstOrdinal, pending->isPromised,
+        print.add(pending->firstOrdinal, pending->hasVoted,
                   pending->awaitedChildren.size(), pending->refusal.empty(),
                   pending->isHopeless, pending->deadline < Instant());
     }
-    for (const std::vector<crew::Message> &queue : world.toStager) {
+    for (const std::vector<stager_group::Message> &queue : world.toStager) {
       print.add(queue.size());
-      for (const crew::Message &sent : queue)
-        if (const auto *promise = std::get_if<crew::Promise>(&sent))
+      for (const stager_group::Message &sent : queue)
+        if (const auto *promise = std::get_if<stager_group::Vote>(&sent))
           print.add(1, promise->switchId, promise->nextOrdinal,
                     promise->refusal.empty(), promise->isHopeless);
-        else if (const auto *outcome = std::get_if<crew::Outcome>(&sent))
+        else if (const auto *outcome =
+                     std::get_if<stager_group::Outcome>(&sent))
           print.addMessage(message::Outcome{"", outcome->plan});
         else
-          print.add(2, std::get<crew::Prepare>(sent).switchId);
+          print.add(2, std::get<stager_group::Prepare>(sent).switchId);
     }
     return print.value();
   }
@@ -393,8 +395,8 @@ private:
         world.taps[tap - 1]->phase != Tap::Phase::Gone)
       own(world.links[tap - 1]).down.push_back(outgoing);
   }
-  void tell(uint32_t stager, crew::Message outgoing) override {
-    if (!std::holds_alternative<crew::Count>(outgoing))
+  void tell(uint32_t stager, stager_group::Message outgoing) override {
+    if (!std::holds_alternative<stager_group::Count>(outgoing))
       world.toStager[stager].push_back(std::move(outgoing));
   }
   Status recordSwitch(note::Switched switched) override {
@@ -419,7 +421,7 @@ Search explore(Bounds bounds) {
   return search;
 }
 
-void expectSound(const Bounds &bounds) {
+void expectValid(const Bounds &bounds) {
   Search search = explore(bounds);
   EXPECT_EQ(search.violations, 0);
   EXPECT_GT(search.commits, 0);
@@ -427,17 +429,17 @@ void expectSound(const Bounds &bounds) {
 }
 
 TEST(SwitchSearch, OneChangeWithALostLinkAndADeadline) {
-  expectSound({.lostLinks = 1, .deadlines = 1});
+  expectValid({.lostLinks = 1, .deadlines = 1});
 }
 
-TEST(SwitchSearch, TwoChangesThatRace) { expectSound({.commands = 2}); }
+TEST(SwitchSearch, TwoChangesThatRace) { expectValid({.commands = 2}); }
 
 TEST(SwitchSearch, TwoChangesWithALostLinkAndADeadline) {
-  expectSound({.outputs = 1, .commands = 2, .lostLinks = 1, .deadlines = 1});
+  expectValid({.outputs = 1, .commands = 2, .lostLinks = 1, .deadlines = 1});
 }
 
 TEST(SwitchSearch, TwoStagersWithALostLinkAndADeadline) {
-  expectSound({.stagers = 2, .outputs = 1, .lostLinks = 1, .deadlines = 1});
+  expectValid({.stagers = 2, .outputs = 1, .lostLinks = 1, .deadlines = 1});
 }
 
 TEST(SwitchSearch, FindsAPromiseThatIsOneShort) {

@@ -2,7 +2,7 @@
 // end of its standard input.
 #include "runtime/pipeline/Manager.h"
 #include "runtime/support/ChildProcess.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 #include "tools/ExitStatus.h"
 
 #include <csignal>

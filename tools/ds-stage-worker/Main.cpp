@@ -2,7 +2,7 @@
 // and output.
 #include "runtime/pipeline/worker/Worker.h"
 #include "runtime/support/ChildProcess.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 #include "tools/ExitStatus.h"
 
 #include <csignal>

@@ -1,6 +1,6 @@
 #include "runtime/launch/Job.h"
 #include "runtime/stager/server/Server.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 #include "tools/CommandLine.h"
 
 #include <sys/resource.h>
@@ -22,38 +22,38 @@ void allowManyDescriptors() {
 /// Under `ds run`, which has begun the run and is at the other end of the
 /// lead's stdin.
 Expected<int> runSupervised(const Config &config, const std::string &run,
-                            bool takesOver, const Team &team) {
+                            bool takesOver, const Communicator &comm) {
   // A batch system's SIGTERM reaches the ranks too, which may have a last step
   // to write; `ds run` says when they are done.
   Expected<FileDescriptor> ignored = catchStopSignals({SIGTTOU});
   ServerOptions options{.run = run, .takesOver = takesOver};
-  if (team.isLead())
+  if (comm.isLead())
     options.stopDescriptors = {STDIN_FILENO};
-  Status served = serve(config, options, team);
+  Status served = serve(config, options, comm);
   return served ? Expected<int>(0) : served.error();
 }
 
-Expected<int> runAlone(const Config &config, const Team &team) {
-  std::optional<Job> resumed = team.isLead() ? Job::resume(config) : Job();
+Expected<int> runAlone(const Config &config, const Communicator &comm) {
+  std::optional<Job> resumed = comm.isLead() ? Job::resume(config) : Job();
   Expected<Job> job = resumed ? std::move(*resumed) : Job::begin(config);
   Expected<FileDescriptor> signals = job ? catchStopSignals() : job.error();
-  if (Status ready = team.agree(signals ? job->startStages() : signals.error());
+  if (Status ready = comm.agree(signals ? job->startStages() : signals.error());
       !ready)
     return ready.error();
   Status served;
   for (bool goesOn = true; served && goesOn;) {
     served = serve(config,
-                   {.run = team.fromLead(job->run),
+                   {.run = comm.fromLead(job->run),
                     .stopDescriptors = {signals->get()},
                     .stopWhenRanksLeave = true,
-                    .takesOver = team.fromLead(job->isResumed)},
-                   team);
+                    .takesOver = comm.fromLead(job->isResumed)},
+                   comm);
     // After a signal, which is still there to be read, the next ends at once.
-    goesOn = served && team.fromLead(team.isLead() && job->isRelaunched());
+    goesOn = served && comm.fromLead(comm.isLead() && job->isRelaunched());
     if (goesOn)
-      served = team.agree(team.isLead() ? job->beginNextRun() : Status());
+      served = comm.agree(comm.isLead() ? job->beginNextRun() : Status());
   }
-  if (served && !team.isLead())
+  if (served && !comm.isLead())
     return 0;
   Expected<RunSummary> summary = served ? job->finish() : served.error();
   if (!summary)
@@ -63,14 +63,14 @@ Expected<int> runAlone(const Config &config, const Team &team) {
 }
 
 /// Threads that MPI starts must not be the ones to get its signals.
-Team joinTeam(const std::vector<std::string> &words) {
+Communicator joinCommunicator(const std::vector<std::string> &words) {
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &before);
   std::shared_ptr<sigset_t> restore(&before, [](const sigset_t *mask) {
     pthread_sigmask(SIG_SETMASK, mask, nullptr);
   });
-  return Team(words);
+  return Communicator(words);
 }
 
 } // namespace
@@ -96,22 +96,22 @@ int main(int argc, char **argv) {
   blockSignal(SIGXFSZ);
   blockSignal(SIGPIPE);
   allowManyDescriptors();
-  Team team = joinTeam({argv + 1, argv + argc});
+  Communicator comm = joinCommunicator({argv + 1, argv + argc});
   Expected<Config> config =
       loadConfig(configPath, output,
                  run.empty() ? Path() : OutputFolder{output}.configCopy(run));
-  Status loaded = team.agree(config ? Status() : config.error());
+  Status loaded = comm.agree(config ? Status() : config.error());
   if (loaded && perNode)
     config->staging.stagers = onePerNode;
   if (loaded && restart)
     config->restart = true;
   Expected<int> status = !loaded ? loaded.error()
                          : run.empty()
-                             ? runAlone(*config, team)
-                             : runSupervised(*config, run, takesOver, team);
+                             ? runAlone(*config, comm)
+                             : runSupervised(*config, run, takesOver, comm);
   if (status)
     return *status;
-  if (team.isLead())
+  if (comm.isLead())
     printDiagnostic(status.error().render("ds-stager"));
   return exitFailure;
 }

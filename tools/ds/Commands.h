@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/offline/Apply.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 #include "tools/ExitStatus.h"
 
 namespace ds {
@@ -34,7 +34,7 @@ struct InitCommand {
 
 struct RunCommand {
   std::string config, output, stagers;
-  bool restart = false, isStrict = false;
+  bool restart = false, isStrict = false, isVerbose = false;
   std::vector<std::string> command;
   std::vector<std::string> strayWords; ///< Before the --.
 

@@ -6,7 +6,7 @@
 #include "runtime/pipeline/Supervisor.h"
 #include "runtime/plan/Services.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/catalog/Query.h"
 #include "runtime/store/export/Convert.h"
 #include "runtime/support/Text.h"
@@ -61,17 +61,17 @@ bool finishStages(const OutputFolder &output, const RecoveryOptions &options) {
 } // namespace
 
 int RecoverCommand::run(const std::vector<std::string> &commandLine) const {
-  Team team(commandLine);
+  Communicator comm(commandLine);
   OutputFolder folder{output};
   CompileWorker compiler;
   RecoveryOptions options{.retry = true, .restart = restart};
   Status ready = prepareRecovery(config, folder, compiler, options);
   Expected<FileDescriptor> lock =
-      ready && team.isLead() ? lockOutputFolder(folder) : FileDescriptor();
-  if (ready = team.agree(lock ? ready : lock.error()); !ready)
-    return team.isLead() ? fail(ready.error()) : 0;
-  RecoveryResult result = recoverFolder(folder, compiler, options, team);
-  if (!team.isLead())
+      ready && comm.isLead() ? lockOutputFolder(folder) : FileDescriptor();
+  if (ready = comm.agree(lock ? ready : lock.error()); !ready)
+    return comm.isLead() ? fail(ready.error()) : 0;
+  RecoveryResult result = recoverFolder(folder, compiler, options, comm);
+  if (!comm.isLead())
     return 0;
   std::cout << "recovered " << plural(result.filesWritten, "step file") << '\n'
             << std::flush;

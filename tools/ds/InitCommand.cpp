@@ -1,9 +1,9 @@
 #include "runtime/exec/CompileWorker.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
-#include "tools/ds/terminal/Starter.h"
+#include "tools/ds/terminal/InitTemplates.h"
 
 #include <algorithm>
 #include <fstream>
@@ -63,7 +63,8 @@ Expected<StepsByStream> readOneFile(const Path &path, std::string stream) {
   return StepsByStream{{stream, *step}};
 }
 
-Expected<Starter> chooseStarter(const Path &data, const std::string &wanted) {
+Expected<InitTemplate> chooseTemplate(const Path &data,
+                                      const std::string &wanted) {
   std::error_code ignored;
   Expected<StepsByStream> steps = std::filesystem::is_directory(data, ignored)
                                       ? readFolder({data})
@@ -76,7 +77,8 @@ Expected<Starter> chooseStarter(const Path &data, const std::string &wanted) {
   if (wanted.empty() ? names.size() > 1 : !steps->contains(wanted))
     return Error{"choose a stream with --stream; there are " + join(names)};
   const std::string &stream = wanted.empty() ? names[0] : wanted;
-  Expected<Starter> starter = starterFor(stream, steps->at(stream), false);
+  Expected<InitTemplate> starter =
+      templateFor(stream, steps->at(stream), false);
   if (!starter)
     return starter;
   // Only the compiler knows every name that a field may not have.
@@ -89,13 +91,13 @@ Expected<Starter> chooseStarter(const Path &data, const std::string &wanted) {
                                               checked->facts[0].inputs[0];
                                      })
              ? starter
-             : starterFor(stream, steps->at(stream), /*renames=*/true);
+             : templateFor(stream, steps->at(stream), /*renames=*/true);
 }
 
 bool mayWrite(const Path &path, const std::string &text) {
   Expected<std::string> old = readFile(path, 1 << 20);
   std::error_code ignored;
-  return old ? *old == text || *old == plainStarter().config
+  return old ? *old == text || *old == plainTemplate().config
              : !exists(std::filesystem::symlink_status(path, ignored));
 }
 
@@ -105,9 +107,9 @@ int InitCommand::run() const {
   std::error_code ignored;
   bool hasData = !data.empty() || !stream.empty() ||
                  std::filesystem::is_directory("out/.ds", ignored);
-  Expected<Starter> starter =
-      hasData ? chooseStarter(data.empty() ? "out" : data, stream)
-              : plainStarter();
+  Expected<InitTemplate> starter =
+      hasData ? chooseTemplate(data.empty() ? "out" : data, stream)
+              : plainTemplate();
   if (!starter)
     return fail(starter.error());
   std::vector files = {std::pair(configFile, starter->config)};

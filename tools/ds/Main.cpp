@@ -36,6 +36,8 @@ void addOptions(CLI::App &app, RunCommand &to) {
   addRestartFlag(app, to.restart);
   app.add_flag("--strict", to.isStrict,
                "Stop the command at the first step that is not stored whole");
+  app.add_flag("--verbose", to.isVerbose,
+               "Also say in the summary which kernels were compiled");
   app.allow_extras();
 }
 
@@ -126,9 +128,10 @@ void addOptions(CLI::App &app, SetCommand &to) {
 
 void addOptions(CLI::App &app, ActionCommand &to) {
   addRunningJob(app, to.output);
-  app.add_option("SERVICE", to.amendment.service, "The service")->required();
-  if (to.amendment.action == Amendment::Action::Resume)
-    app.add_option("--outputs", to.amendment.outputs,
+  app.add_option("SERVICE", to.reconfiguration.service, "The service")
+      ->required();
+  if (to.reconfiguration.action == Reconfiguration::Action::Resume)
+    app.add_option("--outputs", to.reconfiguration.outputs,
                    "Pause it again after N of the stream's outputs")
         ->type_name("N");
 }
@@ -272,7 +275,7 @@ int main(int argc, char **argv) {
   ApplyCommand apply;
   PushCommand push;
   SetCommand set;
-  using Action = Amendment::Action;
+  using Action = Reconfiguration::Action;
   ActionCommand pause{{.action = Action::Pause}},
       resume{{.action = Action::Resume}}, remove{{.action = Action::Remove}},
       rollBack{{.action = Action::RollBack}};

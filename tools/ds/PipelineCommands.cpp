@@ -75,24 +75,25 @@ int ScaleCommand::run() const {
   return ask(*live, request);
 }
 
-std::optional<int> steerStage(const std::string &output, Amendment &amendment) {
-  using Action = Amendment::Action;
+std::optional<int> steerStage(const std::string &output,
+                              Reconfiguration &reconfiguration) {
+  using Action = Reconfiguration::Action;
   std::optional<LiveStages> live = LiveStages::find({output});
   if (!live)
     return std::nullopt;
-  std::string name = amendment.service;
-  amendment.service = live->graph.headOf(name);
-  if (!live->graph.find(amendment.service))
+  std::string name = reconfiguration.service;
+  reconfiguration.service = live->graph.headOf(name);
+  if (!live->graph.find(reconfiguration.service))
     return std::nullopt;
-  if ((amendment.action != Action::Pause &&
-       amendment.action != Action::Resume) ||
-      amendment.outputs)
+  if ((reconfiguration.action != Action::Pause &&
+       reconfiguration.action != Action::Resume) ||
+      reconfiguration.outputs)
     return fail({quote(name) + " runs in workers, as ds.toml has it; it can "
                                "only be paused, resumed and scaled"});
-  return ask(*live,
-             {amendment.action == Action::Pause ? StageRequest::Kind::Pause
-                                                : StageRequest::Kind::Resume,
-              amendment.service});
+  return ask(*live, {reconfiguration.action == Action::Pause
+                         ? StageRequest::Kind::Pause
+                         : StageRequest::Kind::Resume,
+                     reconfiguration.service});
 }
 
 } // namespace ds

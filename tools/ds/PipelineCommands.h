@@ -1,7 +1,7 @@
 // The commands of `ds` for pipelines.
 #pragma once
 
-#include "runtime/model/Amendment.h"
+#include "runtime/model/Reconfiguration.h"
 #include "tools/ds/Commands.h"
 
 namespace ds {
@@ -22,6 +22,7 @@ struct ScaleCommand {
 /// Carries out a change to a service that runs in workers, or refuses it, and
 /// returns the exit status. Any other is left to the stagers, and is given the
 /// name that they know the service by.
-std::optional<int> steerStage(const std::string &output, Amendment &amendment);
+std::optional<int> steerStage(const std::string &output,
+                              Reconfiguration &reconfiguration);
 
 } // namespace ds

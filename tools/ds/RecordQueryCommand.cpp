@@ -3,7 +3,7 @@
 #include "runtime/pipeline/collective/RecordQuery.h"
 #include "runtime/pipeline/collective/Shares.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
@@ -77,8 +77,8 @@ private:
 
 Status extract(const OutputFolder &folder, const StepEntry &step,
                RecordReader &reader, std::span<const uint64_t> records) {
-  const Team alone;
-  Task task{.team = alone,
+  const Communicator alone;
+  Task task{.comm = alone,
             .output = folder,
             .service = std::make_shared<Service>(Service{{step.service, 1}}),
             .step = step.step,

@@ -62,7 +62,7 @@ int RunCommand::run() const {
   if (loaded && restart)
     loaded->restart = true;
   Expected<int> status =
-      loaded ? runJob(*loaded, command, isStrict) : loaded.error();
+      loaded ? runJob(*loaded, command, {isStrict, isVerbose}) : loaded.error();
   return status ? *status : fail(status.error());
 }
 
@@ -86,16 +86,16 @@ int ApplyCommand::run(const std::vector<std::string> &commandLine) {
   parsed->compression =
       Compression(std::ranges::find(compressionNames, compression) -
                   compressionNames.begin());
-  Team team(commandLine);
+  Communicator comm(commandLine);
   ProgressBar bar;
   input.options.kept = service.keep;
   ApplyRequest request{*parsed, input, output, {}, like};
-  if (team.isLead())
+  if (comm.isLead())
     request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
-      bar.update(doneBytes * team.size(), totalBytes * team.size());
+      bar.update(doneBytes * comm.size(), totalBytes * comm.size());
     };
-  Expected<ApplyResult> result = applyService(request, team);
-  if (!team.isLead())
+  Expected<ApplyResult> result = applyService(request, comm);
+  if (!comm.isLead())
     return 0;
   if (!result)
     return fail(result.error());

@@ -21,9 +21,9 @@ int send(const std::string &output, const message::Message &request) {
                                   : fail({verdict->failure, /*located=*/true});
 }
 
-int amend(const std::string &output, Amendment amendment) {
-  std::optional<int> status = steerStage(output, amendment);
-  return status ? *status : send(output, amendment);
+int amend(const std::string &output, Reconfiguration reconfiguration) {
+  std::optional<int> status = steerStage(output, reconfiguration);
+  return status ? *status : send(output, reconfiguration);
 }
 
 template <class T, class Parse>
@@ -68,14 +68,14 @@ parseSchedule(const std::vector<std::string> &spellings) {
 
 } // namespace
 
-Status SettingOptions::addTo(Amendment &amendment) const {
-  amendment.every = every;
-  amendment.history = history;
+Status SettingOptions::addTo(Reconfiguration &reconfiguration) const {
+  reconfiguration.every = every;
+  reconfiguration.history = history;
   for (const Status &parsed :
-       {parseInto(amendment.place, place, Place::parse),
-        parseInto(amendment.overhead, overhead, parseOverhead),
-        parseInto(amendment.ranks, ranks, NumberRanges::parse),
-        parseInto(amendment.steps, steps, NumberRanges::parse)})
+       {parseInto(reconfiguration.place, place, Place::parse),
+        parseInto(reconfiguration.overhead, overhead, parseOverhead),
+        parseInto(reconfiguration.ranks, ranks, NumberRanges::parse),
+        parseInto(reconfiguration.steps, steps, NumberRanges::parse)})
     if (!parsed)
       return parsed;
   return {};
@@ -87,7 +87,7 @@ int PushCommand::run() const {
       parsed ? loadOperators(parsed->operators, {}) : parsed.error();
   if (!operators)
     return fail(operators.error());
-  Amendment target{service.name};
+  Reconfiguration target{service.name};
   if (std::optional<int> status = steerStage(output, target))
     return *status;
   message::Push push{
@@ -95,7 +95,7 @@ int PushCommand::run() const {
        "", parsed->slice},
       service.input,
       {target.service,
-       paused ? Amendment::Action::Pause : Amendment::Action::Set,
+       paused ? Reconfiguration::Action::Pause : Reconfiguration::Action::Set,
        parsed->params}};
   push.keepsAll = keepsAll;
   Status added = settings.addTo(push.settings);
@@ -105,7 +105,7 @@ int PushCommand::run() const {
 int SetCommand::run() {
   if (service.starts_with("schedule="))
     params.push_back(std::exchange(service, ""));
-  Amendment amendment{service};
+  Reconfiguration reconfiguration{service};
   for (const std::string &text : params) {
     if (std::optional<std::string> place = wordsAfter("place", text)) {
       settings.place = place;
@@ -118,12 +118,12 @@ int SetCommand::run() {
       for (std::string policy; std::getline(list >> std::ws, policy, ',');)
         schedule.push_back(policy);
     } else if (auto assignment = parseParamAssignment(text)) {
-      amendment.params.push_back(std::move(*assignment));
+      reconfiguration.params.push_back(std::move(*assignment));
     } else {
       return fail(assignment.error());
     }
   }
-  bool changesService = !amendment.params.empty() || settings.areGiven();
+  bool changesService = !reconfiguration.params.empty() || settings.areGiven();
   if (changesService == !schedule.empty())
     return misuse(
         {changesService
@@ -137,11 +137,11 @@ int SetCommand::run() {
   }
   if (service.empty())
     return misuse({"`ds set` needs the service to change"});
-  Status added = settings.addTo(amendment);
-  return added ? amend(output, amendment) : fail(added.error());
+  Status added = settings.addTo(reconfiguration);
+  return added ? amend(output, reconfiguration) : fail(added.error());
 }
 
-int ActionCommand::run() const { return amend(output, amendment); }
+int ActionCommand::run() const { return amend(output, reconfiguration); }
 
 int SignalCommand::run() const { return send(output, message::Signal{event}); }
 

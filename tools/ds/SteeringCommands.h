@@ -13,7 +13,7 @@ struct SettingOptions {
   bool areGiven() const {
     return place || overhead || ranks || steps || every || history;
   }
-  Status addTo(Amendment &amendment) const;
+  Status addTo(Reconfiguration &reconfiguration) const;
 };
 
 struct PushCommand {
@@ -35,7 +35,7 @@ struct SetCommand {
 
 /// `ds pause`, `resume`, `remove` and `rollback`.
 struct ActionCommand {
-  Amendment amendment;
+  Reconfiguration reconfiguration;
   std::string output;
 
   int run() const;

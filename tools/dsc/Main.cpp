@@ -6,9 +6,9 @@
 #include "compiler/frontend/Frontend.h"
 #include "runtime/config/Operators.h"
 #include "runtime/jit/Kernel.h"
-#include "runtime/store/read/FieldReader.h"
-#include "runtime/support/Report.h"
+#include "runtime/store/read/StepReader.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <CLI/CLI.hpp>
 
@@ -110,7 +110,7 @@ Expected<Layout> readLayout(const std::string &path,
                        fits.error().message);
     }
   }
-  Expected<FieldReader> reader = FieldReader::open(*file);
+  Expected<StepReader> reader = StepReader::open(*file);
   if (!reader)
     return reader.error();
   return reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank).layout();

@@ -42,8 +42,8 @@ Bytes Bitmap::serialize() {
   return bytes;
 }
 
-std::vector<Annex> annexesOf(const std::string &key,
-                             std::span<const Bin> bins) {
+std::vector<AuxiliaryDataset> auxiliariesOf(const std::string &key,
+                                            std::span<const Bin> bins) {
   std::vector<BinBounds> bounds;
   std::vector<Extent> extents;
   Bytes bits;
@@ -52,9 +52,9 @@ std::vector<Annex> annexesOf(const std::string &key,
     extents.push_back({bits.size(), bin.bitmap.size(), checksum(bin.bitmap)});
     bits.insert(bits.end(), bin.bitmap.begin(), bin.bitmap.end());
   }
-  std::vector<Annex> annexes;
+  std::vector<AuxiliaryDataset> auxiliaries;
   auto add = [&](const char *name, ScalarType type, ByteSpan values) {
-    annexes.push_back(
+    auxiliaries.push_back(
         {groupOf(key) + name, type, {values.begin(), values.end()}});
   };
   add("/header", ScalarType::U64,
@@ -62,7 +62,7 @@ std::vector<Annex> annexesOf(const std::string &key,
   add("/bounds", ScalarType::F64, bytesOf(bounds));
   add("/extents", ScalarType::U64, bytesOf(extents));
   add("/bits", ScalarType::U8, bits);
-  return annexes;
+  return auxiliaries;
 }
 
 Expected<StoredBitmaps> StoredBitmaps::open(const Path &path,

@@ -46,7 +46,8 @@ struct Bin {
   DS_WIRE(bounds, bitmap)
 };
 
-std::vector<Annex> annexesOf(const std::string &key, std::span<const Bin> bins);
+std::vector<AuxiliaryDataset> auxiliariesOf(const std::string &key,
+                                            std::span<const Bin> bins);
 
 class StoredBitmaps {
 public:

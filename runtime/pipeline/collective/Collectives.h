@@ -1,6 +1,6 @@
-// Operators that need all of a step. Every member of the task's team calls
-// them. What they store depends on the input's records alone: not on their
-// order or ranks, nor on the team's size or memory.
+// Operators that need all of a step. Every member of the task's communicator
+// calls them. What they store depends on the input's records alone: not on
+// their order or ranks, nor on the communicator's size or memory.
 #pragma once
 
 #include "runtime/config/Actions.h"

@@ -1,4 +1,4 @@
-#include "runtime/pipeline/collective/Clouds.h"
+#include "runtime/pipeline/collective/CloudInCell.h"
 #include "runtime/pipeline/collective/Collectives.h"
 #include "runtime/pipeline/collective/Shares.h"
 #include "runtime/support/Text.h"
@@ -13,9 +13,9 @@ constexpr uint64_t maxPieceBytes = 1 << 20;
 class Depositor {
 public:
   Depositor(const Task &task, RecordReader &reader,
-            const action::Deposit &deposit, std::vector<MeshAxis> axes,
+            const action::Deposit &deposit, std::vector<BinAxis> axes,
             std::vector<Key> weights, std::vector<Field> grids)
-      : task(task), team(task.team), reader(reader),
+      : task(task), comm(task.comm), reader(reader),
         clouds(deposit, std::move(axes)), weights(std::move(weights)),
         grids(std::move(grids)), shape(deposit.mesh.cells),
         cellCount(ownedCells(wholeOf(shape))), planeCells(cellCount / shape[0]),
@@ -30,11 +30,11 @@ public:
     for (Stretch rest{0, cellCount}; rest.size() > 0;) {
       Stretch window = rest.take(windowCells);
       Expected<Mapping> memory =
-          agreed(team, mapWorkspace(window.size() * cellBytes));
+          agreed(comm, mapWorkspace(window.size() * cellBytes));
       if (!memory)
         return memory.error();
       auto *sums = reinterpret_cast<FixedSum *>(memory->get());
-      for (Stretch own = shareOf(team, reader.all()); own.size() > 0;)
+      for (Stretch own = shareOf(comm, reader.all()); own.size() > 0;)
         accumulate(own.take(reader.tileLength()), window, sums);
       reduce(window, sums);
     }
@@ -46,7 +46,7 @@ private:
   /// A block is a slab of whole planes.
   Stretch slabsOf(size_t member) const {
     return Stretch{0, (shape[0] + slabPlanes - 1) / slabPlanes}.part(
-        member, team.size());
+        member, comm.size());
   }
   uint64_t slabCells() const { return slabPlanes * planeCells; }
   Stretch cellsOf(Stretch slabs) const {
@@ -56,7 +56,7 @@ private:
 
   std::vector<Block> describeSlabs() const {
     std::vector<Block> blocks;
-    for (Stretch rest = slabsOf(team.ownRank()); rest.size() > 0;) {
+    for (Stretch rest = slabsOf(comm.ownRank()); rest.size() > 0;) {
       Stretch slab = rest.take(1), cells = cellsOf(slab);
       Patch patch = wholeOf(shape);
       patch[0] = {int64_t(cells.first / planeCells),
@@ -73,12 +73,12 @@ private:
     scales.emplace_back(1, reader.all().size());
     for (Key weight : weights) {
       double largest = 0;
-      for (Stretch own = shareOf(team, reader.all()); own.size() > 0;) {
+      for (Stretch own = shareOf(comm, reader.all()); own.size() > 0;) {
         reader.readAsDoubles(weight, own.take(reader.tileLength()), terms[0]);
         for (double term : terms[0])
           largest = std::max(largest, std::isfinite(term) ? std::abs(term) : 0);
       }
-      scales.emplace_back(std::ranges::max(team.share(largest)),
+      scales.emplace_back(std::ranges::max(comm.share(largest)),
                           reader.all().size());
     }
   }
@@ -96,14 +96,14 @@ private:
 
   void reduce(Stretch window, const FixedSum *sums) {
     uint64_t pieceCells = std::max<uint64_t>(
-        std::min(task.memoryBytes / 12 / team.size(), maxPieceBytes) /
+        std::min(task.memoryBytes / 12 / comm.size(), maxPieceBytes) /
             cellBytes,
         1);
     std::vector<Stretch> unsent;
-    for (size_t member = 0; member < team.size(); ++member)
+    for (size_t member = 0; member < comm.size(); ++member)
       unsent.push_back(cellsOf(slabsOf(member)).within(window));
     while (std::ranges::any_of(unsent, &Stretch::size)) {
-      uint64_t first = unsent[team.ownRank()].first;
+      uint64_t first = unsent[comm.ownRank()].first;
       std::vector<Bytes> outgoing;
       for (Stretch &rest : unsent) {
         Stretch piece = rest.take(pieceCells);
@@ -111,8 +111,8 @@ private:
             copyBytes(sums + (piece.first - window.first) * grids.size(),
                       piece.size() * cellBytes));
       }
-      store({first, unsent[team.ownRank()].first},
-            team.exchange(std::move(outgoing)));
+      store({first, unsent[comm.ownRank()].first},
+            comm.exchange(std::move(outgoing)));
     }
   }
 
@@ -130,14 +130,14 @@ private:
                 theirs.data(), (cell - cells.first) * grids.size() + grid));
           values.push_back(scales[grid].valueOf(total));
         }
-        filler.append(slab - slabsOf(team.ownRank()).first, grid,
+        filler.append(slab - slabsOf(comm.ownRank()).first, grid,
                       std::as_bytes(std::span(values)));
       }
     }
   }
 
   const Task &task;
-  const Team &team;
+  const Communicator &comm;
   RecordReader &reader;
   Clouds clouds;
   const std::vector<Key> weights;
@@ -166,8 +166,8 @@ Expected<std::vector<Field>> nameGrids(const action::Deposit &deposit) {
 
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Deposit &deposit) {
-  Expected<RecordReader> reader = agreed(task.team, RecordReader::open(input));
-  Expected<std::vector<MeshAxis>> axes =
+  Expected<RecordReader> reader = agreed(task.comm, RecordReader::open(input));
+  Expected<std::vector<BinAxis>> axes =
       reader ? findAxes(*reader, deposit.mesh, maxDepositCells)
              : reader.error();
   Expected<std::vector<Key>> weights =

@@ -1,9 +1,9 @@
+#include "runtime/pipeline/collective/BinBox.h"
 #include "runtime/pipeline/collective/Collectives.h"
-#include "runtime/pipeline/collective/Mesh.h"
+#include "runtime/pipeline/collective/ParallelSort.h"
 #include "runtime/pipeline/collective/Rows.h"
-#include "runtime/pipeline/collective/TeamSort.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
 
 #include <numeric>
@@ -32,8 +32,9 @@ struct Parts {
   }
 };
 
-Expected<Parts> partsByRegion(RecordReader &reader, const action::Mesh &mesh) {
-  Expected<std::vector<MeshAxis>> axes = findAxes(reader, mesh, maxParts);
+Expected<Parts> partsByRegion(RecordReader &reader,
+                              const action::BinBox &mesh) {
+  Expected<std::vector<BinAxis>> axes = findAxes(reader, mesh, maxParts);
   if (!axes)
     return axes.error();
   Parts parts{.startsWithOutside = true};
@@ -42,7 +43,7 @@ Expected<Parts> partsByRegion(RecordReader &reader, const action::Mesh &mesh) {
   parts.classify = [&reader, axes = *axes, position = std::vector<double>()](
                        Stretch tile, std::vector<Label> &labels) mutable {
     labels.assign(tile.size(), 1);
-    for (const MeshAxis &axis : axes) {
+    for (const BinAxis &axis : axes) {
       reader.readAsDoubles(axis.key, tile, position);
       for (size_t i = 0; i < labels.size(); ++i)
         labels[i] = labels[i] == 0 || !axis.contains(position[i])
@@ -63,7 +64,7 @@ std::vector<uint64_t> readIntegers(RecordReader &reader, Key key,
   return values;
 }
 
-Expected<Parts> partsByKey(const Team &team, RecordReader &reader,
+Expected<Parts> partsByKey(const Communicator &comm, RecordReader &reader,
                            const std::string &name) {
   Expected<std::vector<Key>> keys = reader.findSingleKeys({name});
   if (!keys || keys->empty())
@@ -75,7 +76,7 @@ Expected<Parts> partsByKey(const Team &team, RecordReader &reader,
                  quote(describe(field))};
 
   std::unordered_map<uint64_t, Label> labelOf;
-  for (Stretch rest = shareOf(team, reader.all());
+  for (Stretch rest = shareOf(comm, reader.all());
        rest.size() > 0 && labelOf.size() <= maxParts;)
     for (uint64_t value :
          readIntegers(reader, key, rest.take(reader.tileLength())))
@@ -88,7 +89,7 @@ Expected<Parts> partsByKey(const Team &team, RecordReader &reader,
   Parts parts{field.type == ScalarType::U64 ? field.type : ScalarType::I64};
   uint64_t signFlip = parts.type == ScalarType::U64 ? 0 : uint64_t{1} << 63;
   std::set<uint64_t> ordered;
-  for (const std::vector<uint64_t> &theirs : team.share(own))
+  for (const std::vector<uint64_t> &theirs : comm.share(own))
     for (uint64_t value : theirs)
       ordered.insert(value ^ signFlip);
   if (ordered.size() > maxParts)
@@ -123,9 +124,9 @@ Expected<std::vector<Group>> sortByPart(const Task &task, RecordReader &reader,
   Expected<SortedRuns> own = sortShare(task, reader, codec, {.label = label});
   if (!own)
     return own.error();
-  for (const std::vector<uint64_t> &theirs : task.team.share(counts))
+  for (const std::vector<uint64_t> &theirs : task.comm.share(counts))
     std::ranges::transform(lengths, theirs, lengths.begin(), std::plus());
-  return dealOut(task, reader, codec, std::move(*own), lengths);
+  return shuffle(task, reader, codec, std::move(*own), lengths);
 }
 
 /// What an earlier attempt at this task has published, if it did.
@@ -141,13 +142,13 @@ std::optional<StoredStep> findPublished(const Task &task) {
   return StoredStep{file->summary(name), *entry};
 }
 
-Expected<StoredStep> publishPart(const Task &whole, const Team &writers,
+Expected<StoredStep> publishPart(const Task &whole, const Communicator &writers,
                                  const std::string &part,
                                  std::vector<Block> blocks) {
   auto service = std::make_shared<Service>(*whole.service);
   service->key.name += "." + part;
-  Task task{writers,    whole.output,      whole.run,    service,
-            whole.step, whole.memoryBytes, whole.annexes};
+  Task task{writers,    whole.output,      whole.run,        service,
+            whole.step, whole.memoryBytes, whole.auxiliaries};
   if (std::optional<StoredStep> earlier = writers.fromLead(
           writers.isLead() ? findPublished(task) : std::nullopt))
     return *earlier;
@@ -158,16 +159,16 @@ Expected<StoredStep> publishPart(const Task &whole, const Team &writers,
 /// together. Only the lead gets the files.
 TaskResult publishParts(const Task &task, const Parts &parts,
                         std::vector<Group> &groups, size_t firstPart) {
-  const Team &team = task.team;
-  const Team alone;
+  const Communicator &comm = task.comm;
+  const Communicator alone;
   std::vector<StoredStep> own;
   Status outcome;
-  for (const Team *writers : {&alone, &team}) {
+  for (const Communicator *writers : {&alone, &comm}) {
     for (size_t i = firstPart; outcome && i < groups.size(); ++i) {
       Group &group = groups[i];
       bool isShared = group.firstOwner != group.lastOwner;
-      if (writers == &team ? !isShared
-                           : isShared || group.firstOwner != team.ownRank())
+      if (writers == &comm ? !isShared
+                           : isShared || group.firstOwner != comm.ownRank())
         continue;
       Expected<StoredStep> stored = publishPart(task, *writers, parts.nameOf(i),
                                                 std::move(group.ownBlocks));
@@ -176,12 +177,12 @@ TaskResult publishParts(const Task &task, const Parts &parts,
       else if (writers->isLead())
         own.push_back(std::move(*stored));
     }
-    team.meetAsleep();
-    if (outcome = team.agree(outcome); !outcome)
+    comm.meetAsleep();
+    if (outcome = comm.agree(outcome); !outcome)
       return outcome.error();
   }
   std::vector<StoredStep> all;
-  for (std::vector<StoredStep> &theirs : team.gather(own))
+  for (std::vector<StoredStep> &theirs : comm.gather(own))
     std::ranges::move(theirs, std::back_inserter(all));
   return all;
 }
@@ -189,7 +190,7 @@ TaskResult publishParts(const Task &task, const Parts &parts,
 /// A restart must not leave an earlier run's parts among this step's.
 Status passOverOtherParts(const Task &task, const Parts &parts,
                           size_t firstPart) {
-  if (!task.team.isLead() || !isRestart(task.output, task.run))
+  if (!task.comm.isLead() || !isRestart(task.output, task.run))
     return {};
   std::string prefix = task.service->key.name + ".";
   std::set<std::string> own;
@@ -210,7 +211,7 @@ Expected<std::vector<Block>> listParts(const Task &task, const InputFile &input,
                                        const Parts &parts,
                                        std::span<const Group> groups,
                                        size_t firstPart) {
-  if (!task.team.isLead())
+  if (!task.comm.isLead())
     return std::vector<Block>();
   BlockFiller filler(
       task,
@@ -228,12 +229,12 @@ Expected<std::vector<Block>> listParts(const Task &task, const InputFile &input,
 
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Partition &partition) {
-  Expected<RecordReader> reader = agreed(task.team, RecordReader::open(input));
+  Expected<RecordReader> reader = agreed(task.comm, RecordReader::open(input));
   if (!reader)
     return reader.error();
   Expected<Parts> parts = partition.key.empty()
                               ? partsByRegion(*reader, partition.regions)
-                              : partsByKey(task.team, *reader, partition.key);
+                              : partsByKey(task.comm, *reader, partition.key);
   Expected<std::vector<Group>> groups =
       parts ? sortByPart(task, *reader, *parts) : parts.error();
   if (!groups)
@@ -241,7 +242,7 @@ TaskResult runCollective(const Task &task, const InputFile &input,
 
   size_t firstPart = parts->startsWithOutside && groups->front().length == 0;
   if (Status done =
-          task.team.agree(passOverOtherParts(task, *parts, firstPart));
+          task.comm.agree(passOverOtherParts(task, *parts, firstPart));
       !done)
     return done.error();
   TaskResult files = publishParts(task, *parts, *groups, firstPart);

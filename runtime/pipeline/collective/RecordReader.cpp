@@ -28,7 +28,7 @@ std::optional<uint32_t> takeComponent(std::string &name) {
 } // namespace
 
 Expected<RecordReader> RecordReader::open(const InputFile &file) {
-  Expected<FieldReader> reader = FieldReader::open(file);
+  Expected<StepReader> reader = StepReader::open(file);
   if (!reader)
     return reader.error();
   RecordReader records;

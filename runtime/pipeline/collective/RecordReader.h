@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/model/Scalars.h"
-#include "runtime/store/read/FieldReader.h"
+#include "runtime/store/read/StepReader.h"
 
 #include <algorithm>
 
@@ -99,7 +99,7 @@ private:
                 std::span<const uint64_t> wanted);
 
   const InputFile *description = nullptr;
-  FieldReader reader;
+  StepReader reader;
   std::vector<Field> recordFields;
   std::vector<Column> columns;
   uint64_t count = 0;

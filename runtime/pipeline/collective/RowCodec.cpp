@@ -10,9 +10,9 @@ namespace {
 
 /// Maps a scalar's bits one to one onto unsigned numbers in its order.
 template <class Bits>
-class Order {
+class WorkItem {
 public:
-  Order(ScalarType type, bool descending)
+  WorkItem(ScalarType type, bool descending)
       : flip((isUnsigned(type) ? 0 : sign) ^ (descending ? ones : 0)),
         magnitudeFlip(isFloat(type) ? ones ^ sign : 0),
         negativeNans(isFloat(type) ? ones ^ sign ^ infinity : 0) {}
@@ -46,13 +46,13 @@ template <class Visit>
 void withOrder(ScalarType type, bool descending, Visit visit) {
   switch (sizeOf(type)) {
   case 1:
-    return visit(Order<uint8_t>(type, descending));
+    return visit(WorkItem<uint8_t>(type, descending));
   case 2:
-    return visit(Order<uint16_t>(type, descending));
+    return visit(WorkItem<uint16_t>(type, descending));
   case 4:
-    return visit(Order<uint32_t>(type, descending));
+    return visit(WorkItem<uint32_t>(type, descending));
   default:
-    return visit(Order<uint64_t>(type, descending));
+    return visit(WorkItem<uint64_t>(type, descending));
   }
 }
 
@@ -103,15 +103,16 @@ void RowCodec::encode(RecordReader &reader, Stretch records,
   for (const Slot &slot : slots) {
     const Field &field = recordFields[slot.key.field];
     ByteSpan column = reader.read(slot.key.field, records);
-    withOrder(field.type, slot.descending, [&]<class Bits>(Order<Bits> order) {
-      transcribe<Bits>(&column[slot.key.component * sizeof(Bits)],
-                       field.recordBytes(), rows + slot.offset, paddedBytes,
-                       records.size(),
-                       [order, isLossy = slot.isLossy](Bits bits) {
-                         return bigEndian(isLossy ? order.lossyRankOf(bits)
-                                                  : order.rankOf(bits));
-                       });
-    });
+    withOrder(
+        field.type, slot.descending, [&]<class Bits>(WorkItem<Bits> order) {
+          transcribe<Bits>(&column[slot.key.component * sizeof(Bits)],
+                           field.recordBytes(), rows + slot.offset, paddedBytes,
+                           records.size(),
+                           [order, isLossy = slot.isLossy](Bits bits) {
+                             return bigEndian(isLossy ? order.lossyRankOf(bits)
+                                                      : order.rankOf(bits));
+                           });
+        });
   }
 }
 
@@ -122,7 +123,7 @@ void RowCodec::decode(ByteSpan rows, size_t index, Bytes &column) const {
   for (const Slot &slot : slots)
     if (slot.key.field == index && !slot.isLossy)
       withOrder(
-          field.type, slot.descending, [&]<class Bits>(Order<Bits> order) {
+          field.type, slot.descending, [&]<class Bits>(WorkItem<Bits> order) {
             transcribe<Bits>(&rows[slot.offset], paddedBytes,
                              &column[slot.key.component * sizeof(Bits)],
                              field.recordBytes(), count, [order](Bits rank) {

@@ -12,19 +12,19 @@ SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes) {
 
 Expected<Delivery> deliver(const Task &task, const Sealed &source,
                            std::vector<ByteSpan> outgoing) {
-  const Team &team = task.team;
+  const Communicator &comm = task.comm;
   std::vector<uint64_t> sizes, starts = {0};
   for (ByteSpan bytes : outgoing)
     sizes.push_back(bytes.size());
   uint64_t longest = 0;
-  for (const std::vector<uint64_t> &theirs : team.share(sizes)) {
-    starts.push_back(starts.back() + theirs[team.ownRank()]);
+  for (const std::vector<uint64_t> &theirs : comm.share(sizes)) {
+    starts.push_back(starts.back() + theirs[comm.ownRank()]);
     longest = std::max(longest, std::ranges::max(theirs));
   }
 
   // Pieces that stay in the cache between their copies.
   uint64_t pieceBytes =
-      std::clamp<uint64_t>(task.memoryBytes / 6 / team.size(), 4096, 1 << 20);
+      std::clamp<uint64_t>(task.memoryBytes / 6 / comm.size(), 4096, 1 << 20);
   SpillBuffer buffer = makeBuffer(task, starts.back());
   PageSweeper sweeper(source.sweepable());
   for (uint64_t sent = 0; sent < longest; sent += pieceBytes) {
@@ -35,16 +35,16 @@ Expected<Delivery> deliver(const Task &task, const Sealed &source,
       rest = rest.subspan(length);
       sweeper.noteRead(length);
     }
-    pieces = team.exchange(std::move(pieces));
-    for (size_t member = 0; member < team.size(); ++member)
+    pieces = comm.exchange(std::move(pieces));
+    for (size_t member = 0; member < comm.size(); ++member)
       buffer.write(starts[member] + sent, pieces[member]);
   }
 
-  Expected<Sealed> sealed = agreed(team, buffer.seal());
+  Expected<Sealed> sealed = agreed(comm, buffer.seal());
   if (!sealed)
     return sealed.error();
   Delivery delivery{*sealed};
-  for (size_t member = 0; member < team.size(); ++member)
+  for (size_t member = 0; member < comm.size(); ++member)
     delivery.fromMember.push_back(sealed->bytes.subspan(
         starts[member], starts[member + 1] - starts[member]));
   return delivery;
@@ -94,12 +94,12 @@ Block makeBlock(const InputFile &input, uint64_t rank, Part part) {
 }
 
 TaskResult publishOnly(const Task &task, Expected<std::vector<Block>> blocks) {
-  blocks = agreed(task.team, std::move(blocks));
+  blocks = agreed(task.comm, std::move(blocks));
   Expected<StoredStep> stored =
       blocks ? publishTogether(task, std::move(*blocks)) : blocks.error();
   if (!stored)
     return stored.error();
-  return std::vector<StoredStep>(task.team.isLead(), *stored);
+  return std::vector<StoredStep>(task.comm.isLead(), *stored);
 }
 
 } // namespace ds

@@ -8,11 +8,12 @@
 
 namespace ds {
 
-/// Records or cells. Blocks of a fixed size make files alike for any team.
+/// Records or cells. Blocks of a fixed size make files alike for any
+/// communicator.
 inline constexpr uint64_t blockLength = 262'144;
 
-inline Stretch shareOf(const Team &team, Stretch whole) {
-  return whole.part(team.ownRank(), team.size());
+inline Stretch shareOf(const Communicator &comm, Stretch whole) {
+  return whole.part(comm.ownRank(), comm.size());
 }
 
 /// One of the three that a member may have in memory at once.
@@ -20,8 +21,8 @@ SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes);
 
 /// `own`, unless any member failed.
 template <class T>
-Expected<T> agreed(const Team &team, Expected<T> own) {
-  if (Status all = team.agree(own ? Status() : own.error()); !all)
+Expected<T> agreed(const Communicator &comm, Expected<T> own) {
+  if (Status all = comm.agree(own ? Status() : own.error()); !all)
     return all.error();
   return own;
 }
@@ -31,7 +32,7 @@ struct Delivery {
   std::vector<ByteSpan> fromMember;
 };
 
-/// As Team::exchange(), for more than memory holds. `outgoing` lies in
+/// As Communicator::exchange(), for more than memory holds. `outgoing` lies in
 /// `source`.
 Expected<Delivery> deliver(const Task &task, const Sealed &source,
                            std::vector<ByteSpan> outgoing);

@@ -1,5 +1,5 @@
+#include "runtime/pipeline/collective/ParallelSort.h"
 #include "runtime/pipeline/collective/Rows.h"
-#include "runtime/pipeline/collective/TeamSort.h"
 
 namespace ds {
 namespace {
@@ -9,7 +9,7 @@ public:
   RunMaker(const Task &task, RecordReader &reader, const RowCodec &codec,
            const SortOptions &options)
       : reader(reader), codec(codec), options(options),
-        rowBytes(codec.rowBytes()), share(shareOf(task.team, reader.all())),
+        rowBytes(codec.rowBytes()), share(shareOf(task.comm, reader.all())),
         limit(std::min(options.limit.value_or(UINT64_MAX), share.size())),
         affordable(std::max<uint64_t>(
             task.memoryBytes / 3 * 2 / (rowBytes + 2 * sizeof(RowHandle)), 4)),
@@ -104,7 +104,7 @@ private:
 Expected<SortedRuns> sortShare(const Task &task, RecordReader &reader,
                                const RowCodec &codec,
                                const SortOptions &options) {
-  return agreed(task.team, RunMaker(task, reader, codec, options).make());
+  return agreed(task.comm, RunMaker(task, reader, codec, options).make());
 }
 
 } // namespace ds

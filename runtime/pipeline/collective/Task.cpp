@@ -11,7 +11,7 @@ namespace {
 
 ServiceStep stepOf(const Task &task, std::vector<Block> blocks) {
   ServiceStep step{task.service, task.step};
-  step.annexes = task.annexes;
+  step.auxiliaries = task.auxiliaries;
   step.missingRanks = task.missingRanks;
   for (Block &block : blocks)
     step.blocks.push_back(std::make_shared<Block>(std::move(block)));
@@ -20,11 +20,11 @@ ServiceStep stepOf(const Task &task, std::vector<Block> blocks) {
 
 /// Sends the lead every column, for a file that only one process can write.
 Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
-  const Team &team = task.team;
+  const Communicator &comm = task.comm;
   std::vector<Block> own;
   uint64_t sizeBytes = 0;
   for (const BlockRef &block : step.blocks)
-    if (!team.isLead())
+    if (!comm.isLead())
       sizeBytes += own.emplace_back(*block).sizeBytes();
   SpillBuffer packed = makeBuffer(task, sizeBytes);
   for (const Block &block : own)
@@ -33,16 +33,16 @@ Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
         packed.append(piece);
         return Status();
       });
-  Expected<Sealed> sealed = agreed(team, packed.seal());
+  Expected<Sealed> sealed = agreed(comm, packed.seal());
   if (!sealed)
     return sealed.error();
-  std::vector<ByteSpan> outgoing(team.size());
+  std::vector<ByteSpan> outgoing(comm.size());
   outgoing[0] = sealed->bytes;
   Expected<Delivery> delivery = deliver(task, *sealed, std::move(outgoing));
   if (!delivery)
     return delivery.error();
 
-  std::vector<std::vector<Block>> described = team.gather(own);
+  std::vector<std::vector<Block>> described = comm.gather(own);
   const std::byte *next = delivery->storage.bytes.data();
   for (std::vector<Block> &blocks : described)
     for (Block &block : blocks) {
@@ -53,19 +53,19 @@ Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
       step.blocks.push_back(std::make_shared<Block>(std::move(block)));
     }
   Expected<StoredStep> stored =
-      team.isLead() ? writeStep(task.output, task.run, step) : StoredStep();
-  team.meetAsleep();
-  return agreed(team, std::move(stored));
+      comm.isLead() ? writeStep(task.output, task.run, step) : StoredStep();
+  comm.meetAsleep();
+  return agreed(comm, std::move(stored));
 }
 
-using Places = std::optional<std::vector<SharePlace>>;
+using Places = std::optional<std::vector<WritePlan>>;
 
 /// Absent if the lead is to write it all. It must also if the outlines do not
 /// fit, since they cannot say which ranks disagree.
 Expected<Places> planShares(StepWriter &file) {
   if (!file.assemble() || !file.canShareFile())
     return Places();
-  Expected<std::vector<SharePlace>> places = file.plan({}, /*inParts=*/false);
+  Expected<std::vector<WritePlan>> places = file.plan({}, /*inParts=*/false);
   if (!places)
     return places.error();
   return Places(std::move(*places));
@@ -75,39 +75,39 @@ Expected<Places> planShares(StepWriter &file) {
 
 Expected<StoredStep> publishTogether(const Task &task,
                                      std::vector<Block> blocks) {
-  const Team &team = task.team;
+  const Communicator &comm = task.comm;
   ServiceStep own = stepOf(task, std::move(blocks));
-  if (team.size() == 1)
+  if (comm.size() == 1)
     return writeStep(task.output, task.run, own);
   // Compressed chunks cannot be placed beforehand.
   if (task.service->compression != Compression::None)
     return publishThroughLead(task, std::move(own));
 
   Expected<std::vector<Outline>> outlines = agreed(
-      team, outlineShare(task.output, own, team.ownRank(), /*byRank=*/false));
+      comm, outlineShare(task.output, own, comm.ownRank(), /*byRank=*/false));
   if (!outlines)
     return outlines.error();
   std::vector<Outline> all;
-  for (std::vector<Outline> &theirs : team.gather(*outlines))
+  for (std::vector<Outline> &theirs : comm.gather(*outlines))
     std::ranges::move(theirs, std::back_inserter(all));
   std::optional<StepWriter> file;
-  if (team.isLead())
+  if (comm.isLead())
     file.emplace(task.output, task.run, stepOf(task, {}), std::move(all),
                  /*isAlone=*/false);
-  Expected<Places> laid = agreed(team, file ? planShares(*file) : Places());
+  Expected<Places> laid = agreed(comm, file ? planShares(*file) : Places());
   if (!laid)
     return laid.error();
-  Places places = team.fromLead(*laid);
+  Places places = comm.fromLead(*laid);
   if (!places)
     return publishThroughLead(task, std::move(own));
 
   Expected<uint64_t> wrote = 0;
-  for (const SharePlace &place : *places)
-    if (place.stager == team.ownRank())
+  for (const WritePlan &place : *places)
+    if (place.stager == comm.ownRank())
       wrote = writeShare(Draft(task.output, *task.service, task.step, task.run),
                          own, place);
-  Status written = team.agree(wrote ? Status() : wrote.error());
-  return agreed(team, file ? file->commit(written) : StoredStep());
+  Status written = comm.agree(wrote ? Status() : wrote.error());
+  return agreed(comm, file ? file->commit(written) : StoredStep());
 }
 
 } // namespace ds

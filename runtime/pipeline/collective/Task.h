@@ -1,15 +1,15 @@
-// One step of one stage, as a team of workers sees it.
+// One step of one stage, as a communicator of workers sees it.
 #pragma once
 
-#include "runtime/mpi/Team.h"
+#include "runtime/mpi/Communicator.h"
 #include "runtime/store/read/InputFile.h"
 #include "runtime/store/write/StepWriter.h"
 
 namespace ds {
 
-/// Every member has the same, but for its place in the team.
+/// Every member has the same, but for its place in the communicator.
 struct Task {
-  const Team &team;
+  const Communicator &comm;
   OutputFolder output;
   std::string run;
   /// Has no operators. It gives the file's name, `sync` and compression.
@@ -17,8 +17,8 @@ struct Task {
   int64_t step = 0;
   /// What each member may hold; more goes to files in `output.state()`.
   uint64_t memoryBytes = 0;
-  std::vector<Annex> annexes; ///< For each file that it writes.
-  /// Those that its input lacks. Only a team of one may have any.
+  std::vector<AuxiliaryDataset> auxiliaries; ///< For each file that it writes.
+  /// Those that its input lacks. Only a communicator of one may have any.
   std::vector<int32_t> missingRanks;
 };
 

@@ -1,13 +1,13 @@
 // Runs operators on a step file, as `ds apply` does.
 #include "runtime/exec/RunStep.h"
 #include "runtime/exec/StepSink.h"
-#include "runtime/pipeline/worker/Performer.h"
-#include "runtime/support/Report.h"
+#include "runtime/pipeline/worker/StageExecutor.h"
+#include "runtime/support/Warnings.h"
 
 namespace ds {
 namespace {
 
-class ChainStage final : public Performer {
+class ChainStage final : public StageExecutor {
 public:
   explicit ChainStage(const WorkerSetup &setup)
       : runner(compiler), sink(runner, {setup.output}, setup.run) {
@@ -17,7 +17,7 @@ public:
 
   Status prepare(const Service &service) { return runner.prepare(service); }
 
-  Expected<WorkReport> perform(const Assignment &work) override {
+  Expected<WorkResult> perform(const Assignment &work) override {
     const ServiceRef &service = work.task.service;
     ServiceRun run{{.service = service,
                     .step = work.task.step,
@@ -27,10 +27,10 @@ public:
             decode<ParamSet>(fromHex(work.carry), "params"))
       overlay(run.step.params, *carried);
     run.latest = run.step.params;
-    Spool spool(work.task.output.state());
+    ColumnSpill spill(work.task.output.state());
     FileSource source(work.inputs[0], service->input, work.task.step);
     // A fault may be only the effect of a page that could not be read.
-    Status read = runStep(source, runner, {&run, 1}, &spool);
+    Status read = runStep(source, runner, {&run, 1}, &spill);
     std::optional<Error> fault = runner.takeComplaint();
     if (!read || !run.step.missingRanks.empty())
       return read ? *fault : read.error();
@@ -41,7 +41,7 @@ public:
         work.earlier ? work.earlier : sink.publish(run.step);
     if (!stored)
       return *runner.takeComplaint();
-    WorkReport done = reportOf({std::move(*stored)});
+    WorkResult done = reportOf({std::move(*stored)});
     done.signals = std::move(run.next.signals);
     done.carry = service->specializes ? toHex(encode(run.next.params)) : "";
     return done;
@@ -55,7 +55,7 @@ private:
 
 } // namespace
 
-MadePerformer makeChain(const WorkerSetup &setup) {
+MadeExecutor makeChain(const WorkerSetup &setup) {
   auto chain = std::make_unique<ChainStage>(setup);
   if (Status ready = chain->prepare(setup.stage.service); !ready)
     return ready.error();

@@ -1,21 +1,21 @@
 // Writes each step to another staging area, as the one rank of an application.
 #include "runtime/pipeline/Preflight.h"
-#include "runtime/pipeline/worker/Performer.h"
-#include "runtime/support/Report.h"
+#include "runtime/pipeline/worker/StageExecutor.h"
+#include "runtime/support/Warnings.h"
 #include "runtime/tap/Tap.h"
 
 namespace ds {
 namespace {
 
-class ForwardStage final : public Performer {
+class ForwardStage final : public StageExecutor {
 public:
   ForwardStage(Config config, std::string stream)
       : config(std::move(config)), name(std::move(stream)) {}
   ~ForwardStage() override { hangUp(); }
 
-  Expected<WorkReport> perform(const Assignment &work) override {
+  Expected<WorkResult> perform(const Assignment &work) override {
     const InputFile &file = work.inputs[0];
-    Expected<FieldReader> reader = FieldReader::open(file);
+    Expected<StepReader> reader = StepReader::open(file);
     if (!reader)
       return reader.error();
     OpenStep step(work.task.step, /*rank=*/0, file.fields.size());
@@ -33,11 +33,11 @@ public:
       sent = tap->write(stream, std::move(step));
     if (sent = sent ? tap->flush() : sent; !sent)
       return sent.error();
-    return WorkReport{.summary = file.summary(name)};
+    return WorkResult{.summary = file.summary(name)};
   }
 
 private:
-  static Status putField(OpenStep &step, const FieldReader &reader,
+  static Status putField(OpenStep &step, const StepReader &reader,
                          const InputField &field, std::deque<Bytes> &memory) {
     const auto &[name, type, components] = field.field;
     std::vector<Patch> boxes = {wholeOf(field.shape)};
@@ -96,7 +96,7 @@ private:
 
 } // namespace
 
-MadePerformer makeForward(const WorkerSetup &setup) {
+MadeExecutor makeForward(const WorkerSetup &setup) {
   Expected<Config> config =
       configOf(std::get<action::Forward>(setup.stage.action), setup.output);
   if (!config)

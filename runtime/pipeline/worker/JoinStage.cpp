@@ -1,5 +1,5 @@
 // Puts the fields of two step files in one.
-#include "runtime/pipeline/worker/Performer.h"
+#include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -9,7 +9,7 @@ namespace {
 
 /// A field of an input, and how it is stored in the join.
 struct JoinedField {
-  const FieldReader *reader = nullptr;
+  const StepReader *reader = nullptr;
   const InputField *source = nullptr;
   Field field;
   bool isRecords = false;
@@ -22,13 +22,13 @@ std::optional<uint64_t> recordsIn(const InputFile &file) {
                                     : std::optional<uint64_t>(found->shape[0]);
 }
 
-class JoinStage final : public Performer {
+class JoinStage final : public StageExecutor {
 public:
   explicit JoinStage(const Stage &stage)
       : names{stage.inputs[0].folder, stage.inputs[1].folder},
         isApart(std::get<action::Join>(stage.action).isApart) {}
 
-  Expected<WorkReport> perform(const Assignment &work) override {
+  Expected<WorkResult> perform(const Assignment &work) override {
     const InputFile &first = work.inputs[0], &second = work.inputs[1];
     std::optional<uint64_t> counts[] = {recordsIn(first), recordsIn(second)};
     if (!isApart && counts[0] && counts[1] && counts[0] != counts[1])
@@ -36,8 +36,8 @@ public:
                    " and " + quote(names[1]) + " has " +
                    std::to_string(*counts[1]) +
                    "; if they are not the same ones, write join = \"apart\""};
-    Expected<FieldReader> readers[] = {FieldReader::open(first),
-                                       FieldReader::open(second)};
+    Expected<StepReader> readers[] = {StepReader::open(first),
+                                      StepReader::open(second)};
     std::vector<JoinedField> fields;
     std::map<int32_t, RecordRange> ranges;
     for (size_t i = 0; i < 2; ++i) {
@@ -58,10 +58,10 @@ public:
       for (const RecordRange &range : (counts[0] ? first : second).blocks)
         ranges[range.rank] = range;
 
-    Spool spool(work.task.output.state());
+    ColumnSpill spill(work.task.output.state());
     std::vector<Block> blocks;
     for (const auto &[rank, range] : ranges) {
-      Expected<Part> part = readPart(fields, range, spool);
+      Expected<Part> part = readPart(fields, range, spill);
       if (!part)
         return part.error();
       Block &block = blocks.emplace_back(Block{.step = work.task.step,
@@ -78,7 +78,7 @@ public:
 
 private:
   static Expected<Part> readPart(const std::vector<JoinedField> &fields,
-                                 const RecordRange &range, Spool &spool) {
+                                 const RecordRange &range, ColumnSpill &spill) {
     Part part{.count = range.count};
     std::vector<std::vector<Patch>> boxes(fields.size());
     for (size_t i = 0; i < fields.size(); ++i) {
@@ -96,7 +96,7 @@ private:
                                     ? source.domainOf(boxes[i])
                                     : Domain::ofLength(cells));
     }
-    Expected<std::vector<std::byte *>> columns = spool.allocateColumns(part);
+    Expected<std::vector<std::byte *>> columns = spill.allocateColumns(part);
     if (!columns)
       return columns.error();
     for (size_t i = 0; i < fields.size(); ++i)
@@ -109,7 +109,7 @@ private:
         to += ownedCells(box) * fields[i].field.recordBytes();
       }
     part.computeChecksums();
-    if (Status sealed = spool.seal(part); !sealed)
+    if (Status sealed = spill.seal(part); !sealed)
       return sealed.error();
     return part;
   }
@@ -120,7 +120,7 @@ private:
 
 } // namespace
 
-MadePerformer makeJoin(const WorkerSetup &setup) {
+MadeExecutor makeJoin(const WorkerSetup &setup) {
   return {std::make_unique<JoinStage>(setup.stage)};
 }
 

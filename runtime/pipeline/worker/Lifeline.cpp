@@ -1,6 +1,6 @@
 #include "runtime/pipeline/worker/Lifeline.h"
 
-#include "runtime/pipeline/Orders.h"
+#include "runtime/pipeline/WorkItems.h"
 #include "runtime/support/Persist.h"
 
 #include <condition_variable>

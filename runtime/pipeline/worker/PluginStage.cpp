@@ -12,13 +12,13 @@
 namespace ds {
 namespace {
 
-class PluginStage final : public Performer {
+class PluginStage final : public StageExecutor {
 public:
-  PluginStage(const Stage &stage, const Team &team)
+  PluginStage(const Stage &stage, const Communicator &comm)
       : stage(stage), plugin(std::get<action::Plugin>(stage.action)),
-        team(team), view{makeTable(), this} {
-    view.table.rank = int(team.ownRank());
-    view.table.ranks = int(team.size());
+        comm(comm), view{makeTable(), this} {
+    view.table.rank = int(comm.ownRank());
+    view.table.ranks = int(comm.size());
   }
 
   ~PluginStage() override {
@@ -29,9 +29,9 @@ public:
   }
 
   Status start() {
-    hasStartedMpi = stage.container.isMpi && team.size() == 1;
+    hasStartedMpi = stage.container.isMpi && comm.size() == 1;
     if (hasStartedMpi) {
-      // HDF5 must start first, as in Team.
+      // HDF5 must start first, as in Communicator.
       hdf5::beginWork();
       MPI_Init(nullptr, nullptr);
     }
@@ -53,22 +53,22 @@ public:
     return {};
   }
 
-  Expected<WorkReport> perform(const Assignment &work) override {
-    Expected<FieldReader> reader = FieldReader::open(work.inputs[0]);
-    if (Status opened = team.agree(reader ? Status() : reader.error()); !opened)
+  Expected<WorkResult> perform(const Assignment &work) override {
+    Expected<StepReader> reader = StepReader::open(work.inputs[0]);
+    if (Status opened = comm.agree(reader ? Status() : reader.error()); !opened)
       return opened.error();
-    PluginStep step(work.inputs[0], *reader, team, work.task.step);
+    PluginStep step(work.inputs[0], *reader, comm, work.task.step);
     current = &step;
     view.table.step = work.task.step;
     Status done = call(takeStep, "ds_plugin_step");
     current = nullptr;
     view.table.step = -1;
     Expected<Block> block = done ? step.finish() : done.error();
-    if (done = team.agree(block ? Status() : block.error()); !done)
+    if (done = comm.agree(block ? Status() : block.error()); !done)
       return done.error();
-    Expected<WorkReport> report = work.store({std::move(*block)});
+    Expected<WorkResult> report = work.store({std::move(*block)});
     std::set<std::string> events;
-    for (const std::vector<std::string> &each : team.share(step.signals))
+    for (const std::vector<std::string> &each : comm.share(step.signals))
       events.insert(each.begin(), each.end());
     if (report)
       report->signals.assign(events.begin(), events.end());
@@ -241,7 +241,7 @@ private:
 
   const Stage &stage;
   const action::Plugin &plugin;
-  const Team &team;
+  const Communicator &comm;
   View view;
   Entry takeStep = nullptr;
   void (*stop)(ds_stage *) = nullptr;
@@ -253,9 +253,9 @@ private:
 
 } // namespace
 
-MadePerformer makePlugin(const WorkerSetup &setup, const Team &team) {
-  auto plugin = std::make_unique<PluginStage>(setup.stage, team);
-  if (Status started = team.agree(plugin->start()); !started)
+MadeExecutor makePlugin(const WorkerSetup &setup, const Communicator &comm) {
+  auto plugin = std::make_unique<PluginStage>(setup.stage, comm);
+  if (Status started = comm.agree(plugin->start()); !started)
     return started.error();
   return {std::move(plugin)};
 }

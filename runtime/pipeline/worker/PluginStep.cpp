@@ -22,10 +22,10 @@ Patch PluginStep::boxOf(const InputField &field, bool isWhole) const {
   if (isWhole || field.kind != FieldKind::Records)
     return wholeOf(field.shape);
   auto startOf = [&](size_t rank) {
-    return int64_t(__uint128_t(field.shape[0]) * rank / team.size());
+    return int64_t(__uint128_t(field.shape[0]) * rank / comm.size());
   };
-  int64_t first = startOf(team.ownRank());
-  return {{first, startOf(team.ownRank() + 1) - first}};
+  int64_t first = startOf(comm.ownRank());
+  return {{first, startOf(comm.ownRank() + 1) - first}};
 }
 
 Expected<std::shared_ptr<Bytes>> PluginStep::load(const InputField &field,
@@ -158,7 +158,7 @@ Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
 Expected<Block> PluginStep::finish() {
   for (const InputField &field : input.fields) {
     bool isRecords = field.kind == FieldKind::Records;
-    if (findPut(field.field.name) || !(isRecords || team.isLead()) ||
+    if (findPut(field.field.name) || !(isRecords || comm.isLead()) ||
         !(keepsTheRest || std::ranges::count(kept, &field) > 0))
       continue;
     Expected<Column> column = keptColumn(field);
@@ -187,8 +187,8 @@ Expected<Block> PluginStep::finish() {
   }
   part.computeChecksums();
   Block block{.step = checker.step,
-              .rank = int32_t(team.ownRank()),
-              .ranks = int32_t(team.size()),
+              .rank = int32_t(comm.ownRank()),
+              .ranks = int32_t(comm.size()),
               .seen = part.count,
               .attributes = checker.attributes,
               .parts = {std::move(part)}};

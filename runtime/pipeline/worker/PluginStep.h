@@ -1,7 +1,7 @@
 // What a plugin reads and writes in one call of ds_plugin_step.
 #pragma once
 
-#include "runtime/pipeline/worker/Performer.h"
+#include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/tap/OpenStep.h"
 
 #include <ds/plugin.h>
@@ -10,10 +10,10 @@ namespace ds {
 
 class PluginStep {
 public:
-  PluginStep(const InputFile &input, FieldReader reader, const Team &team,
-             int64_t step)
-      : input(input), reader(std::move(reader)), team(team),
-        checker(step, int32_t(team.ownRank()), 0) {}
+  PluginStep(const InputFile &input, StepReader reader,
+             const Communicator &comm, int64_t step)
+      : input(input), reader(std::move(reader)), comm(comm),
+        checker(step, int32_t(comm.ownRank()), 0) {}
 
   Status get(const std::string &name, ds_values &values, bool isWhole = false);
   void getAttribute(const std::string &name, ds_values &values) const;
@@ -52,8 +52,8 @@ private:
   Column *findPut(const std::string &name);
 
   const InputFile &input;
-  const FieldReader reader;
-  const Team &team;
+  const StepReader reader;
+  const Communicator &comm;
   /// Refuses what a tap would. It never reads the data.
   OpenStep checker;
   /// By name and length, since a field's share and its whole may both be read.

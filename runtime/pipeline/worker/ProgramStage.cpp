@@ -3,8 +3,8 @@
 #include "runtime/journal/Log.h"
 #include "runtime/mpi/Launcher.h"
 #include "runtime/pipeline/StageFolder.h"
-#include "runtime/pipeline/worker/Performer.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/pipeline/worker/StageExecutor.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/ChildProcess.h"
 #include "runtime/support/Text.h"
@@ -51,18 +51,18 @@ Expected<std::vector<Block>> readBlocks(const OutputFolder &sandbox,
   return blocks;
 }
 
-class ProgramStage final : public Performer {
+class ProgramStage final : public StageExecutor {
 public:
   explicit ProgramStage(const WorkerSetup &setup)
       : setup(setup),
         words(std::get<action::Program>(setup.stage.action).words) {}
 
-  Expected<WorkReport> perform(const Assignment &work) override {
+  Expected<WorkResult> perform(const Assignment &work) override {
     if (work.earlier)
       return work.store({});
     OutputFolder sandbox{StageFolder{{setup.output}, setup.run}.sandboxes() /
                          uniqueName()};
-    Expected<WorkReport> report = runIn(sandbox, work);
+    Expected<WorkResult> report = runIn(sandbox, work);
     for (const Path &log : sandbox.allLogs())
       deleteLog(log);
     std::error_code ignored;
@@ -83,7 +83,7 @@ private:
     return writePrivateFile(sandbox.root / "ds.toml", sandboxConfig);
   }
 
-  Expected<WorkReport> runIn(const OutputFolder &sandbox,
+  Expected<WorkResult> runIn(const OutputFolder &sandbox,
                              const Assignment &work) const {
     int64_t step = work.task.step;
     if (Status ready = furnish(sandbox, work.inputs[0], step); !ready)
@@ -119,7 +119,7 @@ private:
     if (!blocks)
       return Error{quote(words[0]) + ": " + blocks.error().message};
     // It may be the end of the line, and draw a picture, say.
-    return blocks->empty() ? WorkReport() : work.store(std::move(*blocks));
+    return blocks->empty() ? WorkResult() : work.store(std::move(*blocks));
   }
 
   const WorkerSetup &setup;
@@ -128,7 +128,7 @@ private:
 
 } // namespace
 
-MadePerformer makeProgram(const WorkerSetup &setup) {
+MadeExecutor makeProgram(const WorkerSetup &setup) {
   // The program's MPI, if it has one, is not part of the worker's launch.
   forgetOwnLaunch();
   return {std::make_unique<ProgramStage>(setup)};

@@ -4,10 +4,10 @@
 #include "runtime/pipeline/StageFolder.h"
 #include "runtime/pipeline/collective/Collectives.h"
 #include "runtime/pipeline/worker/Lifeline.h"
-#include "runtime/pipeline/worker/Performer.h"
+#include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/plan/GraphText.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
 
 #include <unistd.h>
@@ -16,11 +16,11 @@ namespace ds {
 namespace {
 
 template <class Action>
-class Collective final : public Performer {
+class Collective final : public StageExecutor {
 public:
   explicit Collective(Action action) : action(std::move(action)) {}
 
-  Expected<WorkReport> perform(const Assignment &work) override {
+  Expected<WorkResult> perform(const Assignment &work) override {
     TaskResult files = work.earlier
                            ? std::vector{*work.earlier}
                            : runCollective(work.task, work.inputs[0], action);
@@ -33,63 +33,63 @@ private:
   const Action action;
 };
 
-struct PerformerMaker {
+struct ExecutorMaker {
   const WorkerSetup &setup;
-  const Team &team;
+  const Communicator &comm;
 
-  MadePerformer operator()(const action::Chain &) { return makeChain(setup); }
-  MadePerformer operator()(const action::Join &) { return makeJoin(setup); }
-  MadePerformer operator()(const action::Plugin &) {
-    return makePlugin(setup, team);
+  MadeExecutor operator()(const action::Chain &) { return makeChain(setup); }
+  MadeExecutor operator()(const action::Join &) { return makeJoin(setup); }
+  MadeExecutor operator()(const action::Plugin &) {
+    return makePlugin(setup, comm);
   }
-  MadePerformer operator()(const action::Program &) {
+  MadeExecutor operator()(const action::Program &) {
     return makeProgram(setup);
   }
-  MadePerformer operator()(const action::Forward &) {
+  MadeExecutor operator()(const action::Forward &) {
     return makeForward(setup);
   }
   template <class Action>
-  MadePerformer operator()(const Action &action) {
+  MadeExecutor operator()(const Action &action) {
     return {std::make_unique<Collective<Action>>(action)};
   }
 };
 
 class Worker {
 public:
-  Worker(const WorkerSetup &setup, const Team &team, Performer &performer)
-      : stage(setup.stage), folder{{setup.output}, setup.run}, team(team),
-        performer(performer),
-        service(std::make_shared<Service>(stage.service)) {}
+  Worker(const WorkerSetup &setup, const Communicator &comm,
+         StageExecutor &executor)
+      : stage(setup.stage), folder{{setup.output}, setup.run}, comm(comm),
+        executor(executor), service(std::make_shared<Service>(stage.service)) {}
 
-  Expected<WorkReport> perform(const Order &order) const {
+  Expected<WorkResult> perform(const WorkItem &order) const {
     // A worker that its manager has given up on may still be at this step.
     Expected<FileDescriptor> lock =
-        team.isLead() ? awaitLock(folder.stepLocks(stage.name()), order.step)
+        comm.isLead() ? awaitLock(folder.stepLocks(stage.name()), order.step)
                       : FileDescriptor();
-    if (Status locked = team.agree(lock ? Status() : lock.error()); !locked)
+    if (Status locked = comm.agree(lock ? Status() : lock.error()); !locked)
       return locked.error();
-    if (team.fromLead(lacksItsPart(order.step))) {
+    if (comm.fromLead(lacksItsPart(order.step))) {
       Status done =
-          team.agree(team.isLead() ? passOver(folder.output, folder.run,
+          comm.agree(comm.isLead() ? passOver(folder.output, folder.run,
                                               stage.name(), order.step)
                                    : Status());
-      return done ? Expected(WorkReport{.lacksInput = true}) : done.error();
+      return done ? Expected(WorkResult{.lacksInput = true}) : done.error();
     }
 
-    Assignment work{.task = {team, folder.output, folder.run, service,
+    Assignment work{.task = {comm, folder.output, folder.run, service,
                              order.step, stage.container.memoryBytes},
                     .carry = order.carry,
                     .earlier =
-                        team.fromLead(team.isLead() ? findEarlier(order.step)
+                        comm.fromLead(comm.isLead() ? findEarlier(order.step)
                                                     : std::nullopt)};
     if (!std::holds_alternative<action::Chain>(stage.action)) {
       std::string text = describeAction(stage);
-      work.task.annexes.push_back(
+      work.task.auxiliaries.push_back(
           {"stage", ScalarType::Char, copyBytes(text.data(), text.size())});
     }
-    if (Status opened = team.agree(openInputs(work)); !opened)
+    if (Status opened = comm.agree(openInputs(work)); !opened)
       return opened.error();
-    return performer.perform(work);
+    return executor.perform(work);
   }
 
 private:
@@ -136,17 +136,17 @@ private:
 
   const Stage &stage;
   const StageFolder folder;
-  const Team &team;
-  Performer &performer;
+  const Communicator &comm;
+  StageExecutor &executor;
   const ServiceRef service;
 };
 
 /// The lead hears it, and tells the rest.
 template <class Message>
-Expected<Message> awaitMessage(Lifeline &lifeline, const Team &team) {
-  Bytes message = team.isLead() ? lifeline.receive() : Bytes();
-  team.meetAsleep();
-  return decode<Message>(team.fromLead(message), "order");
+Expected<Message> awaitMessage(Lifeline &lifeline, const Communicator &comm) {
+  Bytes message = comm.isLead() ? lifeline.receive() : Bytes();
+  comm.meetAsleep();
+  return decode<Message>(comm.fromLead(message), "order");
 }
 
 /// What `ds run` tells the application's taps is not for those of a stage.
@@ -158,7 +158,7 @@ void forgetTheJob() {
 
 } // namespace
 
-Expected<WorkReport> Assignment::store(std::vector<Block> blocks) const {
+Expected<WorkResult> Assignment::store(std::vector<Block> blocks) const {
   Expected<StoredStep> file =
       earlier ? *earlier : publishTogether(task, std::move(blocks));
   if (!file)
@@ -166,8 +166,8 @@ Expected<WorkReport> Assignment::store(std::vector<Block> blocks) const {
   return reportOf({std::move(*file)});
 }
 
-WorkReport reportOf(std::vector<StoredStep> files) {
-  WorkReport report{.files = std::move(files)};
+WorkResult reportOf(std::vector<StoredStep> files) {
+  WorkResult report{.files = std::move(files)};
   for (const StoredStep &file : report.files) {
     report.summary.storedBytes += file.summary.storedBytes;
     // The last of several only lists the others.
@@ -177,7 +177,7 @@ WorkReport reportOf(std::vector<StoredStep> files) {
   return report;
 }
 
-Expected<Bytes> loadField(const FieldReader &reader, const InputField &field,
+Expected<Bytes> loadField(const StepReader &reader, const InputField &field,
                           const Patch &box) {
   Bytes values(ownedCells(box) * field.field.recordBytes());
   if (Status read =
@@ -191,39 +191,39 @@ Status work(uint32_t processes) {
   forgetTheJob();
   leaveIndexAlone();
   Lifeline lifeline;
-  std::unique_ptr<Team> joined =
-      processes > 1 ? std::make_unique<Team>(std::vector<std::string>())
-                    : std::make_unique<Team>();
-  const Team &team = *joined;
-  if (team.size() != processes)
+  std::unique_ptr<Communicator> joined =
+      processes > 1 ? std::make_unique<Communicator>(std::vector<std::string>())
+                    : std::make_unique<Communicator>();
+  const Communicator &comm = *joined;
+  if (comm.size() != processes)
     return Error{"the launcher has started an MPI job of " +
-                 std::to_string(team.size()) + ", not " +
+                 std::to_string(comm.size()) + ", not " +
                  std::to_string(processes) + "; give it {workers}"};
-  if (team.isLead())
+  if (comm.isLead())
     lifeline.listen();
-  auto answer = [&](const Expected<WorkReport> &report) {
-    if (team.isLead())
+  auto answer = [&](const Expected<WorkResult> &report) {
+    if (comm.isLead())
       lifeline.send(
-          encode(report ? *report : WorkReport{report.error().message}));
+          encode(report ? *report : WorkResult{report.error().message}));
   };
 
-  Expected<WorkerSetup> setup = awaitMessage<WorkerSetup>(lifeline, team);
+  Expected<WorkerSetup> setup = awaitMessage<WorkerSetup>(lifeline, comm);
   if (!setup)
     return setup.error();
   if (!setup->run.empty())
     guardFolder({setup->output}, setup->run);
-  Status entered = team.agree(chdir(setup->folder.c_str()) == 0
+  Status entered = comm.agree(chdir(setup->folder.c_str()) == 0
                                   ? Status()
                                   : systemError("enter", setup->folder));
-  MadePerformer performer =
-      entered ? std::visit(PerformerMaker{*setup, team}, setup->stage.action)
+  MadeExecutor executor =
+      entered ? std::visit(ExecutorMaker{*setup, comm}, setup->stage.action)
               : entered.error();
-  answer(performer ? Expected(WorkReport()) : performer.error());
-  if (!performer)
+  answer(executor ? Expected(WorkResult()) : executor.error());
+  if (!executor)
     return {};
-  Worker worker(*setup, team, **performer);
+  Worker worker(*setup, comm, **executor);
   for (;;) {
-    Expected<Order> order = awaitMessage<Order>(lifeline, team);
+    Expected<WorkItem> order = awaitMessage<WorkItem>(lifeline, comm);
     if (!order || order->step < 0)
       return order ? Status() : order.error();
     answer(worker.perform(*order));

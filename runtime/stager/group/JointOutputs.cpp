@@ -3,18 +3,19 @@
 namespace ds {
 namespace {
 
-crew::Report startReport(crew::Round round, const OutputId &id,
-                         const ServiceStep &own) {
-  crew::Report report{.round = round,
-                      .id = id,
-                      .step = own.step,
-                      .ranks =
-                          int32_t(own.blocks.size() + own.missingRanks.size() +
-                                  own.ranksLeftOut.size()),
-                      .params = own.params,
-                      .nextParams = own.nextParams,
-                      .hasBlocks = !own.blocks.empty(),
-                      .placement = own.placement};
+stager_group::Contribution startContribution(stager_group::Round round,
+                                             const OutputId &id,
+                                             const ServiceStep &own) {
+  stager_group::Contribution report{.round = round,
+                                    .id = id,
+                                    .step = own.step,
+                                    .ranks = int32_t(own.blocks.size() +
+                                                     own.missingRanks.size() +
+                                                     own.ranksLeftOut.size()),
+                                    .params = own.params,
+                                    .nextParams = own.nextParams,
+                                    .hasBlocks = !own.blocks.empty(),
+                                    .placement = own.placement};
   for (const BlockRef &block : own.blocks)
     report.features.push_back(
         {block->rank, 1, block->outputOf(*own.service)->features});
@@ -27,7 +28,8 @@ crew::Report startReport(crew::Round round, const OutputId &id,
 }
 
 /// A step with a block for each share of the features.
-ServiceStep featuresOf(crew::Report &sum, const ServiceRef &service) {
+ServiceStep featuresOf(stager_group::Contribution &sum,
+                       const ServiceRef &service) {
   ServiceStep step{service, sum.step, sum.params, {}, {}, sum.nextParams};
   step.placement = sum.placement;
   for (FeatureShare &share : sum.features)
@@ -43,11 +45,13 @@ ServiceStep featuresOf(crew::Report &sum, const ServiceRef &service) {
 } // namespace
 
 void JointOutputs::specialize(const OutputId &id, const ServiceStep &own) {
-  effects.tell(seat.own, startReport(crew::Round::Features, id, own));
+  effects.tell(treeRank.own,
+               startContribution(stager_group::Round::Features, id, own));
 }
 
 void JointOutputs::publish(const OutputId &id, ServiceStep own, bool mustKeep) {
-  crew::Report report = startReport(crew::Round::Outlines, id, own);
+  stager_group::Contribution report =
+      startContribution(stager_group::Round::Outlines, id, own);
   report.mustKeep = mustKeep;
   shares[id] = std::move(own);
   outline(std::move(report));
@@ -55,42 +59,46 @@ void JointOutputs::publish(const OutputId &id, ServiceStep own, bool mustKeep) {
 
 void JointOutputs::outlineByRank(const OutputId &id) {
   if (shares.contains(id))
-    outline(startReport(crew::Round::OutlinesByRank, id, shares.at(id)));
+    outline(startContribution(stager_group::Round::OutlinesByRank, id,
+                              shares.at(id)));
 }
 
-void JointOutputs::outline(crew::Report report) {
+void JointOutputs::outline(stager_group::Contribution report) {
   effects.outline(shares.at(report.id),
-                  report.round == crew::Round::OutlinesByRank,
+                  report.round == stager_group::Round::OutlinesByRank,
                   [this, report](Expected<std::vector<Outline>> made) mutable {
                     if (made)
                       report.outlines = std::move(*made);
                     else
                       report.failure = made.error().message;
-                    effects.tell(seat.own, std::move(report));
+                    effects.tell(treeRank.own, std::move(report));
                   });
 }
 
-void JointOutputs::write(crew::Write order) {
+void JointOutputs::write(stager_group::Write order) {
   effects.writeShare(
       shares.at(order.id), std::move(order.place),
       [this, id = order.id](Expected<uint64_t> sizeBytes) {
-        effects.tell(0, sizeBytes ? crew::Wrote{id, std::nullopt, *sizeBytes}
-                                  : crew::Wrote{id, sizeBytes.error().message});
+        effects.tell(
+            0, sizeBytes ? stager_group::Wrote{id, std::nullopt, *sizeBytes}
+                         : stager_group::Wrote{id, sizeBytes.error().message});
       });
 }
 
-void JointOutputs::specializeAll(crew::Report sum, const ServiceRef &service,
+void JointOutputs::specializeAll(stager_group::Contribution sum,
+                                 const ServiceRef &service,
                                  const ParamSet &latest) {
   ++specializing;
   effects.specialize(sum.id, featuresOf(sum, service), latest,
                      [this, id = sum.id](ParamSet params) {
                        --specializing;
-                       effects.tell(0,
-                                    crew::Specialized{id, std::move(params)});
+                       effects.tell(
+                           0, stager_group::Specialized{id, std::move(params)});
                      });
 }
 
-void JointOutputs::layOut(crew::Report sum, const ServiceRef &service) {
+void JointOutputs::layOut(stager_group::Contribution sum,
+                          const ServiceRef &service) {
   drafts[sum.id] = {sum.step, sum.mustKeep};
   if (sum.failure) {
     drafts[sum.id].written = Error{*sum.failure};
@@ -100,13 +108,14 @@ void JointOutputs::layOut(crew::Report sum, const ServiceRef &service) {
       sum.id, featuresOf(sum, service),
       shares.contains(sum.id) ? shares.at(sum.id).blocks
                               : std::vector<BlockRef>(),
-      std::move(sum.outlines), sum.round == crew::Round::OutlinesByRank,
+      std::move(sum.outlines), sum.round == stager_group::Round::OutlinesByRank,
       [this, id = sum.id](StagerEffects::Places places) {
         if (!places)
-          return effects.tell(0, crew::Reached{crew::Round::Outlines, id});
+          return effects.tell(
+              0, stager_group::Reached{stager_group::Round::Outlines, id});
         Drafted &draft = drafts.at(id);
         if (*places)
-          for (SharePlace &place : **places) {
+          for (WritePlan &place : **places) {
             awaitingTurn.push_back({id, std::move(place)});
             ++draft.unwritten;
           }
@@ -126,7 +135,7 @@ void JointOutputs::giveTurns() {
   }
 }
 
-void JointOutputs::noteWritten(const crew::Wrote &wrote) {
+void JointOutputs::noteWritten(const stager_group::Wrote &wrote) {
   Drafted &draft = drafts.at(wrote.id);
   if (wrote.failure && draft.written)
     draft.written = Error{*wrote.failure};
@@ -139,12 +148,12 @@ void JointOutputs::noteWritten(const crew::Wrote &wrote) {
 
 void JointOutputs::conclude(const OutputId &id) {
   const Drafted &draft = drafts.at(id);
-  effects.conclude(id, draft.step, draft.written, draft.ownFileBytes,
-                   [this, id](bool succeeded) {
-                     bool mustKeep = drafts.extract(id).mapped().mustKeep;
-                     effects.tell(0,
-                                  crew::Published{id, mustKeep || !succeeded});
-                   });
+  effects.conclude(
+      id, draft.step, draft.written, draft.ownFileBytes,
+      [this, id](bool succeeded) {
+        bool mustKeep = drafts.extract(id).mapped().mustKeep;
+        effects.tell(0, stager_group::Published{id, mustKeep || !succeeded});
+      });
 }
 
 } // namespace ds

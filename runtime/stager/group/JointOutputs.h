@@ -1,5 +1,5 @@
-// How a crew specializes and publishes a step together, as a state machine with
-// no I/O of its own.
+// How a stager group specializes and publishes a step together, as a state
+// machine with no I/O of its own.
 //
 //   Report ^      each stager outlines its blocks, and merges their features;
 //   Write v       the lead lays the file out, and gives each its turn;
@@ -16,8 +16,8 @@ namespace ds {
 class JointOutputs {
 public:
   /// At most `writers` stagers write at a time.
-  JointOutputs(Seat seat, uint32_t writers, StagerEffects &effects)
-      : seat(seat), freeTurns(writers), effects(effects) {}
+  JointOutputs(TreeRank treeRank, uint32_t writers, StagerEffects &effects)
+      : treeRank(treeRank), freeTurns(writers), effects(effects) {}
 
   // For a stager's own blocks.
 
@@ -26,15 +26,15 @@ public:
   /// the Published.
   void publish(const OutputId &id, ServiceStep own, bool mustKeep);
   void outlineByRank(const OutputId &id);
-  void write(crew::Write order);
+  void write(stager_group::Write order);
   void forget(const OutputId &id) { shares.erase(id); }
 
   // The lead's. Each `sum` speaks for all ranks.
 
-  void specializeAll(crew::Report sum, const ServiceRef &service,
+  void specializeAll(stager_group::Contribution sum, const ServiceRef &service,
                      const ParamSet &latest);
-  void layOut(crew::Report sum, const ServiceRef &service);
-  void noteWritten(const crew::Wrote &wrote);
+  void layOut(stager_group::Contribution sum, const ServiceRef &service);
+  void noteWritten(const stager_group::Wrote &wrote);
   bool idle() const { return drafts.empty() && specializing == 0; }
 
 private:
@@ -46,16 +46,16 @@ private:
     uint64_t ownFileBytes = 0;
   };
 
-  void outline(crew::Report report);
+  void outline(stager_group::Contribution report);
   void giveTurns();
   void conclude(const OutputId &id);
 
-  Seat seat;
+  TreeRank treeRank;
   uint32_t freeTurns;
   StagerEffects &effects;
   std::map<OutputId, ServiceStep> shares;
   std::map<OutputId, Drafted> drafts;
-  std::deque<crew::Write> awaitingTurn;
+  std::deque<stager_group::Write> awaitingTurn;
   size_t specializing = 0;
 };
 

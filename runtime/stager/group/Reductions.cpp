@@ -7,7 +7,7 @@
 namespace ds {
 namespace {
 
-void absorb(crew::Report &sum, crew::Report term) {
+void absorb(stager_group::Contribution &sum, stager_group::Contribution term) {
   sum.ranks += term.ranks;
   std::ranges::move(term.features, std::back_inserter(sum.features));
   std::ranges::move(term.outlines, std::back_inserter(sum.outlines));
@@ -19,67 +19,69 @@ void absorb(crew::Report &sum, crew::Report term) {
 
 } // namespace
 
-void Reductions::count(const crew::Count &counted) {
+void Reductions::count(const stager_group::Count &counted) {
   auto &[byStager, totals] = counts[counted.stream];
-  byStager.resize(seat.count);
-  crew::Count old = std::exchange(byStager[counted.stager], counted);
+  byStager.resize(treeRank.count);
+  stager_group::Count old = std::exchange(byStager[counted.stager], counted);
   totals[old.ranks] -= old.own;
   int64_t total = totals[counted.ranks] += counted.own;
   if (total > counted.ranks)
-    effects.tell(0, crew::Stall{counted.stream, 0,
-                                "a rank has opened " + quote(counted.stream) +
-                                    " at two stagers"});
+    effects.tell(0, stager_group::Stall{counted.stream, 0,
+                                        "a rank has opened " +
+                                            quote(counted.stream) +
+                                            " at two stagers"});
   if (total != counted.ranks || counted.own == 0)
     return;
-  crew::Census census{counted.stream, counted.ranks};
-  for (const crew::Count &each : byStager)
-    census.byStager.push_back(each.ranks == counted.ranks ? each.own : 0);
-  effects.tell(0, std::move(census));
+  stager_group::MemberCount memberCount{counted.stream, counted.ranks};
+  for (const stager_group::Count &each : byStager)
+    memberCount.byStager.push_back(each.ranks == counted.ranks ? each.own : 0);
+  effects.tell(0, std::move(memberCount));
 }
 
-void Reductions::noteCensus(const crew::Census &census) {
-  ranksInBranch[census.stream] =
-      std::reduce(census.byStager.begin() + seat.own,
-                  census.byStager.begin() + seat.branchEnd());
+void Reductions::noteMemberCount(const stager_group::MemberCount &memberCount) {
+  ranksInBranch[memberCount.stream] =
+      std::reduce(memberCount.byStager.begin() + treeRank.own,
+                  memberCount.byStager.begin() + treeRank.branchEnd());
 }
 
-bool Reductions::recount(const crew::Recount &wanted) {
+bool Reductions::recount(const stager_group::Recount &wanted) {
   if (wanted.recounts != recounts[wanted.stream])
     return false;
   ++recounts[wanted.stream];
   awaitingRecount.erase(wanted.stream);
   std::erase_if(sums, [&](const auto &each) {
-    return each.second.round == crew::Round::Offered &&
+    return each.second.round == stager_group::Round::Offered &&
            each.second.id.stream == wanted.stream;
   });
   return true;
 }
 
-std::optional<crew::Report> Reductions::add(crew::Report report) {
-  if (report.round == crew::Round::Offered &&
+std::optional<stager_group::Contribution>
+Reductions::add(stager_group::Contribution report) {
+  if (report.round == stager_group::Round::Offered &&
       (report.recounts != recounts[report.id.stream] ||
        awaitingRecount.contains(report.id.stream)))
     return std::nullopt;
   auto [entry, isFirst] = sums.try_emplace({report.round, report.id});
-  crew::Report &sum = entry->second;
+  stager_group::Contribution &sum = entry->second;
   if (isFirst) {
     sum = std::move(report);
   } else if (report.step == sum.step) {
     absorb(sum, std::move(report));
   } else {
     awaitingRecount.insert(sum.id.stream);
-    effects.tell(0,
-                 crew::Recount{sum.id.stream, std::min(sum.step, report.step),
-                               sum.recounts});
+    effects.tell(0, stager_group::Recount{sum.id.stream,
+                                          std::min(sum.step, report.step),
+                                          sum.recounts});
   }
-  if (seat.branchEnd() > seat.own + 1 &&
+  if (treeRank.branchEnd() > treeRank.own + 1 &&
       sum.ranks < ranksInBranch.at(sum.id.stream))
     return std::nullopt;
-  crew::Report whole = std::move(sums.extract(entry).mapped());
+  stager_group::Contribution whole = std::move(sums.extract(entry).mapped());
   condense(whole.features);
-  if (seat.isLead())
+  if (treeRank.isLead())
     return whole;
-  effects.tell(seat.parent(), std::move(whole));
+  effects.tell(treeRank.parent(), std::move(whole));
   return std::nullopt;
 }
 

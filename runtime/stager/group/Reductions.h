@@ -9,24 +9,26 @@ namespace ds {
 
 class Reductions {
 public:
-  Reductions(Seat seat, StagerEffects &effects)
-      : seat(seat), effects(effects) {}
+  Reductions(TreeRank treeRank, StagerEffects &effects)
+      : treeRank(treeRank), effects(effects) {}
 
-  /// At the lead. Starts a census once all of a stream's ranks are counted.
-  void count(const crew::Count &counted);
-  void noteCensus(const crew::Census &census);
+  /// At the lead. Starts a count of members once all of a stream's ranks are
+  /// counted.
+  void count(const stager_group::Count &counted);
+  void noteMemberCount(const stager_group::MemberCount &memberCount);
   /// Takes this stager's report or a child's. At the lead, returns the sum once
   /// it speaks for every rank.
-  std::optional<crew::Report> add(crew::Report report);
+  std::optional<stager_group::Contribution>
+  add(stager_group::Contribution report);
   /// Forgets what was reported as offered. False if it is out of date.
-  bool recount(const crew::Recount &wanted);
+  bool recount(const stager_group::Recount &wanted);
   uint64_t recountsOf(const std::string &stream) { return recounts[stream]; }
 
 private:
-  Seat seat;
+  TreeRank treeRank;
   StagerEffects &effects;
   struct Counts {
-    std::vector<crew::Count> byStager;
+    std::vector<stager_group::Count> byStager;
     std::map<int32_t, int64_t> totals; ///< By the `ranks` that they give.
   };
 
@@ -34,7 +36,8 @@ private:
   std::map<std::string, int32_t> ranksInBranch;
   std::map<std::string, uint64_t> recounts;
   std::set<std::string> awaitingRecount;
-  std::map<std::pair<crew::Round, OutputId>, crew::Report> sums;
+  std::map<std::pair<stager_group::Round, OutputId>, stager_group::Contribution>
+      sums;
 };
 
 } // namespace ds

@@ -1,6 +1,6 @@
 #include "runtime/stager/metrics/Monitor.h"
 
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -12,8 +12,8 @@ namespace {
 constexpr uint64_t maxUnwrittenBytes = 4 << 20;
 
 /// The lead hears fewer than a thousand a second, however many stagers it has.
-Milliseconds tellingInterval(Seat seat) {
-  return Milliseconds(250 + seat.count);
+Milliseconds tellingInterval(TreeRank treeRank) {
+  return Milliseconds(250 + treeRank.count);
 }
 
 /// A run of days should not leave a line for each second.
@@ -31,13 +31,13 @@ std::string hostName() {
 } // namespace
 
 Monitor::Monitor(const Settings &settings, const StagerProtocol &protocol,
-                 CrewLink &crew, Mailbox &loop)
-    : seat(settings.seat), protocol(protocol), crew(crew),
+                 StagerGroupLink &group, Mailbox &loop)
+    : treeRank(settings.treeRank), protocol(protocol), group(group),
       began(Clock::now() - settings.age),
-      board(settings.run, seat.isLead() ? seat.count : 0, settings.memoryBytes,
-            began),
+      board(settings.run, treeRank.isLead() ? treeRank.count : 0,
+            settings.memoryBytes, began),
       file(metricsPath(settings.output, settings.run)) {
-  if (seat.isLead())
+  if (treeRank.isLead())
     writing.emplace("ds-metrics", loop);
 }
 
@@ -51,7 +51,7 @@ void Monitor::note(const note::Published &step) {
   hasNews = true;
 }
 
-void Monitor::note(Figures figures) {
+void Monitor::note(StagerMetrics figures) {
   // Thousands of stagers may tell, and most often of no sampled output.
   std::vector<LiveStream> streams;
   if (!figures.sampled.empty())
@@ -68,26 +68,26 @@ void Monitor::tellLead(bool withBacklog) {
   }
   if (!hasChanged)
     return;
-  Figures figures = meter.take();
-  figures.stager = seat.own;
+  StagerMetrics figures = meter.take();
+  figures.stager = treeRank.own;
   figures.host = hostName();
   // Counting it takes a pass over every block, and at rest nothing is pulled.
   if (withBacklog)
     figures.backlog = backlog;
-  if (seat.isLead())
+  if (treeRank.isLead())
     note(std::move(figures));
   else
-    crew.tell(0, std::move(figures));
+    group.tell(0, std::move(figures));
 }
 
 void Monitor::keepTime(Instant now, bool isAtRest) {
   if (isAtRest) {
     tellLead(/*withBacklog=*/false);
   } else if (now >= nextTelling) {
-    nextTelling = now + tellingInterval(seat);
+    nextTelling = now + tellingInterval(treeRank);
     tellLead(/*withBacklog=*/true);
   }
-  if (seat.isLead() && now >= nextLine) {
+  if (treeRank.isLead() && now >= nextLine) {
     nextLine = now + lineInterval(now - began);
     writeStatus(now);
   }
@@ -112,7 +112,7 @@ std::string Monitor::answer() {
 }
 
 void Monitor::writeLastLine() {
-  if (!seat.isLead())
+  if (!treeRank.isLead())
     return;
   tellLead(/*withBacklog=*/true);
   write(board.status(protocol.liveStreams(), StatusBoard::Use::LastLine,

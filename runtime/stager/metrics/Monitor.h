@@ -2,8 +2,8 @@
 // them and writes them to the run's metrics.
 #pragma once
 
-#include "runtime/stager/group/CrewLink.h"
-#include "runtime/stager/metrics/Meter.h"
+#include "runtime/stager/group/StagerGroupLink.h"
+#include "runtime/stager/metrics/MetricsCollector.h"
 #include "runtime/stager/metrics/StatusBoard.h"
 #include "runtime/stager/protocol/StagerProtocol.h"
 
@@ -17,13 +17,13 @@ public:
   struct Settings {
     OutputFolder output;
     std::string run;
-    Seat seat;
+    TreeRank treeRank;
     uint64_t memoryBytes = 0;
     Clock::duration age{}; ///< Of the run, if it has had other stagers.
   };
 
   Monitor(const Settings &settings, const StagerProtocol &protocol,
-          CrewLink &crew, Mailbox &loop);
+          StagerGroupLink &group, Mailbox &loop);
 
   void note(const StepRecord &record);
   /// At rest, a stager may be about to stop: it tells what it has measured at
@@ -33,7 +33,7 @@ public:
   // For the lead.
 
   void note(const note::Published &step);
-  void note(Figures figures);
+  void note(StagerMetrics figures);
   std::string answer();
   /// On the others, it does nothing.
   void writeLastLine();
@@ -43,12 +43,12 @@ private:
   void writeStatus(Instant now);
   void write(std::string lines);
 
-  const Seat seat;
+  const TreeRank treeRank;
   const StagerProtocol &protocol;
-  CrewLink &crew;
+  StagerGroupLink &group;
   const Instant began;
 
-  Meter meter;
+  MetricsCollector meter;
   Backlog backlog;
   bool hasMeasured = true; ///< Since it last told the lead.
   Instant nextTelling;
@@ -61,7 +61,7 @@ private:
   MetricsWriter file;
   bool hasComplained = false;
   std::atomic<uint64_t> unwrittenBytes = 0;
-  std::optional<Executor> writing; ///< Last, so that it stops first.
+  std::optional<WorkerThread> writing; ///< Last, so that it stops first.
 };
 
 } // namespace ds

@@ -1,6 +1,6 @@
 #include "runtime/stager/metrics/StatusBoard.h"
 
-#include "runtime/stager/metrics/Meter.h"
+#include "runtime/stager/metrics/MetricsCollector.h"
 
 #include <algorithm>
 #include <cmath>
@@ -145,7 +145,7 @@ void StatusBoard::note(const note::Published &step, Instant now) {
                      double(sum.storedBytes)});
 }
 
-std::string StatusBoard::note(Figures figures,
+std::string StatusBoard::note(StagerMetrics figures,
                               const std::vector<LiveStream> &streams) {
   std::string lines;
   for (const StepTimes &share : std::exchange(figures.sampled, {})) {
@@ -169,18 +169,18 @@ std::string StatusBoard::note(Figures figures,
 }
 
 Json StatusBoard::describeStream(const LiveStream &stream) const {
-  StreamFigures sum;
-  for (const Figures &stager : stagers)
-    for (const StreamFigures &own : stager.streams) {
+  StreamMetrics sum;
+  for (const StagerMetrics &stager : stagers)
+    for (const StreamMetrics &own : stager.streams) {
       if (own.name != stream.name)
         continue;
       sum.outputs = std::max(sum.outputs, own.outputs);
       sum.lastStep = std::max(sum.lastStep, own.lastStep);
       sum.lastBlockedNs = std::max(sum.lastBlockedNs, own.lastBlockedNs);
       for (auto member :
-           {&StreamFigures::blocks, &StreamFigures::inputBytes,
-            &StreamFigures::sentBytes, &StreamFigures::blockedNs,
-            &StreamFigures::laterBlockedNs, &StreamFigures::laterElapsedNs})
+           {&StreamMetrics::blocks, &StreamMetrics::inputBytes,
+            &StreamMetrics::sentBytes, &StreamMetrics::blockedNs,
+            &StreamMetrics::laterBlockedNs, &StreamMetrics::laterElapsedNs})
         sum.*member += own.*member;
       std::ranges::copy(own.slowest, std::back_inserter(sum.slowest));
     }
@@ -204,13 +204,13 @@ Json StatusBoard::describeStream(const LiveStream &stream) const {
           {"slowest_ranks", std::move(slowest)}};
 }
 
-void StatusBoard::addFigures(Json &service, const std::string &name,
+void StatusBoard::addMetrics(Json &service, const std::string &name,
                              bool isRunning, Instant now) const {
   static const Totals none;
   const Totals &sum = totals.contains(name) ? totals.at(name) : none;
   uint64_t queued = 0;
   std::optional<TimeToData> worst;
-  for (const Figures &stager : stagers) {
+  for (const StagerMetrics &stager : stagers) {
     for (const Backlog::Owed &owed : stager.backlog.owed)
       if (owed.service == name)
         queued = std::max(queued, owed.steps);
@@ -253,20 +253,20 @@ std::string StatusBoard::status(const std::vector<LiveStream> &streams, Use use,
     described.push_back(describeStream(stream));
     for (const LiveService &live : stream.services) {
       const std::string &name = *listed.insert(live.planned.key.name).first;
-      addFigures(services.emplace_back(describeService(live, stream.name)),
+      addMetrics(services.emplace_back(describeService(live, stream.name)),
                  name, !live.isPaused, now);
     }
   }
   for (const auto &[name, sum] : totals)
     if (!listed.contains(name))
-      addFigures(services.emplace_back(Json{{"name", name},
+      addMetrics(services.emplace_back(Json{{"name", name},
                                             {"state", "removed"},
                                             {"version", sum.version}}),
                  name, /*isRunning=*/false, now);
 
   Backlog all;
   Json each = Json::array();
-  for (const Figures &stager : stagers) {
+  for (const StagerMetrics &stager : stagers) {
     all.blocksToPull += stager.backlog.blocksToPull;
     all.usedBytes += stager.backlog.usedBytes;
     all.heldSteps = std::max(all.heldSteps, stager.backlog.heldSteps);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/journal/Notes.h"
-#include "runtime/stager/metrics/Figures.h"
+#include "runtime/stager/metrics/StagerMetrics.h"
 #include "runtime/stager/protocol/LiveStream.h"
 #include "runtime/store/MetricsLog.h"
 #include "runtime/support/Clock.h"
@@ -39,7 +39,8 @@ public:
 
   void note(const note::Published &step, Instant now);
   /// Returns a line for each sampled output whose ranks are now all in.
-  std::string note(Figures figures, const std::vector<LiveStream> &streams);
+  std::string note(StagerMetrics figures,
+                   const std::vector<LiveStream> &streams);
 
   enum class Use : uint8_t { Answer, Line, LastLine };
   /// Only an answer lists the stagers, of which there may be thousands.
@@ -57,13 +58,13 @@ private:
 
   Json describeStream(const LiveStream &stream) const;
   /// The members that a service has even once it is removed.
-  void addFigures(Json &service, const std::string &name, bool isRunning,
+  void addMetrics(Json &service, const std::string &name, bool isRunning,
                   Instant now) const;
 
   std::string run;
   uint64_t memoryBytes;
   Instant began;
-  std::vector<Figures> stagers;
+  std::vector<StagerMetrics> stagers;
   std::map<std::string, Totals> totals;
   std::map<std::pair<std::string, uint64_t>, StepTimes> partial;
 };

@@ -2,22 +2,22 @@
 
 #include "runtime/stager/planner/PushCheck.h"
 #include "runtime/stager/planner/Schedule.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 
 namespace ds {
 namespace {
 
-/// In the order of Amendment::Action.
+/// In the order of Reconfiguration::Action.
 constexpr const char *commandNames[] = {"ds set", "ds pause", "ds resume",
                                         "ds remove", "ds rollback"};
 
 /// A histogram's edges, for one, come from the params.
-Status tryParams(Service service, const Amendment &amendment,
+Status tryParams(Service service, const Reconfiguration &reconfiguration,
                  ServiceRunner &runner) {
-  for (const ParamAssignment &assignment : amendment.params)
+  for (const ParamAssignment &assignment : reconfiguration.params)
     if (Status assigned = assign(service.params, assignment); !assigned)
       return assigned;
   return runner.prepare(service);
@@ -33,11 +33,12 @@ bool Control::noteLayout(const std::string &stream, const Layout &layout) {
   return isNew;
 }
 
-Status Control::checkPlace(const Amendment &amendment,
+Status Control::checkPlace(const Reconfiguration &reconfiguration,
                            const std::string &stream) {
-  if (amendment.place && amendment.place->kind == Placement::Split &&
+  if (reconfiguration.place &&
+      reconfiguration.place->kind == Placement::Split &&
       !std::ranges::all_of(layouts[stream], hasOnlyRecords))
-    return Error{"cannot split " + quote(amendment.service) + ": " +
+    return Error{"cannot split " + quote(reconfiguration.service) + ": " +
                  quote(stream) + " has grids or arrays"};
   return {};
 }
@@ -81,7 +82,7 @@ void Control::push(const message::Push &push, const Done &done) {
                              quote(rival->input)}
                            .render("ds")});
         protocol.request(service->input,
-                         {.amendment = settings,
+                         {.reconfiguration = settings,
                           .pushed = *service,
                           .cause = "ds push",
                           .canBeUndone = true,
@@ -92,39 +93,40 @@ void Control::push(const message::Push &push, const Done &done) {
       });
 }
 
-void Control::amend(const Amendment &amendment, const Done &done) {
-  ServiceRef service = protocol.findService(amendment.service);
+void Control::amend(const Reconfiguration &reconfiguration, const Done &done) {
+  ServiceRef service = protocol.findService(reconfiguration.service);
   std::map<std::string, Plan> plans = protocol.newestPlans();
   if (!service) {
     std::vector<std::string> names;
     for (const auto &[stream, plan] : plans)
       for (const PlannedService &planned : plan.services)
         names.push_back(planned.key.name);
-    std::string hint = didYouMean(amendment.service, names);
+    std::string hint = didYouMean(reconfiguration.service, names);
     if (hint.empty() && !names.empty())
       hint = "; the services are " + join(names);
-    return done(
-        {Error{"the job has no service " + quote(amendment.service) + hint}
-             .render("ds")});
+    return done({Error{"the job has no service " +
+                       quote(reconfiguration.service) + hint}
+                     .render("ds")});
   }
-  if (Status fits = checkPlace(amendment, service->input); !fits)
+  if (Status fits = checkPlace(reconfiguration, service->input); !fits)
     return done({fits.error().render("ds")});
   auto proceed = [=, this](const Status &tried) {
     if (!tried)
       return done({tried.error().render("ds")});
     protocol.request(service->input,
-                     {.amendment = amendment,
-                      .cause = commandNames[size_t(amendment.action)],
+                     {.reconfiguration = reconfiguration,
+                      .cause = commandNames[size_t(reconfiguration.action)],
                       .canBeUndone = true,
                       .done = done});
   };
-  const PlannedService *planned = plans[service->input].find(amendment.service);
-  if (amendment.params.empty() || !planned)
+  const PlannedService *planned =
+      plans[service->input].find(reconfiguration.service);
+  if (reconfiguration.params.empty() || !planned)
     return proceed({});
   Service running = *service;
   running.params = planned->params;
   tools.compiling.run(
-      [=, this] { return tryParams(running, amendment, tools.runner); },
+      [=, this] { return tryParams(running, reconfiguration, tools.runner); },
       proceed);
 }
 
@@ -158,8 +160,8 @@ void Control::checkPriorities() const {
 }
 
 void Control::observe(const StepRecord &record) {
-  StreamGauge::Advice advice =
-      gauges[record.stream].observe(record, protocol.newestPlan(record.stream));
+  CostEstimator::Advice advice = estimators[record.stream].observe(
+      record, protocol.newestPlan(record.stream));
   if (advice.rankToSample)
     protocol.sample(record.stream, *advice.rankToSample);
   if (!advice.decision)

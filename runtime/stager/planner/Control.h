@@ -2,8 +2,8 @@
 // protocol. Slow checks run on other threads, while the job goes on.
 #pragma once
 
+#include "runtime/stager/planner/CostEstimator.h"
 #include "runtime/stager/planner/Events.h"
-#include "runtime/stager/planner/StreamGauge.h"
 
 namespace ds {
 
@@ -12,7 +12,7 @@ public:
   struct Tools {
     CompileWorker &compiler;
     ServiceRunner &runner;
-    Executor &compiling;
+    WorkerThread &compiling;
   };
 
   Control(const Config &config, StagerProtocol &protocol, Tools tools)
@@ -22,7 +22,7 @@ public:
   bool noteLayout(const std::string &stream, const Layout &layout);
 
   void push(const message::Push &push, const Done &done);
-  void amend(const Amendment &amendment, const Done &done);
+  void amend(const Reconfiguration &reconfiguration, const Done &done);
   struct Scheduler {
     std::shared_ptr<PullScheduler> stack;
     bool usesPhases = false;
@@ -36,17 +36,18 @@ public:
   /// These two are for the lead, whose ranks stand for all.
   void observe(const StepRecord &record);
   void noteProfile(const std::string &stream, Profile profile) {
-    gauges[stream].noteProfile(std::move(profile));
+    estimators[stream].noteProfile(std::move(profile));
   }
 
 private:
-  Status checkPlace(const Amendment &amendment, const std::string &stream);
+  Status checkPlace(const Reconfiguration &reconfiguration,
+                    const std::string &stream);
 
   const Config &config;
   StagerProtocol &protocol;
   Tools tools;
   std::map<std::string, std::vector<Layout>> layouts; ///< By stream.
-  std::map<std::string, StreamGauge> gauges;
+  std::map<std::string, CostEstimator> estimators;
 };
 
 } // namespace ds

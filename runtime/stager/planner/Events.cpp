@@ -1,8 +1,8 @@
 #include "runtime/stager/planner/Events.h"
 
 #include "runtime/support/ChildProcess.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <csignal>
@@ -140,9 +140,9 @@ void Events::resume(const RunHistory &history) {
           known != told.end() && known->count >= count)
         continue;
       if (const EventConfig *event = find(name))
-        for (const Amendment &amendment : event->amendments)
-          if (plans[stream].find(amendment.service))
-            protocol.request(stream, {.amendment = amendment,
+        for (const Reconfiguration &reconfiguration : event->reconfigurations)
+          if (plans[stream].find(reconfiguration.service))
+            protocol.request(stream, {.reconfiguration = reconfiguration,
                                       .cause = "the event " + quote(name),
                                       .isPatient = true});
       protocol.request(stream,
@@ -191,9 +191,9 @@ void Events::raise(const Occurrence &occurrence, const Done &done) {
     protocol.request(stream, std::move(request));
   };
   if (const EventConfig *event = find(name)) {
-    for (const Amendment &amendment : event->amendments)
-      if (ServiceRef service = protocol.findService(amendment.service))
-        ask(service->input, {amendment});
+    for (const Reconfiguration &reconfiguration : event->reconfigurations)
+      if (ServiceRef service = protocol.findService(reconfiguration.service))
+        ask(service->input, {reconfiguration});
     if (!event->command.empty())
       startCommand(*event, occurrence.signal);
   }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/stager/protocol/StagerProtocol.h"
-#include "runtime/stager/server/Executor.h"
 #include "runtime/stager/server/Storage.h"
+#include "runtime/stager/server/WorkerThread.h"
 
 #include <atomic>
 
@@ -52,7 +52,7 @@ private:
   /// What each event has last been warned of, so as not to repeat it.
   std::map<std::string, std::string> complaints;
   std::atomic<uint32_t> waitingCommands = 0;
-  Executor commands; ///< Last: it finishes its commands before it goes.
+  WorkerThread commands; ///< Last: it finishes its commands before it goes.
 };
 
 } // namespace ds

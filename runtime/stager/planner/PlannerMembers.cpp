@@ -40,18 +40,18 @@ void StreamPlanner::startOver(int32_t ranks) {
   newcomer = {.nextOrdinal = offered,
               .lastStep = lastOfferedStep,
               .excusedStep = lastOfferedStep};
-  rankList.resize(seat.isAlone() ? ranks : 0);
+  rankList.resize(treeRank.isAlone() ? ranks : 0);
   std::iota(rankList.begin(), rankList.end(), 0);
-  mustCount = !seat.isAlone();
+  mustCount = !treeRank.isAlone();
 }
 
-void StreamPlanner::hear(const crew::Census &census) {
-  if (census.ranks != rankCount && rankOfTap.empty())
-    startOver(census.ranks);
+void StreamPlanner::hear(const stager_group::MemberCount &memberCount) {
+  if (memberCount.ranks != rankCount && rankOfTap.empty())
+    startOver(memberCount.ranks);
   regroups = false;
   rankList.clear();
-  if (census.ranks == rankCount &&
-      census.byStager[seat.own] == std::ssize(members))
+  if (memberCount.ranks == rankCount &&
+      memberCount.byStager[treeRank.own] == std::ssize(members))
     for (const auto &[rank, member] : members)
       rankList.push_back(rank);
 }
@@ -65,7 +65,7 @@ void StreamPlanner::join(const Applicant &applicant) {
   const auto &[tap, rank, ranks, progress, firstUnpulled] = applicant;
   if (ranks != rankCount)
     startOver(ranks);
-  if (!seat.isAlone() && !members.contains(rank)) {
+  if (!treeRank.isAlone() && !members.contains(rank)) {
     mustCount = true;
     rankList.clear();
   }
@@ -110,11 +110,11 @@ void StreamPlanner::leave(PeerId tap, bool saidGoodbye) {
     pending->awaited.erase(entry.mapped());
 }
 
-void StreamPlanner::hear(const crew::Fate &fate) {
-  if (fate.kind == crew::Fate::Kind::Returned)
-    ranksGone.erase(fate.rank);
-  else if (fate.kind != crew::Fate::Kind::Silent)
-    ranksGone.insert(fate.rank);
+void StreamPlanner::hear(const stager_group::RankStatus &rankStatus) {
+  if (rankStatus.kind == stager_group::RankStatus::Kind::Returned)
+    ranksGone.erase(rankStatus.rank);
+  else if (rankStatus.kind != stager_group::RankStatus::Kind::Silent)
+    ranksGone.insert(rankStatus.rank);
 }
 
 void StreamPlanner::close(std::string why) {

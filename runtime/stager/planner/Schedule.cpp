@@ -1,7 +1,7 @@
 #include "runtime/stager/planner/Schedule.h"
 
 #include "runtime/jit/ScheduleCode.h"
-#include "runtime/support/Report.h"
+#include "runtime/support/Warnings.h"
 
 namespace ds {
 namespace {

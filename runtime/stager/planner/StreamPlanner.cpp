@@ -25,10 +25,10 @@ std::string describe(const note::Change &change, const std::string &since) {
 
 StreamPlanner::StreamPlanner(std::string stream,
                              const std::vector<ServiceRef> &services,
-                             Milliseconds timeout, Seat seat,
+                             Milliseconds timeout, TreeRank treeRank,
                              PlannerEffects &effects, bool followsEarlierRun)
-    : stream(std::move(stream)), timeout(timeout), seat(seat), effects(effects),
-      book(services) {
+    : stream(std::move(stream)), timeout(timeout), treeRank(treeRank),
+      effects(effects), editor(services) {
   for (const ServiceRef &service : services)
     addVersion(service, 0);
   timeline.add(Plan::first(services, followsEarlierRun));
@@ -123,7 +123,7 @@ void StreamPlanner::resume(const RunHistory &history) {
     if (done.stream != stream)
       continue;
     for (const note::Change &change : done.changes) {
-      book.recall(change);
+      editor.recall(change);
       if (change.added)
         addVersion(std::make_shared<Service>(*change.added), done.firstOrdinal);
       if (change.wokenFrom)
@@ -147,16 +147,16 @@ void StreamPlanner::Switch::holdOffUntil(uint64_t ordinal, int64_t lastStep) {
     std::tie(firstOrdinal, previousStep) = std::pair(ordinal, lastStep);
 }
 
-void StreamPlanner::notePromise(PeerId tap, const message::Promise &promise) {
-  if (!pending || pending->id != promise.switchId || pending->isPromised ||
+void StreamPlanner::noteVote(PeerId tap, const message::Vote &promise) {
+  if (!pending || pending->id != promise.switchId || pending->hasVoted ||
       !rankOfTap.contains(tap))
     return;
   pending->awaited.erase(rankOfTap[tap]);
   pending->holdOffUntil(promise.nextOrdinal, promise.lastStep);
 }
 
-void StreamPlanner::hear(const crew::Promise &promise) {
-  if (!pending || pending->id != promise.switchId || pending->isPromised)
+void StreamPlanner::hear(const stager_group::Vote &promise) {
+  if (!pending || pending->id != promise.switchId || pending->hasVoted)
     return;
   pending->awaitedChildren.erase(promise.stager);
   pending->holdOffUntil(promise.nextOrdinal, promise.lastStep);
@@ -171,7 +171,8 @@ void StreamPlanner::request(Request wanted) {
   // A mistake should not cost the taps a switch, nor wait for a stopped one.
   if (requests.empty()) {
     Plan plan = timeline.newest();
-    if (auto tried = ServiceBook(book).apply(wanted, plan, {rankCount}); !tried)
+    if (auto tried = PlanEditor(editor).apply(wanted, plan, {rankCount});
+        !tried)
       return refuse(wanted, tried.error());
   }
   requests.push_back(std::move(wanted));
@@ -191,8 +192,8 @@ void StreamPlanner::noteSpecialized(const ServiceKey &service,
                              version.grants[ordinal + lag]});
   } else if (const PlannedService *planned =
                  timeline.newest().find(service.name)) {
-    paramsChanged |=
-        seat.isLead() && planned->key == service && planned->params != newest;
+    paramsChanged |= treeRank.isLead() && planned->key == service &&
+                     planned->params != newest;
   }
   if (newest != before)
     effects.wantKernels(version.service, std::move(newest));
@@ -203,7 +204,7 @@ void StreamPlanner::noteWhole(Replay::Output output) {
   if (output.ordinal >= offered)
     std::tie(offered, lastOfferedStep) =
         std::pair(output.ordinal + 1, output.step);
-  if (seat.isLead() && output.step > timeline.newest().lastStep)
+  if (treeRank.isLead() && output.step > timeline.newest().lastStep)
     unreplayed.push_back(output);
 }
 
@@ -226,23 +227,23 @@ void StreamPlanner::replayWhatIsDue() {
       return;
     replay.take(switched);
     for (const note::Change &change : switched.changes)
-      book.recall(change);
-    hear(crew::Outcome{stream, switched.plan, switched.changes,
-                       /*isReplay=*/true});
+      editor.recall(change);
+    hear(stager_group::Outcome{stream, switched.plan, switched.changes,
+                               /*isReplay=*/true});
   }
 }
 
 bool StreamPlanner::awaitsReplay() const {
-  return seat.isLead() && std::max(pending->previousStep, lastOfferedStep) >
-                              timeline.newest().lastStep;
+  return treeRank.isLead() && std::max(pending->previousStep, lastOfferedStep) >
+                                  timeline.newest().lastStep;
 }
 
 void StreamPlanner::advance(Instant now) {
   replayWhatIsDue();
   if (std::exchange(mustCount, false))
-    effects.tell(
-        0, crew::Count{stream, seat.own, rankCount, int32_t(members.size())});
-  while (pending ? !pending->isPromised : paramsChanged || !requests.empty()) {
+    effects.tell(0, stager_group::Count{stream, treeRank.own, rankCount,
+                                        int32_t(members.size())});
+  while (pending ? !pending->hasVoted : paramsChanged || !requests.empty()) {
     if (!pending)
       beginSwitch(lastSwitchId + 1);
     if (!isDecided(now))
@@ -250,13 +251,13 @@ void StreamPlanner::advance(Instant now) {
     std::string why = pending->refusal;
     pending->holdOffUntil(offered, lastOfferedStep);
     pending->heldFrom = std::max(pending->heldFrom, heldFrom);
-    if (!seat.isLead()) {
-      pending->isPromised = true;
-      effects.tell(seat.parent(),
-                   crew::Promise{stream, pending->id, seat.own,
-                                 pending->firstOrdinal, why,
-                                 pending->previousStep, pending->heldFrom,
-                                 pending->isHopeless});
+    if (!treeRank.isLead()) {
+      pending->hasVoted = true;
+      effects.tell(treeRank.parent(),
+                   stager_group::Vote{stream, pending->id, treeRank.own,
+                                      pending->firstOrdinal, why,
+                                      pending->previousStep, pending->heldFrom,
+                                      pending->isHopeless});
     } else if (why.empty()) {
       commitSwitch();
     } else {
@@ -304,7 +305,7 @@ bool StreamPlanner::isDecided(Instant now) {
   return true;
 }
 
-void StreamPlanner::hear(const crew::Prepare &prepare) {
+void StreamPlanner::hear(const stager_group::Prepare &prepare) {
   beginSwitch(prepare.switchId);
 }
 
@@ -314,9 +315,9 @@ void StreamPlanner::beginSwitch(uint64_t id) {
   for (const auto &[rank, member] : members)
     if (member.tap != 0 || member.lost)
       pending->awaited.insert(rank);
-  for (uint32_t child : seat.children()) {
+  for (uint32_t child : treeRank.children()) {
     pending->awaitedChildren.insert(child);
-    effects.tell(child, crew::Prepare{stream, id});
+    effects.tell(child, stager_group::Prepare{stream, id});
   }
   broadcast(message::Prepare{stream, id});
 }
@@ -346,10 +347,10 @@ void StreamPlanner::carryOut(const note::Change &change,
   effects.wantKernels(version.service, version.paramsAsOf());
 }
 
-void StreamPlanner::hear(const crew::Outcome &outcome) {
+void StreamPlanner::hear(const stager_group::Outcome &outcome) {
   if (!outcome.isReplay)
     pending.reset();
-  for (uint32_t child : seat.children())
+  for (uint32_t child : treeRank.children())
     effects.tell(child, outcome);
   for (const note::Change &change : outcome.changes)
     carryOut(change, outcome.plan->firstOrdinal);
@@ -364,7 +365,7 @@ void StreamPlanner::callOffSwitch(const std::string &why, bool mayRetry) {
       requests.push_back(std::move(each));
     else
       refuse(each, {"nothing was changed: " + why});
-  hear(crew::Outcome{stream});
+  hear(stager_group::Outcome{stream});
 }
 
 note::Switched StreamPlanner::beginNote() const {
@@ -385,12 +386,12 @@ void StreamPlanner::wakeWhatIsHeld() {
   std::vector<std::optional<note::Change>> wakings;
   for (const Request &each : requests)
     if (wakings.emplace_back(
-            ServiceBook::wakeOnly(each, plan, pending->heldFrom)))
+            PlanEditor::wakeOnly(each, plan, pending->heldFrom)))
       switched.changes.push_back(*wakings.back());
   if (switched.changes.empty() || !effects.recordSwitch(switched))
     return callOffSwitch(why, /*mayRetry=*/false);
   std::vector<Request> served = std::exchange(requests, {});
-  hear(crew::Outcome{stream, plan, switched.changes});
+  hear(stager_group::Outcome{stream, plan, switched.changes});
   for (size_t i = 0; i < served.size(); ++i)
     if (!wakings[i])
       refuse(served[i], {"nothing was changed: " + why});
@@ -402,7 +403,7 @@ void StreamPlanner::commitSwitch() {
   note::Switched switched = beginNote();
   Plan plan = timeline.newest();
   plan.firstOrdinal = switched.firstOrdinal;
-  ServiceBook::Circumstances circumstances{rankCount, pending->heldFrom};
+  PlanEditor::Circumstances circumstances{rankCount, pending->heldFrom};
   for (PlannedService &planned : plan.services) {
     const ParamSet &newest = circumstances.newestParams[planned.key] =
         versions.at(planned.key).paramsAsOf();
@@ -414,7 +415,7 @@ void StreamPlanner::commitSwitch() {
   if (switched.previousStep >= 0)
     since += ", the first after step " + std::to_string(switched.previousStep);
 
-  ServiceBook draft = book;
+  PlanEditor draft = editor;
   std::vector<message::Verdict> verdicts;
   for (const Request &each : requests) {
     auto [nextDraft, nextPlan] = std::pair(draft, plan);
@@ -442,10 +443,10 @@ void StreamPlanner::commitSwitch() {
   if (Status durable = effects.recordSwitch(switched); !durable)
     return callOffSwitch(durable.error().message, /*mayRetry=*/false);
 
-  book = std::move(draft);
+  editor = std::move(draft);
   replay.take(switched);
   std::vector<Request> served = std::exchange(requests, {});
-  hear(crew::Outcome{stream, plan, std::move(switched.changes)});
+  hear(stager_group::Outcome{stream, plan, std::move(switched.changes)});
   for (size_t i = 0; i < served.size(); ++i)
     if (served[i].done)
       served[i].done(std::move(verdicts[i]));

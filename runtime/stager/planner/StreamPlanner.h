@@ -5,11 +5,11 @@
 // simply granted. Every other change is a switch:
 //
 //   Prepare ->     each tap stops running kernels, and
-//   <- Promise     names the first output that it has not begun;
+//   <- Vote     names the first output that it has not begun;
 //   Outcome ->     the new plan holds from the highest of those.
 //
 // A raw block is bound to no plan, so a tap never waits for the outcome. In a
-// crew the lead decides, and a stager promises for its taps and its children.
+// group the lead decides, and a stager promises for its taps and its children.
 //
 // After a restart, a plan holds only up to the step after which an earlier
 // launch changed it. Taps send raw past that step, so the lead needs no vote to
@@ -17,7 +17,7 @@
 #pragma once
 
 #include "runtime/journal/RunHistory.h"
-#include "runtime/stager/planner/ServiceBook.h"
+#include "runtime/stager/planner/PlanEditor.h"
 #include "runtime/stager/protocol/StagerEffects.h"
 #include "runtime/support/Clock.h"
 
@@ -28,8 +28,8 @@ namespace ds {
 class StreamPlanner {
 public:
   StreamPlanner(std::string stream, const std::vector<ServiceRef> &services,
-                Milliseconds timeout, Seat seat, PlannerEffects &effects,
-                bool followsEarlierRun = false);
+                Milliseconds timeout, TreeRank treeRank,
+                PlannerEffects &effects, bool followsEarlierRun = false);
 
   /// Goes on from where an earlier stager's journal ends.
   void resume(const RunHistory &history);
@@ -49,7 +49,7 @@ public:
   /// Answers an Open.
   void join(const Applicant &applicant);
   void leave(PeerId tap, bool saidGoodbye);
-  void hear(const crew::Fate &fate);
+  void hear(const stager_group::RankStatus &rankStatus);
   /// The taps write logs from now on.
   void close(std::string why);
   bool isClosed() const { return !closure.empty(); }
@@ -66,14 +66,14 @@ public:
   bool excuse(int32_t rank, int64_t step);
   /// Counts a step that came to light after a later one.
   void noteLateOutput() { ++offered; }
-  void notePromise(PeerId tap, const message::Promise &promise);
+  void noteVote(PeerId tap, const message::Vote &promise);
   /// For the lead. All that are waiting go into the next switch to be decided.
   void request(Request wanted);
   void noteSpecialized(const ServiceKey &service, ParamSet params);
-  void hear(const crew::Census &census);
-  void hear(const crew::Prepare &prepare);
-  void hear(const crew::Promise &promise);
-  void hear(const crew::Outcome &outcome);
+  void hear(const stager_group::MemberCount &memberCount);
+  void hear(const stager_group::Prepare &prepare);
+  void hear(const stager_group::Vote &promise);
+  void hear(const stager_group::Outcome &outcome);
   /// Every rank has offered the output, here or elsewhere. They come in order.
   void noteWhole(Replay::Output output);
   /// The run's first output, once, if the lead needs inherit() for it.
@@ -107,8 +107,7 @@ public:
   /// False while the lead may yet choose another plan for an offered output.
   bool isPlanned(uint64_t ordinal, int64_t step) const {
     return step <= planAt(ordinal).lastStep &&
-           (!pending || !pending->isPromised ||
-            ordinal < pending->firstOrdinal);
+           (!pending || !pending->hasVoted || ordinal < pending->firstOrdinal);
   }
   const Plan &planAt(uint64_t ordinal) const { return timeline.at(ordinal); }
   const ServiceRef &service(const ServiceKey &key) const {
@@ -116,8 +115,10 @@ public:
   }
   std::vector<ServiceKey> serviceKeys() const;
   const Plan &newestPlan() const { return timeline.newest(); }
-  /// As ServiceBook's, on the lead.
-  ServiceRef newest(const std::string &name) const { return book.newest(name); }
+  /// As PlanEditor's, on the lead.
+  ServiceRef newest(const std::string &name) const {
+    return editor.newest(name);
+  }
   /// Whether an output that was held for a service has become owed to it.
   bool isWoken(const std::string &name, uint64_t ordinal) const;
   /// Null until they have been granted.
@@ -168,7 +169,7 @@ private:
     std::string refusal;
     /// A rank is lost, so no later switch will fare better.
     bool isHopeless = false;
-    bool isPromised = false; ///< To the parent.
+    bool hasVoted = false; ///< To the parent.
     uint64_t firstOrdinal = 0, heldFrom = 0;
     int64_t previousStep = -1;
 
@@ -196,7 +197,7 @@ private:
 
   std::string stream;
   Milliseconds timeout;
-  Seat seat;
+  TreeRank treeRank;
   PlannerEffects &effects;
 
   int32_t rankCount = 0;
@@ -219,7 +220,7 @@ private:
   Timeline timeline;
   std::map<ServiceKey, Version> versions;
   bool paramsChanged = false, retries = true;
-  ServiceBook book;
+  PlanEditor editor;
   Replay replay;
   /// At the lead: whole outputs that may be past their plan's last step.
   std::deque<Replay::Output> unreplayed;

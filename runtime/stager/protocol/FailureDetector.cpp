@@ -6,13 +6,13 @@
 
 namespace ds {
 
-void FailureDetector::hear(const crew::Fate &fate) {
-  deadRanks.erase(fate.rank);
-  silentRanks.erase(fate.rank);
-  if (fate.kind == crew::Fate::Kind::Died)
-    deadRanks.insert(fate.rank);
-  if (fate.kind == crew::Fate::Kind::Silent)
-    silentRanks.insert(fate.rank);
+void FailureDetector::hear(const stager_group::RankStatus &rankStatus) {
+  deadRanks.erase(rankStatus.rank);
+  silentRanks.erase(rankStatus.rank);
+  if (rankStatus.kind == stager_group::RankStatus::Kind::Died)
+    deadRanks.insert(rankStatus.rank);
+  if (rankStatus.kind == stager_group::RankStatus::Kind::Silent)
+    silentRanks.insert(rankStatus.rank);
 }
 
 /// With a rank dead, no step will be whole however long it waits.
@@ -43,7 +43,8 @@ void FailureDetector::callOverdue(StreamState &stream) {
        entry != stream.steps.end() && hasRunOut(entry->second.began); ++entry) {
     stream.timedEnd = entry->first + 1;
     if (entry->first >= stream.wholeEnd)
-      context.effects.tell(0, crew::Overdue{stream.name, entry->second.number});
+      context.effects.tell(
+          0, stager_group::Overdue{stream.name, entry->second.number});
   }
 }
 

@@ -14,7 +14,7 @@ public:
       : context(context), keeper(keeper), timeout(timeout),
         rankTimeout(rankTimeout) {}
 
-  void hear(const crew::Fate &fate);
+  void hear(const stager_group::RankStatus &rankStatus);
   /// Tells every stager of the steps that have waited too long.
   void callOverdue(StreamState &stream);
   /// Leaves out of an overdue step the ranks that it still lacks.

@@ -48,7 +48,7 @@ enum class TaskProgress : uint8_t {
   Waiting,
   Specializing,
   Specialized,
-  Ready,   ///< Here, and the crew has been told.
+  Ready,   ///< Here, and the group has been told.
   Cleared, ///< Every stager is ready.
   Publishing,
   Published
@@ -106,7 +106,7 @@ struct HeldStep {
 
 /// What the parts of one stager's protocol share.
 struct ProtocolContext {
-  const Seat seat;
+  const TreeRank treeRank;
   StagerEffects &effects;
   Instant now; ///< As of the last advance().
   /// Leaves out the times when this process was stopped, and perhaps the ranks

@@ -5,8 +5,8 @@
 #include "runtime/exec/ServiceRunner.h"
 #include "runtime/journal/Replay.h"
 #include "runtime/net/Messages.h"
-#include "runtime/stager/group/CrewMessages.h"
-#include "runtime/stager/group/Seat.h"
+#include "runtime/stager/group/StagerGroupMessages.h"
+#include "runtime/stager/group/TreeRank.h"
 #include "runtime/stager/protocol/StepRecord.h"
 
 namespace ds {
@@ -33,7 +33,7 @@ public:
   /// Does nothing if the peer has gone.
   virtual void send(PeerId peer, const message::Message &outgoing) = 0;
   /// Messages from one stager to another, or to itself, keep their order.
-  virtual void tell(uint32_t stager, crew::Message outgoing) = 0;
+  virtual void tell(uint32_t stager, stager_group::Message outgoing) = 0;
   /// The tap then logs what it holds. Answered by tapLeft().
   virtual void disconnect(PeerId tap) = 0;
 
@@ -84,13 +84,13 @@ public:
   virtual void outline(ServiceStep own, bool byRank,
                        Then<Expected<std::vector<Outline>>> then) = 0;
   /// Gives the size of the stager's own file, if it has one.
-  virtual void writeShare(ServiceStep own, SharePlace place,
+  virtual void writeShare(ServiceStep own, WritePlan place,
                           Then<Expected<uint64_t>> then) = 0;
   /// The blocks of `shares` have only features.
   virtual void specialize(const OutputId &id, ServiceStep shares,
                           ParamSet latest, Then<ParamSet> then) = 0;
   /// Gives nothing if the outlines do not fit together.
-  using Places = std::optional<Expected<std::vector<SharePlace>>>;
+  using Places = std::optional<Expected<std::vector<WritePlan>>>;
   virtual void layOut(const OutputId &id, ServiceStep shares,
                       std::vector<BlockRef> ownBlocks,
                       std::vector<Outline> outlines, bool byRank,

@@ -10,11 +10,12 @@ StagerProtocol::StagerProtocol(note::RunBegan configured,
                                PullScheduler scheduler, Settings settings,
                                StagerEffects &effects)
     : configured(std::move(configured)), timeout(settings.timeout),
-      context{settings.seat, effects}, keeper(context, settings.memoryBytes),
+      context{settings.treeRank, effects},
+      keeper(context, settings.memoryBytes),
       pulls(std::move(scheduler), context, keeper),
       failures(context, keeper, timeout, settings.rankTimeout),
-      reductions(settings.seat, effects),
-      joint(settings.seat, settings.writers, effects),
+      reductions(settings.treeRank, effects),
+      joint(settings.treeRank, settings.writers, effects),
       driver({context, streams, keeper, pulls, failures, predecessor, joint}) {}
 
 StreamState &StagerProtocol::streamNamed(const std::string &name) {
@@ -23,7 +24,7 @@ StreamState &StagerProtocol::streamNamed(const std::string &name) {
         name, name,
         StreamPlanner(
             name, servicesOf(name, configured.services, configured.sync),
-            timeout, context.seat, context.effects, configured.follows),
+            timeout, context.treeRank, context.effects, configured.follows),
         context, keeper);
   return streams.at(name);
 }
@@ -164,8 +165,8 @@ void StagerProtocol::open(PeerId tap, int32_t rank, int32_t ranks,
     return context.effects.send(tap, *refusal);
   // A later stager must know that taps may be filtering.
   if (ranks != planner.ranks())
-    context.effects.record(
-        note::Settled{name, ranks, planner.offeredEnd(), planner.lastStep()});
+    context.effects.record(note::CommitWatermark{
+        name, ranks, planner.offeredEnd(), planner.lastStep()});
   planner.join(applicant);
   // It needs time to offer what it has logged.
   stream.excusedAt = context.uptime;
@@ -230,7 +231,8 @@ void StagerProtocol::admit(StreamState &stream, PeerId tap,
   if (held.dropped())
     held.state = HeldBlock::State::Here;
   stream.noteSkips(ordinal, rank);
-  // At once, so that a crew hears of all streams' steps in the ranks' order.
+  // At once, so that a stager group hears of all streams' steps in the ranks'
+  // order.
   stream.reportOffered(reductions.recountsOf(stream.name));
 }
 
@@ -252,9 +254,9 @@ void StagerProtocol::waiting(PeerId tap) {
         held.urgent |= held.tap == tap;
 }
 
-void StagerProtocol::promise(PeerId tap, const message::Promise &promised) {
+void StagerProtocol::promise(PeerId tap, const message::Vote &promised) {
   if (streams.contains(promised.stream))
-    streams.at(promised.stream).planner.notePromise(tap, promised);
+    streams.at(promised.stream).planner.noteVote(tap, promised);
 }
 
 void StagerProtocol::tapLeft(PeerId tap, bool saidGoodbye) {
@@ -273,9 +275,10 @@ void StagerProtocol::sample(const std::string &stream, int32_t rank) {
 // Answers to effects.
 
 void StagerProtocol::noteLost(const BlockId &id) {
-  if (!context.seat.isAlone())
+  if (!context.treeRank.isAlone())
     context.effects.tell(
-        0, crew::Stall{id.stream, streams.at(id.stream).ordinals.at(id.step)});
+        0, stager_group::Stall{id.stream,
+                               streams.at(id.stream).ordinals.at(id.step)});
 }
 
 void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
@@ -313,14 +316,15 @@ void StagerProtocol::inherited(const std::string &stream,
 
 // Messages from stagers.
 
-void StagerProtocol::hear(crew::Message incoming) {
+void StagerProtocol::hear(stager_group::Message incoming) {
   std::visit(
       [this]<class Message>(Message &held) {
-        if constexpr (crew::isBroadcast<Message>)
-          for (uint32_t child : context.seat.children())
+        if constexpr (stager_group::isBroadcast<Message>)
+          for (uint32_t child : context.treeRank.children())
             context.effects.tell(child, held);
-        if constexpr (crew::isOneOf<Message, crew::Prepare, crew::Promise,
-                                    crew::Outcome>)
+        if constexpr (stager_group::isOneOf<Message, stager_group::Prepare,
+                                            stager_group::Vote,
+                                            stager_group::Outcome>)
           streamNamed(held.stream).planner.hear(held);
         else if constexpr (requires { this->handle(held); })
           this->handle(held);
@@ -328,16 +332,16 @@ void StagerProtocol::hear(crew::Message incoming) {
       incoming);
 }
 
-void StagerProtocol::handle(crew::Census &census) {
-  reductions.noteCensus(census);
-  StreamState &stream = streamNamed(census.stream);
-  if (census.ranks != stream.planner.ranks() && !stream.planner.hasTaps())
+void StagerProtocol::handle(stager_group::MemberCount &memberCount) {
+  reductions.noteMemberCount(memberCount);
+  StreamState &stream = streamNamed(memberCount.stream);
+  if (memberCount.ranks != stream.planner.ranks() && !stream.planner.hasTaps())
     stream.forgetHistory(/*all=*/true);
-  stream.planner.hear(census);
+  stream.planner.hear(memberCount);
   stream.awake.merge(stream.parked);
 }
 
-void StagerProtocol::handle(crew::Recount &recount) {
+void StagerProtocol::handle(stager_group::Recount &recount) {
   if (!reductions.recount(recount))
     return;
   StreamState &stream = streamNamed(recount.stream);
@@ -347,59 +351,61 @@ void StagerProtocol::handle(crew::Recount &recount) {
   stream.reportedEnd = stream.wholeEnd;
 }
 
-void StagerProtocol::handle(crew::Report &report) {
-  std::optional<crew::Report> sum = reductions.add(std::move(report));
+void StagerProtocol::handle(stager_group::Contribution &report) {
+  std::optional<stager_group::Contribution> sum =
+      reductions.add(std::move(report));
   if (!sum)
     return;
-  if (sum->round == crew::Round::Offered || sum->round == crew::Round::Ready)
-    return context.effects.tell(0,
-                                crew::Reached{sum->round, sum->id, sum->step});
+  if (sum->round == stager_group::Round::Offered ||
+      sum->round == stager_group::Round::Ready)
+    return context.effects.tell(
+        0, stager_group::Reached{sum->round, sum->id, sum->step});
   const StreamPlanner &planner = streams.at(sum->id.stream).planner;
   ServiceKey key = sum->id.service;
-  if (sum->round == crew::Round::Features)
+  if (sum->round == stager_group::Round::Features)
     joint.specializeAll(std::move(*sum), planner.service(key),
                         planner.paramsToSpecialize(key));
   else
     joint.layOut(std::move(*sum), planner.service(key));
 }
 
-void StagerProtocol::handle(crew::Reached &reached) {
+void StagerProtocol::handle(stager_group::Reached &reached) {
   const OutputId &id = reached.id;
-  if (reached.round == crew::Round::Offered) {
+  if (reached.round == stager_group::Round::Offered) {
     StreamState &stream = streams.at(id.stream);
     // Where ranks have skipped steps, a later output may match by chance.
     if (id.ordinal == stream.wholeEnd)
       stream.noteWhole(reached.step);
-  } else if (reached.round == crew::Round::Outlines) {
+  } else if (reached.round == stager_group::Round::Outlines) {
     joint.outlineByRank(id);
   } else if (HeldStep *step = findStep(id)) {
     step->tasks.at(id.service).progress = TaskProgress::Cleared;
   }
 }
 
-void StagerProtocol::handle(crew::Stall &stall) {
+void StagerProtocol::handle(stager_group::Stall &stall) {
   StreamState &stream = streamNamed(stall.stream);
   stream.stalls.insert(stall.ordinal);
   if (stall.cutOff.empty())
     return;
-  if (context.seat.isLead())
+  if (context.treeRank.isLead())
     context.effects.warn(stall.cutOff + ". The ranks now write logs");
   stream.planner.close(stall.cutOff);
 }
 
-void StagerProtocol::handle(crew::Overdue &overdue) {
+void StagerProtocol::handle(stager_group::Overdue &overdue) {
   StreamState &stream = streams.at(overdue.stream);
   stream.overdueSteps.insert(overdue.step);
   failures.excuseRanks(stream, overdue.step);
 }
 
-void StagerProtocol::handle(crew::Fate &fate) {
-  failures.hear(fate);
+void StagerProtocol::handle(stager_group::RankStatus &rankStatus) {
+  failures.hear(rankStatus);
   for (auto &[name, stream] : streams)
-    stream.planner.hear(fate);
+    stream.planner.hear(rankStatus);
 }
 
-void StagerProtocol::handle(crew::Specialized &result) {
+void StagerProtocol::handle(stager_group::Specialized &result) {
   const OutputId &id = result.id;
   if (HeldStep *step = findStep(id)) {
     ServiceTask &task = step->tasks.at(id.service);
@@ -410,7 +416,7 @@ void StagerProtocol::handle(crew::Specialized &result) {
                                                 std::move(result.params));
 }
 
-void StagerProtocol::handle(crew::Published &result) {
+void StagerProtocol::handle(stager_group::Published &result) {
   joint.forget(result.id);
   if (HeldStep *step = findStep(result.id)) {
     --context.inFlight;

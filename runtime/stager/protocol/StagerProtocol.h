@@ -18,7 +18,7 @@ public:
   struct Settings {
     uint64_t memoryBytes = 0;
     Milliseconds timeout{};
-    Seat seat;
+    TreeRank treeRank;
     uint32_t writers = UINT32_MAX; ///< The most stagers that write at a time.
     Milliseconds rankTimeout{};
   };
@@ -44,7 +44,7 @@ public:
   void notePhases(PeerId tap, Forecast forecast) {
     pulls.forecasts.insert_or_assign(tap, std::move(forecast));
   }
-  void promise(PeerId tap, const message::Promise &promised);
+  void promise(PeerId tap, const message::Vote &promised);
   void tapLeft(PeerId tap, bool saidGoodbye);
   void request(const std::string &stream, Request wanted) {
     streamNamed(stream).planner.request(std::move(wanted));
@@ -58,7 +58,7 @@ public:
   void drain() { context.draining = true; }
 
   /// From a stager. A broadcast is passed on, whoever it is for.
-  void hear(crew::Message incoming);
+  void hear(stager_group::Message incoming);
 
   // Answers to StagerEffects.
 
@@ -106,18 +106,18 @@ private:
                   const message::Offer &offered);
   void noteLost(const BlockId &id);
 
-  void handle(crew::Recount &recount);
-  void handle(crew::Count &count) { reductions.count(count); }
-  void handle(crew::Census &census);
-  void handle(crew::Report &report);
-  void handle(crew::Reached &reached);
-  void handle(crew::Stall &stall);
-  void handle(crew::Overdue &overdue);
-  void handle(crew::Fate &fate);
-  void handle(crew::Specialized &result);
-  void handle(crew::Published &result);
-  void handle(crew::Write &order) { joint.write(std::move(order)); }
-  void handle(crew::Wrote &wrote) { joint.noteWritten(wrote); }
+  void handle(stager_group::Recount &recount);
+  void handle(stager_group::Count &count) { reductions.count(count); }
+  void handle(stager_group::MemberCount &memberCount);
+  void handle(stager_group::Contribution &report);
+  void handle(stager_group::Reached &reached);
+  void handle(stager_group::Stall &stall);
+  void handle(stager_group::Overdue &overdue);
+  void handle(stager_group::RankStatus &rankStatus);
+  void handle(stager_group::Specialized &result);
+  void handle(stager_group::Published &result);
+  void handle(stager_group::Write &order) { joint.write(std::move(order)); }
+  void handle(stager_group::Wrote &wrote) { joint.noteWritten(wrote); }
 
   const note::RunBegan configured;
   const Milliseconds timeout;

@@ -13,7 +13,7 @@ constexpr int maxStepsUnderWay = 64;
 
 /// How long a stager with full memory waits for the others to catch up, before
 /// it logs blocks: one of them may be waiting for it in turn.
-constexpr Milliseconds crewPatience(250);
+constexpr Milliseconds groupPatience(250);
 /// How long a waiting rank's block waits for blocks that a policy or a switch
 /// holds back, before it is logged.
 constexpr Milliseconds flushPatience(250);
@@ -27,7 +27,7 @@ StepDriver::StepDriver(Parts parts)
       checkpoints(streams, pulls.scheduler, context, keeper) {}
 
 void StepDriver::begin() {
-  needsMemory = awaitsCrew = false;
+  needsMemory = awaitsGroup = false;
   checkpointsWaiting.clear();
   flushRetryAt = Instant::max();
   usedBytesBefore = keeper.budget().usedBytes;
@@ -50,9 +50,9 @@ void StepDriver::end() {
 }
 
 void StepDriver::relieveMemory() {
-  if (awaitsCrew && !context.draining) {
+  if (awaitsGroup && !context.draining) {
     starvedSince = starvedSince.value_or(context.now);
-    if (Instant due = *starvedSince + crewPatience; context.now < due) {
+    if (Instant due = *starvedSince + groupPatience; context.now < due) {
       schedulerRetryAt = std::min(schedulerRetryAt, due);
       return;
     }
@@ -118,7 +118,7 @@ bool StepDriver::mayBeHeldBack(const HeldStep &step, bool isSwitching) const {
     return true;
   // Another stager may have promised a switch not to touch this step yet.
   return (pulls.scheduler.canHoldBack() || isSwitching) &&
-         !context.seat.isAlone() &&
+         !context.treeRank.isAlone() &&
          std::ranges::any_of(step.tasks, awaitsOthers);
 }
 
@@ -176,7 +176,7 @@ void StepDriver::advanceStream(StreamState &stream) {
     pulls.addBacklog(stream.steps.at(*entry));
   if (!stream.planner.isSwitching())
     stream.forgetHistory(/*all=*/false);
-  stream.noteSettled();
+  stream.raiseWatermark();
 }
 
 void StepDriver::advanceService(const StepView &view,
@@ -185,7 +185,7 @@ void StepDriver::advanceService(const StepView &view,
   TaskProgress &progress = task.progress;
   const ServiceRef &service = view.planner.service(planned.key);
   const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
-  awaitsCrew |=
+  awaitsGroup |=
       progress == TaskProgress::Ready || progress == TaskProgress::Specializing;
   if (!params || !view.isWhole)
     return;
@@ -222,10 +222,12 @@ void StepDriver::advanceService(const StepView &view,
     return checkpointsWaiting.push_back(id);
   if (!toSpecialize && !isCleared) {
     progress = TaskProgress::Ready;
-    awaitsCrew = true;
+    awaitsGroup = true;
     return context.effects.tell(
-        context.seat.own, crew::Report{crew::Round::Ready, id, view.step.number,
-                                       int32_t(view.step.blocks.size())});
+        context.treeRank.own,
+        stager_group::Contribution{stager_group::Round::Ready, id,
+                                   view.step.number,
+                                   int32_t(view.step.blocks.size())});
   }
   bool cannotSplit =
       planned.headOperators > 0 &&
@@ -248,7 +250,7 @@ void StepDriver::advanceService(const StepView &view,
   }
   progress =
       toSpecialize ? TaskProgress::Specializing : TaskProgress::Publishing;
-  awaitsCrew |= toSpecialize;
+  awaitsGroup |= toSpecialize;
   if (toSpecialize)
     return joint.specialize(id, step);
   ++context.inFlight;

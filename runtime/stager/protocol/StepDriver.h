@@ -84,7 +84,7 @@ private:
   bool applying = false;
   bool needsMemory = false;
   /// Some step waits for a round among the stagers.
-  bool awaitsCrew = false;
+  bool awaitsGroup = false;
   std::optional<Instant> starvedSince;
 };
 

@@ -98,15 +98,16 @@ void StreamState::reportOffered(uint64_t recounts) {
     if (step.blocks.size() != planner.ownRanks().size())
       return;
     // With no round to wait for, a flush never finds its step stalled.
-    if (context.seat.isAlone())
+    if (context.treeRank.isAlone())
       noteWhole(step.number);
     else
-      context.effects.tell(context.seat.own,
-                           crew::Report{.round = crew::Round::Offered,
-                                        .id = {name, next},
-                                        .step = step.number,
-                                        .ranks = int32_t(step.blocks.size()),
-                                        .recounts = recounts});
+      context.effects.tell(
+          context.treeRank.own,
+          stager_group::Contribution{.round = stager_group::Round::Offered,
+                                     .id = {name, next},
+                                     .step = step.number,
+                                     .ranks = int32_t(step.blocks.size()),
+                                     .recounts = recounts});
   }
 }
 
@@ -115,7 +116,7 @@ void StreamState::noteWhole(int64_t number) {
   int64_t previous = std::exchange(lastWholeStep, number);
   unpark(ordinal);
   planner.noteWhole({ordinal, number, previous});
-  if (context.seat.isLead())
+  if (context.treeRank.isLead())
     context.effects.record(note::Counted{name, ordinal, number});
   if (steps.contains(ordinal))
     for (const auto &[rank, held] : steps.at(ordinal).blocks)
@@ -159,7 +160,7 @@ void StreamState::forgetHistory(bool all) {
   }
 }
 
-void StreamState::noteSettled() {
+void StreamState::raiseWatermark() {
   uint64_t end = steps.empty() ? planner.offeredEnd() : steps.begin()->first;
   planner.forgetBefore(end);
   auto unsettled = finishedSteps.lower_bound(end);
@@ -170,7 +171,7 @@ void StreamState::noteSettled() {
   auto [last, step] = *std::prev(unsettled);
   if (const auto &own = planner.ownRanks(); !own.empty() && own.front() == 0)
     context.effects.record(
-        note::Settled{name, planner.ranks(), last + 1, step});
+        note::CommitWatermark{name, planner.ranks(), last + 1, step});
   finishedSteps.erase(finishedSteps.begin(), unsettled);
   overdueSteps.erase(overdueSteps.begin(), overdueSteps.upper_bound(step));
   stalls.erase(stalls.begin(), stalls.lower_bound(end));

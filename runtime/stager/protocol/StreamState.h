@@ -35,7 +35,7 @@ public:
   /// Lets go of the history that is too old to be asked for, or of `all`.
   void forgetHistory(bool all);
   /// Moves the journal's commit watermark past the outputs that are finished.
-  void noteSettled();
+  void raiseWatermark();
 
   const std::string name;
   StreamPlanner planner;
@@ -48,7 +48,7 @@ public:
   /// The ranks that lacked the outputs before this one have been told of
   /// them.
   uint64_t announcedEnd = 0;
-  /// In a crew, some stager has lost a block of each of these.
+  /// In a stager group, some stager has lost a block of each of these.
   std::set<uint64_t> stalls;
   std::optional<int32_t> rankToSample;
   /// Between them, the ordinals of `steps`. A step is parked while it can

@@ -3,8 +3,8 @@
 #include "runtime/journal/FolderAnchor.h"
 #include "runtime/net/Sockets.h"
 #include "runtime/stager/server/ServerImpl.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <cstring>
@@ -18,36 +18,38 @@ constexpr Milliseconds lookAroundInterval(200);
 
 /// Damaris's stagers each have a slot of their own; with thousands, that would
 /// leave a file system idle.
-uint32_t writersAtOnce(const StagingConfig &config, Seat seat) {
+uint32_t writersAtOnce(const StagingConfig &config, TreeRank treeRank) {
   return config.writers.value_or(
-      config.stagers == onePerNode ? (seat.count + 3) / 4 : UINT32_MAX);
+      config.stagers == onePerNode ? (treeRank.count + 3) / 4 : UINT32_MAX);
 }
 
 } // namespace
 
 Server::Server(const Config &config, const ServerOptions &options, Start start)
-    : config(config), options(options), seat(start.seat),
+    : config(config), options(options), treeRank(start.treeRank),
       began(start.history.began), listener(std::move(start.listener)),
       runner(compiler, OutputFolder{config.output}.state()),
-      storage(config, options.run, seat, runner),
+      storage(config, options.run, treeRank, runner),
       kernels([this](PeerId tap, const auto &ready) { send(tap, ready); }),
       protocol(start.history.began, std::move(start.scheduler),
-               {config.staging.memoryBytes, config.tap.timeout, seat,
-                writersAtOnce(config.staging, seat),
+               {config.staging.memoryBytes, config.tap.timeout, treeRank,
+                writersAtOnce(config.staging, treeRank),
                 config.staging.rankTimeout},
                *this),
-      crew(seat, mailbox,
-           [this](crew::Message incoming) { hear(std::move(incoming)); }),
-      intake(filtering, OutputFolder{config.output}.runFolder(options.run),
-             config.staging.memoryBytes) {
+      group(treeRank, mailbox,
+            [this](stager_group::Message incoming) {
+              hear(std::move(incoming));
+            }),
+      fetcher(filtering, OutputFolder{config.output}.runFolder(options.run),
+              config.staging.memoryBytes) {
   const note::RunBegan &services = start.history.began;
-  if (seat.isLead())
-    reception.emplace(OutputFolder{config.output},
+  if (treeRank.isLead())
+    discovery.emplace(OutputFolder{config.output},
                       Contact{options.run,
                               copyBytes(start.secret.data(), sizeof(Secret)),
-                              std::vector<StagerAddress>(seat.count),
+                              std::vector<StagerAddress>(treeRank.count),
                               config.staging.stagers == onePerNode});
-  tell(0, crew::Address{seat.own, listener->address()});
+  tell(0, stager_group::Address{treeRank.own, listener->address()});
   syncsLog =
       services.sync || std::ranges::any_of(services.services, &Service::sync);
   storage.onPublished = [this](const note::Published &step) {
@@ -61,14 +63,14 @@ Server::Server(const Config &config, const ServerOptions &options, Start start)
 }
 
 Status Server::run() {
-  while (!crew.allAreAtRest(!listener && protocol.idle())) {
+  while (!group.allAreAtRest(!listener && protocol.idle())) {
     if (waitForEvents())
       askAllToDrain();
     mailbox.runAll();
     closePeers();
     Instant now = Clock::now();
     protocol.advance(now);
-    intake.forgetDeparted(
+    fetcher.forgetDeparted(
         [this](PeerId tap) { return protocol.hasOffersFrom(tap); });
     startCompile(now);
     keepTime(now);
@@ -79,21 +81,21 @@ Status Server::run() {
   drainingListener.reset();
   lookAround(Clock::now());
   monitor.writeLastLine();
-  if (seat.isLead())
+  if (treeRank.isLead())
     control.checkPriorities();
   for (const note::Published &owed : protocol.unfinished())
     record(owed);
-  record(note::StagerReport{kernels.generalKernels(),
-                            kernels.specializedKernels(),
-                            intake.sharedMemoryBytes(), intake.fabricBytes()});
+  record(
+      note::StagerReport{kernels.generalKernels(), kernels.specializedKernels(),
+                         fetcher.sharedMemoryBytes(), fetcher.fabricBytes()});
   return outcome;
 }
 
 void Server::takeOver(const RunHistory &history) {
   restarts = history.restarts;
-  roll.inherit(history, Clock::now() + 2 * config.tap.timeout);
+  membership.inherit(history, Clock::now() + 2 * config.tap.timeout);
   protocol.resume(history, blocksLeftByStagers({config.output}, options.run));
-  if (seat.isLead()) {
+  if (treeRank.isLead()) {
     gate.inherit(history);
     events.resume(history);
   }
@@ -127,47 +129,53 @@ bool Server::waitForEvents() {
 
 void Server::askAllToDrain() {
   if (!std::exchange(askedToDrain, true))
-    tell(0, crew::Drain{});
+    tell(0, stager_group::Drain{});
 }
 
-void Server::hear(crew::Message incoming) {
-  if (std::holds_alternative<crew::Drain>(incoming)) {
+void Server::hear(stager_group::Message incoming) {
+  if (std::holds_alternative<stager_group::Drain>(incoming)) {
     if (!listener)
       return;
     beginDrain();
-  } else if (std::holds_alternative<crew::Listen>(incoming) && listener) {
+  } else if (std::holds_alternative<stager_group::Listen>(incoming) &&
+             listener) {
     if (Status open = listener->listenOnNetwork(""); !open)
       report(open.error());
-    tell(0, crew::Address{seat.own, listener->address()});
-  } else if (auto *given = std::get_if<crew::Address>(&incoming);
-             given && reception) {
-    if (Status written = reception->note(std::move(*given)); !written) {
+    tell(0, stager_group::Address{treeRank.own, listener->address()});
+  } else if (auto *given = std::get_if<stager_group::Address>(&incoming);
+             given && discovery) {
+    if (Status written = discovery->note(std::move(*given)); !written) {
       outcome = written;
       askAllToDrain();
     }
-  } else if (auto *attendance = std::get_if<crew::Attendance>(&incoming);
-             attendance && reception) {
-    reception->note(*attendance);
+  } else if (auto *attendance =
+                 std::get_if<stager_group::Attendance>(&incoming);
+             attendance && discovery) {
+    discovery->note(*attendance);
     nextLookAround = {};
-  } else if (auto *application = std::get_if<crew::Application>(&incoming)) {
+  } else if (auto *application =
+                 std::get_if<stager_group::Application>(&incoming)) {
     judge(*application);
-  } else if (auto *admission = std::get_if<crew::Admission>(&incoming)) {
+  } else if (auto *admission =
+                 std::get_if<stager_group::Admission>(&incoming)) {
     answer(*admission);
-  } else if (auto *departure = std::get_if<crew::Departure>(&incoming)) {
+  } else if (auto *departure =
+                 std::get_if<stager_group::Departure>(&incoming)) {
     gate.leave(departure->tap, unixMilliseconds());
-  } else if (auto *seen = std::get_if<crew::SeenLayout>(&incoming)) {
+  } else if (auto *seen = std::get_if<stager_group::SeenLayout>(&incoming)) {
     control.noteLayout(seen->stream, seen->layout);
-  } else if (auto *figures = std::get_if<Figures>(&incoming)) {
+  } else if (auto *figures = std::get_if<StagerMetrics>(&incoming)) {
     return monitor.note(std::move(*figures));
   } else if (auto *signal = std::get_if<message::Signal>(&incoming)) {
     events.fromRank(*signal);
   } else if (auto *wanted = std::get_if<message::Reschedule>(&incoming);
-             wanted && !seat.isLead()) {
+             wanted && !treeRank.isLead()) {
     reschedule(*wanted, [](const Status &) {});
   }
-  bool isCensus = std::holds_alternative<crew::Census>(incoming);
+  bool isMemberCount =
+      std::holds_alternative<stager_group::MemberCount>(incoming);
   protocol.hear(std::move(incoming));
-  if (isCensus)
+  if (isMemberCount)
     events.catchUp();
 }
 
@@ -184,7 +192,7 @@ void Server::reschedule(const message::Reschedule &wanted,
   });
 }
 
-void Server::judge(const crew::Application &application) {
+void Server::judge(const stager_group::Application &application) {
   bool isGranted = gate.admit(application.tap);
   if (!isGranted && !relaunchedAt) {
     relaunchedAt = Clock::now();
@@ -194,7 +202,8 @@ void Server::judge(const crew::Application &application) {
         !marked)
       report(marked.error());
   }
-  tell(application.tap.stager, crew::Admission{application.peer, isGranted});
+  tell(application.tap.stager,
+       stager_group::Admission{application.peer, isGranted});
 }
 
 void Server::endIfRelaunched(Instant now) {
@@ -209,30 +218,30 @@ void Server::beginDrain() {
   // that is still running must not hold up the end.
   peers.readAll(Clock::now() + config.tap.timeout);
   drainingListener = std::exchange(listener, std::nullopt);
-  reception.reset();
+  discovery.reset();
   protocol.drain();
 }
 
 void Server::tapGone(PeerId id, const Peer &peer) {
   const message::Hello &hello = *peer.hello;
   if (!peer.saidGoodbye)
-    tell(0, crew::Departure{reportOf(hello)});
+    tell(0, stager_group::Departure{reportOf(hello)});
   if (peer.saidGoodbye) {
-    roll.leave(hello);
+    membership.leave(hello);
   } else if (peer.isAdmitted) {
     protocol.tapLeft(id, /*saidGoodbye=*/false);
-    roll.lose(hello,
-              Clock::now() + (peer.hasHungUp ? 0 : 2) * config.tap.timeout,
-              peer.hasHungUp);
+    membership.lose(
+        hello, Clock::now() + (peer.hasHungUp ? 0 : 2) * config.tap.timeout,
+        peer.hasHungUp);
     nextLookAround = {};
   }
   kernels.unsubscribe(id);
-  intake.tapLeft(id);
+  fetcher.tapLeft(id);
 }
 
 void Server::closePeers() {
   peers.removeClosed();
-  crew::Attendance now = roll.attendance(peers.hasTaps());
+  stager_group::Attendance now = membership.attendance(peers.hasTaps());
   if (options.stopWhenRanksLeave && listener &&
       now.members() != attendance.members())
     tell(0, attendance = now);
@@ -240,21 +249,23 @@ void Server::closePeers() {
 
 void Server::lookAround(Instant now) {
   checkGuardedFolder();
-  for (const crew::Fate &fate : roll.investigate(now)) {
-    if (fate.kind == crew::Fate::Kind::Died)
-      warn("rank " + std::to_string(fate.rank) +
+  for (const stager_group::RankStatus &rankStatus :
+       membership.investigate(now)) {
+    if (rankStatus.kind == stager_group::RankStatus::Kind::Died)
+      warn("rank " + std::to_string(rankStatus.rank) +
            " has disconnected before ds_finalize");
     if (listener)
-      tell(0, fate);
+      tell(0, rankStatus);
   }
-  if (reception && reception->takeRemoteRequest())
-    tell(0, crew::Listen{});
-  if (reception && !relaunchedAt && reception->allRanksLeft())
+  if (discovery && discovery->takeRemoteRequest())
+    tell(0, stager_group::Listen{});
+  if (discovery && !relaunchedAt && discovery->allRanksLeft())
     askAllToDrain();
 }
 
 void Server::keepTime(Instant now) {
-  peers.sendHeartbeats(now, std::bind_front(&Intake::bytesPulledFrom, &intake));
+  peers.sendHeartbeats(now,
+                       std::bind_front(&Fetcher::bytesPulledFrom, &fetcher));
   endIfRelaunched(now);
   if (now >= nextLookAround) {
     nextLookAround = now + lookAroundInterval;
@@ -284,26 +295,26 @@ void Server::startCompile(Instant now) {
 }
 
 Status serve(const Config &config, const ServerOptions &options,
-             const Team &team) {
+             const Communicator &comm) {
   guardFolder({config.output}, options.run);
   if (options.takesOver)
     if (Status taken =
-            team.agree(team.isLead() ? takeOverRun({config.output}, options.run,
+            comm.agree(comm.isLead() ? takeOverRun({config.output}, options.run,
                                                    3 * config.tap.timeout)
                                      : Status());
         !taken)
       return taken;
-  Lease lease(journalOf({config.output}, options.run, team.ownRank()));
+  Lease lease(journalOf({config.output}, options.run, comm.ownRank()));
   Secret secret = randomSecret();
-  Bytes leads = team.fromLead(copyBytes(secret.data(), sizeof(secret)));
+  Bytes leads = comm.fromLead(copyBytes(secret.data(), sizeof(secret)));
   std::memcpy(secret.data(), leads.data(), sizeof(secret));
   Expected<Start> start =
       prepareToServe(config, options.run,
-                     {uint32_t(team.ownRank()), uint32_t(team.size())}, secret);
-  if (Status ready = team.agree(start ? Status() : start.error()); !ready)
+                     {uint32_t(comm.ownRank()), uint32_t(comm.size())}, secret);
+  if (Status ready = comm.agree(start ? Status() : start.error()); !ready)
     return ready;
   Status served = Server(config, options, std::move(*start)).run();
-  return team.agree(served);
+  return comm.agree(served);
 }
 
 } // namespace ds

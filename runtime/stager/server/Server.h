@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/config/Config.h"
-#include "runtime/mpi/Team.h"
+#include "runtime/mpi/Communicator.h"
 
 namespace ds {
 
@@ -18,9 +18,9 @@ struct ServerOptions {
   bool takesOver = false;
 };
 
-/// Every member of the team is a stager. Returns once everything offered is in
-/// a step file or a log.
+/// Every member of the communicator is a stager. Returns once everything
+/// offered is in a step file or a log.
 Status serve(const Config &config, const ServerOptions &options,
-             const Team &team);
+             const Communicator &comm);
 
 } // namespace ds

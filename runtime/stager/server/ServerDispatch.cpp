@@ -13,9 +13,9 @@ Status Server::handle(PeerId, Peer &, auto &) {
 Status Server::dispatch(PeerId id, Peer &peer, message::Message &incoming) {
   bool opensConnection = std::visit(
       []<class Message>(const Message &) {
-        return crew::isOneOf<Message, message::Hello, message::Probe,
-                             message::Push, Amendment, message::Reschedule,
-                             message::WantStatus>;
+        return stager_group::isOneOf<Message, message::Hello, message::Probe,
+                                     message::Push, Reconfiguration,
+                                     message::Reschedule, message::WantStatus>;
       },
       incoming);
   if ((opensConnection == peer.hello.has_value() &&
@@ -31,13 +31,13 @@ Status Server::handle(PeerId id, Peer &peer, message::Hello &hello) {
     send(id, message::Welcome{"the stager belongs to another job"});
     return {};
   }
-  if (Status added = intake.addTap(
+  if (Status added = fetcher.addTap(
           id, hello, localAddress(peer.channel.descriptor()).address,
           peer.channel.takeAttached());
       !added)
     return added;
   peers.dropTapOf(hello.writer);
-  tell(0, crew::Application{id, reportOf(hello)});
+  tell(0, stager_group::Application{id, reportOf(hello)});
   peer.hello = std::move(hello);
   return {};
 }
@@ -46,13 +46,13 @@ note::TapReport Server::reportOf(const message::Hello &hello) const {
   return {.rank = hello.rank,
           .writer = hello.writer,
           .launch = hello.launch,
-          .stager = seat.own,
+          .stager = treeRank.own,
           .restarts = restarts,
           .ranks = hello.ranks,
           .origin = hello.origin};
 }
 
-void Server::answer(const crew::Admission &admission) {
+void Server::answer(const stager_group::Admission &admission) {
   Peer *peer = peers.find(admission.peer);
   if (!peer || !peer->hello)
     return;
@@ -60,8 +60,9 @@ void Server::answer(const crew::Admission &admission) {
     return send(admission.peer,
                 message::Welcome{"the stager is finishing an earlier launch"});
   peer->isAdmitted = true;
-  if (roll.arrive(*peer->hello))
-    tell(0, crew::Fate{peer->hello->rank, crew::Fate::Kind::Returned});
+  if (membership.arrive(*peer->hello))
+    tell(0, stager_group::RankStatus{peer->hello->rank,
+                                     stager_group::RankStatus::Kind::Returned});
   record(reportOf(*peer->hello));
   send(admission.peer, message::Welcome{});
   if (wantsPhases)
@@ -71,7 +72,7 @@ void Server::answer(const crew::Admission &admission) {
 Status Server::handle(PeerId id, Peer &peer, message::Open &open) {
   if (protocol.isRegrouping(open.stream) &&
       (!open.progress || open.progress->beganAlone) &&
-      roll.followsUnfinishedWork(*peer.hello))
+      membership.followsUnfinishedWork(*peer.hello))
     send(id,
          message::Opened{
              .stream = open.stream,
@@ -86,8 +87,8 @@ Status Server::handle(PeerId id, Peer &peer, message::Open &open) {
 
 Status Server::handle(PeerId id, Peer &peer, message::WantKernel &request) {
   kernels.subscribe(id, peer.hello->target, request);
-  if (control.noteLayout(request.stream, request.layout) && !seat.isLead())
-    tell(0, crew::SeenLayout{request.stream, request.layout});
+  if (control.noteLayout(request.stream, request.layout) && !treeRank.isLead())
+    tell(0, stager_group::SeenLayout{request.stream, request.layout});
   return {};
 }
 
@@ -106,11 +107,11 @@ Status Server::handle(PeerId id, Peer &, message::Waiting &) {
 }
 
 Status Server::handle(PeerId id, Peer &, message::Phases &phases) {
-  protocol.notePhases(id, {std::move(phases.rhythm), Clock::now()});
+  protocol.notePhases(id, {std::move(phases.profile), Clock::now()});
   return {};
 }
 
-Status Server::handle(PeerId id, Peer &, message::Promise &promise) {
+Status Server::handle(PeerId id, Peer &, message::Vote &promise) {
   protocol.promise(id, promise);
   return {};
 }
@@ -119,10 +120,10 @@ Status Server::handle(PeerId id, Peer &peer, message::Goodbye &goodbye) {
   peer.saidGoodbye = true;
   // Now and not when it closes: the rank's next program may be quicker.
   protocol.tapLeft(id, /*saidGoodbye=*/true);
-  goodbye.report.stager = seat.own;
+  goodbye.report.stager = treeRank.own;
   goodbye.report.ranks = peer.hello->ranks;
   goodbye.report.writer = peer.hello->writer;
-  tell(0, crew::Departure{goodbye.report});
+  tell(0, stager_group::Departure{goodbye.report});
   if (storage.record(goodbye.report))
     send(id, message::Farewell{});
   else
@@ -141,8 +142,8 @@ Status Server::handle(PeerId id, Peer &, message::Push &push) {
   return {};
 }
 
-Status Server::handle(PeerId id, Peer &, Amendment &amendment) {
-  control.amend(amendment, answerTo(id));
+Status Server::handle(PeerId id, Peer &, Reconfiguration &reconfiguration) {
+  control.amend(reconfiguration, answerTo(id));
   return {};
 }
 
@@ -162,7 +163,7 @@ Status Server::handle(PeerId id, Peer &, message::Reschedule &wanted) {
 Status Server::handle(PeerId id, Peer &peer, message::Signal &signal) {
   if (!peer.hello)
     events.fromCommand(signal, answerTo(id));
-  else if (seat.isLead())
+  else if (treeRank.isLead())
     events.fromRank(signal);
   else
     tell(0, signal);
@@ -170,8 +171,8 @@ Status Server::handle(PeerId id, Peer &peer, message::Signal &signal) {
 }
 
 Status Server::handle(PeerId id, Peer &peer, message::Probe &probe) {
-  intake.probe(id, probe, localAddress(peer.channel.descriptor()).address,
-               [this, id](const auto &reply) { send(id, reply); });
+  fetcher.probe(id, probe, localAddress(peer.channel.descriptor()).address,
+                [this, id](const auto &reply) { send(id, reply); });
   return {};
 }
 

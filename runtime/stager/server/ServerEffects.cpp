@@ -3,8 +3,8 @@
 
 #include "runtime/plan/Lineage.h"
 #include "runtime/store/write/StepShare.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 namespace ds {
 namespace {
@@ -30,8 +30,8 @@ void Server::send(PeerId id, const message::Message &outgoing) {
   peers.send(id, outgoing);
 }
 
-void Server::tell(uint32_t stager, crew::Message outgoing) {
-  crew.tell(stager, std::move(outgoing));
+void Server::tell(uint32_t stager, stager_group::Message outgoing) {
+  group.tell(stager, std::move(outgoing));
 }
 
 void Server::warn(const std::string &text) {
@@ -57,7 +57,7 @@ void Server::wantKernels(const ServiceRef &service, ParamSet params) {
 
 void Server::measured(StepRecord record) {
   monitor.note(record);
-  if (seat.isLead() && listener)
+  if (treeRank.isLead() && listener)
     mailbox.post(
         [this, record = std::move(record)] { control.observe(record); });
 }
@@ -92,17 +92,17 @@ void Server::pull(const BlockId &id, PeerId tap, const Block &block,
   auto paused = [this, id](uint64_t landedBytes) {
     mailbox.post([=, this] { protocol.paused(id, landedBytes); });
   };
-  intake.pull(tap, block, location, {allowed.pull, allowed.totalBytes, paused},
-              [this, id](Expected<BlockRef> pulled) {
-                protocol.pulled(id, std::move(pulled));
-              });
+  fetcher.pull(tap, block, location, {allowed.pull, allowed.totalBytes, paused},
+               [this, id](Expected<BlockRef> pulled) {
+                 protocol.pulled(id, std::move(pulled));
+               });
 }
 
 void Server::resume(PeerId tap, Allowed allowed) {
-  intake.allow(tap, allowed.pull, allowed.totalBytes);
+  fetcher.allow(tap, allowed.pull, allowed.totalBytes);
 }
 
-bool Server::isDivisible(PeerId tap) const { return intake.usesFabric(tap); }
+bool Server::isDivisible(PeerId tap) const { return fetcher.usesFabric(tap); }
 
 void Server::apply(const BlockId &id, BlockRef block,
                    std::vector<OwedService> owed) {
@@ -146,7 +146,7 @@ void Server::outline(ServiceStep own, bool byRank,
                 std::move(then));
 }
 
-void Server::writeShare(ServiceStep own, SharePlace place,
+void Server::writeShare(ServiceStep own, WritePlan place,
                         Then<Expected<uint64_t>> then) {
   writing.run(
       [this, own = std::move(own), place = std::move(place)] {

@@ -1,16 +1,16 @@
 // What the Server*.cpp files share. Others include Server.h.
 #pragma once
 
-#include "runtime/stager/group/CrewLink.h"
+#include "runtime/stager/group/StagerGroupLink.h"
 #include "runtime/stager/metrics/Monitor.h"
 #include "runtime/stager/planner/Control.h"
 #include "runtime/stager/protocol/KernelManager.h"
 #include "runtime/stager/protocol/LaunchGate.h"
 #include "runtime/stager/protocol/StagerProtocol.h"
-#include "runtime/stager/server/Intake.h"
+#include "runtime/stager/server/Discovery.h"
+#include "runtime/stager/server/Fetcher.h"
+#include "runtime/stager/server/Membership.h"
 #include "runtime/stager/server/Peers.h"
-#include "runtime/stager/server/Reception.h"
-#include "runtime/stager/server/Roll.h"
 #include "runtime/stager/server/Server.h"
 #include "runtime/stager/server/Start.h"
 #include "runtime/stager/server/Storage.h"
@@ -32,10 +32,10 @@ private:
   /// Returns whether the stager has been told to stop.
   bool waitForEvents();
   void askAllToDrain();
-  void hear(crew::Message incoming);
+  void hear(stager_group::Message incoming);
   void reschedule(const message::Reschedule &wanted,
                   const std::function<void(Status)> &then);
-  void judge(const crew::Application &application);
+  void judge(const stager_group::Application &application);
   void endIfRelaunched(Instant now);
   void beginDrain();
   void tapGone(PeerId id, const Peer &peer);
@@ -48,17 +48,17 @@ private:
   Status dispatch(PeerId id, Peer &peer, message::Message &incoming);
   Status handle(PeerId id, Peer &peer, message::Hello &hello);
   note::TapReport reportOf(const message::Hello &hello) const;
-  void answer(const crew::Admission &admission);
+  void answer(const stager_group::Admission &admission);
   Status handle(PeerId id, Peer &peer, message::Open &open);
   Status handle(PeerId id, Peer &peer, message::WantKernel &request);
   Status handle(PeerId id, Peer &peer, message::Offer &offer);
   Status handle(PeerId id, Peer &, message::Waiting &);
   Status handle(PeerId id, Peer &, message::Phases &phases);
-  Status handle(PeerId id, Peer &, message::Promise &promise);
+  Status handle(PeerId id, Peer &, message::Vote &promise);
   Status handle(PeerId id, Peer &peer, message::Goodbye &goodbye);
   Done answerTo(PeerId client);
   Status handle(PeerId id, Peer &, message::Push &push);
-  Status handle(PeerId id, Peer &, Amendment &amendment);
+  Status handle(PeerId id, Peer &, Reconfiguration &reconfiguration);
   Status handle(PeerId id, Peer &, message::Reschedule &wanted);
   Status handle(PeerId id, Peer &peer, message::Signal &signal);
   Status handle(PeerId id, Peer &peer, message::Probe &probe);
@@ -68,7 +68,7 @@ private:
 
   // StagerEffects, in ServerEffects.cpp.
   void send(PeerId id, const message::Message &outgoing) override;
-  void tell(uint32_t stager, crew::Message outgoing) override;
+  void tell(uint32_t stager, stager_group::Message outgoing) override;
   void warn(const std::string &text) override;
   void disconnect(PeerId tap) override;
   Status recordSwitch(note::Switched switched) override;
@@ -88,7 +88,7 @@ private:
   void inherit(const std::string &stream, Replay::Output first) override;
   void outline(ServiceStep own, bool byRank,
                Then<Expected<std::vector<Outline>>> then) override;
-  void writeShare(ServiceStep own, SharePlace place,
+  void writeShare(ServiceStep own, WritePlan place,
                   Then<Expected<uint64_t>> then) override;
   void specialize(const OutputId &id, ServiceStep shares, ParamSet latest,
                   Then<ParamSet> then) override;
@@ -101,21 +101,21 @@ private:
 
   const Config &config;
   const ServerOptions &options;
-  const Seat seat;
+  const TreeRank treeRank;
   const note::RunBegan began;
   bool syncsLog = true, askedToDrain = false;
   Status outcome;
   /// Both go once it is draining. Only the lead has the second.
   std::optional<Listener> listener;
-  std::optional<Reception> reception;
+  std::optional<Discovery> discovery;
   /// It takes no one in, but shows `ds run` that the loop is alive.
   std::optional<Listener> drainingListener;
   Instant nextLookAround;
-  crew::Attendance attendance{seat.own};
+  stager_group::Attendance attendance{treeRank.own};
   Peers peers{{std::bind_front(&Server::dispatch, this),
                [this](const Error &why) { warn(why.message); },
                std::bind_front(&Server::tapGone, this)}};
-  Roll roll{{config.output}, options.run, seat.own};
+  Membership membership{{config.output}, options.run, treeRank.own};
   /// The lead's, and when it first turned a tap away.
   LaunchGate gate{isRestart({config.output}, options.run)};
   std::optional<Instant> relaunchedAt;
@@ -132,19 +132,19 @@ private:
   // Last, so that the threads stop before what they use goes. `specialize` has
   // a thread to itself because taps with `lag` are waiting for it.
   Mailbox mailbox;
-  CrewLink crew;
-  Executor compiling{"ds-compile", mailbox}, filtering{"ds-filter", mailbox},
-      specializing{"ds-specialize", mailbox}, writing{"ds-write", mailbox},
-      profiling{"ds-profile", mailbox};
-  Intake intake;
+  StagerGroupLink group;
+  WorkerThread compiling{"ds-compile", mailbox},
+      filtering{"ds-filter", mailbox}, specializing{"ds-specialize", mailbox},
+      writing{"ds-write", mailbox}, profiling{"ds-profile", mailbox};
+  Fetcher fetcher;
   Events events{config, protocol, storage, mailbox};
   Monitor monitor{{{config.output},
                    options.run,
-                   seat,
+                   treeRank,
                    config.staging.memoryBytes,
                    options.takesOver ? ageOfRun(options.run) : Milliseconds()},
                   protocol,
-                  crew,
+                  group,
                   mailbox};
 };
 

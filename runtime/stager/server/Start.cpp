@@ -27,7 +27,7 @@ Status pinToCore(const StagingConfig &config) {
 } // namespace
 
 Expected<Start> prepareToServe(const Config &config, const std::string &run,
-                               Seat seat, const Secret &secret) {
+                               TreeRank treeRank, const Secret &secret) {
   // Otherwise an offer can wake the stager on its sender's core, which it then
   // takes for a millisecond or two. Threads and the compiler inherit both.
   sched_param none{};
@@ -45,7 +45,7 @@ Expected<Start> prepareToServe(const Config &config, const std::string &run,
   Expected<Listener> listener = Listener::start(config.staging, secret);
   if (!listener)
     return listener.error();
-  return Start{seat, secret, std::move(*history), std::move(*scheduler),
+  return Start{treeRank, secret, std::move(*history), std::move(*scheduler),
                std::move(*listener)};
 }
 

@@ -3,13 +3,13 @@
 
 #include "runtime/journal/RunHistory.h"
 #include "runtime/sched/PullScheduler.h"
-#include "runtime/stager/group/Seat.h"
+#include "runtime/stager/group/TreeRank.h"
 #include "runtime/stager/server/Listener.h"
 
 namespace ds {
 
 struct Start {
-  Seat seat;
+  TreeRank treeRank;
   Secret secret;
   RunHistory history;
   PullScheduler scheduler;
@@ -18,6 +18,6 @@ struct Start {
 
 /// Also sets how this process is scheduled, and on which core.
 Expected<Start> prepareToServe(const Config &config, const std::string &run,
-                               Seat seat, const Secret &secret);
+                               TreeRank treeRank, const Secret &secret);
 
 } // namespace ds

@@ -10,11 +10,11 @@
 
 namespace ds {
 
-Storage::Storage(const Config &config, std::string run, Seat seat,
+Storage::Storage(const Config &config, std::string run, TreeRank treeRank,
                  ServiceRunner &runner)
     : config(config.staging), output{config.output}, run(std::move(run)),
-      seat(seat), runner(runner), sink(runner, output, this->run),
-      journal(journalOf(output, this->run, seat.own)) {}
+      treeRank(treeRank), runner(runner), sink(runner, output, this->run),
+      journal(journalOf(output, this->run, treeRank.own)) {}
 
 /// The stages learn of a file by its note, and take a step that is settled
 /// without one to have none. So no note overtakes that of a file.
@@ -68,7 +68,7 @@ bool Storage::wantsParts(const StepWriter &file) const {
 
 Expected<std::vector<Outline>> Storage::outline(const ServiceStep &own,
                                                 bool byRank) const {
-  return outlineShare(output, own, seat.own, byRank);
+  return outlineShare(output, own, treeRank.own, byRank);
 }
 
 StagerEffects::Places Storage::layOut(const OutputId &id,
@@ -78,15 +78,15 @@ StagerEffects::Places Storage::layOut(const OutputId &id,
                                       bool byRank) {
   ServiceStep own = shares;
   own.blocks = std::move(ownBlocks);
-  auto file = std::make_unique<StepWriter>(output, run, std::move(own),
-                                           std::move(outlines), seat.isAlone());
+  auto file = std::make_unique<StepWriter>(
+      output, run, std::move(own), std::move(outlines), treeRank.isAlone());
   Status fits = file->assemble(sink.usualFields(*shares.service));
   if (byRank)
     return fits ? Error{"the ranks' blocks do not fit together"} : fits.error();
   if (!fits)
     return std::nullopt;
   Expected<FeatureSet> features = runner.mergedFeatures(shares);
-  Expected<std::vector<SharePlace>> places =
+  Expected<std::vector<WritePlan>> places =
       features ? file->plan(std::move(*features), wantsParts(*file))
                : features.error();
   if (places)
@@ -95,7 +95,7 @@ StagerEffects::Places Storage::layOut(const OutputId &id,
 }
 
 Expected<uint64_t> Storage::writeShare(const ServiceStep &own,
-                                       const SharePlace &place) const {
+                                       const WritePlan &place) const {
   return ds::writeShare(Draft(output, *own.service, own.step, run), own, place);
 }
 
@@ -118,7 +118,8 @@ bool Storage::conclude(const OutputId &id, int64_t step, Status written,
 Expected<BlockRef> Storage::log(const Block &block, bool sync) {
   if (!blockLog)
     blockLog.emplace(output.newLog(
-        run, seat.isAlone() ? "stager" : "stager-" + std::to_string(seat.own)));
+        run, treeRank.isAlone() ? "stager"
+                                : "stager-" + std::to_string(treeRank.own)));
   Expected<uint64_t> offset = blockLog->append(block, sync);
   Expected<Block> copy =
       offset ? readLoggedBlock(blockLog->path(), *offset) : offset.error();

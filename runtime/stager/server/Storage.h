@@ -14,7 +14,7 @@ namespace ds {
 /// Any thread may record() and specialize(); one thread makes the other calls.
 class Storage {
 public:
-  Storage(const Config &config, std::string run, Seat seat,
+  Storage(const Config &config, std::string run, TreeRank treeRank,
           ServiceRunner &runner);
 
   /// Called by whichever thread records a step.
@@ -38,7 +38,7 @@ public:
                                std::vector<BlockRef> ownBlocks,
                                std::vector<Outline> outlines, bool byRank);
   Expected<uint64_t> writeShare(const ServiceStep &own,
-                                const SharePlace &place) const;
+                                const WritePlan &place) const;
   bool conclude(const OutputId &id, int64_t step, Status written,
                 uint64_t ownFileBytes);
 
@@ -50,7 +50,7 @@ private:
   const StagingConfig &config;
   OutputFolder output;
   std::string run;
-  Seat seat;
+  TreeRank treeRank;
   ServiceRunner &runner;
   StepSink sink;
   LogWriter journal;

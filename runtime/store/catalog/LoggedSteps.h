@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/journal/Log.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 
 namespace ds {
 

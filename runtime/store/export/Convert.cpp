@@ -1,6 +1,6 @@
 #include "runtime/store/export/Convert.h"
 
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/export/Formats.h"
 #include "runtime/store/export/VtkHdf.h"
 #include "runtime/support/Text.h"
@@ -117,8 +117,8 @@ Status convertStep(const ConvertRequest &request, const StepFileName &name,
   }
 
   Expected<Handle> stepFile = hdf5::openFile(from);
-  Expected<FieldReader> reader =
-      stepFile ? FieldReader::open(*input) : stepFile.error();
+  Expected<StepReader> reader =
+      stepFile ? StepReader::open(*input) : stepFile.error();
   if (!reader)
     return reader.error();
   Warnings warnings;

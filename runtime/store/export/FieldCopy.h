@@ -4,7 +4,7 @@
 
 #include "runtime/store/Hdf5.h"
 #include "runtime/store/export/Geometry.h"
-#include "runtime/store/read/FieldReader.h"
+#include "runtime/store/read/StepReader.h"
 
 namespace ds {
 
@@ -17,7 +17,7 @@ struct FieldSource {
   hid_t file = H5I_INVALID_HID;
   /// Null while the file is being written. Otherwise the fields are its
   /// InputFields, and it checks them.
-  const FieldReader *reader = nullptr;
+  const StepReader *reader = nullptr;
 };
 
 /// How a copy differs from its field.

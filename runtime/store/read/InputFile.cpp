@@ -1,7 +1,7 @@
 #include "runtime/store/read/InputFile.h"
 
 #include "runtime/store/Hdf5.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/read/InputFields.h"
 #include "runtime/support/Text.h"
 

@@ -1,4 +1,4 @@
-// Describes an HDF5 file, ours or anyone's, as one step. FieldReader reads it.
+// Describes an HDF5 file, ours or anyone's, as one step. StepReader reads it.
 #pragma once
 
 #include "runtime/journal/Notes.h"

@@ -2,7 +2,7 @@
 // runs of consecutive ranks, so that none of it grows with their number.
 #pragma once
 
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 
 namespace ds {
 
@@ -48,7 +48,7 @@ struct RunPlace {
 };
 
 /// Where one stager is to write.
-struct SharePlace {
+struct WritePlan {
   uint32_t stager = 0;
   /// All goes to a file of its own, and nothing to the draft.
   bool hasOwnFile = false;

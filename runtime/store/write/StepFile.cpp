@@ -2,12 +2,12 @@
 
 #include "runtime/store/GhostCells.h"
 #include "runtime/store/Provenance.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/export/VtkHdf.h"
 #include "runtime/store/write/DatasetWriter.h"
 #include "runtime/store/write/StepContents.h"
-#include "runtime/support/Report.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <set>
@@ -99,14 +99,15 @@ void writeOperator(hid_t operators, const OperatorSource &source,
   }
 }
 
-void writeAnnex(hid_t group, const Annex &annex) {
-  if (annex.type == ScalarType::Char)
-    writeDataset(group, annex.path, hdf5::stringType(annex.values.size()), {},
-                 annex.values.data());
+void writeAuxiliary(hid_t group, const AuxiliaryDataset &auxiliary) {
+  if (auxiliary.type == ScalarType::Char)
+    writeDataset(group, auxiliary.path,
+                 hdf5::stringType(auxiliary.values.size()), {},
+                 auxiliary.values.data());
   else
-    writeDataset(group, annex.path, hdf5::typeFor(annex.type),
-                 {annex.values.size() / sizeOf(annex.type)},
-                 annex.values.data());
+    writeDataset(group, auxiliary.path, hdf5::typeFor(auxiliary.type),
+                 {auxiliary.values.size() / sizeOf(auxiliary.type)},
+                 auxiliary.values.data());
 }
 
 class WholeStep final : public StepData {
@@ -236,8 +237,8 @@ Status writeContents(hid_t file, const std::string &run,
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
     writeOperator(operators, source, step, features);
-  for (const Annex &annex : step.annexes)
-    writeAnnex(group, annex);
+  for (const AuxiliaryDataset &auxiliary : step.auxiliaries)
+    writeAuxiliary(group, auxiliary);
   return {};
 }
 

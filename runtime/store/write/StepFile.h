@@ -10,7 +10,7 @@
 namespace ds {
 
 /// A further dataset in /ds, of one dimension. Characters are one string.
-struct Annex {
+struct AuxiliaryDataset {
   std::string path; ///< Such as "bitmaps/x/edges".
   ScalarType type = ScalarType::U8;
   Bytes values;
@@ -31,7 +31,7 @@ struct ServiceStep {
   /// Those that the service does not take.
   std::vector<int32_t> ranksLeftOut;
   std::string placement = "offline"; ///< Or where the job's plan had it.
-  std::vector<Annex> annexes;
+  std::vector<AuxiliaryDataset> auxiliaries;
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
   /// service's output for these params. Ranks come in order.

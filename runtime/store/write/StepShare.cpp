@@ -79,7 +79,7 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
 class ShareWriter {
 public:
   ShareWriter(const Draft &draft, const ServiceStep &own,
-              const SharePlace &place)
+              const WritePlan &place)
       : path(draft.path()), own(own), place(place) {}
 
   /// `ownFile` is not valid unless the place says so.
@@ -156,7 +156,7 @@ private:
 
   const Path path;
   const ServiceStep &own;
-  const SharePlace &place;
+  const WritePlan &place;
   FileDescriptor file;
   std::vector<TableRows> forLead;
 };
@@ -181,7 +181,7 @@ Expected<std::vector<Outline>> outlineShare(const OutputFolder &output,
 }
 
 Expected<uint64_t> writeShare(const Draft &draft, const ServiceStep &own,
-                              const SharePlace &place) {
+                              const WritePlan &place) {
   auto write = [&](hid_t ownFile) {
     return ShareWriter(draft, own, place).write(ownFile);
   };

@@ -14,6 +14,6 @@ Expected<std::vector<Outline>> outlineShare(const OutputFolder &output,
 
 /// Returns the size of the stager's own file, if it has one.
 Expected<uint64_t> writeShare(const Draft &draft, const ServiceStep &own,
-                              const SharePlace &place);
+                              const WritePlan &place);
 
 } // namespace ds

@@ -272,14 +272,14 @@ void StepWriter::listParts(hid_t file) const {
   hdf5::writeNames(file, "ds/parts", names);
 }
 
-Expected<std::vector<SharePlace>> StepWriter::plan(FeatureSet merged,
-                                                   bool inParts) {
+Expected<std::vector<WritePlan>> StepWriter::plan(FeatureSet merged,
+                                                  bool inParts) {
   features = std::move(merged);
   for (AssembledField &field : assembled)
     if (needsFill(field))
       field.fill = chooseFill(field.field.type, rangesOf(field).overall());
   if (alone)
-    return std::vector<SharePlace>();
+    return std::vector<WritePlan>();
   for (const Outline &each : runs)
     warnOfUnlikeAttributes(each.unlikeAttributes, joined.step);
   hasParts = inParts && !holders.empty();
@@ -298,7 +298,7 @@ Expected<std::vector<SharePlace>> StepWriter::plan(FeatureSet merged,
   std::map<uint32_t, std::vector<RunPlace>> byStager;
   for (size_t i = 0; i < runs.size(); ++i)
     byStager[runs[i].stager].push_back(std::move(places[i]));
-  std::vector<SharePlace> shares;
+  std::vector<WritePlan> shares;
   for (auto &[stager, own] : byStager)
     shares.push_back({stager, hasOwnFiles, countsRecords, std::move(own)});
   return shares;

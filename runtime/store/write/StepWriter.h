@@ -42,7 +42,7 @@ public:
   /// placed beforehand, and holes take no room only in chunks.
   bool canShareFile() const;
   /// Returns a place for each writer that has work to do.
-  Expected<std::vector<SharePlace>> plan(FeatureSet merged, bool inParts);
+  Expected<std::vector<WritePlan>> plan(FeatureSet merged, bool inParts);
   /// Once every writer is done, or `written` says why not. `ownFileBytes` is
   /// the sum of what writeShare() returned.
   Expected<StoredStep> commit(Status written, uint64_t ownFileBytes = 0) const;

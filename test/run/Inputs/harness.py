@@ -220,8 +220,8 @@ class Job:
         with open(self.folder / "output.txt", "w") as output:
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
 
-    def start(self, function, ranks=2):
-        self.spawn("ds", "run", "--", *self.application(function, ranks))
+    def start(self, function, ranks=2, flags=()):
+        self.spawn("ds", "run", *flags, "--", *self.application(function, ranks))
 
     def output(self):
         return (self.folder / "output.txt").read_text()
@@ -236,8 +236,8 @@ class Job:
         assert self.wait() == status, self.process.returncode
         return self.output()
 
-    def run(self, function, ranks=2, status=0):
-        self.start(function, ranks)
+    def run(self, function, ranks=2, status=0, flags=()):
+        self.start(function, ranks, flags)
         return self.finish(status)
 
     def command(self, *command, status=0):

@@ -1,7 +1,7 @@
 #include "tools/ds/report/StoredSteps.h"
 
 #include "runtime/store/Restart.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 
 #include <algorithm>
 

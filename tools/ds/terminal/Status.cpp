@@ -5,7 +5,7 @@
 #include "runtime/net/Messages.h"
 #include "runtime/pipeline/StageFolder.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/store/catalog/Index.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>

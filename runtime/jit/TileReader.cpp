@@ -1,0 +1,138 @@
+#include "runtime/jit/TileReader.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+/// With a constant `Dims`, a cell is a store or two.
+template <size_t Dims, class Integer>
+void writeRow(Integer *to, const Integer *first, size_t dims, Integer step,
+              int64_t count) {
+  dims = Dims ? Dims : dims;
+  Integer cell[maxDims] = {};
+  std::copy_n(first, dims, cell);
+  for (int64_t i = 0; i < count; ++i, to += dims) {
+    std::copy_n(cell, dims, to);
+    to[dims - 1] = cell[dims - 1] + Integer(i) * step;
+  }
+}
+
+} // namespace
+
+void CoordinateWriter::enterPatch() {
+  const Patch &patch = domain.patches[nextPatch++];
+  taken.clear();
+  leftInPatch = 1;
+  for (size_t d = 0; d < patch.size(); ++d) {
+    CutAxis along = cut.empty() ? CutAxis{0, 1, domain.shape[d]} : cut[d];
+    Axis part = along.within(patch[d]);
+    taken.push_back(
+        {along.start + part.offset * along.step, along.step, part.count});
+    leftInPatch *= part.count;
+  }
+  done.assign(patch.size(), 0);
+}
+
+template <class Integer>
+void CoordinateWriter::write(Integer *to, uint64_t count) {
+  size_t dims = domain.shape.size();
+  auto *write = dims == 3   ? writeRow<3, Integer>
+                : dims == 2 ? writeRow<2, Integer>
+                            : writeRow<0, Integer>;
+  while (count > 0) {
+    while (leftInPatch == 0)
+      enterPatch();
+    Integer first[maxDims];
+    for (size_t d = 0; d < dims; ++d)
+      first[d] = Integer(taken[d].start + done[d] * taken[d].step);
+    int64_t run = std::min(int64_t(count), taken.back().count - done.back());
+    if (to) {
+      write(to, first, dims, Integer(taken.back().step), run);
+      to += run * dims;
+    }
+    count -= run;
+    leftInPatch -= run;
+    for (size_t d = dims; d-- > 0; done[d] = 0) {
+      done[d] += std::exchange(run, 1);
+      if (done[d] < taken[d].count)
+        break;
+    }
+  }
+}
+
+TileReader::TileReader(const Layout &layout,
+                       std::span<const std::byte *const> fields) {
+  for (size_t i = 0; i < layout.size(); ++i)
+    channels.push_back({layout[i].strideBytes, fields[i]});
+}
+
+TileReader::TileReader(const Layout &layout, std::span<const Source> sources,
+                       const BlockInput &block, const Cut &cut) {
+  for (size_t i = 0; i < layout.size(); ++i) {
+    const Source &source = sources[i];
+    const StridedField &given = block.layout()[source.field];
+    const FieldInput &input = block.fields()[source.field];
+    Channel &channel = channels.emplace_back(Channel{
+        .strideBytes = layout[i].strideBytes, .type = layout[i].field.type});
+    isPaged |= input.pager != nullptr;
+    channel.needsBuffer = !given.space.isRecords() || input.pager;
+    if (!channel.needsBuffer) {
+      channel.inPlace = input.patches[0];
+    } else if (source.kind == Source::Kind::Coordinates) {
+      channel.coordinates.emplace(*input.domain, cut);
+    } else if (source.kind == Source::Kind::Field) {
+      uint64_t elementBytes = given.field.recordBytes();
+      channel.cells.emplace(input, elementBytes, elementBytes,
+                            View{cut, source.shift});
+    }
+  }
+}
+
+std::optional<TileReader> TileReader::fork() const {
+  if (isPaged)
+    return std::nullopt;
+  TileReader other;
+  for (const Channel &own : channels)
+    other.channels.push_back({own.strideBytes, own.inPlace, own.cells,
+                              own.coordinates, own.type, own.needsBuffer});
+  return other;
+}
+
+void TileReader::skip(uint64_t count) {
+  for (Channel &channel : channels) {
+    if (!channel.needsBuffer)
+      channel.inPlace += count * channel.strideBytes;
+    if (channel.cells)
+      channel.cells->skip(count);
+    if (channel.coordinates)
+      channel.coordinates->write<int64_t>(nullptr, count);
+  }
+}
+
+bool TileReader::reserve(uint64_t records) {
+  return std::ranges::all_of(channels, [&](Channel &channel) {
+    if (channel.needsBuffer)
+      channel.buffer = Buffer(records * channel.strideBytes);
+    return !channel.needsBuffer || channel.buffer.data();
+  });
+}
+
+void TileReader::next(uint64_t count, std::span<const std::byte *> fields) {
+  for (size_t i = 0; i < channels.size(); ++i) {
+    Channel &channel = channels[i];
+    if (!channel.needsBuffer) {
+      fields[i] = channel.inPlace;
+      channel.inPlace += count * channel.strideBytes;
+      continue;
+    }
+    std::byte *buffer = channel.buffer.data();
+    fields[i] = channel.cells ? channel.cells->next(count, buffer) : buffer;
+    if (channel.coordinates && channel.type == ScalarType::I32)
+      channel.coordinates->write(reinterpret_cast<int32_t *>(buffer), count);
+    else if (channel.coordinates)
+      channel.coordinates->write(reinterpret_cast<int64_t *>(buffer), count);
+  }
+}
+
+} // namespace ds

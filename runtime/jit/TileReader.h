@@ -1,0 +1,65 @@
+// Gives a sweep its fields, a tile at a time. A grid's cells come packed, as
+// records would, whatever ghosts and patches lie between them.
+#pragma once
+
+#include "abi/Image.h"
+#include "runtime/jit/Buffer.h"
+#include "runtime/model/BlockInput.h"
+
+namespace ds {
+
+/// Writes out the global coordinates of a grid's cells, in order.
+class CoordinateWriter {
+public:
+  CoordinateWriter(const Domain &domain, const Cut &cut)
+      : domain(domain), cut(cut) {}
+
+  /// Only skips them if `to` is null.
+  template <class Integer>
+  void write(Integer *to, uint64_t count);
+
+private:
+  void enterPatch();
+
+  const Domain &domain;
+  const Cut &cut;
+  size_t nextPatch = 0;
+  uint64_t leftInPatch = 0;
+  Cut taken;
+  Shape done;
+};
+
+class TileReader {
+public:
+  /// Records that lie in memory as `layout` says.
+  TileReader(const Layout &layout, std::span<const std::byte *const> fields);
+  /// `block` and `cut` must outlive the feed.
+  TileReader(const Layout &layout, std::span<const Source> sources,
+             const BlockInput &block, const Cut &cut);
+
+  /// Another reader of the same records; absent if they are paged in.
+  std::optional<TileReader> fork() const;
+  void skip(uint64_t count);
+  /// Makes room for next() to give this many. False if there is no memory.
+  bool reserve(uint64_t records);
+  /// Sets `fields` to where the next `count` records are.
+  void next(uint64_t count, std::span<const std::byte *> fields);
+
+private:
+  TileReader() = default;
+
+  struct Channel {
+    uint64_t strideBytes = 0;
+    const std::byte *inPlace = nullptr;
+    std::optional<CellReader> cells;
+    std::optional<CoordinateWriter> coordinates;
+    ScalarType type = ScalarType::F64;
+    bool needsBuffer = false;
+    Buffer buffer;
+  };
+
+  std::vector<Channel> channels;
+  bool isPaged = false;
+};
+
+} // namespace ds

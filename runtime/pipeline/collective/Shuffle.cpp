@@ -1,0 +1,225 @@
+#include "runtime/pipeline/collective/ParallelSort.h"
+#include "runtime/pipeline/collective/Rows.h"
+
+#include <numeric>
+
+namespace ds {
+namespace {
+
+/// Finds how many of this member's sorted rows are among the communicator's
+/// first so many, for several such targets at once. Each round tries the
+/// weighted median of the members' medians, which rules out at least a quarter
+/// of what is left.
+class CutFinder {
+public:
+  CutFinder(const Communicator &comm, ByteSpan rows, size_t rowBytes)
+      : comm(comm), rows(rows), rowBytes(rowBytes) {}
+
+  std::vector<uint64_t> find(std::span<const uint64_t> targets) const {
+    std::vector<Stretch> windows(targets.size(), {0, rows.size() / rowBytes});
+    for (;;) {
+      std::vector<Bytes> pivots = choosePivots(windows);
+      if (std::ranges::all_of(pivots, &Bytes::empty))
+        break;
+      std::vector<Ties> own;
+      for (size_t i = 0; i < targets.size(); ++i)
+        own.push_back(locate(pivots[i], windows[i]));
+      std::vector<std::vector<Ties>> all = comm.share(own);
+      for (size_t i = 0; i < targets.size(); ++i)
+        narrow(windows[i], targets[i], all, i);
+    }
+    std::vector<uint64_t> cuts;
+    for (Stretch window : windows)
+      cuts.push_back(window.first);
+    return cuts;
+  }
+
+private:
+  struct Median {
+    Bytes row;
+    uint64_t weight = 0;
+    DS_WIRE(row, weight)
+  };
+  /// The rows that equal a pivot.
+  struct Ties {
+    uint64_t first = 0, count = 0;
+    DS_WIRE(first, count)
+  };
+
+  const std::byte *rowAt(uint64_t i) const { return &rows[i * rowBytes]; }
+
+  /// Empty where every member's window is.
+  std::vector<Bytes> choosePivots(std::span<const Stretch> windows) const {
+    std::vector<Median> own;
+    for (Stretch window : windows)
+      own.push_back({window.size()
+                         ? copyBytes(rowAt(window.part(0, 2).end), rowBytes)
+                         : Bytes(),
+                     window.size()});
+    std::vector<std::vector<Median>> all = comm.share(own);
+    std::vector<Bytes> pivots;
+    for (size_t i = 0; i < windows.size(); ++i) {
+      std::vector<Median> medians;
+      uint64_t total = 0, passed = 0;
+      for (std::vector<Median> &theirs : all)
+        total += medians.emplace_back(std::move(theirs[i])).weight;
+      std::ranges::sort(medians, {}, &Median::row);
+      pivots.push_back(std::ranges::find_if(medians, [&](const Median &each) {
+                         return 2 * (passed += each.weight) >= total;
+                       })->row);
+    }
+    return pivots;
+  }
+
+  Ties locate(const Bytes &pivot, Stretch window) const {
+    auto firstNot = [&](auto holds) {
+      Stretch rest = window;
+      while (rest.size() > 0)
+        if (uint64_t middle = rest.part(0, 2).end; holds(rowAt(middle)))
+          rest.first = middle + 1;
+        else
+          rest.end = middle;
+      return rest.first;
+    };
+    uint64_t first = firstNot(
+        [&](auto *row) { return precedes(row, pivot.data(), rowBytes); });
+    uint64_t end = firstNot(
+        [&](auto *row) { return !precedes(pivot.data(), row, rowBytes); });
+    return {first, end - first};
+  }
+
+  void narrow(Stretch &window, uint64_t target,
+              const std::vector<std::vector<Ties>> &all, size_t i) const {
+    uint64_t before = 0, tied = 0, tiedEarlier = 0;
+    for (size_t member = 0; member < all.size(); ++member) {
+      before += all[member][i].first;
+      tied += all[member][i].count;
+      tiedEarlier += member < comm.ownRank() ? all[member][i].count : 0;
+    }
+    Ties own = all[comm.ownRank()][i];
+    if (target < before)
+      window.end = own.first;
+    else if (target > before + tied)
+      window.first = own.first + own.count;
+    else // Equal rows are the same record, so any of them will do.
+      window.first = window.end =
+          own.first +
+          std::clamp(target - before, tiedEarlier, tiedEarlier + own.count) -
+          tiedEarlier;
+  }
+
+  const Communicator &comm;
+  const ByteSpan rows;
+  const size_t rowBytes;
+};
+
+/// Passes on the next rows of a merge, a tile at a time.
+class TileMerger {
+public:
+  TileMerger(const SortedRuns &sorted, size_t rowBytes, uint64_t tileLength)
+      : merger(sorted.runs, rowBytes), sweeper(sorted.storage.sweepable()),
+        tileLength(tileLength) {}
+
+  void pass(uint64_t count, const std::function<void(ByteSpan)> &visit) {
+    for (Stretch rest{0, count}; rest.size() > 0;) {
+      ByteSpan rows = merger.take(rest.take(tileLength).size());
+      visit(rows);
+      sweeper.noteRead(rows.size());
+    }
+  }
+
+private:
+  RowMerger merger;
+  PageSweeper sweeper;
+  const uint64_t tileLength;
+};
+
+Expected<Sealed> mergeIntoOne(const Task &task, const SortedRuns &own,
+                              size_t rowBytes, uint64_t tileLength) {
+  if (own.runs.size() == 1)
+    return own.storage;
+  SpillBuffer merged = makeBuffer(task, own.storage.bytes.size());
+  TileMerger(own, rowBytes, tileLength)
+      .pass(own.storage.bytes.size() / rowBytes,
+            [&](ByteSpan rows) { merged.append(rows); });
+  return merged.seal();
+}
+
+/// Leaves each member the rows of the whole order up to its element of `ends`.
+Status redistribute(const Task &task, SortedRuns &own, size_t rowBytes,
+                    uint64_t tileLength, std::span<const uint64_t> ends) {
+  Expected<Sealed> run =
+      agreed(task.comm, mergeIntoOne(task, own, rowBytes, tileLength));
+  if (!run)
+    return run.error();
+  own = {};
+  std::vector<ByteSpan> outgoing;
+  for (uint64_t start = 0;
+       uint64_t end : CutFinder(task.comm, run->bytes, rowBytes).find(ends)) {
+    outgoing.push_back(
+        run->bytes.subspan(start * rowBytes, (end - start) * rowBytes));
+    start = end;
+  }
+  Expected<Delivery> delivery = deliver(task, *run, std::move(outgoing));
+  if (!delivery)
+    return delivery.error();
+  own = {delivery->storage, delivery->fromMember};
+  return {};
+}
+
+} // namespace
+
+Expected<std::vector<Group>> shuffle(const Task &task,
+                                     const RecordReader &reader,
+                                     const RowCodec &codec, SortedRuns own,
+                                     std::span<const uint64_t> lengths) {
+  const Communicator &comm = task.comm;
+  uint64_t total = std::reduce(lengths.begin(), lengths.end()), dealt = 0;
+  std::vector<Group> groups;
+  std::vector<Block> blocks;
+  std::vector<size_t> groupOfBlock;
+  std::vector<uint64_t> ends(comm.size());
+  for (uint64_t length : lengths) {
+    Group &group = groups.emplace_back(Group{length});
+    // An empty group has one empty block, to carry the fields and attributes.
+    for (uint64_t rank = 0; rank == 0 || rank * blockLength < length; ++rank) {
+      uint64_t count = std::min(blockLength, length - rank * blockLength);
+      size_t owner = (dealt + count / 2) * comm.size() / (total + 1);
+      ends[owner] += count;
+      dealt += count;
+      group.firstOwner = rank == 0 ? owner : group.firstOwner;
+      group.lastOwner = owner;
+      if (owner != comm.ownRank())
+        continue;
+      blocks.push_back(makeBlock(reader.file(), rank,
+                                 {.fields = codec.fields(), .count = count}));
+      groupOfBlock.push_back(groups.size() - 1);
+    }
+  }
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  if (comm.size() > 1)
+    if (Status moved = redistribute(task, own, codec.rowBytes(),
+                                    reader.tileLength(), ends);
+        !moved)
+      return moved.error();
+
+  BlockFiller filler(task, std::move(blocks));
+  TileMerger merger(own, codec.rowBytes(), reader.tileLength());
+  Bytes column;
+  for (size_t block = 0; block < groupOfBlock.size(); ++block)
+    merger.pass(filler.blocks()[block].parts[0].count, [&](ByteSpan rows) {
+      for (size_t field = 0; field < codec.fields().size(); ++field) {
+        codec.decode(rows, field, column);
+        filler.append(block, field, column);
+      }
+    });
+  Expected<std::vector<Block>> filled = agreed(comm, filler.finish());
+  if (!filled)
+    return filled.error();
+  for (size_t block = 0; block < groupOfBlock.size(); ++block)
+    groups[groupOfBlock[block]].ownBlocks.push_back(
+        std::move((*filled)[block]));
+  return groups;
+}
+
+} // namespace ds

@@ -1,0 +1,285 @@
+#include "runtime/store/catalog/Catalog.h"
+
+#include "runtime/journal/Log.h"
+#include "runtime/journal/RunHistory.h"
+#include "runtime/store/catalog/LoggedSteps.h"
+#include "runtime/store/read/StepReader.h"
+#include "runtime/store/write/Draft.h"
+#include "runtime/support/Checksum.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <sys/stat.h>
+
+namespace ds {
+namespace {
+
+bool isIndexLeftAlone = false;
+
+/// Adds a rank's elements to `ranges`, and returns their checksum.
+uint64_t addShare(FieldRanges &ranges, const Part &part, size_t column) {
+  bool hasGhosts = part.domain(column) && part.domain(column)->hasGhosts();
+  if (!part.ranges.empty() && !hasGhosts) {
+    ranges.merge(part.ranges[column]);
+    return part.checksums[column];
+  }
+  RunningChecksum owned;
+  (void)part.forEachPiece(
+      column,
+      [&](ByteSpan piece) {
+        ranges.add(part.fields[column].type, piece);
+        if (hasGhosts)
+          owned.add(piece);
+        return Status();
+      },
+      /*ownedOnly=*/true);
+  return hasGhosts ? owned.value() : part.checksums[column];
+}
+
+/// The runs' journals, each read once.
+class Journals {
+public:
+  explicit Journals(const OutputFolder &output) : output(output) {}
+
+  /// The services that a raw block is owed to, if its run can say.
+  std::optional<std::vector<std::string>>
+  takersOf(const LoggedParts::Copy &copy) {
+    Path folder = copy.log.parent_path();
+    if (!copy.block.raw() || folder.parent_path() != output.runs())
+      return std::nullopt;
+    if (!runs.contains(folder))
+      runs.emplace(folder, RunHistory::read(output, folder.filename()));
+    const Expected<RunHistory> &run = runs.at(folder);
+    if (!run)
+      return std::nullopt;
+    std::vector<std::string> names;
+    for (const DueService &due : run->servicesAt(
+             copy.block.stream, copy.block.ordinal, copy.block.step))
+      names.push_back(due.service->key.name);
+    return names;
+  }
+
+private:
+  const OutputFolder &output;
+  std::map<Path, Expected<RunHistory>> runs;
+};
+
+std::map<StepFileName, StepEntry> lastEntries(const Path &path) {
+  std::map<StepFileName, StepEntry> entries;
+  if (Expected<LogContents> index = scanLog(path))
+    for (note::Note &each : index->notes)
+      if (auto *entry = std::get_if<StepEntry>(&each)) {
+        StepFileName name{entry->service, entry->step};
+        entries[name] = std::move(*entry);
+      }
+  return entries;
+}
+
+} // namespace
+
+FileStamp stampOf(const Path &path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0)
+    return {};
+  return {static_cast<uint64_t>(status.st_size), status.st_mtim.tv_sec};
+}
+
+uint64_t bytesOnDisk(const Path &stepFile) {
+  uint64_t total = stampOf(stepFile).sizeBytes;
+  for (const Path &part : listFolder(partsFolder(stepFile)))
+    total += stampOf(part).sizeBytes;
+  return total;
+}
+
+FieldEntry startEntry(const StoredField &field) {
+  FieldEntry entry{.field = field.field,
+                   .shape = field.datasetShape(),
+                   .ranges = FieldRanges(field.field),
+                   .kind = field.kind,
+                   .count = field.ownedCells()};
+  // Cells that no rank has read as NaN.
+  uint64_t holes = isFloat(field.field.type)
+                       ? ownedCells(wholeOf(field.shape)) - entry.count
+                       : 0;
+  for (Range &range : entry.ranges.components)
+    range.nans =
+        holes * (field.field.components / entry.ranges.components.size());
+  return entry;
+}
+
+void finishEntry(StepEntry &entry, const std::vector<Attribute> &attributes) {
+  std::ranges::copy_if(attributes, std::back_inserter(entry.attributes),
+                       [](const Attribute &attribute) {
+                         return attribute.type != ScalarType::Char &&
+                                attribute.count() <= maxRangedComponents;
+                       });
+  std::ranges::sort(entry.fields, {},
+                    [](const FieldEntry &each) { return each.field.name; });
+}
+
+ChecksumChain addElements(FieldRanges &ranges, const AssembledField &field) {
+  ChecksumChain checksums;
+  for (const auto &[part, column] : field.shares)
+    checksums.append({addShare(ranges, *part, column), ChecksumChain::radix});
+  return checksums;
+}
+
+Expected<StepEntry> describeStepFile(const std::string &service,
+                                     const InputFile &file) {
+  Expected<StepReader> reader = StepReader::open(file);
+  if (!reader)
+    return reader.error();
+  StepEntry entry{service, file.step.value_or(0), stampOf(file.path),
+                  file.complete};
+  std::ranges::transform(file.fields, std::back_inserter(entry.fields),
+                         startEntry);
+  std::vector<ChecksumChain> checksums(file.fields.size());
+  for (const RecordRange &range : file.blocks) {
+    entry.records += range.count;
+    BlockInput block = reader->page(range.rank);
+    for (size_t i = 0; i < file.fields.size(); ++i) {
+      RunningChecksum sum;
+      Status read = block.forEachPiece(i, {}, [&](ByteSpan piece) {
+        sum.add(piece);
+        entry.fields[i].ranges.add(file.fields[i].field.type, piece);
+        return reader->pagesWereRead();
+      });
+      if (!read)
+        return read.error();
+      if (!block.fields()[i].domain->patches.empty())
+        checksums[i].append({sum.value(), ChecksumChain::radix});
+    }
+  }
+  for (size_t i = 0; i < checksums.size(); ++i)
+    entry.fields[i].checksum = checksums[i].value;
+  finishEntry(entry, file.attributes);
+  return entry;
+}
+
+Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output) {
+  std::vector<StepFileName> names;
+  for (const Path &folder : listFolder(output.root))
+    for (int64_t step : output.steps(folder.filename()))
+      names.push_back({folder.filename(), step});
+  if (std::error_code ignored;
+      names.empty() && !std::filesystem::is_directory(output.state(), ignored))
+    return Error{
+        quote(output.root.native()) +
+        " is not an output folder: it has no SERVICE/step-*.h5 and no .ds"};
+  std::ranges::sort(names);
+  return names;
+}
+
+std::map<StepFileName, StepEntry> readIndex(const OutputFolder &output) {
+  std::map<StepFileName, StepEntry> entries = lastEntries(output.index());
+  for (auto &[name, entry] : lastEntries(output.stageIndex()))
+    if (StepEntry &known = entries[name];
+        known.stamp.modifiedSeconds <= entry.stamp.modifiedSeconds)
+      known = std::move(entry);
+  // An incomplete file's successor may have been killed before its own entry.
+  std::erase_if(entries, [&](const auto &each) {
+    const auto &[name, entry] = each;
+    return entry.stamp == FileStamp() ||
+           (!entry.complete &&
+            entry.stamp != stampOf(output.stepFile(name.service, name.step)));
+  });
+  return entries;
+}
+
+Status dropFromIndex(const Path &path, const std::string &service,
+                     const std::vector<int64_t> &steps) {
+  if (isIndexLeftAlone)
+    return {};
+  LogWriter index(path);
+  for (int64_t step : steps)
+    if (Status added = index.append(StepEntry{service, step}, /*sync=*/false);
+        !added)
+      return added;
+  return index.sync();
+}
+
+void leaveIndexAlone() { isIndexLeftAlone = true; }
+
+void Catalog::addLoggedSteps(const OutputFolder &output) {
+  auto nameOf = [](const StepEntry &entry) {
+    return StepFileName{entry.service, entry.step};
+  };
+  size_t files = steps.size();
+  LoggedSteps logged = findLoggedSteps(output.allLogs());
+  std::ranges::copy(logged.unreadable, std::back_inserter(unreadable));
+  auto findFile = [&](const StepFileName &name) -> const StepEntry * {
+    auto found = std::ranges::equal_range(std::span(steps).first(files), name,
+                                          {}, nameOf);
+    return found.empty() ? nullptr : found.data();
+  };
+  Journals journals(output);
+  for (const auto &each : logged.steps) {
+    const auto &[name, step] = each;
+    if (findFile(name))
+      continue;
+    if (auto takers = journals.takersOf(step.byRank.begin()->second)) {
+      if (std::ranges::all_of(*takers, [&](const std::string &taker) {
+            const StepEntry *file = findFile({taker, each.first.step});
+            return file && (file->complete || !each.second.isWhole());
+          }))
+        continue;
+      if (std::ranges::count(*takers, name.service) == 0)
+        streams.insert(name.service);
+    }
+    if (Expected<StepEntry> entry = describeLoggedStep(name, step))
+      steps.push_back(std::move(*entry));
+    else
+      unreadable.push_back(entry.error());
+  }
+  if (steps.size() > files)
+    std::ranges::sort(steps, {}, nameOf);
+}
+
+Status Catalog::keepOnly(const std::string &service) {
+  std::vector<std::string> others;
+  std::erase_if(steps, [&](const StepEntry &step) {
+    if (others.empty() || others.back() != step.service)
+      others.push_back(step.service);
+    return step.service != service;
+  });
+  if (steps.empty())
+    return Error{"there are no steps of the service " + quote(service) +
+                 didYouMean(service, others)};
+  return {};
+}
+
+Expected<Catalog> readCatalog(const OutputFolder &output, UpdateIndex update) {
+  Expected<std::vector<StepFileName>> names = findStepFiles(output);
+  if (!names)
+    return names.error();
+  std::map<StepFileName, StepEntry> indexed = readIndex(output);
+  LogWriter index(output.index());
+  Catalog catalog;
+  for (const StepFileName &name : *names) {
+    Path path = output.stepFile(name.service, name.step);
+    if (auto known = indexed.find(name);
+        known != indexed.end() && known->second.stamp == stampOf(path)) {
+      catalog.steps.push_back(std::move(known->second));
+      continue;
+    }
+    Expected<InputFile> file = InputFile::open(path);
+    Expected<StepEntry> entry =
+        file ? describeStepFile(name.service, *file) : file.error();
+    if (!entry) {
+      catalog.unreadable.push_back(entry.error());
+      continue;
+    }
+    entry->step = name.step;
+    ++catalog.filesRead;
+    // Fresh checksums must not hide from `ds verify` that the data has changed.
+    if (auto old = indexed.find(name);
+        update == UpdateIndex::Yes &&
+        (old == indexed.end() || old->second.fields == entry->fields))
+      if (Status added = index.append(*entry, /*sync=*/false); !added)
+        return added.error();
+    catalog.steps.push_back(std::move(*entry));
+  }
+  return catalog;
+}
+
+} // namespace ds
