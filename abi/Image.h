@@ -121,9 +121,6 @@ Expected<Image> openImage(ByteSpan sealed);
 /// Whether two sets declare the same params, whatever their values.
 bool sameDeclarations(const ParamSet &a, const ParamSet &b);
 
-/// Whether every value of `from` is also a value of `to`.
-bool widens(ScalarType from, ScalarType to);
-
 /// Fails unless one of `attributes` can be read as `wanted`.
 Status checkAttribute(const Field &wanted,
                       std::span<const Attribute> attributes);

@@ -22,7 +22,9 @@ find_program(DS_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit
   COMMAND ${DS_PYTHON} ${DS_LIT} -v -j 1 --show-unsupported ${CMAKE_CURRENT_BINARY_DIR})
-add_test(NAME pytest COMMAND ${DS_PYTHON} -B -m pytest -n 2 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+# Only a folder that is named has its conftest.py read before the tests are dealt out.
+add_test(NAME pytest COMMAND ${DS_PYTHON} -B -m pytest -n 2 test/run
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # The longest starts first.
 set_tests_properties(pytest PROPERTIES COST 10000 ENVIRONMENT DS_TEST_BUILD=${PROJECT_BINARY_DIR})
 

@@ -22,11 +22,6 @@ std::optional<StoredStep> StepSink::publish(const ServiceStep &step,
 }
 
 void StepSink::notePublished(const Service &service, const StoredStep &stored) {
-  std::vector<Field> &last = lastFields[service.key];
-  last.clear();
-  for (const StoredField &field : stored.fields)
-    if (field.kind == FieldKind::Records)
-      last.push_back(field.field);
   index(stored.entry);
   if (service.keepLast == 0)
     return;

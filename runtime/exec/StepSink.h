@@ -21,8 +21,8 @@ public:
   // For those who drive a StepWriter themselves.
 
   /// The record fields of the service's last step.
-  const std::vector<Field> &usualFields(const Service &service) {
-    return lastFields[service.key];
+  std::vector<Field> *usualFields(const Service &service) {
+    return &lastFields[service.key];
   }
   void notePublished(const Service &service, const StoredStep &stored);
 

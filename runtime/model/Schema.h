@@ -27,6 +27,8 @@ size_t sizeOf(ScalarType type);
 const char *nameOf(ScalarType type);
 bool isFloat(ScalarType type);
 bool isUnsigned(ScalarType type);
+/// Whether every value of `from` is also a value of `to`.
+bool widens(ScalarType from, ScalarType to);
 
 /// A named array with `components` scalars in each record.
 struct Field {

@@ -1,6 +1,5 @@
 #include "runtime/read/Step.h"
 
-#include "abi/Image.h"
 #include "runtime/store/Compression.h"
 #include "runtime/store/Tiling.h"
 #include "runtime/support/Text.h"

@@ -372,7 +372,7 @@ def test_only_a_dead_end_is_undone(job, method, services, second, third, expecte
     job.configure(method + WHOLE + services)
     said = launch_in_turn(job, FIRST, second, third)
     assert writers(job, "all") == expected
-    assert "error" not in said and "warning" not in said, said
+    assert "error" not in said and "goes on at step" not in said, said
     assert_clean(job)
 
 

@@ -148,7 +148,7 @@ def test_taps_run_the_kernel_that_was_remade_for_the_new_cut(job):
     # No tap waits for that kernel, so the job grows until it outlasts a compile.
     for outputs in (100, 1000, 10000):
         job.out = job.folder / f"out-{outputs}"
-        run = ["ds", "run", "-o", job.out, "--", *job.application(repeat_one_block, 1)]
+        run = ["ds", "run", "--verbose", "-o", job.out, "--", *job.application(repeat_one_block, 1)]
         said = job.command("env", f"OUTPUTS={outputs}", *run)
         if int(re.search(r"those did (\d+) %", said)[1]) > 10:
             break

@@ -94,15 +94,21 @@ StepWriter::StepWriter(const OutputFolder &output, std::string runName,
     alone->missingRanks = joined.missingRanks;
 }
 
-Status StepWriter::assemble(const std::vector<Field> &usual) {
+Status StepWriter::assemble(std::vector<Field> *usual) {
   Expected<std::vector<AssembledField>> fields =
       (alone ? *alone : joined).assembleFields();
   if (!fields)
     return fields.error();
   assembled = std::move(*fields);
+  if (!usual)
+    return {};
   if (assembled.empty())
-    for (const Field &field : usual)
+    for (const Field &field : *usual)
       assembled.push_back({{field, FieldKind::Records, {0}}});
+  usual->clear();
+  for (const StoredField &field : assembled)
+    if (field.kind == FieldKind::Records)
+      usual->push_back(field.field);
   return {};
 }
 
@@ -393,8 +399,7 @@ note::Published StepWriter::summary() const {
 
 Expected<StoredStep> writeStep(const OutputFolder &output,
                                const std::string &run, const ServiceStep &step,
-                               FeatureSet features,
-                               const std::vector<Field> &usual) {
+                               FeatureSet features, std::vector<Field> *usual) {
   Expected<std::vector<Outline>> outlines =
       outlineShare(output, step, 0, /*byRank=*/false);
   if (!outlines)

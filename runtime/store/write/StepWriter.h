@@ -36,8 +36,8 @@ public:
 
   const Service &service() const { return *joined.service; }
   /// Fits the outlines together. If no rank put anything, the file has empty
-  /// datasets for the records `usual`.
-  Status assemble(const std::vector<Field> &usual = {});
+  /// datasets for the records `usual`. Otherwise this step's become the usual.
+  Status assemble(std::vector<Field> *usual = nullptr);
   /// Whether all could write to the one file. Compressed chunks cannot be
   /// placed beforehand, and holes take no room only in chunks.
   bool canShareFile() const;
@@ -103,6 +103,6 @@ private:
 Expected<StoredStep> writeStep(const OutputFolder &output,
                                const std::string &run, const ServiceStep &step,
                                FeatureSet features = {},
-                               const std::vector<Field> &usual = {});
+                               std::vector<Field> *usual = nullptr);
 
 } // namespace ds
