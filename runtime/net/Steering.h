@@ -6,7 +6,7 @@
 
 namespace ds {
 
-/// Sends a Push, an Reconfiguration, a Reschedule or a Signal, and returns once
+/// Sends a Push, a Reconfiguration, a Reschedule or a Signal, and returns once
 /// all ranks have agreed on the output from which it holds. If the stager
 /// refuses it, the job is as it was.
 Expected<message::Verdict> steer(const Path &output,

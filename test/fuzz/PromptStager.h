@@ -19,7 +19,7 @@ private:
   void handle(PeerId tap, message::Offer &offer);
   void handle(PeerId tap, message::Waiting &) { protocol.waiting(tap); }
   void handle(PeerId tap, message::Vote &promise) {
-    protocol.promise(tap, promise);
+    protocol.vote(tap, promise);
   }
   void handle(PeerId tap, message::Phases &phases) {
     protocol.notePhases(tap, {std::move(phases.profile), now});

@@ -348,7 +348,7 @@ void SimulatedJob::deliverToStager(int32_t r) {
   else if (std::holds_alternative<message::Waiting>(incoming))
     stager.waiting(tap);
   else if (const auto *promise = std::get_if<message::Vote>(&incoming))
-    stager.promise(tap, *promise);
+    stager.vote(tap, *promise);
   else
     rank.saidGoodbye = true;
 }

@@ -26,7 +26,7 @@ class StagerGroupLink::Courier {
 public:
   Courier(std::function<void(Bytes)> deliver, std::function<void()> wake)
       : deliver(std::move(deliver)), wake(std::move(wake)),
-        thread(startQuietThread("ds-crew", [this] { run(); })) {}
+        thread(startQuietThread("ds-group", [this] { run(); })) {}
   ~Courier() { thread.join(); }
 
   void post(uint32_t stager, Bytes bytes) {

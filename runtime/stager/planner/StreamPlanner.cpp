@@ -147,23 +147,23 @@ void StreamPlanner::Switch::holdOffUntil(uint64_t ordinal, int64_t lastStep) {
     std::tie(firstOrdinal, previousStep) = std::pair(ordinal, lastStep);
 }
 
-void StreamPlanner::noteVote(PeerId tap, const message::Vote &promise) {
-  if (!pending || pending->id != promise.switchId || pending->hasVoted ||
+void StreamPlanner::noteVote(PeerId tap, const message::Vote &vote) {
+  if (!pending || pending->id != vote.switchId || pending->hasVoted ||
       !rankOfTap.contains(tap))
     return;
   pending->awaited.erase(rankOfTap[tap]);
-  pending->holdOffUntil(promise.nextOrdinal, promise.lastStep);
+  pending->holdOffUntil(vote.nextOrdinal, vote.lastStep);
 }
 
-void StreamPlanner::hear(const stager_group::Vote &promise) {
-  if (!pending || pending->id != promise.switchId || pending->hasVoted)
+void StreamPlanner::hear(const stager_group::Vote &vote) {
+  if (!pending || pending->id != vote.switchId || pending->hasVoted)
     return;
-  pending->awaitedChildren.erase(promise.stager);
-  pending->holdOffUntil(promise.nextOrdinal, promise.lastStep);
-  pending->heldFrom = std::max(pending->heldFrom, promise.heldFrom);
-  pending->isHopeless |= promise.isHopeless;
+  pending->awaitedChildren.erase(vote.stager);
+  pending->holdOffUntil(vote.nextOrdinal, vote.lastStep);
+  pending->heldFrom = std::max(pending->heldFrom, vote.heldFrom);
+  pending->isHopeless |= vote.isHopeless;
   if (pending->refusal.empty())
-    pending->refusal = promise.refusal;
+    pending->refusal = vote.refusal;
 }
 
 void StreamPlanner::request(Request wanted) {

@@ -9,7 +9,7 @@
 //   Outcome ->     the new plan holds from the highest of those.
 //
 // A raw block is bound to no plan, so a tap never waits for the outcome. In a
-// group the lead decides, and a stager promises for its taps and its children.
+// group the lead decides, and a stager votes for its taps and its children.
 //
 // After a restart, a plan holds only up to the step after which an earlier
 // launch changed it. Taps send raw past that step, so the lead needs no vote to
@@ -66,13 +66,13 @@ public:
   bool excuse(int32_t rank, int64_t step);
   /// Counts a step that came to light after a later one.
   void noteLateOutput() { ++offered; }
-  void noteVote(PeerId tap, const message::Vote &promise);
+  void noteVote(PeerId tap, const message::Vote &vote);
   /// For the lead. All that are waiting go into the next switch to be decided.
   void request(Request wanted);
   void noteSpecialized(const ServiceKey &service, ParamSet params);
   void hear(const stager_group::MemberCount &memberCount);
   void hear(const stager_group::Prepare &prepare);
-  void hear(const stager_group::Vote &promise);
+  void hear(const stager_group::Vote &vote);
   void hear(const stager_group::Outcome &outcome);
   /// Every rank has offered the output, here or elsewhere. They come in order.
   void noteWhole(Replay::Output output);
@@ -186,7 +186,7 @@ private:
   void beginSwitch(uint64_t id);
   /// Whether everyone has answered who still can in time.
   bool isDecided(Instant now);
-  /// Why some rank will never promise, if that is so.
+  /// Why some rank will never vote, if that is so.
   std::optional<std::string> obstacle() const;
   void commitSwitch();
   void callOffSwitch(const std::string &why, bool mayRetry);

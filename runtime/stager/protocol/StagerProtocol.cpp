@@ -254,9 +254,9 @@ void StagerProtocol::waiting(PeerId tap) {
         held.urgent |= held.tap == tap;
 }
 
-void StagerProtocol::promise(PeerId tap, const message::Vote &promised) {
-  if (streams.contains(promised.stream))
-    streams.at(promised.stream).planner.noteVote(tap, promised);
+void StagerProtocol::vote(PeerId tap, const message::Vote &vote) {
+  if (streams.contains(vote.stream))
+    streams.at(vote.stream).planner.noteVote(tap, vote);
 }
 
 void StagerProtocol::tapLeft(PeerId tap, bool saidGoodbye) {

@@ -44,7 +44,7 @@ public:
   void notePhases(PeerId tap, Forecast forecast) {
     pulls.forecasts.insert_or_assign(tap, std::move(forecast));
   }
-  void promise(PeerId tap, const message::Vote &promised);
+  void vote(PeerId tap, const message::Vote &vote);
   void tapLeft(PeerId tap, bool saidGoodbye);
   void request(const std::string &stream, Request wanted) {
     streamNamed(stream).planner.request(std::move(wanted));

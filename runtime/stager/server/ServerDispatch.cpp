@@ -111,8 +111,8 @@ Status Server::handle(PeerId id, Peer &, message::Phases &phases) {
   return {};
 }
 
-Status Server::handle(PeerId id, Peer &, message::Vote &promise) {
-  protocol.promise(id, promise);
+Status Server::handle(PeerId id, Peer &, message::Vote &vote) {
+  protocol.vote(id, vote);
   return {};
 }
 

@@ -54,7 +54,7 @@ private:
   Status handle(PeerId id, Peer &peer, message::Offer &offer);
   Status handle(PeerId id, Peer &, message::Waiting &);
   Status handle(PeerId id, Peer &, message::Phases &phases);
-  Status handle(PeerId id, Peer &, message::Vote &promise);
+  Status handle(PeerId id, Peer &, message::Vote &vote);
   Status handle(PeerId id, Peer &peer, message::Goodbye &goodbye);
   Done answerTo(PeerId client);
   Status handle(PeerId id, Peer &, message::Push &push);
