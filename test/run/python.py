@@ -125,6 +125,17 @@ def test_every_layout_is_written_and_read_back(job):
     assert ds.Reader(job.out, "other").newest() is None
 
 
+def write_a_grid_on_one_rank(tap):
+    patches = [ds.Grid(np.ones((2, 3)))] if tap.rank == 0 else []
+    tap.stream.write(0, {"id": np.arange(4), "T": patches})
+
+
+def test_a_rank_may_have_no_patches(job):
+    job.configure("")
+    job.run(write_a_grid_on_one_rank)
+    assert_fields(job.step("atoms", 0), {"id": np.tile(np.arange(4), 2), "T": np.ones((2, 3))})
+
+
 def test_arrays_are_not_copied(job):
     table, rows = np.zeros((10**5, 4)), np.zeros(10**5, [("id", "i4"), ("x", "f8", 3)])
     with logging_tap(job) as tap:

@@ -126,7 +126,8 @@ def _field(name: str, value: Any) -> Iterator[Put]:
     elif isinstance(value, Array):
         flat = _numbers(name, value.data).ravel()
         yield Put(name, "array", flat, flat.size)
-    elif isinstance(value, list | tuple) and value and isinstance(value[0], Grid):
+    elif isinstance(value, list | tuple) and (not value or isinstance(value[0], Grid)):
+        # An empty list has no type, and is what a rank with no patches gives.
         yield from (_patch(name, each) for each in value)
     elif (array := _numbers(name, value)).ndim == 0:
         raise Error(f"{name!r} is one value, and so belongs among the attributes")

@@ -55,9 +55,7 @@ class Rank(ds.Tap):
         self.stream = self.open("atoms")
 
     def write(self, step, fields, attrs=None):
-        """A grid of which this rank has no patch is left out."""
-        own = {name: each for name, each in fields.items() if not isinstance(each, list) or each}
-        self.stream.write(step, own, attrs)
+        self.stream.write(step, fields, attrs)
 
     def flush(self):
         self.stream.flush()
