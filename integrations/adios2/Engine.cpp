@@ -259,19 +259,24 @@ private:
 
   /// Goes on after the steps that earlier launches have left. Collective.
   void findEnd() {
-    int64_t last = -1;
-    std::string answer = "-1";
-    if (communicator->rank() == 0)
-      answer = ds_get_last_step(stream->handle, &last) == DS_OK
-                   ? std::to_string(last)
+    std::string answer = "0";
+    if (int64_t last = -1, furthest = -1; communicator->rank() == 0)
+      answer = ds_get_last_step(stream->handle, &last, &furthest) == DS_OK
+                   ? std::to_string(stepsToKeep(last + 1, furthest + 1))
                    : "";
     answer = communicator->fromFirstRank(answer);
     if (answer.empty())
       throw Refusal("rank 0 cannot tell which step to append after");
-    int64_t steps = std::strtoll(answer.c_str(), nullptr, 10) + 1,
-            wanted = options.appendAfterSteps;
-    stream->nextStep =
-        std::clamp<int64_t>(wanted < 0 ? steps + 1 + wanted : wanted, 0, steps);
+    stream->nextStep = std::strtoll(answer.c_str(), nullptr, 10);
+  }
+
+  /// As BP5 has it, but the application may go on from a checkpoint that the
+  /// launch before had gone back behind.
+  int64_t stepsToKeep(int64_t steps, int64_t mostSteps) const {
+    int64_t wanted = options.appendAfterSteps;
+    if (wanted < 0)
+      return std::max<int64_t>(steps + 1 + wanted, 0);
+    return wanted <= mostSteps ? wanted : steps;
   }
 
   int64_t takeStepNumber() {

@@ -50,8 +50,10 @@ void ServiceRunner::printOnce(const std::string &service,
     return;
   printDiagnostic(text);
   if (seen.size() == maxMessagesPerService)
-    printDiagnostic("ds: note: further messages about the service " +
-                    quote(service) + " are not shown");
+    printDiagnostic("ds: note: further messages " +
+                    (service.empty() ? "of this kind"
+                                     : "about the service " + quote(service)) +
+                    " are not shown");
 }
 
 void ServiceRunner::complain(const std::string &service, const Error &error) {
@@ -228,7 +230,12 @@ void ServiceRunner::applyTo(Block &block, const BlockInput &input,
 
 Status ServiceRunner::check(const ServiceRef &service, const Layout &layout) {
   LoadedKernel kernel = kernelFor({{service}}, layout);
-  return kernel.failures.empty() ? Status() : kernel.failures.begin()->second;
+  if (kernel.failures.empty())
+    return {};
+  // The compiler may only have timed out, and the caller ask again.
+  std::lock_guard lock(mutex);
+  std::erase_if(kernels, [](const auto &each) { return !each.second.code; });
+  return kernel.failures.begin()->second;
 }
 
 Expected<std::shared_ptr<const Specializer>>

@@ -52,8 +52,8 @@ int64_t lastInFiles(const OutputFolder &output, const std::string &run,
 
 } // namespace
 
-int64_t findLastStep(const OutputFolder &output, const std::string &stream,
-                     bool restarts) {
+LastSteps findLastSteps(const OutputFolder &output, const std::string &stream,
+                        bool restarts) {
   struct Traces {
     std::vector<Path> logs;
     bool isRun = false, isRestart = false;
@@ -68,18 +68,20 @@ int64_t findLastStep(const OutputFolder &output, const std::string &stream,
         Traces{std::move(launch.logs), false,
                restarts || (launch.configured &&
                             hasRestartMark(output, launch.configured->job))});
-  int64_t last = -1;
+  LastSteps found;
+  bool isTakenBack = false;
   for (const auto &[name, traces] : launches | std::views::reverse) {
     if (isAbandoned(output, name))
       continue;
     int64_t own =
         std::max(lastInLogs(traces.logs, stream),
                  traces.isRun ? lastInFiles(output, name, stream) : -1);
-    last = std::max(last, own);
-    if (own >= 0 && traces.isRestart)
-      break;
+    found.furthest = std::max(found.furthest, own);
+    if (!isTakenBack)
+      found.last = found.furthest;
+    isTakenBack |= own >= 0 && traces.isRestart;
   }
-  return last;
+  return found;
 }
 
 } // namespace ds

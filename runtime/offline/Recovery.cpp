@@ -102,11 +102,11 @@ public:
         report(done.error());
       return 0;
     }
-    if (auto first = std::ranges::min_element(
-            streams, {},
-            [](const auto &each) { return each.second.begin()->first; });
-        first != streams.end() && history.began.follows)
-      chooseAncestors(output, run, first->first, first->second.begin()->first);
+    std::multimap<int64_t, std::string> byFirstStep;
+    for (const auto &[stream, steps] : streams)
+      byFirstStep.emplace(steps.begin()->first, stream);
+    for (const auto &[step, stream] : byFirstStep)
+      chooseAncestors(output, run, stream, step);
     for (auto &[stream, steps] : streams)
       placeSteps(stream, steps);
     if (comm.size() > 1)

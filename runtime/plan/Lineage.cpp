@@ -21,12 +21,17 @@ struct EarlierLaunch {
   std::set<int64_t> steps;
   std::map<std::string, int64_t> newestFiles; ///< By service.
   std::set<std::string> checkpoints; ///< Those services with `keep_last`.
+  int64_t firstUnstored = INT64_MAX;
   bool wasKilled = false;
 
   EarlierLaunch(std::string run, RunHistory history, const std::string &stream)
       : run(std::move(run)), wasKilled(history.wasKilled()) {
-    for (auto [step, ordinal] : history.ordinals[stream])
+    for (auto [step, ordinal] : history.ordinals[stream]) {
       steps.insert(step);
+      for (const DueService &due : history.servicesAt(stream, ordinal, step))
+        if (!history.isComplete(due.service->key.name, step))
+          firstUnstored = std::min(firstUnstored, step);
+    }
     for (const auto &[file, word] : history.published)
       if (word.complete)
         newestFiles[file.first] = file.second;
@@ -39,11 +44,13 @@ struct EarlierLaunch {
     auto next = steps.upper_bound(after);
     return next != steps.end() && *next < before;
   }
-  /// Whether it has written again a run of the steps of `line`, and no others.
+  /// Whether it has written the same steps as `line`, as far as both go.
   bool retraces(const EarlierLaunch &line) const {
-    return std::ranges::equal(
-        steps, std::ranges::subrange(line.steps.lower_bound(*steps.begin()),
-                                     line.steps.upper_bound(*steps.rbegin())));
+    auto [own, theirs] =
+        std::mismatch(steps.begin(), steps.end(),
+                      line.steps.lower_bound(*steps.begin()), line.steps.end());
+    return own != steps.begin() &&
+           (own == steps.end() || theirs == line.steps.end());
   }
   /// Whether going on from it would have brought a step before this one.
   bool stopsShortOf(int64_t step, const EarlierLaunch &line) const {
@@ -51,7 +58,8 @@ struct EarlierLaunch {
   }
 };
 
-/// Newest first, back to the last that stored a checkpoint.
+/// Newest first, back to the last that stored a checkpoint. Empty if the newest
+/// has not written this stream, which then says nothing about it.
 std::vector<EarlierLaunch> recentLaunches(const OutputFolder &output,
                                           const std::string &run,
                                           const std::string &stream) {
@@ -61,8 +69,16 @@ std::vector<EarlierLaunch> recentLaunches(const OutputFolder &output,
     std::string name = folder.filename();
     Expected<RunHistory> history =
         name < run ? RunHistory::read(output, name) : Error{};
-    if (!history || history->abandoned || history->ordinals[stream].empty())
+    if (!history || history->abandoned ||
+        std::ranges::all_of(history->ordinals, [](const auto &each) {
+          return each.second.empty();
+        }))
       continue;
+    if (history->ordinals[stream].empty()) {
+      if (recent.empty())
+        break;
+      continue;
+    }
     recent.emplace_back(name, std::move(*history), stream);
     if (!recent.back().checkpoints.empty() || !isRestart(output, name) ||
         recent.size() > maxDeadEnds)
@@ -81,19 +97,20 @@ bool goesOnFrom(const EarlierLaunch &line, const std::string &service,
       line.hasStepBetween(checkpoint, firstStep))
     return false;
   return std::ranges::all_of(since, [&](const EarlierLaunch &each) {
-    // It may have been killed with the checkpoint's step written, but not
-    // stored.
-    bool lostIt = isCertain && each.wasKilled && checkpoint < firstStep &&
-                  *each.steps.begin() <= checkpoint && each.retraces(line);
-    return !each.newestFiles.contains(service) &&
+    // It may have written the checkpoint's step, and lost some of what led up
+    // to it.
+    bool lostSome = isCertain && each.wasKilled && checkpoint < firstStep &&
+                    each.firstUnstored <= checkpoint && each.retraces(line);
+    return (isCertain || each.wasKilled) &&
+           !each.newestFiles.contains(service) &&
            !each.hasStepBetween(checkpoint, firstStep) &&
-           (lostIt || each.stopsShortOf(firstStep, line));
+           (lostSome || each.stopsShortOf(firstStep, line));
   });
 }
 
-Status abandonDeadEnds(const OutputFolder &output, const std::string &run,
+Status abandonDeadEnds(const OutputFolder &output,
+                       const std::vector<EarlierLaunch> &recent,
                        const std::string &stream, int64_t firstStep) {
-  const std::vector<EarlierLaunch> recent = recentLaunches(output, run, stream);
   for (size_t count = 1; count < recent.size(); ++count) {
     std::span since = std::span(recent).first(count);
     if (std::ranges::none_of(recent[count].newestFiles, [&](const auto &each) {
@@ -106,17 +123,16 @@ Status abandonDeadEnds(const OutputFolder &output, const std::string &run,
     return {};
   }
   // It has gone on from a checkpoint that is not known here, or not the newest.
-  if (std::vector<int64_t> lost =
-          recent.empty() ? std::vector<int64_t>()
-                         : stepsSetAside(output, recent[0].run,
-                                         *recent[0].steps.rbegin(), firstStep);
-      !lost.empty())
-    warn(quote(stream) + " goes on at step " + std::to_string(firstStep) +
-         ", but the launch before ended at step " +
-         std::to_string(*recent[0].steps.rbegin()) +
-         ". These steps in between are only in " +
-         quote(asideFolder(output, recent[0].run).root.native()) +
-         ", as an earlier launch wrote them: " + listNumbers(lost));
+  int64_t lastStep = *recent[0].steps.rbegin();
+  for (const EarlierLaunch &each : recent)
+    if (std::vector<int64_t> lost =
+            stepsSetAside(output, each.run, lastStep, firstStep);
+        !lost.empty())
+      warn(quote(stream) + " goes on at step " + std::to_string(firstStep) +
+           ", but the launch before ended at step " + std::to_string(lastStep) +
+           ". These steps in between are only in " +
+           quote(asideFolder(output, each.run).root.native()) +
+           ", as an earlier launch wrote them: " + listNumbers(lost));
   return {};
 }
 
@@ -130,7 +146,10 @@ void chooseAncestors(const OutputFolder &output, const std::string &run,
   FileDescriptor turn = awaitTurn(output, run);
   if (access(chosen.c_str(), F_OK) == 0)
     return;
-  Status done = abandonDeadEnds(output, run, stream, firstStep);
+  std::vector<EarlierLaunch> recent = recentLaunches(output, run, stream);
+  if (recent.empty())
+    return;
+  Status done = abandonDeadEnds(output, recent, stream, firstStep);
   if (done = done ? makeFolders(chosen) : done; !done)
     report(done.error());
 }

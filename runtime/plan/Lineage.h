@@ -7,8 +7,9 @@ namespace ds {
 
 /// A launch can read its checkpoint just before a newer one is recovered, and
 /// die before it stores one of its own. If the first output of `run` shows that
-/// it goes on from that newer one, such dead ends are abandoned. Only a run's
-/// first call counts: a sparse stream's first output says little.
+/// it goes on from that newer one, such dead ends are abandoned. Call it for
+/// each stream, in the order of their first outputs. Only the first that the
+/// last launch also wrote counts: a sparse stream's first output says little.
 void chooseAncestors(const OutputFolder &output, const std::string &run,
                      const std::string &stream, int64_t firstStep);
 

@@ -350,7 +350,8 @@ std::vector<int64_t> stepsSetAside(const OutputFolder &output,
   std::set<int64_t> found;
   for (const Takeover &takeover : takeoversOf(output, run))
     for (int64_t step : asideFolder(output, run).steps(takeover.service))
-      if (after < step && step < before)
+      if (after < step && step < before &&
+          !isThere(output.stepFile(takeover.service, step)))
         found.insert(step);
   return {found.begin(), found.end()};
 }

@@ -43,7 +43,8 @@ Status passOver(const OutputFolder &output, const std::string &run,
 FileDescriptor awaitTurn(const OutputFolder &output, const std::string &run);
 /// Where the files go that `run` supersedes.
 OutputFolder asideFolder(const OutputFolder &output, const std::string &run);
-/// The steps between these two of which it has a file.
+/// The steps between these two of which it has a file, and the output folder
+/// none.
 std::vector<int64_t> stepsSetAside(const OutputFolder &output,
                                    const std::string &run, int64_t after,
                                    int64_t before);

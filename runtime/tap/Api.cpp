@@ -368,13 +368,16 @@ int ds_get_param(ds_stream *s, const char *service, const char *name,
   });
 }
 
-int ds_get_last_step(ds_stream *s, int64_t *step) {
+int ds_get_last_step(ds_stream *s, int64_t *step, int64_t *furthest) {
   return guarded("ds_get_last_step", [&](auto refuse) -> int {
     if (!step)
       return refuse(DS_ERR_ARGUMENT, isNull("step"));
     *step = -1;
     return withStream(s, refuse, [&](Tap &tap) -> int {
-      *step = tap.lastStepOf(s->position);
+      LastSteps found = tap.lastStepsOf(s->position);
+      *step = found.last;
+      if (furthest)
+        *furthest = found.furthest;
       return DS_OK;
     });
   });

@@ -1,7 +1,6 @@
 #include "runtime/tap/Tap.h"
 
 #include "runtime/jit/Outputs.h"
-#include "runtime/journal/LastStep.h"
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/model/Marshal.h"
@@ -150,10 +149,10 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
   return StreamPosition{stream, &resendQueue, resendQueue.progress().lastStep};
 }
 
-int64_t Tap::lastStepOf(const StreamPosition &stream) const {
+LastSteps Tap::lastStepsOf(const StreamPosition &stream) const {
   return stream.lastStep >= 0
-             ? stream.lastStep
-             : findLastStep(output, stream.name, config.restart);
+             ? LastSteps{stream.lastStep, stream.lastStep}
+             : findLastSteps(output, stream.name, config.restart);
 }
 
 std::shared_lock<std::shared_mutex> Tap::hold(StreamPosition &stream) {

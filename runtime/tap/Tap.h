@@ -1,6 +1,7 @@
 // One rank's tap. Tap::write is where a block's journey starts.
 #pragma once
 
+#include "runtime/journal/LastStep.h"
 #include "runtime/tap/ContactWatch.h"
 #include "runtime/tap/Loans.h"
 #include "runtime/tap/OpenStep.h"
@@ -45,7 +46,7 @@ public:
   std::optional<Expected<Plan>> settledPlan(const std::string &stream,
                                             const std::string &service);
 
-  int64_t lastStepOf(const StreamPosition &stream) const;
+  LastSteps lastStepsOf(const StreamPosition &stream) const;
 
   int32_t ownRank() const { return rank; }
 

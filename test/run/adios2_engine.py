@@ -128,6 +128,15 @@ def test_append_goes_on_after_the_last_step(job, setting, after):
         assert_fields(job.step("sim", step), fields)
 
 
+def test_append_after_a_checkpoint_that_the_last_launch_missed(job):
+    job.configure("[service.last]\ninput = 'sim'\nevery = 5\nkeep_last = 1")
+    for first, end in (0, 12), (6, 8), (11, 16):
+        march(job, "plugin", first, end, 2, {"AppendAfterSteps": first}, ["--restart"])
+    ids = np.arange(1200)
+    x = (ids[:, None] * [3, 5, 7] + 15 * 11) % 101 / 101
+    assert_fields(job.step("last", 15), {"id": ids, "x": x})
+
+
 def test_a_launch_that_was_refused_does_not_count(job):
     march(job, "plugin", 0, 5)
     assert "is not replaced" in stage(job, "particles", status=1)

@@ -362,7 +362,10 @@ LATEST = "[service.latest]\ninput = 'atoms'\nevery = 6\nkeep_last = 1\n"
         (LATEST, "6 7 8 d8 9", "10 11 12 d16", "112222333"),
         (KEPT + LATEST, "6 7 8 c8", "9 10 c10 11 12 d16", "112223333"),
         (KEPT + LATEST, "6 7 8 9 10 c10 die", "11 12", "112222233"),
+        (KEPT, "6 7 8 9 10 die", "11 12", "112222233"),
         # It goes on from the first.
+        (KEPT, "6 7", "c10 11 12", "111111133"),
+        (KEPT, "6 7", "d11 11 12", "111111133"),
         (KEPT, "5 6 7", "10 11 12", "111111333"),
         (KEPT, "6 7 d7 die", "11 12", "111111133"),
         ("", "6 die", "11 12", "111111133"),
@@ -376,9 +379,19 @@ def test_only_a_dead_end_is_undone(job, method, services, second, third, expecte
     assert_clean(job)
 
 
+def test_a_dead_end_may_have_got_further_than_the_launch_that_it_missed(job):
+    """Its service fails from step 8 on, as if those steps had died with it."""
+    fails = "input { int64_t id; } record { if (input.id < 10 || 1 / (step < 8)) emit(); }"
+    job.configure("[service.all]\ninput = 'atoms'\noperators = ['own.ds']\n" + KEPT, own=fails)
+    launch_in_turn(job, "4 5 c5 6 7 8 9 10 c10", "6 7 8 9 10 11 12 die")
+    command = ["env", "STEPS=11 12", "COUNT=10", *job.application(write_as_told, 1)]
+    job.command("ds", "run", "--restart", "--", *command)
+    assert writers(job, "all") == "1" * 9
+
+
 def test_a_jump_to_an_unknown_checkpoint_names_the_hole(job):
     job.configure(WHOLE)
-    said = launch_in_turn(job, "4 5 6 7 8 9 10 11 12", "5 6", "10 11")
+    said = launch_in_turn(job, "4 5 6 7 8 9 10 11 12", "5 6", "5 6", "10 11")
     assert "in between are only in" in said and ": 7, 8, 9" in said, said
 
 

@@ -35,6 +35,7 @@ public:
                      const ParamSet &latest);
   void layOut(stager_group::Contribution sum, const ServiceRef &service);
   void noteWritten(const stager_group::Wrote &wrote);
+  bool isSpecializing() const { return specializing > 0; }
   bool idle() const { return drafts.empty() && specializing == 0; }
 
 private:

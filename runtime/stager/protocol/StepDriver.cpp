@@ -41,7 +41,7 @@ void StepDriver::end() {
       std::bind_front(&CheckpointOrder::mustWaitItsTurn, &checkpoints));
   schedulerRetryAt = isCheckpointFree ? context.now : decision.retryAt;
   // Work under way may free memory without a log.
-  if (!needsMemory || context.inFlight > 0)
+  if (!needsMemory || context.inFlight > 0 || joint.isSpecializing())
     return;
   if (keeper.budget().usedBytes < usedBytesBefore)
     schedulerRetryAt = context.now;

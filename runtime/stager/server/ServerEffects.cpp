@@ -141,9 +141,12 @@ void Server::inherit(const std::string &stream, Replay::Output first) {
 
 void Server::outline(ServiceStep own, bool byRank,
                      Then<Expected<std::vector<Outline>>> then) {
-  filtering.run([this, own = std::move(own),
-                 byRank] { return storage.outline(own, byRank); },
-                std::move(then));
+  // Other stagers should not wait for this one's disk; nor a lone one's files
+  // for another stream's operators.
+  WorkerThread &thread = treeRank.isAlone() ? writing : filtering;
+  thread.run([this, own = std::move(own),
+              byRank] { return storage.outline(own, byRank); },
+             std::move(then));
 }
 
 void Server::writeShare(ServiceStep own, WritePlan place,

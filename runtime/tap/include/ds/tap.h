@@ -124,8 +124,10 @@ int ds_get_param(ds_stream *s, const char *service, const char *name,
 
 /* The stream's last step: this rank's or, before it has written one, the last
  * that an earlier launch left whole in the output folder; -1 if there is none.
- * That reads the folder, so ask on one rank and tell the others. */
-int ds_get_last_step(ds_stream *s, int64_t *step);
+ * A restart can take that back, so `furthest`, unless null, gets the highest
+ * that any launch reached. This reads the folder, so ask on one rank and tell
+ * the others. */
+int ds_get_last_step(ds_stream *s, int64_t *step, int64_t *furthest);
 
 /* For a communication library to call around its work, as libds-phases does
  * around MPI's. They reach each tap of the process that gets no hints of its
