@@ -1,5 +1,7 @@
 #include "runtime/net/FabricLibrary.h"
 
+#include "runtime/support/Environment.h"
+
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
@@ -25,10 +27,12 @@ void startWithoutCache(const FabricLibrary &library) {
   // Not setenv, which could free the list while another thread reads it.
   static auto &variables = *new std::vector<char *>;
   static char setting[] = "FI_MR_CACHE_MONITOR=disabled";
+  std::unique_lock lock(environmentMutex);
   for (char **each = environ; each && *each; ++each)
     variables.push_back(*each);
   variables.insert(variables.end(), {setting, nullptr});
   environ = variables.data();
+  lock.unlock();
 
   // No provider has this name, so none goes looking for devices.
   if (fi_info *hints = library.copyInfo(nullptr)) {
@@ -39,6 +43,7 @@ void startWithoutCache(const FabricLibrary &library) {
       library.freeInfo(found);
     library.freeInfo(hints);
   }
+  lock.lock();
   unsetenv(name);
 }
 

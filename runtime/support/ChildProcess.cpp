@@ -1,5 +1,7 @@
 #include "runtime/support/ChildProcess.h"
 
+#include "runtime/support/Environment.h"
+
 #include <algorithm>
 #include <csignal>
 #include <cstring>
@@ -21,12 +23,14 @@ Status ChildProcess::start(const std::vector<std::string> &command,
   std::vector<char *> variables;
   for (const std::string &variable : options.variables)
     variables.push_back(const_cast<char *>(variable.c_str()));
+  std::unique_lock lock(environmentMutex);
   for (char **inherited = environ; *inherited; ++inherited)
     if (std::ranges::none_of(options.variables, [&](const std::string &own) {
           return std::string_view(*inherited)
               .starts_with(own.substr(0, own.find('=') + 1));
         }))
       variables.push_back(*inherited);
+  lock.unlock();
   variables.push_back(nullptr);
 
   posix_spawn_file_actions_t files;
