@@ -94,7 +94,7 @@ TEST_P(Tuning, ThreadsLeaveEveryFeatureAsOneDoes) {
     Block block;
     block.add({"a", F64}, uniform(2 * recordCount, -1, 2));
     FeatureSet alone = runText(source, block).features;
-    EXPECT_EQ(statistic(alone.at(2), "recordCount"), 2 * recordCount);
+    EXPECT_EQ(statistic(alone.at(2), "count"), 2 * recordCount);
     block.threads = 3;
     EXPECT_TRUE(encode(runText(source, block).features) == encode(alone));
   }
