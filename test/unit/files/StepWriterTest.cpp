@@ -49,7 +49,7 @@ TEST_F(StepWriterTest, OneWriterAndSeveralStoreTheSame) {
   EXPECT_EQ(alone->summary.kept, 5);
   EXPECT_THAT(*readField(output.stepFile("alone", 7), "x"),
               ElementsAre(1.5, -2, 3, 4, 5));
-  for (auto [service, inParts] :
+  for (const auto &[service, inParts] :
        {std::pair(plainService("shared"), false),
         {plainService("parts"), true},
         {plainService("packed", Compression::Zstandard), true}}) {
