@@ -18,6 +18,8 @@
 #include "mlir/Transforms/Passes.h"
 #include "llvm/IR/Module.h"
 
+#include <algorithm>
+
 namespace ds {
 namespace {
 

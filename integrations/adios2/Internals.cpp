@@ -2,6 +2,7 @@
 
 #include "Refusal.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <memory>

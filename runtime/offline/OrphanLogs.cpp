@@ -9,6 +9,7 @@
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
+#include <algorithm>
 #include <ranges>
 #include <set>
 #include <sstream>

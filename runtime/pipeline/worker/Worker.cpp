@@ -10,6 +10,7 @@
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
 
+#include <algorithm>
 #include <unistd.h>
 
 namespace ds {

@@ -3,6 +3,7 @@
 #include "runtime/support/Table.h"
 #include "runtime/support/Text.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
