@@ -13,6 +13,7 @@
 // a service that keeps much, it is cheaper to pack each column of scalars in
 // the loop, a vector at a time.
 #include "abi/KernelAbi.h"
+#include "dialect/CodeBuilder.h"
 #include "dialect/Passes.h"
 
 #include "mlir/IR/Matchers.h"
@@ -76,23 +77,22 @@ void addPrefetches(Block &loop) {
 }
 
 /// Null unless the field is an array of scalars.
-Value readScalar(OpBuilder &builder, FunctionOp function, StringRef name) {
+Value readScalar(CodeBuilder &builder, FunctionOp function, StringRef name) {
   uint64_t index = *function.findField(name);
   FieldAttr field = function.getField(index);
   if (field.getComponents() != 1 || !field.isPacked())
     return {};
-  Location at = function.getLoc();
-  return ReadOp::create(
-      builder, at, field.getElementType(), index, 1, field.getStrideBytes(),
-      makeConstant(builder, at, builder.getI64Type(), 0), Value());
+  return builder.make<ReadOp>(field.getElementType(), index, 1,
+                              field.getStrideBytes(), builder.integer(0),
+                              Value());
 }
 
 void split(AppendOp append, RecordsOp records, OpBuilder &after, bool isDense) {
   Location at = append.getLoc();
-  OpBuilder before(records), inside(append);
+  CodeBuilder before(at, records), inside(at, append);
   Value selection, kept = append.getKept();
   if (!matchPattern(kept, m_One()))
-    selection = SelectionOp::create(before, at);
+    selection = before.make<SelectionOp>();
   bool packs =
       isDense && selection && append.getSources().size() <= maxPackedColumns;
 
@@ -108,20 +108,21 @@ void split(AppendOp append, RecordsOp records, OpBuilder &after, bool isDense) {
     if (packs && name)
       scalar = readScalar(inside, records->getParentOfType<FunctionOp>(), name);
     if (packs && scalar) {
-      PackOp::create(inside, at, scalar, append.getService(),
-                     append.getFirstColumn() + sources.size(), selection, kept);
+      inside.make<PackOp>(scalar, append.getService(),
+                          append.getFirstColumn() + sources.size(), selection,
+                          kept);
       sources.push_back(inside.getI64IntegerAttr(0));
       continue;
     }
     sources.push_back(source);
     for (Value value : computed) {
-      buffers.push_back(BufferOp::create(
-          before, at, BufferType::get(at.getContext(), value.getType())));
-      StashOp::create(inside, at, value, buffers.back());
+      buffers.push_back(
+          before.make<BufferOp>(before.getType<BufferType>(value.getType())));
+      inside.make<StashOp>(value, buffers.back());
     }
   }
   if (selection)
-    SelectOp::create(inside, at, selection, kept);
+    inside.make<SelectOp>(selection, kept);
   GatherOp::create(after, at, append.getService(), append.getFirstColumn(),
                    after.getArrayAttr(sources), selection, buffers, isDense);
 }
@@ -134,17 +135,13 @@ struct CompactPass : impl::CompactBase<CompactPass> {
       for (ProbeOp probe : function.getOps<ProbeOp>())
         addPrefetches(*probe.getBody());
       for (RecordsOp records : function.getOps<RecordsOp>()) {
-        SmallVector<AppendOp> appends(records.getOps<AppendOp>());
-        llvm::erase_if(appends, [](AppendOp append) {
-          bool keepsNothing = matchPattern(append.getKept(), m_Zero());
-          if (keepsNothing)
+        for (AppendOp append : llvm::to_vector(records.getOps<AppendOp>()))
+          if (matchPattern(append.getKept(), m_Zero()))
             append.erase();
-          return keepsNothing;
-        });
         addPrefetches(*records.getBody());
         OpBuilder after(records.getContext());
         after.setInsertionPointAfter(records);
-        for (AppendOp append : appends) {
+        for (AppendOp append : llvm::to_vector(records.getOps<AppendOp>())) {
           split(append, records, after,
                 llvm::is_contained(dense, append.getService()));
           append.erase();

@@ -8,6 +8,7 @@
 //       ... ds.input "y"               ds.append 0 ["x", 1] if ... with ...
 //     }                                ... the next service, likewise
 //   ds.service 1 ...                 }
+#include "dialect/CodeBuilder.h"
 #include "dialect/Passes.h"
 
 #include "llvm/ADT/StringMap.h"
@@ -22,60 +23,48 @@ namespace {
 /// Moves one service's operators to the builder's place in the shared loop.
 class ServiceFuser {
 public:
-  ServiceFuser(ServiceOp service, OpBuilder &builder, uint64_t &tallies)
-      : service(service), builder(builder), at(service.getLoc()),
-        tallies(tallies) {}
+  ServiceFuser(ServiceOp service, CodeBuilder &builder, uint64_t &tallies)
+      : service(service), builder(builder), tallies(tallies) {}
 
   LogicalResult fuseRecords() {
-    Value kept = constant(builder.getI1Type(), 1);
+    Value kept = builder.integer(1, 1);
     bool isFirst = true;
     for (RecordsOp records : service.getOps<RecordsOp>()) {
       Block &body = *records.getBody();
       if (failed(forwardInputs(body)))
         return failure();
       declareOutputs(body);
-      Value flag = VarOp::create(
-          builder, at,
-          ArrayType::get(builder.getContext(), 1, builder.getI1Type(), true));
+      Value flag = builder.make<VarOp>(
+          builder.getType<ArrayType>(1, builder.getI1Type(), true));
       body.walk([&](EmitOp emit) {
-        OpBuilder::InsertionGuard guard(builder);
-        builder.setInsertionPoint(emit);
-        StoreOp::create(builder, emit.getLoc(),
-                        constant(builder.getI1Type(), 1), flag, index(0),
-                        Value());
+        CodeBuilder here(emit.getLoc(), emit);
+        here.make<StoreOp>(here.integer(1, 1), flag, here.integer(0), Value());
         emit.erase();
       });
       resolveIndex(body, std::exchange(isFirst, false));
 
-      Block *reached = scf::IfOp::create(builder, at, kept, false).thenBlock();
+      Block *reached = builder.make<scf::IfOp>(kept, false).thenBlock();
       reached->getOperations().splice(reached->begin(), body.getOperations());
-      kept = LoadOp::create(builder, at, flag, index(0));
+      kept = builder.make<LoadOp>(flag, builder.integer(0));
     }
     return append(kept, Value());
   }
 
-  LogicalResult fuseOnce(Block &body) {
+  LogicalResult fuseOnce() {
+    Block &body = *cast<OnceOp>(service.getBody()->front()).getBody();
     declareOutputs(body);
     Block *target = builder.getBlock();
     target->getOperations().splice(target->end(), body.getOperations());
-    return failure(target
-                       ->walk([&](EmitOp emit) {
-                         builder.setInsertionPoint(emit);
-                         LogicalResult result =
-                             append(constant(builder.getI1Type(), 1),
-                                    emit.getRecord());
-                         emit.erase();
-                         return WalkResult(result);
-                       })
-                       .wasInterrupted());
+    WalkResult result = target->walk([&](EmitOp emit) -> WalkResult {
+      builder.setInsertionPoint(emit);
+      LogicalResult appended = append(builder.integer(1, 1), emit.getRecord());
+      emit.erase();
+      return appended;
+    });
+    return failure(result.wasInterrupted());
   }
 
 private:
-  Value constant(Type type, int64_t value) {
-    return makeConstant(builder, at, type, value);
-  }
-  Value index(int64_t value) { return constant(builder.getI64Type(), value); }
-
   LogicalResult forwardInputs(Block &body) {
     WalkResult result = body.walk([&](InputOp input) -> WalkResult {
       Value array = outputs.lookup(input.getField());
@@ -83,11 +72,8 @@ private:
         return success();
       if (cast<ArrayType>(array.getType()).getElementType() != input.getType())
         return input.emitOpError("does not have the type of the output");
-      OpBuilder here(input);
-      input.replaceAllUsesWith(
-          LoadOp::create(here, input.getLoc(), array, input.getComponent())
-              .getValue());
-      input.erase();
+      IRRewriter(input).replaceOpWithNewOp<LoadOp>(input, array,
+                                                   input.getComponent());
       return success();
     });
     return failure(result.wasInterrupted());
@@ -126,7 +112,7 @@ private:
         auto size = int64_t(cast<ArrayType>(array.getType()).getSize());
         sources.push_back(builder.getI64IntegerAttr(size));
         for (int64_t i = 0; i < size; ++i)
-          values.push_back(LoadOp::create(builder, at, array, index(i)));
+          values.push_back(builder.make<LoadOp>(array, builder.integer(i)));
       } else if (service.getParentOp().findField(name)) {
         sources.push_back(name);
       } else {
@@ -134,15 +120,13 @@ private:
                << name << ", which is neither a field nor an output";
       }
     }
-    AppendOp::create(builder, at, service.getService(),
-                     service.getFirstColumn(), builder.getArrayAttr(sources),
-                     kept, record, values);
+    builder.make<AppendOp>(service.getService(), service.getFirstColumn(),
+                           builder.getArrayAttr(sources), kept, record, values);
     return success();
   }
 
   ServiceOp service;
-  OpBuilder &builder;
-  Location at;
+  CodeBuilder &builder;
   uint64_t &tallies;
   llvm::StringMap<Value> outputs;
 };
@@ -157,17 +141,14 @@ LogicalResult fuse(FunctionOp function, uint64_t &tallies) {
   if (runsOnce && services.size() > 1)
     return function.emitOpError("cannot fuse a 'ds.once' with another service");
 
-  OpBuilder builder(services.front());
-  Operation *fused =
-      runsOnce ? OnceOp::create(builder, function.getLoc())
-               : RecordsOp::create(builder, function.getLoc()).getOperation();
+  CodeBuilder builder(function.getLoc(), services.front());
+  Operation *fused = runsOnce ? builder.make<OnceOp>()
+                              : builder.make<RecordsOp>().getOperation();
   builder.createBlock(&fused->getRegion(0));
   for (ServiceOp service : services) {
+    builder.setLoc(service.getLoc());
     ServiceFuser fuser(service, builder, tallies);
-    if (failed(runsOnce
-                   ? fuser.fuseOnce(
-                         *cast<OnceOp>(service.getBody()->front()).getBody())
-                   : fuser.fuseRecords()))
+    if (failed(runsOnce ? fuser.fuseOnce() : fuser.fuseRecords()))
       return failure();
     service.erase();
   }

@@ -289,13 +289,13 @@ def DS_PrefetchOp : DS_Op<"prefetch", [ParentOneOf<["RecordsOp", "ProbeOp"]>]> {
 }
 
 def DS_PutOp : DS_Op<"put", [DS_InOnce]> {
-  let summary = "Writes a flat body's result, and extends it with zeros to there";
+  let summary = "Writes to a column of scalars, and extends it with zeros to there";
   let arguments = (ins DS_Index:$service, DS_Number:$value, I64:$index);
   let assemblyFormat = "$value `,` $service `[` $index `]` attr-dict `:` type($value)";
 }
 
 def DS_GetOp : DS_Op<"get", [DS_InOnce, MemoryEffects<[MemRead]>]> {
-  let summary = "Reads a flat body's result; zero past its end";
+  let summary = "Reads from a column of scalars; zero past its end";
   let arguments = (ins DS_Index:$service, I64:$index);
   let results = (outs DS_Number:$value);
   let assemblyFormat = "$service `[` $index `]` attr-dict `:` type($value)";

@@ -8,6 +8,7 @@
 // A probe knows only the first few fields that the loop reads, and asks whether
 // a record could have any effect, whatever the others hold. Where records are
 // sorted in space, that rules out most tiles. In the rest it stops at once.
+#include "dialect/CodeBuilder.h"
 #include "dialect/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -27,16 +28,16 @@ constexpr size_t maxProbes = 3;
 class Prober {
 public:
   Prober(ProbeOp probe, ArrayRef<uint64_t> fields)
-      : builder(probe.getContext()), at(probe.getLoc()), fields(fields) {
+      : builder(probe.getLoc(), probe.getContext()), fields(fields) {
     builder.createBlock(&probe.getRegion());
-    yes = makeConstant(builder, at, builder.getI1Type(), 1);
-    wanted = makeConstant(builder, at, builder.getI1Type(), 0);
+    yes = builder.integer(1, 1);
+    wanted = builder.integer(0, 1);
   }
 
   /// Returns whether any record can be ruled out.
   bool run(RecordsOp records) {
     visit(*records.getBody());
-    WantedOp::create(builder, at, wanted);
+    builder.make<WantedOp>(wanted);
     return !matchPattern(wanted, m_One());
   }
 
@@ -46,15 +47,15 @@ private:
   };
 
   Value both(Value a, Value b) {
-    return builder.createOrFold<arith::AndIOp>(at, a, b);
+    return builder.createOrFold<arith::AndIOp>(a, b);
   }
   Value either(Value a, Value b) {
-    return builder.createOrFold<arith::OrIOp>(at, a, b);
+    return builder.createOrFold<arith::OrIOp>(a, b);
   }
 
   Possible possible(Value test) {
     if (Value exact = known.lookupOrNull(test))
-      return {exact, builder.createOrFold<arith::XOrIOp>(at, exact, yes)};
+      return {exact, builder.createOrFold<arith::XOrIOp>(exact, yes)};
     return partly.lookup_or(test, Possible{yes, yes});
   }
 
@@ -113,8 +114,7 @@ private:
     }
   }
 
-  OpBuilder builder;
-  Location at;
+  CodeBuilder builder;
   ArrayRef<uint64_t> fields;
   IRMapping known;
   DenseMap<Value, Possible> partly;

@@ -20,12 +20,9 @@ LogicalResult bind(InputOp input) {
   FieldAttr field = function.getField(*index);
   if (field.getElementType() != input.getType())
     return input.emitOpError("does not have the type of ") << field;
-  OpBuilder builder(input);
-  Value read = ReadOp::create(builder, input.getLoc(), input.getType(), *index,
-                              field.getComponents(), field.getStrideBytes(),
-                              input.getComponent(), input.getRecord());
-  input.replaceAllUsesWith(read);
-  input.erase();
+  IRRewriter(input).replaceOpWithNewOp<ReadOp>(
+      input, input.getType(), *index, field.getComponents(),
+      field.getStrideBytes(), input.getComponent(), input.getRecord());
   return success();
 }
 
@@ -45,13 +42,9 @@ struct FoldParamsPass : impl::FoldParamsBase<FoldParamsPass> {
       return;
     getOperation().walk([&](ParamOp param) {
       auto value = values.getAs<ElementsAttr>(param.getLabel());
-      if (!value || param.getType().getWritable())
-        return;
-      OpBuilder builder(param);
-      Value table =
-          TableOp::create(builder, param.getLoc(), param.getType(), value);
-      param.replaceAllUsesWith(table);
-      param.erase();
+      if (value && !param.getType().getWritable())
+        IRRewriter(param).replaceOpWithNewOp<TableOp>(param, param.getType(),
+                                                      value);
     });
     getOperation()->removeAttr(valuesAttrName);
   }

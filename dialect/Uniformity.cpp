@@ -21,29 +21,37 @@ void Uniformity::mark(ValueRange values) {
 
 void Uniformity::propagate(OpOperand &use) {
   Operation *user = use.getOwner();
+  if (isa<scf::ConditionOp>(user) && use.getOperandNumber() == 0)
+    mark(user->getParentOp()->getResults());
+  else if (isa<scf::ConditionOp, scf::YieldOp, scf::WhileOp, scf::ForOp>(user))
+    mark(receiversOf(use));
+  else if (!isa<AnyOp>(user))
+    mark(user->getResults());
+}
+
+SmallVector<Value> receiversOf(OpOperand &use) {
+  Operation *user = use.getOwner();
   unsigned position = use.getOperandNumber();
   bool isYield = isa<scf::YieldOp>(user);
   Operation *target = isYield ? user->getParentOp() : user;
 
-  if (auto condition = dyn_cast<scf::ConditionOp>(user)) {
+  if (auto condition = dyn_cast<scf::ConditionOp>(user);
+      condition && position > 0) {
     scf::WhileOp loop = condition.getParentOp();
-    if (position == 0)
-      mark(loop.getResults());
-    else
-      mark({loop.getAfterArguments()[position - 1],
-            loop.getResult(position - 1)});
-  } else if (auto loop = dyn_cast<scf::WhileOp>(target)) {
-    mark(loop.getBeforeArguments()[position]);
-  } else if (auto counted = dyn_cast<scf::ForOp>(target)) {
-    unsigned bounds = isYield ? 0 : counted.getNumControlOperands();
-    if (position >= bounds)
-      mark({counted.getRegionIterArg(position - bounds),
-            counted.getResult(position - bounds)});
-  } else if (isYield) {
-    mark(target->getResult(position));
-  } else if (!isa<AnyOp>(user)) {
-    mark(user->getResults());
+    return {loop.getAfterArguments()[position - 1],
+            loop.getResult(position - 1)};
   }
+  if (auto loop = dyn_cast<scf::WhileOp>(target))
+    return {loop.getBeforeArguments()[position]};
+  if (auto loop = dyn_cast<scf::ForOp>(target)) {
+    unsigned bounds = isYield ? 0 : loop.getNumControlOperands();
+    if (position >= bounds)
+      return {loop.getRegionIterArg(position - bounds),
+              loop.getResult(position - bounds)};
+  }
+  if (isYield)
+    return {target->getResult(position)};
+  return {};
 }
 
 } // namespace ds::ir

@@ -21,4 +21,8 @@ private:
   SmallVector<Value> pending;
 };
 
+/// The values that an operand of an `scf` op flows into; none for a condition
+/// or a bound.
+SmallVector<Value> receiversOf(OpOperand &use);
+
 } // namespace ds::ir

@@ -23,9 +23,10 @@ Value divideAsDoubles(Emitter &emitter, Value a, Value b) {
 
 } // namespace
 
-Value lowerDivision(Emitter &emitter, Value a, Value b, bool isUnsigned,
-                    bool wantsRemainder) {
+Value lowerDivision(Emitter &emitter, Operation *op, bool isUnsigned) {
   using Compare = arith::CmpIPredicate;
+  Value a = emitter.in(op->getOperand(0)), b = emitter.in(op->getOperand(1));
+  bool wantsRemainder = isa<RemOp>(op);
   unsigned bits = getElementTypeOrSelf(a).getIntOrFloatBitWidth();
   Value zero = emitter.integer(0, bits), one = emitter.integer(1, bits);
   bool isConstant = matchPattern(b, m_Constant());
@@ -44,15 +45,14 @@ Value lowerDivision(Emitter &emitter, Value a, Value b, bool isUnsigned,
   Value quotient = usesDoubles ? divideAsDoubles(emitter, a, b)
                                : emitter.apply<arith::DivSIOp>(a, b);
   if (wantsRemainder)
-    return emitter.apply<arith::SubIOp>(
-        a, emitter.apply<arith::MulIOp>(quotient, b));
-  return emitter.select(negates, emitter.apply<arith::SubIOp>(zero, a),
-                        quotient);
+    return emitter.subtract(a, emitter.multiply(quotient, b));
+  return emitter.select(negates, emitter.subtract(zero, a), quotient);
 }
 
 // LLVM's own saturating conversions are done lane by lane on x86.
-Value lowerSaturate(Emitter &emitter, SaturateOp op, Value x) {
+Value lowerOp(Emitter &emitter, SaturateOp op) {
   using Compare = arith::CmpFPredicate;
+  Value x = emitter.in(op.getOperand());
   if (op.getOperand().getType().isF16())
     x = emitter.convert<arith::ExtFOp>(x, emitter.getF32Type());
   unsigned bits = op.getType().getIntOrFloatBitWidth();
@@ -75,7 +75,8 @@ Value lowerSaturate(Emitter &emitter, SaturateOp op, Value x) {
                         converted);
 }
 
-Value lowerMath(Emitter &emitter, MathOp op, SmallVector<Value> arguments) {
+Value lowerOp(Emitter &emitter, MathOp op) {
+  SmallVector<Value> arguments = emitter.in(op.getArguments());
   bool isWide = llvm::any_of(arguments, Emitter::isVector);
   for (Value &argument : arguments)
     argument = isWide ? emitter.spread(argument) : argument;

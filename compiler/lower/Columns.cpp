@@ -26,10 +26,6 @@ struct Piece {
   }
 };
 
-Value keptAddress(Emitter &emitter, uint64_t service) {
-  return emitter.serviceState(service, offsetof(abi::ServiceState, kept));
-}
-
 /// Lists the pieces of each column, at record `kept`. A computed component's
 /// `from` is its operand, whose scalars have the types given.
 SmallVector<Piece> listPieces(Emitter &emitter, ArrayAttr sources,
@@ -66,7 +62,7 @@ void copyRecord(Emitter &emitter, const Piece &piece, Value source,
                 Value target, uint64_t sizeBytes) {
   emitter.copy(emitter.advance(piece.to, target, piece.toStride),
                emitter.advance(piece.from, source, piece.fromStride),
-               emitter.integer(int64_t(sizeBytes)));
+               sizeBytes);
 }
 
 /// Copies all but the last few records, and returns how many. They go several
@@ -74,12 +70,11 @@ void copyRecord(Emitter &emitter, const Piece &piece, Value source,
 /// record belongs to a later one, on either side.
 Value copyMost(Emitter &emitter, ArrayRef<Piece> pieces, Value count,
                PositionOf sourceOf) {
-  Value most = emitter.apply<arith::AndIOp>(
-      emitter.apply<arith::SubIOp>(count, emitter.integer(1)),
-      emitter.integer(-unrolledRecords));
-  emitter.repeat(most, unrolledRecords, [&](Value first) {
+  Value most = emitter.both(emitter.subtract(count, emitter.integer(1)),
+                            emitter.integer(-unrolledRecords));
+  emitter.repeat(emitter.integer(0), most, unrolledRecords, [&](Value first) {
     for (int64_t i = 0; i < unrolledRecords; ++i) {
-      Value target = emitter.apply<arith::AddIOp>(first, emitter.integer(i));
+      Value target = emitter.add(first, emitter.integer(i));
       Value source = sourceOf(target);
       for (const Piece &piece : pieces)
         copyRecord(emitter, piece, source, target,
@@ -127,8 +122,7 @@ void copySelected(Emitter &emitter, ArrayRef<Piece> pieces,
 
 /// A piece that already lies as its column will is left for the driver to take.
 void copyTile(Emitter &emitter, ArrayRef<Piece> pieces) {
-  Value unstaged =
-      emitter.frameWord(offsetof(abi::Frame, unstaged), emitter.pointerType);
+  Value unstaged = emitter.framePointer(offsetof(abi::Frame, unstaged));
   SmallVector<Piece> scattered;
   for (const Piece &piece : pieces) {
     if (piece.isContiguous())
@@ -141,90 +135,75 @@ void copyTile(Emitter &emitter, ArrayRef<Piece> pieces) {
               [](Value same) { return same; });
 }
 
-/// A flat body's result may be as long as its field has scalars.
-Value confineFlat(Emitter &emitter, Value index, Value &fits) {
-  Value room = emitter.apply<arith::MulIOp>(
-      emitter.count(),
-      emitter.integer(int64_t(emitter.source.getField(0).getComponents())));
-  fits = emitter.compare(Compare::ult, index, room);
-  return emitter.confine(index, room);
-}
-
 } // namespace
 
-void lowerGather(Emitter &emitter, GatherOp op, const Selection *selection,
-                 ValueRange buffers) {
-  Type wide = emitter.getI64Type();
-  Value kept = emitter.load(wide, keptAddress(emitter, op.getService()));
+void lowerOp(Emitter &emitter, GatherOp op) {
+  Value cursor = emitter.keptAddress(op.getService());
+  Value kept = emitter.loadWord(cursor);
   SmallVector<Type> scalars;
   for (Type type : op.getBuffers().getTypes())
     scalars.push_back(cast<BufferType>(type).getElementType());
-  SmallVector<Piece> pieces = listPieces(
-      emitter, op.getSources(), op.getFirstColumn(), kept, buffers, scalars);
+  SmallVector<Piece> pieces =
+      listPieces(emitter, op.getSources(), op.getFirstColumn(), kept,
+                 emitter.in(op.getBuffers()), scalars);
 
+  Selection selection = emitter.selections.lookup(op.getSelection());
   Value added =
-      selection ? emitter.load(wide, selection->size) : emitter.count();
-
-  if (!selection)
+      op.getSelection() ? emitter.loadWord(selection.size) : emitter.count();
+  if (!op.getSelection())
     copyTile(emitter, pieces);
   else if (!pieces.empty())
     emitter.when(
         emitter.compare(Compare::eq, added, emitter.count()),
         [&] { copyTile(emitter, pieces); },
         [&] {
-          copySelected(emitter, pieces, *selection, added, op.getIsDense());
+          copySelected(emitter, pieces, selection, added, op.getIsDense());
         });
-  emitter.store(emitter.apply<arith::AddIOp>(kept, added),
-                keptAddress(emitter, op.getService()));
+  emitter.store(emitter.add(kept, added), cursor);
 }
 
-void lowerAppend(Emitter &emitter, AppendOp op, Value isKept, Value record,
-                 ValueRange values) {
-  Value cursor = keptAddress(emitter, op.getService());
-  Value kept = emitter.load(emitter.getI64Type(), cursor);
+void lowerOp(Emitter &emitter, AppendOp op) {
+  Value cursor = emitter.keptAddress(op.getService());
+  Value kept = emitter.loadWord(cursor);
   Value fits = emitter.compare(Compare::slt, kept, emitter.count());
-  emitter.when(emitter.apply<arith::AndIOp>(isKept, fits), [&] {
-    record = emitter.confine(record, emitter.count());
+  emitter.when(emitter.both(emitter.in(op.getKept()), fits), [&] {
+    Value record = emitter.confine(emitter.in(op.getRecord()), emitter.count());
     for (const Piece &piece :
-         listPieces(emitter, op.getSources(), op.getFirstColumn(), kept, values,
-                    values.getTypes())) {
+         listPieces(emitter, op.getSources(), op.getFirstColumn(), kept,
+                    emitter.in(op.getValues()), op.getValues().getTypes())) {
       if (piece.from.getType() == emitter.pointerType)
         emitter.copy(piece.to,
                      emitter.advance(piece.from, record, piece.fromStride),
-                     emitter.integer(int64_t(piece.sizeBytes)));
+                     piece.sizeBytes);
       else
         emitter.store(piece.from, piece.to);
     }
-    emitter.store(emitter.apply<arith::AddIOp>(kept, emitter.integer(1)),
+    emitter.store(emitter.add(kept, emitter.integer(1)), cursor);
+  });
+}
+
+void lowerOp(Emitter &emitter, PutOp op) {
+  Value value = emitter.in(op.getValue()), index = emitter.in(op.getIndex());
+  uint64_t size = bytesOf(value.getType());
+  emitter.when(emitter.compare(Compare::ult, index, emitter.count()), [&] {
+    Value column = emitter.columnAddress(0);
+    Value cursor = emitter.keptAddress(op.getService());
+    Value length = emitter.loadWord(cursor);
+    emitter.when(emitter.compare(Compare::sgt, index, length), [&] {
+      emitter.clear(emitter.advance(column, length, size),
+                    emitter.multiply(emitter.subtract(index, length),
+                                     emitter.integer(int64_t(size))));
+    });
+    emitter.store(value, emitter.advance(column, index, size));
+    emitter.store(emitter.apply<arith::MaxSIOp>(
+                      length, emitter.add(index, emitter.integer(1))),
                   cursor);
   });
 }
 
-void lowerPut(Emitter &emitter, PutOp op, Value value, Value index) {
-  uint64_t size = bytesOf(value.getType());
-  Value fits;
-  index = confineFlat(emitter, index, fits);
-  emitter.when(fits, [&] {
-    Value column = emitter.columnAddress(0);
-    Value cursor = keptAddress(emitter, op.getService());
-    Value length = emitter.load(emitter.getI64Type(), cursor);
-    emitter.when(emitter.compare(Compare::sgt, index, length), [&] {
-      emitter.clear(emitter.advance(column, length, size),
-                    emitter.apply<arith::MulIOp>(
-                        emitter.apply<arith::SubIOp>(index, length),
-                        emitter.integer(int64_t(size))));
-    });
-    emitter.store(value, emitter.advance(column, index, size));
-    emitter.store(
-        emitter.apply<arith::MaxSIOp>(
-            length, emitter.apply<arith::AddIOp>(index, emitter.integer(1))),
-        cursor);
-  });
-}
-
-Value lowerGet(Emitter &emitter, GetOp op, Value index) {
-  Value length =
-      emitter.load(emitter.getI64Type(), keptAddress(emitter, op.getService()));
+Value lowerOp(Emitter &emitter, GetOp op) {
+  Value index = emitter.in(op.getIndex());
+  Value length = emitter.loadWord(emitter.keptAddress(op.getService()));
   Value stored =
       emitter.load(op.getType(), emitter.advance(emitter.columnAddress(0),
                                                  emitter.confine(index, length),

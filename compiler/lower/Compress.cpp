@@ -78,8 +78,7 @@ void storeByTable(Emitter &emitter, Value values, Value bits, Value to) {
   if (lanes * laneBytes <= registerBytes(emitter.vectors))
     return emitter.store(shuffleWords(emitter, values, bits, lanes), to);
   int64_t half = lanes / 2;
-  Value low =
-      emitter.apply<arith::AndIOp>(bits, emitter.integer((1 << half) - 1));
+  Value low = emitter.both(bits, emitter.integer((1 << half) - 1));
   storeByTable(emitter, emitter.slice(values, values, 0, half), low, to);
   storeByTable(emitter, emitter.slice(values, values, half, half),
                emitter.apply<arith::ShRUIOp>(bits, emitter.integer(half)),
@@ -105,46 +104,43 @@ bool needsPositions(Operation *user) {
 
 } // namespace
 
-Selection lowerSelection(Emitter &emitter, SelectionOp op) {
-  Selection selection;
+void lowerOp(Emitter &emitter, SelectionOp op) {
+  Selection &selection = emitter.selections[op];
   selection.size = allocateWord(emitter);
   if (llvm::any_of(op->getUsers(), needsPositions))
     selection.masks = emitter.allocateScratch(abi::tileRecords);
-  return selection;
 }
 
 // The positions are left until the loop has ended. Their addresses would depend
 // on the records, and where a processor may not let loads pass such a store, as
 // in many virtual machines, one group could not overlap the next.
-void lowerSelect(Emitter &emitter, const Selection &selection, Value kept) {
+void lowerOp(Emitter &emitter, SelectOp op) {
+  Selection selection = emitter.selections[op.getSelection()];
+  Value kept = emitter.in(op.getKept());
   if (selection.masks)
     emitter.store(
         emitter.maskBits(kept),
         emitter.advance(selection.masks, emitter.apply<arith::DivUIOp>(
                                              emitter.tileOffset,
                                              emitter.integer(emitter.lanes))));
-  Type wide = emitter.getI64Type();
   Value bits = wideBits(emitter, kept);
-  emitter.store(emitter.apply<arith::AddIOp>(emitter.load(wide, selection.size),
-                                             countBits(emitter, bits)),
-                selection.size);
+  Value size = emitter.loadWord(selection.size);
+  emitter.store(emitter.add(size, countBits(emitter, bits)), selection.size);
   if (emitter.lanes == 1)
     return;
 
   // The padding comes last, so it is enough to take it off the size.
   Value lastBits = allocateWord(emitter);
   emitter.store(bits, lastBits);
-  emitter.afterLoop.emplace_back([&emitter, selection, lastBits, wide] {
-    Value lastLane = emitter.apply<arith::AndIOp>(
-        emitter.apply<arith::SubIOp>(emitter.count(), emitter.integer(1)),
-        emitter.integer(emitter.lanes - 1));
+  emitter.afterLoop.emplace_back([&emitter, selection, lastBits] {
+    Value lastLane =
+        emitter.both(emitter.subtract(emitter.count(), emitter.integer(1)),
+                     emitter.integer(emitter.lanes - 1));
     Value padding = emitter.apply<arith::ShRUIOp>(
-        emitter.load(wide, lastBits),
-        emitter.apply<arith::AddIOp>(lastLane, emitter.integer(1)));
-    Value size = emitter.load(wide, selection.size);
-    emitter.store(
-        emitter.apply<arith::SubIOp>(size, countBits(emitter, padding)),
-        selection.size);
+        emitter.loadWord(lastBits), emitter.add(lastLane, emitter.integer(1)));
+    Value padded = emitter.loadWord(selection.size);
+    emitter.store(emitter.subtract(padded, countBits(emitter, padding)),
+                  selection.size);
   });
 }
 
@@ -156,7 +152,7 @@ Value listPositions(Emitter &emitter, const Selection &selection) {
   // The size is counted again. What a stale mask lists comes last, and is
   // unread.
   emitter.store(emitter.integer(0), selection.size);
-  emitter.repeat(emitter.count(), step, [&](Value first) {
+  emitter.repeat(emitter.integer(0), emitter.count(), step, [&](Value first) {
     Value masks = emitter.advance(
         selection.masks,
         emitter.apply<arith::DivUIOp>(first, emitter.integer(emitter.lanes)));
@@ -176,28 +172,25 @@ Value listPositions(Emitter &emitter, const Selection &selection) {
       listed = emitter.make<arith::AddIOp>(
           order, emitter.make<vector::BroadcastOp>(all, listed));
     }
-    Value size = emitter.load(wide, selection.size);
+    Value size = emitter.loadWord(selection.size);
     emitter.store(listed, emitter.advance(positions, size, sizeof(int16_t)));
-    emitter.store(emitter.apply<arith::AddIOp>(size, countBits(emitter, bits)),
-                  selection.size);
+    emitter.store(emitter.add(size, countBits(emitter, bits)), selection.size);
   });
   return positions;
 }
 
-void lowerPack(Emitter &emitter, PackOp op, const Selection &selection,
-               Value value, Value kept) {
-  Type wide = emitter.getI64Type();
+void lowerOp(Emitter &emitter, PackOp op) {
+  Selection selection = emitter.selections[op.getSelection()];
   uint64_t laneBytes = bytesOf(op.getValue().getType());
   Value first = emitter.atEntry([&] {
-    Value before = emitter.load(
-        wide, emitter.serviceState(op.getService(),
-                                   offsetof(abi::ServiceState, kept)));
+    Value before = emitter.loadWord(emitter.keptAddress(op.getService()));
     return emitter.advance(emitter.columnAddress(op.getColumn()), before,
                            laneBytes);
   });
   Value to =
-      emitter.advance(first, emitter.load(wide, selection.size), laneBytes);
-  value = emitter.spread(value);
+      emitter.advance(first, emitter.loadWord(selection.size), laneBytes);
+  Value value = emitter.spread(emitter.in(op.getValue()));
+  Value kept = emitter.in(op.getKept());
   if (emitter.lanes == 1)
     emitter.store(value, to);
   else if (emitter.vectors == Isa::Avx512 && laneBytes >= 4)

@@ -10,8 +10,8 @@ namespace ds::ir {
 
 Emitter::Emitter(FunctionOp source, Isa vectors, unsigned lanes,
                  Resources &resources)
-    : ImplicitLocOpBuilder(source.getLoc(), source), source(source),
-      vectors(vectors), lanes(lanes), resources(resources),
+    : CodeBuilder(source.getLoc(), source), source(source), vectors(vectors),
+      lanes(lanes), resources(resources),
       pointerType(LLVM::LLVMPointerType::get(getContext())) {
   function = make<LLVM::LLVMFuncOp>(
       source.getSymName(),
@@ -22,6 +22,10 @@ Emitter::Emitter(FunctionOp source, Isa vectors, unsigned lanes,
   tileOffset = integer(0);
   entryEnd = integer(0).getDefiningOp();
   setInsertionPoint(make<LLVM::ReturnOp>(ValueRange()));
+}
+
+SmallVector<Value> Emitter::in(ValueRange olds) const {
+  return llvm::map_to_vector(olds, [&](Value old) { return in(old); });
 }
 
 Value Emitter::compare(arith::CmpIPredicate predicate, Value a, Value b) {
@@ -62,10 +66,6 @@ Value Emitter::callImport(const Twine &name, Type result,
     callee.setNoUnwind(true);
   }
   return make<LLVM::CallOp>(callee, arguments).getResult();
-}
-
-Value Emitter::integer(int64_t value, unsigned bits) {
-  return makeConstant(*this, getLoc(), getIntegerType(bits), value);
 }
 
 Value Emitter::real(double value) {
@@ -135,26 +135,9 @@ Value Emitter::any(Value mask) {
   return compare(arith::CmpIPredicate::ne, maskBits(mask), integer(0, 8));
 }
 
-void Emitter::when(Value test, function_ref<void()> then,
-                   function_ref<void()> otherwise) {
-  auto branch = make<scf::IfOp>(test, bool(otherwise));
-  setInsertionPoint(branch.thenYield());
-  then();
-  if (otherwise) {
-    setInsertionPoint(branch.elseYield());
-    otherwise();
-  }
-  setInsertionPointAfter(branch);
-}
-
 void Emitter::rarely(Value test, function_ref<void()> then,
                      function_ref<void()> otherwise) {
   when(make<LLVM::ExpectOp>(getI1Type(), test, integer(0, 1)), then, otherwise);
-}
-
-void Emitter::repeat(Value count, int64_t step,
-                     function_ref<void(Value)> body) {
-  repeat(integer(0), count, step, body);
 }
 
 void Emitter::repeat(Value first, Value end, int64_t step,
@@ -166,7 +149,7 @@ void Emitter::repeat(Value first, Value end, int64_t step,
 }
 
 void Emitter::forEachGroup(function_ref<void()> body) {
-  repeat(count(), lanes, [&](Value offset) {
+  repeat(integer(0), count(), lanes, [&](Value offset) {
     Value outer = std::exchange(tileOffset, offset);
     body();
     tileOffset = outer;
@@ -178,7 +161,7 @@ Value Emitter::liveLanes() {
   if (lanes == 1)
     return integer(1, 1);
   unsigned bits = 8 * registerBytes(vectors) / lanes;
-  Value left = apply<arith::SubIOp>(count(), tileOffset);
+  Value left = subtract(count(), tileOffset);
   if (bits < 64)
     left = make<arith::TruncIOp>(getIntegerType(bits), left);
   return compare(arith::CmpIPredicate::slt, laneNumbers(bits), left);
@@ -190,10 +173,9 @@ Value Emitter::search(function_ref<Value(Value)> test) {
   Value offset =
       createBlock(&loop.getBefore(), {}, wide, getLoc())->getArgument(0);
   Value holds = test(offset);
-  Value next = apply<arith::AddIOp>(offset, integer(lanes));
+  Value next = add(offset, integer(lanes));
   Value isMore = compare(arith::CmpIPredicate::slt, next, count());
-  make<scf::ConditionOp>(apply<arith::AndIOp>(negate(holds), isMore),
-                         ValueRange{next, holds});
+  make<scf::ConditionOp>(both(negate(holds), isMore), ValueRange{next, holds});
   Block *again = createBlock(&loop.getAfter(), {}, loop.getResultTypes(),
                              {getLoc(), getLoc()});
   make<scf::YieldOp>(again->getArgument(0));
@@ -202,7 +184,7 @@ Value Emitter::search(function_ref<Value(Value)> test) {
 }
 
 Value Emitter::advance(Value pointer, Value index, uint64_t scaleBytes) {
-  Value offset = apply<arith::MulIOp>(index, integer(int64_t(scaleBytes)));
+  Value offset = multiply(index, integer(int64_t(scaleBytes)));
   if (matchPattern(offset, m_Zero()))
     return pointer;
   return make<LLVM::GEPOp>(pointerType, getI8Type(), pointer, offset);
@@ -220,8 +202,8 @@ void Emitter::store(Value value, Value pointer) {
   make<LLVM::StoreOp>(value, pointer, 1);
 }
 
-void Emitter::copy(Value to, Value from, Value sizeBytes) {
-  make<LLVM::MemcpyOp>(to, from, sizeBytes, false);
+void Emitter::copy(Value to, Value from, uint64_t sizeBytes) {
+  make<LLVM::MemcpyOp>(to, from, integer(int64_t(sizeBytes)), false);
 }
 
 void Emitter::clear(Value to, Value sizeBytes) {
@@ -234,7 +216,7 @@ Value Emitter::atEntry(function_ref<Value()> compute) {
   return compute();
 }
 
-Value Emitter::frameWord(size_t offset, Type type) {
+Value Emitter::frameMember(size_t offset, Type type) {
   Value &word = frameValues[{offset, UINT64_MAX}];
   if (!word)
     word = atEntry(
@@ -243,7 +225,7 @@ Value Emitter::frameWord(size_t offset, Type type) {
 }
 
 Value Emitter::frameEntry(size_t tableOffset, uint64_t index) {
-  Value table = frameWord(tableOffset, pointerType);
+  Value table = framePointer(tableOffset);
   Value &entry = frameValues[{tableOffset, index}];
   if (!entry)
     entry = atEntry([&] {
@@ -253,17 +235,16 @@ Value Emitter::frameEntry(size_t tableOffset, uint64_t index) {
 }
 
 Value Emitter::serviceState(uint64_t service, size_t offset) {
-  return advance(frameWord(offsetof(abi::Frame, services), pointerType),
+  return advance(framePointer(offsetof(abi::Frame, services)),
                  service * sizeof(abi::ServiceState) + offset);
 }
 
-Value Emitter::count() {
-  return frameWord(offsetof(abi::Frame, count), getI64Type());
+Value Emitter::keptAddress(uint64_t service) {
+  return serviceState(service, offsetof(abi::ServiceState, kept));
 }
 
 Value Emitter::firstPosition() {
-  return apply<arith::AddIOp>(
-      frameWord(offsetof(abi::Frame, first), getI64Type()), tileOffset);
+  return add(frameWord(offsetof(abi::Frame, first)), tileOffset);
 }
 
 Value Emitter::fieldAddress(uint64_t field) {
@@ -277,7 +258,7 @@ Value Emitter::columnAddress(uint64_t column) {
 Value Emitter::allocateScratch(uint64_t sizeBytes) {
   uint64_t offset = resources.scratchBytes;
   resources.scratchBytes += alignUp(sizeBytes, columnAlignment);
-  return advance(frameWord(offsetof(abi::Frame, scratch), pointerType), offset);
+  return advance(framePointer(offsetof(abi::Frame, scratch)), offset);
 }
 
 Value Emitter::constantTable(DenseElementsAttr values) {

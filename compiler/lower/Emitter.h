@@ -3,12 +3,12 @@
 // each; the helpers here take either, so one lowering serves every width.
 #pragma once
 
-#include "abi/KernelAbi.h"
-#include "dialect/Dialect.h"
-
 #include "abi/Isa.h"
+#include "abi/KernelAbi.h"
+#include "dialect/CodeBuilder.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "mlir/IR/IRMapping.h"
 
 #include <map>
 
@@ -21,14 +21,24 @@ struct Resources {
   unsigned globals = 0;
 };
 
-class Emitter : public ImplicitLocOpBuilder {
+/// The addresses that a `ds.selection` becomes.
+struct Selection {
+  /// A byte for each group, with a bit for each record kept; null if nothing is
+  /// gathered.
+  Value masks;
+  Value size; ///< Their number.
+};
+
+class Emitter : public CodeBuilder {
 public:
   /// Starts the function that replaces `source`, and sets the place inside it.
   Emitter(FunctionOp source, Isa vectors, unsigned lanes, Resources &resources);
 
-  template <class OpType, class... Args>
-  OpType make(Args &&...args) {
-    return OpType::create(*this, std::forward<Args>(args)...);
+  /// What a value of `source` has become. An absent operand stays absent.
+  Value in(Value old) const { return old ? mapping.lookup(old) : Value(); }
+  SmallVector<Value> in(ValueRange olds) const;
+  Value maskOf(MaskedOp op) {
+    return op.getMask() ? in(op.getMask()) : integer(1, 1);
   }
 
   /// An elementwise op on operands of either shape.
@@ -37,6 +47,10 @@ public:
     Value wide = shapedLike(a, b);
     return createOrFold<OpType>(wide, shapedLike(b, wide));
   }
+  Value add(Value a, Value b) { return apply<arith::AddIOp>(a, b); }
+  Value subtract(Value a, Value b) { return apply<arith::SubIOp>(a, b); }
+  Value multiply(Value a, Value b) { return apply<arith::MulIOp>(a, b); }
+  Value both(Value a, Value b) { return apply<arith::AndIOp>(a, b); }
   Value compare(arith::CmpIPredicate predicate, Value a, Value b);
   Value compare(arith::CmpFPredicate predicate, Value a, Value b);
   Value select(Value test, Value a, Value b);
@@ -49,7 +63,6 @@ public:
   /// Calls a function of the math library; `name` is without its prefix.
   Value callImport(const Twine &name, Type result, ValueRange arguments);
 
-  Value integer(int64_t value, unsigned bits = 64);
   Value real(double value);
   /// `index` if it is below `size`, else 0. Every address goes through this.
   Value confine(Value index, Value size);
@@ -69,14 +82,11 @@ public:
   /// Lanes of `a` and then `b`, from `first` on.
   Value slice(Value a, Value b, int64_t first, int64_t count);
 
-  void when(Value test, function_ref<void()> then,
-            function_ref<void()> otherwise = nullptr);
   /// For a test that seldom holds: its code is kept out of the way.
   void rarely(Value test, function_ref<void()> then,
               function_ref<void()> otherwise = nullptr);
   void repeat(Value first, Value end, int64_t step,
               function_ref<void(Value)> body);
-  void repeat(Value count, int64_t step, function_ref<void(Value)> body);
 
   /// Runs `body` on each group of the tile, with tileOffset set.
   void forEachGroup(function_ref<void()> body);
@@ -89,18 +99,22 @@ public:
   Value advance(Value pointer, uint64_t offsetBytes);
   /// Nothing is assumed of alignment.
   Value load(Type type, Value pointer);
+  Value loadWord(Value pointer) { return load(getI64Type(), pointer); }
   void store(Value value, Value pointer);
-  void copy(Value to, Value from, Value sizeBytes);
+  void copy(Value to, Value from, uint64_t sizeBytes);
   void clear(Value to, Value sizeBytes);
 
   /// Emits at the function's start, where any later op can use the result.
   Value atEntry(function_ref<Value()> compute);
   /// A member of abi::Frame, and an entry of a table that it points to.
-  Value frameWord(size_t offset, Type type);
+  Value frameWord(size_t offset) { return frameMember(offset, getI64Type()); }
+  Value framePointer(size_t offset) { return frameMember(offset, pointerType); }
   Value frameEntry(size_t tableOffset, uint64_t index);
   /// The address of a member of a service's abi::ServiceState.
   Value serviceState(uint64_t service, size_t offset);
-  Value count();
+  /// That of the number of records in its columns.
+  Value keptAddress(uint64_t service);
+  Value count() { return frameWord(offsetof(abi::Frame, count)); }
   /// The place in the block of the first record that is running.
   Value firstPosition();
   Value fieldAddress(uint64_t field);
@@ -112,6 +126,8 @@ public:
   const Isa vectors;
   const unsigned lanes;
   Resources &resources;
+  IRMapping mapping;
+  DenseMap<Value, Selection> selections;
   /// The place in the tile of the first record that is running; 0 if none.
   Value tileOffset;
   Type pointerType;
@@ -119,6 +135,8 @@ public:
   std::vector<std::function<void()>> afterLoop;
 
 private:
+  Value frameMember(size_t offset, Type type);
+
   LLVM::LLVMFuncOp function;
   Operation *entryEnd = nullptr;
   std::map<std::pair<size_t, uint64_t>, Value> frameValues;

@@ -5,8 +5,9 @@ namespace ds::ir {
 
 using Compare = arith::CmpIPredicate;
 
-void lowerCheck(Emitter &emitter, CheckOp op, Value failed, Value record,
-                Value value) {
+void lowerOp(Emitter &emitter, CheckOp op) {
+  Value failed = emitter.both(emitter.maskOf(op),
+                              emitter.negate(emitter.in(op.getHolds())));
   auto member = [&](size_t offset) {
     return emitter.serviceState(op.getService(), offset);
   };
@@ -18,9 +19,9 @@ void lowerCheck(Emitter &emitter, CheckOp op, Value failed, Value record,
     return emitter.make<LLVM::ExtractElementOp>(all, lane);
   };
   emitter.rarely(emitter.any(failed), [&] {
-    Value lowest = ofLowestLane(record);
+    Value lowest = ofLowestLane(emitter.in(op.getRecord()));
     Value place = member(offsetof(abi::ServiceState, faultRecord));
-    Value noted = emitter.load(emitter.getI64Type(), place);
+    Value noted = emitter.loadWord(place);
     Value isFirst = op->getParentOfType<RecordsOp>()
                         ? emitter.compare(Compare::slt, lowest, noted)
                         : emitter.compare(Compare::eq, noted,
@@ -29,17 +30,15 @@ void lowerCheck(Emitter &emitter, CheckOp op, Value failed, Value record,
       emitter.store(lowest, place);
       emitter.store(emitter.integer(int64_t(op.getSite())),
                     member(offsetof(abi::ServiceState, faultSite)));
-      emitter.store(ofLowestLane(value),
+      emitter.store(ofLowestLane(emitter.in(op.getValue())),
                     member(offsetof(abi::ServiceState, faultValue)));
     });
   });
 }
 
-Value lowerFaulted(Emitter &emitter, FaultedOp op) {
-  Value noted = emitter.load(
-      emitter.getI64Type(),
-      emitter.serviceState(op.getService(),
-                           offsetof(abi::ServiceState, faultRecord)));
+Value lowerOp(Emitter &emitter, FaultedOp op) {
+  Value noted = emitter.loadWord(emitter.serviceState(
+      op.getService(), offsetof(abi::ServiceState, faultRecord)));
   return emitter.compare(Compare::slt, noted, emitter.firstPosition());
 }
 

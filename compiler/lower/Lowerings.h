@@ -1,5 +1,5 @@
-// The lowerings of the larger ops. Each takes operands that are already
-// lowered.
+// The lowerings of the larger ops. Each emits at the emitter's place, and
+// returns what the op's result becomes, if that is a value.
 #pragma once
 
 #include "compiler/lower/Emitter.h"
@@ -7,59 +7,34 @@
 namespace ds::ir {
 
 // Reads.cpp
-
-/// `record` is null inside a record loop.
-Value lowerRead(Emitter &emitter, ReadOp op, Value component, Value record);
-void lowerPrefetch(Emitter &emitter, PrefetchOp op);
+Value lowerOp(Emitter &emitter, ReadOp op);
+void lowerOp(Emitter &emitter, PrefetchOp op);
 
 // Compress.cpp
-
-struct Selection {
-  /// Points to a byte for each group, with a bit for each record kept; null if
-  /// nothing is gathered.
-  Value masks;
-  Value size; ///< Points to their number.
-};
-
-Selection lowerSelection(Emitter &emitter, SelectionOp op);
-void lowerSelect(Emitter &emitter, const Selection &selection, Value kept);
+void lowerOp(Emitter &emitter, SelectionOp op);
+void lowerOp(Emitter &emitter, SelectOp op);
+void lowerOp(Emitter &emitter, PackOp op);
 /// Returns the address of an i16 for each record kept.
 Value listPositions(Emitter &emitter, const Selection &selection);
-void lowerPack(Emitter &emitter, PackOp op, const Selection &selection,
-               Value value, Value kept);
 
 // Columns.cpp
-
-/// `selection` is null if every record is kept.
-void lowerGather(Emitter &emitter, GatherOp op, const Selection *selection,
-                 ValueRange buffers);
-void lowerAppend(Emitter &emitter, AppendOp op, Value kept, Value record,
-                 ValueRange values);
-void lowerPut(Emitter &emitter, PutOp op, Value value, Value index);
-Value lowerGet(Emitter &emitter, GetOp op, Value index);
+void lowerOp(Emitter &emitter, GatherOp op);
+void lowerOp(Emitter &emitter, AppendOp op);
+void lowerOp(Emitter &emitter, PutOp op);
+Value lowerOp(Emitter &emitter, GetOp op);
 
 // Observe.cpp
-
-struct Observation {
-  Value element, value, weight, mask;
-};
-
-void lowerObserve(Emitter &emitter, ObserveOp op, Value accumulator,
-                  const Observation &observation);
-void lowerRange(Emitter &emitter, FeatureType type, Value accumulator, Value lo,
-                Value hi);
+void lowerOp(Emitter &emitter, ObserveOp op);
+void lowerOp(Emitter &emitter, RangeOp op);
 
 // Faults.cpp
-
-void lowerCheck(Emitter &emitter, CheckOp op, Value failed, Value record,
-                Value value);
-Value lowerFaulted(Emitter &emitter, FaultedOp op);
+void lowerOp(Emitter &emitter, CheckOp op);
+Value lowerOp(Emitter &emitter, FaultedOp op);
 
 // Arithmetic.cpp
-
-Value lowerDivision(Emitter &emitter, Value a, Value b, bool isUnsigned,
-                    bool wantsRemainder);
-Value lowerSaturate(Emitter &emitter, SaturateOp op, Value operand);
-Value lowerMath(Emitter &emitter, MathOp op, SmallVector<Value> arguments);
+/// `op` is a `ds.div` or a `ds.rem`.
+Value lowerDivision(Emitter &emitter, Operation *op, bool isUnsigned);
+Value lowerOp(Emitter &emitter, SaturateOp op);
+Value lowerOp(Emitter &emitter, MathOp op);
 
 } // namespace ds::ir

@@ -8,6 +8,10 @@ namespace {
 
 using FloatCompare = arith::CmpFPredicate;
 
+struct Observation {
+  Value element, value, weight, mask;
+};
+
 /// A value of each record in the tile, kept for a later loop.
 struct Saved {
   Saved(Emitter &emitter, Value values) : type(getElementTypeOrSelf(values)) {
@@ -55,18 +59,17 @@ bool isBetterPutOff(ObserveOp op) {
 
 class Observer {
 public:
-  Observer(Emitter &emitter, ObserveOp op, Value accumulator,
-           const Observation &observation)
+  Observer(Emitter &emitter, ObserveOp op, const Observation &observation)
       : emitter(emitter), op(op), type(op.getFeature().getType()),
-        accumulator(accumulator),
+        accumulator(emitter.in(op.getFeature())),
         layout(kindOf(type), type.getBins(), type.getWeighted()),
         element(emitter.confine(observation.element,
                                 emitter.integer(int64_t(type.getElements())))),
         value(emitter.spread(observation.value)), weight(observation.weight),
         mask(observation.mask) {
     unordered = emitter.compare(FloatCompare::UNO, value, weight);
-    isNan = both(observation.mask, unordered);
-    counts = both(both(observation.mask, emitter.negate(unordered)),
+    isNan = both(mask, unordered);
+    counts = both(both(mask, emitter.negate(unordered)),
                   emitter.compare(FloatCompare::UNE, weight, emitter.real(0)));
     // A narrower vector must still sum each record in its own lane.
     firstLane =
@@ -99,7 +102,7 @@ private:
                                          : FeatureKind::Quantiles;
   }
 
-  Value both(Value a, Value b) { return emitter.apply<arith::AndIOp>(a, b); }
+  Value both(Value a, Value b) { return emitter.both(a, b); }
 
   Value elementAddress(unsigned lane) {
     return emitter.advance(emitter.advance(accumulator, sizeof(abi::Range)),
@@ -166,13 +169,13 @@ private:
     };
     Value bits = emitter.convert<arith::BitcastOp>(value, emitter.getI64Type());
     Value magnitude = emitter.apply<arith::ShRUIOp>(
-        emitter.apply<arith::AddIOp>(both(bits, integer(INT64_MAX)),
-                                     integer((1ULL << sketchDroppedBits) - 1)),
+        emitter.add(both(bits, integer(INT64_MAX)),
+                    integer((1ULL << sketchDroppedBits) - 1)),
         integer(sketchDroppedBits));
     return emitter.select(
         emitter.compare(arith::CmpIPredicate::slt, bits, integer(0)),
-        emitter.apply<arith::SubIOp>(integer(sketchZeroKey), magnitude),
-        emitter.apply<arith::AddIOp>(integer(sketchZeroKey), magnitude));
+        emitter.subtract(integer(sketchZeroKey), magnitude),
+        emitter.add(integer(sketchZeroKey), magnitude));
   }
 
   Value histogramKeys() {
@@ -201,7 +204,7 @@ private:
             bins + 2);
     replace(unordered, bins + 1);
     bin = emitter.select(mask, bin, emitter.real(bins + 2));
-    return emitter.apply<arith::AddIOp>(
+    return emitter.add(
         emitter.convert<arith::FPToSIOp>(bin, emitter.getI32Type()),
         emitter.integer(1, 32));
   }
@@ -263,7 +266,7 @@ private:
                               firstLane, sizeof(double));
       Value old = emitter.load(amounts[i].getType(), bin);
       emitter.store(isWeighted ? emitter.apply<arith::AddFOp>(old, amounts[i])
-                               : emitter.apply<arith::AddIOp>(old, amounts[i]),
+                               : emitter.add(old, amounts[i]),
                     bin);
       if (kindOf(type) == FeatureKind::Quantiles) {
         flags.emplace_back(base, key);
@@ -297,34 +300,36 @@ private:
 
 } // namespace
 
-void lowerObserve(Emitter &emitter, ObserveOp op, Value accumulator,
-                  const Observation &observation) {
+void lowerOp(Emitter &emitter, ObserveOp op) {
+  Observation observation{emitter.in(op.getElement()),
+                          emitter.in(op.getValue()), emitter.in(op.getWeight()),
+                          emitter.maskOf(op)};
   if (emitter.lanes == 1 || !isBetterPutOff(op))
-    return Observer(emitter, op, accumulator, observation).run();
+    return Observer(emitter, op, observation).run();
   std::optional<Saved> masks;
   if (!isForEveryRecord(op))
     masks.emplace(emitter, emitter.convert<arith::ExtSIOp>(
                                observation.mask, emitter.getI64Type()));
-  emitter.afterLoop.emplace_back(
-      [&emitter, op, accumulator, masks,
-       values = Saved(emitter, observation.value)]() mutable {
-        emitter.forEachGroup([&] {
-          Value zero = emitter.integer(0);
-          Value mask = masks ? emitter.compare(arith::CmpIPredicate::slt,
-                                               masks->load(emitter), zero)
-                             : emitter.liveLanes();
-          Observer(emitter, op, accumulator,
-                   {zero, values.load(emitter), emitter.real(1), mask})
-              .run();
-        });
-      });
+  emitter.afterLoop.emplace_back([&emitter, op, masks,
+                                  values = Saved(emitter,
+                                                 observation.value)]() mutable {
+    emitter.forEachGroup([&] {
+      Value zero = emitter.integer(0);
+      Value mask = masks ? emitter.compare(arith::CmpIPredicate::slt,
+                                           masks->load(emitter), zero)
+                         : emitter.liveLanes();
+      Observer(emitter, op, {zero, values.load(emitter), emitter.real(1), mask})
+          .run();
+    });
+  });
 }
 
-void lowerRange(Emitter &emitter, FeatureType type, Value accumulator, Value lo,
-                Value hi) {
+void lowerOp(Emitter &emitter, RangeOp op) {
+  Value accumulator = emitter.in(op.getFeature());
+  Value lo = emitter.in(op.getLo()), hi = emitter.in(op.getHi());
+  Value bins = emitter.real(double(op.getFeature().getType().getBins()));
   Value binsPerUnit =
-      emitter.apply<arith::DivFOp>(emitter.real(double(type.getBins())),
-                                   emitter.apply<arith::SubFOp>(hi, lo));
+      emitter.apply<arith::DivFOp>(bins, emitter.apply<arith::SubFOp>(hi, lo));
   emitter.store(lo, emitter.advance(accumulator, offsetof(abi::Range, lo)));
   emitter.store(hi, emitter.advance(accumulator, offsetof(abi::Range, hi)));
   emitter.store(

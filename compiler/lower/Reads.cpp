@@ -18,11 +18,13 @@ constexpr uint64_t shuffledComponents = 4;
 
 } // namespace
 
-Value lowerRead(Emitter &emitter, ReadOp op, Value component, Value record) {
+Value lowerOp(Emitter &emitter, ReadOp op) {
   Type type = op.getType();
   uint64_t size = bytesOf(type), stride = op.getStrideBytes();
   uint64_t components = op.getComponents();
-  component = emitter.confine(component, emitter.integer(int64_t(components)));
+  Value record = emitter.in(op.getRecord());
+  Value component = emitter.confine(emitter.in(op.getComponent()),
+                                    emitter.integer(int64_t(components)));
   Value place =
       record ? emitter.confine(record, emitter.count()) : emitter.tileOffset;
   Value first =
@@ -45,15 +47,14 @@ Value lowerRead(Emitter &emitter, ReadOp op, Value component, Value record) {
     Value ahead = emitter.integer(lane);
     // The driver does not pad such a field's last group.
     if (stride > abi::paddedStrideBytes)
-      ahead = emitter.confine(
-          ahead, emitter.apply<arith::SubIOp>(emitter.count(), place));
+      ahead = emitter.confine(ahead, emitter.subtract(emitter.count(), place));
     return emitter.load(type,
                         emitter.advance(emitter.advance(first, ahead, stride),
                                         emitter.lane(component, lane), size));
   });
 }
 
-void lowerPrefetch(Emitter &emitter, PrefetchOp op) {
+void lowerOp(Emitter &emitter, PrefetchOp op) {
   uint64_t index = *emitter.source.findField(op.getField());
   uint64_t stride = emitter.source.getField(index).getStrideBytes();
   auto prefetch = [&] {
@@ -67,10 +68,8 @@ void lowerPrefetch(Emitter &emitter, PrefetchOp op) {
         });
     uint64_t ahead =
         std::max(prefetchAheadBytes(streams), 4 * abi::lanes * stride);
-    for (uint64_t at = 0;
-         at<emitter.lanes * stride; at += stride> abi::paddedStrideBytes
-             ? stride
-             : lineBytes)
+    uint64_t step = stride > abi::paddedStrideBytes ? stride : lineBytes;
+    for (uint64_t at = 0; at < emitter.lanes * stride; at += step)
       emitter.make<LLVM::Prefetch>(emitter.advance(first, ahead + at), 0, 3, 1);
   };
   if (op.getServices().empty())
@@ -78,15 +77,12 @@ void lowerPrefetch(Emitter &emitter, PrefetchOp op) {
   Value isDense = emitter.atEntry([&] {
     Value kept = emitter.integer(0);
     for (int64_t service : op.getServices())
-      kept = emitter.apply<arith::AddIOp>(
-          kept,
-          emitter.load(emitter.getI64Type(),
-                       emitter.serviceState(
-                           service, offsetof(abi::ServiceState, lastKept))));
-    return emitter.compare(
-        Compare::sge,
-        emitter.apply<arith::MulIOp>(kept, emitter.integer(sparseRatio)),
-        emitter.count());
+      kept = emitter.add(kept,
+                         emitter.loadWord(emitter.serviceState(
+                             service, offsetof(abi::ServiceState, lastKept))));
+    return emitter.compare(Compare::sge,
+                           emitter.multiply(kept, emitter.integer(sparseRatio)),
+                           emitter.count());
   });
   emitter.when(isDense, prefetch);
 }

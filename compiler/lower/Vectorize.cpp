@@ -6,7 +6,6 @@
 #include "dialect/Uniformity.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -48,22 +47,12 @@ public:
     for (Operation &op : block) {
       emitter.setLoc(op.getLoc());
       if (Value result = lower(&op))
-        mapping.map(op.getResult(0), result);
+        emitter.mapping.map(op.getResult(0), result);
     }
   }
 
 private:
-  /// An absent operand stays absent.
-  Value in(Value old) { return old ? mapping.lookup(old) : Value(); }
-  SmallVector<Value> in(ValueRange olds) {
-    return llvm::map_to_vector(olds, [&](Value old) { return in(old); });
-  }
-  Value maskOf(MaskedOp op) {
-    return op.getMask() ? in(op.getMask()) : emitter.integer(1, 1);
-  }
-  Value frameInteger(size_t offset) {
-    return emitter.frameWord(offset, emitter.getI64Type());
-  }
+  Value in(Value old) const { return emitter.in(old); }
 
   /// Returns the op's one result, unless it has mapped its results itself.
   Value lower(Operation *op) {
@@ -87,7 +76,7 @@ private:
   }
 
   Value copyElementwise(Operation *op) {
-    SmallVector<Value> operands = in(op->getOperands());
+    SmallVector<Value> operands = emitter.in(op->getOperands());
     bool isWide = llvm::any_of(operands, Emitter::isVector);
     Operation *copy = op->clone();
     for (auto [operand, value] : llvm::zip(copy->getOpOperands(), operands))
@@ -103,42 +92,29 @@ private:
                                      : old.getType();
   }
 
-  /// The value that `operand` of a control-flow op flows into, if any.
-  static Value receiverOf(OpOperand &operand) {
-    Operation *op = operand.getOwner();
-    unsigned position = operand.getOperandNumber();
-    if (isa<scf::IfOp, scf::ConditionOp>(op))
-      return position ? op->getParentOp()->getResult(position - 1) : Value();
-    bool isYield = isa<scf::YieldOp>(op);
-    Operation *target = isYield ? op->getParentOp() : op;
-    if (auto loop = dyn_cast<scf::WhileOp>(target))
-      return loop.getBeforeArguments()[position];
-    unsigned skipped = op->getNumOperands() - target->getNumResults();
-    return position < skipped ? Value() : target->getResult(position - skipped);
-  }
-
   void copyControlFlow(Operation *op) {
     OperationState state(op->getLoc(), op->getName(), {}, {}, op->getAttrs());
     for (OpOperand &operand : op->getOpOperands()) {
-      Value receiver = receiverOf(operand), value = in(operand.get());
-      state.addOperands(receiver && uniformity.isVarying(receiver)
-                            ? emitter.spread(value)
-                            : value);
+      Value value = in(operand.get());
+      bool widens = llvm::any_of(receiversOf(operand), [&](Value receiver) {
+        return uniformity.isVarying(receiver);
+      });
+      state.addOperands(widens ? emitter.spread(value) : value);
     }
     for (Value result : op->getResults())
       state.addTypes(typeOf(result));
     for (unsigned i = 0; i < op->getNumRegions(); ++i)
       state.addRegion();
     Operation *copy = emitter.OpBuilder::create(state);
-    mapping.map(op->getResults(), copy->getResults());
+    emitter.mapping.map(op->getResults(), copy->getResults());
 
     OpBuilder::InsertionGuard guard(emitter);
     for (auto [from, to] : llvm::zip(op->getRegions(), copy->getRegions())) {
       for (Block &block : from) {
         Block *target = emitter.createBlock(&to);
         for (BlockArgument argument : block.getArguments())
-          mapping.map(argument,
-                      target->addArgument(typeOf(argument), op->getLoc()));
+          emitter.mapping.map(
+              argument, target->addArgument(typeOf(argument), op->getLoc()));
         lower(block);
       }
     }
@@ -222,7 +198,7 @@ private:
 
   void perform(StoreOp op) {
     Value index = confine(op.getArray(), in(op.getIndex()));
-    Value value = in(op.getValue()), mask = maskOf(op);
+    Value value = in(op.getValue()), mask = emitter.maskOf(op);
     auto blend = [&](Value part, Value test, unsigned lane) {
       Value address = elementAddress(op.getArray(), index, lane);
       emitter.store(
@@ -235,15 +211,15 @@ private:
       blend(emitter.lane(value, lane), emitter.lane(mask, lane), lane);
   }
 
-  Value compute(ReadOp op) {
-    return lowerRead(emitter, op, in(op.getComponent()), in(op.getRecord()));
+  Value compute(StepOp) {
+    return emitter.frameWord(offsetof(abi::Frame, step));
   }
-  Value compute(StepOp) { return frameInteger(offsetof(abi::Frame, step)); }
-  Value compute(RankOp) { return frameInteger(offsetof(abi::Frame, rank)); }
+  Value compute(RankOp) {
+    return emitter.frameWord(offsetof(abi::Frame, rank));
+  }
   Value compute(CountOp) { return emitter.count(); }
   Value compute(PositionOp) {
-    return emitter.apply<arith::AddIOp>(emitter.firstPosition(),
-                                        emitter.laneNumbers());
+    return emitter.add(emitter.firstPosition(), emitter.laneNumbers());
   }
 
   Value compute(LiveOp) { return emitter.liveLanes(); }
@@ -251,32 +227,20 @@ private:
   Value compute(TallyOp op) {
     emitter.resources.tallies =
         std::max(emitter.resources.tallies, op.getCounter() + 1);
-    Value address = emitter.advance(
-        emitter.frameWord(offsetof(abi::Frame, tallies), emitter.pointerType),
-        op.getCounter() * sizeof(int64_t));
-    Value total = emitter.load(emitter.getI64Type(), address);
-    Value reached =
-        emitter.convert<arith::ExtUIOp>(maskOf(op), emitter.getI64Type());
+    Value address =
+        emitter.advance(emitter.framePointer(offsetof(abi::Frame, tallies)),
+                        op.getCounter() * sizeof(int64_t));
+    Value total = emitter.loadWord(address);
+    Value reached = emitter.convert<arith::ExtUIOp>(emitter.maskOf(op),
+                                                    emitter.getI64Type());
     Value before = emitter.fromLanes([&](unsigned lane) {
-      return std::exchange(total, emitter.apply<arith::AddIOp>(
-                                      total, emitter.lane(reached, lane)));
+      return std::exchange(total,
+                           emitter.add(total, emitter.lane(reached, lane)));
     });
     emitter.store(total, address);
     return before;
   }
 
-  void perform(AppendOp op) {
-    lowerAppend(emitter, op, in(op.getKept()), in(op.getRecord()),
-                in(op.getValues()));
-  }
-  void perform(SelectionOp op) { selections[op] = lowerSelection(emitter, op); }
-  void perform(PackOp op) {
-    lowerPack(emitter, op, selections[op.getSelection()], in(op.getValue()),
-              in(op.getKept()));
-  }
-  void perform(SelectOp op) {
-    lowerSelect(emitter, selections[op.getSelection()], in(op.getKept()));
-  }
   Value compute(BufferOp op) {
     return emitter.allocateScratch(abi::tileRecords *
                                    bytesOf(op.getType().getElementType()));
@@ -286,28 +250,9 @@ private:
                   emitter.advance(in(op.getBuffer()), emitter.tileOffset,
                                   bytesOf(op.getValue().getType())));
   }
-  void perform(GatherOp op) {
-    lowerGather(emitter, op,
-                op.getSelection() ? &selections[op.getSelection()] : nullptr,
-                in(op.getBuffers()));
-  }
-  void perform(PrefetchOp op) { lowerPrefetch(emitter, op); }
-  void perform(PutOp op) {
-    lowerPut(emitter, op, in(op.getValue()), in(op.getIndex()));
-  }
-  Value compute(GetOp op) { return lowerGet(emitter, op, in(op.getIndex())); }
 
   Value compute(FeatureOp op) {
     return emitter.frameEntry(offsetof(abi::Frame, features), op.getSlot());
-  }
-  void perform(ObserveOp op) {
-    lowerObserve(emitter, op, in(op.getFeature()),
-                 {in(op.getElement()), in(op.getValue()), in(op.getWeight()),
-                  maskOf(op)});
-  }
-  void perform(RangeOp op) {
-    lowerRange(emitter, op.getFeature().getType(), in(op.getFeature()),
-               in(op.getLo()), in(op.getHi()));
   }
   Value compute(QuantileOp op) {
     auto elements = int64_t(op.getFeature().getType().getElements());
@@ -318,40 +263,26 @@ private:
          in(op.getProbability())});
   }
 
-  void perform(CheckOp op) {
-    lowerCheck(emitter, op,
-               emitter.apply<arith::AndIOp>(maskOf(op),
-                                            emitter.negate(in(op.getHolds()))),
-               in(op.getRecord()), in(op.getValue()));
-  }
-  Value compute(FaultedOp op) { return lowerFaulted(emitter, op); }
   void perform(NotifyOp op) {
-    Value notices =
-        emitter.frameWord(offsetof(abi::Frame, notices), emitter.pointerType);
+    Value notices = emitter.framePointer(offsetof(abi::Frame, notices));
     emitter.store(emitter.integer(1, 8),
                   emitter.advance(notices, op.getSite()));
   }
 
   Value compute(AnyOp op) { return emitter.any(in(op.getMask())); }
   Value compute(DivOp op) {
-    return lowerDivision(emitter, in(op.getLhs()), in(op.getRhs()),
-                         op.getIsUnsigned(), false);
+    return lowerDivision(emitter, op, op.getIsUnsigned());
   }
   Value compute(RemOp op) {
-    return lowerDivision(emitter, in(op.getLhs()), in(op.getRhs()),
-                         op.getIsUnsigned(), true);
+    return lowerDivision(emitter, op, op.getIsUnsigned());
   }
-  Value compute(SaturateOp op) {
-    return lowerSaturate(emitter, op, in(op.getOperand()));
-  }
-  Value compute(MathOp op) {
-    return lowerMath(emitter, op, in(op.getArguments()));
-  }
+
+  // The other ops are in Lowerings.h.
+  Value compute(auto op) { return lowerOp(emitter, op); }
+  void perform(auto op) { lowerOp(emitter, op); }
 
   Uniformity uniformity;
   Emitter emitter;
-  IRMapping mapping;
-  DenseMap<Value, Selection> selections;
 };
 
 LogicalResult checkReady(FunctionOp function) {
