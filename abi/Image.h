@@ -8,7 +8,7 @@
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 2;
+inline constexpr uint32_t imageVersion = 3;
 
 /// A place in the source that compiled code can report.
 struct Site {
@@ -48,11 +48,21 @@ struct Sink {
 struct Source {
   enum class Kind : uint8_t { Field, Coordinates, Unused, Last = Unused };
   Kind kind = Kind::Field;
-  uint32_t field =
-      0;       ///< In the block's layout; any of the grid's, if not read.
-  Shape shift; ///< To a neighbour; empty for the cell itself.
+  /// In the block or the previous sink; any of the grid's, if it is not read.
+  uint32_t field = 0;
+  Shape shift;        ///< To a neighbour; empty for the cell itself.
   std::string origin; ///< Where that neighbour is asked for.
   DS_WIRE(kind, field, shift, origin)
+};
+
+/// A sweep of one field may cut its scalars into records of another size, which
+/// its layout gives. Each scalar that it keeps is then a record.
+struct Regrouping {
+  uint32_t components = 1; ///< Of the field as it is given.
+  /// A sweep does nothing if its last record would be cut short. A fallback
+  /// runs only if that happened to the sweep before it.
+  bool isFallback = false;
+  DS_WIRE(components, isFallback)
 };
 
 /// One pass over records. Services that read the same records or cells share
@@ -63,17 +73,10 @@ struct Sweep {
   bool isTiled = true;    ///< A record loop, and not a `block` body.
   bool readsBlock = true; ///< If not, it reads its service's previous sink.
   Layout layout;          ///< What the code was compiled for.
+  std::vector<Source> sources; ///< One for each field of the layout.
   std::vector<Sink> sinks;
-  /// For `sample` and `filter`: the one field that is read, as flat scalars,
-  /// and its components. If tiled, `layout` regroups those scalars; where they
-  /// do not divide evenly, the next sweep, a fallback, runs instead.
-  std::optional<uint32_t> flatField;
-  uint32_t flatComponents = 1;
-  bool isFallback = false;
-  /// If it reads the block, one for each field before `flatField` picks one.
-  std::vector<Source> sources;
-  DS_WIRE(symbol, isTiled, readsBlock, layout, sinks, flatField, flatComponents,
-          isFallback, sources)
+  std::optional<Regrouping> regrouping;
+  DS_WIRE(symbol, isTiled, readsBlock, layout, sources, sinks, regrouping)
 };
 
 /// What a service does with each field of a layout.

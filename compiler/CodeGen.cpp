@@ -90,10 +90,7 @@ void collectProblem(const llvm::DiagnosticInfo *info, void *context) {
 
 } // namespace
 
-CodeGen::CodeGen() = default;
-CodeGen::~CodeGen() = default;
-
-Expected<std::shared_ptr<CodeGen>> CodeGen::create(const Target &target) {
+Expected<CodeGen> CodeGen::create(const Target &target) {
   static std::once_flag once;
   std::call_once(once, initializeBackEnds);
   llvm::Triple triple(target.triple);
@@ -122,26 +119,26 @@ Expected<std::shared_ptr<CodeGen>> CodeGen::create(const Target &target) {
 
   // Code is made for one of a few levels, so that a loader can check it simply,
   // and is only tuned for the processor itself.
-  auto codeGen = std::make_shared<CodeGen>();
-  codeGen->tuning = target.cpu;
+  CodeGen codeGen;
+  codeGen.tuning = target.cpu;
   std::string level = "generic";
   std::unique_ptr<llvm::MCSubtargetInfo> own =
       subtarget(target.cpu, target.features);
   if (triple.isAArch64()) {
     if (own->checkFeatures("+neon"))
-      codeGen->instructions = Isa::Neon;
+      codeGen.instructions = Isa::Neon;
   } else if (!own->checkFeatures(levelThree)) {
     level = "x86-64";
   } else if (!own->checkFeatures(levelFour)) {
     level = "x86-64-v3";
-    codeGen->instructions = Isa::Avx2;
+    codeGen.instructions = Isa::Avx2;
   } else {
     level = "x86-64-v4";
-    codeGen->instructions = Isa::Avx512;
+    codeGen.instructions = Isa::Avx512;
   }
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  codeGen->machine.reset(backend->createTargetMachine(
+  codeGen.machine.reset(backend->createTargetMachine(
       triple, level, "", options, llvm::Reloc::PIC_, llvm::CodeModel::Small));
   return codeGen;
 }

@@ -15,9 +15,7 @@ namespace ds {
 
 class CodeGen {
 public:
-  static Expected<std::shared_ptr<CodeGen>> create(const Target &target);
-  CodeGen();
-  ~CodeGen();
+  static Expected<CodeGen> create(const Target &target);
 
   Isa isa() const { return instructions; }
 
@@ -26,7 +24,7 @@ public:
   Expected<std::string> emit(llvm::Module &module, bool asAssembly) const;
 
 private:
-  std::unique_ptr<llvm::TargetMachine> machine;
+  std::shared_ptr<llvm::TargetMachine> machine;
   std::string tuning;
   Isa instructions = Isa::Scalar;
 };

@@ -1,16 +1,14 @@
 // The whole way from text to machine code, in order.
 #include "compiler/Compiler.h"
 
-#include "abi/KernelAbi.h"
-#include "abi/MathLibrary.h"
 #include "compiler/CodeGen.h"
 #include "compiler/Explain.h"
 #include "compiler/Inspect.h"
+#include "compiler/frontend/Frontend.h"
 #include "compiler/irgen/IrGen.h"
 #include "compiler/lower/Passes.h"
 #include "runtime/support/Text.h"
 
-#include "compiler/frontend/Frontend.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -19,6 +17,7 @@
 #include "llvm/IR/Module.h"
 
 #include <algorithm>
+#include <set>
 
 namespace ds {
 namespace {
@@ -28,13 +27,6 @@ std::string toText(Printable &printable) {
   std::string text;
   llvm::raw_string_ostream(text) << printable << "\n";
   return text;
-}
-
-std::string originOf(mlir::Operation *op) {
-  auto at = mlir::dyn_cast<mlir::FileLineColLoc>(op->getLoc());
-  return !at ? ""
-             : at.getFilename().str() + ":" + std::to_string(at.getLine()) +
-                   ":" + std::to_string(at.getColumn());
 }
 
 /// One compilation. It has a context of its own, because a context never frees
@@ -73,23 +65,12 @@ public:
     return chooseTarget(request.target);
   }
 
-  Status startSpecializer(const ServiceProgram &program, const Target &target) {
-    Expected<BoundService> service = parseService(program);
-    if (!service)
-      return service.error();
-    module = generateSpecializer(context, *service, image);
-    return chooseTarget(target);
-  }
-
-  Status startSchedule(OperatorSource source, const Target &target) {
-    auto op = parseOperator(source, {&source.includes});
-    if (!op)
-      return op.error();
-    if (!(*op)->schedule)
-      return Error{quote(source.file.path) + " has no 'schedule' body"};
-    services.emplace_back().chain.push_back({std::move(*op)});
-    module = generateSchedule(context, services[0], image);
-    return chooseTarget(target);
+  Expected<Bytes> compileBodies(const BoundService &service, Body kind,
+                                const Target &target) {
+    module = generateBodies(context, service, kind, image);
+    if (Status chosen = chooseTarget(target); !chosen)
+      return chosen.error();
+    return finish();
   }
 
   Status optimize() {
@@ -130,10 +111,10 @@ public:
         mlir::translateModuleToLLVMIR(*module, llvmContext, "kernel");
     if (!code)
       return internalError();
-    codeGen->optimize(*code);
+    codeGen.optimize(*code);
     if (stage == Stage::Llvm)
       return toText(*code);
-    return codeGen->emit(*code, stage == Stage::Assembly);
+    return codeGen.emit(*code, stage == Stage::Assembly);
   }
 
   Expected<Bytes> finish() {
@@ -145,9 +126,7 @@ public:
   }
 
   std::string report(const KernelRequest &request) {
-    KernelFacts facts;
-    module->walk([&](mlir::Operation *op) { noteFacts(op, facts); });
-    return explain(services[0], request, image, facts);
+    return explain(services[0], request.target, image, *module);
   }
 
 private:
@@ -163,28 +142,13 @@ private:
     return {};
   }
 
-  static void noteFacts(mlir::Operation *op, KernelFacts &facts) {
-    if (auto read = mlir::dyn_cast<ir::ReadOp>(op))
-      facts.readFields.insert(op->getParentOfType<ir::FunctionOp>()
-                                  .getField(read.getField())
-                                  .getName()
-                                  .str());
-    if (auto check = mlir::dyn_cast<ir::CheckOp>(op))
-      facts.checkedSites.insert(check.getSite());
-    auto math = mlir::dyn_cast<ir::MathOp>(op);
-    if (math && !math.isInline() && op->getParentOfType<ir::RecordsOp>() &&
-        !findMathFunction(math.getFunction())->f64x4)
-      facts.slowSpots.insert(originOf(op) + ": " + math.getFunction().str() +
-                             "() is called for one record at a time");
-  }
-
   Status chooseTarget(const Target &target) {
     auto created = CodeGen::create(target);
     if (!created)
       return created.error();
     codeGen = *created;
     image.triple = target.triple;
-    image.isa = codeGen->isa();
+    image.isa = codeGen.isa();
     return {};
   }
 
@@ -210,7 +174,7 @@ private:
   std::vector<Pattern> patterns;
   Image image;
   mlir::OwningOpRef<mlir::ModuleOp> module;
-  std::shared_ptr<CodeGen> codeGen;
+  CodeGen codeGen;
 };
 
 } // namespace
@@ -251,18 +215,21 @@ Expected<Bytes> compileKernel(const KernelRequest &request) {
 
 Expected<Bytes> compileSpecializer(const ServiceProgram &program,
                                    const Target &target) {
-  Compilation compilation;
-  if (Status started = compilation.startSpecializer(program, target); !started)
-    return started.error();
-  return compilation.finish();
+  Expected<BoundService> service = parseService(program);
+  if (!service)
+    return service.error();
+  return Compilation().compileBodies(*service, SpecializeBody, target);
 }
 
-Expected<Bytes> compileSchedule(const OperatorSource &source,
-                                const Target &target) {
-  Compilation compilation;
-  if (Status started = compilation.startSchedule(source, target); !started)
-    return started.error();
-  return compilation.finish();
+Expected<Bytes> compileSchedule(OperatorSource source, const Target &target) {
+  auto op = parseOperator(source, {&source.includes});
+  if (!op)
+    return op.error();
+  if (!(*op)->schedule)
+    return Error{quote(source.file.path) + " has no 'schedule' body"};
+  BoundService service;
+  service.chain.push_back({std::move(*op)});
+  return Compilation().compileBodies(service, ScheduleBody, target);
 }
 
 Expected<std::string> emitKernel(const KernelRequest &request, Stage stage) {

@@ -18,7 +18,6 @@ Expected<Bytes> compileSpecializer(const ServiceProgram &program,
                                    const Target &target);
 
 /// An image for ScheduleCode::load.
-Expected<Bytes> compileSchedule(const OperatorSource &source,
-                                const Target &target);
+Expected<Bytes> compileSchedule(OperatorSource source, const Target &target);
 
 } // namespace ds

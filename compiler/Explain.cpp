@@ -1,8 +1,12 @@
 #include "compiler/Explain.h"
 
-#include "abi/KernelAbi.h"
+#include "abi/MathLibrary.h"
 #include "compiler/frontend/RecordLoop.h"
 #include "runtime/support/Text.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <set>
 
 namespace ds {
 namespace {
@@ -14,12 +18,17 @@ std::string section(const std::string &title, const Lines &lines) {
          "\n";
 }
 
-Lines reads(const BoundService &service, const KernelFacts &facts) {
+Lines reads(const BoundService &service, mlir::ModuleOp kernel) {
+  std::set<llvm::StringRef> names;
+  kernel.walk([&](ir::ReadOp read) {
+    auto function = read->getParentOfType<ir::FunctionOp>();
+    names.insert(function.getField(read.getField()).getName());
+  });
   Lines lines;
   for (size_t i = 0; i < service.layout.size(); ++i) {
     const auto &[field, strideBytes, space] = service.layout[i];
     const Source &source = service.sources[i];
-    if (!facts.readFields.contains(field.name))
+    if (!names.contains(field.name))
       continue;
     if (source.kind == Source::Kind::Coordinates)
       lines.push_back(describe(field) + ", the cell's coordinates");
@@ -52,8 +61,23 @@ Lines stores(const BoundService &service) {
   return lines;
 }
 
+std::set<std::string> slowCalls(mlir::ModuleOp kernel) {
+  std::set<std::string> lines;
+  kernel.walk([&](ir::MathOp math) {
+    if (math.isInline() || !math->getParentOfType<ir::RecordsOp>() ||
+        findMathFunction(math.getFunction())->f64x4)
+      return;
+    auto at = mlir::cast<mlir::FileLineColLoc>(math.getLoc());
+    lines.insert(
+        llvm::formatv("{0}:{1}:{2}: {3}() is called for one record at a time",
+                      at.getFilename().getValue(), at.getLine(), at.getColumn(),
+                      math.getFunction()));
+  });
+  return lines;
+}
+
 Lines passes(const BoundService &service, const Target &target, Isa isa,
-             const KernelFacts &facts) {
+             mlir::ModuleOp kernel) {
   std::string width =
       isa != Isa::Scalar
           ? std::string("vectorized with ") + nameOf(isa)
@@ -79,14 +103,16 @@ Lines passes(const BoundService &service, const Target &target, Isa isa,
   }
   flush();
   if (isa != Isa::Scalar)
-    lines.insert(lines.end(), facts.slowSpots.begin(), facts.slowSpots.end());
+    llvm::append_range(lines, slowCalls(kernel));
   return lines;
 }
 
-Lines checks(const Image &image, const KernelFacts &facts) {
+Lines checks(const Image &image, mlir::ModuleOp kernel) {
+  std::set<uint64_t> sites;
+  kernel.walk([&](ir::CheckOp check) { sites.insert(check.getSite()); });
   std::set<std::string> seen;
   Lines lines;
-  for (uint64_t index : facts.checkedSites) {
+  for (uint64_t index : sites) {
     const Site &site = image.sites[index];
     std::string what = "fuel, since this loop has no small, fixed count";
     if (site.text.starts_with("index"))
@@ -113,12 +139,12 @@ Lines placement(const BoundService &service) {
 
 } // namespace
 
-std::string explain(const BoundService &service, const KernelRequest &request,
-                    const Image &image, const KernelFacts &facts) {
-  return section("reads", reads(service, facts)) +
+std::string explain(const BoundService &service, const Target &target,
+                    const Image &image, mlir::ModuleOp kernel) {
+  return section("reads", reads(service, kernel)) +
          section("stores", stores(service)) +
-         section("passes", passes(service, request.target, image.isa, facts)) +
-         section("checks at run time", checks(image, facts)) +
+         section("passes", passes(service, target, image.isa, kernel)) +
+         section("checks at run time", checks(image, kernel)) +
          section("may run", placement(service));
 }
 

@@ -3,19 +3,12 @@
 
 #include "abi/Image.h"
 #include "compiler/frontend/Binder.h"
+#include "dialect/Dialect.h"
 
 namespace ds {
 
-/// What the passes left in a kernel.
-struct KernelFacts {
-
-  std::set<std::string> readFields;
-  std::set<uint64_t> checkedSites;
-  /// "file:line:column: ...", for work that is done one record at a time.
-  std::set<std::string> slowSpots;
-};
-
-std::string explain(const BoundService &service, const KernelRequest &request,
-                    const Image &image, const KernelFacts &facts);
+/// `kernel` has been through the dialect's passes.
+std::string explain(const BoundService &service, const Target &target,
+                    const Image &image, mlir::ModuleOp kernel);
 
 } // namespace ds

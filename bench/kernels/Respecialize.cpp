@@ -70,8 +70,8 @@ struct Data {
       out[c] = Buffer(records * sizeof(double));
       std::ranges::generate(in[c],
                             [&] { return double(random() >> 11) * 0x1p-53; });
-      layout.push_back({{"c" + std::to_string(c)}, sizeof(double)});
-      fields.push_back(reinterpret_cast<std::byte *>(in[c].data()));
+      block.addRecords({"c" + std::to_string(c)}, sizeof(double),
+                       reinterpret_cast<std::byte *>(in[c].data()), records);
       call.columns.push_back(out[c].data());
     }
   }
@@ -81,7 +81,7 @@ struct Data {
     require(kernel.accepts(0, params), "the kernel is for other params");
     call.params = &params;
     Instant start = Clock::now();
-    uint64_t kept = kernel.run({fields, records}, {&call, 1})[0].kept;
+    uint64_t kept = kernel.run({.block = &block}, {&call, 1})[0].kept;
     double timeMs = millisecondsSince(start);
     const auto *last = reinterpret_cast<const double *>(call.columns.back());
     size_t next = 0, wrong = 0;
@@ -95,8 +95,7 @@ struct Data {
   size_t records;
   std::vector<double> in[columns];
   Buffer out[columns];
-  Layout layout;
-  std::vector<const std::byte *> fields;
+  BlockInput block;
   ServiceCall call;
 };
 
@@ -111,10 +110,11 @@ void comparePatterns(CompileWorker &compiler, const ServiceRef &service) {
       std::vector<std::shared_ptr<const Kernel>> kernels;
       for (Pattern pattern :
            {Pattern::Sparse, Pattern::Dense, Pattern::Clustered})
-        kernels.push_back(valueOf(Kernel::load(
-            compiler
-                .fuse({service}, data.layout, hostTarget(), {params}, {pattern})
-                .image)));
+        kernels.push_back(
+            valueOf(Kernel::load(compiler
+                                     .fuse({service}, data.block.layout(),
+                                           hostTarget(), {params}, {pattern})
+                                     .image)));
       std::vector<std::vector<double>> timesMs(kernels.size());
       for (size_t run = 0; run < timedRuns * kernels.size(); ++run) {
         size_t turn = run % kernels.size();
@@ -137,7 +137,8 @@ void remake(CompileWorker &compiler, const ServiceRef &service, size_t count) {
       kernel = valueOf(Kernel::load(ready.image));
   });
   manager.want(service, params);
-  manager.subscribe(1, hostTarget(), {"s", 1, data.layout, {{service->key}}});
+  manager.subscribe(1, hostTarget(),
+                    {"s", 1, data.block.layout(), {{service->key}}});
 
   std::puts("| kernels | median, ms | 99th percentile, ms | stager and tap, MB "
             "| compile worker, MB |\n| --- | --- | --- | --- | --- |");

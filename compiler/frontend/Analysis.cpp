@@ -96,8 +96,7 @@ private:
 
   Size measure(const Expr &expr, uint64_t level) {
     Size size;
-    if (level > limits::depth)
-      tooDeep(expr.location);
+    limitDepth(expr.location, level);
     if (diagnostics.hasStopped())
       return size;
     // A struct is copied scalar by scalar.
@@ -153,11 +152,9 @@ private:
                                                problem);
   }
 
-  void tooDeep(Location location) {
-    diagnostics.fatal(location,
-                      "with its calls inlined, this is deeper than the limit "
-                      "of " +
-                          plural(limits::depth, "level"));
+  void limitDepth(Location location, uint64_t depth) {
+    diagnostics.limit(location, depth, limits::depth, "level",
+                      "with its calls inlined, this is deeper");
   }
 
   void checkBody(Function *body, Body kind) {
@@ -165,18 +162,13 @@ private:
       return;
     called.insert(body);
     Size size = measure(*body, 0);
-    if (size.depth > limits::depth)
-      tooDeep(body->location);
-    if (size.operations > limits::operations)
-      diagnostics.fatal(body->location,
-                        "with its calls inlined, this body is larger than the "
-                        "limit of " +
-                            plural(limits::operations, "operation"));
-    if (size.scalars > limits::scalars)
-      diagnostics.fatal(body->location,
-                        "with its calls inlined, this body's variables hold "
-                        "more than the limit of " +
-                            plural(limits::scalars, "scalar"));
+    limitDepth(body->location, size.depth);
+    diagnostics.limit(body->location, size.operations, limits::operations,
+                      "operation",
+                      "with its calls inlined, this body is larger");
+    diagnostics.limit(
+        body->location, size.scalars, limits::scalars, "scalar",
+        "with its calls inlined, this body's variables hold more");
     if (diagnostics.hasStopped())
       return;
 
@@ -219,9 +211,9 @@ private:
         diagnostics.warning(function.location,
                             quote(function.name) + " is never called");
     if (op.main && !op.isFlat() &&
-        !reaches(*op.main->body, [](const Expr &expr) {
+        countIn(*op.main->body, [](const Expr &expr) {
           return expr.is(Builtin::Emit) || expr.is(Builtin::Observe);
-        }))
+        }) == 0)
       diagnostics.warning(op.main->location,
                           "this operator keeps nothing and observes nothing; "
                           "call emit() or observe()");
@@ -251,21 +243,20 @@ uint64_t countIterations(const Stmt &stmt) {
     total = capped(total + countIterations(*child));
   if (stmt.kind != Stmt::Loop)
     return total;
-  // The common `do { ... } while (0)` runs once.
-  if (stmt.expr && stmt.expr->kind == Expr::Constant &&
-      !stmt.expr->value.isTrue())
+  if (stmt.neverRepeats())
     return capped(total + 1);
   return stmt.counting ? capped(capped(stmt.counting->trips) * (total + 1))
                        : unbounded;
 }
 
-bool reaches(const Stmt &stmt, const std::function<bool(const Expr &)> &visit) {
-  bool found = false;
+int countIn(const Stmt &stmt, const std::function<bool(const Expr &)> &test) {
+  int count = 0;
   walk(stmt, [&](const Expr &expr) {
-    found = found || visit(expr) ||
-            (expr.function && reaches(*expr.function->body, visit));
+    count += int(test(expr));
+    if (expr.kind == Expr::Call)
+      count += countIn(*expr.function->body, test);
   });
-  return found;
+  return count;
 }
 
 } // namespace ds

@@ -12,7 +12,7 @@ void analyze(Operator &op, Diagnostics &diagnostics);
 /// The most loop iterations that running `stmt` can make; saturates.
 uint64_t countIterations(const Stmt &stmt);
 
-/// Whether `visit` holds for an expression in `stmt` or in a function it calls.
-bool reaches(const Stmt &stmt, const std::function<bool(const Expr &)> &visit);
+/// How many expressions pass `test` in `stmt`, with its calls inlined.
+int countIn(const Stmt &stmt, const std::function<bool(const Expr &)> &test);
 
 } // namespace ds

@@ -3,6 +3,8 @@
 #include "runtime/model/Grid.h"
 #include "runtime/support/Checksum.h"
 
+#include <algorithm>
+
 namespace ds {
 namespace {
 
@@ -85,7 +87,8 @@ private:
   }
 };
 
-/// Where a part of a constant lies in it.
+} // namespace
+
 std::optional<uint64_t> constantOffset(const Expr &expr) {
   if (expr.kind == Expr::Name)
     return 0;
@@ -99,8 +102,6 @@ std::optional<uint64_t> constantOffset(const Expr &expr) {
     return std::nullopt;
   return *base + expr[1].value.integer * expr.type->scalars;
 }
-
-} // namespace
 
 Variable *Expr::root() const {
   if (kind == Index || kind == Member)
@@ -131,6 +132,12 @@ ParamSet Operator::initialParams() const {
 }
 
 uint64_t Operator::randomKey() const { return checksum(asBytes(name)); }
+
+Variable *findNamed(const std::vector<Variable *> &list,
+                    std::string_view name) {
+  auto found = std::ranges::find(list, name, &Variable::name);
+  return found == list.end() ? nullptr : *found;
+}
 
 void walk(const Expr &expr, const std::function<void(const Expr &)> &visit) {
   visit(expr);

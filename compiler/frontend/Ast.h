@@ -154,6 +154,11 @@ struct Stmt {
   std::vector<const Stmt *> children;
   std::vector<Case> cases;
   std::vector<const Variable *> locals; ///< Zeroed when the scope is entered.
+
+  /// Of a Loop, as in the common `do { ... } while (0)`.
+  bool neverRepeats() const {
+    return expr && expr->kind == Expr::Constant && !expr->value.isTrue();
+  }
 };
 
 /// A function or a body.
@@ -212,6 +217,9 @@ struct Operator {
   uint64_t randomKey() const;
 };
 
+/// Null if there is none.
+Variable *findNamed(const std::vector<Variable *> &list, std::string_view name);
+
 /// "T/(0, 1)". No field has such a name.
 std::string neighborName(const std::string &field,
                          const std::vector<int64_t> &shift);
@@ -220,6 +228,8 @@ std::string neighborName(const std::string &field,
 void walk(const Expr &expr, const std::function<void(const Expr &)> &visit);
 void walk(const Stmt &stmt, const std::function<void(const Expr &)> &visit);
 
+/// Where a part of a variable lies in it, in scalars, if that is constant.
+std::optional<uint64_t> constantOffset(const Expr &expr);
 /// The value of a constant expression; otherwise nothing.
 std::optional<Number> evaluateConstant(const Expr &expr);
 

@@ -3,6 +3,7 @@
 #include "abi/Image.h"
 #include "compiler/frontend/Frontend.h"
 #include "compiler/frontend/IterationDomain.h"
+#include "compiler/frontend/RecordLoop.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -175,6 +176,10 @@ Error errorIn(const Operator &op, Location location,
                  message + "\n" + op.sources.excerpt(location));
 }
 
+const Field *BoundOperator::regroupedField() const {
+  return op->isFlat() ? findField(before, inputFields[0][0]) : nullptr;
+}
+
 Field BoundOperator::outputField(const Variable &output) const {
   Field field = op->fieldOf(output);
   for (const Variable *input : op->inputs)
@@ -237,10 +242,10 @@ Expected<BoundService> bindService(const ServiceProgram &program,
     BoundOperator &bound = service->chain[i];
     bound.before = fields;
     // Only now is the type of a flat body's field known.
-    if (const Field *flat = bound.op->isFlat()
-                                ? findField(fields, bound.inputFields[0][0])
-                                : nullptr) {
-      auto typed = parseOperator(program.operators[i], {nullptr, flat->type});
+    ParseOptions options;
+    if (const Field *flat = bound.regroupedField()) {
+      options.flatType = flat->type;
+      auto typed = parseOperator(program.operators[i], options);
       if (!typed)
         return typed.error();
       bound.op = std::move(*typed);
@@ -260,6 +265,10 @@ Expected<BoundService> bindService(const ServiceProgram &program,
         errors.push_back(fits.error().message);
     if (!errors.empty())
       return Error{join(errors, "\n"), true};
+    if (bound.op->form != Form::Record)
+      if (auto copy = parseOperator(program.operators[i], options);
+          copy && raiseToRecords(**copy))
+        bound.raised = std::move(*copy);
     addOutputs(bound);
     fields = bound.after;
   }

@@ -13,7 +13,12 @@ struct BoundOperator {
   std::vector<std::string> bindingOrigins; ///< Empty for an input not bound.
   std::vector<Field> before; ///< The record that reaches this operator,
   std::vector<Field> after;  ///< and the one that leaves it.
+  /// The operator again, as a `record` body, if its loop could be raised.
+  std::unique_ptr<Operator> raised;
 
+  /// A `sample` or `filter` body runs as a `block` body would, on records that
+  /// are cut from this field's scalars. Null for other bodies.
+  const Field *regroupedField() const;
   /// An output with the name of an input follows that input's binding, and so
   /// replaces the field that was read.
   Field outputField(const Variable &output) const;

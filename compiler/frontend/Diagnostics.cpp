@@ -80,6 +80,13 @@ void Diagnostics::fatal(Location location, const std::string &message) {
   stopped = true;
 }
 
+bool Diagnostics::limit(Location location, uint64_t amount, uint64_t most,
+                        const char *unit, const char *what) {
+  if (amount > most)
+    fatal(location, what + (" than the limit of " + plural(most, unit)));
+  return amount <= most;
+}
+
 void Diagnostics::warning(Location location, const std::string &message) {
   if (!stopped && ++warningCount <= limits::warnings)
     messages.push_back({location, format(location, "warning", message)});

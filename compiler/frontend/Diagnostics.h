@@ -48,6 +48,10 @@ public:
   void error(Location location, const std::string &message);
   /// An error after which nothing else is worth saying.
   void fatal(Location location, const std::string &message);
+  /// A fatal error, "`what` than the limit of 5 `unit`s", if `amount` exceeds
+  /// `most`. Returns whether it is within the limit.
+  bool limit(Location location, uint64_t amount, uint64_t most,
+             const char *unit, const char *what);
   void warning(Location location, const std::string &message);
   /// Adds to the last error.
   void note(Location location, const std::string &message);

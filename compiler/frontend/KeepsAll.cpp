@@ -1,5 +1,6 @@
 #include "compiler/frontend/KeepsAll.h"
 
+#include "compiler/frontend/Analysis.h"
 #include "compiler/frontend/Loops.h"
 
 #include <algorithm>
@@ -62,16 +63,6 @@ const Expr *withoutCasts(const Expr *expr) {
   return expr;
 }
 
-int countIn(const Stmt &stmt, const std::function<bool(const Expr &)> &test) {
-  int count = 0;
-  walk(stmt, [&](const Expr &expr) {
-    count += int(test(expr));
-    if (expr.kind == Expr::Call)
-      count += countIn(*expr.function->body, test);
-  });
-  return count;
-}
-
 int countAssignments(const Stmt &stmt, const Variable *variable) {
   return countIn(stmt, [&](const Expr &expr) {
     return expr.kind == Expr::Assign && expr[0].root() == variable;
@@ -89,14 +80,6 @@ bool isElementCount(const Expr *expr, const Stmt &body) {
                   start.operands.size() == 1 &&
                   withoutCasts(start.operands[0])->is(Builtin::ElementCount);
          }) == 1;
-}
-
-bool canEndEarly(const Stmt &stmt, bool breaks) {
-  breaks &= stmt.kind != Stmt::Loop && stmt.kind != Stmt::Switch;
-  return stmt.kind == Stmt::Return || (stmt.kind == Stmt::Break && breaks) ||
-         std::ranges::any_of(stmt.children, [&](const Stmt *child) {
-           return canEndEarly(*child, breaks);
-         });
 }
 
 /// Whether `scope` has `for (i = 0; i < element_count; ++i)` around emit(i).

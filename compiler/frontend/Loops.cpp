@@ -1,5 +1,7 @@
 #include "compiler/frontend/Loops.h"
 
+#include <algorithm>
+
 namespace ds {
 namespace {
 
@@ -30,6 +32,14 @@ bool names(const Expr &expr, const Variable &variable) {
   return inner.kind == Expr::Name && inner.variable == &variable;
 }
 
+/// `c` for `... + c` or `... += c`, and `-c` for a subtraction.
+std::optional<int64_t> addend(const Expr &expr) {
+  std::optional<int64_t> amount = modestConstant(expr[1]);
+  if (!amount || (expr.op != Op::Add && expr.op != Op::Subtract))
+    return std::nullopt;
+  return expr.op == Op::Add ? *amount : -*amount;
+}
+
 bool holds(const Type &type, int64_t value) {
   return (value >= 0 || !type.isUnsigned()) &&
          convert({value}, *longType(), type).integer == value;
@@ -45,22 +55,13 @@ std::optional<int64_t> offsetFrom(const Expr &expr, const Variable &variable) {
     return std::nullopt;
   if (sum.op == Op::Add && names(sum[1], variable))
     return modestConstant(sum[0]);
-  std::optional<int64_t> amount = modestConstant(sum[1]);
-  if (!amount || !names(sum[0], variable) ||
-      (sum.op != Op::Add && sum.op != Op::Subtract))
-    return std::nullopt;
-  return sum.op == Op::Add ? *amount : -*amount;
+  return names(sum[0], variable) ? addend(sum) : std::nullopt;
 }
 
 std::optional<int64_t> incrementOf(const Expr &expr, const Variable &variable) {
   if (expr.kind != Expr::Assign || !names(expr[0], variable))
     return std::nullopt;
-  if (expr.op == Op::None)
-    return offsetFrom(expr[1], variable);
-  std::optional<int64_t> amount = modestConstant(expr[1]);
-  if (!amount || (expr.op != Op::Add && expr.op != Op::Subtract))
-    return std::nullopt;
-  return expr.op == Op::Add ? *amount : -*amount;
+  return expr.op == Op::None ? offsetFrom(expr[1], variable) : addend(expr);
 }
 
 std::optional<Induction> findInduction(std::span<const Stmt *const> before,
@@ -114,6 +115,14 @@ std::optional<Counting> countTrips(const Induction &induction) {
   }
   return Counting{induction.counter, induction.first, induction.step,
                   uint64_t(trips)};
+}
+
+bool canEndEarly(const Stmt &stmt, bool breaks) {
+  breaks &= stmt.kind != Stmt::Loop && stmt.kind != Stmt::Switch;
+  return stmt.kind == Stmt::Return || (stmt.kind == Stmt::Break && breaks) ||
+         std::ranges::any_of(stmt.children, [&](const Stmt *child) {
+           return canEndEarly(*child, breaks);
+         });
 }
 
 } // namespace ds

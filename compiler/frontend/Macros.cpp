@@ -44,9 +44,8 @@ void Macros::define(std::span<const Token> line) {
 
 bool Macros::charge(uint64_t tokens, Location location) {
   spentTokens += tokens;
-  if (spentTokens > limits::tokens)
-    diagnostics.fatal(location, "macros expand to more than the limit of " +
-                                    plural(limits::tokens, "token"));
+  diagnostics.limit(location, spentTokens, limits::tokens, "token",
+                    "macros expand to more");
   return !diagnostics.hasStopped();
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/frontend/Number.h"
 
 #include "abi/MathLibrary.h"
+#include "runtime/model/Scalars.h"
 
 #include <charconv>
 #include <cmath>
@@ -131,18 +132,6 @@ T applyRealMath(std::string_view name, T x, T y, T z) {
   return name == "round" ? std::round(x) : std::rint(x);
 }
 
-template <class T>
-T read(const std::byte *bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof(value));
-  return value;
-}
-
-template <class T>
-void write(T value, std::byte *bytes) {
-  std::memcpy(bytes, &value, sizeof(value));
-}
-
 } // namespace
 
 std::string_view spellingOf(Op op) {
@@ -202,26 +191,11 @@ Number applyMath(std::string_view name, const Type &type,
   return {0, applyRealMath(name, x, y, z)};
 }
 
-Number loadNumber(const std::byte *bytes, ScalarType type) {
-  if (type == ScalarType::F16)
-    return {0, double(read<_Float16>(bytes))};
-  if (isFloat(type))
-    return {0,
-            type == ScalarType::F32 ? read<float>(bytes) : read<double>(bytes)};
-  uint64_t value = 0;
-  std::memcpy(&value, bytes, sizeOf(type));
-  return wrap(value, *scalarType(type));
-}
-
 void storeNumber(Number value, ScalarType type, std::byte *bytes) {
-  if (type == ScalarType::F16)
-    write(static_cast<_Float16>(value.real), bytes);
-  else if (type == ScalarType::F32)
-    write(float(value.real), bytes);
-  else if (type == ScalarType::F64)
-    write(value.real, bytes);
-  else
-    std::memcpy(bytes, &value.integer, sizeOf(type));
+  withType(type, [&]<class T>(T stored) {
+    stored = std::is_integral_v<T> ? T(value.integer) : T(value.real);
+    std::memcpy(bytes, &stored, sizeof(stored));
+  });
 }
 
 std::string toString(Number value, const Type &type) {

@@ -52,7 +52,6 @@ std::optional<Number> apply(Op op, const Type &type, Number a, Number b = {});
 Number applyMath(std::string_view name, const Type &type,
                  std::span<const Number> arguments);
 
-Number loadNumber(const std::byte *bytes, ScalarType type);
 void storeNumber(Number value, ScalarType type, std::byte *bytes);
 
 std::string toString(Number value, const Type &type);

@@ -105,12 +105,10 @@ bool Parser::makeConstant(Variable &variable, const Expr &initializer,
   for (const Expr *value : initializer.operands)
     globalScalars += value->type->isScalar() ? 0 : value->type->scalars;
   globalScalars += variable.type->scalars;
-  if (globalScalars > limits::globalScalars) {
-    diagnostics.fatal(variable.location,
-                      "params and constants hold more than the limit of " +
-                          plural(limits::globalScalars, "scalar"));
+  if (!diagnostics.limit(variable.location, globalScalars,
+                         limits::globalScalars, "scalar",
+                         "params and constants hold more"))
     return false;
-  }
   variable.values.resize(variable.type->scalars);
   for (size_t i = 0; i < initializer.operands.size(); ++i) {
     Number *to = &variable.values[initializer.offsets[i]];

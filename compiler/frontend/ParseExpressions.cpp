@@ -238,16 +238,15 @@ const Expr *Parser::parseField(const Token &side) {
   Token name = expectName("a field's name");
   if (isPanicking)
     return sema.invalid();
+  const std::vector<Variable *> &fields =
+      side.is("input") ? op.inputs : op.outputs;
+  Variable *found = findNamed(fields, name.text);
+  if (!found && side.is("input"))
+    found = findNamed(op.attributes, name.text);
+  if (found)
+    return sema.name(side.location, *found);
   std::vector<std::string> known;
-  for (const std::vector<Variable *> *list :
-       {&op.inputs, &op.attributes, &op.outputs}) {
-    if (side.is("output") != (list == &op.outputs))
-      continue;
-    auto found = std::ranges::find(*list, name.text, &Variable::name);
-    if (found != list->end())
-      return sema.name(side.location, **found);
-  }
-  for (const Variable *field : side.is("output") ? op.outputs : op.inputs)
+  for (const Variable *field : fields)
     known.emplace_back(field->name);
   std::string hint = didYouMean(name.text, known);
   if (hint.empty())
@@ -296,11 +295,8 @@ const Expr *Parser::parseSignal(const Token &name) {
   sema.restrict(name.location, SpecializeBody,
                 "signal() works only in 'specialize'; observe into a feature "
                 "here, and test it there");
-  return sema.make({.kind = Expr::BuiltinCall,
-                    .type = voidType(),
-                    .location = name.location,
-                    .builtin = Builtin::Signal,
-                    .name = event.substr(1, event.size() - 2)});
+  return sema.builtin(name.location, Builtin::Signal,
+                      event.substr(1, event.size() - 2), voidType());
 }
 
 const Expr *Parser::undeclared(const Token &name) {
@@ -308,7 +304,7 @@ const Expr *Parser::undeclared(const Token &name) {
   for (auto [side, list] : {std::pair{"input.", &op.inputs},
                             {"input.", &op.attributes},
                             {"output.", &op.outputs}})
-    if (hint.empty() && std::ranges::count(*list, name.text, &Variable::name))
+    if (hint.empty() && findNamed(*list, name.text))
       hint = "; did you mean " + quote(side + std::string(name.text)) + "?";
   if (hint.empty() && isDefinedBelow(name.text))
     hint = "; move its definition above this, or put a prototype there";

@@ -6,15 +6,6 @@
 #include <algorithm>
 
 namespace ds {
-namespace {
-
-Variable *findNamed(const std::vector<Variable *> &list,
-                    std::string_view name) {
-  auto found = std::ranges::find(list, name, &Variable::name);
-  return found == list.end() ? nullptr : *found;
-}
-
-} // namespace
 
 /// The type of `input.x` depends on the main body, which may come last.
 void Parser::findForm() {
@@ -128,9 +119,8 @@ void Parser::declareField(Variable::Kind kind, const Declarator &declarator) {
     diagnostics.error(at, "an attribute cannot be a bool; use uint8_t");
   uint64_t &components = isOutput ? outputComponents : inputComponents;
   components += kind == Variable::Attribute ? 1 : type->scalars;
-  if (components > limits::components)
-    diagnostics.fatal(at, "these fields have more than the limit of " +
-                              plural(limits::components, "component"));
+  diagnostics.limit(at, components, limits::components, "component",
+                    "these fields have more");
 
   if (op.isFlat() && kind != Variable::Attribute)
     type = sema.arrayOf(at, &type->innermost(), 0);
@@ -203,10 +193,8 @@ void Parser::parseFeature(FeatureKind kind) {
   auto charge = [&](uint64_t &total, uint64_t more, uint64_t limit,
                     const char *noun) {
     total += more;
-    if (total > limit)
-      diagnostics.fatal(variable.location,
-                        "the operator has more than the limit of " +
-                            plural(limit, noun));
+    diagnostics.limit(variable.location, total, limit, noun,
+                      "the operator has more");
   };
   charge(featureElements, elements, limits::featureElements, "feature");
   charge(sketches, kind == FeatureKind::Quantiles ? elements : 0,

@@ -9,37 +9,25 @@ namespace ds {
 namespace {
 
 using enum ScalarType;
-using TypeTable = std::map<std::string_view, const Type *>;
+using TypeTable = std::map<std::string, const Type *, std::less<>>;
 
 const TypeTable &standardTypedefs() {
   static const TypeTable table = [] {
-    TypeTable types = {{"bool", boolType()},
-                       {"size_t", scalarType(U64)},
-                       {"ptrdiff_t", longType()},
-                       {"intmax_t", longType()},
-                       {"uintmax_t", scalarType(U64)},
-                       {"intptr_t", longType()},
-                       {"uintptr_t", scalarType(U64)},
-                       {"float_t", scalarType(F32)},
-                       {"double_t", doubleType()},
-                       {"int_least8_t", scalarType(I8)},
-                       {"int_least16_t", scalarType(I16)},
-                       {"int_least32_t", scalarType(I32)},
-                       {"int_least64_t", scalarType(I64)},
-                       {"uint_least8_t", scalarType(U8)},
-                       {"uint_least16_t", scalarType(U16)},
-                       {"uint_least32_t", scalarType(U32)},
-                       {"uint_least64_t", scalarType(U64)},
-                       {"int_fast8_t", scalarType(I8)},
-                       {"int_fast16_t", scalarType(I64)},
-                       {"int_fast32_t", scalarType(I64)},
-                       {"int_fast64_t", scalarType(I64)},
-                       {"uint_fast8_t", scalarType(U8)},
-                       {"uint_fast16_t", scalarType(U64)},
-                       {"uint_fast32_t", scalarType(U64)},
-                       {"uint_fast64_t", scalarType(U64)}};
-    for (ScalarType type : {I8, I16, I32, I64, U8, U16, U32, U64})
-      types[nameOf(type)] = scalarType(type);
+    TypeTable types = {
+        {"bool", boolType()},           {"size_t", scalarType(U64)},
+        {"ptrdiff_t", longType()},      {"intmax_t", longType()},
+        {"uintmax_t", scalarType(U64)}, {"intptr_t", longType()},
+        {"uintptr_t", scalarType(U64)}, {"float_t", scalarType(F32)},
+        {"double_t", doubleType()}};
+    for (ScalarType type : {I8, I16, I32, I64, U8, U16, U32, U64}) {
+      std::string name = nameOf(type);
+      size_t width = name.find("int") + 3;
+      // As in glibc, the fast types are longs, but for those of one byte.
+      ScalarType fast = sizeOf(type) == 1 ? type : isUnsigned(type) ? U64 : I64;
+      types[name] = types[std::string(name).insert(width, "_least")] =
+          scalarType(type);
+      types[name.insert(width, "_fast")] = scalarType(fast);
+    }
     return types;
   }();
   return table;
@@ -120,7 +108,8 @@ Parser::Specifiers Parser::parseSpecifiers() {
       named = parseTagged();
     } else {
       const Symbol *symbol = lookup(take().text);
-      named = symbol ? symbol->type : standardTypedefs().at(word.text);
+      named =
+          symbol ? symbol->type : standardTypedefs().find(word.text)->second;
       specifiers.isConst |= symbol && symbol->typeIsConst;
     }
   }
@@ -258,8 +247,7 @@ void Parser::skipParameterSize(const std::vector<Variable *> &earlier) {
   size_t length = 0;
   bool varies = false;
   for (; length < limits::nesting && !peek(length).is("]"); ++length)
-    varies |=
-        std::ranges::count(earlier, peek(length).text, &Variable::name) > 0;
+    varies |= findNamed(earlier, peek(length).text) != nullptr;
   for (; varies && length > 0; --length)
     take();
 }

@@ -14,10 +14,8 @@ Parser::Parser(std::vector<Token> tokens, Operator &op,
       sema(op, diagnostics), flatType(flatType), scopes(1) {}
 
 Parser::Nested::Nested(Parser &parser) : parser(parser) {
-  if (++parser.nesting > limits::nesting)
-    parser.diagnostics.fatal(parser.peek().location,
-                             "this is nested deeper than the limit of " +
-                                 plural(limits::nesting, "level"));
+  parser.diagnostics.limit(parser.peek().location, ++parser.nesting,
+                           limits::nesting, "level", "this is nested deeper");
 }
 
 const Token &Parser::peek(size_t ahead) const {

@@ -2,6 +2,8 @@
 
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Macros.h"
+#include "compiler/frontend/Parser.h"
+#include "runtime/support/Files.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -35,14 +37,15 @@ isunordered(a, b) (isnan(a) | isnan(b))
 
 class Preprocessor {
 public:
-  Preprocessor(const SourceFile &main, Sources &sources,
-               Diagnostics &diagnostics, const PreprocessorHooks &hooks)
-      : main(main), sources(sources), diagnostics(diagnostics), hooks(hooks),
-        macros(sources, diagnostics) {}
+  Preprocessor(const OperatorSource &main,
+               std::vector<SourceFile> *diskIncludes, Operator &op,
+               Diagnostics &diagnostics)
+      : main(main), diskIncludes(diskIncludes), op(op),
+        diagnostics(diagnostics), macros(op.sources, diagnostics) {}
 
   std::vector<Token> run() {
     predefine(predefinedMacros);
-    read(main, fs::path(main.path).filename(), {});
+    read(main.file, fs::path(main.file.path).filename(), {});
     Location end;
     if (!output.empty())
       end = output.back().location;
@@ -83,12 +86,12 @@ private:
   }
 
   void read(const SourceFile &source, const fs::path &name, Location from) {
-    uint32_t index = sources.add(source);
+    uint32_t index = op.sources.add(source);
     // Even an empty file costs something, which bounds how many are read.
     readBytes += std::max<size_t>(source.text.size(), 256);
-    if (readBytes > limits::sourceBytes)
-      return diagnostics.fatal(from, "the source is longer than the limit of " +
-                                         plural(limits::sourceBytes, "byte"));
+    if (!diagnostics.limit(from, readBytes, limits::sourceBytes, "byte",
+                           "the source is longer"))
+      return;
     if (source.text.starts_with("\xFF\xFE") ||
         source.text.starts_with("\xFE\xFF"))
       return diagnostics.fatal({index, 0},
@@ -97,7 +100,7 @@ private:
       return diagnostics.fatal(
           {index, 0}, "this file holds a zero byte, so it is not UTF-8 text");
 
-    std::vector<Token> tokens = tokenize(sources.file(index).text, index);
+    std::vector<Token> tokens = tokenize(op.sources.file(index).text, index);
     OpenFile file{name};
     for (Line rest = tokens; !rest.empty() && !diagnostics.hasStopped();) {
       bool isDirective = rest[0].is("#");
@@ -188,7 +191,8 @@ private:
       if (token.kind == Token::Word)
         token = truth(token.is("true"), token.location);
     expanded.push_back({.location = name.location});
-    return hooks.evaluate(std::move(expanded));
+    return Parser(std::move(expanded), op, diagnostics)
+        .parseDirectiveCondition();
   }
 
   void include(const OpenFile &file, const Token &name, Line line) {
@@ -220,13 +224,35 @@ private:
       return diagnostics.fatal(at,
                                "includes are nested deeper than the limit of " +
                                    std::to_string(limits::includeDepth));
-    Expected<std::string> text = hooks.readInclude(wanted);
+    Expected<std::string> text = readInclude(wanted);
     if (!text)
       return diagnostics.fatal(at, text.error().message);
     ++includeDepth;
-    read({fs::path(main.path).parent_path() / wanted, std::move(*text)}, wanted,
-         at);
+    read({fs::path(main.file.path).parent_path() / wanted, std::move(*text)},
+         wanted, at);
     --includeDepth;
+  }
+
+  /// `name` is relative to the operator's folder.
+  Expected<std::string> readInclude(const std::string &name) {
+    const std::vector<SourceFile> *earlier = diskIncludes;
+    for (const std::vector<SourceFile> *files : {&main.includes, earlier}) {
+      if (!files)
+        continue;
+      auto found = std::ranges::find(*files, name, &SourceFile::path);
+      if (found != files->end())
+        return found->text;
+    }
+    fs::path path = fs::path(main.directory) / name;
+    std::error_code failure;
+    // A pipe or a device might never end.
+    if (!diskIncludes || !fs::is_regular_file(path, failure))
+      return Error{"cannot include " + quote(path.string()) + ": " +
+                   (failure ? failure.message() : "it is not a file")};
+    Expected<std::string> text = readFile(path, limits::sourceBytes);
+    if (text)
+      diskIncludes->push_back({name, *text});
+    return text;
   }
 
   bool hasName(const Token &directive, Line line) {
@@ -246,10 +272,10 @@ private:
     return join(words, separator);
   }
 
-  const SourceFile &main;
-  Sources &sources;
+  const OperatorSource &main;
+  std::vector<SourceFile> *diskIncludes;
+  Operator &op;
   Diagnostics &diagnostics;
-  const PreprocessorHooks &hooks;
   Macros macros;
   std::vector<Token> output;
   std::set<fs::path> readOnce;
@@ -259,10 +285,10 @@ private:
 
 } // namespace
 
-std::vector<Token> preprocess(const SourceFile &file, Sources &sources,
-                              Diagnostics &diagnostics,
-                              const PreprocessorHooks &hooks) {
-  return Preprocessor(file, sources, diagnostics, hooks).run();
+std::vector<Token> preprocess(const OperatorSource &source,
+                              std::vector<SourceFile> *diskIncludes,
+                              Operator &op, Diagnostics &diagnostics) {
+  return Preprocessor(source, diskIncludes, op, diagnostics).run();
 }
 
 } // namespace ds

@@ -7,7 +7,6 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 namespace ds {
@@ -74,10 +73,8 @@ const Expr *Sema::earlierQuantile(Location location, const Expr *feature,
                  "for an earlier step, p must be a constant, "
                  "since only the quantiles that are named are kept");
   const Feature &declared = op.features[feature->root()->index].empty;
-  char digits[32];
-  char *end = std::to_chars(digits, std::end(digits), p->value.real).ptr;
   return earlierValue(location, feature, {declared.name, "", p->value.real},
-                      "quantile(" + std::string(digits, end) + ")",
+                      "quantile(" + toString(p->value, *p->type) + ")",
                       statisticType(location, declared, ""));
 }
 

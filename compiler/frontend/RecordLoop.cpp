@@ -107,7 +107,6 @@ private:
     }
     const Stmt &last = *before.back();
     before = before.first(before.size() - 1);
-    found.scopes.push_back(&scope);
     shared.insert(scope.locals.begin(), scope.locals.end());
     for (const Stmt *stmt : before) {
       if (stmt->kind == Stmt::Expression &&
@@ -123,7 +122,7 @@ private:
         refuse(stmt->location, "there is work before the loop");
         return false;
       }
-      found.preamble.push_back(stmt);
+      preamble.push_back(stmt);
     }
     if (last.kind != Stmt::Loop)
       return findLoop(last);
@@ -139,6 +138,7 @@ private:
     }
     found.loop = &last;
     found.counter = induction->counter;
+    found.start = before.back()->expr;
     found.readScalars = induction->step;
     if (op.form == Form::Filter)
       findCursor();
@@ -157,7 +157,7 @@ private:
     if (!cursor || cursor == found.counter || !shared.contains(cursor) ||
         !cursor->type->isInteger() || cursor->type->bits() < 32)
       return refuse(found.loop->location, "the output has no index of its own");
-    for (const Stmt *stmt : found.preamble) {
+    for (const Stmt *stmt : preamble) {
       const Expr &expr = *stmt->expr;
       const Variable *target =
           (expr.kind == Expr::Assign ? expr[0] : expr).root();
@@ -256,22 +256,11 @@ private:
     return length;
   }
 
-  /// The scalar of an output that `expr` names, if that is constant.
-  static std::optional<uint64_t> outputScalar(const Expr &expr) {
-    if (isField(expr, Variable::Output))
-      return 0;
-    if (expr.kind != Expr::Index || expr[1].kind != Expr::Constant)
-      return std::nullopt;
-    std::optional<uint64_t> base = outputScalar(expr[0]);
-    if (!base || uint64_t(expr[1].value.integer) >= expr[0].type->extent)
-      return std::nullopt;
-    return *base + expr[1].value.integer * expr.type->scalars;
-  }
-
   void fullExpression(const Expr &expr, Assigned &assigned, bool repeats) {
     std::optional<uint64_t> scalar;
-    if (expr.kind == Expr::Assign && expr.op == Op::None && !op.isFlat())
-      scalar = outputScalar(expr[0]);
+    if (expr.kind == Expr::Assign && expr.op == Op::None && !op.isFlat() &&
+        expr[0].root()->kind == Variable::Output)
+      scalar = constantOffset(expr[0]);
     if (scalar && !found.keeps) {
       expression(expr[1], assigned);
       assigned.emplace(expr[0].root(), *scalar);
@@ -328,10 +317,10 @@ private:
     if (op.isFlat() && expr.is(Builtin::Observe))
       refuse(expr.location, "it observes");
     if (expr.kind == Expr::Call) {
-      if (reaches(*expr.function->body, [&](const Expr &inner) {
+      if (countIn(*expr.function->body, [&](const Expr &inner) {
             return dependsOnForm(inner) ||
                    (op.isFlat() && inner.is(Builtin::Observe));
-          }))
+          }) > 0)
         refuse(expr.location, quote(expr.name) + " works on the whole block");
       for (size_t i = 0; i < expr.operands.size(); ++i)
         if (const Variable *parameter = expr.function->parameters[i];
@@ -344,8 +333,9 @@ private:
 
   const Operator &op;
   RecordLoop found;
-  std::set<const Variable *> shared; ///< Declared outside the loop.
-  std::set<const Variable *> counts; ///< Set to element_count before the loop.
+  std::set<const Variable *> shared;  ///< Declared outside the loop.
+  std::set<const Variable *> counts;  ///< Set to element_count before the loop.
+  std::vector<const Stmt *> preamble; ///< Gives `shared` their values.
   const Variable *cursor = nullptr;
   std::optional<Error> problem;
 };

@@ -1,5 +1,5 @@
 // Finds `block`, `sample` and `filter` bodies that are only a loop over
-// independent records, so that they can be compiled as a `record` body is.
+// independent records, and rewrites them as `record` bodies.
 #pragma once
 
 #include "compiler/frontend/Ast.h"
@@ -11,13 +11,10 @@ namespace ds {
 struct RecordLoop {
   const Stmt *loop = nullptr;
   const Variable *counter = nullptr;
-  /// The scopes around the loop, outermost first, and the statements in them
-  /// that only give their variables values that every iteration shares.
-  std::vector<const Stmt *> scopes;
-  std::vector<const Stmt *> preamble;
+  const Expr *start = nullptr; ///< Sets the counter to 0.
 
-  /// For flat forms: the scalars that an iteration reads and that it keeps,
-  /// which of those each access means, and the expression that keeps them.
+  /// The elements that an iteration reads and that it keeps, which of those
+  /// each access means, and the expression that keeps them.
   uint32_t readScalars = 1;
   uint32_t keptScalars = 1;
   std::map<const Expr *, uint32_t> components;
@@ -26,5 +23,9 @@ struct RecordLoop {
 
 /// The error says what makes the iterations depend on each other.
 Expected<RecordLoop> findRecordLoop(const Operator &op);
+
+/// Makes a `record` body of one iteration. Returns false, and changes nothing,
+/// if `op` has no such loop.
+bool raiseToRecords(Operator &op);
 
 } // namespace ds

@@ -37,6 +37,8 @@ public:
   const Expr *condition(const Expr *test);
   const Expr *call(Location location, Function &callee, Exprs arguments);
 
+  const Expr *builtin(Location location, Builtin which, std::string_view name,
+                      const Type *type, Exprs operands = {});
   /// Null if there is no such built-in value.
   const Expr *builtinValue(Location location, std::string_view name);
   const Expr *builtinCall(Location location, std::string_view name,
@@ -78,8 +80,6 @@ private:
                             std::string_view name);
   const Expr *emitCall(Location location, std::string_view name,
                        const Exprs &arguments);
-  const Expr *builtin(Location location, Builtin which, std::string_view name,
-                      const Type *type, Exprs operands = {});
   const Expr *requestValue(Location location, std::string_view name);
   bool requireArguments(Location location, std::string_view name,
                         const Exprs &arguments, size_t least, size_t most);

@@ -4,10 +4,10 @@
 // has a flag; a jump clears flags, and what follows it is guarded by them.
 #pragma once
 
-#include "compiler/frontend/RecordLoop.h"
 #include "compiler/irgen/IrGen.h"
+#include "dialect/CodeBuilder.h"
 
-#include "mlir/IR/ImplicitLocOpBuilder.h"
+#include <map>
 
 namespace ds {
 
@@ -21,6 +21,7 @@ std::string paramLabel(uint32_t service, const std::string &op,
 /// An operator's place in the kernel.
 struct OperatorSlot {
   const BoundOperator *bound = nullptr;
+  const Operator *op = nullptr; ///< As it was written, or as it was raised.
   uint32_t service = 0;
   uint32_t firstParam = 0;         ///< In its service,
   uint32_t firstFeature = 0;       ///< likewise,
@@ -31,11 +32,9 @@ struct OperatorSlot {
   uint32_t argumentOf(const Variable &variable, Image &image);
 };
 
-class BodyGen {
+class BodyGen : ir::CodeBuilder {
 public:
-  /// With `raised`, generates one iteration of that loop as a `record` body.
-  BodyGen(mlir::Block &block, OperatorSlot &slot, Image &image, Body kind,
-          const RecordLoop *raised = nullptr);
+  BodyGen(mlir::Block &block, OperatorSlot &slot, Image &image, Body kind);
 
   void generate(const Function &function);
 
@@ -61,7 +60,6 @@ private:
   };
 
   // Statements.cpp
-  void generateRaised();
   void statement(const Stmt &stmt);
   void sequence(std::span<const Stmt *const> stmts);
   void declareLocals(const Stmt &scope);
@@ -73,8 +71,6 @@ private:
   void jump(const Stmt &stmt);
   void enter(Exit::Kind kind);
   Place call(const Expr &expr);
-  void when(Value condition, llvm::function_ref<void()> then,
-            llvm::function_ref<void()> otherwise = nullptr);
   Value choose(Value condition, llvm::function_ref<Value()> then,
                llvm::function_ref<Value()> otherwise);
 
@@ -93,8 +89,6 @@ private:
   Value checkedRecord(const Expr &index, std::string_view name);
   void check(Value holds, Location location, std::string message, Value value);
   uint32_t addSite(Site::Kind kind, Location location, std::string text);
-  const Field &flatField() const;
-  Value elementCount();
 
   // Expressions.cpp
   void discard(const Expr &expr);
@@ -113,30 +107,21 @@ private:
   Value next(const Place &counter);
 
   Value constant(const Type &type, Number number);
-  Value integer(int64_t number) { return constant(*longType(), {number}); }
-  Value truth(bool holds);
+  Value truth(bool holds) { return integer(holds, 1); }
   mlir::Type typeOf(const Type &type);
   void locate(Location location);
 
-  template <class OpType, class... Args>
-  OpType make(Args &&...args) {
-    return OpType::create(builder, std::forward<Args>(args)...);
-  }
-
-  mlir::ImplicitLocOpBuilder builder;
   mlir::Block &block;
   OperatorSlot &slot;
   const Operator &op;
   Image &image;
   Body kind;
-  const RecordLoop *raised;
-  bool isPerRecord;
 
   std::map<const Variable *, Place> places;
   std::deque<Exit> exits;
   std::optional<Place> fuel;
   Place draws;      ///< Calls of random() so far.
-  Place emitted;    ///< Records or scalars that a `block` body has appended.
+  Place emitted;    ///< Records that a `block` body has appended.
   Place lastRecord; ///< The one that it touched last, to name in a fault.
 };
 

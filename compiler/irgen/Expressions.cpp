@@ -10,14 +10,8 @@ using Compare = arith::CmpFPredicate;
 
 Value BodyGen::constant(const Type &type, Number number) {
   if (type.isFloat())
-    return make<arith::ConstantOp>(
-        builder.getFloatAttr(typeOf(type), number.real));
-  return ir::makeConstant(builder, builder.getLoc(), typeOf(type),
-                          number.integer);
-}
-
-Value BodyGen::truth(bool holds) {
-  return make<arith::ConstantOp>(builder.getBoolAttr(holds));
+    return make<arith::ConstantOp>(getFloatAttr(typeOf(type), number.real));
+  return integer(number.integer, type.bits());
 }
 
 void BodyGen::discard(const Expr &expr) {
@@ -279,25 +273,22 @@ Value BodyGen::random() {
   // The top 52 bits become the fraction of a number from 1 to 2.
   bits = make<arith::OrIOp>(make<arith::ShRUIOp>(bits, integer(12)),
                             integer(0x3FF0000000000000));
-  return make<arith::SubFOp>(make<arith::BitcastOp>(builder.getF64Type(), bits),
+  return make<arith::SubFOp>(make<arith::BitcastOp>(getF64Type(), bits),
                              constant(*doubleType(), {0, 1}));
 }
 
 void BodyGen::emit(const Expr &expr) {
-  bool marshals = expr.is(Builtin::Marshal);
-  if (isPerRecord) {
-    if (marshals)
-      store(value(expr[0]), part(named(*op.outputs[0]), expr[0].type,
-                                 raised->components.at(&expr)));
-    else if (!raised)
-      make<ir::EmitOp>(Value());
+  if (kind == RecordBody) {
+    make<ir::EmitOp>(Value());
     return;
   }
+  bool marshals = expr.is(Builtin::Marshal);
   Value given = marshals ? value(expr[0]) : checkedRecord(expr[0], "the block");
   if (!marshals)
     store(given, lastRecord);
   Value position = next(emitted);
-  check(compare(Op::Less, *longType(), position, elementCount()), expr.location,
+  check(compare(Op::Less, *longType(), position, make<ir::CountOp>()),
+        expr.location,
         "the result cannot be longer than element_count, which is {}",
         position);
   if (marshals)
@@ -350,7 +341,7 @@ Value BodyGen::builtin(const Expr &expr) {
   case Builtin::Index:
     return make<ir::IndexOp>();
   case Builtin::ElementCount:
-    return elementCount();
+    return make<ir::CountOp>();
   }
   llvm_unreachable("every built-in is handled");
 }

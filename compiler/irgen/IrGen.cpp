@@ -18,14 +18,15 @@ public:
       uint32_t params = 0, features = 0;
       std::vector<OperatorSlot> &chain = slots.emplace_back();
       for (const BoundOperator &bound : service.chain) {
+        const Operator &op = bound.raised ? *bound.raised : *bound.op;
         chain.push_back(
-            {&bound, uint32_t(index), params, features, kernelFeatures});
-        params += bound.op->params.size();
-        features += bound.op->features.size();
-        kernelFeatures += bound.op->features.size();
-        if (bound.op->ranges)
+            {&bound, &op, uint32_t(index), params, features, kernelFeatures});
+        params += op.params.size();
+        features += op.features.size();
+        kernelFeatures += op.features.size();
+        if (op.ranges)
           image.preparers.push_back(
-              addPlainFunction(chain.back(), *bound.op->ranges, RangeBody));
+              addPlainFunction(chain.back(), *op.ranges, RangeBody));
       }
     }
   }
@@ -35,7 +36,7 @@ public:
     std::vector<Stage> later;
     for (uint32_t service = 0; service < services.size(); ++service) {
       for (Stage &stage : divide(service)) {
-        if (!stage.isFirst || stage.isFlat() || !stage.isTiled()) {
+        if (!stage.isFirst || stage.regrouped || !stage.isTiled()) {
           later.push_back(std::move(stage));
           continue;
         }
@@ -46,32 +47,21 @@ public:
             .push_back(std::move(stage));
       }
     }
-    for (std::vector<Stage> &stages : shared) {
-      Sweep sweep = sweepOfBlock(stages);
-      ir::FunctionOp function = addFunction("sweep", sweep.layout);
-      sweep.symbol = function.getSymName();
-      for (Stage &stage : stages)
-        addService(function, stage, sweep);
-      image.sweeps.push_back(std::move(sweep));
+    for (std::vector<Stage> &stages : shared)
+      addSweep(stages, sweepOf(stages));
+    for (Stage &stage : later) {
+      if (stage.regrouped)
+        addRegroupedSweeps(stage);
+      else
+        addSweep({&stage, 1}, sweepOf({&stage, 1}));
     }
-    for (Stage &stage : later)
-      addOwnSweeps(stage, stage.isFirst
-                              ? sweepOfBlock({&stage, 1})
-                              : Sweep{.readsBlock = false,
-                                      .layout = packedLayout(stage.before)});
   }
 
-  void addSpecializers() {
+  void addBodies(Body kind) {
     for (OperatorSlot &slot : slots[0])
-      if (const Function *body = slot.bound->op->specialize)
-        image.specializers.push_back(
-            addPlainFunction(slot, *body, SpecializeBody));
-  }
-
-  void addSchedule() {
-    OperatorSlot &slot = slots[0][0];
-    image.specializers.push_back(
-        addPlainFunction(slot, *slot.bound->op->schedule, ScheduleBody));
+      if (const Function *body =
+              kind == ScheduleBody ? slot.op->schedule : slot.op->specialize)
+        image.specializers.push_back(addPlainFunction(slot, *body, kind));
   }
 
   void setValues(std::span<const ParamSet> folded) {
@@ -103,13 +93,11 @@ private:
     bool isFirst = false;
     std::vector<Field> before;
     Sink sink;
-    std::optional<RecordLoop> raised;
+    const Field *regrouped = nullptr;
 
-    Form form() const {
-      return operators.empty() ? Form::Record : operators[0].bound->op->form;
+    bool isTiled() const {
+      return operators.empty() || operators[0].op->form == Form::Record;
     }
-    bool isFlat() const { return form() > Form::Block; }
-    bool isTiled() const { return form() == Form::Record || raised; }
   };
 
   std::vector<Stage> divide(uint32_t service) {
@@ -122,17 +110,15 @@ private:
              rest[length].bound->op->form == Form::Record)
         ++length;
       stages.push_back({rest.first(length), stages.empty(), first.before,
-                        Sink{service, rest[length - 1].bound->after, false}});
-      if (first.op->form != Form::Record)
-        if (Expected<RecordLoop> loop = findRecordLoop(*first.op))
-          stages.back().raised = std::move(*loop);
+                        Sink{service, rest[length - 1].bound->after, false},
+                        first.regroupedField()});
       rest = rest.subspan(length);
     }
-    // A flat body always writes its field, even if that is not to be stored.
+    // A regrouped field is always written, even if it is not to be stored.
     const std::vector<Field> &stored = services[service].stored;
     if (stages.empty())
       stages.push_back({{}, true});
-    else if (stages.back().isFlat() && stored.empty())
+    else if (stages.back().regrouped && stored.empty())
       stages.push_back({{}, false, stages.back().sink.columns});
     stages.back().sink = {service, stored, true};
     return stages;
@@ -163,9 +149,16 @@ private:
            });
   }
 
-  /// Lists what the first stages of some services read.
-  Sweep sweepOfBlock(std::span<const Stage> stages) const {
-    Sweep sweep;
+  /// Lists what is read by one stage, or by the first stages of some services.
+  Sweep sweepOf(std::span<const Stage> stages) const {
+    Sweep sweep{.isTiled = stages[0].isTiled(),
+                .readsBlock = stages[0].isFirst};
+    if (!sweep.readsBlock) {
+      sweep.layout = packedLayout(stages[0].before);
+      for (uint32_t field = 0; field < sweep.layout.size(); ++field)
+        sweep.sources.push_back({.field = field});
+      return sweep;
+    }
     for (const Stage &stage : stages) {
       const BoundService &service = services[stage.sink.service];
       for (auto [field, source] : llvm::zip(service.layout, service.sources)) {
@@ -182,45 +175,36 @@ private:
     return sweep;
   }
 
-  void addOwnSweeps(Stage &stage, Sweep sweep) {
-    const Layout layout = sweep.layout;
-    if (stage.isFlat()) {
-      auto field =
-          std::ranges::find(layout, stage.operators[0].bound->inputFields[0][0],
-                            [](const StridedField &f) { return f.field.name; });
-      sweep.layout = {*field};
-      sweep.flatField = field - layout.begin();
-      sweep.flatComponents = field->field.components;
-      if (stage.raised && addRegroupedSweep(stage, sweep))
-        return;
-      stage.raised.reset();
+  /// Reads one field, in records of the size that the operator declares.
+  void addRegroupedSweeps(Stage &stage, bool isFallback = false) {
+    OperatorSlot &slot = stage.operators[0];
+    const Field &given = *stage.regrouped;
+    Field read = given;
+    read.components = slot.op->fieldOf(*slot.op->inputs[0]).components;
+    stage.sink.columns[0].components =
+        slot.op->fieldOf(*slot.op->outputs[0]).components;
+
+    Sweep sweep = sweepOf({&stage, 1});
+    size_t place =
+        std::ranges::find(sweep.layout, given, &StridedField::field) -
+        sweep.layout.begin();
+    sweep.layout =
+        read == given ? Layout{sweep.layout[place]} : packedLayout({read});
+    sweep.sources = {sweep.sources[place]};
+    sweep.regrouping = {given.components, isFallback};
+    addSweep({&stage, 1}, sweep);
+    // Scalars may be left over. As it was written, the body takes any number.
+    if (given.components % read.components != 0) {
+      slot.op = slot.bound->op.get();
+      addRegroupedSweeps(stage, /*isFallback=*/true);
     }
-    addSweep(stage, sweep);
   }
 
-  /// Makes a record of the scalars that one iteration reads. Returns whether
-  /// that works for any count; if not, `general` is still needed.
-  bool addRegroupedSweep(Stage stage, Sweep &general) {
-    Sweep sweep = general;
-    StridedField &field = sweep.layout[0];
-    uint32_t group = stage.raised->readScalars;
-    if (group != field.field.components) {
-      if (field.strideBytes != field.field.recordBytes())
-        return false;
-      field.field.components = group;
-      field.strideBytes = field.field.recordBytes();
-    }
-    stage.sink.columns[0].components = stage.raised->keptScalars;
-    addSweep(stage, sweep);
-    general.isFallback = true;
-    return general.flatComponents % group == 0;
-  }
-
-  void addSweep(Stage &stage, Sweep sweep) {
+  void addSweep(std::span<Stage> stages, Sweep sweep) {
     ir::FunctionOp function = addFunction("sweep", sweep.layout);
     sweep.symbol = function.getSymName();
-    sweep.isTiled = stage.isTiled();
-    addService(function, stage, sweep);
+    for (Stage &stage : stages)
+      addService(function, stage, sweep);
     image.sweeps.push_back(std::move(sweep));
   }
 
@@ -257,9 +241,8 @@ private:
           stage.isTiled() ? ir::RecordsOp::create(builder, at)
                           : ir::OnceOp::create(builder, at).getOperation();
       BodyGen(body->getRegion(0).emplaceBlock(), slot, image,
-              stage.form() == Form::Record ? RecordBody : BlockBody,
-              stage.raised ? &*stage.raised : nullptr)
-          .generate(*slot.bound->op->main);
+              stage.isTiled() ? RecordBody : BlockBody)
+          .generate(*slot.op->main);
     }
   }
 
@@ -295,19 +278,11 @@ generateKernel(mlir::MLIRContext &context,
   return generator.finish();
 }
 
-mlir::OwningOpRef<mlir::ModuleOp>
-generateSpecializer(mlir::MLIRContext &context, const BoundService &service,
-                    Image &image) {
+mlir::OwningOpRef<mlir::ModuleOp> generateBodies(mlir::MLIRContext &context,
+                                                 const BoundService &service,
+                                                 Body kind, Image &image) {
   ModuleGen generator(context, {&service, 1}, image);
-  generator.addSpecializers();
-  return generator.finish();
-}
-
-mlir::OwningOpRef<mlir::ModuleOp> generateSchedule(mlir::MLIRContext &context,
-                                                   const BoundService &service,
-                                                   Image &image) {
-  ModuleGen generator(context, {&service, 1}, image);
-  generator.addSchedule();
+  generator.addBodies(kind);
   return generator.finish();
 }
 

@@ -13,12 +13,9 @@ generateKernel(mlir::MLIRContext &context,
                std::span<const BoundService> services,
                std::span<const ParamSet> foldedParams, Image &image);
 
-mlir::OwningOpRef<mlir::ModuleOp>
-generateSpecializer(mlir::MLIRContext &context, const BoundService &service,
-                    Image &image);
-
-mlir::OwningOpRef<mlir::ModuleOp> generateSchedule(mlir::MLIRContext &context,
-                                                   const BoundService &service,
-                                                   Image &image);
+/// A service's `specialize` bodies, or its `schedule` body.
+mlir::OwningOpRef<mlir::ModuleOp> generateBodies(mlir::MLIRContext &context,
+                                                 const BoundService &service,
+                                                 Body kind, Image &image);
 
 } // namespace ds

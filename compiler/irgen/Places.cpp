@@ -7,18 +7,14 @@ namespace {
 
 namespace arith = mlir::arith;
 
-void collectScalars(const Type &type, std::set<ScalarType> &found) {
-  if (type.kind == Type::Array)
-    collectScalars(*type.element, found);
-  else if (type.isScalar())
-    found.insert(type.scalar);
-  for (const Type::Member &member : type.members)
-    collectScalars(*member.type, found);
-}
-
-const Field &fieldNamed(const std::vector<Field> &fields,
-                        const std::string &name) {
-  return *std::ranges::find(fields, name, &Field::name);
+std::set<ScalarType> scalarsIn(const Type &type) {
+  const Type &element = type.innermost();
+  std::set<ScalarType> found;
+  if (element.isScalar())
+    found.insert(element.scalar);
+  for (const Type::Member &member : element.members)
+    found.merge(scalarsIn(*member.type));
+  return found;
 }
 
 } // namespace
@@ -43,8 +39,8 @@ uint32_t OperatorSlot::argumentOf(const Variable &variable, Image &image) {
   if (!isNew)
     return entry->second;
   Argument argument{Argument::Kind::Param, service, firstParam + variable.index,
-                    bound->op->fieldOf(variable),
-                    bound->op->sources.origin(variable.location)};
+                    op->fieldOf(variable),
+                    op->sources.origin(variable.location)};
   if (variable.kind == Variable::Attribute ||
       variable.kind == Variable::Request) {
     argument.kind = Argument::Kind::Attribute;
@@ -57,13 +53,12 @@ uint32_t OperatorSlot::argumentOf(const Variable &variable, Image &image) {
 }
 
 mlir::Type BodyGen::typeOf(const Type &type) {
-  return irType(builder.getContext(), type.scalar);
+  return irType(context, type.scalar);
 }
 
 void BodyGen::locate(Location location) {
   Position at = op.sources.position(location);
-  builder.setLoc(mlir::FileLineColLoc::get(builder.getContext(), at.path,
-                                           at.line, at.column));
+  setLoc(mlir::FileLineColLoc::get(context, at.path, at.line, at.column));
 }
 
 uint32_t BodyGen::addSite(Site::Kind siteKind, Location location,
@@ -79,18 +74,16 @@ void BodyGen::check(Value holds, Location location, std::string message,
   make<ir::CheckOp>(
       holds, slot.service,
       addSite(Site::Kind::Fault, location, std::move(message)), value,
-      isPerRecord ? make<ir::PositionOp>() : load(lastRecord), Value());
+      kind == RecordBody ? make<ir::PositionOp>() : load(lastRecord), Value());
 }
 
 BodyGen::Place BodyGen::allocate(const Type *type, const Variable *variable) {
   Place result{type, variable, Arrays(), integer(0)};
-  std::set<ScalarType> scalars;
-  collectScalars(*type, scalars);
-  for (ScalarType scalar : scalars) {
-    mlir::Type element = irType(builder.getContext(), scalar);
+  for (ScalarType scalar : scalarsIn(*type)) {
+    mlir::Type element = irType(context, scalar);
     if (Value &array = result.arrays[element]; !array)
-      array = make<ir::VarOp>(ir::ArrayType::get(builder.getContext(),
-                                                 type->scalars, element, true));
+      array =
+          make<ir::VarOp>(getType<ir::ArrayType>(type->scalars, element, true));
   }
   return result;
 }
@@ -98,14 +91,13 @@ BodyGen::Place BodyGen::allocate(const Type *type, const Variable *variable) {
 /// A flag is a place with no type of the language.
 BodyGen::Place BodyGen::allocateFlag(bool initial) {
   Place flag{nullptr, nullptr, Arrays(), integer(0)};
-  flag.arrays[builder.getI1Type()] = make<ir::VarOp>(
-      ir::ArrayType::get(builder.getContext(), 1, builder.getI1Type(), true));
+  flag.arrays[getI1Type()] =
+      make<ir::VarOp>(getType<ir::ArrayType>(1, getI1Type(), true));
   store(truth(initial), flag);
   return flag;
 }
 
 BodyGen::Arrays BodyGen::declareGlobal(const Variable &variable) {
-  mlir::MLIRContext *context = builder.getContext();
   const Type &type = *variable.type;
   std::string label = paramLabel(slot.service, op.name, variable.name);
   Arrays arrays;
@@ -113,26 +105,22 @@ BodyGen::Arrays BodyGen::declareGlobal(const Variable &variable) {
     static constexpr const char *kinds[] = {"moments", "histogram",
                                             "quantiles"};
     const Feature &feature = op.features[variable.index].empty;
-    arrays[builder.getNoneType()] = make<ir::FeatureOp>(
-        ir::FeatureType::get(context, kinds[size_t(feature.kind)], type.scalars,
-                             feature.bins, feature.weighted),
+    arrays[getNoneType()] = make<ir::FeatureOp>(
+        getType<ir::FeatureType>(kinds[size_t(feature.kind)], type.scalars,
+                                 feature.bins, feature.weighted),
         label, slot.firstKernelFeature + variable.index);
     return arrays;
   }
 
   mlir::Type element = typeOf(type.innermost());
   if (variable.kind == Variable::Output) {
-    // Unless it is raised, a flat body writes straight to its column.
-    if (raised || !op.isFlat())
+    // One with no size is as long as the block, and lies in its column.
+    if (type.scalars > 0)
       arrays[element] = make<ir::OutputOp>(
-          ir::ArrayType::get(context,
-                             op.isFlat() ? raised->keptScalars : type.scalars,
-                             element, true),
+          getType<ir::ArrayType>(type.scalars, element, true),
           slot.bound->outputField(variable).name);
   } else if (variable.kind == Variable::Constant) {
-    std::set<ScalarType> scalars;
-    collectScalars(type, scalars);
-    for (ScalarType scalar : scalars) {
+    for (ScalarType scalar : scalarsIn(type)) {
       element = irType(context, scalar);
       std::vector<char> bytes(type.scalars * sizeOf(scalar));
       for (uint64_t i = 0; i < type.scalars; ++i)
@@ -141,18 +129,18 @@ BodyGen::Arrays BodyGen::declareGlobal(const Variable &variable) {
               variable.values[i], scalar,
               reinterpret_cast<std::byte *>(&bytes[i * sizeOf(scalar)]));
       arrays[element] = make<ir::TableOp>(
-          ir::ArrayType::get(context, type.scalars, element, false),
+          getType<ir::ArrayType>(type.scalars, element, false),
           mlir::DenseElementsAttr::getFromRawBuffer(
               mlir::RankedTensorType::get({int64_t(type.scalars)}, element),
               bytes));
     }
   } else if (variable.kind != Variable::Input) {
     bool isParam = variable.kind == Variable::Param;
-    arrays[element] =
-        make<ir::ParamOp>(ir::ArrayType::get(context, type.scalars, element,
-                                             isParam && kind == SpecializeBody),
-                          isParam ? label : "@" + std::string(variable.name),
-                          slot.argumentOf(variable, image));
+    arrays[element] = make<ir::ParamOp>(
+        getType<ir::ArrayType>(type.scalars, element,
+                               isParam && kind == SpecializeBody),
+        isParam ? label : "@" + std::string(variable.name),
+        slot.argumentOf(variable, image));
   }
   return arrays;
 }
@@ -160,8 +148,8 @@ BodyGen::Arrays BodyGen::declareGlobal(const Variable &variable) {
 BodyGen::Place BodyGen::named(const Variable &variable) {
   auto [entry, isNew] = places.try_emplace(&variable);
   if (isNew) {
-    mlir::OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(&block);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(&block);
     entry->second = {variable.type, &variable, declareGlobal(variable),
                      integer(0)};
   }
@@ -170,29 +158,20 @@ BodyGen::Place BodyGen::named(const Variable &variable) {
 
 BodyGen::Place BodyGen::part(Place whole, const Type *type, uint64_t offset) {
   whole.type = type;
-  whole.offset = builder.createOrFold<arith::AddIOp>(whole.offset,
-                                                     integer(int64_t(offset)));
+  whole.offset =
+      createOrFold<arith::AddIOp>(whole.offset, integer(int64_t(offset)));
   return whole;
-}
-
-const Field &BodyGen::flatField() const {
-  return fieldNamed(slot.bound->before, slot.bound->inputFields[0][0]);
-}
-
-Value BodyGen::elementCount() {
-  return make<arith::MulIOp>(make<ir::CountOp>(),
-                             integer(op.isFlat() ? flatField().components : 1));
 }
 
 /// An index over the whole block.
 Value BodyGen::checkedRecord(const Expr &index, std::string_view name) {
   Value position = value(index);
-  check(
-      make<arith::CmpIOp>(arith::CmpIPredicate::ult, position, elementCount()),
-      index.location,
-      "index {} is outside " + std::string(name) +
-          ", which has element_count elements",
-      position);
+  check(make<arith::CmpIOp>(arith::CmpIPredicate::ult, position,
+                            make<ir::CountOp>()),
+        index.location,
+        "index {} is outside " + std::string(name) +
+            ", which has element_count elements",
+        position);
   return position;
 }
 
@@ -212,17 +191,10 @@ BodyGen::Place BodyGen::element(const Expr &expr) {
     result.offset = make<arith::AddIOp>(
         result.offset,
         make<arith::MulIOp>(index, integer(int64_t(expr.type->scalars))));
-  } else if (raised) {
-    result.offset = integer(raised->components.at(&expr));
   } else if (result.variable->kind == Variable::Output) {
     result.offset = checkedRecord(expr[1], name);
   } else {
     result.record = checkedRecord(expr[1], name);
-    if (op.isFlat()) {
-      Value components = integer(flatField().components);
-      result.offset = make<arith::RemUIOp>(result.record, components);
-      result.record = make<arith::DivUIOp>(result.record, components);
-    }
     store(result.record, lastRecord);
   }
   return result;
@@ -277,7 +249,8 @@ Value BodyGen::loadInput(const Place &from) {
       slot.bound->inputFields[from.variable->index];
   Value result;
   for (auto [component, name] : llvm::enumerate(names)) {
-    const Type &stored = *scalarType(fieldNamed(slot.bound->before, name).type);
+    const Type &stored = *scalarType(
+        std::ranges::find(slot.bound->before, name, &Field::name)->type);
     Value read =
         convert(make<ir::InputOp>(typeOf(stored), name,
                                   names.size() == 1 ? from.offset : integer(0),
@@ -294,7 +267,7 @@ Value BodyGen::loadInput(const Place &from) {
 }
 
 Value BodyGen::load(const Place &from) {
-  mlir::Type type = from.type ? typeOf(*from.type) : builder.getI1Type();
+  mlir::Type type = from.type ? typeOf(*from.type) : getI1Type();
   if (Value array = from.arrays.lookup(type))
     return make<ir::LoadOp>(array, from.offset);
   if (from.variable->kind == Variable::Input)

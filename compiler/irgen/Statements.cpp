@@ -1,4 +1,5 @@
 #include "compiler/frontend/Limits.h"
+#include "compiler/frontend/Loops.h"
 #include "compiler/irgen/BodyGen.h"
 
 namespace ds {
@@ -11,23 +12,12 @@ namespace scf = mlir::scf;
 constexpr uint64_t tripsWithExit = 64;
 constexpr uint64_t tripsWithoutExit = 1 << 16;
 
-bool canLeaveLoop(const Stmt &stmt, bool breakLeaves) {
-  if (stmt.kind == Stmt::Return || (stmt.kind == Stmt::Break && breakLeaves))
-    return true;
-  breakLeaves &= stmt.kind != Stmt::Loop && stmt.kind != Stmt::Switch;
-  return llvm::any_of(stmt.children, [&](const Stmt *child) {
-    return canLeaveLoop(*child, breakLeaves);
-  });
-}
-
 } // namespace
 
 BodyGen::BodyGen(mlir::Block &block, OperatorSlot &slot, Image &image,
-                 Body kind, const RecordLoop *raised)
-    : builder(mlir::ImplicitLocOpBuilder::atBlockEnd(
-          block.getParentOp()->getLoc(), &block)),
-      block(block), slot(slot), op(*slot.bound->op), image(image), kind(kind),
-      raised(raised), isPerRecord(kind == RecordBody || raised) {}
+                 Body kind)
+    : CodeBuilder(block.getParentOp()->getLoc(), &block, block.end()),
+      block(block), slot(slot), op(*slot.op), image(image), kind(kind) {}
 
 void BodyGen::generate(const Function &function) {
   locate(function.location);
@@ -41,27 +31,23 @@ void BodyGen::generate(const Function &function) {
     for (const Variable *attribute : op.attributes)
       slot.argumentOf(*attribute, image);
   }
-  if (!raised && function.iterations > uint64_t(limits::fuel)) {
+  if (function.iterations > uint64_t(limits::fuel)) {
     Value budget = integer(limits::fuel);
     if (kind == BlockBody)
       budget = make<arith::AddIOp>(
-          budget,
-          make<arith::MulIOp>(elementCount(), integer(limits::fuelPerElement)));
+          budget, make<arith::MulIOp>(make<ir::CountOp>(),
+                                      integer(limits::fuelPerElement)));
 
     fuel = allocate(longType());
     store(budget, *fuel);
     if (kind == RecordBody)
-      builder.setInsertionPoint(
-          make<mlir::scf::IfOp>(make<ir::FaultedOp>(slot.service), true)
-              .elseYield());
+      setInsertionPoint(
+          make<scf::IfOp>(make<ir::FaultedOp>(slot.service), true).elseYield());
   }
   enter(Exit::Call);
   Place answer = exits.back().result =
       kind == ScheduleBody ? allocate(function.result) : Place();
-  if (raised)
-    generateRaised();
-  else
-    statement(*function.body);
+  statement(*function.body);
   if (kind == ScheduleBody)
     when(compare(Op::NotEqual, *answer.type, load(answer),
                  constant(*answer.type, {0})),
@@ -71,46 +57,13 @@ void BodyGen::generate(const Function &function) {
          });
 }
 
-void BodyGen::generateRaised() {
-  for (const Stmt *scope : raised->scopes)
-    declareLocals(*scope);
-  sequence(raised->preamble);
-  Value first =
-      make<arith::MulIOp>(make<ir::PositionOp>(), integer(raised->readScalars));
-  store(convert(first, *longType(), *raised->counter->type),
-        named(*raised->counter));
-  enter(Exit::Iteration);
-  statement(*raised->loop->children[0]);
-}
-
-void BodyGen::when(Value condition, llvm::function_ref<void()> then,
-                   llvm::function_ref<void()> otherwise) {
-  auto branch = make<scf::IfOp>(condition, bool(otherwise));
-  builder.setInsertionPoint(branch.thenYield());
-  then();
-  if (otherwise) {
-    builder.setInsertionPoint(branch.elseYield());
-    otherwise();
-  }
-  builder.setInsertionPointAfter(branch);
-}
-
 Value BodyGen::choose(Value condition, llvm::function_ref<Value()> then,
                       llvm::function_ref<Value()> otherwise) {
-  mlir::Region sides[2];
-  Value result;
-  {
-    mlir::OpBuilder::InsertionGuard guard(builder);
-    for (int side = 0; side < 2; ++side) {
-      builder.createBlock(&sides[side]);
-      result = side == 0 ? then() : otherwise();
-      make<scf::YieldOp>(result);
-    }
-  }
-  auto branch = make<scf::IfOp>(result.getType(), condition, false, false);
-  branch.getThenRegion().takeBody(sides[0]);
-  branch.getElseRegion().takeBody(sides[1]);
-  return branch.getResult(0);
+  auto yielding = [this](llvm::function_ref<Value()> side) {
+    return [this, side](auto &&...) { make<scf::YieldOp>(side()); };
+  };
+  return make<scf::IfOp>(condition, yielding(then), yielding(otherwise))
+      .getResult(0);
 }
 
 void BodyGen::enter(Exit::Kind exitKind) {
@@ -126,10 +79,7 @@ void BodyGen::statement(const Stmt &stmt) {
   locate(stmt.location);
   switch (stmt.kind) {
   case Stmt::Expression:
-    discard(*stmt.expr);
-    if (raised && stmt.expr == raised->keeps)
-      make<ir::EmitOp>(Value());
-    return;
+    return discard(*stmt.expr);
   case Stmt::Compound:
     declareLocals(stmt);
     return sequence(stmt.children);
@@ -205,7 +155,7 @@ void BodyGen::countedLoop(const Stmt &stmt) {
   const Counting &counting = *stmt.counting;
   auto loop = make<scf::ForOp>(integer(0), integer(int64_t(counting.trips)),
                                integer(1));
-  builder.setInsertionPointToStart(loop.getBody());
+  setInsertionPointToStart(loop.getBody());
   when(load(exits.back().running), [&] {
     // Recomputed from the trip, so that its range is plain to see.
     Value counter = make<arith::AddIOp>(
@@ -215,23 +165,22 @@ void BodyGen::countedLoop(const Stmt &stmt) {
           named(*counting.counter));
     when(burnFuel(stmt), [&] { iteration(stmt); });
   });
-  builder.setInsertionPointAfter(loop);
+  setInsertionPointAfter(loop);
 }
 
 void BodyGen::loop(const Stmt &stmt) {
   enter(Exit::Loop);
   if (stmt.counting &&
-      stmt.counting->trips <= (canLeaveLoop(*stmt.children[0], true)
+      stmt.counting->trips <= (canEndEarly(*stmt.children[0], true)
                                    ? tripsWithExit
                                    : tripsWithoutExit)) {
     countedLoop(stmt);
-  } else if (!stmt.testsFirst && stmt.expr->kind == Expr::Constant &&
-             !stmt.expr->value.isTrue()) {
+  } else if (!stmt.testsFirst && stmt.neverRepeats()) {
     when(burnFuel(stmt), [&] { iteration(stmt); });
   } else {
     Place mustTest = allocateFlag(stmt.testsFirst);
     auto loop = make<scf::WhileOp>(mlir::TypeRange(), mlir::ValueRange());
-    builder.createBlock(&loop.getBefore());
+    createBlock(&loop.getBefore());
     auto no = [&] { return truth(false); };
     auto test = [&] { return stmt.expr ? condition(*stmt.expr) : truth(true); };
     Value wanted = choose(
@@ -242,12 +191,12 @@ void BodyGen::loop(const Stmt &stmt) {
         no);
     make<scf::ConditionOp>(
         choose(wanted, [&] { return burnFuel(stmt); }, no), mlir::ValueRange());
-    builder.createBlock(&loop.getAfter());
+    createBlock(&loop.getAfter());
     if (!stmt.testsFirst)
       store(truth(true), mustTest);
     iteration(stmt);
     make<scf::YieldOp>();
-    builder.setInsertionPointAfter(loop);
+    setInsertionPointAfter(loop);
   }
   exits.pop_back();
 }

@@ -1,33 +1,19 @@
 #include "runtime/jit/Invocation.h"
 
+#include "runtime/model/Scalars.h"
+
 #include <algorithm>
 #include <cstring>
 
 namespace ds {
 namespace {
 
-template <class Visitor>
-void withType(ScalarType type, Visitor visit) {
-  // In the order of ScalarType.
-  std::tuple<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
-             uint64_t, _Float16, float, double, int8_t>
-      samples{};
-  size_t index = 0;
-  std::apply(
-      [&](auto... sample) {
-        ((index++ == size_t(type) ? visit(sample) : void()), ...);
-      },
-      samples);
-}
-
 void widen(const Attribute &attribute, ScalarType type, std::byte *to) {
-  withType(attribute.type, [&](auto narrow) {
-    withType(type, [&](auto wide) {
+  withType(attribute.type, [&]<class Narrow>(Narrow) {
+    withType(type, [&]<class Wide>(Wide wide) {
       for (size_t i = 0; i < attribute.count(); ++i) {
-        std::memcpy(&narrow, &attribute.value[i * sizeof(narrow)],
-                    sizeof(narrow));
         // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8_t is a number.
-        wide = static_cast<decltype(wide)>(narrow);
+        wide = static_cast<Wide>(load<Narrow>(attribute.value.data(), i));
         std::memcpy(to + i * sizeof(wide), &wide, sizeof(wide));
       }
     });
@@ -48,6 +34,12 @@ Invocation::Invocation(const LinkedCode &code)
   frame.tallies = tallies.data();
   frame.notices = notices.data();
   frame.scratch = scratch.data();
+}
+
+void Invocation::setPlace(int32_t rank, int64_t step) {
+  frame.rank = rank;
+  frame.step = step;
+  place = "rank " + std::to_string(rank) + ", step " + std::to_string(step);
 }
 
 void Invocation::bindParams(size_t service, const ParamSet &params) {
@@ -159,6 +151,16 @@ void Invocation::takeBins(const Invocation &follower, size_t service) {
 void Invocation::fail(size_t service, Error error) {
   if (!failures[service])
     failures[service] = std::move(error);
+}
+
+void Invocation::failAll(const Sweep &sweep, const Error &error) {
+  for (const Sink &sink : sweep.sinks)
+    fail(sink.service, error);
+}
+
+bool Invocation::haveAllFaulted(const Sweep &sweep) const {
+  return std::ranges::all_of(
+      sweep.sinks, [&](const Sink &sink) { return hasFaulted(sink.service); });
 }
 
 void Invocation::collectFault(size_t service, std::optional<int64_t> record) {

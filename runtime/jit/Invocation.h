@@ -33,6 +33,7 @@ class Invocation {
 public:
   explicit Invocation(const LinkedCode &code);
 
+  void setPlace(int32_t rank, int64_t step);
   /// Each of these fails the service if what it is given does not fit. The
   /// code then sees zeros, so that it can still run for the other services.
   void bindParams(size_t service, const ParamSet &params);
@@ -53,11 +54,13 @@ public:
 
   /// Keeps the first failure of each service.
   void fail(size_t service, Error error);
+  void failAll(const Sweep &sweep, const Error &error);
   /// Turns a fault that the code noted into the service's failure.
   void collectFault(size_t service, std::optional<int64_t> record);
   bool hasFaulted(size_t service) const {
     return failures[service] || states[service].faultRecord != abi::noFault;
   }
+  bool haveAllFaulted(const Sweep &sweep) const;
 
   const LinkedCode &code;
   abi::Frame frame;

@@ -9,10 +9,13 @@ namespace {
 
 /// The records on their way from one sweep of a service to the next.
 struct Intermediate {
-  std::vector<Buffer> memory;
-  std::vector<const std::byte *> fields;
+  std::vector<Buffer> columns;
   uint64_t count = 0;
 };
+
+bool isFallback(const Sweep &sweep) {
+  return sweep.regrouping && sweep.regrouping->isFallback;
+}
 
 /// One call of Kernel::run.
 class BlockRun {
@@ -23,23 +26,15 @@ public:
         intermediates(calls.size()) {}
 
   std::vector<ServiceResult> run() {
-    invocation.frame.step = input.step;
-    invocation.frame.rank = input.rank;
-    invocation.place = "rank " + std::to_string(input.rank) + ", step " +
-                       std::to_string(input.step);
+    invocation.setPlace(input.rank, input.step);
     for (size_t service = 0; service < calls.size(); ++service)
-      if (calls[service].params)
-        invocation.bindParams(service, *calls[service].params);
-      else
-        invocation.bindParams(service, {});
-    invocation.bindAttributes(input.attributes,
-                              input.block ? input.block->sizeBytes() > 0
-                                          : input.count > 0);
+      invocation.bindParams(service, *calls[service].params);
+    invocation.bindAttributes(input.attributes, input.block->sizeBytes() > 0);
 
     if (invocation.prepareFeatures()) {
       bool previousRan = false;
       for (const Sweep &sweep : invocation.code.image().sweeps)
-        previousRan = !(sweep.isFallback && previousRan) && tryToRun(sweep);
+        previousRan = !(isFallback(sweep) && previousRan) && tryToRun(sweep);
     }
     for (size_t service = 0; service < calls.size(); ++service) {
       if (invocation.failures[service])
@@ -56,25 +51,17 @@ private:
     uint64_t count = 0;
   };
 
-  bool failAll(const Sweep &sweep, const Error &error) {
-    for (const Sink &sink : sweep.sinks)
-      invocation.fail(sink.service, error);
-    return false;
+  Reading readIntermediate(const Sweep &sweep) {
+    const Intermediate &previous = intermediates[sweep.sinks[0].service];
+    std::vector<const std::byte *> fields;
+    for (const Source &source : sweep.sources)
+      fields.push_back(previous.columns[source.field].data());
+    return {{sweep.layout, fields}, previous.count};
   }
 
-  Expected<Reading> startReading(const Sweep &sweep) {
-    uint32_t service = sweep.sinks[0].service;
-    if (sweep.readsBlock && input.block)
-      return readBlock(sweep,
-                       invocation.code.image().services[service].projection);
-    const Intermediate &previous = intermediates[service];
-    std::span fields = sweep.readsBlock ? input.fields : previous.fields;
-    return Reading{{sweep.layout, fields.subspan(sweep.flatField.value_or(0))},
-                   sweep.readsBlock ? input.count : previous.count};
-  }
-
-  Expected<Reading> readBlock(const Sweep &sweep,
-                              const Projection &projection) {
+  Expected<Reading> readBlock(const Sweep &sweep) {
+    const Projection &projection =
+        invocation.code.image().services[sweep.sinks[0].service].projection;
     const BlockInput &block = *input.block;
     uint64_t count = block.records();
     cut.clear();
@@ -94,61 +81,62 @@ private:
                                           describe(source.shift) + " " +
                                           reached.error().message + " (" +
                                           invocation.place + ")");
-    if (!sweep.flatField)
+    if (!sweep.regrouping ||
+        sweep.regrouping->components == sweep.layout[0].field.components)
       return Reading{{sweep.layout, sweep.sources, block, cut}, count};
 
-    // A flat body regroups its field's scalars, and so needs them all at once.
-    const Source &source = sweep.sources[*sweep.flatField];
-    StridedField given = sweep.layout[0];
-    given.field.components = sweep.flatComponents;
-    if (projection.grid || block.fields()[source.field].pager)
-      given.strideBytes = given.field.recordBytes();
-    const std::byte *whole = nullptr;
-    if (!flatReader.emplace(Layout{given}, std::span(&source, 1), block, cut)
+    // Records of another size are cut from the whole field, packed.
+    Field given = sweep.layout[0].field;
+    given.components = sweep.regrouping->components;
+    if (!wholeField.emplace(packedLayout({given}), sweep.sources, block, cut)
              .reserve(count))
       return Error{"out of memory for the operator's input"};
-    flatReader->next(count, {&whole, 1});
-    return Reading{{sweep.layout, {&whole, 1}}, count};
+    const std::byte *scalars = nullptr;
+    wholeField->next(count, {&scalars, 1});
+    return Reading{{sweep.layout, {&scalars, 1}}, count};
   }
 
   bool tryToRun(const Sweep &sweep) {
-    if (std::ranges::all_of(sweep.sinks, [&](const Sink &sink) {
-          return invocation.hasFaulted(sink.service);
-        }))
+    if (invocation.haveAllFaulted(sweep))
       return false;
-    Expected<Reading> reading = startReading(sweep);
-    if (!reading)
-      return failAll(sweep, reading.error());
-    uint64_t count = reading->count, capacity = count * sweep.flatComponents;
-    uint64_t group = sweep.flatField ? sweep.layout[0].field.components : 1;
-    if (capacity % group != 0)
+    Expected<Reading> reading =
+        sweep.readsBlock ? readBlock(sweep) : readIntermediate(sweep);
+    if (!reading) {
+      invocation.failAll(sweep, reading.error());
       return false;
-    count = capacity / group;
+    }
+    // The scalars in a record as it is given, as it is read, and as it is kept.
+    int64_t given = 1, read = 1, kept = 1;
+    if (sweep.regrouping) {
+      given = sweep.regrouping->components;
+      read = sweep.layout[0].field.components;
+      kept = sweep.sinks[0].columns[0].components;
+    }
+    if (reading->count * given % read != 0)
+      return false;
+    uint64_t count = reading->count * given / read;
 
     std::vector<SinkOutput> outputs(sweep.sinks.size());
     std::vector<Intermediate> next(sweep.sinks.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!findColumns(sweep.sinks[i], capacity, next[i], outputs[i]))
-        return failAll(sweep, {"out of memory between operators"});
+      if (!findColumns(sweep.sinks[i], count, next[i], outputs[i])) {
+        invocation.failAll(sweep, {"out of memory between operators"});
+        return false;
+      }
     }
     runSweep(invocation, sweep, reading->tileReader, count, outputs,
              input.threads);
 
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const Sink &sink = sweep.sinks[i];
-      int64_t record = invocation.states[sink.service].faultRecord;
-      if (sweep.isTiled && record != abi::noFault)
-        record = int64_t(record * group / sweep.flatComponents);
-      invocation.collectFault(sink.service, record);
-      // A flat result is counted in scalars, however the loop grouped them.
-      next[i].count = outputs[i].kept;
-      if (sweep.flatField && !sink.columns.empty())
-        next[i].count *= sink.columns[0].components;
+      uint32_t service = sweep.sinks[i].service;
+      if (int64_t record = invocation.states[service].faultRecord;
+          record != abi::noFault)
+        invocation.collectFault(service, record * read / given);
       if (sweep.readsBlock)
-        results[sink.service].pattern = outputs[i].meter.pattern();
-      results[sink.service].kept = next[i].count;
-      results[sink.service].checksums = std::move(outputs[i].checksums);
-      intermediates[sink.service] = std::move(next[i]);
+        results[service].pattern = outputs[i].meter.pattern();
+      results[service].kept = next[i].count = outputs[i].kept * kept;
+      results[service].checksums = std::move(outputs[i].checksums);
+      intermediates[service] = std::move(next[i]);
     }
     return true;
   }
@@ -160,15 +148,10 @@ private:
       output.progress = input.progress;
       return true;
     }
-    for (const Field &field : sink.columns) {
-      std::byte *column =
-          next.memory.emplace_back(capacity * field.recordBytes()).data();
-      if (!column)
-        return false;
-      output.columns.push_back(column);
-      next.fields.push_back(column);
-    }
-    return true;
+    for (const Field &field : sink.columns)
+      output.columns.push_back(
+          next.columns.emplace_back(capacity * field.recordBytes()).data());
+    return std::ranges::count(output.columns, nullptr) == 0;
   }
 
   Invocation invocation;
@@ -178,7 +161,7 @@ private:
   std::vector<Intermediate> intermediates;
   // Of the sweep that is running.
   Cut cut;
-  std::optional<TileReader> flatReader;
+  std::optional<TileReader> wholeField;
 };
 
 class LinkedKernel final : public Kernel {
@@ -196,8 +179,9 @@ public:
 
   uint64_t maxKept(size_t service, uint64_t count) const override {
     for (const Sweep &sweep : code->image().sweeps)
-      if (sweep.sinks[0].service == service && !sweep.isFallback)
-        count *= sweep.flatComponents;
+      if (sweep.sinks[0].service == service && sweep.regrouping &&
+          !isFallback(sweep))
+        count *= sweep.regrouping->components;
     return count;
   }
 

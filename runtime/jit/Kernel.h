@@ -16,13 +16,10 @@ Target hostTarget();
 
 /// A block as a kernel reads it.
 struct KernelInput {
-  std::span<const std::byte *const> fields; ///< In the order of the layout.
-  uint64_t count = 0;
   std::span<const Attribute> attributes; ///< Found by name on each run.
   int64_t step = 0;
   int32_t rank = 0;
-  /// Instead of `fields` and `count`, which can describe only records.
-  const BlockInput *block = nullptr;
+  const BlockInput *block = nullptr; ///< In the kernel's layout.
   Progress progress;
   unsigned threads = 1; ///< The most to use; the results do not depend on it.
 };

@@ -15,6 +15,8 @@ namespace {
 constexpr uint64_t flushBytes = 14 << 10;
 constexpr uint64_t leastFlushRecords = 64, mostFlushRecords = 1024;
 
+constexpr const char *noStage = "out of memory for the kernel's stage";
+
 uint64_t flushRecordsOf(const Sink &sink) {
   uint64_t recordBytes = 1;
   for (const Field &column : sink.columns)
@@ -69,11 +71,6 @@ private:
   std::vector<ColumnWriter> writers;
 };
 
-void failAll(Invocation &invocation, const Sweep &sweep) {
-  for (const Sink &sink : sweep.sinks)
-    invocation.fail(sink.service, {"out of memory for the kernel's stage"});
-}
-
 void runTiled(Invocation &invocation, const Sweep &sweep,
               TileReader &tileReader, uint64_t count,
               std::span<SinkOutput> outputs) {
@@ -81,12 +78,13 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
   if (!loop.allocate([&](const Sink &sink) {
         return std::min(count, flushRecordsOf(sink) + loop.tileRecords);
       }))
-    return failAll(invocation, sweep);
+    return invocation.failAll(sweep, {noStage});
   std::vector<Drain> drains;
   for (size_t i = 0; i < outputs.size(); ++i)
     drains.emplace_back(sweep.sinks[i], loop, loop.stages[i], outputs[i]);
 
-  for (uint64_t first = 0; first < count && !loop.haveAllFaulted();) {
+  for (uint64_t first = 0;
+       first < count && !invocation.haveAllFaulted(sweep);) {
     uint64_t seen = loop.run(first, count);
     first += seen;
     for (size_t i = 0; i < drains.size(); ++i) {
@@ -104,7 +102,7 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
 void runWhole(Invocation &invocation, const Sweep &sweep,
               TileReader &tileReader, uint64_t count, SinkOutput &output) {
   if (!tileReader.reserve(count))
-    return failAll(invocation, sweep);
+    return invocation.failAll(sweep, {noStage});
   std::vector<const std::byte *> fields(sweep.layout.size());
   tileReader.next(count, fields);
 

@@ -11,8 +11,8 @@ Part describeOutput(const Kernel &kernel, size_t service,
                     const BlockInput &block);
 
 /// `parts` are from describeOutput(), one for each of the kernel's services,
-/// with their params and with columns to write to. `input.block` must be set.
-/// A part that has an error is void.
+/// with their params and with columns to write to. A part that has an error is
+/// void.
 std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
                                                const KernelInput &input,
                                                std::span<Part> parts);

@@ -149,7 +149,7 @@ private:
   void stageChunk(Worker &worker, uint64_t first) const {
     uint64_t end = std::min(first + chunkRecords, count);
     worker.tileReader.skip(first - std::exchange(worker.position, end));
-    while (first < end && !worker.loop.haveAllFaulted()) {
+    while (first < end && !worker.invocation.haveAllFaulted(sweep)) {
       first += worker.loop.run(first, end);
       for (SinkStage &stage : worker.loop.stages)
         for (size_t i = 0; i < stage.columns.size(); ++i)

@@ -27,10 +27,7 @@ Expected<bool> ScheduleCode::allows(const Question &question) const {
   using enum ScalarType;
   const Image &image = code->image();
   Invocation invocation(*code);
-  invocation.frame.step = question.step;
-  invocation.frame.rank = question.rank;
-  invocation.place = "rank " + std::to_string(question.rank) + ", step " +
-                     std::to_string(question.step);
+  invocation.setPlace(question.rank, question.step);
   invocation.bindParams(0, image.services[0].params);
   invocation.bindAttributes(
       std::array{named("request.rank", I32, question.rank),

@@ -1,6 +1,7 @@
 #include "runtime/jit/Specializer.h"
 
 #include "runtime/jit/Invocation.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -33,67 +34,58 @@ void remember(const ServiceImage &service, const FeatureSet &merged,
   }
 }
 
-class LinkedSpecializer final : public Specializer {
-public:
-  explicit LinkedSpecializer(std::unique_ptr<LinkedCode> code)
-      : code(std::move(code)) {}
+} // namespace
 
-  Expected<FeatureSet> emptyFeatures(const ParamSet &params) const override {
-    Invocation invocation(*code);
-    invocation.bindParams(0, params);
-    invocation.prepareFeatures();
-    if (invocation.failures[0])
-      return *invocation.failures[0];
-    return invocation.finishFeatures(0);
-  }
+Expected<FeatureSet> Specializer::emptyFeatures(const ParamSet &params) const {
+  Invocation invocation(*code);
+  invocation.bindParams(0, params);
+  invocation.prepareFeatures();
+  if (invocation.failures[0])
+    return *invocation.failures[0];
+  return invocation.finishFeatures(0);
+}
 
-  Expected<Specialization> specialize(const ParamSet &params,
-                                      const FeatureSet &merged,
-                                      int64_t step) const override {
-    const Image &image = code->image();
-    Invocation invocation(*code);
-    invocation.frame.step = step;
-    invocation.place = "step " + std::to_string(step);
-    invocation.bindParams(0, params);
-    invocation.bindStatistics(merged);
-    if (invocation.failures[0])
-      return *invocation.failures[0];
-    for (const std::string &symbol : image.specializers)
-      if (!invocation.hasFaulted(0))
-        code->function(symbol)(&invocation.frame);
-    invocation.collectFault(0, std::nullopt);
+Expected<Specialization> Specializer::specialize(const ParamSet &params,
+                                                 const FeatureSet &merged,
+                                                 int64_t step) const {
+  const Image &image = code->image();
+  Invocation invocation(*code);
+  invocation.frame.step = step;
+  invocation.place = "step " + std::to_string(step);
+  invocation.bindParams(0, params);
+  invocation.bindStatistics(merged);
+  if (invocation.failures[0])
+    return *invocation.failures[0];
+  for (const std::string &symbol : image.specializers)
+    if (!invocation.hasFaulted(0))
+      code->function(symbol)(&invocation.frame);
+  invocation.collectFault(0, std::nullopt);
 
-    Specialization result{params};
-    if (const std::optional<Error> &fault = invocation.failures[0]) {
-      if (std::ranges::none_of(params, [](const Param &param) {
-            return param.recalls.has_value();
-          }))
-        return *fault;
-      // A fault for want of an earlier step would otherwise come at every step.
-      remember(image.services[0], merged, result.params);
-      result.warnings.push_back(fault->render("ds"));
-      return result;
-    }
-    for (size_t i = 0; i < image.arguments.size(); ++i)
-      if (image.arguments[i].kind == Argument::Kind::Param)
-        result.params[image.arguments[i].index].value = invocation.arguments[i];
+  Specialization result{params};
+  if (const std::optional<Error> &fault = invocation.failures[0]) {
+    if (std::ranges::none_of(params, [](const Param &param) {
+          return param.recalls.has_value();
+        }))
+      return *fault;
+    // A fault for want of an earlier step would otherwise come at every step.
     remember(image.services[0], merged, result.params);
-    for (size_t i = 0; i < image.sites.size(); ++i) {
-      const Site &site = image.sites[i];
-      if (invocation.notices[i] && site.kind == Site::Kind::Signal)
-        result.signals.push_back(site.text);
-      else if (invocation.notices[i])
-        result.warnings.push_back(site.origin + ": warning: " + site.text +
-                                  " (" + invocation.place + ")");
-    }
+    result.warnings.push_back(fault->render("ds"));
     return result;
   }
-
-private:
-  std::unique_ptr<LinkedCode> code;
-};
-
-} // namespace
+  for (size_t i = 0; i < image.arguments.size(); ++i)
+    if (image.arguments[i].kind == Argument::Kind::Param)
+      result.params[image.arguments[i].index].value = invocation.arguments[i];
+  remember(image.services[0], merged, result.params);
+  for (size_t i = 0; i < image.sites.size(); ++i) {
+    const Site &site = image.sites[i];
+    if (invocation.notices[i] && site.kind == Site::Kind::Signal)
+      result.signals.push_back(site.text);
+    else if (invocation.notices[i])
+      result.warnings.push_back(site.origin + ": warning: " + site.text + " (" +
+                                invocation.place + ")");
+  }
+  return result;
+}
 
 Expected<std::shared_ptr<const Specializer>> Specializer::load(ByteSpan image) {
   auto code = LinkedCode::link(image);
@@ -101,7 +93,7 @@ Expected<std::shared_ptr<const Specializer>> Specializer::load(ByteSpan image) {
     return code.error();
   if (!(*code)->image().sweeps.empty() || (*code)->image().services.size() != 1)
     return Error{"the image is a kernel, not a specializer"};
-  return {std::make_shared<LinkedSpecializer>(std::move(*code))};
+  return {std::make_shared<Specializer>(std::move(*code))};
 }
 
 } // namespace ds

@@ -124,10 +124,4 @@ const std::byte *TileLoop::upcoming(const SinkStage::Column &column) const {
          invocation.frame.count * sweep.layout[*column.field].strideBytes;
 }
 
-bool TileLoop::haveAllFaulted() const {
-  return std::ranges::all_of(sweep.sinks, [&](const Sink &sink) {
-    return invocation.hasFaulted(sink.service);
-  });
-}
-
 } // namespace ds

@@ -46,7 +46,6 @@ public:
   /// What to prefetch while a column is written, if anything: its field, from
   /// where the loop's own prefetching has stopped.
   const std::byte *upcoming(const SinkStage::Column &column) const;
-  bool haveAllFaulted() const;
 
   /// The most in a tile. A power of two, so that tiles end where the sums are
   /// folded.

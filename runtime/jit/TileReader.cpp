@@ -76,14 +76,14 @@ TileReader::TileReader(const Layout &layout, std::span<const Source> sources,
     Channel &channel = channels.emplace_back(Channel{
         .strideBytes = layout[i].strideBytes, .type = layout[i].field.type});
     isPaged |= input.pager != nullptr;
-    channel.needsBuffer = !given.space.isRecords() || input.pager;
+    channel.needsBuffer = !given.space.isRecords() || input.pager ||
+                          given.strideBytes != channel.strideBytes;
     if (!channel.needsBuffer) {
       channel.inPlace = input.patches[0];
     } else if (source.kind == Source::Kind::Coordinates) {
       channel.coordinates.emplace(*input.domain, cut);
     } else if (source.kind == Source::Kind::Field) {
-      uint64_t elementBytes = given.field.recordBytes();
-      channel.cells.emplace(input, elementBytes, elementBytes,
+      channel.cells.emplace(input, given.field.recordBytes(), given.strideBytes,
                             View{cut, source.shift});
     }
   }

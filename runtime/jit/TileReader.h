@@ -33,7 +33,8 @@ class TileReader {
 public:
   /// Records that lie in memory as `layout` says.
   TileReader(const Layout &layout, std::span<const std::byte *const> fields);
-  /// `block` and `cut` must outlive the feed.
+  /// Packs a field whose stride is not that of `layout`. `block` and `cut` must
+  /// outlive the reader.
   TileReader(const Layout &layout, std::span<const Source> sources,
              const BlockInput &block, const Cut &cut);
 

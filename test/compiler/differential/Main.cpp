@@ -5,6 +5,7 @@
 // To find the seed of a crash, set DS_TRACE_SEEDS.
 #include "test/compiler/differential/ClangOracle.h"
 #include "test/compiler/interpreter/Interpreter.h"
+#include "test/compiler/support/Numbers.h"
 
 #include <algorithm>
 #include <bit>
@@ -106,8 +107,7 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
     std::vector<Outcome> ofScalar = run(*scalar, block, params);
     std::vector<Outcome> ofVector = run(*vector, block, params);
     for (size_t s = 0; s < bound.size(); ++s) {
-      Interpreted expected =
-          interpret(bound[s], params[s], layout, block.input());
+      Interpreted expected = interpret(bound[s], params[s], block);
       auto report = [&](const char *who, const std::string &difference) {
         if (difference.empty())
           return;

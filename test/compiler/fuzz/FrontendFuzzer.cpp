@@ -17,6 +17,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   (void)ds::dump(**op);
   (void)(*op)->initialParams();
   if ((*op)->main && (*op)->form != ds::Form::Record)
-    (void)ds::findRecordLoop(**op);
+    (void)ds::raiseToRecords(**op);
   return 0;
 }

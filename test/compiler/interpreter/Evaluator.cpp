@@ -20,7 +20,7 @@ uint64_t keyedHash(uint64_t key, uint64_t number) {
 
 } // namespace
 
-Evaluator::Evaluator(const Operator &op, const KernelInput &input)
+Evaluator::Evaluator(const Operator &op, const test::Block &input)
     : op(op), input(input) {
   for (const Variable &variable : op.variables)
     storage[&variable] = variable.values;

@@ -10,7 +10,7 @@ class Evaluator {
 public:
   using Numbers = std::vector<Number>;
 
-  Evaluator(const Operator &op, const KernelInput &input);
+  Evaluator(const Operator &op, const test::Block &input);
 
   /// Runs a body afresh, with its outputs at zero.
   void run(const Function &body, int64_t fuelUnits);
@@ -53,7 +53,7 @@ private:
   static void write(const Reference &to, const Numbers &values);
 
   const Operator &op;
-  const KernelInput &input;
+  const test::Block &input;
   FeatureSet features;
   std::vector<std::vector<Tally>> tallies;
   std::map<const Variable *, Reference> references;

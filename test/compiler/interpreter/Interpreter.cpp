@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/Limits.h"
 #include "test/compiler/interpreter/Evaluator.h"
+#include "test/compiler/support/Numbers.h"
 
 #include <algorithm>
 
@@ -30,7 +31,7 @@ Bytes bytesOf(std::span<const Number> numbers, ScalarType type) {
 class Link {
 public:
   Link(const BoundOperator &bound, const ParamSet &params,
-       const KernelInput &input)
+       const test::Block &input)
       : bound(bound), op(*bound.op), evaluator(op, input) {
     for (const Variable *variable : op.params)
       for (const Param &param : params)
@@ -134,7 +135,8 @@ Records runChain(std::deque<Link> &chain, Records records) {
 } // namespace
 
 Interpreted interpret(const BoundService &service, const ParamSet &params,
-                      const Layout &layout, const KernelInput &input) {
+                      const test::Block &input) {
+  const Layout &layout = input.layout;
   Records records(input.count);
   for (size_t f = 0; f < layout.size(); ++f)
     for (uint64_t i = 0; i < input.count; ++i)

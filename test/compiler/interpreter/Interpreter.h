@@ -4,7 +4,7 @@
 #pragma once
 
 #include "compiler/frontend/Binder.h"
-#include "runtime/jit/Kernel.h"
+#include "test/compiler/support/Harness.h"
 
 namespace ds {
 
@@ -21,8 +21,9 @@ struct Interpreted {
   std::optional<InterpreterFault> fault; ///< If set, the rest is void.
 };
 
-/// `service` was bound to `layout`, and `input` has every attribute it reads.
+/// `service` was bound to the layout of `input`, which has every attribute that
+/// it reads.
 Interpreted interpret(const BoundService &service, const ParamSet &params,
-                      const Layout &layout, const KernelInput &input);
+                      const test::Block &input);
 
 } // namespace ds

@@ -67,8 +67,19 @@ std::vector<Outcome> run(const Kernel &kernel, const Block &block,
     }
   }
 
+  // A block may have records but no fields.
+  BlockInput fields(Part{.count = block.count});
+  for (size_t i = 0; i < block.layout.size(); ++i)
+    fields.addRecords(block.layout[i].field, block.layout[i].strideBytes,
+                      block.fields[i], block.count);
+  KernelInput input{.attributes = block.attributes,
+                    .step = block.step,
+                    .rank = block.rank,
+                    .block = &fields,
+                    .threads = block.threads};
+
   std::vector<Outcome> outcomes;
-  for (ServiceResult &result : kernel.run(block.input(), calls)) {
+  for (ServiceResult &result : kernel.run(input, calls)) {
     size_t service = outcomes.size();
     Outcome &outcome =
         outcomes.emplace_back(Outcome{kernel.outputFields(service)});

@@ -38,15 +38,6 @@ struct Block {
              uint64_t gapBytes = 0) {
     return add(field, ByteSpan(std::as_bytes(std::span(values))), gapBytes);
   }
-
-  KernelInput input() const {
-    return {.fields = fields,
-            .count = count,
-            .attributes = attributes,
-            .step = step,
-            .rank = rank,
-            .threads = threads};
-  }
 };
 
 struct Outcome {

@@ -250,6 +250,37 @@ TEST_P(Language, FlatBodiesKeepTheStoredTypeAndFillGapsWithZero) {
       ElementsAre(0, 0, 0, 2));
 }
 
+TEST_P(Language, FlatBodiesNameTheRecordOfAFault) {
+  // The first is raised if the scalars are even in number; the second never is.
+  for (std::string source :
+       {"filter:x:{ for (i = 0; i + 1 < element_count; i += 2) "
+        "output.x[j++] = 1 / (input.x[i] - 10); }",
+        "filter:x:{ output.x[0] = 1 / (input.x[10] - 10); }"}) {
+    for (auto [scalars, gap] : {std::pair{18, 0}, {18, 4}, {21, 0}, {21, 4}}) {
+      Block block;
+      block.add({"x", I32, 3}, counting(scalars), gap);
+      EXPECT_THAT(runText(source, block).fault, testing::EndsWith("record 3)"));
+    }
+  }
+}
+
+TEST_P(Language, RaisedFlatBodiesFollowOtherOperatorsAndMayContinue) {
+  Block block;
+  block.add({"id", I32}, counting(4));
+  block.add({"x", I32, 3}, counting(12));
+  Outcome outcome = run(
+      chainOf({"input { int id; } record { if (input.id != 1) emit(); }", R"(
+      sample:x:{
+        for (i = 0; i < element_count; i++) {
+          if (input.x[i] % 2) continue;
+          FFMarshalArrayElement(i);
+        }
+      })",
+               "input { int x; } record { if (input.x != 6) emit(); }"}),
+      block, target());
+  EXPECT_THAT(outcome.column<int32_t>("x"), ElementsAre(0, 2, 8, 10));
+}
+
 TEST_P(Language, BlockBodiesReorderBetweenRecordOperators) {
   Block block;
   block.add({"id", I32}, counting(10));

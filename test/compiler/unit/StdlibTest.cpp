@@ -1,6 +1,6 @@
 // Each standard operator against its description, written out in C++.
-#include "compiler/frontend/Number.h"
 #include "runtime/config/Operators.h"
+#include "test/compiler/support/Numbers.h"
 #include "test/compiler/unit/Common.h"
 
 #include <algorithm>
