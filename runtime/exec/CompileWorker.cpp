@@ -3,6 +3,7 @@
 #include "runtime/config/Config.h"
 #include "runtime/config/Operators.h"
 #include "runtime/jit/Kernel.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <charconv>
@@ -128,13 +129,10 @@ FusedKernel CompileWorker::fuse(const std::vector<ServiceRef> &services,
     return {};
   };
 
-  std::vector<size_t> chosen;
-  for (size_t i = 0; i < services.size(); ++i)
-    chosen.push_back(i);
-  if (chosen.size() > 1 && compile(chosen))
+  if (services.size() > 1 && compile(countTo(services.size())))
     return fused;
   // One service's mistake must not cost the others their kernel.
-  chosen.clear();
+  std::vector<size_t> chosen;
   for (size_t i = 0; i < services.size(); ++i) {
     chosen.push_back(i);
     if (Status compiled = compile(chosen); !compiled) {

@@ -1,5 +1,6 @@
 #include "runtime/journal/Inheritance.h"
 
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -37,8 +38,7 @@ public:
         later.push_back(std::move(each));
     }
     if (history.replays.contains(stream))
-      std::ranges::move(history.replays.at(stream).remaining(),
-                        std::back_inserter(later));
+      appendAll(later, history.replays.at(stream).remaining());
     for (note::Switched &each : later)
       std::erase_if(each.changes, [&](const note::Change &change) {
         return change.causeStep >= heir.first.step || change.cause == cause ||
@@ -241,11 +241,11 @@ void noteCommands(Inheritance &found) {
 } // namespace
 
 EarlierRuns runsBefore(const OutputFolder &output, const std::string &run) {
-  return [output, run, folders = listFolder(output.runs())]() mutable
-             -> std::optional<RunHistory> {
-    while (!folders.empty()) {
-      std::string name = folders.back().filename();
-      folders.pop_back();
+  return [output, run,
+          names = output.runNames()]() mutable -> std::optional<RunHistory> {
+    while (!names.empty()) {
+      std::string name = std::move(names.back());
+      names.pop_back();
       // Runs' names sort by age.
       if (Expected<RunHistory> history =
               name < run ? RunHistory::read(output, name) : Error{})

@@ -59,9 +59,8 @@ LastSteps findLastSteps(const OutputFolder &output, const std::string &stream,
     bool isRun = false, isRestart = false;
   };
   std::map<std::string, Traces> launches; // Their names sort by age.
-  for (const Path &folder : listFolder(output.runs()))
-    launches[folder.filename()] = {output.logs(folder.filename()), true,
-                                   hasRestartMark(output, folder.filename())};
+  for (const std::string &run : output.runNames())
+    launches[run] = {output.logs(run), true, hasRestartMark(output, run)};
   for (Launch &launch : groupByLaunch(output.logs("")))
     launches.try_emplace(
         launch.name,

@@ -5,9 +5,7 @@ namespace {
 
 bool isValidChange(const note::Change &change) {
   return isValid(change.planned) && isValid(change.assigned) &&
-         std::ranges::all_of(
-             change.earlierParams,
-             [](const ParamSet &params) { return isValid(params); }) &&
+         areValid(change.earlierParams) &&
          (!change.added || isValid(*change.added)) &&
          (!change.undo || !change.undo->planned ||
           (change.undo->service && isValid(*change.undo->service) &&

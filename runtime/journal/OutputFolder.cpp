@@ -1,5 +1,7 @@
 #include "runtime/journal/OutputFolder.h"
 
+#include "runtime/support/Lists.h"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -31,6 +33,11 @@ std::vector<int64_t> OutputFolder::steps(const std::string &service) const {
   return found;
 }
 
+std::vector<std::string> OutputFolder::runNames() const {
+  return transformed(listFolder(runs()),
+                     [](const Path &run) { return run.filename().native(); });
+}
+
 Path OutputFolder::newLog(const std::string &run,
                           const std::string &owner) const {
   return runFolder(run) / (owner + "." + uniqueName() + ".log");
@@ -45,8 +52,8 @@ std::vector<Path> OutputFolder::logs(const std::string &run) const {
 
 std::vector<Path> OutputFolder::allLogs() const {
   std::vector<Path> files = logs("");
-  for (const Path &run : listFolder(runs()))
-    std::ranges::copy(logs(run.filename()), std::back_inserter(files));
+  for (const std::string &run : runNames())
+    appendAll(files, logs(run));
   return files;
 }
 

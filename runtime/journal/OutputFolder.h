@@ -24,6 +24,8 @@ struct OutputFolder {
   /// Its continuation for stages' files, which have a writer of their own.
   Path stageIndex() const { return state() / "index.stages"; }
   Path runs() const { return state() / "runs"; }
+  /// Oldest first.
+  std::vector<std::string> runNames() const;
   /// A run's journal and logs. Logs that belong to no run have an empty `run`.
   Path runFolder(const std::string &run) const {
     return run.empty() ? state() / "unclaimed" : runs() / run;

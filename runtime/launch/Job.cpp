@@ -48,7 +48,7 @@ void warnOfEarlierSteps(const OutputFolder &output,
     if (std::vector<int64_t> steps = output.steps(folder.filename());
         !steps.empty() && !retired.contains(folder.filename()))
       last = std::max(last, steps.back());
-  if (last >= 0 && restarts && listFolder(output.runs()).empty())
+  if (last >= 0 && restarts && output.runNames().empty())
     warn(quote(output.root.native()) +
          " has step files, but not the folder .ds that records their runs. So "
          "`every`, params and the count of steps of ADIOS2 or ds-lammps start "
@@ -215,10 +215,10 @@ Expected<std::vector<Path>> Job::finishRuns(bool onlyEnded) {
   if (stages)
     std::exchange(stages, nullptr)->drain();
   for (std::string done = run;;) {
-    std::vector<Path> runs = listFolder(output.runs());
-    auto next = std::ranges::upper_bound(runs, output.runFolder(done));
+    std::vector<std::string> runs = output.runNames();
+    auto next = std::ranges::upper_bound(runs, done);
     if (next != runs.end())
-      done = next->filename();
+      done = *next;
     RecoveryResult result =
         recoverFolder(output, compiler,
                       {.claims = false,
@@ -255,8 +255,7 @@ Expected<RunSummary> Job::finish() {
     return kept.error();
   std::map<std::string, RunHistory> runs;
   PipelineSummary pipeline;
-  for (const Path &folder : listFolder(output.runs())) {
-    std::string name = folder.filename();
+  for (const std::string &name : output.runNames()) {
     // A launch's own run may be named for a moment just before the job's.
     if (name.substr(0, name.find('-')) <
             services.job.substr(0, services.job.find('-')) ||

@@ -25,8 +25,7 @@ struct MessageCheck {
   }
   bool operator()(const Opened &opened) const {
     return (!opened.refusal.empty() || !opened.plans.empty()) &&
-           std::ranges::all_of(opened.plans,
-                               [](const Plan &plan) { return isValid(plan); });
+           areValid(opened.plans);
   }
   bool operator()(const Counted &output) const {
     return output.previousStep >= -1 && output.previousStep < output.step;

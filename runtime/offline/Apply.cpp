@@ -8,12 +8,12 @@
 #include "runtime/store/read/StepReader.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Checksum.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <deque>
-#include <numeric>
 
 namespace ds {
 namespace {
@@ -93,11 +93,7 @@ public:
   LoggedSource(const LoggedParts &logged, std::function<void(uint64_t)> onRead)
       : logged(logged), onRead(std::move(onRead)) {}
 
-  std::vector<int32_t> ranks() const override {
-    std::vector<int32_t> all(logged.ranks);
-    std::iota(all.begin(), all.end(), 0);
-    return all;
-  }
+  std::vector<int32_t> ranks() const override { return countTo(logged.ranks); }
 
   Expected<std::optional<Input>> open(int32_t rank, uint32_t) override {
     if (!logged.byRank.contains(rank))
@@ -143,7 +139,7 @@ public:
         perform(i);
     ApplyResult total;
     for (const ApplyResult &share : comm.share(result)) {
-      std::ranges::copy(share.written, std::back_inserter(total.written));
+      appendAll(total.written, share.written);
       total.alreadyDone += share.alreadyDone;
     }
     std::ranges::sort(total.written, {}, &note::Published::step);
@@ -359,9 +355,8 @@ private:
       warn(subject + " was made from " + plural(reference.seen, "record") +
            ", but its ranks have " + std::to_string(seen) + " in " +
            quote(task.input.path().native()));
-    std::ranges::copy(absent, std::back_inserter(step.missingRanks));
-    std::ranges::copy(reference.missingRanks,
-                      std::back_inserter(step.missingRanks));
+    appendAll(step.missingRanks, {absent.begin(), absent.end()});
+    appendAll(step.missingRanks, reference.missingRanks);
   }
 
   const ApplyRequest &request;

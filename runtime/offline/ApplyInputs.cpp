@@ -1,6 +1,7 @@
 #include "runtime/offline/ApplyInputs.h"
 
 #include "runtime/support/Checksum.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -35,7 +36,7 @@ Status expand(const Path &path, Found &found) {
   if (Expected<std::vector<StepFileName>> names = findStepFiles(output))
     for (const auto &[service, step] : *names)
       found.files.emplace_back(service, output.stepFile(service, step));
-  std::ranges::copy(output.allLogs(), std::back_inserter(found.logs));
+  appendAll(found.logs, output.allLogs());
   std::ranges::copy_if(
       listFolder(path), std::back_inserter(found.logs),
       [](const Path &file) { return file.extension() == ".log"; });

@@ -5,6 +5,7 @@
 #include "runtime/journal/RunHistory.h"
 #include "runtime/plan/Services.h"
 #include "runtime/store/Restart.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Persist.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
@@ -32,9 +33,7 @@ Expected<note::RunBegan> recordedServices(const Launch &launch,
 /// found its stager.
 bool hasTheRest(const RunHistory &history, const Launch &launch) {
   const note::Configured &own = *launch.configured;
-  std::vector<std::string> owners;
-  for (const Path &log : launch.logs)
-    owners.push_back(OutputFolder::ownerOf(log));
+  auto owners = transformed(launch.logs, OutputFolder::ownerOf);
   Kin kin;
   for (const auto &[writer, tap] : history.taps) {
     // A tap may have given up waiting just as it was admitted.
@@ -62,12 +61,11 @@ bool restarts(const Launch &launch) {
 std::string nameFor(const OutputFolder &output, const Launch &launch) {
   if (launch.name.size() != uniqueName().size())
     return uniqueName();
-  std::vector<Path> runs = listFolder(output.runs());
-  std::erase_if(runs,
-                [&](const Path &run) { return run.filename() > launch.name; });
+  std::vector<std::string> runs = output.runNames();
+  runs.erase(std::ranges::upper_bound(runs, launch.name), runs.end());
   if (runs.empty() || !launch.configured)
     return launch.name;
-  std::string last = runs.back().filename();
+  const std::string &last = runs.back();
   Expected<RunHistory> history = RunHistory::read(output, last);
   bool servedALaterOne =
       history && !history->taps.empty() &&
@@ -100,15 +98,14 @@ Expected<std::string> runFor(const OutputFolder &output, const Launch &launch,
                              CompileWorker &compiler,
                              const std::optional<note::RunBegan> &instead) {
   std::string job = launch.configured ? launch.configured->job : "";
-  std::vector<Path> runs =
-      launch.configured ? listFolder(output.runs()) : std::vector<Path>();
-  for (const Path &folder : runs)
-    if (hadClaimed(output, folder.filename(), launch))
-      return folder.filename().native();
+  std::vector<std::string> runs =
+      launch.configured ? output.runNames() : std::vector<std::string>();
+  for (const std::string &run : runs)
+    if (hadClaimed(output, run, launch))
+      return run;
   std::optional<note::RunBegan> servicesOfJob;
   bool jobRestarts = false;
-  for (const Path &folder : runs | std::views::reverse) {
-    std::string run = folder.filename();
+  for (const std::string &run : runs | std::views::reverse) {
     Expected<RunHistory> history = RunHistory::read(output, run);
     if (!history || (!job.empty() && history->began.job != job))
       continue;
@@ -184,8 +181,8 @@ Status claim(const OutputFolder &output, const Launch &launch,
 
 void claimLogs(const OutputFolder &output, CompileWorker &compiler,
                const std::optional<note::RunBegan> &instead, bool onlyEnded) {
-  for (const Path &folder : listFolder(output.runs()))
-    if (Status moved = moveClaimedLogs(output, folder.filename()); !moved)
+  for (const std::string &run : output.runNames())
+    if (Status moved = moveClaimedLogs(output, run); !moved)
       return report(moved.error());
   bool hasDoubts = false;
   // Oldest first, so that where launches overlap in steps, the earlier's stand.

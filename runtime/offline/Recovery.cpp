@@ -10,11 +10,11 @@
 #include "runtime/store/read/InputFile.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Clock.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
 #include <algorithm>
-#include <numeric>
 #include <unistd.h>
 
 namespace ds {
@@ -50,12 +50,9 @@ std::vector<Path> listLogs(const OutputFolder &output, const std::string &run,
   return {names.begin(), names.end()};
 }
 
-std::vector<uintmax_t> sizesOf(const std::vector<Path> &files) {
-  std::vector<uintmax_t> sizes;
-  sizes.reserve(files.size());
-  for (std::error_code ignored; const Path &file : files)
-    sizes.push_back(std::filesystem::file_size(file, ignored));
-  return sizes;
+uintmax_t sizeOfLog(const Path &log) {
+  std::error_code ignored;
+  return std::filesystem::file_size(log, ignored);
 }
 
 /// One step, on its way from the logs to its files.
@@ -66,11 +63,7 @@ struct Work final : StepSource {
   int32_t rankCount = 0;
   std::vector<ServiceRun> runs;
 
-  std::vector<int32_t> ranks() const override {
-    std::vector<int32_t> all(rankCount);
-    std::iota(all.begin(), all.end(), 0);
-    return all;
-  }
+  std::vector<int32_t> ranks() const override { return countTo(rankCount); }
   Expected<std::optional<Input>> open(int32_t rank, uint32_t) override {
     auto block = blocks.extract(rank);
     return block ? std::optional(Input{std::move(block.mapped())})
@@ -184,7 +177,7 @@ private:
     recordNow(note::Recovered{});
     for (size_t i = 0; i < logs.size(); ++i) {
       // A writer that was only stopped may have gone on since the scan.
-      if (kept.contains(i) || sizesOf({logs[i]}).front() != logSizes[i])
+      if (kept.contains(i) || sizeOfLog(logs[i]) != logSizes[i])
         continue;
       if (!toSetAside.contains(i))
         deleteLog(logs[i]);
@@ -519,7 +512,7 @@ private:
 
   const std::vector<Path> logs;
   const std::vector<uintmax_t> logSizes =
-      sizesOf(comm.isLead() ? logs : std::vector<Path>());
+      transformed(comm.isLead() ? logs : std::vector<Path>(), sizeOfLog);
   /// So a step that lacks a block may yet get it.
   const bool ranksAreAlive = std::ranges::any_of(logs, isBeingWritten);
   std::set<size_t> kept, toSetAside;
@@ -532,12 +525,12 @@ std::vector<std::string> runsWithLogs(const OutputFolder &output,
                                       const Communicator &comm) {
   std::vector<std::string> runs;
   if (comm.isLead())
-    for (const Path &folder : listFolder(output.runs()))
-      if (std::vector<Path> logs = output.logs(folder.filename());
+    for (const std::string &run : output.runNames())
+      if (std::vector<Path> logs = output.logs(run);
           !logs.empty() &&
-          (options.lastRun.empty() || folder.filename() <= options.lastRun) &&
+          (options.lastRun.empty() || run <= options.lastRun) &&
           !(options.onlyEnded && std::ranges::any_of(logs, isBeingWritten)))
-        runs.push_back(folder.filename());
+        runs.push_back(run);
   return comm.fromLead(runs);
 }
 
@@ -577,9 +570,8 @@ RecoveryResult recoverFolder(const OutputFolder &output,
               .recover();
     }
   }
-  for (const Path &folder : listFolder(output.runs()))
-    if (std::string run = folder.filename();
-        comm.isLead() && (options.lastRun.empty() || run <= options.lastRun))
+  for (const std::string &run : output.runNames())
+    if (comm.isLead() && (options.lastRun.empty() || run <= options.lastRun))
       if (Status done = supersedeIdleServices(output, run); !done)
         report(done.error());
   // A restart may have superseded what an earlier run's logs were kept for.
@@ -588,7 +580,7 @@ RecoveryResult recoverFolder(const OutputFolder &output,
     bool isFollowed =
         (options.job.empty() ? known.contains(run) && run != runs.back()
                              : run >= options.job) &&
-        run != listFolder(output.runs()).back().filename();
+        run != output.runNames().back();
     if (comm.fromLead(!isFollowed && (now.empty() || (known.contains(run) &&
                                                       known.at(run) == now))))
       continue;
@@ -600,7 +592,7 @@ RecoveryResult recoverFolder(const OutputFolder &output,
           .recover();
   }
   result.keptLogs = output.allLogs();
-  std::ranges::copy(unlinked, std::back_inserter(result.keptLogs));
+  appendAll(result.keptLogs, unlinked);
   return result;
 }
 

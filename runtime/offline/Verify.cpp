@@ -205,9 +205,8 @@ Expected<Verification> verifyFolder(const OutputFolder &output) {
   }
   for (const Launch &launch : groupByLaunch(output.logs("")))
     RunCheck(output, "", result).check(launch.logs);
-  for (const Path &folder : listFolder(output.runs()))
-    RunCheck(output, folder.filename(), result)
-        .check(output.logs(folder.filename()));
+  for (const std::string &run : output.runNames())
+    RunCheck(output, run, result).check(output.logs(run));
   return result;
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/pipeline/LocalManager.h"
 #include "runtime/pipeline/Scaling.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -275,7 +276,7 @@ private:
     for (const StageStep &task : changes.queued)
       if (stageState.shares.at(task.name).workers == 0)
         housekeeper.mark(*graph.find(task.name), task.step);
-    std::ranges::copy(changes.skipped, std::back_inserter(finished));
+    appendAll(finished, changes.skipped);
     for (const auto &[name, step] : std::exchange(finished, {})) {
       if (stageState.flow.openSteps(name).contains(step))
         housekeeper.mark(*graph.find(name), step);

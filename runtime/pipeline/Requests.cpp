@@ -3,10 +3,8 @@
 #include "runtime/net/Channel.h"
 #include "runtime/pipeline/WorkItems.h"
 #include "runtime/store/FolderLock.h"
-#include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
-#include <algorithm>
 #include <unistd.h>
 
 namespace ds {
@@ -20,10 +18,10 @@ constexpr char granted = '+', refused = '-';
 } // namespace
 
 std::optional<LiveStages> LiveStages::find(const OutputFolder &output) {
-  std::vector<Path> runs = listFolder(output.runs());
+  std::vector<std::string> runs = output.runNames();
   if (runs.empty() || !isFolderLocked(output))
     return std::nullopt;
-  StageFolder folder{output, std::ranges::max(runs).filename()};
+  StageFolder folder{output, runs.back()};
   Expected<Graph> graph = folder.readGraph();
   return graph ? std::optional(LiveStages{folder, std::move(*graph)})
                : std::nullopt;

@@ -53,8 +53,8 @@ void append(StagePast &past, StagePast later) {
 std::map<std::string, StagePast> readStagePasts(const StageFolder &folder,
                                                 const Graph &graph) {
   std::map<std::string, StagePast> all;
-  for (const Path &run : listFolder(folder.output.runs())) {
-    StageFolder earlier{folder.output, run.filename()};
+  for (const std::string &run : folder.output.runNames()) {
+    StageFolder earlier{folder.output, run};
     // Runs' names sort by age.
     Expected<Graph> then =
         earlier.run < folder.run ? earlier.readGraph() : Error{};

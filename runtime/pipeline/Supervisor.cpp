@@ -157,8 +157,8 @@ void Supervisor::drain() {
 
 Status finishInterruptedStages(const OutputFolder &output, const Pool &pool,
                                const std::string &lastRun) {
-  for (const Path &run : listFolder(output.runs())) {
-    StageFolder folder{output, run.filename()};
+  for (const std::string &run : output.runNames()) {
+    StageFolder folder{output, run};
     if ((!lastRun.empty() && folder.run > lastRun) ||
         access(folder.root().c_str(), F_OK) != 0 ||
         access(folder.drainedMark().c_str(), F_OK) == 0)
@@ -193,9 +193,9 @@ Status recoverStages(const OutputFolder &output,
   Expected<Graph> better = corrected ? Graph::of(*corrected) : Graph();
   if (!better)
     return better.error();
-  std::vector<Path> runs = listFolder(output.runs());
-  for (const Path &run : runs) {
-    StageFolder folder{output, run.filename()};
+  std::vector<std::string> runs = output.runNames();
+  for (const std::string &run : runs) {
+    StageFolder folder{output, run};
     // Recovery has already said so if a journal that matters cannot be read.
     Expected<RunHistory> history = RunHistory::read(output, folder.run);
     Expected<Graph> graph = history ? Graph::of(history->began) : Graph();

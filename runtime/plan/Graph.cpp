@@ -1,5 +1,7 @@
 #include "runtime/plan/Graph.h"
 
+#include "runtime/support/Lists.h"
+
 #include <algorithm>
 #include <set>
 
@@ -31,7 +33,7 @@ bool Graph::dependsOn(const Stage &stage, const std::string &other) const {
     std::string name = std::move(open.back());
     open.pop_back();
     if (const Stage *next = seen.insert(name).second ? find(name) : nullptr)
-      std::ranges::copy(next->upstream(), std::back_inserter(open));
+      appendAll(open, next->upstream());
   }
   return seen.contains(other);
 }

@@ -1,5 +1,6 @@
 #include "runtime/plan/GraphText.h"
 
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -9,9 +10,7 @@ namespace ds {
 namespace {
 
 std::string describeChain(const Service &service) {
-  std::vector<std::string> names;
-  for (const OperatorSource &source : service.program.operators)
-    names.push_back(source.name);
+  auto names = transformed(service.program.operators, &OperatorSource::name);
   return names.empty()       ? "no operator"
          : names.size() == 1 ? names[0]
                              : join(names, " + ") + ", fused";

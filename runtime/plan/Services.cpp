@@ -145,8 +145,8 @@ Expected<std::string> beginRun(const OutputFolder &output,
                                std::string run) {
   if (services.job.empty())
     services.job = run;
-  std::vector<Path> runs = listFolder(output.runs());
-  services.follows = !runs.empty() && runs.front().filename() < run;
+  std::vector<std::string> runs = output.runNames();
+  services.follows = !runs.empty() && runs.front() < run;
   if (Status marked = restarts ? markAsRestart(output, run) : Status(); !marked)
     return marked.error();
   if (!services.graph.empty())

@@ -1,10 +1,10 @@
 #include "runtime/sched/Balancer.h"
 
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <tuple>
 
 namespace ds {
@@ -69,12 +69,12 @@ uint32_t wantedWorkers(const StageLoad &stage) {
 class Balancer {
 public:
   Balancer(std::span<const StageLoad> stages, uint32_t poolWorkers)
-      : stages(stages), spares(poolWorkers), byPriority(stages.size()) {
+      : stages(stages), spares(poolWorkers),
+        byPriority(countTo(stages.size())) {
     for (const StageLoad &stage : stages) {
       workers.push_back(stage.workers);
       spares -= std::min(spares, stage.workers);
     }
-    std::iota(byPriority.begin(), byPriority.end(), 0);
     std::ranges::sort(byPriority, {}, [&](size_t i) {
       const StageLoad &stage = stages[i];
       return std::tuple(stage.priority,

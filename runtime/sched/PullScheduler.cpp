@@ -1,11 +1,11 @@
 #include "runtime/sched/PullScheduler.h"
 
 #include "runtime/sched/Policies.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 
 namespace ds {
 namespace {
@@ -20,8 +20,7 @@ bool fits(const PullRequest &request, const PullState &state) {
 /// link of its own.
 std::vector<size_t> inTurn(std::span<const PullRequest> requests,
                            const PullRequest *favoured) {
-  std::vector<size_t> turns(requests.size());
-  std::iota(turns.begin(), turns.end(), 0);
+  std::vector<size_t> turns = countTo(requests.size());
   std::ranges::sort(turns, {}, [&](size_t i) {
     const PullRequest &request = requests[i];
     return std::tuple(!request.waiting, &request != favoured,

@@ -1,6 +1,7 @@
 #include "runtime/exec/CompileWorker.h"
 #include "runtime/journal/RunHistory.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
 #include "tools/ds/terminal/InitTemplates.h"
@@ -24,8 +25,8 @@ Expected<StepsByStream> readFolder(const OutputFolder &output) {
   catalog->addLoggedSteps(output);
   // No value for a service whose fields may not be its stream's.
   std::map<std::string, std::optional<std::string>> streamOf;
-  for (const Path &run : listFolder(output.runs()))
-    if (auto history = RunHistory::read(output, run.filename())) {
+  for (const std::string &run : output.runNames())
+    if (auto history = RunHistory::read(output, run)) {
       for (const Service &service : history->began.services)
         streamOf[service.key.name] =
             service.storesWhole() ? std::optional(service.input) : std::nullopt;
@@ -71,9 +72,7 @@ Expected<InitTemplate> chooseTemplate(const Path &data,
                                       : readOneFile(data, wanted);
   if (!steps)
     return steps.error();
-  std::vector<std::string> names;
-  for (const auto &[name, step] : *steps)
-    names.push_back(name);
+  std::vector<std::string> names = keysOf(*steps);
   if (wanted.empty() ? names.size() > 1 : !steps->contains(wanted))
     return Error{"choose a stream with --stream; there are " + join(names)};
   const std::string &stream = wanted.empty() ? names[0] : wanted;

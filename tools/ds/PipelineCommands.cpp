@@ -4,9 +4,9 @@
 #include "runtime/pipeline/Requests.h"
 #include "runtime/plan/GraphText.h"
 #include "runtime/plan/Services.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
-#include <algorithm>
 #include <charconv>
 #include <iostream>
 
@@ -14,13 +14,12 @@ namespace ds {
 namespace {
 
 Expected<note::RunBegan> servicesOfLastRun(const OutputFolder &output) {
-  std::vector<Path> runs = listFolder(output.runs());
+  std::vector<std::string> runs = output.runNames();
   if (runs.empty())
     return Error{quote(output.root.native()) +
                  " is no output folder that a job has run in; name a "
                  "configuration with -c"};
-  Expected<RunHistory> history =
-      RunHistory::read(output, runs.back().filename());
+  Expected<RunHistory> history = RunHistory::read(output, runs.back());
   if (!history)
     return history.error();
   return history->began;
@@ -64,14 +63,10 @@ int ScaleCommand::run() const {
   std::optional<LiveStages> live = LiveStages::find({output});
   if (!live)
     return fail({"no job that has workers is running in " + quote(output)});
-  std::vector<std::string> names;
-  for (const Stage &each : live->graph.stages)
-    names.push_back(each.name());
   if (!live->graph.find(stage))
     return fail({"no service " + quote(stage) +
-                 " has workers; those that do "
-                 "are " +
-                 join(names)});
+                 " has workers; those that do are " +
+                 join(transformed(live->graph.stages, &Stage::name))});
   return ask(*live, request);
 }
 

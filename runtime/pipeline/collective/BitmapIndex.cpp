@@ -2,6 +2,7 @@
 #include "runtime/pipeline/collective/Bitmaps.h"
 #include "runtime/pipeline/collective/Collectives.h"
 #include "runtime/pipeline/collective/Shares.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <bit>
@@ -216,11 +217,11 @@ TaskResult runCollective(const Task &task, const InputFile &input,
         comm.gather(fillBins(*reader, key, containersOf(comm, reader->all()),
                              chooseEdges(comm, *reader, key, index.bins)));
     if (comm.isLead())
-      std::ranges::move(
+      appendAll(
+          withBitmaps.auxiliaries,
           auxiliariesOf(
               reader->nameOf(key),
-              joinBins(byMember, !isFloat(reader->fields()[key.field].type))),
-          std::back_inserter(withBitmaps.auxiliaries));
+              joinBins(byMember, !isFloat(reader->fields()[key.field].type))));
   }
   Status read = reader->outcome();
   return publishOnly(withBitmaps,

@@ -4,6 +4,7 @@
 #include "runtime/pipeline/collective/Rows.h"
 #include "runtime/store/Restart.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <numeric>
@@ -81,9 +82,7 @@ Expected<Parts> partsByKey(const Communicator &comm, RecordReader &reader,
     for (uint64_t value :
          readIntegers(reader, key, rest.take(reader.tileLength())))
       labelOf.try_emplace(value);
-  std::vector<uint64_t> own;
-  for (auto [value, label] : labelOf)
-    own.push_back(value);
+  std::vector<uint64_t> own = keysOf(labelOf);
   own.resize(std::min(own.size(), maxParts + 1));
 
   Parts parts{field.type == ScalarType::U64 ? field.type : ScalarType::I64};
@@ -183,7 +182,7 @@ TaskResult publishParts(const Task &task, const Parts &parts,
   }
   std::vector<StoredStep> all;
   for (std::vector<StoredStep> &theirs : comm.gather(own))
-    std::ranges::move(theirs, std::back_inserter(all));
+    appendAll(all, std::move(theirs));
   return all;
 }
 
@@ -251,7 +250,7 @@ TaskResult runCollective(const Task &task, const InputFile &input,
                           : files;
   if (!list)
     return list;
-  std::ranges::move(*list, std::back_inserter(*files));
+  appendAll(*files, std::move(*list));
   return files;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/pipeline/collective/RecordReader.h"
 
 #include "runtime/store/Checksums.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <charconv>
@@ -118,11 +119,9 @@ RecordReader::findKeys(const std::string &name) const {
   if (field == recordFields.end()) {
     if (file().find(fieldName))
       return Error{quote(fieldName) + " is a grid or an array, not records"};
-    std::vector<std::string> names;
-    for (const Field &each : recordFields)
-      names.push_back(each.name);
-    return Error{"the input has no field " + quote(fieldName) +
-                 didYouMean(fieldName, names)};
+    return Error{
+        "the input has no field " + quote(fieldName) +
+        didYouMean(fieldName, transformed(recordFields, &Field::name))};
   }
   if (component >= field->components)
     return Error{"there is no " + quote(name) + ": the input has " +

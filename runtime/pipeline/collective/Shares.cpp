@@ -1,6 +1,7 @@
 #include "runtime/pipeline/collective/Shares.h"
 
 #include "runtime/model/Marshal.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 
@@ -13,9 +14,8 @@ SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes) {
 Expected<Delivery> deliver(const Task &task, const Sealed &source,
                            std::vector<ByteSpan> outgoing) {
   const Communicator &comm = task.comm;
-  std::vector<uint64_t> sizes, starts = {0};
-  for (ByteSpan bytes : outgoing)
-    sizes.push_back(bytes.size());
+  std::vector<uint64_t> sizes = transformed(outgoing, std::ranges::size);
+  std::vector<uint64_t> starts = {0};
   uint64_t longest = 0;
   for (const std::vector<uint64_t> &theirs : comm.share(sizes)) {
     starts.push_back(starts.back() + theirs[comm.ownRank()]);

@@ -1,5 +1,6 @@
 #include "runtime/pipeline/collective/ParallelSort.h"
 #include "runtime/pipeline/collective/Rows.h"
+#include "runtime/support/Lists.h"
 
 #include <numeric>
 
@@ -28,10 +29,7 @@ public:
       for (size_t i = 0; i < targets.size(); ++i)
         narrow(windows[i], targets[i], all, i);
     }
-    std::vector<uint64_t> cuts;
-    for (Stretch window : windows)
-      cuts.push_back(window.first);
-    return cuts;
+    return transformed(windows, &Stretch::first);
   }
 
 private:

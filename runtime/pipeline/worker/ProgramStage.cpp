@@ -7,6 +7,7 @@
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/ChildProcess.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -97,11 +98,10 @@ private:
         return read.error();
     const std::string &input = setup.stage.inputs[0].folder;
     std::vector<std::string> command = setup.launcher;
-    std::ranges::copy(fillIn(words, {{"{folder}", sandbox.root},
-                                     {"{input}", input},
-                                     {"{step}", std::to_string(step)},
-                                     {"{file}", work.inputs[0].path}}),
-                      std::back_inserter(command));
+    appendAll(command, fillIn(words, {{"{folder}", sandbox.root},
+                                      {"{input}", input},
+                                      {"{step}", std::to_string(step)},
+                                      {"{file}", work.inputs[0].path}}));
     SpawnOptions options;
     for (const std::string prefix : {"", "OMPI_"})
       options.variables.insert(

@@ -1,5 +1,6 @@
 #include "runtime/stager/group/Reductions.h"
 
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <numeric>
@@ -9,8 +10,8 @@ namespace {
 
 void absorb(stager_group::Contribution &sum, stager_group::Contribution term) {
   sum.ranks += term.ranks;
-  std::ranges::move(term.features, std::back_inserter(sum.features));
-  std::ranges::move(term.outlines, std::back_inserter(sum.outlines));
+  appendAll(sum.features, std::move(term.features));
+  appendAll(sum.outlines, std::move(term.outlines));
   if (!sum.failure)
     sum.failure = std::move(term.failure);
   sum.mustKeep |= term.mustKeep;

@@ -1,6 +1,7 @@
 #include "runtime/stager/metrics/StatusBoard.h"
 
 #include "runtime/stager/metrics/MetricsCollector.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 #include <cmath>
@@ -154,7 +155,7 @@ std::string StatusBoard::note(StagerMetrics figures,
     StepTimes &all = entry->second;
     if (!isFirst) {
       all.inputBytes += share.inputBytes;
-      std::ranges::copy(share.ranks, std::back_inserter(all.ranks));
+      appendAll(all.ranks, share.ranks);
     }
     auto stream = std::ranges::find(streams, share.stream, &LiveStream::name);
     if (stagers.size() == 1 ||
@@ -182,7 +183,7 @@ Json StatusBoard::describeStream(const LiveStream &stream) const {
             &StreamMetrics::sentBytes, &StreamMetrics::blockedNs,
             &StreamMetrics::laterBlockedNs, &StreamMetrics::laterElapsedNs})
         sum.*member += own.*member;
-      std::ranges::copy(own.slowest, std::back_inserter(sum.slowest));
+      appendAll(sum.slowest, own.slowest);
     }
   keepSlowest(sum.slowest);
   Json slowest = Json::array(), blocked;

@@ -1,6 +1,7 @@
 #include "runtime/stager/planner/Events.h"
 
 #include "runtime/support/ChildProcess.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -47,7 +48,7 @@ struct JointVerdict {
   void add(message::Verdict part) {
     if (sum.failure.empty())
       sum.failure = std::move(part.failure);
-    std::ranges::move(part.effects, std::back_inserter(sum.effects));
+    appendAll(sum.effects, std::move(part.effects));
     if (--awaited == 0)
       done(std::move(sum));
   }
@@ -98,9 +99,7 @@ void Events::fromCommand(const message::Signal &signal, const Done &done) {
   if (Status named = checkName("event", event); !named)
     return done({named.error().render("ds")});
   // The application may be waiting for an event that has no table.
-  std::vector<std::string> names;
-  for (const EventConfig &each : config.events)
-    names.push_back(each.name);
+  auto names = transformed(config.events, &EventConfig::name);
   std::string hint = find(event) ? "" : didYouMean(event, names);
   raise({{.event = event, .step = signal.step},
          signal.step < 0 ? "`ds signal`" : "a stage"},

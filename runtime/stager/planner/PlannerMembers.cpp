@@ -1,6 +1,7 @@
 // The part of StreamPlanner that knows its ranks, and how far each has come.
 
 #include "runtime/stager/planner/StreamPlanner.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -52,8 +53,7 @@ void StreamPlanner::hear(const stager_group::MemberCount &memberCount) {
   rankList.clear();
   if (memberCount.ranks == rankCount &&
       memberCount.byStager[treeRank.own] == std::ssize(members))
-    for (const auto &[rank, member] : members)
-      rankList.push_back(rank);
+    rankList = keysOf(members);
 }
 
 void StreamPlanner::extendOffered(int64_t step) {

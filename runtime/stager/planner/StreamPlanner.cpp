@@ -62,13 +62,6 @@ bool StreamPlanner::isWoken(const std::string &name, uint64_t ordinal) const {
   });
 }
 
-std::vector<ServiceKey> StreamPlanner::serviceKeys() const {
-  std::vector<ServiceKey> keys;
-  for (const auto &[key, version] : versions)
-    keys.push_back(key);
-  return keys;
-}
-
 void StreamPlanner::sendToRank(int32_t rank, const message::Message &outgoing) {
   if (members.contains(rank))
     effects.send(members.at(rank).tap, outgoing);

@@ -20,6 +20,7 @@
 #include "runtime/stager/planner/PlanEditor.h"
 #include "runtime/stager/protocol/StagerEffects.h"
 #include "runtime/support/Clock.h"
+#include "runtime/support/Lists.h"
 
 #include <deque>
 
@@ -113,7 +114,7 @@ public:
   const ServiceRef &service(const ServiceKey &key) const {
     return versions.at(key).service;
   }
-  std::vector<ServiceKey> serviceKeys() const;
+  std::vector<ServiceKey> serviceKeys() const { return keysOf(versions); }
   const Plan &newestPlan() const { return timeline.newest(); }
   /// As PlanEditor's, on the lead.
   ServiceRef newest(const std::string &name) const {

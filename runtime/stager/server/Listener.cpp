@@ -1,6 +1,7 @@
 #include "runtime/stager/server/Listener.h"
 
 #include "runtime/net/Sockets.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -66,7 +67,7 @@ Status Listener::listenOnNetwork(const std::string &interface) {
 
 std::vector<pollfd> Listener::interests() const {
   std::vector<pollfd> all = local.interests();
-  std::ranges::copy(remote.interests(), std::back_inserter(all));
+  appendAll(all, remote.interests());
   all.push_back({localSocket.get(), POLLIN, 0});
   if (remoteSocket && remote.hasRoom(Clock::now()))
     all.push_back({remoteSocket.get(), POLLIN, 0});
@@ -83,7 +84,7 @@ std::vector<Channel> Listener::admit(Instant now) {
       local.add({std::move(connection), Session::Role::Server, secret}, now);
   }
   std::vector<Channel> proven = local.advance(now);
-  std::ranges::move(remote.advance(now), std::back_inserter(proven));
+  appendAll(proven, remote.advance(now));
   for (int i = 0; remoteSocket && i < maxAcceptsAtOnce && remote.hasRoom(now);
        ++i) {
     FileDescriptor connection = acceptConnection(remoteSocket.get());

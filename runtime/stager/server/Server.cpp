@@ -3,6 +3,7 @@
 #include "runtime/journal/FolderAnchor.h"
 #include "runtime/net/Sockets.h"
 #include "runtime/stager/server/ServerImpl.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -106,8 +107,7 @@ void Server::takeOver(const RunHistory &history) {
 bool Server::waitForEvents() {
   std::vector<pollfd> interests = peers.interests();
   interests.push_back(mailbox.interest());
-  std::ranges::copy((listener ? listener : drainingListener)->interests(),
-                    std::back_inserter(interests));
+  appendAll(interests, (listener ? listener : drainingListener)->interests());
   size_t firstStop = interests.size();
   if (listener && !askedToDrain)
     for (int descriptor : options.stopDescriptors)

@@ -54,10 +54,10 @@ std::vector<note::Note> unnotedFiles(const OutputFolder &output,
 } // namespace
 
 std::optional<std::string> findOrphanedRun(const OutputFolder &output) {
-  std::vector<Path> runs = listFolder(output.runs());
+  std::vector<std::string> runs = output.runNames();
   if (runs.empty())
     return std::nullopt;
-  std::string newest = std::ranges::max(runs).filename();
+  const std::string &newest = runs.back();
   awaitLeases(output.logs(newest));
   return std::ranges::any_of(output.logs(newest), isBeingWritten)
              ? std::optional(newest)

@@ -17,9 +17,9 @@ constexpr size_t runsInFull = 6, maxProblemsShown = 20;
 Expected<Json> gather(const OutputFolder &output, size_t samples,
                       std::vector<Error> &problems) {
   Runs runs;
-  for (const Path &folder : listFolder(output.runs()))
-    if (Expected<RunHistory> run = RunHistory::read(output, folder.filename()))
-      runs.emplace(folder.filename(), std::move(*run));
+  for (const std::string &name : output.runNames())
+    if (Expected<RunHistory> run = RunHistory::read(output, name))
+      runs.emplace(name, std::move(*run));
     else
       problems.push_back(run.error());
   Expected<StoredSteps> stored = findStoredSteps(output, runs, problems);

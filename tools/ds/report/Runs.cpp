@@ -1,5 +1,6 @@
 #include "tools/ds/report/Runs.h"
 
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/report/Thinning.h"
 
@@ -14,9 +15,8 @@ constexpr size_t maxTiles = 36, maxRankBars = 256;
 std::string describe(const note::Change &change) {
   if (!change.added)
     return change.text;
-  std::vector<std::string> operators;
-  for (const OperatorSource &source : change.added->program.operators)
-    operators.push_back(source.name);
+  auto operators =
+      transformed(change.added->program.operators, &OperatorSource::name);
   return "now runs " + join(operators, ", then ") +
          (change.text.empty() ? "" : "; " + change.text);
 }

@@ -4,6 +4,7 @@
 #include "runtime/net/FabricProbe.h"
 #include "runtime/net/Providers.h"
 #include "runtime/net/Sockets.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -226,9 +227,7 @@ bool examineHost(const Config &config, std::ostream &out) {
                     "on one host can do without.");
 
   std::vector<Interface> interfaces = listInterfaces();
-  std::vector<std::string> names;
-  for (const Interface &each : interfaces)
-    names.push_back(each.name);
+  std::vector<std::string> names = transformed(interfaces, &Interface::name);
   bool isNamed = !staging.interface.empty();
   if (isNamed && std::ranges::count(names, staging.interface) == 0)
     findings.failed(withOrigin("this host has no interface " +

@@ -69,8 +69,8 @@ void addJournal(Json &services, const OutputFolder &output,
 }
 
 Json readLastRun(const OutputFolder &output, bool hasEnded) {
-  std::vector<Path> runs = listFolder(output.runs());
-  std::string run = runs.empty() ? "" : runs.back().filename();
+  std::vector<std::string> runs = output.runNames();
+  std::string run = runs.empty() ? "" : runs.back();
   Json figures = beginMetrics("status");
   figures.update({{"state", nullptr},
                   {"run", run.empty() ? Json() : Json(run)},
