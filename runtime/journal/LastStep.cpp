@@ -41,10 +41,7 @@ int64_t lastInFiles(const OutputFolder &output, const std::string &run,
     size_t failing = std::erase_if(due, [&](const DueService &each) {
       return !working.contains(each.service->key.name);
     });
-    if ((failing == 0 || !working.empty()) &&
-        std::ranges::all_of(due, [&, step = step](const DueService &each) {
-          return history->isComplete(each.service->key.name, step);
-        }))
+    if ((failing == 0 || !working.empty()) && history->areComplete(due, step))
       return step;
   }
   return -1;

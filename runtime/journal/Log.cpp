@@ -1,7 +1,6 @@
 #include "runtime/journal/Log.h"
 
 #include "runtime/journal/LogRecord.h"
-#include "runtime/journal/LogTail.h"
 #include "runtime/journal/NoteValidation.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Persist.h"

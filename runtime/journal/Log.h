@@ -107,6 +107,10 @@ void reduceToOutline(Block &block);
 /// Lists a log's records, passing over damage.
 Expected<LogContents> scanLog(const Path &path, Detail detail = Detail::Whole);
 
+/// Follows a log of notes while its writer adds to it: the notes from `offset`
+/// on, which then moves past the last of them. A log that cannot be read has
+/// none yet.
+std::vector<note::Note> readNewNotes(const Path &path, uint64_t &offset);
 /// The footer; absent if it is missing or damaged.
 std::optional<LogIndex> readFooter(const Path &path);
 /// The footer, or else what a scan finds.

@@ -18,6 +18,13 @@ const ParamSet &leftBy(const note::Change &change, uint64_t outputsSince,
              : change.assigned;
 }
 
+template <class Kind>
+bool hasNote(const LogContents &journal) {
+  return std::ranges::any_of(journal.notes, [](const note::Note &entry) {
+    return std::holds_alternative<Kind>(entry);
+  });
+}
+
 } // namespace
 
 Expected<RunHistory>
@@ -26,14 +33,12 @@ RunHistory::read(const OutputFolder &output, const std::string &run,
   Expected<LogContents> journal = scanLog(output.journal(run));
   if (!journal)
     return journal.error();
-  if (!fallback &&
-      std::ranges::none_of(journal->notes, [](const note::Note &entry) {
-        return std::holds_alternative<note::RunBegan>(entry);
-      }))
+  if (!fallback && !hasNote<note::RunBegan>(*journal))
     return Error{quote(output.journal(run).native()) +
                  " is damaged: it does not say what the run's services were; "
                  "name them with `ds recover -c ds.toml`"};
   RunHistory history;
+  history.run = run;
   history.abandoned = isAbandoned(output, run);
   history.began = fallback.value_or(note::RunBegan());
   auto addAll = [&](std::vector<note::Note> &notes) {
@@ -46,9 +51,7 @@ RunHistory::read(const OutputFolder &output, const std::string &run,
       if (Expected<LogContents> other = scanLog(file))
         addAll(other->notes);
   addAll(journal->notes);
-  if (std::ranges::none_of(journal->notes, [](const note::Note &entry) {
-        return std::holds_alternative<note::StagerReport>(entry);
-      }))
+  if (!hasNote<note::StagerReport>(*journal))
     history.stager.reset();
   return history;
 }
@@ -131,6 +134,13 @@ bool RunHistory::wasKilled() const {
 bool RunHistory::isComplete(const std::string &service, int64_t step) const {
   const note::Published *last = lastWord(service, step);
   return last && last->complete;
+}
+
+bool RunHistory::areComplete(const std::vector<DueService> &services,
+                             int64_t step) const {
+  return std::ranges::all_of(services, [&](const DueService &due) {
+    return isComplete(due.service->key.name, step);
+  });
 }
 
 void RunHistory::add(note::Switched &entry) {

@@ -26,6 +26,7 @@ struct ServiceVersion {
 };
 
 struct RunHistory {
+  std::string run;
   note::RunBegan began;
   std::vector<note::Switched> switches; ///< Those that changed a service.
   /// By stream: where it has come to, and the plans that hold from there on.
@@ -62,6 +63,7 @@ struct RunHistory {
   const note::Published *lastWord(const std::string &service,
                                   int64_t step) const;
   bool isComplete(const std::string &service, int64_t step) const;
+  bool areComplete(const std::vector<DueService> &services, int64_t step) const;
   /// Puts a new version in the place of every version of a service, if the run
   /// had one of that name and it is not the same. The journal is not changed.
   void correct(Service service);

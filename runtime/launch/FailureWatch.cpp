@@ -1,6 +1,6 @@
 #include "runtime/launch/FailureWatch.h"
 
-#include "runtime/journal/LogTail.h"
+#include "runtime/journal/Log.h"
 #include "runtime/support/Text.h"
 
 #include <fstream>

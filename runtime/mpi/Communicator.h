@@ -78,4 +78,12 @@ private:
   mutable Bytes passedToSelf;
 };
 
+/// `own`, unless any member failed.
+template <class T>
+Expected<T> agreed(const Communicator &comm, Expected<T> own) {
+  if (Status all = comm.agree(own ? Status() : own.error()); !all)
+    return all.error();
+  return own;
+}
+
 } // namespace ds

@@ -124,10 +124,10 @@ public:
   Expected<ApplyResult> run() {
     if (Status ready = comm.agree(prepare()); !ready)
       return ready.error();
-    Expected<FileDescriptor> lock =
-        comm.isLead() ? lockOutputFolder(output) : FileDescriptor();
-    if (Status locked = comm.agree(lock ? Status() : lock.error()); !locked)
-      return locked.error();
+    Expected<FileDescriptor> lock = agreed(
+        comm, comm.isLead() ? lockOutputFolder(output) : FileDescriptor());
+    if (!lock)
+      return lock.error();
     if (Status free = comm.agree(findWhatIsLeft()); !free)
       return free.error();
     if (comm.size() > 1)

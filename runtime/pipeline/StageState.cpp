@@ -1,6 +1,6 @@
 #include "runtime/pipeline/StageState.h"
 
-#include "runtime/journal/LogTail.h"
+#include "runtime/journal/Log.h"
 #include "runtime/pipeline/StagePast.h"
 #include "runtime/store/read/InputFile.h"
 

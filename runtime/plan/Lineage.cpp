@@ -7,7 +7,6 @@
 #include "runtime/support/Warnings.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace ds {
 namespace {
@@ -24,13 +23,12 @@ struct EarlierLaunch {
   int64_t firstUnstored = INT64_MAX;
   bool wasKilled = false;
 
-  EarlierLaunch(std::string run, RunHistory history, const std::string &stream)
-      : run(std::move(run)), wasKilled(history.wasKilled()) {
+  EarlierLaunch(RunHistory &history, const std::string &stream)
+      : run(history.run), wasKilled(history.wasKilled()) {
     for (auto [step, ordinal] : history.ordinals[stream]) {
       steps.insert(step);
-      for (const DueService &due : history.servicesAt(stream, ordinal, step))
-        if (!history.isComplete(due.service->key.name, step))
-          firstUnstored = std::min(firstUnstored, step);
+      if (!history.areComplete(history.servicesAt(stream, ordinal, step), step))
+        firstUnstored = std::min(firstUnstored, step);
     }
     for (const auto &[file, word] : history.published)
       if (word.complete)
@@ -64,12 +62,9 @@ std::vector<EarlierLaunch> recentLaunches(const OutputFolder &output,
                                           const std::string &run,
                                           const std::string &stream) {
   std::vector<EarlierLaunch> recent;
-  std::vector<Path> runs = listFolder(output.runs());
-  for (const Path &folder : runs | std::views::reverse) {
-    std::string name = folder.filename();
-    Expected<RunHistory> history =
-        name < run ? RunHistory::read(output, name) : Error{};
-    if (!history || history->abandoned ||
+  EarlierRuns earlier = runsBefore(output, run);
+  while (std::optional<RunHistory> history = earlier()) {
+    if (history->abandoned ||
         std::ranges::all_of(history->ordinals, [](const auto &each) {
           return each.second.empty();
         }))
@@ -79,9 +74,9 @@ std::vector<EarlierLaunch> recentLaunches(const OutputFolder &output,
         break;
       continue;
     }
-    recent.emplace_back(name, std::move(*history), stream);
-    if (!recent.back().checkpoints.empty() || !isRestart(output, name) ||
-        recent.size() > maxDeadEnds)
+    recent.emplace_back(*history, stream);
+    if (!recent.back().checkpoints.empty() ||
+        !isRestart(output, history->run) || recent.size() > maxDeadEnds)
       break;
   }
   return recent;
@@ -180,10 +175,7 @@ Status supersedeIdleServices(const OutputFolder &output,
     for (auto [step, ordinal] : ordinals) {
       std::vector<DueService> due = history->servicesAt(stream, ordinal, step);
       // It takes nothing away where it has no whole step of its own.
-      if (history->published.empty() ||
-          !std::ranges::all_of(due, [&, step = step](const DueService &each) {
-            return history->isComplete(each.service->key.name, step);
-          }))
+      if (history->published.empty() || !history->areComplete(due, step))
         continue;
       for (const ServiceVersion &each : history->versionsAt(stream, ordinal))
         if (const std::string &name = each.service->key.name;

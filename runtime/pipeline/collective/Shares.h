@@ -19,14 +19,6 @@ inline Stretch shareOf(const Communicator &comm, Stretch whole) {
 /// One of the three that a member may have in memory at once.
 SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes);
 
-/// `own`, unless any member failed.
-template <class T>
-Expected<T> agreed(const Communicator &comm, Expected<T> own) {
-  if (Status all = comm.agree(own ? Status() : own.error()); !all)
-    return all.error();
-  return own;
-}
-
 struct Delivery {
   Sealed storage;
   std::vector<ByteSpan> fromMember;

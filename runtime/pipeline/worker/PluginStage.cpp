@@ -54,18 +54,19 @@ public:
   }
 
   Expected<WorkResult> perform(const Assignment &work) override {
-    Expected<StepReader> reader = StepReader::open(work.inputs[0]);
-    if (Status opened = comm.agree(reader ? Status() : reader.error()); !opened)
-      return opened.error();
+    Expected<StepReader> reader =
+        agreed(comm, StepReader::open(work.inputs[0]));
+    if (!reader)
+      return reader.error();
     PluginStep step(work.inputs[0], *reader, comm, work.task.step);
     current = &step;
     view.table.step = work.task.step;
     Status done = call(takeStep, "ds_plugin_step");
     current = nullptr;
     view.table.step = -1;
-    Expected<Block> block = done ? step.finish() : done.error();
-    if (done = comm.agree(block ? Status() : block.error()); !done)
-      return done.error();
+    Expected<Block> block = agreed(comm, done ? step.finish() : done.error());
+    if (!block)
+      return block.error();
     Expected<WorkResult> report = work.store({std::move(*block)});
     std::set<std::string> events;
     for (const std::vector<std::string> &each : comm.share(step.signals))
