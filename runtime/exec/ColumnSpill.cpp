@@ -33,9 +33,7 @@ Expected<std::vector<std::byte *>> ColumnSpill::allocateColumns(Part &part) {
 void ColumnSpill::moveOut(const std::byte *memory, uint64_t endBytes) {
   Column &column = columns.at(memory);
   uint64_t start = std::exchange(column.movedBytes, endBytes);
-  if (outcome)
-    outcome = file.write(column.fileOffset + start,
-                         {memory + start, endBytes - start});
+  spilled.write(column.fileOffset + start, {memory + start, endBytes - start});
   // The pages at either end may be a neighbour's too.
   uintptr_t first = alignUp(uintptr_t(memory), pageBytes());
   uintptr_t end = (uintptr_t(memory) + endBytes) / pageBytes() * pageBytes();
@@ -71,7 +69,7 @@ Progress ColumnSpill::progress() {
 
 Status ColumnSpill::seal(Part &part) {
   heldBytes += part.sizeBytes();
-  bool staysInMemory = !file.exists() && outcome && heldBytes <= maxHeldBytes;
+  bool staysInMemory = spilled.sizeBytes() == 0 && heldBytes <= maxHeldBytes;
   std::map<size_t, uint64_t> offsets;
   uint64_t end = 0;
   for (size_t i = 0; !staysInMemory && i < part.fields.size(); ++i)
@@ -83,16 +81,16 @@ Status ColumnSpill::seal(Part &part) {
   std::erase_if(columns, [&](const auto &column) {
     return column.second.owner == part.memory.get();
   });
-  if (!outcome || offsets.empty())
-    return outcome;
+  if (offsets.empty())
+    return spilled.outcome();
   uint64_t start = offsets.begin()->second;
-  Expected<Mapping> mapped = file.map(start, end - start);
-  if (!mapped)
-    return mapped.error();
-  part.columns.assign(part.fields.size(), mapped->get());
+  Expected<Sealed> sealed = spilled.seal(start, end - start);
+  if (!sealed)
+    return sealed.error();
+  part.columns.assign(part.fields.size(), sealed->bytes.data());
   for (auto [i, offset] : offsets)
     part.columns[i] += offset - start;
-  part.memory = *mapped;
+  part.memory = sealed->memory;
   part.isMapped = true;
   return {};
 }

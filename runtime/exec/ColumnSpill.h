@@ -1,10 +1,11 @@
-// Memory for a step's output that goes to a scratch file as it fills, so that
-// an output of any size costs little of it.
+// Kernels write their columns in place, and cannot say how long they will be.
+// This moves them to a SpillBuffer as they fill, so that a step's output of any
+// size costs little memory.
 #pragma once
 
 #include "runtime/model/BlockInput.h"
 #include "runtime/support/Clock.h"
-#include "runtime/support/ScratchFile.h"
+#include "runtime/support/SpillBuffer.h"
 
 #include <deque>
 #include <map>
@@ -14,7 +15,7 @@ namespace ds {
 class ColumnSpill {
 public:
   /// The scratch file, if one is needed, is in `folder` and has no name.
-  explicit ColumnSpill(Path folder) : file(std::move(folder)) {}
+  explicit ColumnSpill(Path folder) : spilled(std::move(folder)) {}
 
   /// While the columns fill, lets go of the pages that are read of `input`,
   /// which is mapped and must outlive this.
@@ -37,14 +38,13 @@ private:
   void moveOut(const std::byte *memory, uint64_t endBytes);
   void sweepInput();
 
-  ScratchFile file;
+  SpillBuffer spilled;
   std::deque<PageSweeper> inputColumns;
   Instant lastSweep = Clock::now();
   /// Those that are not empty, of parts that have yet to be sealed.
   std::map<const std::byte *, Column> columns;
   uint64_t fileBytes = 0;
   uint64_t heldBytes = 0; ///< Of sealed parts that stayed in memory.
-  Status outcome;
 };
 
 } // namespace ds

@@ -4,7 +4,7 @@
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/ReceiveBuffers.h"
 #include "runtime/support/Checksum.h"
-#include "runtime/support/ScratchFile.h"
+#include "runtime/support/SpillBuffer.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Threads.h"
 
@@ -40,7 +40,7 @@ struct Read {
 
 /// Where the pieces of a streamed block land, in turn, on their way to a file.
 struct Ring {
-  ScratchFile file;
+  SpillBuffer file;
   Mapping memory;
   void *localRegion = nullptr;
   uint64_t slotBytes = 0, piecesPosted = 0;
@@ -226,7 +226,7 @@ private:
         memory ? registerLocally(*memory, ringBytes) : memory.error();
     if (!region)
       return region.error();
-    transfer.ring = {ScratchFile(transfer.pull.scratchFolder), *memory, *region,
+    transfer.ring = {SpillBuffer(transfer.pull.scratchFolder), *memory, *region,
                      slotBytes};
     return {};
   }
@@ -271,11 +271,11 @@ private:
   static Status mapScratch(Transfer &transfer) {
     uint64_t offset = 0;
     for (Part &part : transfer.pull.block.parts) {
-      Expected<Mapping> memory =
-          transfer.ring->file.map(offset, paddedBytes(part));
-      if (!memory)
-        return memory.error();
-      placeColumns(part, *memory);
+      Expected<Sealed> sealed =
+          transfer.ring->file.seal(offset, paddedBytes(part));
+      if (!sealed)
+        return sealed.error();
+      placeColumns(part, sealed->memory);
       part.isMapped = true;
       offset += paddedBytes(part);
     }
@@ -292,11 +292,12 @@ private:
       if (read.endsWith &&
           std::exchange(transfer.column, {}).value() != *read.endsWith)
         transfer.fail({"a column does not match its checksum"});
-      if (transfer.ring)
-        if (Status written = transfer.ring->file.write(
-                read.scratchOffset, {read.into, read.sizeBytes});
-            !written)
-          transfer.fail(written.error());
+      if (!transfer.ring)
+        continue;
+      SpillBuffer &file = transfer.ring->file;
+      file.write(read.scratchOffset, {read.into, read.sizeBytes});
+      if (!file.outcome())
+        transfer.fail(file.outcome().error());
     }
   }
 

@@ -5,7 +5,6 @@
 #include "runtime/store/write/StepShare.h"
 #include "runtime/support/SpillBuffer.h"
 
-#include <algorithm>
 #include <unistd.h>
 
 namespace ds {
@@ -130,26 +129,19 @@ Expected<BlockRef> Storage::log(const Block &block, bool sync) {
 
 Expected<BlockRef> Storage::retain(const Block &block, bool inMemory) const {
   const Part &raw = *block.raw();
-  auto copy = std::make_shared<Block>(block);
-  copy->parts = {raw};
-  Part &own = copy->parts[0];
-  own.isMapped = !inMemory && raw.sizeBytes() > 0;
-  if (!own.isMapped) {
-    Expected<std::vector<std::byte *>> columns = allocateColumns(own);
-    if (!columns)
-      return columns.error();
-    for (size_t i = 0; i < raw.fields.size(); ++i)
-      std::copy_n(raw.columns[i], raw.columnBytes(i), (*columns)[i]);
-    return BlockRef(copy);
-  }
-  SpillBuffer file(paddedBytes(raw), /*allowanceBytes=*/0, output.state());
+  SpillBuffer buffer(paddedBytes(raw), inMemory ? UINT64_MAX : 0,
+                     output.state());
   for (size_t i = 0; i < raw.fields.size(); ++i)
-    file.write(alignUp(file.sizeBytes(), columnAlignment),
-               {raw.columns[i], raw.columnBytes(i)});
-  Expected<Sealed> sealed = file.seal();
+    buffer.write(alignUp(buffer.sizeBytes(), columnAlignment),
+                 {raw.columns[i], raw.columnBytes(i)});
+  Expected<Sealed> sealed = buffer.seal();
   if (!sealed)
     return sealed.error();
-  placeColumns(own, sealed->memory);
+
+  auto copy = std::make_shared<Block>(block);
+  copy->parts = {raw};
+  copy->parts[0].isMapped = sealed->isMapped;
+  placeColumns(copy->parts[0], sealed->memory);
   return BlockRef(copy);
 }
 
