@@ -1,8 +1,6 @@
 #include "runtime/config/Config.h"
 
-#include "runtime/config/Events.h"
-#include "runtime/config/Schedule.h"
-#include "runtime/config/StageKeys.h"
+#include "runtime/config/Sections.h"
 #include "runtime/support/Text.h"
 
 #include <charconv>
@@ -17,10 +15,6 @@ constexpr uint32_t maxLag = 1000, maxKeepLast = 1000;
 
 constexpr unsigned maxThreads = 256;
 
-double readOverhead(TomlReader &in, const toml::node &node) {
-  return in.parsed(node, parseOverhead(in.text(node, "overhead")));
-}
-
 /// One number, or a string of ranges.
 NumberRanges readRanges(TomlReader &in, const toml::node &node,
                         std::string_view key) {
@@ -30,94 +24,62 @@ NumberRanges readRanges(TomlReader &in, const toml::node &node,
                                     : in.text(node, key)));
 }
 
-Selection readSelection(TomlReader &in, const toml::table &table) {
+Selection readSelection(TomlReader &in, const TomlTable &table) {
   Selection selection;
   if (const toml::node *value = table.get("ranks"))
     selection.ranks = readRanges(in, *value, "ranks");
   if (const toml::node *value = table.get("steps"))
     selection.steps = readRanges(in, *value, "steps");
-  if (const toml::node *value = table.get("every"))
-    selection.every = in.count(*value, "every", 1, INT32_MAX);
-  if (const toml::node *value = table.get("history"))
-    selection.history = in.count(*value, "history", 0, maxHistory);
+  table.count("every", selection.every, 1, INT32_MAX);
+  table.count("history", selection.history, 0, maxHistory);
   // History is of no use to a service that is running.
-  const toml::node *paused = table.get("paused");
-  if (paused ? in.flag(*paused, "paused") : selection.history > 0)
+  bool isPaused = selection.history > 0;
+  table.flag("paused", isPaused);
+  if (isPaused)
     selection.pausedFrom = 0;
   return selection;
 }
 
 void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
-  const toml::table &table =
-      in.table(node, "tap",
-               {"method", "buffer", "when_full", "timeout", "rescue", "threads",
-                "overhead"});
-  if (const toml::node *value = table.get("method"))
-    tap.method =
-        Method(in.choice(*value, "method", {"staging", "log", "null"}));
-  if (const toml::node *value = table.get("buffer"))
-    tap.bufferBytes = in.sizeBytes(*value, "buffer");
-  if (const toml::node *value = table.get("when_full"))
-    tap.whenFull =
-        WhenFull(in.choice(*value, "when_full", {"spill", "wait", "drop"}));
-  if (const toml::node *value = table.get("timeout"))
-    tap.timeout = in.duration(*value, "timeout");
-  if (const toml::node *value = table.get("rescue"))
-    tap.rescue = in.text(*value, "rescue");
-  if (const toml::node *value = table.get("threads"))
-    tap.threads = in.count(*value, "threads", 1, maxThreads);
-  if (const toml::node *value = table.get("overhead"))
-    tap.overhead = readOverhead(in, *value);
-}
-
-void readStagers(TomlReader &in, const toml::table &table,
-                 StagingConfig &staging) {
-  if (const toml::node *value = table.get("stagers")) {
-    if (value->is_string())
-      in.choice(*value, "stagers", {"per-node"});
-    staging.stagers = value->is_string()
-                          ? onePerNode
-                          : in.count(*value, "stagers", 1, maxStagers);
-  }
-  if (const toml::node *value = table.get("launcher"))
-    staging.launcher = in.names(*value, "launcher");
-  if (const toml::node *value = table.get("core")) {
-    staging.core = in.count(*value, "core", 0, CPU_SETSIZE - 1);
-    staging.coreOrigin = in.origin(value->source());
-  }
-  if (const toml::node *value = table.get("files"))
-    staging.files =
-        Files(in.choice(*value, "files", {"auto", "shared", "per-stager"}));
-  if (const toml::node *value = table.get("writers"))
-    staging.writers = in.count(*value, "writers", 1, maxStagers);
-  if (const toml::node *value = table.get("rank_timeout"))
-    staging.rankTimeout = in.duration(*value, "rank_timeout");
-  if (const toml::node *value = table.get("relaunches"))
-    staging.relaunches = in.count(*value, "relaunches", 0, UINT32_MAX);
+  TomlTable table = in.table(node, "tap",
+                             {"method", "buffer", "when_full", "timeout",
+                              "rescue", "threads", "overhead"});
+  table.choice("method", tap.method, {"staging", "log", "null"});
+  table.sizeBytes("buffer", tap.bufferBytes);
+  table.choice("when_full", tap.whenFull, {"spill", "wait", "drop"});
+  table.duration("timeout", tap.timeout);
+  table.text("rescue", tap.rescue);
+  table.count("threads", tap.threads, 1, maxThreads);
+  table.parsed("overhead", tap.overhead, parseOverhead);
 }
 
 void readStaging(TomlReader &in, const toml::node &node,
                  StagingConfig &staging) {
-  const toml::table &table =
+  TomlTable table =
       in.table(node, "staging",
                {"transport", "memory", "schedule", "priority", "patience",
                 "interface", "provider", "stagers", "launcher", "core", "files",
                 "writers", "rank_timeout", "relaunches"});
-  if (const toml::node *value = table.get("transport"))
-    staging.transport =
-        Transport(in.choice(*value, "transport", {"auto", "shm", "fabric"}));
-  if (const toml::node *value = table.get("memory"))
-    staging.memoryBytes = in.sizeBytes(*value, "memory");
+  table.choice("transport", staging.transport, {"auto", "shm", "fabric"});
+  table.sizeBytes("memory", staging.memoryBytes);
   readSchedule(in, table, staging);
-  if (const toml::node *value = table.get("interface")) {
-    staging.interface = in.text(*value, "interface");
-    staging.interfaceOrigin = in.origin(value->source());
+  table.text("interface", staging.interface);
+  staging.interfaceOrigin = table.origin("interface");
+  table.text("provider", staging.provider);
+  staging.providerOrigin = table.origin("provider");
+  if (table.entries["stagers"].is_string()) {
+    in.choice(*table.get("stagers"), "stagers", {"per-node"});
+    staging.stagers = onePerNode;
+  } else {
+    table.count("stagers", staging.stagers, 1, maxStagers);
   }
-  if (const toml::node *value = table.get("provider")) {
-    staging.provider = in.text(*value, "provider");
-    staging.providerOrigin = in.origin(value->source());
-  }
-  readStagers(in, table, staging);
+  table.names("launcher", staging.launcher);
+  table.count("core", staging.core, 0, CPU_SETSIZE - 1);
+  staging.coreOrigin = table.origin("core");
+  table.choice("files", staging.files, {"auto", "shared", "per-stager"});
+  table.count("writers", staging.writers, 1, maxStagers);
+  table.duration("rank_timeout", staging.rankTimeout);
+  table.count("relaunches", staging.relaunches, 0, UINT32_MAX);
 }
 
 /// The first, if there are two.
@@ -148,15 +110,14 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
       "store",    "join",      "options",     "signals",   "ghosts"};
   for (const auto *more : {&actionKeys, &containerKeys})
     known.insert(known.end(), more->begin(), more->end());
-  const toml::table &table = in.table(node, "service." + service.name, known);
+  TomlTable table = in.table(node, "service." + service.name, known);
 
-  if (const toml::node *value = table.get("input")) {
+  if (const toml::node *value = table.get("input"))
     service.input = readInput(in, *value);
-  } else {
+  else
     in.fail(key.source(),
             "the service " + quote(service.name) +
                 " needs an 'input': the stream or service that it reads");
-  }
   if (const toml::node *value = table.get("operators"))
     for (const toml::node *item : in.textList(*value, "operators"))
       service.operators.push_back(
@@ -170,47 +131,31 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
       service.bindings.push_back(
           {name, in.names(fields, "bind"), in.origin(fields.source())});
     });
-  if (const toml::node *value = table.get("keep")) {
-    service.keep = in.names(*value, "keep");
-    service.keepOrigin = in.origin(value->source());
-  }
-  if (const toml::node *value = table.get("slice")) {
-    service.slice = in.parsed(*value, Slice::parse(in.text(*value, "slice")));
-    service.sliceOrigin = in.origin(value->source());
-  }
-  if (const toml::node *value = table.get("vtkhdf"))
-    service.alsoVtkHdf = in.flag(*value, "vtkhdf");
-  if (const toml::node *value = table.get("ghosts")) {
-    service.keepsGhosts = in.flag(*value, "ghosts");
-    if (service.keepsGhosts && (!service.operators.empty() || service.keep ||
-                                !service.slice.ranges.empty()))
-      in.fail(value->source(),
-              "'ghosts' is for a service that stores its stream whole, with no "
-              "'operators', 'keep' or 'slice'");
-  }
-  if (const toml::node *value = table.get("place")) {
-    service.place = in.parsed(*value, Place::parse(in.text(*value, "place")));
-    service.placeOrigin = in.origin(value->source());
-  }
-  if (const toml::node *value = table.get("overhead"))
-    service.overhead = readOverhead(in, *value);
+  table.names("keep", service.keep);
+  service.keepOrigin = table.origin("keep");
+  table.parsed("slice", service.slice, Slice::parse);
+  service.sliceOrigin = table.origin("slice");
+  table.flag("vtkhdf", service.alsoVtkHdf);
+  table.flag("ghosts", service.keepsGhosts);
+  if (service.keepsGhosts && (!service.operators.empty() || service.keep ||
+                              !service.slice.ranges.empty()))
+    in.fail(table.get("ghosts")->source(),
+            "'ghosts' is for a service that stores its stream whole, with no "
+            "'operators', 'keep' or 'slice'");
+  table.parsed("place", service.place, Place::parse);
+  service.placeOrigin = table.origin("place");
+  table.parsed("overhead", service.overhead, parseOverhead);
   service.selection = readSelection(in, table);
-  if (const toml::node *value = table.get("lag"))
-    service.lag = in.count(*value, "lag", 1, maxLag);
-  if (const toml::node *value = table.get("sync"))
-    service.sync = in.flag(*value, "sync");
-  if (const toml::node *value = table.get("compression"))
-    service.compression =
-        Compression(in.choice(*value, "compression", compressionNames));
+  table.count("lag", service.lag, 1, maxLag);
+  table.flag("sync", service.sync);
+  table.choice("compression", service.compression, compressionNames);
   if (service.alsoVtkHdf && service.compression == Compression::Zstandard)
     in.fail(table.get("vtkhdf")->source(),
             "VTK cannot read Zstandard, so 'vtkhdf' needs compression = "
             "\"deflate\" or \"none\"");
-  if (const toml::node *value = table.get("keep_last")) {
-    service.keepLast = in.count(*value, "keep_last", 1, maxKeepLast);
-    // A step may go only once its successor would survive a crash.
-    service.sync = true;
-  }
+  table.count("keep_last", service.keepLast, 1, maxKeepLast);
+  // A step may go only once its successor would survive a crash.
+  service.sync |= service.keepLast > 0;
   return service;
 }
 
@@ -227,18 +172,13 @@ void readServices(TomlReader &in, const toml::node &node, Config &config) {
 Expected<Config> parseConfig(const SourceFile &file) {
   Config config{.file = file, .folder = Path(file.path).parent_path()};
   TomlReader in(file);
-  const toml::table &table =
-      in.table(in.root(), "",
-               {"output", "sync", "restart", "tap", "staging", "service",
-                "event", "streams", "pipeline"});
-  if (const toml::node *value = table.get("output")) {
-    config.output = in.text(*value, "output");
-    config.outputOrigin = in.origin(value->source());
-  }
-  if (const toml::node *value = table.get("sync"))
-    config.sync = in.flag(*value, "sync");
-  if (const toml::node *value = table.get("restart"))
-    config.restart = in.flag(*value, "restart");
+  TomlTable table = in.table(in.root(), "",
+                             {"output", "sync", "restart", "tap", "staging",
+                              "service", "event", "streams", "pipeline"});
+  table.text("output", config.output);
+  config.outputOrigin = table.origin("output");
+  table.flag("sync", config.sync);
+  table.flag("restart", config.restart);
   if (const toml::node *value = table.get("tap"))
     readTap(in, *value, config.tap);
   if (const toml::node *value = table.get("staging"))
@@ -252,7 +192,7 @@ Expected<Config> parseConfig(const SourceFile &file) {
   for (const ServiceConfig &service : config.services)
     if (config.staging.files == Files::Shared &&
         service.compression != Compression::None)
-      in.fail(table["staging"]["files"].node()->source(),
+      in.fail(table.entries["staging"]["files"].node()->source(),
               "stagers cannot share a compressed file, as " +
                   quote(service.name) + " would have them do");
   if (in.failure())

@@ -139,6 +139,8 @@ Expected<Config> loadConfig(const Path &path, const Path &output = {},
 
 /// One entry of `schedule`.
 Expected<PolicyConfig> parsePolicy(const std::string &spelled);
+Expected<std::vector<PolicyConfig>>
+parsePolicies(const std::vector<std::string> &spellings);
 /// The sources of those policies that are files, which start from `folder`.
 Expected<std::vector<OperatorSource>>
 loadScheduleFiles(const std::vector<PolicyConfig> &schedule,

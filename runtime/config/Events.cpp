@@ -1,4 +1,6 @@
-#include "runtime/config/Events.h"
+// Reads the [event.NAME] tables.
+
+#include "runtime/config/Sections.h"
 
 #include "runtime/support/Text.h"
 
@@ -18,11 +20,10 @@ public:
     event = {std::string(key.str())};
     if (Status named = checkName("event", event.name); !named)
       in.fail(key.source(), named.error().message);
-    const toml::table &table =
+    TomlTable table =
         in.table(node, "event." + event.name,
                  {"when", "start", "stop", "set", "outputs", "run", "timeout"});
-    if (const toml::node *value = table.get("when"))
-      event.needsAllRanks = in.choice(*value, "when", {"each", "all"}) == 1;
+    table.choice("when", event.needsAllRanks, {"each", "all"});
     if (const toml::node *value = table.get("start"))
       readAction(*value, "start", Reconfiguration::Action::Resume);
     if (const toml::node *value = table.get("outputs"))
@@ -33,8 +34,7 @@ public:
       readParams(*value);
     if (const toml::node *value = table.get("run"))
       readCommand(*value);
-    if (const toml::node *value = table.get("timeout"))
-      event.commandTimeout = in.duration(*value, "timeout");
+    table.duration("timeout", event.commandTimeout);
     return event;
   }
 

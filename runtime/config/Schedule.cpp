@@ -1,4 +1,6 @@
-#include "runtime/config/Schedule.h"
+// Reads the keys of [staging] that say when to pull.
+
+#include "runtime/config/Sections.h"
 
 #include "runtime/support/Text.h"
 
@@ -57,6 +59,18 @@ Expected<PolicyConfig> parsePolicy(const std::string &spelled) {
   return policy;
 }
 
+Expected<std::vector<PolicyConfig>>
+parsePolicies(const std::vector<std::string> &spellings) {
+  std::vector<PolicyConfig> policies;
+  for (const std::string &spelled : spellings) {
+    Expected<PolicyConfig> policy = parsePolicy(spelled);
+    if (!policy)
+      return policy.error();
+    policies.push_back(std::move(*policy));
+  }
+  return policies;
+}
+
 namespace {
 
 PolicyConfig readPolicy(TomlReader &in, const toml::node &node) {
@@ -83,7 +97,7 @@ void readPriorities(TomlReader &in, const toml::node &node,
 
 } // namespace
 
-void readSchedule(TomlReader &in, const toml::table &table,
+void readSchedule(TomlReader &in, const TomlTable &table,
                   StagingConfig &staging) {
   if (const toml::node *value = table.get("schedule"))
     for (const toml::node *item : in.textList(*value, "schedule")) {
@@ -94,8 +108,7 @@ void readSchedule(TomlReader &in, const toml::table &table,
     }
   if (const toml::node *value = table.get("priority"))
     readPriorities(in, *value, staging);
-  if (const toml::node *value = table.get("patience"))
-    staging.patience = in.duration(*value, "patience");
+  table.duration("patience", staging.patience);
 }
 
 Expected<std::vector<OperatorSource>>

@@ -1,4 +1,6 @@
-#include "runtime/config/StageKeys.h"
+// Reads the keys that make a service a stage.
+
+#include "runtime/config/Sections.h"
 
 #include "runtime/support/Clock.h"
 #include "runtime/support/Text.h"
@@ -28,16 +30,20 @@ public:
   action::Sort sort() {
     if (!node.is_table())
       return {someNames(node, key)};
-    open({"by", "descending"});
-    return {someNames(need("by"), "by"), flag("descending", false)};
+    TomlTable table = open({"by", "descending"});
+    action::Sort sort{someNames(need("by"), "by")};
+    table.flag("descending", sort.descending);
+    return sort;
   }
 
   action::Sort top(ServiceConfig &chain, bool hasChain) {
-    open({"field", "count", "smallest", "preselect"});
+    TomlTable table = open({"field", "count", "smallest", "preselect"});
     std::string field = in.text(need("field"), "field");
     uint32_t count = in.count(need("count"), "count", 1, INT32_MAX);
-    bool smallest = flag("smallest", false);
-    if (flag("preselect", true) && hasChain && !field.ends_with(']')) {
+    bool smallest = false, preselects = true;
+    table.flag("smallest", smallest);
+    table.flag("preselect", preselects);
+    if (preselects && hasChain && !field.ends_with(']')) {
       std::string origin = in.origin(node.source()), op = "top_candidates";
       chain.operators.push_back({"std:" + op, origin});
       chain.bindings.push_back({op + ".top_value", {field}, origin, true});
@@ -49,33 +55,30 @@ public:
 
   action::Partition partition() {
     open({"key", "position", "lo", "hi", "cells"});
-    if (!table->contains("key"))
+    if (!entries->contains("key"))
       return {"", mesh(maxRegions)};
-    if (table->size() > 1)
+    if (entries->size() > 1)
       in.fail(node.source(), "'partition' goes by a 'key' or by regions, and "
                              "cannot do both");
     return {in.text(need("key"), "key")};
   }
 
   action::Deposit deposit() {
-    open({"position", "lo", "hi", "cells", "weights", "shape", "periodic"});
-    action::Deposit deposit{.mesh = mesh(maxBoxBins),
-                            .isPeriodic = flag("periodic", false)};
-    if (const toml::node *value = table->get("weights"))
-      deposit.weights = in.names(*value, "weights");
-    if (const toml::node *value = table->get("shape"))
-      deposit.shape = action::Deposit::Shape(
-          in.choice(*value, "shape", {"nearest", "linear"}));
+    TomlTable table =
+        open({"position", "lo", "hi", "cells", "weights", "shape", "periodic"});
+    action::Deposit deposit{.mesh = mesh(maxBoxBins)};
+    table.flag("periodic", deposit.isPeriodic);
+    table.names("weights", deposit.weights);
+    table.choice("shape", deposit.shape, {"nearest", "linear"});
     return deposit;
   }
 
   action::Index index() {
     if (!node.is_table())
       return {someNames(node, key)};
-    open({"fields", "bins"});
+    TomlTable table = open({"fields", "bins"});
     action::Index index{someNames(need("fields"), "fields")};
-    if (const toml::node *value = table->get("bins"))
-      index.bins = in.count(*value, "bins", 2, maxBins);
+    table.count("bins", index.bins, 2, maxBins);
     return index;
   }
 
@@ -100,23 +103,20 @@ public:
   }
 
 private:
-  void open(const std::vector<std::string> &known) {
+  TomlTable open(const std::vector<std::string> &known) {
     if (!node.is_table())
       in.fail(node.source(), quote(key) + " must be a table, such as { " +
                                  known.front() + " = ... }");
-    table = &in.table(node, key, known);
+    TomlTable table = in.table(node, key, known);
+    entries = &table.entries;
+    return table;
   }
 
   const toml::node &need(std::string_view name) {
-    const toml::node *value = table->get(name);
+    const toml::node *value = entries->get(name);
     if (!value)
       in.fail(node.source(), quote(key) + " needs " + quote(name));
     return value ? *value : node;
-  }
-
-  bool flag(std::string_view name, bool otherwise) {
-    const toml::node *value = table->get(name);
-    return value ? in.flag(*value, name) : otherwise;
   }
 
   std::vector<std::string> someNames(const toml::node &value,
@@ -170,24 +170,12 @@ private:
   TomlReader &in;
   const toml::node &node;
   const std::string &key;
-  const toml::table *table = nullptr;
+  const toml::table *entries = nullptr;
 };
-
-void readWorkerCounts(TomlReader &in, const toml::table &table,
-                      Container &container) {
-  if (const toml::node *value = table.get("min_workers"))
-    container.fewestWorkers = in.count(*value, "min_workers", 1, maxWorkers);
-  if (const toml::node *value = table.get("max_workers"))
-    container.mostWorkers =
-        in.count(*value, "max_workers", container.fewestWorkers, maxWorkers);
-  if (const toml::node *value = table.get("workers"))
-    container.workers = in.count(*value, "workers", container.fewestWorkers,
-                                 container.mostWorkers);
-}
 
 } // namespace
 
-std::optional<action::Any> readAction(TomlReader &in, const toml::table &table,
+std::optional<action::Any> readAction(TomlReader &in, const TomlTable &table,
                                       const Path &folder, ServiceConfig &chain,
                                       bool readsAStream) {
   std::string key;
@@ -224,7 +212,7 @@ std::optional<action::Any> readAction(TomlReader &in, const toml::table &table,
   return action::Forward{absolutePath(folder / in.text(node, key))};
 }
 
-Container readContainer(TomlReader &in, const toml::table &table,
+Container readContainer(TomlReader &in, const TomlTable &table,
                         const action::Any &action) {
   using namespace action;
   bool isNative = std::holds_alternative<Plugin>(action) ||
@@ -239,7 +227,11 @@ Container readContainer(TomlReader &in, const toml::table &table,
               "'mpi' is only for collective operators, plugins and programs");
     container.isMpi = in.flag(*value, "mpi");
   }
-  readWorkerCounts(in, table, container);
+  table.count("min_workers", container.fewestWorkers, 1, maxWorkers);
+  table.count("max_workers", container.mostWorkers, container.fewestWorkers,
+              maxWorkers);
+  table.count("workers", container.workers, container.fewestWorkers,
+              container.mostWorkers);
   if (isNative && container.workers == 0)
     container.workers = container.fewestWorkers;
   if (const toml::node *value = table.get("priority")) {
@@ -250,29 +242,22 @@ Container readContainer(TomlReader &in, const toml::table &table,
   }
   if (const toml::node *value = table.get("latency"))
     container.goalSeconds = secondsOf(in.duration(*value, "latency"));
-  if (const toml::node *value = table.get("essential"))
-    container.isEssential = in.flag(*value, "essential");
-  if (const toml::node *value = table.get("retries"))
-    container.retries = in.count(*value, "retries", 0, maxRetries);
+  table.flag("essential", container.isEssential);
+  table.count("retries", container.retries, 0, maxRetries);
   if (const toml::node *value = table.get("timeout"))
     container.timeoutSeconds = secondsOf(in.duration(*value, "timeout"));
-  if (const toml::node *value = table.get("memory"))
-    container.memoryBytes = in.sizeBytes(*value, "memory");
+  table.sizeBytes("memory", container.memoryBytes);
   return container;
 }
 
 Pool readPool(TomlReader &in, const toml::node &node) {
-  const toml::table &table =
+  TomlTable table =
       in.table(node, "pipeline", {"workers", "manage", "launcher", "hosts"});
   Pool pool;
-  if (const toml::node *value = table.get("workers"))
-    pool.workers = in.count(*value, "workers", 1, maxWorkers);
-  if (const toml::node *value = table.get("manage"))
-    pool.isManaged = in.flag(*value, "manage");
-  if (const toml::node *value = table.get("launcher"))
-    pool.launcher = in.names(*value, "launcher");
-  if (const toml::node *value = table.get("hosts"))
-    pool.hosts = in.names(*value, "hosts");
+  table.count("workers", pool.workers, 1, maxWorkers);
+  table.flag("manage", pool.isManaged);
+  table.names("launcher", pool.launcher);
+  table.names("hosts", pool.hosts);
   if (std::ranges::any_of(pool.launcher, [](const std::string &word) {
         return word.find("{hosts}") != std::string::npos;
       }) == pool.hosts.empty())

@@ -127,14 +127,13 @@ void TomlReader::fail(const toml::source_region &where,
   firstError->message += "\n" + std::string(shown) + "\n" + indent + "^";
 }
 
-const toml::table &TomlReader::table(const toml::node &node,
-                                     const std::string &name,
-                                     const std::vector<std::string> &known) {
+TomlTable TomlReader::table(const toml::node &node, const std::string &name,
+                            const std::vector<std::string> &known) {
   static const toml::table none;
   const toml::table *entries = node.as_table();
   if (!entries) {
     fail(node.source(), quote(name) + " must be a table: write [" + name + "]");
-    return none;
+    return {*this, none};
   }
   for (const auto &[key, value] : *entries)
     if (std::ranges::find(known, key.str()) == known.end())
@@ -142,7 +141,7 @@ const toml::table &TomlReader::table(const toml::node &node,
                              (name.empty() ? "" : " in [" + name + "]") +
                              "; the nearest known key is " +
                              quote(nearest(key.str(), known)));
-  return *entries;
+  return {*this, *entries};
 }
 
 std::string TomlReader::text(const toml::node &node, std::string_view key) {

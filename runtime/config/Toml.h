@@ -24,6 +24,8 @@
 
 namespace ds {
 
+struct TomlTable;
+
 /// Remembers the first error and returns defaults after it, so that callers
 /// read straight through and check once.
 class TomlReader {
@@ -38,8 +40,8 @@ public:
   void fail(const toml::source_region &where, const std::string &message);
 
   /// The node as a table, in which only the `known` keys are allowed.
-  const toml::table &table(const toml::node &node, const std::string &name,
-                           const std::vector<std::string> &known);
+  TomlTable table(const toml::node &node, const std::string &name,
+                  const std::vector<std::string> &known);
   std::string text(const toml::node &node, std::string_view key);
   /// An array of strings; a lone string is an array of one.
   std::vector<const toml::node *> textList(const toml::node &node,
@@ -83,6 +85,56 @@ private:
   SourceFile file;
   toml::table document;
   std::optional<Error> firstError;
+};
+
+/// Reads a table's keys, each as TomlReader would. Where a key is absent, `to`
+/// is left as it is.
+struct TomlTable {
+  TomlReader &in;
+  const toml::table &entries;
+
+  const toml::node *get(std::string_view key) const { return entries.get(key); }
+  /// Empty if the key is absent.
+  std::string origin(std::string_view key) const {
+    return get(key) ? in.origin(get(key)->source()) : "";
+  }
+
+  void text(std::string_view key, auto &to) const {
+    if (const toml::node *node = get(key))
+      to = in.text(*node, key);
+  }
+  void names(std::string_view key, auto &to) const {
+    if (const toml::node *node = get(key))
+      to = in.names(*node, key);
+  }
+  void flag(std::string_view key, auto &to) const {
+    if (const toml::node *node = get(key))
+      to = in.flag(*node, key);
+  }
+  void count(std::string_view key, auto &to, uint32_t least,
+             uint32_t most) const {
+    if (const toml::node *node = get(key))
+      to = in.count(*node, key, least, most);
+  }
+  void sizeBytes(std::string_view key, uint64_t &to) const {
+    if (const toml::node *node = get(key))
+      to = in.sizeBytes(*node, key);
+  }
+  void duration(std::string_view key, std::chrono::milliseconds &to) const {
+    if (const toml::node *node = get(key))
+      to = in.duration(*node, key);
+  }
+  template <class Enum>
+  void choice(std::string_view key, Enum &to,
+              const std::vector<std::string> &choices) const {
+    if (const toml::node *node = get(key))
+      to = Enum(in.choice(*node, key, choices));
+  }
+  /// A string, which `parse` makes an Expected of.
+  void parsed(std::string_view key, auto &to, auto parse) const {
+    if (const toml::node *node = get(key))
+      to = in.parsed(*node, parse(in.text(*node, key)));
+  }
 };
 
 } // namespace ds

@@ -1,9 +1,8 @@
 // Finds out which services read which, and cuts them into stages.
-#include "runtime/config/StageKeys.h"
+#include "runtime/config/Sections.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <set>
 
 namespace ds {
 namespace {
@@ -154,7 +153,7 @@ private:
     bool readsAStream = !isJoin && !producerOf(chain.input);
     action::Join join = readJoin(each);
     std::optional<action::Any> last =
-        readAction(in, *each.table, config.folder, chain, readsAStream);
+        readAction(in, {in, *each.table}, config.folder, chain, readsAStream);
     bool hasChain = readsAStream || (!isJoin && !last) ||
                     !chain.operators.empty() || !chain.params.empty() ||
                     !chain.bindings.empty() || chain.keep ||
@@ -176,7 +175,7 @@ private:
     std::vector<StageInput> inputs;
     for (size_t i = 0; !readsAStream && i < each.inputs.size(); ++i)
       inputs.push_back(connectTo(each, each.inputs[i]));
-    Container container = readContainer(in, *each.table, actions.back());
+    Container container = readContainer(in, {in, *each.table}, actions.back());
     for (size_t i = 0; i < actions.size(); ++i) {
       bool isChain = std::holds_alternative<action::Chain>(actions[i]);
       StageConfig stage{isChain ? chain : ServiceConfig{.sync = chain.sync},

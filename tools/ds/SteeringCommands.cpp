@@ -1,7 +1,6 @@
 #include "tools/ds/SteeringCommands.h"
 
 #include "runtime/net/Steering.h"
-#include "runtime/support/Text.h"
 #include "tools/ds/PipelineCommands.h"
 
 #include <iostream>
@@ -53,14 +52,8 @@ std::optional<std::string> wordsAfter(const std::string &key,
 
 Expected<message::Reschedule>
 parseSchedule(const std::vector<std::string> &spellings) {
-  std::vector<PolicyConfig> policies;
-  for (const std::string &spelled : spellings) {
-    Expected<PolicyConfig> policy = parsePolicy(spelled);
-    if (!policy)
-      return policy.error();
-    policies.push_back(std::move(*policy));
-  }
-  auto files = loadScheduleFiles(policies, {});
+  Expected<std::vector<PolicyConfig>> policies = parsePolicies(spellings);
+  auto files = policies ? loadScheduleFiles(*policies, {}) : policies.error();
   if (!files)
     return files.error();
   return message::Reschedule{spellings, std::move(*files)};

@@ -134,14 +134,11 @@ void Control::makeScheduler(const message::Reschedule &wanted,
                             std::function<void(Expected<Scheduler>)> then) {
   tools.compiling.run(
       [this, wanted]() -> Expected<Scheduler> {
+        auto policies = parsePolicies(wanted.policies);
+        if (!policies)
+          return policies.error();
         StagingConfig staging = config.staging;
-        staging.schedule.clear();
-        for (const std::string &spelled : wanted.policies) {
-          Expected<PolicyConfig> policy = parsePolicy(spelled);
-          if (!policy)
-            return policy.error();
-          staging.schedule.push_back(*policy);
-        }
+        staging.schedule = std::move(*policies);
         auto stack = ds::makeScheduler(staging, wanted.files, tools.compiler);
         if (!stack)
           return stack.error();

@@ -1,4 +1,4 @@
-// Reads the keys that make a service a stage. Private to this folder.
+// The parts of ds.toml that have files of their own. Private to this folder.
 #pragma once
 
 #include "runtime/config/Stages.h"
@@ -6,13 +6,20 @@
 
 namespace ds {
 
+void readSchedule(TomlReader &in, const TomlTable &table,
+                  StagingConfig &staging);
+/// Comes after the services have been read.
+void readEvents(TomlReader &in, const toml::node &node, Config &config);
+
+// What makes a service a stage.
+
 extern const std::vector<std::string> actionKeys, containerKeys;
 
 /// Absent if the table has none. The taps' share of it is added to `chain`.
-std::optional<action::Any> readAction(TomlReader &in, const toml::table &table,
+std::optional<action::Any> readAction(TomlReader &in, const TomlTable &table,
                                       const Path &folder, ServiceConfig &chain,
                                       bool readsAStream);
-Container readContainer(TomlReader &in, const toml::table &table,
+Container readContainer(TomlReader &in, const TomlTable &table,
                         const action::Any &action);
 Pool readPool(TomlReader &in, const toml::node &node);
 
