@@ -61,29 +61,15 @@ void PromptStager::disconnect(PeerId tap) {
     });
 }
 
-void PromptStager::pull(const BlockId &id, PeerId, const Block &block,
-                        const message::Location &, Allowed) {
-  work.emplace_back(
-      [=, this] { protocol.pulled(id, {std::make_shared<Block>(block)}); });
-}
-
-void PromptStager::apply(const BlockId &id, BlockRef block,
-                         std::vector<OwedService> owed) {
+void PromptStager::apply(BlockRef block, std::vector<OwedService> owed,
+                         Then<Block> then) {
   Block done = *block;
   for (const OwedService &each : owed) {
     if (const Part *head = block->headOf(*each.service))
       (void)each.service->tail(head->headOperators);
     done.parts.push_back({.service = each.service->key, .params = each.params});
   }
-  work.emplace_back([=, this] { protocol.applied(id, done); });
-}
-
-void PromptStager::log(const BlockId &id, BlockRef block) {
-  work.emplace_back([=, this] { protocol.logged(id, block); });
-}
-
-void PromptStager::retain(const BlockId &id, BlockRef block, bool) {
-  work.emplace_back([=, this] { protocol.retained(id, block); });
+  work.emplace_back([=] { then(done); });
 }
 
 void PromptStager::outline(ServiceStep own, bool,

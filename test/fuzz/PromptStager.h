@@ -39,15 +39,22 @@ private:
   void measured(StepRecord) override {}
   void record(const note::Note &) override {}
   bool isDivisible(PeerId) const override { return false; }
-  void pull(const BlockId &id, PeerId, const Block &block,
-            const message::Location &, Allowed) override;
+  void pull(PeerId, const Block &block, const message::Location &, Allowed,
+            Then<uint64_t>, Then<Expected<BlockRef>> then) override {
+    work.emplace_back([=] { then({std::make_shared<Block>(block)}); });
+  }
   void resume(PeerId, Allowed) override {}
-  void apply(const BlockId &id, BlockRef block,
-             std::vector<OwedService> owed) override;
-  void log(const BlockId &id, BlockRef block) override;
-  void retain(const BlockId &id, BlockRef block, bool) override;
-  void profile(const BlockId &, BlockRef, std::vector<OwedService>) override {}
-  void inherit(const std::string &, Replay::Output) override {}
+  void apply(BlockRef block, std::vector<OwedService> owed,
+             Then<Block> then) override;
+  void log(BlockRef block, Then<Expected<BlockRef>> then) override {
+    work.emplace_back([=] { then(block); });
+  }
+  void retain(BlockRef block, bool, Then<Expected<BlockRef>> then) override {
+    work.emplace_back([=] { then(block); });
+  }
+  void profile(BlockRef, std::vector<OwedService>, Then<>) override {}
+  void inherit(const std::string &, Replay::Output,
+               Then<Inheritance>) override {}
   void closeLog(bool) override {}
 
   void outline(ServiceStep own, bool,

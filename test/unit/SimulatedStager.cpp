@@ -86,27 +86,29 @@ void SimulatedStager::record(const note::Note &entry) {
     job.overdueSteps.insert(overdue->step);
 }
 
-void SimulatedStager::retain(const BlockId &id, BlockRef block, bool inMemory) {
-  job.work.emplace_back([this, id, block, inMemory] {
+void SimulatedStager::retain(BlockRef block, bool inMemory,
+                             Then<Expected<BlockRef>> then) {
+  job.work.emplace_back([=] {
     Block copy = *block;
     copy.parts = {*block->raw()};
     checkIntact(copy);
     copy.parts[0].isMapped = !inMemory;
-    protocol.retained(id, {std::make_shared<Block>(
-                              withMemory(copy, std::make_shared<bool>(true)))});
+    then({std::make_shared<Block>(
+        withMemory(copy, std::make_shared<bool>(true)))});
   });
 }
 
-void SimulatedStager::profile(const BlockId &id, BlockRef block,
-                              std::vector<OwedService>) {
-  job.work.emplace_back([this, id, block] {
+void SimulatedStager::profile(BlockRef block, std::vector<OwedService>,
+                              Then<> then) {
+  job.work.emplace_back([=] {
     checkIntact(Block{.parts = {*block->raw()}});
-    protocol.profiled(id);
+    then();
   });
 }
 
-void SimulatedStager::pull(const BlockId &id, PeerId, const Block &block,
-                           const message::Location &location, Allowed) {
+void SimulatedStager::pull(PeerId, const Block &block,
+                           const message::Location &location, Allowed,
+                           Then<uint64_t>, Then<Expected<BlockRef>> then) {
   bool inMemory = std::holds_alternative<message::InMemory>(location);
   if (inMemory && protocol.usedBytes() > block.sizeBytes()) {
     EXPECT_LE(protocol.usedBytes(), job.scenario.memoryBytes);
@@ -114,16 +116,16 @@ void SimulatedStager::pull(const BlockId &id, PeerId, const Block &block,
   if (const auto *logged = std::get_if<message::InLog>(&location))
     job.pulledFromOldLogs += logged->fileName == "stager";
   // Shared memory is the harder case: the stager makes no copy.
-  Block pulled =
-      withMemory(block, inMemory ? job.ranks[id.rank].intact.at(block.ordinal)
-                                 : std::make_shared<bool>(true));
+  Block pulled = withMemory(
+      block, inMemory ? job.ranks[block.rank].intact.at(block.ordinal)
+                      : std::make_shared<bool>(true));
   // A block that cannot be read from its log is beyond a tap's help.
   bool mayFail = inMemory || !job.scenario.ranksReturn;
-  job.work.emplace_back([this, id, pulled, mayFail] {
+  job.work.emplace_back([this, then, pulled, mayFail] {
     checkIntact(pulled);
     if (mayFail && job.chance(job.scenario.failedPulls))
-      return protocol.pulled(id, Error{"bad checksum"});
-    protocol.pulled(id, {std::make_shared<Block>(pulled)});
+      return then(Error{"bad checksum"});
+    then({std::make_shared<Block>(pulled)});
   });
 }
 
@@ -131,12 +133,12 @@ void SimulatedStager::resume(PeerId, Allowed) {
   ADD_FAILURE() << "no block here is divisible";
 }
 
-void SimulatedStager::apply(const BlockId &id, BlockRef block,
-                            std::vector<OwedService> owed) {
+void SimulatedStager::apply(BlockRef block, std::vector<OwedService> owed,
+                            Then<Block> then) {
   for (const OwedService &each : owed)
     EXPECT_TRUE(block->raw() || block->headOf(*each.service))
         << block->describe() << " owes a service but has no raw part";
-  job.work.emplace_back([this, id, block, owed] {
+  job.work.emplace_back([this, then, block, owed] {
     checkIntact(*block);
     Block done = *block;
     for (const OwedService &each : owed)
@@ -145,11 +147,12 @@ void SimulatedStager::apply(const BlockId &id, BlockRef block,
             filter(each.service->key, each.params, Maker::Elsewhere));
         done.parts.back().memory = std::make_shared<bool>(true);
       }
-    protocol.applied(id, done);
+    then(done);
   });
 }
 
-void SimulatedStager::log(const BlockId &id, BlockRef block) {
+void SimulatedStager::log(BlockRef block, Then<Expected<BlockRef>> then) {
+  const BlockId id{block->stream, block->step, block->rank};
   askedToLog.insert(id);
   const Scenario &scenario = job.scenario;
   // A checkpoint must not outlive what its rank wrote before it.
@@ -161,14 +164,14 @@ void SimulatedStager::log(const BlockId &id, BlockRef block) {
         EXPECT_TRUE(askedToLog.contains({id.stream, step, id.rank}))
             << block->describe() << " was logged before step " << step;
       }
-  job.work.emplace_back([this, id, block] {
+  job.work.emplace_back([this, then, block] {
     checkIntact(*block);
     if (job.chance(job.scenario.failedWrites))
-      return protocol.logged(id, Error{"disk full"});
+      return then(Error{"disk full"});
     ++job.blocksLoggedByStager;
     openLog.push_back(*block);
-    protocol.logged(id, {std::make_shared<Block>(
-                            withMemory(*block, std::make_shared<bool>(true)))});
+    then({std::make_shared<Block>(
+        withMemory(*block, std::make_shared<bool>(true)))});
   });
 }
 
@@ -258,9 +261,9 @@ void SimulatedStager::conclude(const OutputId &id, int64_t step, Status written,
   });
 }
 
-void SimulatedStager::inherit(const std::string &stream, Replay::Output first) {
-  job.work.emplace_back(
-      [=, this] { protocol.inherited(stream, job.inheritanceAt(first)); });
+void SimulatedStager::inherit(const std::string &, Replay::Output first,
+                              Then<Inheritance> then) {
+  job.work.emplace_back([=, this] { then(job.inheritanceAt(first)); });
 }
 
 void SimulatedStager::closeLog(bool keep) {

@@ -27,16 +27,16 @@ public:
   void wantKernels(const ServiceRef &service, ParamSet params) override;
   void measured(StepRecord record) override;
   void record(const note::Note &entry) override;
-  void retain(const BlockId &id, BlockRef block, bool inMemory) override;
-  void profile(const BlockId &id, BlockRef block,
-               std::vector<OwedService>) override;
-  void pull(const BlockId &id, PeerId tap, const Block &block,
-            const message::Location &location, Allowed) override;
+  void retain(BlockRef block, bool inMemory,
+              Then<Expected<BlockRef>> then) override;
+  void profile(BlockRef block, std::vector<OwedService>, Then<> then) override;
+  void pull(PeerId tap, const Block &block, const message::Location &location,
+            Allowed, Then<uint64_t>, Then<Expected<BlockRef>> then) override;
   void resume(PeerId, Allowed) override;
   bool isDivisible(PeerId) const override { return false; }
-  void apply(const BlockId &id, BlockRef block,
-             std::vector<OwedService> owed) override;
-  void log(const BlockId &id, BlockRef block) override;
+  void apply(BlockRef block, std::vector<OwedService> owed,
+             Then<Block> then) override;
+  void log(BlockRef block, Then<Expected<BlockRef>> then) override;
   void outline(ServiceStep own, bool byRank,
                Then<Expected<std::vector<Outline>>> then) override;
   void writeShare(ServiceStep own, WritePlan place,
@@ -48,7 +48,8 @@ public:
               Then<Places> then) override;
   void conclude(const OutputId &id, int64_t step, Status written, uint64_t,
                 Then<bool> then) override;
-  void inherit(const std::string &stream, Replay::Output first) override;
+  void inherit(const std::string &, Replay::Output first,
+               Then<Inheritance> then) override;
   void closeLog(bool keep) override;
 
   SimulatedJob &job;

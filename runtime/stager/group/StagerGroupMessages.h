@@ -139,11 +139,7 @@ struct Vote {
 
 // From a planner to its children.
 
-struct Prepare {
-  std::string stream;
-  uint64_t switchId = 0;
-  DS_WIRE(stream, switchId)
-};
+using Prepare = message::Prepare;
 
 struct Outcome {
   std::string stream;

@@ -64,10 +64,10 @@ void Control::push(const message::Push &push, const Done &done) {
   if (context.layouts.empty())
     warnings = "ds: warning: no rank has written " + quote(*input) +
                " yet, so the operators' inputs were not checked\n";
-  tools.compiling.run(
+  compiling.run(
       [this, push, context, warnings]() mutable {
         Expected<Service> service =
-            checkPush(push, context, tools.compiler, warnings);
+            checkPush(push, context, compiler, warnings);
         return std::pair(std::move(service), std::move(warnings));
       },
       [this, settings = push.settings, done](auto checked) mutable {
@@ -125,21 +125,21 @@ void Control::amend(const Reconfiguration &reconfiguration, const Done &done) {
     return proceed({});
   Service running = *service;
   running.params = planned->params;
-  tools.compiling.run(
-      [=, this] { return tryParams(running, reconfiguration, tools.runner); },
+  compiling.run(
+      [=, this] { return tryParams(running, reconfiguration, runner); },
       proceed);
 }
 
 void Control::makeScheduler(const message::Reschedule &wanted,
                             std::function<void(Expected<Scheduler>)> then) {
-  tools.compiling.run(
+  compiling.run(
       [this, wanted]() -> Expected<Scheduler> {
         auto policies = parsePolicies(wanted.policies);
         if (!policies)
           return policies.error();
         StagingConfig staging = config.staging;
         staging.schedule = std::move(*policies);
-        auto stack = ds::makeScheduler(staging, wanted.files, tools.compiler);
+        auto stack = ds::makeScheduler(staging, wanted.files, compiler);
         if (!stack)
           return stack.error();
         return Scheduler{std::make_shared<PullScheduler>(std::move(*stack)),

@@ -9,14 +9,11 @@ namespace ds {
 
 class Control {
 public:
-  struct Tools {
-    CompileWorker &compiler;
-    ServiceRunner &runner;
-    WorkerThread &compiling;
-  };
-
-  Control(const Config &config, StagerProtocol &protocol, Tools tools)
-      : config(config), protocol(protocol), tools(tools) {}
+  Control(const Config &config, StagerProtocol &protocol,
+          CompileWorker &compiler, ServiceRunner &runner,
+          WorkerThread &compiling)
+      : config(config), protocol(protocol), compiler(compiler), runner(runner),
+        compiling(compiling) {}
 
   /// Returns whether it is new.
   bool noteLayout(const std::string &stream, const Layout &layout);
@@ -45,7 +42,9 @@ private:
 
   const Config &config;
   StagerProtocol &protocol;
-  Tools tools;
+  CompileWorker &compiler;
+  ServiceRunner &runner;
+  WorkerThread &compiling;
   std::map<std::string, std::vector<Layout>> layouts; ///< By stream.
   std::map<std::string, CostEstimator> estimators;
 };

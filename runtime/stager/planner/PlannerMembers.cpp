@@ -5,7 +5,6 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace ds {
 
@@ -41,9 +40,10 @@ void StreamPlanner::startOver(int32_t ranks) {
   newcomer = {.nextOrdinal = offered,
               .lastStep = lastOfferedStep,
               .excusedStep = lastOfferedStep};
-  rankList.resize(treeRank.isAlone() ? ranks : 0);
-  std::iota(rankList.begin(), rankList.end(), 0);
-  mustCount = !treeRank.isAlone();
+  // Only a lone stager knows whose a rank is before it comes, and so can give
+  // up on one that never does.
+  rankList = countTo(treeRank.isAlone() ? ranks : 0);
+  mustCount = !hasEveryRank();
 }
 
 void StreamPlanner::hear(const stager_group::MemberCount &memberCount) {
@@ -65,7 +65,7 @@ void StreamPlanner::join(const Applicant &applicant) {
   const auto &[tap, rank, ranks, progress, firstUnpulled] = applicant;
   if (ranks != rankCount)
     startOver(ranks);
-  if (!treeRank.isAlone() && !members.contains(rank)) {
+  if (!hasEveryRank() && !members.contains(rank)) {
     mustCount = true;
     rankList.clear();
   }

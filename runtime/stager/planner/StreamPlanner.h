@@ -102,6 +102,8 @@ public:
   int32_t ranks() const { return rankCount; }
   /// Those that offer to this stager, in order. Empty until that is known.
   const std::vector<int32_t> &ownRanks() const { return rankList; }
+  /// So no step of the stream waits for another stager's blocks.
+  bool hasEveryRank() const { return std::ssize(rankList) == rankCount; }
   /// One past the highest ordinal that any rank has offered.
   uint64_t offeredEnd() const { return offered; }
   int64_t lastStep() const { return lastOfferedStep; }

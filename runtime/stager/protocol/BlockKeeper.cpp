@@ -7,6 +7,11 @@ namespace {
 
 constexpr int maxPullAttempts = 3;
 
+BlockRef withoutParts(Block block) {
+  block.parts.clear();
+  return std::make_shared<Block>(std::move(block));
+}
+
 } // namespace
 
 void BlockKeeper::charge(HeldBlock &held) {
@@ -15,7 +20,7 @@ void BlockKeeper::charge(HeldBlock &held) {
   memory.usedBytes -= held.chargedBytes;
   // What lies in a log is only mapped, and the system can take it back.
   held.chargedBytes =
-      holdsRecords ? held.block->sizeBytes() - held.loggedBytes : 0;
+      holdsRecords ? held.block->sizeBytes() - held.copies.mappedBytes : 0;
   memory.usedBytes += held.chargedBytes;
 }
 
@@ -27,31 +32,28 @@ void BlockKeeper::replace(HeldBlock &held, BlockRef block) {
 
 void BlockKeeper::startPull(HeldBlock &held) {
   held.state = HeldBlock::State::Pulling;
-  held.allowed.pull = ++lastPull;
+  held.pull.allowed.pull = ++lastPull;
   charge(held);
-  ++context.inFlight;
-  context.effects.pull(held.id(), held.tap, *held.block, held.location,
-                       held.allowed);
+  context.effects.pull(
+      held.tap, *held.block, held.location, held.pull.allowed,
+      [&held](uint64_t landedBytes) { held.pull.landedBytes = landedBytes; },
+      context.awaiting(
+          std::bind_front(&BlockKeeper::pulled, this, std::ref(held))));
 }
 
-bool BlockKeeper::pulled(HeldBlock &held, Expected<BlockRef> block) {
-  --context.inFlight;
-  if (block) {
-    replace(held, *block);
-    return true;
-  }
-  if (++held.failedPulls == maxPullAttempts || held.fallback)
+void BlockKeeper::pulled(HeldBlock &held, const Expected<BlockRef> &block) {
+  if (block)
+    return replace(held, *block);
+  if (++held.pull.failures == maxPullAttempts || held.fallback)
     return giveUp(held, block.error());
   held.state = HeldBlock::State::Offered;
-  held.allowed = {};
-  held.landedBytes = 0;
+  held.pull = {.failures = held.pull.failures};
   charge(held);
-  return true;
 }
 
 /// The tap still has the block. Once it is cut off it logs it, and comes back
 /// to offer it again.
-bool BlockKeeper::giveUp(HeldBlock &held, const Error &why) {
+void BlockKeeper::giveUp(HeldBlock &held, const Error &why) {
   Block description = *held.block;
   for (Part &part : description.parts)
     part.memory = nullptr;
@@ -59,19 +61,17 @@ bool BlockKeeper::giveUp(HeldBlock &held, const Error &why) {
   held.state = HeldBlock::State::Lost;
   held.lostAt = context.uptime;
   charge(held);
-  if (held.fallback) {
-    fallBack(held);
-    return true;
-  }
+  if (held.fallback)
+    return fallBack(held);
   context.effects.warn("cannot take " + held.block->describe() + ": " +
                        why.message);
   context.effects.disconnect(held.tap);
-  return false;
+  onLost(*held.block);
 }
 
 void BlockKeeper::offerAgain(HeldBlock &held, PeerId tap, const Block &block,
                              const message::InLog &location) {
-  if (held.released)
+  if (!held.copies.inTap)
     return;
   held.fallback = {block, location, tap};
   if (held.state == HeldBlock::State::Offered ||
@@ -86,29 +86,24 @@ void BlockKeeper::fallBack(HeldBlock &held) {
   held.location = std::move(location);
   held.block = std::make_shared<Block>(std::move(block));
   held.state = HeldBlock::State::Offered;
-  held.released = held.logged = true;
-  held.loggedBytes = held.block->sizeBytes();
-  held.allowed = {};
-  held.landedBytes = 0;
-  held.failedPulls = 0;
+  held.copies.inTap = false;
+  held.copies.inLog = true;
+  held.copies.mappedBytes = held.block->sizeBytes();
+  held.pull = {};
   held.tried.clear();
 }
 
 void BlockKeeper::startLogging(HeldBlock &held) {
-  blocksInOwnLog += !std::exchange(held.inOwnLog, true);
+  blocksInOwnLog += !std::exchange(held.copies.inOwnLog, true);
   held.state = HeldBlock::State::Busy;
-  ++context.inFlight;
-  context.effects.log(held.id(), held.block);
-}
-
-bool BlockKeeper::logged(HeldBlock &held, Expected<BlockRef> copy) {
-  --context.inFlight;
-  if (!copy)
-    return giveUp(held, copy.error());
-  held.logged = true;
-  held.loggedBytes = (*copy)->sizeBytes();
-  replace(held, *copy);
-  return true;
+  auto logged = [this, &held](const Expected<BlockRef> &copy) {
+    if (!copy)
+      return giveUp(held, copy.error());
+    held.copies.inLog = true;
+    held.copies.mappedBytes = (*copy)->sizeBytes();
+    replace(held, *copy);
+  };
+  context.effects.log(held.block, context.awaiting(logged));
 }
 
 bool BlockKeeper::startRetaining(const HeldStep &step, HeldBlock &held) {
@@ -119,49 +114,41 @@ bool BlockKeeper::startRetaining(const HeldStep &step, HeldBlock &held) {
       std::ranges::none_of(step.tasks, [&](const auto &each) {
         return each.second.isHeldFor(rank);
       })) {
-    auto description = std::make_shared<Block>(*held.block);
-    description->parts.clear();
-    held.loggedBytes = 0;
-    replace(held, description);
+    held.copies.mappedBytes = 0;
+    replace(held, withoutParts(*held.block));
     return false;
   }
   // The other half is left for the steps that are under way.
   bool inMemory = memory.usedBytes + held.block->raw()->sizeBytes() <=
                   memory.memoryBytes / 2;
   held.state = HeldBlock::State::Busy;
-  ++context.inFlight;
-  context.effects.retain(held.id(), held.block, inMemory);
+  context.effects.retain(held.block, inMemory,
+                         context.awaiting(std::bind_front(
+                             &BlockKeeper::retained, this, std::ref(held))));
   return true;
 }
 
 void BlockKeeper::retained(HeldBlock &held, Expected<BlockRef> copy) {
-  --context.inFlight;
-
   if (!copy) {
     context.effects.warn("history has a gap: " + copy.error().message);
-    auto description = std::make_shared<Block>(*held.block);
-    description->parts.clear();
     held.location = message::Dropped{};
-    copy = BlockRef(description);
+    copy = withoutParts(*held.block);
   }
   const Part *raw = (*copy)->raw();
-  held.loggedBytes = raw && raw->isMapped ? raw->sizeBytes() : 0;
+  held.copies.mappedBytes = raw && raw->isMapped ? raw->sizeBytes() : 0;
   replace(held, *copy);
 }
 
 void BlockKeeper::leaveOut(HeldBlock &held, Block description) {
-  description.parts.clear();
   held.tap = 0;
   held.location = message::Dropped{};
-  held.released = true;
-  held.logged = false;
-  held.loggedBytes = 0;
+  held.copies = {.inTap = false, .inOwnLog = held.copies.inOwnLog};
   held.record.rank = description.rank;
-  replace(held, std::make_shared<Block>(std::move(description)));
+  replace(held, withoutParts(std::move(description)));
 }
 
 void BlockKeeper::release(HeldBlock &held) {
-  if (!std::exchange(held.released, true))
+  if (std::exchange(held.copies.inTap, false))
     context.effects.send(
         held.tap, message::Release{held.block->stream, held.block->ordinal});
 }
@@ -169,9 +156,9 @@ void BlockKeeper::release(HeldBlock &held) {
 void BlockKeeper::letGo(HeldStep &step) {
   for (auto &[rank, held] : step.blocks) {
     release(held);
-    held.logged = false;
-    keepOwnLog |= step.mustKeep && held.inOwnLog;
-    if (std::exchange(held.inOwnLog, false) && --blocksInOwnLog == 0)
+    held.copies.inLog = false;
+    keepOwnLog |= step.mustKeep && held.copies.inOwnLog;
+    if (std::exchange(held.copies.inOwnLog, false) && --blocksInOwnLog == 0)
       context.effects.closeLog(std::exchange(keepOwnLog, false));
   }
   step.mustKeep = false;

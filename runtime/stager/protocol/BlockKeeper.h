@@ -9,20 +9,17 @@ namespace ds {
 
 class BlockKeeper {
 public:
-  BlockKeeper(ProtocolContext &context, uint64_t memoryBytes)
-      : context(context), memory{memoryBytes} {}
+  /// A block that is lost stays so until its tap has logged it and come back.
+  BlockKeeper(ProtocolContext &context, uint64_t memoryBytes,
+              StagerEffects::Then<const Block &> onLost)
+      : context(context), memory{memoryBytes}, onLost(std::move(onLost)) {}
 
   const PullState &budget() const { return memory; }
 
   void startPull(HeldBlock &held);
-  /// Each of these returns false if the block is lost, until its tap has logged
-  /// it and come back.
-  bool pulled(HeldBlock &held, Expected<BlockRef> block);
-  bool logged(HeldBlock &held, Expected<BlockRef> copy);
   void startLogging(HeldBlock &held);
   /// Copies a finished step's block, as history. False if there is no need.
   bool startRetaining(const HeldStep &step, HeldBlock &held);
-  void retained(HeldBlock &held, Expected<BlockRef> copy);
 
   void replace(HeldBlock &held, BlockRef block);
   /// The step goes on without the block.
@@ -38,11 +35,14 @@ public:
 
 private:
   void charge(HeldBlock &held);
-  bool giveUp(HeldBlock &held, const Error &why);
+  void pulled(HeldBlock &held, const Expected<BlockRef> &block);
+  void retained(HeldBlock &held, Expected<BlockRef> copy);
+  void giveUp(HeldBlock &held, const Error &why);
   static void fallBack(HeldBlock &held);
 
   ProtocolContext &context;
   PullState memory;
+  StagerEffects::Then<const Block &> onLost;
   uint64_t lastPull = 0, blocksInOwnLog = 0;
   bool keepOwnLog = false;
 };

@@ -29,22 +29,22 @@ bool mayBeCheckpoint(const StreamState &stream) {
 }
 
 void CheckpointOrder::logInOrder(HeldBlock &held) {
-  const BlockId id = held.id();
-  if (!mayBeCheckpoint(streams.at(id.stream)))
+  const Block &own = *held.block;
+  if (!mayBeCheckpoint(streams.at(own.stream)))
     return keeper.startLogging(held);
-  uint64_t arrival = streams.at(id.stream).stepNumbered(id.step).arrival;
+  uint64_t arrival = streams.at(own.stream).stepNumbered(own.step).arrival;
   std::multimap<uint64_t, HeldBlock *> earlierBlocks; // By arrival.
   // What is parked has been released, and so is in a log already.
   for (auto &[name, stream] : streams)
     for (uint64_t ordinal : stream.awake) {
       HeldStep &step = stream.steps.at(ordinal);
-      if (name == id.stream ? step.number >= id.step : step.arrival > arrival)
+      if (name == own.stream ? step.number >= own.step : step.arrival > arrival)
         break;
-      auto earlier = step.blocks.find(id.rank);
+      auto earlier = step.blocks.find(own.rank);
       if (earlier == step.blocks.end() || step.isResting)
         continue;
       HeldBlock &block = earlier->second;
-      if (block.logged || block.dropped())
+      if (block.copies.inLog || block.dropped())
         continue;
       // The end of that work brings another advance().
       if (block.state == HeldBlock::State::Busy)
@@ -91,7 +91,7 @@ bool CheckpointOrder::mustWaitItsTurn(const OutputId &id) {
       return true;
     // What lacks a block was not written first by all ranks, or is in a log.
     bool isComing =
-        ordinal < stream.wholeEnd && !step.hasLostBlock() &&
+        ordinal < stream.wholeEnd && !step.hasBlock(HeldBlock::State::Lost) &&
         (stream.stalls.empty() || ordinal < *stream.stalls.begin()) &&
         (step.isPlanned || !context.draining);
     if (name != id.stream && step.arrival < own.arrival && isComing &&

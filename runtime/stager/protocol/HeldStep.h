@@ -3,41 +3,51 @@
 
 #include "runtime/stager/protocol/StagerEffects.h"
 
+#include <ranges>
+
 namespace ds {
 
 struct HeldBlock {
   enum class State : uint8_t { Offered, Pulling, Here, Busy, Lost };
 
+  /// Who has the records, beside this stager's memory.
+  struct Copies {
+    bool inTap = true;  ///< In its memory, until that is released.
+    bool inLog = false; ///< Its tap's, or ours.
+    bool inOwnLog = false;
+    uint64_t mappedBytes = 0; ///< Of `block`, from a log or a scratch file.
+  };
+
+  struct Pull {
+    Allowed allowed;
+    uint64_t landedBytes = 0;
+    int failures = 0;
+  };
+
   PeerId tap = 0;
   BlockRef block;
   message::Location location;
   State state = State::Offered;
+  Copies copies;
+  Pull pull;
   /// Where the block is too, now that its tap has come back.
   std::optional<std::tuple<Block, message::InLog, PeerId>> fallback;
   Clock::duration lostAt{}; ///< By `uptime`.
-  Allowed allowed;
-  uint64_t landedBytes = 0;
-  int failedPulls = 0;
   /// How many outputs its tap believes that it has skipped; absent if the tap
   /// is in doubt.
   std::optional<uint64_t> skipped = 0;
-  bool urgent = false;
-  /// The tap holds no memory for it.
-  bool released = false;
-  /// It is in a log: its tap's, or ours.
-  bool logged = false;
-  bool inOwnLog = false;
-  uint64_t loggedBytes = 0, chargedBytes = 0;
+  bool urgent = false; ///< Its rank is waiting for it.
+  uint64_t chargedBytes = 0;
   /// The services that were tried on it, with or without success.
   std::set<ServiceKey> tried;
-  bool isSample = false, isRetained = false, hasGrids = false;
+  bool isRetained = false; ///< As history.
   StepRecord::OfRank record;
   std::optional<Instant> filteringSince, heldBackSince;
 
   bool dropped() const {
     return std::holds_alternative<message::Dropped>(location);
   }
-  BlockId id() const { return {block->stream, block->step, block->rank}; }
+  bool isYetToLand() const { return state <= State::Pulling; }
   bool isDoneWith(const Service &service) const {
     return dropped() || block->outputOf(service) ||
            (state != State::Busy && tried.contains(service.key));
@@ -96,11 +106,21 @@ struct HeldStep {
   /// It waits for another stream's step, which is held back.
   bool followsHeldStep = false;
   bool isPlanned = false, isMeasured = false, isResting = false;
+  bool hasGrids = false;
+  std::set<int32_t> ranksToProfile;
 
-  bool hasLostBlock() const {
-    return std::ranges::any_of(blocks, [](const auto &each) {
-      return each.second.state == HeldBlock::State::Lost;
+  bool hasBlock(HeldBlock::State state) const {
+    return std::ranges::any_of(
+        blocks, [&](const auto &each) { return each.second.state == state; });
+  }
+  bool isAllHere() const {
+    return std::ranges::all_of(blocks, [](const auto &each) {
+      return each.second.state == HeldBlock::State::Here;
     });
+  }
+  bool hasTask(TaskProgress progress) const {
+    return std::ranges::count(tasks | std::views::values, progress,
+                              &ServiceTask::progress) > 0;
   }
 };
 
@@ -115,6 +135,16 @@ struct ProtocolContext {
   uint64_t arrivals = 0; ///< Of steps, on all streams.
   uint32_t inFlight = 0; ///< Effects that have yet to be answered.
   bool draining = false;
+
+  /// Counts an effect as in flight until it calls what this returns. Meanwhile
+  /// its stream, step and block stay where they are.
+  auto awaiting(auto then) {
+    ++inFlight;
+    return [this, then = std::move(then)](auto... result) {
+      --inFlight;
+      then(std::move(result)...);
+    };
+  }
 };
 
 } // namespace ds

@@ -9,6 +9,15 @@
 
 namespace ds {
 
+/// By step, since an ordinal can still change while some rank lacks the output.
+struct BlockId {
+  std::string stream;
+  int64_t step = 0;
+  int32_t rank = 0;
+
+  auto operator<=>(const BlockId &) const = default;
+};
+
 class Predecessor {
 public:
   /// `streams` has each that the history names. `logged` are the blocks in the

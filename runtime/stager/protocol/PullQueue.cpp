@@ -34,7 +34,7 @@ void PullQueue::add(const StreamState &stream, HeldStep &step) {
     bool followsNoGap =
         offeredBelow < ownRanks.size() && rank == ownRanks[offeredBelow];
     ++offeredBelow;
-    if (held.state > HeldBlock::State::Pulling)
+    if (!held.isYetToLand())
       continue;
 
     noteRisk(step, held);
@@ -42,12 +42,13 @@ void PullQueue::add(const StreamState &stream, HeldStep &step) {
     PullRequest request{
         .rank = rank,
         .step = step.number,
-        .sizeBytes = held.block->sizeBytes() - held.loggedBytes,
+        .sizeBytes = held.block->sizeBytes() - held.copies.mappedBytes,
         .waiting = held.urgent || context.draining,
-        .isDivisible = !held.logged && context.effects.isDivisible(held.tap),
+        .isDivisible =
+            !held.copies.inLog && context.effects.isDivisible(held.tap),
         .hasStarted = held.state == HeldBlock::State::Pulling,
-        .grantedBytes = held.allowed.totalBytes,
-        .landedBytes = held.landedBytes,
+        .grantedBytes = held.pull.allowed.totalBytes,
+        .landedBytes = held.pull.landedBytes,
         .offered = held.record.offered,
         .interval = pace.interval(),
         .arrival = step.arrival,
@@ -61,14 +62,14 @@ void PullQueue::add(const StreamState &stream, HeldStep &step) {
 
 void PullQueue::addBacklog(const HeldStep &first) {
   for (const auto &[rank, held] : first.blocks)
-    if (held.state <= HeldBlock::State::Pulling)
+    if (held.isYetToLand())
       noteRisk(first, held);
 }
 
 void PullQueue::noteRisk(const HeldStep &step, const HeldBlock &held) {
   uint64_t &first =
       offers.firstAtRisk.emplace(held.tap, UINT64_MAX).first->second;
-  if (!held.logged)
+  if (!held.copies.inLog)
     first = std::min(first, step.arrival);
 }
 
@@ -97,9 +98,9 @@ PullDecision PullQueue::startPulls(const Streams &streams) {
   PullDecision decision = scheduler.decide(offers.requests, state);
   for (auto [chosen, bytes] : decision.grants) {
     HeldBlock &held = *offers.blocks[chosen];
-    held.allowed.totalBytes += bytes;
+    held.pull.allowed.totalBytes += bytes;
     if (held.state == HeldBlock::State::Pulling)
-      context.effects.resume(held.tap, held.allowed);
+      context.effects.resume(held.tap, held.pull.allowed);
     else
       keeper.startPull(held);
   }

@@ -11,15 +11,6 @@
 
 namespace ds {
 
-/// By step, since an ordinal can still change while some rank lacks the output.
-struct BlockId {
-  std::string stream;
-  int64_t step = 0;
-  int32_t rank = 0;
-
-  auto operator<=>(const BlockId &) const = default;
-};
-
 struct Allowed {
   uint64_t pull = 0; ///< Names one attempt at a block.
   uint64_t totalBytes = 0;
@@ -53,33 +44,35 @@ public:
 
   /// Whether the tap's blocks can be pulled a piece at a time.
   virtual bool isDivisible(PeerId tap) const = 0;
-
-  // Each of these is answered later by the StagerProtocol call named.
-
-  /// pulled(); or paused(), if the block is divisible and has more than
-  /// `allowed`.
-  virtual void pull(const BlockId &id, PeerId tap, const Block &block,
-                    const message::Location &location, Allowed allowed) = 0;
-  /// The same, for a pull that has begun.
+  /// Lets a pull that has begun go on.
   virtual void resume(PeerId tap, Allowed allowed) = 0;
-  /// applied()
-  virtual void apply(const BlockId &id, BlockRef block,
-                     std::vector<OwedService> owed) = 0;
-  /// logged()
-  virtual void log(const BlockId &id, BlockRef block) = 0;
-  /// retained(), with a copy of the raw part that is the stager's own.
-  virtual void retain(const BlockId &id, BlockRef block, bool inMemory) = 0;
-  /// profiled(), once the services have been tried on the block's raw part.
-  virtual void profile(const BlockId &id, BlockRef block,
-                       std::vector<OwedService> services) = 0;
-  /// inherited(), with what earlier launches leave to the stream.
-  virtual void inherit(const std::string &stream, Replay::Output first) = 0;
+
+  // Each call that takes a `then` does its work later, and gives it the result.
+
+  template <class... Result>
+  using Then = std::function<void(Result...)>;
+
+  /// If the block is divisible and has more than `allowed`, `paused` is first
+  /// told how much has landed.
+  virtual void pull(PeerId tap, const Block &block,
+                    const message::Location &location, Allowed allowed,
+                    Then<uint64_t> paused, Then<Expected<BlockRef>> then) = 0;
+  virtual void apply(BlockRef block, std::vector<OwedService> owed,
+                     Then<Block> then) = 0;
+  /// Gives the copy in the log.
+  virtual void log(BlockRef block, Then<Expected<BlockRef>> then) = 0;
+  /// Gives a copy of the raw part that is the stager's own.
+  virtual void retain(BlockRef block, bool inMemory,
+                      Then<Expected<BlockRef>> then) = 0;
+  /// Tries the services on the block's raw part.
+  virtual void profile(BlockRef block, std::vector<OwedService> services,
+                       Then<> then) = 0;
+  /// Gives what earlier launches leave to the stream.
+  virtual void inherit(const std::string &stream, Replay::Output first,
+                       Then<Inheritance> then) = 0;
 
   // These specialize and publish a step. The first two are for a stager's own
   // blocks, and the rest are the lead's.
-
-  template <class Result>
-  using Then = std::function<void(Result)>;
 
   virtual void outline(ServiceStep own, bool byRank,
                        Then<Expected<std::vector<Outline>>> then) = 0;

@@ -11,7 +11,8 @@ StagerProtocol::StagerProtocol(note::RunBegan configured,
                                StagerEffects &effects)
     : configured(std::move(configured)), timeout(settings.timeout),
       context{settings.treeRank, effects},
-      keeper(context, settings.memoryBytes),
+      keeper(context, settings.memoryBytes,
+             std::bind_front(&StagerProtocol::noteLost, this)),
       pulls(std::move(scheduler), context, keeper),
       failures(context, keeper, timeout, settings.rankTimeout),
       reductions(settings.treeRank, effects),
@@ -55,10 +56,10 @@ void StagerProtocol::advance(Instant now) {
       stream.planner.stopRetrying();
     stream.reportOffered(reductions.recountsOf(name));
     stream.announceOutputs();
-    if (auto first = stream.planner.takeFirstOutput()) {
-      ++context.inFlight;
-      context.effects.inherit(name, *first);
-    }
+    if (auto first = stream.planner.takeFirstOutput())
+      context.effects.inherit(name, *first,
+                              context.awaiting(std::bind_front(
+                                  &StreamPlanner::inherit, &stream.planner)));
     stream.planner.advance(now);
     failures.callOverdue(stream);
     driver.advanceStream(stream);
@@ -129,7 +130,7 @@ bool StagerProtocol::hasOffersFrom(PeerId tap) const {
   for (const auto &[name, stream] : streams)
     for (const auto &[ordinal, step] : stream.steps)
       for (const auto &[rank, held] : step.blocks)
-        if (held.tap == tap && held.state <= HeldBlock::State::Pulling)
+        if (held.tap == tap && held.isYetToLand())
           return true;
   return false;
 }
@@ -214,19 +215,19 @@ void StagerProtocol::admit(StreamState &stream, PeerId tap,
   held.skipped =
       offered.isInDoubt ? std::nullopt : std::optional(offered.skipped);
   held.location = std::move(offered.location);
-  held.released = !std::holds_alternative<message::InMemory>(held.location);
-  held.logged = std::holds_alternative<message::InLog>(held.location);
-  held.loggedBytes = held.logged ? block.sizeBytes() : 0;
+  held.copies.inTap = std::holds_alternative<message::InMemory>(held.location);
+  held.copies.inLog = std::holds_alternative<message::InLog>(held.location);
+  held.copies.mappedBytes = held.copies.inLog ? block.sizeBytes() : 0;
   held.record = {.rank = block.rank,
                  .times = block.times,
                  .inputBytes = block.inputBytes,
-                 .sentBytes = block.sizeBytes(),
-                 .hadRaw = block.raw() != nullptr};
+                 .sentBytes = block.sizeBytes()};
   justOffered.push_back(&held);
-  held.hasGrids = block.raw() && !block.raw()->domains.empty();
-  held.isSample = block.raw() && block.rank == stream.rankToSample;
-  if (held.isSample)
+  step.hasGrids |= block.raw() && !block.raw()->domains.empty();
+  if (block.raw() && rank == stream.rankToSample) {
+    step.ranksToProfile.insert(rank);
     stream.rankToSample.reset();
+  }
   held.block = std::make_shared<Block>(std::move(offered.block));
   if (held.dropped())
     held.state = HeldBlock::State::Here;
@@ -272,46 +273,11 @@ void StagerProtocol::sample(const std::string &stream, int32_t rank) {
   streams.at(stream).planner.sendToRank(rank, message::SendRaw{stream});
 }
 
-// Answers to effects.
-
-void StagerProtocol::noteLost(const BlockId &id) {
-  if (!context.treeRank.isAlone())
+void StagerProtocol::noteLost(const Block &block) {
+  if (const StreamState &stream = streams.at(block.stream);
+      !stream.planner.hasEveryRank())
     context.effects.tell(
-        0, stager_group::Stall{id.stream,
-                               streams.at(id.stream).ordinals.at(id.step)});
-}
-
-void StagerProtocol::pulled(const BlockId &id, Expected<BlockRef> block) {
-  if (!keeper.pulled(blockOf(id), std::move(block)))
-    noteLost(id);
-}
-
-void StagerProtocol::paused(const BlockId &id, uint64_t landedBytes) {
-  blockOf(id).landedBytes = landedBytes;
-}
-
-void StagerProtocol::applied(const BlockId &id, Block block) {
-  driver.applied(streams.at(id.stream), id, std::move(block));
-}
-
-void StagerProtocol::logged(const BlockId &id, Expected<BlockRef> block) {
-  if (!keeper.logged(blockOf(id), std::move(block)))
-    noteLost(id);
-}
-
-void StagerProtocol::retained(const BlockId &id, Expected<BlockRef> copy) {
-  keeper.retained(blockOf(id), std::move(copy));
-}
-
-void StagerProtocol::profiled(const BlockId &id) {
-  --context.inFlight;
-  blockOf(id).state = HeldBlock::State::Here;
-}
-
-void StagerProtocol::inherited(const std::string &stream,
-                               Inheritance inheritance) {
-  --context.inFlight;
-  streams.at(stream).planner.inherit(std::move(inheritance));
+        0, stager_group::Stall{block.stream, stream.ordinals.at(block.step)});
 }
 
 // Messages from stagers.

@@ -60,17 +60,6 @@ public:
   /// From a stager. A broadcast is passed on, whoever it is for.
   void hear(stager_group::Message incoming);
 
-  // Answers to StagerEffects.
-
-  void pulled(const BlockId &id, Expected<BlockRef> block);
-  void paused(const BlockId &id, uint64_t landedBytes);
-  void applied(const BlockId &id, Block block);
-  /// `block` is the copy in the log.
-  void logged(const BlockId &id, Expected<BlockRef> block);
-  void retained(const BlockId &id, Expected<BlockRef> copy);
-  void profiled(const BlockId &id);
-  void inherited(const std::string &stream, Inheritance inheritance);
-
   void advance(Instant now);
   /// When to advance() again, if no event comes first.
   Instant retryAt() const { return driver.retryAt(); }
@@ -96,15 +85,12 @@ public:
 
 private:
   StreamState &streamNamed(const std::string &name);
-  HeldBlock &blockOf(const BlockId &id) {
-    return streams.at(id.stream).stepNumbered(id.step).blocks.at(id.rank);
-  }
   /// Null if this stager has no ranks in it.
   HeldStep *findStep(const OutputId &id);
   void admit(StreamState &stream, PeerId tap, message::Offer offered);
   void offerAgain(StreamState &stream, PeerId tap,
                   const message::Offer &offered);
-  void noteLost(const BlockId &id);
+  void noteLost(const Block &block);
 
   void handle(stager_group::Recount &recount);
   void handle(stager_group::Count &count) { reductions.count(count); }

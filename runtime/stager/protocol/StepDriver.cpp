@@ -20,12 +20,6 @@ constexpr Milliseconds flushPatience(250);
 
 } // namespace
 
-StepDriver::StepDriver(Parts parts)
-    : context(parts.context), streams(parts.streams), keeper(parts.keeper),
-      pulls(parts.pulls), failures(parts.failures),
-      predecessor(parts.predecessor), joint(parts.joint),
-      checkpoints(streams, pulls.scheduler, context, keeper) {}
-
 void StepDriver::begin() {
   needsMemory = awaitsGroup = false;
   checkpointsWaiting.clear();
@@ -104,29 +98,26 @@ void StepDriver::planTasks(const StreamState &stream, uint64_t ordinal,
     }
 }
 
-bool StepDriver::mayBeHeldBack(const HeldStep &step, bool isSwitching) const {
+bool StepDriver::mayBeHeldBack(const StepView &view) const {
+  const HeldStep &step = view.step;
   auto isHeld = [](const auto &each) {
-    return each.second.state <= HeldBlock::State::Pulling &&
-           !each.second.urgent;
-  };
-  auto awaitsOthers = [](const auto &each) {
-    return each.second.progress == TaskProgress::Ready ||
-           each.second.progress == TaskProgress::Specializing;
+    return each.second.isYetToLand() && !each.second.urgent;
   };
   if (step.followsHeldStep || (pulls.scheduler.canHoldBack() &&
                                std::ranges::any_of(step.blocks, isHeld)))
     return true;
   // Another stager may have promised a switch not to touch this step yet.
-  return (pulls.scheduler.canHoldBack() || isSwitching) &&
-         !context.treeRank.isAlone() &&
-         std::ranges::any_of(step.tasks, awaitsOthers);
+  return (pulls.scheduler.canHoldBack() || view.planner.isSwitching()) &&
+         !view.planner.hasEveryRank() &&
+         (step.hasTask(TaskProgress::Ready) ||
+          step.hasTask(TaskProgress::Specializing));
 }
 
 bool StepDriver::canBeParked(const StepView &view) {
   return !view.isWhole && !view.planner.ownRanks().empty() &&
-         std::ranges::all_of(view.step.blocks, [](const auto &each) {
-           return each.second.released &&
-                  each.second.state == HeldBlock::State::Here;
+         view.step.isAllHere() &&
+         std::ranges::none_of(view.step.blocks, [](const auto &each) {
+           return each.second.copies.inTap;
          });
 }
 
@@ -141,9 +132,7 @@ void StepDriver::advanceStream(StreamState &stream) {
     planTasks(stream, ordinal, step);
     if (step.isResting) {
       // History that was evicted lives on in its mapping, and needs no log.
-      if (std::ranges::all_of(step.blocks, [](const auto &each) {
-            return each.second.state == HeldBlock::State::Here;
-          }))
+      if (step.isAllHere())
         keeper.letGo(step);
       ++entry;
       continue;
@@ -151,14 +140,13 @@ void StepDriver::advanceStream(StreamState &stream) {
     bool whole = ordinal < stream.wholeEnd;
     stalled |= !whole || !step.isPlanned ||
                (!stream.stalls.empty() && ordinal >= *stream.stalls.begin()) ||
-               step.hasLostBlock();
+               step.hasBlock(HeldBlock::State::Lost);
     StepView view{stream, stream.planner, ordinal, step, stalled, whole};
     if (step.isPlanned)
       for (const PlannedService &planned :
            stream.planner.planAt(ordinal).services)
         advanceService(view, planned);
-    view.isHeldBack = isHeldBack |=
-        mayBeHeldBack(step, stream.planner.isSwitching());
+    view.isHeldBack = isHeldBack |= mayBeHeldBack(view);
     pulls.add(stream, step);
     for (auto &[rank, held] : step.blocks)
       advanceBlock(view, rank, held);
@@ -218,9 +206,9 @@ void StepDriver::advanceService(const StepView &view,
       return;
 
   OutputId id{view.stream.name, view.ordinal, planned.key};
-  if (!toSpecialize && !isCleared && checkpoints.mustWaitItsTurn(id))
-    return checkpointsWaiting.push_back(id);
   if (!toSpecialize && !isCleared) {
+    if (checkpoints.mustWaitItsTurn(id))
+      return checkpointsWaiting.push_back(id);
     progress = TaskProgress::Ready;
     awaitsGroup = true;
     return context.effects.tell(
@@ -229,11 +217,7 @@ void StepDriver::advanceService(const StepView &view,
                                    view.step.number,
                                    int32_t(view.step.blocks.size())});
   }
-  bool cannotSplit =
-      planned.headOperators > 0 &&
-      std::ranges::any_of(view.step.blocks, [](const auto &each) {
-        return each.second.hasGrids;
-      });
+  bool cannotSplit = planned.headOperators > 0 && view.step.hasGrids;
   ServiceStep step{.service = service,
                    .step = view.step.number,
                    .params = *params,
@@ -269,10 +253,7 @@ void StepDriver::advanceBlock(const StepView &view, int32_t rank,
   if (held.dropped())
     return;
   // A file that is being written may be reading the tap's own memory.
-  if (held.logged &&
-      std::ranges::none_of(view.step.tasks, [](const auto &each) {
-        return each.second.progress == TaskProgress::Publishing;
-      }))
+  if (held.copies.inLog && !view.step.hasTask(TaskProgress::Publishing))
     keeper.release(held);
 
   std::vector<OwedService> owed;
@@ -290,15 +271,17 @@ void StepDriver::advanceBlock(const StepView &view, int32_t rank,
   }
   if (owed.empty()) {
     bool waitsInVain = false;
-    if (view.isHeldBack && held.urgent && !held.released && !context.draining) {
+    if (view.isHeldBack && held.urgent && held.copies.inTap &&
+        !context.draining) {
       held.heldBackSince = held.heldBackSince.value_or(context.now);
       Instant due = *held.heldBackSince + flushPatience;
       waitsInVain = context.now >= due;
       if (!waitsInVain)
         flushRetryAt = std::min(flushRetryAt, due);
     }
-    if (!held.logged && (view.step.mustKeep || waitsInVain ||
-                         (view.stalled && (held.urgent || context.draining))))
+    if (!held.copies.inLog &&
+        (view.step.mustKeep || waitsInVain ||
+         (view.stalled && (held.urgent || context.draining))))
       checkpoints.logInOrder(held);
     return;
   }
@@ -312,27 +295,30 @@ void StepDriver::advanceBlock(const StepView &view, int32_t rank,
     held.state = HeldBlock::State::Busy;
     applying = true;
     held.filteringSince = context.now;
-    ++context.inFlight;
-    context.effects.apply(held.id(), held.block, std::move(owed));
+    context.effects.apply(held.block, std::move(owed),
+                          context.awaiting([this, view, &held](Block done) {
+                            applied(view.planner, view.step, held,
+                                    std::move(done));
+                          }));
   }
 }
 
-void StepDriver::applied(StreamState &stream, const BlockId &id, Block block) {
-  --context.inFlight;
+void StepDriver::applied(const StreamPlanner &planner, HeldStep &step,
+                         HeldBlock &held, Block block) {
   applying = false;
-  HeldStep &step = stream.stepNumbered(id.step);
-  HeldBlock &held = step.blocks.at(id.rank);
-  bool needsRaw =
-      held.logged || held.isSample || step.wasOverdue || !step.isPlanned;
+  bool needsRaw = held.copies.inLog ||
+                  step.ranksToProfile.contains(block.rank) || step.wasOverdue ||
+                  !step.isPlanned;
   for (const auto &[key, task] : step.tasks) {
-    needsRaw |= task.isHeldFor(id.rank);
-    if (!task.isOwedBy(id.rank) || task.isDone())
+    needsRaw |= task.isHeldFor(block.rank);
+    if (!task.isOwedBy(block.rank) || task.isDone())
       continue;
-    const Service &service = *stream.planner.service(key);
+    const Service &service = *planner.service(key);
     bool done = block.outputOf(service);
     step.mustKeep |= !done && held.tried.contains(key);
     needsRaw |= !done || service.storesWhole();
-    if (const Part *head = block.headOf(service); head && done && !held.logged)
+    if (const Part *head = block.headOf(service);
+        head && done && !held.copies.inLog)
       block.parts.erase(block.parts.begin() + (head - block.parts.data()));
   }
   if (!needsRaw)
@@ -350,7 +336,7 @@ bool StepDriver::finish(const StepView &view) {
       return false;
   for (const auto &[rank, held] : step.blocks)
     if (held.state != HeldBlock::State::Here ||
-        (step.mustKeep && !held.logged && !held.dropped()))
+        (step.mustKeep && !held.copies.inLog && !held.dropped()))
       return false;
   starvedSince.reset();
   measure(view.stream, view.ordinal, step, context);
@@ -369,7 +355,7 @@ bool StepDriver::finish(const StepView &view) {
 }
 
 bool StepDriver::startProfile(const StepView &view, HeldBlock &held) {
-  if (!std::exchange(held.isSample, false) || context.draining ||
+  if (!view.step.ranksToProfile.erase(held.block->rank) || context.draining ||
       !held.block->raw())
     return false;
   std::vector<OwedService> services;
@@ -378,8 +364,9 @@ bool StepDriver::startProfile(const StepView &view, HeldBlock &held) {
     services.push_back({view.planner.service(planned.key),
                         *view.planner.paramsAt(planned, view.ordinal)});
   held.state = HeldBlock::State::Busy;
-  ++context.inFlight;
-  context.effects.profile(held.id(), held.block, std::move(services));
+  auto profiled = [&held] { held.state = HeldBlock::State::Here; };
+  context.effects.profile(held.block, std::move(services),
+                          context.awaiting(profiled));
   return true;
 }
 

@@ -17,25 +17,24 @@
 
 namespace ds {
 
-class StepDriver {
-public:
-  struct Parts {
-    ProtocolContext &context;
-    Streams &streams;
-    BlockKeeper &keeper;
-    PullQueue &pulls;
-    FailureDetector &failures;
-    const Predecessor &predecessor;
-    JointOutputs &joint;
-  };
+struct ProtocolParts {
+  ProtocolContext &context;
+  Streams &streams;
+  BlockKeeper &keeper;
+  PullQueue &pulls;
+  FailureDetector &failures;
+  const Predecessor &predecessor;
+  JointOutputs &joint;
+};
 
-  explicit StepDriver(Parts parts);
+class StepDriver : ProtocolParts {
+public:
+  explicit StepDriver(ProtocolParts parts) : ProtocolParts(parts) {}
 
   /// One pass is begin(), advanceStream() for each stream, and end().
   void begin();
   void advanceStream(StreamState &stream);
   void end();
-  void applied(StreamState &stream, const BlockId &id, Block block);
 
   /// When to make another pass, if no event comes first.
   Instant retryAt() const { return std::min(schedulerRetryAt, flushRetryAt); }
@@ -56,23 +55,18 @@ private:
   };
 
   void planTasks(const StreamState &stream, uint64_t ordinal, HeldStep &step);
-  bool mayBeHeldBack(const HeldStep &step, bool isSwitching) const;
+  bool mayBeHeldBack(const StepView &view) const;
   static bool canBeParked(const StepView &view);
   void advanceService(const StepView &view, const PlannedService &planned);
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
+  void applied(const StreamPlanner &planner, HeldStep &step, HeldBlock &held,
+               Block block);
   bool finish(const StepView &view);
   bool startProfile(const StepView &view, HeldBlock &held);
   void relieveMemory();
   void evict();
 
-  ProtocolContext &context;
-  Streams &streams;
-  BlockKeeper &keeper;
-  PullQueue &pulls;
-  FailureDetector &failures;
-  const Predecessor &predecessor;
-  JointOutputs &joint;
-  CheckpointOrder checkpoints;
+  CheckpointOrder checkpoints{streams, pulls.scheduler, context, keeper};
 
   /// Those that waited their turn in this pass, and whether one need wait no
   /// more.

@@ -1,7 +1,5 @@
 #include "runtime/stager/protocol/StepMeasures.h"
 
-#include <algorithm>
-
 namespace ds {
 
 void measure(const StreamState &stream, uint64_t ordinal, HeldStep &step,
@@ -44,7 +42,7 @@ Backlog measureBacklog(const Streams &streams, uint64_t usedBytes) {
     for (const auto &[ordinal, step] : stream.steps) {
       found.heldSteps += step.isResting;
       for (const auto &[rank, held] : step.blocks)
-        found.blocksToPull += held.state <= HeldBlock::State::Pulling;
+        found.blocksToPull += held.isYetToLand();
       for (const auto &[key, task] : step.tasks)
         owed[key.name] += task.duty == Duty::Owed && !task.isDone();
       // Far back in the queue, a step has no tasks yet.

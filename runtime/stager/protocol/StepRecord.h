@@ -13,7 +13,6 @@ struct StepRecord {
     uint64_t inputBytes = 0, sentBytes = 0;
     Instant offered, landed;
     Clock::duration filtering{}; ///< In the stager, its turn included.
-    bool hadRaw = false;
   };
   /// One that the output was owed to.
   struct OfService {

@@ -85,7 +85,7 @@ int64_t StreamState::firstUnpulled(int32_t rank) const {
   for (uint64_t ordinal : awake) {
     const HeldStep &step = steps.at(ordinal);
     if (auto held = step.blocks.find(rank);
-        held != step.blocks.end() && !held->second.released)
+        held != step.blocks.end() && held->second.copies.inTap)
       return step.number;
   }
   return INT64_MAX;
@@ -98,9 +98,14 @@ void StreamState::reportOffered(uint64_t recounts) {
     if (step.blocks.size() != planner.ownRanks().size())
       return;
     // With no round to wait for, a flush never finds its step stalled.
-    if (context.treeRank.isAlone())
+    if (context.treeRank.isLead() && planner.hasEveryRank()) {
+      for (uint32_t child : context.treeRank.children())
+        context.effects.tell(child,
+                             stager_group::Reached{stager_group::Round::Offered,
+                                                   {name, next},
+                                                   step.number});
       noteWhole(step.number);
-    else
+    } else {
       context.effects.tell(
           context.treeRank.own,
           stager_group::Contribution{.round = stager_group::Round::Offered,
@@ -108,6 +113,7 @@ void StreamState::reportOffered(uint64_t recounts) {
                                      .step = step.number,
                                      .ranks = int32_t(step.blocks.size()),
                                      .recounts = recounts});
+    }
   }
 }
 
@@ -148,9 +154,7 @@ void StreamState::forgetHistory(bool all) {
   while (steps.begin() != working) {
     auto &[ordinal, step] = *steps.begin();
     if ((!all && ordinal + step.history >= finishedEnd) ||
-        std::ranges::any_of(step.blocks, [](const auto &each) {
-          return each.second.state == HeldBlock::State::Busy;
-        }))
+        step.hasBlock(HeldBlock::State::Busy))
       return;
     keeper.letGo(step);
     keeper.discharge(step);

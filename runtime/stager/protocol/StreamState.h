@@ -48,7 +48,7 @@ public:
   /// The ranks that lacked the outputs before this one have been told of
   /// them.
   uint64_t announcedEnd = 0;
-  /// In a stager group, some stager has lost a block of each of these.
+  /// Where stagers share the ranks, one has lost a block of each of these.
   std::set<uint64_t> stalls;
   std::optional<int32_t> rankToSample;
   /// Between them, the ordinals of `steps`. A step is parked while it can

@@ -4,11 +4,11 @@
 #include "runtime/net/Sockets.h"
 #include "runtime/stager/server/ServerImpl.h"
 #include "runtime/support/Lists.h"
+#include "runtime/support/Overloaded.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace ds {
 namespace {
@@ -133,47 +133,44 @@ void Server::askAllToDrain() {
 }
 
 void Server::hear(stager_group::Message incoming) {
-  if (std::holds_alternative<stager_group::Drain>(incoming)) {
-    if (!listener)
-      return;
-    beginDrain();
-  } else if (std::holds_alternative<stager_group::Listen>(incoming) &&
-             listener) {
-    if (Status open = listener->listenOnNetwork(""); !open)
-      report(open.error());
-    tell(0, stager_group::Address{treeRank.own, listener->address()});
-  } else if (auto *given = std::get_if<stager_group::Address>(&incoming);
-             given && discovery) {
-    if (Status written = discovery->note(std::move(*given)); !written) {
-      outcome = written;
-      askAllToDrain();
-    }
-  } else if (auto *attendance =
-                 std::get_if<stager_group::Attendance>(&incoming);
-             attendance && discovery) {
-    discovery->note(*attendance);
-    nextLookAround = {};
-  } else if (auto *application =
-                 std::get_if<stager_group::Application>(&incoming)) {
-    judge(*application);
-  } else if (auto *admission =
-                 std::get_if<stager_group::Admission>(&incoming)) {
-    answer(*admission);
-  } else if (auto *departure =
-                 std::get_if<stager_group::Departure>(&incoming)) {
-    gate.leave(departure->tap, unixMilliseconds());
-  } else if (auto *seen = std::get_if<stager_group::SeenLayout>(&incoming)) {
-    control.noteLayout(seen->stream, seen->layout);
-  } else if (auto *figures = std::get_if<StagerMetrics>(&incoming)) {
-    return monitor.note(std::move(*figures));
-  } else if (auto *signal = std::get_if<message::Signal>(&incoming)) {
-    events.fromRank(*signal);
-  } else if (auto *wanted = std::get_if<message::Reschedule>(&incoming);
-             wanted && !treeRank.isLead()) {
-    reschedule(*wanted, [](const Status &) {});
-  }
-  bool isMemberCount =
-      std::holds_alternative<stager_group::MemberCount>(incoming);
+  using namespace stager_group;
+  if (std::holds_alternative<Drain>(incoming) && !listener)
+    return;
+  Overloaded handle{
+      [&](Drain &) { beginDrain(); },
+      [&](Listen &) {
+        if (!listener)
+          return;
+        if (Status open = listener->listenOnNetwork(""); !open)
+          report(open.error());
+        tell(0, Address{treeRank.own, listener->address()});
+      },
+      [&](Address &given) {
+        if (Status written = discovery ? discovery->note(given) : Status();
+            !written) {
+          outcome = written;
+          askAllToDrain();
+        }
+      },
+      [&](Attendance &theirs) {
+        if (!discovery)
+          return;
+        discovery->note(theirs);
+        nextLookAround = {};
+      },
+      [&](Application &application) { judge(application); },
+      [&](Admission &admission) { answer(admission); },
+      [&](Departure &gone) { gate.leave(gone.tap, unixMilliseconds()); },
+      [&](SeenLayout &seen) { control.noteLayout(seen.stream, seen.layout); },
+      [&](StagerMetrics &figures) { monitor.note(std::move(figures)); },
+      [&](message::Signal &signal) { events.fromRank(signal); },
+      [&](message::Reschedule &wanted) {
+        if (!treeRank.isLead())
+          reschedule(wanted, [](const Status &) {});
+      },
+      [](auto &) {}};
+  std::visit(handle, incoming);
+  bool isMemberCount = std::holds_alternative<MemberCount>(incoming);
   protocol.hear(std::move(incoming));
   if (isMemberCount)
     events.catchUp();
@@ -292,29 +289,6 @@ void Server::startCompile(Instant now) {
                                /*located=*/true});
           kernels.compiled(*job, std::move(kernel), Clock::now());
         });
-}
-
-Status serve(const Config &config, const ServerOptions &options,
-             const Communicator &comm) {
-  guardFolder({config.output}, options.run);
-  if (options.takesOver)
-    if (Status taken =
-            comm.agree(comm.isLead() ? takeOverRun({config.output}, options.run,
-                                                   3 * config.tap.timeout)
-                                     : Status());
-        !taken)
-      return taken;
-  Lease lease(journalOf({config.output}, options.run, comm.ownRank()));
-  Secret secret = randomSecret();
-  Bytes leads = comm.fromLead(copyBytes(secret.data(), sizeof(secret)));
-  std::memcpy(secret.data(), leads.data(), sizeof(secret));
-  Expected<Start> start =
-      prepareToServe(config, options.run,
-                     {uint32_t(comm.ownRank()), uint32_t(comm.size())}, secret);
-  if (Status ready = comm.agree(start ? Status() : start.error()); !ready)
-    return ready;
-  Status served = Server(config, options, std::move(*start)).run();
-  return comm.agree(served);
 }
 
 } // namespace ds

@@ -2,13 +2,10 @@
 #include "runtime/stager/server/ServerImpl.h"
 
 #include "runtime/net/Sockets.h"
+#include "runtime/support/Overloaded.h"
 #include "runtime/support/Text.h"
 
 namespace ds {
-
-Status Server::handle(PeerId, Peer &, auto &) {
-  return Error{"a message came that only a stager sends"};
-}
 
 Status Server::dispatch(PeerId id, Peer &peer, message::Message &incoming) {
   bool opensConnection = std::visit(
@@ -22,11 +19,56 @@ Status Server::dispatch(PeerId id, Peer &peer, message::Message &incoming) {
        !std::holds_alternative<message::Signal>(incoming)) ||
       (peer.hello && !peer.isAdmitted))
     return Error{"a message came out of turn"};
-  return std::visit([&](auto &held) { return this->handle(id, peer, held); },
-                    incoming);
+
+  Status handled;
+  auto reply = [this, id](const auto &outgoing) { send(id, outgoing); };
+  Overloaded handle{
+      [&](message::Hello &hello) { handled = greet(id, peer, hello); },
+      [&](message::Open &open) { openStream(id, *peer.hello, open); },
+      [&](message::WantKernel &request) {
+        kernels.subscribe(id, peer.hello->target, request);
+        if (control.noteLayout(request.stream, request.layout) &&
+            !treeRank.isLead())
+          tell(0, stager_group::SeenLayout{request.stream, request.layout});
+      },
+      [&](message::Offer &offer) {
+        if (handled = peer.schemas.restore(offer); !handled)
+          return;
+        kernels.observe(id, offer.block);
+        protocol.offer(id, std::move(offer));
+      },
+      [&](message::Waiting &) { protocol.waiting(id); },
+      [&](message::Phases &phases) {
+        protocol.notePhases(id, {std::move(phases.profile), Clock::now()});
+      },
+      [&](message::Vote &vote) { protocol.vote(id, vote); },
+      [&](message::Goodbye &goodbye) { sayFarewell(id, peer, goodbye.report); },
+      [&](message::Push &push) { control.push(push, reply); },
+      [&](Reconfiguration &wanted) { control.amend(wanted, reply); },
+      [&](message::Reschedule &wanted) { setSchedule(id, wanted); },
+      [&](message::Signal &signal) {
+        if (!peer.hello)
+          events.fromCommand(signal, reply);
+        else if (treeRank.isLead())
+          events.fromRank(signal);
+        else
+          tell(0, signal);
+      },
+      [&](message::Probe &probe) {
+        fetcher.probe(id, probe,
+                      localAddress(peer.channel.descriptor()).address, reply);
+      },
+      [&](message::WantStatus &) {
+        reply(message::StatusReply{monitor.answer()});
+      },
+      [&](auto &) {
+        handled = Error{"a message came that only a stager sends"};
+      }};
+  std::visit(handle, incoming);
+  return handled;
 }
 
-Status Server::handle(PeerId id, Peer &peer, message::Hello &hello) {
+Status Server::greet(PeerId id, Peer &peer, message::Hello &hello) {
   if (!hello.job.empty() && hello.job != began.job) {
     send(id, message::Welcome{"the stager belongs to another job"});
     return {};
@@ -69,10 +111,11 @@ void Server::answer(const stager_group::Admission &admission) {
     send(admission.peer, message::WantPhases{});
 }
 
-Status Server::handle(PeerId id, Peer &peer, message::Open &open) {
+void Server::openStream(PeerId id, const message::Hello &hello,
+                        const message::Open &open) {
   if (protocol.isRegrouping(open.stream) &&
       (!open.progress || open.progress->beganAlone) &&
-      membership.followsUnfinishedWork(*peer.hello))
+      membership.followsUnfinishedWork(hello))
     send(id,
          message::Opened{
              .stream = open.stream,
@@ -80,105 +123,34 @@ Status Server::handle(PeerId id, Peer &peer, message::Open &open) {
                         "will be too, until all are recovered at the end",
              .mustLog = true});
   else
-    protocol.open(id, peer.hello->rank, peer.hello->ranks, open);
+    protocol.open(id, hello.rank, hello.ranks, open);
   events.catchUp();
-  return {};
 }
 
-Status Server::handle(PeerId id, Peer &peer, message::WantKernel &request) {
-  kernels.subscribe(id, peer.hello->target, request);
-  if (control.noteLayout(request.stream, request.layout) && !treeRank.isLead())
-    tell(0, stager_group::SeenLayout{request.stream, request.layout});
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &peer, message::Offer &offer) {
-  Status restored = peer.schemas.restore(offer);
-  if (restored) {
-    kernels.observe(id, offer.block);
-    protocol.offer(id, std::move(offer));
-  }
-  return restored;
-}
-
-Status Server::handle(PeerId id, Peer &, message::Waiting &) {
-  protocol.waiting(id);
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &, message::Phases &phases) {
-  protocol.notePhases(id, {std::move(phases.profile), Clock::now()});
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &, message::Vote &vote) {
-  protocol.vote(id, vote);
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &peer, message::Goodbye &goodbye) {
+void Server::sayFarewell(PeerId id, Peer &peer, note::TapReport &report) {
   peer.saidGoodbye = true;
   // Now and not when it closes: the rank's next program may be quicker.
   protocol.tapLeft(id, /*saidGoodbye=*/true);
-  goodbye.report.stager = treeRank.own;
-  goodbye.report.ranks = peer.hello->ranks;
-  goodbye.report.writer = peer.hello->writer;
-  tell(0, stager_group::Departure{goodbye.report});
-  if (storage.record(goodbye.report))
+  report.stager = treeRank.own;
+  report.ranks = peer.hello->ranks;
+  report.writer = peer.hello->writer;
+  tell(0, stager_group::Departure{report});
+  if (storage.record(report))
     send(id, message::Farewell{});
   else
     peer.closing = true;
-  return {};
 }
 
-Done Server::answerTo(PeerId client) {
-  return [this, client](message::Verdict verdict) {
-    send(client, std::move(verdict));
-  };
-}
-
-Status Server::handle(PeerId id, Peer &, message::Push &push) {
-  control.push(push, answerTo(id));
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &, Reconfiguration &reconfiguration) {
-  control.amend(reconfiguration, answerTo(id));
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &, message::Reschedule &wanted) {
+void Server::setSchedule(PeerId client, const message::Reschedule &wanted) {
   reschedule(wanted, [=, this](const Status &made) {
     if (!made)
-      return send(id, message::Verdict{made.error().render("ds")});
+      return send(client, message::Verdict{made.error().render("ds")});
     std::string text = "schedule = " + join(wanted.policies);
     tell(0, wanted);
     record(wanted);
     record(note::Happened{.text = text, .unixMs = unixMilliseconds()});
-    send(id, message::Verdict{.effects = {text + ", from the next pull"}});
+    send(client, message::Verdict{.effects = {text + ", from the next pull"}});
   });
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &peer, message::Signal &signal) {
-  if (!peer.hello)
-    events.fromCommand(signal, answerTo(id));
-  else if (treeRank.isLead())
-    events.fromRank(signal);
-  else
-    tell(0, signal);
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &peer, message::Probe &probe) {
-  fetcher.probe(id, probe, localAddress(peer.channel.descriptor()).address,
-                [this, id](const auto &reply) { send(id, reply); });
-  return {};
-}
-
-Status Server::handle(PeerId id, Peer &, message::WantStatus &) {
-  send(id, message::StatusReply{monitor.answer()});
-  return {};
 }
 
 } // namespace ds

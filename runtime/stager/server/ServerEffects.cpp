@@ -64,38 +64,33 @@ void Server::measured(StepRecord record) {
 
 void Server::record(const note::Note &entry) { (void)storage.record(entry); }
 
-void Server::retain(const BlockId &id, BlockRef block, bool inMemory) {
+void Server::retain(BlockRef block, bool inMemory,
+                    Then<Expected<BlockRef>> then) {
   filtering.run([this, block = std::move(block),
                  inMemory] { return storage.retain(*block, inMemory); },
-                [this, id](Expected<BlockRef> copy) {
-                  protocol.retained(id, std::move(copy));
-                });
+                std::move(then));
 }
 
-void Server::profile(const BlockId &id, BlockRef block,
-                     std::vector<OwedService> services) {
+void Server::profile(BlockRef block, std::vector<OwedService> services,
+                     Then<> then) {
   // Its outputs are held whole, and on top of `memory`.
   if (block->raw()->sizeBytes() > config.staging.memoryBytes / 4)
     services.clear();
-  profiling.run(
-      [this, block = std::move(block), services = std::move(services)] {
-        return profileBlock(runner, *block, services);
-      },
-      [this, id](Profile taken) {
-        control.noteProfile(id.stream, std::move(taken));
-        protocol.profiled(id);
-      });
+  profiling.run([=, this] { return profileBlock(runner, *block, services); },
+                [this, stream = block->stream, then](Profile taken) {
+                  control.noteProfile(stream, std::move(taken));
+                  then();
+                });
 }
 
-void Server::pull(const BlockId &id, PeerId tap, const Block &block,
-                  const message::Location &location, Allowed allowed) {
-  auto paused = [this, id](uint64_t landedBytes) {
-    mailbox.post([=, this] { protocol.paused(id, landedBytes); });
+void Server::pull(PeerId tap, const Block &block,
+                  const message::Location &location, Allowed allowed,
+                  Then<uint64_t> paused, Then<Expected<BlockRef>> then) {
+  auto onLoop = [=, this](uint64_t landedBytes) {
+    mailbox.post([=] { paused(landedBytes); });
   };
-  fetcher.pull(tap, block, location, {allowed.pull, allowed.totalBytes, paused},
-               [this, id](Expected<BlockRef> pulled) {
-                 protocol.pulled(id, std::move(pulled));
-               });
+  fetcher.pull(tap, block, location, {allowed.pull, allowed.totalBytes, onLoop},
+               std::move(then));
 }
 
 void Server::resume(PeerId tap, Allowed allowed) {
@@ -104,8 +99,8 @@ void Server::resume(PeerId tap, Allowed allowed) {
 
 bool Server::isDivisible(PeerId tap) const { return fetcher.usesFabric(tap); }
 
-void Server::apply(const BlockId &id, BlockRef block,
-                   std::vector<OwedService> owed) {
+void Server::apply(BlockRef block, std::vector<OwedService> owed,
+                   Then<Block> then) {
   filtering.run(
       [this, block = std::move(block), owed = std::move(owed)] {
         Block done = runner.apply(*block, owed);
@@ -115,27 +110,26 @@ void Server::apply(const BlockId &id, BlockRef block,
             runner.complain(name, adviceOnFailure(name, config.output));
         return done;
       },
-      [this, id](Block done) { protocol.applied(id, std::move(done)); });
+      std::move(then));
 }
 
-void Server::log(const BlockId &id, BlockRef block) {
+void Server::log(BlockRef block, Then<Expected<BlockRef>> then) {
   writing.run([this, block = std::move(
                          block)] { return storage.log(*block, syncsLog); },
-              [this, id](Expected<BlockRef> copy) {
-                protocol.logged(id, std::move(copy));
-              });
+              std::move(then));
 }
 
-void Server::inherit(const std::string &stream, Replay::Output first) {
+void Server::inherit(const std::string &stream, Replay::Output first,
+                     Then<Inheritance> then) {
   specializing.run(
       [=, this] {
         chooseAncestors({config.output}, options.run, stream, first.step);
         return inheritanceOf({config.output}, options.run, began, stream,
                              first);
       },
-      [=, this](Inheritance found) {
+      [then](Inheritance found) {
         std::ranges::for_each(found.diagnostics, printDiagnostic);
-        protocol.inherited(stream, std::move(found));
+        then(std::move(found));
       });
 }
 
@@ -144,27 +138,24 @@ void Server::outline(ServiceStep own, bool byRank,
   // Other stagers should not wait for this one's disk; nor a lone one's files
   // for another stream's operators.
   WorkerThread &thread = treeRank.isAlone() ? writing : filtering;
-  thread.run([this, own = std::move(own),
-              byRank] { return storage.outline(own, byRank); },
-             std::move(then));
+  thread.run(
+      std::bind_front(&Storage::outline, &storage, std::move(own), byRank),
+      std::move(then));
 }
 
 void Server::writeShare(ServiceStep own, WritePlan place,
                         Then<Expected<uint64_t>> then) {
-  writing.run(
-      [this, own = std::move(own), place = std::move(place)] {
-        return storage.writeShare(own, place);
-      },
-      std::move(then));
+  writing.run(std::bind_front(&Storage::writeShare, &storage, std::move(own),
+                              std::move(place)),
+              std::move(then));
 }
 
 void Server::specialize(const OutputId &id, ServiceStep shares, ParamSet latest,
                         Then<ParamSet> then) {
   int64_t step = shares.step;
   specializing.run(
-      [this, id, shares = std::move(shares), latest = std::move(latest)] {
-        return storage.specialize(id, shares, latest);
-      },
+      std::bind_front(&Storage::specialize, &storage, id, std::move(shares),
+                      std::move(latest)),
       [this, id, step, then = std::move(then)](Specialization result) {
         for (const std::string &event : result.signals)
           events.fromService(event, id, step);
@@ -176,13 +167,10 @@ void Server::layOut(const OutputId &id, ServiceStep shares,
                     std::vector<BlockRef> ownBlocks,
                     std::vector<Outline> outlines, bool byRank,
                     Then<Places> then) {
-  writing.run(
-      [=, this, shares = std::move(shares), ownBlocks = std::move(ownBlocks),
-       outlines = std::move(outlines)]() mutable {
-        return storage.layOut(id, shares, std::move(ownBlocks),
-                              std::move(outlines), byRank);
-      },
-      std::move(then));
+  writing.run(std::bind_front(&Storage::layOut, &storage, id, std::move(shares),
+                              std::move(ownBlocks), std::move(outlines),
+                              byRank),
+              std::move(then));
 }
 
 void Server::conclude(const OutputId &id, int64_t step, Status written,

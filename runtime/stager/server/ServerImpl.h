@@ -9,15 +9,24 @@
 #include "runtime/stager/protocol/StagerProtocol.h"
 #include "runtime/stager/server/Discovery.h"
 #include "runtime/stager/server/Fetcher.h"
+#include "runtime/stager/server/Listener.h"
 #include "runtime/stager/server/Membership.h"
 #include "runtime/stager/server/Peers.h"
 #include "runtime/stager/server/Server.h"
-#include "runtime/stager/server/Start.h"
 #include "runtime/stager/server/Storage.h"
 #include "runtime/stager/server/Takeover.h"
 #include "runtime/store/Restart.h"
 
 namespace ds {
+
+/// What a stager must have before it can serve.
+struct Start {
+  TreeRank treeRank;
+  Secret secret;
+  RunHistory history;
+  PullScheduler scheduler;
+  Listener listener;
+};
 
 class Server final : StagerEffects {
 public:
@@ -46,25 +55,13 @@ private:
 
   // Messages, in ServerDispatch.cpp.
   Status dispatch(PeerId id, Peer &peer, message::Message &incoming);
-  Status handle(PeerId id, Peer &peer, message::Hello &hello);
+  Status greet(PeerId id, Peer &peer, message::Hello &hello);
   note::TapReport reportOf(const message::Hello &hello) const;
   void answer(const stager_group::Admission &admission);
-  Status handle(PeerId id, Peer &peer, message::Open &open);
-  Status handle(PeerId id, Peer &peer, message::WantKernel &request);
-  Status handle(PeerId id, Peer &peer, message::Offer &offer);
-  Status handle(PeerId id, Peer &, message::Waiting &);
-  Status handle(PeerId id, Peer &, message::Phases &phases);
-  Status handle(PeerId id, Peer &, message::Vote &vote);
-  Status handle(PeerId id, Peer &peer, message::Goodbye &goodbye);
-  Done answerTo(PeerId client);
-  Status handle(PeerId id, Peer &, message::Push &push);
-  Status handle(PeerId id, Peer &, Reconfiguration &reconfiguration);
-  Status handle(PeerId id, Peer &, message::Reschedule &wanted);
-  Status handle(PeerId id, Peer &peer, message::Signal &signal);
-  Status handle(PeerId id, Peer &peer, message::Probe &probe);
-  Status handle(PeerId id, Peer &, message::WantStatus &);
-  /// Any other message.
-  Status handle(PeerId, Peer &, auto &);
+  void openStream(PeerId id, const message::Hello &hello,
+                  const message::Open &open);
+  void sayFarewell(PeerId id, Peer &peer, note::TapReport &report);
+  void setSchedule(PeerId client, const message::Reschedule &wanted);
 
   // StagerEffects, in ServerEffects.cpp.
   void send(PeerId id, const message::Message &outgoing) override;
@@ -75,17 +72,20 @@ private:
   void wantKernels(const ServiceRef &service, ParamSet params) override;
   void measured(StepRecord record) override;
   void record(const note::Note &entry) override;
-  void retain(const BlockId &id, BlockRef block, bool inMemory) override;
-  void profile(const BlockId &id, BlockRef block,
-               std::vector<OwedService> services) override;
-  void pull(const BlockId &id, PeerId tap, const Block &block,
-            const message::Location &location, Allowed allowed) override;
+  void retain(BlockRef block, bool inMemory,
+              Then<Expected<BlockRef>> then) override;
+  void profile(BlockRef block, std::vector<OwedService> services,
+               Then<> then) override;
+  void pull(PeerId tap, const Block &block, const message::Location &location,
+            Allowed allowed, Then<uint64_t> paused,
+            Then<Expected<BlockRef>> then) override;
   void resume(PeerId tap, Allowed allowed) override;
   bool isDivisible(PeerId tap) const override;
-  void apply(const BlockId &id, BlockRef block,
-             std::vector<OwedService> owed) override;
-  void log(const BlockId &id, BlockRef block) override;
-  void inherit(const std::string &stream, Replay::Output first) override;
+  void apply(BlockRef block, std::vector<OwedService> owed,
+             Then<Block> then) override;
+  void log(BlockRef block, Then<Expected<BlockRef>> then) override;
+  void inherit(const std::string &stream, Replay::Output first,
+               Then<Inheritance> then) override;
   void outline(ServiceStep own, bool byRank,
                Then<Expected<std::vector<Outline>>> then) override;
   void writeShare(ServiceStep own, WritePlan place,
@@ -127,7 +127,7 @@ private:
   Storage storage;
   KernelManager kernels;
   StagerProtocol protocol;
-  Control control{config, protocol, {compiler, runner, compiling}};
+  Control control{config, protocol, compiler, runner, compiling};
 
   // Last, so that the threads stop before what they use goes. `specialize` has
   // a thread to itself because taps with `lag` are waiting for it.

@@ -1,7 +1,10 @@
-#include "runtime/stager/server/Start.h"
+// Gathers what a stager must have before it can serve.
 
+#include "runtime/journal/FolderAnchor.h"
 #include "runtime/stager/planner/Schedule.h"
+#include "runtime/stager/server/ServerImpl.h"
 
+#include <cstring>
 #include <sched.h>
 
 namespace ds {
@@ -24,8 +27,7 @@ Status pinToCore(const StagingConfig &config) {
                                         std::to_string(core) + " of this host");
 }
 
-} // namespace
-
+/// Also sets how this process is scheduled, and on which core.
 Expected<Start> prepareToServe(const Config &config, const std::string &run,
                                TreeRank treeRank, const Secret &secret) {
   // Otherwise an offer can wake the stager on its sender's core, which it then
@@ -47,6 +49,32 @@ Expected<Start> prepareToServe(const Config &config, const std::string &run,
     return listener.error();
   return Start{treeRank, secret, std::move(*history), std::move(*scheduler),
                std::move(*listener)};
+}
+
+} // namespace
+
+Status serve(const Config &config, const ServerOptions &options,
+             const Communicator &comm) {
+  const OutputFolder output{config.output};
+  guardFolder(output, options.run);
+  if (options.takesOver)
+    if (Status taken =
+            comm.agree(comm.isLead() ? takeOverRun(output, options.run,
+                                                   3 * config.tap.timeout)
+                                     : Status());
+        !taken)
+      return taken;
+  Lease lease(journalOf(output, options.run, comm.ownRank()));
+  Secret secret = randomSecret();
+  Bytes leads = comm.fromLead(copyBytes(secret.data(), sizeof(secret)));
+  std::memcpy(secret.data(), leads.data(), sizeof(secret));
+  TreeRank treeRank{uint32_t(comm.ownRank()), uint32_t(comm.size())};
+  Expected<Start> start =
+      agreed(comm, prepareToServe(config, options.run, treeRank, secret));
+  if (!start)
+    return start.error();
+  Status served = Server(config, options, std::move(*start)).run();
+  return comm.agree(served);
 }
 
 } // namespace ds

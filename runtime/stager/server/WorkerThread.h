@@ -37,7 +37,7 @@ public:
   void run(Work work, Then then) {
     post([this, work = std::optional(std::move(work)),
           then = std::move(then)]() mutable {
-      auto result = (*work)();
+      auto result = std::move(*work)();
       // What the work held, such as a block's memory, goes before the loop
       // counts it as free.
       work.reset();
