@@ -25,14 +25,24 @@ inline std::optional<int> parseCommandLine(CLI::App &app, int argc,
   }
 }
 
+/// `usage` is its names and then its value, as in "-o,--output FILE".
+CLI::Option *addOption(CLI::App &app, const std::string &usage, auto &value,
+                       const char *help) {
+  size_t space = usage.find(' ');
+  return app.add_option(usage.substr(0, space), value, help)
+      ->type_name(usage.substr(space + 1));
+}
+
+inline void addConfigOption(CLI::App &app, std::string &config) {
+  addOption(app, "-c,--config FILE", config,
+            "The configuration, if not $DS_CONFIG or ./ds.toml");
+}
+
 inline void addConfigOptions(CLI::App &app, std::string &config,
                              std::string &output) {
-  app.add_option("-c,--config", config,
-                 "The configuration, if not $DS_CONFIG or ./ds.toml")
-      ->type_name("FILE");
-  app.add_option("-o,--output", output,
-                 "The output folder, if not the configuration's")
-      ->type_name("OUT");
+  addConfigOption(app, config);
+  addOption(app, "-o,--output OUT", output,
+            "The output folder, if not the configuration's");
 }
 
 inline void addRestartFlag(CLI::App &app, bool &restart) {

@@ -116,20 +116,6 @@ void printFiles(std::ostream &out, const RunSummary &summary) {
 
 } // namespace
 
-void ServiceSummary::add(const note::Published &step) {
-  ++steps;
-  if (!step.complete)
-    incompleteSteps.push_back(step.step);
-  versions = std::max(versions, step.service.version);
-  seen += step.seen;
-  kept += step.kept;
-  inputBytes += step.inputBytes;
-  storedBytes += step.storedBytes;
-  blocks += step.blocks;
-  blocksInTap += step.blocksInTap;
-  blocksSpecialized += step.blocksSpecialized;
-}
-
 RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
   RunSummary summary{.output = output.root,
                      .stager = history.stager.value_or(note::StagerReport())};
@@ -178,7 +164,7 @@ std::string RunSummary::render(bool isVerbose) const {
                             "kept", "stored", "bytes saved", "run in tap"}};
   for (const auto &[name, service] : services)
     rows.push_back(
-        {name, std::to_string(service.versions), std::to_string(service.steps),
+        {name, std::to_string(service.version), std::to_string(service.steps),
          std::to_string(service.seen), std::to_string(service.kept),
          pipeline.unstored.contains(name) ? "-"
                                           : formatBytes(service.bytesOnDisk()),

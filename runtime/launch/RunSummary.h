@@ -3,19 +3,14 @@
 
 #include "runtime/journal/RunHistory.h"
 #include "runtime/pipeline/StageSummary.h"
+#include "runtime/stager/metrics/StatusBoard.h"
 
 namespace ds {
 
-struct ServiceSummary {
-  uint64_t steps = 0;
-  std::vector<int64_t> incompleteSteps;
-  uint32_t versions = 1;
-  uint64_t seen = 0, kept = 0, inputBytes = 0, storedBytes = 0;
-  uint64_t blocks = 0, blocksInTap = 0, blocksSpecialized = 0;
+struct ServiceSummary : ServiceTotals {
   uint64_t retiredBytes = 0; ///< Of those stored, what keep_last has deleted.
 
   uint64_t bytesOnDisk() const { return storedBytes - retiredBytes; }
-  void add(const note::Published &step);
 };
 
 struct RunSummary {

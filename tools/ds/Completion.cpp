@@ -1,4 +1,4 @@
-#include "tools/ds/Completion.h"
+// Shell completion, from the same parser that reads the command line.
 
 #include "runtime/config/Operators.h"
 #include "tools/ds/Commands.h"
@@ -7,8 +7,6 @@
 
 namespace ds {
 namespace {
-
-using Words = std::vector<std::string>;
 
 /// From a type name such as "TEXT:{none,deflate}".
 Words choicesOf(const CLI::Option &option) {
@@ -64,6 +62,26 @@ Words candidates(const CLI::App &command, const Words &before,
              : choicesOf(*pending);
 }
 
+struct CompletionCommand {
+  std::string shell;
+
+  void addOptions(CLI::App &app) {
+    app.add_option("SHELL", shell, "Your shell")
+        ->check(CLI::IsMember({"bash", "fish", "zsh"}))
+        ->required();
+  }
+
+  int run() const {
+    Expected<std::string> script = readFile(
+        installPrefix() / "share/dataservices/completion" / ("ds." + shell),
+        1 << 20);
+    if (!script)
+      return fail(script.error());
+    std::cout << *script;
+    return 0;
+  }
+};
+
 } // namespace
 
 Words complete(const CLI::App &app, const Words &words) {
@@ -81,14 +99,10 @@ Words complete(const CLI::App &app, const Words &words) {
   return found;
 }
 
-int CompletionCommand::run() const {
-  Expected<std::string> script = readFile(
-      installPrefix() / "share/dataservices/completion" / ("ds." + shell),
-      1 << 20);
-  if (!script)
-    return fail(script.error());
-  std::cout << *script;
-  return 0;
+void addCompletionCommand(Commands &commands) {
+  commands.add(CompletionCommand(), "completion",
+               "Print the script that completes these in a shell",
+               {"source <(ds completion bash)", "ds completion fish | source"});
 }
 
 } // namespace ds

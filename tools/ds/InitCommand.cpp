@@ -100,33 +100,52 @@ bool mayWrite(const Path &path, const std::string &text) {
              : !exists(std::filesystem::symlink_status(path, ignored));
 }
 
+struct InitCommand {
+  std::string data, stream;
+
+  void addOptions(CLI::App &app) {
+    app.add_option("DATA", data,
+                   "An output folder, if not ./out, or an HDF5 file");
+    addOption(app, "--stream NAME", stream,
+              "The stream to write an operator for");
+  }
+
+  int run() const {
+    std::error_code ignored;
+    bool hasData = !data.empty() || !stream.empty() ||
+                   std::filesystem::is_directory("out/.ds", ignored);
+    Expected<InitTemplate> starter =
+        hasData ? chooseTemplate(data.empty() ? "out" : data, stream)
+                : plainTemplate();
+    if (!starter)
+      return fail(starter.error());
+    std::vector files = {std::pair(configFile, starter->config)};
+    if (hasData)
+      files.emplace_back(operatorFile, starter->source);
+    for (const auto &[path, text] : files)
+      if (!mayWrite(path, text))
+        return fail(
+            {quote(path.native()) +
+             " is already here; move it, or run this in another folder"});
+    for (const auto &[path, text] : files)
+      if (!(std::ofstream(path) << text << std::flush))
+        return fail(systemError("write", path));
+    std::cout << (hasData
+                      ? "Wrote ds.toml and first.ds. Next: ds run -- COMMAND\n"
+                      : "Wrote ds.toml. For an operator on your own fields, "
+                        "store a few steps with `ds run -- COMMAND`, and run "
+                        "`ds init` again.\n");
+    return 0;
+  }
+};
+
 } // namespace
 
-int InitCommand::run() const {
-  std::error_code ignored;
-  bool hasData = !data.empty() || !stream.empty() ||
-                 std::filesystem::is_directory("out/.ds", ignored);
-  Expected<InitTemplate> starter =
-      hasData ? chooseTemplate(data.empty() ? "out" : data, stream)
-              : plainTemplate();
-  if (!starter)
-    return fail(starter.error());
-  std::vector files = {std::pair(configFile, starter->config)};
-  if (hasData)
-    files.emplace_back(operatorFile, starter->source);
-  for (const auto &[path, text] : files)
-    if (!mayWrite(path, text))
-      return fail({quote(path.native()) +
-                   " is already here; move it, or run this in another folder"});
-  for (const auto &[path, text] : files)
-    if (!(std::ofstream(path) << text << std::flush))
-      return fail(systemError("write", path));
-  std::cout << (hasData
-                    ? "Wrote ds.toml and first.ds. Next: ds run -- COMMAND\n"
-                    : "Wrote ds.toml. For an operator on your own fields, "
-                      "store a few steps with `ds run -- COMMAND`, and run "
-                      "`ds init` again.\n");
-  return 0;
+void addInitCommand(Commands &commands) {
+  commands.add(InitCommand(), "init",
+               "Write a ds.toml and a first operator, here",
+               {"ds init", "ds init old/out --stream atoms",
+                "ds init frame.h5 --stream atoms"});
 }
 
 } // namespace ds

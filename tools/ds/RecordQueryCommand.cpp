@@ -164,15 +164,9 @@ private:
 
 } // namespace
 
-int ListCommand::queryRecords() const {
-  Expected<Catalog> catalog = readCatalog({output}, UpdateIndex::No);
-  if (!catalog)
-    return fail(catalog.error());
-  if (Status found = service.empty() ? Status() : catalog->keepOnly(service);
-      !found)
-    return fail(found.error());
-  Expected<query::Term> term =
-      query::parseForRecords(condition, catalog->steps);
+int queryRecords(const OutputFolder &folder, const Catalog &catalog,
+                 const std::string &condition, const Path &target) {
+  Expected<query::Term> term = query::parseForRecords(condition, catalog.steps);
   if (!term)
     return fail(term.error());
   Expected<FileDescriptor> lock =
@@ -180,9 +174,9 @@ int ListCommand::queryRecords() const {
   if (!lock)
     return fail(lock.error());
 
-  RecordSearch search({output}, target);
-  std::vector<Error> &failures = catalog->unreadable;
-  for (const StepEntry &step : catalog->steps)
+  RecordSearch search(folder, target);
+  std::vector<Error> failures = catalog.unreadable;
+  for (const StepEntry &step : catalog.steps)
     if (Status searched = search.search(step, *term); !searched)
       failures.push_back(searched.error());
   if (!std::cout.flush())

@@ -2,10 +2,10 @@
 
 #include "runtime/launch/Job.h"
 #include "runtime/launch/Launch.h"
+#include "runtime/offline/Apply.h"
 #include "runtime/support/Text.h"
-#include "tools/ds/terminal/ProgressBar.h"
-
 #include "tools/ds/Commands.h"
+#include "tools/ds/terminal/ProgressBar.h"
 
 #include <algorithm>
 #include <charconv>
@@ -13,6 +13,145 @@
 #include <sstream>
 
 namespace ds {
+namespace {
+
+struct RunCommand {
+  std::string config, output, stagers;
+  bool restart = false, isStrict = false, isVerbose = false;
+  const CLI::App *parser = nullptr;
+
+  void addOptions(CLI::App &app) {
+    addConfigOptions(app, config, output);
+    addOption(app, "--stagers N", stagers,
+              "The number of stagers, or per-node");
+    addRestartFlag(app, restart);
+    app.add_flag("--strict", isStrict,
+                 "Stop the command at the first step that is not stored whole");
+    app.add_flag("--verbose", isVerbose,
+                 "Also say in the summary which kernels were compiled");
+    parser = app.allow_extras();
+  }
+
+  int run(const Words &commandLine) const {
+    auto dashes = std::ranges::find(commandLine, "--");
+    Words command(dashes + (dashes != commandLine.end()), commandLine.end());
+    if (command.empty())
+      return misuse({"`ds run` needs a command after --, as in `ds run -- "
+                     "mpirun ./app`"});
+    if (Words strayWords = parser->remaining(); !strayWords.empty())
+      return misuse({"`ds run` has no option " + quote(strayWords.front())});
+    uint32_t count = onePerNode;
+    const char *end = stagers.data() + stagers.size();
+    if (!stagers.empty() && stagers != "per-node" &&
+        (std::from_chars(stagers.data(), end, count).ptr != end || count < 1 ||
+         count > maxStagers))
+      return misuse({"--stagers takes a number from 1 to " +
+                     std::to_string(maxStagers) + ", or per-node"});
+    Expected<Config> loaded = loadConfig(config, output);
+    if (loaded && !stagers.empty())
+      loaded->staging.stagers = count;
+    if (loaded && restart)
+      loaded->restart = true;
+    Expected<int> status = loaded
+                               ? runJob(*loaded, command, {isStrict, isVerbose})
+                               : loaded.error();
+    return status ? *status : fail(status.error());
+  }
+};
+
+struct ApplyCommand {
+  ServiceOptions service;
+  std::vector<std::string> words;
+  std::string output, like, compression = "none";
+  InputRequest input;
+
+  void addOptions(CLI::App &app) {
+    app.add_option("FILE", words,
+                   "Operators (std:NAME or FILE.ds), then HDF5 files (one for "
+                   "each step), logs or output folders")
+        ->required();
+    addOption(app, "-o,--output OUT", output, "The output folder")->required();
+    addOption(app, "--service NAME", service.name,
+              "The service's name, if not the last operator's");
+    addOption(app, "--input NAME", input.name,
+              "The stream or service to read, if logs or folders hold several");
+    addOption(app, "--group PATH", input.options.group,
+              "Where the datasets are in each HDF5 file");
+    app.add_flag(
+        "--grids", input.options.allGrids,
+        "Read datasets of one or two dimensions as grids, not records");
+    app.add_flag("--ignore-ghosts", input.options.ignoresGhosts,
+                 "Stencils read the stored grid alone, and its nearest cell "
+                 "past the edge");
+    app.add_option("--compression", compression, "Of the files written")
+        ->check(CLI::IsMember(compressionNames));
+    service.addOptions(app);
+    addOption(app, "--like PATH", like,
+              "In place of operators, make each step as this step file or "
+              "service's folder records")
+        ->excludes("-D", "--bind", "--keep", "--slice");
+  }
+
+  int run(const std::vector<std::string> &commandLine) {
+    for (const std::string &word : words)
+      if (word.starts_with("std:") ||
+          (word.ends_with(".ds") && !std::filesystem::is_directory(word)))
+        service.operators.push_back(word);
+      else
+        input.paths.emplace_back(word);
+    if (!like.empty() && !service.operators.empty())
+      return misuse(
+          {"--like runs the operators that were recorded, so leave out " +
+           quote(service.operators.front())});
+    if ((service.operators.empty() && like.empty()) || input.paths.empty())
+      return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
+                     "an input file"});
+    Expected<ServiceConfig> parsed = service.parse();
+    if (!parsed)
+      return fail(parsed.error());
+    parsed->compression =
+        Compression(std::ranges::find(compressionNames, compression) -
+                    compressionNames.begin());
+    Communicator comm(commandLine);
+    ProgressBar bar;
+    input.options.kept = service.keep;
+    ApplyRequest request{*parsed, input, output, {}, like};
+    if (comm.isLead())
+      request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
+        bar.update(doneBytes * comm.size(), totalBytes * comm.size());
+      };
+    Expected<ApplyResult> result = applyService(request, comm);
+    if (!comm.isLead())
+      return 0;
+    if (!result)
+      return fail(result.error());
+    RunSummary summary{.output = output};
+    for (const note::Published &step : result->written)
+      summary.services[step.service.name].add(step);
+    if (!result->written.empty())
+      std::cout << summary.render();
+    if (result->alreadyDone > 0)
+      std::cout << "ds: " << plural(result->alreadyDone, "step")
+                << " had already been done\n";
+    return summary.whole() ? 0 : exitFailure;
+  }
+};
+
+} // namespace
+
+void ServiceOptions::addOptions(CLI::App &app) {
+  addOption(app, "-D NAME=VALUE", params,
+            "Give a param a TOML value, such as lo=[0,0,0]")
+      ->allow_extra_args(false);
+  addOption(app, "--bind INPUT=FIELD,...", bindings,
+            "Read an input from another field, or from several")
+      ->allow_extra_args(false);
+  addOption(app, "--keep FIELD,...", keep, "Store only these fields")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  addOption(app, "--slice SLICE", slice,
+            "Take only this of each grid, such as '::2, :, 64'");
+}
 
 Expected<ServiceConfig> ServiceOptions::parse() const {
   ServiceConfig service{.name = name, .input = input};
@@ -43,71 +182,14 @@ Expected<ServiceConfig> ServiceOptions::parse() const {
   return service;
 }
 
-int RunCommand::run() const {
-  if (command.empty())
-    return misuse({"`ds run` needs a command after --, as in `ds run -- "
-                   "mpirun ./app`"});
-  if (!strayWords.empty())
-    return misuse({"`ds run` has no option " + quote(strayWords.front())});
-  uint32_t count = onePerNode;
-  const char *end = stagers.data() + stagers.size();
-  if (!stagers.empty() && stagers != "per-node" &&
-      (std::from_chars(stagers.data(), end, count).ptr != end || count < 1 ||
-       count > maxStagers))
-    return misuse({"--stagers takes a number from 1 to " +
-                   std::to_string(maxStagers) + ", or per-node"});
-  Expected<Config> loaded = loadConfig(config, output);
-  if (loaded && !stagers.empty())
-    loaded->staging.stagers = count;
-  if (loaded && restart)
-    loaded->restart = true;
-  Expected<int> status =
-      loaded ? runJob(*loaded, command, {isStrict, isVerbose}) : loaded.error();
-  return status ? *status : fail(status.error());
-}
-
-int ApplyCommand::run(const std::vector<std::string> &commandLine) {
-  for (const std::string &word : words)
-    if (word.starts_with("std:") ||
-        (word.ends_with(".ds") && !std::filesystem::is_directory(word)))
-      service.operators.push_back(word);
-    else
-      input.paths.emplace_back(word);
-  if (!like.empty() && !service.operators.empty())
-    return misuse(
-        {"--like runs the operators that were recorded, so leave out " +
-         quote(service.operators.front())});
-  if ((service.operators.empty() && like.empty()) || input.paths.empty())
-    return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
-                   "an input file"});
-  Expected<ServiceConfig> parsed = service.parse();
-  if (!parsed)
-    return fail(parsed.error());
-  parsed->compression =
-      Compression(std::ranges::find(compressionNames, compression) -
-                  compressionNames.begin());
-  Communicator comm(commandLine);
-  ProgressBar bar;
-  input.options.kept = service.keep;
-  ApplyRequest request{*parsed, input, output, {}, like};
-  if (comm.isLead())
-    request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
-      bar.update(doneBytes * comm.size(), totalBytes * comm.size());
-    };
-  Expected<ApplyResult> result = applyService(request, comm);
-  if (!comm.isLead())
-    return 0;
-  if (!result)
-    return fail(result.error());
-  RunSummary summary{.output = output};
-  for (const note::Published &step : result->written)
-    summary.services[step.service.name].add(step);
-  if (!result->written.empty())
-    std::cout << summary.render();
-  if (result->alreadyDone > 0)
-    std::cout << "ds: " << plural(result->alreadyDone, "step")
-              << " had already been done\n";
-  return summary.whole() ? 0 : exitFailure;
+void addServiceCommands(Commands &commands) {
+  commands.add(RunCommand(), "run",
+               "Run the command after -- with a staging area",
+               {"ds run -- mpirun -n 64 ./simulation",
+                "ds run -c hot.toml --stagers per-node -- srun ./simulation"});
+  commands.add(ApplyCommand(), "apply", "Run operators on HDF5 files",
+               {"ds apply std:box out/atoms -o boxed -D 'hi=[1,1,1]'",
+                "ds apply energy.ds hottest.ds frame*.h5 -o out"});
 }
 
 } // namespace ds

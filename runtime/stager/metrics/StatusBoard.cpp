@@ -105,6 +105,35 @@ std::string describeOutput(StepTimes times) {
 
 } // namespace
 
+void ServiceTotals::add(const note::Published &step) {
+  version = std::max(version, step.service.version);
+  ++steps;
+  seen += step.seen;
+  kept += step.kept;
+  inputBytes += step.inputBytes;
+  storedBytes += step.storedBytes;
+  blocks += step.blocks;
+  blocksInTap += step.blocksInTap;
+  blocksSpecialized += step.blocksSpecialized;
+  if (!step.complete)
+    incompleteSteps.push_back(step.step);
+  lastStep = std::max(lastStep, step.step);
+}
+
+Json ServiceTotals::describe(uint64_t queuedSteps) const {
+  return {{"steps", steps},
+          {"incomplete_steps", incompleteSteps.size()},
+          {"last_step", steps > 0 ? Json(lastStep) : Json()},
+          {"seen", seen},
+          {"kept", kept},
+          {"share_kept", ratio(kept, seen)},
+          {"input_bytes", inputBytes},
+          {"stored_bytes", storedBytes},
+          {"blocks", blocks},
+          {"blocks_in_tap", blocksInTap},
+          {"queued_steps", queuedSteps}};
+}
+
 void RecentRate::add(Instant now, Amount total) {
   if (marks.size() > 1 &&
       marks.back().time - marks[marks.size() - 2].time < markInterval)
@@ -132,16 +161,7 @@ StatusBoard::StatusBoard(std::string run, uint32_t stagers,
 
 void StatusBoard::note(const note::Published &step, Instant now) {
   Totals &sum = totals[step.service.name];
-  sum.version = step.service.version;
-  ++sum.steps;
-  sum.incomplete += !step.complete;
-  sum.seen += step.seen;
-  sum.kept += step.kept;
-  sum.inputBytes += step.inputBytes;
-  sum.storedBytes += step.storedBytes;
-  sum.blocks += step.blocks;
-  sum.blocksInTap += step.blocksInTap;
-  sum.lastStep = std::max(sum.lastStep, step.step);
+  sum.add(step);
   sum.rate.add(now, {double(sum.steps), double(sum.inputBytes),
                      double(sum.storedBytes)});
 }
@@ -231,19 +251,9 @@ void StatusBoard::addMetrics(Json &service, const std::string &name,
     delay = {{"mean_seconds", tidy(worst->sum)},
              {"last_seconds", tidy(worst->last)},
              {"max_seconds", tidy(worst->max)}};
-  service.update({{"steps", sum.steps},
-                  {"incomplete_steps", sum.incomplete},
-                  {"last_step", sum.steps > 0 ? Json(sum.lastStep) : Json()},
-                  {"seen", sum.seen},
-                  {"kept", sum.kept},
-                  {"share_kept", ratio(sum.kept, sum.seen)},
-                  {"input_bytes", sum.inputBytes},
-                  {"stored_bytes", sum.storedBytes},
-                  {"blocks", sum.blocks},
-                  {"blocks_in_tap", sum.blocksInTap},
-                  {"queued_steps", queued},
-                  {"per_second", std::move(rate)},
-                  {"time_to_data", std::move(delay)}});
+  service.update(sum.describe(queued));
+  service["per_second"] = std::move(rate);
+  service["time_to_data"] = std::move(delay);
 }
 
 std::string StatusBoard::status(const std::vector<LiveStream> &streams, Use use,

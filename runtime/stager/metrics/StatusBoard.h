@@ -12,6 +12,19 @@
 
 namespace ds {
 
+/// The sum of what a service has published.
+struct ServiceTotals {
+  uint32_t version = 1; ///< The highest.
+  uint64_t steps = 0, seen = 0, kept = 0, inputBytes = 0, storedBytes = 0;
+  uint64_t blocks = 0, blocksInTap = 0, blocksSpecialized = 0;
+  std::vector<int64_t> incompleteSteps;
+  int64_t lastStep = -1;
+
+  void add(const note::Published &step);
+  /// As members of a service in a status.
+  Json describe(uint64_t queuedSteps) const;
+};
+
 /// How fast a service has stored steps of late.
 class RecentRate {
 public:
@@ -48,11 +61,7 @@ public:
                      Instant now, int64_t unixMs) const;
 
 private:
-  struct Totals {
-    uint32_t version = 0;
-    uint64_t steps = 0, incomplete = 0, seen = 0, kept = 0;
-    uint64_t inputBytes = 0, storedBytes = 0, blocks = 0, blocksInTap = 0;
-    int64_t lastStep = -1;
+  struct Totals : ServiceTotals {
     RecentRate rate;
   };
 

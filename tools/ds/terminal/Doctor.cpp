@@ -4,6 +4,7 @@
 #include "runtime/net/FabricProbe.h"
 #include "runtime/net/Providers.h"
 #include "runtime/net/Sockets.h"
+#include "runtime/net/Steering.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -141,20 +142,6 @@ std::string remedyForSilence(const StagerAddress &stager) {
          std::to_string(stager.port) + ").";
 }
 
-Status askToRead(Channel &channel, const FabricProbe &probe,
-                 Milliseconds longestSilence) {
-  channel.send(message::encodeMessage(probe.request()));
-  for (;;) {
-    Expected<Bytes> frame = channel.awaitFrame(Clock::now() + longestSilence);
-    Expected<message::Message> answer =
-        frame ? message::decodeMessage(*frame) : frame.error();
-    if (!answer)
-      return answer.error();
-    if (const auto *reply = std::get_if<message::ProbeReply>(&*answer))
-      return reply->failure.empty() ? Status() : Error{reply->failure};
-  }
-}
-
 void examinePull(const Config &config, StagerConnection &connection,
                  Findings &findings) {
   const StagingConfig &staging = config.staging;
@@ -172,12 +159,13 @@ void examinePull(const Config &config, StagerConnection &connection,
         "Set staging.provider to one that works on " + address + ", above.");
   std::string route =
       " over " + probe->request().fabricProvider + ", from " + address;
-  // The stager sends a heartbeat every second while it reads.
-  Status read = askToRead(connection.channel, *probe,
-                          config.tap.timeout + std::chrono::seconds(1));
-  if (read)
+  auto reply = askStager<message::ProbeReply>(
+      connection.channel, probe->request(),
+      config.tap.timeout + std::chrono::seconds(1));
+  std::string failure = reply ? reply->failure : reply.error().message;
+  if (failure.empty())
     return findings.passed("it read a sample" + route);
-  findings.failed("it cannot read" + route + ": " + read.error().message,
+  findings.failed("it cannot read" + route + ": " + failure,
                   "Run `ds doctor` on its host too, and set staging.provider "
                   "to one that both have, in one version of libfabric. A "
                   "firewall must let it connect to any port here.");

@@ -2,7 +2,7 @@
 
 #include "runtime/launch/RunSummary.h"
 #include "runtime/net/Contact.h"
-#include "runtime/net/Messages.h"
+#include "runtime/net/Steering.h"
 #include "runtime/pipeline/StageFolder.h"
 #include "runtime/store/FolderLock.h"
 #include "runtime/store/catalog/Catalog.h"
@@ -21,16 +21,11 @@ Expected<Json> askLead(const OutputFolder &output) {
   Expected<StagerConnection> stager = connectToStager(output, patience);
   if (!stager)
     return stager.error();
-  stager->channel.send(message::encodeMessage(message::WantStatus{}));
-  for (Instant deadline = Clock::now() + patience;;) {
-    Expected<Bytes> frame = stager->channel.awaitFrame(deadline);
-    Expected<message::Message> answer =
-        frame ? message::decodeMessage(*frame) : frame.error();
-    if (!answer)
-      return Error{"the stager did not answer: " + answer.error().message};
-    if (auto *reply = std::get_if<message::StatusReply>(&*answer))
-      return Json::parse(reply->json);
-  }
+  auto reply = askStager<message::StatusReply>(stager->channel,
+                                               message::WantStatus{}, patience);
+  if (!reply)
+    return Error{"the stager did not answer: " + reply.error().message};
+  return Json::parse(reply->json);
 }
 
 /// The journal also has what recovery stored, and runs that had no stager.
@@ -39,9 +34,6 @@ void addJournal(Json &services, const OutputFolder &output,
   Expected<RunHistory> history = RunHistory::read(output, run);
   if (!history)
     return;
-  std::map<std::string, int64_t> lastSteps;
-  for (const auto &[key, step] : history->published)
-    lastSteps[key.first] = key.second;
   for (const auto &[name, sum] : summarize(output, *history).services) {
     // As the metrics have it, if it is not UTF-8.
     Json spelled = Json::parse(toLine(name));
@@ -51,20 +43,9 @@ void addJournal(Json &services, const OutputFolder &output,
                               });
     Json &service = known != services.end()
                         ? *known
-                        : services.emplace_back(Json{
-                              {"name", spelled}, {"version", sum.versions}});
-    service.update(
-        {{"steps", sum.steps},
-         {"incomplete_steps", sum.incompleteSteps.size()},
-         {"last_step", lastSteps[name]},
-         {"seen", sum.seen},
-         {"kept", sum.kept},
-         {"share_kept", sum.seen ? Json(double(sum.kept) / sum.seen) : Json()},
-         {"input_bytes", sum.inputBytes},
-         {"stored_bytes", sum.storedBytes},
-         {"blocks", sum.blocks},
-         {"blocks_in_tap", sum.blocksInTap},
-         {"queued_steps", 0}});
+                        : services.emplace_back(Json{{"name", spelled},
+                                                     {"version", sum.version}});
+    service.update(sum.describe(/*queuedSteps=*/0));
   }
 }
 
