@@ -188,7 +188,6 @@ Expected<Config> parseConfig(const SourceFile &file) {
   if (const toml::node *value = table.get("event"))
     readEvents(in, *value, config);
   readPipeline(in, config);
-  redirectEvents(config);
   for (const ServiceConfig &service : config.services)
     if (config.staging.files == Files::Shared &&
         service.compression != Compression::None)

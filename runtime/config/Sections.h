@@ -25,7 +25,5 @@ Pool readPool(TomlReader &in, const toml::node &node);
 
 /// Moves what does not read a stream from `config.services` to its pipeline.
 void readPipeline(TomlReader &in, Config &config);
-/// Makes events act on the right piece of a service that has several.
-void redirectEvents(Config &config);
 
 } // namespace ds

@@ -4,6 +4,8 @@
 #include "runtime/config/Actions.h"
 #include "runtime/config/Config.h"
 
+#include <algorithm>
+
 namespace ds {
 
 inline constexpr uint32_t maxWorkers = 1 << 16;
@@ -42,6 +44,15 @@ struct StageInput {
 /// A service becomes up to three: a join, a chain and one other action. The
 /// last has its name, and the others end so.
 inline const std::string joinSuffix = ".joined", chainSuffix = ".input";
+
+/// The first piece of the service that ds.toml calls `name`.
+inline std::string firstPieceOf(const std::string &name,
+                                const std::vector<std::string> &unstored) {
+  for (const std::string &suffix : {joinSuffix, chainSuffix})
+    if (std::ranges::count(unstored, name + suffix) > 0)
+      return name + suffix;
+  return name;
+}
 
 struct StageConfig {
   ServiceConfig service; ///< Only a chain has operators.

@@ -29,8 +29,13 @@ public:
       visit(name);
     for (const auto &[name, each] : declared)
       checkUse(each);
-    if (!pipeline.stages.empty())
-      config.pipeline = std::make_shared<PipelineConfig>(std::move(pipeline));
+    if (pipeline.stages.empty())
+      return;
+    // An event acts on the first piece of a service that has several.
+    for (EventConfig &event : config.events)
+      for (Reconfiguration &each : event.reconfigurations)
+        each.service = firstPieceOf(each.service, pipeline.unstored);
+    config.pipeline = std::make_shared<PipelineConfig>(std::move(pipeline));
   }
 
 private:
@@ -265,24 +270,6 @@ private:
 void readPipeline(TomlReader &in, Config &config) {
   if (!in.failure())
     Wiring(in, config).connect();
-}
-
-void redirectEvents(Config &config) {
-  if (!config.pipeline)
-    return;
-  auto pieceOf = [&](const std::string &name, const std::string &suffix) {
-    return std::ranges::count(config.pipeline->unstored, name + suffix) > 0
-               ? name + suffix
-               : name;
-  };
-  for (EventConfig &event : config.events)
-    for (Reconfiguration &reconfiguration : event.reconfigurations) {
-      std::string head = pieceOf(reconfiguration.service, joinSuffix);
-      reconfiguration.service =
-          head != reconfiguration.service
-              ? head
-              : pieceOf(reconfiguration.service, chainSuffix);
-    }
 }
 
 } // namespace ds

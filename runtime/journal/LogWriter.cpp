@@ -6,7 +6,6 @@
 #include "runtime/support/FileLock.h"
 #include "runtime/support/ForkGuard.h"
 #include "runtime/support/Persist.h"
-#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <fcntl.h>

@@ -89,14 +89,16 @@ void printKernels(std::ostream &out, const RunSummary &summary) {
 void printStages(std::ostream &out, const PipelineSummary &pipeline) {
   std::vector<Row> rows = {{"stage", "workers", "steps", "records", "stored",
                             "mean latency", "longest"}};
-  for (const StageSummary &stage : pipeline.stages)
+  for (const StageSummary &stage : pipeline.stages) {
+    const StageTotals &total = stage.total;
     rows.push_back(
         {stage.name,
          stage.isOffline ? "offline" : std::to_string(stage.workers),
-         std::to_string(stage.steps), std::to_string(stage.kept),
-         stage.leavesFiles ? formatBytes(stage.storedBytes) : "-",
-         stage.steps ? formatSeconds(stage.meanLatencySeconds) : "-",
-         stage.steps ? formatSeconds(stage.longestLatencySeconds) : "-"});
+         std::to_string(total.steps), std::to_string(total.kept),
+         stage.leavesFiles ? formatBytes(total.storedBytes) : "-",
+         total.steps ? formatSeconds(total.latencySeconds / total.steps) : "-",
+         total.steps ? formatSeconds(total.longestLatencySeconds) : "-"});
+  }
   if (!pipeline.stages.empty())
     printTable(out, rows);
 }

@@ -28,11 +28,12 @@ void backWithPages(ByteSpan bytes, bool willBeWritten) {
   }
 }
 
-/// Calls a function that opens an object through an out-parameter.
-template <class Object, class Open>
-int acquire(FabricHandle<Object> &handle, Open open) {
+/// Calls a function that opens an object. After `arguments`, each takes an
+/// out-parameter and a context.
+template <class Object>
+int acquire(FabricHandle<Object> &handle, auto open, auto... arguments) {
   Object *object = nullptr;
-  int code = open(&object);
+  int code = open(arguments..., &object, nullptr);
   if (code == 0)
     handle.reset(object);
   return code;
@@ -43,9 +44,7 @@ int acquire(FabricHandle<Object> &handle, Open open) {
 int FabricEndpoint::openCompletionQueue() {
   auto openWith = [&](fi_wait_obj waitObject) {
     fi_cq_attr options{.format = FI_CQ_FORMAT_CONTEXT, .wait_obj = waitObject};
-    return acquire(completions, [&](auto out) {
-      return fi_cq_open(domain.get(), &options, out, nullptr);
-    });
+    return acquire(completions, fi_cq_open, domain.get(), &options);
   };
   // efa, for one, long had no wait objects.
   canWait = openWith(FI_WAIT_UNSPEC) == 0;
@@ -74,27 +73,13 @@ Status FabricEndpoint::connectParts() {
   name.resize(nameBytes);
   int code = 0;
   auto failed = [&](int result) { return (code = result) != 0; };
-  if (failed(acquire(fabric,
-                     [&](auto out) {
-                       return fabricLibrary()->openFabric(info->fabric_attr,
-                                                          out, nullptr);
-                     })) ||
-      failed(acquire(domain, [&](auto out) {
-        return fi_domain(fabric.get(), info.get(), out, nullptr);
-      })))
+  if (failed(acquire(fabric, fabricLibrary()->openFabric, info->fabric_attr)) ||
+      failed(acquire(domain, fi_domain, fabric.get(), info.get())))
     return fabricError("open its domain", code);
-  if (failed(acquire(peers,
-                     [&](auto out) {
-                       return fi_av_open(domain.get(), &peerOptions, out,
-                                         nullptr);
-                     })) ||
+  if (failed(acquire(peers, fi_av_open, domain.get(), &peerOptions)) ||
       failed(openCompletionQueue()))
     return fabricError("open its queues", code);
-  if (failed(acquire(endpoint,
-                     [&](auto out) {
-                       return fi_endpoint(domain.get(), info.get(), out,
-                                          nullptr);
-                     })) ||
+  if (failed(acquire(endpoint, fi_endpoint, domain.get(), info.get())) ||
       failed(fi_ep_bind(endpoint.get(), &peers->fid, 0)) ||
       failed(fi_ep_bind(endpoint.get(), &completions->fid,
                         FI_TRANSMIT | FI_RECV)) ||
@@ -152,10 +137,8 @@ FabricEndpoint::registerMemory(ByteSpan bytes, uint64_t access) const {
     // The key is all that guards the region, so it must not be guessable.
     uint64_t key = 0;
     std::memcpy(&key, randomSecret().data(), std::min(keyBytes, sizeof(key)));
-    code = acquire(region.handle, [&](auto out) {
-      return fi_mr_reg(domain.get(), bytes.data(), bytes.size(), access, 0, key,
-                       0, out, nullptr);
-    });
+    code = acquire(region.handle, fi_mr_reg, domain.get(), bytes.data(),
+                   bytes.size(), access, /*offset=*/0, key, /*flags=*/0);
   }
   if (code == 0)
     code = activate(region.handle.get(), bytes);

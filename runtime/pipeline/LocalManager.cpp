@@ -41,38 +41,27 @@ Expected<std::string> workingFolder(const Graph &graph, const Stage &stage,
 
 } // namespace
 
-std::vector<uint32_t> TreeRanks::take(uint32_t count) {
-  std::vector<uint32_t> treeRanks;
-  for (uint32_t treeRank = 0;
-       treeRank < isTaken.size() && treeRanks.size() < count; ++treeRank)
-    if (!isTaken[treeRank])
-      treeRanks.push_back(treeRank);
-  if (treeRanks.size() < count)
+Seats::List Seats::take(uint32_t count) {
+  if (vacant.size() < count)
     return {};
-  for (uint32_t treeRank : treeRanks)
-    isTaken[treeRank] = true;
-  return treeRanks;
+  std::ranges::sort(vacant);
+  List taken(vacant.begin(), vacant.begin() + count);
+  vacant.erase(vacant.begin(), vacant.begin() + count);
+  return taken;
 }
 
-void TreeRanks::free(const std::vector<uint32_t> &treeRanks) {
-  for (uint32_t treeRank : treeRanks)
-    isTaken[treeRank] = false;
-}
-
-std::vector<std::string>
-TreeRanks::hostsOf(const std::vector<uint32_t> &treeRanks) const {
+std::vector<std::string> Seats::hostsOf(const List &taken) const {
   std::vector<std::string> hosts;
-  for (size_t i = 0; !pool.hosts.empty() && i < treeRanks.size(); ++i)
-    hosts.push_back(pool.hosts[treeRanks[i] % pool.hosts.size()]);
+  for (size_t i = 0; !pool.hosts.empty() && i < taken.size(); ++i)
+    hosts.push_back(pool.hosts[taken[i] % pool.hosts.size()]);
   return hosts;
 }
 
-std::vector<std::string>
-TreeRanks::launcherFor(const std::vector<uint32_t> &treeRanks) const {
-  if (pool.launcher.empty() && treeRanks.size() > 1)
-    return defaultLauncher(treeRanks.size());
-  return fillIn(pool.launcher, {{"{workers}", std::to_string(treeRanks.size())},
-                                {"{hosts}", join(hostsOf(treeRanks), ",")}});
+std::vector<std::string> Seats::launcherFor(const List &taken) const {
+  if (pool.launcher.empty() && taken.size() > 1)
+    return defaultLauncher(taken.size());
+  return fillIn(pool.launcher, {{"{workers}", std::to_string(taken.size())},
+                                {"{hosts}", join(hostsOf(taken), ",")}});
 }
 
 void LocalManager::enqueue(int64_t step, Instant origin, Instant now) {
@@ -105,11 +94,11 @@ void LocalManager::launch(uint32_t size, Instant now) {
   Expected<std::string> where = workingFolder(graph, stage, folder.output);
   if (!where)
     return failToStart(where.error().message);
-  Crew group{.treeRanks = treeRanks.take(size), .since = now};
-  if (group.treeRanks.empty())
+  Crew crew{.seats = seats.take(size), .since = now};
+  if (crew.seats.empty())
     return;
   WorkerSetup setup{folder.output.root, folder.run, *where, stage};
-  std::vector<std::string> launcher = treeRanks.launcherFor(group.treeRanks);
+  std::vector<std::string> launcher = seats.launcherFor(crew.seats);
   // The MPI job is then the program, and one worker looks after it from here.
   if (stage.container.isMpi &&
       std::holds_alternative<action::Program>(stage.action)) {
@@ -118,11 +107,11 @@ void LocalManager::launch(uint32_t size, Instant now) {
   }
   auto process = WorkerProcess::start(launcher, size, setup);
   if (!process) {
-    treeRanks.free(group.treeRanks);
+    seats.free(crew.seats);
     return failToStart(process.error().message);
   }
-  group.process = std::move(*process);
-  crews.push_back(std::move(group));
+  crew.process = std::move(*process);
+  crews.push_back(std::move(crew));
 }
 
 void LocalManager::failToStart(const std::string &why) {
@@ -132,52 +121,52 @@ void LocalManager::failToStart(const std::string &why) {
   failedStarts = 0;
   isBroken = true;
   // One bad host must not fail the steps that the others can do.
-  if (std::ranges::any_of(crews, [](const Crew &group) {
-        return group.phase == Crew::Idle || group.phase == Crew::Busy;
+  if (std::ranges::any_of(crews, [](const Crew &crew) {
+        return crew.phase == Crew::Idle || crew.phase == Crew::Busy;
       }))
     return;
   for (const auto &[step, job] : std::exchange(queue, {}))
     outcomes.push_back({step, {why}});
 }
 
-void LocalManager::finish(Crew &group, WorkResult report, Instant now) {
-  double runSeconds = secondsOf(now - group.since);
+void LocalManager::finish(Crew &crew, WorkResult report, Instant now) {
+  double runSeconds = secondsOf(now - crew.since);
   if (!report.failure.empty()) {
-    bool isRetried = group.job.failures++ < stage.container.retries;
-    complain("step " + std::to_string(group.step) + ": " + report.failure +
+    bool isRetried = crew.job.failures++ < stage.container.retries;
+    complain("step " + std::to_string(crew.step) + ": " + report.failure +
              (isRetried ? "; it is tried again" : ""));
     if (isRetried) {
-      queue[group.step] = group.job;
+      queue[crew.step] = crew.job;
       return;
     }
   } else {
-    remember(workSeconds, runSeconds * double(group.treeRanks.size()),
+    remember(workSeconds, runSeconds * double(crew.seats.size()),
              rememberedRuns);
-    lastLatencySeconds = secondsOf(now - group.job.ready);
+    lastLatencySeconds = secondsOf(now - crew.job.ready);
   }
-  outcomes.push_back({group.step, std::move(report), runSeconds,
-                      secondsOf(now - group.job.ready),
-                      secondsOf(now - group.job.origin)});
+  outcomes.push_back({crew.step, std::move(report), runSeconds,
+                      secondsOf(now - crew.job.ready),
+                      secondsOf(now - crew.job.origin)});
 }
 
-void LocalManager::hear(Crew &group, WorkResult report, Instant now) {
-  if (group.phase == Crew::Starting && !report.failure.empty())
-    return lose(group, report.failure, now);
-  if (group.phase == Crew::Leaving)
+void LocalManager::hear(Crew &crew, WorkResult report, Instant now) {
+  if (crew.phase == Crew::Starting && !report.failure.empty())
+    return lose(crew, report.failure, now);
+  if (crew.phase == Crew::Leaving)
     return;
-  if (group.phase == Crew::Busy)
-    finish(group, std::move(report), now);
+  if (crew.phase == Crew::Busy)
+    finish(crew, std::move(report), now);
   else
     failedStarts = 0;
-  group.phase = Crew::Idle;
-  group.since = now;
+  crew.phase = Crew::Idle;
+  crew.since = now;
 }
 
-void LocalManager::lose(Crew &group, const std::string &why, Instant now) {
-  group.process->abort(now);
-  Crew::Phase phase = std::exchange(group.phase, Crew::Leaving);
+void LocalManager::lose(Crew &crew, const std::string &why, Instant now) {
+  crew.process->abort(now);
+  Crew::Phase phase = std::exchange(crew.phase, Crew::Leaving);
   if (phase == Crew::Busy)
-    finish(group, {why}, now);
+    finish(crew, {why}, now);
   else if (phase == Crew::Starting)
     failToStart("a worker could not start: " + why);
   else if (phase == Crew::Idle)
@@ -185,21 +174,21 @@ void LocalManager::lose(Crew &group, const std::string &why, Instant now) {
 }
 
 std::vector<StepOutcome> LocalManager::collect(Instant now) {
-  for (auto group = crews.begin(); group != crews.end();) {
-    while (std::optional<WorkResult> report = group->process->exchange())
-      hear(*group, std::move(*report), now);
-    if (std::optional<int> status = group->process->exitStatus(now)) {
-      lose(*group, "its worker " + describeExit(*status), now);
-      treeRanks.free(group->treeRanks);
-      group = crews.erase(group);
+  for (auto crew = crews.begin(); crew != crews.end();) {
+    while (std::optional<WorkResult> report = crew->process->exchange())
+      hear(*crew, std::move(*report), now);
+    if (std::optional<int> status = crew->process->exitStatus(now)) {
+      lose(*crew, "its worker " + describeExit(*status), now);
+      seats.free(crew->seats);
+      crew = crews.erase(crew);
       continue;
     }
-    if (group->phase != Crew::Idle &&
-        secondsOf(now - group->since) > (group->phase == Crew::Leaving
-                                             ? leavingSeconds
-                                             : stage.container.timeoutSeconds))
-      lose(*group, "its worker was ended at its 'timeout'", now);
-    ++group;
+    if (crew->phase != Crew::Idle &&
+        secondsOf(now - crew->since) > (crew->phase == Crew::Leaving
+                                            ? leavingSeconds
+                                            : stage.container.timeoutSeconds))
+      lose(*crew, "its worker was ended at its 'timeout'", now);
+    ++crew;
   }
   return std::exchange(outcomes, {});
 }
@@ -207,24 +196,24 @@ std::vector<StepOutcome> LocalManager::collect(Instant now) {
 void LocalManager::direct(Instant now, bool isWindingUp) {
   uint32_t wanted = isWindingUp ? 0 : share(), staying = 0;
   uint32_t size = stage.container.isMpi ? wanted : 1;
-  for (const Crew &group : crews)
-    staying += group.phase == Crew::Leaving ? 0 : group.treeRanks.size();
+  for (const Crew &crew : crews)
+    staying += crew.phase == Crew::Leaving ? 0 : crew.seats.size();
   for (auto next = crews.begin(); next != crews.end();) {
-    auto group = next++;
-    if (group->phase != Crew::Idle)
+    auto crew = next++;
+    if (crew->phase != Crew::Idle)
       continue;
-    group->since = now;
-    if (staying > wanted || group->treeRanks.size() != size) {
-      group->process->send(WorkItem());
-      group->phase = Crew::Leaving;
-      staying -= group->treeRanks.size();
+    crew->since = now;
+    if (staying > wanted || crew->seats.size() != size) {
+      crew->process->send(WorkItem());
+      crew->phase = Crew::Leaving;
+      staying -= crew->seats.size();
     } else if (!queue.empty()) {
-      std::tie(group->step, group->job) = *queue.begin();
+      std::tie(crew->step, crew->job) = *queue.begin();
       queue.erase(queue.begin());
-      group->process->send(
-          {group->step, stageState.carryFor({stage.name(), group->step})});
-      group->phase = Crew::Busy;
-      crews.splice(crews.end(), crews, group);
+      crew->process->send(
+          {crew->step, stageState.carryFor({stage.name(), crew->step})});
+      crew->phase = Crew::Busy;
+      crews.splice(crews.end(), crews, crew);
     }
   }
   // A broken stage that loses its last worker has one more round of tries.
@@ -242,10 +231,10 @@ bool LocalManager::hasWork() const {
 
 bool LocalManager::isAtSize() const {
   size_t workers = 0;
-  for (const Crew &group : crews) {
-    if (group.phase == Crew::Starting || group.phase == Crew::Leaving)
+  for (const Crew &crew : crews) {
+    if (crew.phase == Crew::Starting || crew.phase == Crew::Leaving)
       return isBroken;
-    workers += group.treeRanks.size();
+    workers += crew.seats.size();
   }
   return workers == share() || isBroken;
 }
@@ -276,11 +265,11 @@ StageLoad LocalManager::measure(Instant now) const {
   if (!workSeconds.empty())
     load.workSeconds = std::reduce(workSeconds.begin(), workSeconds.end()) /
                        double(workSeconds.size());
-  for (const Crew &group : crews)
-    if (group.phase == Crew::Busy)
+  for (const Crew &crew : crews)
+    if (crew.phase == Crew::Busy)
       load.workSeconds =
-          std::max(load.workSeconds, secondsOf(now - group.since) *
-                                         double(group.treeRanks.size()));
+          std::max(load.workSeconds,
+                   secondsOf(now - crew.since) * double(crew.seats.size()));
   if (!queue.empty())
     load.longestWaitSeconds = secondsOf(now - queue.begin()->second.ready);
   return load;
@@ -290,13 +279,13 @@ Json LocalManager::describe(Instant now) const {
   StageLoad load = measure(now);
   constexpr const char *phaseNames[] = {"starting", "idle", "busy", "leaving"};
   Json processes = Json::array();
-  for (const Crew &group : crews)
+  for (const Crew &crew : crews)
     processes.push_back(
-        {{"pid", group.process->id()},
-         {"workers", group.treeRanks.size()},
-         {"hosts", treeRanks.hostsOf(group.treeRanks)},
-         {"state", phaseNames[group.phase]},
-         {"step", group.phase == Crew::Busy ? Json(group.step) : Json()}});
+        {{"pid", crew.process->id()},
+         {"workers", crew.seats.size()},
+         {"hosts", seats.hostsOf(crew.seats)},
+         {"state", phaseNames[crew.phase]},
+         {"step", crew.phase == Crew::Busy ? Json(crew.step) : Json()}});
   return {
       {"name", load.name},
       {"state", load.workers == 0                     ? "offline"
@@ -315,8 +304,8 @@ Json LocalManager::describe(Instant now) const {
 }
 
 void LocalManager::addInterests(std::vector<pollfd> &interests) const {
-  for (const Crew &group : crews)
-    group.process->addInterests(interests);
+  for (const Crew &crew : crews)
+    crew.process->addInterests(interests);
 }
 
 } // namespace ds

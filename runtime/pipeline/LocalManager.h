@@ -4,6 +4,7 @@
 #include "runtime/pipeline/StageState.h"
 #include "runtime/pipeline/WorkerProcess.h"
 #include "runtime/sched/Balancer.h"
+#include "runtime/support/Lists.h"
 
 #include <deque>
 #include <list>
@@ -11,22 +12,23 @@
 namespace ds {
 
 /// Which of the pool's places are taken. Each is on one of its hosts.
-class TreeRanks {
+class Seats {
 public:
-  explicit TreeRanks(const Pool &pool) : pool(pool), isTaken(pool.workers) {}
+  using List = std::vector<uint32_t>;
 
-  /// None, unless so many are free.
-  std::vector<uint32_t> take(uint32_t count);
-  void free(const std::vector<uint32_t> &treeRanks);
+  explicit Seats(const Pool &pool)
+      : pool(pool), vacant(countTo(pool.workers)) {}
+
+  /// The lowest; none, unless so many are free.
+  List take(uint32_t count);
+  void free(const List &taken) { appendAll(vacant, taken); }
   /// The words that start a process in each.
-  std::vector<std::string>
-  launcherFor(const std::vector<uint32_t> &treeRanks) const;
-  std::vector<std::string>
-  hostsOf(const std::vector<uint32_t> &treeRanks) const;
+  std::vector<std::string> launcherFor(const List &taken) const;
+  std::vector<std::string> hostsOf(const List &taken) const;
 
 private:
   const Pool &pool;
-  std::vector<bool> isTaken;
+  List vacant;
 };
 
 /// A step that is done, or has had its last try.
@@ -39,10 +41,9 @@ struct StepOutcome {
 class LocalManager {
 public:
   LocalManager(const StageFolder &folder, const Graph &graph,
-               const Stage &stage, const StageState &stageState,
-               TreeRanks &treeRanks)
+               const Stage &stage, const StageState &stageState, Seats &seats)
       : stage(stage), folder(folder), graph(graph), stageState(stageState),
-        treeRanks(treeRanks) {}
+        seats(seats) {}
 
   /// `origin` is when a stager published the step.
   void enqueue(int64_t step, Instant origin, Instant now);
@@ -75,7 +76,7 @@ private:
     enum Phase : uint8_t { Starting, Idle, Busy, Leaving };
 
     std::unique_ptr<WorkerProcess> process;
-    std::vector<uint32_t> treeRanks;
+    Seats::List seats;
     Instant since; ///< Of its phase.
     Phase phase = Starting;
     int64_t step = -1;
@@ -84,16 +85,16 @@ private:
 
   uint32_t share() const { return stageState.shares.at(stage.name()).workers; }
   void launch(uint32_t size, Instant now);
-  void hear(Crew &group, WorkResult report, Instant now);
-  void lose(Crew &group, const std::string &why, Instant now);
-  void finish(Crew &group, WorkResult report, Instant now);
+  void hear(Crew &crew, WorkResult report, Instant now);
+  void lose(Crew &crew, const std::string &why, Instant now);
+  void finish(Crew &crew, WorkResult report, Instant now);
   void failToStart(const std::string &why);
   void complain(const std::string &text);
 
   const StageFolder &folder;
   const Graph &graph;
   const StageState &stageState;
-  TreeRanks &treeRanks;
+  Seats &seats;
   std::list<Crew> crews; ///< The one whose turn it is comes first.
   std::map<int64_t, Waiting> queue;
   std::vector<StepOutcome> outcomes;

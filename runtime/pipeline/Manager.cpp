@@ -36,13 +36,12 @@ public:
                                                     [](const Stage &stage) {
                                                       return stage.service.sync;
                                                     })),
-        housekeeper(folder, graph, stageState.flow), treeRanks(graph.pool) {
+        housekeeper(folder, graph, stageState.flow), seats(graph.pool) {
     for (const Stage &stage : graph.stages)
-      locals.emplace_back(folder, graph, stage, stageState, treeRanks);
+      locals.emplace_back(folder, graph, stage, stageState, seats);
   }
 
   Status run() {
-    stageState.inherit();
     if (Status read = stageState.open(); !read)
       return read;
     Status sound;
@@ -312,7 +311,7 @@ private:
   StageState stageState;
   LedgerWriter ledger;
   Housekeeper housekeeper;
-  TreeRanks treeRanks;
+  Seats seats;
   std::deque<LocalManager> locals; ///< In the graph's order.
 
   std::map<StageStep, Instant> origins;

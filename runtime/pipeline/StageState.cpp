@@ -9,13 +9,23 @@
 
 namespace ds {
 
+void StageTotals::add(const StageTotals &more) {
+  steps += more.steps;
+  kept += more.kept;
+  storedBytes += more.storedBytes;
+  latencySeconds += more.latencySeconds;
+  longestLatencySeconds =
+      std::max(longestLatencySeconds, more.longestLatencySeconds);
+  if (lastFailure.empty())
+    lastFailure = more.lastFailure;
+}
+
 StageState::StageState(StageFolder folder, const Graph &graph)
     : flow(graph), folder(std::move(folder)), graph(graph) {
   add(ledger::Reopened());
 }
 
 void StageState::inherit() {
-  hasInherited = true;
   earlierCarries.clear();
   for (auto &[stage, past] : readStagePasts(folder, graph)) {
     flow.inherit(stage, std::move(past.flow));
@@ -25,8 +35,16 @@ void StageState::inherit() {
 }
 
 Status StageState::open() {
-  return readLedger(folder.ledger(),
-                    [&](const ledger::Entry &entry) { apply(entry); });
+  inherit();
+  return readLedger(folder.ledger(), std::bind_front(&StageState::apply, this));
+}
+
+Expected<Flow::Changes> StageState::readToEnd() {
+  if (Status read = open(); !read)
+    return read.error();
+  readJournals();
+  close();
+  return flow.advance();
 }
 
 std::optional<StageState::News> StageState::readJournals() {
@@ -40,7 +58,7 @@ std::optional<StageState::News> StageState::readJournals() {
     for (const note::Note &entry : readNewNotes(file, journalOffsets[file])) {
       // Only its first output shows which launches a run goes on from.
       if (const auto *first = std::get_if<note::Switched>(&entry);
-          hasInherited && first && first->isReplay && first->firstOrdinal == 0)
+          first && first->isReplay && first->firstOrdinal == 0)
         inherit();
       flow.take(entry);
       if (!news)
@@ -109,16 +127,14 @@ void StageState::apply(const ledger::Entry &entry) {
 void StageState::add(const ledger::Finished &entry) {
   flow.set(entry.task, entry.state);
   StageTotals &total = totals[entry.task.name];
-  if (entry.state == Flow::State::Failed) {
+  if (entry.state == Flow::State::Failed)
     total.lastFailure = entry.why;
-  } else if (entry.wasRun) {
-    ++total.steps;
-    total.kept += entry.kept;
-    total.storedBytes += entry.storedBytes;
-    total.latencySeconds += entry.latencySeconds;
-    total.longestLatencySeconds =
-        std::max(total.longestLatencySeconds, entry.latencySeconds);
-  }
+  else if (entry.wasRun)
+    total.add({.steps = 1,
+               .kept = entry.kept,
+               .storedBytes = entry.storedBytes,
+               .latencySeconds = entry.latencySeconds,
+               .longestLatencySeconds = entry.latencySeconds});
   if (!entry.carry.empty())
     carries[entry.task] = entry.carry;
 }

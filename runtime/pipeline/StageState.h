@@ -11,6 +11,9 @@ struct StageTotals {
   uint64_t stepsBeforeRecovery = 0;
   double latencySeconds = 0, longestLatencySeconds = 0; ///< The sum, the most.
   std::string lastFailure;
+
+  /// Its own last failure stands, if it has one.
+  void add(const StageTotals &more);
 };
 
 class StageState {
@@ -18,10 +21,12 @@ public:
   /// `graph` must outlive it.
   StageState(StageFolder folder, const Graph &graph);
 
-  /// Reads what earlier runs did in the stages that are still the same.
-  void inherit();
-  /// Reads the ledger. Call it once, and before all but inherit().
+  /// Reads the ledger, and what earlier runs did in the stages that are still
+  /// the same. Call it once, and first.
   Status open();
+  /// For a run whose journals are whole: open(), and all that follows from
+  /// them.
+  Expected<Flow::Changes> readToEnd();
   struct News {
     std::vector<StageStep> published;
     std::vector<ledger::Turned> turns; ///< That new events call for.
@@ -44,6 +49,7 @@ public:
   std::vector<std::string> trades; ///< Why each was made.
 
 private:
+  void inherit();
   void takeUnnotedFiles(const SourceService &source);
   void add(const ledger::Finished &entry);
   void add(const ledger::Turned &entry);
@@ -57,7 +63,6 @@ private:
   std::map<std::string, int64_t> settledByLead;
   std::map<StageStep, std::string> carries, earlierCarries;
   uint64_t eventsRead = 0, eventsHeard = 0;
-  bool hasInherited = false;
 };
 
 } // namespace ds

@@ -1,6 +1,5 @@
 #include "runtime/pipeline/StageSummary.h"
 
-#include "runtime/pipeline/StageState.h"
 #include "runtime/store/Restart.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Text.h"
@@ -19,12 +18,8 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
   if (!graph)
     return graph.error();
   StageState stageState(folder, *graph);
-  stageState.inherit();
-  if (Status read = stageState.open(); !read)
+  if (auto read = stageState.readToEnd(); !read)
     return read.error();
-  stageState.readJournals();
-  stageState.close();
-  stageState.flow.advance();
 
   PipelineSummary summary{
       .unstored = {graph->unstored.begin(), graph->unstored.end()}};
@@ -33,25 +28,17 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
   std::map<std::string, std::set<int64_t>> owed;
   for (const Stage &stage : graph->stages) {
     const std::string &name = stage.name();
-    const StageTotals &total = stageState.totals[name];
     StageSummary &each = summary.stages.emplace_back(StageSummary{
         .name = name,
         .isOffline = stageState.shares[name].workers == 0,
         .leavesFiles = graph->isStored(name) && !output.steps(name).empty(),
         .hasParts = std::holds_alternative<action::Partition>(stage.action),
         .workers = stageState.shares[name].workers,
-        .steps = total.steps,
-        .kept = total.kept,
-        .storedBytes = total.storedBytes,
-        .recoveredSteps = total.steps - total.stepsBeforeRecovery,
-        .meanLatencySeconds =
-            total.latencySeconds / double(std::max<uint64_t>(total.steps, 1)),
-        .longestLatencySeconds = total.longestLatencySeconds,
-        .lastFailure = total.lastFailure});
+        .total = stageState.totals[name]});
     if (stage.service.keepLast > 0 && !each.hasParts) {
-      each.storedBytes = 0;
+      each.total.storedBytes = 0;
       for (int64_t step : output.steps(name))
-        each.storedBytes += bytesOnDisk(output.stepFile(name, step));
+        each.total.storedBytes += bytesOnDisk(output.stepFile(name, step));
     }
     for (int64_t step : stageState.flow.openSteps(name)) {
       if (std::ranges::any_of(stage.inputs, [&](const StageInput &input) {
@@ -76,22 +63,12 @@ void PipelineSummary::addEarlier(const PipelineSummary &earlier) {
     auto stage = std::ranges::find(stages, old.name, &StageSummary::name);
     if (stage == stages.end())
       continue;
-    stage->meanLatencySeconds =
-        (stage->meanLatencySeconds * double(stage->steps) +
-         old.meanLatencySeconds * double(old.steps)) /
-        double(std::max<uint64_t>(stage->steps + old.steps, 1));
-    stage->longestLatencySeconds =
-        std::max(stage->longestLatencySeconds, old.longestLatencySeconds);
-    stage->steps += old.steps;
-    stage->kept += old.kept;
-    stage->storedBytes += old.storedBytes;
+    stage->total.add(old.total);
     stage->isOffline |= old.isOffline && !old.owedSteps.empty();
     stage->failedSteps.insert(stage->failedSteps.begin(),
                               old.failedSteps.begin(), old.failedSteps.end());
     stage->owedSteps.insert(stage->owedSteps.begin(), old.owedSteps.begin(),
                             old.owedSteps.end());
-    if (stage->lastFailure.empty())
-      stage->lastFailure = old.lastFailure;
   }
 }
 
@@ -111,7 +88,7 @@ std::string PipelineSummary::describeDebts(const Path &output) const {
           plural(stage.failedSteps.size(), "step") + " (" +
           listNumbers(stage.failedSteps) +
           (stage.failedSteps.size() == 1 ? "): " : "), most recently so: ") +
-          stage.lastFailure + '\n';
+          stage.total.lastFailure + '\n';
     if (!stage.owedSteps.empty())
       text += (stage.isOffline ? "ds: note: " : "ds: error: ") +
               quote(stage.name) +

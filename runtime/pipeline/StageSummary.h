@@ -1,7 +1,7 @@
 // What a run's stages have done, and what they have left.
 #pragma once
 
-#include "runtime/journal/OutputFolder.h"
+#include "runtime/pipeline/StageState.h"
 
 #include <set>
 
@@ -11,11 +11,8 @@ struct StageSummary {
   std::string name;
   bool isOffline = false, leavesFiles = false, hasParts = false;
   uint32_t workers = 0;
-  uint64_t steps = 0, kept = 0, storedBytes = 0;
-  uint64_t recoveredSteps = 0; ///< By the last `ds recover`.
-  double meanLatencySeconds = 0, longestLatencySeconds = 0;
+  StageTotals total;
   std::vector<int64_t> failedSteps, owedSteps;
-  std::string lastFailure;
 };
 
 struct PipelineSummary {

@@ -51,15 +51,14 @@ std::vector<std::string> mend(Graph &graph, const Graph &corrected) {
 /// With `retries`, stages go back to their first size, and owe failed steps.
 Expected<bool> reopen(const StageFolder &folder, const Graph &graph,
                       bool retries) {
+  // A manager that has lost its `ds run` is on its way out.
+  (void)awaitLock(folder.managerLock(), 0);
   StageState stageState(folder, graph);
-  stageState.inherit();
-  if (Status read = stageState.open(); !read)
-    return read.error();
-  stageState.readJournals();
-  stageState.close();
-  Flow::Changes changes = stageState.flow.advance();
-  bool isLeft = !changes.skipped.empty();
-  isLeft |= std::ranges::any_of(changes.released, [&](const StageStep &file) {
+  Expected<Flow::Changes> changes = stageState.readToEnd();
+  if (!changes)
+    return changes.error();
+  bool isLeft = !changes->skipped.empty();
+  isLeft |= std::ranges::any_of(changes->released, [&](const StageStep &file) {
     return access(folder.output.stepFile(file.name, file.step).c_str(), F_OK) ==
            0;
   });
@@ -82,6 +81,14 @@ Expected<bool> reopen(const StageFolder &folder, const Graph &graph,
   if (isLeft && written)
     written = ledger.commit();
   return written ? Expected<bool>(isLeft) : written.error();
+}
+
+Status runToEnd(const StageFolder &folder, const Graph &graph) {
+  auto supervisor = Supervisor::start(folder, graph);
+  if (!supervisor)
+    return supervisor.error();
+  (*supervisor)->drain();
+  return {};
 }
 
 } // namespace
@@ -170,18 +177,13 @@ Status finishInterruptedStages(const OutputFolder &output, const Pool &pool,
     // The run's hosts may be another job's by now.
     graph->pool.launcher = pool.launcher;
     graph->pool.hosts = pool.hosts;
-    (void)awaitLock(folder.managerLock(), 0);
     Expected<bool> isLeft = reopen(folder, *graph, /*retries=*/false);
-    Expected<std::unique_ptr<Supervisor>> supervisor =
-        !isLeft   ? isLeft.error()
-        : *isLeft ? Supervisor::start(folder, *graph)
-                  : std::unique_ptr<Supervisor>();
-    if (!supervisor)
-      return supervisor.error();
-    if (*supervisor)
-      (*supervisor)->drain();
-    else
+    if (!isLeft)
+      return isLeft.error();
+    if (!*isLeft)
       (void)writePrivateFile(folder.drainedMark(), "");
+    else if (Status done = runToEnd(folder, *graph); !done)
+      return done;
   }
   return {};
 }
@@ -204,8 +206,6 @@ Status recoverStages(const OutputFolder &output,
     if (graph->stages.empty())
       continue;
     std::vector<std::string> unmended = mend(*graph, *better);
-    // A manager that has lost its `ds run` is on its way out.
-    (void)awaitLock(folder.managerLock(), 0);
     Expected<bool> isLeft = reopen(folder, *graph, /*retries=*/true);
     if (!isLeft)
       return isLeft.error();
@@ -217,11 +217,8 @@ Status recoverStages(const OutputFolder &output,
     for (const std::string &name : unmended)
       warn(quote(name) + " now has another input than in the run " +
            folder.run + ", whose own version of it is therefore used");
-    Expected<std::unique_ptr<Supervisor>> supervisor =
-        Supervisor::start(folder, *graph);
-    if (!supervisor)
-      return supervisor.error();
-    (*supervisor)->drain();
+    if (Status done = runToEnd(folder, *graph); !done)
+      return done;
     onDone(folder);
   }
   return {};

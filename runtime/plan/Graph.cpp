@@ -38,11 +38,4 @@ bool Graph::dependsOn(const Stage &stage, const std::string &other) const {
   return seen.contains(other);
 }
 
-std::string Graph::headOf(const std::string &name) const {
-  for (const std::string &suffix : {joinSuffix, chainSuffix})
-    if (!isStored(name + suffix))
-      return name + suffix;
-  return name;
-}
-
 } // namespace ds

@@ -59,8 +59,6 @@ struct Graph {
   bool isStored(const std::string &name) const;
   /// Whether it reads or watches `other`, through however many stages.
   bool dependsOn(const Stage &stage, const std::string &other) const;
-  /// The first piece of the service that ds.toml calls `name`.
-  std::string headOf(const std::string &name) const;
 };
 
 } // namespace ds

@@ -148,7 +148,7 @@ PhaseProfile PhaseTracker::learn(Instant now) const {
   return profile;
 }
 
-/// Whether a recent phase was over while `phase profile` would still have had
+/// Whether a recent phase was over while `profile` would still have had
 /// it pulled from.
 bool PhaseTracker::hasEndedEarly(const PhaseProfile &profile) const {
   size_t cycle = profile.phases.size();

@@ -11,8 +11,7 @@ using Seconds = std::chrono::duration<double>;
 constexpr uint64_t smallestPieceBytes = 64 << 10;
 
 uint64_t bytesIn(Clock::duration time, double bytesPerSecond) {
-  return uint64_t(
-      std::clamp(Seconds(time).count() * bytesPerSecond, 0.0, 0x1p62));
+  return uint64_t(std::clamp(secondsOf(time) * bytesPerSecond, 0.0, 0x1p62));
 }
 
 class Phase final : public PullPolicy {
@@ -141,7 +140,7 @@ public:
     for (auto [deadline, sizeBytes] : due)
       bytesPerSecond =
           std::max(bytesPerSecond, (backlogBytes += double(sizeBytes)) /
-                                       Seconds(deadline - now).count());
+                                       secondsOf(deadline - now));
     // What was granted at a lower rate must not hold up a higher one.
     paidUntil = std::min(paidUntil, now + (due.front().first - now) / 2);
   }

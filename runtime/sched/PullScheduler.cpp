@@ -86,8 +86,7 @@ void PullScheduler::classify(const Block &block, bool offeredBelow,
 void PullScheduler::measureLink(uint64_t outstandingBytes, Instant now) {
   constexpr double memorySeconds = 0.2;
   if (lastOutstandingBytes > 0)
-    unmeasuredSeconds +=
-        std::chrono::duration<double>(now - lastDecided).count();
+    unmeasuredSeconds += secondsOf(now - lastDecided);
   if (outstandingBytes < lastOutstandingBytes) {
     double kept = std::exp(-unmeasuredSeconds / memorySeconds);
     measuredBytes =

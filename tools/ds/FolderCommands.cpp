@@ -37,22 +37,21 @@ Status prepareRecovery(const std::string &config, const OutputFolder &folder,
 /// False if something is still owed.
 bool finishStages(const OutputFolder &output, const RecoveryOptions &options) {
   bool isSound = true;
+  auto sumUp = [&](const StageFolder &folder) {
+    Expected<PipelineSummary> summary =
+        PipelineSummary::read(output, folder.run);
+    isSound &= summary && summary->isSound();
+    if (!summary)
+      return report(summary.error());
+    for (const StageSummary &stage : summary->stages)
+      if (uint64_t steps = stage.total.steps - stage.total.stepsBeforeRecovery)
+        std::cout << "finished " << plural(steps, "step") << " of "
+                  << quote(stage.name) << '\n'
+                  << std::flush;
+    printDiagnostic(summary->describeDebts(output.root));
+  };
   Status done =
-      recoverStages(output, options.corrected, options.restart,
-                    [&](const StageFolder &folder) {
-                      Expected<PipelineSummary> summary =
-                          PipelineSummary::read(output, folder.run);
-                      isSound &= summary && summary->isSound();
-                      if (!summary)
-                        return report(summary.error());
-                      for (const StageSummary &stage : summary->stages)
-                        if (stage.recoveredSteps > 0)
-                          std::cout << "finished "
-                                    << plural(stage.recoveredSteps, "step")
-                                    << " of " << quote(stage.name) << '\n'
-                                    << std::flush;
-                      printDiagnostic(summary->describeDebts(output.root));
-                    });
+      recoverStages(output, options.corrected, options.restart, sumUp);
   if (!done)
     report(done.error());
   return done && isSound;

@@ -106,7 +106,7 @@ std::optional<int> steerStage(const std::string &output,
   if (!live)
     return std::nullopt;
   std::string name = reconfiguration.service;
-  reconfiguration.service = live->graph.headOf(name);
+  reconfiguration.service = firstPieceOf(name, live->graph.unstored);
   if (!live->graph.find(reconfiguration.service))
     return std::nullopt;
   if ((reconfiguration.action != Action::Pause &&

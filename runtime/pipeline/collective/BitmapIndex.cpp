@@ -210,7 +210,7 @@ TaskResult runCollective(const Task &task, const InputFile &input,
     keys.insert(found->begin(), found->end());
   }
 
-  // Only the lead writes annexes.
+  // Only the lead writes auxiliary datasets.
   Task withBitmaps = task;
   for (Key key : keys) {
     std::vector<std::vector<Bin>> byMember =

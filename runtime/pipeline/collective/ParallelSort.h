@@ -9,10 +9,7 @@
 
 namespace ds {
 
-struct SortedRuns {
-  Sealed storage;
-  std::vector<ByteSpan> runs;
-};
+using SortedRuns = Pieces;
 
 struct SortOptions {
   /// Rows that cannot be among so many first, or whose first key is NaN, may be

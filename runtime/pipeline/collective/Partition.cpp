@@ -3,7 +3,6 @@
 #include "runtime/pipeline/collective/ParallelSort.h"
 #include "runtime/pipeline/collective/Rows.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -128,19 +127,6 @@ Expected<std::vector<Group>> sortByPart(const Task &task, RecordReader &reader,
   return shuffle(task, reader, codec, std::move(*own), lengths);
 }
 
-/// What an earlier attempt at this task has published, if it did.
-std::optional<StoredStep> findPublished(const Task &task) {
-  const std::string &name = task.service->key.name;
-  Expected<InputFile> file =
-      InputFile::open(task.output.stepFile(name, task.step));
-  if (!file || file->run != task.run)
-    return std::nullopt;
-  Expected<StepEntry> entry = describeStepFile(name, *file);
-  if (!entry)
-    return std::nullopt;
-  return StoredStep{file->summary(name), *entry};
-}
-
 Expected<StoredStep> publishPart(const Task &whole, const Communicator &writers,
                                  const std::string &part,
                                  std::vector<Block> blocks) {
@@ -148,8 +134,7 @@ Expected<StoredStep> publishPart(const Task &whole, const Communicator &writers,
   service->key.name += "." + part;
   Task task{writers,    whole.output,      whole.run,        service,
             whole.step, whole.memoryBytes, whole.auxiliaries};
-  if (std::optional<StoredStep> earlier = writers.fromLead(
-          writers.isLead() ? findPublished(task) : std::nullopt))
+  if (std::optional<StoredStep> earlier = findPublished(task))
     return *earlier;
   return publishTogether(task, std::move(blocks));
 }

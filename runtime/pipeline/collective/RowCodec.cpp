@@ -10,9 +10,9 @@ namespace {
 
 /// Maps a scalar's bits one to one onto unsigned numbers in its order.
 template <class Bits>
-class WorkItem {
+class BitOrder {
 public:
-  WorkItem(ScalarType type, bool descending)
+  BitOrder(ScalarType type, bool descending)
       : flip((isUnsigned(type) ? 0 : sign) ^ (descending ? ones : 0)),
         magnitudeFlip(isFloat(type) ? ones ^ sign : 0),
         negativeNans(isFloat(type) ? ones ^ sign ^ infinity : 0) {}
@@ -46,13 +46,13 @@ template <class Visit>
 void withOrder(ScalarType type, bool descending, Visit visit) {
   switch (sizeOf(type)) {
   case 1:
-    return visit(WorkItem<uint8_t>(type, descending));
+    return visit(BitOrder<uint8_t>(type, descending));
   case 2:
-    return visit(WorkItem<uint16_t>(type, descending));
+    return visit(BitOrder<uint16_t>(type, descending));
   case 4:
-    return visit(WorkItem<uint32_t>(type, descending));
+    return visit(BitOrder<uint32_t>(type, descending));
   default:
-    return visit(WorkItem<uint64_t>(type, descending));
+    return visit(BitOrder<uint64_t>(type, descending));
   }
 }
 
@@ -104,7 +104,7 @@ void RowCodec::encode(RecordReader &reader, Stretch records,
     const Field &field = recordFields[slot.key.field];
     ByteSpan column = reader.read(slot.key.field, records);
     withOrder(
-        field.type, slot.descending, [&]<class Bits>(WorkItem<Bits> order) {
+        field.type, slot.descending, [&]<class Bits>(BitOrder<Bits> order) {
           transcribe<Bits>(&column[slot.key.component * sizeof(Bits)],
                            field.recordBytes(), rows + slot.offset, paddedBytes,
                            records.size(),
@@ -123,7 +123,7 @@ void RowCodec::decode(ByteSpan rows, size_t index, Bytes &column) const {
   for (const Slot &slot : slots)
     if (slot.key.field == index && !slot.isLossy)
       withOrder(
-          field.type, slot.descending, [&]<class Bits>(WorkItem<Bits> order) {
+          field.type, slot.descending, [&]<class Bits>(BitOrder<Bits> order) {
             transcribe<Bits>(&rows[slot.offset], paddedBytes,
                              &column[slot.key.component * sizeof(Bits)],
                              field.recordBytes(), count, [order](Bits rank) {

@@ -11,10 +11,19 @@ SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes) {
   return {sizeBytes, task.memoryBytes / 3, task.output.state()};
 }
 
-Expected<Delivery> deliver(const Task &task, const Sealed &source,
-                           std::vector<ByteSpan> outgoing) {
+Pieces::Pieces(Sealed sealed, std::span<const uint64_t> ends,
+               uint64_t unitBytes)
+    : storage(std::move(sealed)) {
+  for (uint64_t start = 0; uint64_t end : ends) {
+    each.push_back(
+        storage.bytes.subspan(start * unitBytes, (end - start) * unitBytes));
+    start = end;
+  }
+}
+
+Expected<Pieces> deliver(const Task &task, Pieces outgoing) {
   const Communicator &comm = task.comm;
-  std::vector<uint64_t> sizes = transformed(outgoing, std::ranges::size);
+  std::vector<uint64_t> sizes = transformed(outgoing.each, std::ranges::size);
   std::vector<uint64_t> starts = {0};
   uint64_t longest = 0;
   for (const std::vector<uint64_t> &theirs : comm.share(sizes)) {
@@ -26,10 +35,10 @@ Expected<Delivery> deliver(const Task &task, const Sealed &source,
   uint64_t pieceBytes =
       std::clamp<uint64_t>(task.memoryBytes / 6 / comm.size(), 4096, 1 << 20);
   SpillBuffer buffer = makeBuffer(task, starts.back());
-  PageSweeper sweeper(source.sweepable());
+  PageSweeper sweeper(outgoing.storage.sweepable());
   for (uint64_t sent = 0; sent < longest; sent += pieceBytes) {
     std::vector<Bytes> pieces;
-    for (ByteSpan &rest : outgoing) {
+    for (ByteSpan &rest : outgoing.each) {
       uint64_t length = std::min(pieceBytes, rest.size());
       pieces.push_back(copyBytes(rest.data(), length));
       rest = rest.subspan(length);
@@ -43,11 +52,7 @@ Expected<Delivery> deliver(const Task &task, const Sealed &source,
   Expected<Sealed> sealed = agreed(comm, buffer.seal());
   if (!sealed)
     return sealed.error();
-  Delivery delivery{*sealed};
-  for (size_t member = 0; member < comm.size(); ++member)
-    delivery.fromMember.push_back(sealed->bytes.subspan(
-        starts[member], starts[member + 1] - starts[member]));
-  return delivery;
+  return Pieces(*sealed, std::span(starts).subspan(1));
 }
 
 BlockFiller::BlockFiller(const Task &task, std::vector<Block> blocks)

@@ -19,15 +19,18 @@ inline Stretch shareOf(const Communicator &comm, Stretch whole) {
 /// One of the three that a member may have in memory at once.
 SpillBuffer makeBuffer(const Task &task, uint64_t sizeBytes);
 
-struct Delivery {
+/// A buffer, cut into pieces.
+struct Pieces {
   Sealed storage;
-  std::vector<ByteSpan> fromMember;
+  std::vector<ByteSpan> each;
+
+  Pieces() = default;
+  /// Each piece begins where the last ends. `ends` count units of that size.
+  Pieces(Sealed sealed, std::span<const uint64_t> ends, uint64_t unitBytes = 1);
 };
 
-/// As Communicator::exchange(), for more than memory holds. `outgoing` lies in
-/// `source`.
-Expected<Delivery> deliver(const Task &task, const Sealed &source,
-                           std::vector<ByteSpan> outgoing);
+/// As Communicator::exchange(), for more than memory holds.
+Expected<Pieces> deliver(const Task &task, Pieces outgoing);
 
 /// Gives blocks their columns, in one buffer.
 class BlockFiller {

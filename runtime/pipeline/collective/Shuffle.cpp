@@ -115,7 +115,7 @@ private:
 class TileMerger {
 public:
   TileMerger(const SortedRuns &sorted, size_t rowBytes, uint64_t tileLength)
-      : merger(sorted.runs, rowBytes), sweeper(sorted.storage.sweepable()),
+      : merger(sorted.each, rowBytes), sweeper(sorted.storage.sweepable()),
         tileLength(tileLength) {}
 
   void pass(uint64_t count, const std::function<void(ByteSpan)> &visit) {
@@ -134,7 +134,7 @@ private:
 
 Expected<Sealed> mergeIntoOne(const Task &task, const SortedRuns &own,
                               size_t rowBytes, uint64_t tileLength) {
-  if (own.runs.size() == 1)
+  if (own.each.size() == 1)
     return own.storage;
   SpillBuffer merged = makeBuffer(task, own.storage.bytes.size());
   TileMerger(own, rowBytes, tileLength)
@@ -151,17 +151,12 @@ Status redistribute(const Task &task, SortedRuns &own, size_t rowBytes,
   if (!run)
     return run.error();
   own = {};
-  std::vector<ByteSpan> outgoing;
-  for (uint64_t start = 0;
-       uint64_t end : CutFinder(task.comm, run->bytes, rowBytes).find(ends)) {
-    outgoing.push_back(
-        run->bytes.subspan(start * rowBytes, (end - start) * rowBytes));
-    start = end;
-  }
-  Expected<Delivery> delivery = deliver(task, *run, std::move(outgoing));
+  std::vector<uint64_t> cuts =
+      CutFinder(task.comm, run->bytes, rowBytes).find(ends);
+  Expected<Pieces> delivery = deliver(task, {*run, cuts, rowBytes});
   if (!delivery)
     return delivery.error();
-  own = {delivery->storage, delivery->fromMember};
+  own = std::move(*delivery);
   return {};
 }
 

@@ -40,12 +40,7 @@ public:
     Expected<Sealed> sealed = read ? sorted.seal() : read.error();
     if (!sealed)
       return sealed.error();
-    SortedRuns result{*sealed};
-    for (uint64_t start = 0; uint64_t end : runEnds) {
-      result.runs.push_back(sealed->bytes.subspan(start, end - start));
-      start = end;
-    }
-    return result;
+    return SortedRuns(*sealed, runEnds);
   }
 
 private:

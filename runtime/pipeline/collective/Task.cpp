@@ -1,10 +1,12 @@
 #include "runtime/pipeline/collective/Task.h"
 
 #include "runtime/pipeline/collective/Shares.h"
+#include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/StepShare.h"
 #include "runtime/store/write/StepWriter.h"
 
 #include <algorithm>
+#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -36,9 +38,9 @@ Expected<StoredStep> publishThroughLead(const Task &task, ServiceStep step) {
   Expected<Sealed> sealed = agreed(comm, packed.seal());
   if (!sealed)
     return sealed.error();
-  std::vector<ByteSpan> outgoing(comm.size());
-  outgoing[0] = sealed->bytes;
-  Expected<Delivery> delivery = deliver(task, *sealed, std::move(outgoing));
+  // The lead's piece is all of it, and the rest are empty.
+  std::vector<uint64_t> ends(comm.size(), sealed->bytes.size());
+  Expected<Pieces> delivery = deliver(task, {*sealed, ends});
   if (!delivery)
     return delivery.error();
 
@@ -71,7 +73,25 @@ Expected<Places> planShares(StepWriter &file) {
   return Places(std::move(*places));
 }
 
+std::optional<StoredStep> describeOwnFile(const Task &task) {
+  const std::string &name = task.service->key.name;
+  Path path = task.output.stepFile(name, task.step);
+  Expected<InputFile> file =
+      access(path.c_str(), F_OK) == 0 ? InputFile::open(path) : Error{};
+  Expected<StepEntry> entry = file && file->run == task.run && file->complete
+                                  ? describeStepFile(name, *file)
+                                  : Error{};
+  if (!entry || (task.service->sync && !syncPath(path.parent_path())))
+    return std::nullopt;
+  return StoredStep{file->summary(name), std::move(*entry)};
+}
+
 } // namespace
+
+std::optional<StoredStep> findPublished(const Task &task) {
+  return task.comm.fromLead(task.comm.isLead() ? describeOwnFile(task)
+                                               : std::nullopt);
+}
 
 Expected<StoredStep> publishTogether(const Task &task,
                                      std::vector<Block> blocks) {

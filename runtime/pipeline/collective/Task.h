@@ -26,6 +26,10 @@ struct Task {
 /// the files; every member gets the same failure.
 using TaskResult = Expected<std::vector<StoredStep>>;
 
+/// The task's file, if a worker was killed before it could report that. Every
+/// member calls it, and gets the lead's answer.
+std::optional<StoredStep> findPublished(const Task &task);
+
 /// Every member calls it with its blocks, if it has any. Their ranks rise, also
 /// from member to member, and each has one raw part, with its checksums. The
 /// file's attributes are theirs. Only the lead's result describes the file.

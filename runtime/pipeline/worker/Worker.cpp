@@ -7,7 +7,7 @@
 #include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/plan/GraphText.h"
 #include "runtime/store/Restart.h"
-#include "runtime/store/catalog/Catalog.h"
+#include "runtime/support/Overloaded.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -34,26 +34,18 @@ private:
   const Action action;
 };
 
-struct ExecutorMaker {
-  const WorkerSetup &setup;
-  const Communicator &comm;
-
-  MadeExecutor operator()(const action::Chain &) { return makeChain(setup); }
-  MadeExecutor operator()(const action::Join &) { return makeJoin(setup); }
-  MadeExecutor operator()(const action::Plugin &) {
-    return makePlugin(setup, comm);
-  }
-  MadeExecutor operator()(const action::Program &) {
-    return makeProgram(setup);
-  }
-  MadeExecutor operator()(const action::Forward &) {
-    return makeForward(setup);
-  }
-  template <class Action>
-  MadeExecutor operator()(const Action &action) {
-    return {std::make_unique<Collective<Action>>(action)};
-  }
-};
+MadeExecutor makeExecutor(const WorkerSetup &setup, const Communicator &comm) {
+  Overloaded make{
+      [&](const action::Chain &) { return makeChain(setup); },
+      [&](const action::Join &) { return makeJoin(setup); },
+      [&](const action::Plugin &) { return makePlugin(setup, comm); },
+      [&](const action::Program &) { return makeProgram(setup); },
+      [&](const action::Forward &) { return makeForward(setup); },
+      []<class Action>(const Action &action) -> MadeExecutor {
+        return {std::make_unique<Collective<Action>>(action)};
+      }};
+  return std::visit(make, setup.stage.action);
+}
 
 class Worker {
 public:
@@ -79,10 +71,8 @@ public:
 
     Assignment work{.task = {comm, folder.output, folder.run, service,
                              order.step, stage.container.memoryBytes},
-                    .carry = order.carry,
-                    .earlier =
-                        comm.fromLead(comm.isLead() ? findEarlier(order.step)
-                                                    : std::nullopt)};
+                    .carry = order.carry};
+    work.earlier = findPublished(work.task);
     if (!std::holds_alternative<action::Chain>(stage.action)) {
       std::string text = describeAction(stage);
       work.task.auxiliaries.push_back(
@@ -106,19 +96,6 @@ private:
       Expected<InputFile> file = InputFile::open(path);
       return file && file->run < folder.run;
     });
-  }
-
-  std::optional<StoredStep> findEarlier(int64_t step) const {
-    Path path = folder.output.stepFile(stage.name(), step);
-    Expected<InputFile> file =
-        access(path.c_str(), F_OK) == 0 ? InputFile::open(path) : Error{};
-    Expected<StepEntry> entry =
-        file && file->run == folder.run && file->complete
-            ? describeStepFile(stage.name(), *file)
-            : Error{};
-    if (!entry || (service->sync && !syncPath(path.parent_path())))
-      return std::nullopt;
-    return StoredStep{file->summary(stage.name()), std::move(*entry)};
   }
 
   Status openInputs(Assignment &work) const {
@@ -217,8 +194,7 @@ Status work(uint32_t processes) {
                                   ? Status()
                                   : systemError("enter", setup->folder));
   MadeExecutor executor =
-      entered ? std::visit(ExecutorMaker{*setup, comm}, setup->stage.action)
-              : entered.error();
+      entered ? makeExecutor(*setup, comm) : entered.error();
   answer(executor ? Expected(WorkResult()) : executor.error());
   if (!executor)
     return {};

@@ -17,12 +17,12 @@ public:
       return {};
     auto window =
         request.forecast ? request.forecast->windowAt(state.now) : std::nullopt;
-    Expected<bool> allowed = code.allows(
-        {request.rank, request.step, int64_t(request.sizeBytes),
-         std::chrono::duration<double>(state.now - request.offered).count(),
-         window && window->begin <= state.now, state.inFlight,
-         int64_t(state.memoryBytes -
-                 std::min(state.usedBytes, state.memoryBytes))});
+    Expected<bool> allowed =
+        code.allows({request.rank, request.step, int64_t(request.sizeBytes),
+                     secondsOf(state.now - request.offered),
+                     window && window->begin <= state.now, state.inFlight,
+                     int64_t(state.memoryBytes -
+                             std::min(state.usedBytes, state.memoryBytes))});
     if (allowed)
       return *allowed ? Allowance() : Allowance{0, state.now + askingInterval};
     report(allowed.error());

@@ -1,7 +1,5 @@
 #include "runtime/stager/protocol/Predecessor.h"
 
-#include <algorithm>
-
 namespace ds {
 
 void Predecessor::resume(Streams &streams, const RunHistory &history,

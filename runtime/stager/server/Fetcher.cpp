@@ -2,7 +2,6 @@
 
 #include "runtime/journal/Log.h"
 #include "runtime/net/FabricProbe.h"
-#include "runtime/support/Text.h"
 
 namespace ds {
 

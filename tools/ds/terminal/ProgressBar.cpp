@@ -32,7 +32,7 @@ void ProgressBar::update(uint64_t doneBytes, uint64_t totalBytes) {
   bar.resize(barWidth, '.');
   std::string line = "[" + bar + "] " + std::to_string(int(100 * share)) +
                      " % of " + formatBytes(totalBytes);
-  double seconds = std::chrono::duration<double>(now - started).count();
+  double seconds = secondsOf(now - started);
   if (!isLast && doneBytes > 0 && seconds >= 1)
     line += ", " + std::to_string(int64_t(seconds * (1 - share) / share) + 1) +
             " s left";

@@ -5,7 +5,6 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <bit>
 #include <sstream>
 
 namespace ds {
