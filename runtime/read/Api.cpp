@@ -178,7 +178,8 @@ int ds_describe_grid(ds_step *step, const char *name, ds_grid_info *info) {
     if (field.kind != FieldKind::Grid)
       refuse(quote(name) + " is not a grid");
     *info = {ownedCells(wholeOf(field.shape)) - field.ownedCells(),
-             field.fill.empty() ? nullptr : field.fill.data(),
+             field.fill.empty() || field.widenedTo ? nullptr
+                                                   : field.fill.data(),
              field.ghosts != StoredGhosts::None};
   });
 }

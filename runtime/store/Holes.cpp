@@ -1,6 +1,7 @@
 #include "runtime/store/Holes.h"
 
 #include "runtime/model/Scalars.h"
+#include "runtime/store/Tiling.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,16 +12,15 @@ namespace {
 
 constexpr const char *fillAttribute = "_FillValue";
 
+constexpr const char *widenedAttribute = "ds_widened";
+/// For 64-bit cells that have both ends of their type. It means nothing, so a
+/// cell is as unlikely to have it as any other number.
+constexpr int64_t arbitraryFill = 0x5d1b'c7e3'94a6'2f81;
+
 Bytes bytesOf(auto value) { return copyBytes(&value, sizeof(value)); }
 
-} // namespace
-
-bool needsFill(const StoredField &field) {
-  return !isFloat(field.field.type) && field.field.type != ScalarType::Char &&
-         field.hasHoles();
-}
-
-Bytes chooseFill(ScalarType type, const Range &range) {
+/// Empty if the range spans the type.
+Bytes fillOutside(ScalarType type, const Range &range) {
   return withType(type, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
       constexpr T least = std::numeric_limits<T>::min(),
@@ -31,9 +31,35 @@ Bytes chooseFill(ScalarType type, const Range &range) {
         if (!range.min || !range.max || fill < widen(*range.min) ||
             fill > widen(*range.max))
           return bytesOf(fill);
+      if (wide)
+        return bytesOf(arbitraryFill);
     }
     return Bytes();
   });
+}
+
+void repeat(const Bytes &value, std::span<std::byte> cells) {
+  if (cells.empty())
+    return;
+  // What has been filled is copied, which doubles it.
+  for (size_t done = std::ranges::copy(value, cells.data()).out - cells.data();
+       done < cells.size(); done *= 2)
+    std::copy_n(cells.data(), std::min(done, cells.size() - done),
+                cells.data() + done);
+}
+
+} // namespace
+
+bool needsFill(const StoredField &field) {
+  return !isFloat(field.field.type) && field.field.type != ScalarType::Char &&
+         field.hasHoles();
+}
+
+void chooseFill(StoredField &field, const Range &range) {
+  // Integer types are listed by width.
+  if (fillOutside(field.field.type, range).empty())
+    field.widenedTo = ScalarType(int(field.field.type) + 1);
+  field.fill = fillOutside(field.datasetType(), range);
 }
 
 Bytes holeValue(const StoredField &field) {
@@ -46,20 +72,29 @@ Bytes holeValue(const StoredField &field) {
 }
 
 void fillWithHoles(const StoredField &field, std::span<std::byte> cells) {
-  if (cells.empty())
-    return;
-  // What has been filled is copied, which doubles it.
-  for (size_t done =
-           std::ranges::copy(holeValue(field), cells.data()).out - cells.data();
-       done < cells.size(); done *= 2)
-    std::copy_n(cells.data(), std::min(done, cells.size() - done),
-                cells.data() + done);
+  repeat(field.widenedTo ? Bytes(1) : holeValue(field), cells);
+}
+
+Bytes widenCells(const StoredField &field, const Patch &box, ByteSpan cells) {
+  Bytes wide(cells.begin(), cells.end()), marked(2 * cells.size());
+  wide.resize(marked.size());
+  H5Tconvert(hdf5::typeFor(field.field.type), hdf5::typeFor(*field.widenedTo),
+             cells.size() / sizeOf(field.field.type), wide.data(), nullptr,
+             H5P_DEFAULT);
+  repeat(field.fill, marked);
+  for (const RankPatch &each : field.patches)
+    if (std::optional<Patch> owned = intersect(each.patch, box))
+      copyBox(*owned, 2 * field.field.recordBytes(), box, wide.data(), box,
+              marked.data());
+  return marked;
 }
 
 void writeFill(hid_t dataset, const StoredField &field) {
   if (!field.fill.empty())
     hdf5::writeAttribute(dataset,
-                         {fillAttribute, field.field.type, field.fill});
+                         {fillAttribute, field.datasetType(), field.fill});
+  if (field.widenedTo)
+    hdf5::writeAttribute(dataset, widenedAttribute, 1);
 }
 
 void readFill(hid_t dataset, StoredField &field) {
@@ -70,6 +105,9 @@ void readFill(hid_t dataset, StoredField &field) {
     return;
   field.fill.resize(sizeOf(field.field.type));
   H5Aread(attribute, hdf5::typeFor(field.field.type), field.fill.data());
+  if (H5Aexists(dataset, widenedAttribute) > 0 && field.fill.size() > 1)
+    field.widenedTo =
+        std::exchange(field.field.type, ScalarType(int(field.field.type) - 1));
 }
 
 } // namespace ds

@@ -9,16 +9,20 @@ namespace ds {
 /// Whether it has holes, and is of integers, which have no NaN to mark them.
 bool needsFill(const StoredField &field);
 
-/// A value outside `range`, that of the grid's cells: netCDF's default for the
-/// type, or else one of its ends. Empty if the cells span the whole type.
-Bytes chooseFill(ScalarType type, const Range &range);
+/// Gives it a fill outside `range`, that of its cells: netCDF's default for the
+/// type, or else one of the type's ends, or else that of a wider type.
+void chooseFill(StoredField &field, const Range &range);
 
-/// A scalar: NaN, the field's fill, or else 0.
+/// A scalar of the dataset's type: NaN, the field's fill, or else 0.
 Bytes holeValue(const StoredField &field);
+/// `cells` have the field's own type.
 void fillWithHoles(const StoredField &field, std::span<std::byte> cells);
+/// The cells of `box` in the dataset's type, with their holes marked.
+Bytes widenCells(const StoredField &field, const Patch &box, ByteSpan cells);
 
 /// The fill is the dataset's attribute `_FillValue`, as netCDF has it.
 void writeFill(hid_t dataset, const StoredField &field);
+/// Also gives a widened field its own type back.
 void readFill(hid_t dataset, StoredField &field);
 
 } // namespace ds

@@ -8,6 +8,9 @@ namespace ds {
 
 inline constexpr int64_t stepFileFormatVersion = 1;
 
+/// In a step file with parts: the shortest way to its fields.
+inline constexpr const char *partsRoot = "/ds/parts_root";
+
 struct RankPatch {
   int32_t rank = 0;
   Patch patch; ///< In the global array; records and arrays have one dimension.
@@ -24,8 +27,13 @@ struct StoredField {
   std::vector<RankPatch> patches; ///< In rank order. None is empty.
   Cut cut;
   StoredGhosts ghosts = StoredGhosts::None;
-  /// The scalar that marks an integer grid's holes, if one does.
+  /// The scalar that marks an integer grid's holes, as the dataset has it.
   Bytes fill;
+  /// The cells leave no value of their type free for that, so the dataset has
+  /// this one, which is twice as wide.
+  std::optional<ScalarType> widenedTo;
+
+  ScalarType datasetType() const { return widenedTo.value_or(field.type); }
 
   /// It lies under /ds, as the ghosts do, and its name is its path.
   bool isInternal() const { return field.name.starts_with("ds/"); }

@@ -45,10 +45,12 @@ void placeIn(const BufferPool::Lease &lease, Block &block) {
 /// launcher allows.
 std::string launchName() {
   std::string name = program_invocation_short_name;
-  for (const char *variable :
-       {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PMIX_NAMESPACE"})
+  auto add = [&](const char *variable) {
     if (const char *value = std::getenv(variable))
       name += std::string(" ") + value;
+  };
+  std::ranges::for_each(batchJobVariables, add);
+  add("PMIX_NAMESPACE");
   return name;
 }
 

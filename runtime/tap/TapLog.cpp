@@ -4,6 +4,7 @@
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 #include <fcntl.h>
@@ -18,9 +19,21 @@ std::string hostName() {
   return name.data();
 }
 
-Path temporaryFolder() {
-  const char *named = std::getenv("TMPDIR");
-  return named && *named ? named : "/tmp";
+Path folderNamedBy(const char *variable, const Path &otherwise) {
+  const char *named = std::getenv(variable);
+  return named && *named ? named : otherwise;
+}
+
+/// In the order to try them.
+std::vector<Path> chooseRescueFolders(const Path &configured) {
+  if (!configured.empty())
+    return {absolutePath(configured)};
+  Path temporary = absolutePath(folderNamedBy("TMPDIR", "/tmp"));
+  Path home = folderNamedBy("HOME", "");
+  // A batch system may empty the temporary folder when the job ends.
+  if (home.empty() || std::ranges::none_of(batchJobVariables, std::getenv))
+    return {temporary};
+  return {absolutePath(home), temporary};
 }
 
 /// All ranks together renew a few hundred leases a second at most.
@@ -36,8 +49,7 @@ TapLog::TapLog(const OutputFolder &output, const std::string &job, int32_t rank,
       linkName(
           output.newLog("", OutputFolder::ownerName(rank) + "-on-" + hostName())
               .filename()),
-      rescueFolder(absolutePath(rescueFolder.empty() ? temporaryFolder()
-                                                     : rescueFolder)),
+      rescueFolders(chooseRescueFolders(rescueFolder)),
       writer(output.newLog("", OutputFolder::ownerName(rank)),
              leaseTermFor(ranks)),
       output(output), home(output), job(job), anchor(output, job) {}
@@ -88,11 +100,13 @@ Status TapLog::join(const std::string &joined) {
 }
 
 Status TapLog::openRescue(const Error &why) {
+  const Path &rescueFolder = rescueFolders[rescueNumber];
   std::string name = rescueFolder / (std::string(rescuedLogPrefix) + "XXXXXX");
   if (!FileDescriptor(mkostemp(name.data(), O_CLOEXEC)))
     return systemError("write to", rescueFolder);
   rescue.emplace(name);
-  Path link = path().parent_path() / linkName;
+  Path link = path().parent_path() /
+              ((rescueNumber > 0 ? "more-" : "") + linkName.native());
   std::lock_guard lock(mutex);
   bool isLinked = announceRescue(home, link, name);
   warn("rank " + std::to_string(rank) + " " + why.message +
@@ -107,12 +121,15 @@ Status TapLog::keep(const Block &block) {
   Expected<uint64_t> logged = append(block, /*sync=*/false);
   if (logged)
     return {};
-  Status opened = rescue ? Status() : openRescue(logged.error());
-  Expected<uint64_t> rescued =
-      opened ? rescue->append(block, /*sync=*/true) : opened.error();
-  if (rescued)
-    return {};
-  return Error{logged.error().message + "; and " + rescued.error().message};
+  for (;; rescue.reset(), ++rescueNumber) {
+    Status opened = rescue ? Status() : openRescue(logged.error());
+    Expected<uint64_t> rescued =
+        opened ? rescue->append(block, /*sync=*/true) : opened.error();
+    if (rescued)
+      return {};
+    if (rescueNumber + 1 == rescueFolders.size())
+      return Error{logged.error().message + "; and " + rescued.error().message};
+  }
 }
 
 } // namespace ds

@@ -8,10 +8,14 @@
 
 namespace ds {
 
+/// A batch system sets one of these.
+inline constexpr std::array batchJobVariables = {"SLURM_JOB_ID", "PBS_JOBID",
+                                                 "LSB_JOBID"};
+
 class TapLog {
 public:
   /// It belongs to no run until join(). `job` is that of its `ds run`, if any.
-  /// With an empty `rescueFolder`, $TMPDIR or /tmp.
+  /// An empty `rescueFolder` means the default.
   TapLog(const OutputFolder &output, const std::string &job, int32_t rank,
          int32_t ranks, const Path &rescueFolder);
 
@@ -41,7 +45,9 @@ private:
   Status openRescue(const Error &why);
 
   const int32_t rank;
-  const Path linkName, rescueFolder;
+  const Path linkName;
+  const std::vector<Path> rescueFolders;
+  size_t rescueNumber = 0; ///< The first of them that has not failed.
   LogWriter writer;
   std::optional<LogWriter> rescue;
 

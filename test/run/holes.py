@@ -25,7 +25,9 @@ GRIDS = {
     "u4": (RAMP.astype("u4"), 4294967295),
     "u8": (RAMP.astype("u8"), 18446744073709551614),
     "bright": ((255 - RAMP).astype("u1"), 0),
-    "any": ((RAMP % 2 * 255).astype("u1"), None),
+    "any": ((RAMP % 2 * 255).astype("u1"), 65535),
+    "any_i4": (np.where(RAMP % 2, 2**31 - 1, -(2**31)).astype("i4"), -9223372036854775806),
+    "any_u8": ((-(RAMP % 2)).astype("u8"), 0x5D1BC7E394A62F81),
 }
 WHOLE = "\n[service.atoms]\ninput = 'atoms'\n"
 
@@ -40,7 +42,7 @@ def assert_marked(group):
     for name, (whole, fill) in GRIDS.items():
         assert group[name].attrs.get("_FillValue") == fill, name
         assert group[name][...].tolist() == [
-            [fill or 0] * 6 if gone.any() else row.tolist() for row, gone in zip(whole, MISSING)
+            [fill] * 6 if gone.any() else row.tolist() for row, gone in zip(whole, MISSING)
         ], name
     assert np.array_equal(group["real"], np.where(MISSING, np.nan, RAMP), equal_nan=True)
 
@@ -72,9 +74,11 @@ def test_missing_integers_are_marked_for_every_reader(job, setting):
         mark = (
             info.fill and np.frombuffer(ctypes.string_at(info.fill, whole.itemsize), whole.dtype)[0]
         )
-        assert (info.missing, mark) == (12, fill)
+        is_widened = fill not in range(np.iinfo(whole.dtype).min, np.iinfo(whole.dtype).max + 1)
+        assert (info.missing, mark) == (12, None if is_widened else fill)
+        assert step[name].dtype == whole.dtype
         cells = in_c.get_grid(name, np.ones_like(whole), Patch(whole).box())
-        assert cells[MISSING].tolist() == [fill or 0] * 12
+        assert cells[MISSING].tolist() == [0 if is_widened else fill] * 12
 
 
 def test_python_passes_holes_on(job):
@@ -106,3 +110,11 @@ def test_a_copy_without_its_parts_cannot_be_read(job, function, storage, field):
     for path in [field, *(["VTKHDF/Points"] if storage else [])]:
         assert job.step("atoms", 0).get(path) is not None and h5py.File(copy).get(path) is None
     refused(IO, "cannot read its part", Reader(job.folder / "copy").step, 0)
+    parts = job.path("atoms", 0).with_suffix(".parts")
+    for lost in parts.iterdir():
+        shutil.copytree(parts, job.folder / "copy/atoms" / parts.name, dirs_exist_ok=True)
+        with h5py.File(copy) as whole:
+            assert whole.get(field) is not None
+        (job.folder / "copy/atoms" / parts.name / lost.name).unlink()
+        with h5py.File(copy) as damaged:
+            assert damaged.get(field) is None, lost

@@ -67,7 +67,7 @@ using Places = std::optional<std::vector<WritePlan>>;
 Expected<Places> planShares(StepWriter &file) {
   if (!file.assemble() || !file.canShareFile())
     return Places();
-  Expected<std::vector<WritePlan>> places = file.plan({}, /*inParts=*/false);
+  Expected<std::vector<WritePlan>> places = file.plan({}, Sharing::OneFile);
   if (!places)
     return places.error();
   return Places(std::move(*places));

@@ -57,12 +57,14 @@ Status Storage::syncParams(const Service &service) {
              : Status();
 }
 
-bool Storage::wantsParts(const StepWriter &file) const {
-  if (file.service().compression != Compression::None)
-    return true;
-  return config.files == Files::Auto
-             ? config.stagers == onePerNode || !file.canShareFile()
-             : config.files == Files::PerStager;
+Sharing Storage::chooseSharing(const StepWriter &file) const {
+  if (config.files == Files::Shared && !file.needsParts())
+    return Sharing::OneFile;
+  bool prefersParts = config.stagers == onePerNode || !file.canShareFile();
+  if (config.files == Files::PerStager ||
+      (prefersParts && file.canChainParts()))
+    return Sharing::Parts;
+  return file.canShareFile() ? Sharing::OneFile : Sharing::MergedParts;
 }
 
 Expected<std::vector<Outline>> Storage::outline(const ServiceStep &own,
@@ -86,7 +88,7 @@ StagerEffects::Places Storage::layOut(const OutputId &id,
     return std::nullopt;
   Expected<FeatureSet> features = runner.mergedFeatures(shares);
   Expected<std::vector<WritePlan>> places =
-      features ? file->plan(std::move(*features), wantsParts(*file))
+      features ? file->plan(std::move(*features), chooseSharing(*file))
                : features.error();
   if (places)
     drafts[id] = std::move(file);

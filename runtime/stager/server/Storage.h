@@ -45,7 +45,7 @@ public:
 private:
   Status appendInOrder(const note::Note &entry, bool sync);
   Status syncParams(const Service &service);
-  bool wantsParts(const StepWriter &file) const;
+  Sharing chooseSharing(const StepWriter &file) const;
 
   const StagingConfig &config;
   OutputFolder output;

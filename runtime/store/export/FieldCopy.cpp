@@ -45,8 +45,8 @@ std::vector<uint64_t> tilesInUse(const StoredField &field,
 }
 
 /// HDF5 is slow to pick one element out of every few, so this does it.
-void keepComponent(Bytes &cells, const Field &field, uint32_t component) {
-  size_t scalarBytes = sizeOf(portableType(field.type));
+void keepComponent(Bytes &cells, const Field &field, size_t scalarBytes,
+                   uint32_t component) {
   size_t count = cells.size() / (scalarBytes * field.components);
   for (size_t i = 0; i < count; ++i)
     std::memmove(&cells[i * scalarBytes],
@@ -115,14 +115,18 @@ Handle copyField(FieldSource stepFile, const StoredField &whole,
   const Field &field = whole.field;
   bool isChunked =
       whole.hasHoles() ||
-      H5Pget_layout(Handle(H5Dget_create_plist(Handle(H5Dopen2(
-          stepFile.file, field.name.c_str(), H5P_DEFAULT))))) == H5D_CHUNKED;
+      H5Pget_layout(Handle(H5Dget_create_plist(Handle(
+          H5Dopen2(stepFile.file,
+                   stepFile.reader
+                       ? static_cast<const InputField &>(whole).dataset.c_str()
+                       : field.name.c_str(),
+                   H5P_DEFAULT))))) == H5D_CHUNKED;
   uint64_t tileCells = copyTileBytes / field.recordBytes();
   Tiling tiling = isChunked && whole.shape.size() > 1
                       ? Tiling::inCubes(whole.shape, tileCells)
                       : Tiling::inRuns(whole.shape, tileCells);
 
-  ScalarType scalar = portableType(field.type);
+  ScalarType scalar = portableType(whole.datasetType());
   Handle type = hdf5::typeFor(scalar);
   Handle properties = hdf5::timeless(H5P_DATASET_CREATE);
   if (double hole = NAN; isChunked && isFloat(scalar))
@@ -141,14 +145,16 @@ Handle copyField(FieldSource stepFile, const StoredField &whole,
       H5P_DEFAULT, properties, H5P_DEFAULT));
   writeFill(to, whole);
 
-  ScalarType readType = field.type == ScalarType::Char ? field.type : scalar;
+  ScalarType readType = field.type == ScalarType::F16 ? scalar : field.type;
   Bytes cells;
   for (uint64_t tile : tilesInUse(whole, tiling)) {
     Patch box = tiling.tile(tile);
     if (!readBox(stepFile, whole, box, readType, cells))
       break;
+    if (whole.widenedTo)
+      cells = widenCells(whole, box, cells);
     if (shape.component && field.components != 1)
-      keepComponent(cells, field, *shape.component);
+      keepComponent(cells, field, sizeOf(scalar), *shape.component);
     if (!writeBox(to, placeOf(box, shape, field.components), type,
                   cells.data()))
       break;

@@ -125,8 +125,14 @@ Status readPatches(hid_t file, const std::string &path, InputField &field) {
   return {};
 }
 
+/// The way through all parts takes a descriptor for each.
+std::string shortestWayTo(hid_t file, const std::string &path) {
+  return hdf5::exists(file, partsRoot + path) ? partsRoot + path : path;
+}
+
 Expected<InputField> describeInternal(hid_t file, const Field &field) {
-  InputField array{{field, FieldKind::Array}, "/" + field.name};
+  InputField array{{field, FieldKind::Array},
+                   shortestWayTo(file, "/" + field.name)};
   std::vector<uint64_t> shape = hdf5::shapeOf(Handle(H5Dget_space(
       Handle(H5Dopen2(file, array.dataset.c_str(), H5P_DEFAULT)))));
   array.shape = {shape.empty() ? 0 : int64_t(shape[0])};
@@ -145,7 +151,7 @@ Status describeGhosts(hid_t file, InputFile &input) {
     if (std::ranges::count(dropped, name) > 0)
       grid.ghosts = StoredGhosts::Dropped;
     if (grid.ghosts == StoredGhosts::Dropped || !mayHaveSome ||
-        !hdf5::exists(file, "/" + ghostCellsName(name)))
+        !hdf5::exists(file, shortestWayTo(file, "/" + ghostCellsName(name))))
       continue;
     for (const Field &field : {Field{ghostWidthsName(name), ScalarType::I64,
                                      uint32_t(2 * grid.shape.size())},
@@ -224,7 +230,8 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
   for (const std::string &name : hdf5::listLinks(file, folder)) {
     if (name == "ds")
       continue;
-    Handle dataset(H5Oopen(file, (folder + name).c_str(), H5P_DEFAULT));
+    std::string path = shortestWayTo(file, folder + name);
+    Handle dataset(H5Oopen(file, path.c_str(), H5P_DEFAULT));
     if (!dataset.valid() || H5Iget_type(dataset) != H5I_DATASET) {
       // In another program's file, a link may lead nowhere.
       if (std::optional<std::string> failure = hdf5::takeFailure();
@@ -247,8 +254,7 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
     }
     size_t before = input.fields.size();
     addLeaves(Handle(H5Dget_type(dataset)),
-              {{.field = {name}, .shape = {shape.begin(), shape.end()}},
-               folder + name},
+              {{.field = {name}, .shape = {shape.begin(), shape.end()}}, path},
               input);
     Status readable =
         input.fields.size() > before ? checkFilters(dataset, name) : Status();

@@ -96,7 +96,7 @@ public:
   }
 
   Expected<Checksums> write(hid_t parent) {
-    type = hdf5::typeFor(whole.field.type);
+    type = hdf5::typeFor(whole.datasetType());
     hdf5::makeParents(parent, whole.field.name);
     dataset = Handle(H5Dcreate2(parent, whole.field.name.c_str(), type,
                                 hdf5::spaceFor(whole.datasetShape()),
@@ -113,8 +113,7 @@ public:
   Expected<Checksums> writeInPlace(const RunWriter &write) {
     Bytes buffer;
     for (Meetings tile : listTiles()) {
-      ByteSpan cells = gather(tile, buffer);
-      sum(tile, cells);
+      ByteSpan cells = prepare(tile, buffer);
       uint64_t first = tiling.firstElement(tiling.tile(tile[0].first));
       for (auto [begin, end] : ownedRuns(tile))
         if (Status written = write(
@@ -237,6 +236,15 @@ private:
     return buffer;
   }
 
+  /// Sums a tile's cells, and gives them as the dataset has them.
+  ByteSpan prepare(Meetings tile, Bytes &buffer) {
+    ByteSpan cells = gather(tile, buffer);
+    sum(tile, cells);
+    if (whole.widenedTo)
+      return buffer = widenCells(whole, boxOf(tile), cells);
+    return cells;
+  }
+
   Status store(Meetings tile, ByteSpan bytes) {
     Patch box = tiling.tile(tile[0].first);
     if (whole.field.components != 1)
@@ -256,12 +264,9 @@ private:
 
   Status writePlain(std::span<const Meetings> tiles) {
     Bytes buffer;
-    for (Meetings tile : tiles) {
-      ByteSpan cells = gather(tile, buffer);
-      sum(tile, cells);
-      if (Status stored = store(tile, cells); !stored)
+    for (Meetings tile : tiles)
+      if (Status stored = store(tile, prepare(tile, buffer)); !stored)
         return stored;
-    }
     return {};
   }
 
@@ -274,10 +279,9 @@ private:
     for (Meetings tile : tiles) {
       for (; next != tiles.end() && underWay.size() < threads; ++next) {
         auto buffer = std::make_shared<Bytes>();
-        ByteSpan cells = gather(*next, *buffer);
-        sum(*next, cells);
+        ByteSpan cells = prepare(*next, *buffer);
         underWay.push_back(std::async([this, buffer, cells] {
-          return hdf5::compressChunk(cells, sizeOf(whole.field.type),
+          return hdf5::compressChunk(cells, sizeOf(whole.datasetType()),
                                      compression);
         }));
       }

@@ -54,7 +54,9 @@ struct WritePlan {
   bool hasOwnFile = false;
   bool countsRecords = false;
   std::vector<RunPlace> runs;
-  DS_WIRE(stager, hasOwnFile, countsRecords, runs)
+  /// The part that its own links to, if the parts are chained.
+  std::string nextPart;
+  DS_WIRE(stager, hasOwnFile, countsRecords, runs, nextPart)
 };
 
 /// In a stager's own file, a run has a group, in which each field's dataset is
@@ -62,7 +64,9 @@ struct WritePlan {
 inline std::string runGroupName(int32_t firstRank) {
   return "from_rank_" + std::to_string(firstRank);
 }
-/// Also there: its TableRows, for the lead to copy into the draft.
+/// Also there: a link to the same link of the next part.
+inline constexpr const char *chainLinkName = "next";
+/// And its TableRows, for the lead to copy into the draft.
 inline constexpr const char *tableRowsName = "table_rows";
 
 struct TableRows {

@@ -95,6 +95,9 @@ public:
       if (Status written = writeRun(run, *runPlace++, ownFile); !written)
         return written;
     }
+    if (!place.nextPart.empty())
+      H5Lcreate_external(place.nextPart.c_str(), chainLinkName, ownFile,
+                         chainLinkName, H5P_DEFAULT, H5P_DEFAULT);
     if (place.hasOwnFile) {
       Bytes all = encode(forLead);
       hdf5::writeDataset(ownFile, tableRowsName, H5T_STD_U8LE, {all.size()},

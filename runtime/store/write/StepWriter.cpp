@@ -15,9 +15,13 @@ namespace {
 using hdf5::Handle;
 
 /// The part that has the virtual datasets. HDF5 reads a source that is missing
-/// as holes, but fails on an external link that leads nowhere. So the step file
-/// links to these, and a copy of it alone cannot be read wrongly.
+/// as holes, but fails on an external link that leads nowhere. So the step
+/// file's links lead there through every other part in turn.
 constexpr const char *mapsPart = "fields";
+/// HDF5 follows 16 links at most, and a user's file may add a few.
+constexpr size_t maxChainedParts = 12;
+/// Where merged parts lie in the step file.
+constexpr const char *mergedGroup = "ds/parts_merged/";
 
 /// Makes a contiguous dataset, and returns where its bytes are in the file.
 uint64_t reserve(hid_t parent, const std::string &name, hid_t type,
@@ -100,6 +104,9 @@ Status StepWriter::assemble(std::vector<Field> *usual) {
   if (!fields)
     return fields.error();
   assembled = std::move(*fields);
+  for (AssembledField &field : assembled)
+    if (needsFill(field))
+      chooseFill(field, rangesOf(field).overall());
   if (!usual)
     return {};
   if (assembled.empty())
@@ -112,9 +119,20 @@ Status StepWriter::assemble(std::vector<Field> *usual) {
   return {};
 }
 
+bool StepWriter::needsParts() const {
+  return service().compression != Compression::None ||
+         std::ranges::any_of(assembled, [](const StoredField &field) {
+           return field.widenedTo.has_value();
+         });
+}
+
 bool StepWriter::canShareFile() const {
-  return service().compression == Compression::None && mayBeShared() &&
+  return !needsParts() && mayBeShared() &&
          std::ranges::none_of(assembled, &StoredField::hasHoles);
+}
+
+bool StepWriter::canChainParts() const {
+  return writers().size() <= maxChainedParts;
 }
 
 bool StepWriter::mayBeShared() const {
@@ -148,19 +166,21 @@ std::set<uint32_t> StepWriter::writers() const {
 }
 
 void StepWriter::mapParts(hid_t file, const StoredField &field) const {
-  Handle type = hdf5::typeFor(field.field.type);
+  Handle type = hdf5::typeFor(field.datasetType());
   Handle properties = hdf5::timeless(H5P_DATASET_CREATE);
   H5Pset_fill_value(properties, type, holeValue(field).data());
   for (Holder holder : holdersOf(field)) {
     StoredField share = shareOf(field, holder), cropped = share;
     Patch box = crop(cropped);
-    Path part = draft.partName(std::to_string(runs[holder.run].stager));
+    Path part = mergesParts ? "." : partOf(runs[holder.run].stager).filename();
     for (const auto &[rank, patch] : share.patches)
-      H5Pset_virtual(
-          properties, select(field.field, wholeOf(field.shape), patch),
-          part.filename().c_str(),
-          literally(runGroupName(rank) + "/" + field.field.name).c_str(),
-          select(field.field, box, patch));
+      H5Pset_virtual(properties,
+                     select(field.field, wholeOf(field.shape), patch),
+                     part.c_str(),
+                     literally((mergesParts ? mergedGroup : "") +
+                               runGroupName(rank) + "/" + field.field.name)
+                         .c_str(),
+                     select(field.field, box, patch));
   }
   hdf5::makeParents(file, field.field.name);
   writeFill(Handle(H5Dcreate2(file, field.field.name.c_str(), type,
@@ -171,9 +191,11 @@ void StepWriter::mapParts(hid_t file, const StoredField &field) const {
 
 Status StepWriter::writeMaps() const {
   return draft.createPart(mapsPart, [&](hid_t file) {
+    // A field may have that name too.
+    Handle group = hdf5::makeGroup(file, chainLinkName);
     for (const StoredField &field : assembled)
       if (!field.patches.empty())
-        mapParts(file, field);
+        mapParts(group, field);
     return Status();
   });
 }
@@ -220,9 +242,12 @@ Status StepWriter::writeField(hid_t file, const AssembledField &field) {
     return none ? Status() : none.error();
   }
   uint64_t offset = 0;
-  if (hasParts) {
+  if (mergesParts) {
+    mapParts(file, field);
+  } else if (hasParts) {
     hdf5::makeParents(file, name);
-    H5Lcreate_external(draft.partName(mapsPart).c_str(), name.c_str(), file,
+    H5Lcreate_external(firstLink.c_str(),
+                       (chainLinkName + ("/" + name)).c_str(), file,
                        name.c_str(), H5P_DEFAULT, H5P_DEFAULT);
   } else {
     offset = reserve(file, name, hdf5::typeFor(field.field.type),
@@ -274,39 +299,46 @@ bool StepWriter::areDividedAlike(const StoredField &a,
 void StepWriter::listParts(hid_t file) const {
   std::vector<std::string> names = {draft.partName(mapsPart)};
   for (uint32_t stager : writers())
-    names.push_back(draft.partName(std::to_string(stager)));
+    names.push_back(partOf(stager));
   hdf5::writeNames(file, "ds/parts", names);
+  H5Lcreate_external(names[0].c_str(), chainLinkName, file, partsRoot,
+                     H5P_DEFAULT, H5P_DEFAULT);
 }
 
 Expected<std::vector<WritePlan>> StepWriter::plan(FeatureSet merged,
-                                                  bool inParts) {
+                                                  Sharing sharing) {
   features = std::move(merged);
-  for (AssembledField &field : assembled)
-    if (needsFill(field))
-      field.fill = chooseFill(field.field.type, rangesOf(field).overall());
   if (alone)
     return std::vector<WritePlan>();
   for (const Outline &each : runs)
     warnOfUnlikeAttributes(each.unlikeAttributes, joined.step);
+  bool inParts = sharing != Sharing::OneFile;
   hasParts = inParts && !holders.empty();
+  mergesParts = hasParts && sharing == Sharing::MergedParts;
+  bool isChained = keepsParts() && canChainParts();
+  firstLink =
+      isChained ? partOf(*writers().rbegin()) : draft.partName(mapsPart);
   hasOwnFiles = hasParts || (inParts && !mayBeShared());
   Status made = draft.create([&](hid_t file) {
     Status written =
         writeContents(file, run, joined, features, assembled, *this);
-    if (hasParts)
+    if (keepsParts())
       listParts(file);
     return written;
   });
   if (!made)
     return draft.publish(made).error();
-  if (Status mapped = hasParts ? writeMaps() : Status(); !mapped)
+  if (Status mapped = keepsParts() ? writeMaps() : Status(); !mapped)
     return draft.publish(mapped, hasParts).error();
   std::map<uint32_t, std::vector<RunPlace>> byStager;
   for (size_t i = 0; i < runs.size(); ++i)
     byStager[runs[i].stager].push_back(std::move(places[i]));
   std::vector<WritePlan> shares;
+  Path next = draft.partName(mapsPart);
   for (auto &[stager, own] : byStager)
-    shares.push_back({stager, hasOwnFiles, countsRecords, std::move(own)});
+    shares.push_back(
+        {stager, hasOwnFiles, countsRecords, std::move(own),
+         isChained ? std::exchange(next, partOf(stager)).filename() : ""});
   return shares;
 }
 
@@ -315,7 +347,7 @@ Status StepWriter::copyTableRows() const {
   if (!file)
     return systemError("write", draft.path());
   for (uint32_t stager : writers()) {
-    Path name = draft.folder() / draft.partName(std::to_string(stager));
+    Path name = draft.folder() / partOf(stager);
     Expected<Handle> part = hdf5::openFile(name);
     if (!part)
       return part.error();
@@ -335,7 +367,23 @@ Status StepWriter::copyTableRows() const {
                                      : systemError("write", draft.path());
 }
 
+/// Chunks are copied as they are, compressed or not.
+Status StepWriter::mergeParts(hid_t file) const {
+  hdf5::makeParents(file, mergedGroup);
+  for (size_t i = 0; i < runs.size(); ++i) {
+    Path name = draft.folder() / partOf(runs[i].stager);
+    Handle part(H5Fopen(name.c_str(), H5F_ACC_RDONLY, hdf5::fileAccess()));
+    std::string group = runGroupName(joined.blocks[i]->rank);
+    if (H5Ocopy(part, group.c_str(), file, (mergedGroup + group).c_str(),
+                H5P_DEFAULT, H5P_DEFAULT) < 0)
+      return Error{hdf5::takeFailure().value_or("")};
+  }
+  return {};
+}
+
 Status StepWriter::finish(hid_t file) const {
+  if (Status merged = mergesParts ? mergeParts(file) : Status(); !merged)
+    return merged;
   for (const std::string &table : unsealedTables)
     hdf5::seal(Handle(H5Dopen2(file, table.c_str(), H5P_DEFAULT)));
   return joined.service->alsoVtkHdf ? addVtkHdf(file, joined, assembled)
@@ -350,7 +398,7 @@ Status StepWriter::publish(Status written) const {
     written = copyTableRows();
   if (written)
     written = draft.amend([&](hid_t file) { return finish(file); });
-  return draft.publish(written, written ? hasParts : hasOwnFiles);
+  return draft.publish(written, written ? keepsParts() : hasOwnFiles);
 }
 
 StepEntry StepWriter::describe() const {
@@ -377,7 +425,7 @@ Expected<StoredStep> StepWriter::commit(Status written,
   StoredStep stored{
       summary(), describe(), {assembled.begin(), assembled.end()}};
   stored.summary.storedBytes = stored.entry.stamp.sizeBytes;
-  if (hasParts)
+  if (keepsParts())
     stored.summary.storedBytes +=
         ownFileBytes +
         stampOf(draft.folder() / draft.partName(mapsPart)).sizeBytes;
@@ -406,7 +454,7 @@ Expected<StoredStep> writeStep(const OutputFolder &output,
     return outlines.error();
   StepWriter writer(output, run, step, std::move(*outlines), /*isAlone=*/true);
   Status ready = writer.assemble(usual);
-  auto places = ready ? writer.plan(std::move(features), /*inParts=*/false)
+  auto places = ready ? writer.plan(std::move(features), Sharing::OneFile)
                       : ready.error();
   return places ? writer.commit({}) : places.error();
 }

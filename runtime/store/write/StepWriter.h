@@ -28,6 +28,13 @@ struct StoredStep {
   std::vector<StoredField> fields; ///< Only its writer has these.
 };
 
+/// Where several writers put their cells.
+enum class Sharing : uint8_t {
+  OneFile,
+  Parts,      ///< Each in a file of its own, which stays beside the step file.
+  MergedParts ///< The same, and then the lead copies those into the step file.
+};
+
 class StepWriter : StepData {
 public:
   /// `own` has the lead's blocks, which matter only if it `isAlone`.
@@ -38,11 +45,15 @@ public:
   /// Fits the outlines together. If no rank put anything, the file has empty
   /// datasets for the records `usual`. Otherwise this step's become the usual.
   Status assemble(std::vector<Field> *usual = nullptr);
-  /// Whether all could write to the one file. Compressed chunks cannot be
-  /// placed beforehand, and holes take no room only in chunks.
+  /// Compressed chunks and widened cells cannot be written in place.
+  bool needsParts() const;
+  /// Whether all had best write to the one file. Holes take no room only in
+  /// chunks.
   bool canShareFile() const;
+  /// Whether they are few enough that any program fails if one is lost.
+  bool canChainParts() const;
   /// Returns a place for each writer that has work to do.
-  Expected<std::vector<WritePlan>> plan(FeatureSet merged, bool inParts);
+  Expected<std::vector<WritePlan>> plan(FeatureSet merged, Sharing sharing);
   /// Once every writer is done, or `written` says why not. `ownFileBytes` is
   /// the sum of what writeShare() returned.
   Expected<StoredStep> commit(Status written, uint64_t ownFileBytes = 0) const;
@@ -73,8 +84,13 @@ private:
                         const std::vector<uint64_t> &shape);
   void mapParts(hid_t file, const StoredField &field) const;
   Status writeMaps() const;
+  Path partOf(uint32_t stager) const {
+    return draft.partName(std::to_string(stager));
+  }
+  bool keepsParts() const { return hasParts && !mergesParts; }
   void listParts(hid_t file) const;
   Status copyTableRows() const;
+  Status mergeParts(hid_t file) const;
   Status finish(hid_t file) const;
 
   Status writeField(hid_t file, const AssembledField &field) override;
@@ -94,9 +110,10 @@ private:
   std::map<std::string, std::vector<Holder>> holders;
   std::vector<AssembledField> assembled;
   std::vector<std::string> unsealedTables;
+  Path firstLink; ///< The part that the step file's fields link to.
   bool countsRecords = false;
   /// Own files that have no cells are deleted, and so are no parts.
-  bool hasOwnFiles = false, hasParts = false;
+  bool hasOwnFiles = false, hasParts = false, mergesParts = false;
 };
 
 /// All of it, for a lone writer.

@@ -15,7 +15,7 @@ protected:
   Expected<StoredStep>
   writeTogether(const ServiceRef &service,
                 const std::vector<std::vector<BlockRef>> &shares,
-                bool inParts) const {
+                Sharing sharing) const {
     std::vector<Outline> outlines;
     for (uint32_t writer = 0; writer < shares.size(); ++writer) {
       auto own = outlineShare(output, {service, 7, {}, shares[writer]}, writer,
@@ -24,7 +24,7 @@ protected:
     }
     StepWriter lead(output, "run", {service, 7}, outlines, /*isAlone=*/false);
     Status done = lead.assemble();
-    auto places = done ? lead.plan({}, inParts) : done.error();
+    auto places = done ? lead.plan({}, sharing) : done.error();
     if (!places)
       return places.error();
     for (const WritePlan &place : *places)
@@ -49,18 +49,36 @@ TEST_F(StepWriterTest, OneWriterAndSeveralStoreTheSame) {
   EXPECT_EQ(alone->summary.kept, 5);
   EXPECT_THAT(*readField(output.stepFile("alone", 7), "x"),
               ElementsAre(1.5, -2, 3, 4, 5));
-  for (const auto &[service, inParts] :
-       {std::pair(plainService("shared"), false),
-        {plainService("parts"), true},
-        {plainService("packed", Compression::Zstandard), true}}) {
+  for (const auto &[service, sharing] :
+       {std::pair(plainService("shared"), Sharing::OneFile),
+        {plainService("parts"), Sharing::Parts},
+        {plainService("packed", Compression::Zstandard), Sharing::Parts},
+        {plainService("merged", Compression::Zstandard),
+         Sharing::MergedParts}}) {
     SCOPED_TRACE(service->key.name);
     Expected<StoredStep> together =
-        writeTogether(service, {{blocks[0], blocks[2]}, {blocks[1]}}, inParts);
+        writeTogether(service, {{blocks[0], blocks[2]}, {blocks[1]}}, sharing);
     ASSERT_OK(together);
     EXPECT_THAT(*readField(output.stepFile(service->key.name, 7), "x"),
                 ElementsAre(1.5, -2, 3, 4, 5));
     EXPECT_TRUE(together->entry.fields == alone->entry.fields);
+    EXPECT_EQ(listFolder(output.root / service->key.name).size(),
+              sharing == Sharing::Parts ? 2 : 1);
   }
+}
+
+TEST_F(StepWriterTest, HdfFollowsTheLongestChainOfParts) {
+  std::vector<std::vector<BlockRef>> shares;
+  for (int32_t rank = 0; rank < 12; ++rank)
+    shares.push_back({blockOf(rank, {1.0 * rank})});
+  ASSERT_OK(writeTogether(plainService("atoms"), shares, Sharing::Parts));
+  Path path = output.stepFile("atoms", 7);
+  EXPECT_EQ(
+      hdf5::readTable<double>(*hdf5::openFile(path), "x", H5T_NATIVE_DOUBLE)
+          .at(11),
+      11);
+  std::filesystem::remove(partsFolder(path) / "run.5.h5");
+  EXPECT_FALSE(hdf5::exists(*hdf5::openFile(path), "/x"));
 }
 
 TEST_F(StepWriterTest, OnlyAnIncompleteFileIsReplaced) {
