@@ -32,14 +32,14 @@ Result must(Result result) {
 }
 
 Block randomBlock(uint64_t sizeBytes) {
-  Part part;
-  for (const char *name : {"x", "y", "z", "vx", "vy", "vz", "mass"})
-    part.add({name});
-  part.count = sizeBytes / part.fields.size() / sizeof(double);
+  const std::vector<Field> fields = {{"x"},  {"y"},  {"z"},   {"vx"},
+                                     {"vy"}, {"vz"}, {"mass"}};
+  Part part{StepSchema::ofRecords(fields,
+                                  sizeBytes / fields.size() / sizeof(double))};
   std::mt19937_64 random(sizeBytes);
   std::vector<std::byte *> columns = *must(allocateColumns(part));
   for (std::byte *column : columns)
-    std::generate_n(reinterpret_cast<uint64_t *>(column), part.count,
+    std::generate_n(reinterpret_cast<uint64_t *>(column), part.records(),
                     std::ref(random));
   part.computeChecksums();
   return {.stream = "atoms", .parts = {part}};

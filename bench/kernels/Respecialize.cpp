@@ -70,8 +70,9 @@ struct Data {
       out[c] = Buffer(records * sizeof(double));
       std::ranges::generate(in[c],
                             [&] { return double(random() >> 11) * 0x1p-53; });
-      block.addRecords({"c" + std::to_string(c)}, sizeof(double),
-                       reinterpret_cast<std::byte *>(in[c].data()), records);
+      block.add(
+          {"c" + std::to_string(c)}, Domain::ofLength(records, ""),
+          {sizeof(double), {reinterpret_cast<std::byte *>(in[c].data())}});
       call.columns.push_back(out[c].data());
     }
   }

@@ -50,11 +50,10 @@ Status put(OpenStep &step, const Json &field) {
 }
 
 Json shapeIn(const Part &part, size_t i) {
-  const Domain *domain = part.domain(i);
-  Json shape = !domain ? Json::array({part.count})
-               : domain->patches.empty()
-                   ? Json(Shape(std::max<size_t>(domain->shape.size(), 1)))
-                   : Json(shapeOf(domain->patches[0]));
+  const Domain &set = part.setOf(i);
+  Json shape = set.patches.empty()
+                   ? Shape(std::max<size_t>(set.shape.size(), 1))
+                   : shapeOf(set.patches[0]);
   if (part.fields[i].components > 1)
     shape.push_back(part.fields[i].components);
   return shape;
@@ -65,9 +64,9 @@ class ArraySource final : public StepSource {
 public:
   explicit ArraySource(OpenStep &step)
       : input{{.step = step.step, .attributes = step.attributes},
-              step.takeInput()} {}
+              std::move(step.input)} {}
 
-  const Layout &layout() const { return input.fields->layout(); }
+  Layout layout() const { return input.fields->layout(); }
   std::vector<int32_t> ranks() const override { return {0}; }
   Expected<std::optional<Input>> open(int32_t, uint32_t) override {
     return std::optional(std::move(input));

@@ -95,4 +95,16 @@ Status ColumnSpill::seal(Part &part) {
   return {};
 }
 
+Expected<Part> ColumnSpill::copy(const BlockInput &input) {
+  Part part = input.describe(/*withGhosts=*/false);
+  Expected<std::vector<std::byte *>> room = allocateColumns(part);
+  if (!room)
+    return room.error();
+  for (size_t i = 0; i < room->size(); ++i)
+    part.checksums.push_back(input.pack(i, {}, (*room)[i], progress()));
+  if (Status sealed = seal(part); !sealed)
+    return sealed.error();
+  return part;
+}
+
 } // namespace ds

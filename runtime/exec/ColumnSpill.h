@@ -27,6 +27,8 @@ public:
   Progress progress();
   /// Call it once a part has been filled. Its columns may move.
   Status seal(Part &part);
+  /// All of that, for a raw part that is a copy of `input`, ghosts aside.
+  Expected<Part> copy(const BlockInput &input);
 
 private:
   struct Column {

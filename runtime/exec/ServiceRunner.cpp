@@ -165,7 +165,7 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
                                            const std::vector<OwedService> &owed,
                                            ColumnSpill *spill) {
   LoadedKernel kernel;
-  if (!input.layout().empty() && !owed.empty())
+  if (!input.fields.empty() && !owed.empty())
     kernel = kernelFor(owed, input.layout());
 
   std::vector<Part> made, parts;
@@ -173,7 +173,7 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
     const ServiceKey &key = each.service->key;
     if (std::ranges::count(kernel.services, key) == 0) {
       // A rank with no data need not put the fields that operators read.
-      if (input.sizeBytes() == 0) {
+      if (input.ownedBytes() == 0) {
         made.push_back(newPart(each));
       } else {
         complain(key.name, kernel.failures.at(key));
@@ -219,7 +219,7 @@ void ServiceRunner::applyTo(Block &block, const BlockInput &input,
                             const std::vector<OwedService> &owed,
                             ColumnSpill *spill) {
   block.seen = input.records();
-  block.inputBytes = input.sizeBytes();
+  block.inputBytes = input.ownedBytes();
   block.parts = makeParts(block, input, owed, spill);
   // The output of a service that stores it whole is looked for as the raw part.
   for (Part &part : block.parts)

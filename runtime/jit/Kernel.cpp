@@ -29,7 +29,7 @@ public:
     invocation.setPlace(input.rank, input.step);
     for (size_t service = 0; service < calls.size(); ++service)
       invocation.bindParams(service, *calls[service].params);
-    invocation.bindAttributes(input.attributes, input.block->sizeBytes() > 0);
+    invocation.bindAttributes(input.attributes, input.block->ownedBytes() > 0);
 
     if (invocation.prepareFeatures()) {
       bool previousRan = false;
@@ -66,7 +66,7 @@ private:
     uint64_t count = block.records();
     cut.clear();
     if (projection.grid) {
-      const Domain &domain = *block.fields()[*projection.grid].domain;
+      const Domain &domain = block.setOf(*projection.grid);
       Expected<Cut> resolved = projection.slice.resolve(domain.shape);
       if (!resolved)
         return errorAt(projection.sliceOrigin, resolved.error().message);
@@ -74,8 +74,8 @@ private:
       count = domain.after(cut).ownedCells();
     }
     for (const Source &source : sweep.sources)
-      if (Status reached = checkReach(*block.fields()[source.field].domain,
-                                      {cut, source.shift});
+      if (Status reached =
+              checkReach(block.setOf(source.field), {cut, source.shift});
           !reached)
         return errorAt(source.origin, "the neighbour at " +
                                           describe(source.shift) + " " +

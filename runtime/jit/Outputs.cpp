@@ -8,16 +8,9 @@ namespace ds {
 namespace {
 
 /// If the slice does not fit, writeOutputs() says so.
-Domain slicedDomain(const Projection &projection, const FieldInput &field) {
-  Expected<Cut> cut = projection.slice.resolve(field.domain->shape);
-  return cut ? field.domain->after(*cut) : Domain();
-}
-
-bool hadGhosts(const BlockInput &block, const std::string &name) {
-  for (size_t i = 0; i < block.fields().size(); ++i)
-    if (block.layout()[i].field.name == name)
-      return block.fields()[i].domain->wasPutWithGhosts();
-  return false;
+Domain sliced(const Projection &projection, const Domain &set) {
+  Expected<Cut> cut = projection.slice.resolve(set.shape);
+  return cut ? set.after(*cut) : Domain();
 }
 
 std::byte *writable(const std::byte *column) {
@@ -29,9 +22,9 @@ Status finishPart(const Projection &projection, ServiceResult result,
   if (result.fault)
     return *result.fault;
   if (!projection.keepsGrid)
-    part.count = result.kept;
+    part.setRecords("", result.kept);
   else if (result.kept !=
-           slicedDomain(projection, input.block->fields()[*projection.grid])
+           sliced(projection, input.block->setOf(*projection.grid))
                .ownedCells())
     return Error{"the operators' loop did not reach every cell of rank " +
                  std::to_string(input.rank)};
@@ -40,7 +33,7 @@ Status finishPart(const Projection &projection, ServiceResult result,
   part.checksums = std::move(result.checksums);
   for (uint32_t field : projection.copied) {
     Expected<Cut> cut =
-        projection.slice.resolve(input.block->fields()[field].domain->shape);
+        projection.slice.resolve(input.block->setOf(field).shape);
     if (!cut)
       return errorAt(projection.sliceOrigin, cut.error().message);
     part.checksums.push_back(input.block->pack(
@@ -55,54 +48,47 @@ Status finishPart(const Projection &projection, ServiceResult result,
 Part describeOutput(const Kernel &kernel, size_t service,
                     const BlockInput &block) {
   const Projection &projection = kernel.projection(service);
-  Domain cells;
-  if (projection.grid)
-    cells = slicedDomain(projection, block.fields()[*projection.grid]);
-  bool givesRecords = projection.grid && !projection.keepsGrid;
-  Part part{.count = projection.keepsGrid
-                         ? block.records()
-                         : kernel.maxKept(service, projection.grid
-                                                       ? cells.ownedCells()
-                                                       : block.records())};
+  Domain output = projection.grid
+                      ? sliced(projection, block.setOf(*projection.grid))
+                      : *block.recordsOf("");
+  Part part;
+  if (!projection.keepsGrid)
+    output = Domain::ofLength(kernel.maxKept(service, output.ownedCells()), "");
   for (const Field &field : kernel.outputFields(service)) {
-    if (!projection.keepsGrid) {
-      part.add(field);
-      continue;
+    if (projection.keepsGrid) {
+      std::optional<size_t> given = block.find(field.name);
+      output.ghosts = output.cut == block.setOf(*projection.grid).cut &&
+                              given && block.setOf(*given).wasPutWithGhosts()
+                          ? Ghosts::Dropped
+                          : Ghosts::AsPut;
     }
-    cells.ghosts = cells.cut == block.fields()[*projection.grid].domain->cut &&
-                           hadGhosts(block, field.name)
-                       ? Ghosts::Dropped
-                       : Ghosts::AsPut;
-    part.add(field, cells);
+    part.add(field, output);
   }
 
-  std::vector<uint32_t> spacesNoted;
   auto noteGrid = [&](uint32_t i, bool isThinned) {
-    const auto &[field, strideBytes, space] = block.layout()[i];
-    if ((isThinned || projection.slice.appliesTo(space.dims)) &&
-        std::ranges::count(spacesNoted, space.number) == 0) {
-      spacesNoted.push_back(space.number);
-      part.gridsRead.push_back(
-          {field.name, block.fields()[i].domain->after({})});
-    }
+    const Domain &set = block.setOf(i);
+    if ((isThinned || projection.slice.appliesTo(set.shape.size())) &&
+        std::ranges::none_of(part.gridsRead, [&](const GridRead &noted) {
+          return noted.domain.linesUpWith(set);
+        }))
+      part.gridsRead.push_back({block.fields[i].name, set.after({})});
   };
+  bool givesRecords = projection.grid && !projection.keepsGrid;
   if (projection.grid)
     noteGrid(*projection.grid, givesRecords);
-
   std::optional<uint32_t> counted = projection.grid;
   for (uint32_t i : projection.copied) {
-    const StridedField &given = block.layout()[i];
+    Domain set = sliced(projection, block.setOf(i));
     // Beside the cells that were kept, the block's records are arrays.
-    if (given.space.isRecords() && !givesRecords)
-      part.add(given.field);
-    else
-      part.add(given.field, slicedDomain(projection, block.fields()[i]));
+    if (givesRecords)
+      set.group.reset();
+    part.add(block.fields[i], set);
     noteGrid(i, /*isThinned=*/false);
-    if (!counted && given.space.isGrid())
+    if (!counted && set.isGrid())
       counted = i;
   }
-  if (counted && (givesRecords || part.recordFields().empty()))
-    part.cellsSeen = block.fields()[*counted].domain->ownedCells();
+  if (counted && (givesRecords || !part.has(FieldKind::Records)))
+    part.cellsSeen = block.setOf(*counted).ownedCells();
   return part;
 }
 

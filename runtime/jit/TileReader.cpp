@@ -71,20 +71,19 @@ TileReader::TileReader(const Layout &layout, std::span<const Source> sources,
                        const BlockInput &block, const Cut &cut) {
   for (size_t i = 0; i < layout.size(); ++i) {
     const Source &source = sources[i];
-    const StridedField &given = block.layout()[source.field];
-    const FieldInput &input = block.fields()[source.field];
+    const Domain &set = block.setOf(source.field);
+    const FieldInput &input = block.inputs[source.field];
     Channel &channel = channels.emplace_back(Channel{
         .strideBytes = layout[i].strideBytes, .type = layout[i].field.type});
     isPaged |= input.pager != nullptr;
-    channel.needsBuffer = !given.space.isRecords() || input.pager ||
-                          given.strideBytes != channel.strideBytes;
+    channel.needsBuffer = !set.group || set.patches.empty() || input.pager ||
+                          input.strideBytes != channel.strideBytes;
     if (!channel.needsBuffer) {
       channel.inPlace = input.patches[0];
     } else if (source.kind == Source::Kind::Coordinates) {
-      channel.coordinates.emplace(*input.domain, cut);
+      channel.coordinates.emplace(set, cut);
     } else if (source.kind == Source::Kind::Field) {
-      channel.cells.emplace(input, given.field.recordBytes(), given.strideBytes,
-                            View{cut, source.shift});
+      channel.cells.emplace(block.read(source.field, {cut, source.shift}));
     }
   }
 }

@@ -1,6 +1,6 @@
 #include "runtime/model/Block.h"
 
-#include "runtime/model/BlockInput.h"
+#include "runtime/model/CellReader.h"
 #include "runtime/model/Marshal.h"
 #include "runtime/model/Validation.h"
 #include "runtime/support/Checksum.h"
@@ -24,86 +24,18 @@ uint64_t checksumOf(const Part &part, size_t i) {
   return sum.value();
 }
 
-bool isValid(const Domain &domain, uint64_t maxCells) {
-  if (domain.shape.size() > maxDims || !domain.validate(maxCells))
-    return false;
-  if (!domain.isGrid())
-    return domain == Domain::ofLength(domain.ownedCells());
-  return std::ranges::none_of(domain.patches, [](const Patch &patch) {
-    return ownedCells(patch) == 0;
-  });
-}
-
-bool haveDistinctNames(const std::vector<Field> &fields) {
-  std::vector<std::string_view> names;
-  for (const Field &field : fields)
-    names.push_back(field.name);
-  std::ranges::sort(names);
-  return std::ranges::adjacent_find(names) == names.end();
-}
-
 /// Takes the part's size from `bytesLeft`.
 bool isValid(const Part &part, uint64_t &bytesLeft) {
-  if (part.checksums.size() != part.fields.size() ||
-      (!part.ranges.empty() && part.ranges.size() != part.fields.size()) ||
-      (!part.isRaw() && !isValid(part.service)) || !isValid(part.params) ||
-      !haveDistinctNames(part.fields) || part.count > maxColumnBytes ||
-      std::ranges::any_of(part.domainOf, [&](uint32_t place) {
-        return place > part.domains.size();
-      }))
-    return false;
-  for (size_t i = 0; i < part.fields.size(); ++i) {
-    const Field &field = part.fields[i];
-    if (field.components == 0 || !checkName("field", field.name))
-      return false;
-    uint64_t most = std::min(maxColumnBytes, bytesLeft) / field.recordBytes();
-    if (part.domain(i) ? !part.domain(i)->validate(most) : part.count > most)
-      return false;
-    bytesLeft -= part.columnBytes(i);
-  }
-  auto isValidDomain = [](const Domain &domain) {
-    return isValid(domain, maxColumnBytes);
-  };
-  return std::ranges::all_of(part.domains, isValidDomain) &&
-         std::ranges::all_of(part.gridsRead, isValidDomain, &GridRead::domain);
+  return part.checksums.size() == part.fields.size() &&
+         (part.ranges.empty() || part.ranges.size() == part.fields.size()) &&
+         (part.isRaw() || isValid(part.service)) && isValid(part.params) &&
+         part.isValid(bytesLeft) &&
+         std::ranges::all_of(part.gridsRead, [](const GridRead &grid) {
+           return isValid(grid.domain);
+         });
 }
 
 } // namespace
-
-uint64_t Part::sizeBytes() const {
-  uint64_t total = 0;
-  for (size_t i = 0; i < fields.size(); ++i)
-    total += columnBytes(i);
-  return total;
-}
-
-uint64_t Part::ownedBytes() const {
-  uint64_t total = 0;
-  for (size_t i = 0; i < fields.size(); ++i)
-    total +=
-        (domain(i) ? domain(i)->ownedCells() : count) * fields[i].recordBytes();
-  return total;
-}
-
-void Part::add(const Field &field, const Domain &domain) {
-  // Fields that share a domain are usually put one after another.
-  auto known = std::find(domains.rbegin(), domains.rend(), domain);
-  domainOf.resize(fields.size());
-  domainOf.push_back(domains.rend() - known);
-  if (known == domains.rend()) {
-    domains.push_back(domain);
-    domainOf.back() = domains.size();
-  }
-  fields.push_back(field);
-}
-
-std::vector<Field> Part::recordFields() const {
-  std::vector<Field> found;
-  for (size_t i = 0; i < fields.size(); ++i)
-    if (!domain(i))
-      found.push_back(fields[i]);
-  return found;
-}
 
 Status Part::forEachPiece(size_t i, const PieceVisitor &visit,
                           bool ownedOnly) const {
@@ -111,14 +43,13 @@ Status Part::forEachPiece(size_t i, const PieceVisitor &visit,
     return scattered(i, ownedOnly, visit);
   ByteSpan column(columns[i], columnBytes(i));
   PageSweeper sweeper(isMapped ? column : ByteSpan());
-  Part alone{.count = count, .columns = {columns[i]}};
-  domain(i) ? alone.add(fields[i], *domain(i)) : alone.add(fields[i]);
-  return BlockInput(alone).forEachPiece(0, {.withGhosts = !ownedOnly},
-                                        [&](ByteSpan piece) {
-                                          Status seen = visit(piece);
-                                          sweeper.noteRead(piece.size());
-                                          return seen;
-                                        });
+  FieldInput input = FieldInput::packed(columns[i], fields[i], setOf(i));
+  return CellReader(fields[i], setOf(i), input, {.withGhosts = !ownedOnly})
+      .forEachPiece([&](ByteSpan piece) {
+        Status seen = visit(piece);
+        sweeper.noteRead(piece.size());
+        return seen;
+      });
 }
 
 void Part::computeChecksums() {
@@ -133,7 +64,7 @@ void Part::characterize() {
   if (std::exchange(lacksChecksums, false))
     checksums.clear();
   for (size_t i = 0; i < fields.size(); ++i) {
-    bool hasGhosts = domain(i) && domain(i)->hasGhosts();
+    bool hasGhosts = setOf(i).hasGhosts();
     bool lacksChecksum = checksums.size() == i;
     RunningChecksum sum;
     FieldRanges &found = ranges.emplace_back(fields[i]);
@@ -226,8 +157,8 @@ placeColumns(Part &part, const std::shared_ptr<std::byte> &memory) {
 }
 
 Expected<std::vector<std::byte *>> allocateColumns(Part &part) {
-  for (const Field &field : part.recordFields())
-    if (part.count > maxColumnBytes / field.recordBytes())
+  for (size_t i = 0; const Field &field : part.fields)
+    if (part.setOf(i++).cellsInMemory() > maxColumnBytes / field.recordBytes())
       return Error{"the field " + quote(field.name) + " is larger than " +
                    formatBytes(maxColumnBytes)};
   Expected<Mapping> memory = mapAnonymous(paddedBytes(part));

@@ -1,17 +1,16 @@
 // One rank's part of one step, and what has been done to it.
 #pragma once
 
+#include "runtime/model/CellReader.h"
 #include "runtime/model/Features.h"
-#include "runtime/model/Grid.h"
 #include "runtime/model/Ranges.h"
 #include "runtime/model/Service.h"
+#include "runtime/model/StepSchema.h"
 
 namespace ds {
 
 /// Where, and with what kind of kernel, a part was made.
 enum class Maker : uint8_t { Tap, TapSpecialized, Elsewhere, Last = Elsewhere };
-
-using PieceVisitor = std::function<Status(ByteSpan)>;
 
 /// A grid as it was put, of which a service has kept only some cells.
 struct GridRead {
@@ -21,18 +20,12 @@ struct GridRead {
 };
 
 /// A column for each field: a service's output, or the input as it was put.
-struct Part {
+struct Part : StepSchema {
   ServiceKey service; ///< The name is empty for the raw input.
-  std::vector<Field> fields;
-  uint64_t count = 0; ///< Of records.
   std::vector<uint64_t> checksums;
   ParamSet params;
   FeatureSet features;
   Maker maker = Maker::Tap;
-  std::vector<Domain> domains;
-  /// For each field, 0 if it is records, else its place in `domains` from 1.
-  /// Zeros at the end are left out.
-  std::vector<uint32_t> domainOf;
   /// The cells that the service was given, if its counts are in cells.
   uint64_t cellsSeen = 0;
   /// Of each field, ghosts aside. Only a part in a log has them.
@@ -45,8 +38,8 @@ struct Part {
   std::vector<GridRead> gridsRead;
   /// If not 0, only so many of the service's operators have been run.
   uint32_t headOperators = 0;
-  DS_WIRE(service, fields, count, checksums, params, features, maker, domains,
-          domainOf, cellsSeen, ranges, lacksChecksums, pattern, gridsRead,
+  DS_WIRE(service, fields, ungrouped, checksums, params, features, maker, sets,
+          setNumbers, cellsSeen, ranges, lacksChecksums, pattern, gridsRead,
           headOperators)
 
   /// Where the records are, if this process has them.
@@ -60,20 +53,6 @@ struct Part {
   bool isMapped = false;
 
   bool isRaw() const { return service.name.empty(); }
-  void add(const Field &records) { fields.push_back(records); }
-  void add(const Field &field, const Domain &domain);
-  /// Null for a field of records.
-  const Domain *domain(size_t i) const {
-    return i < domainOf.size() && domainOf[i] ? &domains[domainOf[i] - 1]
-                                              : nullptr;
-  }
-  std::vector<Field> recordFields() const;
-  uint64_t columnBytes(size_t i) const {
-    return (domain(i) ? domain(i)->cellsInMemory() : count) *
-           fields[i].recordBytes();
-  }
-  uint64_t sizeBytes() const;
-  uint64_t ownedBytes() const; ///< Ghosts aside.
   /// Calls `visit` with the packed bytes of a column, in order, until it fails.
   /// Each piece is whole elements. With `ownedOnly`, ghosts are left out.
   Status forEachPiece(size_t i, const PieceVisitor &visit,
@@ -127,7 +106,6 @@ struct Block {
 using BlockRef = std::shared_ptr<const Block>;
 
 inline constexpr int32_t maxRanks = 1 << 24;
-inline constexpr uint64_t maxColumnBytes = uint64_t{1} << 46;
 
 /// The room that columns take one after another, each on a cache line.
 uint64_t paddedBytes(const Part &part);

@@ -10,47 +10,32 @@ namespace ds {
 /// Told how far a column has been written, so that it can move that elsewhere.
 using Progress = std::function<void(std::byte *column, uint64_t writtenBytes)>;
 
-class BlockInput {
+class BlockInput : public StepSchema {
 public:
   BlockInput() = default;
   /// Reads the part's columns in place.
   explicit BlockInput(const Part &part);
 
-  void reserve(size_t fields) {
-    fieldLayout.reserve(fields);
-    inputs.reserve(fields);
+  void add(Field field, const Domain &set, FieldInput input) {
+    StepSchema::add(std::move(field), set);
+    inputs.push_back(std::move(input));
   }
-  /// All record fields of a block have one count.
-  void addRecords(Field field, uint64_t strideBytes, const std::byte *records,
-                  uint64_t recordCount, std::shared_ptr<Pager> pager = {});
-  /// A grid or an array. Grids that line up share a space.
-  void add(Field field, FieldInput input);
 
-  const Layout &layout() const { return fieldLayout; }
-  const std::vector<FieldInput> &fields() const { return inputs; }
-  uint64_t records() const { return count; }
-  /// Without ghosts.
-  uint64_t sizeBytes() const;
-
+  /// What a kernel must know of it.
+  Layout layout() const;
   /// A raw part of these fields, with no columns or checksums yet.
   Part describe(bool withGhosts) const;
   /// One that reads them where they lie, for as long as this lives.
   Part borrow(bool withGhosts) const;
 
-  Status forEachPiece(size_t field, const View &view,
-                      const PieceVisitor &visit) const;
+  CellReader read(size_t field, const View &view = {}) const {
+    return {fields[field], setOf(field), inputs[field], view};
+  }
   /// Packs a field into `column`, and returns its checksum.
   uint64_t pack(size_t field, const View &view, std::byte *column,
                 const Progress &progress = {}) const;
 
-private:
-  CellReader read(size_t field, const View &view) const;
-
-  Layout fieldLayout;
-  std::vector<FieldInput> inputs;
-  uint64_t count = 0;
-  std::shared_ptr<const Domain> recordDomain;
-  std::vector<std::shared_ptr<const Domain>> spaces; ///< From number 1.
+  std::vector<FieldInput> inputs; ///< One for each field.
 };
 
 } // namespace ds

@@ -54,16 +54,25 @@ void copyElements(std::byte *to, const std::byte *from, uint64_t count,
 
 } // namespace
 
-CellReader::CellReader(const FieldInput &input, uint64_t elementBytes,
-                       uint64_t strideBytes, View view)
-    : input(input), elementBytes(elementBytes), strideBytes(strideBytes),
-      view(std::move(view)) {
-  for (const Patch &patch : input.domain->patches)
+FieldInput FieldInput::packed(const std::byte *column, const Field &field,
+                              const Domain &set) {
+  FieldInput input{field.recordBytes()};
+  for (const Patch &patch : set.patches)
+    input.patches.push_back(std::exchange(
+        column, column + cellsInMemory(patch) * field.recordBytes()));
+  return input;
+}
+
+CellReader::CellReader(const Field &field, const Domain &set,
+                       const FieldInput &input, View view)
+    : set(set), input(input), elementBytes(field.recordBytes()),
+      strideBytes(input.strideBytes), view(std::move(view)) {
+  for (const Patch &patch : set.patches)
     remaining += cellsTaken(patch, this->view);
 }
 
 void CellReader::enterPatch() {
-  const Patch &patch = input.domain->patches[nextPatch++];
+  const Patch &patch = set.patches[nextPatch++];
   leftInPatch = cellsTaken(patch, view);
   origin = 0;
   lines.clear();
@@ -174,6 +183,19 @@ ByteSpan CellReader::nextPiece(uint64_t most, std::byte *buffer) {
 void CellReader::skip(uint64_t count) {
   while (count > 0)
     count -= nextRun(count).count;
+}
+
+Status CellReader::forEachPiece(const PieceVisitor &visit) {
+  // A piece stays in the second-level cache.
+  uint64_t most =
+      std::min(std::max<uint64_t>((256 << 10) / elementBytes, 1), remaining);
+  auto buffer =
+      std::make_unique_for_overwrite<std::byte[]>(most * elementBytes);
+  while (uint64_t count = std::min(most, remaining))
+    if (Status seen = visit({next(count, buffer.get()), count * elementBytes});
+        !seen)
+      return seen;
+  return {};
 }
 
 Status checkReach(const Domain &domain, const View &view) {

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "runtime/model/Grid.h"
+#include "runtime/model/Schema.h"
 
+#include <functional>
 #include <memory>
 
 namespace ds {
@@ -17,12 +19,17 @@ public:
   virtual ByteSpan at(size_t patch, uint64_t element) = 0;
 };
 
-/// Where one field of a block is. Records are an array, in one patch.
+/// Where the elements of one field are.
 struct FieldInput {
-  std::shared_ptr<const Domain> domain;
+  uint64_t strideBytes = 0;
   std::vector<const std::byte *> patches; ///< Each at its first ghost.
   std::shared_ptr<Pager> pager;           ///< Instead of `patches`.
+
+  static FieldInput packed(const std::byte *column, const Field &field,
+                           const Domain &set);
 };
+
+using PieceVisitor = std::function<Status(ByteSpan)>;
 
 /// Which of a field's elements to read.
 struct View {
@@ -35,9 +42,9 @@ struct View {
 
 class CellReader {
 public:
-  /// `input` must outlive the reader.
-  CellReader(const FieldInput &input, uint64_t elementBytes,
-             uint64_t strideBytes, View view = {});
+  /// `set` and `input` must outlive the reader.
+  CellReader(const Field &field, const Domain &set, const FieldInput &input,
+             View view = {});
 
   uint64_t left() const { return remaining; }
   /// The next `count` elements, packed: where they are if they lie so, and
@@ -46,6 +53,8 @@ public:
   /// The same for up to `most`: fewer, if that spares a long row its copy.
   ByteSpan nextPiece(uint64_t most, std::byte *buffer);
   void skip(uint64_t count);
+  /// Gives `visit` the rest, packed, until it fails.
+  Status forEachPiece(const PieceVisitor &visit);
 
 private:
   /// One dimension of the walk through a patch, in places along its memory.
@@ -65,6 +74,7 @@ private:
   const std::byte *inPlace(Run run) const;
   void copy(Run run, std::byte *to) const;
 
+  const Domain &set;
   const FieldInput &input;
   uint64_t elementBytes, strideBytes;
   View view;

@@ -152,8 +152,11 @@ Axis CutAxis::within(const Axis &axis) const {
   return {first, takenBefore(axis.end()) - first};
 }
 
-Domain Domain::ofLength(uint64_t count) {
-  return count == 0 ? Domain() : Domain{.patches = {{{0, int64_t(count)}}}};
+Domain Domain::ofLength(uint64_t count, std::optional<std::string> group) {
+  Domain domain{.group = std::move(group)};
+  if (count > 0)
+    domain.patches = {{{0, int64_t(count)}}};
+  return domain;
 }
 
 uint64_t Domain::ownedCells() const {
@@ -195,7 +198,15 @@ Domain Domain::after(const Cut &taken) const {
   if (taken.empty())
     return result;
 
-  result.cut = taken;
+  // It may have been cut before, from a grid that has more dimensions.
+  result.cut.resize(std::max(cut.size(), taken.size()));
+  auto next = taken.begin();
+  for (CutAxis &axis : result.cut)
+    if (!axis.dropped && next != taken.end()) {
+      axis = {axis.start + next->start * axis.step, axis.step * next->step,
+              next->count, next->dropped};
+      ++next;
+    }
   for (size_t d = taken.size(); d-- > 0;) {
     result.shape[d] = taken[d].count;
     // A single cell stays a grid, of shape (1).

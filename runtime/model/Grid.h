@@ -62,18 +62,28 @@ enum class Ghosts : uint8_t {
   Last = Borrowed
 };
 
-/// One rank's elements of a grid, or of an array with a length of its own. In
-/// a column the patches follow one another, each with its ghosts.
+enum class FieldKind : uint8_t { Records, Array, Grid, Last = Grid };
+
+/// One rank's elements of a set of fields: records, the cells of a grid, or an
+/// array with a length of its own. In a column the patches follow one another,
+/// each with its ghosts.
 struct Domain {
-  Shape shape; ///< Empty for an array, which has one patch, from 0.
+  Shape shape; ///< Empty unless it is a grid. Others have one patch, from 0.
   std::vector<Patch> patches; ///< None of them is empty.
   Cut cut;                    ///< How it was taken from a larger grid.
   Ghosts ghosts = Ghosts::AsPut;
-  DS_WIRE(shape, patches, cut, ghosts)
+  /// Only records have a name. It is empty for those that are in no group.
+  std::optional<std::string> group;
+  DS_WIRE(shape, patches, cut, ghosts, group)
 
-  static Domain ofLength(uint64_t count);
-
+  /// An array, or a group's records.
+  static Domain ofLength(uint64_t count, std::optional<std::string> group = {});
   bool isGrid() const { return !shape.empty(); }
+  FieldKind kind() const {
+    return group      ? FieldKind::Records
+           : isGrid() ? FieldKind::Grid
+                      : FieldKind::Array;
+  }
   uint64_t ownedCells() const;
   uint64_t cellsInMemory() const;
   bool hasGhosts() const { return ownedCells() != cellsInMemory(); }

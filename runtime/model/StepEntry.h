@@ -1,11 +1,10 @@
 // What the index knows of one step file.
 #pragma once
 
+#include "runtime/model/Grid.h"
 #include "runtime/model/Ranges.h"
 
 namespace ds {
-
-enum class FieldKind : uint8_t { Records, Array, Grid, Last = Grid };
 
 struct FieldEntry {
   Field field;

@@ -14,8 +14,8 @@ constexpr uint64_t probeWords = 32 << 10;
 constexpr Milliseconds probePatience(3000);
 
 Block describeProbe(uint64_t checksum) {
-  Part part{.count = probeWords, .checksums = {checksum}};
-  part.add({"probe", ScalarType::U64});
+  Part part{StepSchema::ofRecords({{"probe", ScalarType::U64}}, probeWords)};
+  part.checksums = {checksum};
   return {.parts = {part}};
 }
 

@@ -80,11 +80,8 @@ struct StepInLogs {
                    plural(block.ranks, "rank") + ", but another is one of " +
                    std::to_string(ranks)};
     for (const Part &part : block.parts)
-      parts[part.service][block.rank] = {.fields = part.fields,
-                                         .count = part.count,
-                                         .domains = part.domains,
-                                         .domainOf = part.domainOf,
-                                         .gridsRead = part.gridsRead};
+      (parts[part.service][block.rank] = {StepSchema(part)}).gridsRead =
+          part.gridsRead;
     return {};
   }
 

@@ -74,9 +74,9 @@ assembleGhosts(std::span<const RankPart> parts) {
   for (const auto &[rank, part] : parts) {
     ranks.push_back({rank, &ghosts->parts.emplace_back()});
     for (size_t i = 0; i < part->columns.size(); ++i)
-      if (const Domain *domain = part->domain(i);
-          domain && domain->isGrid() && !domain->patches.empty())
-        ghosts->addGrid(part->fields[i], *domain, part->columns[i]);
+      if (const Domain &set = part->setOf(i);
+          set.isGrid() && !set.patches.empty())
+        ghosts->addGrid(part->fields[i], set, part->columns[i]);
     ghosts->parts.back().computeChecksums();
   }
   Expected<std::vector<AssembledField>> fields = assemble(ranks);

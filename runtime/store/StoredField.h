@@ -4,6 +4,8 @@
 #include "runtime/model/Grid.h"
 #include "runtime/model/StepEntry.h"
 
+#include <algorithm>
+
 namespace ds {
 
 inline constexpr int64_t stepFileFormatVersion = 1;
@@ -32,15 +34,25 @@ struct StoredField {
   /// The cells leave no value of their type free for that, so the dataset has
   /// this one, which is twice as wide.
   std::optional<ScalarType> widenedTo;
+  std::optional<std::string> group; ///< As in Domain.
 
   ScalarType datasetType() const { return widenedTo.value_or(field.type); }
 
   /// It lies under /ds, as the ghosts do, and its name is its path.
   bool isInternal() const { return field.name.starts_with("ds/"); }
-  /// For a copy of some of a grid's cells.
-  Domain domainOf(std::vector<Patch> boxes) const {
-    return {shape, std::move(boxes), cut,
-            ghosts == StoredGhosts::None ? Ghosts::AsPut : Ghosts::Dropped};
+  /// The set of a block that has these boxes of it. Records and arrays are
+  /// joined, and count from 0.
+  Domain setOf(std::vector<Patch> boxes) const {
+    Domain set{shape, std::move(boxes), cut,
+               ghosts == StoredGhosts::None ? Ghosts::AsPut : Ghosts::Dropped};
+    return kind == FieldKind::Grid ? set
+                                   : Domain::ofLength(set.ownedCells(), group);
+  }
+  /// Those of one rank, or of all.
+  std::span<const RankPatch> patchesOf(std::optional<int32_t> rank) const {
+    if (!rank)
+      return patches;
+    return std::ranges::equal_range(patches, *rank, {}, &RankPatch::rank);
   }
   /// With a last dimension for the components, if there are several.
   std::vector<uint64_t> datasetShape() const {

@@ -66,6 +66,10 @@ inline constexpr bool isA = false;
 template <template <class...> class Template, class... Args>
 inline constexpr bool isA<Template<Args...>, Template> = true;
 
+/// It is encoded as another value, from which restore() sets it again.
+template <class T>
+concept HasStoredForm = requires(const T &value) { value.stored(); };
+
 template <class T>
 void write(Writer &out, const T &value) {
   if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
@@ -76,6 +80,8 @@ void write(Writer &out, const T &value) {
     writeText(out, value);
   } else if constexpr (std::is_same_v<T, Bytes>) {
     writeBlob(out, value);
+  } else if constexpr (HasStoredForm<T>) {
+    write(out, value.stored());
   } else {
     size_t start = beginList(out);
     if constexpr (isA<T, std::vector>) {
@@ -135,6 +141,9 @@ bool read(const Node &node, T &value) {
     return readBlob(node, value);
   } else if constexpr (isA<T, std::variant>) {
     return readVariant(node, value);
+  } else if constexpr (HasStoredForm<T>) {
+    std::remove_cvref_t<decltype(value.stored())> stored{};
+    return read(node, stored) && value.restore(std::move(stored));
   } else {
     return readList(node, [&]([[maybe_unused]] size_t position,
                               [[maybe_unused]] const Node &item) {

@@ -25,16 +25,9 @@ uint64_t capacityFor(uint64_t sizeBytes) {
   return alignUp(sizeBytes + sizeBytes / 4, columnAlignment) + columnAlignment;
 }
 
-uint64_t heapBytes(const Domain &domain) {
-  return domain.patches.size() *
-         (sizeof(Patch) + domain.shape.size() * sizeof(Axis));
-}
-
 uint64_t heapBytes(const Part &part) {
-  uint64_t total = sizeof(Part) + part.fields.size() *
-                                      (sizeof(Field) + sizeof(message::Extent));
-  for (const Domain &domain : part.domains)
-    total += heapBytes(domain);
+  uint64_t total = sizeof(Part) + part.heapBytes() +
+                   part.fields.size() * sizeof(message::Extent);
   for (const GridRead &grid : part.gridsRead)
     total += heapBytes(grid.domain);
   for (const Param &param : part.params)

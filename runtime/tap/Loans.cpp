@@ -31,16 +31,16 @@ Expected<std::byte *> Loans::lend(StagerLink *link, const std::string &stream,
 
 const BufferPool::Lease *Loans::holderOf(const BlockInput &input,
                                          size_t field) const {
-  const StridedField &laid = input.layout()[field];
-  const FieldInput &given = input.fields()[field];
-  if (leases.empty() || given.domain->patches.empty() ||
-      laid.strideBytes != laid.field.recordBytes())
+  const Domain &set = input.setOf(field);
+  const FieldInput &given = input.inputs[field];
+  if (leases.empty() || set.patches.empty() ||
+      given.strideBytes != input.fields[field].recordBytes())
     return nullptr;
   auto first = reinterpret_cast<uintptr_t>(given.patches[0]), end = first;
   for (size_t i = 0; i < given.patches.size(); ++i) {
     if (reinterpret_cast<uintptr_t>(given.patches[i]) != end)
       return nullptr;
-    end += cellsInMemory(given.domain->patches[i]) * laid.strideBytes;
+    end += cellsInMemory(set.patches[i]) * given.strideBytes;
   }
   auto holder = std::ranges::find_if(leases, [&](const auto &lease) {
     auto start = reinterpret_cast<uintptr_t>(lease.slab.memory.get());
@@ -50,7 +50,7 @@ const BufferPool::Lease *Loans::holderOf(const BlockInput &input,
 }
 
 bool Loans::holdsAnyOf(const BlockInput &input) const {
-  for (size_t i = 0; !leases.empty() && i < input.fields().size(); ++i)
+  for (size_t i = 0; !leases.empty() && i < input.fields.size(); ++i)
     if (holderOf(input, i))
       return true;
   return false;
@@ -58,7 +58,7 @@ bool Loans::holdsAnyOf(const BlockInput &input) const {
 
 std::vector<BufferPool::Lease> Loans::handOver(const BlockInput &input) {
   std::vector<BufferPool::Lease> holders;
-  for (size_t i = 0; !leases.empty() && i < input.fields().size(); ++i)
+  for (size_t i = 0; !leases.empty() && i < input.fields.size(); ++i)
     if (const BufferPool::Lease *holder = holderOf(input, i)) {
       holders.push_back(*holder);
       leases.erase(leases.begin() + (holder - leases.data()));

@@ -17,13 +17,10 @@ Error refuseField(const std::string &name, const std::string &why) {
 
 } // namespace
 
-OpenStep::Put *OpenStep::find(const std::string &name) {
-  size_t bit = std::hash<std::string>()(name) % mayBePut.size();
-  if (!mayBePut[bit])
-    return nullptr;
-  auto found = std::ranges::find_if(
-      puts, [&](const Put &put) { return put.field.name == name; });
-  return found == puts.end() ? nullptr : &*found;
+std::optional<size_t> OpenStep::find(const std::string &name) const {
+  return mayBePut[std::hash<std::string>()(name) % mayBePut.size()]
+             ? input.find(name)
+             : std::nullopt;
 }
 
 Status OpenStep::checkNew(const std::string &name) {
@@ -33,7 +30,7 @@ Status OpenStep::checkNew(const std::string &name) {
     return refuseField(name, "has a name that step files reserve");
   if (find(name))
     return refuseField(name, "was already put in this step");
-  if (puts.size() == maxFields)
+  if (input.fields.size() == maxFields)
     return refuseField(name, "is one more than the limit of " +
                                  plural(maxFields, "field"));
   mayBePut.set(std::hash<std::string>()(name) % mayBePut.size());
@@ -46,10 +43,10 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
   auto refuse = [&](const std::string &why) { return refuseField(name, why); };
   if (Status fresh = checkNew(name); !fresh)
     return fresh;
-  if (firstRecords && records != count)
+  if (firstRecords && records != input.records())
     return refuse("has " + plural(records, "record") + ", but " +
-                  quote(puts[*firstRecords].field.name) + " has " +
-                  std::to_string(count) +
+                  quote(input.fields[*firstRecords].name) + " has " +
+                  std::to_string(input.records()) +
                   "; ds_put_array takes an array with a length of its own");
   if (components == 0 || components > UINT32_MAX)
     return refuse("cannot have " + plural(components, "component"));
@@ -68,24 +65,19 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
   if (!data && records > 0)
     return refuse("has " + plural(records, "record") + " at a null pointer");
 
-  firstRecords = firstRecords.value_or(puts.size());
-  puts.push_back({std::move(field),
-                  strideBytes,
-                  nullptr,
-                  {static_cast<const std::byte *>(data)}});
-  count = records;
+  if (!firstRecords) {
+    firstRecords = input.fields.size();
+    input.setRecords("", records);
+  }
+  add(std::move(field), *input.recordsOf(""), data, strideBytes);
   return {};
 }
 
-void OpenStep::add(Field field, const void *data, Domain domain) {
-  Put put{.field = std::move(field), .cellsInMemory = domain.cellsInMemory()};
-  if (!domain.patches.empty())
-    put.patches.push_back(static_cast<const std::byte *>(data));
-  bool isAlike =
-      !puts.empty() && puts.back().domain && *puts.back().domain == domain;
-  put.domain = isAlike ? puts.back().domain
-                       : std::make_shared<Domain>(std::move(domain));
-  puts.push_back(std::move(put));
+void OpenStep::add(Field field, const Domain &set, const void *data,
+                   uint64_t strideBytes) {
+  input.add(std::move(field), set,
+            {strideBytes, std::vector(set.patches.size(),
+                                      static_cast<const std::byte *>(data))});
 }
 
 Status OpenStep::addPatch(const std::string &name, ScalarType type,
@@ -93,8 +85,8 @@ Status OpenStep::addPatch(const std::string &name, ScalarType type,
   auto refuse = [&](const std::string &why) {
     return refuseField(name, "on rank " + std::to_string(rank) + " " + why);
   };
-  Put *earlier = find(name);
-  if (!earlier || !earlier->domain || !earlier->domain->isGrid())
+  std::optional<size_t> earlier = find(name);
+  if (!earlier || !input.setOf(*earlier).isGrid())
     if (Status fresh = checkNew(name); !fresh)
       return fresh;
   // A rank with no cells may give any offset.
@@ -102,30 +94,29 @@ Status OpenStep::addPatch(const std::string &name, ScalarType type,
       std::ranges::all_of(domain.patches[0],
                           [](const Axis &axis) { return axis.count >= 0; }))
     domain.patches.clear();
-  if (Status sound = domain.validate(maxColumnBytes / sizeOf(type) -
-                                     (earlier ? earlier->cellsInMemory : 0));
+  if (Status sound =
+          domain.validate((maxColumnBytes - gridBytes) / sizeOf(type));
       !sound)
     return refuse(sound.error().message);
   if (!data && !domain.patches.empty())
     return refuse("has " + plural(domain.ownedCells(), "cell") +
                   " at a null pointer");
+  gridBytes += domain.cellsInMemory() * sizeOf(type);
   if (!earlier) {
-    add({name, type}, data, std::move(domain));
+    add({name, type}, domain, data, sizeOf(type));
     return {};
   }
-
-  if (earlier->field.type != type || earlier->domain->shape != domain.shape)
+  ScalarType firstType = input.fields[*earlier].type;
+  if (const Shape &firstShape = input.setOf(*earlier).shape;
+      firstType != type || firstShape != domain.shape)
     return refuse("is " + std::string(nameOf(type)) + " " +
                   describe(domain.shape) + ", but its earlier patch was " +
-                  nameOf(earlier->field.type) + " " +
-                  describe(earlier->domain->shape));
-  if (domain.patches.empty())
-    return {};
-  if (earlier->domain.use_count() > 1)
-    earlier->domain = std::make_shared<Domain>(*earlier->domain);
-  earlier->cellsInMemory += domain.cellsInMemory();
-  earlier->domain->patches.push_back(std::move(domain.patches[0]));
-  earlier->patches.push_back(static_cast<const std::byte *>(data));
+                  nameOf(firstType) + " " + describe(firstShape));
+  for (Patch &patch : domain.patches) {
+    input.addPatch(*earlier, std::move(patch));
+    input.inputs[*earlier].patches.push_back(
+        static_cast<const std::byte *>(data));
+  }
   return {};
 }
 
@@ -140,7 +131,7 @@ Status OpenStep::addArray(const std::string &name, ScalarType type,
   if (!data && count > 0)
     return refuseField(name, "has " + plural(count, "element") +
                                  " at a null pointer");
-  add({name, type}, data, Domain::ofLength(count));
+  add({name, type}, Domain::ofLength(count), data, sizeOf(type));
   return {};
 }
 
@@ -165,20 +156,6 @@ Status OpenStep::addAttribute(const std::string &name, ScalarType type,
     return refuse("has its value at a null pointer");
   attributes.push_back({name, type, copyBytes(value, values * sizeOf(type))});
   return {};
-}
-
-BlockInput OpenStep::takeInput() {
-  BlockInput input;
-  input.reserve(puts.size());
-  for (Put &put : puts) {
-    if (put.domain)
-      input.add(std::move(put.field),
-                {std::move(put.domain), std::move(put.patches)});
-    else
-      input.addRecords(std::move(put.field), put.strideBytes, put.patches[0],
-                       count);
-  }
-  return input;
 }
 
 } // namespace ds

@@ -10,7 +10,8 @@ class OpenStep {
 public:
   OpenStep(int64_t step, int32_t rank, size_t likelyFields)
       : step(step), rank(rank) {
-    puts.reserve(likelyFields);
+    input.fields.reserve(likelyFields);
+    input.inputs.reserve(likelyFields);
   }
 
   Status addField(const std::string &name, ScalarType type, const void *data,
@@ -23,32 +24,21 @@ public:
   Status addAttribute(const std::string &name, ScalarType type,
                       const void *value, uint64_t values);
 
-  /// The fields, where they lie in the application's arrays.
-  BlockInput takeInput();
-
   int64_t step;
+  BlockInput input; ///< The fields, where they lie in the application's arrays.
   std::vector<Attribute> attributes;
 
 private:
-  struct Put {
-    Field field;
-    uint64_t strideBytes = 0; ///< 0 unless it is records.
-    /// Shared with the field before it for as long as they are alike.
-    std::shared_ptr<Domain> domain;
-    std::vector<const std::byte *> patches;
-    uint64_t cellsInMemory = 0;
-  };
-
-  Put *find(const std::string &name);
+  std::optional<size_t> find(const std::string &name) const;
   Status checkNew(const std::string &name);
-  void add(Field field, const void *data, Domain domain);
+  void add(Field field, const Domain &set, const void *data,
+           uint64_t strideBytes);
 
   int32_t rank;
-  std::vector<Put> puts;
-  /// Marks the hashes of their names, so that a new name needs no search.
+  /// Marks the hashes of the fields' names, so that a new one needs no search.
   std::bitset<4096> mayBePut;
   std::optional<size_t> firstRecords;
-  uint64_t count = 0;
+  uint64_t gridBytes = 0;
 };
 
 } // namespace ds

@@ -24,7 +24,7 @@ BufferPool::Need needOf(const Block &block, const BlockInput &input,
                         {},
                         loans.bytesOfBuffer(),
                         descriptionBytes(block)};
-  need.columnBytes.reserve(input.layout().size());
+  need.columnBytes.reserve(input.fields.size());
   for (const Part &part : block.parts)
     for (size_t i = 0; i < part.fields.size(); ++i)
       need.columnBytes.push_back(
@@ -71,7 +71,7 @@ std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
   part.checksums.resize(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {
     if (loans.holderOf(input, i)) {
-      part.columns[i] = input.fields()[i].patches[0];
+      part.columns[i] = input.inputs[i].patches[0];
       part.lacksChecksums = true;
       continue;
     }
@@ -172,8 +172,8 @@ Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
 
 Status Tap::write(StreamPosition &stream, OpenStep step) {
   lastStep = stream.lastStep = step.step;
-  const BlockInput input = step.takeInput();
-  stream.lastFields = input.layout().size();
+  const BlockInput &input = step.input;
+  stream.lastFields = input.fields.size();
   std::shared_lock lock = hold(stream);
   Block block{.stream = stream.name,
               .step = step.step,
@@ -182,7 +182,7 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
               .ranks = ranks,
               .writer = writer,
               .seen = input.records(),
-              .inputBytes = input.sizeBytes(),
+              .inputBytes = input.ownedBytes(),
               .attributes = std::move(step.attributes)};
   block.times.between =
       std::chrono::nanoseconds(stream.began -

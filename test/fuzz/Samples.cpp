@@ -49,8 +49,8 @@ Service sampleService() {
 }
 
 Block sampleBlock(int32_t rank, uint64_t ordinal) {
-  Part raw{.fields = {{"x", ScalarType::F64, 3}, {"id", ScalarType::I32}},
-           .count = 3};
+  Part raw{StepSchema::ofRecords(
+      {{"x", ScalarType::F64, 3}, {"id", ScalarType::I32}}, 3)};
   Domain grid{
       {4, 3},
       {{{2 * rank, 1, 1, 1}, {0, 3}}, {{2 * rank + 1, 1}, {1, 2, 0, 1}}}};
@@ -60,12 +60,11 @@ Block sampleBlock(int32_t rank, uint64_t ordinal) {
 
   Service service = sampleService();
   Part output{.service = service.key,
-              .fields = {raw.fields[0]},
-              .count = 2,
               .params = service.params,
               .features = sampleFeatures(),
               .pattern = Pattern::Dense,
               .gridsRead = {{"heat", grid}}};
+  output.add(raw.fields[0], Domain::ofLength(2, ""));
   output.add({"plane", ScalarType::F16}, grid.after({{0, 1, 4}, {0, 2, 2}}));
   output.checksums.resize(output.fields.size());
   return {.stream = "atoms",

@@ -56,6 +56,32 @@ def test_what_was_accepted_is_not_lost(job, setting):
     assert not job.logs() and not list(job.folder.glob("spare/*"))
 
 
+def write_to_a_full_disk(tap):
+    tap.meet("full")
+    tap.write(0, atoms(0, 0, 5000))
+
+
+@pytest.mark.parametrize("home_size, holder", [("64m", "home"), ("4k", "tmp")])
+def test_a_batch_job_rescues_to_a_folder_that_outlives_it(job, home_size, holder):
+    mount_small_disk(job)
+    for folder in "home", "tmp":
+        (job.folder / folder).mkdir()
+    job.command("mount", "-t", "tmpfs", "-o", f"size={home_size}", "tmpfs", "home")
+    job.configure("tap.timeout = '1s'")
+    batch = "env", "LSB_JOBID=7", f"HOME={job.folder}/home", f"TMPDIR={job.folder}/tmp"
+    job.spawn("ds", "run", "--", *batch, *job.application(write_to_a_full_disk, ranks=1))
+    job.await_ranks("full", 1)
+    job.command("dd", "if=/dev/zero", "of=out/0", status=1)
+    job.release("full")
+    assert "No space left on device" in job.finish(status=1)
+    assert [p.parent.name for p in job.folder.glob("*/ds-rescued-*") if p.stat().st_size > 4096] == [
+        holder
+    ]
+    job.command("mount", "-o", "remount,size=64m", "out")
+    job.command("ds", "recover", "out")
+    assert_fields(job.step("atoms", 0), atoms(0, 0, 5000))
+
+
 def write_without_inodes(tap):
     tap.write(0, atoms(0, 0))
     tap.flush()

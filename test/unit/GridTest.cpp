@@ -71,13 +71,13 @@ TEST_F(GridTest, AReaderGivesTheCellsOfAnyViewInAnyPieces) {
       }
     }
     view.cut = *slice.resolve(domain.shape);
-    FieldInput input{std::make_shared<Domain>(domain)};
+    FieldInput input{sizeof(int32_t)};
     std::vector<int32_t> expected, read, buffer(40);
     for (const Patch &patch : domain.patches) {
       input.patches.push_back(reinterpret_cast<std::byte *>(memory.data()));
       std::ranges::copy(placesRead(patch, view), std::back_inserter(expected));
     }
-    CellReader reader(input, sizeof(int32_t), sizeof(int32_t), view);
+    CellReader reader({"n", ScalarType::I32}, domain, input, view);
     while (uint64_t count = std::min<uint64_t>(reader.left(), between(1, 40)))
       std::copy_n(reinterpret_cast<const int32_t *>(reader.next(
                       count, reinterpret_cast<std::byte *>(buffer.data()))),

@@ -122,9 +122,9 @@ TEST_F(LogTest, StridedRecordsArePacked) {
   for (Particle &particle : particles)
     ids.push_back(particle.id = static_cast<int32_t>(ids.size() * 7));
   BlockInput input;
-  input.addRecords({"id", ScalarType::I32}, sizeof(Particle),
-                   reinterpret_cast<const std::byte *>(particles.data()),
-                   particles.size());
+  input.add({"id", ScalarType::I32}, Domain::ofLength(particles.size(), ""),
+            {sizeof(Particle),
+             {reinterpret_cast<const std::byte *>(particles.data())}});
   Part part = input.borrow(/*withGhosts=*/false);
   part.characterize();
   Expected<uint64_t> offset =

@@ -27,8 +27,9 @@ using Flaws = std::vector<std::function<void(T &)>>;
 TEST(Malformed, Blocks) {
   auto withDomain = [](const Domain &domain) {
     return [=](Part &part) {
-      part.domains = {domain};
-      part.domainOf = {1};
+      part.add({"more"}, domain);
+      part.checksums.push_back(0);
+      part.ranges.clear();
     };
   };
   Flaws<Part> flaws = {
@@ -39,10 +40,10 @@ TEST(Malformed, Blocks) {
       [](Part &part) { part.fields[1].name = part.fields[0].name; },
       [](Part &part) { part.params = {shortParam()}; },
       [](Part &part) {
-        part = {.count = maxColumnBytes,
-                .checksums = std::vector<uint64_t>(2000)};
+        part = {.checksums = std::vector<uint64_t>(2000)};
         for (size_t i = 0; i < part.checksums.size(); ++i)
-          part.add({std::to_string(i), ScalarType::U8});
+          part.add({std::to_string(i), ScalarType::U8},
+                   Domain::ofLength(maxColumnBytes, ""));
       }};
   for (size_t i = 0; i < flaws.size(); ++i) {
     Block block = sampleBlock(0, 1);

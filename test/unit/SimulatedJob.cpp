@@ -37,8 +37,9 @@ note::RunBegan configure(const Scenario &scenario, unsigned seed) {
 }
 
 Part makePart(uint64_t sizeBytes) {
-  return {
-      .fields = {{"x", ScalarType::U8}}, .count = sizeBytes, .checksums = {0}};
+  Part part{StepSchema::ofRecords({{"x", ScalarType::U8}}, sizeBytes)};
+  part.checksums = {0};
+  return part;
 }
 
 /// Its image is the params that were folded into it.

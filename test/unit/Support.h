@@ -36,10 +36,10 @@ inline std::mt19937 repeatableRandom(unsigned seed = 1) {
 
 /// A raw block of three unlike fields, with bytes that depend on the step.
 inline Block sampleBlock(int64_t step, uint64_t count) {
-  Part part{.fields = {{"x", ScalarType::F64, 3},
-                       {"id", ScalarType::I32},
-                       {"flag", ScalarType::U8}},
-            .count = count};
+  Part part{StepSchema::ofRecords({{"x", ScalarType::F64, 3},
+                                   {"id", ScalarType::I32},
+                                   {"flag", ScalarType::U8}},
+                                  count)};
   std::vector<std::byte *> columns = *allocateColumns(part);
   std::mt19937 random(step);
   for (size_t i = 0; i < columns.size(); ++i)

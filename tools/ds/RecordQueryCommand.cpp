@@ -88,8 +88,9 @@ Status extract(const OutputFolder &folder, const StepEntry &step,
       !free)
     return free;
   const InputFile &file = reader.file();
-  Block block = makeBlock(file, file.complete ? 0 : file.blocks.front().rank,
-                          {.fields = reader.fields(), .count = records.size()});
+  Block block =
+      makeBlock(file, file.complete ? 0 : file.blocks.front().rank,
+                {StepSchema::ofRecords(reader.fields(), records.size())});
   block.seen = reader.all().size();
   BlockFiller filler(task, {std::move(block)});
   while (!records.empty()) {

@@ -144,28 +144,6 @@ std::vector<RecordRange> ranksOf(const Communicator &comm,
   return own;
 }
 
-auto patchesOf(const InputField &field, int32_t rank) {
-  return std::ranges::equal_range(field.patches, rank, {}, &RankPatch::rank);
-}
-
-Part describePart(const InputFile &input, const RecordRange &range) {
-  Part part;
-  for (const InputField &field : input.fields) {
-    Domain domain = field.domainOf({});
-    for (const RankPatch &each : patchesOf(field, range.rank))
-      domain.patches.push_back(each.patch);
-    if (field.kind == FieldKind::Grid) {
-      part.add(field.field, domain);
-    } else if (field.kind == FieldKind::Array) {
-      part.add(field.field, Domain::ofLength(domain.ownedCells()));
-    } else {
-      part.add(field.field);
-      part.count = range.count;
-    }
-  }
-  return part;
-}
-
 Expected<std::vector<Block>> copyBlocks(const Task &task,
                                         const InputFile &input) {
   Expected<StepReader> reader = StepReader::open(input);
@@ -173,16 +151,16 @@ Expected<std::vector<Block>> copyBlocks(const Task &task,
     return reader.error();
   std::vector<Block> blocks;
   for (const RecordRange &range : ranksOf(task.comm, input))
-    blocks.push_back(makeBlock(input, range.rank, describePart(input, range)));
+    blocks.push_back(
+        makeBlock(input, range.rank, reader->page(range.rank).describe(false)));
   BlockFiller filler(task, std::move(blocks));
   for (size_t block = 0; block < filler.blocks().size(); ++block) {
     BlockInput pages = reader->page(filler.blocks()[block].rank);
     for (size_t i = 0; i < input.fields.size(); ++i)
-      if (Status read = pages.forEachPiece(i, {},
-                                           [&](ByteSpan piece) {
-                                             filler.append(block, i, piece);
-                                             return reader->pagesWereRead();
-                                           });
+      if (Status read = pages.read(i).forEachPiece([&](ByteSpan piece) {
+            filler.append(block, i, piece);
+            return reader->pagesWereRead();
+          });
           !read)
         return read.error();
   }

@@ -198,10 +198,10 @@ Expected<std::vector<Block>> listParts(const Task &task, const InputFile &input,
   if (!task.comm.isLead())
     return std::vector<Block>();
   BlockFiller filler(
-      task,
-      {makeBlock(input, 0,
-                 {.fields = {{"count", ScalarType::I64}, {"part", parts.type}},
-                  .count = groups.size() - firstPart})});
+      task, {makeBlock(input, 0,
+                       {StepSchema::ofRecords(
+                           {{"count", ScalarType::I64}, {"part", parts.type}},
+                           groups.size() - firstPart)})});
   for (size_t i = firstPart; i < groups.size(); ++i) {
     filler.append(0, 0, std::as_bytes(std::span(&groups[i].length, 1)));
     filler.append(0, 1, std::as_bytes(std::span(&parts.values[i], 1)));

@@ -92,7 +92,7 @@ Expected<std::vector<Block>> BlockFiller::finish() {
 Block makeBlock(const InputFile &input, uint64_t rank, Part part) {
   return {.step = input.step.value_or(0),
           .rank = int32_t(rank),
-          .seen = part.count,
+          .seen = part.records(),
           .inputBytes = part.sizeBytes(),
           .attributes = input.attributes,
           .parts = {std::move(part)}};

@@ -184,8 +184,8 @@ Expected<std::vector<Group>> shuffle(const Task &task,
       group.lastOwner = owner;
       if (owner != comm.ownRank())
         continue;
-      blocks.push_back(makeBlock(reader.file(), rank,
-                                 {.fields = codec.fields(), .count = count}));
+      blocks.push_back(makeBlock(
+          reader.file(), rank, {StepSchema::ofRecords(codec.fields(), count)}));
       groupOfBlock.push_back(groups.size() - 1);
     }
   }
@@ -200,7 +200,7 @@ Expected<std::vector<Group>> shuffle(const Task &task,
   TileMerger merger(own, codec.rowBytes(), reader.tileLength());
   Bytes column;
   for (size_t block = 0; block < groupOfBlock.size(); ++block)
-    merger.pass(filler.blocks()[block].parts[0].count, [&](ByteSpan rows) {
+    merger.pass(filler.blocks()[block].parts[0].records(), [&](ByteSpan rows) {
       for (size_t field = 0; field < codec.fields().size(); ++field) {
         codec.decode(rows, field, column);
         filler.append(block, field, column);

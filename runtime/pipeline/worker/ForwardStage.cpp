@@ -1,4 +1,5 @@
 // Writes each step to another staging area, as the one rank of an application.
+#include "runtime/exec/ColumnSpill.h"
 #include "runtime/pipeline/Preflight.h"
 #include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/support/Warnings.h"
@@ -18,12 +19,14 @@ public:
     Expected<StepReader> reader = StepReader::open(file);
     if (!reader)
       return reader.error();
+    // A copy, since nothing may be sent that turns out to be damaged.
+    ColumnSpill spill(work.task.output.state());
+    Expected<Part> whole = spill.copy(reader->page(std::nullopt));
+    if (Status read = whole ? reader->pagesWereRead() : whole.error(); !read)
+      return read.error();
     OpenStep step(work.task.step, /*rank=*/0, file.fields.size());
+    step.input = BlockInput(*whole);
     step.attributes = file.attributes;
-    std::deque<Bytes> memory;
-    for (const InputField &field : file.fields)
-      if (Status put = putField(step, *reader, field, memory); !put)
-        return put.error();
 
     // A tap's steps must rise.
     if (tap && work.task.step <= stream.lastStep)
@@ -37,38 +40,6 @@ public:
   }
 
 private:
-  static Status putField(OpenStep &step, const StepReader &reader,
-                         const InputField &field, std::deque<Bytes> &memory) {
-    const auto &[name, type, components] = field.field;
-    std::vector<Patch> boxes = {wholeOf(field.shape)};
-    if (field.kind == FieldKind::Grid && !field.patches.empty()) {
-      boxes.clear();
-      for (const RankPatch &each : field.patches)
-        boxes.push_back(each.patch);
-    }
-    for (const Patch &box : boxes) {
-      Expected<Bytes> values = loadField(reader, field, box);
-      if (!values)
-        return values.error();
-      const void *data = memory.emplace_back(std::move(*values)).data();
-      Domain domain{field.shape, {box}, {}, field.domainOf({}).ghosts};
-      // Only records are put with components. The dataset is the same.
-      if (components != 1) {
-        domain.shape.push_back(components);
-        domain.patches[0].push_back({0, components});
-      }
-      Status put =
-          field.kind == FieldKind::Records
-              ? step.addField(name, type, data, field.shape[0], components, 0)
-          : field.kind == FieldKind::Array && components == 1
-              ? step.addArray(name, type, data, field.shape[0])
-              : step.addPatch(name, type, data, std::move(domain));
-      if (!put)
-        return put;
-    }
-    return {};
-  }
-
   Status connect() {
     auto fresh = std::make_unique<Tap>(config, 0, 1);
     Status started = fresh->start();

@@ -7,19 +7,19 @@
 namespace ds {
 namespace {
 
-/// A field of an input, and how it is stored in the join.
-struct JoinedField {
-  const StepReader *reader = nullptr;
-  const InputField *source = nullptr;
-  Field field;
-  bool isRecords = false;
-};
-
 std::optional<uint64_t> recordsIn(const InputFile &file) {
   auto found =
       std::ranges::find(file.fields, FieldKind::Records, &InputField::kind);
   return found == file.fields.end() ? std::nullopt
                                     : std::optional<uint64_t>(found->shape[0]);
+}
+
+void divideRecordsAs(const InputFile &model, InputFile &file) {
+  for (InputField &field : file.fields)
+    if (auto like =
+            std::ranges::find(model.fields, field.group, &InputField::group);
+        field.group && like != model.fields.end())
+      field.patches = like->patches;
 }
 
 class JoinStage final : public StageExecutor {
@@ -29,44 +29,52 @@ public:
         isApart(std::get<action::Join>(stage.action).isApart) {}
 
   Expected<WorkResult> perform(const Assignment &work) override {
-    const InputFile &first = work.inputs[0], &second = work.inputs[1];
+    const InputFile &first = work.inputs[0];
+    InputFile second = work.inputs[1];
     std::optional<uint64_t> counts[] = {recordsIn(first), recordsIn(second)};
     if (!isApart && counts[0] && counts[1] && counts[0] != counts[1])
       return Error{quote(names[0]) + " has " + plural(*counts[0], "record") +
                    " and " + quote(names[1]) + " has " +
                    std::to_string(*counts[1]) +
                    "; if they are not the same ones, write join = \"apart\""};
-    Expected<StepReader> readers[] = {StepReader::open(first),
-                                      StepReader::open(second)};
-    std::vector<JoinedField> fields;
-    std::map<int32_t, RecordRange> ranges;
-    for (size_t i = 0; i < 2; ++i) {
-      if (!readers[i])
-        return readers[i].error();
-      for (const InputField &source : work.inputs[i].fields) {
-        bool isSetApart = i == 1 && isApart;
-        JoinedField &joined = fields.emplace_back(
-            JoinedField{&*readers[i], &source, source.field,
-                        source.kind == FieldKind::Records && !isSetApart});
-        if (isSetApart || (i == 1 && first.find(source.field.name)))
-          joined.field.name = names[1] + "." + source.field.name;
-      }
-      for (const RecordRange &range : work.inputs[i].blocks)
-        ranges[range.rank] = {range.rank};
+    // The same records may be divided differently among the ranks.
+    if (!isApart)
+      divideRecordsAs(first, second);
+
+    std::vector<StepReader> readers;
+    std::set<int32_t> ranks;
+    for (const InputFile *input : {&first, &std::as_const(second)}) {
+      Expected<StepReader> reader = StepReader::open(*input);
+      if (!reader)
+        return reader.error();
+      readers.push_back(*reader);
+      for (const RecordRange &range : input->blocks)
+        ranks.insert(range.rank);
     }
-    if (counts[0] || (counts[1] && !isApart))
-      for (const RecordRange &range : (counts[0] ? first : second).blocks)
-        ranges[range.rank] = range;
 
     ColumnSpill spill(work.task.output.state());
     std::vector<Block> blocks;
-    for (const auto &[rank, range] : ranges) {
-      Expected<Part> part = readPart(fields, range, spill);
+    for (int32_t rank : ranks) {
+      BlockInput both = readers[0].page(rank);
+      BlockInput added = readers[1].page(rank);
+      for (size_t i = 0; i < added.fields.size(); ++i) {
+        Field field = added.fields[i];
+        Domain set = added.setOf(i);
+        if (isApart || first.find(field.name))
+          field.name = names[1] + "." + field.name;
+        if (isApart)
+          set.group.reset();
+        both.add(field, set, added.inputs[i]);
+      }
+      Expected<Part> part = spill.copy(both);
+      for (const StepReader &reader : readers)
+        if (Status read = reader.pagesWereRead(); !read)
+          return read.error();
       if (!part)
         return part.error();
       Block &block = blocks.emplace_back(Block{.step = work.task.step,
                                                .rank = rank,
-                                               .seen = range.count,
+                                               .seen = part->records(),
                                                .attributes = first.attributes,
                                                .parts = {std::move(*part)}});
       // Of two with one name, the first is stored.
@@ -77,43 +85,6 @@ public:
   }
 
 private:
-  static Expected<Part> readPart(const std::vector<JoinedField> &fields,
-                                 const RecordRange &range, ColumnSpill &spill) {
-    Part part{.count = range.count};
-    std::vector<std::vector<Patch>> boxes(fields.size());
-    for (size_t i = 0; i < fields.size(); ++i) {
-      const InputField &source = *fields[i].source;
-      if (fields[i].isRecords) {
-        part.add(fields[i].field);
-        boxes[i] = {{{int64_t(range.first), int64_t(range.count)}}};
-        continue;
-      }
-      uint64_t cells = 0;
-      for (const auto &[rank, patch] : source.patches)
-        if (rank == range.rank)
-          cells += ownedCells(boxes[i].emplace_back(patch));
-      part.add(fields[i].field, source.kind == FieldKind::Grid
-                                    ? source.domainOf(boxes[i])
-                                    : Domain::ofLength(cells));
-    }
-    Expected<std::vector<std::byte *>> columns = spill.allocateColumns(part);
-    if (!columns)
-      return columns.error();
-    for (size_t i = 0; i < fields.size(); ++i)
-      for (std::byte *to = (*columns)[i]; const Patch &box : boxes[i]) {
-        if (ownedCells(box) == 0)
-          continue;
-        if (Status read = fields[i].reader->read(*fields[i].source, box, to);
-            !read)
-          return read.error();
-        to += ownedCells(box) * fields[i].field.recordBytes();
-      }
-    part.computeChecksums();
-    if (Status sealed = spill.seal(part); !sealed)
-      return sealed.error();
-    return part;
-  }
-
   const std::string names[2];
   const bool isApart;
 };

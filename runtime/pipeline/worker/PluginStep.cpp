@@ -90,7 +90,7 @@ Status PluginStep::putRecords(const std::string &name, ScalarType type,
   for (uint64_t i = 0; !isPacked && i < count; ++i)
     std::memcpy(values->data() + i * recordBytes, from + i * strideBytes,
                 recordBytes);
-  columns.push_back({field, std::nullopt, values});
+  columns.push_back({field, Domain::ofLength(count, ""), values});
   return {};
 }
 
@@ -104,7 +104,7 @@ Status PluginStep::putPatch(const std::string &name, ScalarType type,
         Column{{name, type}, Domain{domain.shape}, std::make_shared<Bytes>()});
   if (const Patch &patch = domain.patches[0]; ownedCells(patch) > 0) {
     const auto *from = static_cast<const std::byte *>(data);
-    column->domain->patches.push_back(patch);
+    column->set.patches.push_back(patch);
     column->values->insert(column->values->end(), from,
                            from + cellsInMemory(patch) * sizeOf(type));
   }
@@ -133,12 +133,12 @@ Status PluginStep::keep(const std::string &name) {
 Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
   // Patch by patch, so that holes stay holes.
   if (field.hasHoles()) {
-    Column column{field.field, field.domainOf({}), std::make_shared<Bytes>()};
+    Column column{field.field, field.setOf({}), std::make_shared<Bytes>()};
     for (const RankPatch &each : field.patches) {
       Expected<Bytes> cells = loadField(reader, field, each.patch);
       if (!cells)
         return cells.error();
-      column.domain->patches.push_back(each.patch);
+      column.set.patches.push_back(each.patch);
       column.values->insert(column.values->end(), cells->begin(), cells->end());
     }
     return column;
@@ -146,13 +146,10 @@ Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
   Expected<std::shared_ptr<Bytes>> values = load(field);
   if (!values)
     return values.error();
-  Column column{field.field, {}, *values};
-  if (field.kind == FieldKind::Array)
-    column.domain = Domain::ofLength(field.shape[0]);
-  else if (field.kind == FieldKind::Grid)
-    column.domain =
-        field.domainOf(std::vector((*values)->empty() ? 0 : 1, boxOf(field)));
-  return column;
+  return Column{
+      field.field,
+      field.setOf(std::vector((*values)->empty() ? 0 : 1, boxOf(field))),
+      *values};
 }
 
 Expected<Block> PluginStep::finish() {
@@ -168,28 +165,26 @@ Expected<Block> PluginStep::finish() {
   }
 
   Part part;
-  const Column *counted = nullptr;
+  std::map<std::string, const Column *> counted;
   for (const Column &column : columns) {
-    part.columns.push_back(column.values->data());
-    if (column.domain) {
-      part.add(column.field, *column.domain);
-      continue;
-    }
-    part.add(column.field);
-    uint64_t count = column.values->size() / column.field.recordBytes();
-    if (counted && count != part.count)
-      return Error{quote(counted->field.name) + " has " +
-                   plural(part.count, "record") + ", so " +
+    if (const Column *first =
+            column.set.group
+                ? counted.try_emplace(*column.set.group, &column).first->second
+                : &column;
+        first->set != column.set)
+      return Error{quote(first->field.name) + " has " +
+                   plural(first->set.ownedCells(), "record") + ", so " +
                    quote(column.field.name) + ", which has " +
-                   std::to_string(count) + ", cannot be kept beside it"};
-    counted = &column;
-    part.count = count;
+                   std::to_string(column.set.ownedCells()) +
+                   ", cannot be kept beside it"};
+    part.add(column.field, column.set);
+    part.columns.push_back(column.values->data());
   }
   part.computeChecksums();
   Block block{.step = checker.step,
               .rank = int32_t(comm.ownRank()),
               .ranks = int32_t(comm.size()),
-              .seen = part.count,
+              .seen = part.records(),
               .attributes = checker.attributes,
               .parts = {std::move(part)}};
   // Of two with one name, the first is stored.

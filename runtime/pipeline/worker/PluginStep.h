@@ -39,7 +39,7 @@ public:
 private:
   struct Column {
     Field field;
-    std::optional<Domain> domain; ///< Absent for records.
+    Domain set;
     std::shared_ptr<Bytes> values;
   };
 

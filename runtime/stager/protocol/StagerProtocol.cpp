@@ -223,7 +223,7 @@ void StagerProtocol::admit(StreamState &stream, PeerId tap,
                  .inputBytes = block.inputBytes,
                  .sentBytes = block.sizeBytes()};
   justOffered.push_back(&held);
-  step.hasGrids |= block.raw() && !block.raw()->domains.empty();
+  step.hasGrids |= block.raw() && block.raw()->has(FieldKind::Grid);
   if (block.raw() && rank == stream.rankToSample) {
     step.ranksToProfile.insert(rank);
     stream.rankToSample.reset();

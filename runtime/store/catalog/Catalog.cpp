@@ -18,7 +18,7 @@ bool isIndexLeftAlone = false;
 
 /// Adds a rank's elements to `ranges`, and returns their checksum.
 uint64_t addShare(FieldRanges &ranges, const Part &part, size_t column) {
-  bool hasGhosts = part.domain(column) && part.domain(column)->hasGhosts();
+  bool hasGhosts = part.setOf(column).hasGhosts();
   if (!part.ranges.empty() && !hasGhosts) {
     ranges.merge(part.ranges[column]);
     return part.checksums[column];
@@ -139,14 +139,14 @@ Expected<StepEntry> describeStepFile(const std::string &service,
     BlockInput block = reader->page(range.rank);
     for (size_t i = 0; i < file.fields.size(); ++i) {
       RunningChecksum sum;
-      Status read = block.forEachPiece(i, {}, [&](ByteSpan piece) {
+      Status read = block.read(i).forEachPiece([&](ByteSpan piece) {
         sum.add(piece);
         entry.fields[i].ranges.add(file.fields[i].field.type, piece);
         return reader->pagesWereRead();
       });
       if (!read)
         return read.error();
-      if (!block.fields()[i].domain->patches.empty())
+      if (!block.setOf(i).patches.empty())
         checksums[i].append({sum.value(), ChecksumChain::radix});
     }
   }

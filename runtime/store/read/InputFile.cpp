@@ -180,6 +180,8 @@ Status readDescription(hid_t file, InputOptions options, InputFile &input) {
            !read)
     return read;
   for (InputField &field : input.fields) {
+    if (field.kind == FieldKind::Records)
+      field.group = "";
     for (const RecordRange &block : input.blocks)
       if (field.kind == FieldKind::Records && block.count > 0)
         field.patches.push_back(

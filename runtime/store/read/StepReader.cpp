@@ -385,20 +385,18 @@ Status StepReader::readWithGhosts(const InputField &grid, size_t patch,
   return loaded;
 }
 
-BlockInput StepReader::page(int32_t rank, uint32_t reach,
+BlockInput StepReader::page(std::optional<int32_t> rank, uint32_t reach,
                             const std::function<void(uint64_t)> &onRead) const {
   const std::vector<InputField> &fields = state->description.fields;
   BlockInput block;
   for (const InputField &field : fields) {
     bool isGrid = field.kind == FieldKind::Grid;
-    auto own =
-        std::ranges::equal_range(field.patches, rank, {}, &RankPatch::rank);
-    size_t first = own.begin() - field.patches.begin();
-    auto domain =
-        std::make_shared<Domain>(Domain{.shape = isGrid ? field.shape : Shape(),
-                                        .ghosts = field.domainOf({}).ghosts});
-    for (const RankPatch &each : own)
-      domain->patches.push_back(each.patch);
+    std::span own = field.patchesOf(rank);
+    size_t first = own.data() - field.patches.data();
+    std::vector<Patch> boxes;
+    std::ranges::transform(own, std::back_inserter(boxes), &RankPatch::patch);
+    Domain set = field.setOf(boxes);
+
     FilePager::Read read = [*this, &field](size_t, const Patch &box,
                                            std::byte *to) {
       return this->read(field, box, to);
@@ -406,9 +404,9 @@ BlockInput StepReader::page(int32_t rank, uint32_t reach,
 
     if (reach > 0 && field.ghosts == StoredGhosts::Kept) {
       if (Expected<const KeptGhosts *> kept = ghostsOf(field)) {
-        domain->ghosts = Ghosts::AsPut;
+        set.ghosts = Ghosts::AsPut;
         std::copy_n((*kept)->patches.begin() + ptrdiff_t(first), own.size(),
-                    domain->patches.begin());
+                    set.patches.begin());
         read = [*this, &field, first](size_t patch, const Patch &box,
                                       std::byte *to) {
           return readWithGhosts(field, first + patch, box, to);
@@ -419,26 +417,22 @@ BlockInput StepReader::page(int32_t rank, uint32_t reach,
     } else if (reach > 0 && isGrid && field.ghosts == StoredGhosts::None &&
                !needsFill(field)) {
       // Not among holes of integers, which a stencil would take for numbers.
-      borrowGhosts(*domain, reach);
+      borrowGhosts(set, reach);
     }
 
-    std::vector<Patch> boxes;
-    for (Patch &patch : domain->patches) {
+    boxes.clear();
+    for (const Patch &patch : set.patches) {
       Patch &box = boxes.emplace_back();
       for (const Axis &axis : patch)
         box.push_back({axis.offset - axis.ghostLo, axis.inMemory()});
       if (!isGrid)
-        patch[0].offset = 0;
+        box[0].offset = own[0].patch[0].offset;
     }
     auto pager = std::make_shared<FilePager>(
         *this, field, std::move(read), std::move(boxes),
         std::clamp(pageSetBytes / fields.size(), minPageBytes, maxPageBytes),
         reach > 0 && isGrid ? maxPagesPerField : 1, onRead);
-    if (field.kind == FieldKind::Records)
-      block.addRecords(field.field, field.field.recordBytes(), nullptr,
-                       domain->ownedCells(), pager);
-    else
-      block.add(field.field, {domain, {}, pager});
+    block.add(field.field, set, {field.field.recordBytes(), {}, pager});
   }
   return block;
 }

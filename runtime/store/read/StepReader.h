@@ -21,11 +21,11 @@ public:
   /// Frees the chunks that are kept for later reads.
   void dropCaches() const;
 
-  /// One rank's block, which is read a few pages at a time as it is used. Its
-  /// grids are for a stencil of that `reach`: they have the ghosts that the
-  /// file has kept, or if they were put with none, the cells around each patch.
-  /// `onRead` is told the bytes of each page.
-  BlockInput page(int32_t rank, uint32_t reach = 0,
+  /// One rank's block, or all as one, which is read a few pages at a time as it
+  /// is used. Its grids are for a stencil of that `reach`: they have the ghosts
+  /// that the file has kept, or if they were put with none, the cells around
+  /// each patch. `onRead` is told the bytes of each page.
+  BlockInput page(std::optional<int32_t> rank, uint32_t reach = 0,
                   const std::function<void(uint64_t)> &onRead = {}) const;
   /// A page that could not be read holds zeros; this says if there was one.
   Status pagesWereRead() const;

@@ -8,18 +8,13 @@
 namespace ds {
 namespace {
 
-FieldKind kindOf(const Domain *domain) {
-  if (!domain)
-    return FieldKind::Records;
-  return domain->isGrid() ? FieldKind::Grid : FieldKind::Array;
-}
-
-AssembledField startField(const Part &part, size_t column) {
-  const Domain *domain = part.domain(column);
-  if (kindOf(domain) != FieldKind::Grid)
-    return {{part.fields[column], kindOf(domain), {0}}};
-  return {
-      {part.fields[column], FieldKind::Grid, domain->shape, {}, domain->cut}};
+AssembledField startField(const StepSchema &part, size_t column) {
+  const Domain &set = part.setOf(column);
+  return {{.field = part.fields[column],
+           .kind = set.kind(),
+           .shape = set.isGrid() ? set.shape : Shape{0},
+           .cut = set.cut,
+           .group = set.group}};
 }
 
 std::string describe(const StoredField &stored) {
@@ -43,10 +38,8 @@ Status addShare(AssembledField &whole, const RankPart &rank, size_t column) {
                  ", but rank " + std::to_string(whole.patches[0].rank) +
                  " has " + describe(whole)};
 
-  const Domain records = Domain::ofLength(part.count);
   uint64_t offsetBytes = 0;
-  for (Patch patch :
-       (part.domain(column) ? *part.domain(column) : records).patches) {
+  for (Patch patch : part.setOf(column).patches) {
     if (!isGrid)
       patch[0].offset =
           std::exchange(whole.shape[0], whole.shape[0] + patch[0].count);
@@ -58,24 +51,40 @@ Status addShare(AssembledField &whole, const RankPart &rank, size_t column) {
   return {};
 }
 
-/// The record fields of the first rank that has records, else the most that any
-/// rank put.
-Expected<std::vector<Field>> agreeOnRecords(std::span<const RankPart> parts) {
-  std::vector<Field> agreed;
-  std::optional<int32_t> first;
+/// The fields of a group's records, as one rank has them.
+struct GroupFields {
+  std::vector<Field> fields;
+  std::optional<int32_t> rank; ///< Absent if it has no such records.
+};
+
+/// For each group, those of the first rank that has records, else the most that
+/// any rank put.
+Expected<std::map<std::string, GroupFields>>
+agreeOnRecords(std::span<const RankPart> parts) {
+  std::map<std::string, GroupFields> groups;
   for (const auto &[rank, part] : parts) {
-    std::vector<Field> own = part->recordFields();
-    if (first && part->count > 0 && !std::ranges::is_permutation(own, agreed))
-      return Error{"ranks disagree on the fields: rank " +
-                   std::to_string(rank) + " has " + ds::describe(own) +
-                   ", but rank " + std::to_string(*first) + " has " +
-                   ds::describe(agreed)};
-    if (!first && (part->count > 0 || own.size() > agreed.size()))
-      agreed = std::move(own);
-    if (!first && part->count > 0)
-      first = rank;
+    std::map<std::string, GroupFields> own;
+    for (size_t i = 0; i < part->fields.size(); ++i)
+      if (const Domain &set = part->setOf(i); set.group) {
+        own[*set.group].fields.push_back(part->fields[i]);
+        if (!set.patches.empty())
+          own[*set.group].rank = rank;
+      }
+    for (auto &[name, group] : own) {
+      GroupFields &agreed = groups[name];
+      if (agreed.rank && group.rank &&
+          !std::ranges::is_permutation(group.fields, agreed.fields))
+        return Error{"ranks disagree on the fields: rank " +
+                     std::to_string(rank) + " has " +
+                     ds::describe(group.fields) + ", but rank " +
+                     std::to_string(*agreed.rank) + " has " +
+                     ds::describe(agreed.fields)};
+      if (!agreed.rank &&
+          (group.rank || group.fields.size() > agreed.fields.size()))
+        agreed = std::move(group);
+    }
   }
-  return agreed;
+  return groups;
 }
 
 Status checkOverlaps(const StoredField &grid) {
@@ -125,19 +134,20 @@ Expected<std::vector<AssembledField>>
 assemble(std::span<const RankPart> parts) {
   if (Status fit = checkGridsRead(parts); !fit)
     return fit.error();
-  Expected<std::vector<Field>> records = agreeOnRecords(parts);
+  auto records = agreeOnRecords(parts);
   if (!records)
     return records.error();
   std::vector<AssembledField> fields;
   std::map<std::string_view, size_t> places;
-  for (const Field &field : *records) {
-    places[field.name] = fields.size();
-    fields.push_back({{field, FieldKind::Records, {0}}});
-  }
+  for (const auto &[name, group] : *records)
+    for (const Field &field : group.fields) {
+      places[field.name] = fields.size();
+      fields.push_back({{.field = field, .shape = {0}, .group = name}});
+    }
   for (const RankPart &rank : parts) {
     const Part &part = *rank.part;
     for (size_t i = 0; i < part.fields.size(); ++i) {
-      if (!part.domain(i) && part.count == 0)
+      if (part.setOf(i).group && part.setOf(i).patches.empty())
         continue;
       auto [place, isNew] =
           places.try_emplace(part.fields[i].name, fields.size());

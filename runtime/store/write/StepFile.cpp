@@ -245,7 +245,7 @@ Status writeContents(hid_t file, const std::string &run,
 bool ServiceStep::countsRecords() const {
   return othersHaveRecords ||
          std::ranges::any_of(blocks, [&](const BlockRef &block) {
-           return !block->outputOf(*service)->recordFields().empty();
+           return block->outputOf(*service)->has(FieldKind::Records);
          });
 }
 
@@ -255,9 +255,11 @@ std::vector<hdf5::BlockRow> blockRows(const ServiceStep &step) {
   int64_t offset = 0;
   for (const BlockRef &block : step.blocks) {
     const Part &part = *block->outputOf(*step.service);
-    auto grid = std::ranges::find_if(part.domains, &Domain::isGrid);
-    bool inCells = !hasRecords && grid != part.domains.end();
-    uint64_t kept = inCells ? grid->ownedCells() : part.count;
+    size_t grid = 0;
+    while (grid < part.fields.size() && !part.setOf(grid).isGrid())
+      ++grid;
+    bool inCells = !hasRecords && grid < part.fields.size();
+    uint64_t kept = inCells ? part.setOf(grid).ownedCells() : part.records();
     uint64_t seen = inCells ? kept : block->seen;
     rows.push_back({block->rank,
                     int64_t(part.cellsSeen ? part.cellsSeen : seen),
@@ -285,9 +287,9 @@ Expected<std::vector<AssembledField>> ServiceStep::assembleFields() const {
                  fields.error().message};
   for (AssembledField &field : *fields)
     for (const auto &[part, column] : field.shares)
-      if (const Domain *domain = part->domain(column);
-          domain && (service->keepsGhosts ? domain->ghosts == Ghosts::Dropped
-                                          : domain->wasPutWithGhosts()))
+      if (const Domain &set = part->setOf(column);
+          service->keepsGhosts ? set.ghosts == Ghosts::Dropped
+                               : set.wasPutWithGhosts())
         field.ghosts = StoredGhosts::Dropped;
   if (!service->keepsGhosts)
     return fields;

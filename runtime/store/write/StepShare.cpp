@@ -35,19 +35,6 @@ void addGridsRead(Part &whole, const Part &part) {
   }
 }
 
-void addField(Part &whole, const StoredField &field) {
-  if (field.kind == FieldKind::Records) {
-    whole.count = field.shape[0];
-    return whole.add(field.field);
-  }
-  if (field.kind == FieldKind::Array)
-    return whole.add(field.field, Domain::ofLength(field.shape[0]));
-  Domain domain = field.domainOf({});
-  for (const RankPatch &each : field.patches)
-    addJoined(domain.patches, each.patch);
-  whole.add(field.field, domain);
-}
-
 Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
   Expected<std::vector<AssembledField>> fields = run.assembleFields();
   if (!fields)
@@ -59,7 +46,10 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
   for (const BlockRef &block : run.blocks)
     addGridsRead(whole, *block->outputOf(*run.service));
   for (const AssembledField &field : *fields) {
-    addField(whole, field);
+    std::vector<Patch> joined;
+    for (const RankPatch &each : field.patches)
+      addJoined(joined, each.patch);
+    whole.add(field.field, field.setOf(std::move(joined)));
     std::vector<int64_t> table = patchTable(field);
     FieldOutline &described = outline.fields.emplace_back(
         FieldOutline{FieldRanges(field.field),

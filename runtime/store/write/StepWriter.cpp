@@ -111,7 +111,7 @@ Status StepWriter::assemble(std::vector<Field> *usual) {
     return {};
   if (assembled.empty())
     for (const Field &field : *usual)
-      assembled.push_back({{field, FieldKind::Records, {0}}});
+      assembled.push_back({{.field = field, .shape = {0}, .group = ""}});
   usual->clear();
   for (const StoredField &field : assembled)
     if (field.kind == FieldKind::Records)
@@ -153,8 +153,7 @@ FieldRanges StepWriter::rangesOf(const StoredField &field) const {
 }
 
 StoredField StepWriter::shareOf(const StoredField &field, Holder holder) const {
-  auto own = std::ranges::equal_range(
-      field.patches, joined.blocks[holder.run]->rank, {}, &RankPatch::rank);
+  std::span own = field.patchesOf(joined.blocks[holder.run]->rank);
   return {field.field, field.kind, field.shape, {own.begin(), own.end()}};
 }
 

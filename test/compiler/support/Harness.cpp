@@ -68,10 +68,11 @@ std::vector<Outcome> run(const Kernel &kernel, const Block &block,
   }
 
   // A block may have records but no fields.
-  BlockInput fields(Part{.count = block.count});
+  BlockInput fields;
+  fields.setRecords("", block.count);
   for (size_t i = 0; i < block.layout.size(); ++i)
-    fields.addRecords(block.layout[i].field, block.layout[i].strideBytes,
-                      block.fields[i], block.count);
+    fields.add(block.layout[i].field, *fields.recordsOf(""),
+               {block.layout[i].strideBytes, {block.fields[i]}});
   KernelInput input{.attributes = block.attributes,
                     .step = block.step,
                     .rank = block.rank,

@@ -11,7 +11,7 @@ namespace ds::test {
 
 /// A raw block with the one field of records "x".
 inline BlockRef blockOf(int32_t rank, const std::vector<double> &x) {
-  Part part{.fields = {{"x"}}, .count = x.size()};
+  Part part{StepSchema::ofRecords({{"x"}}, x.size())};
   std::memcpy((*allocateColumns(part))[0], x.data(), part.columnBytes(0));
   part.characterize();
   return std::make_shared<Block>(Block{

@@ -46,6 +46,8 @@ public:
     } else if constexpr (std::is_same_v<T, std::string> ||
                          std::is_same_v<T, Bytes>) {
       return "blob";
+    } else if constexpr (wire::HasStoredForm<T>) {
+      return describe<std::remove_cvref_t<decltype(T().stored())>>();
     } else if constexpr (wire::isA<T, std::vector>) {
       return "[" + describe<typename T::value_type>() + "]";
     } else if constexpr (wire::isA<T, std::optional>) {

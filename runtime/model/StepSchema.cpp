@@ -1,0 +1,136 @@
+#include "runtime/model/StepSchema.h"
+
+#include "runtime/model/Validation.h"
+
+#include <algorithm>
+
+namespace ds {
+
+StepSchema StepSchema::ofRecords(const std::vector<Field> &fields,
+                                 uint64_t count, const std::string &group) {
+  StepSchema schema;
+  schema.fields = fields;
+  schema.setNumbers.assign(fields.size(),
+                           schema.place(Domain::ofLength(count, group)));
+  return schema;
+}
+
+uint32_t StepSchema::place(const Domain &set) {
+  if (set.group == "") {
+    ungrouped.patches = set.patches;
+    return 0;
+  }
+  // Fields that share a set are usually put one after another.
+  auto known =
+      std::find_if(sets.rbegin(), sets.rend(), [&](const Domain &each) {
+        return set.group ? each.group == set.group : each == set;
+      });
+  if (known == sets.rend()) {
+    sets.push_back(set);
+    return sets.size();
+  }
+  if (set.group)
+    known->patches = set.patches;
+  return sets.rend() - known;
+}
+
+void StepSchema::add(Field field, const Domain &set) {
+  if (uint32_t number = place(set); number > 0) {
+    setNumbers.resize(fields.size());
+    setNumbers.push_back(number);
+  }
+  fields.push_back(std::move(field));
+}
+
+/// Only a grid's first patch is worth comparing. From its second on, it has a
+/// set of its own.
+void StepSchema::addPatch(size_t field, Patch patch) {
+  if (setOf(field).patches.size() < 2) {
+    sets.push_back(Domain(setOf(field)));
+    setNumbers[field] = sets.size();
+  }
+  sets[setNumbers[field] - 1].patches.push_back(std::move(patch));
+}
+
+std::optional<size_t> StepSchema::find(std::string_view name) const {
+  auto found = std::ranges::find(fields, name, &Field::name);
+  return found == fields.end() ? std::nullopt
+                               : std::optional<size_t>(found - fields.begin());
+}
+
+const Domain *StepSchema::recordsOf(std::string_view group) const {
+  if (group.empty())
+    return &ungrouped;
+  auto found = std::ranges::find_if(
+      sets, [&](const Domain &each) { return each.group == group; });
+  return found == sets.end() ? nullptr : &*found;
+}
+
+uint64_t StepSchema::records() const {
+  uint64_t total = ungrouped.ownedCells();
+  for (const Domain &set : sets)
+    total += set.group ? set.ownedCells() : 0;
+  return total;
+}
+
+bool StepSchema::has(FieldKind kind) const {
+  for (size_t i = 0; i < fields.size(); ++i)
+    if (setOf(i).kind() == kind)
+      return true;
+  return false;
+}
+
+uint64_t StepSchema::sizeBytes() const {
+  uint64_t total = 0;
+  for (size_t i = 0; i < fields.size(); ++i)
+    total += columnBytes(i);
+  return total;
+}
+
+uint64_t StepSchema::ownedBytes() const {
+  uint64_t total = 0;
+  for (size_t i = 0; i < fields.size(); ++i)
+    total += setOf(i).ownedCells() * fields[i].recordBytes();
+  return total;
+}
+
+uint64_t StepSchema::heapBytes() const {
+  uint64_t total = fields.size() * sizeof(Field);
+  for (const Domain &set : sets)
+    total += ds::heapBytes(set);
+  return total;
+}
+
+bool StepSchema::isValid(uint64_t &bytesLeft) const {
+  std::vector<std::string_view> names;
+  for (const Field &field : fields)
+    names.push_back(field.name);
+  std::ranges::sort(names);
+  if (std::ranges::adjacent_find(names) != names.end() || !areValid(fields) ||
+      !ds::isValid(ungrouped) || !areValid(sets) ||
+      std::ranges::any_of(
+          setNumbers, [&](uint32_t number) { return number > sets.size(); }))
+    return false;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (setOf(i).cellsInMemory() >
+        std::min(maxColumnBytes, bytesLeft) / fields[i].recordBytes())
+      return false;
+    bytesLeft -= columnBytes(i);
+  }
+  return true;
+}
+
+uint64_t heapBytes(const Domain &set) {
+  return set.patches.size() * (sizeof(Patch) + set.shape.size() * sizeof(Axis));
+}
+
+bool isValid(const Domain &set) {
+  if (set.shape.size() > maxDims || !set.validate(maxColumnBytes))
+    return false;
+  if (set.kind() != FieldKind::Grid)
+    return set == Domain::ofLength(set.ownedCells(), set.group);
+  return std::ranges::none_of(
+      set.patches, [](const Patch &patch) { return ownedCells(patch) == 0; });
+}
+
+} // namespace ds
