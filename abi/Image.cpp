@@ -1,5 +1,6 @@
 #include "abi/Image.h"
 
+#include "runtime/model/Paths.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 
@@ -51,20 +52,23 @@ bool sameDeclarations(const ParamSet &a, const ParamSet &b) {
   });
 }
 
-Status checkAttribute(const Field &wanted,
-                      std::span<const Attribute> attributes) {
-  std::vector<std::string> names;
-  for (const Attribute &attribute : attributes) {
-    Field given{attribute.name, attribute.type, uint32_t(attribute.count())};
-    if (given.name != wanted.name)
-      names.push_back(given.name);
-    else if (given.components == wanted.components &&
-             widens(given.type, wanted.type))
-      return {};
-    else
-      return Error{"the attribute " + quote(describe(given)) +
-                   " cannot be read as " + quote(describe(wanted))};
+Expected<const Attribute *> findAttribute(const Field &wanted,
+                                          const Attributes &attributes,
+                                          std::string_view group) {
+  const Attribute *found = attributes.find(group, wanted.name);
+  if (found = found ? found : attributes.find(wanted.name); found) {
+    Field given{found->name, found->type, uint32_t(found->count())};
+    if (given.components == wanted.components &&
+        widens(given.type, wanted.type))
+      return found;
+    return Error{"the attribute " + quote(describe(given)) +
+                 " cannot be read as " + quote(describe(wanted))};
   }
+  std::vector<std::string> names;
+  for (const Attribute &attribute : attributes.all())
+    if (std::string_view owner = parentOf(attribute.name);
+        owner.empty() || owner == group)
+      names.push_back(attribute.name);
   return Error{"the step has no attribute " + quote(wanted.name) +
                (names.empty() ? "" : "; its attributes are " + join(names))};
 }

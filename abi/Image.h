@@ -3,12 +3,13 @@
 
 #include "abi/Isa.h"
 #include "runtime/model/Features.h"
+#include "runtime/model/FieldChanges.h"
 #include "runtime/model/Params.h"
 #include "runtime/model/Slice.h"
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 3;
+inline constexpr uint32_t imageVersion = 4;
 
 /// A place in the source that compiled code can report.
 struct Site {
@@ -26,14 +27,30 @@ struct Site {
 
 /// An array that the driver passes in.
 struct Argument {
-  enum class Kind : uint8_t { Param, Attribute, Statistic, Last = Statistic };
+  enum class Kind : uint8_t {
+    Param,
+    Attribute,
+    Statistic,
+    // These are of an input's field, which `field` then is.
+    Missing,  ///< Its missing values; `index` says how many.
+    Packing,  ///< Its scale and offset, as doubles.
+    Constant, ///< Its one value.
+    Last = Constant
+  };
 
   Kind kind = Kind::Param;
   uint32_t service = 0;
   uint32_t index = 0; ///< Among the service's params or features.
   Field field;        ///< As the operator declares it.
   std::string origin;
-  DS_WIRE(kind, service, index, field, origin)
+  std::string group; ///< Where an attribute is looked for first.
+  DS_WIRE(kind, service, index, field, origin, group)
+
+  size_t sizeBytes() const {
+    return kind == Kind::Packing   ? 2 * sizeof(double)
+           : kind == Kind::Missing ? index * sizeOf(field.type)
+                                   : field.recordBytes();
+  }
 };
 
 /// The records that a sweep writes for one service.
@@ -44,6 +61,16 @@ struct Sink {
   DS_WIRE(service, columns, isFinal)
 };
 
+/// One of a block's grids, as operators read it.
+struct GridRef {
+  uint32_t field = 0;
+  /// If more than 1, its first or last axis counts so many components.
+  uint32_t components = 1;
+  DS_WIRE(field, components)
+
+  bool operator==(const GridRef &) const = default;
+};
+
 /// What a sweep reads as one field of its layout.
 struct Source {
   enum class Kind : uint8_t { Field, Coordinates, Unused, Last = Unused };
@@ -51,8 +78,10 @@ struct Source {
   /// In the block or the previous sink; any of the grid's, if it is not read.
   uint32_t field = 0;
   Shape shift;        ///< To a neighbour; empty for the cell itself.
-  std::string origin; ///< Where that neighbour is asked for.
-  DS_WIRE(kind, field, shift, origin)
+  std::string origin; ///< Where it is asked for.
+  /// If not 0, it is among the projection's `aligned`, with these components.
+  uint32_t alignedComponents = 0;
+  DS_WIRE(kind, field, shift, origin, alignedComponents)
 };
 
 /// A sweep of one field may cut its scalars into records of another size, which
@@ -82,13 +111,20 @@ struct Sweep {
 /// What a service does with each field of a layout.
 struct Projection {
   /// A field of the grid that its operators run on; absent for records.
-  std::optional<uint32_t> grid;
+  std::optional<GridRef> grid;
+  /// The grids that they read whose cells are not just those of `grid`.
+  std::vector<GridRef> aligned;
+  /// Nor are the cells that they run on, so `grid` is among `aligned`.
+  bool isDerived = false;
   /// They keep every cell, in order, so their output is a grid too.
   bool keepsGrid = false;
+  std::string group;            ///< Of the records that they read or write.
   std::vector<uint32_t> copied; ///< The other fields that it stores.
   Slice slice;
   std::string sliceOrigin;
-  DS_WIRE(grid, keepsGrid, copied, slice, sliceOrigin)
+  Shared<FieldChanges> changes;
+  DS_WIRE(grid, aligned, isDerived, keepsGrid, group, copied, slice,
+          sliceOrigin, changes)
 };
 
 struct ServiceImage {
@@ -124,8 +160,10 @@ Expected<Image> openImage(ByteSpan sealed);
 /// Whether two sets declare the same params, whatever their values.
 bool sameDeclarations(const ParamSet &a, const ParamSet &b);
 
-/// Fails unless one of `attributes` can be read as `wanted`.
-Status checkAttribute(const Field &wanted,
-                      std::span<const Attribute> attributes);
+/// The group's attribute of that name, or else the step's. Fails unless it can
+/// be read as `wanted`.
+Expected<const Attribute *> findAttribute(const Field &wanted,
+                                          const Attributes &attributes,
+                                          std::string_view group);
 
 } // namespace ds

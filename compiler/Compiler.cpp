@@ -134,7 +134,7 @@ private:
 
   static Status checkLayout(const Layout &layout) {
     std::set<std::string_view> names;
-    for (const auto &[field, strideBytes, space] : layout)
+    for (const auto &[field, strideBytes, space, decoding] : layout)
       if (field.components == 0 || strideBytes < field.recordBytes() ||
           !names.insert(field.name).second)
         return Error{"the field " + quote(describe(field)) +

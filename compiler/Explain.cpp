@@ -26,20 +26,22 @@ Lines reads(const BoundService &service, mlir::ModuleOp kernel) {
   });
   Lines lines;
   for (size_t i = 0; i < service.layout.size(); ++i) {
-    const auto &[field, strideBytes, space] = service.layout[i];
+    const auto &[field, strideBytes, space, decoding] = service.layout[i];
     const Source &source = service.sources[i];
     if (!names.contains(field.name))
       continue;
     if (source.kind == Source::Kind::Coordinates)
       lines.push_back(describe(field) + ", the cell's coordinates");
     else if (!source.shift.empty())
-      lines.push_back(field.name.substr(0, field.name.find('/')) +
-                      " of the neighbour at " + describe(source.shift));
+      lines.push_back(centreName(field.name) + " of the neighbour at " +
+                      describe(source.shift));
     else if (service.projection.grid)
       lines.push_back(describe(field) + ", a grid");
     else
       lines.push_back(describe(field) + ", in place, every " +
                       plural(strideBytes, "byte"));
+    lines.back() += decoding.missingValues > 0 ? ", with missing values" : "";
+    lines.back() += decoding.isPacked ? ", packed" : "";
   }
   for (const BoundOperator &bound : service.chain)
     for (const Variable *attribute : bound.op->attributes)

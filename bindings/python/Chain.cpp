@@ -3,6 +3,7 @@
 // public interface.
 #include "runtime/exec/RunStep.h"
 #include "runtime/plan/Services.h"
+#include "runtime/store/write/FileAttributes.h"
 #include "runtime/tap/OpenStep.h"
 
 #include <nlohmann/json.hpp>
@@ -63,8 +64,9 @@ Json shapeIn(const Part &part, size_t i) {
 class ArraySource final : public StepSource {
 public:
   explicit ArraySource(OpenStep &step)
-      : input{{.step = step.step, .attributes = step.attributes},
-              std::move(step.input)} {}
+      : input{{.step = step.step}, std::move(step.input)} {
+    input.fields->attributes = Attributes(step.takeAttributes());
+  }
 
   Layout layout() const { return input.fields->layout(); }
   std::vector<int32_t> ranks() const override { return {0}; }
@@ -120,6 +122,12 @@ private:
     std::string name = sources->back().name, warnings;
     ServiceProgram program{
         .name = name, .operators = std::move(*sources), .slice = *slice};
+    if (!request.at("group").is_null()) {
+      Expected<std::string> group = parseGroup(request["group"]);
+      if (!group)
+        return group.error();
+      program.group = *group;
+    }
     for (const auto &binding : request.at("bind").items())
       program.bindings.push_back({binding.key(), binding.value()});
     if (!request.at("keep").is_null())
@@ -167,6 +175,17 @@ private:
           {part.fields[i].name,
            Reply::describe(part.fields[i].type, shapeIn(part, i),
                            part.columns[i])});
+    Expected<std::vector<AssembledField>> fields = run.step.assembleFields();
+    if (!fields)
+      return fields.error();
+    Attributes attributes = RankAttributes(run.step).storedWith(*fields);
+    if (Status sound = checkAttributes(attributes, *fields); !sound)
+      return sound;
+    result["attributes"] = Json::array();
+    for (const Attribute &each : attributes.all())
+      result["attributes"].push_back(
+          {each.name,
+           reply.lend(each.type, Shape{int64_t(each.count())}, each.value)});
     Expected<FeatureSet> features = runner.mergedFeatures(run.step);
     if (!features)
       return features.error();

@@ -195,6 +195,10 @@ std::string neighborName(const std::string &field,
   return field + "/" + describe(shift);
 }
 
+std::string centreName(const std::string &name) {
+  return name.substr(0, name.find("/("));
+}
+
 std::string dump(const Operator &op) {
   Dumper dumper;
   for (const auto &[keyword, variables] : {std::pair{"input", &op.inputs},

@@ -224,6 +224,9 @@ Variable *findNamed(const std::vector<Variable *> &list, std::string_view name);
 std::string neighborName(const std::string &field,
                          const std::vector<int64_t> &shift);
 
+/// "T", for that and for "T" itself.
+std::string centreName(const std::string &name);
+
 /// Calls `visit` on an expression and then on all that it contains.
 void walk(const Expr &expr, const std::function<void(const Expr &)> &visit);
 void walk(const Stmt &stmt, const std::function<void(const Expr &)> &visit);

@@ -4,9 +4,13 @@
 #include "compiler/frontend/Frontend.h"
 #include "compiler/frontend/IterationDomain.h"
 #include "compiler/frontend/RecordLoop.h"
+#include "compiler/frontend/Scope.h"
+#include "runtime/model/Paths.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <set>
 
 namespace ds {
 namespace {
@@ -18,7 +22,7 @@ const Field *findField(const std::vector<Field> &fields,
 }
 
 bool isNeighbor(const Field &field) {
-  return field.name.find('/') != std::string::npos;
+  return centreName(field.name) != field.name;
 }
 
 std::string missingField(const std::string &name,
@@ -48,6 +52,7 @@ Status applyBindings(const ServiceProgram &program, BoundService &service) {
         for (std::string &field : names)
           field = neighborName(field, input->shift);
         bound.inputFields.push_back(std::move(names));
+        bound.inputNames.emplace_back();
         bound.bindingOrigins.emplace_back();
         continue;
       }
@@ -62,6 +67,7 @@ Status applyBindings(const ServiceProgram &program, BoundService &service) {
                                          : std::vector<std::string>{name});
       bound.bindingOrigins.push_back(chosen ? chosen->origin : "");
       size_t given = bound.inputFields.back().size();
+      bound.inputNames.push_back(given == 1 ? bound.inputFields.back()[0] : "");
       uint32_t components = op.fieldOf(*input).components;
       if (chosen && given != 1 && given != components)
         return errorAt(
@@ -90,7 +96,7 @@ bool mayRound(const ServiceProgram &program, const std::string &input) {
 }
 
 Status checkInput(const ServiceProgram &program, const BoundOperator &bound,
-                  const Variable &input) {
+                  const Variable &input, const std::vector<Field> &known) {
   const Operator &op = *bound.op;
   const std::vector<std::string> &names = bound.inputFields[input.index];
   Field wanted = op.fieldOf(input);
@@ -103,16 +109,26 @@ Status checkInput(const ServiceProgram &program, const BoundOperator &bound,
                                 ": note: the input is declared here");
   };
   for (const std::string &name : names) {
-    const Field *field = findField(bound.before, name);
+    const Field *field =
+        op.isFlat() ? findField(bound.before, name) : bound.findInput(name);
     if (!field)
-      return fail(missingField(name, bound.before));
+      return fail(missingField(name, known));
+    if (const StridedField *encoded = bound.findEncoded(name))
+      if (const std::string &addend = encoded->decoding.addend;
+          !addend.empty() && !findField(bound.before, addend))
+        return fail("the true " + quote(name) + " needs " + quote(addend) +
+                    ", and " + missingField(addend, known));
     std::string mismatch = "the field " + quote(describe(*field)) +
                            " cannot be read as " + quote(describe(wanted));
     uint32_t components = names.size() == 1 ? wanted.components : 1;
     if (field->components != components && !op.isFlat())
       return fail(mismatch + ": it has " +
                   plural(field->components, "component") + ", not " +
-                  std::to_string(components));
+                  std::to_string(components) +
+                  (field->components > maxAxisComponents
+                       ? "; if it is a grid, put it with ds_put_grid, or in "
+                         "Python as a ds.Grid"
+                       : ""));
     if (input.type->innermost().isBool && sizeOf(field->type) != 1)
       return fail("the field " + quote(describe(*field)) +
                   " cannot be read as a bool, which needs one byte");
@@ -133,6 +149,10 @@ void addOutputs(BoundOperator &bound) {
   bound.after = bound.before;
   for (const Variable *output : op.outputs) {
     Field field = bound.outputField(*output);
+    // A vector takes the place of its components.
+    std::erase_if(bound.after, [&](const Field &old) {
+      return isWithin(parentOf(old.name), field.name) && !isNeighbor(old);
+    });
     auto replaced = std::ranges::find(bound.after, field.name, &Field::name);
     if (replaced == bound.after.end())
       bound.after.push_back(field);
@@ -141,31 +161,92 @@ void addOutputs(BoundOperator &bound) {
   }
 }
 
+/// Those that an input may have been meant to read.
+std::vector<Field> candidates(const ServiceProgram &program,
+                              const Layout &block,
+                              const std::vector<Field> &before) {
+  std::vector<Field> known = before;
+  for (const StridedField &given : block)
+    if (!groupOf(given.field.name).empty() &&
+        isWithin(given.field.name, program.group) &&
+        !findField(before, given.field.name))
+      known.push_back(given.field);
+  return known;
+}
+
 /// `fields` are those that leave the last operator.
 Status chooseStored(const ServiceProgram &program, const Layout &block,
                     std::vector<Field> fields, BoundService &service) {
   std::vector<Field> keepable = fields;
   for (const StridedField &given : block)
     if (!findField(fields, given.field.name) &&
+        isWithin(given.field.name, program.group) &&
         std::ranges::count(service.layout, given.field, &StridedField::field) ==
             0)
       keepable.push_back(given.field);
   for (const std::string &name :
-       program.keep.value_or(std::vector<std::string>()))
-    if (!findField(keepable, name))
+       service.keep.value_or(std::vector<std::string>()))
+    if (std::ranges::none_of(keepable, [&](const Field &field) {
+          return isWithin(field.name, name);
+        }))
       return errorAt(program.keepOrigin, "cannot keep " + quote(name) + ": " +
                                              missingField(name, keepable));
   bool hasCoordinates =
       std::ranges::count(service.sources, Source::Kind::Coordinates,
                          &Source::kind) > 0;
   std::erase_if(fields, [&](const Field &field) {
-    if (hasCoordinates && field.name == cellFieldName)
+    if (hasCoordinates && field.name == service.coordinatesName())
       return !service.storesCoordinates;
-    return isNeighbor(field) ||
-           (program.keep && std::ranges::count(*program.keep, field.name) == 0);
+    // A grid that was aligned with the cells may be stored in its own shape.
+    return isNeighbor(field) || !service.keeps(field.name) ||
+           std::ranges::any_of(service.projection.aligned, [&](GridRef grid) {
+             return block[grid.field].field.name == field.name &&
+                    std::ranges::count(service.projection.copied, grid.field);
+           });
   });
   service.stored = std::move(fields);
   return {};
+}
+
+/// A `sample` or `filter` body passes values on as they were stored.
+std::set<std::string> madeBy(const BoundOperator &bound) {
+  std::set<std::string> names;
+  for (const Variable *output : bound.op->outputs)
+    if (!bound.op->isFlat())
+      names.insert(bound.outputField(*output).name);
+  return names;
+}
+
+FieldChanges listChanges(const Layout &block, const BoundService &service) {
+  const Projection &projection = service.projection;
+  std::vector<std::string> before, read, made;
+  std::vector<std::string> after = transformed(service.stored, &Field::name);
+  std::set<std::string> outputs;
+  for (const BoundOperator &bound : service.chain)
+    outputs.merge(madeBy(bound));
+  if (service.storesCoordinates)
+    outputs.insert(service.coordinatesName());
+  for (const std::string &name : after)
+    if (outputs.contains(name))
+      made.push_back(name);
+  for (uint32_t field : projection.copied)
+    after.push_back(block[field].field.name);
+  for (const StridedField &given : block) {
+    const std::string &name = given.field.name;
+    if (!given.decoding.isConstant)
+      before.push_back(name);
+    if (std::ranges::any_of(service.chain, [&](const BoundOperator &bound) {
+          return bound.reads(name);
+        }))
+      read.push_back(name);
+  }
+  FieldChanges changes = FieldChanges::between(before, after, std::move(made));
+  changes.read = std::move(read);
+  // Cells between those of staggered grids lie where none of them does.
+  if (projection.grid &&
+      (!projection.isDerived || projection.grid->components > 1))
+    changes.madeLike = block[projection.grid->field].field.name;
+  return changes;
 }
 
 } // namespace
@@ -180,12 +261,49 @@ const Field *BoundOperator::regroupedField() const {
   return op->isFlat() ? findField(before, inputFields[0][0]) : nullptr;
 }
 
+std::string outputName(const Operator &op, const Variable &output,
+                       const std::vector<std::string> &inputNames,
+                       const std::string &group) {
+  const Variable *input = findNamed(op.inputs, output.name);
+  return input && !inputNames[input->index].empty()
+             ? inputNames[input->index]
+             : childOf(group, output.name);
+}
+
 Field BoundOperator::outputField(const Variable &output) const {
   Field field = op->fieldOf(output);
-  for (const Variable *input : op->inputs)
-    if (input->name == output.name && inputFields[input->index].size() == 1)
-      field.name = inputFields[input->index][0];
+  field.name = outputName(*op, output, inputNames, group);
   return field;
+}
+
+const Field *BoundOperator::findInput(const std::string &name) const {
+  const Field *field = findField(before, name);
+  const StridedField *constant = field ? nullptr : findEncoded(name);
+  return constant && constant->decoding.isConstant ? &constant->field : field;
+}
+
+const StridedField *BoundOperator::findEncoded(const std::string &name) const {
+  auto found = encoded.find(centreName(name));
+  return found == encoded.end() || op->isFlat() ? nullptr : &found->second;
+}
+
+bool BoundOperator::reads(const std::string &name) const {
+  for (const std::vector<std::string> &names : inputFields)
+    for (const std::string &each : names)
+      if (const StridedField *field = findEncoded(each);
+          each == name || (field && field->decoding.addend == name))
+        return true;
+  return false;
+}
+
+bool BoundService::keeps(const std::string &field) const {
+  return !keep || std::ranges::any_of(*keep, [&](const std::string &name) {
+    return isWithin(field, name);
+  });
+}
+
+std::string BoundService::coordinatesName() const {
+  return childOf(group, cellFieldName);
 }
 
 ParamSet BoundService::initialParams() const {
@@ -232,6 +350,18 @@ Expected<BoundService> bindService(const ServiceProgram &program,
   Expected<BoundService> service = parseService(program);
   if (!service)
     return service;
+  if (Status named = resolveNames(program, layout, *service); !named)
+    return named.error();
+  std::map<std::string, StridedField> encoded;
+  for (const StridedField &given : layout)
+    if (given.decoding != Decoding()) {
+      encoded[given.field.name] = given;
+      // A position means nothing without its offset.
+      if (service->keep && service->keeps(given.field.name) &&
+          std::ranges::count(layout, given.decoding.addend,
+                             [](auto &each) { return each.field.name; }) > 0)
+        service->keep->push_back(given.decoding.addend);
+    }
   if (Status chosen = chooseIterationDomain(program, layout, *service); !chosen)
     return chosen.error();
   std::vector<Field> fields;
@@ -241,6 +371,7 @@ Expected<BoundService> bindService(const ServiceProgram &program,
   for (size_t i = 0; i < service->chain.size(); ++i) {
     BoundOperator &bound = service->chain[i];
     bound.before = fields;
+    bound.encoded = encoded;
     // Only now is the type of a flat body's field known.
     ParseOptions options;
     if (const Field *flat = bound.regroupedField()) {
@@ -259,8 +390,9 @@ Expected<BoundService> bindService(const ServiceProgram &program,
             errorIn(*bound.op, output->location,
                     "once bound, two outputs are the field " + quote(name))
                 .message);
+    std::vector<Field> known = candidates(program, layout, fields);
     for (const Variable *input : bound.op->inputs)
-      if (Status fits = checkInput(program, bound, *input);
+      if (Status fits = checkInput(program, bound, *input, known);
           !fits && (!input->centre || errors.empty()))
         errors.push_back(fits.error().message);
     if (!errors.empty())
@@ -271,11 +403,14 @@ Expected<BoundService> bindService(const ServiceProgram &program,
         bound.raised = std::move(*copy);
     addOutputs(bound);
     fields = bound.after;
+    for (const std::string &name : madeBy(bound))
+      encoded.erase(name);
   }
 
   if (Status kept = chooseStored(program, layout, std::move(fields), *service);
       !kept)
     return kept.error();
+  service->projection.changes = listChanges(layout, *service);
   return service;
 }
 

@@ -4,12 +4,19 @@
 #include "abi/Image.h"
 #include "compiler/frontend/Ast.h"
 
+#include <map>
+
 namespace ds {
 
 struct BoundOperator {
   std::unique_ptr<Operator> op;
   /// For each input, the field that it reads, or one for each component.
   std::vector<std::vector<std::string>> inputFields;
+  /// The field or vector that each input is, if it is one; otherwise empty.
+  std::vector<std::string> inputNames;
+  std::string group; ///< Of its new fields, and of its attributes first of all.
+  /// Of the constants, and of the fields that still have their stored values.
+  std::map<std::string, StridedField> encoded;
   std::vector<std::string> bindingOrigins; ///< Empty for an input not bound.
   std::vector<Field> before; ///< The record that reaches this operator,
   std::vector<Field> after;  ///< and the one that leaves it.
@@ -19,13 +26,25 @@ struct BoundOperator {
   /// A `sample` or `filter` body runs as a `block` body would, on records that
   /// are cut from this field's scalars. Null for other bodies.
   const Field *regroupedField() const;
-  /// An output with the name of an input follows that input's binding, and so
-  /// replaces the field that was read.
   Field outputField(const Variable &output) const;
+  /// A field of `before`, or a constant. Null if there is neither.
+  const Field *findInput(const std::string &name) const;
+  /// Null if operators read the field, or its neighbour, just as it is.
+  const StridedField *findEncoded(const std::string &name) const;
+  /// Whether an input takes anything from that field.
+  bool reads(const std::string &name) const;
 };
+
+/// An output with the name of an input follows that input's binding, and so
+/// replaces the field that was read.
+std::string outputName(const Operator &op, const Variable &output,
+                       const std::vector<std::string> &inputNames,
+                       const std::string &group);
 
 struct BoundService {
   std::vector<BoundOperator> chain;
+  std::string group; ///< As the program says, or as its inputs imply.
+  std::optional<std::vector<std::string>> keep; ///< By their full names.
   /// What the first operator reads, and where each field of it comes from.
   Layout layout;
   std::vector<Source> sources;
@@ -33,6 +52,8 @@ struct BoundService {
   bool storesCoordinates = false;
   std::vector<Field> stored; ///< By the operators' last sweep.
 
+  bool keeps(const std::string &field) const;
+  std::string coordinatesName() const;
   ParamSet initialParams() const;
   FeatureSet emptyFeatures() const;
 };

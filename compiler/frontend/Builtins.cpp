@@ -303,6 +303,24 @@ const Expr *Sema::emitCall(Location location, std::string_view name,
                  {cast(location, element, op.outputs[0]->type->element)});
 }
 
+/// With each loop's counter as the constant that it is in this trip.
+const Expr *Sema::atTrip(const Expr *expr) {
+  if (auto trip = trips.find(expr->variable);
+      trip != trips.end() && expr->kind == Expr::Name) {
+    trip->second.isInOffset = true;
+    return constant(expr->location, expr->type, {trip->second.value});
+  }
+  Expr copy = *expr;
+  for (const Expr *&operand : copy.operands)
+    operand = atTrip(operand);
+  if (copy.operands == expr->operands)
+    return expr;
+  const Expr *made = make(std::move(copy));
+  std::optional<Number> value =
+      made->type->isScalar() ? evaluateConstant(*made) : std::nullopt;
+  return value ? constant(made->location, made->type, *value) : made;
+}
+
 // `neighbor(input.T[i], 0, 1)` becomes `input.N[i]`, where N is one more input:
 // T as the driver reads it one cell further on.
 const Expr *Sema::neighborCall(Location location, const Exprs &arguments) {
@@ -318,13 +336,15 @@ const Expr *Sema::neighborCall(Location location, const Exprs &arguments) {
                  "'block' body");
   std::vector<int64_t> shift;
   for (const Expr *argument : std::span(arguments).subspan(1)) {
-    std::optional<Number> offset = evaluateConstant(*argument);
+    std::optional<Number> offset = evaluateConstant(*atTrip(argument));
     if (!offset || !argument->type->isInteger() ||
         offset->integer > limits::neighborDistance ||
         offset->integer < -limits::neighborDistance)
       return error(argument->location,
                    "an offset must be an integer constant, no further than " +
-                       std::to_string(limits::neighborDistance));
+                       std::to_string(limits::neighborDistance) +
+                       "; it may use the counter of a 'for' loop that has a "
+                       "fixed count");
     shift.push_back(offset->integer);
   }
   const Variable &centre = *root->variable;

@@ -88,8 +88,11 @@ bool Diagnostics::limit(Location location, uint64_t amount, uint64_t most,
 }
 
 void Diagnostics::warning(Location location, const std::string &message) {
-  if (!stopped && ++warningCount <= limits::warnings)
-    messages.push_back({location, format(location, "warning", message)});
+  // An unrolled loop's body is parsed once for each trip.
+  std::string text = format(location, "warning", message);
+  if (!stopped && std::ranges::count(messages, text, &Message::text) == 0 &&
+      ++warningCount <= limits::warnings)
+    messages.push_back({location, std::move(text)});
 }
 
 void Diagnostics::note(Location location, const std::string &message) {

@@ -117,6 +117,14 @@ std::optional<Counting> countTrips(const Induction &induction) {
                   uint64_t(trips)};
 }
 
+bool hasBreak(const Stmt &stmt) {
+  return stmt.kind == Stmt::Break ||
+         (stmt.kind != Stmt::Loop && stmt.kind != Stmt::Switch &&
+          std::ranges::any_of(stmt.children, [](const Stmt *child) {
+            return hasBreak(*child);
+          }));
+}
+
 bool canEndEarly(const Stmt &stmt, bool breaks) {
   breaks &= stmt.kind != Stmt::Loop && stmt.kind != Stmt::Switch;
   return stmt.kind == Stmt::Return || (stmt.kind == Stmt::Break && breaks) ||

@@ -28,6 +28,9 @@ std::optional<int64_t> offsetFrom(const Expr &expr, const Variable &variable);
 /// `c` if `expr` adds the constant `c` to `variable`, in any spelling.
 std::optional<int64_t> incrementOf(const Expr &expr, const Variable &variable);
 
+/// Whether `stmt` has a `break` that leaves it.
+bool hasBreak(const Stmt &stmt);
+
 /// Whether `stmt` has a `return`, or, if `breaks`, a `break` that leaves it.
 bool canEndEarly(const Stmt &stmt, bool breaks);
 

@@ -1,3 +1,4 @@
+#include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Loops.h"
 #include "compiler/frontend/Parser.h"
 #include "runtime/support/Text.h"
@@ -155,12 +156,47 @@ const Stmt *Parser::parseFor() {
 
   std::optional<Induction> induction = findInduction(outer.children, loop);
   uint32_t writes = induction ? induction->counter->writes : 0;
+  std::optional<Counting> counting =
+      induction ? countTrips(*induction) : std::nullopt;
+  if (counting)
+    sema.trips[counting->counter] = {counting->first};
+  size_t bodyStart = cursor;
   loop.children.push_back(parseLoopBody());
-  if (induction && induction->counter->writes == writes)
-    loop.counting = countTrips(*induction);
-  outer.children.push_back(&loop);
+  if (counting && counting->counter->writes == writes)
+    loop.counting = counting;
+  if (counting && sema.trips[counting->counter].isInOffset)
+    unroll(loop, bodyStart, outer);
+  else
+    outer.children.push_back(&loop);
+  if (counting)
+    sema.trips.erase(counting->counter);
   scopes.pop_back();
   return &outer;
+}
+
+/// Each neighbour is an input of its own, so each trip needs its own body. That
+/// is a `do ... while (0)`, which a `continue` ends.
+void Parser::unroll(const Stmt &loop, size_t bodyStart, Stmt &outer) {
+  if (!loop.counting || hasBreak(*loop.children[0]))
+    return diagnostics.error(loop.location,
+                             "neighbor() uses this loop's counter, so the loop "
+                             "may neither 'break' nor change its counter");
+  auto [counter, first, step, count] = *loop.counting;
+  for (uint64_t trip = 0; trip < count && !diagnostics.hasErrors(); ++trip) {
+    if (++unrolledTrips > limits::components)
+      return diagnostics.error(loop.location,
+                               "loops give neighbor() more than " +
+                                   plural(limits::components, "offset"));
+    Stmt &once = newStmt(Stmt::Loop, loop.location);
+    once.testsFirst = false;
+    once.expr = sema.constant(loop.location, longType(), {0});
+    sema.trips[counter].value = first + int64_t(trip) * step;
+    if (trip > 0)
+      cursor = bodyStart;
+    once.children = {trip > 0 ? parseLoopBody() : loop.children[0]};
+    outer.children.push_back(&once);
+    append(loop.step);
+  }
 }
 
 // switch = "switch" "(" expression ")" compound

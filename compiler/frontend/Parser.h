@@ -133,6 +133,7 @@ private:
   const Stmt *parseIf();
   const Stmt *parseLoop();
   const Stmt *parseFor();
+  void unroll(const Stmt &loop, size_t bodyStart, Stmt &outer);
   const Stmt *parseLoopBody();
   const Stmt *parseSwitch();
   void parseCase(Stmt &owner);
@@ -167,6 +168,7 @@ private:
   std::deque<Scope> scopes;
   unsigned openLoops = 0;
   unsigned openSwitches = 0;
+  uint64_t unrolledTrips = 0;
   std::set<std::pair<const Stmt *, std::optional<int64_t>>> caseLabels;
   /// An initializer's value that was read before its place was known.
   const Expr *pendingValue = nullptr;

@@ -57,6 +57,13 @@ public:
 
   Function *function = nullptr; ///< The one being parsed.
 
+  /// The counter of an open loop with a fixed count, in the trip being parsed.
+  struct Trip {
+    int64_t value = 0;
+    bool isInOffset = false; ///< So the loop must be unrolled.
+  };
+  std::map<const Variable *, Trip> trips;
+
 private:
   const Type *operationType(Location location, Op op, const Expr *a,
                             const Expr *b);
@@ -64,6 +71,7 @@ private:
   const Expr *arrayArgument(const Expr *argument, const Variable &parameter);
   const Expr *statistic(Location location, const Expr *feature,
                         std::string_view name);
+  const Expr *atTrip(const Expr *expr);
   const Expr *reindex(const Expr *path, const Expr *base);
   const Expr *mathCall(Location location, std::string_view name,
                        const Exprs &arguments);

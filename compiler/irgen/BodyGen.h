@@ -83,12 +83,20 @@ private:
   Place allocateFlag(bool value);
   Arrays declareGlobal(const Variable &variable);
   Value load(const Place &from);
-  Value loadInput(const Place &from);
   void store(Value value, const Place &to);
   void assignTo(const Place &to, const Expr &value);
   Value checkedRecord(const Expr &index, std::string_view name);
   void check(Value holds, Location location, std::string message, Value value);
   uint32_t addSite(Site::Kind kind, Location location, std::string text);
+
+  // Inputs.cpp
+  Value loadInput(const Place &from, const Type &as);
+  Value loadField(const std::string &name, const Place &from, Value component,
+                  const Type &as);
+  Value decode(Value raw, const StridedField &field, const Place &from,
+               const Type &as);
+  Value fieldArgument(Argument::Kind argumentKind, const StridedField &field,
+                      const Variable &input, uint32_t position);
 
   // Expressions.cpp
   void discard(const Expr &expr);
@@ -118,6 +126,7 @@ private:
   Body kind;
 
   std::map<const Variable *, Place> places;
+  std::map<std::pair<Argument::Kind, std::string>, Value> fieldArguments;
   std::deque<Exit> exits;
   std::optional<Place> fuel;
   Place draws;      ///< Calls of random() so far.

@@ -77,6 +77,11 @@ Value BodyGen::value(const Expr &expr) {
     discard(expr[0]);
     return value(expr[1]);
   case Expr::Cast:
+    // So that a statistic does not count a missing integer.
+    if (const Variable *root = expr[0].root();
+        root && root->kind == Variable::Input && type.isFloat() &&
+        !expr[0].type->isFloat())
+      return loadInput(place(expr[0]), type);
     return convert(value(expr[0]), *expr[0].type, type);
   case Expr::Assign:
     return assign(expr);
@@ -90,8 +95,10 @@ Value BodyGen::value(const Expr &expr) {
 Value BodyGen::assign(const Expr &expr) {
   Place target = place(expr[0]);
   // The value before its last conversion, which could hide a NaN.
-  const Expr &source =
-      expr.op == Op::None && expr[1].kind == Expr::Cast ? expr[1][0] : expr[1];
+  const Expr &source = expr.op == Op::None && expr[1].kind == Expr::Cast &&
+                               expr[1][0].type->isFloat()
+                           ? expr[1][0]
+                           : expr[1];
   Value wide = value(source);
   Value old;
   if (expr.op != Op::None) {

@@ -124,28 +124,27 @@ private:
     return stages;
   }
 
-  /// A patch that lacks ghosts fails the sweep that reads them, so a stencil
-  /// has its own.
+  /// A grid that lacks ghosts, or does not fit, fails the sweep that reads it.
+  /// So a service that may meet with that has its own.
   static bool canShare(const BoundService &a, const BoundService &b) {
-    auto reads = [](const BoundService &service) {
-      const Projection &projection = service.projection;
-      return std::pair(projection.grid ? service.sources[0].field + 1 : 0,
-                       projection.grid ? projection.slice : Slice());
-    };
-    auto isStencil = [](const BoundService &service) {
-      return !std::ranges::all_of(service.sources, &Shape::empty,
+    auto mayFail = [](const BoundService &service) {
+      return !service.projection.aligned.empty() ||
+             !std::ranges::all_of(service.sources, &Shape::empty,
                                   &Source::shift);
     };
-    return reads(a) == reads(b) && !isStencil(a) && !isStencil(b);
+    auto reads = [](const BoundService &service) {
+      const Projection &projection = service.projection;
+      return std::tuple(projection.grid ? service.sources[0].field + 1 : 0,
+                        projection.grid ? projection.slice : Slice(),
+                        projection.group);
+    };
+    return !mayFail(a) && !mayFail(b) && reads(a) == reads(b);
   }
 
   bool uses(const Stage &stage, const Field &field) const {
     return std::ranges::count(stage.sink.columns, field) > 0 ||
            llvm::any_of(stage.operators, [&](const OperatorSlot &slot) {
-             return llvm::any_of(slot.bound->inputFields,
-                                 [&](const auto &names) {
-                                   return llvm::is_contained(names, field.name);
-                                 });
+             return slot.bound->reads(field.name);
            });
   }
 
@@ -210,7 +209,7 @@ private:
 
   ir::FunctionOp addFunction(std::string_view stem, const Layout &layout) {
     llvm::SmallVector<mlir::Attribute> fields;
-    for (const auto &[field, strideBytes, space] : layout)
+    for (const auto &[field, strideBytes, space, decoding] : layout)
       fields.push_back(ir::FieldAttr::get(
           builder.getContext(), field.name, field.components,
           irType(builder.getContext(), field.type), strideBytes));

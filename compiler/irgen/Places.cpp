@@ -44,6 +44,7 @@ uint32_t OperatorSlot::argumentOf(const Variable &variable, Image &image) {
   if (variable.kind == Variable::Attribute ||
       variable.kind == Variable::Request) {
     argument.kind = Argument::Kind::Attribute;
+    argument.group = bound->group;
   } else if (variable.kind == Variable::Statistic) {
     argument.kind = Argument::Kind::Statistic;
     argument.index = firstFeature + variable.feature->index;
@@ -244,34 +245,12 @@ void BodyGen::assignTo(const Place &to, const Expr &source) {
   }
 }
 
-Value BodyGen::loadInput(const Place &from) {
-  const std::vector<std::string> &names =
-      slot.bound->inputFields[from.variable->index];
-  Value result;
-  for (auto [component, name] : llvm::enumerate(names)) {
-    const Type &stored = *scalarType(
-        std::ranges::find(slot.bound->before, name, &Field::name)->type);
-    Value read =
-        convert(make<ir::InputOp>(typeOf(stored), name,
-                                  names.size() == 1 ? from.offset : integer(0),
-                                  from.record),
-                stored, *from.type);
-    result =
-        !result
-            ? read
-            : make<arith::SelectOp>(compare(Op::Equal, *longType(), from.offset,
-                                            integer(int64_t(component))),
-                                    read, result);
-  }
-  return result;
-}
-
 Value BodyGen::load(const Place &from) {
   mlir::Type type = from.type ? typeOf(*from.type) : getI1Type();
   if (Value array = from.arrays.lookup(type))
     return make<ir::LoadOp>(array, from.offset);
   if (from.variable->kind == Variable::Input)
-    return loadInput(from);
+    return loadInput(from, *from.type);
   return make<ir::GetOp>(type, slot.service, from.offset);
 }
 

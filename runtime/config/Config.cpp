@@ -107,7 +107,7 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
       "input",    "operators", "params",      "bind",      "keep",    "place",
       "lag",      "sync",      "compression", "keep_last", "slice",   "vtkhdf",
       "overhead", "ranks",     "steps",       "every",     "history", "paused",
-      "store",    "join",      "options",     "signals",   "ghosts"};
+      "store",    "join",      "options",     "signals",   "ghosts",  "group"};
   for (const auto *more : {&actionKeys, &containerKeys})
     known.insert(known.end(), more->begin(), more->end());
   TomlTable table = in.table(node, "service." + service.name, known);
@@ -135,13 +135,16 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   service.keepOrigin = table.origin("keep");
   table.parsed("slice", service.slice, Slice::parse);
   service.sliceOrigin = table.origin("slice");
+  table.parsed("group", service.group, parseGroup);
+  service.groupOrigin = table.origin("group");
   table.flag("vtkhdf", service.alsoVtkHdf);
   table.flag("ghosts", service.keepsGhosts);
-  if (service.keepsGhosts && (!service.operators.empty() || service.keep ||
-                              !service.slice.ranges.empty()))
+  if (service.keepsGhosts &&
+      (!service.operators.empty() || service.keep ||
+       !service.slice.ranges.empty() || !service.group.empty()))
     in.fail(table.get("ghosts")->source(),
             "'ghosts' is for a service that stores its stream whole, with no "
-            "'operators', 'keep' or 'slice'");
+            "'operators', 'keep', 'slice' or 'group'");
   table.parsed("place", service.place, Place::parse);
   service.placeOrigin = table.origin("place");
   table.parsed("overhead", service.overhead, parseOverhead);
@@ -238,6 +241,15 @@ Expected<double> parseOverhead(const std::string &text) {
     return percent / 100;
   return Error{"'overhead' must be a share of the run time, such as \"1%\", or "
                "\"none\""};
+}
+
+Expected<std::string> parseGroup(const std::string &text) {
+  // As h5ls shows a group, or as a shell completes a folder.
+  size_t start = std::min(text.find_first_not_of('/'), text.size());
+  std::string name = text.substr(start, text.find_last_not_of('/') + 1 - start);
+  if (Status named = checkName("group", name); !named)
+    return named.error();
+  return name;
 }
 
 Status checkStreamName(const Config &config, const std::string &stream) {

@@ -89,6 +89,8 @@ struct ServiceConfig {
   std::string keepOrigin;
   Slice slice;
   std::string sliceOrigin;
+  std::string group;
+  std::string groupOrigin;
   Place place;
   std::string placeOrigin;
   double overhead = 0;
@@ -147,6 +149,9 @@ loadScheduleFiles(const std::vector<PolicyConfig> &schedule,
                   const Path &folder);
 /// "1%" gives 0.01, and "none" gives 0.
 Expected<double> parseOverhead(const std::string &text);
+
+/// A group's name, with or without a slash on either side.
+Expected<std::string> parseGroup(const std::string &text);
 
 /// Fails if the stream would be stored whole under a name that a service with
 /// another input has taken.

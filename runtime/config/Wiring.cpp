@@ -159,10 +159,10 @@ private:
     action::Join join = readJoin(each);
     std::optional<action::Any> last =
         readAction(in, {in, *each.table}, config.folder, chain, readsAStream);
-    bool hasChain = readsAStream || (!isJoin && !last) ||
-                    !chain.operators.empty() || !chain.params.empty() ||
-                    !chain.bindings.empty() || chain.keep ||
-                    !chain.slice.ranges.empty();
+    bool hasChain =
+        readsAStream || (!isJoin && !last) || !chain.operators.empty() ||
+        !chain.params.empty() || !chain.bindings.empty() || chain.keep ||
+        !chain.slice.ranges.empty() || (!last && !chain.group.empty());
     if (readsAStream && !last)
       for (const std::string &key : containerKeys)
         if (each.table->contains(key))
@@ -204,6 +204,8 @@ private:
   void finishAsLast(const Declared &each, StageConfig &stage) {
     ServiceConfig &service = stage.service;
     service.name = each.service.name;
+    service.group = each.service.group;
+    service.groupOrigin = each.service.groupOrigin;
     service.compression = each.service.compression;
     service.keepLast = each.service.keepLast;
     service.alsoVtkHdf = each.service.alsoVtkHdf;

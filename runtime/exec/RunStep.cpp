@@ -55,10 +55,7 @@ Expected<std::optional<StepSource::Input>> FileSource::open(int32_t rank,
       return opened.error();
     reader = std::move(*opened);
   }
-  return std::optional(Input{{.stream = stream,
-                              .step = step,
-                              .rank = rank,
-                              .attributes = file.attributes},
+  return std::optional(Input{{.stream = stream, .step = step, .rank = rank},
                              reader->page(rank, reach, onRead)});
 }
 

@@ -112,10 +112,7 @@ ServiceRunner::tryOut(const Block &block, const BlockInput &input,
   for (int run = 0; run < 2; ++run) {
     double start = threadSeconds();
     if (writeOutputs(*kernel.code,
-                     {.attributes = block.attributes,
-                      .step = block.step,
-                      .rank = block.rank,
-                      .block = &input},
+                     {.step = block.step, .rank = block.rank, .block = &input},
                      std::span(&trial.output, 1))[0])
       return std::nullopt;
     trial.processorSeconds = threadSeconds() - start;
@@ -129,10 +126,20 @@ void ServiceRunner::finishChain(Block &block, const OwedService &owed) {
   std::optional<ColumnSpill> spill;
   if (head.isMapped)
     spill.emplace(scratch).sweepBehind(head);
-  for (Part &part :
-       makeParts(block, BlockInput(head), {tail}, spill ? &*spill : nullptr)) {
+  for (Part &part : makeParts(block, BlockInput(head, block.attributes), {tail},
+                              spill ? &*spill : nullptr)) {
     part.params = head.params;
     part.features = head.features;
+    FieldChanges changes = *part.changes;
+    // What the head made has none of the input's attributes left to check.
+    std::erase_if(changes.read, [&](const std::string &name) {
+      return std::ranges::count(head.changes->made, name) > 0;
+    });
+    changes.add(*head.changes);
+    std::erase_if(changes.made,
+                  [&](const std::string &name) { return !part.find(name); });
+    part.changes = std::move(changes);
+    part.recordsLeftOut = head.recordsLeftOut;
     block.parts.push_back(std::move(part));
   }
 }
@@ -154,8 +161,8 @@ Block ServiceRunner::apply(Block block, const std::vector<OwedService> &all) {
   std::optional<ColumnSpill> spill;
   if (block.raw()->isMapped)
     spill.emplace(scratch).sweepBehind(*block.raw());
-  for (Part &part : makeParts(block, BlockInput(*block.raw()), owed,
-                              spill ? &*spill : nullptr))
+  for (Part &part : makeParts(block, BlockInput(*block.raw(), block.attributes),
+                              owed, spill ? &*spill : nullptr))
     block.parts.push_back(std::move(part));
   return block;
 }
@@ -175,6 +182,12 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
       // A rank with no data need not put the fields that operators read.
       if (input.ownedBytes() == 0) {
         made.push_back(newPart(each));
+      } else if (const ServiceProgram &program = each.service->program;
+                 !input.hasGroup(program.group)) {
+        made.push_back(newPart(each));
+        made.back().recordsLeftOut = input.records();
+        made.back().lacksGroup =
+            describeMissingGroup(program.group, input.fields);
       } else {
         complain(key.name, kernel.failures.at(key));
         printOnce(key.name, "ds: note: the service " + quote(key.name) +
@@ -197,8 +210,7 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
 
   std::vector<std::optional<Error>> errors =
       writeOutputs(*kernel.code,
-                   {.attributes = block.attributes,
-                    .step = block.step,
+                   {.step = block.step,
                     .rank = block.rank,
                     .block = &input,
                     .progress = spill ? spill->progress() : Progress()},
@@ -220,6 +232,7 @@ void ServiceRunner::applyTo(Block &block, const BlockInput &input,
                             ColumnSpill *spill) {
   block.seen = input.records();
   block.inputBytes = input.ownedBytes();
+  block.attributes = input.attributes;
   block.parts = makeParts(block, input, owed, spill);
   // The output of a service that stores it whole is looked for as the raw part.
   for (Part &part : block.parts)

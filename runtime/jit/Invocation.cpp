@@ -1,5 +1,6 @@
 #include "runtime/jit/Invocation.h"
 
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Scalars.h"
 
 #include <algorithm>
@@ -20,6 +21,32 @@ void widen(const Attribute &attribute, ScalarType type, std::byte *to) {
   });
 }
 
+/// The kernel's layout came from these attributes, so a field's sizes fit.
+Status fillFrom(const Attributes &attributes, const Argument &argument,
+                Bytes &to) {
+  using enum Argument::Kind;
+  const Field &field = argument.field;
+  if (argument.kind == Attribute || argument.kind == Constant) {
+    auto found = argument.kind == Attribute
+                     ? findAttribute(field, attributes, argument.group)
+                     : findAttribute({field.name + "/value", field.type},
+                                     attributes, "");
+    if (!found)
+      return found.error();
+    widen(**found, field.type, to.data());
+  } else if (argument.kind == Missing || argument.kind == Packing) {
+    Expected<Encoding> encoding = encodingOf(attributes, field);
+    if (!encoding)
+      return encoding.error();
+    const double packing[] = {encoding->scale, encoding->offset};
+    ByteSpan bytes = argument.kind == Missing
+                         ? ByteSpan(encoding->missing)
+                         : std::as_bytes(std::span(packing));
+    std::copy_n(bytes.begin(), std::min(bytes.size(), to.size()), to.begin());
+  }
+  return {};
+}
+
 } // namespace
 
 Invocation::Invocation(const LinkedCode &code)
@@ -28,7 +55,7 @@ Invocation::Invocation(const LinkedCode &code)
       scratch(code.image().scratchBytes), tallies(code.image().tallies) {
   for (const Argument &argument : code.image().arguments)
     argumentTable.push_back(
-        arguments.emplace_back(argument.field.recordBytes()).data());
+        arguments.emplace_back(argument.sizeBytes()).data());
   frame.arguments = argumentTable.data();
   frame.services = states.data();
   frame.tallies = tallies.data();
@@ -53,18 +80,11 @@ void Invocation::bindParams(size_t service, const ParamSet &params) {
   }
 }
 
-void Invocation::bindAttributes(std::span<const Attribute> attributes,
-                                bool required) {
+void Invocation::bindAttributes(const Attributes &attributes, bool required) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Argument &argument = code.image().arguments[i];
-    if (argument.kind != Argument::Kind::Attribute)
-      continue;
-    const Field &wanted = argument.field;
-    Status fits = checkAttribute(wanted, attributes);
-    if (fits)
-      widen(*std::ranges::find(attributes, wanted.name, &Attribute::name),
-            wanted.type, arguments[i].data());
-    else if (required)
+    if (Status fits = fillFrom(attributes, argument, arguments[i]);
+        !fits && required)
       fail(argument.service,
            errorAt(argument.origin, fits.error().message + " (" + place + ")"));
   }

@@ -37,7 +37,7 @@ public:
   /// Each of these fails the service if what it is given does not fit. The
   /// code then sees zeros, so that it can still run for the other services.
   void bindParams(size_t service, const ParamSet &params);
-  void bindAttributes(std::span<const Attribute> attributes, bool required);
+  void bindAttributes(const Attributes &attributes, bool required);
   void bindStatistics(const FeatureSet &merged);
 
   /// Makes the accumulators and sets their ranges. False if memory ran out.

@@ -29,7 +29,8 @@ public:
     invocation.setPlace(input.rank, input.step);
     for (size_t service = 0; service < calls.size(); ++service)
       invocation.bindParams(service, *calls[service].params);
-    invocation.bindAttributes(input.attributes, input.block->ownedBytes() > 0);
+    invocation.bindAttributes(input.block->attributes,
+                              input.block->ownedBytes() > 0);
 
     if (invocation.prepareFeatures()) {
       bool previousRan = false;
@@ -63,33 +64,33 @@ private:
     const Projection &projection =
         invocation.code.image().services[sweep.sinks[0].service].projection;
     const BlockInput &block = *input.block;
-    uint64_t count = block.records();
-    cut.clear();
+    const Domain *records = block.recordsOf(projection.group);
+    uint64_t count = records ? records->ownedCells() : 0;
+    cells.reset();
     if (projection.grid) {
-      const Domain &domain = block.setOf(*projection.grid);
-      Expected<Cut> resolved = projection.slice.resolve(domain.shape);
-      if (!resolved)
-        return errorAt(projection.sliceOrigin, resolved.error().message);
-      cut = std::move(*resolved);
-      count = domain.after(cut).ownedCells();
+      Expected<SweptCells> found = SweptCells::find(projection, block);
+      if (!found)
+        return found.error();
+      cells = std::move(*found);
+      count = cells->set.after(cells->cut).ownedCells();
     }
-    for (const Source &source : sweep.sources)
-      if (Status reached =
-              checkReach(block.setOf(source.field), {cut, source.shift});
-          !reached)
-        return errorAt(source.origin, "the neighbour at " +
-                                          describe(source.shift) + " " +
-                                          reached.error().message + " (" +
-                                          invocation.place + ")");
-    if (!sweep.regrouping ||
-        sweep.regrouping->components == sweep.layout[0].field.components)
-      return Reading{{sweep.layout, sweep.sources, block, cut}, count};
-
     // Records of another size are cut from the whole field, packed.
-    Field given = sweep.layout[0].field;
-    given.components = sweep.regrouping->components;
-    if (!wholeField.emplace(packedLayout({given}), sweep.sources, block, cut)
-             .reserve(count))
+    std::optional<Layout> whole;
+    if (sweep.regrouping &&
+        sweep.regrouping->components != sweep.layout[0].field.components) {
+      Field given = sweep.layout[0].field;
+      given.components = sweep.regrouping->components;
+      whole = packedLayout({given});
+    }
+    Expected<TileReader> reader =
+        TileReader::open(whole ? *whole : sweep.layout, sweep.sources, block,
+                         cells ? &*cells : nullptr);
+    if (!reader)
+      return Error{reader.error().message + " (" + invocation.place + ")",
+                   reader.error().located};
+    if (!whole)
+      return Reading{std::move(*reader), count};
+    if (!wholeField.emplace(std::move(*reader)).reserve(count))
       return Error{"out of memory for the operator's input"};
     const std::byte *scalars = nullptr;
     wholeField->next(count, {&scalars, 1});
@@ -160,7 +161,7 @@ private:
   std::vector<ServiceResult> results;
   std::vector<Intermediate> intermediates;
   // Of the sweep that is running.
-  Cut cut;
+  std::optional<SweptCells> cells;
   std::optional<TileReader> wholeField;
 };
 

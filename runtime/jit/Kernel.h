@@ -16,7 +16,6 @@ Target hostTarget();
 
 /// A block as a kernel reads it.
 struct KernelInput {
-  std::span<const Attribute> attributes; ///< Found by name on each run.
   int64_t step = 0;
   int32_t rank = 0;
   const BlockInput *block = nullptr; ///< In the kernel's layout.

@@ -1,17 +1,12 @@
 #include "runtime/jit/Outputs.h"
 
-#include "runtime/support/Text.h"
+#include "runtime/jit/GridSlicer.h"
+#include "runtime/jit/SweptCells.h"
 
 #include <algorithm>
 
 namespace ds {
 namespace {
-
-/// If the slice does not fit, writeOutputs() says so.
-Domain sliced(const Projection &projection, const Domain &set) {
-  Expected<Cut> cut = projection.slice.resolve(set.shape);
-  return cut ? set.after(*cut) : Domain();
-}
 
 std::byte *writable(const std::byte *column) {
   return const_cast<std::byte *>(column);
@@ -22,20 +17,20 @@ Status finishPart(const Projection &projection, ServiceResult result,
   if (result.fault)
     return *result.fault;
   if (!projection.keepsGrid)
-    part.setRecords("", result.kept);
-  else if (result.kept !=
-           sliced(projection, input.block->setOf(*projection.grid))
-               .ownedCells())
+    part.setRecords(projection.group, result.kept);
+  else if (Expected<SweptCells> cells =
+               SweptCells::find(projection, *input.block);
+           result.kept != cells->set.after(cells->cut).ownedCells())
     return Error{"the operators' loop did not reach every cell of rank " +
                  std::to_string(input.rank)};
   part.pattern = result.pattern;
   part.features = std::move(result.features);
   part.checksums = std::move(result.checksums);
+  GridSlicer slicer(projection, *input.block);
   for (uint32_t field : projection.copied) {
-    Expected<Cut> cut =
-        projection.slice.resolve(input.block->setOf(field).shape);
+    Expected<Cut> cut = slicer.cutOf(field);
     if (!cut)
-      return errorAt(projection.sliceOrigin, cut.error().message);
+      return cut.error();
     part.checksums.push_back(input.block->pack(
         field, {*cut}, writable(part.columns[part.checksums.size()]),
         input.progress));
@@ -43,53 +38,109 @@ Status finishPart(const Projection &projection, ServiceResult result,
   return {};
 }
 
+/// Where something does not fit, the set is empty, and writeOutputs() says why.
+class OutputDescriber {
+public:
+  OutputDescriber(const Projection &projection, const BlockInput &block)
+      : projection(projection), block(block) {
+    part.changes = projection.changes;
+  }
+
+  Part describe(const Kernel &kernel, size_t service) {
+    Domain output = projection.grid ? sweptCells() : sweptRecords();
+    if (!projection.keepsGrid)
+      output = Domain::ofLength(kernel.maxKept(service, output.ownedCells()),
+                                projection.group);
+    for (const Field &field : kernel.outputFields(service)) {
+      if (projection.keepsGrid) {
+        std::optional<size_t> given = block.find(field.name);
+        output.ghosts =
+            !isSliced && given && block.setOf(*given).wasPutWithGhosts()
+                ? Ghosts::Dropped
+                : Ghosts::AsPut;
+      }
+      part.add(field, output);
+    }
+    addCopies();
+    if (cellsSeen && (givesRecords() || !part.has(FieldKind::Records)))
+      part.cellsSeen = *cellsSeen;
+    part.recordsLeftOut = block.records() - recordsSeen;
+    return std::move(part);
+  }
+
+private:
+  bool givesRecords() const { return projection.grid && !projection.keepsGrid; }
+
+  Domain sweptRecords() {
+    const Domain *records = block.recordsOf(projection.group);
+    if (records)
+      noteRecords(*records);
+    return records ? *records : Domain();
+  }
+
+  Domain sweptCells() {
+    Expected<SweptCells> cells = SweptCells::find(projection, block);
+    if (!cells)
+      return {};
+    isSliced = !cells->cut.empty();
+    cellsSeen = cells->set.ownedCells();
+    // Ranks may store the same cells of some grids, but not count them twice.
+    if (const std::string &name = block.fields[projection.grid->field].name;
+        isSliced || givesRecords() || mayRepeatCells(block.attributes, name))
+      noteGrid(name, cells->set);
+    return cells->set.after(cells->cut);
+  }
+
+  void addCopies() {
+    GridSlicer slicer(projection, block);
+    for (uint32_t i : projection.copied) {
+      Expected<Cut> cut = slicer.cutOf(i);
+      Domain set = cut ? slicer.setOf(i).after(*cut) : Domain();
+      const Domain &given = block.setOf(i);
+      // Beside the cells that were kept, the block's records are arrays.
+      if (givesRecords())
+        set.group.reset();
+      if (set.group)
+        noteRecords(given);
+      part.add(block.fields[i], set);
+      if (const std::string &name = block.fields[i].name;
+          projection.slice.appliesTo(given.shape.size()) &&
+          !mayRepeatCells(block.attributes, name))
+        noteGrid(name, given);
+      if (!cellsSeen && given.isGrid())
+        cellsSeen = given.ownedCells();
+    }
+  }
+
+  void noteRecords(const Domain &set) {
+    if (std::ranges::count(groupsSeen, &set) > 0)
+      return;
+    groupsSeen.push_back(&set);
+    recordsSeen += set.ownedCells();
+  }
+
+  void noteGrid(const std::string &name, const Domain &set) {
+    if (std::ranges::none_of(part.gridsRead, [&](const GridRead &noted) {
+          return noted.domain.linesUpWith(set);
+        }))
+      part.gridsRead.push_back({name, set.after({})});
+  }
+
+  const Projection &projection;
+  const BlockInput &block;
+  Part part;
+  bool isSliced = false;
+  std::optional<uint64_t> cellsSeen;
+  std::vector<const Domain *> groupsSeen;
+  uint64_t recordsSeen = 0;
+};
+
 } // namespace
 
 Part describeOutput(const Kernel &kernel, size_t service,
                     const BlockInput &block) {
-  const Projection &projection = kernel.projection(service);
-  Domain output = projection.grid
-                      ? sliced(projection, block.setOf(*projection.grid))
-                      : *block.recordsOf("");
-  Part part;
-  if (!projection.keepsGrid)
-    output = Domain::ofLength(kernel.maxKept(service, output.ownedCells()), "");
-  for (const Field &field : kernel.outputFields(service)) {
-    if (projection.keepsGrid) {
-      std::optional<size_t> given = block.find(field.name);
-      output.ghosts = output.cut == block.setOf(*projection.grid).cut &&
-                              given && block.setOf(*given).wasPutWithGhosts()
-                          ? Ghosts::Dropped
-                          : Ghosts::AsPut;
-    }
-    part.add(field, output);
-  }
-
-  auto noteGrid = [&](uint32_t i, bool isThinned) {
-    const Domain &set = block.setOf(i);
-    if ((isThinned || projection.slice.appliesTo(set.shape.size())) &&
-        std::ranges::none_of(part.gridsRead, [&](const GridRead &noted) {
-          return noted.domain.linesUpWith(set);
-        }))
-      part.gridsRead.push_back({block.fields[i].name, set.after({})});
-  };
-  bool givesRecords = projection.grid && !projection.keepsGrid;
-  if (projection.grid)
-    noteGrid(*projection.grid, givesRecords);
-  std::optional<uint32_t> counted = projection.grid;
-  for (uint32_t i : projection.copied) {
-    Domain set = sliced(projection, block.setOf(i));
-    // Beside the cells that were kept, the block's records are arrays.
-    if (givesRecords)
-      set.group.reset();
-    part.add(block.fields[i], set);
-    noteGrid(i, /*isThinned=*/false);
-    if (!counted && set.isGrid())
-      counted = i;
-  }
-  if (counted && (givesRecords || !part.has(FieldKind::Records)))
-    part.cellsSeen = block.setOf(*counted).ownedCells();
-  return part;
+  return OutputDescriber(kernel.projection(service), block)
+      .describe(kernel, service);
 }
 
 std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,

@@ -30,7 +30,7 @@ Expected<bool> ScheduleCode::allows(const Question &question) const {
   invocation.setPlace(question.rank, question.step);
   invocation.bindParams(0, image.services[0].params);
   invocation.bindAttributes(
-      std::array{named("request.rank", I32, question.rank),
+      Attributes{named("request.rank", I32, question.rank),
                  named("request.step", I64, question.step),
                  named("request.bytes", I64, question.bytes),
                  named("request.age", F64, question.age),

@@ -1,5 +1,7 @@
 #include "runtime/jit/TileReader.h"
 
+#include "runtime/model/Scalars.h"
+
 #include <algorithm>
 
 namespace ds {
@@ -67,25 +69,44 @@ TileReader::TileReader(const Layout &layout,
     channels.push_back({layout[i].strideBytes, fields[i]});
 }
 
-TileReader::TileReader(const Layout &layout, std::span<const Source> sources,
-                       const BlockInput &block, const Cut &cut) {
+Expected<TileReader> TileReader::open(const Layout &layout,
+                                      std::span<const Source> sources,
+                                      const BlockInput &block,
+                                      SweptCells *cells) {
+  TileReader reader;
   for (size_t i = 0; i < layout.size(); ++i) {
     const Source &source = sources[i];
-    const Domain &set = block.setOf(source.field);
     const FieldInput &input = block.inputs[source.field];
-    Channel &channel = channels.emplace_back(Channel{
+    Channel &channel = reader.channels.emplace_back(Channel{
         .strideBytes = layout[i].strideBytes, .type = layout[i].field.type});
-    isPaged |= input.pager != nullptr;
-    channel.needsBuffer = !set.group || set.patches.empty() || input.pager ||
+    reader.isPaged |= input.pager != nullptr;
+    channel.needsBuffer = cells || input.patches.empty() ||
                           input.strideBytes != channel.strideBytes;
     if (!channel.needsBuffer) {
       channel.inPlace = input.patches[0];
     } else if (source.kind == Source::Kind::Coordinates) {
-      channel.coordinates.emplace(set, cut);
+      channel.coordinates.emplace(cells->set, cells->cut);
     } else if (source.kind == Source::Kind::Field) {
-      channel.cells.emplace(block.read(source.field, {cut, source.shift}));
+      Expected<std::vector<CellReader>> readers =
+          cells ? cells->read(source) : std::vector{block.read(source.field)};
+      if (!readers)
+        return errorAt(source.origin, readers.error().message);
+      channel.cells = std::move(*readers);
     }
   }
+  return reader;
+}
+
+void TileReader::Channel::interleave(uint64_t count) {
+  withType(type, [&, stride = strideBytes]<class T>(T) {
+    std::byte *to = buffer.data();
+    for (CellReader &reader : cells) {
+      const std::byte *from = reader.next(count, component.data());
+      for (uint64_t i = 0; i < count; ++i)
+        std::memcpy(to + i * stride, from + i * sizeof(T), sizeof(T));
+      to += sizeof(T);
+    }
+  });
 }
 
 std::optional<TileReader> TileReader::fork() const {
@@ -102,8 +123,8 @@ void TileReader::skip(uint64_t count) {
   for (Channel &channel : channels) {
     if (!channel.needsBuffer)
       channel.inPlace += count * channel.strideBytes;
-    if (channel.cells)
-      channel.cells->skip(count);
+    for (CellReader &reader : channel.cells)
+      reader.skip(count);
     if (channel.coordinates)
       channel.coordinates->write<int64_t>(nullptr, count);
   }
@@ -113,7 +134,10 @@ bool TileReader::reserve(uint64_t records) {
   return std::ranges::all_of(channels, [&](Channel &channel) {
     if (channel.needsBuffer)
       channel.buffer = Buffer(records * channel.strideBytes);
-    return !channel.needsBuffer || channel.buffer.data();
+    if (channel.cells.size() > 1)
+      channel.component = Buffer(records * sizeOf(channel.type));
+    return (!channel.needsBuffer || channel.buffer.data()) &&
+           (channel.cells.size() <= 1 || channel.component.data());
   });
 }
 
@@ -126,7 +150,10 @@ void TileReader::next(uint64_t count, std::span<const std::byte *> fields) {
       continue;
     }
     std::byte *buffer = channel.buffer.data();
-    fields[i] = channel.cells ? channel.cells->next(count, buffer) : buffer;
+    fields[i] = channel.cells.size() == 1 ? channel.cells[0].next(count, buffer)
+                                          : buffer;
+    if (channel.cells.size() > 1)
+      channel.interleave(count);
     if (channel.coordinates && channel.type == ScalarType::I32)
       channel.coordinates->write(reinterpret_cast<int32_t *>(buffer), count);
     else if (channel.coordinates)

@@ -4,7 +4,7 @@
 
 #include "abi/Image.h"
 #include "runtime/jit/Buffer.h"
-#include "runtime/model/BlockInput.h"
+#include "runtime/jit/SweptCells.h"
 
 namespace ds {
 
@@ -33,10 +33,12 @@ class TileReader {
 public:
   /// Records that lie in memory as `layout` says.
   TileReader(const Layout &layout, std::span<const std::byte *const> fields);
-  /// Packs a field whose stride is not that of `layout`. `block` and `cut` must
-  /// outlive the reader.
-  TileReader(const Layout &layout, std::span<const Source> sources,
-             const BlockInput &block, const Cut &cut);
+  /// Packs a field whose stride is not that of `layout`. `cells` is null for
+  /// records; it and `block` must outlive the reader. An error lacks only the
+  /// rank and the step.
+  static Expected<TileReader> open(const Layout &layout,
+                                   std::span<const Source> sources,
+                                   const BlockInput &block, SweptCells *cells);
 
   /// Another reader of the same records; absent if they are paged in.
   std::optional<TileReader> fork() const;
@@ -52,11 +54,13 @@ private:
   struct Channel {
     uint64_t strideBytes = 0;
     const std::byte *inPlace = nullptr;
-    std::optional<CellReader> cells;
+    std::vector<CellReader> cells; ///< One, or one for each component.
     std::optional<CoordinateWriter> coordinates;
     ScalarType type = ScalarType::F64;
     bool needsBuffer = false;
-    Buffer buffer;
+    Buffer buffer, component;
+
+    void interleave(uint64_t count);
   };
 
   std::vector<Channel> channels;

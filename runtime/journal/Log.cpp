@@ -151,7 +151,7 @@ std::vector<note::Note> readNewNotes(const Path &path, uint64_t &offset) {
 }
 
 void reduceToOutline(Block &block) {
-  block.attributes = std::vector<Attribute>();
+  block.attributes = Attributes();
   block.parts = std::vector<Part>();
 }
 

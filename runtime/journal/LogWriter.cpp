@@ -165,7 +165,7 @@ Expected<uint64_t> LogWriter::append(const Block &block, bool sync) {
   Block described = block;
   for (Part &part : described.parts)
     if (part.ranges.empty())
-      part.characterize();
+      part.characterize(block.attributes);
   Bytes head = encode(described);
   std::lock_guard lock(mutex);
   Expected<uint64_t> offset = appendRecord(blockKind, head, &block, sync);

@@ -1,6 +1,7 @@
 #include "runtime/model/Block.h"
 
 #include "runtime/model/CellReader.h"
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Marshal.h"
 #include "runtime/model/Validation.h"
 #include "runtime/support/Checksum.h"
@@ -59,7 +60,7 @@ void Part::computeChecksums() {
   lacksChecksums = false;
 }
 
-void Part::characterize() {
+void Part::characterize(const Attributes &attributes) {
   ranges.clear();
   if (std::exchange(lacksChecksums, false))
     checksums.clear();
@@ -68,10 +69,13 @@ void Part::characterize() {
     bool lacksChecksum = checksums.size() == i;
     RunningChecksum sum;
     FieldRanges &found = ranges.emplace_back(fields[i]);
+    Bytes missing = std::ranges::count(changes->made, fields[i].name) == 0
+                        ? missingValues(attributes, fields[i])
+                        : Bytes();
     (void)forEachPiece(
         i,
         [&](ByteSpan piece) {
-          found.add(fields[i].type, piece);
+          found.add(fields[i].type, piece, missing);
           if (lacksChecksum && !hasGhosts)
             sum.add(piece);
           return Status();
@@ -118,9 +122,8 @@ std::string Block::describe() const {
 
 Status Block::validate() const {
   bool sound = isName(stream) && step >= 0 && rank >= 0 && rank < ranks &&
-               ranks <= maxRanks;
-  for (const Attribute &attribute : attributes)
-    sound = sound && isValid(attribute);
+               ranks <= maxRanks && attributes.changing->isSound &&
+               attributes.lasting->isSound;
   // So that no sum of sizes can overflow.
   uint64_t bytesLeft = uint64_t{1} << 56;
   for (const Part &part : parts)

@@ -3,6 +3,7 @@
 
 #include "runtime/model/CellReader.h"
 #include "runtime/model/Features.h"
+#include "runtime/model/FieldChanges.h"
 #include "runtime/model/Ranges.h"
 #include "runtime/model/Service.h"
 #include "runtime/model/StepSchema.h"
@@ -38,9 +39,15 @@ struct Part : StepSchema {
   std::vector<GridRead> gridsRead;
   /// If not 0, only so many of the service's operators have been run.
   uint32_t headOperators = 0;
+  Shared<FieldChanges> changes;
+  /// Those of the block's groups that the service neither read nor stored.
+  uint64_t recordsLeftOut = 0;
+  /// It is empty since the rank lacks the service's group. If all ranks do,
+  /// that is a mistake, and this is the message.
+  std::string lacksGroup;
   DS_WIRE(service, fields, ungrouped, checksums, params, features, maker, sets,
           setNumbers, cellsSeen, ranges, lacksChecksums, pattern, gridsRead,
-          headOperators)
+          headOperators, changes, recordsLeftOut, lacksGroup)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;
@@ -58,8 +65,9 @@ struct Part : StepSchema {
   Status forEachPiece(size_t i, const PieceVisitor &visit,
                       bool ownedOnly = false) const;
   void computeChecksums();
-  /// Sets `ranges`, and `checksums` if it lacks them.
-  void characterize();
+  /// Sets `ranges`, and `checksums` if it lacks them. The attributes are its
+  /// block's.
+  void characterize(const Attributes &attributes = {});
 };
 
 /// What a block cost its rank, in nanoseconds.
@@ -82,7 +90,7 @@ struct Block {
   uint64_t writer = 0;
   uint64_t seen = 0;
   uint64_t inputBytes = 0;
-  std::vector<Attribute> attributes;
+  Attributes attributes; ///< As they were put, whatever its parts have changed.
   std::vector<Part> parts;
   TapTimes times;
   DS_WIRE(stream, step, ordinal, rank, ranks, writer, seen, inputBytes,

@@ -1,36 +1,42 @@
 #include "runtime/model/BlockInput.h"
 
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Marshal.h"
 
 #include <algorithm>
 
 namespace ds {
+namespace {
 
-BlockInput::BlockInput(const Part &part) : StepSchema(part) {
+Decoding decodingOf(const Attributes &attributes, const Field &field) {
+  Expected<Encoding> encoding = encodingOf(attributes, field);
+  // A kernel that reads the field will then ask for its numbers, and fail.
+  if (!encoding)
+    return {.missingValues = 1};
+  return {uint32_t(encoding->missing.size() / sizeOf(field.type)),
+          encoding->isPacked(), encoding->addend};
+}
+
+} // namespace
+
+BlockInput::BlockInput(const Part &part, const Attributes &given)
+    : StepSchema(part), attributes(part.changes->applyTo(given, part.fields)) {
   for (size_t i = 0; i < fields.size(); ++i)
     inputs.push_back(FieldInput::packed(part.columns[i], fields[i], setOf(i)));
 }
 
-/// Grids that line up share a space, whatever their ghosts. Arrays never do,
-/// since their lengths may be equal in one step and not in the next.
 Layout BlockInput::layout() const {
-  Layout layout;
-  layout.reserve(fields.size());
-  std::vector<const Domain *> spaces = {&ungrouped};
-  for (size_t i = 0; i < fields.size(); ++i) {
-    const Domain &set = setOf(i);
-    auto known = std::ranges::find_if(spaces, [&](const Domain *other) {
-      return (other == &set && set.kind() != FieldKind::Array) ||
-             (set.isGrid() && other->linesUpWith(set));
-    });
-    Space space{uint32_t(known - spaces.begin()), uint32_t(set.shape.size()),
-                std::ranges::any_of(set.shape, [](int64_t extent) {
-                  return extent > INT32_MAX;
-                })};
-    if (known == spaces.end())
-      spaces.push_back(&set);
-    layout.push_back({fields[i], inputs[i].strideBytes, space});
-  }
+  Layout layout = StepSchema::layout();
+  for (size_t i = 0; i < fields.size(); ++i)
+    layout[i].strideBytes = inputs[i].strideBytes;
+  for (const Attribute *value : attributes.listed(&AttributeTable::values))
+    if (std::optional<Field> field = constantField(*value);
+        field && !fields.empty() && !find(field->name))
+      layout.push_back({*field, field->recordBytes()});
+  for (size_t i = 0; attributes.hasEncodings() && i < layout.size(); ++i)
+    layout[i].decoding = decodingOf(attributes, layout[i].field);
+  for (size_t i = fields.size(); i < layout.size(); ++i)
+    layout[i].decoding.isConstant = true;
   return layout;
 }
 

@@ -13,8 +13,8 @@ using Progress = std::function<void(std::byte *column, uint64_t writtenBytes)>;
 class BlockInput : public StepSchema {
 public:
   BlockInput() = default;
-  /// Reads the part's columns in place.
-  explicit BlockInput(const Part &part);
+  /// Reads the part's columns in place. The attributes are its block's.
+  BlockInput(const Part &part, const Attributes &given);
 
   void add(Field field, const Domain &set, FieldInput input) {
     StepSchema::add(std::move(field), set);
@@ -36,6 +36,7 @@ public:
                 const Progress &progress = {}) const;
 
   std::vector<FieldInput> inputs; ///< One for each field.
+  Attributes attributes;
 };
 
 } // namespace ds

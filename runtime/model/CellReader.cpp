@@ -72,13 +72,16 @@ CellReader::CellReader(const Field &field, const Domain &set,
 }
 
 void CellReader::enterPatch() {
+  const Strides *given =
+      view.strides.empty() ? nullptr : &view.strides[nextPatch];
   const Patch &patch = set.patches[nextPatch++];
   leftInPatch = cellsTaken(patch, view);
-  origin = 0;
+  origin = given ? given->first : 0;
   lines.clear();
-  int64_t pitch = 1;
-  for (size_t d = patch.size(); d-- > 0; pitch *= patch[d].inMemory()) {
+  int64_t packed = 1;
+  for (size_t d = patch.size(); d-- > 0; packed *= patch[d].inMemory()) {
     const Axis &axis = patch[d];
+    int64_t pitch = given ? given->pitches[d] : packed;
     CutAxis taken = takenOf(axis, view, d);
     Line line{taken.start + (view.shift.empty() ? 0 : view.shift[d]) -
                   (axis.offset - axis.ghostLo),

@@ -5,6 +5,7 @@
 #include "runtime/model/Grid.h"
 #include "runtime/model/Schema.h"
 
+#include <array>
 #include <functional>
 #include <memory>
 
@@ -24,12 +25,20 @@ struct FieldInput {
   uint64_t strideBytes = 0;
   std::vector<const std::byte *> patches; ///< Each at its first ghost.
   std::shared_ptr<Pager> pager;           ///< Instead of `patches`.
+  /// Gives any box of a grid as one patch, if all ranks' cells are at hand.
+  std::function<std::shared_ptr<Pager>(const Patch &box)> fetch;
 
   static FieldInput packed(const std::byte *column, const Field &field,
                            const Domain &set);
 };
 
 using PieceVisitor = std::function<Status(ByteSpan)>;
+
+/// How a patch lies in memory that has other axes than its own, in elements.
+struct Strides {
+  int64_t first = 0;
+  std::array<int64_t, maxDims> pitches{}; ///< 0 along an axis that it lacks.
+};
 
 /// Which of a field's elements to read.
 struct View {
@@ -38,6 +47,8 @@ struct View {
   /// in memory is read.
   Shape shift;
   bool withGhosts = false;
+  std::vector<Strides>
+      strides; ///< For each patch. None if they are in C order.
 };
 
 class CellReader {

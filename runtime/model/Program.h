@@ -44,7 +44,11 @@ struct ServiceProgram {
   std::string keepOrigin;
   Slice slice;
   std::string sliceOrigin;
-  DS_WIRE(name, operators, bindings, keep, keepOrigin, slice, sliceOrigin)
+  /// It takes only the fields below this, and names them without it.
+  std::string group;
+  std::string groupOrigin;
+  DS_WIRE(name, operators, bindings, keep, keepOrigin, slice, sliceOrigin,
+          group, groupOrigin)
 };
 
 /// What it takes to cut a chain in two, or to join two.

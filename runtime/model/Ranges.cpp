@@ -1,5 +1,6 @@
 #include "runtime/model/Ranges.h"
 
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Scalars.h"
 
 #include <algorithm>
@@ -22,8 +23,9 @@ ExactNumber toNumber(T value) {
 
 /// Scalar i goes to lane i % width, so that the inner loop has no dependence
 /// and becomes vector code; the width is a multiple of the components.
-template <class Stored>
-void addScalars(ByteSpan bytes, std::vector<Range> &components) {
+template <class Stored, size_t Missing>
+void addScalars(ByteSpan bytes, ByteSpan missing,
+                std::vector<Range> &components) {
   using T = std::conditional_t<std::is_same_v<Stored, _Float16>, float, Stored>;
   using Limits = std::numeric_limits<T>;
   constexpr size_t maxWidth = 128;
@@ -31,6 +33,10 @@ void addScalars(ByteSpan bytes, std::vector<Range> &components) {
   std::array<uint64_t, maxWidth> nans{};
   low.fill(Limits::has_infinity ? Limits::infinity() : Limits::max());
   high.fill(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+  std::array<T, Missing> marks;
+  for (size_t i = 0; T &mark : marks)
+    mark =
+        load<Stored>(missing.data(), i++ % (missing.size() / sizeof(Stored)));
 
   size_t width = maxWidth / components.size() * components.size();
   size_t count = bytes.size() / sizeof(Stored);
@@ -38,8 +44,12 @@ void addScalars(ByteSpan bytes, std::vector<Range> &components) {
     for (size_t lane = 0, end = std::min(width, count - first); lane < end;
          ++lane) {
       T value = load<Stored>(bytes.data(), first + lane);
-      low[lane] = value < low[lane] ? value : low[lane];
-      high[lane] = value > high[lane] ? value : high[lane];
+      bool isMissing = false;
+      for (T mark : marks)
+        isMissing |= value == mark;
+      low[lane] = !isMissing && value < low[lane] ? value : low[lane];
+      high[lane] = !isMissing && value > high[lane] ? value : high[lane];
+      nans[lane] += isMissing;
       if constexpr (Limits::has_quiet_NaN)
         nans[lane] += __builtin_isnan(value);
     }
@@ -68,9 +78,21 @@ void Range::merge(const Range &other) {
   max = max ? std::max(*max, *other.max) : other.max;
 }
 
-void FieldRanges::add(ScalarType type, ByteSpan records) {
-  withType(type,
-           [&](auto zero) { addScalars<decltype(zero)>(records, components); });
+void FieldRanges::add(ScalarType type, ByteSpan records, ByteSpan missing) {
+  withType(type, [&]<class T>(T) {
+    (missing.empty()
+         ? addScalars<T, 0>
+         : addScalars<T, maxMissingValues>)(records, missing, components);
+  });
+}
+
+void FieldRanges::unpack(double scale, double offset) {
+  for (Range &range : components)
+    if (range.min && range.max) {
+      double first = double(widen(*range.min)) * scale + offset,
+             last = double(widen(*range.max)) * scale + offset;
+      range = {std::min(first, last), std::max(first, last), range.nans};
+    }
 }
 
 void FieldRanges::merge(const FieldRanges &other) {

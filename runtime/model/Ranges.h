@@ -38,8 +38,11 @@ struct FieldRanges {
       : components(field.components > maxRangedComponents ? 1
                                                           : field.components) {}
 
-  /// `records` are whole and packed, at any alignment.
-  void add(ScalarType type, ByteSpan records);
+  /// `records` are whole and packed, at any alignment. Values that are among
+  /// `missing` count as NaNs.
+  void add(ScalarType type, ByteSpan records, ByteSpan missing = {});
+  /// As if each value had been `value * scale + offset`.
+  void unpack(double scale, double offset);
   void merge(const FieldRanges &other);
   Range overall() const;
   bool operator==(const FieldRanges &) const = default;

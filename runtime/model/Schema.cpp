@@ -1,5 +1,7 @@
 #include "runtime/model/Schema.h"
 
+#include "runtime/model/Paths.h"
+
 #include <algorithm>
 #include <array>
 
@@ -41,8 +43,14 @@ bool isUnsigned(ScalarType type) {
   return type >= ScalarType::U8 && type <= ScalarType::U64;
 }
 
-bool hasOnlyRecords(const Layout &layout) {
-  return std::ranges::all_of(layout, &Space::isRecords, &StridedField::space);
+bool hasOneRecordSet(const Layout &layout, std::string_view group) {
+  std::optional<Space> first;
+  return std::ranges::all_of(layout, [&](const StridedField &each) {
+    if (each.decoding.isConstant || !isWithin(each.field.name, group))
+      return true;
+    first = first.value_or(each.space);
+    return each.space.isRecords() && each.space == first;
+  });
 }
 
 Layout packedLayout(const std::vector<Field> &fields) {

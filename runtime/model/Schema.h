@@ -45,18 +45,39 @@ struct Field {
 /// element for each of the same records or cells, so an operator can read them
 /// together.
 struct Space {
-  uint32_t number = 0; ///< 0 for the block's records.
+  uint32_t number = 0; ///< 0 for the records that are in no group.
   uint32_t dims = 0;   ///< Of a grid; 0 for records and arrays.
   bool isWide = false; ///< Its coordinates need more than 32 bits.
-  DS_WIRE(number, dims, isWide)
+  bool isGroup = false;
+  /// A bit for each dimension in which it is one cell longer than another grid.
+  uint32_t staggered = 0;
+  /// Its outermost extents, if they are few enough to be a vector's components.
+  uint32_t firstExtent = 0, lastExtent = 0;
+  DS_WIRE(number, dims, isWide, isGroup, staggered, firstExtent, lastExtent)
 
-  bool isRecords() const { return number == 0; }
+  bool isRecords() const { return number == 0 || isGroup; }
   bool isGrid() const { return dims > 0; }
   bool operator==(const Space &) const = default;
 };
 
+/// The most components that an axis of a grid can stand for.
+inline constexpr uint32_t maxAxisComponents = 32;
+
 /// The field that holds a cell's global coordinates.
 inline constexpr std::string_view cellFieldName = "cell";
+
+/// What a kernel must do to a stored value before an operator sees it. The
+/// numbers, which are in the field's Encoding, come with each block.
+struct Decoding {
+  uint32_t missingValues = 0;
+  bool isPacked = false;
+  std::string addend;
+  /// It has no column, and one value for all records.
+  bool isConstant = false;
+  DS_WIRE(missingValues, isPacked, addend, isConstant)
+
+  bool operator==(const Decoding &) const = default;
+};
 
 /// A field as it lies in memory: a record's components are adjacent, and
 /// records are `strideBytes` apart (at least recordBytes()), at any alignment.
@@ -64,30 +85,18 @@ struct StridedField {
   Field field;
   uint64_t strideBytes = 0;
   Space space;
-  DS_WIRE(field, strideBytes, space)
+  Decoding decoding;
+  DS_WIRE(field, strideBytes, space, decoding)
 
   bool operator==(const StridedField &) const = default;
 };
 
-/// What a kernel is compiled for.
+/// What a kernel is compiled for: a block's fields, and then its constants.
 using Layout = std::vector<StridedField>;
 
 Layout packedLayout(const std::vector<Field> &fields);
-bool hasOnlyRecords(const Layout &layout);
-
-/// About what an HDF5 object header holds.
-inline constexpr uint64_t maxAttributeBytes = 60'000;
-
-/// A small value that belongs to a whole step.
-struct Attribute {
-  std::string name;
-  ScalarType type = ScalarType::F64;
-  Bytes value;
-  DS_WIRE(name, type, value)
-
-  size_t count() const { return value.size() / sizeOf(type); }
-  bool operator==(const Attribute &) const = default;
-};
+/// Whether all the fields in `group` are of the same records.
+bool hasOneRecordSet(const Layout &layout, std::string_view group);
 
 /// A declaration such as "double x[3]", for messages.
 std::string describe(const Field &field);

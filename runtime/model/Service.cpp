@@ -153,6 +153,7 @@ bool Service::doesTheSameAs(const Service &other) const {
   return params == other.params && lag == other.lag &&
          program.keep == other.program.keep &&
          program.slice == other.program.slice &&
+         program.group == other.program.group &&
          std::ranges::equal(program.operators, other.program.operators,
                             sameCode) &&
          std::ranges::equal(program.bindings, other.program.bindings,

@@ -63,7 +63,7 @@ struct Service {
   /// Such a service needs no kernel: the raw block is its output.
   bool storesWhole() const {
     return program.operators.empty() && !program.keep &&
-           program.slice.ranges.empty();
+           program.slice.ranges.empty() && program.group.empty();
   }
 
   /// How many operators come up to and including `name`, if the chain can be

@@ -1,6 +1,7 @@
 // What the index knows of one step file.
 #pragma once
 
+#include "runtime/model/Attributes.h"
 #include "runtime/model/Grid.h"
 #include "runtime/model/Ranges.h"
 

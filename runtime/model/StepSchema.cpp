@@ -1,10 +1,38 @@
 #include "runtime/model/StepSchema.h"
 
+#include "runtime/model/Paths.h"
 #include "runtime/model/Validation.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <set>
 
 namespace ds {
+namespace {
+
+Space gridSpace(const Shape &shape) {
+  auto few = [&](int64_t extent) {
+    return shape.size() > 1 && extent <= maxAxisComponents ? uint32_t(extent)
+                                                           : 0;
+  };
+  return {.dims = uint32_t(shape.size()),
+          .isWide = std::ranges::max(shape) > INT32_MAX,
+          .firstExtent = few(shape.front()),
+          .lastExtent = few(shape.back())};
+}
+
+/// The dimensions in which `shape` is longer, if none differs by more than 1.
+uint32_t staggeredAgainst(const Shape &shape, const Shape &other) {
+  uint32_t longer = 0;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape.size() != other.size() || std::abs(shape[d] - other[d]) > 1)
+      return 0;
+    longer |= uint32_t(shape[d] > other[d]) << d;
+  }
+  return longer;
+}
+
+} // namespace
 
 StepSchema StepSchema::ofRecords(const std::vector<Field> &fields,
                                  uint64_t count, const std::string &group) {
@@ -80,6 +108,40 @@ bool StepSchema::has(FieldKind kind) const {
   return false;
 }
 
+bool StepSchema::hasGroup(std::string_view group) const {
+  return std::ranges::any_of(fields, [&](const Field &field) {
+    return isWithin(parentOf(field.name), group);
+  });
+}
+
+/// Grids that line up share a space, whatever their ghosts. Arrays never do,
+/// since their lengths may be equal in one step and not in the next.
+Layout StepSchema::layout() const {
+  Layout layout;
+  layout.reserve(fields.size());
+  std::vector<const Domain *> spaces = {&ungrouped};
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const Domain &set = setOf(i);
+    auto known = std::ranges::find_if(spaces, [&](const Domain *other) {
+      return (other == &set && set.kind() != FieldKind::Array) ||
+             (set.isGrid() && other->linesUpWith(set));
+    });
+    Space space = set.isGrid() ? gridSpace(set.shape) : Space();
+    space.number = known - spaces.begin();
+    space.isGroup = set.group && space.number > 0;
+    if (known == spaces.end())
+      spaces.push_back(&set);
+    layout.push_back({fields[i], fields[i].recordBytes(), space});
+  }
+  std::vector<uint32_t> staggered(spaces.size() > 2 ? spaces.size() : 0);
+  for (size_t i = 0; i < staggered.size(); ++i)
+    for (size_t k = 0; spaces[i]->isGrid() && k < spaces.size(); ++k)
+      staggered[i] |= staggeredAgainst(spaces[i]->shape, spaces[k]->shape);
+  for (size_t i = 0; !staggered.empty() && i < layout.size(); ++i)
+    layout[i].space.staggered = staggered[layout[i].space.number];
+  return layout;
+}
+
 uint64_t StepSchema::sizeBytes() const {
   uint64_t total = 0;
   for (size_t i = 0; i < fields.size(); ++i)
@@ -118,6 +180,19 @@ bool StepSchema::isValid(uint64_t &bytesLeft) const {
     bytesLeft -= columnBytes(i);
   }
   return true;
+}
+
+std::string describeMissingGroup(const std::string &group,
+                                 const std::vector<Field> &fields) {
+  std::set<std::string> groups;
+  for (const Field &field : fields)
+    groups.emplace(groupOf(field.name));
+  groups.erase("");
+  std::vector<std::string> names(groups.begin(), groups.end());
+  return "there is no group " + quote(group) + " (" +
+         (names.empty() ? "no field has a '/' in its name"
+                        : "the groups are " + join(names)) +
+         ")" + didYouMean(group, names);
 }
 
 uint64_t heapBytes(const Domain &set) {

@@ -34,6 +34,11 @@ public:
   /// Of all groups.
   uint64_t records() const;
   bool has(FieldKind kind) const;
+  /// Whether some field is in `group` or below it.
+  bool hasGroup(std::string_view group) const;
+
+  /// That of packed columns, with no attributes.
+  Layout layout() const;
 
   /// With its ghosts.
   uint64_t columnBytes(size_t field) const {
@@ -70,7 +75,11 @@ private:
 
 inline constexpr uint64_t maxColumnBytes = uint64_t{1} << 46;
 
-/// The same for one set.
+/// "there is no group 'ions'", with those that `fields` are in.
+std::string describeMissingGroup(const std::string &group,
+                                 const std::vector<Field> &fields);
+
+/// As the members of StepSchema, for one set.
 uint64_t heapBytes(const Domain &set);
 bool isValid(const Domain &set);
 

@@ -1,5 +1,7 @@
 #include "runtime/model/Validation.h"
 
+#include "runtime/model/Encoding.h"
+#include "runtime/model/Paths.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -15,7 +17,7 @@ constexpr size_t maxParamDims = 32;
 bool isName(const std::string &name) { return bool(checkName("", name)); }
 
 bool isValid(const Field &field) {
-  return field.components > 0 && isName(field.name);
+  return field.components > 0 && checkFieldName(field.name);
 }
 
 bool isValid(const Param &param) {
@@ -54,12 +56,14 @@ bool isValid(const ParamSet &params) { return areValid(params); }
 
 bool isValid(const Layout &layout) {
   return std::ranges::all_of(layout, [](const StridedField &each) {
-    return isValid(each.field) && each.space.dims <= maxDims;
+    return isValid(each.field) && each.space.dims <= maxDims &&
+           each.decoding.missingValues <= maxMissingValues;
   });
 }
 
 bool isValid(const ServiceProgram &program) {
   return areValid(program.slice.ranges) &&
+         (program.group.empty() || isName(program.group)) &&
          std::ranges::all_of(program.operators, isName, &OperatorSource::name);
 }
 
@@ -68,7 +72,7 @@ bool isValid(const ServiceKey &key) { return isName(key.name); }
 bool isValid(const Plan &plan) { return areValid(plan.services); }
 
 bool isValid(const Attribute &attribute) {
-  return isName(attribute.name) &&
+  return checkAttributeName(attribute.name) &&
          attribute.value.size() % sizeOf(attribute.type) == 0;
 }
 

@@ -55,26 +55,39 @@ Expected<Message> decodeMessage(ByteSpan bytes) {
 
 void SchemaTable::shorten(Offer &offer) {
   for (Part &part : offer.block.parts) {
-    auto known = std::ranges::find(schemas, part.fields);
+    auto known = std::ranges::find_if(schemas, [&](const Schema &each) {
+      return each.first == part.fields && each.second == part.changes;
+    });
     offer.schemas.push_back(known - schemas.begin());
     if (known != schemas.end())
-      part.fields.clear();
+      std::tie(part.fields, part.changes) = Schema();
     else if (schemas.size() < maxSchemas)
-      schemas.push_back(part.fields);
+      schemas.emplace_back(part.fields, part.changes);
   }
+  // A block with no parts has no use for them.
+  Shared<AttributeTable> own =
+      std::exchange(offer.block.attributes.lasting, {});
+  if (!offer.block.parts.empty() &&
+      std::exchange(lasting[offer.block.stream], own) != own)
+    offer.lasting = own->sorted;
 }
 
 Status SchemaTable::restore(Offer &offer) {
   const Error malformed{"malformed offer"};
   if (offer.schemas.size() != offer.block.parts.size())
     return malformed;
+  if (offer.lasting)
+    lasting[offer.block.stream] =
+        AttributeTable(*std::exchange(offer.lasting, std::nullopt));
+  if (auto known = lasting.find(offer.block.stream); known != lasting.end())
+    offer.block.attributes.lasting = known->second;
   size_t columns = 0;
   for (size_t i = 0; i < offer.schemas.size(); ++i) {
     Part &part = offer.block.parts[i];
     if (offer.schemas[i] < schemas.size())
-      part.fields = schemas[offer.schemas[i]];
+      std::tie(part.fields, part.changes) = schemas[offer.schemas[i]];
     else if (schemas.size() < maxSchemas)
-      schemas.push_back(part.fields);
+      schemas.emplace_back(part.fields, part.changes);
     columns += part.fields.size();
   }
   const auto *memory = std::get_if<InMemory>(&offer.location);

@@ -6,6 +6,8 @@
 #include "runtime/model/PhaseProfile.h"
 #include "runtime/model/Reconfiguration.h"
 
+#include <map>
+
 namespace ds::message {
 
 // From a tap.
@@ -103,7 +105,10 @@ struct Offer {
   uint64_t skipped = 0; ///< As in Counted.
   /// The rank may have skipped more, and so wants to hear Counted.
   bool isInDoubt = false;
-  DS_WIRE(block, location, schemas, wasReleased, skipped, isInDoubt)
+  /// The block's lasting attributes, unless they are those of the stream's last
+  /// offer.
+  std::optional<std::vector<Attribute>> lasting;
+  DS_WIRE(block, location, schemas, wasReleased, skipped, isInDoubt, lasting)
 };
 
 /// The application is blocked until the blocks offered so far are released.
@@ -295,16 +300,20 @@ using Message =
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);
 
-/// Lets a list of fields cross a connection once. Each end keeps one.
+/// Lets a list of fields, and lasting attributes, cross a connection once. Each
+/// end keeps one.
 class SchemaTable {
 public:
-  /// Takes out the fields that the other end has seen.
+  /// Takes out what the other end has seen.
   void shorten(Offer &offer);
   /// Puts them back, and checks the offer.
   Status restore(Offer &offer);
 
 private:
-  std::vector<std::vector<Field>> schemas;
+  using Schema = std::pair<std::vector<Field>, Shared<FieldChanges>>;
+
+  std::vector<Schema> schemas;
+  std::map<std::string, Shared<AttributeTable>> lasting; ///< By stream.
 };
 
 } // namespace ds::message

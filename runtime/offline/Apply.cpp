@@ -47,9 +47,18 @@ struct Method {
   };
   std::vector<Facts> facts;
 
+  struct Program {
+    const ServiceProgram &p;
+    auto members() const {
+      return std::tie(p.name, p.operators, p.bindings, p.keep, p.keepOrigin,
+                      p.slice, p.sliceOrigin);
+    }
+  };
+  Program program{service.program};
+
   auto members() const {
     const Service &s = service;
-    return std::tie(s.key, s.input, s.program, s.assignments, s.params,
+    return std::tie(s.key, s.input, program, s.assignments, s.params,
                     s.specializes, s.place, s.lag, s.sync, s.compression,
                     s.keepLast, s.reach, s.alsoVtkHdf, s.splitAfter, s.overhead,
                     s.selection, facts);
@@ -67,11 +76,14 @@ uint64_t fingerprintOf(Service service) {
   Method method{service};
   for (const OperatorFacts &each : service.facts)
     method.facts.push_back({each.inputs, each.hasFeatures});
-  return checksum(encode(method));
+  Bytes encoded = encode(method);
+  std::ranges::copy(asBytes(service.program.group),
+                    std::back_inserter(encoded));
+  return checksum(encoded);
 }
 
 /// That of the rank with the most data, which has the most to say.
-Expected<Layout> layoutOf(const InputStep &input) {
+Expected<Layout> layoutOf(const InputStep &input, const std::string &group) {
   if (const auto *file = std::get_if<InputFile>(&input.source)) {
     Expected<StepReader> reader = StepReader::open(*file);
     if (!reader)
@@ -79,12 +91,14 @@ Expected<Layout> layoutOf(const InputStep &input) {
     return reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank)
         .layout();
   }
-  Part fullest;
+  Block fullest{.parts = {Part()}};
   for (const auto &[rank, copy] : std::get<LoggedParts>(input.source).byRank)
-    if (copy.block.sizeBytes() > fullest.sizeBytes())
-      fullest = copy.block.parts[0];
-  fullest.columns.resize(fullest.fields.size());
-  return BlockInput(fullest).layout();
+    if (std::pair(copy.block.parts[0].hasGroup(group), copy.block.sizeBytes()) >
+        std::pair(fullest.parts[0].hasGroup(group), fullest.sizeBytes()))
+      fullest = copy.block;
+  Part &part = fullest.parts[0];
+  part.columns.resize(part.fields.size());
+  return BlockInput(part, fullest.attributes).layout();
 }
 
 /// A stream's raw input, or one service's output, as logs hold it.
@@ -104,10 +118,11 @@ public:
     if (!read)
       return read.error();
     whole = std::move(*read);
-    return std::optional(
-        Input{described,
-              BlockInput(*std::ranges::find(
-                  whole.parts, described.parts[0].service, &Part::service))});
+    return std::optional(Input{
+        described,
+        BlockInput(*std::ranges::find(whole.parts, described.parts[0].service,
+                                      &Part::service),
+                   whole.attributes)});
   }
 
 private:
@@ -190,6 +205,16 @@ private:
         service ? findInputs(request.input, warnings) : service.error();
     if (!inputs)
       return inputs.error();
+    // In another program's file, the group is where all the fields are.
+    if (const auto *file = std::get_if<InputFile>(&inputs->front().source);
+        !request.input.options.group.empty() && (!file || !file->run.empty())) {
+      Expected<std::string> group = parseGroup(request.input.options.group);
+      if (!group)
+        return group.error();
+      Service grouped = **service;
+      grouped.program.group = *group;
+      service = ServiceRef(std::make_shared<Service>(std::move(grouped)));
+    }
     Version &version = versions.emplace_back(*service, compiler, output);
     uint64_t before = version.fingerprint;
     for (InputStep &input : *inputs) {
@@ -239,7 +264,9 @@ private:
     for (size_t i = 0; i < tasks.size(); ++i) {
       const InputStep &input = tasks[i].input;
       Version &version = *tasks[i].version;
-      Expected<Layout> layout = comm.owns(i) ? layoutOf(input) : Layout();
+      Expected<Layout> layout =
+          comm.owns(i) ? layoutOf(input, version.service->program.group)
+                       : Layout();
       if (!layout)
         return layout.error();
       // One of our own steps has no fields if no rank put any.

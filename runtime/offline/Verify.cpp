@@ -2,6 +2,7 @@
 
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/RunHistory.h"
+#include "runtime/model/Axes.h"
 #include "runtime/store/Hdf5.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Assembly.h"
@@ -71,6 +72,8 @@ struct StepInLogs {
   /// Each service's parts, by rank, without their columns.
   std::map<ServiceKey, std::map<int32_t, Part>> parts;
 
+  std::set<std::string> repeating; ///< Grids whose cells may repeat.
+
   Status add(const Block &block) {
     if (present.empty())
       std::tie(ordinal, ranks) = std::tie(block.ordinal, block.ranks);
@@ -79,6 +82,10 @@ struct StepInLogs {
       return Error{block.describe() + ", is one of " +
                    plural(block.ranks, "rank") + ", but another is one of " +
                    std::to_string(ranks)};
+    for (const Part &part : block.parts)
+      for (const Field &field : part.fields)
+        if (mayRepeatCells(block.attributes, field.name))
+          repeating.insert(field.name);
     for (const Part &part : block.parts)
       (parts[part.service][block.rank] = {StepSchema(part)}).gridsRead =
           part.gridsRead;
@@ -90,7 +97,10 @@ struct StepInLogs {
       std::vector<RankPart> all;
       for (const auto &[rank, part] : byRank)
         all.push_back({rank, &part});
-      if (auto fields = assemble(all); !fields)
+      auto fields = assemble(all, [&](const std::string &grid, size_t) {
+        return repeating.contains(grid);
+      });
+      if (!fields)
         return fields.error();
     }
     return {};

@@ -22,6 +22,7 @@ bool canFuse(const Service &first, const Service &second) {
   const Selection all;
   // A stencil and a slice need the whole of what comes before them.
   return second.reach == 0 && second.program.slice.ranges.empty() &&
+         first.program.group == second.program.group &&
          passesFieldsOn(first.program, second.program) &&
          // A `specialize` must see each of its own steps.
          (second.selection == all ||
@@ -74,7 +75,9 @@ std::optional<Service> fuseServices(const Service &first, const Service &second,
                    .keep = keeper.keep,
                    .keepOrigin = keeper.keepOrigin,
                    .slice = first.program.slice,
-                   .sliceOrigin = first.program.sliceOrigin};
+                   .sliceOrigin = first.program.sliceOrigin,
+                   .group = first.program.group,
+                   .groupOrigin = first.program.groupOrigin};
   whole.assignments.clear();
   append(whole, first);
   append(whole, second);

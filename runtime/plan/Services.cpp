@@ -18,24 +18,24 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
   if (!operators)
     return operators.error();
   std::string warnings;
-  Expected<Service> service =
-      checkService({.key = {config.name, 1},
-                    .input = config.input,
-                    .program = {config.name, std::move(*operators),
-                                config.bindings, config.keep, config.keepOrigin,
-                                config.slice, config.sliceOrigin},
-                    .assignments = config.params,
-                    .place = config.place.kind,
-                    .lag = config.lag,
-                    .sync = config.sync,
-                    .compression = config.compression,
-                    .keepLast = config.keepLast,
-                    .alsoVtkHdf = config.alsoVtkHdf,
-                    .splitAfter = config.place.splitAfter,
-                    .overhead = config.overhead,
-                    .selection = config.selection,
-                    .keepsGhosts = config.keepsGhosts},
-                   compiler, warnings);
+  Expected<Service> service = checkService(
+      {.key = {config.name, 1},
+       .input = config.input,
+       .program = {config.name, std::move(*operators), config.bindings,
+                   config.keep, config.keepOrigin, config.slice,
+                   config.sliceOrigin, config.group, config.groupOrigin},
+       .assignments = config.params,
+       .place = config.place.kind,
+       .lag = config.lag,
+       .sync = config.sync,
+       .compression = config.compression,
+       .keepLast = config.keepLast,
+       .alsoVtkHdf = config.alsoVtkHdf,
+       .splitAfter = config.place.splitAfter,
+       .overhead = config.overhead,
+       .selection = config.selection,
+       .keepsGhosts = config.keepsGhosts},
+      compiler, warnings);
   printDiagnostic(warnings);
   if (service && config.place.kind == Placement::Split)
     if (auto length = service->headLength(service->splitAfter); !length)

@@ -102,22 +102,20 @@ std::unique_ptr<Step> Step::open(const Path &path, int64_t number) {
   return nullptr;
 }
 
-Step::Step(InputFile described, int64_t number) : file(std::move(described)) {
-  std::ranges::sort(file.attributes, {}, &Attribute::name);
-  for (const Attribute &each : file.attributes)
+Step::Step(InputFile described, int64_t number)
+    : file(std::move(described)), values(file.attributes.all()) {
+  for (const Attribute &each : values)
     attributes.push_back({each.name.c_str(), ds_type(each.type), each.count()});
   summary = {.number = number,
              .path = file.path.c_str(),
              .complete = file.complete,
              .ranks = int(file.blocks.size() + file.missingRanks.size()),
+             .records = file.records(),
              .field_count = file.fields.size(),
              .attr_count = attributes.size(),
              .attrs = attributes.data()};
-  for (const InputField &each : file.fields) {
+  for (const InputField &each : file.fields)
     fields.push_back(publicField(each));
-    if (each.kind == FieldKind::Records)
-      summary.records = each.shape[0];
-  }
   summary.fields = fields.data();
 }
 
@@ -194,8 +192,10 @@ void Step::readBox(const InputField &field, ScalarType type, std::byte *to,
 
 void Step::readAttribute(const char *name, ScalarType type, std::byte *to,
                          uint64_t count) const {
-  const Attribute &stored = file.attributes[indexOf(
-      attributes, &required(name, "name"), "attribute", file.path)];
+  const Attribute *found = file.attributes.find(&required(name, "name"));
+  const Attribute &stored =
+      found ? *found
+            : values[indexOf(attributes, name, "attribute", file.path)];
   checkType(stored.name, stored.type, type);
   if (type == ScalarType::Char ? count < stored.count()
                                : count != stored.count())

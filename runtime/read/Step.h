@@ -39,6 +39,7 @@ private:
   std::optional<StepReader> reader;
   const InputField *lastRead = nullptr;
   std::vector<ds_field> fields;
+  std::vector<Attribute> values; ///< They own the names of `attributes`.
   std::vector<ds_attr> attributes;
   ds_step_info summary{};
 };

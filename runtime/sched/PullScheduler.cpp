@@ -54,8 +54,7 @@ std::optional<std::string>
 PullScheduler::missingAttribute(const Block &block) const {
   for (const PolicyConfig &policy : config.schedule)
     if (policy.kind == PolicyConfig::Ordered && !policy.text.empty() &&
-        std::ranges::count(block.attributes, policy.text, &Attribute::name) ==
-            0)
+        !block.attributes.find(policy.text))
       return policy.text;
   return std::nullopt;
 }
@@ -76,9 +75,8 @@ void PullScheduler::classify(const Block &block, bool offeredBelow,
     return;
   request.mayFollowAnother = !offeredAll;
   request.order = HUGE_VAL;
-  auto key =
-      std::ranges::find(block.attributes, ordered->text, &Attribute::name);
-  if (key != block.attributes.end() && key->count() > 0)
+  const Attribute *key = block.attributes.find(ordered->text);
+  if (key && key->count() > 0)
     request.order = std::fmin(
         double(widen(numberAt(key->type, key->value.data()))), HUGE_VAL);
 }

@@ -68,14 +68,15 @@ std::vector<Patch> ghostBoxes(const Patch &patch) {
 }
 
 Expected<std::vector<AssembledField>>
-assembleGhosts(std::span<const RankPart> parts) {
+assembleGhosts(std::span<const RankPart> parts, const RepeatTest &mayRepeat) {
   auto ghosts = std::make_shared<GhostParts>();
   std::vector<RankPart> ranks;
   for (const auto &[rank, part] : parts) {
     ranks.push_back({rank, &ghosts->parts.emplace_back()});
     for (size_t i = 0; i < part->columns.size(); ++i)
       if (const Domain &set = part->setOf(i);
-          set.isGrid() && !set.patches.empty())
+          set.isGrid() && !set.patches.empty() &&
+          !mayRepeat(part->fields[i].name, set.shape.size()))
         ghosts->addGrid(part->fields[i], set, part->columns[i]);
     ghosts->parts.back().computeChecksums();
   }

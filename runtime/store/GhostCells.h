@@ -14,8 +14,9 @@ std::string ghostCellsName(const std::string &grid);
 /// The ghosts of a patch, as boxes in the grid's coordinates.
 std::vector<Patch> ghostBoxes(const Patch &patch);
 
-/// Those two arrays, for each grid of the parts that have their columns.
+/// Those two arrays, for each grid of the parts that have their columns, but
+/// for those whose cells may repeat.
 Expected<std::vector<AssembledField>>
-assembleGhosts(std::span<const RankPart> parts);
+assembleGhosts(std::span<const RankPart> parts, const RepeatTest &mayRepeat);
 
 } // namespace ds

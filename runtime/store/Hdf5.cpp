@@ -118,13 +118,6 @@ Handle checksummedAccess() {
   return access;
 }
 
-Handle checksummedCreation() {
-  Handle properties = timeless(H5P_FILE_CREATE);
-  // Outside the root's header, a large attribute would have no checksum.
-  H5Pset_attr_phase_change(properties, UINT16_MAX, 0);
-  return properties;
-}
-
 Error unreadable(const Path &path, const std::string &why) {
   return {"cannot read " + quote(path.native()) + ": " + why};
 }
@@ -168,6 +161,8 @@ std::vector<std::string> listAttributes(hid_t owner) {
 Handle timeless(hid_t propertyClass) {
   Handle properties(H5Pcreate(propertyClass));
   H5Pset_obj_track_times(properties, false);
+  // Outside its owner's header, a large attribute would have no checksum.
+  H5Pset_attr_phase_change(properties, UINT16_MAX, 0);
   return properties;
 }
 

@@ -2,8 +2,8 @@
 // HDF5 is not thread-safe, so a process uses it from one thread at a time.
 #pragma once
 
+#include "runtime/model/Attributes.h"
 #include "runtime/model/Grid.h"
-#include "runtime/model/Schema.h"
 #include "runtime/support/Files.h"
 
 #include <hdf5.h>
@@ -43,7 +43,6 @@ Handle fileAccess();
 /// For writing a step file, in the format of HDF5 1.8. That gives checksums to
 /// all of its metadata, and so to attributes and compact datasets.
 Handle checksummedAccess();
-Handle checksummedCreation();
 
 /// "cannot read `path`: `why`"
 Error unreadable(const Path &path, const std::string &why);

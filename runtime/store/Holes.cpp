@@ -55,7 +55,11 @@ bool needsFill(const StoredField &field) {
          field.hasHoles();
 }
 
-void chooseFill(StoredField &field, const Range &range) {
+void chooseFill(StoredField &field, const Range &range, ByteSpan missing) {
+  if (!missing.empty()) {
+    field.fill = copyBytes(missing.data(), sizeOf(field.field.type));
+    return;
+  }
   // Integer types are listed by width.
   if (fillOutside(field.field.type, range).empty())
     field.widenedTo = ScalarType(int(field.field.type) + 1);

@@ -9,9 +9,10 @@ namespace ds {
 /// Whether it has holes, and is of integers, which have no NaN to mark them.
 bool needsFill(const StoredField &field);
 
-/// Gives it a fill outside `range`, that of its cells: netCDF's default for the
-/// type, or else one of the type's ends, or else that of a wider type.
-void chooseFill(StoredField &field, const Range &range);
+/// Gives it the first of its `missing` values, or else a fill outside `range`,
+/// that of its cells: netCDF's default for the type, or else one of the type's
+/// ends, or else that of a wider type.
+void chooseFill(StoredField &field, const Range &range, ByteSpan missing);
 
 /// A scalar of the dataset's type: NaN, the field's fill, or else 0.
 Bytes holeValue(const StoredField &field);

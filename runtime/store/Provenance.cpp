@@ -39,6 +39,8 @@ public:
         program.bindings.push_back({input, texts("/ds/service/bind/" + input)});
     if (has("/ds/service/keep"))
       program.keep = texts("/ds/service/keep");
+    if (has("/ds/service/group"))
+      program.group = text("/ds/service/group");
     if (has("/ds/service/slice")) {
       if (Expected<Slice> slice = Slice::parse(text("/ds/service/slice")))
         program.slice = *slice;
@@ -149,6 +151,8 @@ void writeServiceRecord(hid_t group, const Service &service) {
     hdf5::writeNames(record, "keep", *program.keep);
   if (!program.slice.ranges.empty())
     writeText(record, "slice", program.slice.spelling());
+  if (!program.group.empty())
+    writeText(record, "group", program.group);
   if (program.bindings.empty())
     return;
   // Of two for one input, the later holds.

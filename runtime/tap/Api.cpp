@@ -181,7 +181,8 @@ int ds_begin(ds_stream *s, int64_t step) {
                       {named(step) + " does not come after step " +
                        std::to_string(s->position.lastStep)});
       s->position.began = Clock::now();
-      s->step.emplace(step, tap.ownRank(), s->position.lastFields);
+      s->step.emplace(step, tap.ownRank(), s->position.lastFields,
+                      s->position.lasting.attributes());
       return DS_OK;
     });
   });

@@ -43,7 +43,7 @@ uint64_t heapBytes(const Part &part) {
 
 uint64_t descriptionBytes(const Block &block) {
   uint64_t total = sizeof(Block);
-  for (const Attribute &attribute : block.attributes)
+  for (const Attribute &attribute : block.attributes.changing->sorted)
     total += sizeof(Attribute) + attribute.value.size();
   for (const Part &part : block.parts)
     total += heapBytes(part);

@@ -1,5 +1,6 @@
 #include "runtime/tap/OpenStep.h"
 
+#include "runtime/model/Paths.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -9,32 +10,49 @@ namespace {
 
 /// These keep a block's description within one control message.
 constexpr size_t maxFields = 4096;
-constexpr size_t maxAttributes = 256;
+constexpr size_t maxAttributes = 16'384;
+constexpr uint64_t maxBytesOfAttributes = 16 << 20;
 
 Error refuseField(const std::string &name, const std::string &why) {
   return {"the field " + quote(name) + " " + why};
 }
 
+FieldInput placeOf(const Domain &set, const void *data, uint64_t strideBytes) {
+  return {strideBytes, std::vector(set.patches.size(),
+                                   static_cast<const std::byte *>(data))};
+}
+
 } // namespace
 
-std::optional<size_t> OpenStep::find(const std::string &name) const {
-  return mayBePut[std::hash<std::string>()(name) % mayBePut.size()]
+std::optional<size_t> OpenStep::find(std::string_view name) const {
+  return mayBePut[std::hash<std::string_view>()(name) % mayBePut.size()]
              ? input.find(name)
              : std::nullopt;
 }
 
-Status OpenStep::checkNew(const std::string &name) {
-  if (Status named = checkName("field", name); !named)
+Status OpenStep::checkNew(const std::string &name) const {
+  if (Status named = checkFieldName(name); !named)
     return named;
   if (name == "ds")
     return refuseField(name, "has a name that step files reserve");
   if (find(name))
     return refuseField(name, "was already put in this step");
+  if (groups.contains(name))
+    return refuseField(name, "has the name of a group of this step's fields");
+  for (std::string_view above = parentOf(name); !above.empty();
+       above = parentOf(above))
+    if (find(above))
+      return refuseField(name, "cannot lie below " + quote(above) +
+                                   ", which is a field too");
   if (input.fields.size() == maxFields)
     return refuseField(name, "is one more than the limit of " +
                                  plural(maxFields, "field"));
-  mayBePut.set(std::hash<std::string>()(name) % mayBePut.size());
   return {};
+}
+
+const Field *OpenStep::firstOf(const std::string &group) const {
+  auto first = firstRecords.find(group);
+  return first == firstRecords.end() ? nullptr : &input.fields[first->second];
 }
 
 Status OpenStep::addField(const std::string &name, ScalarType type,
@@ -43,11 +61,14 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
   auto refuse = [&](const std::string &why) { return refuseField(name, why); };
   if (Status fresh = checkNew(name); !fresh)
     return fresh;
-  if (firstRecords && records != input.records())
+  std::string group(groupOf(name));
+  const Field *first = firstOf(group);
+  if (first && records != input.recordsOf(group)->ownedCells())
     return refuse("has " + plural(records, "record") + ", but " +
-                  quote(input.fields[*firstRecords].name) + " has " +
-                  std::to_string(input.records()) +
-                  "; ds_put_array takes an array with a length of its own");
+                  quote(first->name) + " has " +
+                  std::to_string(input.recordsOf(group)->ownedCells()) +
+                  "; ds_put_array takes an array with a length of its own, and "
+                  "a name such as 'ions/x' is in a group with its own count");
   if (components == 0 || components > UINT32_MAX)
     return refuse("cannot have " + plural(components, "component"));
 
@@ -65,19 +86,32 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
   if (!data && records > 0)
     return refuse("has " + plural(records, "record") + " at a null pointer");
 
-  if (!firstRecords) {
-    firstRecords = input.fields.size();
-    input.setRecords("", records);
-  }
-  add(std::move(field), *input.recordsOf(""), data, strideBytes);
+  if (!first)
+    input.setRecords(group, records);
+  const Domain &set = *input.recordsOf(group);
+  add(std::move(field), set, placeOf(set, data, strideBytes));
   return {};
 }
 
-void OpenStep::add(Field field, const Domain &set, const void *data,
-                   uint64_t strideBytes) {
-  input.add(std::move(field), set,
-            {strideBytes, std::vector(set.patches.size(),
-                                      static_cast<const std::byte *>(data))});
+void OpenStep::add(Field field, const Domain &set, FieldInput place) {
+  mayBePut.set(std::hash<std::string_view>()(field.name) % mayBePut.size());
+  for (std::string_view above = parentOf(field.name);
+       !above.empty() && !groups.contains(above); above = parentOf(above))
+    groups.emplace(above);
+  if (set.group)
+    firstRecords.try_emplace(*set.group, input.fields.size());
+  input.add(std::move(field), set, std::move(place));
+}
+
+void OpenStep::addEarlier(const Part &copy) {
+  const Field &field = copy.fields[0];
+  if (!checkNew(field.name))
+    return;
+  Domain set = copy.setOf(0);
+  // They are no longer the same records, so no operator may read it with them.
+  if (set.group && firstOf(*set.group) && set != *input.recordsOf(*set.group))
+    set.group.reset();
+  add(field, set, FieldInput::packed(copy.columns[0], field, set));
 }
 
 Status OpenStep::addPatch(const std::string &name, ScalarType type,
@@ -103,7 +137,7 @@ Status OpenStep::addPatch(const std::string &name, ScalarType type,
                   " at a null pointer");
   gridBytes += domain.cellsInMemory() * sizeOf(type);
   if (!earlier) {
-    add({name, type}, domain, data, sizeOf(type));
+    add({name, type}, domain, placeOf(domain, data, sizeOf(type)));
     return {};
   }
   ScalarType firstType = input.fields[*earlier].type;
@@ -131,7 +165,8 @@ Status OpenStep::addArray(const std::string &name, ScalarType type,
   if (!data && count > 0)
     return refuseField(name, "has " + plural(count, "element") +
                                  " at a null pointer");
-  add({name, type}, Domain::ofLength(count), data, sizeOf(type));
+  Domain set = Domain::ofLength(count);
+  add({name, type}, set, placeOf(set, data, sizeOf(type)));
   return {};
 }
 
@@ -140,22 +175,69 @@ Status OpenStep::addAttribute(const std::string &name, ScalarType type,
   auto refuse = [&](const std::string &why) {
     return Error{"the attribute " + quote(name) + " " + why};
   };
-  if (Status named = checkName("attribute", name); !named)
+  const Attribute *earlier = held.find(name);
+  if (Status named = earlier ? Status() : checkAttributeName(name); !named)
     return named;
   if (name == "step" || name == "complete")
     return refuse("has a name that step files reserve");
-  if (std::ranges::find(attributes, name, &Attribute::name) != attributes.end())
-    return refuse("was already put in this step");
-  if (attributes.size() == maxAttributes)
-    return refuse("is one more than the limit of " +
-                  plural(maxAttributes, "attribute"));
   if (values > maxAttributeBytes / sizeOf(type))
     return refuse("is larger than the limit of " +
                   plural(maxAttributeBytes, "byte"));
   if (!value && values > 0)
     return refuse("has its value at a null pointer");
-  attributes.push_back({name, type, copyBytes(value, values * sizeOf(type))});
+  ByteSpan bytes(static_cast<const std::byte *>(value), values * sizeOf(type));
+  auto isSame = [&](const Attribute &other) {
+    return other.type == type && std::ranges::equal(other.value, bytes);
+  };
+  auto copy = [&] {
+    return Attribute{name, type, {bytes.begin(), bytes.end()}};
+  };
+
+  const std::vector<Attribute> &lasting = held.lasting->sorted,
+                               &changing = held.changing->sorted;
+  size_t place = 0;
+  if (earlier) {
+    isRepeated.resize(lasting.size() + changing.size());
+    place = held.changing->find(name)
+                ? lasting.size() + (earlier - changing.data())
+                : earlier - lasting.data();
+  }
+  auto own = attributes.find(name);
+  if (const Attribute *put = own != attributes.end()        ? &own->second
+                             : earlier && isRepeated[place] ? earlier
+                                                            : nullptr)
+    // Code that puts a field's patches one by one may describe it each time.
+    return isSame(*put) && !parentOf(name).empty()
+               ? Status()
+               : refuse("was already put in this step, as " +
+                        put->describeValue() + ", and is now " +
+                        copy().describeValue());
+  if (earlier && isSame(*earlier)) {
+    isRepeated[place] = true;
+    return {};
+  }
+  if (!earlier &&
+      lasting.size() + changing.size() + addedAttributes == maxAttributes)
+    return refuse("is one more than the limit of " +
+                  plural(maxAttributes, "attribute"));
+  uint64_t growth = bytes.size() -
+                    std::min(bytes.size(), earlier ? earlier->value.size() : 0);
+  if (held.lasting->valueBytes + held.changing->valueBytes + addedBytes +
+          growth >
+      maxBytesOfAttributes)
+    return refuse("would make the attributes larger than the limit of " +
+                  formatBytes(maxBytesOfAttributes));
+  addedAttributes += earlier ? 0 : 1;
+  addedBytes += growth;
+  attributes.emplace(name, copy());
   return {};
+}
+
+std::vector<Attribute> OpenStep::takeAttributes() {
+  std::vector<Attribute> list;
+  for (auto &[name, attribute] : std::exchange(attributes, {}))
+    list.push_back(std::move(attribute));
+  return list;
 }
 
 } // namespace ds

@@ -2,14 +2,19 @@
 #pragma once
 
 #include "runtime/model/BlockInput.h"
+
 #include <bitset>
+#include <map>
+#include <set>
 
 namespace ds {
 
 class OpenStep {
 public:
-  OpenStep(int64_t step, int32_t rank, size_t likelyFields)
-      : step(step), rank(rank) {
+  /// `held` are the attributes that earlier steps have left.
+  OpenStep(int64_t step, int32_t rank, size_t likelyFields,
+           Attributes held = {})
+      : step(step), rank(rank), held(std::move(held)) {
     input.fields.reserve(likelyFields);
     input.inputs.reserve(likelyFields);
   }
@@ -23,22 +28,32 @@ public:
                   uint64_t count);
   Status addAttribute(const std::string &name, ScalarType type,
                       const void *value, uint64_t values);
+  /// Adds the one field of `copy`, unless this step has taken its name.
+  void addEarlier(const Part &copy);
+  /// By name, and without those that are just as they were held.
+  std::vector<Attribute> takeAttributes();
 
   int64_t step;
   BlockInput input; ///< The fields, where they lie in the application's arrays.
-  std::vector<Attribute> attributes;
 
 private:
-  std::optional<size_t> find(const std::string &name) const;
-  Status checkNew(const std::string &name);
-  void add(Field field, const Domain &set, const void *data,
-           uint64_t strideBytes);
+  std::optional<size_t> find(std::string_view name) const;
+  Status checkNew(const std::string &name) const;
+  /// The first field of the group's records; null if there is none yet.
+  const Field *firstOf(const std::string &group) const;
+  void add(Field field, const Domain &set, FieldInput place);
 
   int32_t rank;
   /// Marks the hashes of the fields' names, so that a new one needs no search.
   std::bitset<4096> mayBePut;
-  std::optional<size_t> firstRecords;
+  std::set<std::string, std::less<>> groups; ///< At any depth.
+  std::map<std::string, size_t, std::less<>> firstRecords;
   uint64_t gridBytes = 0;
+
+  Attributes held;
+  std::vector<bool> isRepeated; ///< For each that is held.
+  std::map<std::string, Attribute> attributes;
+  uint64_t addedAttributes = 0, addedBytes = 0;
 };
 
 } // namespace ds

@@ -172,6 +172,7 @@ Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
 
 Status Tap::write(StreamPosition &stream, OpenStep step) {
   lastStep = stream.lastStep = step.step;
+  Status kept = stream.lasting.exchange(step);
   const BlockInput &input = step.input;
   stream.lastFields = input.fields.size();
   std::shared_lock lock = hold(stream);
@@ -183,7 +184,7 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
               .writer = writer,
               .seen = input.records(),
               .inputBytes = input.ownedBytes(),
-              .attributes = std::move(step.attributes)};
+              .attributes = input.attributes};
   block.times.between =
       std::chrono::nanoseconds(stream.began -
                                stream.lastEnded.value_or(stream.began))
@@ -191,7 +192,7 @@ Status Tap::write(StreamPosition &stream, OpenStep step) {
   Status written = route(std::move(block), input, stream);
   stream.loans.takeBack(link.get());
   stream.lastEnded = Clock::now();
-  return written;
+  return written ? kept : written;
 }
 
 Status Tap::route(Block block, const BlockInput &input,
@@ -203,13 +204,18 @@ Status Tap::route(Block block, const BlockInput &input,
     bool withGhosts = mayReadGhosts(block.stream);
     return writeToLog(std::move(block), input, withGhosts, stream.began);
   }
-  TapWork work = link->claim(block.stream, input.layout(), block.step);
+  Layout layout = input.layout();
+  TapWork work = link->claim(block.stream, layout, block.step);
   if (work.isIdle()) {
     block.times.blocked = nanosecondsSince(stream.began);
     link->announce(std::move(block), message::Dropped{});
     return {};
   }
-  work.needsGhosts |= stream.loans.holdsAnyOf(input);
+  // A cell's face may be a ghost of the staggered grid, even with no stencil.
+  work.needsGhosts |= stream.loans.holdsAnyOf(input) ||
+                      std::ranges::any_of(layout, [](const StridedField &each) {
+                        return each.space.staggered != 0;
+                      });
   if (work.kernel)
     if (std::optional<Status> offered = offer(block, input, work, stream))
       return *offered;
@@ -316,8 +322,7 @@ bool Tap::filter(Block &block, const BlockInput &input,
                  const TapWork &work) const {
   std::vector<std::optional<Error>> faults =
       writeOutputs(*work.kernel,
-                   {.attributes = block.attributes,
-                    .step = block.step,
+                   {.step = block.step,
                     .rank = rank,
                     .block = &input,
                     .threads = config.tap.threads},
@@ -339,7 +344,7 @@ Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
   if (link && (!link->attached() || isCheckpoint(block.stream)))
     (void)link->logHeldBlocks();
   block.parts.push_back(input.borrow(withGhosts));
-  block.parts.back().characterize();
+  block.parts.back().characterize(block.attributes);
   // A stager on another host sees only what has reached the file server.
   Expected<uint64_t> offset =
       log->append(block, link && link->attached() && !link->sameHost());

@@ -3,8 +3,8 @@
 
 #include "runtime/journal/LastStep.h"
 #include "runtime/tap/ContactWatch.h"
+#include "runtime/tap/Lasting.h"
 #include "runtime/tap/Loans.h"
-#include "runtime/tap/OpenStep.h"
 #include "runtime/tap/ResendQueue.h"
 #include "runtime/tap/StagerLink.h"
 
@@ -22,6 +22,7 @@ struct StreamPosition {
   uint64_t lender = 0; ///< Which of the tap's links made the loans.
   size_t lastFields = 0;
   Loans loans;
+  Lasting lasting;
   Instant began;
   std::optional<Instant> lastEnded;
 };

@@ -112,7 +112,7 @@ TEST(Malformed, NamesThatWouldLeaveTheOutputFolder) {
     blocks[0].stream = name;
     blocks[1].parts[0].service.name = name;
     blocks[2].parts[0].fields[0].name = name;
-    blocks[3].attributes = {{name}};
+    blocks[3].attributes = {Attribute{name}};
     for (const Block &block : blocks) {
       message::Offer offer{block, message::Dropped(), {0}};
       EXPECT_FALSE(message::SchemaTable().restore(offer)) << name;

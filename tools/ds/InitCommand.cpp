@@ -1,5 +1,6 @@
 #include "runtime/exec/CompileWorker.h"
 #include "runtime/journal/RunHistory.h"
+#include "runtime/model/Paths.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
@@ -84,11 +85,13 @@ Expected<InitTemplate> chooseTemplate(const Path &data,
   Expected<CheckedProgram> checked = CompileWorker().check(
       {"first", {{"first", {operatorFile, starter->source}}}});
   return checked && checked->facts[0].inputs.size() == 1 &&
-                 std::ranges::any_of(steps->at(stream).fields,
-                                     [&](const FieldEntry &each) {
-                                       return each.field.name ==
-                                              checked->facts[0].inputs[0];
-                                     })
+                 std::ranges::any_of(
+                     steps->at(stream).fields,
+                     [&](const FieldEntry &each) {
+                       const std::string &input = checked->facts[0].inputs[0];
+                       return each.field.name ==
+                              childOf(groupOf(each.field.name), input);
+                     })
              ? starter
              : templateFor(stream, steps->at(stream), /*renames=*/true);
 }

@@ -76,7 +76,8 @@ struct ApplyCommand {
     addOption(app, "--input NAME", input.name,
               "The stream or service to read, if logs or folders hold several");
     addOption(app, "--group PATH", input.options.group,
-              "Where the datasets are in each HDF5 file");
+              "The group to take, or where the datasets are in another "
+              "program's HDF5 file");
     app.add_flag(
         "--grids", input.options.allGrids,
         "Read datasets of one or two dimensions as grids, not records");

@@ -101,7 +101,7 @@ struct SettingOptions {
 struct PushCommand {
   ServiceOptions service;
   SettingOptions settings;
-  std::string output;
+  std::string output, group;
   bool paused = false, keepsAll = false;
 
   void addOptions(CLI::App &app) {
@@ -113,6 +113,7 @@ struct PushCommand {
         ->required();
     addOption(app, "--input NAME", service.input,
               "The stream to read, if the job has several");
+    addOption(app, "--group NAME", group, "Take only this group's fields");
     service.addOptions(app);
     settings.addOptions(app);
     app.add_flag("--keep-all", keepsAll, "Store every field again")
@@ -126,12 +127,15 @@ struct PushCommand {
         parsed ? loadOperators(parsed->operators, {}) : parsed.error();
     if (!operators)
       return fail(operators.error());
+    Expected<std::string> taken = group.empty() ? group : parseGroup(group);
+    if (!taken)
+      return fail(taken.error());
     Reconfiguration target{service.name};
     if (std::optional<int> status = steerStage(output, target))
       return *status;
     message::Push push{
         {target.service, std::move(*operators), parsed->bindings, parsed->keep,
-         "", parsed->slice},
+         "", parsed->slice, "", *taken},
         service.input,
         {target.service,
          paused ? Reconfiguration::Action::Pause : Reconfiguration::Action::Set,

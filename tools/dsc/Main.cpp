@@ -26,7 +26,7 @@ const std::map<std::string, Stage> stages = {{"ds", Stage::Dialect},
 
 struct Options {
   std::vector<std::string> operators, assignments, bindings;
-  std::string emit, cpu, triple, against, output;
+  std::string emit, cpu, triple, against, group, output;
   std::optional<Pattern> pattern;
   bool explain = false;
   bool listStandard = false;
@@ -66,6 +66,7 @@ Expected<ServiceProgram> loadProgram(const Options &options) {
   if (!sources)
     return sources.error();
   ServiceProgram program{sources->back().name, *sources};
+  program.group = options.group;
   for (const std::string &text : options.bindings) {
     size_t equals = text.find('=');
     if (equals == std::string::npos || equals + 1 == text.size())
@@ -97,23 +98,26 @@ Expected<std::string> checkEach(const ServiceProgram &program) {
 }
 
 Expected<Layout> readLayout(const std::string &path,
-                            const BoundService &service) {
+                            const ServiceProgram &program) {
   Expected<InputFile> file = InputFile::open(path);
-  if (!file)
-    return file.error();
-  for (const BoundOperator &bound : service.chain) {
+  Expected<StepReader> reader = file ? StepReader::open(*file) : file.error();
+  if (!reader)
+    return reader.error();
+  Layout layout =
+      reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank).layout();
+  Expected<BoundService> service = bindService(program, layout);
+  if (!service)
+    return service.error();
+  for (const BoundOperator &bound : service->chain) {
     for (const Variable *attribute : bound.op->attributes) {
-      Status fits =
-          checkAttribute(bound.op->fieldOf(*attribute), file->attributes);
+      auto fits = findAttribute(bound.op->fieldOf(*attribute), file->attributes,
+                                service->group);
       if (!fits)
         return errorAt(bound.op->sources.origin(attribute->location),
                        fits.error().message);
     }
   }
-  Expected<StepReader> reader = StepReader::open(*file);
-  if (!reader)
-    return reader.error();
-  return reader->page(file->blocks.empty() ? 0 : file->blocks[0].rank).layout();
+  return layout;
 }
 
 Expected<KernelRequest> makeRequest(const Options &options,
@@ -141,7 +145,7 @@ Expected<KernelRequest> makeRequest(const Options &options,
     return service.error();
   Expected<Layout> layout = options.against.empty()
                                 ? declaredLayout(*service)
-                                : readLayout(options.against, *service);
+                                : readLayout(options.against, checked->program);
   if (!layout)
     return layout.error();
   request.layout = *layout;
@@ -209,9 +213,14 @@ int main(int argc, char **argv) {
   app.add_flag("--explain", options.explain,
                "Say what is read, fused, vectorized and checked")
       ->excludes(emit);
-  app.add_option("--against", options.against,
-                 "Bind the inputs to this HDF5 file's fields")
-      ->type_name("FILE.h5");
+  CLI::Option *against =
+      app.add_option("--against", options.against,
+                     "Bind the inputs to this HDF5 file's fields")
+          ->type_name("FILE.h5");
+  app.add_option("--group", options.group,
+                 "Take only this group of a step file")
+      ->type_name("NAME")
+      ->needs(against);
   app.add_option("--bind", options.bindings, "Read an input from other fields")
       ->type_name("INPUT=FIELD[,FIELD...]")
       ->allow_extra_args(false);

@@ -39,6 +39,8 @@ class Array:
 class StoredFields(Mapping[str, NDArray[Any]]):
     """Fields that know their kind, which their shape does not tell."""
 
+    attrs: dict[str, Any]
+
     @abstractmethod
     def kind(self, name: str) -> str: ...
 
@@ -118,7 +120,7 @@ def _patch(name: str, grid: Grid) -> Put:
     return Put(name, "grid", array, axes=[tuple(int64(n).value for n in axis) for axis in axes])
 
 
-def _field(name: str, value: Any) -> Iterator[Put]:
+def _field(name: str, value: Any, is_grid: bool = False) -> Iterator[Put]:
     if not isinstance(name, str):
         raise Error(f"a field's name must be text, not {name!r}")
     if isinstance(value, Grid):
@@ -132,7 +134,9 @@ def _field(name: str, value: Any) -> Iterator[Put]:
     elif (array := _numbers(name, value)).ndim == 0:
         raise Error(f"{name!r} is one value, and so belongs among the attributes")
     else:
-        yield _records(name, array) if array.ndim <= 2 else _patch(name, Grid(array))
+        yield (
+            _records(name, array) if array.ndim <= 2 and not is_grid else _patch(name, Grid(array))
+        )
 
 
 def _stored(name: str, fields: StoredFields) -> Iterator[Put]:
@@ -146,7 +150,28 @@ def _stored(name: str, fields: StoredFields) -> Iterator[Put]:
         yield _patch(name, Grid(cells, shape=array.shape, offset=offset))
 
 
-def describe(fields: Fields, attrs: Attributes | None) -> list[Put]:
+def named_axes(attrs: Attributes | None) -> dict[str, list[str]]:
+    """The `dimensions` of each field that has that attribute."""
+    return {
+        name.removesuffix("/dimensions"): text.replace(",", " ").split()
+        for name, text in (attrs or {}).items()
+        if isinstance(text, str) and str(name).endswith("/dimensions")
+    }
+
+
+def attribute_value(values: NDArray[Any]) -> Any:
+    if values.dtype.kind == "S":
+        # HDF5 has no empty string, and stores a null for one.
+        return values.tobytes().rstrip(b"\0").decode(errors="surrogateescape")
+    return values[0] if len(values) == 1 else values
+
+
+def describe(
+    fields: Fields, attrs: Attributes | None, earlier_axes: Mapping[str, list[str]] | None = None
+) -> list[Put]:
+    """An array whose axes are named, here or earlier, is a grid, and so is each axis."""
+    axes = {**(earlier_axes or {}), **named_axes(attrs)}
+    coordinates = {axis for names in axes.values() for axis in names}
     puts: list[Put] = []
     if isinstance(fields, np.ndarray):
         if not fields.dtype.names or fields.ndim != 1:
@@ -155,9 +180,15 @@ def describe(fields: Fields, attrs: Attributes | None) -> list[Put]:
     elif isinstance(fields, StoredFields):
         for name in fields:
             puts += _stored(name, fields)
+        # Packed values mean nothing without them.
+        own = {name: value for name, value in fields.attrs.items() if "/" in name}
+        attrs = {**own, **(attrs or {})}
     else:
         for name, value in fields.items():
-            puts += _field(name, value)
+            if name in axes:
+                puts += _field(name, value, len(axes[name]) == np.ndim(value))
+            else:
+                puts += _field(name, value, name in coordinates and np.ndim(value) == 1)
     for name, value in (attrs or {}).items():
         if isinstance(value, str):
             value = value.encode(errors="surrogateescape")

@@ -18,7 +18,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._fields import DTYPES, Attributes, Fields, StoredFields, assignments, describe
+from ._fields import (
+    DTYPES,
+    Attributes,
+    Fields,
+    StoredFields,
+    assignments,
+    attribute_value,
+    describe,
+)
 from ._native import Error, Handle, StrPath, installed, int64
 
 Bindings = Mapping[str, str | Sequence[str]]
@@ -105,6 +113,8 @@ class Result(dict[str, NDArray[Any]]):
     params: Mapping[str, Any]
     """Those that this call used."""
     signals: list[str]
+    attrs: dict[str, Any]
+    """Those that a step file would have, such as `attrs["T/units"]`."""
 
 
 class Chain(Handle):
@@ -143,6 +153,8 @@ class Chain(Handle):
                     f"a stencil needs the ghost cells that {name!r} was put with, and a step is "
                     "read without them; use `ds apply`, or give a ds.Grid"
                 )
+        if isinstance(fields, Result):
+            attrs = {**fields.attrs, **(attrs or {})}
         puts = describe(fields, attrs)
         members = "name", "kind", "type", "address", "count", "components", "stride", "axes"
         described = [{member: getattr(put, member) for member in members} for put in puts]
@@ -157,6 +169,7 @@ class Chain(Handle):
             self._next_step = step + 1
         result = Result((name, reply.array(array)) for name, array in reply.json["fields"])
         result.params, result.signals = used, reply.json.get("signals", [])
+        result.attrs = {n: attribute_value(reply.array(v)) for n, v in reply.json["attributes"]}
         result.features = _by_name(
             [
                 (op, name, {key: reply.value(value) for key, value in statistics.items()})
@@ -172,6 +185,7 @@ def compile(
     bind: Bindings | None = None,
     keep: Sequence[str] | None = None,
     slice: str | None = None,
+    group: str | None = None,
 ) -> Chain:
     """Checks and fuses operators, each `std:NAME`, a file or source text.
 
@@ -186,5 +200,6 @@ def compile(
                 "bind": {name: as_list(fields) for name, fields in (bind or {}).items()},
                 "keep": None if keep is None else as_list(keep),
                 "slice": slice,
+                "group": group,
             }
         )

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fields import DTYPES, StoredFields
+from ._fields import DTYPES, StoredFields, attribute_value
 from ._native import (
     ERR_STATE,
     MAX_DIMS,
@@ -135,10 +135,7 @@ class Step(Handle, StoredFields):
         values = np.empty(attr.count, DTYPES[attr.type])
         arguments = attr.name, attr.type, _address(values), c_size_t(attr.count)
         read_library().call("ds_get_attr", self._handle, *arguments)
-        if values.dtype.kind == "S":
-            # HDF5 has no empty string, and stores a null for one.
-            return values.tobytes().rstrip(b"\0").decode(errors="surrogateescape")
-        return values[0] if attr.count == 1 else values
+        return attribute_value(values)
 
     def kind(self, name: str) -> str:
         """One of "records", "array" and "grid"."""
@@ -150,6 +147,9 @@ class Step(Handle, StoredFields):
 
     def _patches_among_holes(self, name: str) -> list[tuple[range, ...]] | None:
         return self._patches.get(name)
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        return np.dtype(DTYPES[self._fields[name].type])
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Without the components."""

@@ -2,11 +2,27 @@
 
 import os
 from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Any
 
-from ._fields import Attributes, Fields
+from ._fields import Attributes, Fields, describe
 from ._native import ERR_STATE, Communicator, Error
 from ._reading import Reader, Step
 from ._writing import Tap
+
+
+def _passed_on(step: Step, fields: Fields) -> dict[str, Any]:
+    """A field that comes back with its type is taken to mean what it did."""
+    same = set()
+    for put in describe(fields, None):
+        if put.name in step and put.memory.dtype == step.dtype(put.name):
+            same |= {put.name, *map(str, PurePosixPath(put.name).parents)}
+    gone = {str(p) for name in step for p in (name, *PurePosixPath(name).parents)} - same - {"."}
+    return {
+        name: value
+        for name, value in step.attrs.items()
+        if gone.isdisjoint(map(str, PurePosixPath(name).parents))
+    }
 
 
 def run_stage(
@@ -25,4 +41,4 @@ def run_stage(
         if result is not None:
             fields, attrs = result if isinstance(result, tuple) else (result, {})
             with Tap(comm) as tap:
-                tap.open("stage").write(step.number, fields, {**step.attrs, **attrs})
+                tap.open("stage").write(step.number, fields, {**_passed_on(step, fields), **attrs})

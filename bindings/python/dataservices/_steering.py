@@ -42,12 +42,13 @@ class Job:
         bind: Bindings | None = None,
         keep: Sequence[str] | None = None,
         slice: str | None = None,
+        group: str | None = None,
         place: str | None = None,
         every: int | None = None,
         paused: bool = False,
     ) -> str:
         """Adds a service, or replaces its operators: each `std:NAME`, a file or source text."""
-        settings = {"input": input, "slice": slice, "place": place, "every": every}
+        settings = {"input": input, "slice": slice, "group": group, "place": place, "every": every}
         options = [f"--{key}={value}" for key, value in settings.items() if value is not None]
         options += (f"-D{text}" for text in assignments(params or {}))
         options += (f"--bind={name}={','.join(as_list(to))}" for name, to in (bind or {}).items())

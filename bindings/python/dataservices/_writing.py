@@ -11,7 +11,7 @@ from ctypes import byref, c_size_t, c_void_p
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fields import Attributes, Fields, Put, describe
+from ._fields import Attributes, Fields, Put, describe, named_axes
 from ._native import Box, Communicator, Error, Handle, StrPath, encode, int64, tap_library
 
 _LAUNCHERS = (
@@ -101,13 +101,14 @@ class Stream:
     def __init__(self, tap: Tap, handle: c_void_p) -> None:
         self._tap, self._handle = tap, handle
         self._lock = threading.Lock()
+        self._axes: dict[str, list[str]] = {}
 
     def write(self, step: int, fields: Fields, attrs: Attributes | None = None) -> None:
         """Writes this rank's block. The arrays may be reused on return.
 
         If a field is refused, nothing is written, and the step may be tried again.
         """
-        puts, library = describe(fields, attrs), tap_library()
+        puts, library = describe(fields, attrs, self._axes), tap_library()
         with self._lock:
             library.call("ds_begin", self._handle, int64(step))
             try:
@@ -116,6 +117,7 @@ class Stream:
             except BaseException:
                 library.call("ds_cancel", self._handle)
                 raise
+            self._axes |= named_axes(attrs)
             library.call("ds_end", self._handle)
 
     def _put(self, put: Put) -> None:

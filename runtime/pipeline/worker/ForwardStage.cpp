@@ -5,6 +5,8 @@
 #include "runtime/support/Warnings.h"
 #include "runtime/tap/Tap.h"
 
+#include <algorithm>
+
 namespace ds {
 namespace {
 
@@ -24,16 +26,27 @@ public:
     Expected<Part> whole = spill.copy(reader->page(std::nullopt));
     if (Status read = whole ? reader->pagesWereRead() : whole.error(); !read)
       return read.error();
-    OpenStep step(work.task.step, /*rank=*/0, file.fields.size());
-    step.input = BlockInput(*whole);
-    step.attributes = file.attributes;
 
     // A tap's steps must rise.
     if (tap && work.task.step <= stream.lastStep)
       hangUp();
-    Status sent = tap ? Status() : connect();
-    if (sent)
-      sent = tap->write(stream, std::move(step));
+    if (Status connected = tap ? Status() : connect(); !connected)
+      return connected.error();
+    // Each file has all its attributes, so none may last from the one before.
+    if (std::vector<Attribute> held = stream.lasting.attributes().all();
+        std::ranges::any_of(held, [&](const Attribute &each) {
+          return !file.attributes.find(each.name);
+        }))
+      stream.lasting = {};
+    OpenStep step(work.task.step, /*rank=*/0, file.fields.size(),
+                  stream.lasting.attributes());
+    step.input = BlockInput(*whole, {});
+    for (const auto &[attribute, type, value] : file.attributes.all())
+      if (Status added = step.addAttribute(attribute, type, value.data(),
+                                           value.size() / sizeOf(type));
+          !added)
+        return added.error();
+    Status sent = tap->write(stream, std::move(step));
     if (sent = sent ? tap->flush() : sent; !sent)
       return sent.error();
     return WorkResult{.summary = file.summary(name)};

@@ -1,18 +1,13 @@
 // Puts the fields of two step files in one.
+#include "runtime/model/Paths.h"
 #include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <set>
 
 namespace ds {
 namespace {
-
-std::optional<uint64_t> recordsIn(const InputFile &file) {
-  auto found =
-      std::ranges::find(file.fields, FieldKind::Records, &InputField::kind);
-  return found == file.fields.end() ? std::nullopt
-                                    : std::optional<uint64_t>(found->shape[0]);
-}
 
 void divideRecordsAs(const InputFile &model, InputFile &file) {
   for (InputField &field : file.fields)
@@ -31,12 +26,18 @@ public:
   Expected<WorkResult> perform(const Assignment &work) override {
     const InputFile &first = work.inputs[0];
     InputFile second = work.inputs[1];
-    std::optional<uint64_t> counts[] = {recordsIn(first), recordsIn(second)};
-    if (!isApart && counts[0] && counts[1] && counts[0] != counts[1])
-      return Error{quote(names[0]) + " has " + plural(*counts[0], "record") +
-                   " and " + quote(names[1]) + " has " +
-                   std::to_string(*counts[1]) +
-                   "; if they are not the same ones, write join = \"apart\""};
+    for (const InputField &field : second.fields)
+      if (auto like =
+              std::ranges::find(first.fields, field.group, &InputField::group);
+          !isApart && field.group && like != first.fields.end() &&
+          like->shape != field.shape)
+        return Error{
+            quote(names[0]) + " has " + plural(like->shape[0], "record") +
+            (field.group->empty() ? "" : " of " + quote(*field.group)) +
+            " and " + quote(names[1]) + " has " +
+            std::to_string(field.shape[0]) +
+            "; if they are not the same ones, write join = \"apart\""};
+    Attributes attributes = joinAttributes(first, second);
     // The same records may be divided differently among the ranks.
     if (!isApart)
       divideRecordsAs(first, second);
@@ -60,8 +61,7 @@ public:
       for (size_t i = 0; i < added.fields.size(); ++i) {
         Field field = added.fields[i];
         Domain set = added.setOf(i);
-        if (isApart || first.find(field.name))
-          field.name = names[1] + "." + field.name;
+        field.name = joinedName(first, field.name);
         if (isApart)
           set.group.reset();
         both.add(field, set, added.inputs[i]);
@@ -72,19 +72,44 @@ public:
           return read.error();
       if (!part)
         return part.error();
-      Block &block = blocks.emplace_back(Block{.step = work.task.step,
-                                               .rank = rank,
-                                               .seen = part->records(),
-                                               .attributes = first.attributes,
-                                               .parts = {std::move(*part)}});
-      // Of two with one name, the first is stored.
-      std::ranges::copy(second.attributes,
-                        std::back_inserter(block.attributes));
+      blocks.push_back({.step = work.task.step,
+                        .rank = rank,
+                        .seen = part->records(),
+                        .attributes = attributes,
+                        .parts = {std::move(*part)}});
     }
     return work.store(std::move(blocks));
   }
 
 private:
+  /// The name of one of the second's fields. It stays in its group.
+  std::string joinedName(const InputFile &first,
+                         const std::string &name) const {
+    bool clashes =
+        std::ranges::any_of(first.fields, [&](const InputField &own) {
+          return isWithin(name, own.field.name) ||
+                 isWithin(own.field.name, name);
+        });
+    std::string_view group = groupOf(name);
+    size_t start = group.empty() || first.find(group) ? 0 : group.size() + 1;
+    return isApart || clashes ? std::string(name).insert(start, names[1] + ".")
+                              : name;
+  }
+
+  /// Of two with one name, the first's is stored.
+  Attributes joinAttributes(const InputFile &first,
+                            const InputFile &second) const {
+    std::vector<Attribute> all = first.attributes.all();
+    for (Attribute &each : second.attributes.all()) {
+      std::string owner(parentOf(each.name));
+      if (second.find(owner))
+        each.name = childOf(joinedName(first, owner), leafOf(each.name));
+      if (second.find(owner) || !first.find(owner))
+        all.push_back(std::move(each));
+    }
+    return Attributes(std::move(all));
+  }
+
   const std::string names[2];
   const bool isApart;
 };

@@ -1,5 +1,7 @@
 #include "runtime/pipeline/worker/PluginStep.h"
 
+#include "runtime/model/Paths.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -60,11 +62,10 @@ Status PluginStep::get(const std::string &name, ds_values &values,
 
 void PluginStep::getAttribute(const std::string &name,
                               ds_values &values) const {
-  auto found = std::ranges::find(input.attributes, name, &Attribute::name);
-  values = found == input.attributes.end()
-               ? ds_values{DS_F64, nullptr, 0, 1}
-               : ds_values{ds_type(found->type), found->value.data(),
-                           found->count(), 1};
+  const Attribute *found = input.attributes.find(name);
+  values = !found ? ds_values{DS_F64, nullptr, 0, 1}
+                  : ds_values{ds_type(found->type), found->value.data(),
+                              found->count(), 1};
 }
 
 PluginStep::Column *PluginStep::findPut(const std::string &name) {
@@ -90,7 +91,8 @@ Status PluginStep::putRecords(const std::string &name, ScalarType type,
   for (uint64_t i = 0; !isPacked && i < count; ++i)
     std::memcpy(values->data() + i * recordBytes, from + i * strideBytes,
                 recordBytes);
-  columns.push_back({field, Domain::ofLength(count, ""), values});
+  columns.push_back(
+      {field, Domain::ofLength(count, std::string(groupOf(name))), values});
   return {};
 }
 
@@ -153,10 +155,13 @@ Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
 }
 
 Expected<Block> PluginStep::finish() {
+  auto isKept = [&](const InputField &field) {
+    return keepsTheRest || std::ranges::count(kept, &field) > 0;
+  };
   for (const InputField &field : input.fields) {
     bool isRecords = field.kind == FieldKind::Records;
     if (findPut(field.field.name) || !(isRecords || comm.isLead()) ||
-        !(keepsTheRest || std::ranges::count(kept, &field) > 0))
+        !isKept(field))
       continue;
     Expected<Column> column = keptColumn(field);
     if (!column)
@@ -181,15 +186,28 @@ Expected<Block> PluginStep::finish() {
     part.columns.push_back(column.values->data());
   }
   part.computeChecksums();
-  Block block{.step = checker.step,
-              .rank = int32_t(comm.ownRank()),
-              .ranks = int32_t(comm.size()),
-              .seen = part.records(),
-              .attributes = checker.attributes,
-              .parts = {std::move(part)}};
+  // A field that is put back with its type is taken to mean what it did.
+  std::vector<std::string> made;
+  for (const Field &field : part.fields)
+    if (const InputField *given = input.find(field.name);
+        !given || given->field != field)
+      made.push_back(field.name);
+  std::vector<std::string> after = transformed(part.fields, &Field::name);
+  for (const InputField &field : input.fields)
+    if (!findPut(field.field.name) && isKept(field))
+      after.push_back(field.field.name);
+  FieldChanges changes = FieldChanges::between(
+      transformed(input.fields, [](auto &each) { return each.field.name; }),
+      after, std::move(made));
   // Of two with one name, the first is stored.
-  std::ranges::copy(input.attributes, std::back_inserter(block.attributes));
-  return block;
+  std::vector<Attribute> attributes = checker.takeAttributes();
+  appendAll(attributes, changes.applyTo(input.attributes, {}).all());
+  return Block{.step = checker.step,
+               .rank = int32_t(comm.ownRank()),
+               .ranks = int32_t(comm.size()),
+               .seen = part.records(),
+               .attributes = Attributes(std::move(attributes)),
+               .parts = {std::move(part)}};
 }
 
 } // namespace ds

@@ -34,12 +34,15 @@ bool Control::noteLayout(const std::string &stream, const Layout &layout) {
 }
 
 Status Control::checkPlace(const Reconfiguration &reconfiguration,
-                           const std::string &stream) {
+                           const std::string &stream,
+                           const std::string &group) {
   if (reconfiguration.place &&
       reconfiguration.place->kind == Placement::Split &&
-      !std::ranges::all_of(layouts[stream], hasOnlyRecords))
+      !std::ranges::all_of(layouts[stream], [&](const Layout &layout) {
+        return hasOneRecordSet(layout, group);
+      }))
     return Error{"cannot split " + quote(reconfiguration.service) + ": " +
-                 quote(stream) + " has grids or arrays"};
+                 quote(stream) + " has grids or arrays, or several groups"};
   return {};
 }
 
@@ -50,7 +53,11 @@ void Control::push(const message::Push &push, const Done &done) {
                       .overhead = config.tap.overhead};
   std::vector<std::string> streams = protocol.knownStreams();
   Expected<std::string> input = chooseInput(push, context.replaced, streams);
-  Status fits = input ? checkPlace(push.settings, *input) : input.error();
+  const std::string &group = push.program.group.empty() && context.replaced
+                                 ? context.replaced->program.group
+                                 : push.program.group;
+  Status fits =
+      input ? checkPlace(push.settings, *input, group) : input.error();
   if (fits && name != *input && std::ranges::count(streams, name))
     fits = Error{quote(name) + " is the name of another stream"};
   if (fits && layouts[*input].empty() && protocol.isRegrouping(*input))
@@ -108,7 +115,9 @@ void Control::amend(const Reconfiguration &reconfiguration, const Done &done) {
                        quote(reconfiguration.service) + hint}
                      .render("ds")});
   }
-  if (Status fits = checkPlace(reconfiguration, service->input); !fits)
+  if (Status fits =
+          checkPlace(reconfiguration, service->input, service->program.group);
+      !fits)
     return done({fits.error().render("ds")});
   auto proceed = [=, this](const Status &tried) {
     if (!tried)

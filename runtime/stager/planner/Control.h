@@ -38,7 +38,7 @@ public:
 
 private:
   Status checkPlace(const Reconfiguration &reconfiguration,
-                    const std::string &stream);
+                    const std::string &stream, const std::string &group);
 
   const Config &config;
   StagerProtocol &protocol;

@@ -5,7 +5,7 @@ namespace ds {
 Profile profileBlock(ServiceRunner &runner, const Block &block,
                      const std::vector<OwedService> &services) {
   Profile profile;
-  const BlockInput input(*block.raw());
+  const BlockInput input(*block.raw(), block.attributes);
   auto bytes = double(input.sizeBytes());
   for (const OwedService &owed : services) {
     const Service &service = *owed.service;
@@ -22,13 +22,15 @@ Profile profileBlock(ServiceRunner &runner, const Block &block,
     options.push_back({{Placement::Stager}, 0, seconds});
     for (const OperatorSource &source : service.program.operators) {
       Expected<uint32_t> length = service.headLength(source.name);
-      if (!length || !hasOnlyRecords(input.layout()))
+      if (!length || !hasOneRecordSet(input.layout(), service.program.group))
         continue;
       auto head =
           runner.tryOut(block, input, owed.narrowedTo(service.head(*length)));
-      auto tail = head ? runner.tryOut(block, BlockInput(head->output),
-                                       owed.narrowedTo(service.tail(*length)))
-                       : std::nullopt;
+      auto tail =
+          head
+              ? runner.tryOut(block, BlockInput(head->output, block.attributes),
+                              owed.narrowedTo(service.tail(*length)))
+              : std::nullopt;
       if (tail)
         options.push_back({{Placement::Split, source.name},
                            head->processorSeconds / bytes,

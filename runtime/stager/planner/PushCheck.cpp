@@ -1,6 +1,7 @@
 #include "runtime/stager/planner/PushCheck.h"
 
 #include "runtime/exec/ServiceRunner.h"
+#include "runtime/model/Paths.h"
 #include "runtime/plan/Services.h"
 #include "runtime/support/Text.h"
 
@@ -21,6 +22,10 @@ void inheritSettings(Service &draft, const Service &old,
     draft.program.slice = old.program.slice;
     draft.program.sliceOrigin = old.program.sliceOrigin;
   }
+  if (draft.program.group.empty()) {
+    draft.program.group = old.program.group;
+    draft.program.groupOrigin = old.program.groupOrigin;
+  }
   if (!draft.program.keep) {
     draft.program.keep = old.program.keep;
     draft.program.keepOrigin = old.program.keepOrigin;
@@ -39,11 +44,16 @@ void inheritSettings(Service &draft, const Service &old,
 /// with the most fields are the ones to satisfy.
 Status checkBinds(const Service &service, const std::vector<Layout> &layouts,
                   CompileWorker &compiler) {
-  size_t mostFields = 0;
+  auto taken = [&](const Layout &layout) {
+    return std::ranges::count_if(layout, [&](const StridedField &each) {
+      return isWithin(each.field.name, service.program.group);
+    });
+  };
+  ptrdiff_t mostFields = 0;
   for (const Layout &layout : layouts)
-    mostFields = std::max(mostFields, layout.size());
+    mostFields = std::max(mostFields, taken(layout));
   for (const Layout &layout : layouts) {
-    if (layout.size() < mostFields)
+    if (taken(layout) < mostFields)
       continue;
     FusedKernel kernel = compiler.fuse({std::make_shared<Service>(service)},
                                        layout, hostTarget());

@@ -105,8 +105,8 @@ struct HeldStep {
   bool wasOverdue = false;
   /// It waits for another stream's step, which is held back.
   bool followsHeldStep = false;
+  StepSchema rawSchema; ///< Of the raw block that has the most fields.
   bool isPlanned = false, isMeasured = false, isResting = false;
-  bool hasGrids = false;
   std::set<int32_t> ranksToProfile;
 
   bool hasBlock(HeldBlock::State state) const {

@@ -85,7 +85,7 @@ KernelManager::describeJob(const Variant &variant,
     OwedService own = known.at(key);
     if (headOperators > 0) {
       if (headOperators >= own.service->facts.size() ||
-          !hasOnlyRecords(variant.layout))
+          !hasOneRecordSet(variant.layout, own.service->program.group))
         continue;
       own = own.narrowedTo(own.service->head(headOperators));
     }

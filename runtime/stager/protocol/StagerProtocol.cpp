@@ -223,7 +223,9 @@ void StagerProtocol::admit(StreamState &stream, PeerId tap,
                  .inputBytes = block.inputBytes,
                  .sentBytes = block.sizeBytes()};
   justOffered.push_back(&held);
-  step.hasGrids |= block.raw() && block.raw()->has(FieldKind::Grid);
+  if (const Part *raw = block.raw();
+      raw && raw->fields.size() > step.rawSchema.fields.size())
+    step.rawSchema = *raw;
   if (block.raw() && rank == stream.rankToSample) {
     step.ranksToProfile.insert(rank);
     stream.rankToSample.reset();

@@ -217,7 +217,9 @@ void StepDriver::advanceService(const StepView &view,
                                    view.step.number,
                                    int32_t(view.step.blocks.size())});
   }
-  bool cannotSplit = planned.headOperators > 0 && view.step.hasGrids;
+  bool cannotSplit =
+      planned.headOperators > 0 &&
+      !hasOneRecordSet(view.step.rawSchema.layout(), service->program.group);
   ServiceStep step{.service = service,
                    .step = view.step.number,
                    .params = *params,
@@ -314,9 +316,11 @@ void StepDriver::applied(const StreamPlanner &planner, HeldStep &step,
     if (!task.isOwedBy(block.rank) || task.isDone())
       continue;
     const Service &service = *planner.service(key);
-    bool done = block.outputOf(service);
+    const Part *output = block.outputOf(service);
+    bool done = output;
     step.mustKeep |= !done && held.tried.contains(key);
-    needsRaw |= !done || service.storesWhole();
+    // If every rank lacks the group, the step is kept in a log.
+    needsRaw |= !done || service.storesWhole() || !output->lacksGroup.empty();
     if (const Part *head = block.headOf(service);
         head && done && !held.copies.inLog)
       block.parts.erase(block.parts.begin() + (head - block.parts.data()));

@@ -2,6 +2,8 @@
 
 #include "runtime/journal/Log.h"
 #include "runtime/journal/RunHistory.h"
+#include "runtime/model/Encoding.h"
+#include "runtime/model/Paths.h"
 #include "runtime/store/catalog/LoggedSteps.h"
 #include "runtime/store/read/StepReader.h"
 #include "runtime/store/write/Draft.h"
@@ -15,26 +17,6 @@ namespace ds {
 namespace {
 
 bool isIndexLeftAlone = false;
-
-/// Adds a rank's elements to `ranges`, and returns their checksum.
-uint64_t addShare(FieldRanges &ranges, const Part &part, size_t column) {
-  bool hasGhosts = part.setOf(column).hasGhosts();
-  if (!part.ranges.empty() && !hasGhosts) {
-    ranges.merge(part.ranges[column]);
-    return part.checksums[column];
-  }
-  RunningChecksum owned;
-  (void)part.forEachPiece(
-      column,
-      [&](ByteSpan piece) {
-        ranges.add(part.fields[column].type, piece);
-        if (hasGhosts)
-          owned.add(piece);
-        return Status();
-      },
-      /*ownedOnly=*/true);
-  return hasGhosts ? owned.value() : part.checksums[column];
-}
 
 /// The runs' journals, each read once.
 class Journals {
@@ -107,21 +89,40 @@ FieldEntry startEntry(const StoredField &field) {
   return entry;
 }
 
-void finishEntry(StepEntry &entry, const std::vector<Attribute> &attributes) {
-  std::ranges::copy_if(attributes, std::back_inserter(entry.attributes),
-                       [](const Attribute &attribute) {
-                         return attribute.type != ScalarType::Char &&
-                                attribute.count() <= maxRangedComponents;
-                       });
+void finishEntry(StepEntry &entry, const Attributes &attributes) {
+  for (Attribute &attribute : attributes.all())
+    if (parentOf(attribute.name).empty() && !attribute.isText() &&
+        attribute.count() <= maxRangedComponents)
+      entry.attributes.push_back(std::move(attribute));
+  for (FieldEntry &each : entry.fields)
+    if (Expected<Encoding> encoding = encodingOf(attributes, each.field);
+        encoding && encoding->isPacked())
+      each.ranges.unpack(encoding->scale, encoding->offset);
   std::ranges::sort(entry.fields, {},
                     [](const FieldEntry &each) { return each.field.name; });
 }
 
-ChecksumChain addElements(FieldRanges &ranges, const AssembledField &field) {
-  ChecksumChain checksums;
-  for (const auto &[part, column] : field.shares)
-    checksums.append({addShare(ranges, *part, column), ChecksumChain::radix});
-  return checksums;
+ChecksumChain addElements(FieldRanges &ranges,
+                          const AssembledField::Share &share,
+                          ByteSpan missing) {
+  const Part &part = *share.part;
+  size_t column = share.column;
+  bool hasGhosts = part.setOf(column).hasGhosts();
+  RunningChecksum owned;
+  if (!part.ranges.empty() && !hasGhosts && missing.empty())
+    ranges.merge(part.ranges[column]);
+  else
+    (void)part.forEachPiece(
+        column,
+        [&](ByteSpan piece) {
+          ranges.add(part.fields[column].type, piece, missing);
+          if (hasGhosts)
+            owned.add(piece);
+          return Status();
+        },
+        /*ownedOnly=*/true);
+  return {hasGhosts ? owned.value() : part.checksums[column],
+          ChecksumChain::radix};
 }
 
 Expected<StepEntry> describeStepFile(const std::string &service,
@@ -139,9 +140,10 @@ Expected<StepEntry> describeStepFile(const std::string &service,
     BlockInput block = reader->page(range.rank);
     for (size_t i = 0; i < file.fields.size(); ++i) {
       RunningChecksum sum;
+      Bytes missing = missingValues(file.attributes, file.fields[i].field);
       Status read = block.read(i).forEachPiece([&](ByteSpan piece) {
         sum.add(piece);
-        entry.fields[i].ranges.add(file.fields[i].field.type, piece);
+        entry.fields[i].ranges.add(file.fields[i].field.type, piece, missing);
         return reader->pagesWereRead();
       });
       if (!read)

@@ -24,8 +24,9 @@ struct ChecksumChain {
   }
 };
 
-/// Adds the field's elements to `ranges`.
-ChecksumChain addElements(FieldRanges &ranges, const AssembledField &field);
+/// Adds a rank's elements to `ranges`.
+ChecksumChain addElements(FieldRanges &ranges,
+                          const AssembledField::Share &share, ByteSpan missing);
 
 FileStamp stampOf(const Path &path);
 /// With its parts; 0 if it is not there.
@@ -33,8 +34,9 @@ uint64_t bytesOnDisk(const Path &stepFile);
 
 /// An entry for `field`, in which nothing has been seen yet.
 FieldEntry startEntry(const StoredField &field);
-/// Sorts the fields, and takes those of `attributes` that queries can use.
-void finishEntry(StepEntry &entry, const std::vector<Attribute> &attributes);
+/// Sorts the fields, unpacks their ranges, and takes those of the step's own
+/// attributes that queries can use.
+void finishEntry(StepEntry &entry, const Attributes &attributes);
 
 /// Describes a step file by reading all of it, in bounded memory.
 Expected<StepEntry> describeStepFile(const std::string &service,

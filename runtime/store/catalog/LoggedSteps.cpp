@@ -1,6 +1,7 @@
 #include "runtime/store/catalog/LoggedSteps.h"
 
 #include "runtime/journal/Launches.h"
+#include "runtime/store/write/FileAttributes.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -80,12 +81,12 @@ Expected<StepEntry> describeLoggedStep(const StepFileName &name,
                  " do not fit together: " + fields.error().message};
   for (const AssembledField &field : *fields) {
     FieldEntry &described = entry.fields.emplace_back(startEntry(field));
-    for (const auto &[part, column] : field.shares)
+    for (const auto &[part, column, rank] : field.shares)
       if (!part->ranges.empty())
         described.ranges.merge(part->ranges[column]);
   }
   entry.records = step.summary().kept;
-  finishEntry(entry, step.attributes());
+  finishEntry(entry, RankAttributes(step).storedWith(*fields));
   return entry;
 }
 

@@ -253,6 +253,14 @@ private:
       fail(quoted ? "this quote is not closed" : "expected a number or a name");
       return "";
     }
+    // A slash is part of a name only if that makes it a field's.
+    for (size_t more = end; !quoted && rest.substr(more).starts_with('/');) {
+      more = std::find_if_not(rest.begin() + more + 1, rest.end(),
+                              isNameCharacter) -
+             rest.begin();
+      if (fields.contains(std::string(rest.substr(0, more))))
+        end = more;
+    }
     std::string word(rest.substr(quoted, end - quoted));
     rest.remove_prefix(end + quoted);
     return word;

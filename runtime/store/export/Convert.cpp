@@ -47,11 +47,15 @@ std::string recordedSource(const Path &path) {
 Expected<Warnings> writeFormat(const ConvertRequest &request,
                                const StepFileName &name, const InputFile &input,
                                FieldSource stepFile, hid_t target) {
-  StepContents step{
-      name.step, {}, input.attributes, request.positionFields, input.complete};
-  std::erase_if(step.attributes, [](const Attribute &attribute) {
+  std::vector<Attribute> attributes = input.attributes.all();
+  std::erase_if(attributes, [](const Attribute &attribute) {
     return attribute.name == sourceAttribute;
   });
+  StepContents step{name.step,
+                    {},
+                    Attributes(std::move(attributes)),
+                    request.positionFields,
+                    input.complete};
   for (const InputField &field : input.fields)
     step.fields.push_back(&field);
   if (request.format == ForeignFormat::VtkHdf)

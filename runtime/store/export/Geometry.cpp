@@ -63,9 +63,8 @@ coordinatesIn(const StepContents &step, const std::vector<std::string> &names) {
 
 std::optional<std::vector<double>> StepContents::numbers(std::string_view name,
                                                          size_t count) const {
-  auto found = std::ranges::find(attributes, name, &Attribute::name);
-  if (found == attributes.end() || found->type == ScalarType::Char ||
-      found->count() != count)
+  const Attribute *found = attributes.find(name);
+  if (!found || found->type == ScalarType::Char || found->count() != count)
     return std::nullopt;
   std::vector<double> values(count);
   std::ranges::copy(found->value, reinterpret_cast<std::byte *>(values.data()));
@@ -75,7 +74,10 @@ std::optional<std::vector<double>> StepContents::numbers(std::string_view name,
 }
 
 std::vector<Attribute> StepContents::markedAttributes() const {
-  std::vector<Attribute> all = attributes;
+  std::vector<Attribute> all = attributes.all();
+  std::erase_if(all, [](const Attribute &each) {
+    return each.name.find('/') != std::string::npos;
+  });
   int64_t mark = complete;
   all.push_back({"complete", ScalarType::I64, copyBytes(&mark, sizeof(mark))});
   return all;

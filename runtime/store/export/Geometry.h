@@ -30,7 +30,7 @@ struct Coordinate {
 struct StepContents {
   int64_t step = 0;
   std::vector<const StoredField *> fields;
-  std::vector<Attribute> attributes;
+  Attributes attributes;
   /// The fields that have the records' x, y and z; guessed if empty.
   std::vector<std::string> positionFields;
   bool complete = true;

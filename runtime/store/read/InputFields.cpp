@@ -1,6 +1,7 @@
 #include "runtime/store/read/InputFields.h"
 
 #include "runtime/model/Block.h"
+#include "runtime/model/Paths.h"
 #include "runtime/store/GhostCells.h"
 #include "runtime/store/Holes.h"
 #include "runtime/support/Text.h"
@@ -72,7 +73,7 @@ Status nameMembers(std::vector<InputField> &fields) {
       name = std::ranges::count(plain, plain[i]) > 1 || plain[i] == "ds"
                  ? name + "." + plain[i]
                  : plain[i];
-    if (Status named = checkName("field", name); !named)
+    if (Status named = checkFieldName(name); !named)
       return named;
   }
   return {};
@@ -91,14 +92,14 @@ bool splitComponents(InputField &field, size_t dims) {
   return true;
 }
 
-/// Reads /ds/grids/NAME or /ds/arrays/NAME.
+/// Reads NAME in /ds/grids, /ds/arrays or /ds/records.
 Status readPatches(hid_t file, const std::string &path, InputField &field) {
   const Error malformed{path + " does not describe " + quote(field.field.name)};
   Handle table(H5Dopen2(file, path.c_str(), H5P_DEFAULT));
   std::vector<uint64_t> shape = hdf5::shapeOf(Handle(H5Dget_space(table)));
   size_t dims = shape.size() == 2 ? shape[1] / 2 : 0;
   if (dims == 0 || shape[1] % 2 == 0 || !splitComponents(field, dims) ||
-      (field.kind == FieldKind::Array && dims != 1))
+      (field.kind != FieldKind::Grid && dims != 1))
     return malformed;
   auto rows = hdf5::readTable<int64_t>(file, path, H5T_NATIVE_INT64);
   Domain all{field.shape};
@@ -177,17 +178,22 @@ Status classify(hid_t file, const InputOptions &options, InputFile &input) {
   std::vector<InputField *> flat;
   bool hasGrids = false;
   for (InputField &field : input.fields) {
+    bool hasTable = false;
     for (auto [kind, folder] : {std::pair{FieldKind::Grid, "/ds/grids/"},
-                                {FieldKind::Array, "/ds/arrays/"}}) {
+                                {FieldKind::Array, "/ds/arrays/"},
+                                {FieldKind::Records, "/ds/records/"}}) {
       if (!options.group.empty() ||
           !hdf5::exists(file, folder + field.field.name))
         continue;
+      hasTable = true;
       field.kind = kind;
+      if (kind == FieldKind::Records)
+        field.group = groupOf(field.field.name);
       if (Status read = readPatches(file, folder + field.field.name, field);
           !read)
         return read;
     }
-    if (field.kind != FieldKind::Records)
+    if (hasTable)
       continue;
     hasGrids |= field.shape.size() > 2;
     if (field.shape.size() > 2 || (options.allGrids && input.run.empty()) ||
@@ -219,15 +225,31 @@ Status classify(hid_t file, const InputOptions &options, InputFile &input) {
     if ((hasModel ? isOdd(field) : odd != flat.end()) ||
         !splitComponents(*field, 1))
       makeGrid(*field);
+    else
+      field->group = "";
   return {};
 }
 
-} // namespace
+/// The fields of a group all have the same records.
+Status checkGroups(const InputFile &input) {
+  std::map<std::string_view, const InputField *> firsts;
+  for (const InputField &field : input.fields)
+    if (const InputField *first =
+            field.group ? firsts.try_emplace(*field.group, &field).first->second
+                        : &field;
+        first->shape != field.shape || first->patches != field.patches)
+      return Error{"the records of " + quote(field.field.name) +
+                   " are not those of " + quote(first->field.name)};
+  return {};
+}
 
-Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
-                                  InputFile &input) {
+/// `parent` is a group of one of our files' fields, or empty.
+Status addDatasets(hid_t file, const std::string &parent,
+                   const InputOptions &options, InputFile &input,
+                   InputAttributes &attributes) {
   std::string folder = "/" + options.group + (options.group.empty() ? "" : "/");
-  for (const std::string &name : hdf5::listLinks(file, folder)) {
+  for (const std::string &link : hdf5::listLinks(file, folder + parent)) {
+    std::string name = childOf(parent, link);
     if (name == "ds")
       continue;
     std::string path = shortestWayTo(file, folder + name);
@@ -240,9 +262,19 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
       bool isGroup = dataset.valid() && H5Iget_type(dataset) == H5I_GROUP;
       if (isGroup && name == "VTKHDF" && !input.run.empty())
         continue;
-      input.skipped.push_back(
-          quote(name) + " is not a dataset" +
-          (isGroup ? " but a group, which --group can choose" : ""));
+      // A path that is too long for a field has gone round in a circle.
+      if (isGroup && !input.run.empty() && checkFieldName(name)) {
+        attributes.add(
+            Handle(H5Oopen(file, (folder + name).c_str(), H5P_DEFAULT)), name);
+        if (Status added = addDatasets(file, name, options, input, attributes);
+            !added)
+          return added;
+        continue;
+      }
+      input.skipped.push_back(quote(name) + " is not a dataset" +
+                              (isGroup && input.run.empty()
+                                   ? " but a group, which --group can choose"
+                                   : ""));
       continue;
     }
     std::vector<uint64_t> shape = hdf5::shapeOf(Handle(H5Dget_space(dataset)));
@@ -265,17 +297,31 @@ Expected<uint64_t> describeFields(hid_t file, const InputOptions &options,
       input.fields.resize(before);
       input.skipped.push_back(readable.error().message);
     }
+    if (input.fields.size() > before && input.fields.back().members.empty())
+      attributes.add(dataset, name);
   }
-  if (Status named = nameMembers(input.fields); !named)
-    return named.error();
-  if (Status sorted = classify(file, options, input); !sorted)
-    return sorted.error();
-  if (options.group.empty() && !options.ignoresGhosts)
-    if (Status described = describeGhosts(file, input); !described)
-      return described.error();
-  auto records =
-      std::ranges::find(input.fields, FieldKind::Records, &InputField::kind);
-  return records == input.fields.end() ? 0 : uint64_t(records->shape[0]);
+  return {};
+}
+
+} // namespace
+
+Status describeFields(hid_t file, const InputOptions &options, InputFile &input,
+                      InputAttributes &attributes) {
+  Status done = addDatasets(file, "", options, input, attributes);
+  if (done)
+    done = nameMembers(input.fields);
+  // HDF5 lists "a/x" before "a.b".
+  if (done && !input.run.empty())
+    std::ranges::sort(input.fields, {}, [](const InputField &each) {
+      return std::string_view(each.field.name);
+    });
+  if (done)
+    done = classify(file, options, input);
+  if (done)
+    done = checkGroups(input);
+  if (done && options.group.empty() && !options.ignoresGhosts)
+    done = describeGhosts(file, input);
+  return done;
 }
 
 } // namespace ds

@@ -14,76 +14,6 @@ namespace {
 using hdf5::Handle;
 using hdf5::unreadable;
 
-Bytes readText(hid_t attribute, hid_t type) {
-  if (H5Tis_variable_str(type) <= 0) {
-    Bytes text(H5Tget_size(type));
-    H5Aread(attribute, type, text.data());
-    return text;
-  }
-  char *held = nullptr;
-  H5Aread(attribute, type, static_cast<void *>(&held));
-  std::string text = held ? held : "";
-  H5free_memory(held);
-  return copyBytes(text.data(), text.size());
-}
-
-std::optional<Attribute> readAttribute(hid_t owner, const std::string &name) {
-  Handle attribute(H5Aopen(owner, name.c_str(), H5P_DEFAULT));
-  Handle type(H5Aget_type(attribute));
-  hssize_t count =
-      H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute)));
-  if (H5Tget_class(type) == H5T_STRING && count == 1)
-    return Attribute{name, ScalarType::Char, readText(attribute, type)};
-  std::optional<ScalarType> scalar = hdf5::scalarTypeOf(type);
-  if (!scalar || count < 0)
-    return std::nullopt;
-  Attribute result{name, *scalar, Bytes(count * sizeOf(*scalar))};
-  if (count > 0)
-    H5Aread(attribute, hdf5::nativeType(type, *scalar), result.value.data());
-  return result;
-}
-
-/// Absent unless the attribute is one whole number, of whatever type.
-std::optional<int64_t> readNumber(hid_t owner, const char *name) {
-  std::optional<Attribute> stored = readAttribute(owner, name);
-  if (!stored || stored->type == ScalarType::Char || stored->count() != 1)
-    return std::nullopt;
-  Handle attribute(H5Aopen(owner, name, H5P_DEFAULT));
-  int64_t whole = 0;
-  double real = 0;
-  H5Aread(attribute, H5T_NATIVE_INT64, &whole);
-  H5Aread(attribute, H5T_NATIVE_DOUBLE, &real);
-  if (static_cast<double>(whole) != real)
-    return std::nullopt;
-  return whole;
-}
-
-/// They take the place of any of the same names.
-Status readAttributes(hid_t owner, InputFile &input) {
-  for (const std::string &name : hdf5::listAttributes(owner)) {
-    std::erase_if(input.attributes,
-                  [&](const Attribute &old) { return old.name == name; });
-    if (name == "step") {
-      input.step = readNumber(owner, "step");
-      if (input.step.value_or(-1) < 0) {
-        input.step.reset();
-        input.skipped.emplace_back(
-            "the attribute 'step' is not a whole number of 0 or more");
-      }
-    } else if (name == "complete") {
-      input.complete = readNumber(owner, "complete") != 0;
-    } else if (std::optional<Attribute> attribute = readAttribute(owner, name);
-               attribute && attribute->value.size() <= maxAttributeBytes) {
-      input.attributes.push_back(std::move(*attribute));
-    } else {
-      input.skipped.push_back("the attribute " + quote(name) +
-                              " is not numbers or one string, of at most " +
-                              plural(maxAttributeBytes, "byte"));
-    }
-  }
-  return {};
-}
-
 Status readBlocks(hid_t file, std::optional<uint64_t> count, InputFile &input) {
   auto rows =
       hdf5::readTable<hdf5::BlockRow>(file, "/ds/blocks", hdf5::blockRowType());
@@ -141,11 +71,11 @@ Status readProvenance(hid_t file, InputFile &input) {
 }
 
 /// Reads the attributes of each group from the root down, and tidies the path.
-Status enterGroup(hid_t file, std::string &group, InputFile &input) {
-  Status read = readAttributes(file, input);
+Status enterGroup(hid_t file, std::string &group, InputAttributes &attributes) {
+  attributes.addOfStep(file);
   std::string path;
   for (const Path &name : Path(group).relative_path()) {
-    if (name.empty() || name == "." || !read)
+    if (name.empty() || name == ".")
       continue;
     std::string parent = std::exchange(path, path + "/" + name.native());
     Handle inner(hdf5::exists(file, path)
@@ -155,35 +85,38 @@ Status enterGroup(hid_t file, std::string &group, InputFile &input) {
       return Error{
           "it has no group " + quote(path) +
           didYouMean(name.native(), hdf5::listLinks(file, parent + "/"))};
-    read = readAttributes(inner, input);
+    attributes.addOfStep(inner);
   }
   group = path.substr(!path.empty());
-  return read;
+  return {};
 }
 
 Status readDescription(hid_t file, InputOptions options, InputFile &input) {
-  if (Status read = enterGroup(file, options.group, input); !read)
-    return read;
-  bool hasBlocks = options.group.empty() && hdf5::exists(file, "/ds/blocks");
+  bool hasBlocks = hdf5::exists(file, "/ds/blocks");
   if (Status read = hasBlocks ? readProvenance(file, input) : Status(); !read)
     return read;
-  Expected<uint64_t> count = describeFields(file, options, input);
-  if (!count)
-    return count.error();
+  if (!input.run.empty())
+    options.group.clear();
+  InputAttributes attributes(input);
+  if (Status read = enterGroup(file, options.group, attributes); !read)
+    return read;
+  if (Status read = describeFields(file, options, input, attributes); !read)
+    return read;
+  attributes.finish();
   // A file with no record fields still counts what was kept.
   bool hasRecords = std::ranges::count(input.fields, FieldKind::Records,
                                        &InputField::kind) > 0;
-  if (!hasBlocks)
-    input.blocks.push_back({0, 0, *count, *count});
+  uint64_t count = input.records();
+  if (!hasBlocks || !options.group.empty())
+    input.blocks.push_back({0, 0, count, count});
   else if (Status read = readBlocks(
-               file, hasRecords ? std::optional(*count) : std::nullopt, input);
+               file, hasRecords ? std::optional(count) : std::nullopt, input);
            !read)
     return read;
+  bool hasGroups = hasBlocks && hdf5::exists(file, "/ds/records");
   for (InputField &field : input.fields) {
-    if (field.kind == FieldKind::Records)
-      field.group = "";
     for (const RecordRange &block : input.blocks)
-      if (field.kind == FieldKind::Records && block.count > 0)
+      if (field.kind == FieldKind::Records && !hasGroups && block.count > 0)
         field.patches.push_back(
             {block.rank, {{int64_t(block.first), int64_t(block.count)}}});
     for (const RankPatch &each : field.patches)
@@ -242,6 +175,17 @@ note::Published InputFile::summary(const std::string &service) const {
     noted.kept += range.count;
   }
   return noted;
+}
+
+uint64_t InputFile::records(std::optional<std::string_view> group) const {
+  std::map<std::string_view, uint64_t> counts;
+  for (const InputField &each : fields)
+    if (each.group && (!group || each.group == group))
+      counts[*each.group] = each.shape[0];
+  uint64_t total = 0;
+  for (const auto &[name, count] : counts)
+    total += count;
+  return total;
 }
 
 const InputField *InputFile::find(std::string_view name) const {

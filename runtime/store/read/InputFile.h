@@ -25,7 +25,8 @@ struct InputField : StoredField {
 
 /// Mostly, how to read a file that is not one of ours.
 struct InputOptions {
-  std::string group; ///< Where the datasets are, if not at the root.
+  /// Where the datasets are, if not at the root. A step file is read whole.
+  std::string group;
   /// Datasets of one or two dimensions are grids, as those of more always are.
   bool allGrids = false;
   /// The fields that will be stored, if not all. The others need not be
@@ -40,7 +41,7 @@ struct InputFile {
   std::vector<InputField> fields;
   /// The arrays that GhostCells.h describes.
   std::vector<InputField> internalFields;
-  std::vector<Attribute> attributes; ///< Without `step` and `complete`.
+  Attributes attributes; ///< Without `step` and `complete`.
   std::optional<int64_t> step;
   bool complete = true;
   /// As in /ds/blocks, by rank; else one, of rank 0.
@@ -62,6 +63,8 @@ struct InputFile {
 
   /// Null if there is none.
   const InputField *find(std::string_view name) const;
+  /// Those of one group, or of all.
+  uint64_t records(std::optional<std::string_view> group = {}) const;
   /// What its writer would have noted, as far as the file can say.
   note::Published summary(const std::string &service) const;
   /// Sets `params`, histories aside, to those that this step used.

@@ -389,6 +389,10 @@ BlockInput StepReader::page(std::optional<int32_t> rank, uint32_t reach,
                             const std::function<void(uint64_t)> &onRead) const {
   const std::vector<InputField> &fields = state->description.fields;
   BlockInput block;
+  block.attributes = state->description.attributes;
+  uint64_t pageBytes =
+      std::clamp(pageSetBytes / std::max<size_t>(fields.size(), 1),
+                 minPageBytes, maxPageBytes);
   for (const InputField &field : fields) {
     bool isGrid = field.kind == FieldKind::Grid;
     std::span own = field.patchesOf(rank);
@@ -401,6 +405,14 @@ BlockInput StepReader::page(std::optional<int32_t> rank, uint32_t reach,
                                            std::byte *to) {
       return this->read(field, box, to);
     };
+    FieldInput input{field.field.recordBytes()};
+    // Holes that no value marks would be taken for numbers.
+    if (isGrid && !field.widenedTo &&
+        (!needsFill(field) || !field.fill.empty()))
+      input.fetch = [*this, &field, read, pageBytes, onRead](const Patch &box) {
+        return std::make_shared<FilePager>(
+            *this, field, read, std::vector<Patch>{box}, pageBytes, 1, onRead);
+      };
 
     if (reach > 0 && field.ghosts == StoredGhosts::Kept) {
       if (Expected<const KeptGhosts *> kept = ghostsOf(field)) {
@@ -428,11 +440,10 @@ BlockInput StepReader::page(std::optional<int32_t> rank, uint32_t reach,
       if (!isGrid)
         box[0].offset = own[0].patch[0].offset;
     }
-    auto pager = std::make_shared<FilePager>(
-        *this, field, std::move(read), std::move(boxes),
-        std::clamp(pageSetBytes / fields.size(), minPageBytes, maxPageBytes),
+    input.pager = std::make_shared<FilePager>(
+        *this, field, std::move(read), std::move(boxes), pageBytes,
         reach > 0 && isGrid ? maxPagesPerField : 1, onRead);
-    block.add(field.field, set, {field.field.recordBytes(), {}, pager});
+    block.add(field.field, set, std::move(input));
   }
   return block;
 }

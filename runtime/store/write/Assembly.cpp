@@ -1,5 +1,6 @@
 #include "runtime/store/write/Assembly.h"
 
+#include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -28,6 +29,7 @@ std::string describe(const StoredField &stored) {
 Status addShare(AssembledField &whole, const RankPart &rank, size_t column) {
   const Part &part = *rank.part;
   AssembledField own = startField(part, column);
+  own.mayRepeat = whole.mayRepeat;
   if (whole.shares.empty())
     whole = own;
   bool isGrid = whole.kind == FieldKind::Grid;
@@ -47,9 +49,45 @@ Status addShare(AssembledField &whole, const RankPart &rank, size_t column) {
     offsetBytes += cellsInMemory(patch) * whole.field.recordBytes();
     whole.patches.push_back({rank.rank, std::move(patch)});
   }
-  whole.shares.push_back({&part, column});
+  whole.shares.push_back({&part, column, rank.rank});
   return {};
 }
+
+/// Finds the ranks that have just the cells of a grid that a lower one has.
+class Repeats {
+public:
+  Expected<bool> isRepeat(const RankPart &rank, size_t column) {
+    const Part &part = *rank.part;
+    Domain cells = part.setOf(column).after({});
+    auto [entry, isNew] = firsts.try_emplace(
+        {part.fields[column].name, cells.shape, cells.patches}, rank.rank,
+        checksumOf(part, column));
+    auto [firstRank, sum] = entry->second;
+    if (!isNew && sum && checksumOf(part, column).value_or(*sum) != sum)
+      return unlikeCopies(part.fields[column].name, rank.rank, firstRank);
+    return !isNew;
+  }
+
+private:
+  /// Of the owned cells. Absent if the part is only described.
+  static std::optional<uint64_t> checksumOf(const Part &part, size_t column) {
+    if (part.columns.empty())
+      return std::nullopt;
+    RunningChecksum sum;
+    (void)part.forEachPiece(
+        column,
+        [&](ByteSpan piece) {
+          sum.add(piece);
+          return Status();
+        },
+        /*ownedOnly=*/true);
+    return sum.value();
+  }
+
+  std::map<std::tuple<std::string, Shape, std::vector<Patch>>,
+           std::pair<int32_t, std::optional<uint64_t>>>
+      firsts;
+};
 
 /// The fields of a group's records, as one rank has them.
 struct GroupFields {
@@ -130,8 +168,14 @@ Status checkGridsRead(std::span<const RankPart> parts) {
 
 } // namespace
 
-Expected<std::vector<AssembledField>>
-assemble(std::span<const RankPart> parts) {
+Error unlikeCopies(const std::string &grid, int32_t rank, int32_t earlierRank) {
+  return {"ranks " + std::to_string(earlierRank) + " and " +
+          std::to_string(rank) + " put the same cells of the grid " +
+          quote(grid) + ", with different values"};
+}
+
+Expected<std::vector<AssembledField>> assemble(std::span<const RankPart> parts,
+                                               const RepeatTest &mayRepeat) {
   if (Status fit = checkGridsRead(parts); !fit)
     return fit.error();
   auto records = agreeOnRecords(parts);
@@ -144,6 +188,7 @@ assemble(std::span<const RankPart> parts) {
       places[field.name] = fields.size();
       fields.push_back({{.field = field, .shape = {0}, .group = name}});
     }
+  Repeats repeats;
   for (const RankPart &rank : parts) {
     const Part &part = *rank.part;
     for (size_t i = 0; i < part.fields.size(); ++i) {
@@ -153,9 +198,19 @@ assemble(std::span<const RankPart> parts) {
           places.try_emplace(part.fields[i].name, fields.size());
       if (isNew)
         fields.push_back(startField(part, i));
-      if (part.columnBytes(i) > 0)
-        if (Status added = addShare(fields[place->second], rank, i); !added)
-          return added.error();
+      AssembledField &whole = fields[place->second];
+      if (part.columnBytes(i) == 0)
+        continue;
+      if (const Domain &set = part.setOf(i); whole.shares.empty())
+        whole.mayRepeat = mayRepeat && set.isGrid() &&
+                          mayRepeat(whole.field.name, set.shape.size());
+      Expected<bool> isRepeat =
+          whole.mayRepeat ? repeats.isRepeat(rank, i) : false;
+      if (!isRepeat)
+        return isRepeat.error();
+      if (Status added = *isRepeat ? Status() : addShare(whole, rank, i);
+          !added)
+        return added.error();
     }
   }
   const AssembledField *checked = nullptr;

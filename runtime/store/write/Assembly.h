@@ -16,6 +16,7 @@ struct AssembledField : StoredField {
   struct Share {
     const Part *part = nullptr;
     size_t column = 0;
+    int32_t rank = 0;
   };
   struct Place {
     size_t share = 0;
@@ -26,6 +27,8 @@ struct AssembledField : StoredField {
   std::vector<Place> places; ///< Of each patch.
   /// Keeps the shares' parts alive, if no block does.
   std::shared_ptr<const void> owner;
+  /// Ranks may have the same cells of it, and the lowest one's are stored.
+  bool mayRepeat = false;
 
   const std::byte *memoryOf(size_t patch) const {
     const Share &share = shares[places[patch].share];
@@ -33,9 +36,16 @@ struct AssembledField : StoredField {
   }
 };
 
+/// Whether ranks may put the same cells of a grid with so many dimensions.
+using RepeatTest = std::function<bool(const std::string &grid, size_t dims)>;
+
+Error unlikeCopies(const std::string &grid, int32_t rank, int32_t earlierRank);
+
 /// `parts` are in rank order. Ranks may put their fields in any order, and what
 /// a rank has no elements of, it may put in any way or not at all. Fails if
-/// they otherwise disagree, or if two patches overlap. No column is read.
-Expected<std::vector<AssembledField>> assemble(std::span<const RankPart> parts);
+/// they otherwise disagree, or if two patches overlap. Only the columns of
+/// repeated cells are read.
+Expected<std::vector<AssembledField>>
+assemble(std::span<const RankPart> parts, const RepeatTest &mayRepeat = {});
 
 } // namespace ds

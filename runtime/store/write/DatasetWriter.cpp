@@ -89,7 +89,7 @@ public:
         meetings.emplace_back(tile, i);
       });
     std::ranges::sort(meetings);
-    for (const auto &[part, column] : whole.shares)
+    for (const auto &[part, column, rank] : whole.shares)
       sweepers.emplace_back(part->isMapped ? ByteSpan(part->columns[column],
                                                       part->columnBytes(column))
                                            : ByteSpan());

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view draftPrefix = ".draft";
 
 hid_t createFile(const Path &path) {
-  return H5Fcreate(path.c_str(), H5F_ACC_TRUNC, hdf5::checksummedCreation(),
+  return H5Fcreate(path.c_str(), H5F_ACC_TRUNC, hdf5::timeless(H5P_FILE_CREATE),
                    hdf5::checksummedAccess());
 }
 

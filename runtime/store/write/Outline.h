@@ -6,11 +6,21 @@
 
 namespace ds {
 
+/// One rank's cells of a grid, which a lower rank in another run may have too.
+struct CopyOutline {
+  int32_t rank = 0;
+  std::vector<Patch> patches;
+  FieldRanges ranges;
+  ChecksumChain checksums;
+  DS_WIRE(rank, patches, ranges, checksums)
+};
+
 struct FieldOutline {
   FieldRanges ranges;
   ChecksumChain checksums;
   uint64_t tableRows = 0, tableChecksum = 0;
-  DS_WIRE(ranges, checksums, tableRows, tableChecksum)
+  std::vector<CopyOutline> copies; ///< Only if its cells may repeat.
+  DS_WIRE(ranges, checksums, tableRows, tableChecksum, copies)
 };
 
 /// A run of ranks, to the lead.
@@ -36,7 +46,10 @@ struct FieldPlace {
   uint64_t datasetOffset = 0;
   uint64_t tableOffset = 0; ///< Of the run's rows; 0 if it need write none.
   uint64_t checksumOffset = 0;
-  DS_WIRE(shape, firstElement, datasetOffset, tableOffset, checksumOffset)
+  /// The ranks whose cells are stored, if its cells may repeat.
+  std::vector<int32_t> ranks;
+  DS_WIRE(shape, firstElement, datasetOffset, tableOffset, checksumOffset,
+          ranks)
 };
 
 /// The answer to an Outline. Offsets are bytes in the draft.

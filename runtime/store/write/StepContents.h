@@ -17,6 +17,8 @@ public:
   virtual void writePatchTable(hid_t group, const StoredField &field) = 0;
   virtual bool areDividedAlike(const StoredField &a,
                                const StoredField &b) const = 0;
+  /// Whether writeField() only linked to a dataset in another file.
+  virtual bool isLink(const StoredField &) const { return false; }
 };
 
 Status writeContents(hid_t file, const std::string &run,
@@ -34,6 +36,7 @@ void warnOfUnlikeAttributes(const std::vector<std::string> &names,
 
 /// A row for each patch: its rank, offsets and counts.
 std::vector<int64_t> patchTable(const StoredField &field);
+uint64_t patchTableChecksum(const StoredField &field);
 inline uint64_t patchTableWidth(const StoredField &field) {
   return 1 + 2 * field.shape.size();
 }

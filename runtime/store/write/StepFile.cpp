@@ -1,11 +1,14 @@
 #include "runtime/store/write/StepFile.h"
 
+#include "runtime/model/Axes.h"
 #include "runtime/store/GhostCells.h"
 #include "runtime/store/Provenance.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/export/VtkHdf.h"
 #include "runtime/store/write/DatasetWriter.h"
+#include "runtime/store/write/FileAttributes.h"
 #include "runtime/store/write/StepContents.h"
+#include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -47,6 +50,7 @@ void writePatchTables(hid_t parent, const char *groupName, FieldKind kind,
              data.areDividedAlike(*other, field);
     });
     if (alike != written.end()) {
+      hdf5::makeParents(group, field.field.name);
       H5Lcreate_hard(group, (*alike)->field.name.c_str(), group,
                      field.field.name.c_str(), H5P_DEFAULT, H5P_DEFAULT);
       continue;
@@ -185,10 +189,15 @@ std::vector<int64_t> patchTable(const StoredField &field) {
   return rows;
 }
 
+uint64_t patchTableChecksum(const StoredField &field) {
+  std::vector<int64_t> table = patchTable(field);
+  return checksum(std::as_bytes(std::span(table)));
+}
+
 Status addVtkHdf(hid_t file, const ServiceStep &step,
                  const std::vector<AssembledField> &fields) {
   StepContents contents{.step = step.step,
-                        .attributes = step.attributes(),
+                        .attributes = RankAttributes(step).storedWith(fields),
                         .complete = step.missingRanks.empty()};
   for (const AssembledField &field : fields)
     if (!field.isInternal())
@@ -214,13 +223,15 @@ Status writeContents(hid_t file, const std::string &run,
                      StepData &data) {
   writeAttribute(file, "step", step.step);
   writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
-  for (const Attribute &attribute : step.attributes())
-    writeAttribute(file, attribute);
-  warnOfUnlikeAttributes(step.unlikeAttributes(), step.step);
+  RankAttributes attributes(step);
+  warnOfUnlikeAttributes(attributes.unlike, step.step);
   Handle group = makeGroup(file, "ds");
   for (const AssembledField &field : fields)
     if (Status written = data.writeField(file, field); !written)
       return written;
+  writeAttributes(
+      file, attributes.storedWith(fields), fields,
+      [&](const StoredField *field) { return !field || !data.isLink(*field); });
 
   writeAttribute(group, "format", stepFileFormatVersion);
   writeAttribute(group, "run", run);
@@ -232,6 +243,11 @@ Status writeContents(hid_t file, const std::string &run,
                  {step.missingRanks.size()}, step.missingRanks.data());
   writePatchTables(group, "grids", FieldKind::Grid, fields, data);
   writePatchTables(group, "arrays", FieldKind::Array, fields, data);
+  // With no groups, /ds/blocks says where each rank's records are.
+  if (std::ranges::any_of(fields, [](const StoredField &field) {
+        return field.group && !field.group->empty();
+      }))
+    writePatchTables(group, "records", FieldKind::Records, fields, data);
   listDroppedGhosts(group, fields);
   writeServiceRecord(group, *step.service);
   Handle operators = makeGroup(group, "operators");
@@ -260,7 +276,7 @@ std::vector<hdf5::BlockRow> blockRows(const ServiceStep &step) {
       ++grid;
     bool inCells = !hasRecords && grid < part.fields.size();
     uint64_t kept = inCells ? part.setOf(grid).ownedCells() : part.records();
-    uint64_t seen = inCells ? kept : block->seen;
+    uint64_t seen = inCells ? kept : block->seen - part.recordsLeftOut;
     rows.push_back({block->rank,
                     int64_t(part.cellsSeen ? part.cellsSeen : seen),
                     int64_t(kept), offset});
@@ -281,44 +297,46 @@ Expected<std::vector<AssembledField>> ServiceStep::assembleFields() const {
   std::vector<RankPart> parts;
   for (const BlockRef &block : blocks)
     parts.push_back({block->rank, block->outputOf(*service)});
-  Expected<std::vector<AssembledField>> fields = assemble(parts);
+  RankAttributes attributes(*this);
+  // Kept ghosts are listed by patch, which leaves none to be passed over.
+  RepeatTest mayRepeat = [&](const std::string &grid, size_t dims) {
+    const std::vector<std::string> &made = attributes.changes.made;
+    return (dims == 1 || !service->keepsGhosts) &&
+           std::ranges::count(made, grid) == 0 &&
+           mayRepeatCells(attributes.merged, grid);
+  };
+  Status agreed = attributes.check();
+  auto fields = agreed ? assemble(parts, mayRepeat) : agreed.error();
   if (!fields)
     return Error{"in step " + std::to_string(step) + ", " +
                  fields.error().message};
   for (AssembledField &field : *fields)
-    for (const auto &[part, column] : field.shares)
+    for (const auto &[part, column, rank] : field.shares)
       if (const Domain &set = part->setOf(column);
-          service->keepsGhosts ? set.ghosts == Ghosts::Dropped
-                               : set.wasPutWithGhosts())
+          service->keepsGhosts && !field.mayRepeat
+              ? set.ghosts == Ghosts::Dropped
+              : set.wasPutWithGhosts())
         field.ghosts = StoredGhosts::Dropped;
   if (!service->keepsGhosts)
     return fields;
-  Expected<std::vector<AssembledField>> ghosts = assembleGhosts(parts);
+  Expected<std::vector<AssembledField>> ghosts =
+      assembleGhosts(parts, mayRepeat);
   if (!ghosts)
     return ghosts;
   std::ranges::move(*ghosts, std::back_inserter(*fields));
   return fields;
 }
 
-std::vector<Attribute> ServiceStep::attributes() const {
-  std::vector<Attribute> all;
-  for (const BlockRef &block : blocks)
-    for (const Attribute &attribute : block->attributes)
-      if (std::ranges::count(all, attribute.name, &Attribute::name) == 0)
-        all.push_back(attribute);
-  return all;
-}
-
-std::vector<std::string> ServiceStep::unlikeAttributes() const {
-  std::vector<std::string> names;
-  for (const Attribute &stored : attributes())
-    if (std::ranges::any_of(blocks, [&](const BlockRef &block) {
-          auto own = std::ranges::find(block->attributes, stored.name,
-                                       &Attribute::name);
-          return own != block->attributes.end() && *own != stored;
-        }))
-      names.push_back(stored.name);
-  return names;
+std::string ServiceStep::lacksGroup() const {
+  std::string message;
+  for (const BlockRef &block : blocks) {
+    const Part &part = *block->outputOf(*service);
+    if (part.lacksGroup.empty() &&
+        (block->inputBytes > 0 || !part.fields.empty()))
+      return "";
+    message = message.empty() ? part.lacksGroup : message;
+  }
+  return message;
 }
 
 note::Published ServiceStep::summary() const {

@@ -38,10 +38,8 @@ struct ServiceStep {
   void add(int32_t rank, const BlockRef &block);
   /// With the grids' ghosts, as internal fields, if the service keeps them.
   Expected<std::vector<AssembledField>> assembleFields() const;
-  /// Where ranks differ, the lowest one's.
-  std::vector<Attribute> attributes() const;
-  /// The names of those in which they differ.
-  std::vector<std::string> unlikeAttributes() const;
+  /// Empty unless some ranks have data, and none has the service's group.
+  std::string lacksGroup() const;
   /// Whether the counts are of records, and not of the first grid's cells.
   bool countsRecords() const;
   /// But for `storedBytes`, which only the file can tell.

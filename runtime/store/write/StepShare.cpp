@@ -1,9 +1,10 @@
 #include "runtime/store/write/StepShare.h"
 
+#include "runtime/model/Encoding.h"
 #include "runtime/store/FileSystem.h"
 #include "runtime/store/write/DatasetWriter.h"
+#include "runtime/store/write/FileAttributes.h"
 #include "runtime/store/write/StepContents.h"
-#include "runtime/support/Checksum.h"
 
 #include <algorithm>
 #include <fcntl.h>
@@ -40,9 +41,16 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
   if (!fields)
     return fields.error();
   const Block &first = *run.blocks[0];
-  Outline outline{stager, {.rank = first.rank, .attributes = run.attributes()}};
+  RankAttributes attributes(run);
+  Attributes stored = attributes.storedWith(*fields);
+  Outline outline{stager,
+                  {.rank = first.rank,
+                   .inputBytes = run.summary().inputBytes,
+                   .attributes = attributes.merged}};
   Part &whole = outline.block.parts.emplace_back(
-      Part{.service = first.outputOf(*run.service)->service});
+      Part{.service = first.outputOf(*run.service)->service,
+           .changes = attributes.changes,
+           .lacksGroup = run.lacksGroup()});
   for (const BlockRef &block : run.blocks)
     addGridsRead(whole, *block->outputOf(*run.service));
   for (const AssembledField &field : *fields) {
@@ -50,20 +58,40 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
     for (const RankPatch &each : field.patches)
       addJoined(joined, each.patch);
     whole.add(field.field, field.setOf(std::move(joined)));
-    std::vector<int64_t> table = patchTable(field);
-    FieldOutline &described = outline.fields.emplace_back(
-        FieldOutline{FieldRanges(field.field),
-                     {},
-                     field.patches.size(),
-                     checksum(std::as_bytes(std::span(table)))});
-    if (!byRank)
-      described.checksums = addElements(described.ranges, field);
+    FieldOutline &described =
+        outline.fields.emplace_back(FieldOutline{FieldRanges(field.field),
+                                                 {},
+                                                 field.patches.size(),
+                                                 patchTableChecksum(field)});
+    Bytes missing = missingValues(stored, field.field);
+    for (const AssembledField::Share &share : field.shares) {
+      CopyOutline copy{share.rank, {}, FieldRanges(field.field)};
+      if (!byRank)
+        copy.checksums = addElements(copy.ranges, share, missing);
+      described.ranges.merge(copy.ranges);
+      described.checksums.append(copy.checksums);
+      if (field.mayRepeat) {
+        copy.patches = share.part->setOf(share.column).after({}).patches;
+        described.copies.push_back(std::move(copy));
+      }
+    }
   }
-  outline.unlikeAttributes = run.unlikeAttributes();
+  outline.unlikeAttributes = attributes.unlike;
   outline.withoutRecords = run.summary();
   run.othersHaveRecords = true;
   outline.withRecords = run.summary();
   return outline;
+}
+
+void keepRanks(AssembledField &field, const std::vector<int32_t> &ranks) {
+  auto isLeftOut = [&](int32_t rank) {
+    return !std::ranges::binary_search(ranks, rank);
+  };
+  std::erase_if(field.patches,
+                [&](const RankPatch &each) { return isLeftOut(each.rank); });
+  std::erase_if(field.places, [&](AssembledField::Place place) {
+    return isLeftOut(field.shares[place.share].rank);
+  });
 }
 
 class ShareWriter {
@@ -119,9 +147,12 @@ private:
     if (place.hasOwnFile)
       group = hdf5::makeGroup(ownFile, runGroupName(run.blocks[0]->rank));
     std::vector<AssembledField> fields = std::move(*run.assembleFields());
-    for (size_t i = 0; written && i < fields.size(); ++i)
+    for (size_t i = 0; written && i < fields.size(); ++i) {
+      if (fields[i].mayRepeat)
+        keepRanks(fields[i], where.fields[i].ranks);
       if (!fields[i].patches.empty())
         written = writeField(std::move(fields[i]), where.fields[i], group);
+    }
     return written;
   }
 

@@ -1,8 +1,13 @@
 #include "runtime/store/write/StepWriter.h"
 
+#include "runtime/model/Encoding.h"
+#include "runtime/model/Paths.h"
 #include "runtime/store/Holes.h"
 #include "runtime/store/write/DatasetWriter.h"
+#include "runtime/store/write/FileAttributes.h"
+#include "runtime/store/write/RepeatedCells.h"
 #include "runtime/store/write/StepShare.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 #include <array>
@@ -79,6 +84,7 @@ StepWriter::StepWriter(const OutputFolder &output, std::string runName,
   joined.missingRanks.clear();
   std::ranges::sort(outlines, {},
                     [](const Outline &each) { return each.block.rank; });
+  copiesAgree = dropRepeatedCells(outlines);
   for (Outline &outline : outlines) {
     std::ranges::copy(outline.missingRanks,
                       std::back_inserter(joined.missingRanks));
@@ -104,14 +110,25 @@ Status StepWriter::assemble(std::vector<Field> *usual) {
   if (!fields)
     return fields.error();
   assembled = std::move(*fields);
+  attributes = RankAttributes(joined).storedWith(assembled);
+  Status sound =
+      copiesAgree ? checkAttributes(attributes, assembled) : copiesAgree;
+  if (std::string message = joined.lacksGroup(); !message.empty())
+    sound = Error{message};
+  if (!sound)
+    return Error{"in step " + std::to_string(joined.step) + ", " +
+                 sound.error().message};
   for (AssembledField &field : assembled)
     if (needsFill(field))
-      chooseFill(field, rangesOf(field).overall());
+      chooseFill(field, rangesOf(field).overall(),
+                 missingValues(attributes, field.field));
   if (!usual)
     return {};
   if (assembled.empty())
     for (const Field &field : *usual)
-      assembled.push_back({{.field = field, .shape = {0}, .group = ""}});
+      assembled.push_back({{.field = field,
+                            .shape = {0},
+                            .group = std::string(groupOf(field.name))}});
   usual->clear();
   for (const StoredField &field : assembled)
     if (field.kind == FieldKind::Records)
@@ -195,6 +212,9 @@ Status StepWriter::writeMaps() const {
     for (const StoredField &field : assembled)
       if (!field.patches.empty())
         mapParts(group, field);
+    writeAttributes(
+        group, attributes, assembled,
+        [&](const StoredField *field) { return field && isLink(*field); });
     return Status();
   });
 }
@@ -260,6 +280,9 @@ Status StepWriter::writeField(hid_t file, const AssembledField &field) {
     places[holder].fields[column] = {
         field.shape,
         field.kind == FieldKind::Grid ? 0 : patch++->patch[0].offset, offset};
+  for (Holder holder : holdersOf(field))
+    places[holder.run].fields[holder.column].ranks =
+        transformed(outlineOf(holder).copies, &CopyOutline::rank);
   reserveChecksums(file, field);
   return {};
 }
@@ -413,7 +436,7 @@ StepEntry StepWriter::describe() const {
     described.ranges.merge(rangesOf(field));
     described.checksum = checksums.value;
   }
-  finishEntry(entry, joined.attributes());
+  finishEntry(entry, attributes);
   return entry;
 }
 

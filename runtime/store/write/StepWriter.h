@@ -98,6 +98,9 @@ private:
   void writePatchTable(hid_t group, const StoredField &field) override;
   bool areDividedAlike(const StoredField &a,
                        const StoredField &b) const override;
+  bool isLink(const StoredField &field) const override {
+    return keepsParts() && !field.patches.empty();
+  }
 
   Path path;
   std::string run;
@@ -108,7 +111,9 @@ private:
   std::vector<Outline> runs; ///< Their blocks are in `joined`.
   std::vector<RunPlace> places;
   std::map<std::string, std::vector<Holder>> holders;
+  Status copiesAgree;
   std::vector<AssembledField> assembled;
+  Attributes attributes; ///< As the file has them.
   std::vector<std::string> unsealedTables;
   Path firstLink; ///< The part that the step file's fields link to.
   bool countsRecords = false;

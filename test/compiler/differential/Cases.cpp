@@ -27,7 +27,7 @@ Number randomNumber(Dice &dice, ScalarType type) {
 
 Block randomBlock(Dice &dice, const Layout &layout, uint64_t count) {
   Block block;
-  for (const auto &[field, strideBytes, space] : layout) {
+  for (const auto &[field, strideBytes, space, decoding] : layout) {
     Bytes packed(count * field.recordBytes());
     for (size_t at = 0; at < packed.size(); at += sizeOf(field.type))
       storeNumber(randomNumber(dice, field.type), field.type, &packed[at]);

@@ -73,8 +73,8 @@ std::vector<Outcome> run(const Kernel &kernel, const Block &block,
   for (size_t i = 0; i < block.layout.size(); ++i)
     fields.add(block.layout[i].field, *fields.recordsOf(""),
                {block.layout[i].strideBytes, {block.fields[i]}});
-  KernelInput input{.attributes = block.attributes,
-                    .step = block.step,
+  fields.attributes = Attributes(block.attributes);
+  KernelInput input{.step = block.step,
                     .rank = block.rank,
                     .block = &fields,
                     .threads = block.threads};

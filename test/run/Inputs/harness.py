@@ -107,8 +107,16 @@ def speed(fields):
     return np.sqrt(v[:, 0] * v[:, 0] + v[:, 1] * v[:, 1] + v[:, 2] * v[:, 2])
 
 
+def field_names(group):
+    for name in group:
+        if isinstance(group[name], h5py.Dataset):
+            yield name
+        elif name not in ("ds", "VTKHDF"):
+            yield from (f"{name}/{inner}" for inner in field_names(group[name]))
+
+
 def assert_fields(file, expected):
-    assert set(file) - {"ds", "VTKHDF"} == set(expected), (list(file), list(expected))
+    assert set(field_names(file)) == set(expected), (list(field_names(file)), list(expected))
     for name, array in expected.items():
         assert (file[name].dtype, file[name].shape) == (array.dtype, array.shape), name
         assert file[name][...].tobytes() == array.tobytes(), (file.filename, name)

@@ -1,5 +1,6 @@
 #include "tools/ds/terminal/InitTemplates.h"
 
+#include "runtime/model/Paths.h"
 #include "runtime/store/MetricsLog.h"
 #include "runtime/support/Text.h"
 
@@ -35,8 +36,14 @@ std::string spell(double number) {
   return text.str();
 }
 
-std::string declare(const Field &field, const std::string &name) {
-  return describe(Field{name, field.type, field.components}) + ";";
+/// The range of packed integers is in reals, as a real input reads them.
+std::string declare(const FieldEntry &entry, const std::string &name) {
+  std::optional<ExactNumber> least = entry.ranges.overall().min;
+  bool isPacked = !isFloat(entry.field.type) && least &&
+                  std::holds_alternative<double>(*least);
+  return describe(Field{name, isPacked ? ScalarType::F64 : entry.field.type,
+                        entry.field.components}) +
+         ";";
 }
 
 std::optional<std::pair<double, double>> boundsOf(const Range &range) {
@@ -72,11 +79,10 @@ std::string sourceFor(const std::string &stream, const StepEntry &step,
                      ". `dsc first.ds` checks it.\n\ninput {\n";
   for (const FieldEntry &each : step.fields)
     if (&each == &chosen)
-      text +=
-          "  " + declare(each.field, input) + " // " + remarkOn(each) + "\n";
+      text += "  " + declare(each, input) + " // " + remarkOn(each) + "\n";
     else if (isReadable(each))
-      text += "  // " + declare(each.field, each.field.name) + " " +
-              remarkOn(each) + "\n";
+      text += "  // " + declare(each, each.field.name) + " " + remarkOn(each) +
+              "\n";
 
   auto bounds = boundsOf(chosen.ranges.components.at(0));
   double middle = bounds ? bounds->first / 2 + bounds->second / 2 : 0;
@@ -108,17 +114,27 @@ Expected<InitTemplate> templateFor(const std::string &stream,
   if (chosen == step.fields.end() || !isReadable(*chosen))
     return Error{quote(stream) + " has no records or grids of numbers, for an "
                                  "operator to read"};
+  std::string group(
+      chosen->kind == FieldKind::Records ? groupOf(chosen->field.name) : "");
+  StepEntry taken{.step = step.step};
+  for (const FieldEntry &each : step.fields)
+    if (isWithin(each.field.name, group))
+      taken.fields.emplace_back(each).field.name.erase(0, group.size() +
+                                                              !group.empty());
+  chosen =
+      std::ranges::max_element(std::as_const(taken).fields, {}, interestOf);
   const std::string &name = chosen->field.name;
   std::string config =
       std::string(preamble) + "\n# Its steps go to out/first.\n" +
       "[service.first]\ninput = " + tomlString(stream) +
+      (group.empty() ? "" : "\ngroup = " + tomlString(group)) +
       "\noperators = [\"first.ds\"]   # a chain; `dsc --list-std` has more\n" +
       (renames ? "bind = { measured = " + tomlString(name) + " }\n" : "") +
       "# params = { least = 0 }\n# keep = [" + tomlString(name) +
       "]   # the fields to store, if not all\n"
       "# every = 10   # only every tenth output\n# compression = \"deflate\"\n";
   return InitTemplate{
-      config, sourceFor(stream, step, *chosen, renames ? "measured" : name)};
+      config, sourceFor(stream, taken, *chosen, renames ? "measured" : name)};
 }
 
 } // namespace ds

@@ -68,8 +68,8 @@ typedef struct ds_step_info {
   int64_t number;
   const char *path;
   int complete;
-  int ranks; /* that wrote it, missing ones included */
-  size_t records;
+  int ranks;      /* that wrote it, missing ones included */
+  size_t records; /* of all groups; a field's shape has its own group's */
   size_t field_count, attr_count;
   const ds_field *fields; /* by name */
   const ds_attr *attrs;   /* by name */

@@ -68,8 +68,9 @@ int ds_open(ds_tap *tap, const char *name, ds_stream **stream);
  * with or without data. */
 int ds_begin(ds_stream *s, int64_t step);
 
-/* Notes where a record field is; ds_end reads it. All fields of a block have
- * one `count`. `stride` is the bytes from record to record, or 0 if packed. */
+/* Notes where a record field is; ds_end reads it. The fields of a group, which
+ * is the part of a name before its first '/', have one `count`; so do those in
+ * none. `stride` is the bytes from record to record, or 0 if packed. */
 int ds_put(ds_stream *s, const char *name, ds_type type, const void *data,
            size_t count, size_t components, size_t stride);
 
@@ -83,7 +84,9 @@ int ds_put_grid(ds_stream *s, const char *name, ds_type type, const void *data,
 int ds_put_array(ds_stream *s, const char *name, ds_type type, const void *data,
                  size_t count);
 
-/* A small value for the whole step, such as the time. It is copied at once. */
+/* A small value for the whole step, such as the time. It is copied at once. A
+ * name such as "T/units" describes the field or group "T" instead, and holds
+ * for later steps until it is put again. */
 int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,
                 size_t count);
 

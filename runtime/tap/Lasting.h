@@ -1,0 +1,28 @@
+// What holds for a stream's later steps once it has been put: the attributes of
+// its fields and groups, and the fields that are marked `static`.
+#pragma once
+
+#include "runtime/tap/OpenStep.h"
+
+#include <map>
+
+namespace ds {
+
+class Lasting {
+public:
+  const Attributes &attributes() const { return held; }
+
+  /// Takes what is new in the step, and gives the step all that still holds.
+  /// Fails if a field could not be kept; the step is sound even then.
+  Status exchange(OpenStep &step);
+
+private:
+  void update(const std::vector<Attribute> &put);
+  Status exchangeFields(OpenStep &step);
+
+  /// One that has ever changed is likely to change again, so it is kept apart.
+  Attributes held;
+  std::map<std::string, Part, std::less<>> fields;
+};
+
+} // namespace ds
