@@ -93,6 +93,8 @@ private:
   Value loadInput(const Place &from, const Type &as);
   Value loadField(const std::string &name, const Place &from, Value component,
                   const Type &as);
+  Value asDeclared(Value raw, const Type &stored, const Type &declared,
+                   const Type &as);
   Value decode(Value raw, const StridedField &field, const Place &from,
                const Type &as);
   Value fieldArgument(Argument::Kind argumentKind, const StridedField &field,

@@ -36,8 +36,15 @@ Value BodyGen::loadField(const std::string &name, const Place &from,
           : make<ir::InputOp>(typeOf(stored), name, component, from.record);
   if (encoded && as.isFloat())
     return decode(raw, *encoded, from, as);
-  Value declared = convert(raw, stored, *from.type);
-  return &as == from.type ? declared : convert(declared, *from.type, as);
+  return asDeclared(raw, stored, *from.type, as);
+}
+
+/// A bool is 0 or 1 in any type. Every other input holds its field's values.
+Value BodyGen::asDeclared(Value raw, const Type &stored, const Type &declared,
+                          const Type &as) {
+  return declared.isBool && !as.isBool
+             ? convert(convert(raw, stored, declared), declared, as)
+             : convert(raw, stored, as);
 }
 
 Value BodyGen::decode(Value raw, const StridedField &field, const Place &from,
@@ -47,7 +54,7 @@ Value BodyGen::decode(Value raw, const StridedField &field, const Place &from,
   auto argument = [&](Argument::Kind which, uint32_t position) {
     return fieldArgument(which, field, *from.variable, position);
   };
-  Value plain = convert(raw, stored, as), result = plain;
+  Value result = asDeclared(raw, stored, *from.type, as);
   // An integer input has asked for the packed value.
   if (from.type->isFloat() && (decoding.isPacked || !decoding.addend.empty())) {
     result = convert(raw, stored, real);
@@ -63,10 +70,10 @@ Value BodyGen::decode(Value raw, const StridedField &field, const Place &from,
   for (uint32_t i = 0; i < decoding.missingValues; ++i) {
     Value mark = argument(Argument::Kind::Missing, i);
     // A mask that is as wide as the result needs no conversion.
-    Value isMissing =
-        widens(stored.scalar, as.scalar)
-            ? compare(Op::Equal, as, plain, convert(mark, stored, as))
-            : compare(Op::Equal, stored, raw, mark);
+    Value isMissing = widens(stored.scalar, as.scalar)
+                          ? compare(Op::Equal, as, convert(raw, stored, as),
+                                    convert(mark, stored, as))
+                          : compare(Op::Equal, stored, raw, mark);
     result = make<arith::SelectOp>(
         isMissing, make<arith::ConstantOp>(getFloatAttr(typeOf(as), NAN)),
         result);

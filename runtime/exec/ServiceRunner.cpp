@@ -1,6 +1,7 @@
 #include "runtime/exec/ServiceRunner.h"
 
 #include "runtime/jit/Outputs.h"
+#include "runtime/model/Paths.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -24,6 +25,14 @@ double threadSeconds() {
   timespec now{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
   return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+}
+
+bool hasDataIn(const BlockInput &input, const std::string &group) {
+  for (size_t i = 0; i < input.fields.size(); ++i)
+    if (!input.setOf(i).patches.empty() &&
+        isWithin(parentOf(input.fields[i].name), group))
+      return true;
+  return false;
 }
 
 Part newPart(const OwedService &owed, Part part = {}) {
@@ -180,14 +189,12 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
     const ServiceKey &key = each.service->key;
     if (std::ranges::count(kernel.services, key) == 0) {
       // A rank with no data need not put the fields that operators read.
-      if (input.ownedBytes() == 0) {
-        made.push_back(newPart(each));
-      } else if (const ServiceProgram &program = each.service->program;
-                 !input.hasGroup(program.group)) {
-        made.push_back(newPart(each));
-        made.back().recordsLeftOut = input.records();
-        made.back().lacksGroup =
-            describeMissingGroup(program.group, input.fields);
+      if (const std::string &group = each.service->program.group;
+          !hasDataIn(input, group)) {
+        Part &empty = made.emplace_back(newPart(each));
+        empty.recordsLeftOut = input.records();
+        if (input.ownedBytes() > 0 && !input.hasGroup(group))
+          empty.lacksGroup = describeMissingGroup(group, input.fields);
       } else {
         complain(key.name, kernel.failures.at(key));
         printOnce(key.name, "ds: note: the service " + quote(key.name) +

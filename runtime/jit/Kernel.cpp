@@ -72,7 +72,7 @@ private:
       if (!found)
         return found.error();
       cells = std::move(*found);
-      count = cells->set.after(cells->cut).ownedCells();
+      count = cells->set().after(cells->cut).ownedCells();
     }
     // Records of another size are cut from the whole field, packed.
     std::optional<Layout> whole;

@@ -20,7 +20,7 @@ Status finishPart(const Projection &projection, ServiceResult result,
     part.setRecords(projection.group, result.kept);
   else if (Expected<SweptCells> cells =
                SweptCells::find(projection, *input.block);
-           result.kept != cells->set.after(cells->cut).ownedCells())
+           result.kept != cells->set().after(cells->cut).ownedCells())
     return Error{"the operators' loop did not reach every cell of rank " +
                  std::to_string(input.rank)};
   part.pattern = result.pattern;
@@ -83,12 +83,12 @@ private:
     if (!cells)
       return {};
     isSliced = !cells->cut.empty();
-    cellsSeen = cells->set.ownedCells();
+    cellsSeen = cells->set().ownedCells();
     // Ranks may store the same cells of some grids, but not count them twice.
     if (const std::string &name = block.fields[projection.grid->field].name;
         isSliced || givesRecords() || mayRepeatCells(block.attributes, name))
-      noteGrid(name, cells->set);
-    return cells->set.after(cells->cut);
+      noteGrid(name, cells->set());
+    return cells->set().after(cells->cut);
   }
 
   void addCopies() {

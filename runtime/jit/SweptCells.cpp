@@ -114,7 +114,6 @@ Expected<size_t> findComponentAxis(GridRef grid, const Projection &projection,
 Expected<SweptCells> SweptCells::find(const Projection &projection,
                                       const BlockInput &block) {
   SweptCells cells(projection, block);
-  cells.set = block.setOf(projection.grid->field);
   if (Status derived = projection.aligned.empty() ? Status() : cells.derive();
       !derived)
     return derived.error();
@@ -122,9 +121,9 @@ Expected<SweptCells> SweptCells::find(const Projection &projection,
     return cells;
   Expected<Cut> cut =
       GridSlicer(projection, block)
-          .cutOf(cells.set.shape, cells.namings.empty()
-                                      ? cells.axesOf(*projection.grid)
-                                      : cells.namings[0]);
+          .cutOf(cells.set().shape, cells.namings.empty()
+                                        ? cells.axesOf(*projection.grid)
+                                        : cells.namings[0]);
   if (!cut)
     return cut.error();
   cells.cut = std::move(*cut);
@@ -137,6 +136,7 @@ AxisNames SweptCells::axesOf(GridRef grid) const {
 }
 
 Status SweptCells::derive() {
+  Domain &set = derived.emplace(block->setOf(projection->grid->field));
   std::optional<size_t> dropped;
   for (GridRef grid : projection->aligned) {
     if (Status sound =
@@ -221,6 +221,7 @@ SweptCells::mapByName(const Aligned &aligned) const {
 }
 
 Status SweptCells::mapAxes(Aligned &aligned) const {
+  const Domain &set = *derived;
   const Shape &shape = block->setOf(aligned.grid.field).shape;
   Shape extents = without(shape, aligned.componentAxis);
   if (std::optional<AxisMap> named = mapByName(aligned)) {
@@ -257,7 +258,7 @@ Status SweptCells::mapAxes(Aligned &aligned) const {
 Expected<SweptCells::Window> SweptCells::openWindow(const Aligned &aligned,
                                                     const Shape &shift,
                                                     Axis components) const {
-  const Domain &given = block->setOf(aligned.grid.field);
+  const Domain &set = *derived, &given = block->setOf(aligned.grid.field);
   const FieldInput &input = block->inputs[aligned.grid.field];
   Window window{block->fields[aligned.grid.field],
                 {set.shape},

@@ -25,7 +25,11 @@ public:
   /// else a component from each. They last as long as this does.
   Expected<std::vector<CellReader>> read(const Source &source);
 
-  Domain set; ///< Before the slice.
+  /// Before the slice.
+  const Domain &set() const {
+    return derived ? *derived : block->setOf(projection->grid->field);
+  }
+
   Cut cut;
 
 private:
@@ -61,6 +65,7 @@ private:
 
   const Projection *projection;
   const BlockInput *block;
+  std::optional<Domain> derived; ///< Absent if no grid needs aligning.
   std::vector<Aligned> grids;
   /// What the grids that have all the cells' axes call them.
   std::vector<AxisNames> namings;

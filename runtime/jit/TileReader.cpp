@@ -85,7 +85,7 @@ Expected<TileReader> TileReader::open(const Layout &layout,
     if (!channel.needsBuffer) {
       channel.inPlace = input.patches[0];
     } else if (source.kind == Source::Kind::Coordinates) {
-      channel.coordinates.emplace(cells->set, cells->cut);
+      channel.coordinates.emplace(cells->set(), cells->cut);
     } else if (source.kind == Source::Kind::Field) {
       Expected<std::vector<CellReader>> readers =
           cells ? cells->read(source) : std::vector{block.read(source.field)};

@@ -230,9 +230,9 @@ def test_an_unknown_group_is_an_error_and_the_blocks_are_kept(job, stagers):
 
 def test_operators_run_where_all_their_inputs_are():
     fields = block(0, 0) | {"ions/state": np.arange(len(block(0, 0)["ions/id"]))}
-    result = ds.compile("input { long state; long id; } record { if (input.state < 3) emit(); }")(
-        fields
-    )
+    result = ds.compile(
+        "input { long state; long id; } record { if (input.state + input.id < 5) emit(); }"
+    )(fields)
     assert result["ions/id"].tolist() == [0, 1, 2]
     assert np.array_equal(result["electrons/id"], fields["electrons/id"])
 
@@ -248,7 +248,9 @@ def test_operators_run_where_all_their_inputs_are():
     with pytest.raises(ds.Error, match="unclear which group .*: electrons or ions"):
         ds.compile("std:every_nth")(species("ions", 0, 0) | species("electrons", 0, 0))
     with pytest.raises(ds.Error, match="no field 'ions/probe'"):
-        ds.compile("input { double probe; } record { emit(); }", group="ions")(fields)
+        ds.compile("input { double probe; } record { if (input.probe) emit(); }", group="ions")(
+            fields
+        )
 
 
 def test_a_position_has_its_offset_and_unit():

@@ -204,6 +204,12 @@ def test_axes_are_matched_by_name_or_by_unmistakable_extents():
         add({"a": cube, "b": box})
 
 
+def test_records_may_have_the_name_of_an_axis():
+    fields = {"T": np.ones((2, 3)), "y": np.arange(2.0), "x": np.arange(5.0), "id": np.arange(5)}
+    result = ds.compile("std:every_nth", params={"n": 2})(fields, {"T/dimensions": "y x"})
+    assert (result["x"].tolist(), result["y"].tolist()) == ([0, 2, 4], [0, 1])
+
+
 def test_a_vector_may_be_first_last_or_apart():
     u, magnitude = np.random.default_rng(0).random((3, 4, 5, 3)), ds.compile("std:magnitude")
     with pytest.raises(ds.Error, match="unclear which axis of 'v'"):

@@ -111,8 +111,10 @@ TEST(Malformed, NamesThatWouldLeaveTheOutputFolder) {
     std::vector<Block> blocks(4, sampleBlock(0, 1));
     blocks[0].stream = name;
     blocks[1].parts[0].service.name = name;
-    blocks[2].parts[0].fields[0].name = name;
-    blocks[3].attributes = {Attribute{name}};
+    // Fields and attributes have paths, which stay within a step file.
+    std::string path = name == std::string("a/b") ? "a/../b" : name;
+    blocks[2].parts[0].fields[0].name = path;
+    blocks[3].attributes = {Attribute{path}};
     for (const Block &block : blocks) {
       message::Offer offer{block, message::Dropped(), {0}};
       EXPECT_FALSE(message::SchemaTable().restore(offer)) << name;

@@ -171,7 +171,6 @@ def describe(
 ) -> list[Put]:
     """An array whose axes are named, here or earlier, is a grid, and so is each axis."""
     axes = {**(earlier_axes or {}), **named_axes(attrs)}
-    coordinates = {axis for names in axes.values() for axis in names}
     puts: list[Put] = []
     if isinstance(fields, np.ndarray):
         if not fields.dtype.names or fields.ndim != 1:
@@ -185,10 +184,17 @@ def describe(
         attrs = {**own, **(attrs or {})}
     else:
         for name, value in fields.items():
-            if name in axes:
-                puts += _field(name, value, len(axes[name]) == np.ndim(value))
-            else:
-                puts += _field(name, value, name in coordinates and np.ndim(value) == 1)
+            puts += _field(name, value, name in axes and len(axes[name]) == np.ndim(value))
+        # Particles may have an `x` too, so it is the length that tells.
+        extents = {
+            (name, axis[0]) for put in puts for name, axis in zip(axes.get(put.name, ()), put.axes)
+        }
+        puts = [
+            _patch(put.name, Grid(put.memory))
+            if put.kind == "records" and put.memory.ndim == 1 and (put.name, put.count) in extents
+            else put
+            for put in puts
+        ]
     for name, value in (attrs or {}).items():
         if isinstance(value, str):
             value = value.encode(errors="surrogateescape")
