@@ -38,8 +38,11 @@ def write_with_holes(tap):
     tap.write(0, fields | {"real": Patch(RAMP * 1.0, rows), "x": np.ones((2, 3))})
 
 
-def assert_marked(group):
+def assert_marked(group, knows_fills=True):
     for name, (whole, fill) in GRIDS.items():
+        if not knows_fills and whole.max() < 2**53:
+            assert np.array_equal(group[name], np.where(MISSING, np.nan, whole), equal_nan=True)
+            continue
         assert group[name].attrs.get("_FillValue") == fill, name
         assert group[name][...].tolist() == [
             [fill] * 6 if gone.any() else row.tolist() for row, gone in zip(whole, MISSING)
@@ -62,7 +65,7 @@ def test_missing_integers_are_marked_for_every_reader(job, setting):
         ("vtkhdf", "VTKHDF/grid/PointData"),
     ):
         job.command("ds", "convert", "out", "--to", form, "--service", "atoms")
-        assert_marked(h5py.File(next(job.out.glob(f"{form}/atoms/*")))[group])
+        assert_marked(h5py.File(next(job.out.glob(f"{form}/atoms/*")))[group], form == "netcdf")
 
     step, in_c = ds.Reader(job.out, "atoms")[0], Reader(job.out).step(0)
     info = _GridInfo()

@@ -2,19 +2,15 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from dataservices import Array
 from harness import Patch, atoms, divide, in_box, whole_step
+from other_readers import WITH_OTHER_TOOLS, convert, equal, read_vtk, vtk_array, vtk_points
 
-TOOLS = Path(os.environ["DS_TEST_BUILD"]).glob("test-tools/lib/*/site-packages")
-pytestmark = [
-    pytest.mark.needs("other-tools"),
-    pytest.mark.under("env", "PYTHONPATH=" + os.pathsep.join(map(str, TOOLS))),
-]
+pytestmark = WITH_OTHER_TOOLS
 
 SHAPE = (6, 9, 14)
 BOXES = divide(SHAPE, 3, 2)
@@ -75,43 +71,10 @@ def produce(job, option=""):
     return job.run(write_steps)
 
 
-def convert(job, form, *options, status=0):
-    return job.command("ds", "convert", "out", "--to", form, *options, status=status)
-
-
-def equal(found, expected):
-    assert np.shape(found) == np.shape(expected), (np.shape(found), np.shape(expected))
-    assert np.array_equal(found, expected), (found, expected)
-
-
 def assert_hot_cells(points, values):
     order, hot = np.argsort(values), np.argsort(T[T > 0.9])
     equal(values[order], T[T > 0.9][hot])
     equal(points[order], PLACES[T > 0.9][hot, ::-1])
-
-
-def read_vtk(path):
-    from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOHDF  # noqa: F401
-
-    messages = vtkCommonCore.vtkStringOutputWindow()
-    messages.SetInstance(messages)
-    reader = vtkIOHDF.vtkHDFReader()
-    assert reader.CanReadFile(str(path))
-    reader.SetFileName(str(path))
-    reader.Update()
-    assert not messages.GetOutput(), (path, messages.GetOutput())
-    return reader.GetOutputDataObject(0)
-
-
-def vtk_array(data, name):
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-
-    holder = data.GetFieldData() if data.GetFieldData().HasArray(name) else data.GetPointData()
-    return vtk_to_numpy(holder.GetArray(name))
-
-
-def vtk_points(data):
-    return np.array([data.GetPoint(i) for i in range(data.GetNumberOfPoints())]).reshape(-1, 3)
 
 
 @pytest.mark.parametrize("way", ["converted", "shared"])

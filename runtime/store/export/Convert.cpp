@@ -1,6 +1,7 @@
 #include "runtime/store/export/Convert.h"
 
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/export/FieldCopy.h"
 #include "runtime/store/export/Formats.h"
 #include "runtime/store/export/VtkHdf.h"
 #include "runtime/support/Text.h"
@@ -51,18 +52,24 @@ Expected<Warnings> writeFormat(const ConvertRequest &request,
   std::erase_if(attributes, [](const Attribute &attribute) {
     return attribute.name == sourceAttribute;
   });
-  StepContents step{name.step,
+  StepContents step{stepFile,
+                    name.step,
                     {},
                     Attributes(std::move(attributes)),
                     request.positionFields,
                     input.complete};
   for (const InputField &field : input.fields)
     step.fields.push_back(&field);
+  Expected<Quantities> quantities = Quantities::of(step);
+  if (!quantities)
+    return quantities.error();
+  if (!quantities->unplaced.empty())
+    return quantities->unplaced[0];
   if (request.format == ForeignFormat::VtkHdf)
-    return writeVtkHdf(stepFile, step, target);
+    return writeVtkHdf(step, *quantities, target);
   if (request.format == ForeignFormat::OpenPmd)
-    return writeOpenPmd(stepFile, step, name.service, target);
-  writeNetCdf(stepFile, step, target);
+    return writeOpenPmd(step, *quantities, name.service, target);
+  writeNetCdf(step, *quantities, target);
   return Warnings();
 }
 

@@ -1,85 +1,31 @@
 #include "runtime/store/export/FieldCopy.h"
 
-#include "runtime/model/Scalars.h"
 #include "runtime/store/Compression.h"
 #include "runtime/store/Holes.h"
-#include "runtime/store/Tiling.h"
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 namespace ds {
 namespace {
 
 using hdf5::Handle;
 
-/// As in a step file, so that each of its chunks is read once.
-constexpr uint64_t copyTileBytes = 1 << 20;
+constexpr int64_t numbersAtOnce = 1 << 17;
 
 /// The part of the copy that has `box` of the field.
-Patch placeOf(const Patch &box, const CopyShape &shape, uint32_t components) {
+Patch placeOf(const Patch &box, const CopyDims &dims, size_t columns) {
   Patch place;
-  for (std::optional<size_t> d : shape.dims)
+  for (std::optional<size_t> d : dims)
     place.push_back(d ? box[*d] : Axis{0, 1});
-  if (!shape.component && components != 1)
-    place.push_back({0, components});
+  if (columns != 1)
+    place.push_back({0, int64_t(columns)});
   return place;
 }
 
 std::vector<hsize_t> extentsOf(const Patch &box) {
   Shape shape = shapeOf(box);
   return {shape.begin(), shape.end()};
-}
-
-/// The tiles that some rank has cells in.
-std::vector<uint64_t> tilesInUse(const StoredField &field,
-                                 const Tiling &tiling) {
-  std::vector<uint64_t> tiles;
-  for (const RankPatch &each : field.patches)
-    tiling.forEachTileOf(each.patch,
-                         [&](uint64_t tile) { tiles.push_back(tile); });
-  std::ranges::sort(tiles);
-  tiles.erase(std::unique(tiles.begin(), tiles.end()), tiles.end());
-  return tiles;
-}
-
-/// HDF5 is slow to pick one element out of every few, so this does it.
-void keepComponent(Bytes &cells, const Field &field, size_t scalarBytes,
-                   uint32_t component) {
-  size_t count = cells.size() / (scalarBytes * field.components);
-  for (size_t i = 0; i < count; ++i)
-    std::memmove(&cells[i * scalarBytes],
-                 &cells[(i * field.components + component) * scalarBytes],
-                 scalarBytes);
-}
-
-/// `cells` gets them as `type`, which is their own or that of a number.
-bool readBox(FieldSource source, const StoredField &whole, Patch box,
-             ScalarType type, Bytes &cells) {
-  const Field &field = whole.field;
-  uint64_t scalars = ownedCells(box) * field.components;
-  cells.resize(scalars * sizeOf(type));
-  if (!source.reader) {
-    Handle dataset(H5Dopen2(source.file, field.name.c_str(), H5P_DEFAULT));
-    if (field.components != 1)
-      box.push_back({0, field.components});
-    return hdf5::readBox(dataset, hdf5::typeFor(type), box, cells.data());
-  }
-  // The reader would forget a failure that is waiting to be taken.
-  std::optional<std::string> failure = hdf5::takeFailure();
-  if (!failure)
-    if (Status read = source.reader->read(
-            static_cast<const InputField &>(whole), box, cells.data());
-        !read)
-      failure = read.error().message;
-  if (failure) {
-    hdf5::addFailure(*failure);
-    return false;
-  }
-  return type == field.type ||
-         H5Tconvert(hdf5::typeFor(field.type), hdf5::typeFor(type), scalars,
-                    cells.data(), nullptr, H5P_DEFAULT) >= 0;
 }
 
 bool writeBox(hid_t dataset, const Patch &box, hid_t type, const void *from) {
@@ -94,74 +40,109 @@ Handle asciiType(size_t length) {
   return type;
 }
 
+/// Absent unless the columns are all as stored, and of one type.
+std::optional<ScalarType> storedType(std::span<const Column> columns) {
+  for (const Column &column : columns)
+    if (!column.isAsStored() ||
+        cellType(*column.field) != cellType(*columns[0].field))
+      return std::nullopt;
+  return cellType(*columns[0].field);
+}
+
+ScalarType realType(std::span<const Column> columns) {
+  return std::ranges::all_of(columns,
+                             [](const Column &column) {
+                               return column.field && !column.isPacked() &&
+                                      cellType(*column.field) ==
+                                          ScalarType::F32;
+                             })
+             ? ScalarType::F32
+             : ScalarType::F64;
+}
+
+/// Interleaves them, as they are stored or else as doubles.
+bool gather(FieldSource source, std::span<const Column> columns,
+            const Patch &box, Bytes &cells) {
+  if (const StoredField *field = wholeField(columns))
+    return source.readCells(*field, box, cells);
+  std::optional<ScalarType> stored = storedType(columns);
+  size_t scalarBytes = sizeOf(stored.value_or(ScalarType::F64));
+  cells.resize(ownedCells(box) * columns.size() * scalarBytes);
+  for (size_t i = 0; i < columns.size(); ++i)
+    if (std::byte *first = &cells[i * scalarBytes];
+        stored
+            ? !source.readStored(columns[i], box, first, columns.size())
+            : !source.read(columns[i], box, reinterpret_cast<double *>(first),
+                           columns.size()))
+      return false;
+  return true;
+}
+
 } // namespace
 
-ScalarType portableType(ScalarType type) {
-  if (type == ScalarType::F16)
-    return ScalarType::F32;
-  return type == ScalarType::Char ? ScalarType::I8 : type;
-}
-
-CopyShape CopyShape::same(const StoredField &field) {
-  CopyShape shape;
+CopyDims sameDims(const StoredField &field) {
+  CopyDims dims;
   for (size_t d = 0; d < field.shape.size(); ++d)
-    shape.dims.emplace_back(d);
-  return shape;
+    dims.emplace_back(d);
+  return dims;
 }
 
-Handle copyField(FieldSource stepFile, const StoredField &whole,
-                 const CopyShape &shape, hid_t parent,
-                 const std::string &name) {
-  const Field &field = whole.field;
-  bool isChunked =
-      whole.hasHoles() ||
-      H5Pget_layout(Handle(H5Dget_create_plist(Handle(
-          H5Dopen2(stepFile.file,
-                   stepFile.reader
-                       ? static_cast<const InputField &>(whole).dataset.c_str()
-                       : field.name.c_str(),
-                   H5P_DEFAULT))))) == H5D_CHUNKED;
-  uint64_t tileCells = copyTileBytes / field.recordBytes();
-  Tiling tiling = isChunked && whole.shape.size() > 1
-                      ? Tiling::inCubes(whole.shape, tileCells)
-                      : Tiling::inRuns(whole.shape, tileCells);
+const StoredField *wholeField(std::span<const Column> columns) {
+  const StoredField *field = columns[0].field;
+  for (size_t i = 0; i < columns.size(); ++i)
+    if (!columns[i].isAsStored() || columns[i].field != field ||
+        columns[i].componentDim || columns[i].component != i)
+      return nullptr;
+  return columns.size() == field->field.components ? field : nullptr;
+}
 
-  ScalarType scalar = portableType(whole.datasetType());
+Handle copyColumns(FieldSource source, std::span<const Column> columns,
+                   const CopyDims &dims, hid_t parent,
+                   const std::string &name) {
+  const Column &first = *std::ranges::find_if(columns, &Column::field);
+  ColumnTiles tiles(source, first, columns);
+  std::optional<ScalarType> stored = storedType(columns);
+  ScalarType scalar = stored.value_or(realType(columns));
+  bool hasFill = !isFloat(scalar) && !first.field->fill.empty();
+
   Handle type = hdf5::typeFor(scalar);
   Handle properties = hdf5::timeless(H5P_DATASET_CREATE);
-  if (double hole = NAN; isChunked && isFloat(scalar))
+  if (double hole = NAN; tiles.isSparse && isFloat(scalar))
     H5Pset_fill_value(properties, H5T_NATIVE_DOUBLE, &hole);
-  else if (!whole.fill.empty())
-    H5Pset_fill_value(properties, type, whole.fill.data());
-  if (isChunked) {
+  else if (hasFill)
+    H5Pset_fill_value(properties, type, first.field->fill.data());
+  if (tiles.isSparse) {
     std::vector<hsize_t> chunk = extentsOf(
-        placeOf(wholeOf(tiling.tileShape()), shape, field.components));
+        placeOf(wholeOf(tiles.tiling.tileShape()), dims, columns.size()));
     H5Pset_chunk(properties, int(chunk.size()), chunk.data());
     hdf5::setFilters(properties, Compression::Deflate);
   }
   Handle to(H5Dcreate2(
       parent, name.c_str(), type,
-      hdf5::spaceFor(placeOf(wholeOf(whole.shape), shape, field.components)),
+      hdf5::spaceFor(placeOf(wholeOf(tiles.shape), dims, columns.size())),
       H5P_DEFAULT, properties, H5P_DEFAULT));
-  writeFill(to, whole);
+  if (hasFill)
+    writeFill(to, *first.field);
 
-  ScalarType readType = field.type == ScalarType::F16 ? scalar : field.type;
+  Handle inMemory = hdf5::typeFor(stored.value_or(ScalarType::F64));
   Bytes cells;
-  for (uint64_t tile : tilesInUse(whole, tiling)) {
-    Patch box = tiling.tile(tile);
-    if (!readBox(stepFile, whole, box, readType, cells))
-      break;
-    if (whole.widenedTo)
-      cells = widenCells(whole, box, cells);
-    if (shape.component && field.components != 1)
-      keepComponent(cells, field, sizeOf(scalar), *shape.component);
-    if (!writeBox(to, placeOf(box, shape, field.components), type,
+  for (uint64_t tile : tiles.inUse)
+    if (Patch box = tiles.tiling.tile(tile);
+        !gather(source, columns, box, cells) ||
+        !writeBox(to, placeOf(box, dims, columns.size()), inMemory,
                   cells.data()))
       break;
-  }
-  if (stepFile.reader)
-    stepFile.reader->dropCaches();
+  if (source.reader)
+    source.reader->dropCaches();
   return to;
+}
+
+Handle makeOrderedGroup(hid_t parent, const std::string &name) {
+  Handle properties = hdf5::timeless(H5P_GROUP_CREATE);
+  H5Pset_link_creation_order(properties,
+                             H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED);
+  return Handle(
+      H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, properties, H5P_DEFAULT));
 }
 
 Handle makeDataset(hid_t parent, const std::string &name, ScalarType type,
@@ -177,7 +158,9 @@ void writeRows(hid_t dataset,
   if (shape.empty())
     return;
   Patch rows = wholeOf(Shape(shape.begin(), shape.end()));
-  const int64_t total = rows[0].count, most = copyTileBytes / sizeof(double);
+  const int64_t total = std::exchange(rows[0].count, 1);
+  const int64_t most = std::max<int64_t>(
+      numbersAtOnce / std::max<int64_t>(int64_t(ownedCells(rows)), 1), 1);
   std::vector<double> values;
   for (int64_t first = 0; first < total; first += most) {
     rows[0] = {first, std::min(most, total - first)};
@@ -186,20 +169,6 @@ void writeRows(hid_t dataset,
         !writeBox(dataset, rows, H5T_NATIVE_DOUBLE, values.data()))
       return;
   }
-}
-
-bool readCoordinate(FieldSource stepFile, const Coordinate &coordinate,
-                    const Axis &records, double *to, size_t stride) {
-  const Field &field = coordinate.field->field;
-  Bytes values;
-  if (!readBox(stepFile, *coordinate.field, {records}, ScalarType::F64, values))
-    return false;
-  for (int64_t i = 0; i < records.count; ++i)
-    to[i * stride] = coordinate.origin +
-                     coordinate.spacing *
-                         load<double>(values.data(), i * field.components +
-                                                         coordinate.component);
-  return true;
 }
 
 void writeLabel(hid_t owner, const std::string &name, const std::string &text) {
@@ -237,13 +206,9 @@ void writeValues(hid_t owner, const std::string &name,
 Attribute portableAttribute(Attribute attribute) {
   if (attribute.type != ScalarType::F16)
     return attribute;
-  size_t count = attribute.count();
-  attribute.type = ScalarType::F32;
-  attribute.value.resize(count * sizeof(float));
-  if (count > 0)
-    H5Tconvert(hdf5::typeFor(ScalarType::F16), H5T_NATIVE_FLOAT, count,
-               attribute.value.data(), nullptr, H5P_DEFAULT);
-  return attribute;
+  return {
+      std::move(attribute.name), ScalarType::F32,
+      converted(std::move(attribute.value), ScalarType::F16, ScalarType::F32)};
 }
 
 } // namespace ds

@@ -2,54 +2,48 @@
 // tile at a time. HDF5's failures are left for hdf5::takeFailure().
 #pragma once
 
-#include "runtime/store/Hdf5.h"
-#include "runtime/store/export/Geometry.h"
-#include "runtime/store/read/StepReader.h"
+#include "runtime/store/export/Columns.h"
 
 namespace ds {
 
-/// What VTK, openPMD and netCDF can all read: they have no half precision, and
-/// no array of characters.
-ScalarType portableType(ScalarType type);
+/// For each dimension of a copy, the field's; absent for a new one of length 1.
+/// Those left out have length 1, or count the components.
+using CopyDims = std::vector<std::optional<size_t>>;
 
-/// The step file that fields are copied from.
-struct FieldSource {
-  hid_t file = H5I_INVALID_HID;
-  /// Null while the file is being written. Otherwise the fields are its
-  /// InputFields, and it checks them.
-  const StepReader *reader = nullptr;
-};
+CopyDims sameDims(const StoredField &field);
 
-/// How a copy differs from its field.
-struct CopyShape {
-  /// For each of its dimensions, the field's; absent for a new one of length 1.
-  /// Those left out have length 1.
-  std::vector<std::optional<size_t>> dims;
-  /// This one alone; otherwise several make a last dimension.
-  std::optional<uint32_t> component;
+/// The field, if the columns are just its components as they are stored.
+const StoredField *wholeField(std::span<const Column> columns);
 
-  static CopyShape same(const StoredField &field);
-  bool operator==(const CopyShape &) const = default;
-};
+/// Several columns make a last dimension. At least one has a field. The copy
+/// has the portable type if they are all as stored, and else is of reals. It is
+/// deflated if the field is in chunks or has holes.
+hdf5::Handle copyColumns(FieldSource source, std::span<const Column> columns,
+                         const CopyDims &dims, hid_t parent,
+                         const std::string &name);
 
-/// The copy has the portable type, and is deflated if the field is in chunks or
-/// has holes.
-hdf5::Handle copyField(FieldSource stepFile, const StoredField &field,
-                       const CopyShape &shape, hid_t parent,
-                       const std::string &name);
+/// VTK and netCDF list what is in a group by its order of creation.
+hdf5::Handle makeOrderedGroup(hid_t parent, const std::string &name);
 
 /// A dataset for writeRows to fill.
 hdf5::Handle makeDataset(hid_t parent, const std::string &name, ScalarType type,
                          const std::vector<uint64_t> &shape);
 
-/// Fills a dataset of one or two dimensions a few rows at a time. `make` is
-/// given their numbers, and room for them as doubles; it returns false to stop.
+/// Fills a dataset a few rows at a time. `make` is given their numbers, and
+/// room for them as doubles; it returns false to stop.
 void writeRows(hid_t dataset,
                const std::function<bool(const Axis &, double *)> &make);
 
-/// Writes a coordinate of some records to every `stride`-th double of `to`.
-bool readCoordinate(FieldSource stepFile, const Coordinate &coordinate,
-                    const Axis &records, double *to, size_t stride);
+/// A dataset of one dimension.
+template <class Number>
+hdf5::Handle writeList(hid_t parent, const std::string &name, ScalarType type,
+                       const std::vector<Number> &values) {
+  hdf5::Handle dataset = makeDataset(parent, name, type, {values.size()});
+  if (!values.empty())
+    H5Dwrite(dataset, hdf5::typeFor(type), H5S_ALL, H5S_ALL, H5P_DEFAULT,
+             values.data());
+  return dataset;
+}
 
 /// These take ASCII strings, which is all that some readers do.
 void writeLabel(hid_t owner, const std::string &name, const std::string &text);

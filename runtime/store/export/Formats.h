@@ -2,38 +2,21 @@
 // step file, and leaves HDF5's failures for takeFailure().
 #pragma once
 
-#include "runtime/store/export/FieldCopy.h"
-
-#include <set>
+#include "runtime/store/export/Quantities.h"
 
 namespace ds {
 
 /// The names of an openPMD series' files, with %T for the step.
 inline constexpr std::string_view openPmdPattern = "openpmd_%T.h5";
 
-/// openPMD 1.1, one file for each iteration. The records are one `species`.
-/// Returns warnings.
-Expected<std::vector<std::string>> writeOpenPmd(FieldSource stepFile,
-                                                const StepContents &step,
-                                                const std::string &species,
-                                                hid_t target);
+/// openPMD, one file for each iteration. Records in no group are the species
+/// `service`. Returns warnings.
+std::vector<std::string> writeOpenPmd(const StepContents &step,
+                                      const Quantities &quantities,
+                                      const std::string &service, hid_t target);
 
 /// netCDF-4.
-void writeNetCdf(FieldSource stepFile, const StepContents &step, hid_t target);
-
-/// Hands out the names in one group, where two things may want the same.
-class Names {
-public:
-  /// `wanted` if it is free, else with _2, _3 and so on.
-  std::string take(const std::string &wanted) {
-    std::string name = wanted;
-    for (int number = 2; !taken.insert(name).second; ++number)
-      name = wanted + "_" + std::to_string(number);
-    return name;
-  }
-
-private:
-  std::set<std::string> taken;
-};
+void writeNetCdf(const StepContents &step, const Quantities &quantities,
+                 hid_t target);
 
 } // namespace ds

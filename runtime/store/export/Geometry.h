@@ -1,8 +1,10 @@
-// Where a step's grids and records lie in space, for formats that must know.
-// The last dimension of a grid is x; docs/other-tools.md gives the rules.
+// Where a step's grids lie in space, for formats that must know.
+// docs/other-tools.md gives the rules.
 #pragma once
 
-#include "runtime/store/StoredField.h"
+#include "runtime/store/export/Contents.h"
+
+#include <set>
 
 namespace ds {
 
@@ -15,34 +17,45 @@ struct GridAxis {
   int64_t count = 0;
   /// Its place among the stored dimensions; absent if a slice dropped it.
   std::optional<size_t> stored;
+  /// The field that has its coordinates, if one has.
+  const StoredField *coordinates = nullptr;
+  /// Those of its cells, if they are not evenly spaced.
+  std::vector<double> uneven;
 
+  double at(int64_t cell) const {
+    return uneven.empty() ? first + spacing * double(cell) : uneven[cell];
+  }
+  std::vector<double> places() const;
   bool operator==(const GridAxis &) const = default;
 };
 
-/// One coordinate of the records: `origin + spacing * field[component]`.
-struct Coordinate {
-  const StoredField *field = nullptr;
-  uint32_t component = 0;
-  double origin = 0, spacing = 1;
+struct GridFrame {
+  std::vector<GridAxis> axes;
+  /// The stored dimension that counts a vector's components, and is no axis.
+  std::optional<size_t> componentDim;
 };
 
-/// What other formats are made from.
-struct StepContents {
-  int64_t step = 0;
-  std::vector<const StoredField *> fields;
-  Attributes attributes;
-  /// The fields that have the records' x, y and z; guessed if empty.
-  std::vector<std::string> positionFields;
-  bool complete = true;
+/// For each label, 0 for x, 1 for y or 2 for z: by name if they all have those,
+/// and otherwise with x last.
+std::vector<size_t> directionsOf(const std::vector<std::string> &labels);
 
-  /// Its attributes, and then `complete`.
-  std::vector<Attribute> markedAttributes() const;
-  /// An attribute's values, if it is `count` numbers.
-  std::optional<std::vector<double>> numbers(std::string_view name,
-                                             size_t count) const;
-  std::vector<GridAxis> axesOf(const StoredField &grid) const;
-  /// From x on. None if nothing says where the records are.
-  Expected<std::vector<Coordinate>> position() const;
+class Geometry {
+public:
+  explicit Geometry(const StepContents &step);
+
+  /// Fails if it is unclear which of the step's `origin` are for this grid.
+  Expected<GridFrame> frameOf(const StoredField &grid) const;
+  /// Of the cells that records were taken from, from x on.
+  Expected<std::vector<Column>> placesOf(const StoredField &cell) const;
+  bool isCoordinates(const StoredField &field) const {
+    return coordinateFields.contains(&field);
+  }
+
+private:
+  class Uncut;
+
+  const StepContents &step;
+  std::set<const StoredField *> coordinateFields;
 };
 
 } // namespace ds

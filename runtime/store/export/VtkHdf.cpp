@@ -1,5 +1,9 @@
 #include "runtime/store/export/VtkHdf.h"
 
+#include "runtime/model/Paths.h"
+#include "runtime/store/export/Carried.h"
+#include "runtime/store/export/FieldCopy.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -12,23 +16,64 @@ namespace {
 using hdf5::Handle;
 using hdf5::makeGroup;
 
-/// One of VTK's data sets: the grids that lie on the same axes or, with no
-/// axes, the records.
-struct Piece {
+/// One of VTK's arrays.
+struct Array {
+  std::string path;
+  std::vector<Column> columns;
   std::vector<GridAxis> axes;
-  std::vector<const StoredField *> fields;
+
+  const StoredField *field() const {
+    auto found = std::ranges::find_if(columns, &Column::field);
+    return found == columns.end() ? nullptr : found->field;
+  }
 };
 
-/// VTK finds a composite's blocks by their order of creation.
-Handle makeOrderedGroup(hid_t parent, const char *name) {
-  Handle properties = hdf5::timeless(H5P_GROUP_CREATE);
-  H5Pset_link_creation_order(properties,
-                             H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED);
-  return Handle(H5Gcreate2(parent, name, H5P_DEFAULT, properties, H5P_DEFAULT));
+/// One of VTK's data sets: a species, or the grids that lie on the same axes.
+struct Piece {
+  const Species *species = nullptr;
+  std::vector<GridAxis> axes;
+  std::vector<Array> arrays;
+};
+
+/// A grid's axes in space. VTK reads a flat grid only along its first axes, so
+/// `order` lists the directions as they are stored, and the flat ones last.
+struct Placement {
+  explicit Placement(const std::vector<GridAxis> &axes) {
+    std::vector<size_t> directions =
+        directionsOf(transformed(axes, &GridAxis::label));
+    world.fill({.count = 1});
+    std::array<size_t, spaceDims> slowness{};
+    for (size_t d = 0; d < axes.size(); ++d) {
+      world[directions[d]] = axes[d];
+      slowness[directions[d]] = axes.size() - d;
+    }
+    std::ranges::sort(order, {}, [&](size_t axis) {
+      return world[axis].count == 1 ? spaceDims + 1 + axis : slowness[axis];
+    });
+  }
+
+  const GridAxis &operator[](size_t k) const { return world[order[k]]; }
+  CopyDims dims() const {
+    CopyDims dims;
+    for (size_t k = 0; k < spaceDims; ++k)
+      if ((*this)[k].count != 1 || k == 0)
+        dims.insert(dims.begin(), (*this)[k].stored);
+    return dims;
+  }
+
+  std::array<GridAxis, spaceDims> world;
+  std::array<size_t, spaceDims> order = {0, 1, 2};
+};
+
+/// Grids of one piece may have their components before or after their axes.
+std::vector<GridAxis> withoutDims(std::vector<GridAxis> axes) {
+  for (GridAxis &axis : axes)
+    axis.stored.reset();
+  return axes;
 }
 
-void writeType(hid_t group, const char *type) {
-  const int64_t version[] = {2, 2};
+void writeType(hid_t group, const char *type, int64_t minorVersion = 2) {
+  const int64_t version[] = {2, minorVersion};
   writeValues(group, "Version", H5T_NATIVE_INT64, 2, version);
   writeLabel(group, "Type", type);
 }
@@ -54,20 +99,84 @@ void writeCells(hid_t parent, const char *kind, int64_t count) {
                  H5P_DEFAULT);
 }
 
+/// A plane or a line is turned to face the right way.
+void describeImage(hid_t group, const Placement &grid) {
+  bool isMirrored = (grid.order[0] + 1) % spaceDims != grid.order[1];
+  std::vector<int64_t> extent;
+  std::vector<double> origin, spacing, direction(spaceDims * spaceDims);
+  for (size_t k = 0; k < spaceDims; ++k) {
+    extent.insert(extent.end(), {0, grid[k].count - 1});
+    origin.push_back(grid.world[k].first);
+    spacing.push_back(grid[k].spacing);
+    direction[grid.order[k] * spaceDims + k] =
+        isMirrored && k == 2 && grid[k].count == 1 ? -1 : 1;
+  }
+  writeType(group, "ImageData");
+  writeValues(group, "WholeExtent", H5T_NATIVE_INT64, extent.size(),
+              extent.data());
+  writeValues(group, "Origin", origin);
+  writeValues(group, "Spacing", spacing);
+  writeValues(group, "Direction", direction);
+}
+
+/// A rectilinear grid cannot be turned, so such a one lists all its points.
+void describeUneven(hid_t group, const Placement &grid) {
+  constexpr int64_t firstVersionWithThese = 8;
+  bool isTurned = !std::ranges::is_sorted(grid.order);
+  writeType(group, isTurned ? "StructuredGrid" : "RectilinearGrid",
+            firstVersionWithThese);
+  std::array<int32_t, spaceDims> counts{};
+  std::vector<uint64_t> shape = {spaceDims};
+  for (size_t k = 0; k < spaceDims; ++k) {
+    counts[k] = int32_t(grid[k].count);
+    shape.insert(shape.begin(), counts[k]);
+    if (!isTurned)
+      writeList(group, "XYZ"[k] + std::string("Coordinates"), ScalarType::F64,
+                grid[k].places());
+  }
+  writeValues(group, "Dimensions", H5T_NATIVE_INT32, spaceDims, counts.data());
+  if (!isTurned)
+    return;
+  writeRows(makeDataset(group, "Points", ScalarType::F64, shape),
+            [&](const Axis &layers, double *point) {
+              std::array<int64_t, spaceDims> cell{};
+              for (cell[2] = layers.offset; cell[2] < layers.end(); ++cell[2])
+                for (cell[1] = 0; cell[1] < counts[1]; ++cell[1])
+                  for (cell[0] = 0; cell[0] < counts[0];
+                       ++cell[0], point += spaceDims)
+                    for (size_t k = 0; k < spaceDims; ++k)
+                      point[grid.order[k]] = grid[k].at(cell[k]);
+              return true;
+            });
+}
+
+/// Whether VTK would take its components for the directions that they are.
+bool isOneArray(const Quantity &quantity) {
+  std::string labels;
+  for (const Component &component : quantity.components) {
+    const StoredField *field = component.stored.field;
+    if (component.axes != quantity.components[0].axes ||
+        (field && field->shape != quantity.field()->shape))
+      return false;
+    labels += component.label;
+  }
+  return !quantity.isGroup() || labels == "xy" || labels == "xyz" ||
+         labels == "rtz";
+}
+
 class VtkWriter {
 public:
-  VtkWriter(FieldSource stepFile, const StepContents &step, hid_t target,
-            std::vector<Coordinate> position)
-      : stepFile(stepFile), step(step), target(target),
-        position(std::move(position)) {}
+  VtkWriter(const StepContents &step, hid_t target)
+      : step(step), target(target), carried(step) {
+    carried.dropMeshGeometry(step);
+  }
 
-  std::vector<std::string> write() {
-    for (const StoredField *field : step.fields)
-      assign(*field);
-    if (position.empty() && std::ranges::count(unplaced, FieldKind::Records,
-                                               &StoredField::kind) > 0)
-      warnings.emplace_back("no field gives the records' positions, so VTK "
-                            "has them as field data");
+  std::vector<std::string> write(const Quantities &quantities) {
+    for (const Quantity &quantity : quantities.others)
+      for (Array &array : arraysOf(quantity))
+        assign(std::move(array));
+    for (const Species &species : quantities.species)
+      assign(species);
     Handle root = makeOrderedGroup(target, "VTKHDF");
     if (pieces.size() > 1)
       writeComposite(root);
@@ -78,13 +187,26 @@ public:
   }
 
 private:
-  void assign(const StoredField &field) {
-    if (field.kind == FieldKind::Array ||
-        (field.kind == FieldKind::Records && position.empty()))
-      return unplaced.push_back(&field);
-    std::vector<GridAxis> axes;
-    if (field.kind == FieldKind::Grid)
-      axes = step.axesOf(field);
+  /// VTK knows no packing, units or fill values, so it gets what values mean.
+  std::vector<Array> arraysOf(const Quantity &quantity) {
+    bool isOne = isOneArray(quantity);
+    std::vector<Array> arrays;
+    for (const Component &component : quantity.components) {
+      if (!isOne || arrays.empty())
+        arrays.push_back(
+            {isOne ? quantity.path : component.path, {}, component.axes});
+      arrays.back().columns.push_back(
+          step.meaning(component.stored, component.path));
+      carried.dropDecoded(component, arrays.back().columns.back(),
+                          /*isInSiUnits=*/true);
+    }
+    return arrays;
+  }
+
+  void assign(Array array) {
+    std::vector<GridAxis> &axes = array.axes;
+    if (axes.empty() || !array.field())
+      return unplaced.push_back(std::move(array));
     for (auto axis = axes.begin();
          axis != axes.end() && axes.size() > spaceDims;)
       axis = axis->count == 1 ? axes.erase(axis) : axis + 1;
@@ -92,23 +214,43 @@ private:
         std::ranges::any_of(
             axes, [](const GridAxis &axis) { return axis.count > INT32_MAX; }))
       return warnings.push_back(
-          quote(field.field.name) + " is left out of VTKHDF, whose images " +
+          quote(array.path) + " is left out of VTKHDF, whose images " +
           "have at most 3 dimensions, each shorter than 2^31; take a slice");
-    auto piece = std::ranges::find(pieces, axes, &Piece::axes);
+    auto piece = std::ranges::find(pieces, withoutDims(axes), &Piece::axes);
     if (piece == pieces.end())
-      piece = pieces.insert(piece, {axes});
-    piece->fields.push_back(&field);
+      piece = pieces.insert(piece, {.axes = withoutDims(axes)});
+    piece->arrays.push_back(std::move(array));
   }
 
-  void share(const StoredField &field, const CopyShape &shape, hid_t group,
+  void assign(const Species &species) {
+    Piece piece{&species};
+    for (const Quantity &quantity : species.quantities) {
+      if (isInPosition(step, quantity)) {
+        carried.takeBelow(quantity.path);
+        continue;
+      }
+      for (Array &array : arraysOf(quantity))
+        (array.field() && !species.position.empty() ? piece.arrays : unplaced)
+            .push_back(std::move(array));
+    }
+    if (!species.position.empty())
+      return pieces.push_back(std::move(piece));
+    warnings.push_back(noPositions(species) +
+                       ", so VTK has them as field data");
+  }
+
+  void share(const Array &array, const CopyDims &dims, hid_t group,
              const std::string &name) const {
-    std::string path = "/" + field.field.name;
-    H5L_info_t link{};
-    if (stepFile.file != target || shape != CopyShape::same(field) ||
-        portableType(field.field.type) != field.field.type)
-      copyField(stepFile, field, shape, group, name);
-    else if (H5Lget_info(target, path.c_str(), &link, H5P_DEFAULT) >= 0 &&
-             link.type == H5L_TYPE_EXTERNAL)
+    const StoredField *field = wholeField(array.columns);
+    if (step.source.file != target || !field || dims != sameDims(*field) ||
+        portableType(field->field.type) != field->field.type) {
+      copyColumns(step.source, array.columns, dims, group, name);
+      return;
+    }
+    std::string path = "/" + field->field.name;
+    if (H5L_info_t link{};
+        H5Lget_info(target, path.c_str(), &link, H5P_DEFAULT) >= 0 &&
+        link.type == H5L_TYPE_EXTERNAL)
       H5Lcreate_soft(path.c_str(), group, name.c_str(), H5P_DEFAULT,
                      H5P_DEFAULT);
     else
@@ -119,11 +261,14 @@ private:
   void writeComposite(hid_t root) const {
     writeType(root, "MultiBlockDataSet");
     Handle assembly = makeOrderedGroup(root, "Assembly");
-    size_t grids = 0;
+    Names names;
+    names.take("Assembly");
+    names.take("FieldData");
     for (const Piece &piece : pieces) {
-      std::string name = piece.axes.empty() ? "records"
-                         : ++grids == 1     ? "grid"
-                                            : "grid_" + std::to_string(grids);
+      std::string name =
+          names.take(!piece.species                 ? "grid"
+                     : piece.species->group.empty() ? "records"
+                                                    : piece.species->group);
       writePiece(makeGroup(root, name), piece);
       H5Lcreate_soft(("/VTKHDF/" + name).c_str(), assembly, name.c_str(),
                      H5P_DEFAULT, H5P_DEFAULT);
@@ -133,78 +278,63 @@ private:
   void writePiece(hid_t group, const Piece &piece) const {
     if (piece.axes.empty())
       writePoints(group, piece);
+    else if (std::ranges::all_of(piece.axes, [](const GridAxis &axis) {
+               return axis.uneven.empty();
+             }))
+      describeImage(group, Placement(piece.axes));
     else
-      writeImage(group, piece);
-  }
-
-  /// VTK reads a flat image only along its first axes, so a plane or a line is
-  /// laid there, and turned to face the right way.
-  void writeImage(hid_t group, const Piece &piece) const {
-    std::vector<GridAxis> world(piece.axes.rbegin(), piece.axes.rend());
-    world.resize(spaceDims, {.count = 1});
-    std::array<size_t, spaceDims> order = {0, 1, 2};
-    std::ranges::sort(order, {}, [&](size_t axis) {
-      return std::pair(world[axis].count == 1, axis);
-    });
-    bool isMirrored = (order[0] + 1) % spaceDims != order[1];
-
-    std::vector<int64_t> extent;
-    std::vector<double> origin, spacing, direction(spaceDims * spaceDims);
-    CopyShape shape;
-    for (size_t k = 0; k < spaceDims; ++k) {
-      const GridAxis &axis = world[order[k]];
-      extent.insert(extent.end(), {0, axis.count - 1});
-      origin.push_back(world[k].first);
-      spacing.push_back(axis.spacing);
-      direction[order[k] * spaceDims + k] = isMirrored && k == 2 ? -1 : 1;
-      if (axis.count != 1 || k == 0)
-        shape.dims.insert(shape.dims.begin(), axis.stored);
-    }
-    writeType(group, "ImageData");
-    writeValues(group, "WholeExtent", H5T_NATIVE_INT64, extent.size(),
-                extent.data());
-    writeValues(group, "Origin", origin);
-    writeValues(group, "Spacing", spacing);
-    writeValues(group, "Direction", direction);
+      describeUneven(group, Placement(piece.axes));
     Handle data = makeGroup(group, "PointData");
-    for (const StoredField *field : piece.fields)
-      share(*field, shape, data, field->field.name);
+    Names names;
+    for (const Array &array : piece.arrays)
+      share(array, piece.species ? CopyDims{0} : Placement(array.axes).dims(),
+            data,
+            names.take(flatName(piece.species
+                                    ? piece.species->shortName(array.path)
+                                    : array.path)));
   }
 
   void writePoints(hid_t group, const Piece &piece) const {
-    int64_t count = piece.fields.empty() ? 0 : piece.fields[0]->shape[0];
+    int64_t count = piece.species ? piece.species->anyField->shape[0] : 0;
     writeType(group, "PolyData");
     writeCount(group, "NumberOfPoints", count);
     writeCells(group, "Vertices", count);
     for (const char *kind : {"Lines", "Polygons", "Strips"})
       writeCells(group, kind, 0);
-    if (const StoredField *whole =
-            position.empty() ? nullptr : position[0].field;
-        whole && whole->field.components == spaceDims &&
-        isFloat(whole->field.type) && whole->field.name != cellFieldName)
-      share(*whole, CopyShape::same(*whole), group, "Points");
-    else
-      writeRows(makeDataset(group, "Points", ScalarType::F64,
-                            {uint64_t(count), spaceDims}),
-                [&](const Axis &rows, double *points) {
-                  return std::ranges::all_of(position, [&](const auto &each) {
-                    return readCoordinate(stepFile, each, rows, points++,
-                                          spaceDims);
-                  });
-                });
-    Handle data = makeGroup(group, "PointData");
-    for (const StoredField *field : piece.fields)
-      share(*field, CopyShape::same(*field), data, field->field.name);
+    Array points{.columns = std::vector<Column>(spaceDims)};
+    for (size_t i = 0; piece.species && i < piece.species->position.size();
+         ++i) {
+      const Component &each = piece.species->position[i];
+      size_t named = std::string_view("xyz").find(each.label);
+      points.columns[named < spaceDims ? named : i] =
+          each.path.empty() ? each.stored
+                            : step.meaning(each.stored, each.path);
+    }
+    if (const StoredField *whole = wholeField(points.columns);
+        whole && isFloat(whole->field.type))
+      return share(points, {0}, group, "Points");
+    writeRows(
+        makeDataset(group, "Points", ScalarType::F64,
+                    {uint64_t(count), spaceDims}),
+        [&](const Axis &rows, double *first) {
+          return std::ranges::all_of(points.columns, [&](const Column &column) {
+            return step.source.read(column, {rows}, first++, spaceDims);
+          });
+        });
   }
 
-  void writeFieldData(hid_t group) const {
-    for (const StoredField *field : unplaced)
-      share(*field, CopyShape::same(*field), group, field->field.name);
-    std::vector<Attribute> attributes = step.markedAttributes();
+  void writeFieldData(hid_t group) {
+    std::vector<Attribute> attributes = carried.takeBelow("");
     attributes.push_back(
         {"step", ScalarType::I64, copyBytes(&step.step, sizeof(step.step))});
-    for (Attribute attribute : attributes) {
-      attribute = portableAttribute(std::move(attribute));
+    Names names;
+    for (const Array &array : unplaced)
+      if (std::string name = names.take(flatName(array.path)); array.field())
+        share(array, sameDims(*array.field()), group, name);
+      else
+        writeList(group, name, ScalarType::F64,
+                  transformed(array.columns, &Column::offset));
+    for (Attribute &attribute : attributes) {
       std::string name = attribute.name;
       while (H5Lexists(group, name.c_str(), H5P_DEFAULT) > 0)
         name += '_';
@@ -222,23 +352,20 @@ private:
     }
   }
 
-  const FieldSource stepFile;
   const StepContents &step;
   const hid_t target;
-  const std::vector<Coordinate> position;
+  CarriedAttributes carried;
   std::vector<Piece> pieces;
-  std::vector<const StoredField *> unplaced;
+  std::vector<Array> unplaced;
   std::vector<std::string> warnings;
 };
 
 } // namespace
 
-Expected<std::vector<std::string>>
-writeVtkHdf(FieldSource stepFile, const StepContents &step, hid_t target) {
-  Expected<std::vector<Coordinate>> position = step.position();
-  if (!position)
-    return position.error();
-  return VtkWriter(stepFile, step, target, std::move(*position)).write();
+std::vector<std::string> writeVtkHdf(const StepContents &step,
+                                     const Quantities &quantities,
+                                     hid_t target) {
+  return VtkWriter(step, target).write(quantities);
 }
 
 } // namespace ds

@@ -1,14 +1,15 @@
 // Describes a step to VTK, in the group /VTKHDF.
 #pragma once
 
-#include "runtime/store/export/FieldCopy.h"
+#include "runtime/store/export/Quantities.h"
 
 namespace ds {
 
 /// If `target` is the step file itself, fields are shared by links
 /// wherever VTK can read them as they are. Returns warnings of what VTK will
 /// not see in its place. HDF5's failures are left for hdf5::takeFailure().
-Expected<std::vector<std::string>>
-writeVtkHdf(FieldSource stepFile, const StepContents &step, hid_t target);
+std::vector<std::string> writeVtkHdf(const StepContents &step,
+                                     const Quantities &quantities,
+                                     hid_t target);
 
 } // namespace ds

@@ -80,7 +80,7 @@ private:
     return std::vector(cut.size(), usual);
   }
 
-  /// The axis that is so named, or else an outer one that is short and whole.
+  /// The axis that is so named, or else the shorter outer one that is whole.
   std::optional<size_t> componentPlace() const {
     if (const Attribute *named = uncut("dimensions")) {
       AxisNames axes = splitAxisNames(named->text());
@@ -88,7 +88,9 @@ private:
           found != axes.end() && axes.size() == cut.size())
         return found - axes.begin();
     }
-    for (size_t d : {cut.size() - 1, size_t{0}})
+    size_t last = cut.size() - 1,
+           shorter = cut[0].count < cut[last].count ? 0 : last;
+    for (size_t d : {shorter, last - shorter})
       if (cut[d] == CutAxis{.count = cut[d].count} &&
           cut[d].count <= maxAxisComponents)
         return d;

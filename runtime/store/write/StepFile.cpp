@@ -196,21 +196,25 @@ uint64_t patchTableChecksum(const StoredField &field) {
 
 Status addVtkHdf(hid_t file, const ServiceStep &step,
                  const std::vector<AssembledField> &fields) {
-  StepContents contents{.step = step.step,
+  StepContents contents{.source = {file},
+                        .step = step.step,
                         .attributes = RankAttributes(step).storedWith(fields),
                         .complete = step.missingRanks.empty()};
   for (const AssembledField &field : fields)
     if (!field.isInternal())
       contents.fields.push_back(&field);
+  Expected<Quantities> quantities = Quantities::of(contents);
+  if (!quantities)
+    return quantities.error();
   // The application's own field has the better right to the name.
-  Expected<std::vector<std::string>> warnings =
+  std::vector<std::string> warnings =
       hdf5::exists(file, "/VTKHDF")
           ? std::vector<std::string>{"a field named 'VTKHDF' leaves no room "
                                      "for that format"}
-          : writeVtkHdf({file}, contents, file);
-  if (!warnings)
-    return warnings.error();
-  for (const std::string &warning : *warnings) {
+          : writeVtkHdf(contents, *quantities, file);
+  for (const Error &why : quantities->unplaced)
+    warnings.push_back("VTKHDF lacks a grid: " + why.message);
+  for (const std::string &warning : warnings) {
     std::string line = "in " + quote(step.service->key.name) + ", " + warning;
     warnOnce(line, line);
   }
