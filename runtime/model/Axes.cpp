@@ -8,7 +8,7 @@
 namespace ds {
 
 AxisNames splitAxisNames(std::string_view text) {
-  constexpr std::string_view gaps = " \t,";
+  constexpr std::string_view gaps = " \t\n,";
   AxisNames names;
   for (size_t start = 0;
        (start = text.find_first_not_of(gaps, start)) != std::string_view::npos;)

@@ -6,6 +6,20 @@
 #include <algorithm>
 
 namespace ds {
+namespace {
+
+/// No numbers at all: that is how an attribute is taken back.
+bool isRetraction(const Attribute &attribute) {
+  return attribute.value.empty() && !attribute.isText();
+}
+
+AttributeTable withoutRetractions(AttributeTable table) {
+  if (std::erase_if(table.sorted, isRetraction) == 0)
+    return table;
+  return AttributeTable(std::move(table.sorted));
+}
+
+} // namespace
 
 void Lasting::update(const std::vector<Attribute> &put) {
   std::vector<Attribute> changed, added;
@@ -15,16 +29,18 @@ void Lasting::update(const std::vector<Attribute> &put) {
       (held.find(each.name) ? changed : added).push_back(each);
       remakesTable |= !held.changing->find(each.name);
     }
+  AttributeTable newer;
   if (!changed.empty()) {
     appendAll(changed, held.changing->sorted);
-    held.changing = AttributeTable(std::move(changed));
+    newer = AttributeTable(std::move(changed));
+    held.changing = withoutRetractions(newer);
   }
   if (!remakesTable)
     return;
   for (const Attribute &each : held.lasting->sorted)
-    if (!held.changing->find(each.name))
+    if (!newer.find(each.name))
       added.push_back(each);
-  held.lasting = AttributeTable(std::move(added));
+  held.lasting = withoutRetractions(AttributeTable(std::move(added)));
 }
 
 Status Lasting::exchange(OpenStep &step) {
