@@ -68,13 +68,13 @@ allow_any_ranks() {
   fi
 }
 
-# install_from_conda_forge FOLDER PACKAGE: into that folder of the build folder.
+# install_from_conda_forge FOLDER PACKAGE...: into that folder of the build folder.
 install_from_conda_forge() {
   if ! command -v micromamba > /dev/null; then
     echo "$2 comes from conda-forge, which needs micromamba." >&2
     return 1
   fi
-  micromamba create -y -q -p "$build/$1" -c conda-forge "$2"
+  micromamba create -y -q -p "$build/$1" -c conda-forge "${@:2}"
 }
 
 # Puts libfabric 2 in the build folder, and links to it and what it needs from a folder that has no
@@ -93,4 +93,14 @@ install_adios2() {
   install_from_conda_forge adios2 'libadios2=2.12.1=mpi_openmpi*_7' || return
   configure
   cmake "$build" --log-level=WARNING > /dev/null
+}
+
+# Puts WarpX's programs in the build folder. Its Python modules would double the download, so it
+# gets only the libraries that those programs load.
+install_warpx() {
+  [[ -x $build/warpx/bin/warpx.3d ]] && return
+  install_from_conda_forge warpx 'amrex=26.10=nompi_dp_*' 'libadios2=2.12.1=nompi_*' \
+    'hdf5=2.2=nompi_*' 'fftw=3.3=nompi_*' &&
+    micromamba install -y -q -p "$build/warpx" -c conda-forge --no-deps \
+      'openpmd-api=0.17.1=nompi_py312*_100' 'warpx=26.10=np2py312*'
 }

@@ -1,15 +1,19 @@
 // An ADIOS2 plugin engine that writes through a tap. See docs/adios2.md.
 
 #include "Internals.h"
+#include "Iterations.h"
 #include "Refusal.h"
-#include "Step.h"
+#include "Sharing.h"
 #include "Streams.h"
 
 #include <adios2/plugin/PluginEngineInterface.h>
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <complex>
 #include <cstdio>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <utility>
 
 using adios2::Dims;
@@ -53,11 +57,16 @@ Value valueOf(const std::string &name, const T *data, size_t count) {
           {reinterpret_cast<const char *>(data), count * sizeof(T)}};
 }
 
+/// openPMD-api has this type for a mesh's `position`, however it was given.
+Value valueOf(const std::string &name, const long double *data, size_t count) {
+  return valueOf(name, std::vector<double>(data, data + count).data(), count);
+}
+
 Value valueOf(const std::string &, const std::string *lines, size_t count) {
   std::string text;
   for (size_t i = 0; i < count; ++i)
     text += (i ? "\n" : "") + lines[i];
-  return {DS_CHAR, text.size(), text};
+  return Value::ofText(text);
 }
 
 /// Fills in what a definition leaves out, and puts the dimensions in C order.
@@ -96,6 +105,25 @@ void addInnermostDimension(Variable &variable, size_t extent) {
     each->push_back(0);
 }
 
+/// Whether the processor can read there, as it cannot in a GPU's own memory.
+/// The kernel copies the signal mask before it refuses the invalid operation.
+bool isReadable(const void *data) {
+  constexpr uintptr_t maskBytes = 8;
+  constexpr int invalid = -1;
+  syscall(SYS_rt_sigprocmask, invalid,
+          reinterpret_cast<uintptr_t>(data) & ~(maskBytes - 1), nullptr,
+          maskBytes);
+  return errno != EFAULT;
+}
+
+void checkIsInHostMemory(const std::string &name, const void *data) {
+  if (!isReadable(data))
+    throw Refusal("'" + name +
+                  "' is put from memory that the processor cannot read, such "
+                  "as a GPU's; copy it to the host first, or leave it out with "
+                  "the parameter Skip");
+}
+
 class Engine final : public adios2::plugin::PluginEngineInterface {
 public:
   Engine(adios2::IO io, const std::string &name, adios2::Mode mode)
@@ -115,6 +143,7 @@ public:
                    "ds-adios2: warning: the last step of '%s' is lost, since "
                    "its engine was not closed\n",
                    options.stream.c_str());
+    stopExpecting();
   }
 
   adios2::StepStatus BeginStep(adios2::StepMode, float) override {
@@ -131,12 +160,25 @@ public:
     std::unique_ptr<Step> ending = std::move(step);
     begun = false;
     ++stepsEnded;
+    stopExpecting();
+    Contents &contents = ending->contents;
+    for (const auto &[name, details] : m_IO.AvailableAttributes())
+      if (!isSkipped(name) && !stream->series.isPast(name))
+        addAttribute(contents, name);
+    if (options.collective.value_or(stream->isCollective || !stream->written))
+      addWhatOthersHave(contents);
+
+    if (isOpenPmd(contents)) {
+      stream->written = true;
+      stream->series.add(stream->outlet, options, std::exchange(contents, {}));
+      return stream->series.writeReady();
+    }
+    // openPMD-api ends a step even in a file to which it has written nothing.
+    if (options.isOpenPmdApi && contents.variables.empty())
+      return stream->series.writeReady();
     int64_t number = takeStepNumber();
     if (!std::exchange(stream->written, true) && communicator->rank() == 0)
       warnOfUnusedPatterns();
-    for (const auto &[name, details] : m_IO.AvailableAttributes())
-      if (!matches(options.skip, name))
-        addAttribute(*ending, name);
     ending->write(number);
   }
 
@@ -156,6 +198,8 @@ public:
     // With no BeginStep a file is one step, even for a rank that put nothing.
     // But an append to which no rank has put anything adds none.
     bool hasPut = bool(step);
+    if (stepsEnded && isEndStepCollective())
+      hasPut = communicator->onAnyRank(hasPut);
     if (hasPut || !stepsEnded) {
       openStep();
       if (stepsEnded || !appends || communicator->onAnyRank(hasPut))
@@ -163,8 +207,10 @@ public:
       else
         step.reset();
     }
-    if (options.flushOnClose)
-      check(ds_flush(stream->handle));
+    stopExpecting();
+    stream->series.writeReady();
+    if (options.flushOnClose.value_or(true))
+      check(ds_flush(stream->outlet.handle));
     stream.reset();
   }
 
@@ -195,19 +241,59 @@ private:
   Step &openStep() {
     if (!stream) {
       communicator.emplace(m_IO);
+      options.setFile(communicator->file);
       stream = leaseStream(communicator->rank(), communicator->size(), options);
+      expected = options.fileNumber;
+      if (expected)
+        stream->series.expect(*expected);
     }
     if (!step)
-      step =
-          std::make_unique<Step>(stream->handle, communicator->rank(), options);
+      step = std::make_unique<Step>(stream->outlet, options);
     return *step;
+  }
+
+  void stopExpecting() {
+    if (expected)
+      stream->series.forget(*expected);
+    expected.reset();
+  }
+
+  bool isEndStepCollective() const {
+    return options.collective.value_or(stream->isCollective) ||
+           !options.stepVariable.empty();
+  }
+
+  /// A variable's attributes are left out with it.
+  bool isSkipped(const std::string &attribute) const {
+    return matches(options.skip, attribute) ||
+           matches(options.skip, attribute.substr(0, attribute.rfind('/')));
+  }
+
+  /// Collective. If the ranks were alike in the first step, it is the last
+  /// time.
+  void addWhatOthersHave(Contents &own) {
+    if (communicator->size() == 1)
+      return;
+    Contents all = describeAllRanks(own, *communicator);
+    size_t had = own.attributes.size() + own.variables.size();
+    bool isSeries = isOpenPmd(all);
+    // A series has one value of each, though ranks may differ in its `date`.
+    if (isSeries)
+      std::swap(own.attributes, all.attributes);
+    own.attributes.merge(all.attributes);
+    if (isSeries || !own.variables.empty())
+      own.variables.merge(all.variables);
+    if (!stream->written)
+      stream->isCollective = communicator->onAnyRank(
+          isSeries || own.attributes.size() + own.variables.size() > had);
   }
 
   template <class T>
   Variable describe(const adios2::Variable<T> &variable) const {
     std::string name = variable.Name();
     Variable described = {variable.ShapeID(), typeOf<T>(name),
-                          sizeof(typename Stored<T>::Scalar)};
+                          sizeof(typename Stored<T>::Scalar),
+                          Stored<T>::count > 1};
     Block &block = described.blocks.emplace_back();
     if (described.kind == ShapeID::GlobalArray ||
         described.kind == ShapeID::JoinedArray)
@@ -217,7 +303,7 @@ private:
     if (block.count.empty() && described.kind != ShapeID::GlobalArray)
       block.count = {1};
     normalize(name, described, memorySelection(variable), isColumnMajor(m_IO));
-    if (Stored<T>::count > 1)
+    if (described.isComplex)
       addInnermostDimension(described, Stored<T>::count);
     return described;
   }
@@ -232,8 +318,12 @@ private:
         givenStep = std::to_string(*data);
     if (matches(options.skip, name))
       return;
-    if (isGlobalValue)
-      return open.setValue(name, valueOf(name, data, 1));
+    if (variable.SelectionSize() > 0)
+      checkIsInHostMemory(name, data);
+    if (isGlobalValue) {
+      open.contents.values[name] = valueOf(name, data, 1);
+      return;
+    }
 
     Variable described = describe(variable);
     Block &block = described.blocks.front();
@@ -247,12 +337,13 @@ private:
     open.put(name, std::move(described));
   }
 
-  void addAttribute(Step &ending, const std::string &name) {
+  void addAttribute(Contents &contents, const std::string &name) {
     std::string type = m_IO.AttributeType(name);
 #define DS_ATTRIBUTE(T)                                                        \
   if (type == adios2::GetType<T>()) {                                          \
     auto data = m_IO.InquireAttribute<T>(name).Data();                         \
-    return ending.setAttribute(name, valueOf(name, data.data(), data.size())); \
+    contents.attributes[name] = valueOf(name, data.data(), data.size());       \
+    return;                                                                    \
   }
     ADIOS2_FOREACH_ATTRIBUTE_STDTYPE_1ARG(DS_ATTRIBUTE)
   }
@@ -261,9 +352,10 @@ private:
   void findEnd() {
     std::string answer = "0";
     if (int64_t last = -1, furthest = -1; communicator->rank() == 0)
-      answer = ds_get_last_step(stream->handle, &last, &furthest) == DS_OK
-                   ? std::to_string(stepsToKeep(last + 1, furthest + 1))
-                   : "";
+      answer =
+          ds_get_last_step(stream->outlet.handle, &last, &furthest) == DS_OK
+              ? std::to_string(stepsToKeep(last + 1, furthest + 1))
+              : "";
     answer = communicator->fromFirstRank(answer);
     if (answer.empty())
       throw Refusal("rank 0 cannot tell which step to append after");
@@ -313,6 +405,8 @@ private:
   std::shared_ptr<Stream> stream;
   /// A put opens one too, with no BeginStep.
   std::unique_ptr<Step> step;
+  /// The iteration that later ones wait for, while this file is open.
+  std::optional<int64_t> expected;
   bool begun = false;
   size_t stepsEnded = 0;
   std::string givenStep;

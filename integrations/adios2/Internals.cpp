@@ -19,6 +19,9 @@ public:
   T BroadcastValue(const T &value, int root) const;
   template <class T>
   std::vector<T> AllGatherValues(T value) const;
+  template <class T>
+  void GathervVectors(const std::vector<T> &in, std::vector<T> &out,
+                      size_t &position, int root) const;
 
 private:
   [[maybe_unused]] void *implementation;
@@ -26,6 +29,9 @@ private:
 template <>
 std::string Comm::BroadcastValue(const std::string &value, int root) const;
 extern template std::vector<size_t> Comm::AllGatherValues(size_t) const;
+extern template void Comm::GathervVectors(const std::vector<char> &,
+                                          std::vector<char> &, size_t &,
+                                          int) const;
 } // namespace adios2::helper
 // NOLINTEND(readability-identifier-naming)
 
@@ -101,6 +107,7 @@ Communicator::Communicator(adios2::IO io) {
       throw Refusal("the IO '" + io.Name() +
                     "' has two engines open, but is one stream");
     comm = &engine->comm;
+    file = name;
   }
   if (!comm)
     throw Refusal("the IO '" + io.Name() + "' has no engine open");
@@ -116,6 +123,14 @@ int Communicator::size() const {
 
 std::string Communicator::fromFirstRank(const std::string &text) const {
   return static_cast<const Comm *>(comm)->BroadcastValue(text, 0);
+}
+
+std::string Communicator::toFirstRank(const std::string &text) const {
+  std::vector<char> all;
+  size_t position = 0;
+  static_cast<const Comm *>(comm)->GathervVectors(
+      std::vector(text.begin(), text.end()), all, position, 0);
+  return {all.begin(), all.end()};
 }
 
 bool Communicator::onAnyRank(bool holds) const {

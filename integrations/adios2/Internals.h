@@ -24,8 +24,13 @@ public:
   int size() const;
   /// Collective.
   std::string fromFirstRank(const std::string &text) const;
+  /// Collective. The first rank gets all the texts in rank order, joined.
+  std::string toFirstRank(const std::string &text) const;
   /// Collective.
   bool onAnyRank(bool holds) const;
+
+  /// The name that it was opened with. A plugin is given its own name instead.
+  std::string file;
 
 private:
   const void *comm = nullptr;

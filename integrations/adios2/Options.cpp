@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <fnmatch.h>
 #include <iterator>
 #include <map>
@@ -46,6 +47,30 @@ bool parseSwitch(const std::string &key, const std::string &value) {
   throw Refusal(key + " is '" + value + "', but must be true or false");
 }
 
+/// It numbers its IOs, and always sets this parameter.
+bool isFromOpenPmdApi(const adios2::IO &io) {
+  return fnmatch("IO_[0-9]*", io.Name().c_str(), 0) == 0 &&
+         std::ranges::any_of(io.Parameters(), [](const auto &parameter) {
+           return lowered(parameter.first) == "collectivemetadata";
+         });
+}
+
+/// "diags/openpmd_000100.bp5" is "openpmd" and 100.
+std::pair<std::string, std::optional<int64_t>>
+splitFileName(const std::string &file) {
+  constexpr const char *digits = "0123456789", *gaps = "_-.";
+  std::string name = std::filesystem::path(file).stem();
+  std::optional<int64_t> number;
+  if (size_t last = name.find_last_of(digits); last != std::string::npos) {
+    size_t first = name.find_last_not_of(digits, last) + 1;
+    std::from_chars(&name[first], &name[last] + 1, number.emplace());
+    name.erase(first, last + 1 - first);
+  }
+  name.erase(name.find_last_not_of(gaps) + 1);
+  name.erase(0, name.find_first_not_of(gaps));
+  return {name.empty() ? "openpmd" : name, number};
+}
+
 } // namespace
 
 bool matches(const Patterns &patterns, const std::string &name) {
@@ -54,14 +79,38 @@ bool matches(const Patterns &patterns, const std::string &name) {
   });
 }
 
-std::string storedName(std::string name) {
-  std::ranges::replace(name, '/', '.');
-  name.erase(0, name.find_first_not_of('.'));
-  return name == "ds" || name == "step" || name == "complete" ? name + "_"
-                                                              : name;
+std::string storedName(const std::string &name) {
+  std::string stored;
+  std::istringstream parts(name);
+  for (std::string part; std::getline(parts, part, '/');) {
+    part.erase(0, part.find_first_not_of('.'));
+    if (stored.empty() && (part == "ds" || (part == "VTKHDF" && !parts.eof())))
+      part += '_';
+    stored += (stored.empty() || part.empty() ? "" : "/") + part;
+  }
+  return stored == "step" || stored == "complete" ? stored + "_" : stored;
 }
 
-Options::Options(const adios2::IO &io) : stream(storedName(io.Name())) {
+std::string flatName(const std::string &name) {
+  std::string flat = name;
+  std::ranges::replace(flat, '/', '.');
+  return storedName(flat);
+}
+
+void Options::setFile(const std::string &file) {
+  if (!isOpenPmdApi)
+    return;
+  std::string name;
+  std::tie(name, fileNumber) = splitFileName(file);
+  if (stream.empty())
+    stream = name;
+  // A file for each iteration must not make the program wait for each.
+  flushOnClose = flushOnClose.value_or(!fileNumber);
+}
+
+Options::Options(const adios2::IO &io) : isOpenPmdApi(isFromOpenPmdApi(io)) {
+  if (!isOpenPmdApi)
+    stream = flatName(io.Name());
   // Other keys are let be: applications set them for the engine they expect.
   for (const auto &[key, value] : io.Parameters()) {
     std::string name = lowered(key);
@@ -94,6 +143,10 @@ Options::Options(const adios2::IO &io) : stream(storedName(io.Name())) {
       readInPlace = parseSwitch(key, value);
     else if (name == "flushonclose")
       flushOnClose = parseSwitch(key, value);
+    else if (name == "flatnames")
+      flatNames = parseSwitch(key, value);
+    else if (name == "collective")
+      collective = parseSwitch(key, value);
   }
 }
 

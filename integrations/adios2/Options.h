@@ -14,10 +14,15 @@ using Patterns = std::vector<std::string>;
 bool matches(const Patterns &patterns, const std::string &name);
 
 /// What a variable or an attribute is called in a step file.
-std::string storedName(std::string name);
+std::string storedName(const std::string &name);
+/// The same, with '.' for each '/'.
+std::string flatName(const std::string &name);
 
 struct Options {
   explicit Options(const adios2::IO &io);
+  /// The IOs of openPMD-api have no names, so its defaults come from the
+  /// file's.
+  void setFile(const std::string &file);
 
   std::string stream, stepVariable;
   std::optional<Patterns> records;
@@ -30,7 +35,15 @@ struct Options {
   bool readInPlace = false;
   /// As in BP5, on whose early copies some applications depend.
   size_t minDeferredBytes = size_t(4) << 20;
-  bool flushOnClose = true;
+  std::optional<bool> flushOnClose;
+  bool flatNames = false;
+  /// Whether the ranks tell each other what they lack, at each EndStep. If
+  /// absent, the first step decides.
+  std::optional<bool> collective;
+  /// openPMD-api makes an IO for each file, and may have several open.
+  bool isOpenPmdApi = false;
+  /// The last number in the name of such a file.
+  std::optional<int64_t> fileNumber;
 };
 
 } // namespace ds::adios

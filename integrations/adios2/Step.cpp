@@ -103,13 +103,19 @@ void checkPut(int status, const std::string &name) {
 
 } // namespace
 
-Block &Step::add(const std::string &name, Variable put) {
-  Variable &variable = variables[name];
+Step::Step(Outlet &outlet, Options options, Contents contents)
+    : contents(std::move(contents)), outlet(outlet), stream(outlet.handle),
+      options(std::move(options)) {
+  outlet.steps.insert(this);
+}
+
+void Step::add(const std::string &name, Variable put) {
+  Variable &variable = contents.variables[name];
   // The shape may have grown since the last block.
   variable.blocks.push_back(std::move(put.blocks.front()));
   put.blocks = std::move(variable.blocks);
+  put.form = formOf(name, put);
   variable = std::move(put);
-  return variable.blocks.back();
 }
 
 void Step::put(const std::string &name, Variable put) {
@@ -137,16 +143,8 @@ void *Step::reserve(const std::string &name, Variable put) {
   return memory;
 }
 
-void Step::setValue(const std::string &name, Value value) {
-  values[name] = std::move(value);
-}
-
-void Step::setAttribute(const std::string &name, Value value) {
-  attributes[name] = std::move(value);
-}
-
 void Step::performPuts() {
-  for (auto &[name, variable] : variables)
+  for (auto &[name, variable] : contents.variables)
     for (Block &block : variable.blocks)
       if (block.deferred)
         copy(block, variable);
@@ -171,6 +169,18 @@ void Step::copy(Block &block, const Variable &variable) const {
   block = kept;
 }
 
+/// The tap takes back all that it has lent when any step ends.
+void Step::leaveBuffer() {
+  for (auto &[name, variable] : contents.variables)
+    for (Block &block : variable.blocks)
+      if (!block.deferred && !block.own && block.cells()) {
+        block.own = std::make_shared<std::vector<std::byte>>(
+            block.data, block.data + adios2::GetTotalSize(extentInMemory(block),
+                                                          variable.cellBytes));
+        block.data = block.own->data();
+      }
+}
+
 /// Its blocks one after another, with no ghosts.
 const std::byte *Step::joined(const Variable &variable) const {
   const Block &first = variable.blocks.front();
@@ -184,9 +194,10 @@ const std::byte *Step::joined(const Variable &variable) const {
 }
 
 /// It goes by the definition alone, so that all ranks agree unasked.
-Step::Form Step::formOf(const std::string &name,
-                        const Variable &variable) const {
-  if (variable.kind == ShapeID::LocalValue || matches(options.arrays, name))
+Form Step::formOf(const std::string &name, const Variable &variable) const {
+  if (variable.kind == ShapeID::LocalValue)
+    return variable.type == DS_CHAR ? Form::Array : Form::List;
+  if (matches(options.arrays, name))
     return Form::Array;
   bool joinsRows = variable.kind == ShapeID::JoinedArray &&
                    variable.shape[0] == adios2::JoinedDim;
@@ -195,8 +206,22 @@ Step::Form Step::formOf(const std::string &name,
   return variable.kind == ShapeID::GlobalArray ? Form::Grid : Form::Array;
 }
 
+/// An attribute stays with its variable. No field can lie below another, so a
+/// variable that does is put beside it.
+std::string Step::nameInFile(const std::string &name, bool isVariable) const {
+  for (size_t slash = name.rfind('/'); slash != std::string::npos && slash > 0;
+       slash = name.rfind('/', slash - 1))
+    if (std::string above = name.substr(0, slash);
+        contents.variables.contains(above))
+      return storedName(
+          nameInFile(above, true) + (isVariable ? "." : "/") +
+          (isVariable ? flatName(name.substr(slash)) : name.substr(slash)));
+  return options.flatNames ? flatName(name) : storedName(name);
+}
+
 std::string Step::claim(const std::string &name, const std::string &role) {
-  std::string stored = storedName(name), who = role + " '" + name + "'";
+  std::string stored = nameInFile(name, role == "variable"),
+              who = role + " '" + name + "'";
   auto [owner, isNew] = owners.try_emplace({role == "variable", stored}, who);
   if (!isNew)
     throw Refusal("the " + owner->second + " and the " + who +
@@ -206,6 +231,9 @@ std::string Step::claim(const std::string &name, const std::string &role) {
 }
 
 void Step::write(int64_t number) {
+  for (Step *other : outlet.steps)
+    if (other != this)
+      other->leaveBuffer();
   check(ds_begin(stream, number));
   try {
     putAll();
@@ -213,29 +241,36 @@ void Step::write(int64_t number) {
     ds_cancel(stream);
     throw;
   }
+  outlet.lasting.clear();
+  for (const auto &[key, who] : owners)
+    if (auto [isField, name] = key; !isField && name.find('/') != name.npos)
+      outlet.lasting.insert(name);
   check(ds_end(stream));
 }
 
 void Step::putAll() {
-  for (auto &[name, variable] : variables) {
-    switch (formOf(name, variable)) {
-    case Form::Records:
+  for (auto &[name, variable] : contents.variables) {
+    if (variable.form == Form::Records)
       putRecords(name, variable);
-      break;
-    case Form::Grid:
+    else if (variable.form == Form::Grid)
       putGrid(name, variable);
-      break;
-    case Form::Array:
+    else
       putArray(name, variable);
-      break;
-    }
   }
+  putAttributes();
+}
+
+void Step::putAttributes() {
   // A value hides an attribute of its name: no pattern could tell them apart.
-  values.merge(attributes);
-  for (const auto &[name, value] : values)
+  contents.values.merge(contents.attributes);
+  for (const auto &[name, value] : contents.values)
     checkPut(ds_put_attr(stream, claim(name, "value").c_str(), value.type,
                          value.bytes.data(), value.count),
              name);
+  // The tap would keep those that this step lacks.
+  for (const std::string &name : outlet.lasting)
+    if (!owners.contains({false, name}))
+      check(ds_put_attr(stream, name.c_str(), DS_F64, nullptr, 0));
 }
 
 void Step::putRecords(const std::string &name, Variable &variable) {
@@ -261,22 +296,24 @@ void Step::checkRowsMatch(const std::string &name, const Variable &variable) {
   auto refuse = [&](const std::string &other, const std::string &why) {
     throw Refusal("'" + other + "' and '" + name +
                   "' cannot be fields of the same records, since rank " +
-                  std::to_string(rank) + " has " + why +
+                  std::to_string(outlet.rank) + " has " + why +
                   "; list those that belong together in the parameter Records");
   };
-  if (firstRecords.empty())
-    firstRecords = name;
-  size_t wanted = rowsOf(variables.at(firstRecords)), rows = rowsOf(variable);
+  std::string stored = nameInFile(name, true);
+  std::string group = stored.substr(0, stored.find('/') + 1);
+  const std::string &first =
+      firstRecords.try_emplace(group, name).first->second;
+  size_t wanted = rowsOf(contents.variables.at(first)), rows = rowsOf(variable);
   if (rows != wanted)
-    refuse(firstRecords, std::to_string(wanted) + " and " +
-                             std::to_string(rows) + " rows of them");
+    refuse(first, std::to_string(wanted) + " and " + std::to_string(rows) +
+                      " rows of them");
 
   if (variable.kind != ShapeID::GlobalArray)
     return;
-  if (firstGlobalRecords.empty())
-    firstGlobalRecords = name;
-  if (rowRanges(variable) != rowRanges(variables.at(firstGlobalRecords)))
-    refuse(firstGlobalRecords, "different rows of them");
+  const std::string &global =
+      firstGlobalRecords.try_emplace(group, name).first->second;
+  if (rowRanges(variable) != rowRanges(contents.variables.at(global)))
+    refuse(global, "different rows of them");
 }
 
 void Step::putGrid(const std::string &name, const Variable &variable) {
@@ -302,13 +339,13 @@ void Step::putArray(const std::string &name, const Variable &variable) {
   checkPut(ds_put_array(stream, claim(name, "variable").c_str(), variable.type,
                         joined(variable), cellsOf(variable)),
            name);
-  if (variable.kind == ShapeID::LocalValue && variable.type != DS_CHAR)
+  if (variable.form == Form::List)
     return;
 
   // An array is flat, so this says where its blocks end, and their shapes.
   std::vector<int64_t> table;
   for (const Block &block : variable.blocks) {
-    table.insert(table.end(), {rank, int64_t(block.count.size())});
+    table.insert(table.end(), {outlet.rank, int64_t(block.count.size())});
     table.insert(table.end(), block.start.begin(), block.start.end());
     table.insert(table.end(), block.count.begin(), block.count.end());
   }

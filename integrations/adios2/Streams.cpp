@@ -50,17 +50,18 @@ std::shared_ptr<Stream> leaseStream(int rank, int ranks,
   }
 
   Stream &stream = tap.streams[options.stream];
-  if (stream.inUse)
+  if (stream.engines > 0 && !options.isOpenPmdApi)
     throw Refusal("two engines are open on the stream '" + options.stream +
                   "'; give each IO its own with the parameter Stream");
-  if (!stream.handle) {
-    check(ds_open(tap.handle, options.stream.c_str(), &stream.handle));
+  if (!stream.outlet.handle) {
+    check(ds_open(tap.handle, options.stream.c_str(), &stream.outlet.handle));
+    stream.outlet.rank = rank;
     stream.nextStep = options.firstStep.value_or(0);
   }
-  stream.inUse = true;
+  ++stream.engines;
   return {&stream, [](Stream *leased) {
             std::lock_guard lock(taps().mutex);
-            leased->inUse = false;
+            --leased->engines;
           }};
 }
 

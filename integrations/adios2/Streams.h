@@ -2,7 +2,7 @@
 // each output.
 #pragma once
 
-#include "Options.h"
+#include "Series.h"
 
 #include <ds/tap.h>
 #include <memory>
@@ -10,12 +10,17 @@
 namespace ds::adios {
 
 struct Stream {
-  ds_stream *handle = nullptr;
+  Outlet outlet;
+  Series series;
   int64_t nextStep = 0;
-  bool written = false, inUse = false;
+  bool written = false;
+  /// The ranks tell each other what they lack, in every step.
+  bool isCollective = false;
+  size_t engines = 0;
 };
 
-/// No other engine gets the stream until the last copy of the result is gone.
+/// No other engine gets the stream until the last copy of the result is gone,
+/// unless it is another of openPMD-api's.
 std::shared_ptr<Stream> leaseStream(int rank, int ranks,
                                     const Options &options);
 

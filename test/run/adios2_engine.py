@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+import h5py
 import numpy as np
 import pytest
 from adios2_programs import MPI_SETTINGS, PLUGIN, PREFIX, program, write_xml
@@ -36,7 +37,7 @@ def read_bp5(job, name="out.bp"):
     for line in job.command(program(job.folder.parent, "cpp"), "dump", name).splitlines():
         step, kind, name, type_name, dims, writer, data = line.split(";")
         fields, attributes = steps[int(step)]
-        name = {"step": "step_"}.get(name, name.replace("/", "."))
+        name = {"step": "step_"}.get(name, name.replace("T/error", "T.error"))
         values = np.frombuffer(bytes.fromhex(data), TYPES.get(type_name, type_name[:-2]))
         dims = [*map(int, dims.split()), *[2] * ("complex" in type_name)]
         if kind == "value":
@@ -61,9 +62,11 @@ def bp5(job, scenario, ranks=1):
 
 def assert_step(file, fields, attributes):
     assert_fields(file, fields)
-    assert set(file.attrs) - {"step", "complete"} == set(attributes)
+    found = {f"{name}/{key}": value for name in fields for key, value in file[name].attrs.items()}
+    found.update(file.attrs)
+    assert set(found) - {"step", "complete"} == set(attributes)
     for name, expected in attributes.items():
-        stored = np.asarray(file.attrs[name])
+        stored = np.asarray(found[name])
         if expected.dtype.kind == "S":
             assert stored.item() == expected.tobytes(), name
         else:
@@ -162,7 +165,7 @@ def test_operators_on_records_and_grids(job):
         [service.twice]
         input = "sim"
         operators = ["twice.ds"]
-        bind = { T = "mesh.T" }
+        bind = { T = "mesh/T" }
         keep = ["doubled"]
         """,
         twice="input { double T; } output { double doubled; }"
@@ -174,12 +177,12 @@ def test_operators_on_records_and_grids(job):
         inside = (fields["x"] < 150).all(axis=1)
         assert 0 < inside.sum() < len(inside)
         assert_fields(job.step("box", step), {name: fields[name][inside] for name in ("x", "id")})
-        assert_fields(job.step("twice", step), {"doubled": 2 * fields["mesh.T"]})
+        assert_fields(job.step("twice", step), {"doubled": 2 * fields["mesh/T"]})
 
 
 def test_parameters_choose_the_records(job):
     job.configure(
-        "[service.box]\ninput = 'atoms'\noperators = ['std:box']\nbind = { x = 'p.x' }\n"
+        "[service.box]\ninput = 'atoms'\noperators = ['std:box']\nbind = { x = 'p/x' }\n"
         "params = { lo = [0, 0, 0], hi = [150, 150, 150] }"
     )
     expected = bp5(job, "particles", 2)
@@ -187,13 +190,97 @@ def test_parameters_choose_the_records(job):
     said = stage(job, "particles", 2, Stream="atoms", FirstStep=7, **choices)
     assert said.count("Records has 'typo'") == 1
     for step, (fields, _) in enumerate(expected, 7):
-        inside = (fields["p.x"] < 150).all(axis=1)
+        inside = (fields["p/x"] < 150).all(axis=1)
         assert 0 < inside.sum() < len(inside)
-        kept = {name: fields[name][inside] for name in ("p.x", "p.id")}
+        kept = {name: fields[name][inside] for name in ("p/x", "p/id")}
         blocks = np.array([0, 1, 0, 1, 1, 1, 1, 1])
         assert_fields(
             job.step("box", step), kept | {"short": fields["short"], "short.blocks": blocks}
         )
+
+
+def test_what_one_rank_defines_holds_for_all(job):
+    job.configure(
+        """
+        [service.all]
+        input = "sim"
+        [service.sea]
+        input = "sim"
+        group = "sea"
+        operators = ["read.ds"]
+        bind = { q = "T" }
+        [service.ions]
+        input = "sim"
+        group = "ions"
+        operators = ["read.ds"]
+        """,
+        read="input { double q; } output { double read; }record { output.read = input.q; emit(); }",
+    )
+    expected = bp5(job, "once", 3)
+    stage(job, "once", 3)
+    for step, (fields, attributes) in enumerate(expected):
+        assert ("sea/T/peak" in attributes) == (step == 1)
+        assert_step(job.step("all", step), fields, attributes)
+        assert list(job.step("sea", step)["sea/read"]) == list(fields["sea/T"] / 2)
+        assert list(job.step("ions", step)["ions/read"]) == list(fields["ions/q"])
+
+
+@pytest.mark.parametrize("encoding", ["fileBased", "groupBased"])
+def test_an_openpmd_series_on_several_ranks(job, encoding):
+    job.configure(
+        """
+        [service.some]
+        input = "sim"
+        group = "electrons"
+        operators = ["some.ds"]
+        bind = { x = "position/x" }
+        [service.kept]
+        input = "sim"
+        group = "ions"
+        keep = ["position"]
+        [service.moved]
+        input = "sim"
+        group = "ions"
+        operators = ["mirror.ds"]
+        bind = { x = "position/x" }
+        """,
+        some="input { double x; double mass; }"
+        "record { if (input.x > input.mass && input.x < 19) emit(); }",
+        mirror="input { double x; } output { double position; }"
+        "record { output.position = -input.x; emit(); }",
+    )
+    assert "warning" not in stage(job, encoding, 3)
+    job.command("ds", "convert", "out", "--to", "openpmd")
+
+    def read(service, name, step):
+        """The species, and its positions and patches in SI units."""
+        file = h5py.File(job.out / f"openpmd/{service}/openpmd_{step:08}.h5")
+        assert file[f"data/{step}"].attrs["time"] == step / 2
+        species = file[f"data/{step}/particles/{name}"]
+
+        def load(path):
+            part = species[path]
+            return part.attrs["unitSI"] * (
+                part.attrs["value"] if "value" in part.attrs else part[:]
+            )
+
+        names = "numParticlesOffset", "numParticles", "offset/x", "extent/x"
+        patches = [load(f"particlePatches/{n}") for n in names if "particlePatches" in species]
+        return species, load("position/x") + load("positionOffset/x"), np.transpose(patches)
+
+    assert sorted(job.out.glob("some/*.h5")) == [job.path("some", step) for step in (5, 10, 20)]
+    for step in 5, 10, 20:
+        species, x, patches = read("some", "electrons", step)
+        assert np.allclose(x, np.r_[16:19, 8:16, 6:8] + step / 100)
+        assert patches.tolist() == [[0, 3, 16, 8], [3, 8, 8, 8], [11, 2, 0, 8]]
+        assert list(species["mass"].attrs["shape"]) == [13]
+        assert np.allclose(read("kept", "ions", step)[1], np.arange(16) + step / 100)
+
+        _, x, patches = read("moved", "ions", step)
+        assert np.allclose(x, -np.arange(16) - step / 100)
+        assert patches[:, :2].tolist() == [[0, 8], [8, 8]]
+        for own, (_, _, offset, extent) in zip(x.reshape(2, 8), patches):
+            assert offset == own.min() and own.max() < offset + extent < own.max() + 0.1
 
 
 @pytest.mark.parametrize("flush", ["true", "false"])
@@ -219,10 +306,12 @@ def test_without_mpi(job, scenario, records):
         ("read", {}, "opened for reading, but this engine only writes"),
         ("long", {}, "'precise' is long double"),
         ("spans", {}, "'twice' has a span already"),
-        ("names", {}, "would both be stored as 'a.b'"),
+        ("names", {}, "would both be stored as 'a/b'"),
         ("two", {}, "has two engines open"),
-        ("particles", {"Records": "p/* short"}, "has 60 and 1 rows of them"),
-        ("particles", {"Records": "p/* shifted"}, "has different rows of them"),
+        ("device", {}, "'far' is put from memory that the processor cannot read, such as a GPU's"),
+        ("repeated", {}, "iteration 7 comes to the stream 'sim' after iteration 7"),
+        ("particles", {"FlatNames": "on", "Records": "p/* short"}, "has 60 and 1 rows of them"),
+        ("particles", {"FlatNames": "on", "Records": "p/* shifted"}, "has different rows of them"),
         ("particles", {"Records": "columns"}, "its blocks are not whole rows"),
         ("particles", {"StepVariable": "cycle"}, "rank 0 put no global integer"),
         ("particles", {"FirstStep": "-1"}, "FirstStep is '-1', but must be 0 or more"),

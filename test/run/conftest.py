@@ -198,6 +198,7 @@ NEEDS = {
         "slurm-client, slurmctld and slurmd",
         lambda: shutil.which("sbatch") and os.path.exists("/usr/sbin/slurmd"),
     ),
+    "warpx": ("WarpX, which scripts/test installs with micromamba", built("warpx/bin/warpx.3d")),
 }
 # These run our libraries in a user's own program, which has no sanitizer's runtime.
 NOT_SANITIZED = {"adios2", "packaging", "slurm"}

@@ -3,12 +3,15 @@
 //   adios2_app SCENARIO   writes out.bp
 //   adios2_app dump FILE  prints each block and attribute of a BP file
 
+#include "adios2_series.h"
+
 #include <adios2.h>
 #include <complex>
 #include <fstream>
 #include <iostream>
 #include <mpi.h>
 #include <numeric>
+#include <sys/mman.h>
 #include <thread>
 
 using adios2::Dims;
@@ -177,10 +180,43 @@ void march(adios2::IO io, bool isRestart) {
   engine.Close();
 }
 
+/// Rank 0 alone says how `T` is packed, and the last rank has no ions.
+void putDescribedOnce(adios2::IO io, adios2::Engine engine) {
+  if (rank == 0)
+    io.DefineAttribute<double>("sea/T/scale_factor", 0.5);
+  putNow(engine, define<int16_t>(io, "sea/T", {4 * ranks}, {4 * rank}, {4}));
+  putNow(engine, define<float>(io, "sea/T/error", {ranks}, {rank}, {1}));
+  putNow(engine,
+         define<double>(io, "electrons/q", {adios2::JoinedDim}, {}, {5}));
+  if (rank + 1 < ranks)
+    putNow(engine, define<double>(io, "ions/q", {adios2::JoinedDim}, {}, {3}));
+}
+
+/// Three iterations are open at once. In files, they are closed out of order.
+void writeSeries(adios2::ADIOS &adios, const std::string &encoding) {
+  std::vector<SeriesWriter> files;
+  for (size_t iteration : {10, 20, 5}) {
+    if (files.empty() || encoding == "fileBased")
+      files.emplace_back(adios, files.size(),
+                         "sim_" + std::to_string(iteration) + ".bp", encoding,
+                         rank, ranks);
+    files.back().write(iteration);
+  }
+  for (SeriesWriter &file : files)
+    file.close();
+}
+
 void write(adios2::ADIOS &adios, const std::string &scenario) {
   adios2::IO io = adios.DeclareIO("sim");
   if (scenario == "append" || scenario == "march")
     return march(io, scenario == "march");
+  if (scenario == "fileBased" || scenario == "groupBased")
+    return writeSeries(adios, scenario);
+  for (size_t i = 0; scenario == "repeated" && i < 2; ++i) {
+    SeriesWriter file(adios, i, "sim_7.bp", "fileBased", rank, ranks);
+    file.write(7);
+    file.close();
+  }
   if (scenario == "files") {
     for (const char *name : {"out.bp", "out1.bp", "out2.bp"}) {
       adios2::Engine engine = io.Open(name, Mode::Write);
@@ -221,11 +257,21 @@ void write(adios2::ADIOS &adios, const std::string &scenario) {
     }
     if (scenario == "particles")
       putParticles(io, engine);
+    if (scenario == "once")
+      putDescribedOnce(io, engine);
+    if (scenario == "once" && step == 1)
+      engine.Put(define<int32_t>(io, "sea/T/peak"), 9);
+    // To the processor, a GPU's memory is such a range of addresses.
+    if (scenario == "device")
+      engine.Put(
+          define<float>(io, "far", {1024}, {0}, {1024}),
+          static_cast<float *>(mmap(nullptr, 4096, PROT_NONE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
     if (scenario == "long")
       putNow(engine, define<long double>(io, "precise", {1}, {0}, {1}));
     for (size_t i = 0; scenario == "spans" && i < 2; ++i)
       engine.Put(define<float>(io, "twice", {2}, {i}, {1}));
-    for (const char *name : {"a/b", "a.b"})
+    for (const char *name : {"a/b", "/a/b"})
       if (scenario == "names")
         putNow(engine, define<float>(io, name, {1}, {0}, {1}));
     if (scenario == "two")
