@@ -34,3 +34,7 @@ if(DS_FORTRAN)
   ds_install_pkg_config(ds-fortran "through which a Fortran application writes steps"
                         REQUIRES ds-tap SUBFOLDER /dataservices)
 endif()
+if(TARGET ds-fortran-read)
+  ds_install_pkg_config(ds-fortran-read "through which a Fortran application reads steps"
+                        REQUIRES "ds-fortran ds-read" SUBFOLDER /dataservices)
+endif()

@@ -1,40 +1,11 @@
 /* The procedures of dataservices.F90. Each reads its arguments' descriptors,
  * and makes one call of <ds/tap.h>. */
 #include "Descriptors.h"
-
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "Failures.h"
 
 /* NOLINTBEGIN(readability-identifier-naming): the names that Fortran binds */
 
-static _Thread_local char lastError[2048];
-
-/* With no `ierr`, a failure ends the program, as in Fortran's own I/O. */
-static void settle(int code, int *ierr) {
-  if (ierr) {
-    *ierr = code;
-  } else if (code != DS_OK) {
-    fprintf(stderr, "ds: error: %s\n", lastError);
-    exit(1);
-  }
-}
-
-static void finish(int code, int *ierr) {
-  if (code != DS_OK)
-    snprintf(lastError, sizeof lastError, "%s", ds_last_error());
-  settle(code, ierr);
-}
-
-__attribute__((format(printf, 2, 3))) static void
-refuse(int *ierr, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(lastError, sizeof lastError, format, arguments);
-  va_end(arguments);
-  settle(DS_ERR_ARGUMENT, ierr);
-}
+static void finish(int code, int *ierr) { passOn(code, ds_last_error, ierr); }
 
 /* What the put calls know of their data. */
 typedef struct Put {
@@ -126,23 +97,13 @@ void dsf_put_grid(ds_stream **stream, Descriptor name, Descriptor data,
   Put put;
   if (!describeData("ds_put_grid", name, data, &put, ierr))
     return;
-  /* An element's parts are the fastest dimension. */
-  int first = put.parts > 1, rank = (unsigned char)data->rank;
-  ds_box box = {rank + first, 1, {(int64_t)put.parts}, {0}, {0}, {0}, {0}};
-  box.count[0] = (int64_t)put.parts;
-  bool isSound =
-      box.dims <= DS_MAX_DIMS &&
-      readIntegers(offset, rank, box.offset + first) &&
-      readIntegers(ghosts, rank, box.ghost_lo + first) &&
-      readIntegers(ghostsHi ? ghostsHi : ghosts, rank, box.ghost_hi + first);
-  for (int d = first; isSound && d < box.dims; ++d)
-    box.global[d] = box.count[d] =
-        data->dim[d - first].extent - box.ghost_lo[d] - box.ghost_hi[d];
-  if (!isSound || !readIntegers(global, rank, box.global + first)) {
+  int rank = (unsigned char)data->rank;
+  ds_box box;
+  if (!readBox(data, 0, put.parts, global, offset, ghosts, ghostsHi, &box)) {
     refuse(ierr,
            "ds_put_grid: '%s' has %d dimensions; it may have %d, and global, "
            "offset and ghosts need an integer for each",
-           put.name.chars, rank, DS_MAX_DIMS - first);
+           put.name.chars, rank, DS_MAX_DIMS - (put.parts > 1));
     return;
   }
   const void *place;
@@ -244,11 +205,6 @@ int dsf_has_bounds_(const NativeDescriptor *data) {
   return 0;
 }
 
-void dsf_last_error(Descriptor text) {
-  size_t length = strlen(lastError);
-  memset(text->base_addr, ' ', text->elem_len);
-  memcpy(text->base_addr, lastError,
-         length < text->elem_len ? length : text->elem_len);
-}
+void dsf_last_error(Descriptor text) { writeText(lastError, text); }
 
 /* NOLINTEND(readability-identifier-naming) */

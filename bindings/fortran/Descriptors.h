@@ -32,6 +32,13 @@ static inline const char *readText(Descriptor text, Text *into) {
   return into->chars;
 }
 
+static inline void writeText(const char *from, Descriptor text) {
+  size_t length = strlen(from);
+  memset(text->base_addr, ' ', text->elem_len);
+  memcpy(text->base_addr, from,
+         length < text->elem_len ? length : text->elem_len);
+}
+
 /* Many of the CFI_type_* are equal, so no switch can list them. */
 static inline bool typeOf(Descriptor data, ds_type *type, size_t *parts) {
   const struct {
@@ -80,20 +87,27 @@ static inline bool isPacked(Descriptor data, int dims) {
   return true;
 }
 
-static inline char *packFrom(Descriptor data, int dims, const char *from,
-                             char *to) {
+/* Copies its first `dims` dimensions at `own` to or from `packed`, and returns
+ * where they end there. */
+static inline char *transfer(Descriptor data, int dims, char *own, char *packed,
+                             bool isPacking) {
   if (isPacked(data, dims)) {
     size_t bytes = elementsOf(data, dims) * data->elem_len;
-    memcpy(to, from, bytes);
-    return to + bytes;
+    memcpy(isPacking ? packed : own, isPacking ? own : packed, bytes);
+    return packed + bytes;
   }
   for (CFI_index_t i = 0; i < data->dim[dims - 1].extent; ++i)
-    to = packFrom(data, dims - 1, from + i * data->dim[dims - 1].sm, to);
-  return to;
+    packed = transfer(data, dims - 1, own + i * data->dim[dims - 1].sm, packed,
+                      isPacking);
+  return packed;
 }
 
 static inline void pack(Descriptor data, void *to) {
-  packFrom(data, data->rank, data->base_addr, to);
+  transfer(data, data->rank, data->base_addr, to, true);
+}
+
+static inline void unpack(void *from, Descriptor data) {
+  transfer(data, data->rank, data->base_addr, from, false);
 }
 
 /* Takes a scalar for all, and leaves `values` alone if it is absent. */
@@ -110,6 +124,39 @@ static inline bool readIntegers(Descriptor given, int count, int64_t *values) {
     values[i] = isLong ? *(const int64_t *)at : *(const int32_t *)at;
   }
   return true;
+}
+
+/* Fails unless `to` is an integer that holds it. */
+static inline bool writeInteger(size_t value, Descriptor to) {
+  if (to->rank == 0 && to->type == CFI_type_int64_t)
+    *(int64_t *)to->base_addr = (int64_t)value;
+  else if (to->rank == 0 && to->type == CFI_type_int32_t && value <= INT32_MAX)
+    *(int32_t *)to->base_addr = (int32_t)value;
+  else
+    return false;
+  return true;
+}
+
+/* The box of a grid's patch, which has the dimensions of `data` from `inner`
+ * on. If an element has several `parts`, those are the fastest dimension. */
+static inline bool readBox(Descriptor data, int inner, size_t parts,
+                           Descriptor global, Descriptor offset,
+                           Descriptor ghosts, Descriptor ghostsHi,
+                           ds_box *box) {
+  int first = parts > 1, rank = (unsigned char)data->rank - inner;
+  *box = (ds_box){.dims = rank + first,
+                  .fortran_order = 1,
+                  .global = {(int64_t)parts},
+                  .count = {(int64_t)parts}};
+  if (box->dims > DS_MAX_DIMS ||
+      !readIntegers(offset, rank, box->offset + first) ||
+      !readIntegers(ghosts, rank, box->ghost_lo + first) ||
+      !readIntegers(ghostsHi ? ghostsHi : ghosts, rank, box->ghost_hi + first))
+    return false;
+  for (int d = first; d < box->dims; ++d)
+    box->global[d] = box->count[d] = data->dim[inner + d - first].extent -
+                                     box->ghost_lo[d] - box->ghost_hi[d];
+  return readIntegers(global, rank, box->global + first);
 }
 
 #endif

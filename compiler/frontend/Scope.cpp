@@ -1,6 +1,7 @@
 #include "compiler/frontend/Scope.h"
 
 #include "runtime/model/Paths.h"
+#include "runtime/model/Vectors.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -62,10 +63,9 @@ private:
     return has(path) || (next != fields->end() && isWithin(next->first, path));
   }
 
-  /// As openPMD names them, in Cartesian and in cylindrical coordinates.
   Names componentsOf(const std::string &vector) const {
     Names present;
-    for (const char *axis : {"x", "y", "r", "t", "z"})
+    for (const char *axis : vectorComponents)
       if (has(childOf(vector, axis)))
         present.push_back(childOf(vector, axis));
     return present;

@@ -31,8 +31,9 @@ public:
   }
 };
 
+template <class Result>
 void call(LAMMPS_NS::Output &output,
-          void (LAMMPS_NS::Output::*command)(int, char **),
+          Result (LAMMPS_NS::Output::*command)(int, char **),
           std::vector<std::string> words) {
   std::vector<char *> arguments;
   arguments.reserve(words.size());
@@ -61,8 +62,6 @@ void addDumpHook(LAMMPS &lammps, int every, bool isWritten, void (*onFrame)()) {
 }
 
 void removeDumpHook(LAMMPS &lammps) {
-  if (lammps.modify->find_compute(dumpId) < 0)
-    return;
   lammps.output->delete_dump(std::string(dumpId).data());
   lammps.modify->delete_compute(dumpId);
 }

@@ -7,8 +7,13 @@
 #define LAMMPS_LIB_MPI
 #include <cstring>
 #include <ds/tap_mpi.h>
+#include <lammps/input.h>
 #include <lammps/library.h>
 #include <unistd.h>
+
+#if __has_include(<lammps/exceptions.h>)
+#include <lammps/exceptions.h>
+#endif
 
 using namespace ds;
 using namespace ds::lammps;
@@ -16,7 +21,8 @@ using namespace ds::lammps;
 namespace {
 
 constexpr const char *footer =
-    R"(Options with one dash are LAMMPS's, such as -in (required), -var, -log and -screen.
+    R"(Options with one dash are LAMMPS's, such as -in, -var, -log and -screen.
+With no -in, the script is read from standard input.
 
 Values:
   id type mol                     integers
@@ -25,7 +31,14 @@ Values:
   q mass radius vx ...            whatever `compute property/atom` knows
   c_ID c_ID[N] f_ID f_ID[N]       a per-atom compute or fix, whole or column N
   v_NAME                          an atom-style variable
+  g_NAME                          1 for the atoms of a group, else 0
   FIELD=VALUE                     any of these, under another name
+
+Attributes:
+  press temp pe vol ...           a thermo keyword
+  c_ID c_ID[N] f_ID f_ID[N]       a global compute or fix, or element N of its vector
+  v_NAME                          an equal-style or vector-style variable
+  ATTRIBUTE=VALUE                 any of these, under another name
 
 Examples:
   ds run -- mpiexec -n 4 ds-lammps -in in.melt
@@ -36,6 +49,7 @@ struct Options {
   bool isStrict = false;
   std::string stream = "atoms", script;
   std::vector<Value> values;
+  std::vector<Global> globals;
   /// For LAMMPS, from the program's name on.
   std::vector<char *> passedOn;
 };
@@ -50,8 +64,8 @@ std::vector<char *> sortArguments(int argc, char **argv, Options &options) {
       options.script = argv[++i];
     } else if (word.starts_with("--") || word == "-h") {
       ours.push_back(argv[i]);
-      if (hasNext &&
-          (word == "--every" || word == "--values" || word == "--stream"))
+      if (hasNext && (word == "--every" || word == "--values" ||
+                      word == "--attributes" || word == "--stream"))
         ours.push_back(argv[++i]);
     } else {
       options.passedOn.push_back(argv[i]);
@@ -60,21 +74,32 @@ std::vector<char *> sortArguments(int argc, char **argv, Options &options) {
   return ours;
 }
 
-/// Throws what CLI11 reports as bad usage.
-void finishOptions(const std::vector<std::string> &values, Options &options) {
-  std::set<std::string> fields;
-  for (const std::string &text : values) {
+// These throw what CLI11 reports as bad usage.
+
+template <class Item>
+std::vector<Item> parseItems(const char *option,
+                             const std::vector<std::string> &texts) {
+  std::vector<Item> items;
+  std::set<std::string> names;
+  for (const std::string &text : texts) {
     try {
-      options.values.emplace_back(CLI::detail::trim_copy(text));
+      items.emplace_back(CLI::detail::trim_copy(text));
     } catch (const std::invalid_argument &mistake) {
-      throw CLI::ValidationError("--values", mistake.what());
+      throw CLI::ValidationError(option, mistake.what());
     }
-    const std::string &field = options.values.back().field();
-    if (!fields.insert(field).second)
-      throw CLI::ValidationError("--values", "'" + field + "' is there twice");
+    if (const std::string &name = items.back().name.stored;
+        !names.insert(name).second)
+      throw CLI::ValidationError(option, "'" + name + "' is there twice");
   }
-  if (options.script.empty())
-    throw CLI::ValidationError("name the input script with -in SCRIPT");
+  return items;
+}
+
+void checkScript(const Options &options) {
+  bool hasBareWord =
+      options.passedOn.size() > 1 && options.passedOn[1][0] != '-';
+  if (options.script.empty() && (hasBareWord || isatty(STDIN_FILENO)))
+    throw CLI::ValidationError(
+        "name the input script with -in SCRIPT, or send it to standard input");
   for (std::string_view word : options.passedOn)
     if (word == "-partition" || word == "-p")
       throw CLI::ValidationError(
@@ -85,7 +110,7 @@ std::optional<int> parseOptions(int argc, char **argv, Options &options) {
   CLI::App app("Runs a LAMMPS input script, unchanged, and writes its atoms as "
                "a stream.",
                "ds-lammps");
-  std::vector<std::string> values = {"id", "type", "x", "v"};
+  std::vector<std::string> values = {"id", "type", "x", "v"}, attributes;
   app.add_option("--every", options.every,
                  "Write at timesteps that are multiples of this (100)")
       ->type_name("N")
@@ -94,12 +119,20 @@ std::optional<int> parseOptions(int argc, char **argv, Options &options) {
                  "What to write of each atom, with commas (id,type,x,v)")
       ->type_name("VALUE")
       ->delimiter(',');
+  app.add_option("--attributes", attributes,
+                 "What to write of the whole system, with commas")
+      ->type_name("VALUE")
+      ->delimiter(',');
   app.add_option("--stream", options.stream, "The stream's name (atoms)")
       ->type_name("NAME");
   app.add_flag("--strict", options.isStrict,
                "Stop at a run for which a value is not defined");
   app.footer(footer);
-  app.callback([&] { finishOptions(values, options); });
+  app.callback([&] {
+    options.values = parseItems<Value>("--values", values);
+    options.globals = parseItems<Global>("--attributes", attributes);
+    checkScript(options);
+  });
   std::vector<char *> ours = sortArguments(argc, argv, options);
   return parseCommandLine(app, int(ours.size()), ours.data());
 }
@@ -136,8 +169,41 @@ void finishOnExit() {
       nullptr);
 }
 
+// These say whether the script has run to its end. A LAMMPS that is built
+// without exceptions does not return otherwise.
+
+bool runFile(void *handle, const char *script) {
+  lammps_file(handle, script);
+  if (!lammps_has_error(handle))
+    return true;
+  constexpr int onOneRank = 2;
+  char message[1024] = "";
+  if (lammps_get_last_error_message(handle, message, sizeof(message)) ==
+      onOneRank)
+    abortJob(message);
+  return false;
+}
+
+/// LAMMPS's C interface has no call for this.
+bool runStandardInput(LAMMPS_NS::LAMMPS &lammps) {
+#if __has_include(<lammps/exceptions.h>)
+  try {
+    lammps.input->file();
+  } catch (const LAMMPS_NS::LAMMPSAbortException &onOneRank) {
+    abortJob(onOneRank.what());
+  } catch (const LAMMPS_NS::LAMMPSException &) {
+    return false;
+  }
+#else
+  lammps.input->file();
+#endif
+  return true;
+}
+
 int runScript(void *handle, Options &options) {
-  if (rank == 0 && access(options.script.c_str(), R_OK) != 0)
+  const char *script =
+      options.script.empty() ? nullptr : options.script.c_str();
+  if (rank == 0 && script && access(script, R_OK) != 0)
     abortJob("cannot read " + options.script + ": " + std::strerror(errno));
   ds_stream *stream = nullptr;
   if (ds_init_mpi(MPI_COMM_WORLD, nullptr, &tap) != DS_OK ||
@@ -148,23 +214,16 @@ int runScript(void *handle, Options &options) {
   finishOnExit();
 
   auto &lammps = *static_cast<LAMMPS_NS::LAMMPS *>(handle);
-  Streamer streamer(lammps, stream, std::move(options.values), options.every,
+  Streamer streamer(lammps, stream, std::move(options.values),
+                    std::move(options.globals), options.every,
                     options.isStrict);
-  lammps_file(handle, options.script.c_str());
-
-  if (lammps_has_error(handle)) {
-    constexpr int onOneRank = 2;
-    char message[1024] = "";
-    if (lammps_get_last_error_message(handle, message, sizeof(message)) ==
-        onOneRank)
-      abortJob(message);
+  if (!(script ? runFile(handle, script) : runStandardInput(lammps)))
     return exitFailure;
-  }
   if (streamer.hasWritten())
     return 0;
   reasonForFailure = "nothing was written: no run reached a multiple of " +
                      std::to_string(options.every) +
-                     " steps with all of --values defined";
+                     " steps with all of --values and --attributes defined";
   return exitFailure;
 }
 

@@ -1,6 +1,7 @@
 #include "Numbering.h"
 
 #include "Failure.h"
+#include "Lookup.h"
 #include "runtime/config/Config.h"
 #include "runtime/journal/OutputFolder.h"
 
@@ -67,7 +68,7 @@ Numbering::Numbering(LAMMPS &lammps, ds_stream *stream)
 
 void Numbering::attach() {
   LAMMPS_NS::Modify &modify = *lammps.modify;
-  if (!lammps.domain->box_exist || modify.find_fix(keeperId) >= 0)
+  if (!lammps.domain->box_exist || findById(fixesOf(lammps), keeperId))
     return;
   // After `clear`, no timestep is the one that was written.
   writtenAt = -1;

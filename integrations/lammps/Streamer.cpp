@@ -1,7 +1,9 @@
 #include "Streamer.h"
 
+#include "Commands.h"
 #include "DumpHook.h"
 #include "Failure.h"
+#include "Lookup.h"
 
 #include <algorithm>
 #include <cstring>
@@ -20,7 +22,9 @@ namespace ds::lammps {
 namespace {
 
 const std::string hookId = "ds_lammps";
-constexpr size_t maxCommands = 128;
+/// They call no fix at the moments when they write their dumps.
+const std::set<std::string> dumpingCommands = {"minimize", "rerun", "prd",
+                                               "hyper"};
 
 Streamer *current = nullptr;
 
@@ -49,89 +53,87 @@ public:
   int setmask() override { return LAMMPS_NS::FixConst::END_OF_STEP; }
   void setup(int) override { current->atSetup(); }
   void end_of_step() override { current->write(); }
-  void post_run() override {
-    if (!current->isWritten())
-      current->numbering.writtenAt = -1;
-  }
 };
 
 Streamer::Streamer(LAMMPS &lammps, ds_stream *stream, std::vector<Value> values,
-                   int every, bool isStrict)
-    : lammps(lammps), stream(stream), values(std::move(values)), every(every),
-      isStrict(isStrict), invokesComputes(std::ranges::any_of(
-                              this->values, &Value::mayInvokeComputes)),
+                   std::vector<Global> globals, int every, bool isStrict)
+    : lammps(lammps), stream(stream), values(std::move(values)),
+      globals(std::move(globals)), every(every), isStrict(isStrict),
+      invokesComputes(
+          !this->globals.empty() ||
+          std::ranges::any_of(this->values, &Value::mayInvokeComputes)),
       numbering(lammps, stream) {
   current = this;
-  interceptCommands(std::make_index_sequence<maxCommands>());
+  wrapCommands(lammps, std::bind_front(&Streamer::perform, this));
 }
 
-/// LAMMPS makes a command's object just before it runs it, wherever it came
-/// from: an include, a loop or an `if`. The table outlasts `clear`. Each of its
-/// entries needs a function of its own.
-template <size_t... numbers>
-void Streamer::interceptCommands(std::index_sequence<numbers...>) {
-  using Creator = LAMMPS_NS::Input::CommandCreator;
-  static std::vector<std::pair<std::string, Creator>> originals;
-  const Creator ours[] = {[](LAMMPS *instance) {
-    current->before(originals[numbers].first);
-    return originals[numbers].second(instance);
-  }...};
-  auto &commands = *lammps.input->command_map;
-  if (commands.size() > maxCommands)
-    abortJob("this LAMMPS has more commands than ds-lammps can follow");
-  for (auto &[name, create] : commands) {
-    originals.emplace_back(name, create);
-    create = ours[originals.size() - 1];
-  }
-}
-
-void Streamer::before(const std::string &command) {
+void Streamer::perform(const std::string &command,
+                       const std::function<void()> &run) {
   numbering.attach();
-  if (command == "run")
-    beforeRun();
-  else if (command == "prd" || command == "hyper")
-    beforeRollbacks();
-  else if (command == "rerun")
+  // LAMMPS itself refuses to run with no box.
+  bool isDumping = dumpingCommands.contains(command);
+  if (!lammps.domain->box_exist || (!isDumping && command != "run"))
+    return run();
+  if (isDumping)
     removeHook();
-  else if (command == "minimize")
-    removeDump();
+  else
+    beforeRun();
+  bool hasDump = isDumping && prepare();
+  // A frame that is read from a file is not the state that was written.
+  if (hasDump)
+    addDumpHook(lammps, every, isWritten() && command != "rerun",
+                [] { current->write(); });
+  run();
+  // While there is a dump, LAMMPS refuses commands such as `reset_timestep`.
+  if (hasDump)
+    removeDumpHook(lammps);
+  if (!isWritten())
+    numbering.writtenAt = -1;
 }
-
-void Streamer::removeDump() { removeDumpHook(lammps); }
 
 void Streamer::removeHook() {
-  removeDump();
-  if (lammps.modify->find_fix(hookId) >= 0)
+  if (findById(fixesOf(lammps), hookId))
     lammps.modify->delete_fix(hookId);
 }
 
-bool Streamer::allDefined() {
+std::vector<const Name *> Streamer::names() const {
+  std::vector<const Name *> all;
+  all.reserve(values.size() + globals.size());
+  for (const Value &value : values)
+    all.push_back(&value.name);
+  for (const Global &global : globals)
+    all.push_back(&global.name);
+  return all;
+}
+
+bool Streamer::prepare() {
   bool all = true;
-  for (const Value &value : values) {
-    if (value.isDefined(lammps))
+  for (const Name *name : names()) {
+    if (name->isDefined(lammps))
       continue;
     all = false;
-    std::string why = "--values has '" + value.source() +
-                      "', which the script has not defined at timestep " +
-                      std::to_string(lammps.update->ntimestep) +
-                      value.suggestion(lammps);
+    std::string why = name->saying("the script has not defined at timestep " +
+                                   std::to_string(lammps.update->ntimestep) +
+                                   name->suggestion(lammps));
     if (isStrict)
       refuse(lammps, why);
-    if (undefined.insert(value.source()).second && lammps.comm->me == 0)
+    if (undefined.insert(name->source).second && lammps.comm->me == 0)
       warn("NOTHING IS BEING WRITTEN: " + why +
            "\n  Writing begins with the first run after it is defined. If the "
            "name is wrong, stop this job and correct it.\n  With --strict, "
            "ds-lammps stops here by itself.");
   }
-  return all;
+  if (!all)
+    return false;
+  for (const Value &value : values)
+    value.prepare(lammps, every);
+  for (const Global &global : globals)
+    global.prepare(lammps, every);
+  return true;
 }
 
 void Streamer::beforeRun() {
   LAMMPS_NS::Modify &modify = *lammps.modify;
-  // LAMMPS refuses the run itself.
-  if (!lammps.domain->box_exist)
-    return;
-
   (*modify.fix_map)["ds/lammps"] = [](LAMMPS *instance, int count,
                                       char **words) -> LAMMPS_NS::Fix * {
     return new Hook(instance, count, words);
@@ -142,20 +144,8 @@ void Streamer::beforeRun() {
 
   // It goes last, to see what the script's fixes have done in a step.
   removeHook();
-  if (!allDefined())
-    return;
-  for (const Value &value : values)
-    value.prepare(lammps, every);
-  modify.add_fix(hookId + " all ds/lammps", 0);
-}
-
-void Streamer::beforeRollbacks() {
-  removeHook();
-  if (!lammps.domain->box_exist || !allDefined())
-    return;
-  for (const Value &value : values)
-    value.prepare(lammps, every);
-  addDumpHook(lammps, every, isWritten(), [] { current->write(); });
+  if (prepare())
+    modify.add_fix(hookId + " all ds/lammps", 0);
 }
 
 /// A run starts where the last one stopped, which may have been written.
@@ -175,23 +165,31 @@ void Streamer::write() {
   int64_t now = lammps.update->ntimestep;
   int64_t &offset = numbering.offset, &lastStep = numbering.lastStep;
   if (now + offset <= lastStep)
-    offset = lastStep + every - now;
+    offset = (lastStep / every + 1 - now / every) * every;
 
   // Energies and virials are tallied only at steps that were asked for.
   lammps.modify->clearstep_compute();
+  for (const Name *name : names())
+    if (!name->isDefined(lammps))
+      refuse(lammps, name->saying("is gone"));
   std::vector<Column> columns;
-  for (Value &value : values) {
-    if (!value.isDefined(lammps))
-      refuse(lammps, "--values has '" + value.source() + "', which is gone");
+  columns.reserve(values.size());
+  for (Value &value : values)
     columns.push_back(value.read(lammps));
-  }
-  lammps.modify->addstep_compute(now + every);
+  std::vector<std::vector<double>> numbers;
+  numbers.reserve(globals.size());
+  for (const Global &global : globals)
+    numbers.push_back(global.read(lammps));
+  lammps.modify->addstep_compute(now - now % every + every);
 
   check(ds_begin(stream, now + offset));
   for (size_t i = 0; i < values.size(); ++i)
-    check(ds_put(stream, values[i].field().c_str(), columns[i].type,
+    check(ds_put(stream, values[i].name.stored.c_str(), columns[i].type,
                  columns[i].data, lammps.atom->nlocal, columns[i].components,
                  columns[i].strideBytes));
+  for (size_t i = 0; i < globals.size(); ++i)
+    check(ds_put_attr(stream, globals[i].name.stored.c_str(), DS_F64,
+                      numbers[i].data(), numbers[i].size()));
   putAttributes();
   check(ds_end(stream));
   lastStep = now + offset;

@@ -1,10 +1,12 @@
 // Writes atoms from inside a script's own runs, as a dump would: before each
-// `run` it adds a fix that moves nothing.
+// `run` it adds a fix that moves nothing, and around other commands a dump.
 #pragma once
 
+#include "Globals.h"
 #include "Numbering.h"
 #include "Values.h"
 
+#include <functional>
 #include <set>
 
 namespace ds::lammps {
@@ -14,7 +16,8 @@ public:
   /// There may be one at a time, since LAMMPS's factories take no context.
   /// With `isStrict`, a run that lacks a value is an error.
   Streamer(LAMMPS_NS::LAMMPS &lammps, ds_stream *stream,
-           std::vector<Value> values, int every, bool isStrict);
+           std::vector<Value> values, std::vector<Global> globals, int every,
+           bool isStrict);
   Streamer(const Streamer &) = delete;
   Streamer &operator=(const Streamer &) = delete;
 
@@ -24,13 +27,11 @@ public:
 private:
   class Hook;
 
-  template <size_t... numbers>
-  void interceptCommands(std::index_sequence<numbers...>);
-  void before(const std::string &command);
+  void perform(const std::string &command, const std::function<void()> &run);
   void beforeRun();
-  void beforeRollbacks();
-  bool allDefined();
-  void removeDump();
+  std::vector<const Name *> names() const;
+  /// False if some value is not defined, so that nothing can be written.
+  bool prepare();
   void removeHook();
   bool isWritten() const;
   void atSetup();
@@ -40,6 +41,7 @@ private:
   LAMMPS_NS::LAMMPS &lammps;
   ds_stream *stream;
   std::vector<Value> values;
+  std::vector<Global> globals;
   int every;
   bool isStrict, invokesComputes;
   /// Those that have been warned of.

@@ -29,15 +29,18 @@ struct Sort {
 struct BinBox {
   /// One field with at least so many components, or a key for each dimension.
   std::vector<std::string> position;
-  std::vector<double> lo, hi;
+  std::vector<double> lo, hi; ///< If empty, those of the step's periodic cell.
   std::vector<int64_t> cells;
-  DS_WIRE(position, lo, hi, cells)
+  /// A record also lies at its images in the step's periodic cell.
+  bool followsCell = false;
+  DS_WIRE(position, lo, hi, cells, followsCell)
 };
 
 struct Partition {
   std::string key; ///< An integer; if empty, it goes by `regions`.
   BinBox regions;
-  DS_WIRE(key, regions)
+  bool isPeriodic = false;
+  DS_WIRE(key, regions, isPeriodic)
 
   static bool isPartName(std::string_view name) {
     std::string_view digits = name.substr(name.starts_with('-'));
@@ -88,5 +91,12 @@ struct Forward {
 
 using Any = std::variant<Chain, Join, Sort, Partition, Deposit, Index, Plugin,
                          Program, Forward>;
+
+inline bool isCollective(const Any &action) {
+  return std::holds_alternative<Sort>(action) ||
+         std::holds_alternative<Partition>(action) ||
+         std::holds_alternative<Deposit>(action) ||
+         std::holds_alternative<Index>(action);
+}
 
 } // namespace ds::action

@@ -54,9 +54,13 @@ public:
   }
 
   action::Partition partition() {
-    open({"key", "position", "lo", "hi", "cells"});
-    if (!entries->contains("key"))
-      return {"", mesh(maxRegions)};
+    TomlTable table =
+        open({"key", "position", "lo", "hi", "cells", "periodic"});
+    if (!entries->contains("key")) {
+      action::Partition partition;
+      partition.regions = mesh(table, maxRegions, partition.isPeriodic);
+      return partition;
+    }
     if (entries->size() > 1)
       in.fail(node.source(), "'partition' goes by a 'key' or by regions, and "
                              "cannot do both");
@@ -66,8 +70,8 @@ public:
   action::Deposit deposit() {
     TomlTable table =
         open({"position", "lo", "hi", "cells", "weights", "shape", "periodic"});
-    action::Deposit deposit{.mesh = mesh(maxBoxBins)};
-    table.flag("periodic", deposit.isPeriodic);
+    action::Deposit deposit;
+    deposit.mesh = mesh(table, maxBoxBins, deposit.isPeriodic);
     table.names("weights", deposit.weights);
     table.choice("shape", deposit.shape, {"nearest", "linear"});
     return deposit;
@@ -135,13 +139,19 @@ private:
     return all;
   }
 
-  action::BinBox mesh(double mostCells) {
-    action::BinBox mesh{someNames(need("position"), "position"),
-                        numbers(need("lo"), "lo"), numbers(need("hi"), "hi")};
+  action::BinBox mesh(TomlTable &table, double mostCells, bool &isPeriodic) {
+    action::BinBox mesh{someNames(need("position"), "position")};
+    bool hasBounds = entries->contains("lo") || entries->contains("hi");
+    if (hasBounds) {
+      mesh.lo = numbers(need("lo"), "lo");
+      mesh.hi = numbers(need("hi"), "hi");
+    }
+    table.flag("periodic", isPeriodic);
+    mesh.followsCell = isPeriodic || !entries->contains("periodic");
     std::vector<double> cells = numbers(need("cells"), "cells");
     size_t dims = cells.size();
-    if (dims < 1 || dims > 3 || mesh.lo.size() != dims ||
-        mesh.hi.size() != dims ||
+    if (dims < 1 || dims > 3 ||
+        (hasBounds && (mesh.lo.size() != dims || mesh.hi.size() != dims)) ||
         (mesh.position.size() != 1 && mesh.position.size() != dims)) {
       in.fail(node.source(),
               "'lo', 'hi' and 'cells' need a number for each of one to three "
@@ -159,7 +169,7 @@ private:
                     std::to_string(int64_t(mostCells)));
       else
         mesh.cells.push_back(int64_t(cells[d]));
-      if (double width = mesh.hi[d] - mesh.lo[d];
+      if (double width = hasBounds ? mesh.hi[d] - mesh.lo[d] : 1;
           !(width > 0) || !std::isfinite(width))
         in.fail(need("hi").source(),
                 "each of 'hi' must be finite, and above that of 'lo'");
@@ -217,10 +227,7 @@ Container readContainer(TomlReader &in, const TomlTable &table,
   using namespace action;
   bool isNative = std::holds_alternative<Plugin>(action) ||
                   std::holds_alternative<Program>(action);
-  Container container{.isMpi = std::holds_alternative<Sort>(action) ||
-                               std::holds_alternative<Partition>(action) ||
-                               std::holds_alternative<Deposit>(action) ||
-                               std::holds_alternative<Index>(action)};
+  Container container{.isMpi = isCollective(action)};
   if (const toml::node *value = table.get("mpi")) {
     if (!isNative && !container.isMpi)
       in.fail(value->source(),

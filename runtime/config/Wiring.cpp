@@ -159,10 +159,13 @@ private:
     action::Join join = readJoin(each);
     std::optional<action::Any> last =
         readAction(in, {in, *each.table}, config.folder, chain, readsAStream);
-    bool hasChain =
-        readsAStream || (!isJoin && !last) || !chain.operators.empty() ||
-        !chain.params.empty() || !chain.bindings.empty() || chain.keep ||
-        !chain.slice.ranges.empty() || (!last && !chain.group.empty());
+    // A collective operator takes its group by itself, with no copy.
+    bool needsGroupTaken =
+        !chain.group.empty() && !(last && action::isCollective(*last));
+    bool hasChain = readsAStream || (!isJoin && !last) ||
+                    !chain.operators.empty() || !chain.params.empty() ||
+                    !chain.bindings.empty() || chain.keep ||
+                    !chain.slice.ranges.empty() || needsGroupTaken;
     if (readsAStream && !last)
       for (const std::string &key : containerKeys)
         if (each.table->contains(key))

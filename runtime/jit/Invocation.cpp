@@ -1,5 +1,6 @@
 #include "runtime/jit/Invocation.h"
 
+#include "abi/AttributeInput.h"
 #include "runtime/model/Encoding.h"
 #include "runtime/model/Scalars.h"
 
@@ -28,12 +29,12 @@ Status fillFrom(const Attributes &attributes, const Argument &argument,
   const Field &field = argument.field;
   if (argument.kind == Attribute || argument.kind == Constant) {
     auto found = argument.kind == Attribute
-                     ? findAttribute(field, attributes, argument.group)
-                     : findAttribute({field.name + "/value", field.type},
-                                     attributes, "");
+                     ? readAttributeInput(field, attributes, argument.group)
+                     : readAttributeInput({field.name + "/value", field.type},
+                                          attributes, "");
     if (!found)
       return found.error();
-    widen(**found, field.type, to.data());
+    widen(*found, field.type, to.data());
   } else if (argument.kind == Missing || argument.kind == Packing) {
     Expected<Encoding> encoding = encodingOf(attributes, field);
     if (!encoding)

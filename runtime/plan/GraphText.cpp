@@ -73,6 +73,8 @@ std::vector<std::string> factsOf(const Stage &stage) {
   std::vector<std::string> facts = {
       describeAction(stage),
       plural(container.workers, container.isMpi ? "MPI worker" : "worker")};
+  if (!stage.service.program.group.empty())
+    facts.push_back("group " + stage.service.program.group);
   if (stage.inputs[0].folder != stage.inputs[0].producer)
     facts.push_back("reads " + stage.inputs[0].folder);
   if (container.goalSeconds > 0)

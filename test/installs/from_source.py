@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 from conftest import job, shared_folder  # noqa: F401
@@ -57,6 +58,55 @@ def test_tap_only(job):
         job.configure(f"staging.transport = '{transport}'{BOX}place = 'tap'{TAILS}")
         said = run_main_job(job, CLEAN, ds=BUILD / "bin/ds", app="prefix/bin/app")
         assert "12/12" in said, said
+
+
+@in_own_folder
+def test_new_lammps(job):
+    """Builds only ds-lammps, against conda-forge's LAMMPS, and runs its tests."""
+    env = job.folder / "env"
+    job.command(
+        "micromamba",
+        "create",
+        "-yq",
+        "-p",
+        env,
+        "-c",
+        "conda-forge",
+        "--override-channels",
+        "lammps=2025.07.22=cpu*openmpi*",
+    )
+    # That package has no C++ headers, but the wheel of the same release does.
+    download = ["pip", "download", "--no-deps", "--only-binary=:all:", "lammps==2025.7.22.*"]
+    job.command(sys.executable, "-m", *download)
+    with zipfile.ZipFile(next(job.folder.glob("lammps-*.whl"))) as wheel:
+        wheel.extractall(job.folder, [name for name in wheel.namelist() if name.endswith(".h")])
+
+    clone(job)
+    options = [
+        f"-DDS_LAMMPS_LIBRARY={env}/lib/liblammps.so",
+        f"-DDS_LAMMPS_HEADERS={job.folder}/lammps/include/lammps",
+        f"-DMPI_C_COMPILER={env}/bin/mpicc",
+        f"-DMPI_CXX_COMPILER={env}/bin/mpicxx",
+        "-DDS_FORTRAN=OFF",
+        "-DCMAKE_BUILD_TYPE=None",
+        "-DDS_BUILD_TESTS=OFF",
+    ]
+    said = job.command("cmake", "-GNinja", "-S", "clone", "-B", "built", *options)
+    assert "ds-lammps" not in said, (job.folder / "built/integrations/lammps/probe.log").read_text()
+    job.command("cmake", "--build", "built", "--target", "ds-lammps")
+
+    # The usual build, but for LAMMPS and its MPI.
+    programs = job.folder / "mixed/bin"
+    programs.mkdir(parents=True)
+    (programs.parent / "python").symlink_to(BUILD / "python")
+    ours = BUILD / "bin/ds", job.folder / "built/bin/ds-lammps"
+    for program in *ours, env / "bin/lmp", env / "bin/mpiexec":
+        (programs / program.name).symlink_to(program)
+    assert "22 Jul 2025" in job.command(programs / "lmp", "-h")
+    assert f"{env}/lib/liblammps" in job.command("ldd", programs / "ds-lammps")
+    settings = [f"DS_TEST_BUILD={programs.parent}", "DS_TEST_DEADLINE=120"]
+    tests = [sys.executable, "-B", "-m", "pytest", SOURCE / "test/run/lammps_scripts.py"]
+    subprocess.run(["env", *settings, *tests], check=True)
 
 
 @in_own_folder

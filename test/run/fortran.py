@@ -12,6 +12,7 @@ pytestmark = pytest.mark.needs("fortran")
 BUILD = os.environ["DS_TEST_BUILD"]
 OPTIONS = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
 OPTIONS += ["-lds-fortran", "-lds-tap"]
+READING = ["-lds-fortran-read", *OPTIONS, "-lds-read"]
 
 
 def test_example(job):
@@ -75,3 +76,54 @@ def test_with_no_ierr_a_failure_stops_the_program_and_mpi_is_not_needed(job):
     job.command("gfortran", "alone.f90", *OPTIONS)
     said = job.command("./a.out", status=1)
     assert "ds_end: no step of 'atoms' is open" in said and "went on" not in said
+
+
+def restartable_state(step):
+    """What restartable.f90 has after so many steps, in the file's order."""
+    i = np.arange(1, 8)
+    k, j, n, c = np.indices((4, 2, 5, 3)) + 1
+    return {
+        "electrons/x": np.stack([i, 10 * i, 100 * i], 1) + 0.5 * step,
+        "electrons/mass": 2.0 * i + step,
+        "ions/wave": np.stack([i[:3] + step, -i[:3]], 1).astype("f4"),
+        "ions/count": np.where(i[:3] == 2, -9, i[:3] + step).astype("i2"),
+        "u": 1000.0 * k + 100 * j + 10 * n + c + step,
+        "table": np.arange(1, 7, dtype="i4") + step,
+    }
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_a_restart_on_other_ranks_with_groups_and_a_vector_grid(job, level):
+    job.configure(
+        f"""restart = true\n{ALL}
+        [service.speed]
+        input = "atoms"
+        operators = ["speed.ds"]
+        keep = ["speed", "twice"]
+        [service.real]
+        input = "atoms"
+        group = "ions"
+        operators = ["real.ds"]""",
+        speed="""input { double u[3]; } output { double speed, twice[2]; }
+        record {
+          output.speed = input.u[0] + 2 * input.u[1] + 3 * input.u[2];
+          output.twice[0] = 2 * input.u[0];
+          output.twice[1] = 2 * input.u[2];
+          emit();
+        }""",
+        real="input { double count; } output { double n; }"
+        "record { output.n = input.count; emit(); }",
+    )
+    program = build(job, f"restartable{level}", "restartable.f90", "mpif90", level, *READING)
+    assert "from step 0" in job.command("ds", "run", "--", *mpi(2), program)
+    assert "from step 2" in job.command("ds", "run", "--", *mpi(3), program)
+    for step in 1, 2, 3, 4:
+        state, file = restartable_state(step), job.step("all", step)
+        assert_fields(file, state)
+        assert (file.attrs["time"], file["u"].attrs["units"]) == (step / 4, b"m/s")
+        grids = {"speed": state["u"] @ [1, 2, 3], "twice": 2 * state["u"][..., ::2]}
+        assert_fields(job.step("speed", step), grids)
+        unpacked = [(1 + step) / 2, np.nan, (3 + step) / 2]
+        np.testing.assert_array_equal(job.step("real", step)["ions/n"], unpacked)
+    said = job.command(program, "inspect", status=1)
+    assert "has no field 'nothing'" in said and "went on" not in said, said

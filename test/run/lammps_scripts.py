@@ -1,8 +1,12 @@
 # ds-lammps on scripts as users write them, against the dumps of LAMMPS's own program.
 
+import shlex
+from itertools import product
+
 import numpy as np
 import pytest
 from harness import assert_fields, mpi
+from stages import HERE
 
 pytestmark = pytest.mark.needs("lammps")
 
@@ -234,8 +238,12 @@ run           20
 def test_commands_that_roll_back(job, command):
     stream(job, HOPPING + command + "\nrun 20\n", "--values", "id,x,c_pe")
     job.command("lmp", "-in", "in.test", "-var", "dumps", "1")
+    assert len(assert_as_framed(job)) > 6
+
+
+def assert_as_framed(job):
+    """Each frame of the dump is a step. Returns their timesteps."""
     frames = (job.folder / "frames").read_text().split("ITEM: TIMESTEP\n")[1:]
-    assert len(frames) > 6
     for step, frame in zip(stored_steps(job), frames, strict=True):
         lines = frame.splitlines()
         table = np.loadtxt(lines[8:])
@@ -244,6 +252,146 @@ def test_commands_that_roll_back(job, command):
         assert_fields(
             file, {"id": table[:, 0].astype("i4"), "x": table[:, 1:4], "c_pe": table[:, 4]}
         )
+    return timesteps(job)
+
+
+RELAXING = """
+lattice       fcc 0.95
+region        cell block 0 3 0 3 0 3
+create_box    1 cell
+create_atoms  1 box
+displace_atoms all random 0.1 0.1 0.1 5
+mass          * 1
+pair_style    lj/cut 2.5
+pair_coeff    * * 1 1
+compute       pe all pe/atom
+fix           motion all nve
+"""
+FRAMES = """
+if "${dumps} == 1" then "dump all all custom 10 frames id x y z c_pe" &
+  "dump_modify all format float %.17g append yes"
+"""
+UNDUMP = 'if "${dumps} == 1" then "undump all"\n'
+
+
+def test_minimize_and_rerun(job):
+    # The first is cut short, and the second converges.
+    script = RELAXING + FRAMES + "minimize 0 0 5 100\n" + UNDUMP + "reset_timestep 0\n" + FRAMES
+    script += "minimize 0 0.01 1000 10000\nvelocity all create 1 7 loop geom\n"
+    script += "dump path all custom 5 path id x y z\nrun 25\nundump path\n" + UNDUMP
+    script += FRAMES + "rerun path dump x y z\n" + FINAL_STATE
+    stream(job, script, "--values", "id,x,c_pe", ranks=2)
+    job.command(*mpi(2), "lmp", "-in", "in.test", "-var", "dumps", "1")
+    assert (job.folder / "final.0").read_text() == (job.folder / "final.1").read_text()
+    times = assert_as_framed(job)
+    (converged,) = [time for time in times if time % 10]
+    moved = [time for time in range(converged, converged + 26) if time % 10 == 0]
+    assert times == [0, *range(0, converged, 10), converged, *moved, *moved]
+    assert [step % 10 for step in stored_steps(job)] == [time % 10 for time in times]
+
+
+SQUEEZE = """
+input { attr double press; }
+feature moments pressures;
+record { observe(pressures, input.press); }
+specialize { if (pressures.max > %r) signal("squeezed"); }
+"""
+
+
+def test_a_piped_script_with_a_group_and_a_pressure_that_triggers_an_event(job):
+    script = (
+        RELAXING
+        + """
+    region    low block INF INF INF INF INF 1.2
+    group     low region low
+    fix       squeeze all deform 1 x erate -1.5
+    compute   msd all msd
+    fix       mean all ave/time 1 2 10 c_thermo_temp c_thermo_pe
+    variable  double equal 2*c_thermo_pe
+    variable  both vector 3*f_mean
+    if "${dumps} == 1" then "write_dump low custom low id"
+    """
+    )
+    columns = "press c_msd[1] c_msd[2] c_msd[3] c_msd[4] c_thermo_press[2] f_mean[1] v_double"
+    row = " ".join(f"$({name}:%.17g)" for name in [*columns.split(), "f_mean[2]"])
+    reference = script + f"fix rows all print 10 '{row}' file rows\n"
+    (job.folder / "in.reference").write_text(reference + "run 40\n")
+    job.command(*mpi(2), "lmp", "-in", "in.reference", "-var", "dumps", "1")
+    rows = np.loadtxt(job.folder / "rows")
+    assert len(rows) == 5 and rows[-1, 0] > rows[:-1, 0].max()
+
+    job.configure(
+        """staging.stagers = 2\n[service.atoms]\ninput = "atoms"
+        [service.watch]\ninput = "atoms"\noperators = ["squeeze.ds"]
+        [event.squeezed]\nrun = ["touch", "squeezed"]""",
+        squeeze=SQUEEZE % (float(rows[-1, 0] + rows[:-1, 0].max()) / 2),
+    )
+    (job.folder / "in.test").write_text(script + "run 40\n")
+    wanted = "press,c_msd,pyy=c_thermo_press[2],f_mean[1],v_double,v_both"
+    lammps = ["ds-lammps", "--every", "10", "--values", "id,low=g_low", "--attributes", wanted]
+    command = ["ds", "run", "--", *mpi(2), *lammps, "-var", "dumps", "0", "-screen", "none"]
+    job.command("sh", "-c", f"cat in.test | {shlex.join(command)}")
+    assert (job.folder / "squeezed").exists()
+    low = np.loadtxt(job.folder / "low", skiprows=9)
+    for step, row in zip(stored_steps(job), rows, strict=True):
+        file = job.step("atoms", step)
+        names = ["press", "c_msd", "pyy", "f_mean_1", "v_double", "v_both"]
+        stored = np.hstack([file.attrs[name] for name in names])
+        np.testing.assert_array_equal(stored, [*row[:8], 3 * row[6], 3 * row[8]])
+        assert file["low"].dtype == "u1" and 0 < len(low) < len(file["id"])
+        assert sorted(file["id"][file["low"][...] == 1]) == sorted(low)
+
+
+@pytest.mark.parametrize(
+    "option, message",
+    [
+        ("--attributes=c_pe", "'c_pe', which is per-atom; give it to --values"),
+        ("--attributes=c_thermo_press[7]", "has only 6 elements"),
+        ("--attributes=pres", "'pres', which LAMMPS cannot evaluate"),
+        ("--values=g_al", "did you mean 'g_all'?"),
+    ],
+)
+def test_attributes_and_groups_that_the_script_lacks(job, option, message):
+    assert message in stream(job, RELAXING + "run 0\n", option, "--strict", status=1)
+    assert not stored_steps(job)
+
+
+def test_the_cell_of_a_sheared_melt(job):
+    job.configure(
+        """[service.atoms]\ninput = "atoms"
+        [service.box]\ninput = "atoms"\noperators = ["std:periodic_box"]
+        params = { lo = [-1, -1.5, -2], hi = [2, 1.5, 2] }
+        [service.density]\ninput = "atoms"\ndeposit = { position = "x", cells = [4, 4, 4] }"""
+    )
+    melt = SYSTEM.replace("p p s", "p p p") + "neigh_modify delay 0 every 20 check no\nrun 30\n"
+    stream(job, melt, "-var", "heat", "3", "--values", "id,x")
+    for step in 10, 30:
+        file = job.step("atoms", step)
+        x, (lx, ly, lz) = file["x"][...], file.attrs["cell_hi"] - file.attrs["cell_lo"]
+        xy, xz, yz = file.attrs["cell_tilt"]
+        shifts = list(product((-1, 0, 1), repeat=3)) @ np.array(
+            [[lx, 0, 0], [xy, ly, 0], [xz, yz, lz]]
+        )
+        images = x[:, None] + shifts
+        inside = ((images >= [-1, -1.5, -2]) & (images < [2, 1.5, 2])).all(2).any(1)
+        assert list(job.step("box", step)["id"]) == list(file["id"][inside])
+        assert (x[:, 2] < 0).any()
+        assert np.isclose(job.step("density", step)["count"][...].sum(), len(x), rtol=1e-12)
+
+
+def test_a_lammps_that_does_not_fit_is_skipped(job):
+    headers = job.folder / "headers"
+    headers.mkdir()
+    (headers / "lammps.h").touch()
+    (headers / "atom.h").write_text("#error another version\n")
+    (job.folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(host CXX)\n"
+        "add_library(MPI::MPI_CXX INTERFACE IMPORTED)\n"
+        f"add_subdirectory({HERE.parents[2]}/integrations/lammps lammps)\n"
+    )
+    options = [f"-DDS_LAMMPS_HEADERS={headers}", f"-DDS_LAMMPS_LIBRARY={headers}/liblammps.so"]
+    assert "ds-lammps is not built" in " ".join(job.command("cmake", "-B", "b", *options).split())
+    assert "another version" in (job.folder / "b/lammps/probe.log").read_text()
 
 
 def test_a_value_that_goes_during_a_run(job):
@@ -255,6 +403,7 @@ def test_a_value_that_goes_during_a_run(job):
 def test_a_mistake_in_the_script_loses_no_step(job):
     assert "the script failed" in stream(job, SYSTEM + "run 10\nrnu 10\n", ranks=2, status=1)
     assert job.step("atoms", 10)["x"].shape == job.step("atoms", 0)["x"].shape
+    assert "the script failed" in job.command("sh", "-c", "ds-lammps -log none < in.test", status=1)
     assert "cannot read in.typo" in job.command("ds-lammps", "-in", "in.typo", status=1)
 
 
@@ -270,6 +419,7 @@ def test_usage(job):
         "--values x[1]": "only a compute or a fix takes a column",
         "--values c_s[*]": "with none, all are written",
         "--values a/b=x": "is not a value",
+        "--attributes time": "every step has the attribute 'time'",
         "-partition 2x1": "not supported",
         "-nonsense": "Invalid command-line argument",
     }.items():

@@ -19,7 +19,12 @@ def test_example(job, command):
     assert_springs(job, *command)
 
 
-def test_cpp_ranges(job):
+def test_cpp_ranges_groups_and_attributes(job):
+    job.configure(
+        """[service.atoms]\ninput = "atoms"\n[service.plasma]\ninput = "plasma"
+        [service.hot]\ninput = "plasma"\ngroup = "electrons"\noperators = ["hot.ds"]""",
+        hot="input { double heat; } record { if (!(input.heat < 2)) emit(); }",
+    )
     lib = os.environ["DS_TEST_BUILD"] + "/lib"
     options = ["-std=c++20", "-Wall", "-Werror", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lds-tap"]
     job.command("ds", "run", "--", build(job, "spans", "spans.cpp", "c++", *options))
@@ -39,3 +44,13 @@ def test_cpp_ranges(job):
     assert (file.attrs["time"], file.attrs["title"]) == (1.5, b"spans")
     assert file.attrs["cell"].tolist() == [3, 4]
     assert_fields(job.step("atoms", 4), {"tiny": tiny})
+
+    heat = np.array([2, -1, 6], "i2")
+    for step in 0, 1:
+        assert_fields(
+            job.step("plasma", step), {"electrons/heat": heat, "ions/mass": np.ones(1) * 4}
+        )
+        file = job.step("hot", step)
+        assert_fields(file, {"electrons/heat": heat[1:]})
+        stored = dict(file["electrons/heat"].attrs)
+        assert stored.items() >= {"_FillValue": -1, "scale_factor": 0.5, "units": b"eV"}.items()

@@ -81,7 +81,8 @@ std::optional<int> steerStage(const std::string &output,
 
 /// `ds query --records`. It prints them if `target` is empty.
 int queryRecords(const OutputFolder &folder, const Catalog &catalog,
-                 const std::string &condition, const Path &target);
+                 const std::string &condition, const std::string &group,
+                 const Path &target);
 
 /// What the last of `words`, which follow `ds`, could become.
 Words complete(const CLI::App &app, const Words &words);

@@ -99,7 +99,7 @@ struct RecoverCommand {
 /// `ds ls`, or with a condition, `ds query`.
 struct ListCommand {
   bool isQuery = false;
-  std::string output, condition, service;
+  std::string output, condition, service, group;
   std::string target; ///< A folder for the records.
   bool json = false, records = false;
 
@@ -121,6 +121,9 @@ struct ListCommand {
     addOption(app, "-o,--output FOLDER", target,
               "Write them as step files instead")
         ->needs(byRecord);
+    addOption(app, "--group NAME", group,
+              "Only this group's records, whose names may leave it out")
+        ->needs(byRecord);
   }
 
   int run() const {
@@ -134,7 +137,7 @@ struct ListCommand {
       if (Status found = catalog->keepOnly(service); !found)
         return fail(found.error());
     if (records)
-      return queryRecords(folder, *catalog, condition, target);
+      return queryRecords(folder, *catalog, condition, group, target);
     Expected<StepList> steps =
         selectSteps(isQuery ? condition : "1", catalog->steps);
     if (!steps)

@@ -1,4 +1,5 @@
 // Checks operators, and shows what the compiler makes of them.
+#include "abi/AttributeInput.h"
 #include "abi/Image.h"
 #include "compiler/Compiler.h"
 #include "compiler/Inspect.h"
@@ -110,8 +111,8 @@ Expected<Layout> readLayout(const std::string &path,
     return service.error();
   for (const BoundOperator &bound : service->chain) {
     for (const Variable *attribute : bound.op->attributes) {
-      auto fits = findAttribute(bound.op->fieldOf(*attribute), file->attributes,
-                                service->group);
+      auto fits = readAttributeInput(bound.op->fieldOf(*attribute),
+                                     file->attributes, service->group);
       if (!fits)
         return errorAt(bound.op->sources.origin(attribute->location),
                        fits.error().message);

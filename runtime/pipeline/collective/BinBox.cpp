@@ -1,17 +1,176 @@
 #include "runtime/pipeline/collective/BinBox.h"
 
+#include "runtime/model/Paths.h"
+#include "runtime/model/PeriodicCell.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
-#include <cmath>
-
 namespace ds {
+namespace {
 
-Expected<std::vector<BinAxis>> findAxes(const RecordReader &reader,
-                                        const action::BinBox &mesh,
-                                        uint64_t maxCells) {
+/// A bound that is this near to the cell's, as a share of its length, is the
+/// cell's as someone has typed it.
+constexpr double typingTolerance = 1e-3;
+
+/// What a key's name says that it is.
+struct Coordinate {
+  std::string vector;         ///< "position", of "ions/position/y".
+  std::optional<size_t> axis; ///< 1, of the same.
+
+  Coordinate(const RecordReader &reader, Key key) {
+    const Field &field = reader.fieldOf(key);
+    std::string_view leaf = leafOf(field.name), parent = parentOf(field.name);
+    if (field.components > 1) {
+      vector = leaf;
+      if (key.component < 3)
+        axis = key.component;
+    } else if (leaf == "x" || leaf == "y" || leaf == "z") {
+      vector = parent == reader.group() ? "x" : leafOf(parent);
+      axis = leaf[0] - 'x';
+    }
+  }
+
+  /// A velocity has no images.
+  bool isPosition() const {
+    return axis && (vector == "x" || vector == "pos" || vector == "position" ||
+                    vector == "positions");
+  }
+};
+
+std::vector<std::string> nameAxes(const RecordReader &reader,
+                                  const std::vector<Key> &keys,
+                                  const std::vector<Coordinate> &coordinates) {
+  bool isOneVector = std::ranges::all_of(coordinates, [&](const auto &each) {
+    return each.axis && each.vector == coordinates[0].vector;
+  });
+  std::vector<std::string> names;
+  for (size_t d = 0; d < keys.size(); ++d) {
+    std::string name = withoutBrackets(reader.nameOf(keys[d]));
+    if (isOneVector)
+      name = "xyz"[*coordinates[d].axis];
+    else if (!reader.group().empty())
+      name.erase(0, reader.group().size() + 1);
+    std::ranges::replace_if(
+        name, [](char c) { return c == '/' || c == ' '; }, '_');
+    while (std::ranges::count(names, name) > 0)
+      name += '_';
+    names.push_back(name);
+  }
+  return names;
+}
+
+/// Lays a box in the step's periodic cell.
+class CellFitter {
+public:
+  CellFitter(const PeriodicCell &cell, std::vector<BinAxis> &axes,
+             const std::vector<Coordinate> &coordinates)
+      : cell(cell), axes(axes), coordinates(coordinates) {}
+
+  /// The upright box from `cell_lo` to `cell_hi` has one image of every point,
+  /// however the cell is tilted. Along an axis that has no images, it must
+  /// reach as far as the cell leans.
+  Status takeBounds() {
+    for (size_t d = 0; d < axes.size(); ++d) {
+      size_t own = cellAxis(d);
+      BinAxis &axis = axes[d];
+      axis.lo = cell.lo[own];
+      axis.hi = cell.hi[own];
+      if (axis.lo == axis.hi)
+        return Error{"the periodic cell has no length along " +
+                     std::string(1, "xyz"[own]) + ", so give 'lo' and 'hi'"};
+      for (size_t later = own + 1; later < 3 && !cell.isPeriodic[own];
+           ++later) {
+        double lean = cell.edge(later)[own];
+        (lean < 0 ? axis.lo : axis.hi) += lean;
+      }
+    }
+    return {};
+  }
+
+  bool isTheCell() const {
+    return std::ranges::all_of(countTo(axes.size()), [&](size_t d) {
+      return spans(d) && isNear(axes[d].lo, cell.lo[cellAxis(d)], d);
+    });
+  }
+
+  /// With `isAllPosition`, the keys' names do not matter. Returns the axes
+  /// that have images, in the order in which to wrap them.
+  std::vector<size_t> giveImages(bool isAllPosition) {
+    auto isPosition = [&](size_t d) {
+      return isAllPosition || coordinates[d].isPosition();
+    };
+    std::vector<size_t> order;
+    for (size_t d = 0; d < axes.size(); ++d) {
+      if (!isPosition(d) || !cell.isPeriodic[cellAxis(d)])
+        continue;
+      order.push_back(d);
+      for (size_t e = 0; e < axes.size(); ++e)
+        axes[d].period[e] =
+            isPosition(e) ? cell.edge(cellAxis(d))[cellAxis(e)] : 0;
+      if (spans(d))
+        axes[d].ends = BinAxis::Ends::Wrap;
+    }
+    std::ranges::sort(order, std::greater(),
+                      [&](size_t d) { return cellAxis(d); });
+    return order;
+  }
+
+private:
+  size_t cellAxis(size_t d) const { return coordinates[d].axis.value_or(d); }
+  double length(size_t d) const {
+    return cell.hi[cellAxis(d)] - cell.lo[cellAxis(d)];
+  }
+  bool isNear(double a, double b, size_t d) const {
+    return std::abs(a - b) <= typingTolerance * length(d);
+  }
+  bool spans(size_t d) const {
+    return isNear(axes[d].hi - axes[d].lo, length(d), d);
+  }
+
+  const PeriodicCell &cell;
+  std::vector<BinAxis> &axes;
+  const std::vector<Coordinate> &coordinates;
+};
+
+Status fitToCell(const RecordReader &reader, const action::BinBox &mesh,
+                 bool isPeriodic, const std::vector<Coordinate> &coordinates,
+                 BinBox &box) {
+  bool hasBounds = !mesh.lo.empty();
+  auto positions = std::ranges::count_if(coordinates, &Coordinate::isPosition);
+  if (hasBounds && !mesh.followsCell)
+    return {};
+  Expected<std::optional<PeriodicCell>> cell =
+      PeriodicCell::of(reader.file().attributes, reader.group());
+  if (!cell)
+    return hasBounds && positions == 0 ? Status() : cell.error();
+  if (!*cell)
+    return hasBounds ? Status()
+                     : Error{std::string(PeriodicCell::lacking) +
+                             ", so give 'lo' and 'hi'"};
+  CellFitter fitter(**cell, box.axes, coordinates);
+  if (!hasBounds) {
+    if (positions > 0 && positions < std::ssize(coordinates))
+      return Error{"not all of " + quote(join(mesh.position)) +
+                   " are positions, so give 'lo' and 'hi'"};
+    if (Status taken = fitter.takeBounds(); !taken || !mesh.followsCell)
+      return taken;
+    for (BinAxis &axis : box.axes)
+      axis.ends = BinAxis::Ends::Clamp;
+  }
+  bool isTheCell = !hasBounds || fitter.isTheCell();
+  if (isTheCell || !isPeriodic)
+    box.wrapOrder = fitter.giveImages(isTheCell && positions == 0);
+  return {};
+}
+
+} // namespace
+
+Expected<BinBox> BinBox::find(const RecordReader &reader,
+                              const action::BinBox &mesh, bool isPeriodic,
+                              uint64_t maxCells) {
   size_t dims = mesh.cells.size();
-  if (dims < 1 || dims > maxBinDims || mesh.lo.size() != dims ||
-      mesh.hi.size() != dims)
+  if (dims < 1 || dims > maxBinDims || mesh.lo.size() != mesh.hi.size() ||
+      (!mesh.lo.empty() && mesh.lo.size() != dims))
     return Error{"'lo', 'hi' and 'cells' need one length, from 1 to " +
                  std::to_string(maxBinDims)};
   Expected<std::vector<Key>> keys = mesh.position.size() == 1
@@ -19,27 +178,69 @@ Expected<std::vector<BinAxis>> findAxes(const RecordReader &reader,
                                         : reader.findSingleKeys(mesh.position);
   if (!keys)
     return keys.error();
-  if (keys->size() < dims && !reader.fields().empty())
+  bool hasKeys = !reader.file().fields.empty();
+  if (keys->size() < dims && hasKeys)
     return Error{"the position " + quote(join(mesh.position)) + " has " +
                  plural(keys->size(), "component") + ", but 'cells' has " +
                  std::to_string(dims)};
   keys->resize(dims);
 
-  std::vector<BinAxis> axes;
+  BinBox box;
+  for (size_t d = 0; d < dims; ++d)
+    box.axes.push_back({(*keys)[d], mesh.lo.empty() ? 0 : mesh.lo[d],
+                        mesh.lo.empty() ? 1 : mesh.hi[d], mesh.cells[d]});
+  if (hasKeys) {
+    auto coordinates =
+        transformed(*keys, [&](Key key) { return Coordinate(reader, key); });
+    box.axisNames = nameAxes(reader, *keys, coordinates);
+    if (Status fits = fitToCell(reader, mesh, isPeriodic, coordinates, box);
+        !fits)
+      return fits.error();
+  }
   double cells = 1;
-  for (size_t d = 0; d < dims; ++d) {
-    BinAxis axis{(*keys)[d], mesh.lo[d], mesh.hi[d], mesh.cells[d]};
+  for (BinAxis &axis : box.axes) {
     if (axis.cells < 1 || !(axis.lo < axis.hi) ||
         !std::isfinite(axis.scale(axis.hi)))
       return Error{"each dimension needs a cell, and a finite 'lo' and 'hi' "
                    "with 'lo' the lower"};
     cells *= double(axis.cells);
-    axes.push_back(axis);
+    if (isPeriodic)
+      axis.ends = BinAxis::Ends::Wrap;
   }
   if (cells > double(maxCells))
     return Error{"'cells' is " + describe(mesh.cells) + ", but at most " +
                  std::to_string(maxCells) + " are allowed in all"};
-  return axes;
+  return box;
+}
+
+void BinBox::read(RecordReader &reader, Stretch records, Positions &to) const {
+  for (size_t d = 0; d < axes.size(); ++d)
+    reader.readValues(axes[d].key, records, to[d]);
+  for (size_t d : wrapOrder)
+    wrap(d, to);
+}
+
+void BinBox::wrap(size_t d, Positions &positions) const {
+  const BinAxis &axis = axes[d];
+  // Rounding must not leave it outside a box that holds every point.
+  double most = axis.ends == BinAxis::Ends::Wrap
+                    ? std::nextafter(axis.hi, axis.lo)
+                    : INFINITY;
+  for (size_t i = 0; i < positions[d].size(); ++i) {
+    double &x = positions[d][i];
+    if (axis.contains(x))
+      continue;
+    double periods = std::floor((x - axis.lo) / axis.period[d]);
+    for (size_t e = 0; e < axes.size(); ++e)
+      positions[e][i] -= periods * axis.period[e];
+    x = std::clamp(x, axis.lo, most);
+  }
+}
+
+std::string withoutBrackets(std::string key) {
+  std::ranges::replace(key, '[', '_');
+  std::erase(key, ']');
+  return key;
 }
 
 } // namespace ds

@@ -37,10 +37,9 @@ std::vector<double> chooseEdges(const Communicator &comm, RecordReader &reader,
     std::vector<uint64_t> picked;
     for (uint64_t i = alignUp(tile.first, stride); i < tile.end; i += stride)
       picked.push_back(i);
-    values.resize(picked.size());
-    if (!picked.empty())
-      widenComponent(reader.fields()[key.field], key.component,
-                     reader.gather(key.field, picked), values);
+    if (picked.empty())
+      continue;
+    reader.gatherValues(key, picked, values);
     std::ranges::copy_if(values, std::back_inserter(own),
                          [](double value) { return !std::isnan(value); });
   }
@@ -83,7 +82,7 @@ std::vector<Bin> fillBins(RecordReader &reader, Key key, Stretch records,
   while (records.size() > 0) {
     for (Stretch rest = records.take(containerLength); rest.size() > 0;) {
       Stretch tile = rest.take(searchTileLength);
-      reader.readAsDoubles(key, tile, values);
+      reader.readValues(key, tile, values);
       findBins(edges, values, binOf);
       for (size_t i = 0; i < values.size(); ++i)
         if (!std::isnan(values[i])) {
@@ -151,8 +150,8 @@ Expected<std::vector<Block>> copyBlocks(const Task &task,
     return reader.error();
   std::vector<Block> blocks;
   for (const RecordRange &range : ranksOf(task.comm, input))
-    blocks.push_back(
-        makeBlock(input, range.rank, reader->page(range.rank).describe(false)));
+    blocks.push_back(makeBlock(input, input.attributes, range.rank,
+                               reader->page(range.rank).describe(false)));
   BlockFiller filler(task, std::move(blocks));
   for (size_t block = 0; block < filler.blocks().size(); ++block) {
     BlockInput pages = reader->page(filler.blocks()[block].rank);
@@ -172,17 +171,19 @@ Expected<std::vector<Block>> copyBlocks(const Task &task,
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Index &index) {
   const Communicator &comm = task.comm;
-  Expected<RecordReader> reader = agreed(comm, RecordReader::open(input));
-  if (!reader)
-    return reader.error();
+  Expected<RecordGroups> groups =
+      agreed(comm, RecordGroups::open(input, index.keys));
+  if (!groups)
+    return groups.error();
+  RecordReader &reader = groups->chosen;
   if (index.bins < 1 || index.bins > maxBins)
     return Error{"an index has from 1 to " + plural(maxBins, "bin")};
-  if (reader->all().size() > maxIndexedRecords)
+  if (reader.all().size() > maxIndexedRecords)
     return Error{"an index holds at most " +
                  plural(maxIndexedRecords, "record")};
   std::set<Key> keys;
   for (const std::string &name : index.keys) {
-    Expected<std::vector<Key>> found = reader->findKeys(name);
+    Expected<std::vector<Key>> found = reader.findKeys(name);
     if (!found)
       return found.error();
     keys.insert(found->begin(), found->end());
@@ -192,16 +193,15 @@ TaskResult runCollective(const Task &task, const InputFile &input,
   Task withBitmaps = task;
   for (Key key : keys) {
     std::vector<std::vector<Bin>> byMember =
-        comm.gather(fillBins(*reader, key, containersOf(comm, reader->all()),
-                             chooseEdges(comm, *reader, key, index.bins)));
+        comm.gather(fillBins(reader, key, containersOf(comm, reader.all()),
+                             chooseEdges(comm, reader, key, index.bins)));
     if (comm.isLead())
-      appendAll(
-          withBitmaps.auxiliaries,
-          auxiliariesOf(
-              reader->nameOf(key),
-              joinBins(byMember, !isFloat(reader->fields()[key.field].type))));
+      appendAll(withBitmaps.auxiliaries,
+                auxiliariesOf(
+                    reader.nameOf(key),
+                    joinBins(byMember, !isFloat(reader.fieldOf(key).type))));
   }
-  Status read = reader->outcome();
+  Status read = reader.outcome();
   return publishOnly(withBitmaps,
                      read ? copyBlocks(task, input) : read.error());
 }

@@ -19,7 +19,7 @@ ByteSpan bytesOf(const Rows &rows) {
   return std::as_bytes(std::span(rows));
 }
 
-std::string groupOf(const std::string &key) { return "bitmaps/" + key; }
+std::string folderOf(const std::string &key) { return "bitmaps/" + key; }
 
 /// `header` is the version, then the checksums of `bounds` and of `extents`.
 std::vector<uint64_t> headerFor(ByteSpan bounds, ByteSpan extents) {
@@ -55,7 +55,7 @@ std::vector<AuxiliaryDataset> auxiliariesOf(const std::string &key,
   std::vector<AuxiliaryDataset> auxiliaries;
   auto add = [&](const char *name, ScalarType type, ByteSpan values) {
     auxiliaries.push_back(
-        {groupOf(key) + name, type, {values.begin(), values.end()}});
+        {folderOf(key) + name, type, {values.begin(), values.end()}});
   };
   add("/header", ScalarType::U64,
       bytesOf(headerFor(bytesOf(bounds), bytesOf(extents))));
@@ -78,7 +78,7 @@ Expected<StoredBitmaps> StoredBitmaps::open(const Path &path,
 }
 
 bool StoredBitmaps::has(const std::string &key) const {
-  return hdf5::exists(file, "/ds/" + groupOf(key));
+  return hdf5::exists(file, "/ds/" + folderOf(key));
 }
 
 Expected<Bitmap>
@@ -88,7 +88,7 @@ StoredBitmaps::unite(const std::string &key,
     return hdf5::unreadable(path, "the bitmaps of " + quote(key) + " " + why);
   };
   hdf5::beginWork();
-  std::string group = "/ds/" + groupOf(key);
+  std::string group = "/ds/" + folderOf(key);
   auto header =
       hdf5::readTable<uint64_t>(file, group + "/header", H5T_NATIVE_UINT64);
   if (!header.empty() && header[0] > formatVersion)

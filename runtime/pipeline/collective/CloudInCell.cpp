@@ -8,15 +8,11 @@ constexpr size_t prefetchDistance = 8;
 /// Makes any place that it is part of lie beyond the grid.
 constexpr Straddle leftOut = {{2 * maxDepositCells, 2 * maxDepositCells}, 0};
 
-Straddle locate(double x, const BinAxis &axis, uint64_t stride, bool isLinear,
-                bool isPeriodic) {
-  double scaled = axis.scale(x);
-  if (!axis.contains(x)) {
-    if (!isPeriodic || !std::isfinite(scaled))
-      return leftOut;
-    scaled = std::fmod(scaled, double(axis.cells));
-    scaled += scaled < 0 ? double(axis.cells) : 0;
-  }
+Straddle locate(double x, const BinAxis &axis, uint64_t stride, bool isLinear) {
+  double scaled = axis.place(x);
+  bool isPeriodic = axis.ends == BinAxis::Ends::Wrap;
+  if (std::isnan(scaled))
+    return leftOut;
   if (!isLinear)
     return {{axis.cellAt(scaled) * stride}, 0};
   double pastCentre = scaled + 0.5; // That of the cell before the first.
@@ -27,6 +23,17 @@ Straddle locate(double x, const BinAxis &axis, uint64_t stride, bool isLinear,
   if (upper >= axis.cells)
     upper = isPeriodic ? 0 : axis.cells - 1;
   return {{lower * stride, upper * stride}, upperShare};
+}
+
+/// Only the shares that are inside the box.
+Straddle locateWithin(double x, const BinAxis &axis, uint64_t stride) {
+  double pastCentre = axis.scale(x) + 0.5;
+  if (!(pastCentre >= 0 && pastCentre < double(axis.cells + 1)))
+    return leftOut;
+  auto upper = int64_t(pastCentre);
+  return {{upper > 0 ? (upper - 1) * stride : leftOut.cells[0],
+           upper < axis.cells ? upper * stride : leftOut.cells[1]},
+          pastCentre - double(upper)};
 }
 
 /// The cells that a record reaches, and its share in each.
@@ -76,22 +83,55 @@ constexpr std::array scatterIn = {scatter<CloudInCell<1, Sides>>,
 
 } // namespace
 
-void Clouds::place(RecordReader &reader, Stretch records) {
+Clouds::Clouds(const action::Deposit &deposit, BinBox mesh)
+    : box(std::move(mesh)),
+      isLinear(deposit.shape == action::Deposit::Shape::Linear) {
+  for (size_t d : box.wrapOrder)
+    if (const BinAxis &axis = box.axes[d];
+        isLinear && axis.ends == BinAxis::Ends::Wrap &&
+        std::ranges::count(axis.period, 0.0) + 1 < std::ssize(axis.period))
+      shearedAxes |= 1U << d;
+}
+
+void Clouds::moveToImages(unsigned faces, BinBox::Positions &moved) const {
+  for (size_t d : box.wrapOrder) {
+    box.wrap(d, moved);
+    const BinAxis &axis = box.axes[d];
+    for (size_t i = 0; (faces >> d & 1) && i < moved[d].size(); ++i) {
+      double sign = moved[d][i] - axis.lo < axis.hi - moved[d][i] ? 1 : -1;
+      // By the box's own length, so that the two shares add up.
+      for (size_t e = 0; e < box.axes.size(); ++e)
+        moved[e][i] += sign * (e == d ? axis.hi - axis.lo : axis.period[e]);
+    }
+  }
+}
+
+void Clouds::place(const BinBox::Positions &at) {
   uint64_t stride = 1;
-  for (size_t d = axes.size(); d-- > 0; stride *= axes[d].cells) {
-    reader.readAsDoubles(axes[d].key, records, positions);
-    along[d].resize(records.size());
+  for (size_t d = box.axes.size(); d-- > 0; stride *= box.axes[d].cells) {
+    along[d].resize(at[d].size());
+    bool isSheared = shearedAxes >> d & 1;
     std::ranges::transform(
-        positions, along[d].begin(), [&, axis = axes[d]](double x) {
-          return locate(x, axis, stride, isLinear, isPeriodic);
+        at[d], along[d].begin(), [&, axis = box.axes[d]](double x) {
+          return isSheared ? locateWithin(x, axis, stride)
+                           : locate(x, axis, stride, isLinear);
         });
   }
 }
 
-void Clouds::scatter(std::span<const std::vector<double>> terms, Stretch window,
-                     FixedSum *sums) const {
+void Clouds::scatter(RecordReader &reader, Stretch records,
+                     std::span<const std::vector<double>> terms, Stretch window,
+                     FixedSum *sums) {
   const auto &loops = isLinear ? scatterIn<2> : scatterIn<1>;
-  loops[axes.size() - 1](along, terms, window, sums);
+  box.read(reader, records, positions);
+  for (unsigned faces = 0; faces <= shearedAxes; ++faces) {
+    if (faces & ~shearedAxes)
+      continue;
+    if (faces)
+      moveToImages(faces, images = positions);
+    place(faces ? images : positions);
+    loops[box.axes.size() - 1](along, terms, window, sums);
+  }
 }
 
 } // namespace ds

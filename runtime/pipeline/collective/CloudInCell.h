@@ -21,21 +21,25 @@ using Straddles = std::array<std::vector<Straddle>, maxBinDims>;
 
 class Clouds {
 public:
-  Clouds(const action::Deposit &deposit, std::vector<BinAxis> axes)
-      : axes(std::move(axes)),
-        isLinear(deposit.shape == action::Deposit::Shape::Linear),
-        isPeriodic(deposit.isPeriodic) {}
+  Clouds(const action::Deposit &deposit, BinBox box);
 
-  void place(RecordReader &reader, Stretch records);
   /// Adds the shares that those records have in `window`. `terms` has a column
   /// for each grid, and `sums` a row for each cell.
-  void scatter(std::span<const std::vector<double>> terms, Stretch window,
-               FixedSum *sums) const;
+  void scatter(RecordReader &reader, Stretch records,
+               std::span<const std::vector<double>> terms, Stretch window,
+               FixedSum *sums);
 
 private:
-  std::vector<BinAxis> axes;
-  bool isLinear, isPeriodic;
-  std::vector<double> positions;
+  /// Crosses the nearer face of each axis that has a bit in `faces`.
+  void moveToImages(unsigned faces, BinBox::Positions &moved) const;
+  void place(const BinBox::Positions &at);
+
+  BinBox box;
+  bool isLinear;
+  /// A bit for each axis whose two faces are shifted against each other by a
+  /// tilt. The share beyond such a face is deposited by the record's image.
+  unsigned shearedAxes = 0;
+  BinBox::Positions positions, images;
   Straddles along;
 };
 

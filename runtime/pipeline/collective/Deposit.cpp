@@ -1,6 +1,8 @@
+#include "runtime/model/Paths.h"
 #include "runtime/pipeline/collective/CloudInCell.h"
 #include "runtime/pipeline/collective/Collectives.h"
 #include "runtime/pipeline/collective/Shares.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 namespace ds {
@@ -8,20 +10,45 @@ namespace {
 
 constexpr uint64_t maxPieceBytes = 1 << 20;
 
+/// A cell lies at its centre.
+Attributes describeGrids(const InputFile &input, const BinBox &box,
+                         const std::vector<Field> &grids) {
+  std::vector<double> spacing = transformed(box.axes, &BinAxis::spacing);
+  std::vector<double> origin = transformed(box.axes, [](const BinAxis &axis) {
+    return axis.lo + axis.spacing() / 2;
+  });
+  // A grid of one dimension that is named as its axis would be its coordinates.
+  std::vector<std::string> axes = box.axisNames;
+  for (const Field &grid : grids)
+    if (axes.size() == 1 && leafOf(grid.name) == axes[0])
+      axes[0] += "_bin";
+  std::vector<Attribute> all = attributesFor(input, {}, grids).all();
+  // A step with no fields has no position, and so no axes.
+  for (const Field &grid :
+       std::span(grids).first(axes.empty() ? 0 : grids.size())) {
+    all.push_back(Attribute::ofNumbers(grid.name + "/origin", origin));
+    all.push_back(Attribute::ofNumbers(grid.name + "/spacing", spacing));
+    all.push_back(
+        Attribute::ofText(grid.name + "/dimensions", join(axes, " ")));
+  }
+  return Attributes(std::move(all));
+}
+
 /// Each member sums its own records over a window of the grid, as much as its
 /// memory holds, and sends each cell's sums to the member that stores it.
 class Depositor {
 public:
   Depositor(const Task &task, RecordReader &reader,
-            const action::Deposit &deposit, std::vector<BinAxis> axes,
+            const action::Deposit &deposit, const BinBox &box,
             std::vector<Key> weights, std::vector<Field> grids)
-      : task(task), comm(task.comm), reader(reader),
-        clouds(deposit, std::move(axes)), weights(std::move(weights)),
-        grids(std::move(grids)), shape(deposit.mesh.cells),
-        cellCount(ownedCells(wholeOf(shape))), planeCells(cellCount / shape[0]),
+      : task(task), comm(task.comm), reader(reader), clouds(deposit, box),
+        weights(std::move(weights)), grids(std::move(grids)),
+        shape(deposit.mesh.cells), cellCount(ownedCells(wholeOf(shape))),
+        planeCells(cellCount / shape[0]),
         slabPlanes(std::max<uint64_t>(blockLength / planeCells, 1)),
         cellBytes(this->grids.size() * sizeof(FixedSum)),
-        filler(task, describeSlabs()) {}
+        filler(task,
+               describeSlabs(describeGrids(reader.file(), box, this->grids))) {}
 
   Expected<std::vector<Block>> run() {
     chooseScales();
@@ -54,7 +81,7 @@ private:
         {0, cellCount});
   }
 
-  std::vector<Block> describeSlabs() const {
+  std::vector<Block> describeSlabs(const Attributes &attributes) const {
     std::vector<Block> blocks;
     for (Stretch rest = slabsOf(comm.ownRank()); rest.size() > 0;) {
       Stretch slab = rest.take(1), cells = cellsOf(slab);
@@ -64,7 +91,8 @@ private:
       Part part;
       for (const Field &grid : grids)
         part.add(grid, {shape, {patch}});
-      blocks.push_back(makeBlock(reader.file(), slab.first, std::move(part)));
+      blocks.push_back(
+          makeBlock(reader.file(), attributes, slab.first, std::move(part)));
     }
     return blocks;
   }
@@ -74,7 +102,7 @@ private:
     for (Key weight : weights) {
       double largest = 0;
       for (Stretch own = shareOf(comm, reader.all()); own.size() > 0;) {
-        reader.readAsDoubles(weight, own.take(reader.tileLength()), terms[0]);
+        reader.readValues(weight, own.take(reader.tileLength()), terms[0]);
         for (double term : terms[0])
           largest = std::max(largest, std::isfinite(term) ? std::abs(term) : 0);
       }
@@ -84,14 +112,13 @@ private:
   }
 
   void accumulate(Stretch tile, Stretch window, FixedSum *sums) {
-    clouds.place(reader, tile);
     terms[0].assign(tile.size(), scales[0].apply(1));
     for (size_t grid = 1; grid < grids.size(); ++grid) {
-      reader.readAsDoubles(weights[grid - 1], tile, terms[grid]);
+      reader.readValues(weights[grid - 1], tile, terms[grid]);
       for (double &term : terms[grid])
         term = scales[grid].apply(term);
     }
-    clouds.scatter(terms, window, sums);
+    clouds.scatter(reader, tile, terms, window, sums);
   }
 
   void reduce(Stretch window, const FixedSum *sums) {
@@ -149,12 +176,13 @@ private:
   std::vector<std::vector<double>> terms{grids.size()};
 };
 
-/// "v[2]" gives "v_2", a name that an operator can read.
-Expected<std::vector<Field>> nameGrids(const action::Deposit &deposit) {
-  std::vector<Field> grids = {{"count"}};
-  for (std::string name : deposit.weights) {
-    std::ranges::replace(name, '[', '_');
-    std::erase(name, ']');
+/// They are in the group of the records, and are named as the weights were.
+Expected<std::vector<Field>> nameGrids(const action::Deposit &deposit,
+                                       const std::string &group) {
+  std::vector<Field> grids = {{childOf(group, "count")}};
+  for (const std::string &weight : deposit.weights) {
+    std::string name = withoutBrackets(
+        isWithin(parentOf(weight), group) ? weight : childOf(group, weight));
     if (std::ranges::count(grids, name, &Field::name) > 0)
       return Error{"two of the deposit's grids would be named " + quote(name)};
     grids.push_back({name});
@@ -166,20 +194,26 @@ Expected<std::vector<Field>> nameGrids(const action::Deposit &deposit) {
 
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Deposit &deposit) {
-  Expected<RecordReader> reader = agreed(task.comm, RecordReader::open(input));
-  Expected<std::vector<BinAxis>> axes =
-      reader ? findAxes(*reader, deposit.mesh, maxDepositCells)
-             : reader.error();
+  std::vector<std::string> keys = deposit.mesh.position;
+  appendAll(keys, deposit.weights);
+  Expected<RecordGroups> groups =
+      agreed(task.comm, RecordGroups::open(input, keys));
+  if (!groups)
+    return groups.error();
+  RecordReader &reader = groups->chosen;
+  Expected<BinBox> box =
+      BinBox::find(reader, deposit.mesh, deposit.isPeriodic, maxDepositCells);
   Expected<std::vector<Key>> weights =
-      axes ? reader->findSingleKeys(deposit.weights) : axes.error();
+      box ? reader.findSingleKeys(deposit.weights) : box.error();
+  const std::string &group = input.fields.empty() ? task.group : reader.group();
   Expected<std::vector<Field>> grids =
-      weights ? nameGrids(deposit) : weights.error();
+      weights ? nameGrids(deposit, group) : weights.error();
   if (!grids)
     return grids.error();
   // A file with no fields has no keys, and no records to read them of.
   weights->resize(deposit.weights.size());
   return publishOnly(
-      task, Depositor(task, *reader, deposit, *axes, *weights, *grids).run());
+      task, Depositor(task, reader, deposit, *box, *weights, *grids).run());
 }
 
 } // namespace ds

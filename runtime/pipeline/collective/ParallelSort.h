@@ -26,18 +26,20 @@ Expected<SortedRuns> sortShare(const Task &task, RecordReader &reader,
                                const SortOptions &options);
 
 /// Consecutive rows of the whole order, which make one file.
-struct Group {
+struct Segment {
   uint64_t length = 0;
   /// The first and last members that have blocks of it.
   size_t firstOwner = 0, lastOwner = 0;
   std::vector<Block> ownBlocks;
 };
 
-/// Cuts the communicator's first rows into groups of these lengths, and those
-/// into blocks. Every member gets the same failure.
-Expected<std::vector<Group>> shuffle(const Task &task,
-                                     const RecordReader &reader,
-                                     const RowCodec &codec, SortedRuns own,
-                                     std::span<const uint64_t> lengths);
+/// Cuts the communicator's first rows into segments of these lengths, and those
+/// into blocks. The records of `passengers` are spread over each segment's
+/// blocks as they are. Every member gets the same failure.
+Expected<std::vector<Segment>> shuffle(const Task &task,
+                                       const RecordReader &reader,
+                                       const RowCodec &codec, SortedRuns own,
+                                       std::span<const uint64_t> lengths,
+                                       std::span<RecordReader> passengers = {});
 
 } // namespace ds

@@ -1,3 +1,4 @@
+#include "runtime/model/Paths.h"
 #include "runtime/pipeline/collective/BinBox.h"
 #include "runtime/pipeline/collective/Collectives.h"
 #include "runtime/pipeline/collective/ParallelSort.h"
@@ -22,6 +23,7 @@ struct Parts {
   ScalarType type = ScalarType::I64; ///< Or U64.
   std::vector<uint64_t> values;      ///< Rising, as that type.
   bool startsWithOutside = false;
+  bool outsideIsMissing = false; ///< Its value is a missing value of the key.
   std::function<void(Stretch, std::vector<Label> &)> classify;
 
   std::string nameOf(size_t part) const {
@@ -33,23 +35,27 @@ struct Parts {
 };
 
 Expected<Parts> partsByRegion(RecordReader &reader,
-                              const action::BinBox &mesh) {
-  Expected<std::vector<BinAxis>> axes = findAxes(reader, mesh, maxParts);
-  if (!axes)
-    return axes.error();
+                              const action::Partition &partition) {
+  Expected<BinBox> found =
+      BinBox::find(reader, partition.regions, partition.isPeriodic, maxParts);
+  if (!found)
+    return found.error();
   Parts parts{.startsWithOutside = true};
-  parts.values.resize(1 + ownedCells(wholeOf(mesh.cells)));
+  parts.values.resize(1 + ownedCells(wholeOf(partition.regions.cells)));
   std::iota(parts.values.begin(), parts.values.end(), uint64_t(-1));
-  parts.classify = [&reader, axes = *axes, position = std::vector<double>()](
+  parts.classify = [&reader, box = *found, positions = BinBox::Positions()](
                        Stretch tile, std::vector<Label> &labels) mutable {
     labels.assign(tile.size(), 1);
-    for (const BinAxis &axis : axes) {
-      reader.readAsDoubles(axis.key, tile, position);
-      for (size_t i = 0; i < labels.size(); ++i)
-        labels[i] = labels[i] == 0 || !axis.contains(position[i])
-                        ? 0
-                        : (labels[i] - 1) * axis.cells + 1 +
-                              axis.cellAt(axis.scale(position[i]));
+    box.read(reader, tile, positions);
+    for (size_t d = 0; d < box.axes.size(); ++d) {
+      const BinAxis &axis = box.axes[d];
+      for (size_t i = 0; i < labels.size(); ++i) {
+        double scaled = axis.place(positions[d][i]);
+        labels[i] =
+            labels[i] == 0 || std::isnan(scaled)
+                ? 0
+                : (labels[i] - 1) * axis.cells + 1 + axis.cellAt(scaled);
+      }
     }
   };
   return parts;
@@ -70,17 +76,26 @@ Expected<Parts> partsByKey(const Communicator &comm, RecordReader &reader,
   if (!keys || keys->empty())
     return keys ? Expected<Parts>(Parts()) : keys.error();
   Key key = keys->front();
-  const Field &field = reader.fields()[key.field];
+  const Field &field = reader.fieldOf(key);
   if (isFloat(field.type))
     return Error{"a partition's key must be an integer, but the input has " +
                  quote(describe(field))};
+  if (reader.isPacked(key) || key.field >= reader.fields().size())
+    return Error{"a partition's key must be a stored integer, but " +
+                 quote(field.name) +
+                 (reader.isPacked(key) ? " is packed" : " is a constant")};
+  ByteSpan marks = reader.encodingOf(key).missing;
+  std::vector<uint64_t> missing(marks.size() / sizeOf(field.type));
+  widenComponent({"", field.type}, 0, marks, missing);
 
   std::unordered_map<uint64_t, Label> labelOf;
   for (Stretch rest = shareOf(comm, reader.all());
-       rest.size() > 0 && labelOf.size() <= maxParts;)
+       rest.size() > 0 && labelOf.size() <= maxParts + missing.size();)
     for (uint64_t value :
          readIntegers(reader, key, rest.take(reader.tileLength())))
       labelOf.try_emplace(value);
+  for (uint64_t value : missing)
+    labelOf.erase(value);
   std::vector<uint64_t> own = keysOf(labelOf);
   own.resize(std::min(own.size(), maxParts + 1));
 
@@ -93,6 +108,11 @@ Expected<Parts> partsByKey(const Communicator &comm, RecordReader &reader,
   if (ordered.size() > maxParts)
     return Error{quote(name) + " has more than " + std::to_string(maxParts) +
                  " different values, and each would be a folder"};
+  parts.startsWithOutside = parts.outsideIsMissing = !missing.empty();
+  if (parts.startsWithOutside)
+    parts.values.push_back(missing[0]);
+  for (uint64_t value : missing)
+    labelOf[value] = 0;
   for (uint64_t each : ordered) {
     labelOf[each ^ signFlip] = parts.values.size();
     parts.values.push_back(each ^ signFlip);
@@ -106,9 +126,9 @@ Expected<Parts> partsByKey(const Communicator &comm, RecordReader &reader,
   return parts;
 }
 
-Expected<std::vector<Group>> sortByPart(const Task &task, RecordReader &reader,
-                                        const Parts &parts) {
-  RowCodec codec(reader.fields(), {}, /*descending=*/false, sizeof(Label));
+Expected<std::vector<Segment>>
+sortByPart(const Task &task, RecordReader &reader, const Parts &parts) {
+  RowCodec codec(reader, {}, /*descending=*/false, sizeof(Label));
   std::vector<uint64_t> counts(parts.values.size()), lengths = counts;
   std::vector<Label> labels;
   auto label = [&](Stretch tile, std::byte *rows) {
@@ -142,20 +162,20 @@ Expected<StoredStep> publishPart(const Task &whole, const Communicator &writers,
 /// Members write the parts that they hold whole side by side, and then the rest
 /// together. Only the lead gets the files.
 TaskResult publishParts(const Task &task, const Parts &parts,
-                        std::vector<Group> &groups, size_t firstPart) {
+                        std::vector<Segment> &segments, size_t firstPart) {
   const Communicator &comm = task.comm;
   const Communicator alone;
   std::vector<StoredStep> own;
   Status outcome;
   for (const Communicator *writers : {&alone, &comm}) {
-    for (size_t i = firstPart; outcome && i < groups.size(); ++i) {
-      Group &group = groups[i];
-      bool isShared = group.firstOwner != group.lastOwner;
+    for (size_t i = firstPart; outcome && i < segments.size(); ++i) {
+      Segment &segment = segments[i];
+      bool isShared = segment.firstOwner != segment.lastOwner;
       if (writers == &comm ? !isShared
-                           : isShared || group.firstOwner != comm.ownRank())
+                           : isShared || segment.firstOwner != comm.ownRank())
         continue;
       Expected<StoredStep> stored = publishPart(task, *writers, parts.nameOf(i),
-                                                std::move(group.ownBlocks));
+                                                std::move(segment.ownBlocks));
       if (!stored)
         outcome = stored.error();
       else if (writers->isLead())
@@ -191,21 +211,59 @@ Status passOverOtherParts(const Task &task, const Parts &parts,
   return {};
 }
 
-Expected<std::vector<Block>> listParts(const Task &task, const InputFile &input,
+/// The list takes the place of the records that are in no group. If those were
+/// not the ones to be split, they become arrays.
+Expected<Part> describeList(const std::vector<Field> &columns, uint64_t parts,
+                            const std::vector<RecordReader> &others) {
+  Part part{StepSchema::ofRecords(columns, parts)};
+  for (const RecordReader &other : others) {
+    for (const Field &field : other.fields()) {
+      if (std::ranges::any_of(columns, [&](const Field &column) {
+            return isWithin(field.name, column.name);
+          }))
+        return Error{"the list of parts leaves no room for the input's " +
+                     quote(field.name) +
+                     "; leave it out with `group` or `keep`"};
+      part.add(field, Domain::ofLength(other.all().size(),
+                                       other.group().empty()
+                                           ? std::nullopt
+                                           : std::optional(other.group())));
+    }
+  }
+  return part;
+}
+
+/// The service's own file, which also has the groups that were not split.
+Expected<std::vector<Block>> listParts(const Task &task, RecordGroups &groups,
                                        const Parts &parts,
-                                       std::span<const Group> groups,
+                                       std::span<const Segment> segments,
                                        size_t firstPart) {
   if (!task.comm.isLead())
     return std::vector<Block>();
-  BlockFiller filler(
-      task, {makeBlock(input, 0,
-                       {StepSchema::ofRecords(
-                           {{"count", ScalarType::I64}, {"part", parts.type}},
-                           groups.size() - firstPart)})});
-  for (size_t i = firstPart; i < groups.size(); ++i) {
-    filler.append(0, 0, std::as_bytes(std::span(&groups[i].length, 1)));
+  const InputFile &input = groups.chosen.file();
+  std::vector<Field> columns = {{"count", ScalarType::I64},
+                                {"part", parts.type}};
+  Expected<Part> part =
+      describeList(columns, segments.size() - firstPart, groups.others);
+  if (!part)
+    return part.error();
+  std::vector<Attribute> attributes =
+      attributesFor(
+          input, transformed(groups.others, [](auto &each) { return &each; }),
+          columns)
+          .all();
+  if (parts.outsideIsMissing)
+    attributes.push_back({"part/_FillValue", parts.type,
+                          copyBytes(parts.values.data(), sizeof(uint64_t))});
+  BlockFiller filler(task,
+                     {makeBlock(input, Attributes(attributes), 0, *part)});
+  for (size_t i = firstPart; i < segments.size(); ++i) {
+    filler.append(0, 0, std::as_bytes(std::span(&segments[i].length, 1)));
     filler.append(0, 1, std::as_bytes(std::span(&parts.values[i], 1)));
   }
+  for (RecordReader &other : groups.others)
+    if (Status copied = filler.copy(0, other, other.all()); !copied)
+      return copied.error();
   return filler.finish();
 }
 
@@ -213,25 +271,30 @@ Expected<std::vector<Block>> listParts(const Task &task, const InputFile &input,
 
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Partition &partition) {
-  Expected<RecordReader> reader = agreed(task.comm, RecordReader::open(input));
-  if (!reader)
-    return reader.error();
-  Expected<Parts> parts = partition.key.empty()
-                              ? partsByRegion(*reader, partition.regions)
-                              : partsByKey(task.comm, *reader, partition.key);
-  Expected<std::vector<Group>> groups =
-      parts ? sortByPart(task, *reader, *parts) : parts.error();
+  bool isByRegion = partition.key.empty();
+  Expected<RecordGroups> groups = agreed(
+      task.comm,
+      RecordGroups::open(input, isByRegion ? partition.regions.position
+                                           : std::vector{partition.key}));
   if (!groups)
     return groups.error();
+  RecordReader &reader = groups->chosen;
+  Expected<Parts> parts = isByRegion
+                              ? partsByRegion(reader, partition)
+                              : partsByKey(task.comm, reader, partition.key);
+  Expected<std::vector<Segment>> segments =
+      parts ? sortByPart(task, reader, *parts) : parts.error();
+  if (!segments)
+    return segments.error();
 
-  size_t firstPart = parts->startsWithOutside && groups->front().length == 0;
+  size_t firstPart = parts->startsWithOutside && segments->front().length == 0;
   if (Status done =
           task.comm.agree(passOverOtherParts(task, *parts, firstPart));
       !done)
     return done.error();
-  TaskResult files = publishParts(task, *parts, *groups, firstPart);
-  TaskResult list = files ? publishOnly(task, listParts(task, input, *parts,
-                                                        *groups, firstPart))
+  TaskResult files = publishParts(task, *parts, *segments, firstPart);
+  TaskResult list = files ? publishOnly(task, listParts(task, *groups, *parts,
+                                                        *segments, firstPart))
                           : files;
   if (!list)
     return list;

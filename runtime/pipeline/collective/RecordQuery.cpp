@@ -10,10 +10,7 @@ namespace {
 using namespace query;
 
 Key keyOf(const RecordReader &reader, const Reference &reference) {
-  const std::vector<Field> &fields = reader.fields();
-  return {size_t(std::ranges::find(fields, reference.name, &Field::name) -
-                 fields.begin()),
-          uint32_t(reference.component.value_or(0))};
+  return (*reader.findKeys(reference.name))[reference.component.value_or(0)];
 }
 
 /// Narrows a condition down to the records that have to be read.
@@ -105,10 +102,8 @@ public:
     if (const auto *value = std::get_if<Value>(&term.form))
       return std::vector<Real>(records.size(), Real(*value));
     if (const auto *field = std::get_if<Reference>(&term.form)) {
-      Key key = keyOf(reader, *field);
-      std::vector<Real> values(records.size());
-      widenComponent(reader.fields()[key.field], key.component,
-                     reader.gather(key.field, records), values);
+      std::vector<Real> values;
+      reader.gatherValues(keyOf(reader, *field), records, values);
       return values;
     }
     const auto &[op, operands] = std::get<Operation>(term.form);
@@ -131,7 +126,7 @@ private:
     if (const auto *value = std::get_if<Value>(&term.form))
       return std::abs(*value) > 0x1p53 && double(*value) != *value;
     if (const auto *field = std::get_if<Reference>(&term.form)) {
-      ScalarType type = reader.fields()[keyOf(reader, *field).field].type;
+      ScalarType type = reader.fieldOf(keyOf(reader, *field)).type;
       return type == ScalarType::I64 || type == ScalarType::U64;
     }
     const auto &[op, operands] = std::get<Operation>(term.form);

@@ -13,7 +13,8 @@ struct QueryCost {
 
 using MatchVisitor = std::function<void(std::span<const uint64_t> records)>;
 
-/// `condition` has been settled for the reader's step. Visits the matches in
+/// `condition` has been settled for the reader's step, and names only keys that
+/// the reader has. Visits the matches in
 /// order, a tile at a time.
 Expected<QueryCost> findRecords(RecordReader &reader,
                                 const query::Term &condition,

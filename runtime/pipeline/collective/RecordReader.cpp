@@ -1,10 +1,13 @@
 #include "runtime/pipeline/collective/RecordReader.h"
 
+#include "runtime/model/Paths.h"
+#include "runtime/model/Vectors.h"
 #include "runtime/store/Checksums.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <charconv>
+#include <cmath>
 #include <fcntl.h>
 
 namespace ds {
@@ -26,26 +29,61 @@ std::optional<uint32_t> takeComponent(std::string &name) {
   return component;
 }
 
+template <class Real>
+void markMissing(const Field &field, uint32_t component, ByteSpan records,
+                 ByteSpan missing, std::vector<Real> &values) {
+  withType(field.type, [&, stride = field.components]<class T>(T) {
+    for (size_t each = 0; each < missing.size() / sizeof(T); ++each) {
+      T mark = load<T>(missing.data(), each);
+      for (size_t i = 0; i < values.size(); ++i)
+        if (load<T>(records.data(), i * stride + component) == mark)
+          values[i] = NAN;
+    }
+  });
+}
+
 } // namespace
 
-Expected<RecordReader> RecordReader::open(const InputFile &file) {
+std::vector<Field> constantsOf(const InputFile &file) {
+  std::vector<Field> constants;
+  for (const Attribute *value : file.attributes.listed(&AttributeTable::values))
+    if (std::optional<Field> field = constantField(*value);
+        field && std::ranges::none_of(file.fields, [&](const InputField &each) {
+          return isWithin(each.field.name, field->name);
+        }))
+      constants.push_back(*field);
+  return constants;
+}
+
+Expected<RecordReader> RecordReader::open(const InputFile &file,
+                                          const std::string &group) {
   Expected<StepReader> reader = StepReader::open(file);
   if (!reader)
     return reader.error();
   RecordReader records;
   records.description = &file;
+  records.groupName = group;
   records.reader = *reader;
   for (const InputField &field : file.fields)
-    if (field.kind == FieldKind::Records)
-      records.columns.push_back({&field});
-  std::ranges::sort(records.columns, {}, [](const Column &column) {
-    return column.field->field.name;
-  });
+    if (field.group == group)
+      records.columns.push_back({field.field, &field});
+  std::ranges::sort(records.columns, {},
+                    [](const Column &column) { return column.declared.name; });
   for (const Column &column : records.columns) {
-    records.recordFields.push_back(column.field->field);
+    records.recordFields.push_back(column.declared);
     records.count = column.field->shape[0];
   }
   records.mapPlainColumns();
+  for (const Field &constant : constantsOf(file))
+    if (groupOf(constant.name) == group && !records.recordFields.empty())
+      records.columns.push_back({constant});
+  for (Column &column : records.columns) {
+    Expected<Encoding> encoding =
+        ds::encodingOf(file.attributes, column.declared);
+    if (!encoding)
+      return encoding.error();
+    column.encoding = std::move(*encoding);
+  }
   return records;
 }
 
@@ -107,28 +145,60 @@ uint64_t RecordReader::tileLength() const {
   return std::max<uint64_t>(tileBytes / recordBytes, 1);
 }
 
+std::optional<size_t>
+RecordReader::findColumn(const std::string &fullName) const {
+  for (size_t i = 0; i < columns.size(); ++i)
+    if (columns[i].declared.name == fullName)
+      return i;
+  return std::nullopt;
+}
+
+std::vector<Key> RecordReader::componentsOf(const std::string &name) const {
+  for (const std::string &fullName : {childOf(groupName, name), name}) {
+    if (std::optional<size_t> whole = findColumn(fullName))
+      return transformed(countTo(columns[*whole].declared.components),
+                         [&](uint32_t each) { return Key{*whole, each}; });
+    std::vector<Key> keys;
+    for (const char *axis : vectorComponents)
+      if (std::optional<size_t> part = findColumn(childOf(fullName, axis));
+          part && columns[*part].declared.components == 1)
+        keys.push_back({*part});
+    if (!keys.empty())
+      return keys;
+  }
+  return {};
+}
+
 Expected<std::vector<Key>>
 RecordReader::findKeys(const std::string &name) const {
-  std::vector<Key> keys;
-  if (file().fields.empty())
-    return keys;
+  std::vector<Key> keys = componentsOf(name);
   std::string fieldName = name;
   std::optional<uint32_t> component =
-      file().find(name) ? std::nullopt : takeComponent(fieldName);
-  auto field = std::ranges::find(recordFields, fieldName, &Field::name);
-  if (field == recordFields.end()) {
-    if (file().find(fieldName))
-      return Error{quote(fieldName) + " is a grid or an array, not records"};
-    return Error{
-        "the input has no field " + quote(fieldName) +
-        didYouMean(fieldName, transformed(recordFields, &Field::name))};
+      keys.empty() ? takeComponent(fieldName) : std::nullopt;
+  if (component)
+    keys = componentsOf(fieldName);
+  if (keys.empty() && !file().fields.empty()) {
+    for (const std::string &each : {childOf(groupName, fieldName), fieldName})
+      if (const InputField *other = file().find(each); other && !other->group)
+        return Error{quote(each) + " is a grid or an array, not records"};
+    size_t prefix = isWithin(fieldName, groupName) ? 0 : groupName.size() + 1;
+    return Error{"the input has no field " + quote(fieldName) +
+                 didYouMean(fieldName, transformed(columns, [&](auto &column) {
+                              return column.declared.name.substr(prefix);
+                            }))};
   }
-  if (component >= field->components)
-    return Error{"there is no " + quote(name) + ": the input has " +
-                 quote(describe(*field))};
-  for (uint32_t each = 0; each < field->components; ++each)
-    if (component.value_or(each) == each)
-      keys.push_back({size_t(field - recordFields.begin()), each});
+  if (component && !keys.empty()) {
+    if (*component >= keys.size())
+      return Error{"there is no " + quote(name) + ": the input has " +
+                   quote(describe(Field{fieldName, fieldOf(keys[0]).type,
+                                        uint32_t(keys.size())}))};
+    keys = {keys[*component]};
+  }
+  for (Key key : keys)
+    if (const std::string &addend = encodingOf(key).addend;
+        !addend.empty() && !findColumn(addend))
+      return Error{"the true " + quote(nameOf(key)) + " needs " +
+                   quote(addend) + ", which the input lacks"};
   return keys;
 }
 
@@ -148,7 +218,7 @@ RecordReader::findSingleKeys(const std::vector<std::string> &names) const {
 }
 
 std::string RecordReader::nameOf(Key key) const {
-  const Field &field = recordFields[key.field];
+  const Field &field = fieldOf(key);
   return field.components == 1
              ? field.name
              : field.name + "[" + std::to_string(key.component) + "]";
@@ -198,11 +268,37 @@ ByteSpan RecordReader::gather(size_t field, std::span<const uint64_t> records) {
   return gathered;
 }
 
-void RecordReader::readAsDoubles(Key key, Stretch records,
-                                 std::vector<double> &to) {
-  const Field &field = recordFields[key.field];
-  to.resize(records.size());
-  widenComponent(field, key.component, read(key.field, records), to);
+template <class Real>
+void RecordReader::decode(Key key, const std::function<ByteSpan(size_t)> &fetch,
+                          std::vector<Real> &to) {
+  const Field &field = fieldOf(key);
+  const Encoding &encoding = encodingOf(key);
+  bool isConstant = !columns[key.field].field;
+  ByteSpan stored =
+      isConstant ? ByteSpan(file().attributes.find(field.name, "value")->value)
+                 : fetch(key.field);
+  size_t length = to.size();
+  to.resize(isConstant ? 1 : length);
+  widenComponent(field, key.component, stored, to);
+  markMissing(field, key.component, stored, encoding.missing, to);
+  if (encoding.isPacked())
+    for (Real &value : to)
+      value = double(value) * encoding.scale + encoding.offset;
+  if (isConstant)
+    to.assign(length, Real(to[0]));
+  if (std::optional<size_t> addend = encoding.addend.empty()
+                                         ? std::nullopt
+                                         : findColumn(encoding.addend)) {
+    std::vector<double> more(length);
+    decode({*addend}, fetch, more);
+    for (size_t i = 0; i < length; ++i)
+      to[i] = double(to[i]) + more[i];
+  }
 }
+
+template void RecordReader::decode(Key, const std::function<ByteSpan(size_t)> &,
+                                   std::vector<double> &);
+template void RecordReader::decode(Key, const std::function<ByteSpan(size_t)> &,
+                                   std::vector<long double> &);
 
 } // namespace ds

@@ -1,6 +1,8 @@
-// Reads a step file's records, straight from its pages where they lie plain.
+// Reads one group of a step file's records, straight from its pages where they
+// lie plain.
 #pragma once
 
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Scalars.h"
 #include "runtime/store/read/StepReader.h"
 
@@ -29,9 +31,9 @@ struct Stretch {
   }
 };
 
-/// One component of a record field.
+/// One component of a record field, or a constant.
 struct Key {
-  size_t field = 0; ///< In RecordReader::fields().
+  size_t field = 0; ///< In RecordReader::fields(), which the constants follow.
   uint32_t component = 0;
   auto operator<=>(const Key &) const = default;
 };
@@ -47,25 +49,45 @@ void widenComponent(const Field &field, uint32_t component, ByteSpan records,
   });
 }
 
+/// The fields that have no column, and one value in every record of their
+/// group.
+std::vector<Field> constantsOf(const InputFile &file);
+
 class RecordReader {
 public:
   /// `file` must outlive the reader.
-  static Expected<RecordReader> open(const InputFile &file);
+  static Expected<RecordReader> open(const InputFile &file,
+                                     const std::string &group);
 
   const InputFile &file() const { return *description; }
-  /// Those of records, in the order of their names.
+  const std::string &group() const { return groupName; }
+  /// Those that are stored, in the order of their full names.
   const std::vector<Field> &fields() const { return recordFields; }
   Stretch all() const { return {0, count}; }
   /// As many records as stay in the cache together.
   uint64_t tileLength() const;
 
-  /// "speed", "v[2]", or "v" for each of its components. A file with no fields
-  /// at all, as when no rank put any, gives none.
+  /// "speed", "v[2]", or "v" for each of its components, which may be "v/x" and
+  /// so on. The group's name may be left out. A file with no fields at all, as
+  /// when no rank put any, gives none.
   Expected<std::vector<Key>> findKeys(const std::string &name) const;
   /// Each name must stand for one key.
   Expected<std::vector<Key>>
   findSingleKeys(const std::vector<std::string> &names) const;
   std::string nameOf(Key key) const;
+  const Field &fieldOf(Key key) const { return columns[key.field].declared; }
+  const Encoding &encodingOf(Key key) const {
+    return columns[key.field].encoding;
+  }
+  /// Whether its stored numbers mean others, which are doubles.
+  bool isPacked(Key key) const {
+    return encodingOf(key).isPacked() || !encodingOf(key).addend.empty();
+  }
+  /// Whether it has a column, whose numbers all mean themselves.
+  bool isPlain(Key key) const {
+    return key.field < recordFields.size() && !isPacked(key) &&
+           encodingOf(key).missing.empty();
+  }
 
   // Results last until that field is next read. After a failure they are zeros.
 
@@ -76,14 +98,29 @@ public:
   ByteSpan gather(size_t field, std::span<const uint64_t> records);
   /// Whether gather() reads the records between those that it is asked for.
   bool readsBetween() const {
-    return std::ranges::any_of(columns, &ByteSpan::empty, &Column::plain);
+    return std::ranges::any_of(std::span(columns).first(recordFields.size()),
+                               &ByteSpan::empty, &Column::plain);
   }
-  void readAsDoubles(Key key, Stretch records, std::vector<double> &to);
+  /// What a key's values mean, as an operator would read them: unpacked, and
+  /// NaN if missing. `Real` is double or long double.
+  template <class Real>
+  void readValues(Key key, Stretch records, std::vector<Real> &to) {
+    to.resize(records.size());
+    decode(key, [&](size_t field) { return read(field, records); }, to);
+  }
+  template <class Real>
+  void gatherValues(Key key, std::span<const uint64_t> records,
+                    std::vector<Real> &to) {
+    to.resize(records.size());
+    decode(key, [&](size_t field) { return gather(field, records); }, to);
+  }
   Status outcome() const { return firstFailure; }
 
 private:
   struct Column {
-    const InputField *field = nullptr;
+    Field declared;
+    const InputField *field = nullptr; ///< Null for a constant.
+    Encoding encoding;
     ByteSpan plain;                       ///< Empty if HDF5 has to read it.
     StoredChecksums *checksums = nullptr; ///< Of `plain`, if it has any.
     std::vector<bool> isChecked;          ///< For each of their tiles.
@@ -91,6 +128,13 @@ private:
     Bytes tile, gathered;
   };
 
+  std::optional<size_t> findColumn(const std::string &fullName) const;
+  /// A field's components, or a vector's. None if there is no such name.
+  std::vector<Key> componentsOf(const std::string &name) const;
+  /// `fetch` gives a column's stored values.
+  template <class Real>
+  void decode(Key key, const std::function<ByteSpan(size_t)> &fetch,
+              std::vector<Real> &to);
   void mapPlainColumns();
   /// Checks the tiles of a plain column that have these records, and returns
   /// the end of the last.
@@ -99,6 +143,7 @@ private:
                 std::span<const uint64_t> wanted);
 
   const InputFile *description = nullptr;
+  std::string groupName;
   StepReader reader;
   std::vector<Field> recordFields;
   std::vector<Column> columns;

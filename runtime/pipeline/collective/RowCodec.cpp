@@ -68,32 +68,52 @@ void transcribe(const std::byte *from, size_t fromStride, std::byte *to,
 
 } // namespace
 
-RowCodec::RowCodec(std::vector<Field> fields, const std::vector<Key> &keys,
+RowCodec::RowCodec(const RecordReader &reader, const std::vector<Key> &keys,
                    bool descending, size_t labelBytes)
-    : recordFields(std::move(fields)) {
+    : recordFields(reader.fields()) {
   size_t offset = labelBytes;
   std::set<Key> kept;
-  auto add = [&](Key key, bool isKey) {
-    ScalarType type = recordFields[key.field].type;
-    bool isLossy = isKey && isFloat(type);
-    if (isLossy || kept.insert(key).second)
-      slots.push_back({key, std::exchange(offset, offset + sizeOf(type)),
-                       isKey && descending, isLossy});
+  auto add = [&](Key key, Holds holds, bool isKey) {
+    ScalarType type =
+        holds < Holds::Meaning ? reader.fieldOf(key).type : ScalarType::F64;
+    if (holds != Holds::Bits || kept.insert(key).second)
+      slots.push_back({key, type, std::exchange(offset, offset + sizeOf(type)),
+                       isKey && descending, holds});
   };
-  for (Key key : keys)
-    add(key, true);
+  for (Key key : keys) {
+    ScalarType type = reader.fieldOf(key).type;
+    if (reader.isPlain(key)) {
+      add(key, isFloat(type) ? Holds::Float : Holds::Bits, true);
+      continue;
+    }
+    add(key, Holds::Meaning, true);
+    if (!reader.isPacked(key) && !widens(type, ScalarType::F64))
+      add(key, Holds::Remainder, true);
+  }
   for (size_t field = 0; field < recordFields.size(); ++field)
     for (uint32_t each = 0; each < recordFields[field].components; ++each)
-      add({field, each}, false);
+      add({field, each}, Holds::Bits, false);
   paddedBytes = alignUp(std::max<size_t>(offset, 1), wordBytes);
 }
 
 Bytes RowCodec::firstNanRow() const {
-  if (slots.empty() || !slots[0].isLossy)
+  if (slots.empty() || slots[0].holds == Holds::Bits)
     return {};
-  Bytes row(sizeOf(recordFields[slots[0].key.field].type), std::byte{0xff});
+  Bytes row(sizeOf(slots[0].type), std::byte{0xff});
   row.resize(paddedBytes);
   return row;
+}
+
+std::vector<double> RowCodec::meaningFor(const Slot &slot, RecordReader &reader,
+                                         Stretch records) {
+  std::vector<double> values;
+  reader.readValues(slot.key, records, values);
+  if (slot.holds == Holds::Remainder) {
+    std::vector<long double> exact;
+    reader.readValues(slot.key, records, exact);
+    std::ranges::transform(exact, values, values.begin(), std::minus());
+  }
+  return values;
 }
 
 void RowCodec::encode(RecordReader &reader, Stretch records,
@@ -101,18 +121,27 @@ void RowCodec::encode(RecordReader &reader, Stretch records,
   for (size_t i = 1; i <= records.size(); ++i)
     std::memset(rows + i * paddedBytes - wordBytes, 0, wordBytes);
   for (const Slot &slot : slots) {
-    const Field &field = recordFields[slot.key.field];
-    ByteSpan column = reader.read(slot.key.field, records);
-    withOrder(
-        field.type, slot.descending, [&]<class Bits>(BitOrder<Bits> order) {
-          transcribe<Bits>(&column[slot.key.component * sizeof(Bits)],
-                           field.recordBytes(), rows + slot.offset, paddedBytes,
-                           records.size(),
-                           [order, isLossy = slot.isLossy](Bits bits) {
-                             return bigEndian(isLossy ? order.lossyRankOf(bits)
-                                                      : order.rankOf(bits));
-                           });
-        });
+    std::vector<double> meant;
+    const std::byte *from = nullptr;
+    size_t strideBytes = sizeof(double);
+    if (slot.holds >= Holds::Meaning) {
+      meant = meaningFor(slot, reader, records);
+      from = reinterpret_cast<const std::byte *>(meant.data());
+    } else {
+      from = &reader.read(slot.key.field,
+                          records)[slot.key.component * sizeOf(slot.type)];
+      strideBytes = recordFields[slot.key.field].recordBytes();
+    }
+    withOrder(slot.type, slot.descending,
+              [&]<class Bits>(BitOrder<Bits> order) {
+                transcribe<Bits>(
+                    from, strideBytes, rows + slot.offset, paddedBytes,
+                    records.size(),
+                    [order, isLossy = slot.holds != Holds::Bits](Bits bits) {
+                      return bigEndian(isLossy ? order.lossyRankOf(bits)
+                                               : order.rankOf(bits));
+                    });
+              });
   }
 }
 
@@ -121,7 +150,7 @@ void RowCodec::decode(ByteSpan rows, size_t index, Bytes &column) const {
   size_t count = rows.size() / paddedBytes;
   column.resize(count * field.recordBytes());
   for (const Slot &slot : slots)
-    if (slot.key.field == index && !slot.isLossy)
+    if (slot.key.field == index && slot.holds == Holds::Bits)
       withOrder(
           field.type, slot.descending, [&]<class Bits>(BitOrder<Bits> order) {
             transcribe<Bits>(&rows[slot.offset], paddedBytes,

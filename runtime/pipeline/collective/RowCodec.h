@@ -13,7 +13,7 @@ namespace ds {
 class RowCodec {
 public:
   /// The first `labelBytes` of each row are the caller's to fill.
-  RowCodec(std::vector<Field> fields, const std::vector<Key> &keys,
+  RowCodec(const RecordReader &reader, const std::vector<Key> &keys,
            bool descending, size_t labelBytes = 0);
 
   const std::vector<Field> &fields() const { return recordFields; }
@@ -28,14 +28,23 @@ public:
   void decode(ByteSpan rows, size_t index, Bytes &column) const;
 
 private:
+  enum class Holds : uint8_t {
+    Bits,
+    // In the rest, zeros tie and so do NaNs. Another slot keeps the bits.
+    Float,
+    Meaning,  ///< As a double.
+    Remainder ///< What that has lost of a 64-bit integer.
+  };
   struct Slot {
     Key key;
+    ScalarType type = ScalarType::F64;
     size_t offset = 0;
     bool descending = false;
-    /// A float as a key, where zeros tie and so do NaNs. It has another slot
-    /// that keeps its bits.
-    bool isLossy = false;
+    Holds holds = Holds::Bits;
   };
+
+  static std::vector<double> meaningFor(const Slot &slot, RecordReader &reader,
+                                        Stretch records);
 
   std::vector<Field> recordFields;
   std::vector<Slot> slots;

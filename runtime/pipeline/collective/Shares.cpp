@@ -71,6 +71,15 @@ uint64_t BlockFiller::layOut() {
   return sizeBytes;
 }
 
+Status BlockFiller::copy(size_t block, RecordReader &reader, Stretch records) {
+  for (size_t i = 0; i < reader.fields().size(); ++i) {
+    size_t column = *described[block].parts[0].find(reader.fields()[i].name);
+    for (Stretch rest = records; rest.size() > 0;)
+      append(block, column, reader.read(i, rest.take(reader.tileLength())));
+  }
+  return reader.outcome();
+}
+
 Expected<std::vector<Block>> BlockFiller::finish() {
   Expected<Sealed> sealed = buffer.seal();
   if (!sealed)
@@ -84,17 +93,23 @@ Expected<std::vector<Block>> BlockFiller::finish() {
           sealed->bytes.data() +
           (part.columnBytes(i) ? ends[block][i] - part.columnBytes(i) : 0));
     part.lacksChecksums = true;
-    part.characterize();
+    part.characterize(described[block].attributes);
   }
   return std::move(described);
 }
 
-Block makeBlock(const InputFile &input, uint64_t rank, Part part) {
+void addRecords(Part &part, const RecordReader &reader, uint64_t count) {
+  for (const Field &field : reader.fields())
+    part.add(field, Domain::ofLength(count, reader.group()));
+}
+
+Block makeBlock(const InputFile &input, const Attributes &attributes,
+                uint64_t rank, Part part) {
   return {.step = input.step.value_or(0),
           .rank = int32_t(rank),
           .seen = part.records(),
           .inputBytes = part.sizeBytes(),
-          .attributes = input.attributes,
+          .attributes = attributes,
           .parts = {std::move(part)}};
 }
 

@@ -2,7 +2,7 @@
 // sends to the rest.
 #pragma once
 
-#include "runtime/pipeline/collective/RecordReader.h"
+#include "runtime/pipeline/collective/RecordGroups.h"
 #include "runtime/pipeline/collective/Task.h"
 #include "runtime/support/SpillBuffer.h"
 
@@ -44,6 +44,8 @@ public:
     buffer.write(ends[block][column], bytes);
     ends[block][column] += bytes.size();
   }
+  /// Fills the columns that addRecords() has described.
+  Status copy(size_t block, RecordReader &reader, Stretch records);
   /// Once every column is full.
   Expected<std::vector<Block>> finish();
 
@@ -55,8 +57,12 @@ private:
   SpillBuffer buffer;
 };
 
-/// A block of the task's step, with the input's attributes.
-Block makeBlock(const InputFile &input, uint64_t rank, Part part);
+/// Describes so many records of the reader's group.
+void addRecords(Part &part, const RecordReader &reader, uint64_t count);
+
+/// A block of the input's step.
+Block makeBlock(const InputFile &input, const Attributes &attributes,
+                uint64_t rank, Part part);
 
 /// Publishes the task's only file, unless any member failed.
 TaskResult publishOnly(const Task &task, Expected<std::vector<Block>> blocks);

@@ -160,33 +160,47 @@ Status redistribute(const Task &task, SortedRuns &own, size_t rowBytes,
   return {};
 }
 
+/// An empty segment has one empty block, to carry the fields and attributes.
+uint64_t blocksFor(uint64_t length) {
+  return std::max<uint64_t>((length + blockLength - 1) / blockLength, 1);
+}
+
 } // namespace
 
-Expected<std::vector<Group>> shuffle(const Task &task,
-                                     const RecordReader &reader,
-                                     const RowCodec &codec, SortedRuns own,
-                                     std::span<const uint64_t> lengths) {
+Expected<std::vector<Segment>> shuffle(const Task &task,
+                                       const RecordReader &reader,
+                                       const RowCodec &codec, SortedRuns own,
+                                       std::span<const uint64_t> lengths,
+                                       std::span<RecordReader> passengers) {
   const Communicator &comm = task.comm;
   uint64_t total = std::reduce(lengths.begin(), lengths.end()), dealt = 0;
-  std::vector<Group> groups;
+  std::vector<Segment> segments;
   std::vector<Block> blocks;
-  std::vector<size_t> groupOfBlock;
+  std::vector<size_t> segmentOfBlock;
   std::vector<uint64_t> ends(comm.size());
+  std::vector<const RecordReader *> stored = {&reader};
+  for (const RecordReader &passenger : passengers)
+    stored.push_back(&passenger);
+  Attributes attributes = attributesFor(reader.file(), stored);
   for (uint64_t length : lengths) {
-    Group &group = groups.emplace_back(Group{length});
-    // An empty group has one empty block, to carry the fields and attributes.
-    for (uint64_t rank = 0; rank == 0 || rank * blockLength < length; ++rank) {
+    Segment &segment = segments.emplace_back(Segment{length});
+    for (uint64_t rank = 0; rank < blocksFor(length); ++rank) {
       uint64_t count = std::min(blockLength, length - rank * blockLength);
       size_t owner = (dealt + count / 2) * comm.size() / (total + 1);
       ends[owner] += count;
       dealt += count;
-      group.firstOwner = rank == 0 ? owner : group.firstOwner;
-      group.lastOwner = owner;
+      segment.firstOwner = rank == 0 ? owner : segment.firstOwner;
+      segment.lastOwner = owner;
       if (owner != comm.ownRank())
         continue;
-      blocks.push_back(makeBlock(
-          reader.file(), rank, {StepSchema::ofRecords(codec.fields(), count)}));
-      groupOfBlock.push_back(groups.size() - 1);
+      Part part;
+      addRecords(part, reader, count);
+      for (const RecordReader &passenger : passengers)
+        addRecords(part, passenger,
+                   passenger.all().part(rank, blocksFor(length)).size());
+      blocks.push_back(
+          makeBlock(reader.file(), attributes, rank, std::move(part)));
+      segmentOfBlock.push_back(segments.size() - 1);
     }
   }
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
@@ -199,20 +213,30 @@ Expected<std::vector<Group>> shuffle(const Task &task,
   BlockFiller filler(task, std::move(blocks));
   TileMerger merger(own, codec.rowBytes(), reader.tileLength());
   Bytes column;
-  for (size_t block = 0; block < groupOfBlock.size(); ++block)
-    merger.pass(filler.blocks()[block].parts[0].records(), [&](ByteSpan rows) {
-      for (size_t field = 0; field < codec.fields().size(); ++field) {
-        codec.decode(rows, field, column);
-        filler.append(block, field, column);
-      }
-    });
-  Expected<std::vector<Block>> filled = agreed(comm, filler.finish());
+  Status copied;
+  for (size_t block = 0; block < segmentOfBlock.size(); ++block) {
+    uint64_t rank = filler.blocks()[block].rank,
+             length = lengths[segmentOfBlock[block]];
+    merger.pass(
+        std::min(blockLength, length - rank * blockLength), [&](ByteSpan rows) {
+          for (size_t field = 0; field < codec.fields().size(); ++field) {
+            codec.decode(rows, field, column);
+            filler.append(block, field, column);
+          }
+        });
+    for (RecordReader &passenger : passengers)
+      if (copied)
+        copied = filler.copy(block, passenger,
+                             passenger.all().part(rank, blocksFor(length)));
+  }
+  Expected<std::vector<Block>> filled =
+      agreed(comm, copied ? filler.finish() : copied.error());
   if (!filled)
     return filled.error();
-  for (size_t block = 0; block < groupOfBlock.size(); ++block)
-    groups[groupOfBlock[block]].ownBlocks.push_back(
+  for (size_t block = 0; block < segmentOfBlock.size(); ++block)
+    segments[segmentOfBlock[block]].ownBlocks.push_back(
         std::move((*filled)[block]));
-  return groups;
+  return segments;
 }
 
 } // namespace ds

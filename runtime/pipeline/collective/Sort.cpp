@@ -5,13 +5,15 @@ namespace ds {
 
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Sort &sort) {
-  Expected<RecordReader> reader = agreed(task.comm, RecordReader::open(input));
+  Expected<RecordGroups> groups =
+      agreed(task.comm, RecordGroups::open(input, sort.by));
   Expected<std::vector<Key>> keys =
-      reader ? reader->findSingleKeys(sort.by) : reader.error();
+      groups ? groups->chosen.findSingleKeys(sort.by) : groups.error();
   if (!keys)
     return keys.error();
-  RowCodec codec(reader->fields(), *keys, sort.descending);
-  Expected<SortedRuns> own = sortShare(task, *reader, codec, {sort.limit});
+  RecordReader &reader = groups->chosen;
+  RowCodec codec(reader, *keys, sort.descending);
+  Expected<SortedRuns> own = sortShare(task, reader, codec, {sort.limit});
   if (!own)
     return own.error();
 
@@ -20,11 +22,11 @@ TaskResult runCollective(const Task &task, const InputFile &input,
        task.comm.share<uint64_t>(own->storage.bytes.size()))
     length += sizeBytes / codec.rowBytes();
   length = std::min(length, sort.limit.value_or(length));
-  Expected<std::vector<Group>> groups =
-      shuffle(task, *reader, codec, std::move(*own), {&length, 1});
-  if (!groups)
-    return groups.error();
-  return publishOnly(task, std::move(groups->front().ownBlocks));
+  Expected<std::vector<Segment>> segments = shuffle(
+      task, reader, codec, std::move(*own), {&length, 1}, groups->others);
+  if (!segments)
+    return segments.error();
+  return publishOnly(task, std::move(segments->front().ownBlocks));
 }
 
 } // namespace ds

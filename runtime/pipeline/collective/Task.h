@@ -20,6 +20,7 @@ struct Task {
   std::vector<AuxiliaryDataset> auxiliaries; ///< For each file that it writes.
   /// Those that its input lacks. Only a communicator of one may have any.
   std::vector<int32_t> missingRanks;
+  std::string group; ///< If its input has been narrowed to one.
 };
 
 /// What a task has published, its service's own file last. Only the lead gets

@@ -3,6 +3,7 @@
 #include "runtime/journal/FolderAnchor.h"
 #include "runtime/pipeline/StageFolder.h"
 #include "runtime/pipeline/collective/Collectives.h"
+#include "runtime/pipeline/collective/RecordGroups.h"
 #include "runtime/pipeline/worker/Lifeline.h"
 #include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/plan/GraphText.h"
@@ -22,9 +23,11 @@ public:
   explicit Collective(Action action) : action(std::move(action)) {}
 
   Expected<WorkResult> perform(const Assignment &work) override {
-    TaskResult files = work.earlier
-                           ? std::vector{*work.earlier}
-                           : runCollective(work.task, work.inputs[0], action);
+    if (work.earlier)
+      return reportOf({*work.earlier});
+    Expected<InputFile> input = takeGroup(work.inputs[0], work.task.group);
+    TaskResult files =
+        input ? runCollective(work.task, *input, action) : input.error();
     if (!files)
       return files.error();
     return reportOf(std::move(*files));
@@ -47,12 +50,21 @@ MadeExecutor makeExecutor(const WorkerSetup &setup, const Communicator &comm) {
   return std::visit(make, setup.stage.action);
 }
 
+/// Only a chain's service chooses what it stores. The others get their blocks
+/// as those are to be stored.
+ServiceRef writerOf(const Stage &stage) {
+  auto service = std::make_shared<Service>(stage.service);
+  if (!std::holds_alternative<action::Chain>(stage.action))
+    service->program.group.clear();
+  return service;
+}
+
 class Worker {
 public:
   Worker(const WorkerSetup &setup, const Communicator &comm,
          StageExecutor &executor)
       : stage(setup.stage), folder{{setup.output}, setup.run}, comm(comm),
-        executor(executor), service(std::make_shared<Service>(stage.service)) {}
+        executor(executor), service(writerOf(stage)) {}
 
   Expected<WorkResult> perform(const WorkItem &order) const {
     // A worker that its manager has given up on may still be at this step.
@@ -72,6 +84,7 @@ public:
     Assignment work{.task = {comm, folder.output, folder.run, service,
                              order.step, stage.container.memoryBytes},
                     .carry = order.carry};
+    work.task.group = stage.service.program.group;
     work.earlier = findPublished(work.task);
     if (!std::holds_alternative<action::Chain>(stage.action)) {
       std::string text = describeAction(stage);

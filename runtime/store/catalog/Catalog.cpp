@@ -91,8 +91,9 @@ FieldEntry startEntry(const StoredField &field) {
 
 void finishEntry(StepEntry &entry, const Attributes &attributes) {
   for (Attribute &attribute : attributes.all())
-    if (parentOf(attribute.name).empty() && !attribute.isText() &&
-        attribute.count() <= maxRangedComponents)
+    if ((parentOf(attribute.name).empty() ||
+         leafOf(attribute.name) == "value") &&
+        !attribute.isText() && attribute.count() <= maxRangedComponents)
       entry.attributes.push_back(std::move(attribute));
   for (FieldEntry &each : entry.fields)
     if (Expected<Encoding> encoding = encodingOf(attributes, each.field);

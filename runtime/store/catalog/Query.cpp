@@ -1,10 +1,16 @@
 #include "runtime/store/catalog/Query.h"
 
+#include "runtime/model/Encoding.h"
+#include "runtime/model/Paths.h"
+#include "runtime/model/StepSchema.h"
+#include "runtime/model/Vectors.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 
 namespace ds::query {
 namespace {
@@ -55,6 +61,23 @@ const FieldEntry *findField(const StepEntry &step, const std::string &name) {
   return entry == step.fields.end() ? nullptr : &*entry;
 }
 
+/// Those of its records, and the constants of their groups.
+std::vector<Field> recordFieldsOf(const StepEntry &step) {
+  std::vector<Field> all;
+  std::set<std::string_view> groups;
+  for (const FieldEntry &entry : step.fields)
+    if (entry.kind == FieldKind::Records) {
+      all.push_back(entry.field);
+      groups.insert(groupOf(entry.field.name));
+    }
+  for (const Attribute &attribute : step.attributes)
+    if (std::optional<Field> constant = constantField(attribute);
+        constant && groups.contains(groupOf(constant->name)) &&
+        !findField(step, constant->name))
+      all.push_back(*constant);
+  return all;
+}
+
 Value statisticOf(const StepEntry &step, const std::string &function,
                   const Reference &wanted) {
   const FieldEntry *entry = findField(step, wanted.name);
@@ -86,17 +109,17 @@ Value attributeOf(const StepEntry &step, const Reference &wanted) {
 class Parser {
 public:
   Parser(const std::string &text, const std::vector<StepEntry> &steps,
-         bool readsRecords)
-      : text(text), rest(text) {
+         bool readsRecords, std::string group = "")
+      : text(text), rest(text), group(std::move(group)) {
     for (const StepEntry &step : steps) {
       for (const FieldEntry &entry : step.fields)
         widest(fields, entry.field.name,
                entry.field.components > maxRangedComponents
                    ? 0
                    : entry.field.components);
-      for (const FieldEntry &entry : step.fields)
-        if (readsRecords && entry.kind == FieldKind::Records)
-          widest(recordFields, entry.field.name, entry.field.components);
+      if (readsRecords)
+        for (const Field &field : recordFieldsOf(step))
+          widest(recordFields, field.name, field.components);
       for (const Attribute &attribute : step.attributes)
         widest(attributes, attribute.name, attribute.count());
     }
@@ -122,6 +145,25 @@ private:
 
   static void widest(Names &names, const std::string &name, size_t components) {
     names[name] = std::max(names[name], components);
+  }
+
+  /// The components of a vector that was put as a field for each.
+  static std::vector<std::string> partsOf(const Names &known,
+                                          const std::string &vector) {
+    std::vector<std::string> parts;
+    for (const char *axis : vectorComponents)
+      if (!known.contains(vector) && known.contains(childOf(vector, axis)))
+        parts.push_back(childOf(vector, axis));
+    return parts;
+  }
+
+  static bool has(const Names &known, const std::string &name) {
+    return known.contains(name) || !partsOf(known, name).empty();
+  }
+
+  std::string fullName(const std::string &word) const {
+    std::string inGroup = childOf(group, word);
+    return has(fields, inGroup) || has(recordFields, inGroup) ? inGroup : word;
   }
 
   Term fail(const std::string &message,
@@ -223,8 +265,9 @@ private:
         return statisticOf(step, word, field);
       }};
     }
-    bool isRecords = recordFields.contains(word);
-    if (!isRecords && fields.contains(word) && !attributes.contains(word))
+    bool isRecords = has(recordFields, fullName(word));
+    if (!isRecords && fields.contains(fullName(word)) &&
+        !attributes.contains(word))
       return fail(quote(word) +
                       " is a field: ask for its min, max, count or nans",
                   start);
@@ -258,7 +301,8 @@ private:
       more = std::find_if_not(rest.begin() + more + 1, rest.end(),
                               isNameCharacter) -
              rest.begin();
-      if (fields.contains(std::string(rest.substr(0, more))))
+      if (std::string longer = fullName(std::string(rest.substr(0, more)));
+          has(fields, longer) || has(recordFields, longer))
         end = more;
     }
     std::string word(rest.substr(quoted, end - quoted));
@@ -271,6 +315,8 @@ private:
     skipSpace();
     std::string_view start = rest;
     Reference result{name()};
+    if (&known != &attributes)
+      result.name = fullName(result.name);
     if (accept("[")) {
       skipSpace();
       auto [end, problem] = std::from_chars(
@@ -283,10 +329,20 @@ private:
     // In a folder with no steps yet, any name may be right.
     if (fields.empty() && attributes.empty())
       return result;
-    if (!known.contains(result.name)) {
+    if (std::vector<std::string> parts = partsOf(known, result.name);
+        !parts.empty()) {
+      if (result.component.value_or(parts.size()) < parts.size())
+        return {parts[*result.component]};
+      fail(quote(result.name) + " has the components " + join(parts) +
+               ": name one",
+           start);
+    } else if (!known.contains(result.name)) {
       std::vector<std::string> names;
       for (const auto &[each, components] : known)
-        names.push_back(each);
+        names.push_back(each.substr(!group.empty() && groupOf(each) == group &&
+                                            groupOf(result.name) != group
+                                        ? group.size() + 1
+                                        : 0));
       fail("no step has the " + kind + " " + quote(result.name) +
                didYouMean(result.name, names),
            start);
@@ -301,6 +357,7 @@ private:
 
   const std::string &text;
   std::string_view rest;
+  const std::string group;
   Names fields, recordFields, attributes;
   std::optional<Error> failure;
 };
@@ -308,17 +365,55 @@ private:
 } // namespace
 
 Expected<Term> parseForRecords(const std::string &condition,
-                               const std::vector<StepEntry> &steps) {
-  return Parser(condition, steps, /*readsRecords=*/true).parse();
+                               const std::vector<StepEntry> &steps,
+                               const std::string &group) {
+  std::vector<Field> all;
+  std::set<std::string> groups;
+  for (const StepEntry &step : steps)
+    for (const FieldEntry &entry : step.fields)
+      if (entry.kind == FieldKind::Records &&
+          groups.emplace(groupOf(entry.field.name)).second)
+        all.push_back(entry.field);
+  groups.erase("");
+  if (!group.empty() && !groups.contains(group) && !steps.empty())
+    return Error{describeMissingGroup(group, all)};
+  auto parseIn = [&](const std::string &name) {
+    return Parser(condition, steps, /*readsRecords=*/true, name).parse();
+  };
+  Expected<Term> term = parseIn(group);
+  if (term || !group.empty())
+    return term;
+  std::vector<std::string> fitting;
+  for (const std::string &each : groups)
+    if (Expected<Term> inGroup = parseIn(each)) {
+      fitting.push_back(each);
+      term = std::move(inGroup);
+    }
+  if (fitting.size() > 1)
+    return Error{"it is unclear which group the condition is about: " +
+                 join(fitting, " or ") + "; choose one with --group"};
+  return term;
+}
+
+std::vector<std::string> fieldsOf(const Term &term) {
+  if (const auto *field = std::get_if<Reference>(&term.form))
+    return {field->name};
+  std::vector<std::string> names;
+  if (const auto *operation = std::get_if<Operation>(&term.form))
+    for (const Term &operand : operation->operands)
+      appendAll(names, fieldsOf(operand));
+  return names;
 }
 
 Term settle(const Term &term, const StepEntry &step) {
   if (const auto *ofStep = std::get_if<OfStep>(&term.form))
     return {(*ofStep)(step)};
   if (const auto *wanted = std::get_if<Reference>(&term.form)) {
-    const FieldEntry *entry = findField(step, wanted->name);
-    bool isThere = entry && entry->kind == FieldKind::Records &&
-                   wanted->component.value_or(0) < entry->field.components;
+    bool isThere =
+        std::ranges::any_of(recordFieldsOf(step), [&](const Field &field) {
+          return field.name == wanted->name &&
+                 wanted->component.value_or(0) < field.components;
+        });
     return isThere ? term : Term{unknown};
   }
   const auto *operation = std::get_if<Operation>(&term.form);

@@ -100,9 +100,14 @@ struct Term {
   std::variant<Value, OfStep, Reference, Operation> form;
 };
 
-/// A condition that may also name the record fields of `steps`.
+/// A condition that may also name the record fields of `steps`. Names may leave
+/// out `group` or, if that is empty, the one group that has them all.
 Expected<Term> parseForRecords(const std::string &condition,
-                               const std::vector<StepEntry> &steps);
+                               const std::vector<StepEntry> &steps,
+                               const std::string &group);
+
+/// The full names of the record fields that it reads.
+std::vector<std::string> fieldsOf(const Term &term);
 
 /// Works out all that the step alone decides, which leaves no OfStep, and no
 /// Reference to a field that it lacks.

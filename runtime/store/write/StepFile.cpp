@@ -114,6 +114,18 @@ void writeAuxiliary(hid_t group, const AuxiliaryDataset &auxiliary) {
                  auxiliary.values.data());
 }
 
+/// Without those of a group that a service has counted, and stored no field of.
+uint64_t storedRecords(const Part &part) {
+  std::map<std::string_view, uint64_t> counts;
+  for (size_t i = 0; i < part.fields.size(); ++i)
+    if (const Domain &set = part.setOf(i); set.group)
+      counts[*set.group] = set.ownedCells();
+  uint64_t total = 0;
+  for (const auto &[group, count] : counts)
+    total += count;
+  return total;
+}
+
 class WholeStep final : public StepData {
 public:
   explicit WholeStep(const ServiceStep &step) : step(step) {}
@@ -279,7 +291,9 @@ std::vector<hdf5::BlockRow> blockRows(const ServiceStep &step) {
     while (grid < part.fields.size() && !part.setOf(grid).isGrid())
       ++grid;
     bool inCells = !hasRecords && grid < part.fields.size();
-    uint64_t kept = inCells ? part.setOf(grid).ownedCells() : part.records();
+    uint64_t kept = inCells      ? part.setOf(grid).ownedCells()
+                    : hasRecords ? storedRecords(part)
+                                 : part.records();
     uint64_t seen = inCells ? kept : block->seen - part.recordsLeftOut;
     rows.push_back({block->rank,
                     int64_t(part.cellsSeen ? part.cellsSeen : seen),

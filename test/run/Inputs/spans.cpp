@@ -22,6 +22,18 @@ void expect(std::string_view words, Call call) {
   assert(false);
 }
 
+void writeSpecies(const Stream &stream, int64_t number) {
+  const std::vector<short> heat = {2, -1, 6};
+  const std::vector<double> mass = {4};
+  Step step = stream.begin(number);
+  step.put("electrons/heat", heat).put("ions/mass", mass);
+  if (number == 0)
+    step.putAttr("electrons/heat/_FillValue", short(-1))
+        .putAttr("electrons/heat/scale_factor", 0.5)
+        .putAttr("electrons/heat/units", "eV");
+  step.end();
+}
+
 int main() {
   struct Atom {
     short tag;
@@ -59,4 +71,8 @@ int main() {
   first.close();
   assert(stream.eventCount("never") == 0);
   stream.begin(4).put("tiny", tiny);
+
+  Stream plasma = tap.open("plasma");
+  writeSpecies(plasma, 0);
+  writeSpecies(plasma, 1);
 }
