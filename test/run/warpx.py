@@ -168,3 +168,28 @@ def test_sliced_fields_and_particles_lie_where_warpx_has_them(job):
         equal(vtk_points(block), own.positions(species))
         close(vtk_array(block, "momentum")[:, 2], own.load(species["momentum"]["z"]))
         equal(vtk_array(everything, f"{name}_mass"), own.load(species["mass"])[:1])
+
+
+def test_a_computed_mesh_lies_where_its_input_did(job):
+    """One comes through the engine, and one from `ds apply` on WarpX's own file."""
+    import xarray
+
+    own = own_series(job, "own")
+    rho = own.iterations[200].meshes["rho"]
+    (job.folder / "twice.ds").write_text(
+        "input { double rho; } output { double twice; }"
+        "record { output.twice = 2 * input.rho; emit(); }"
+    )
+    from_file = "diags/own/openpmd_000200.h5", "--group", "/data/200/fields"
+    for name, source in ("a", [job.path("files", 200)]), ("b", from_file):
+        job.command("ds", "apply", "twice.ds", *source, "-o", name)
+        for form in "netcdf", "openpmd":
+            job.command("ds", "convert", name, "--to", form)
+        data = xarray.load_dataset(next(job.folder.glob(f"{name}/netcdf/*/*.nc")))["twice"]
+        series = Series(job.folder / name / "openpmd/twice/openpmd_%T.h5")
+        ((_, step),) = series.iterations.items()
+        mesh = step.meshes["twice"]
+        equal(series.load(mesh), 2 * own.load(rho))
+        for axis, found, expected in zip("zyx", mesh_places(mesh, mesh), mesh_places(rho, rho)):
+            close(found, expected)
+            close(data[axis], expected)

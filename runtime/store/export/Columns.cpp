@@ -85,7 +85,7 @@ bool FieldSource::isChunked(const StoredField &field) const {
   return H5Pget_layout(Handle(H5Dget_create_plist(dataset))) == H5D_CHUNKED;
 }
 
-bool FieldSource::readCells(const StoredField &whole, Patch box,
+bool FieldSource::readCells(const StoredField &whole, const Patch &box,
                             Bytes &cells) const {
   const Field &field = whole.field;
   cells.resize(ownedCells(box) * field.recordBytes());

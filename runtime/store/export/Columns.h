@@ -50,7 +50,8 @@ struct FieldSource {
 
   bool isChunked(const StoredField &field) const;
   /// These return false on failure. Cells come with all their components.
-  bool readCells(const StoredField &field, Patch box, Bytes &cells) const;
+  bool readCells(const StoredField &field, const Patch &box,
+                 Bytes &cells) const;
   /// Writes every `stride`-th scalar of `to`, which has the cells' type.
   bool readStored(const Column &column, Patch box, std::byte *to,
                   size_t stride) const;

@@ -74,6 +74,9 @@ public:
       cut.assign(field.field.components, {});
     if (const Attribute *given = own("dimensions"))
       names = splitAxisNames(given->text());
+    else if (const Attribute *labels =
+                 step.attributes.nearest(name, "axisLabels"))
+      names = inMeshOrder(splitAxisNames(labels->text()));
     if (names.size() != cut.size())
       names.clear();
     componentPlace = findComponentPlace();
@@ -183,10 +186,15 @@ private:
       values[d] =
           unit[d] *
           (leaf == "origin" ? offset[d] + position[d] * values[d] : values[d]);
+    return inMeshOrder(std::move(values));
+  }
+
+  template <class T>
+  std::vector<T> inMeshOrder(std::vector<T> listed) const {
     if (const Attribute *order = step.attributes.nearest(name, "dataOrder");
         order && order->text() == "F")
-      std::ranges::reverse(values);
-    return values;
+      std::ranges::reverse(listed);
+    return listed;
   }
 
   /// The axis that is so named; or else the shorter outer one, if `origin` or

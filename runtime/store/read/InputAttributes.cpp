@@ -7,6 +7,7 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace ds {
 namespace {
@@ -20,16 +21,26 @@ bool isBookkeeping(std::string_view name) {
          name.starts_with("_Netcdf4");
 }
 
-Bytes readText(hid_t attribute, hid_t type) {
+/// Several strings become lines, as openPMD's `axisLabels` do under ADIOS2.
+Bytes readText(hid_t attribute, hid_t type, size_t count) {
+  std::vector<std::string> lines;
   if (H5Tis_variable_str(type) <= 0) {
-    Bytes text(H5Tget_size(type));
-    H5Aread(attribute, type, text.data());
-    return text;
+    size_t width = H5Tget_size(type);
+    std::string all(width * count, '\0');
+    H5Aread(attribute, type, all.data());
+    for (size_t i = 0; i < count; ++i)
+      lines.push_back(
+          count == 1 ? all
+                     : all.substr(i * width, strnlen(&all[i * width], width)));
+  } else {
+    std::vector<char *> held(count);
+    H5Aread(attribute, type, static_cast<void *>(held.data()));
+    for (char *line : held) {
+      lines.emplace_back(line ? line : "");
+      H5free_memory(line);
+    }
   }
-  char *held = nullptr;
-  H5Aread(attribute, type, static_cast<void *>(&held));
-  std::string text = held ? held : "";
-  H5free_memory(held);
+  std::string text = join(lines, "\n");
   return copyBytes(text.data(), text.size());
 }
 
@@ -40,8 +51,8 @@ std::optional<Attribute> readAttribute(hid_t owner, const std::string &name) {
   Handle type(H5Aget_type(attribute));
   hssize_t count =
       H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute)));
-  if (H5Tget_class(type) == H5T_STRING && count == 1)
-    return Attribute{name, ScalarType::Char, readText(attribute, type)};
+  if (H5Tget_class(type) == H5T_STRING && count > 0)
+    return Attribute{name, ScalarType::Char, readText(attribute, type, count)};
   std::optional<ScalarType> scalar = hdf5::scalarTypeOf(type);
   if (!scalar || count < 0)
     return std::nullopt;
@@ -72,7 +83,7 @@ void InputAttributes::add(hid_t owner, const std::string &path,
   std::optional<Attribute> attribute = readAttribute(owner, name);
   if (!attribute || attribute->value.size() > maxAttributeBytes) {
     input.skipped.push_back("the attribute " + quote(full) +
-                            " is not numbers or one string, of at most " +
+                            " is not numbers or strings, of at most " +
                             plural(maxAttributeBytes, "byte"));
     return;
   }

@@ -8,7 +8,7 @@
 
 namespace ds {
 
-/// Absent unless it is numbers or one string.
+/// Absent unless it is numbers or strings.
 std::optional<Attribute> readAttribute(hid_t owner, const std::string &name);
 /// Absent unless the attribute is one whole number, of whatever type.
 std::optional<int64_t> readNumber(hid_t owner, const char *name);
