@@ -167,6 +167,23 @@ def test_partition_and_deposit(job):
     assert attributes(file) == {f"electrons/{grid}/{name}" for grid, name in geometry}
 
 
+def write_one(tap):
+    tap.write(0, {"x": np.array([[101.0, 105, 109]])})
+
+
+def test_a_deposit_lies_where_its_records_do(job):
+    box = "lo = [100, 100, 100], hi = [110, 110, 110], cells = [10, 10, 10]"
+    configure(job, grid=f'deposit = {{ position = "x", shape = "nearest", {box} }}')
+    job.run(write_one, 1)
+    job.command("ds", "convert", "out", "--to", "vtkhdf", "--service", "grid")
+    with h5py.File(next(job.out.glob("vtkhdf/grid/*.vtkhdf"))) as file:
+        image = file["VTKHDF"]
+        # VTK's first index is the fastest.
+        index = np.argwhere(image["PointData/count"][...])[0, ::-1]
+        along = image.attrs["Direction"].reshape(3, 3) @ (index * image.attrs["Spacing"])
+        assert list(image.attrs["Origin"] + along) == [101.5, 105.5, 109.5]
+
+
 def query(job, condition, *options, status=0):
     command = ["ds", "query", "out", condition, "--records", *options]
     done = subprocess.run(command, cwd=job.folder, capture_output=True, text=True)
