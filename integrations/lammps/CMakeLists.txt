@@ -1,5 +1,5 @@
 set(DS_LAMMPS_LIBRARY "" CACHE FILEPATH "liblammps, if pkg-config does not know it")
-set(DS_LAMMPS_HEADERS "" CACHE PATH "The folder with that library's C++ headers, such as its src/")
+set(DS_LAMMPS_HEADERS "" CACHE PATH "The folder with that library's C++ headers")
 
 if(DS_LAMMPS_LIBRARY)
   # Our sources include <lammps/...>, whatever the folder is named.

@@ -79,7 +79,7 @@ def test_new_lammps(job):
     download = ["pip", "download", "--no-deps", "--only-binary=:all:", "lammps==2025.7.22.*"]
     job.command(sys.executable, "-m", *download)
     with zipfile.ZipFile(next(job.folder.glob("lammps-*.whl"))) as wheel:
-        wheel.extractall(job.folder, [name for name in wheel.namelist() if name.endswith(".h")])
+        wheel.extractall(job.folder, [name for name in wheel.namelist() if "/include/" in name])
 
     clone(job)
     options = [
