@@ -74,9 +74,8 @@ def test_a_batch_job_rescues_to_a_folder_that_outlives_it(job, home_size, holder
     job.command("dd", "if=/dev/zero", "of=out/0", status=1)
     job.release("full")
     assert "No space left on device" in job.finish(status=1)
-    assert [p.parent.name for p in job.folder.glob("*/ds-rescued-*") if p.stat().st_size > 4096] == [
-        holder
-    ]
+    rescued = [p for p in job.folder.glob("*/ds-rescued-*") if p.stat().st_size > 4096]
+    assert [p.parent.name for p in rescued] == [holder]
     job.command("mount", "-o", "remount,size=64m", "out")
     job.command("ds", "recover", "out")
     assert_fields(job.step("atoms", 0), atoms(0, 0, 5000))

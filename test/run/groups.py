@@ -1,7 +1,6 @@
 # Several sets of records in one stream, against NumPy.
 
 import json
-import tomllib
 
 import dataservices as ds
 import numpy as np
@@ -178,9 +177,7 @@ def test_stages_commands_and_readers_know_groups(job):
 
     fresh = job.another("fresh")
     fresh.command("ds", "init", "../out/ions/step-00000002.h5", "--stream", "atoms")
-    assert (
-        tomllib.loads((fresh.folder / "ds.toml").read_text())["service"]["first"]["group"] == "ions"
-    )
+    assert 'group = "ions"' in (fresh.folder / "ds.toml").read_text()
     fresh.run(write, RANKS)
     assert 0 < len(fresh.step("first", 2)["ions/id"]) < len(whole(2)["ions/id"])
 

@@ -94,7 +94,7 @@ def expected(step):
     dot = np.roll(last[..., 1], 1, 2)
     for i in range(3):
         dot = dot + first[i] * last[..., i]
-    wet = (mask > 0.5) & (T > u[..., :-1] + first[2])
+    wet = (mask > 0.5) & (u[..., :-1] + first[2] < T)
     quarters = itertools.product([np.s_[:2], np.s_[2:]], [np.s_[:19], np.s_[19:]])
     cell = np.stack(np.indices(SHAPE, "i4"), -1)
     cell = np.concatenate([cell[z, :, x][wet[z, :, x]] for z, x in quarters])

@@ -1,6 +1,6 @@
 """Times groups, attributes and grids of other shapes beside their plain equals.
 
-See docs/performance.md. Usage: blocked.py BUILD-FOLDER
+See docs/performance.md. Usage: pairs.py BUILD-FOLDER
 """
 
 import json
