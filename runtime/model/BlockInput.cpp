@@ -26,7 +26,7 @@ BlockInput::BlockInput(const Part &part, const Attributes &given)
 }
 
 Layout BlockInput::layout() const {
-  Layout layout = StepSchema::layout();
+  Layout layout = plainLayout();
   for (size_t i = 0; i < fields.size(); ++i)
     layout[i].strideBytes = inputs[i].strideBytes;
   for (const Attribute *value : attributes.listed(&AttributeTable::values))

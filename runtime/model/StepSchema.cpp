@@ -116,7 +116,7 @@ bool StepSchema::hasGroup(std::string_view group) const {
 
 /// Grids that line up share a space, whatever their ghosts. Arrays never do,
 /// since their lengths may be equal in one step and not in the next.
-Layout StepSchema::layout() const {
+Layout StepSchema::plainLayout() const {
   Layout layout;
   layout.reserve(fields.size());
   std::vector<const Domain *> spaces = {&ungrouped};

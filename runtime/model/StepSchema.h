@@ -38,7 +38,7 @@ public:
   bool hasGroup(std::string_view group) const;
 
   /// That of packed columns, with no attributes.
-  Layout layout() const;
+  Layout plainLayout() const;
 
   /// With its ghosts.
   uint64_t columnBytes(size_t field) const {

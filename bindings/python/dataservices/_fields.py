@@ -120,7 +120,7 @@ def _patch(name: str, grid: Grid) -> Put:
     return Put(name, "grid", array, axes=[tuple(int64(n).value for n in axis) for axis in axes])
 
 
-def _field(name: str, value: Any, is_grid: bool = False) -> Iterator[Put]:
+def _field(name: str, value: Any, axes: Sequence[str] = ()) -> Iterator[Put]:
     if not isinstance(name, str):
         raise Error(f"a field's name must be text, not {name!r}")
     if isinstance(value, Grid):
@@ -135,7 +135,9 @@ def _field(name: str, value: Any, is_grid: bool = False) -> Iterator[Put]:
         raise Error(f"{name!r} is one value, and so belongs among the attributes")
     else:
         yield (
-            _records(name, array) if array.ndim <= 2 and not is_grid else _patch(name, Grid(array))
+            _records(name, array)
+            if array.ndim <= 2 and array.ndim != len(axes)
+            else _patch(name, Grid(array))
         )
 
 
@@ -184,7 +186,7 @@ def describe(
         attrs = {**own, **(attrs or {})}
     else:
         for name, value in fields.items():
-            puts += _field(name, value, name in axes and len(axes[name]) == np.ndim(value))
+            puts += _field(name, value, axes.get(name, ()))
         # Particles may have an `x` too, so it is the length that tells.
         extents = {
             (name, axis[0]) for put in puts for name, axis in zip(axes.get(put.name, ()), put.axes)

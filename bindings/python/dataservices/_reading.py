@@ -149,7 +149,7 @@ class Step(Handle, StoredFields):
         return self._patches.get(name)
 
     def dtype(self, name: str) -> np.dtype[Any]:
-        return np.dtype(DTYPES[self._fields[name].type])
+        return DTYPES[int(self._fields[name].type)]
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Without the components."""

@@ -217,9 +217,9 @@ void StepDriver::advanceService(const StepView &view,
                                    view.step.number,
                                    int32_t(view.step.blocks.size())});
   }
-  bool cannotSplit =
-      planned.headOperators > 0 &&
-      !hasOneRecordSet(view.step.rawSchema.layout(), service->program.group);
+  bool cannotSplit = planned.headOperators > 0 &&
+                     !hasOneRecordSet(view.step.rawSchema.plainLayout(),
+                                      service->program.group);
   ServiceStep step{.service = service,
                    .step = view.step.number,
                    .params = *params,
