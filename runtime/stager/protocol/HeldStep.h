@@ -140,9 +140,9 @@ struct ProtocolContext {
   /// its stream, step and block stay where they are.
   auto awaiting(auto then) {
     ++inFlight;
-    return [this, then = std::move(then)](auto... result) {
+    return [this, then = std::move(then)](auto &&...result) {
       --inFlight;
-      then(std::move(result)...);
+      then(std::forward<decltype(result)>(result)...);
     };
   }
 };
