@@ -22,7 +22,8 @@ bool canFuse(const Service &first, const Service &second) {
   const Selection all;
   // A stencil and a slice need the whole of what comes before them.
   return second.reach == 0 && second.program.slice.ranges.empty() &&
-         first.program.group == second.program.group &&
+         (second.program.group.empty() ||
+          second.program.group == first.program.group) &&
          passesFieldsOn(first.program, second.program) &&
          // A `specialize` must see each of its own steps.
          (second.selection == all ||
