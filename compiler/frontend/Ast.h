@@ -46,6 +46,7 @@ struct Variable {
   const Type *type = nullptr;
   bool isConst = false;
   bool isUsed = false;
+  bool isConverted = false;   ///< An Output that means what its input did.
   uint32_t writes = 0;        ///< Assignments in the source, so far.
   uint32_t index = 0;         ///< Among the operator's variables of this kind.
   std::vector<Number> values; ///< Of a Constant, a Param or a History.

@@ -153,6 +153,13 @@ void addOutputs(BoundOperator &bound) {
     std::erase_if(bound.after, [&](const Field &old) {
       return isWithin(parentOf(old.name), field.name) && !isNeighbor(old);
     });
+    // A position that was read has its offset in it.
+    for (const auto &[name, given] : bound.encoded)
+      if (isWithin(name, field.name))
+        std::erase_if(bound.after,
+                      [&, &addend = given.decoding.addend](const Field &old) {
+                        return old.name == addend;
+                      });
     auto replaced = std::ranges::find(bound.after, field.name, &Field::name);
     if (replaced == bound.after.end())
       bound.after.push_back(field);
@@ -217,15 +224,46 @@ std::set<std::string> madeBy(const BoundOperator &bound) {
   return names;
 }
 
+void listModels(const Layout &block, const Projection &projection,
+                FieldChanges &changes) {
+  auto dimsOf = [&](GridRef grid) {
+    return block[grid.field].space.dims - (grid.components > 1);
+  };
+  changes.dims = dimsOf(*projection.grid);
+  auto add = [&](GridRef grid) {
+    using enum ModelGrid::Components;
+    const auto &[field, strideBytes, space, decoding] = block[grid.field];
+    if (grid.components == 1)
+      changes.models.push_back({field.name, space.staggered});
+    else
+      changes.models.push_back(
+          {field.name, 0, space.firstExtent == grid.components ? First : Last});
+  };
+  add(*projection.grid);
+  for (GridRef grid : projection.aligned)
+    if (projection.isDerived && grid != *projection.grid &&
+        dimsOf(grid) == changes.dims)
+      add(grid);
+}
+
 FieldChanges listChanges(const Layout &block, const BoundService &service) {
   const Projection &projection = service.projection;
   std::vector<std::string> before, read, made;
   std::vector<std::string> after = transformed(service.stored, &Field::name);
   std::set<std::string> outputs;
-  for (const BoundOperator &bound : service.chain)
+  std::set<std::string> redefined;
+  for (const BoundOperator &bound : service.chain) {
     outputs.merge(madeBy(bound));
+    for (const Variable *output : bound.op->outputs)
+      if (!output->isConverted && !bound.op->isFlat())
+        redefined.insert(bound.outputField(*output).name);
+    for (const Variable *attribute : bound.op->attributes)
+      if (!service.group.empty())
+        read.push_back(childOf(service.group, attribute->name));
+  }
   if (service.storesCoordinates)
-    outputs.insert(service.coordinatesName());
+    for (std::set<std::string> *names : {&outputs, &redefined})
+      names->insert(service.coordinatesName());
   for (const std::string &name : after)
     if (outputs.contains(name))
       made.push_back(name);
@@ -242,10 +280,13 @@ FieldChanges listChanges(const Layout &block, const BoundService &service) {
   }
   FieldChanges changes = FieldChanges::between(before, after, std::move(made));
   changes.read = std::move(read);
-  // Cells between those of staggered grids lie where none of them does.
-  if (projection.grid &&
-      (!projection.isDerived || projection.grid->components > 1))
-    changes.madeLike = block[projection.grid->field].field.name;
+  for (const std::string &name : changes.made)
+    if (!redefined.contains(name))
+      changes.converted.push_back(name);
+  if (!service.chain.empty())
+    changes.group = service.group;
+  if (projection.grid)
+    listModels(block, projection, changes);
   return changes;
 }
 

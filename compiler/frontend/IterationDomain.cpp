@@ -171,8 +171,9 @@ private:
     projection.grid = lead;
     projection.isDerived =
         lead.components > 1 || std::ranges::any_of(grids, [&](GridRef grid) {
-          return spaceOf(grid).dims == space.dims &&
-                 (space.staggered & ~spaceOf(grid).staggered) != 0;
+          // Only their shapes can tell which of two is the shorter.
+          return spaceOf(grid).dims == space.dims && spaceOf(grid) != space &&
+                 space.staggered != 0;
         });
     for (GridRef grid : grids)
       if ((projection.isDerived || spaceOf(grid) != space ||
@@ -231,6 +232,10 @@ private:
       } else if (isSwept) {
         add(block[i], {.field = i});
       }
+      if (!isSwept && isProduced(name) && !produced.contains(name) &&
+          !findAligned(i))
+        return Error{"an operator's output has the name of the group of " +
+                     quote(name) + ", and would take its place"};
       if (!isSwept && service.keeps(name) && !isProduced(name))
         projection.copied.push_back(i);
     }

@@ -81,7 +81,8 @@ bool Parser::requireNumbers(const Declarator &declarator, const char *what) {
   return declarator.type->innermost().isScalar();
 }
 
-// fields = "{" ("attr"? specifiers declarator ("," declarator)* ";")* "}"
+// fields = "{" (mark? specifiers declarator ("," declarator)* ";")* "}"
+// mark = "attr" | "converted"
 void Parser::parseFields(bool isInput) {
   expect("{");
   while (!atEnd() && !peek().is("}")) {
@@ -91,10 +92,14 @@ void Parser::parseFields(bool isInput) {
       syntaxError("an operator cannot write attributes");
     if (accept("attr"))
       kind = Variable::Attribute;
+    bool isConverted = !isInput && !startsType() && accept("converted");
+    size_t earlierOutputs = op.outputs.size();
     const Type *base = parseSpecifiers().type;
     do
       declareField(kind, parseDeclarator(base));
     while (accept(","));
+    for (Variable *output : std::span(op.outputs).subspan(earlierOutputs))
+      output->isConverted = isConverted;
     expect(";");
     recover(start);
   }

@@ -144,7 +144,13 @@ void ServiceRunner::finishChain(Block &block, const OwedService &owed) {
     std::erase_if(changes.read, [&](const std::string &name) {
       return std::ranges::count(head.changes->made, name) > 0;
     });
+    const FieldChanges later = changes;
     changes.add(*head.changes);
+    for (const FieldChanges *half : {&later, &*head.changes})
+      std::erase_if(changes.converted, [&](const std::string &name) {
+        return std::ranges::count(half->made, name) >
+               std::ranges::count(half->converted, name);
+      });
     std::erase_if(changes.made,
                   [&](const std::string &name) { return !part.find(name); });
     part.changes = std::move(changes);

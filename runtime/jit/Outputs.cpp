@@ -97,8 +97,8 @@ private:
       Expected<Cut> cut = slicer.cutOf(i);
       Domain set = cut ? slicer.setOf(i).after(*cut) : Domain();
       const Domain &given = block.setOf(i);
-      // Beside the cells that were kept, the block's records are arrays.
-      if (givesRecords())
+      // The cells that were kept are now their group's records.
+      if (givesRecords() && set.group == projection.group)
         set.group.reset();
       if (set.group)
         noteRecords(given);

@@ -171,9 +171,11 @@ Status SweptCells::derive() {
   for (const Aligned &aligned : grids) {
     Shape shape =
         without(block->setOf(aligned.grid.field).shape, aligned.componentAxis);
-    if (!areNear(shape, set.shape))
+    AxisNames axes = without(axesOf(aligned.grid), aligned.componentAxis);
+    if (!areNear(shape, set.shape) ||
+        areOtherAxes(block->attributes, namings[0], axes))
       continue;
-    namings.push_back(without(axesOf(aligned.grid), aligned.componentAxis));
+    namings.push_back(std::move(axes));
     for (size_t d = 0; projection->isDerived && d < shape.size(); ++d)
       set.shape[d] = std::min(set.shape[d], shape[d]);
   }
@@ -227,12 +229,13 @@ Status SweptCells::mapAxes(Aligned &aligned) const {
   if (std::optional<AxisMap> named = mapByName(aligned)) {
     aligned.map = std::move(*named);
   } else {
-    std::vector<unsigned> choices = {~0U};
-    if (extents.size() < set.shape.size()) {
-      if (!namings.empty() && !axesOf(aligned.grid).empty())
-        return misfit(aligned, "it has an axis that the other lacks");
-      choices = matchExtents(extents, set.shape);
-    }
+    bool hasFewer = extents.size() < set.shape.size();
+    if (AxisNames axes = without(axesOf(aligned.grid), aligned.componentAxis);
+        !namings.empty() && !axes.empty() &&
+        (hasFewer || areOtherAxes(block->attributes, namings[0], axes)))
+      return misfit(aligned, "it has an axis that the other lacks");
+    std::vector<unsigned> choices =
+        hasFewer ? matchExtents(extents, set.shape) : std::vector{~0U};
     if (choices.size() != 1)
       return misfit(aligned,
                     choices.empty()

@@ -32,6 +32,22 @@ AxisNames axisNames(const Attributes &attributes, std::string_view field,
   return {};
 }
 
+bool areOtherAxes(const Attributes &attributes, const AxisNames &a,
+                  const AxisNames &b) {
+  for (size_t d = 0; a.size() == b.size() && d < a.size(); ++d) {
+    auto hasBoth = [&](const Attribute *list) {
+      AxisNames axes = splitAxisNames(list->text());
+      return std::ranges::count(axes, a[d]) > 0 &&
+             std::ranges::count(axes, b[d]) > 0;
+    };
+    if (a[d] != b[d] &&
+        std::ranges::any_of(attributes.listed(&AttributeTable::dimensions),
+                            hasBoth))
+      return true;
+  }
+  return false;
+}
+
 bool mayRepeatCells(const Attributes &attributes, std::string_view field) {
   const Attribute *given = attributes.find(field, "dimensions");
   AxisNames own =

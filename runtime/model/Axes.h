@@ -18,6 +18,12 @@ AxisNames splitAxisNames(std::string_view text);
 AxisNames axisNames(const Attributes &attributes, std::string_view field,
                     size_t dims);
 
+/// For two grids with as many axes: whether those at some place are different
+/// ones. Unlike names alone do not show that, since a staggered axis usually
+/// has its own. A grid that has both names does.
+bool areOtherAxes(const Attributes &attributes, const AxisNames &a,
+                  const AxisNames &b);
+
 /// Whether another grid has all its axes and more. Several ranks then need the
 /// same cells of it, and each may put them.
 bool mayRepeatCells(const Attributes &attributes, std::string_view field);

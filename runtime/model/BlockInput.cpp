@@ -1,9 +1,11 @@
 #include "runtime/model/BlockInput.h"
 
+#include "runtime/model/Axes.h"
 #include "runtime/model/Encoding.h"
 #include "runtime/model/Marshal.h"
 
 #include <algorithm>
+#include <map>
 
 namespace ds {
 namespace {
@@ -15,6 +17,27 @@ Decoding decodingOf(const Attributes &attributes, const Field &field) {
     return {.missingValues = 1};
   return {uint32_t(encoding->missing.size() / sizeOf(field.type)),
           encoding->isPacked(), encoding->addend};
+}
+
+/// Grids of one shape do not have the same cells if they lie along other axes.
+void separateByAxes(Layout &layout, const Attributes &attributes) {
+  std::map<uint32_t, std::vector<std::pair<AxisNames, uint32_t>>> namings;
+  auto unused = uint32_t(layout.size());
+  for (StridedField &each : layout) {
+    if (!each.space.isGrid())
+      continue;
+    AxisNames axes = axisNames(attributes, each.field.name, each.space.dims);
+    if (axes.empty())
+      continue;
+    auto &known = namings[each.space.number];
+    auto alike = std::ranges::find_if(known, [&](const auto &other) {
+      return !areOtherAxes(attributes, axes, other.first);
+    });
+    if (alike == known.end())
+      alike = known.emplace(alike, std::move(axes),
+                            known.empty() ? each.space.number : ++unused);
+    each.space.number = alike->second;
+  }
 }
 
 } // namespace
@@ -29,6 +52,8 @@ Layout BlockInput::layout() const {
   Layout layout = plainLayout();
   for (size_t i = 0; i < fields.size(); ++i)
     layout[i].strideBytes = inputs[i].strideBytes;
+  if (!attributes.listed(&AttributeTable::dimensions).empty())
+    separateByAxes(layout, attributes);
   for (const Attribute *value : attributes.listed(&AttributeTable::values))
     if (std::optional<Field> field = constantField(*value);
         field && !fields.empty() && !find(field->name))

@@ -68,6 +68,10 @@ Expected<Encoding> encodingOf(const Attributes &attributes,
   if (!attributes.hasEncodings() || field.type == ScalarType::Char)
     return encoding;
   Status sound;
+  for (std::string_view name : encodingAttributes)
+    if (const Attribute *above = attributes.nearest(parentOf(field.name), name);
+        above && name != "unitSI")
+      return misfit(*above, field, "needs its own, and not its group's");
   for (const char *name : {"_FillValue", "missing_value"})
     if (const Attribute *given = attributes.find(field.name, name);
         given && sound)

@@ -1,10 +1,8 @@
 #include "runtime/model/FieldChanges.h"
 
-#include "runtime/model/Axes.h"
 #include "runtime/model/Encoding.h"
 #include "runtime/model/Paths.h"
 #include "runtime/support/Lists.h"
-#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <set>
@@ -14,27 +12,17 @@ namespace {
 
 using PathSet = std::set<std::string_view>;
 
-/// These say where a grid's cells are, whatever is in them. Those from
-/// `geometry` on are openPMD's.
-constexpr std::string_view geometryAttributes[] = {
-    "dimensions",   "origin",        "spacing",     "uncut_dimensions",
-    "uncut_origin", "uncut_spacing", "geometry",    "geometryParameters",
-    "axisLabels",   "dataOrder",     "gridSpacing", "gridGlobalOffset",
-    "gridUnitSI",   "position",      "timeOffset"};
-
 void addWithParents(PathSet &paths, std::string_view path) {
   while (!path.empty() && paths.insert(path).second)
     path = parentOf(path);
 }
 
-/// `source` as it is for a field that lies on the same cells.
-Attribute geometryFor(const std::string &field, const Attribute &source) {
-  std::string_view leaf = leafOf(source.name);
-  if (!leaf.ends_with("dimensions") || !source.isText())
-    return {childOf(field, leaf), source.type, source.value};
-  AxisNames axes = splitAxisNames(source.text());
-  std::erase(axes, componentAxis);
-  return Attribute::ofText(childOf(field, leaf), join(axes, " "));
+/// The path in `paths` that is `name` or lies above it. Empty if there is none.
+std::string_view findAbove(const std::set<std::string, std::less<>> &paths,
+                           std::string_view name) {
+  while (!name.empty() && !paths.contains(name))
+    name = parentOf(name);
+  return name;
 }
 
 } // namespace
@@ -56,15 +44,17 @@ FieldChanges FieldChanges::between(const std::vector<std::string> &before,
 }
 
 void FieldChanges::add(const FieldChanges &more) {
-  for (auto list :
-       {&FieldChanges::read, &FieldChanges::made, &FieldChanges::dropped}) {
+  for (auto list : {&FieldChanges::read, &FieldChanges::made,
+                    &FieldChanges::converted, &FieldChanges::dropped}) {
     std::vector<std::string> &names = this->*list;
     appendAll(names, more.*list);
     std::ranges::sort(names);
     names.erase(std::ranges::unique(names).begin(), names.end());
   }
-  if (madeLike.empty())
-    madeLike = more.madeLike;
+  if (!group)
+    group = more.group;
+  if (models.empty())
+    std::tie(models, dims) = std::tie(more.models, more.dims);
 }
 
 Attributes FieldChanges::applyTo(const Attributes &attributes,
@@ -78,26 +68,43 @@ Attributes FieldChanges::applyTo(const Attributes &attributes,
   for (const std::string &path : dropped)
     if (!present.contains(path))
       gone.insert(path);
-  // An operator read the true position, so its output has the offset in it.
-  for (const std::string &name : made)
-    if (std::string offset = leafOf(name) == "position"
-                                 ? name + "Offset"
-                                 : positionOffsetOf(name);
-        !offset.empty() && !present.contains(offset))
-      gone.insert(offset);
-
-  std::vector<Attribute> kept;
-  for (const std::string &name : made)
-    for (std::string_view leaf : geometryAttributes)
-      if (const Attribute *source = attributes.nearest(madeLike, leaf))
-        kept.push_back(geometryFor(name, *source));
-  for (Attribute &attribute : attributes.all()) {
-    std::string_view owner = parentOf(attribute.name);
-    while (!owner.empty() && !gone.contains(owner))
-      owner = parentOf(owner);
-    if (owner.empty())
-      kept.push_back(std::move(attribute));
+  std::vector<Attribute> kept,
+      cells = geometryOfCells(attributes, models, dims);
+  PathSet mixed; // Groups in which some field has a new meaning.
+  for (const std::string &name : made) {
+    for (const auto &[leaf, type, value] : cells)
+      kept.push_back({childOf(name, leaf), type, value});
+    if (std::ranges::count(converted, name) == 0)
+      addWithParents(mixed, parentOf(name));
+    // An operator read the true position, so its output has the offset in it.
+    bool isVector = leafOf(name) == "position";
+    std::string offset = isVector ? name + "Offset" : positionOffsetOf(name);
+    if (offset.empty() || present.contains(offset))
+      continue;
+    gone.insert(offset);
+    if (!isVector && attributes.find(offset, "unitSI"))
+      kept.push_back(Attribute::ofNumbers(offset + "/value", std::array{0.0}));
   }
+
+  std::vector<Attribute> handedDown;
+  for (Attribute &attribute : attributes.all()) {
+    std::string_view owner = parentOf(attribute.name),
+                     leaf = leafOf(attribute.name),
+                     above = findAbove(gone, owner);
+    if (above.empty() && leaf == "units" && mixed.contains(owner)) {
+      for (const Field &field : stored)
+        if (!gone.contains(field.name) &&
+            attributes.nearest(field.name, leaf) ==
+                attributes.find(attribute.name))
+          handedDown.push_back(
+              {childOf(field.name, leaf), attribute.type, attribute.value});
+    } else if (above.empty() ||
+               (std::ranges::count(converted, owner) > 0 &&
+                std::ranges::count(encodingAttributes, leaf) == 0)) {
+      kept.push_back(std::move(attribute));
+    }
+  }
+  appendAll(kept, std::move(handedDown));
   return Attributes(std::move(kept));
 }
 

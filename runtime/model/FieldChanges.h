@@ -2,19 +2,24 @@
 // their attributes.
 #pragma once
 
-#include "runtime/model/Attributes.h"
+#include "runtime/model/GridGeometry.h"
 #include "runtime/model/StepSchema.h"
 
 namespace ds {
 
 struct FieldChanges {
-  std::vector<std::string> read; ///< By operators.
+  std::optional<std::string> group; ///< That its operators ran in.
+  /// The fields that they read, and the attributes that they look for there.
+  std::vector<std::string> read;
   std::vector<std::string> made; ///< New fields, and those with new values.
+  std::vector<std::string>
+      converted; ///< Those of them that mean what they did.
   /// Fields that are not stored, or the highest group of which none is.
   std::vector<std::string> dropped;
-  /// The grid on whose cells the new fields lie, if any.
-  std::string madeLike;
-  DS_WIRE(read, made, dropped, madeLike)
+  /// If they ran on cells: the grids that place those, and their dimensions.
+  std::vector<ModelGrid> models;
+  uint32_t dims = 0;
+  DS_WIRE(group, read, made, converted, dropped, models, dims)
 
   /// From the fields before and after. `made` are among the latter.
   static FieldChanges between(const std::vector<std::string> &before,

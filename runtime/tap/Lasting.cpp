@@ -58,6 +58,9 @@ Status Lasting::exchange(OpenStep &step) {
 
 Status Lasting::exchangeFields(OpenStep &step) {
   const BlockInput &input = step.input;
+  std::erase_if(fields, [&](const auto &copy) {
+    return !held.find(copy.first, "static");
+  });
   Status kept;
   for (const Attribute *mark : held.listed(&AttributeTable::statics)) {
     std::string name(parentOf(mark->name));

@@ -1,6 +1,7 @@
 # What a field's attributes say of it, against NumPy and netCDF4.
 
 import json
+import sys
 
 import dataservices as ds
 import h5py
@@ -180,3 +181,42 @@ def test_another_programs_attributes_are_honoured_and_carried(job):
     assert dict(file["T"].attrs) == {"_FillValue": np.float32(FILL), "units": b"K"}
     (feature,) = (each for each in file["ds/operators/tag/features"].values() if "mean" in each)
     assert (feature["mean"][()], feature["count"][()]) == (15, 2)
+
+
+def test_a_converted_output_keeps_its_units_and_another_loses_its_groups():
+    attrs = {"T/units": "K", "T/scale_factor": 0.5, "T/_FillValue": -1}
+    result = ds.compile("std:to_float", bind={"value": "T"})({"T": np.array([3], "i2")}, attrs)
+    assert (result["T"], result.attrs) == (1.5, {"T/units": "K"})
+
+    scale = "input { double T; } output { double T; } record { output.T = 9 * input.T; emit(); }"
+    fields = {"e/v/x": [1.0], "e/v/y": [1.0]}
+    result = ds.compile(scale, group="e", bind={"T": "v/x"})(fields, {"e/v/units": "m/s"})
+    assert result.attrs == {"e/v/y/units": "m/s"}
+    with pytest.raises(ds.Error, match="'e/v/scale_factor' is 2, but 'double e/v/x' needs its own"):
+        ds.compile(scale, group="e", bind={"T": "v/x"})(fields, {"e/v/scale_factor": 2})
+
+
+def mark_on_one_rank(tap):
+    area = Patch(GRID, np.s_[2 * tap.rank : 2 * tap.rank + 2])
+    tap.write(0, {"area": area}, {} if tap.rank else {"area/static": 1})
+
+
+def test_every_rank_must_mark_a_static_field(job):
+    assert "'area/static': rank 0 has 1, but rank 1 has none" in job.run(mark_on_one_rank, status=1)
+
+
+def describe_two_fields(tap):
+    attrs = {f"{name}/{leaf}": 2 for name in "ab" for leaf in ("scale_factor", "note")}
+    tap.write(0, {"a": np.arange(6.0), "b": np.arange(6.0)}, attrs)
+
+
+def test_a_python_stage_keeps_the_attributes_of_values_that_it_only_selects(job):
+    script = "import dataservices as ds\n"
+    script += "ds.run_stage(lambda step: {'a': step['a'][::2], 'b': step['b'][::2] * 2})"
+    job.configure(
+        "[service.all]\ninput = 'atoms'\n"
+        f"[service.half]\ninput = 'all'\nprogram = {json.dumps([sys.executable, '-c', script])}"
+    )
+    job.run(describe_two_fields, 1)
+    file = job.step("half", 0)
+    assert (dict(file["a"].attrs), dict(file["b"].attrs)) == ({"scale_factor": 2, "note": 2}, {})

@@ -285,3 +285,65 @@ def test_a_position_has_its_offset_and_unit():
 def test_names_that_cannot_be_paths_are_refused(fields, words):
     with pytest.raises(ds.Error, match=words):
         ds.compile("std:every_nth")(fields)
+
+
+def leave_out_the_ungrouped(tap):
+    tap.write(0, {"ions/x": [1.0, 30.0]} | ({} if tap.rank else {"x": [2.0, 20.0]}))
+
+
+def charge_on_one_rank(tap):
+    tap.write(0, {"ions/x": [1.0]}, {"charge": 1.0} | ({} if tap.rank else {"ions/charge": 2.0}))
+
+
+@pytest.mark.parametrize("stagers", [1, 2])
+@pytest.mark.parametrize(
+    "application, words",
+    [
+        (
+            leave_out_the_ungrouped,
+            "rank 1 has its inputs in 'ions', but rank 0 has its inputs in no",
+        ),
+        (charge_on_one_rank, "'ions/charge': rank 0 has 2, but rank 1 has none"),
+    ],
+)
+def test_ranks_must_run_an_operator_alike(job, stagers, application, words):
+    attribute = "attr double charge;" * (application is charge_on_one_rank)
+    job.configure(
+        f"[staging]\nstagers = {stagers}\n" + service("far", "operators = ['far.ds']"),
+        far=f"input {{ double x; {attribute} }} record {{ if (input.x > 10) emit(); }}",
+    )
+    assert words in job.run(application, status=1)
+    assert job.logs() and not job.path("far", 0).exists()
+
+
+FIELD = np.arange(24.0).reshape(2, 3, 4)
+
+
+def write_a_mesh_too(tap):
+    mesh = ds.Grid(FIELD[tap.rank : tap.rank + 1], shape=FIELD.shape, offset=[tap.rank, 0, 0])
+    tap.write(0, species("ions", 2 * tap.rank, 0) | {"E/x": mesh})
+
+
+def test_selecting_cells_leaves_the_groups_as_records(job):
+    selection = "operators = ['std:threshold']", "bind = { value = 'E/x' }", "params = { lo = 9 }"
+    job.configure("[staging]\nstagers = 2\n" + service("hot", *selection))
+    job.run(write_a_mesh_too)
+    with ds.Reader(job.out, "hot")[0] as step:
+        assert {step.kind(name) for name in step} == {"records"}
+        assert step["E/x"].tolist() == list(range(9, 24))
+        assert np.array_equal(step["ions/id"], whole(0)["ions/id"])
+    job.command("ds", "verify", "out")
+
+
+def test_a_new_position_has_no_offset_left():
+    fields = {f"e/{name}/{axis}": [1.0] for name in ("position", "positionOffset") for axis in "xy"}
+    attrs = {f"{name}/unitSI": 1.0 for name in fields}
+    result = ds.compile("std:to_float", group="e", bind={"value": "position/x"})(fields, attrs)
+    assert result["e/position/x"] == 2 and "e/positionOffset/x" not in result
+    assert result.attrs["e/positionOffset/x/value"] == 0 and result["e/positionOffset/y"] == 1
+
+
+def test_an_output_does_not_delete_a_group():
+    source = "input { double probe; } output { double ions; } "
+    with pytest.raises(ds.Error, match="name of the group of 'ions/"):
+        ds.compile(source + "record { output.ions = input.probe; emit(); }")(block(0, 0))

@@ -256,3 +256,48 @@ def test_neighbor_takes_offsets_from_loops():
     ]:
         with pytest.raises(ds.Error, match=words):
             ds.compile(f"input {{ double T; }} record {{ double s = 0; {loop} if (s) emit(); }}")
+
+
+def geometry(result, name):
+    return [
+        np.asarray(result.attrs[f"{name}/{leaf}"]).tolist() for leaf in ("dimensions", "origin")
+    ]
+
+
+def test_cells_between_staggered_grids_have_their_own_place():
+    attrs = {"a/dimensions": "lat lon_u", "a/origin": [-30, 99], "a/spacing": [2, 2]}
+    attrs |= {"b/dimensions": "lat_v lon", "b/origin": [-31, 100], "b/spacing": [2, 2]}
+    result = ds.compile(SUM)({"a": np.ones((3, 5)), "b": np.ones((4, 4))}, attrs)
+    assert result["c"].shape == (3, 4) and geometry(result, "c") == ["lat lon", [-30, 100]]
+
+
+@pytest.mark.parametrize("axis", ["component", "c"])
+def test_a_vectors_axis_is_no_part_of_an_outputs_geometry(axis):
+    attrs = {"v/dimensions": f"{axis} y x", "v/origin": [0, 5, 7], "v/spacing": [1, 2, 4]}
+    result = ds.compile("std:magnitude", slice="1:, 2:")({"v": np.ones((3, 4, 5))}, attrs)
+    assert geometry(result, "magnitude") == ["y x", [7, 15]]
+
+
+@pytest.mark.parametrize("owner", ["sea/T/", "sea/", ""])
+def test_a_surface_lies_on_the_volumes_axes_also_after_a_slice(owner):
+    attrs = {"sea/T/dimensions": "depth lat lon", "sea/sst/dimensions": "lat lon"}
+    attrs |= {f"{owner}origin": [5, -30, 100], f"{owner}spacing": [10, 2, 2]}
+    fields = {"sea/T": np.ones((2, 3, 4)), "sea/sst": np.ones((3, 4))}
+    result = ds.compile("std:tag", bind={"value": "sea/T"}, slice=":, 1:, 1::2")(fields, attrs)
+    assert geometry(result, "sea/sst") == ["lat lon", [-28, 102]]
+    assert result.attrs["sea/sst/spacing"].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("columns", [3, 4, 5])
+def test_names_hold_even_if_the_shapes_would_fit(columns):
+    a, add = np.random.default_rng(0).random((3, columns)), ds.compile(SUM)
+    attrs = {"a/dimensions": "lat lon", "b/dimensions": "lon lat"}
+    assert np.array_equal(add({"a": a, "b": -a.T}, attrs)["c"], np.zeros_like(a))
+    attrs |= {"b/dimensions": "depth lon", "T/dimensions": "depth lat lon"}
+    with pytest.raises(ds.Error, match="it has an axis that the other lacks"):
+        add({"a": a, "b": np.ones((columns - 1, columns))}, attrs)
+
+
+def test_an_unread_grid_does_not_confuse_staggering():
+    fields = {name: ds.Grid(np.arange(float(n))) for name, n in (("a", 5), ("b", 4), ("other", 3))}
+    assert ds.compile(SUM)(fields)["c"].tolist() == [0, 2, 4, 6]

@@ -148,9 +148,6 @@ class Step(Handle, StoredFields):
     def _patches_among_holes(self, name: str) -> list[tuple[range, ...]] | None:
         return self._patches.get(name)
 
-    def dtype(self, name: str) -> np.dtype[Any]:
-        return DTYPES[int(self._fields[name].type)]
-
     def shape(self, name: str) -> tuple[int, ...]:
         """Without the components."""
         return tuple(self._fields[name].shape[: self._fields[name].dims])

@@ -154,10 +154,37 @@ Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
       *values};
 }
 
+bool PluginStep::isFromInput(const Column &column) const {
+  const InputField *given = input.find(column.field.name);
+  auto read = loaded.lower_bound({column.field.name, 0});
+  if (!given || given->field != column.field || column.values->empty() ||
+      read == loaded.end() || read->first.first != column.field.name ||
+      (column.set.isGrid() && column.set.shape != given->shape) ||
+      std::ranges::none_of(input.attributes.all(), [&](const Attribute &each) {
+        return parentOf(each.name) == column.field.name;
+      }))
+    return false;
+  auto scalars = [size = sizeOf(column.field.type)](const Bytes &bytes) {
+    std::vector<uint64_t> bits(bytes.size() / size);
+    for (size_t i = 0; i < bits.size(); ++i)
+      std::memcpy(&bits[i], &bytes[i * size], size);
+    std::ranges::sort(bits);
+    bits.erase(std::ranges::unique(bits).begin(), bits.end());
+    return bits;
+  };
+  // The whole field, if that was read, comes after this rank's share.
+  if (auto next = std::next(read);
+      next != loaded.end() && next->first.first == column.field.name)
+    read = next;
+  return read->second &&
+         std::ranges::includes(scalars(*read->second), scalars(*column.values));
+}
+
 Expected<Block> PluginStep::finish() {
   auto isKept = [&](const InputField &field) {
     return keepsTheRest || std::ranges::count(kept, &field) > 0;
   };
+  size_t put = columns.size();
   for (const InputField &field : input.fields) {
     bool isRecords = field.kind == FieldKind::Records;
     if (findPut(field.field.name) || !(isRecords || comm.isLead()) ||
@@ -186,12 +213,10 @@ Expected<Block> PluginStep::finish() {
     part.columns.push_back(column.values->data());
   }
   part.computeChecksums();
-  // A field that is put back with its type is taken to mean what it did.
   std::vector<std::string> made;
-  for (const Field &field : part.fields)
-    if (const InputField *given = input.find(field.name);
-        !given || given->field != field)
-      made.push_back(field.name);
+  for (const Column &column : std::span(columns).first(put))
+    if (!isFromInput(column))
+      made.push_back(column.field.name);
   std::vector<std::string> after = transformed(part.fields, &Field::name);
   for (const InputField &field : input.fields)
     if (!findPut(field.field.name) && isKept(field))

@@ -50,6 +50,9 @@ private:
                                         bool isWhole = false);
   Expected<Column> keptColumn(const InputField &field);
   Column *findPut(const std::string &name);
+  /// Whether it has only values of the input's field of that name, and a grid's
+  /// shape too. Then what the attributes say of that is still true.
+  bool isFromInput(const Column &column) const;
 
   const InputFile &input;
   const StepReader reader;

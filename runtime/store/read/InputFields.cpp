@@ -92,7 +92,7 @@ bool splitComponents(InputField &field, size_t dims) {
   return true;
 }
 
-/// Reads NAME in /ds/grids, /ds/arrays or /ds/records.
+/// Reads NAME in /ds/grids, or in one of the folders like it.
 Status readPatches(hid_t file, const std::string &path, InputField &field) {
   const Error malformed{path + " does not describe " + quote(field.field.name)};
   Handle table(H5Dopen2(file, path.c_str(), H5P_DEFAULT));
@@ -179,16 +179,20 @@ Status classify(hid_t file, const InputOptions &options, InputFile &input) {
   bool hasGrids = false;
   for (InputField &field : input.fields) {
     bool hasTable = false;
-    for (auto [kind, folder] : {std::pair{FieldKind::Grid, "/ds/grids/"},
-                                {FieldKind::Array, "/ds/arrays/"},
-                                {FieldKind::Records, "/ds/records/"}}) {
+    for (auto [kind, folder] :
+         {std::pair{FieldKind::Grid, "/ds/grids/"},
+          {FieldKind::Array, "/ds/arrays/"},
+          {FieldKind::Records, "/ds/records/"},
+          {FieldKind::Records, "/ds/ungrouped_records/"}}) {
       if (!options.group.empty() ||
           !hdf5::exists(file, folder + field.field.name))
         continue;
       hasTable = true;
       field.kind = kind;
       if (kind == FieldKind::Records)
-        field.group = groupOf(field.field.name);
+        field.group = folder == std::string_view("/ds/records/")
+                          ? groupOf(field.field.name)
+                          : "";
       if (Status read = readPatches(file, folder + field.field.name, field);
           !read)
         return read;

@@ -18,7 +18,14 @@ bool isUnderstood(std::string_view name) {
   return !parentOf(name).empty() &&
          (std::ranges::count(encodingAttributes, leaf) > 0 || leaf == "units" ||
           leaf == "dimensions" || leaf == "origin" || leaf == "spacing" ||
-          leaf == "value");
+          leaf == "value" || leaf == "static");
+}
+
+bool hasNoEffect(const Attribute &attribute) {
+  std::string_view leaf = leafOf(attribute.name);
+  return (leaf == "unitSI" && attribute.numbers() == std::vector{1.0}) ||
+         (leaf == "static" &&
+          std::ranges::none_of(attribute.numbers(), std::identity()));
 }
 
 /// Gives a sliced grid the geometry of the cells that it has. What `cut` was
@@ -46,13 +53,16 @@ public:
       return;
     std::vector<double> first = perAxis(origin, "origin", 0),
                         step = perAxis(spacing, "spacing", 1);
+    if (step.empty())
+      return;
     Attribute wholeOrigin = Attribute::ofNumbers("", first),
               wholeSpacing = Attribute::ofNumbers("", step);
-    for (size_t d = 0; d < cut.size(); ++d) {
+    for (size_t d = 0; d < first.size(); ++d)
       first[d] += step[d] * double(cut[d].start);
+    for (size_t d = 0; d < step.size(); ++d)
       step[d] *= double(cut[d].step);
-    }
-    replace(list, wholeOrigin, Attribute::ofNumbers("origin", pick(first)));
+    if (!first.empty())
+      replace(list, wholeOrigin, Attribute::ofNumbers("origin", pick(first)));
     replace(list, wholeSpacing, Attribute::ofNumbers("spacing", pick(step)));
   }
 
@@ -64,20 +74,19 @@ private:
     return found && found->isText() == (leaf == "dimensions") ? found : nullptr;
   }
 
+  /// None if they are those of a grid with other axes.
   std::vector<double> perAxis(const Attribute *own, const char *leaf,
                               double usual) const {
-    for (const Attribute *source : {own, given.find(leaf)}) {
-      std::vector<double> values =
-          source ? source->numbers() : std::vector<double>();
-      if (values.size() == 1 && leaf == std::string_view("spacing"))
-        values.resize(cut.size(), values[0]);
-      if (!values.empty() && values.size() + 1 == cut.size())
-        if (std::optional<size_t> place = componentPlace())
-          values.insert(values.begin() + ptrdiff_t(*place), usual);
-      if (values.size() == cut.size())
-        return values;
-    }
-    return std::vector(cut.size(), usual);
+    const Attribute *source = own ? own : given.find(leaf);
+    if (!source || source->isText())
+      return std::vector(cut.size(), usual);
+    std::vector<double> values = source->numbers();
+    if (values.size() == 1 && leaf == std::string_view("spacing"))
+      values.resize(cut.size(), values[0]);
+    if (!values.empty() && values.size() + 1 == cut.size())
+      if (std::optional<size_t> place = componentPlace())
+        values.insert(values.begin() + ptrdiff_t(*place), usual);
+    return values.size() == cut.size() ? values : std::vector<double>();
   }
 
   /// The axis that is so named, or else the shorter outer one that is whole.
@@ -139,6 +148,8 @@ RankAttributes::RankAttributes(const ServiceStep &step) : step(step) {
     if (const FieldChanges &own = *block->outputOf(*step.service)->changes;
         !last || own != *last)
       changes.add(*(last = &own));
+    if (block->inputBytes > 0)
+      compareGroups(*block);
     // Ranks mostly have the same.
     for (const AttributeTable *table :
          {&*block->attributes.changing, &*block->attributes.lasting}) {
@@ -164,55 +175,91 @@ RankAttributes::RankAttributes(const ServiceStep &step) : step(step) {
   unlike = {differing.begin(), differing.end()};
 }
 
+/// Each rank finds the group from the fields that it has.
+void RankAttributes::compareGroups(const Block &block) {
+  auto groupOf = [&](const Block &any) -> const std::optional<std::string> & {
+    return any.outputOf(*step.service)->changes->group;
+  };
+  if (!groupOf(block))
+    return;
+  firstToRun = firstToRun ? firstToRun : &block;
+  auto spell = [&](const Block &any) {
+    return "rank " + std::to_string(any.rank) + " has its inputs in " +
+           (groupOf(any)->empty() ? "no group" : quote(*groupOf(any)));
+  };
+  if (groupOf(block) != groupOf(*firstToRun) && agreement)
+    agreement = Error{"it is unclear which group the service is to run on: " +
+                      spell(block) + ", but " + spell(*firstToRun) +
+                      "; choose one with `group`, or put every group on every "
+                      "rank, with a count of 0 if need be"};
+}
+
 const Block &RankAttributes::firstWith(const std::string &name) const {
   return **std::ranges::find_if(step.blocks, [&](const BlockRef &block) {
     return block->attributes.find(name) != nullptr;
   });
 }
 
-/// A rank that lacks one has taken missing or packed values for plain ones.
-Status RankAttributes::checkEncodings(const Block &block) const {
+/// A rank that lacks one has gone on without it, such as by taking packed
+/// values for plain ones.
+Status RankAttributes::checkPresence(const Block &block) const {
   const Part &part = *block.outputOf(*step.service);
-  std::vector<std::string> used = part.changes->read;
-  for (size_t i = 0; i < part.fields.size(); ++i)
+  bool marksFields = merged.hasEncodings() || !merged.changing->statics.empty();
+  std::vector<std::string> needed;
+  auto addMarksOf = [&](const std::string &field) {
+    needed.push_back(childOf(field, "static"));
+    for (std::string_view leaf : encodingAttributes)
+      needed.push_back(childOf(field, leaf));
+  };
+  for (const std::string &name : part.changes->read) {
+    if (!parentOf(name).empty())
+      needed.push_back(name);
+    if (marksFields)
+      addMarksOf(name);
+  }
+  for (size_t i = 0; marksFields && i < part.fields.size(); ++i)
     if (part.columnBytes(i) > 0 &&
         std::ranges::count(part.changes->made, part.fields[i].name) == 0)
-      used.push_back(part.fields[i].name);
-  for (const std::string &field : used)
-    for (std::string_view leaf : encodingAttributes)
-      if (const Attribute *others = merged.find(field, leaf);
-          others && !block.attributes.find(others->name) &&
-          !(leaf == "unitSI" && others->numbers() == std::vector{1.0}))
-        return Error{"ranks disagree on the attribute " + quote(others->name) +
-                     ": rank " + std::to_string(firstWith(others->name).rank) +
-                     " has " + others->describeValue() + ", but rank " +
-                     std::to_string(block.rank) +
-                     " has none; every rank that puts " + quote(field) +
-                     " must put it"};
+      addMarksOf(part.fields[i].name);
+  for (const std::string &name : needed)
+    if (const Attribute *others = merged.find(name);
+        others && !block.attributes.find(name) && !hasNoEffect(*others))
+      return Error{"ranks disagree on the attribute " + quote(name) +
+                   ": rank " + std::to_string(firstWith(name).rank) + " has " +
+                   others->describeValue() + ", but rank " +
+                   std::to_string(block.rank) +
+                   " has none; every rank that puts " + quote(parentOf(name)) +
+                   " must put it"};
   return {};
 }
 
 Status RankAttributes::check() const {
   Status sound = agreement;
   for (const BlockRef &block : step.blocks)
-    if (sound && merged.hasEncodings() &&
-        (block->inputBytes > 0 ||
-         block->outputOf(*step.service)->sizeBytes() > 0))
-      sound = checkEncodings(*block);
+    if (sound && (block->inputBytes > 0 ||
+                  block->outputOf(*step.service)->sizeBytes() > 0))
+      sound = checkPresence(*block);
   return sound;
 }
 
 Attributes
 RankAttributes::storedWith(const std::vector<AssembledField> &fields) const {
-  Attributes given =
-      changes.applyTo(merged, transformed(fields, &StoredField::field));
+  Attributes given = changes.applyTo(withSharedAxes(merged),
+                                     transformed(fields, &StoredField::field));
   std::vector<Attribute> list;
+  std::set<std::string_view> thinned; // Only their `cell` says where they are.
   for (const StoredField &field : fields)
     if (!field.cut.empty())
       SlicedGeometry(given, field).addTo(list);
-  if (list.empty())
+    else if (!changes.models.empty() && field.group == changes.group &&
+             field.group && leafOf(field.field.name) != cellFieldName)
+      thinned.insert(field.field.name);
+  if (list.empty() && thinned.empty())
     return given;
-  appendAll(list, given.all());
+  for (Attribute &each : given.all())
+    if (!thinned.contains(parentOf(each.name)) ||
+        !isGeometry(leafOf(each.name)))
+      list.push_back(std::move(each));
   return Attributes(std::move(list));
 }
 

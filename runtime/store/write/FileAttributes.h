@@ -22,11 +22,13 @@ public:
   std::vector<std::string> unlike; ///< The names of those in which they differ.
 
 private:
-  Status checkEncodings(const Block &block) const;
+  void compareGroups(const Block &block);
+  Status checkPresence(const Block &block) const;
   const Block &firstWith(const std::string &name) const;
 
   const ServiceStep &step;
   Status agreement;
+  const Block *firstToRun = nullptr;
 };
 
 /// Fails if an attribute contradicts its field.

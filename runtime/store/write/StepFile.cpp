@@ -34,14 +34,19 @@ void writeCut(hid_t group, const StoredField &field) {
   H5Awrite(attribute, H5T_STD_I64LE, cut.data());
 }
 
+bool isInGroup(const StoredField &field) {
+  return field.group && !field.group->empty();
+}
+
 /// Fields that are divided alike share one table.
-void writePatchTables(hid_t parent, const char *groupName, FieldKind kind,
+void writePatchTables(hid_t parent, const char *groupName,
+                      bool (*isListed)(const StoredField &),
                       const std::vector<AssembledField> &fields,
                       StepData &data) {
   Handle group;
   std::vector<const StoredField *> written;
   for (const StoredField &field : fields) {
-    if (field.kind != kind || field.isInternal())
+    if (!isListed(field) || field.isInternal())
       continue;
     if (!group.valid())
       group = makeGroup(parent, groupName);
@@ -257,13 +262,19 @@ Status writeContents(hid_t file, const std::string &run,
   if (!step.missingRanks.empty())
     writeDataset(group, "missing_ranks", H5T_STD_I32LE,
                  {step.missingRanks.size()}, step.missingRanks.data());
-  writePatchTables(group, "grids", FieldKind::Grid, fields, data);
-  writePatchTables(group, "arrays", FieldKind::Array, fields, data);
+  writePatchTables(
+      group, "grids", [](auto &field) { return field.kind == FieldKind::Grid; },
+      fields, data);
+  writePatchTables(
+      group, "arrays",
+      [](auto &field) { return field.kind == FieldKind::Array; }, fields, data);
   // With no groups, /ds/blocks says where each rank's records are.
-  if (std::ranges::any_of(fields, [](const StoredField &field) {
-        return field.group && !field.group->empty();
-      }))
-    writePatchTables(group, "records", FieldKind::Records, fields, data);
+  if (std::ranges::any_of(fields, isInGroup)) {
+    writePatchTables(group, "records", isInGroup, fields, data);
+    writePatchTables(
+        group, "ungrouped_records",
+        [](auto &field) { return field.group == ""; }, fields, data);
+  }
   listDroppedGhosts(group, fields);
   writeServiceRecord(group, *step.service);
   Handle operators = makeGroup(group, "operators");
