@@ -56,7 +56,8 @@ configure() {
 # build_targets TARGET...
 build_targets() {
   configure
-  cmake --build "$build" --parallel "$(nproc)" --target "$@"
+  # Two scripts may run at once.
+  flock "$build" cmake --build "$build" --parallel "$(nproc)" --target "$@"
 }
 
 # Lets Open MPI start ranks on this host alone, though they and a stager share fewer cores.
