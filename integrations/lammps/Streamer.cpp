@@ -74,10 +74,12 @@ void Streamer::perform(const std::string &command,
   bool isDumping = dumpingCommands.contains(command);
   if (!lammps.domain->box_exist || (!isDumping && command != "run"))
     return run();
-  if (isDumping)
+  // A minimization does not call the hook, but a `run pre no` after it will.
+  if (isDumping && command != "minimize")
     removeHook();
   else
-    beforeRun();
+    beforeRun(command == "run" && lammps.update->first_update &&
+              skipsSetup(*lammps.input));
   bool hasDump = isDumping && prepare();
   // A frame that is read from a file is not the state that was written.
   if (hasDump)
@@ -132,15 +134,25 @@ bool Streamer::prepare() {
   return true;
 }
 
-void Streamer::beforeRun() {
+void Streamer::beforeRun(bool keepsFixes) {
   LAMMPS_NS::Modify &modify = *lammps.modify;
   (*modify.fix_map)["ds/lammps"] = [](LAMMPS *instance, int count,
                                       char **words) -> LAMMPS_NS::Fix * {
     return new Hook(instance, count, words);
   };
 
-  if (lammps.update->first_update && skipsSetup(*lammps.input))
+  if (keepsFixes) {
+    if (findById(fixesOf(lammps), hookId) || !prepare())
+      return;
+    std::string why = "the run at timestep " +
+                      std::to_string(lammps.update->ntimestep) +
+                      " has `pre no`, so it cannot begin to write";
+    if (isStrict)
+      refuse(lammps, why);
+    if (!std::exchange(hasWarnedOfSetup, true) && lammps.comm->me == 0)
+      warn("NOTHING IS BEING WRITTEN: " + why);
     return;
+  }
 
   // It goes last, to see what the script's fixes have done in a step.
   removeHook();

@@ -28,7 +28,8 @@ private:
   class Hook;
 
   void perform(const std::string &command, const std::function<void()> &run);
-  void beforeRun();
+  /// `keepsFixes` if LAMMPS will not look for new ones.
+  void beforeRun(bool keepsFixes);
   std::vector<const Name *> names() const;
   /// False if some value is not defined, so that nothing can be written.
   bool prepare();
@@ -47,6 +48,7 @@ private:
   /// Those that have been warned of.
   std::set<std::string> undefined;
   Numbering numbering;
+  bool hasWarnedOfSetup = false;
 };
 
 } // namespace ds::lammps

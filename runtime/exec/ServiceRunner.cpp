@@ -35,6 +35,12 @@ bool hasDataIn(const BlockInput &input, const std::string &group) {
   return false;
 }
 
+bool hasGroups(const BlockInput &input) {
+  return std::ranges::any_of(input.fields, [](const Field &field) {
+    return !groupOf(field.name).empty();
+  });
+}
+
 Part newPart(const OwedService &owed, Part part = {}) {
   part.service = owed.service->key;
   part.params = owed.params;
@@ -203,8 +209,13 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
           empty.lacksGroup = describeMissingGroup(group, input.fields);
       } else {
         complain(key.name, kernel.failures.at(key));
-        printOnce(key.name, "ds: note: the service " + quote(key.name) +
-                                " cannot run on " + quote(block.stream));
+        printOnce(key.name,
+                  "ds: note: the service " + quote(key.name) +
+                      " cannot run on " + quote(block.stream) +
+                      (block.ranks > 1 && hasGroups(input)
+                           ? "; a rank that has no records of a group should "
+                             "put its fields with a count of 0"
+                           : ""));
       }
       continue;
     }

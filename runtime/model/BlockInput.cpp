@@ -66,6 +66,8 @@ Layout BlockInput::layout() const {
 }
 
 Part BlockInput::describe(bool withGhosts) const {
+  if (sets.empty())
+    return {StepSchema(*this)};
   Part part;
   part.fields.reserve(fields.size());
   for (size_t i = 0; i < fields.size(); ++i)

@@ -79,7 +79,7 @@ Attributes FieldChanges::applyTo(const Attributes &attributes,
     // An operator read the true position, so its output has the offset in it.
     bool isVector = leafOf(name) == "position";
     std::string offset = isVector ? name + "Offset" : positionOffsetOf(name);
-    if (offset.empty() || present.contains(offset))
+    if (!group || offset.empty() || present.contains(offset))
       continue;
     gone.insert(offset);
     if (!isVector && attributes.find(offset, "unitSI"))

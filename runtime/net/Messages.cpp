@@ -1,4 +1,5 @@
 #include "runtime/net/Messages.h"
+#include "runtime/model/Scalars.h"
 #include "runtime/model/Validation.h"
 #include "runtime/support/Text.h"
 
@@ -10,6 +11,8 @@ namespace {
 /// Past this, new lists of fields travel with every offer.
 constexpr size_t maxSchemas = 256;
 constexpr uint64_t maxTimeoutMs = uint64_t{1} << 40;
+
+using ExtentNumbers = std::array<uint64_t, 4>;
 
 /// An offer is checked later, once it has its fields.
 struct MessageCheck {
@@ -43,6 +46,35 @@ struct MessageCheck {
 };
 
 } // namespace
+
+InMemory::Packed InMemory::stored() const {
+  Packed packed{slabOffset, slabBytes,
+                Bytes(extents.size() * sizeof(ExtentNumbers))};
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const Extent &each = extents[i];
+    ExtentNumbers numbers{each.address, each.key, each.slabOffset,
+                          each.slabBytes};
+    std::memcpy(&packed.numbers[i * sizeof(numbers)], &numbers,
+                sizeof(numbers));
+    if (!each.rawKey.empty()) {
+      packed.rawKeys.resize(extents.size());
+      packed.rawKeys[i] = each.rawKey;
+    }
+  }
+  return packed;
+}
+
+bool InMemory::restore(Packed packed) {
+  size_t count = packed.numbers.size() / sizeof(ExtentNumbers);
+  packed.rawKeys.resize(count);
+  *this = {packed.slabOffset, packed.slabBytes};
+  for (size_t i = 0; i < count; ++i) {
+    auto numbers = load<ExtentNumbers>(packed.numbers.data(), i);
+    extents.push_back({numbers[0], numbers[1], numbers[2], numbers[3],
+                       std::move(packed.rawKeys[i])});
+  }
+  return packed.numbers.size() % sizeof(ExtentNumbers) == 0;
+}
 
 Bytes encodeMessage(const Message &message) { return encode(message); }
 

@@ -79,7 +79,16 @@ struct Extent {
 struct InMemory {
   uint64_t slabOffset = 0, slabBytes = 0; ///< In the memfd.
   std::vector<Extent> extents;            ///< Of each part's columns, in order.
-  DS_WIRE(slabOffset, slabBytes, extents)
+
+  /// A list for each column would cost a rank more than a small column's copy.
+  struct Packed {
+    uint64_t slabOffset = 0, slabBytes = 0;
+    Bytes numbers;
+    std::vector<Bytes> rawKeys; ///< None if they are all empty.
+    DS_WIRE(slabOffset, slabBytes, numbers, rawKeys)
+  };
+  Packed stored() const;
+  bool restore(Packed packed);
 };
 
 struct InLog {

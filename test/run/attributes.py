@@ -9,6 +9,7 @@ import netCDF4
 import numpy as np
 import pytest
 from harness import Patch, assert_fields, joined
+from stages import build
 
 FILL = 9.96921e36
 READ = "input {{ {} T; }} output {{ double seen; }} record {{ output.seen = input.T; emit(); }}"
@@ -206,17 +207,53 @@ def test_every_rank_must_mark_a_static_field(job):
 
 
 def describe_two_fields(tap):
-    attrs = {f"{name}/{leaf}": 2 for name in "ab" for leaf in ("scale_factor", "note")}
-    tap.write(0, {"a": np.arange(6.0), "b": np.arange(6.0)}, attrs)
+    attrs = {"a/scale_factor": 2, "a/units": "K", "b/units": "K", "b/_FillValue": -1.0}
+    fields = {"a": np.arange(6, dtype="i2"), "b": np.arange(6.0), "c": np.arange(6.0)}
+    tap.write(0, fields, attrs | {"c/add_offset": 5})
 
 
-def test_a_python_stage_keeps_the_attributes_of_values_that_it_only_selects(job):
-    script = "import dataservices as ds\n"
-    script += "ds.run_stage(lambda step: {'a': step['a'][::2], 'b': step['b'][::2] * 2})"
+def test_a_plugin_keeps_the_attributes_that_are_sure_to_hold(job):
+    path = build(job, "put_back.so", "put_back.c", "cc", "-shared", "-fPIC")
     job.configure(
         "[service.all]\ninput = 'atoms'\n"
-        f"[service.half]\ninput = 'all'\nprogram = {json.dumps([sys.executable, '-c', script])}"
+        + "".join(
+            f"[service.{name}]\ninput = 'all'\nplugin = '{path}'\noptions.field = '{name}'\n"
+            for name in "abc"
+        )
     )
-    job.run(describe_two_fields, 1)
+    assert "'c' was packed" in job.run(describe_two_fields, 1, status=1)
+    assert dict(job.step("a", 0)["a"].attrs) == {"scale_factor": 2, "units": b"K"}
+    assert dict(job.step("b", 0)["b"].attrs) == {"_FillValue": -1} and not job.path("c", 0).exists()
+
+
+def test_a_python_stage_keeps_the_attributes_that_are_sure_to_hold(job):
+    def stage(name, result):
+        script = f"import dataservices as ds; ds.run_stage(lambda step: {result})"
+        program = json.dumps([sys.executable, "-c", script])
+        return f"[service.{name}]\ninput = 'all'\nprogram = {program}\n"
+
+    job.configure(
+        "[service.all]\ninput = 'atoms'\n"
+        + stage("half", "{'a': step['a'][::2], 'b': step['b'][::2] - 273}")
+        + stage("unclear", "{'c': step['c'] + 5}")
+    )
+    assert "'c' was packed" in job.run(describe_two_fields, 1, status=1)
     file = job.step("half", 0)
-    assert (dict(file["a"].attrs), dict(file["b"].attrs)) == ({"scale_factor": 2, "note": 2}, {})
+    assert dict(file["a"].attrs) == {"scale_factor": 2, "units": b"K"}
+    assert dict(file["b"].attrs) == {"_FillValue": -1} and not job.path("unclear", 0).exists()
+
+
+def write_offset_positions(tap):
+    fields = {"e/position/x": [0.9, 0.1], "e/positionOffset/x": np.array([0, 20], "i4") * tap.rank}
+    attrs = {"e/position/x/unitSI": 1.0, "e/positionOffset/x/unitSI": 2.0, "e/charge": -1.0}
+    tap.write(0, fields, attrs)
+
+
+def test_queries_know_true_positions_and_a_groups_attributes(job):
+    job.run(write_offset_positions)
+    for _ in range(2):
+        (entry,) = json.loads(job.command("ds", "ls", "out", "--json"))["steps"]
+        assert [entry["fields"]["e/position/x"][end] for end in ("min", "max")] == [0.1, 40.1]
+        job.command("ds", "verify", "out")
+        (job.out / ".ds/index").unlink(missing_ok=True)
+    assert "step-" in job.command("ds", "query", "out", "e/charge < 0")

@@ -365,3 +365,26 @@ def test_the_periodic_cell(job):
 def test_a_cell_that_contradicts_itself(job, cell, message):
     name = save(job, "in.h5", {"x": np.zeros((2, 3))}, **cell)
     assert message in job.command("dsc", "std:periodic_box", "--against", name, status=1)
+
+
+EDGES = np.array([[10.0, 0, 0], [4, 10, 0], [0, 4, 10]])
+INSIDE = np.random.default_rng(3).random((2000, 3)) @ EDGES
+
+
+def write_a_leaning_slab(tap):
+    cell = {"cell_hi": [10.0] * 3, "cell_tilt": [4.0, 0, 4], "cell_periodic": [0, 1, 1]}
+    tap.write(0, {"x": INSIDE, "v": -INSIDE}, cell)
+
+
+def test_an_open_axis_has_room_for_the_images_along_the_others(job):
+    job.configure(
+        "[service.slab]\ninput = 'atoms'\n"
+        "deposit = { position = 'x', cells = [7, 1, 1], shape = 'nearest' }\n"
+        "[service.speeds]\ninput = 'atoms'\ndeposit = { position = 'v', cells = [5] }"
+    )
+    assert "so give 'lo' and 'hi'" in job.run(write_a_leaning_slab, 1, status=1)
+    count = job.step("slab", 0)["count"]
+    x = INSIDE[:, 0] - 4 * (INSIDE[:, 1] >= 10)
+    edges = count.attrs["origin"][0] + count.attrs["spacing"][0] * (np.arange(8) - 0.5)
+    assert edges[0] <= x.min() < 0
+    assert count[...].ravel().tolist() == np.histogram(x, edges)[0].tolist()

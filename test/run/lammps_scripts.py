@@ -290,6 +290,14 @@ def test_minimize_and_rerun(job):
     assert [step % 10 for step in stored_steps(job)] == [time % 10 for time in times]
 
 
+def test_a_run_with_no_setup_after_a_minimization(job):
+    script = RELAXING + FRAMES + "run 10\nminimize 0 0 10 100\nrun 30 pre no\n"
+    stream(job, script, "--values", "id,x")
+    job.command("lmp", "-in", "in.test", "-var", "dumps", "1")
+    frames = (job.folder / "frames").read_text().split("ITEM: TIMESTEP\n")[1:]
+    assert timesteps(job) == [int(frame.split()[0]) for frame in frames] == list(range(0, 51, 10))
+
+
 SQUEEZE = """
 input { attr double press; }
 feature moments pressures;

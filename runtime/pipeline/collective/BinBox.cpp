@@ -31,6 +31,10 @@ struct Coordinate {
   }
 
   /// A velocity has no images.
+  bool isMotion() const {
+    return vector == "v" || vector == "vel" || vector.starts_with("velocit") ||
+           vector.starts_with("moment");
+  }
   bool isPosition() const {
     return axis && (vector == "x" || vector == "pos" || vector == "position" ||
                     vector == "positions");
@@ -81,6 +85,15 @@ public:
       for (size_t later = own + 1; later < 3 && !cell.isPeriodic[own];
            ++later) {
         double lean = cell.edge(later)[own];
+        (lean < 0 ? axis.lo : axis.hi) += lean;
+      }
+      // What leans out along y comes back by the y edge, which leans along x.
+      bool wrapsY = cell.isPeriodic[1] &&
+                    std::ranges::any_of(countTo(axes.size()), [&](size_t e) {
+                      return cellAxis(e) == 1;
+                    });
+      if (own == 0 && !cell.isPeriodic[0] && wrapsY) {
+        double lean = -cell.edge(1)[0] * cell.edge(2)[1] / cell.edge(1)[1];
         (lean < 0 ? axis.lo : axis.hi) += lean;
       }
     }
@@ -149,7 +162,8 @@ Status fitToCell(const RecordReader &reader, const action::BinBox &mesh,
                              ", so give 'lo' and 'hi'"};
   CellFitter fitter(**cell, box.axes, coordinates);
   if (!hasBounds) {
-    if (positions > 0 && positions < std::ssize(coordinates))
+    if ((positions > 0 && positions < std::ssize(coordinates)) ||
+        std::ranges::any_of(coordinates, &Coordinate::isMotion))
       return Error{"not all of " + quote(join(mesh.position)) +
                    " are positions, so give 'lo' and 'hi'"};
     if (Status taken = fitter.takeBounds(); !taken || !mesh.followsCell)

@@ -1,5 +1,6 @@
 #include "runtime/pipeline/worker/PluginStep.h"
 
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Paths.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
@@ -154,30 +155,27 @@ Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
       *values};
 }
 
-bool PluginStep::isFromInput(const Column &column) const {
-  const InputField *given = input.find(column.field.name);
-  auto read = loaded.lower_bound({column.field.name, 0});
-  if (!given || given->field != column.field || column.values->empty() ||
-      read == loaded.end() || read->first.first != column.field.name ||
-      (column.set.isGrid() && column.set.shape != given->shape) ||
-      std::ranges::none_of(input.attributes.all(), [&](const Attribute &each) {
-        return parentOf(each.name) == column.field.name;
-      }))
-    return false;
-  auto scalars = [size = sizeOf(column.field.type)](const Bytes &bytes) {
-    std::vector<uint64_t> bits(bytes.size() / size);
-    for (size_t i = 0; i < bits.size(); ++i)
-      std::memcpy(&bits[i], &bytes[i * size], size);
-    std::ranges::sort(bits);
-    bits.erase(std::ranges::unique(bits).begin(), bits.end());
-    return bits;
-  };
-  // The whole field, if that was read, comes after this rank's share.
-  if (auto next = std::next(read);
-      next != loaded.end() && next->first.first == column.field.name)
-    read = next;
-  return read->second &&
-         std::ranges::includes(scalars(*read->second), scalars(*column.values));
+Status PluginStep::keepWhatHolds(const Column &column, const Attributes &own,
+                                 std::vector<Attribute> &inherited) const {
+  const Field &field = column.field;
+  Expected<Encoding> encoding = encodingOf(input.attributes, field);
+  if (isFloat(field.type) && encoding &&
+      (encoding->isPacked() || !encoding->addend.empty()) &&
+      !own.find(field.name, "scale_factor") && !own.find(field.name, "unitSI"))
+    return Error{quote(field.name) +
+                 " was packed; put its 'scale_factor' or 'unitSI' to say "
+                 "whether it still is, or keep it"};
+  const InputField &given = *input.find(field.name);
+  bool hasShape = given.kind == column.set.kind() &&
+                  (!column.set.isGrid() || column.set.shape == given.shape);
+  std::erase_if(inherited, [&](const Attribute &each) {
+    std::string_view leaf = leafOf(each.name);
+    return parentOf(each.name) == field.name &&
+           (isGeometry(leaf) ? !hasShape
+                             : isFloat(field.type) && leaf != "_FillValue" &&
+                                   leaf != "missing_value");
+  });
+  return {};
 }
 
 Expected<Block> PluginStep::finish() {
@@ -214,8 +212,12 @@ Expected<Block> PluginStep::finish() {
   }
   part.computeChecksums();
   std::vector<std::string> made;
+  std::vector<const Column *> putBack;
   for (const Column &column : std::span(columns).first(put))
-    if (!isFromInput(column))
+    if (const InputField *given = input.find(column.field.name);
+        given && given->field == column.field)
+      putBack.push_back(&column);
+    else
       made.push_back(column.field.name);
   std::vector<std::string> after = transformed(part.fields, &Field::name);
   for (const InputField &field : input.fields)
@@ -226,7 +228,12 @@ Expected<Block> PluginStep::finish() {
       after, std::move(made));
   // Of two with one name, the first is stored.
   std::vector<Attribute> attributes = checker.takeAttributes();
-  appendAll(attributes, changes.applyTo(input.attributes, {}).all());
+  std::vector<Attribute> inherited =
+      changes.applyTo(input.attributes, {}).all();
+  for (Attributes own(attributes); const Column *column : putBack)
+    if (Status clear = keepWhatHolds(*column, own, inherited); !clear)
+      return clear.error();
+  appendAll(attributes, std::move(inherited));
   return Block{.step = checker.step,
                .rank = int32_t(comm.ownRank()),
                .ranks = int32_t(comm.size()),

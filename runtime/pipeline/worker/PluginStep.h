@@ -50,9 +50,10 @@ private:
                                         bool isWhole = false);
   Expected<Column> keptColumn(const InputField &field);
   Column *findPut(const std::string &name);
-  /// Whether it has only values of the input's field of that name, and a grid's
-  /// shape too. Then what the attributes say of that is still true.
-  bool isFromInput(const Column &column) const;
+  /// Leaves in `inherited` only those of the input's field that hold for this
+  /// one, which has its name and type. `own` are those that the plugin put.
+  Status keepWhatHolds(const Column &column, const Attributes &own,
+                       std::vector<Attribute> &inherited) const;
 
   const InputFile &input;
   const StepReader reader;

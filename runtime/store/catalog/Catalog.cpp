@@ -4,6 +4,7 @@
 #include "runtime/journal/RunHistory.h"
 #include "runtime/model/Encoding.h"
 #include "runtime/model/Paths.h"
+#include "runtime/model/Scalars.h"
 #include "runtime/store/catalog/LoggedSteps.h"
 #include "runtime/store/read/StepReader.h"
 #include "runtime/store/write/Draft.h"
@@ -11,12 +12,27 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 #include <sys/stat.h>
 
 namespace ds {
 namespace {
 
 bool isIndexLeftAlone = false;
+
+void addMeanings(ScalarType type, const Encoding &encoding,
+                 const std::byte *stored, std::vector<double> &sums) {
+  withType(type, [&]<class T>(T) {
+    for (size_t i = 0; i < sums.size(); ++i) {
+      T value = load<T>(stored, i);
+      sums[i] += double(value) * encoding.scale + encoding.offset;
+      for (size_t k = 0; k < encoding.missing.size() / sizeof(T); ++k)
+        if (value == load<T>(encoding.missing.data(), k))
+          sums[i] = NAN;
+    }
+  });
+}
 
 /// The runs' journals, each read once.
 class Journals {
@@ -90,17 +106,55 @@ FieldEntry startEntry(const StoredField &field) {
 }
 
 void finishEntry(StepEntry &entry, const Attributes &attributes) {
+  std::set<std::string_view> groups = {""}, fields;
+  for (const FieldEntry &each : entry.fields) {
+    groups.insert(groupOf(each.field.name));
+    fields.insert(each.field.name);
+  }
   for (Attribute &attribute : attributes.all())
-    if ((parentOf(attribute.name).empty() ||
+    if ((groups.contains(parentOf(attribute.name)) ||
          leafOf(attribute.name) == "value") &&
         !attribute.isText() && attribute.count() <= maxRangedComponents)
       entry.attributes.push_back(std::move(attribute));
-  for (FieldEntry &each : entry.fields)
-    if (Expected<Encoding> encoding = encodingOf(attributes, each.field);
-        encoding && encoding->isPacked())
+  for (FieldEntry &each : entry.fields) {
+    Expected<Encoding> encoding = encodingOf(attributes, each.field);
+    bool isSum = encoding && fields.contains(encoding->addend);
+    // A log has the ranges of the two terms, which do not give those of a sum.
+    if (isSum && entry.isInLogs)
+      each.ranges = FieldRanges(each.field);
+    else if (!isSum && encoding && encoding->isPacked())
       each.ranges.unpack(encoding->scale, encoding->offset);
+  }
   std::ranges::sort(entry.fields, {},
                     [](const FieldEntry &each) { return each.field.name; });
+}
+
+std::optional<FieldRanges> rangesOfSum(const BlockInput &block, size_t field) {
+  Expected<Encoding> own = encodingOf(block.attributes, block.fields[field]);
+  std::optional<size_t> addend =
+      own && !own->addend.empty() ? block.find(own->addend) : std::nullopt;
+  if (!addend)
+    return std::nullopt;
+  FieldRanges ranges(block.fields[field]);
+  Expected<Encoding> other =
+      encodingOf(block.attributes, block.fields[*addend]);
+  if (!other || block.setOf(*addend) != block.setOf(field) ||
+      block.fields[*addend].components != block.fields[field].components)
+    return ranges;
+  constexpr uint64_t tileRecords = 4096;
+  CellReader readers[] = {block.read(field), block.read(*addend)};
+  Bytes buffer;
+  while (uint64_t count = std::min(tileRecords, readers[0].left())) {
+    std::vector<double> sums(count * block.fields[field].components);
+    for (size_t term : {0, 1}) {
+      const Field &stored = block.fields[term ? *addend : field];
+      buffer.resize(count * stored.recordBytes());
+      addMeanings(stored.type, term ? *other : *own,
+                  readers[term].next(count, buffer.data()), sums);
+    }
+    ranges.add(ScalarType::F64, std::as_bytes(std::span(sums)));
+  }
+  return ranges;
 }
 
 ChecksumChain addElements(FieldRanges &ranges,
@@ -142,9 +196,13 @@ Expected<StepEntry> describeStepFile(const std::string &service,
     for (size_t i = 0; i < file.fields.size(); ++i) {
       RunningChecksum sum;
       Bytes missing = missingValues(file.attributes, file.fields[i].field);
+      std::optional<FieldRanges> summed = rangesOfSum(block, i);
+      if (summed)
+        entry.fields[i].ranges.merge(*summed);
       Status read = block.read(i).forEachPiece([&](ByteSpan piece) {
         sum.add(piece);
-        entry.fields[i].ranges.add(file.fields[i].field.type, piece, missing);
+        if (!summed)
+          entry.fields[i].ranges.add(file.fields[i].field.type, piece, missing);
         return reader->pagesWereRead();
       });
       if (!read)

@@ -2,6 +2,7 @@
 // and queries need not open them. It holds nothing that the files do not.
 #pragma once
 
+#include "runtime/model/BlockInput.h"
 #include "runtime/model/StepEntry.h"
 #include "runtime/store/read/InputFile.h"
 #include "runtime/store/write/StepFile.h"
@@ -27,6 +28,10 @@ struct ChecksumChain {
 /// Adds a rank's elements to `ranges`.
 ChecksumChain addElements(FieldRanges &ranges,
                           const AssembledField::Share &share, ByteSpan missing);
+
+/// Those of a field to which another is added, as a position's offset is. They
+/// are unpacked already. Absent for any other field.
+std::optional<FieldRanges> rangesOfSum(const BlockInput &block, size_t field);
 
 FileStamp stampOf(const Path &path);
 /// With its parts; 0 if it is not there.

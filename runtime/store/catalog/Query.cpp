@@ -161,9 +161,14 @@ private:
     return known.contains(name) || !partsOf(known, name).empty();
   }
 
+  bool isKnown(const std::string &name) const {
+    return has(fields, name) || has(recordFields, name) ||
+           attributes.contains(name);
+  }
+
   std::string fullName(const std::string &word) const {
     std::string inGroup = childOf(group, word);
-    return has(fields, inGroup) || has(recordFields, inGroup) ? inGroup : word;
+    return isKnown(inGroup) ? inGroup : word;
   }
 
   Term fail(const std::string &message,
@@ -272,7 +277,8 @@ private:
                       " is a field: ask for its min, max, count or nans",
                   start);
     rest = failure ? rest : start;
-    bool isMeantAsField = !recordFields.empty() && !attributes.contains(word);
+    bool isMeantAsField =
+        !recordFields.empty() && !attributes.contains(fullName(word));
     Names &known = isRecords || isMeantAsField ? recordFields : attributes;
     Reference value =
         reference(known, &known == &attributes ? "attribute" : "field");
@@ -301,8 +307,7 @@ private:
       more = std::find_if_not(rest.begin() + more + 1, rest.end(),
                               isNameCharacter) -
              rest.begin();
-      if (std::string longer = fullName(std::string(rest.substr(0, more)));
-          has(fields, longer) || has(recordFields, longer))
+      if (isKnown(fullName(std::string(rest.substr(0, more)))))
         end = more;
     }
     std::string word(rest.substr(quoted, end - quoted));
@@ -315,8 +320,7 @@ private:
     skipSpace();
     std::string_view start = rest;
     Reference result{name()};
-    if (&known != &attributes)
-      result.name = fullName(result.name);
+    result.name = fullName(result.name);
     if (accept("[")) {
       skipSpace();
       auto [end, problem] = std::from_chars(
@@ -343,8 +347,11 @@ private:
                                             groupOf(result.name) != group
                                         ? group.size() + 1
                                         : 0));
-      fail("no step has the " + kind + " " + quote(result.name) +
-               didYouMean(result.name, names),
+      fail(&known == &attributes && result.name.find('/') != std::string::npos
+               ? quote(result.name) + " is no attribute of a step or a group; "
+                                      "a field's cannot be queried"
+               : "no step has the " + kind + " " + quote(result.name) +
+                     didYouMean(result.name, names),
            start);
     } else if (result.component >= known.at(result.name)) {
       fail((&known == &recordFields ? "the records have " : "the index has ") +

@@ -68,6 +68,11 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
       CopyOutline copy{share.rank, {}, FieldRanges(field.field)};
       if (!byRank)
         copy.checksums = addElements(copy.ranges, share, missing);
+      if (!byRank && !positionOffsetOf(field.field.name).empty()) {
+        BlockInput block(*share.part, {});
+        block.attributes = stored;
+        copy.ranges = rangesOfSum(block, share.column).value_or(copy.ranges);
+      }
       described.ranges.merge(copy.ranges);
       described.checksums.append(copy.checksums);
       if (field.mayRepeat) {
