@@ -20,6 +20,16 @@ void writeRow(Integer *to, const Integer *first, size_t dims, Integer step,
   }
 }
 
+/// With a constant `Width`, it reads the columns side by side, unrolled.
+template <class T, size_t Width>
+void zip(T *__restrict to, const std::byte *const *columns, size_t width,
+         uint64_t count) {
+  width = Width ? Width : width;
+  for (uint64_t i = 0; i < count; ++i)
+    for (size_t k = 0; k < width; ++k)
+      to[i * width + k] = load<T>(columns[k], i);
+}
+
 } // namespace
 
 void CoordinateWriter::enterPatch() {
@@ -98,14 +108,14 @@ Expected<TileReader> TileReader::open(const Layout &layout,
 }
 
 void TileReader::Channel::interleave(uint64_t count) {
-  withType(type, [&, stride = strideBytes]<class T>(T) {
-    std::byte *to = buffer.data();
-    for (CellReader &reader : cells) {
-      const std::byte *from = reader.next(count, component.data());
-      for (uint64_t i = 0; i < count; ++i)
-        std::memcpy(to + i * stride, from + i * sizeof(T), sizeof(T));
-      to += sizeof(T);
-    }
+  std::array<const std::byte *, maxAxisComponents> columns{};
+  for (size_t i = 0; i < cells.size(); ++i)
+    columns[i] =
+        cells[i].next(count, component.data() + i * count * sizeOf(type));
+  withType(type, [&]<class T>(T) {
+    (cells.size() == 3 ? zip<T, 3>
+                       : zip<T, 0>)(reinterpret_cast<T *>(buffer.data()),
+                                    columns.data(), cells.size(), count);
   });
 }
 
@@ -135,7 +145,7 @@ bool TileReader::reserve(uint64_t records) {
     if (channel.needsBuffer)
       channel.buffer = Buffer(records * channel.strideBytes);
     if (channel.cells.size() > 1)
-      channel.component = Buffer(records * sizeOf(channel.type));
+      channel.component = Buffer(records * channel.strideBytes);
     return (!channel.needsBuffer || channel.buffer.data()) &&
            (channel.cells.size() <= 1 || channel.component.data());
   });
