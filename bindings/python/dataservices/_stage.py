@@ -46,9 +46,8 @@ def _passed_on(step: Step, fields: Fields, attrs: Attributes) -> dict[str, Any]:
         is_said = f"{name}/scale_factor" in attrs or f"{name}/unitSI" in attrs
         was_real = step.read(name, slice(0)).dtype == put.memory.dtype
         if put.memory.dtype.kind == "f" and was_real and _is_packed(step, name) and not is_said:
-            raise Error(
-                f"{name!r} was packed; give its 'scale_factor' or 'unitSI' to say whether it still is"
-            )
+            advice = "give its 'scale_factor' or 'unitSI' to say whether it still is"
+            raise Error(f"{name!r} was packed; {advice}")
     gone = set[str]().union(*map(_with_groups, step)).difference(*map(_with_groups, puts))
     kept = {}
     for name, value in step.attrs.items():
