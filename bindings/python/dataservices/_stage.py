@@ -10,7 +10,6 @@ from ._native import ERR_STATE, Communicator, Error
 from ._reading import Reader, Step
 from ._writing import Tap
 
-
 _MISSING = {"_FillValue", "missing_value"}
 _GEOMETRY = {"dimensions", "origin", "spacing", "position", "timeOffset", "axisLabels", "dataOrder"}
 _GEOMETRY |= {"geometry", "geometryParameters", "gridSpacing", "gridGlobalOffset", "gridUnitSI"}
