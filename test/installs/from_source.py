@@ -57,7 +57,8 @@ def test_tap_only(job):
     for transport in "shm", "fabric":
         job.configure(f"staging.transport = '{transport}'{BOX}place = 'tap'{TAILS}")
         said = run_main_job(job, CLEAN, ds=BUILD / "bin/ds", app="prefix/bin/app")
-        assert "12/12" in said, said
+        # Under `lag`, a step after a longer gap goes unfiltered, as the rank may have skipped one.
+        assert "8/12" in said, said
 
 
 @in_own_folder
