@@ -18,7 +18,7 @@
 namespace ds {
 namespace {
 
-Expected<ServiceRef> loadService(ServiceConfig wanted,
+Expected<ServiceRef> loadService(ServiceConfig wanted, const Path &folder,
                                  CompileWorker &compiler) {
   if (wanted.name.empty()) {
     auto operators = loadOperators(wanted.operators, {});
@@ -29,7 +29,7 @@ Expected<ServiceRef> loadService(ServiceConfig wanted,
   if (Status named = checkName("service", wanted.name); !named)
     return named.error();
   Expected<note::RunBegan> checked =
-      checkServices({.services = {wanted}}, compiler);
+      checkServices({.folder = folder, .services = {wanted}}, compiler);
   if (!checked)
     return checked.error();
   return {std::make_shared<Service>(std::move(checked->services.front()))};
@@ -200,7 +200,8 @@ private:
   }
 
   Status listTasks(std::vector<std::string> &warnings) {
-    Expected<ServiceRef> service = loadService(request.service, compiler);
+    Expected<ServiceRef> service =
+        loadService(request.service, request.folder, compiler);
     auto inputs =
         service ? findInputs(request.input, warnings) : service.error();
     if (!inputs)
@@ -217,12 +218,21 @@ private:
     }
     Version &version = versions.emplace_back(*service, compiler, output);
     uint64_t before = version.fingerprint;
-    for (InputStep &input : *inputs) {
+    // No event will come to start it.
+    Selection selection = version.service->selection;
+    selection.pausedFrom = Selection::never;
+    for (uint64_t ordinal = 0; InputStep &input : *inputs) {
+      if (selection.dutyFor(ordinal++, input.step, 0) != Duty::Owed)
+        continue;
       uint64_t stamp = addTask({std::move(input), &version}, before);
       // Such a service's params depend on every step so far.
       if (version.service->specializes)
         before = stamp;
     }
+    if (tasks.empty())
+      return Error{"the service " + quote(version.service->key.name) +
+                   " takes none of the inputs' steps, because of its 'steps' "
+                   "or 'every'"};
     return {};
   }
 
@@ -307,13 +317,15 @@ private:
   void perform(size_t number) {
     const Task &task = tasks[number];
     const ServiceRef &service = task.version->service;
+    // What `specialize` made of the last `lag` steps, oldest first.
+    auto relay = service->specializes && number > 0
+                     ? comm.takeOver<std::vector<ParamSet>>()
+                     : std::vector(std::max(service->lag, 1U), service->params);
     ServiceRun run{{service, task.input.step,
-                    task.reference ? task.reference->params : service->params}};
+                    task.reference ? task.reference->params : relay.front()}};
     ServiceStep &step = run.step;
-    if (service->specializes && number > 0)
-      step.params = comm.takeOver<ParamSet>();
     run.latest = step.nextParams =
-        service->specializes ? std::optional(step.params) : std::nullopt;
+        service->specializes ? std::optional(relay.back()) : std::nullopt;
     ColumnSpill spill(output.state());
     if (!task.done)
       filter(task, run, spill);
@@ -322,8 +334,11 @@ private:
                                : Status();
              !read)
       report(read.error());
-    if (step.nextParams && number + 1 < tasks.size())
-      comm.passOn(*step.nextParams);
+    if (step.nextParams && number + 1 < tasks.size()) {
+      relay.erase(relay.begin());
+      relay.push_back(*step.nextParams);
+      comm.passOn(relay);
+    }
     if (task.done) {
       ++result.alreadyDone;
     } else {
@@ -348,10 +363,11 @@ private:
     else
       source = std::make_unique<LoggedSource>(
           std::get<LoggedParts>(task.input.source), onRead);
-    if (task.reference)
-      run.takes = [&](int32_t rank) {
-        return std::ranges::binary_search(task.reference->ranks, rank);
-      };
+    run.takes = [&](int32_t rank) {
+      return task.reference
+                 ? std::ranges::binary_search(task.reference->ranks, rank)
+                 : run.step.service->selection.ranks.contains(rank);
+    };
     // A block that could not be read leaves its step incomplete.
     (void)runStep(*source, task.version->runner, {&run, 1}, &spill);
     if (task.reference)

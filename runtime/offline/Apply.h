@@ -18,6 +18,7 @@ struct ApplyRequest {
   /// If set, each step is made as the step of its number here was, and
   /// `service` gives only a compression and perhaps a name.
   Path like;
+  Path folder; ///< Where the operators' paths start, if not here.
 };
 
 struct ApplyResult {

@@ -84,3 +84,49 @@ def test_mistakes_are_found_before_anything_is_written(job):
     )
     said = job.command("ds", "apply", "std:box", good, "-o", "out", "-D", "hi=[1,2,3]", status=1)
     assert "exists and is not replaced" in said
+
+
+CONFIGURED = """
+output = "results"
+
+[service.fast]
+input = "atoms"
+operators = ["slow.ds", "std:tails"]
+params = { fraction = 0.5 }
+lag = 2
+every = 2
+steps = "0-6"
+paused = true
+compression = "deflate"
+
+[service.corner]
+input = "fast"
+operators = ["std:box"]
+params = { lo = [0, 0, 0], hi = [0.5, 0.5, 0.5] }
+keep = ["id"]
+
+[service.sorted]
+input = "fast"
+sort = "id"
+"""
+
+
+def test_a_configured_service_runs_with_its_keys(job):
+    (job.folder / "setup").mkdir()
+    (job.folder / "setup/ds.toml").write_text(CONFIGURED)
+    (job.folder / "setup/slow.ds").write_text("record { emit(); }")
+    steps = [atoms(0, step) for step in range(9)]
+    names = [save(job, f"{n}.h5", fields) for n, fields in enumerate(steps)]
+    apply = ["ds", "apply", "-c", "setup/ds.toml", "--service"]
+    job.command(*apply, "fast", *names, "-D", "fraction=0.1")
+    job.out = job.folder / "setup/results"
+    taken = [0, 2, 4, 6]
+    assert sorted(job.out.glob("fast/*")) == [job.path("fast", step) for step in taken]
+    assert_tails([job.step("fast", n) for n in taken], [steps[n] for n in taken], 0.1, lag=2)
+    assert job.step("fast", 0)["x"].compression == "gzip"
+
+    job.command(*apply, "corner", "setup/results")
+    assert_fields(job.step("corner", 0), {"id": in_box(steps[0])["id"]})
+    assert "has no service 'fats'" in job.command(*apply, "fats", *names, status=1)
+    assert "has no workers" in job.command(*apply, "sorted", *names, status=1)
+    assert "leave out 'std:box'" in job.command(*apply, "fast", "std:box", *names, status=2)

@@ -1,8 +1,10 @@
 // The commands that run services.
 
+#include "runtime/config/Stages.h"
 #include "runtime/launch/Job.h"
 #include "runtime/launch/Launch.h"
 #include "runtime/offline/Apply.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
 #include "tools/ds/terminal/ProgressBar.h"
@@ -59,10 +61,30 @@ struct RunCommand {
   }
 };
 
+Expected<ServiceConfig> findService(const Config &config,
+                                    const std::string &name) {
+  std::vector<ServiceConfig> all = config.services;
+  if (config.pipeline)
+    for (const StageConfig &stage : config.pipeline->stages) {
+      if (std::holds_alternative<action::Chain>(stage.action))
+        all.emplace_back(stage.service).input = stage.inputs[0].folder;
+      else if (stage.service.name == name)
+        return errorAt(stage.origin, quote(name) +
+                                         " does more than run operators, and "
+                                         "`ds apply` has no workers for that");
+    }
+  auto found = std::ranges::find(all, name, &ServiceConfig::name);
+  if (found != all.end())
+    return *found;
+  Words names = transformed(all, &ServiceConfig::name);
+  return Error{quote(config.file.path) + " has no service " + quote(name) +
+               (names.empty() ? "" : "; it has " + join(names))};
+}
+
 struct ApplyCommand {
   ServiceOptions service;
   std::vector<std::string> words;
-  std::string output, like, compression = "none";
+  std::string output, like, config, compression;
   InputRequest input;
 
   void addOptions(CLI::App &app) {
@@ -70,7 +92,8 @@ struct ApplyCommand {
                    "Operators (std:NAME or FILE.ds), then HDF5 files (one for "
                    "each step), logs or output folders")
         ->required();
-    addOption(app, "-o,--output OUT", output, "The output folder")->required();
+    addOption(app, "-o,--output OUT", output,
+              "The output folder; with -c, the configuration's by default");
     addOption(app, "--service NAME", service.name,
               "The service's name, if not the last operator's");
     addOption(app, "--input NAME", input.name,
@@ -91,6 +114,35 @@ struct ApplyCommand {
               "In place of operators, make each step as this step file or "
               "service's folder records")
         ->excludes("-D", "--bind", "--keep", "--slice");
+    addOption(app, "-c,--config FILE", config,
+              "In place of operators, run the --service of this file")
+        ->needs("--service")
+        ->excludes("--like", "--bind", "--keep", "--slice");
+  }
+
+  Expected<ApplyRequest> makeRequest() const {
+    Expected<ServiceConfig> given = service.parse();
+    if (!given)
+      return given.error();
+    ApplyRequest request{*given, input, output, {}, like};
+    if (!config.empty()) {
+      Expected<Config> loaded = loadConfig(config, output);
+      auto found = loaded ? findService(*loaded, service.name) : loaded.error();
+      if (!found)
+        return found.error();
+      request.service = std::move(*found);
+      appendAll(request.service.params, given->params);
+      request.input.preferredName = request.service.input;
+      request.folder = loaded->folder;
+      if (output.empty())
+        request.output = loaded->output;
+    }
+    if (!compression.empty())
+      request.service.compression =
+          Compression(std::ranges::find(compressionNames, compression) -
+                      compressionNames.begin());
+    request.input.options.kept = request.service.keep.value_or(Words());
+    return request;
   }
 
   int run(const std::vector<std::string> &commandLine) {
@@ -104,29 +156,30 @@ struct ApplyCommand {
       return misuse(
           {"--like runs the operators that were recorded, so leave out " +
            quote(service.operators.front())});
-    if ((service.operators.empty() && like.empty()) || input.paths.empty())
+    if (!config.empty() && !service.operators.empty())
+      return misuse({"-c runs the service's own operators, so leave out " +
+                     quote(service.operators.front())});
+    if (output.empty() && config.empty())
+      return misuse({"--output is required"});
+    if ((service.operators.empty() && like.empty() && config.empty()) ||
+        input.paths.empty())
       return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
                      "an input file"});
-    Expected<ServiceConfig> parsed = service.parse();
-    if (!parsed)
-      return fail(parsed.error());
-    parsed->compression =
-        Compression(std::ranges::find(compressionNames, compression) -
-                    compressionNames.begin());
+    Expected<ApplyRequest> request = makeRequest();
+    if (!request)
+      return fail(request.error());
     Communicator comm(commandLine);
     ProgressBar bar;
-    input.options.kept = service.keep;
-    ApplyRequest request{*parsed, input, output, {}, like};
     if (comm.isLead())
-      request.onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
+      request->onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {
         bar.update(doneBytes * comm.size(), totalBytes * comm.size());
       };
-    Expected<ApplyResult> result = applyService(request, comm);
+    Expected<ApplyResult> result = applyService(*request, comm);
     if (!comm.isLead())
       return 0;
     if (!result)
       return fail(result.error());
-    RunSummary summary{.output = output};
+    RunSummary summary{.output = request->output};
     for (const note::Published &step : result->written)
       summary.services[step.service.name].add(step);
     if (!result->written.empty())
@@ -190,7 +243,8 @@ void addServiceCommands(Commands &commands) {
                 "ds run -c hot.toml --stagers per-node -- srun ./simulation"});
   commands.add(ApplyCommand(), "apply", "Run operators on HDF5 files",
                {"ds apply std:box out/atoms -o boxed -D 'hi=[1,1,1]'",
-                "ds apply energy.ds hottest.ds frame*.h5 -o out"});
+                "ds apply energy.ds hottest.ds frame*.h5 -o out",
+                "ds apply -c ds.toml --service hot out/atoms"});
 }
 
 } // namespace ds
