@@ -1,6 +1,7 @@
 #include "runtime/read/Step.h"
 
 #include "runtime/store/Compression.h"
+#include "runtime/store/Holes.h"
 #include "runtime/store/Tiling.h"
 #include "runtime/support/Text.h"
 
@@ -157,7 +158,13 @@ void Step::forEachPiece(
       piece[d].offset += box[d].offset;
     buffer.resize(ownedCells(piece) * cellBytes);
     readPacked(field, piece, buffer.data());
-    widen(buffer, buffer.size() / sizeOf(type), field.field.type, type);
+    if (hasUnmarkedHole(field, piece)) {
+      Hdf5Turn turn;
+      buffer.resize(ownedCells(piece) * field.field.recordBytes());
+      buffer = widenCells(field, piece, buffer, type);
+    } else {
+      widen(buffer, buffer.size() / sizeOf(type), field.field.type, type);
+    }
     visit(piece, buffer.data());
   }
 }
@@ -181,6 +188,10 @@ void Step::readRange(const InputField &field, ScalarType type, std::byte *to,
 void Step::readBox(const InputField &field, ScalarType type, std::byte *to,
                    const Patch &box) {
   checkType(field.field.name, field.field.type, type);
+  if (type == field.field.type && hasUnmarkedHole(field, box))
+    refuse(unmarkedHole(field, "read them as a wider type, or read only the "
+                               "boxes that ds_locate_patch gives")
+               .message);
   if (type == field.field.type && ownedCells(box) == cellsInMemory(box))
     return readPacked(field, box, to);
   forEachPiece(field, type, box,

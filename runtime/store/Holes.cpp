@@ -2,6 +2,7 @@
 
 #include "runtime/model/Scalars.h"
 #include "runtime/store/Tiling.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <cmath>
@@ -38,6 +39,12 @@ Bytes fillOutside(ScalarType type, const Range &range) {
   });
 }
 
+Bytes nanOf(ScalarType type) {
+  if (type == ScalarType::F16)
+    return bytesOf(uint16_t{0x7e00});
+  return type == ScalarType::F32 ? bytesOf(NAN) : bytesOf(double{NAN});
+}
+
 void repeat(const Bytes &value, std::span<std::byte> cells) {
   if (cells.empty())
     return;
@@ -68,28 +75,43 @@ void chooseFill(StoredField &field, const Range &range, ByteSpan missing) {
 
 Bytes holeValue(const StoredField &field) {
   ScalarType type = field.field.type;
-  if (!isFloat(type))
-    return field.fill.empty() ? Bytes(sizeOf(type)) : field.fill;
-  if (type == ScalarType::F16)
-    return bytesOf(uint16_t{0x7e00});
-  return type == ScalarType::F32 ? bytesOf(NAN) : bytesOf(double{NAN});
+  if (isFloat(type))
+    return nanOf(type);
+  return field.fill.empty() ? Bytes(sizeOf(type)) : field.fill;
 }
 
 void fillWithHoles(const StoredField &field, std::span<std::byte> cells) {
   repeat(field.widenedTo ? Bytes(1) : holeValue(field), cells);
 }
 
-Bytes widenCells(const StoredField &field, const Patch &box, ByteSpan cells) {
-  Bytes wide(cells.begin(), cells.end()), marked(2 * cells.size());
-  wide.resize(marked.size());
-  H5Tconvert(hdf5::typeFor(field.field.type), hdf5::typeFor(*field.widenedTo),
-             cells.size() / sizeOf(field.field.type), wide.data(), nullptr,
-             H5P_DEFAULT);
-  repeat(field.fill, marked);
+bool hasUnmarkedHole(const StoredField &field, const Patch &box) {
+  if (!field.widenedTo)
+    return false;
+  uint64_t cells = 0;
   for (const RankPatch &each : field.patches)
     if (std::optional<Patch> owned = intersect(each.patch, box))
-      copyBox(*owned, 2 * field.field.recordBytes(), box, wide.data(), box,
-              marked.data());
+      cells += ownedCells(*owned);
+  return cells < ownedCells(box);
+}
+
+Error unmarkedHole(const StoredField &field, const std::string &advice) {
+  return {"no rank wrote some of these cells of " + quote(field.field.name) +
+          ", and the others leave no value of " + nameOf(field.field.type) +
+          " to mark them; " + advice};
+}
+
+Bytes widenCells(const StoredField &field, const Patch &box, ByteSpan cells,
+                 ScalarType type) {
+  size_t count = cells.size() / sizeOf(field.field.type);
+  Bytes wide(cells.begin(), cells.end()), marked(count * sizeOf(type));
+  wide.resize(marked.size());
+  H5Tconvert(hdf5::typeFor(field.field.type), hdf5::typeFor(type), count,
+             wide.data(), nullptr, H5P_DEFAULT);
+  repeat(isFloat(type) ? nanOf(type) : fillOutside(type, {}), marked);
+  for (const RankPatch &each : field.patches)
+    if (std::optional<Patch> owned = intersect(each.patch, box))
+      copyBox(*owned, sizeOf(type) * field.field.components, box, wide.data(),
+              box, marked.data());
   return marked;
 }
 

@@ -18,8 +18,14 @@ void chooseFill(StoredField &field, const Range &range, ByteSpan missing);
 Bytes holeValue(const StoredField &field);
 /// `cells` have the field's own type.
 void fillWithHoles(const StoredField &field, std::span<std::byte> cells);
-/// The cells of `box` in the dataset's type, with their holes marked.
-Bytes widenCells(const StoredField &field, const Patch &box, ByteSpan cells);
+/// Whether `box` has a hole for which the field's own type has no value left.
+bool hasUnmarkedHole(const StoredField &field, const Patch &box);
+/// Says so, and that the reader should follow `advice`.
+Error unmarkedHole(const StoredField &field, const std::string &advice);
+/// The cells of `box` in a wider type. Holes get NaN, or netCDF's default for
+/// that type.
+Bytes widenCells(const StoredField &field, const Patch &box, ByteSpan cells,
+                 ScalarType type);
 
 /// The fill is the dataset's attribute `_FillValue`, as netCDF has it.
 void writeFill(hid_t dataset, const StoredField &field);

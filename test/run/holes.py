@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from dataservices._reading import _GridInfo
 from harness import Patch, write_steps
-from reader import IO, Reader, call, refused
-from stages import plugin
+from reader import ARGUMENT, IO, Reader, call, refused
+from stages import build, plugin
 
 SHAPE = 8, 6
 RAMP = np.arange(48).reshape(SHAPE)
@@ -80,8 +80,24 @@ def test_missing_integers_are_marked_for_every_reader(job, setting):
         is_widened = fill not in range(np.iinfo(whole.dtype).min, np.iinfo(whole.dtype).max + 1)
         assert (info.missing, mark) == (12, None if is_widened else fill)
         assert step[name].dtype == whole.dtype
-        cells = in_c.get_grid(name, np.ones_like(whole), Patch(whole).box())
-        assert cells[MISSING].tolist() == [0 if is_widened else fill] * 12
+        if not is_widened:
+            cells = in_c.get_grid(name, np.ones_like(whole), Patch(whole).box())
+            assert cells[MISSING].tolist() == [fill] * 12
+
+
+def test_a_hole_is_never_read_as_a_number_that_a_cell_may_have(job):
+    path = build(job, "put_back.so", "put_back.c", "cc", "-shared", "-fPIC")
+    job.configure(f"{WHOLE}[service.p]\ninput = 'atoms'\nplugin = '{path}'\noptions.field = 'any'")
+    assert "leave no value of uint8_t to mark them" in job.run(write_with_holes, status=1)
+    step, (whole, _) = Reader(job.out).step(0), GRIDS["any"]
+    for ghosts in 0, 1:
+        own, across = Patch(whole, np.s_[4:7], ghosts), Patch(whole, np.s_[2:5], ghosts)
+        inner = np.s_[ghosts : ghosts + 3, ghosts : ghosts + 6]
+        assert (step.get_grid("any", own.data // 2, own.box())[inner] == whole[4:7]).all()
+        refused(ARGUMENT, "read them as a wider", step.get_grid, "any", across.data, across.box())
+        for dtype, mark in ("u2", 65535), ("i2", -32767), ("i4", -2147483647), ("f4", np.nan):
+            cells = step.get_grid("any", np.ones_like(across.data, dtype), across.box())
+            np.testing.assert_array_equal(cells[inner], [whole[2], [mark] * 6, whole[4]])
 
 
 def test_python_passes_holes_on(job):

@@ -112,6 +112,8 @@ class Step(Handle, StoredFields):
         self._with_ghosts: set[str] = set()
         # Of the integer grids that have holes.
         self._patches: dict[str, list[tuple[range, ...]]] = {}
+        # Those of them whose own type cannot mark a hole.
+        self._unmarked: set[str] = set()
         for name in self._fields:
             if self.kind(name) == "grid":
                 self._describe_grid(name)
@@ -124,6 +126,8 @@ class Step(Handle, StoredFields):
         if not info.missing or DTYPES[field.type].kind == "f":
             return
         self._patches[name] = []
+        if not info.fill and DTYPES[field.type].kind in "iu" and DTYPES[field.type].itemsize < 8:
+            self._unmarked.add(name)
         for index in range(field.patches):
             box = Box()
             arguments = encode(name), c_size_t(index), byref(c_int()), byref(box)
@@ -163,8 +167,10 @@ class Step(Handle, StoredFields):
         if len(ranges) > len(shape) or any(getattr(span, "step", 0) != 1 for span in spans):
             raise Error(f"{name!r} takes up to {len(shape)} slices, each with a step of 1")
         starts, counts = tuple(span.start for span in spans), tuple(map(len, spans))
-        values = np.empty(counts + (field.components,) * (field.components > 1), DTYPES[field.type])
-        common = self._handle, encode(name), field.type, _address(values)
+        # Integer types are listed by width.
+        wanted = field.type + (name in self._unmarked)
+        values = np.empty(counts + (field.components,) * (field.components > 1), DTYPES[wanted])
+        common = self._handle, encode(name), wanted, _address(values)
         with self._lock:
             if not self._finalizer.alive:
                 raise Error(f"step {self.number} has been closed", ERR_STATE)
@@ -182,6 +188,7 @@ class Step(Handle, StoredFields):
                 (max(axis.start - at, 0), max(axis.stop - at, 0)) for axis, at in zip(patch, starts)
             ]
             missing[tuple(slice(*ends) for ends in own)] = False
+        values = values.astype(DTYPES[field.type], copy=False)
         return np.ma.MaskedArray(values, missing)  # type: ignore[no-untyped-call, unused-ignore]
 
     def __getitem__(self, name: str) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 #include "runtime/model/Encoding.h"
 #include "runtime/model/Paths.h"
+#include "runtime/store/Holes.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -47,6 +48,9 @@ Expected<std::shared_ptr<Bytes>> PluginStep::load(const InputField &field,
 Status PluginStep::get(const std::string &name, ds_values &values,
                        bool isWhole) {
   Expected<const InputField *> found = find(name);
+  if (found && hasUnmarkedHole(**found, boxOf(**found)))
+    return unmarkedHole(**found, "have the application put it as a wider type, "
+                                 "or with a '_FillValue'");
   auto memory = found ? load(**found, isWhole) : found.error();
   if (!memory)
     return memory.error();

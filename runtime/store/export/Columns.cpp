@@ -110,7 +110,7 @@ bool FieldSource::readCells(const StoredField &whole, const Patch &box,
       return false;
   }
   cells = whole.widenedTo
-              ? widenCells(whole, box, cells)
+              ? widenCells(whole, box, cells, *whole.widenedTo)
               : converted(std::move(cells), field.type, cellType(whole));
   return true;
 }

@@ -128,7 +128,9 @@ int ds_get(ds_step *step, const char *name, ds_type type, void *data,
            size_t first, size_t count, size_t components, size_t stride);
 
 /* Copies any box of a grid into memory that is laid out as for ds_put_grid,
- * and leaves the ghosts as they are. A cell's components are adjacent. */
+ * and leaves the ghosts as they are. A cell's components are adjacent. If the
+ * stored type has no value left to mark a missing cell of the box, `type` must
+ * be wider, and the cell is NaN or netCDF's default fill for that type. */
 int ds_get_grid(ds_step *step, const char *name, ds_type type, void *data,
                 size_t components, const ds_box *box);
 
