@@ -29,19 +29,6 @@ std::optional<uint32_t> takeComponent(std::string &name) {
   return component;
 }
 
-template <class Real>
-void markMissing(const Field &field, uint32_t component, ByteSpan records,
-                 ByteSpan missing, std::vector<Real> &values) {
-  withType(field.type, [&, stride = field.components]<class T>(T) {
-    for (size_t each = 0; each < missing.size() / sizeof(T); ++each) {
-      T mark = load<T>(missing.data(), each);
-      for (size_t i = 0; i < values.size(); ++i)
-        if (load<T>(records.data(), i * stride + component) == mark)
-          values[i] = NAN;
-    }
-  });
-}
-
 } // namespace
 
 std::vector<Field> constantsOf(const InputFile &file) {
@@ -279,11 +266,7 @@ void RecordReader::decode(Key key, const std::function<ByteSpan(size_t)> &fetch,
                  : fetch(key.field);
   size_t length = to.size();
   to.resize(isConstant ? 1 : length);
-  widenComponent(field, key.component, stored, to);
-  markMissing(field, key.component, stored, encoding.missing, to);
-  if (encoding.isPacked())
-    for (Real &value : to)
-      value = double(value) * encoding.scale + encoding.offset;
+  decodeComponent(field, encoding, key.component, stored, to);
   if (isConstant)
     to.assign(length, Real(to[0]));
   if (std::optional<size_t> addend = encoding.addend.empty()

@@ -2,8 +2,7 @@
 // lie plain.
 #pragma once
 
-#include "runtime/model/Encoding.h"
-#include "runtime/model/Scalars.h"
+#include "runtime/model/Meanings.h"
 #include "runtime/store/read/StepReader.h"
 
 #include <algorithm>
@@ -37,17 +36,6 @@ struct Key {
   uint32_t component = 0;
   auto operator<=>(const Key &) const = default;
 };
-
-/// Fills `to` with one component of each of `records`.
-template <class Real>
-void widenComponent(const Field &field, uint32_t component, ByteSpan records,
-                    std::vector<Real> &to) {
-  withType(field.type, [&, stride = field.components]<class T>(T) {
-    for (size_t i = 0; i < to.size(); ++i)
-      to[i] =
-          static_cast<Real>(+load<T>(records.data(), i * stride + component));
-  });
-}
 
 /// The fields that have no column, and one value in every record of their
 /// group.

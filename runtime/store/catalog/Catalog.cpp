@@ -2,9 +2,8 @@
 
 #include "runtime/journal/Log.h"
 #include "runtime/journal/RunHistory.h"
-#include "runtime/model/Encoding.h"
+#include "runtime/model/Meanings.h"
 #include "runtime/model/Paths.h"
-#include "runtime/model/Scalars.h"
 #include "runtime/store/catalog/LoggedSteps.h"
 #include "runtime/store/read/StepReader.h"
 #include "runtime/store/write/Draft.h"
@@ -20,19 +19,6 @@ namespace ds {
 namespace {
 
 bool isIndexLeftAlone = false;
-
-void addMeanings(ScalarType type, const Encoding &encoding,
-                 const std::byte *stored, std::vector<double> &sums) {
-  withType(type, [&]<class T>(T) {
-    for (size_t i = 0; i < sums.size(); ++i) {
-      T value = load<T>(stored, i);
-      sums[i] += double(value) * encoding.scale + encoding.offset;
-      for (size_t k = 0; k < encoding.missing.size() / sizeof(T); ++k)
-        if (value == load<T>(encoding.missing.data(), k))
-          sums[i] = NAN;
-    }
-  });
-}
 
 /// The runs' journals, each read once.
 class Journals {
@@ -145,12 +131,15 @@ std::optional<FieldRanges> rangesOfSum(const BlockInput &block, size_t field) {
   CellReader readers[] = {block.read(field), block.read(*addend)};
   Bytes buffer;
   while (uint64_t count = std::min(tileRecords, readers[0].left())) {
-    std::vector<double> sums(count * block.fields[field].components);
+    std::vector<double> sums(count * block.fields[field].components),
+        values = sums;
     for (size_t term : {0, 1}) {
       const Field &stored = block.fields[term ? *addend : field];
       buffer.resize(count * stored.recordBytes());
-      addMeanings(stored.type, term ? *other : *own,
-                  readers[term].next(count, buffer.data()), sums);
+      decodeComponent({"", stored.type}, term ? *other : *own, 0,
+                      {readers[term].next(count, buffer.data()), buffer.size()},
+                      values);
+      std::ranges::transform(sums, values, sums.begin(), std::plus());
     }
     ranges.add(ScalarType::F64, std::as_bytes(std::span(sums)));
   }
