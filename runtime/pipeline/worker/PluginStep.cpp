@@ -1,9 +1,8 @@
 #include "runtime/pipeline/worker/PluginStep.h"
 
-#include "runtime/model/Encoding.h"
 #include "runtime/model/Paths.h"
+#include "runtime/pipeline/worker/PassedAttributes.h"
 #include "runtime/store/Holes.h"
-#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -159,38 +158,16 @@ Expected<PluginStep::Column> PluginStep::keptColumn(const InputField &field) {
       *values};
 }
 
-Status PluginStep::keepWhatHolds(const Column &column, const Attributes &own,
-                                 std::vector<Attribute> &inherited) const {
-  const Field &field = column.field;
-  Expected<Encoding> encoding = encodingOf(input.attributes, field);
-  if (isFloat(field.type) && encoding &&
-      (encoding->isPacked() || !encoding->addend.empty()) &&
-      !own.find(field.name, "scale_factor") && !own.find(field.name, "unitSI"))
-    return Error{quote(field.name) +
-                 " was packed; put its 'scale_factor' or 'unitSI' to say "
-                 "whether it still is, or keep it"};
-  const InputField &given = *input.find(field.name);
-  bool hasShape = given.kind == column.set.kind() &&
-                  (!column.set.isGrid() || column.set.shape == given.shape);
-  std::erase_if(inherited, [&](const Attribute &each) {
-    std::string_view leaf = leafOf(each.name);
-    return parentOf(each.name) == field.name &&
-           (isGeometry(leaf) ? !hasShape
-                             : isFloat(field.type) && leaf != "_FillValue" &&
-                                   leaf != "missing_value");
-  });
-  return {};
-}
-
 Expected<Block> PluginStep::finish() {
   auto isKept = [&](const InputField &field) {
     return keepsTheRest || std::ranges::count(kept, &field) > 0;
   };
-  size_t put = columns.size();
+  std::vector<Field> untouched;
   for (const InputField &field : input.fields) {
-    bool isRecords = field.kind == FieldKind::Records;
-    if (findPut(field.field.name) || !(isRecords || comm.isLead()) ||
-        !isKept(field))
+    if (findPut(field.field.name) || !isKept(field))
+      continue;
+    untouched.push_back(field.field);
+    if (field.kind != FieldKind::Records && !comm.isLead())
       continue;
     Expected<Column> column = keptColumn(field);
     if (!column)
@@ -215,34 +192,15 @@ Expected<Block> PluginStep::finish() {
     part.columns.push_back(column.values->data());
   }
   part.computeChecksums();
-  std::vector<std::string> made;
-  std::vector<const Column *> putBack;
-  for (const Column &column : std::span(columns).first(put))
-    if (const InputField *given = input.find(column.field.name);
-        given && given->field == column.field)
-      putBack.push_back(&column);
-    else
-      made.push_back(column.field.name);
-  std::vector<std::string> after = transformed(part.fields, &Field::name);
-  for (const InputField &field : input.fields)
-    if (!findPut(field.field.name) && isKept(field))
-      after.push_back(field.field.name);
-  FieldChanges changes = FieldChanges::between(
-      transformed(input.fields, [](auto &each) { return each.field.name; }),
-      after, std::move(made));
-  // Of two with one name, the first is stored.
-  std::vector<Attribute> attributes = checker.takeAttributes();
-  std::vector<Attribute> inherited =
-      changes.applyTo(input.attributes, {}).all();
-  for (Attributes own(attributes); const Column *column : putBack)
-    if (Status clear = keepWhatHolds(*column, own, inherited); !clear)
-      return clear.error();
-  appendAll(attributes, std::move(inherited));
+  Expected<Attributes> attributes = passAttributesOn(
+      input, checker.input, untouched, Attributes(checker.takeAttributes()));
+  if (!attributes)
+    return attributes.error();
   return Block{.step = checker.step,
                .rank = int32_t(comm.ownRank()),
                .ranks = int32_t(comm.size()),
                .seen = part.records(),
-               .attributes = Attributes(std::move(attributes)),
+               .attributes = std::move(*attributes),
                .parts = {std::move(part)}};
 }
 

@@ -50,10 +50,6 @@ private:
                                         bool isWhole = false);
   Expected<Column> keptColumn(const InputField &field);
   Column *findPut(const std::string &name);
-  /// Leaves in `inherited` only those of the input's field that hold for this
-  /// one, which has its name and type. `own` are those that the plugin put.
-  Status keepWhatHolds(const Column &column, const Attributes &own,
-                       std::vector<Attribute> &inherited) const;
 
   const InputFile &input;
   const StepReader reader;

@@ -3,6 +3,7 @@
 #include "runtime/journal/Log.h"
 #include "runtime/mpi/Launcher.h"
 #include "runtime/pipeline/StageFolder.h"
+#include "runtime/pipeline/worker/PassedAttributes.h"
 #include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Draft.h"
@@ -118,6 +119,15 @@ private:
     Expected<std::vector<Block>> blocks = readBlocks(sandbox, step);
     if (!blocks)
       return Error{quote(words[0]) + ": " + blocks.error().message};
+    for (Block &block : *blocks) {
+      if (!block.attributes.find(inheritsAttribute) || !block.raw())
+        continue;
+      Expected<Attributes> all =
+          passAttributesOn(work.inputs[0], *block.raw(), {}, block.attributes);
+      if (!all)
+        return all.error();
+      block.attributes = std::move(*all);
+    }
     // It may be the end of the line, and draw a picture, say.
     return blocks->empty() ? WorkResult() : work.store(std::move(*blocks));
   }
