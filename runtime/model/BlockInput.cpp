@@ -102,9 +102,10 @@ uint64_t BlockInput::pack(size_t field, const View &view, std::byte *column,
   ColumnWriter writer(column);
   uint64_t elementBytes = fields[field].recordBytes();
   uint64_t perPiece = std::max<uint64_t>(stageBytes / elementBytes, 1);
-  Bytes stage(perPiece * elementBytes);
+  auto stage =
+      std::make_unique_for_overwrite<std::byte[]>(perPiece * elementBytes);
   for (CellReader reader = read(field, view); reader.left() > 0;) {
-    ByteSpan piece = reader.nextPiece(perPiece, stage.data());
+    ByteSpan piece = reader.nextPiece(perPiece, stage.get());
     writer.append(piece, piece.data() + prefetchAheadBytes(1));
     if (progress)
       progress(column, writer.settledBytes());

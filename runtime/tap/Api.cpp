@@ -246,8 +246,11 @@ int ds_end(ds_stream *s) {
     return withStream(s, refuse, [&](Tap &tap) -> int {
       if (!s->step)
         return refuse(DS_ERR_STATE, noOpenStep(*s));
-      Status written = tap.write(
-          s->position, std::move(*std::exchange(s->step, std::nullopt)));
+      // The step is over even if this throws.
+      auto close = [](ds_stream *stream) { stream->step.reset(); };
+      std::unique_ptr<ds_stream, decltype(close)> closer(s);
+      Status written = tap.write(s->position, std::move(*s->step));
+      closer.reset();
       tap.addBlockedTime(Clock::now() - s->position.began);
       return written ? DS_OK : refuse(DS_ERR_IO, written.error());
     });

@@ -170,7 +170,7 @@ Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
                            config.tap.whenFull == WhenFull::Wait);
 }
 
-Status Tap::write(StreamPosition &stream, OpenStep step) {
+Status Tap::write(StreamPosition &stream, OpenStep &&step) {
   lastStep = stream.lastStep = step.step;
   Status kept = stream.lasting.exchange(step);
   const BlockInput &input = step.input;

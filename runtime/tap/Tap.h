@@ -38,7 +38,7 @@ public:
   Expected<std::byte *> lend(StreamPosition &stream, uint64_t sizeBytes);
   /// Once this returns, the step's arrays are no longer needed, and the loans
   /// have ended.
-  Status write(StreamPosition &stream, OpenStep step);
+  Status write(StreamPosition &stream, OpenStep &&step);
   Status flush();
   Status finish();
 
