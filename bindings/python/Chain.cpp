@@ -175,10 +175,12 @@ private:
           {part.fields[i].name,
            Reply::describe(part.fields[i].type, shapeIn(part, i),
                            part.columns[i])});
-    Expected<std::vector<AssembledField>> fields = run.step.assembleFields();
+    RankAttributes ranks(run.step);
+    Expected<std::vector<AssembledField>> fields =
+        run.step.assembleFields(ranks);
     if (!fields)
       return fields.error();
-    Attributes attributes = RankAttributes(run.step).storedWith(*fields);
+    Attributes attributes = ranks.storedWith(*fields);
     if (Status sound = checkAttributes(attributes, *fields); !sound)
       return sound;
     result["attributes"] = Json::array();

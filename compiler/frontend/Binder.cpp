@@ -6,6 +6,7 @@
 #include "compiler/frontend/RecordLoop.h"
 #include "compiler/frontend/Scope.h"
 #include "runtime/model/Paths.h"
+#include "runtime/model/PeriodicCell.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -224,6 +225,18 @@ std::set<std::string> madeBy(const BoundOperator &bound) {
   return names;
 }
 
+/// A new offset would no longer be added to a position that is still `encoded`.
+Status checkOffsets(const BoundOperator &bound,
+                    const std::map<std::string, StridedField> &encoded) {
+  for (const std::string &made : madeBy(bound))
+    for (const auto &[name, given] : encoded)
+      if (isWithin(given.decoding.addend, made) && findField(bound.after, name))
+        return Error{"an operator's output replaces " + quote(made) +
+                     ", which is part of " + quote(name) +
+                     "; replace the position, which is read with its offset"};
+  return {};
+}
+
 void listModels(const Layout &block, const Projection &projection,
                 FieldChanges &changes) {
   auto dimsOf = [&](GridRef grid) {
@@ -258,7 +271,7 @@ FieldChanges listChanges(const Layout &block, const BoundService &service) {
       if (!output->isConverted && !bound.op->isFlat())
         redefined.insert(bound.outputField(*output).name);
     for (const Variable *attribute : bound.op->attributes)
-      if (!service.group.empty())
+      if (!service.group.empty() || PeriodicCell::isAttribute(attribute->name))
         read.push_back(childOf(service.group, attribute->name));
   }
   if (service.storesCoordinates)
@@ -446,6 +459,8 @@ Expected<BoundService> bindService(const ServiceProgram &program,
     fields = bound.after;
     for (const std::string &name : madeBy(bound))
       encoded.erase(name);
+    if (Status whole = checkOffsets(bound, encoded); !whole)
+      return whole.error();
   }
 
   if (Status kept = chooseStored(program, layout, std::move(fields), *service);

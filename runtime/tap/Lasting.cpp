@@ -13,6 +13,10 @@ bool isRetraction(const Attribute &attribute) {
   return attribute.value.empty() && !attribute.isText();
 }
 
+bool isOfStep(const Attribute &attribute) {
+  return parentOf(attribute.name).empty();
+}
+
 AttributeTable withoutRetractions(AttributeTable table) {
   if (std::erase_if(table.sorted, isRetraction) == 0)
     return table;
@@ -25,7 +29,7 @@ void Lasting::update(const std::vector<Attribute> &put) {
   std::vector<Attribute> changed, added;
   bool remakesTable = false;
   for (const Attribute &each : put)
-    if (!parentOf(each.name).empty()) {
+    if (!isOfStep(each)) {
       (held.find(each.name) ? changed : added).push_back(each);
       remakesTable |= !held.changing->find(each.name);
     }
@@ -45,15 +49,44 @@ void Lasting::update(const std::vector<Attribute> &put) {
 
 Status Lasting::exchange(OpenStep &step) {
   std::vector<Attribute> put = step.takeAttributes();
+  // Most streams describe no field, and come here with cold caches.
+  if (held.changing->sorted.empty() && held.lasting->sorted.empty() &&
+      std::ranges::all_of(put, isOfStep)) {
+    step.input.attributes = Attributes(std::move(put));
+    return {};
+  }
   update(put);
   appendAll(put, held.changing->sorted);
   std::erase_if(put, [&](const Attribute &each) {
-    return !parentOf(each.name).empty() && !held.changing->find(each.name);
+    return !isOfStep(each) && !held.changing->find(each.name);
   });
   step.input.attributes = Attributes(std::move(put));
   step.input.attributes.lasting = held.lasting;
-  // A rank that puts nothing has no part in the step.
-  return step.input.fields.empty() ? Status() : exchangeFields(step);
+  if (step.input.fields.empty()) {
+    if (!others)
+      return {};
+    // Operators look for their inputs in any block that has data.
+    for (size_t i = 0; i < others->fields.size(); ++i)
+      step.addEarlier(others->fields[i], others->setOf(i), nullptr);
+  }
+  Status kept = exchangeFields(step);
+  noteOthers(step.input);
+  return kept;
+}
+
+void Lasting::noteOthers(const StepSchema &step) {
+  others.reset();
+  if (fields.empty())
+    return;
+  StepSchema emptied;
+  for (size_t i = 0; i < step.fields.size(); ++i) {
+    if (fields.contains(step.fields[i].name))
+      continue;
+    if (step.setOf(i).isGrid())
+      return;
+    emptied.add(step.fields[i], Domain::ofLength(0, step.setOf(i).group));
+  }
+  others = std::move(emptied);
 }
 
 Status Lasting::exchangeFields(OpenStep &step) {
@@ -77,7 +110,8 @@ Status Lasting::exchangeFields(OpenStep &step) {
         kept = room.error();
       }
     } else if (auto copy = fields.find(name); copy != fields.end()) {
-      step.addEarlier(copy->second);
+      const Part &earlier = copy->second;
+      step.addEarlier(earlier.fields[0], earlier.setOf(0), earlier.columns[0]);
     }
   }
   return kept;

@@ -19,10 +19,14 @@ public:
 private:
   void update(const std::vector<Attribute> &put);
   Status exchangeFields(OpenStep &step);
+  void noteOthers(const StepSchema &step);
 
   /// One that has ever changed is likely to change again, so it is kept apart.
   Attributes held;
   std::map<std::string, Part, std::less<>> fields;
+  /// The last step's other fields, with no elements, for a step in which the
+  /// rank puts nothing. Absent if one was a grid: the rank then has no cells.
+  std::optional<StepSchema> others;
 };
 
 } // namespace ds

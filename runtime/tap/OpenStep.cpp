@@ -63,10 +63,11 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
     return fresh;
   std::string group(groupOf(name));
   const Field *first = firstOf(group);
-  if (first && records != input.recordsOf(group)->ownedCells())
+  const Domain *set = input.recordsOf(group);
+  if (first && records != set->ownedCells())
     return refuse("has " + plural(records, "record") + ", but " +
                   quote(first->name) + " has " +
-                  std::to_string(input.recordsOf(group)->ownedCells()) +
+                  std::to_string(set->ownedCells()) +
                   "; ds_put_array takes an array with a length of its own, and "
                   "a name such as 'ions/x' is in a group with its own count");
   if (components == 0 || components > UINT32_MAX)
@@ -86,10 +87,12 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
   if (!data && records > 0)
     return refuse("has " + plural(records, "record") + " at a null pointer");
 
-  if (!first)
+  if (!first) {
+    firstRecords.emplace(group, input.fields.size());
     input.setRecords(group, records);
-  const Domain &set = *input.recordsOf(group);
-  add(std::move(field), set, placeOf(set, data, strideBytes));
+    set = input.recordsOf(group);
+  }
+  add(std::move(field), *set, placeOf(*set, data, strideBytes));
   return {};
 }
 
@@ -98,20 +101,19 @@ void OpenStep::add(Field field, const Domain &set, FieldInput place) {
   for (std::string_view above = parentOf(field.name);
        !above.empty() && !groups.contains(above); above = parentOf(above))
     groups.emplace(above);
-  if (set.group)
-    firstRecords.try_emplace(*set.group, input.fields.size());
   input.add(std::move(field), set, std::move(place));
 }
 
-void OpenStep::addEarlier(const Part &copy) {
-  const Field &field = copy.fields[0];
+void OpenStep::addEarlier(const Field &field, Domain set,
+                          const std::byte *column) {
   if (!checkNew(field.name))
     return;
-  Domain set = copy.setOf(0);
   // They are no longer the same records, so no operator may read it with them.
   if (set.group && firstOf(*set.group) && set != *input.recordsOf(*set.group))
     set.group.reset();
-  add(field, set, FieldInput::packed(copy.columns[0], field, set));
+  if (set.group)
+    firstRecords.try_emplace(*set.group, input.fields.size());
+  add(field, set, FieldInput::packed(column, field, set));
 }
 
 Status OpenStep::addPatch(const std::string &name, ScalarType type,

@@ -28,8 +28,8 @@ public:
                   uint64_t count);
   Status addAttribute(const std::string &name, ScalarType type,
                       const void *value, uint64_t values);
-  /// Adds the one field of `copy`, unless this step has taken its name.
-  void addEarlier(const Part &copy);
+  /// Adds a field of an earlier step, unless this one has taken its name.
+  void addEarlier(const Field &field, Domain set, const std::byte *column);
   /// By name, and without those that are just as they were held.
   std::vector<Attribute> takeAttributes();
 

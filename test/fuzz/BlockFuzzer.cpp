@@ -1,4 +1,5 @@
 // The ranks' blocks of one step, from their descriptions to a step file.
+#include "runtime/store/write/FileAttributes.h"
 #include "runtime/store/write/StepShare.h"
 #include "runtime/store/write/StepWriter.h"
 #include "test/fuzz/Samples.h"
@@ -41,7 +42,8 @@ FeatureSet mergedFeatures(const ServiceStep &step) {
 }
 
 void store(const ServiceStep &step, bool writesFile) {
-  Expected<std::vector<AssembledField>> fields = step.assembleFields();
+  Expected<std::vector<AssembledField>> fields =
+      step.assembleFields(RankAttributes(step));
   if (!fields)
     return;
   FeatureSet features = mergedFeatures(step);

@@ -1,5 +1,7 @@
 #include "test/fuzz/PromptStager.h"
 
+#include "runtime/store/write/FileAttributes.h"
+
 namespace ds::fuzz {
 
 PromptStager::PromptStager(note::RunBegan configured)
@@ -74,7 +76,7 @@ void PromptStager::apply(BlockRef block, std::vector<OwedService> owed,
 
 void PromptStager::outline(ServiceStep own, bool,
                            Then<Expected<std::vector<Outline>>> then) {
-  work.emplace_back([then, fields = own.assembleFields()] {
+  work.emplace_back([then, fields = own.assembleFields(RankAttributes(own))] {
     then(fields ? Expected(std::vector<Outline>()) : fields.error());
   });
 }

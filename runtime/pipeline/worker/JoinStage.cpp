@@ -37,7 +37,8 @@ public:
             " and " + quote(names[1]) + " has " +
             std::to_string(field.shape[0]) +
             "; if they are not the same ones, write join = \"apart\""};
-    Attributes attributes = joinAttributes(first, second);
+    Attributes attributes = joinAttributes(first, second, 0);
+    bool areRanksAlike = first.rankValues.empty() && second.rankValues.empty();
     // The same records may be divided differently among the ranks.
     if (!isApart)
       divideRecordsAs(first, second);
@@ -75,7 +76,9 @@ public:
       blocks.push_back({.step = work.task.step,
                         .rank = rank,
                         .seen = part->records(),
-                        .attributes = attributes,
+                        .attributes = areRanksAlike
+                                          ? attributes
+                                          : joinAttributes(first, second, rank),
                         .parts = {std::move(*part)}});
     }
     return work.store(std::move(blocks));
@@ -97,10 +100,10 @@ private:
   }
 
   /// Of two with one name, the first's is stored.
-  Attributes joinAttributes(const InputFile &first,
-                            const InputFile &second) const {
-    std::vector<Attribute> all = first.attributes.all();
-    for (Attribute &each : second.attributes.all()) {
+  Attributes joinAttributes(const InputFile &first, const InputFile &second,
+                            int32_t rank) const {
+    std::vector<Attribute> all = first.attributesOf(rank).all();
+    for (Attribute &each : second.attributesOf(rank).all()) {
       std::string owner(parentOf(each.name));
       if (second.find(owner))
         each.name = childOf(joinedName(first, owner), leafOf(each.name));

@@ -75,7 +75,8 @@ Expected<StepEntry> describeLoggedStep(const StepFileName &name,
     entry.stamp.sizeBytes += block->sizeBytes();
     step.blocks.push_back(std::move(block));
   }
-  Expected<std::vector<AssembledField>> fields = step.assembleFields();
+  RankAttributes ranks(step);
+  Expected<std::vector<AssembledField>> fields = step.assembleFields(ranks);
   if (!fields)
     return Error{"the logs of " + quote(name.service) +
                  " do not fit together: " + fields.error().message};
@@ -86,7 +87,7 @@ Expected<StepEntry> describeLoggedStep(const StepFileName &name,
         described.ranges.merge(part->ranges[column]);
   }
   entry.records = step.summary().kept;
-  finishEntry(entry, RankAttributes(step).storedWith(*fields));
+  finishEntry(entry, ranks.storedWith(*fields));
   return entry;
 }
 

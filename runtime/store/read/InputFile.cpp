@@ -53,6 +53,19 @@ Status findParts(hid_t file, InputFile &input) {
   return {};
 }
 
+Status readRankValues(hid_t file, InputFile &input) {
+  std::string path = std::string("/ds/") + rankValuesName;
+  if (!hdf5::exists(file, path))
+    return {};
+  Expected<RankValues> values = decode<RankValues>(
+      hdf5::readTable<std::byte>(file, path, H5T_NATIVE_UINT8),
+      "table of the ranks' attributes");
+  if (!values)
+    return values.error();
+  condense(input.rankValues = std::move(*values));
+  return {};
+}
+
 Status readProvenance(hid_t file, InputFile &input) {
   Handle group(H5Oopen(file, "/ds", H5P_DEFAULT));
   if (H5Aexists(group, "format") > 0)
@@ -67,7 +80,8 @@ Status readProvenance(hid_t file, InputFile &input) {
   if (H5Aexists(group, "version") > 0)
     input.version = readNumber(group, "version").value_or(0);
   input.hasChecksums = hdf5::exists(file, "/ds/checksums");
-  return findParts(file, input);
+  Status read = readRankValues(file, input);
+  return read ? findParts(file, input) : read;
 }
 
 /// Reads the attributes of each group from the root down, and tidies the path.
@@ -178,14 +192,11 @@ note::Published InputFile::summary(const std::string &service) const {
 }
 
 uint64_t InputFile::records(std::optional<std::string_view> group) const {
-  std::map<std::string_view, uint64_t> counts;
+  StepSchema counted;
   for (const InputField &each : fields)
     if (each.group && (!group || each.group == group))
-      counts[*each.group] = each.shape[0];
-  uint64_t total = 0;
-  for (const auto &[name, count] : counts)
-    total += count;
-  return total;
+      counted.setRecords(*each.group, each.shape[0]);
+  return counted.records();
 }
 
 const InputField *InputFile::find(std::string_view name) const {

@@ -3,6 +3,7 @@
 
 #include "runtime/journal/Notes.h"
 #include "runtime/model/Params.h"
+#include "runtime/store/RankValues.h"
 #include "runtime/store/StoredField.h"
 #include "runtime/support/Files.h"
 
@@ -42,6 +43,7 @@ struct InputFile {
   /// The arrays that GhostCells.h describes.
   std::vector<InputField> internalFields;
   Attributes attributes; ///< Without `step` and `complete`.
+  RankValues rankValues;
   std::optional<int64_t> step;
   bool complete = true;
   /// As in /ds/blocks, by rank; else one, of rank 0.
@@ -63,6 +65,9 @@ struct InputFile {
 
   /// Null if there is none.
   const InputField *find(std::string_view name) const;
+  Attributes attributesOf(int32_t rank) const {
+    return withOwnValues(attributes, rankValues, rank);
+  }
   /// Those of one group, or of all.
   uint64_t records(std::optional<std::string_view> group = {}) const;
   /// What its writer would have noted, as far as the file can say.

@@ -389,7 +389,8 @@ BlockInput StepReader::page(std::optional<int32_t> rank, uint32_t reach,
                             const std::function<void(uint64_t)> &onRead) const {
   const std::vector<InputField> &fields = state->description.fields;
   BlockInput block;
-  block.attributes = state->description.attributes;
+  block.attributes = rank ? state->description.attributesOf(*rank)
+                          : state->description.attributes;
   uint64_t pageBytes =
       std::clamp(pageSetBytes / std::max<size_t>(fields.size(), 1),
                  minPageBytes, maxPageBytes);

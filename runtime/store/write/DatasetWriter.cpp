@@ -241,7 +241,7 @@ private:
     ByteSpan cells = gather(tile, buffer);
     sum(tile, cells);
     if (whole.widenedTo)
-      return buffer = widenCells(whole, boxOf(tile), cells);
+      return buffer = widenCells(whole, boxOf(tile), cells, *whole.widenedTo);
     return cells;
   }
 

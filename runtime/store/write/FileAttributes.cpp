@@ -3,6 +3,7 @@
 #include "runtime/model/Axes.h"
 #include "runtime/model/Encoding.h"
 #include "runtime/model/Paths.h"
+#include "runtime/model/PeriodicCell.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -142,7 +143,6 @@ Attribute asStored(Attribute attribute, const StoredField *field) {
 RankAttributes::RankAttributes(const ServiceStep &step) : step(step) {
   std::map<std::string_view, std::pair<const Attribute *, int32_t>> first;
   std::set<uint64_t> tables;
-  std::set<std::string> differing;
   const FieldChanges *last = nullptr;
   for (const BlockRef &block : step.blocks) {
     if (const FieldChanges &own = *block->outputOf(*step.service)->changes;
@@ -160,7 +160,7 @@ RankAttributes::RankAttributes(const ServiceStep &step) : step(step) {
             first.try_emplace(own.name, &own, block->rank).first->second;
         if (*other == own)
           continue;
-        differing.insert(own.name);
+        unlike.insert(own.name);
         if (isUnderstood(own.name) && agreement)
           agreement =
               Error{"ranks disagree on the attribute " + quote(own.name) +
@@ -172,7 +172,32 @@ RankAttributes::RankAttributes(const ServiceStep &step) : step(step) {
   }
   merged = Attributes(
       transformed(first, [](const auto &each) { return *each.second.first; }));
-  unlike = {differing.begin(), differing.end()};
+}
+
+RankValues RankAttributes::unlikeValues(RankValues withinRuns) const {
+  std::set<std::string> names = unlike;
+  for (const RankValue &each : withinRuns)
+    names.insert(each.attribute.name);
+  for (const std::string &name : names)
+    for (const BlockRef &block : step.blocks)
+      if (const Attribute *own = block->attributes.find(name))
+        withinRuns.push_back({block->rank, *own});
+  condense(withinRuns);
+  return withinRuns;
+}
+
+RankValues RankAttributes::lackedStatics() const {
+  RankValues lacked;
+  for (const Attribute *mark : merged.listed(&AttributeTable::statics)) {
+    auto lacker = std::ranges::find_if(step.blocks, [&](const BlockRef &block) {
+      return block->inputBytes > 0 &&
+             !(block->attributes.find(mark->name) &&
+               block->outputOf(*step.service)->find(parentOf(mark->name)));
+    });
+    if (!hasNoEffect(*mark) && lacker != step.blocks.end())
+      lacked.push_back({(*lacker)->rank, *mark});
+  }
+  return lacked;
 }
 
 /// Each rank finds the group from the fields that it has.
@@ -212,7 +237,10 @@ Status RankAttributes::checkPresence(const Block &block) const {
       needed.push_back(childOf(field, leaf));
   };
   for (const std::string &name : part.changes->read) {
-    if (!parentOf(name).empty())
+    // An operator does not fail without part of the cell: it gets a default.
+    if (PeriodicCell::isAttribute(leafOf(name)) && !merged.find(name))
+      needed.emplace_back(leafOf(name));
+    else if (!parentOf(name).empty() || PeriodicCell::isAttribute(name))
       needed.push_back(name);
     if (marksFields)
       addMarksOf(name);
@@ -228,7 +256,8 @@ Status RankAttributes::checkPresence(const Block &block) const {
                    ": rank " + std::to_string(firstWith(name).rank) + " has " +
                    others->describeValue() + ", but rank " +
                    std::to_string(block.rank) +
-                   " has none; every rank that puts " + quote(parentOf(name)) +
+                   " has none; every rank that puts " +
+                   (parentOf(name).empty() ? "data" : quote(parentOf(name))) +
                    " must put it"};
   return {};
 }
@@ -276,6 +305,20 @@ Status checkAttributes(const Attributes &attributes,
         !fits)
       return fits;
   }
+  return {};
+}
+
+Status checkStatics(const RankValues &lacked,
+                    const std::vector<AssembledField> &fields) {
+  for (const auto &[rank, mark] : lacked)
+    for (const StoredField &each : fields)
+      if (each.field.name == parentOf(mark.name) &&
+          (each.kind != FieldKind::Grid || each.hasHoles()))
+        return Error{quote(each.field.name) + " is static, but rank " +
+                     std::to_string(rank) +
+                     " has not put it together with the attribute " +
+                     quote(mark.name) +
+                     "; every rank must, with a count of 0 if need be"};
   return {};
 }
 

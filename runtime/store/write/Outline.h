@@ -2,6 +2,7 @@
 // runs of consecutive ranks, so that none of it grows with their number.
 #pragma once
 
+#include "runtime/store/RankValues.h"
 #include "runtime/store/catalog/Catalog.h"
 
 namespace ds {
@@ -35,9 +36,10 @@ struct Outline {
   std::vector<int32_t> missingRanks; ///< An outline with these has no block.
   /// Its stager sees a file system on which hosts may write one file together.
   bool mayShareFile = false;
-  std::vector<std::string> unlikeAttributes;
+  /// As RankAttributes gives them. There are none if its ranks are alike.
+  RankValues unlikeAttributes, lackedStatics;
   DS_WIRE(stager, block, fields, withoutRecords, withRecords, missingRanks,
-          mayShareFile, unlikeAttributes)
+          mayShareFile, unlikeAttributes, lackedStatics)
 };
 
 struct FieldPlace {

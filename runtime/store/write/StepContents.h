@@ -1,6 +1,7 @@
 // What StepWriter puts in a file, whoever writes the cells.
 #pragma once
 
+#include "runtime/store/RankValues.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/store/write/StepFile.h"
 
@@ -23,16 +24,20 @@ public:
 
 Status writeContents(hid_t file, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
-                     const std::vector<AssembledField> &fields, StepData &data);
+                     const std::vector<AssembledField> &fields,
+                     const Attributes &attributes, StepData &data);
 /// Makes and publishes the file at `path`, with the cells of all `fields`.
 Status writeWhole(const Draft &draft, const Path &path, const std::string &run,
                   const ServiceStep &step, const FeatureSet &features,
-                  const std::vector<AssembledField> &fields);
+                  const std::vector<AssembledField> &fields,
+                  const Attributes &attributes);
 Status addVtkHdf(hid_t file, const ServiceStep &step,
-                 const std::vector<AssembledField> &fields);
-/// Once for each name, however many steps and services have it.
-void warnOfUnlikeAttributes(const std::vector<std::string> &names,
-                            int64_t step);
+                 const std::vector<AssembledField> &fields,
+                 const Attributes &attributes);
+/// Has the file keep those of `unlike` that are among its `attributes`. Warns
+/// once for each name, however many steps and services have it.
+void addRankValues(ServiceStep &step, RankValues unlike,
+                   const Attributes &attributes);
 
 /// A row for each patch: its rank, offsets and counts.
 std::vector<int64_t> patchTable(const StoredField &field);

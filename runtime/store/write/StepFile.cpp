@@ -121,14 +121,11 @@ void writeAuxiliary(hid_t group, const AuxiliaryDataset &auxiliary) {
 
 /// Without those of a group that a service has counted, and stored no field of.
 uint64_t storedRecords(const Part &part) {
-  std::map<std::string_view, uint64_t> counts;
+  StepSchema counted;
   for (size_t i = 0; i < part.fields.size(); ++i)
     if (const Domain &set = part.setOf(i); set.group)
-      counts[*set.group] = set.ownedCells();
-  uint64_t total = 0;
-  for (const auto &[group, count] : counts)
-    total += count;
-  return total;
+      counted.setRecords(*set.group, set.ownedCells());
+  return counted.records();
 }
 
 class WholeStep final : public StepData {
@@ -186,14 +183,22 @@ void listDroppedGhosts(hid_t group, const std::vector<AssembledField> &fields) {
 
 } // namespace
 
-void warnOfUnlikeAttributes(const std::vector<std::string> &names,
-                            int64_t step) {
-  for (const std::string &name : names)
-    warnOnce(name, "in step " + std::to_string(step) +
-                       ", ranks put different values for the attribute " +
-                       quote(name) +
-                       "; the lowest rank's is stored. To keep each rank's, "
-                       "put it as an array");
+void addRankValues(ServiceStep &step, RankValues unlike,
+                   const Attributes &attributes) {
+  std::erase_if(unlike, [&](const RankValue &each) {
+    return !attributes.find(each.attribute.name);
+  });
+  if (unlike.empty())
+    return;
+  step.auxiliaries.push_back({rankValuesName, ScalarType::U8, encode(unlike)});
+  for (std::string_view last; const auto &[rank, attribute] : unlike)
+    if (std::exchange(last, attribute.name) != attribute.name)
+      warnOnce(attribute.name,
+               "in step " + std::to_string(step.step) +
+                   ", ranks put different values for the attribute " +
+                   quote(attribute.name) +
+                   "; readers get the lowest rank's. To read each rank's, put "
+                   "it as an array");
 }
 
 std::vector<int64_t> patchTable(const StoredField &field) {
@@ -212,10 +217,11 @@ uint64_t patchTableChecksum(const StoredField &field) {
 }
 
 Status addVtkHdf(hid_t file, const ServiceStep &step,
-                 const std::vector<AssembledField> &fields) {
+                 const std::vector<AssembledField> &fields,
+                 const Attributes &attributes) {
   StepContents contents{.source = {file},
                         .step = step.step,
-                        .attributes = RankAttributes(step).storedWith(fields),
+                        .attributes = attributes,
                         .complete = step.missingRanks.empty()};
   for (const AssembledField &field : fields)
     if (!field.isInternal())
@@ -241,18 +247,16 @@ Status addVtkHdf(hid_t file, const ServiceStep &step,
 Status writeContents(hid_t file, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
                      const std::vector<AssembledField> &fields,
-                     StepData &data) {
+                     const Attributes &attributes, StepData &data) {
   writeAttribute(file, "step", step.step);
   writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
-  RankAttributes attributes(step);
-  warnOfUnlikeAttributes(attributes.unlike, step.step);
   Handle group = makeGroup(file, "ds");
   for (const AssembledField &field : fields)
     if (Status written = data.writeField(file, field); !written)
       return written;
-  writeAttributes(
-      file, attributes.storedWith(fields), fields,
-      [&](const StoredField *field) { return !field || !data.isLink(*field); });
+  writeAttributes(file, attributes, fields, [&](const StoredField *field) {
+    return !field || !data.isLink(*field);
+  });
 
   writeAttribute(group, "format", stepFileFormatVersion);
   writeAttribute(group, "run", run);
@@ -322,11 +326,11 @@ void ServiceStep::add(int32_t rank, const BlockRef &block) {
     missingRanks.push_back(rank);
 }
 
-Expected<std::vector<AssembledField>> ServiceStep::assembleFields() const {
+Expected<std::vector<AssembledField>>
+ServiceStep::assembleFields(const RankAttributes &attributes) const {
   std::vector<RankPart> parts;
   for (const BlockRef &block : blocks)
     parts.push_back({block->rank, block->outputOf(*service)});
-  RankAttributes attributes(*this);
   // Kept ghosts are listed by patch, which leaves none to be passed over.
   RepeatTest mayRepeat = [&](const std::string &grid, size_t dims) {
     const std::vector<std::string> &made = attributes.changes.made;
@@ -387,12 +391,15 @@ note::Published ServiceStep::summary() const {
 
 Status writeWhole(const Draft &draft, const Path &path, const std::string &run,
                   const ServiceStep &step, const FeatureSet &features,
-                  const std::vector<AssembledField> &fields) {
+                  const std::vector<AssembledField> &fields,
+                  const Attributes &attributes) {
   auto write = [&](hid_t file) {
     WholeStep data(step);
-    Status written = writeContents(file, run, step, features, fields, data);
-    return written && step.service->alsoVtkHdf ? addVtkHdf(file, step, fields)
-                                               : written;
+    Status written =
+        writeContents(file, run, step, features, fields, attributes, data);
+    return written && step.service->alsoVtkHdf
+               ? addVtkHdf(file, step, fields, attributes)
+               : written;
   };
   Status published = draft.publish(draft.create(write));
   // From the start, since there is no telling what a failed write has left.

@@ -17,6 +17,8 @@ struct AuxiliaryDataset {
   DS_WIRE(path, type, values)
 };
 
+class RankAttributes;
+
 struct ServiceStep {
   ServiceRef service;
   int64_t step = 0;
@@ -37,7 +39,8 @@ struct ServiceStep {
   /// service's output for these params. Ranks come in order.
   void add(int32_t rank, const BlockRef &block);
   /// With the grids' ghosts, as internal fields, if the service keeps them.
-  Expected<std::vector<AssembledField>> assembleFields() const;
+  Expected<std::vector<AssembledField>>
+  assembleFields(const RankAttributes &attributes) const;
   /// Empty unless some ranks have data, and none has the service's group.
   std::string lacksGroup() const;
   /// Whether the counts are of records, and not of the first grid's cells.

@@ -37,11 +37,11 @@ void addGridsRead(Part &whole, const Part &part) {
 }
 
 Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
-  Expected<std::vector<AssembledField>> fields = run.assembleFields();
+  RankAttributes attributes(run);
+  Expected<std::vector<AssembledField>> fields = run.assembleFields(attributes);
   if (!fields)
     return fields.error();
   const Block &first = *run.blocks[0];
-  RankAttributes attributes(run);
   Attributes stored = attributes.storedWith(*fields);
   Outline outline{stager,
                   {.rank = first.rank,
@@ -81,7 +81,8 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
       }
     }
   }
-  outline.unlikeAttributes = attributes.unlike;
+  outline.unlikeAttributes = attributes.unlikeValues();
+  outline.lackedStatics = attributes.lackedStatics();
   outline.withoutRecords = run.summary();
   run.othersHaveRecords = true;
   outline.withRecords = run.summary();
@@ -151,7 +152,8 @@ private:
     hdf5::Handle group;
     if (place.hasOwnFile)
       group = hdf5::makeGroup(ownFile, runGroupName(run.blocks[0]->rank));
-    std::vector<AssembledField> fields = std::move(*run.assembleFields());
+    std::vector<AssembledField> fields =
+        std::move(*run.assembleFields(RankAttributes(run)));
     for (size_t i = 0; written && i < fields.size(); ++i) {
       if (fields[i].mayRepeat)
         keepRanks(fields[i], where.fields[i].ranks);

@@ -105,19 +105,29 @@ StepWriter::StepWriter(const OutputFolder &output, std::string runName,
 }
 
 Status StepWriter::assemble(std::vector<Field> *usual) {
-  Expected<std::vector<AssembledField>> fields =
-      (alone ? *alone : joined).assembleFields();
+  ServiceStep &step = alone ? *alone : joined;
+  RankAttributes ranks(step);
+  Expected<std::vector<AssembledField>> fields = step.assembleFields(ranks);
   if (!fields)
     return fields.error();
   assembled = std::move(*fields);
-  attributes = RankAttributes(joined).storedWith(assembled);
+  attributes = ranks.storedWith(assembled);
+  RankValues unlike, lacked;
+  for (const Outline &each : runs) {
+    appendAll(unlike, each.unlikeAttributes);
+    appendAll(lacked, each.lackedStatics);
+  }
+  appendAll(lacked, ranks.lackedStatics());
   Status sound =
       copiesAgree ? checkAttributes(attributes, assembled) : copiesAgree;
+  if (sound && step.missingRanks.empty() && step.ranksLeftOut.empty())
+    sound = checkStatics(lacked, assembled);
   if (std::string message = joined.lacksGroup(); !message.empty())
     sound = Error{message};
   if (!sound)
     return Error{"in step " + std::to_string(joined.step) + ", " +
                  sound.error().message};
+  addRankValues(step, ranks.unlikeValues(std::move(unlike)), attributes);
   for (AssembledField &field : assembled)
     if (needsFill(field))
       chooseFill(field, rangesOf(field).overall(),
@@ -332,8 +342,6 @@ Expected<std::vector<WritePlan>> StepWriter::plan(FeatureSet merged,
   features = std::move(merged);
   if (alone)
     return std::vector<WritePlan>();
-  for (const Outline &each : runs)
-    warnOfUnlikeAttributes(each.unlikeAttributes, joined.step);
   bool inParts = sharing != Sharing::OneFile;
   hasParts = inParts && !holders.empty();
   mergesParts = hasParts && sharing == Sharing::MergedParts;
@@ -342,8 +350,8 @@ Expected<std::vector<WritePlan>> StepWriter::plan(FeatureSet merged,
       isChained ? partOf(*writers().rbegin()) : draft.partName(mapsPart);
   hasOwnFiles = hasParts || (inParts && !mayBeShared());
   Status made = draft.create([&](hid_t file) {
-    Status written =
-        writeContents(file, run, joined, features, assembled, *this);
+    Status written = writeContents(file, run, joined, features, assembled,
+                                   attributes, *this);
     if (keepsParts())
       listParts(file);
     return written;
@@ -408,13 +416,15 @@ Status StepWriter::finish(hid_t file) const {
     return merged;
   for (const std::string &table : unsealedTables)
     hdf5::seal(Handle(H5Dopen2(file, table.c_str(), H5P_DEFAULT)));
-  return joined.service->alsoVtkHdf ? addVtkHdf(file, joined, assembled)
-                                    : Status();
+  return joined.service->alsoVtkHdf
+             ? addVtkHdf(file, joined, assembled, attributes)
+             : Status();
 }
 
 Status StepWriter::publish(Status written) const {
   if (alone)
-    return written ? writeWhole(draft, path, run, *alone, features, assembled)
+    return written ? writeWhole(draft, path, run, *alone, features, assembled,
+                                attributes)
                    : written;
   if (written && hasOwnFiles)
     written = copyTableRows();

@@ -5,6 +5,7 @@
 
 #include "runtime/journal/Log.h"
 #include "runtime/plan/Graph.h"
+#include "runtime/store/RankValues.h"
 #include "runtime/support/Text.h"
 #include "test/unit/Support.h"
 
@@ -91,6 +92,7 @@ TEST(StoredLayout, IsAsPinned) {
   writer.describe<Block>();
   writer.describe<LogIndex>();
   writer.describe<Graph>();
+  writer.describe<RankValue>();
   std::string notes = writer.describe<note::Note>();
   std::string found = "Note: " + notes + "\n";
   for (const auto &[type, line] : writer.lines)
