@@ -25,6 +25,24 @@ std::string_view findAbove(const std::set<std::string, std::less<>> &paths,
   return name;
 }
 
+/// Those of `fields` that an operator has read in SI, and not in their `units`.
+PathSet findRescaled(const std::vector<std::string> &fields,
+                     const std::vector<Attribute> &attributes) {
+  PathSet found;
+  for (const Attribute &each : attributes)
+    if (leafOf(each.name) == "unitSI" && each.numbers() != std::vector{1.0})
+      for (const std::string &field : fields)
+        if (isWithin(parentOf(each.name), field))
+          found.insert(field);
+  return found;
+}
+
+/// CF gives the valid range as stored numbers too.
+bool isOfStoredNumbers(std::string_view leaf) {
+  return std::ranges::count(encodingAttributes, leaf) > 0 ||
+         leaf.starts_with("valid_") || leaf == "value";
+}
+
 } // namespace
 
 FieldChanges FieldChanges::between(const std::vector<std::string> &before,
@@ -70,11 +88,16 @@ Attributes FieldChanges::applyTo(const Attributes &attributes,
       gone.insert(path);
   std::vector<Attribute> kept,
       cells = geometryOfCells(attributes, models, dims);
+  std::vector<Attribute> all = attributes.all();
+  const PathSet rescaled = findRescaled(converted, all);
+  auto keepsUnits = [&](std::string_view name) {
+    return std::ranges::count(converted, name) > 0 && !rescaled.contains(name);
+  };
   PathSet mixed; // Groups in which some field has a new meaning.
   for (const std::string &name : made) {
     for (const auto &[leaf, type, value] : cells)
       kept.push_back({childOf(name, leaf), type, value});
-    if (std::ranges::count(converted, name) == 0)
+    if (!keepsUnits(name))
       addWithParents(mixed, parentOf(name));
     // An operator read the true position, so its output has the offset in it.
     bool isVector = leafOf(name) == "position";
@@ -87,20 +110,20 @@ Attributes FieldChanges::applyTo(const Attributes &attributes,
   }
 
   std::vector<Attribute> handedDown;
-  for (Attribute &attribute : attributes.all()) {
+  for (Attribute &attribute : all) {
     std::string_view owner = parentOf(attribute.name),
                      leaf = leafOf(attribute.name),
                      above = findAbove(gone, owner);
     if (above.empty() && leaf == "units" && mixed.contains(owner)) {
       for (const Field &field : stored)
-        if (!gone.contains(field.name) &&
+        if ((!gone.contains(field.name) || keepsUnits(field.name)) &&
             attributes.nearest(field.name, leaf) ==
                 attributes.find(attribute.name))
           handedDown.push_back(
               {childOf(field.name, leaf), attribute.type, attribute.value});
-    } else if (above.empty() ||
-               (std::ranges::count(converted, owner) > 0 &&
-                std::ranges::count(encodingAttributes, leaf) == 0)) {
+    } else if (above.empty() || (std::ranges::count(converted, owner) > 0 &&
+                                 !isOfStoredNumbers(leaf) &&
+                                 (leaf != "units" || keepsUnits(owner)))) {
       kept.push_back(std::move(attribute));
     }
   }

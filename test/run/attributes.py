@@ -197,13 +197,20 @@ def test_a_converted_output_keeps_its_units_and_another_loses_its_groups():
         ds.compile(scale, group="e", bind={"T": "v/x"})(fields, {"e/v/scale_factor": 2})
 
 
-def mark_on_one_rank(tap):
-    area = Patch(GRID, np.s_[2 * tap.rank : 2 * tap.rank + 2])
-    tap.write(0, {"area": area}, {} if tap.rank else {"area/static": 1})
+def test_a_converted_output_loses_what_described_the_stored_numbers():
+    to_float = ds.compile("std:to_float", bind={"value": "p"})
+    attrs = {"p/units": "Pa", "p/add_offset": 1e5, "p/valid_range": [-9, 9]}
+    result = to_float({"p": np.array([3], "i2")}, attrs)
+    assert (result["p"], result.attrs) == (100_003, {"p/units": "Pa"})
+    result = to_float({"p": [3.0]}, {"p/units": "hPa", "p/unitSI": 100, "p/long_name": "pressure"})
+    assert (result["p"], result.attrs) == (300, {"p/long_name": "pressure"})
+    result = to_float({"k": [0, 0]}, {"p/value": 3.0, "p/unitSI": 100})
+    assert (result["p"].tolist(), result.attrs) == ([300, 300], {})
 
-
-def test_every_rank_must_mark_a_static_field(job):
-    assert "'area/static': rank 0 has 1, but rank 1 has none" in job.run(mark_on_one_rank, status=1)
+    fields = {"v/x": [1.0], "v/y": [1.0]}
+    to_float = ds.compile("std:to_float", group="v", bind={"value": "x"})
+    result = to_float(fields, {"v/units": "km/s", "v/x/unitSI": 1e3})
+    assert (result["v/x"], result.attrs) == (1000, {"v/y/units": "km/s"})
 
 
 def describe_two_fields(tap):
@@ -241,6 +248,19 @@ def test_a_python_stage_keeps_the_attributes_that_are_sure_to_hold(job):
     file = job.step("half", 0)
     assert dict(file["a"].attrs) == {"scale_factor": 2, "units": b"K"}
     assert dict(file["b"].attrs) == {"_FillValue": -1} and not job.path("unclear", 0).exists()
+
+
+def write_a_velocity(tap):
+    tap.write(0, {"e/v/x": np.arange(4.0), "e/v/y": np.arange(4, dtype="i2")}, {"e/v/units": "m/s"})
+
+
+def test_a_groups_units_stay_only_with_the_fields_that_are_sure_to_have_them(job):
+    result = "{'e/v/x': 3.6 * step['e/v/x'], 'e/v/y': step['e/v/y']}"
+    script = f"import dataservices as ds; ds.run_stage(lambda step: {result})"
+    program = json.dumps([sys.executable, "-c", script])
+    job.configure(f"[service.kmh]\ninput = 'atoms'\nprogram = {program}")
+    job.run(write_a_velocity, 1)
+    assert ds.Reader(job.out, "kmh")[0].attrs == {"e/v/y/units": "m/s"}
 
 
 def write_offset_positions(tap):

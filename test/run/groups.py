@@ -6,6 +6,7 @@ import dataservices as ds
 import numpy as np
 import pytest
 from harness import assert_fields, joined
+from stages import build
 
 RANKS = 3
 STEPS = [0, 1, 2, 3]
@@ -341,9 +342,29 @@ def test_a_new_position_has_no_offset_left():
     result = ds.compile("std:to_float", group="e", bind={"value": "position/x"})(fields, attrs)
     assert result["e/position/x"] == 2 and "e/positionOffset/x" not in result
     assert result.attrs["e/positionOffset/x/value"] == 0 and result["e/positionOffset/y"] == 1
+    with pytest.raises(ds.Error, match="'e/positionOffset/x', which is part of 'e/position/x'"):
+        ds.compile("std:to_float", group="e", bind={"value": "positionOffset/x"})(fields, attrs)
 
 
 def test_an_output_does_not_delete_a_group():
     source = "input { double probe; } output { double ions; } "
     with pytest.raises(ds.Error, match="name of the group of 'ions/"):
         ds.compile(source + "record { output.ions = input.probe; emit(); }")(block(0, 0))
+
+
+def test_a_plugin_is_given_only_its_group(job):
+    path = build(job, "put_back.so", "put_back.c", "cc", "-shared", "-fPIC")
+    lines = "group = 'ions'", f"plugin = '{path}'"
+    job.configure(
+        service("all")
+        + service("own", *lines, "options.field = 'ions/id'", source="all")
+        + service("live", *lines, "options.field = 'ions/id'")
+        + service("other", *lines, "options.field = 'electrons/id'", source="all")
+    )
+    assert "there is no field 'electrons/id' (there are ions/" in job.run(write, RANKS, status=1)
+    for name in "own", "live":
+        for step in STEPS:
+            ids, file = whole(step)["ions/id"], job.step(name, step)
+            assert_fields(file, {"ions/id": ids[::2][: len(ids) // 2]})
+            assert dict(file["ions"].attrs) == {"charge": 2, "mass/value": 8}
+            assert not [each for each in file.attrs if "/" in each]
