@@ -21,9 +21,10 @@ def write_own_values(tap):
 
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_an_operator_reads_its_own_ranks_attribute_wherever_it_runs(job, setting):
-    inputs = {"live": "'atoms'", "stage": "'all'", "later": "'both'"}
+    inputs = {"live": "'atoms'", "stage": "'all'", "later": "'indexed'"}
     job.configure(
         f"{setting}{ALL}[service.both]\ninput = ['all', 'live']\n"
+        "[service.indexed]\ninput = 'both'\nindex = ['k']\n"
         + "".join(
             f"[service.{name}]\ninput = {source}\noperators = ['shift.ds']\nkeep = ['y']\n"
             for name, source in inputs.items()

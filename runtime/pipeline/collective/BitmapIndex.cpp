@@ -150,7 +150,8 @@ Expected<std::vector<Block>> copyBlocks(const Task &task,
     return reader.error();
   std::vector<Block> blocks;
   for (const RecordRange &range : ranksOf(task.comm, input))
-    blocks.push_back(makeBlock(input, input.attributes, range.rank,
+    blocks.push_back(makeBlock(input, input.attributesOf(range.rank),
+                               range.rank,
                                reader->page(range.rank).describe(false)));
   BlockFiller filler(task, std::move(blocks));
   for (size_t block = 0; block < filler.blocks().size(); ++block) {
