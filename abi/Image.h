@@ -9,7 +9,7 @@
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 4;
+inline constexpr uint32_t imageVersion = 5;
 
 /// A place in the source that compiled code can report.
 struct Site {

@@ -102,4 +102,38 @@ struct ElementLayout {
   }
 };
 
+/// The rows for two components of a vector, as in Comoments.
+enum PairRow : uint8_t {
+  PairCount,
+  OriginX,
+  OriginY,
+  DeviationsX,
+  DeviationsY,
+  Products,
+  PairRowCount
+};
+
+/// What follows the last element. First come the rows of each pair of elements,
+/// in the order (0, 1), (0, 2), ... (1, 2), if so few could be a vector. Then,
+/// for each element, come those of Summary's `least` and of its `greatest`.
+struct ExtrasLayout {
+  static constexpr uint64_t rowBytes = sizeof(double) * lanes;
+  static constexpr uint64_t pairBytes = rowBytes * uint64_t(PairRowCount);
+
+  uint64_t pairsOffset = 0;
+  uint64_t extremesOffset = 0;
+  uint64_t extremeBytes = 0;
+  uint64_t endOffset = 0;
+
+  constexpr ExtrasLayout(const ElementLayout &element, uint64_t elements,
+                         uint64_t labelLength) {
+    uint64_t pairs =
+        elements <= maxObservedComponents ? elements * (elements - 1) / 2 : 0;
+    pairsOffset = sizeof(Range) + element.sizeBytes * elements;
+    extremesOffset = pairsOffset + pairBytes * pairs;
+    extremeBytes = labelLength > 0 ? rowBytes * (1 + labelLength) : 0;
+    endOffset = extremesOffset + 2 * extremeBytes * elements;
+  }
+};
+
 } // namespace ds::abi

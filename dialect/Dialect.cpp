@@ -274,6 +274,13 @@ LogicalResult ObserveOp::verify() {
   return success();
 }
 
+LogicalResult CovaryOp::verify() {
+  uint64_t elements = getFeature().getType().getElements();
+  if (getPair() >= elements * (elements - 1) / 2)
+    return emitOpError("names a pair that the feature's elements do not make");
+  return success();
+}
+
 LogicalResult RangeOp::verify() {
   return verifyKind(*this, getFeature().getType(), "histogram");
 }

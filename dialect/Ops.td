@@ -321,6 +321,30 @@ def DS_ObserveOp : DS_Op<"observe", [DS_MaskedOp]> {
   let hasVerifier = 1;
 }
 
+def DS_CovaryOp : DS_Op<"covary", [DS_MaskedOp]> {
+  let summary = "Adds two components of a vector to their covariance";
+  let description = [{
+    Pairs of a feature's elements are numbered (0, 1), (0, 2), ... (1, 2), from 0.
+  }];
+  let arguments = (ins DS_FeatureType:$feature, DS_Index:$pair, F64:$x, F64:$y, F64:$weight,
+                       Optional<I1>:$mask);
+  let assemblyFormat = [{
+    $feature `[` $pair `]` `,` $x `,` $y `,` $weight (`if` $mask^)? attr-dict `:`
+    qualified(type($feature))
+  }];
+  let hasVerifier = 1;
+}
+
+def DS_LocateOp : DS_Op<"locate", [DS_MaskedOp, AttrSizedOperandSegments]> {
+  let summary = "Keeps a value's label if that is the element's least or greatest";
+  let arguments = (ins DS_FeatureType:$feature, I64:$element, F64:$value, F64:$weight,
+                       Variadic<F64>:$label, Optional<I1>:$mask);
+  let assemblyFormat = [{
+    $feature `[` $element `]` `,` $value `,` $weight `at` `(` $label `)` (`if` $mask^)? attr-dict `:`
+    qualified(type($feature))
+  }];
+}
+
 def DS_RangeOp : DS_Op<"range", [DS_InOnce]> {
   let summary = "Sets a histogram's bounds";
   let arguments = (ins DS_FeatureType:$feature, F64:$lo, F64:$hi);

@@ -50,6 +50,15 @@ Status put(OpenStep &step, const Json &field) {
   return step.addPatch(name, type, data, std::move(domain));
 }
 
+Json lendParams(const ParamSet &params, Reply &reply) {
+  Json list = Json::array();
+  for (const Param &param : params)
+    if (!param.recalls)
+      list.push_back({param.op, param.name,
+                      reply.lend(param.type, param.shape, param.value)});
+  return list;
+}
+
 Json shapeIn(const Part &part, size_t i) {
   const Domain &set = part.setOf(i);
   Json shape = set.patches.empty()
@@ -71,7 +80,7 @@ public:
   Layout layout() const { return input.fields->layout(); }
   std::vector<int32_t> ranks() const override { return {0}; }
   Expected<std::optional<Input>> open(int32_t, uint32_t) override {
-    return std::optional(std::move(input));
+    return std::optional(input);
   }
 
 private:
@@ -89,12 +98,7 @@ public:
                                                 : set(request.at("params"));
     if (!done)
       return done.error();
-    result["params"] = Json::array();
-    for (const Param &param : service->params)
-      if (!param.recalls)
-        result["params"].push_back(
-            {param.op, param.name,
-             reply.lend(param.type, param.shape, param.value)});
+    result["params"] = lendParams(service->params, reply);
     return result;
   }
 
@@ -132,8 +136,14 @@ private:
       program.bindings.push_back({binding.key(), binding.value()});
     if (!request.at("keep").is_null())
       program.keep = request["keep"].get<std::vector<std::string>>();
-    Expected<Service> checked = checkService(
-        {.key = {name, 1}, .program = std::move(program)}, compiler, warnings);
+    Service draft{.key = {name, 1}, .program = std::move(program)};
+    if (const Json &lag = request.at("lag"); !lag.is_null()) {
+      if (!lag.is_number_unsigned() || lag > maxLag)
+        return Error{"'lag' must be a whole number from 0 to " +
+                     std::to_string(maxLag)};
+      draft.setLag(lag.get<uint32_t>());
+    }
+    Expected<Service> checked = checkService(draft, compiler, warnings);
     if (Status ready = checked ? runner.prepare(*checked) : checked.error();
         !ready)
       return ready;
@@ -146,13 +156,17 @@ private:
 
   Status set(const Json &assignments) {
     ParamSet params = service->params;
+    std::deque<ParamSet> later = laterParams;
     for (const Json &text : assignments) {
       Expected<ParamAssignment> parsed = parseParamAssignment(text);
       if (Status assigned = parsed ? assign(params, *parsed) : parsed.error();
           !assigned)
         return assigned;
+      for (ParamSet &each : later)
+        (void)assign(each, *parsed);
     }
     service->params = std::move(params);
+    laterParams = std::move(later);
     return {};
   }
 
@@ -164,7 +178,9 @@ private:
     ArraySource source(step);
     if (Status fits = runner.check(service, source.layout()); !fits)
       return fits;
-    ServiceRun run{{service, step.step, service->params}, {}, service->params};
+    ServiceRun run{{service, step.step, service->params},
+                   {},
+                   laterParams.empty() ? service->params : laterParams.back()};
     (void)runStep(source, runner, {&run, 1});
     if (std::optional<Error> fault = runner.takeComplaint())
       return *fault;
@@ -199,9 +215,14 @@ private:
             reply.lend(each.type, each.shape, std::move(each.value));
       result["features"].push_back({feature.op, feature.name, statistics});
     }
+    result["used"] = lendParams(run.step.params, reply);
     if (!service->specializes)
       return {};
-    service->params = std::move(run.next.params);
+    laterParams.push_back(std::move(run.next.params));
+    if (laterParams.size() >= service->lag) {
+      service->params = std::move(laterParams.front());
+      laterParams.pop_front();
+    }
     result["warnings"] = run.next.warnings;
     result["signals"] = run.next.signals;
     return {};
@@ -210,6 +231,7 @@ private:
   CompileWorker compiler;
   ServiceRunner runner{compiler};
   std::shared_ptr<Service> service;
+  std::deque<ParamSet> laterParams; ///< Those that `lag` still holds back.
 };
 
 } // namespace

@@ -27,6 +27,13 @@ struct Size {
   }
 };
 
+/// Each pair of a vector's components is one more, and so is each label.
+uint64_t observationsIn(const Expr &call) {
+  uint64_t values = call[1].type->scalars;
+  return values * (values + 1) / 2 +
+         (call.operands.size() > 3 ? values * call[3].type->scalars : 0);
+}
+
 bool alwaysReturns(const Stmt &stmt) {
   if (stmt.kind == Stmt::If)
     return stmt.children.size() == 2 && alwaysReturns(*stmt.children[0]) &&
@@ -104,7 +111,7 @@ private:
         expr.kind != Expr::Index)
       size.operations = expr.type->scalars;
     if (expr.is(Builtin::Observe))
-      size.operations = limits::operationsPerObserve;
+      size.operations = limits::operationsPerObserve * observationsIn(expr);
     if (expr.is(Builtin::Emit))
       for (const Variable *output : op.outputs)
         size.operations += op.form == Form::Block ? output->type->scalars : 0;

@@ -126,7 +126,7 @@ ParamSet Operator::initialParams() const {
       storeNumber(param->values[i], type.scalar, &value[i * type.sizeBytes]);
     set.push_back({name, std::string(param->name), type.scalar,
                    param->type->shape(), std::move(value), type.isBool,
-                   param->recalls});
+                   param->recalls, param->writes > 0});
   }
   return set;
 }

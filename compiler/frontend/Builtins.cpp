@@ -235,30 +235,81 @@ const Expr *Sema::mathCall(Location location, std::string_view name,
   return cast(location, result, signature.result ? signature.result : declared);
 }
 
+// observe(feature, value, weight, label)
+const Expr *Sema::observeCall(Location location, Exprs arguments) {
+  if (!requireArguments(location, "observe", arguments, 2, 4))
+    return invalid();
+  const Type &target = *arguments[0]->type;
+  if (target.innermost().kind != Type::Feature)
+    return error(arguments[0]->location,
+                 "'observe' takes a feature first, not " +
+                     quote(target.spelling()));
+  Variable &variable = *arguments[0]->root();
+  Feature &feature = op.features[variable.index].empty;
+  auto isVector = [](const Type &type) {
+    return type.shape().size() == 1 && type.extent > 0 &&
+           type.extent <= maxObservedComponents;
+  };
+  std::string most = plural(maxObservedComponents, "number");
+  bool isWhole = target.kind == Type::Array;
+  if (const Type &given = *arguments[1]->type;
+      isWhole &&
+      !(isVector(*variable.type) && isVector(given) &&
+        given.innermost().isScalar() && given.extent == target.extent))
+    return error(arguments[0]->location,
+                 quote(variable.name) +
+                     " is an array of features; pick one with [ ], or give it "
+                     "a vector of its own length, of at most " +
+                     most);
+  uint32_t labelLength = arguments.size() == 4;
+  if (const Type &label = *arguments.back()->type;
+      labelLength > 0 && label.kind == Type::Array) {
+    if (!isVector(label) || !label.innermost().isScalar())
+      return error(arguments[3]->location,
+                   "a label is a number, or a vector of at most " + most);
+    labelLength = label.extent;
+  }
+  if (feature.kind == FeatureKind::Histogram && (isWhole || labelLength > 0))
+    return error(location, "a histogram takes one number, and no label");
+  if (variable.distance > 0)
+    return error(arguments[0]->location,
+                 "an earlier step's feature can only be read");
+  if (variable.writes++ > 0 &&
+      (feature.isVector != isWhole || feature.labelLength != labelLength))
+    return error(location, quote(variable.name) +
+                               " has been observed in another way; give it a "
+                               "vector every time or never, and labels of one "
+                               "length");
+  feature.isVector = isWhole;
+  feature.labelLength = labelLength;
+  // A weight of 1 may only be there to make way for the label.
+  std::optional<Number> filler =
+      labelLength > 0 && arguments[2]->type->isInteger()
+          ? evaluateConstant(*arguments[2])
+          : std::nullopt;
+  feature.weighted |= arguments.size() > 2 && !(filler && filler->integer == 1);
+  for (size_t i = 1; i < arguments.size(); ++i)
+    if (arguments[i]->type->kind != Type::Array || i == 2 ||
+        (i == 1 && !isWhole))
+      arguments[i] = cast(arguments[i]->location, arguments[i], doubleType());
+  restrict(location, DataBodies,
+           "observe() works only in a 'record' or 'block' body");
+  return builtin(location, Builtin::Observe, "observe", voidType(), arguments);
+}
+
 const Expr *Sema::featureCall(Location location, std::string_view name,
                               Exprs arguments) {
-  bool observes = name == "observe";
-  if (!requireArguments(location, name, arguments, 2, observes ? 3 : 2))
+  if (name == "observe")
+    return observeCall(location, std::move(arguments));
+  if (!requireArguments(location, name, arguments, 2, 2))
     return invalid();
   if (arguments[0]->type->kind != Type::Feature)
     return error(arguments[0]->location,
                  quote(name) + " takes a feature first, not " +
                      quote(arguments[0]->type->spelling()));
-  Variable &variable = *arguments[0]->root();
-  Feature &feature = op.features[variable.index].empty;
-  for (size_t i = 1; i < arguments.size(); ++i)
-    arguments[i] = cast(arguments[i]->location, arguments[i], doubleType());
-
-  if (observes && variable.distance > 0)
-    return error(arguments[0]->location,
-                 "an earlier step's feature can only be read");
-  if (observes) {
-    restrict(location, DataBodies,
-             "observe() works only in a 'record' or 'block' body");
-    ++variable.writes;
-    feature.weighted |= arguments.size() == 3;
-    return builtin(location, Builtin::Observe, name, voidType(), arguments);
-  }
+  const Variable &variable = *arguments[0]->root();
+  const Feature &feature = op.features[variable.index].empty;
+  arguments[1] = cast(arguments[1]->location, arguments[1], doubleType());
   if (feature.kind != FeatureKind::Quantiles)
     return error(arguments[0]->location,
                  "quantile() needs a feature declared as 'quantiles'");
@@ -403,8 +454,8 @@ const Expr *Sema::reindex(const Expr *path, const Expr *base) {
 const Type *Sema::statisticType(Location location, const Feature &declared,
                                 std::string_view name) {
   const Type *type = doubleType();
-  if (name == "counts" || name == "edges")
-    type = arrayOf(location, type, declared.bins + (name == "edges" ? 1 : 0));
+  if (uint64_t length = statisticLength(declared, name))
+    type = arrayOf(location, type, length);
   for (size_t i = declared.shape.size(); i-- > 0;)
     type = arrayOf(location, type, declared.shape[i]);
   return type;
@@ -415,10 +466,14 @@ const Expr *Sema::statistic(Location location, const Expr *feature,
                             std::string_view name) {
   const Variable &owner = *feature->root();
   const Feature &declared = op.features[owner.index].empty;
-  std::span<const std::string_view> known = statisticNames(declared.kind);
+  std::vector<std::string_view> known = statisticNames(declared);
   if (std::ranges::count(known, name) == 0) {
     std::vector<std::string> names(known.begin(), known.end());
     std::string hint = didYouMean(name, names);
+    if (name == "covariance")
+      hint = "; for that, observe a whole vector, earlier in the source";
+    else if (name == "argmin" || name == "argmax")
+      hint = "; for that, give observe() a label, earlier in the source";
     return error(location,
                  quote(owner.name) + " has no statistic " + quote(name) +
                      (hint.empty() ? "; it has " + join(names) : hint));

@@ -75,6 +75,7 @@ private:
   const Expr *reindex(const Expr *path, const Expr *base);
   const Expr *mathCall(Location location, std::string_view name,
                        const Exprs &arguments);
+  const Expr *observeCall(Location location, Exprs arguments);
   const Expr *featureCall(Location location, std::string_view name,
                           Exprs arguments);
   const Expr *neighborCall(Location location, const Exprs &arguments);

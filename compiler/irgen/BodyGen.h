@@ -109,6 +109,9 @@ private:
   Value compare(Op op, const Type &type, Value a, Value b);
   Value convert(Value from, const Type &source, const Type &target);
   Value builtin(const Expr &expr);
+  void observe(const Expr &expr);
+  /// A number, or the elements of an array, as doubles.
+  llvm::SmallVector<Value> reals(const Expr &expr);
   Value math(const Expr &expr);
   Value classify(std::string_view name, Value x);
   Value random();

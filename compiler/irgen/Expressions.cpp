@@ -304,6 +304,44 @@ void BodyGen::emit(const Expr &expr) {
     make<ir::EmitOp>(given);
 }
 
+llvm::SmallVector<Value> BodyGen::reals(const Expr &expr) {
+  if (expr.type->kind != Type::Array)
+    return {value(expr)};
+  Place whole = place(expr);
+  const Type &type = expr.type->innermost();
+  bool isInput = whole.variable && whole.variable->kind == Variable::Input;
+  llvm::SmallVector<Value> all;
+  for (uint64_t i = 0; i < expr.type->extent; ++i) {
+    Place one = part(whole, &type, i);
+    // So that a statistic does not count a missing integer.
+    all.push_back(isInput && !type.isFloat()
+                      ? loadInput(one, *doubleType())
+                      : convert(load(one), type, *doubleType()));
+  }
+  return all;
+}
+
+void BodyGen::observe(const Expr &expr) {
+  Place first = place(expr[0]);
+  Value feature = first.arrays.begin()->second;
+  llvm::SmallVector<Value> values = reals(expr[1]), label;
+  bool isWeighted = op.features[expr[0].root()->index].empty.weighted;
+  Value weight = isWeighted && expr.operands.size() > 2
+                     ? value(expr[2])
+                     : constant(*doubleType(), {0, 1});
+  if (expr.operands.size() > 3)
+    label = reals(expr[3]);
+  for (uint64_t i = 0, pair = 0; i < values.size(); ++i) {
+    Value element = part(first, first.type, i).offset;
+    make<ir::ObserveOp>(feature, element, values[i], weight, Value());
+    if (!label.empty())
+      make<ir::LocateOp>(feature, element, values[i], weight, label, Value());
+    for (uint64_t later = i + 1; later < values.size(); ++later)
+      make<ir::CovaryOp>(feature, pair++, values[i], values[later], weight,
+                         Value());
+  }
+}
+
 Value BodyGen::builtin(const Expr &expr) {
   switch (expr.builtin) {
   case Builtin::Math:
@@ -313,18 +351,12 @@ Value BodyGen::builtin(const Expr &expr) {
     emit(expr);
     return {};
   case Builtin::Observe:
+    observe(expr);
+    return {};
   case Builtin::Quantile: {
     Place element = place(expr[0]);
-    Value feature = element.arrays.begin()->second;
-    Value number = value(expr[1]);
-    if (expr.is(Builtin::Quantile))
-      return make<ir::QuantileOp>(feature, element.offset, number);
-    make<ir::ObserveOp>(feature, element.offset, number,
-                        expr.operands.size() > 2
-                            ? value(expr[2])
-                            : constant(*doubleType(), {0, 1}),
-                        Value());
-    return {};
+    return make<ir::QuantileOp>(element.arrays.begin()->second, element.offset,
+                                value(expr[1]));
   }
   case Builtin::Signal:
     make<ir::NotifyOp>(

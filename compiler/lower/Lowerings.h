@@ -25,6 +25,8 @@ Value lowerOp(Emitter &emitter, GetOp op);
 
 // Observe.cpp
 void lowerOp(Emitter &emitter, ObserveOp op);
+void lowerOp(Emitter &emitter, CovaryOp op);
+void lowerOp(Emitter &emitter, LocateOp op);
 void lowerOp(Emitter &emitter, RangeOp op);
 
 // Faults.cpp

@@ -3,6 +3,8 @@
 // depends on the mask.
 #include "compiler/lower/Lowerings.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace ds::ir {
 namespace {
 
@@ -31,6 +33,61 @@ struct Saved {
   Type type;
   Value first;
 };
+
+FeatureKind kindOf(FeatureType type) {
+  if (type.getKind() == "moments")
+    return FeatureKind::Moments;
+  return type.getKind() == "histogram" ? FeatureKind::Histogram
+                                       : FeatureKind::Quantiles;
+}
+
+abi::ExtrasLayout extrasOf(FeatureType type, uint64_t labelLength) {
+  return {{kindOf(type), type.getBins(), type.getWeighted()},
+          type.getElements(),
+          labelLength};
+}
+
+/// A narrower vector must still sum each record in its own lane.
+Value firstLaneOf(Emitter &emitter) {
+  return emitter.lanes == abi::lanes
+             ? emitter.integer(0)
+             : emitter.both(emitter.firstPosition(),
+                            emitter.integer(abi::lanes - 1));
+}
+
+/// Whether a record is reached, and has numbers and a weight that count.
+Value isCounted(Emitter &emitter, Value mask, Value x, Value y, Value weight) {
+  return emitter.both(
+      emitter.both(mask, emitter.compare(FloatCompare::ORD, x, y)),
+      emitter.compare(FloatCompare::ONE, weight, emitter.real(0)));
+}
+
+/// Replaces the list in `rows` by `found`, if that sorts before it.
+void keepFirst(Emitter &emitter, Value rows, const SmallVector<Value> &found,
+               Value counted) {
+  auto address = [&](size_t row) {
+    return emitter.advance(rows, row * abi::ExtrasLayout::rowBytes);
+  };
+  Type type = found[0].getType();
+  Value mayBeFirst =
+      emitter.both(counted, emitter.compare(FloatCompare::OLE, found[0],
+                                            emitter.load(type, address(0))));
+  emitter.rarely(emitter.any(mayBeFirst), [&] {
+    SmallVector<Value> kept(found.size());
+    Value isFirst = emitter.integer(0, 1);
+    for (size_t row = found.size(); row-- > 0;) {
+      kept[row] = emitter.load(type, address(row));
+      isFirst = emitter.apply<arith::OrIOp>(
+          emitter.compare(FloatCompare::OLT, found[row], kept[row]),
+          emitter.both(isFirst, emitter.compare(FloatCompare::ULE, found[row],
+                                                kept[row])));
+    }
+    isFirst = emitter.both(isFirst, counted);
+    for (size_t row = 0; row < found.size(); ++row)
+      emitter.store(emitter.select(isFirst, found[row], kept[row]),
+                    address(row));
+  });
+}
 
 bool isForEveryRecord(ObserveOp op) {
   return op.getMask() && op.getMask().getDefiningOp<LiveOp>();
@@ -71,11 +128,7 @@ public:
     isNan = both(mask, unordered);
     counts = both(both(mask, emitter.negate(unordered)),
                   emitter.compare(FloatCompare::UNE, weight, emitter.real(0)));
-    // A narrower vector must still sum each record in its own lane.
-    firstLane =
-        emitter.lanes == abi::lanes
-            ? emitter.integer(0)
-            : both(emitter.firstPosition(), emitter.integer(abi::lanes - 1));
+    firstLane = firstLaneOf(emitter);
   }
 
   void run() {
@@ -95,13 +148,6 @@ public:
   }
 
 private:
-  static FeatureKind kindOf(FeatureType type) {
-    if (type.getKind() == "moments")
-      return FeatureKind::Moments;
-    return type.getKind() == "histogram" ? FeatureKind::Histogram
-                                         : FeatureKind::Quantiles;
-  }
-
   Value both(Value a, Value b) { return emitter.both(a, b); }
 
   Value elementAddress(unsigned lane) {
@@ -322,6 +368,75 @@ void lowerOp(Emitter &emitter, ObserveOp op) {
           .run();
     });
   });
+}
+
+void lowerOp(Emitter &emitter, CovaryOp op) {
+  Value x = emitter.spread(emitter.in(op.getX()));
+  Value y = emitter.spread(emitter.in(op.getY()));
+  Value weight = emitter.in(op.getWeight());
+  Value counted = isCounted(emitter, emitter.maskOf(op), x, y, weight);
+  Value rows = emitter.advance(
+      emitter.advance(emitter.in(op.getFeature()),
+                      extrasOf(op.getFeature().getType(), 0).pairsOffset +
+                          op.getPair() * abi::ExtrasLayout::pairBytes),
+      firstLaneOf(emitter), sizeof(double));
+  auto address = [&](abi::PairRow row) {
+    return emitter.advance(rows, uint64_t(row) * abi::ExtrasLayout::rowBytes);
+  };
+  auto read = [&](abi::PairRow row) {
+    return emitter.load(x.getType(), address(row));
+  };
+  Value isFirst = emitter.both(
+      counted,
+      emitter.compare(FloatCompare::UNO, read(abi::OriginX), emitter.real(0)));
+  auto deviation = [&](abi::PairRow row, Value value) {
+    Value origin = emitter.select(isFirst, value, read(row));
+    emitter.store(origin, address(row));
+    return emitter.apply<arith::SubFOp>(value, origin);
+  };
+  auto add = [&](abi::PairRow row, Value term) {
+    Value masked = emitter.select(counted, term, emitter.real(0));
+    emitter.store(emitter.apply<arith::AddFOp>(read(row), masked),
+                  address(row));
+  };
+  Value weightedX =
+      emitter.apply<arith::MulFOp>(deviation(abi::OriginX, x), weight);
+  Value deviationY = deviation(abi::OriginY, y);
+  add(abi::PairCount, weight);
+  add(abi::DeviationsX, weightedX);
+  add(abi::DeviationsY, emitter.apply<arith::MulFOp>(deviationY, weight));
+  add(abi::Products, emitter.apply<arith::MulFOp>(weightedX, deviationY));
+}
+
+void lowerOp(Emitter &emitter, LocateOp op) {
+  FeatureType type = op.getFeature().getType();
+  abi::ExtrasLayout layout = extrasOf(type, op.getLabel().size());
+  Value element = emitter.confine(emitter.in(op.getElement()),
+                                  emitter.integer(int64_t(type.getElements())));
+  SmallVector<Value> found = {emitter.spread(emitter.in(op.getValue()))};
+  for (Value each : op.getLabel())
+    found.push_back(emitter.spread(emitter.in(each)));
+  Value counted = isCounted(emitter, emitter.maskOf(op), found[0], found[0],
+                            emitter.in(op.getWeight()));
+  Value first = emitter.advance(
+      emitter.advance(emitter.in(op.getFeature()), layout.extremesOffset),
+      firstLaneOf(emitter), sizeof(double));
+  auto locate = [&](unsigned lane, SmallVector<Value> list, Value counts) {
+    Value rows =
+        emitter.advance(emitter.advance(first, lane * sizeof(double)),
+                        emitter.lane(element, lane), 2 * layout.extremeBytes);
+    keepFirst(emitter, rows, list, counts);
+    list[0] = emitter.make<arith::NegFOp>(list[0]);
+    keepFirst(emitter, emitter.advance(rows, layout.extremeBytes), list,
+              counts);
+  };
+  if (!Emitter::isVector(element))
+    return locate(0, found, counted);
+  for (unsigned i = 0; i < emitter.lanes; ++i)
+    locate(i,
+           llvm::map_to_vector(found,
+                               [&](Value all) { return emitter.lane(all, i); }),
+           emitter.lane(counted, i));
 }
 
 void lowerOp(Emitter &emitter, RangeOp op) {

@@ -63,10 +63,11 @@ private:
             [&](auto typed) { return compute(typed); })
         .Case<RecordsOp, ProbeOp, WantedOp, OnceOp, StoreOp, AppendOp,
               SelectionOp, SelectOp, PackOp, StashOp, GatherOp, PrefetchOp,
-              PutOp, ObserveOp, RangeOp, CheckOp, NotifyOp>([&](auto typed) {
-          perform(typed);
-          return Value();
-        })
+              PutOp, ObserveOp, CovaryOp, LocateOp, RangeOp, CheckOp, NotifyOp>(
+            [&](auto typed) {
+              perform(typed);
+              return Value();
+            })
         .Case<scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp,
               scf::ConditionOp>([&](Operation *control) {
           copyControlFlow(control);

@@ -11,7 +11,7 @@ namespace ds {
 namespace {
 
 constexpr uint64_t maxConfigBytes = 1 << 20;
-constexpr uint32_t maxLag = 1000, maxKeepLast = 1000;
+constexpr uint32_t maxKeepLast = 1000;
 
 constexpr unsigned maxThreads = 256;
 
@@ -149,7 +149,7 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   service.placeOrigin = table.origin("place");
   table.parsed("overhead", service.overhead, parseOverhead);
   service.selection = readSelection(in, table);
-  table.count("lag", service.lag, 1, maxLag);
+  table.count("lag", service.lag, 0, maxLag);
   table.flag("sync", service.sync);
   table.choice("compression", service.compression, compressionNames);
   if (service.alsoVtkHdf && service.compression == Compression::Zstandard)
@@ -157,6 +157,8 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
             "VTK cannot read Zstandard, so 'vtkhdf' needs compression = "
             "\"deflate\" or \"none\"");
   table.count("keep_last", service.keepLast, 1, maxKeepLast);
+  service.storesSeries =
+      table.entries["store"].value_or("") == std::string("series");
   // A step may go only once its successor would survive a crash.
   service.sync |= service.keepLast > 0;
   return service;

@@ -95,12 +95,13 @@ struct ServiceConfig {
   std::string placeOrigin;
   double overhead = 0;
   Selection selection;
-  uint32_t lag = 0; ///< 0: none.
+  std::optional<uint32_t> lag;
   bool sync = true;
   Compression compression = Compression::None;
   uint32_t keepLast = 0; ///< 0: every step.
   bool alsoVtkHdf = false;
   bool keepsGhosts = false;
+  bool storesSeries = false;
 };
 
 struct EventConfig {

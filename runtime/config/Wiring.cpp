@@ -212,6 +212,7 @@ private:
     service.compression = each.service.compression;
     service.keepLast = each.service.keepLast;
     service.alsoVtkHdf = each.service.alsoVtkHdf;
+    service.storesSeries = each.service.storesSeries;
     if (const toml::node *value = each.table->get("signals"))
       stage.signals = in.names(*value, "signals");
     if (!std::holds_alternative<action::Chain>(stage.action))
@@ -226,10 +227,34 @@ private:
     stage.service.name = name;
     stage.service.compression = Compression::None;
     stage.service.keepLast = 0;
-    stage.service.alsoVtkHdf = false;
+    stage.service.alsoVtkHdf = stage.service.storesSeries = false;
     stage.container.isMpi = false;
     stage.container.workers = stage.container.fewestWorkers = 1;
     stage.container.mostWorkers = maxWorkers;
+  }
+
+  void checkSeries(const Declared &each) {
+    if (!each.service.storesSeries)
+      return in.fail(each.at("store"),
+                     "'store' must be true, false or \"series\"");
+    for (auto [key, isSet] :
+         {std::pair("compression",
+                    each.service.compression != Compression::None),
+          {"keep_last", each.service.keepLast > 0},
+          {"vtkhdf", each.service.alsoVtkHdf},
+          {"ghosts", each.service.keepsGhosts},
+          {"partition", each.table->contains("partition")},
+          {"index", each.table->contains("index")},
+          {"forward", each.table->contains("forward")}})
+      if (isSet)
+        in.fail(each.at(key), quote(key) + " needs a file for each step, and " +
+                                  quote(each.service.name) +
+                                  " has store = \"series\"");
+    if (each.isRead)
+      in.fail(each.at("store"),
+              "another service reads " + quote(each.service.name) +
+                  ", and needs a file for each step; give it store = false, "
+                  "and let a third service store it as a series");
   }
 
   void checkUse(const Declared &each) {
@@ -252,6 +277,8 @@ private:
                                           " is needed for a part of " +
                                           quote(name));
     const toml::node *store = each.table->get("store");
+    if (store && store->is_string())
+      return checkSeries(each);
     if (!store || in.flag(*store, "store") || each.table->contains("forward"))
       return;
     if (!each.isRead)

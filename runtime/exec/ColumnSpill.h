@@ -15,7 +15,9 @@ namespace ds {
 class ColumnSpill {
 public:
   /// The scratch file, if one is needed, is in `folder` and has no name.
-  explicit ColumnSpill(Path folder) : spilled(std::move(folder)) {}
+  explicit ColumnSpill(const Path &folder) : folder(folder), spilled(folder) {}
+
+  const Path folder;
 
   /// While the columns fill, lets go of the pages that are read of `input`,
   /// which is mapped and must outlive this.

@@ -35,6 +35,31 @@ Expected<BlockRef> filterBlock(StepSource &source, ServiceRunner &runner,
   return {std::make_shared<Block>(std::move(block))};
 }
 
+bool needsTrial(const ServiceRun &run) {
+  return run.latest && !run.isBound &&
+         run.step.service->needsTrial(*run.latest);
+}
+
+/// Gives the step the params that `specialize` makes of it. What cannot be read
+/// here is reported by the second pass.
+void runTrial(StepSource &source, ServiceRunner &runner, ServiceRun &run,
+              const ColumnSpill *spill) {
+  ServiceStep trial{run.step.service, run.step.step, *run.latest};
+  for (int32_t rank : source.ranks()) {
+    if (run.takes && !run.takes(rank))
+      continue;
+    std::optional<ColumnSpill> own;
+    if (spill)
+      own.emplace(spill->folder);
+    if (Expected<BlockRef> block =
+            filterBlock(source, runner, rank, {&trial}, own ? &*own : nullptr);
+        block && *block)
+      trial.add(rank, onlyFeatures(**block, *trial.service));
+  }
+  run.next = runner.specialize(trial, *run.latest);
+  run.step.nextParams = run.step.params = run.next.params;
+}
+
 } // namespace
 
 std::vector<int32_t> FileSource::ranks() const {
@@ -76,6 +101,9 @@ void ServiceRun::printSignals() const {
 
 Status runStep(StepSource &source, ServiceRunner &runner,
                std::span<ServiceRun> runs, ColumnSpill *spill) {
+  for (ServiceRun &run : runs)
+    if (needsTrial(run))
+      runTrial(source, runner, run, spill);
   Status read;
   for (int32_t rank : source.ranks()) {
     std::vector<ServiceStep *> takers;
@@ -94,7 +122,7 @@ Status runStep(StepSource &source, ServiceRunner &runner,
     }
   }
   for (ServiceRun &run : runs)
-    if (run.latest && run.step.service->specializes) {
+    if (run.latest && run.step.service->specializes && !needsTrial(run)) {
       run.next = runner.specialize(run.step, *run.latest);
       run.step.nextParams = run.next.params;
     }

@@ -56,14 +56,17 @@ struct ServiceRun {
   /// What `specialize` starts from; if absent, it is not run.
   std::optional<ParamSet> latest;
   Specialization next;
+  /// Some block has been filtered with its params, so no trial may change them.
+  bool isBound = false;
 
   /// Where no stager is there to act on them.
   void printSignals() const;
 };
 
-/// Fills in each run. A block that cannot be read, or on which a service fails,
-/// is left out with a complaint; the first that could not be read is returned
-/// too. With a `spill`, outputs of any size take little memory.
+/// Fills in each run, after a trial if its service needs one. A block that
+/// cannot be read, or on which a service fails, is left out with a complaint;
+/// the first that could not be read is returned too. With a `spill`, outputs of
+/// any size take little memory.
 Status runStep(StepSource &source, ServiceRunner &runner,
                std::span<ServiceRun> runs, ColumnSpill *spill = nullptr);
 

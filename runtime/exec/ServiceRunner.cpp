@@ -56,6 +56,17 @@ OwedService OwedService::narrowedTo(Service part) const {
   return {std::make_shared<Service>(std::move(part)), std::move(own)};
 }
 
+BlockRef onlyFeatures(const Block &block, const Service &service) {
+  const Part *output = block.outputOf(service);
+  if (!output)
+    return nullptr;
+  return std::make_shared<Block>(
+      Block{.rank = block.rank,
+            .parts = {{.service = output->service,
+                       .params = output->params,
+                       .features = output->features}}});
+}
+
 void ServiceRunner::printOnce(const std::string &service,
                               const std::string &text) {
   std::lock_guard lock(mutex);
@@ -332,10 +343,11 @@ Specialization ServiceRunner::specialize(const ServiceStep &step,
     printOnce(service.key.name, "ds: note: the service " +
                                     quote(service.key.name) +
                                     " goes on with the params that it had");
-    return {latest};
+    return {confirmed(latest)};
   }
   for (const std::string &warning : result->warnings)
     printOnce(service.key.name, warning);
+  result->params = confirmed(std::move(result->params));
   return std::move(*result);
 }
 

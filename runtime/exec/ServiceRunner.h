@@ -21,6 +21,9 @@ struct OwedService {
   OwedService narrowedTo(Service part) const;
 };
 
+/// What `specialize` needs of a block. Null if it lacks the service's output.
+BlockRef onlyFeatures(const Block &block, const Service &service);
+
 /// Serves one run. Any thread may call it. It prints what goes wrong, without
 /// repeating itself.
 class ServiceRunner {

@@ -21,8 +21,27 @@ std::optional<StoredStep> StepSink::publish(const ServiceStep &step,
   return std::move(*stored);
 }
 
-void StepSink::notePublished(const Service &service, const StoredStep &stored) {
-  index(stored.entry);
+bool StepSink::moveToSeries(const Service &service, StoredStep &stored) {
+  const std::string &name = service.key.name;
+  if (!service.storesSeries || !stored.entry.complete || !isIndexed)
+    return false;
+  SeriesWriter &writer =
+      series.try_emplace(name, output, name, service.sync).first->second;
+  if (unindexed || writer.isLate(stored.entry.step)) {
+    ungathered.push_back({name, stored.entry.step});
+    return true;
+  }
+  Status moved = writer.gather({stored.entry.step});
+  if (moved)
+    stored.summary.storedBytes = writer.rowBytes();
+  else
+    runner.complain(name, moved.error());
+  return bool(moved);
+}
+
+void StepSink::notePublished(const Service &service, StoredStep &stored) {
+  if (!moveToSeries(service, stored))
+    index(stored.entry);
   if (service.keepLast == 0)
     return;
   // Steps need not finish in order.
@@ -58,6 +77,15 @@ void StepSink::retire(const std::string &service, Checkpoints kept) {
 }
 
 void StepSink::finishIndexing(const Communicator &comm) {
+  std::map<std::string, std::vector<int64_t>> late;
+  for (const auto &entries : comm.share(std::exchange(ungathered, {})))
+    for (const StepEntry &entry : entries)
+      late[entry.service].push_back(entry.step);
+  for (const auto &[name, steps] : late)
+    if (Status moved =
+            comm.isLead() ? SeriesWriter(output, name).gather(steps) : Status();
+        !moved)
+      runner.complain(name, moved.error());
   if (!unindexed)
     return;
   for (const auto &entries :

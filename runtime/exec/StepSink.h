@@ -1,9 +1,10 @@
-// Where finished steps go: each to its file, which is entered in the index, and
-// which may then retire older ones.
+// Where finished steps go: each to its file, which is entered in the index or
+// moved into a series, and which may then retire older ones.
 #pragma once
 
 #include "runtime/exec/ServiceRunner.h"
 #include "runtime/mpi/Communicator.h"
+#include "runtime/store/series/SeriesWriter.h"
 #include "runtime/store/write/StepWriter.h"
 
 namespace ds {
@@ -24,13 +25,13 @@ public:
   std::vector<Field> *usualFields(const Service &service) {
     return &lastFields[service.key];
   }
-  void notePublished(const Service &service, const StoredStep &stored);
+  void notePublished(const Service &service, StoredStep &stored);
 
   /// The index takes one writer. Where several publish, their entries are held
   /// back until all call finishIndexing().
   void deferIndexing() { unindexed.emplace(); }
   void finishIndexing(const Communicator &comm);
-  /// For a caller who has an index of its own.
+  /// For a caller who has an index of its own, and sees to series too.
   void skipIndexing() { isIndexed = false; }
 
 private:
@@ -39,6 +40,8 @@ private:
     int64_t newest = 0;
   };
 
+  /// False unless the step has gone into its series, or will.
+  bool moveToSeries(const Service &service, StoredStep &stored);
   void index(const StepEntry &entry);
   void retire(const std::string &service, Checkpoints kept);
 
@@ -49,6 +52,9 @@ private:
   std::map<ServiceKey, std::vector<Field>> lastFields;
   std::optional<std::vector<StepEntry>> unindexed;
   bool isIndexed = true;
+  std::map<std::string, SeriesWriter> series;
+  /// Those that finishIndexing() is to move into their series.
+  std::vector<StepEntry> ungathered;
   std::map<ServiceKey, Checkpoints> checkpoints;
 };
 

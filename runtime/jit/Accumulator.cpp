@@ -7,6 +7,7 @@ namespace ds {
 namespace {
 
 using Rows = double[abi::RowCount][abi::lanes];
+using PairRows = double[abi::PairRowCount][abi::lanes];
 
 void clear(Rows &rows) {
   for (auto &row : rows)
@@ -20,10 +21,59 @@ void clear(Rows &rows) {
 Accumulator::Accumulator(const Feature &declared)
     : feature(declared),
       layout(declared.kind, declared.bins, declared.weighted),
-      memory(sizeof(abi::Range) + layout.sizeBytes * declared.elements.size()) {
-  if (data() && feature.kind != FeatureKind::Histogram)
-    for (size_t index = 0; index < feature.elements.size(); ++index)
-      clear(*reinterpret_cast<Rows *>(element(index)));
+      extras(layout, declared.elements.size(), declared.labelLength),
+      memory(extras.endOffset) {
+  if (!data() || feature.kind == FeatureKind::Histogram)
+    return;
+  for (size_t index = 0; index < feature.elements.size(); ++index)
+    clear(*reinterpret_cast<Rows *>(element(index)));
+  clearExtras();
+}
+
+void Accumulator::clearExtras() {
+  for (uint64_t offset = extras.pairsOffset;
+       feature.isVector && offset < extras.extremesOffset;
+       offset += sizeof(PairRows)) {
+    PairRows &rows = *reinterpret_cast<PairRows *>(data() + offset);
+    for (auto &row : rows)
+      std::ranges::fill(row, 0.0);
+    std::ranges::fill(rows[abi::OriginX], Comoments().originX);
+  }
+  std::fill(reinterpret_cast<double *>(data() + extras.extremesOffset),
+            reinterpret_cast<double *>(data() + extras.endOffset),
+            Moments().min);
+}
+
+void Accumulator::foldPairs(const Accumulator &other) {
+  const auto *next =
+      reinterpret_cast<const PairRows *>(other.data() + extras.pairsOffset);
+  for (size_t later = feature.elements.size();
+       Summary &summary : feature.elements) {
+    summary.pairs.resize(--later);
+    for (Comoments &sums : summary.pairs) {
+      const PairRows &rows = *next++;
+      for (int64_t lane = 0; lane < abi::lanes; ++lane)
+        sums.merge({rows[abi::PairCount][lane], rows[abi::OriginX][lane],
+                    rows[abi::OriginY][lane], rows[abi::DeviationsX][lane],
+                    rows[abi::DeviationsY][lane], rows[abi::Products][lane]});
+    }
+  }
+}
+
+void Accumulator::foldExtremes(const Accumulator &other) {
+  const auto *rows =
+      reinterpret_cast<const double *>(other.data() + extras.extremesOffset);
+  std::vector<double> found(1 + feature.labelLength);
+  for (Summary &summary : feature.elements)
+    for (std::vector<double> *kept : {&summary.least, &summary.greatest}) {
+      for (int64_t lane = 0; lane < abi::lanes; ++lane) {
+        for (size_t i = 0; i < found.size(); ++i)
+          found[i] = rows[i * abi::lanes + lane];
+        if (kept->empty() || std::ranges::lexicographical_compare(found, *kept))
+          *kept = found;
+      }
+      rows += found.size() * abi::lanes;
+    }
 }
 
 std::byte *Accumulator::element(size_t index) const {
@@ -45,6 +95,11 @@ void Accumulator::foldFrom(Accumulator &other) {
     }
     clear(rows);
   }
+  if (feature.isVector)
+    foldPairs(other);
+  if (feature.labelLength > 0)
+    foldExtremes(other);
+  other.clearExtras();
 }
 
 void Accumulator::addBins(const Accumulator &other) {

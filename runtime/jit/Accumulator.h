@@ -23,11 +23,15 @@ public:
 
 private:
   std::byte *element(size_t index) const;
+  void foldPairs(const Accumulator &other);
+  void foldExtremes(const Accumulator &other);
+  void clearExtras();
   void collectBins(size_t index, uint32_t firstKey, uint32_t endKey);
   double weightOfBin(size_t index, uint32_t key) const;
 
   Feature feature;
   abi::ElementLayout layout;
+  abi::ExtrasLayout extras;
   Buffer memory;
 };
 

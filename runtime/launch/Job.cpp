@@ -10,6 +10,7 @@
 #include "runtime/stager/server/Takeover.h"
 #include "runtime/store/FolderLock.h"
 #include "runtime/store/Restart.h"
+#include "runtime/store/series/SeriesWriter.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -45,7 +46,7 @@ void warnOfEarlierSteps(const OutputFolder &output,
     retired.erase(service.key.name);
   int64_t last = -1;
   for (const Path &folder : listFolder(output.root))
-    if (std::vector<int64_t> steps = output.steps(folder.filename());
+    if (std::vector<int64_t> steps = storedSteps(output, folder.filename());
         !steps.empty() && !retired.contains(folder.filename()))
       last = std::max(last, steps.back());
   if (last >= 0 && restarts && output.runNames().empty())
@@ -283,7 +284,15 @@ Expected<RunSummary> Job::finish() {
   for (const Launch &launch : groupByLaunch(output.logs("")))
     if (launch.configured && launch.configured->job == services.job)
       ownLogs += launch.logs.size();
+  Status gathered = gatherAllSeries(output);
+  std::string firstRun = runs.begin()->first;
   RunSummary summary = summarize(output, joinLaunches(output, std::move(runs)));
+  for (const auto &[name, service] : summary.services)
+    summary.addSeries(name, firstRun);
+  for (const StageSummary &stage : pipeline.stages)
+    summary.addSeries(stage.name, firstRun);
+  if (!gathered && !summary.whole())
+    report(gathered.error());
   summary.pipeline = std::move(pipeline);
   summary.recoveredFiles = recoveredFiles;
   summary.keptLogs = ownLogs;

@@ -1,5 +1,7 @@
 #include "runtime/launch/RunSummary.h"
 
+#include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/series/SeriesWriter.h"
 #include "runtime/support/Table.h"
 #include "runtime/support/Text.h"
 
@@ -113,7 +115,10 @@ void printFiles(std::ostream &out, const RunSummary &summary) {
       folders.push_back(stage.name + (stage.hasParts ? ".*" : ""));
   for (const std::string &name : folders)
     out << "  files:           "
-        << (summary.output / name / "step-*.h5").native() << '\n';
+        << (summary.output / name /
+            (summary.series.contains(name) ? seriesFileName : "step-*.h5"))
+               .native()
+        << '\n';
 }
 
 } // namespace
@@ -151,8 +156,24 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
   return summary;
 }
 
+void RunSummary::addSeries(const std::string &service,
+                           const std::string &firstRun) {
+  OutputFolder folder{output};
+  std::vector<int64_t> files = folder.steps(service);
+  uint64_t sizeBytes = stampOf(seriesFile(folder, service)).sizeBytes;
+  if (sizeBytes == 0 &&
+      (files.empty() || !isForSeries(folder.stepFile(service, files.back()))))
+    return;
+  series[service] = straySteps(
+      folder, service, [&](const std::string &run) { return run >= firstRun; });
+  if (files.empty() && services.contains(service))
+    services[service].storedBytes = sizeBytes;
+}
+
 bool RunSummary::whole() const {
-  return keptLogs == 0 && pipeline.isSound() && unaccountedRanks.empty() &&
+  return std::ranges::all_of(
+             series, [](const auto &each) { return each.second.empty(); }) &&
+         keptLogs == 0 && pipeline.isSound() && unaccountedRanks.empty() &&
          std::ranges::all_of(
              taps, [](const auto &tap) { return tap.dropped == 0; }) &&
          std::ranges::all_of(services, [](const auto &each) {
@@ -196,6 +217,12 @@ std::string RunSummary::render(bool isVerbose) const {
       out << "ds: error: " << plural(service.incompleteSteps.size(), "step")
           << " of " << quote(name) << " could not be stored whole: "
           << listNumbers(service.incompleteSteps) << '\n';
+  for (const auto &[name, strays] : series)
+    if (!strays.empty())
+      out << "ds: error: the series of " << quote(name) << " lacks "
+          << plural(strays.size(), "step")
+          << ", each of which is in a file of its own: " << listNumbers(strays)
+          << ". A series needs the same fields and shapes in every step\n";
   if (!unaccountedRanks.empty())
     out << "ds: error: steps may be missing: the stager died, and these ranks "
            "did not reach ds_finalize: "

@@ -26,7 +26,12 @@ struct RunSummary {
   uint64_t keptLogs = 0, earlierLogs = 0;
   uint32_t restarts = 0;
   PipelineSummary pipeline;
+  /// By service that stores a series, the steps that are not in it.
+  std::map<std::string, std::vector<int64_t>> series;
 
+  /// Once nothing more is being written. It passes over any other service,
+  /// and the steps of runs before `firstRun`.
+  void addSeries(const std::string &service, const std::string &firstRun);
   /// Whether every step of every service is in a complete file, but for what
   /// stages that are offline owe.
   bool whole() const;

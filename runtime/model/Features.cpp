@@ -3,7 +3,6 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -19,6 +18,21 @@ void moveOrigin(Moments &moments, double origin) {
       shift * (2 * moments.deviations + shift * moments.count);
   moments.deviations += shift * moments.count;
   moments.origin = origin;
+}
+
+void moveOrigins(Comoments &sums, double originX, double originY) {
+  double shiftX = sums.originX - originX, shiftY = sums.originY - originY;
+  sums.deviationsX += shiftX * sums.count;
+  sums.products += shiftX * sums.deviationsY + shiftY * sums.deviationsX;
+  sums.deviationsY += shiftY * sums.count;
+  sums.originX = originX;
+  sums.originY = originY;
+}
+
+void keepFirst(std::vector<double> &own, const std::vector<double> &other) {
+  if (own.empty() ||
+      (!other.empty() && std::ranges::lexicographical_compare(other, own)))
+    own = other;
 }
 
 double middleOfBin(uint32_t key) {
@@ -63,13 +77,26 @@ double scalarStatistic(const Feature &feature, const Summary &summary,
   return variance < 0 ? 0 : variance;
 }
 
+double covariance(const Feature &feature, size_t a, size_t b) {
+  const Summary &first = feature.elements[std::min(a, b)];
+  if (a == b)
+    return scalarStatistic(feature, first, "variance");
+  size_t pair = std::max(a, b) - std::min(a, b) - 1;
+  if (pair >= first.pairs.size())
+    return notANumber;
+  const Comoments &sums = first.pairs[pair];
+  return sums.products / sums.count -
+         (sums.deviationsX / sums.count) * (sums.deviationsY / sums.count);
+}
+
 /// Shares come from other processes and from logs, so nothing is assumed.
 bool matches(const Feature &share, const Feature &declared) {
   uint32_t keyLimit =
       share.kind == FeatureKind::Histogram ? share.bins + 2 : sketchBins;
   return share.op == declared.op && share.name == declared.name &&
          share.kind == declared.kind && share.bins == declared.bins &&
-         share.shape == declared.shape &&
+         share.shape == declared.shape && share.isVector == declared.isVector &&
+         share.labelLength == declared.labelLength &&
          share.elements.size() == declared.elements.size() &&
          std::ranges::all_of(share.elements, [&](const Summary &summary) {
            return summary.keys.size() == summary.weights.size() &&
@@ -120,7 +147,33 @@ void Moments::merge(const Moments &other) {
   squaredDeviations += added.squaredDeviations;
 }
 
+void Comoments::merge(const Comoments &other) {
+  if (std::isnan(other.originX))
+    return;
+  if (std::isnan(originX)) {
+    *this = other;
+    return;
+  }
+  Comoments added = other;
+  moveOrigins(added, originX, originY);
+  auto middle = [total = count + added.count](double origin, double sum) {
+    return std::isfinite(origin + sum / total) ? origin + sum / total : origin;
+  };
+  moveOrigins(*this, middle(originX, deviationsX + added.deviationsX),
+              middle(originY, deviationsY + added.deviationsY));
+  moveOrigins(added = other, originX, originY);
+  count += added.count;
+  deviationsX += added.deviationsX;
+  deviationsY += added.deviationsY;
+  products += added.products;
+}
+
 void Summary::merge(const Summary &other) {
+  pairs.resize(std::max(pairs.size(), other.pairs.size()));
+  for (size_t i = 0; i < other.pairs.size(); ++i)
+    pairs[i].merge(other.pairs[i]);
+  keepFirst(least, other.least);
+  keepFirst(greatest, other.greatest);
   nan += other.nan;
   moments.merge(other.moments);
   std::vector<uint32_t> allKeys;
@@ -176,21 +229,44 @@ Expected<FeatureSet> mergeFeatures(const FeatureSet &empty,
   return mergeTree(empty, byRank);
 }
 
-std::span<const std::string_view> statisticNames(FeatureKind kind) {
-  static constexpr std::array<std::string_view, 7> ofMoments = {
-      "count", "nan", "min", "max", "sum", "mean", "variance"};
-  static constexpr std::array<std::string_view, 5> ofHistogram = {
-      "counts", "edges", "under", "over", "nan"};
-  if (kind == FeatureKind::Histogram)
-    return ofHistogram;
-  return ofMoments;
+std::vector<std::string_view> statisticNames(const Feature &feature) {
+  if (feature.kind == FeatureKind::Histogram)
+    return {"counts", "edges", "under", "over", "nan"};
+  std::vector<std::string_view> names = {"count", "nan",  "min",     "max",
+                                         "sum",   "mean", "variance"};
+  if (feature.isVector)
+    names.emplace_back("covariance");
+  if (feature.labelLength > 0)
+    names.insert(names.end(), {"argmin", "argmax"});
+  return names;
+}
+
+uint64_t statisticLength(const Feature &feature, std::string_view name) {
+  if (name == "counts" || name == "edges")
+    return feature.bins + (name == "edges" ? 1 : 0);
+  if (name == "covariance")
+    return feature.elements.size();
+  return name.starts_with("arg") && feature.labelLength > 1
+             ? feature.labelLength
+             : 0;
 }
 
 std::vector<double> statisticValues(const Feature &feature,
                                     std::string_view name) {
   std::vector<double> values;
   for (const Summary &summary : feature.elements) {
-    if (name == "counts") {
+    if (name == "covariance") {
+      for (size_t other = 0; other < feature.elements.size(); ++other)
+        values.push_back(
+            covariance(feature, &summary - feature.elements.data(), other));
+    } else if (name.starts_with("arg")) {
+      const std::vector<double> &extreme =
+          name == "argmin" ? summary.least : summary.greatest;
+      for (size_t i = 1; i <= feature.labelLength; ++i)
+        values.push_back(i < extreme.size() && !summary.moments.empty()
+                             ? extreme[i]
+                             : notANumber);
+    } else if (name == "counts") {
       for (uint32_t bin = 0; bin < feature.bins; ++bin)
         values.push_back(weightOf(summary, bin + 1));
     } else if (name == "edges") {
@@ -207,10 +283,10 @@ std::vector<double> statisticValues(const Feature &feature,
 
 std::vector<Statistic> statisticsOf(const Feature &feature) {
   std::vector<Statistic> statistics;
-  for (std::string_view name : statisticNames(feature.kind)) {
+  for (std::string_view name : statisticNames(feature)) {
     Statistic statistic{std::string(name), ScalarType::F64, feature.shape};
-    if (name == "counts" || name == "edges")
-      statistic.shape.push_back(feature.bins + (name == "edges" ? 1 : 0));
+    if (uint64_t length = statisticLength(feature, name))
+      statistic.shape.push_back(length);
     std::vector<double> values = statisticValues(feature, name);
     bool isCount =
         name.starts_with("count") || name == "under" || name == "over";

@@ -30,6 +30,21 @@ struct Moments {
   void merge(const Moments &other);
 };
 
+/// The same for two components of a vector, where neither is NaN.
+struct Comoments {
+  double count = 0;
+  /// NaN until there is a pair.
+  double originX = std::numeric_limits<double>::quiet_NaN(), originY = 0;
+  double deviationsX = 0, deviationsY = 0;
+  double products = 0;
+  DS_WIRE(count, originX, originY, deviationsX, deviationsY, products)
+
+  void merge(const Comoments &other);
+};
+
+/// Of a vector that is observed whole, and of a label.
+inline constexpr uint32_t maxObservedComponents = 8;
+
 /// What was observed into one element of a feature.
 struct Summary {
   uint64_t nan = 0;
@@ -38,7 +53,13 @@ struct Summary {
   /// (0), its own, then `over`; a sketch's are given by sketchKey().
   std::vector<uint32_t> keys;
   std::vector<double> weights;
-  DS_WIRE(nan, moments, keys, weights)
+  /// With each later element, if they are the components of a vector.
+  std::vector<Comoments> pairs;
+  /// The least value and the negated greatest, each followed by its label. Of
+  /// two such lists the one that sorts first is kept, so ties do not depend on
+  /// the order of the records.
+  std::vector<double> least, greatest;
+  DS_WIRE(nan, moments, keys, weights, pairs, least, greatest)
 
   void merge(const Summary &other);
 };
@@ -53,7 +74,10 @@ struct Feature {
   double lo = 0;
   double hi = 0;
   std::vector<Summary> elements;
-  DS_WIRE(op, name, kind, shape, weighted, bins, lo, hi, elements)
+  bool isVector = false;    ///< Its elements are observed all at once.
+  uint32_t labelLength = 0; ///< 0 if its values have no labels.
+  DS_WIRE(op, name, kind, shape, weighted, bins, lo, hi, elements, isVector,
+          labelLength)
 };
 
 /// The quantile sketch has a bin for each sign, exponent and six leading bits
@@ -88,8 +112,10 @@ struct Statistic {
 
 std::vector<Statistic> statisticsOf(const Feature &feature);
 
-/// The names of a kind's statistics, in the order of statisticsOf().
-std::span<const std::string_view> statisticNames(FeatureKind kind);
+/// In the order of statisticsOf().
+std::vector<std::string_view> statisticNames(const Feature &feature);
+/// How many values each element has of a statistic that is a list; else 0.
+uint64_t statisticLength(const Feature &feature, std::string_view name);
 
 /// One statistic of every element, in order.
 std::vector<double> statisticValues(const Feature &feature,

@@ -112,8 +112,22 @@ Expected<const Param *> findParam(const ParamSet &params,
 void overlay(ParamSet &params, const ParamSet &values) {
   for (Param &param : params)
     for (const Param &value : values)
-      if (param.op == value.op && param.name == value.name)
+      if (param.op == value.op && param.name == value.name) {
+        // A command's copy may be from before `specialize` first ran.
+        bool staysProvisional = param.isProvisional && value.isProvisional;
         param = value;
+        param.isProvisional = staysProvisional;
+      }
+}
+
+bool areProvisional(const ParamSet &params) {
+  return std::ranges::any_of(params, &Param::isProvisional);
+}
+
+ParamSet confirmed(ParamSet params) {
+  for (Param &param : params)
+    param.isProvisional = false;
+  return params;
 }
 
 std::vector<double> valuesOf(const Param &param) {

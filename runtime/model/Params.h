@@ -23,7 +23,10 @@ struct Param {
   /// If set, this is no param of the user's but a history, which travels with
   /// them: a row of doubles for each earlier step, the newest first.
   std::optional<Recalled> recalls;
-  DS_WIRE(op, name, type, shape, value, isBool, recalls)
+  /// `specialize` assigns it, and has yet to see a step. So its value is no
+  /// more than a start, with which no step is stored.
+  bool isProvisional = false;
+  DS_WIRE(op, name, type, shape, value, isBool, recalls, isProvisional)
 
   /// Whether kernels do the same with both. None reads a history, so its values
   /// do not count, and their change calls for no switch and no compile.
@@ -52,6 +55,9 @@ Expected<const Param *> findParam(const ParamSet &params,
                                   const std::string &name);
 /// Gives each of `params` the value of its namesake in `values`, if it has one.
 void overlay(ParamSet &params, const ParamSet &values);
+bool areProvisional(const ParamSet &params);
+/// Makes none of them provisional.
+ParamSet confirmed(ParamSet params);
 std::vector<double> valuesOf(const Param &param);
 /// "lo = [0, 0, 0.5]"
 std::string describe(const Param &param);

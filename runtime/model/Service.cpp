@@ -90,9 +90,11 @@ PlannedService PlannedService::of(const Service &service,
                          .place = {service.place, service.splitAfter},
                          .overhead = service.overhead,
                          .selection = service.selection};
-  if (service.specializes && service.lag > 0)
+  if (service.specializes && (service.lag > 0 || service.hasLagZero))
     planned.grantedFrom = firstOrdinal + service.lag;
-  planned.moveTo(service, service.place == Placement::Auto
+  if (service.specializes && service.hasLagZero)
+    planned.place = {Placement::Stager};
+  planned.moveTo(service, planned.place.kind == Placement::Auto
                               ? Place{Placement::Tap}
                               : planned.place);
   return planned;
@@ -151,7 +153,7 @@ bool Service::doesTheSameAs(const Service &other) const {
     return a.input == b.input && a.fields == b.fields;
   };
   return params == other.params && lag == other.lag &&
-         program.keep == other.program.keep &&
+         hasLagZero == other.hasLagZero && program.keep == other.program.keep &&
          program.slice == other.program.slice &&
          program.group == other.program.group &&
          std::ranges::equal(program.operators, other.program.operators,

@@ -23,6 +23,8 @@ struct Place {
 
 enum class Compression : uint8_t { None, Deflate, Zstandard, Last = Zstandard };
 
+inline constexpr uint32_t maxLag = 1000;
+
 /// Names one version of a service. Versions count from 1 within a run.
 struct ServiceKey {
   std::string name;
@@ -41,7 +43,7 @@ struct Service {
   ParamSet params; ///< After the assignments.
   bool specializes = false;
   Placement place = Placement::Auto;
-  uint32_t lag = 0; ///< 0: none.
+  uint32_t lag = 0; ///< 0: none, unless `hasLagZero`.
   bool sync = true;
   Compression compression = Compression::None;
   uint32_t keepLast = 0; ///< 0: every step.
@@ -54,12 +56,23 @@ struct Service {
   std::vector<OperatorFacts> facts;
   /// It stores its stream whole, with the grids' ghost cells.
   bool keepsGhosts = false;
+  bool hasLagZero = false;
+  bool storesSeries = false;
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
           sync, compression, keepLast, reach, alsoVtkHdf, splitAfter, overhead,
-          selection, facts, keepsGhosts)
+          selection, facts, keepsGhosts, hasLagZero, storesSeries)
 
   /// Whether it gives the same records, wherever its text was read from.
   bool doesTheSameAs(const Service &other) const;
+  /// Whether an output that follows these params gets those that `specialize`
+  /// makes of it. It then needs a trial: a first pass, for its features alone.
+  bool needsTrial(const ParamSet &latest) const {
+    return specializes && (hasLagZero || areProvisional(latest));
+  }
+  void setLag(std::optional<uint32_t> outputs) {
+    lag = outputs.value_or(0);
+    hasLagZero = outputs == 0U;
+  }
   /// Such a service needs no kernel: the raw block is its output.
   bool storesWhole() const {
     return program.operators.empty() && !program.keep &&

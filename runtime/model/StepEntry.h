@@ -42,6 +42,8 @@ struct StepEntry {
 
   /// It describes blocks in logs, and there is no file yet.
   bool isInLogs = false;
+  /// It describes a row of a series, and `stamp` has that row's size.
+  bool isInSeries = false;
 };
 
 } // namespace ds

@@ -254,7 +254,8 @@ struct Push {
   std::string input; ///< May be empty.
   Reconfiguration settings;
   bool keepsAll = false; ///< Whatever the version before it kept.
-  DS_WIRE(program, input, settings, keepsAll)
+  std::optional<uint32_t> lag;
+  DS_WIRE(program, input, settings, keepsAll, lag)
 };
 
 using Reschedule = note::Rescheduled;

@@ -47,6 +47,16 @@ struct Method {
   };
   std::vector<Facts> facts;
 
+  struct OwnParam {
+    const Param *p = nullptr;
+    auto members() const {
+      return std::tie(p->op, p->name, p->type, p->shape, p->value, p->isBool,
+                      p->recalls);
+    }
+  };
+  std::vector<OwnParam> params = transformed(
+      service.params, [](const Param &each) { return OwnParam{&each}; });
+
   struct Program {
     const ServiceProgram &p;
     auto members() const {
@@ -58,7 +68,7 @@ struct Method {
 
   auto members() const {
     const Service &s = service;
-    return std::tie(s.key, s.input, program, s.assignments, s.params,
+    return std::tie(s.key, s.input, program, s.assignments, params,
                     s.specializes, s.place, s.lag, s.sync, s.compression,
                     s.keepLast, s.reach, s.alsoVtkHdf, s.splitAfter, s.overhead,
                     s.selection, facts);
@@ -79,6 +89,8 @@ uint64_t fingerprintOf(Service service) {
   Bytes encoded = encode(method);
   std::ranges::copy(asBytes(service.program.group),
                     std::back_inserter(encoded));
+  if (service.hasLagZero)
+    encoded.push_back(std::byte{0});
   return checksum(encoded);
 }
 

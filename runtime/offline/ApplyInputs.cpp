@@ -1,5 +1,6 @@
 #include "runtime/offline/ApplyInputs.h"
 
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
@@ -21,7 +22,14 @@ struct Found {
 
 Status expand(const Path &path, Found &found) {
   if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
-    if (isLog(path))
+    OutputFolder folder{path.parent_path()};
+    // Another program's file may have that name too.
+    Expected<std::vector<int64_t>> rows =
+        path.filename() == seriesFileName ? stepsInSeries(folder, "") : Error{};
+    if (rows && !rows->empty())
+      for (int64_t step : *rows)
+        found.files.emplace_back("", folder.stepFile("", step));
+    else if (isLog(path))
       found.logs.push_back(path);
     else
       found.files.emplace_back("", path);
@@ -29,7 +37,7 @@ Status expand(const Path &path, Found &found) {
   }
   size_t before = found.files.size() + found.logs.size();
   OutputFolder output{path};
-  for (int64_t step : output.steps(""))
+  for (int64_t step : storedSteps(output, ""))
     found.files.emplace_back("", output.stepFile("", step));
   if (found.files.size() + found.logs.size() > before)
     return {};
@@ -94,6 +102,9 @@ uint64_t InputStep::fingerprint() const {
     sum.add(encode(std::vector<int64_t>{
         step, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec}));
     sum.add(asBytes(file->path.filename().native()));
+    // A step of a series changes only by being written again.
+    if (holderOf(file->path) != file->path)
+      sum.add(asBytes(file->run));
     for (const InputField &field : file->fields) {
       sum.add(asBytes(field.dataset));
       sum.add(encode(field.kind));

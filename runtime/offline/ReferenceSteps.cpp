@@ -2,6 +2,7 @@
 
 #include "runtime/plan/Services.h"
 #include "runtime/store/Provenance.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 
@@ -16,13 +17,13 @@ Expected<std::vector<Path>> listStepFiles(const Path &like) {
     return std::vector{like};
   OutputFolder folder{like};
   std::vector<Path> files;
-  for (int64_t step : folder.steps(""))
+  for (int64_t step : storedSteps(folder, ""))
     files.push_back(folder.stepFile("", step));
   if (!files.empty())
     return files;
   std::vector<std::string> services;
   for (const Path &inner : listFolder(like))
-    if (!folder.steps(inner.filename()).empty())
+    if (!storedSteps(folder, inner.filename()).empty())
       services.push_back(quote(inner.native()));
   return Error{"the folder " + quote(like.native()) + " has no step files" +
                (services.empty() ? ""
@@ -99,6 +100,10 @@ Expected<ReferenceSteps> readReferenceSteps(const Path &like,
     if (!file->step || references.contains(*file->step))
       return Error{quote(path.native()) +
                    " has no 'step' attribute, or that of another file"};
+    if (holderOf(path) != path)
+      return Error{quote(holderOf(path).native()) +
+                   " does not record which ranks made its steps; run the "
+                   "service with `ds apply -c`"};
     draft->key.version = file->version;
     draft->compression = settings.compression;
     if (!settings.name.empty())

@@ -5,6 +5,7 @@
 #include "runtime/plan/Lineage.h"
 #include "runtime/store/Restart.h"
 #include "runtime/store/read/InputFile.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Clock.h"
 #include "runtime/support/Lists.h"
@@ -62,9 +63,9 @@ struct Work final : StepSource {
 
   std::vector<int32_t> ranks() const override { return countTo(rankCount); }
   Expected<std::optional<Input>> open(int32_t rank, uint32_t) override {
-    auto block = blocks.extract(rank);
-    return block ? std::optional(Input{std::move(block.mapped())})
-                 : std::nullopt;
+    auto block = blocks.find(rank);
+    return block != blocks.end() ? std::optional(Input{block->second})
+                                 : std::nullopt;
   }
 };
 
@@ -335,13 +336,13 @@ private:
   }
 
   /// What a block of the step has been filtered with binds the others.
-  ParamSet paramsFor(const Service &service, uint64_t ordinal,
-                     const std::map<int32_t, Block> &blocks) const {
+  static std::optional<ParamSet>
+  boundParams(const Service &service, const std::map<int32_t, Block> &blocks) {
     for (const auto &[rank, block] : blocks)
       for (const Part *done : {block.outputOf(service), block.headOf(service)})
         if (done)
           return done->params;
-    return history.paramsBefore(service, ordinal, std::max(service.lag, 1U));
+    return std::nullopt;
   }
 
   /// A step that left no file may have met a disk that has since got better.
@@ -383,10 +384,12 @@ private:
     const uint64_t ordinal = logged.ordinal;
     for (const DueService &due : work.services) {
       const Service &service = *due.service;
+      std::optional<ParamSet> bound = boundParams(service, work.blocks);
       ServiceRun &each = work.runs.emplace_back(
           ServiceRun{{.service = due.service,
                       .step = step,
-                      .params = paramsFor(service, ordinal, work.blocks),
+                      .params = bound.value_or(history.paramsBefore(
+                          service, ordinal, std::max(service.lag, 1U))),
                       .placement = due.place.render()},
                      [&](int32_t rank) { return due.ranks.contains(rank); }});
       if (!service.specializes || due.isWoken)
@@ -394,10 +397,15 @@ private:
       if (auto &known = history.specialized[service.key];
           known.contains(ordinal))
         each.step.nextParams = known.at(ordinal);
+      each.isBound = bound.has_value();
+      ParamSet latest = history.paramsBefore(service, ordinal, 1);
       if (!each.step.nextParams || ranOnNoRank(service, step))
-        each.latest = history.paramsBefore(service, ordinal, 1);
+        each.latest = std::move(latest);
+      else if (!each.isBound && service.needsTrial(latest))
+        each.step.params = *each.step.nextParams;
     }
     (void)runStep(work, runner, work.runs);
+    work.blocks.clear();
     std::vector<note::Specialized> results;
     for (const ServiceRun &each : work.runs)
       if (each.latest)
@@ -419,7 +427,7 @@ private:
     const std::string &name = due.service->key.name;
     return superseded.goesOn(name) && logged.lacksRanksOf(due) &&
            !earlierFile(*due.service, step) &&
-           access(output.stepFile(name, step).c_str(), F_OK) == 0;
+           isStepStored(output.stepFile(name, step));
   }
 
   bool isStored(const DueService &due, int64_t step, const LoggedStep &logged) {

@@ -5,6 +5,8 @@
 #include "runtime/model/Axes.h"
 #include "runtime/store/Hdf5.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/catalog/SeriesEntries.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/store/write/Assembly.h"
 #include "runtime/support/Text.h"
 
@@ -21,7 +23,7 @@ std::string describeRanks(const std::vector<int32_t> &ranks) {
 
 /// Reads all that a file has beside its fields.
 Status checkTheRest(const InputFile &file) {
-  Expected<hdf5::Handle> handle = hdf5::openFile(file.path);
+  Expected<hdf5::Handle> handle = openStep(file.path);
   if (!handle)
     return handle.error();
   if (hdf5::exists(*handle, "/ds"))
@@ -191,7 +193,7 @@ private:
 Expected<Verification> verifyFolder(const OutputFolder &output) {
   Expected<std::vector<StepFileName>> names = findStepFiles(output);
   // It may be one service's folder.
-  if (std::vector<int64_t> steps = output.steps(""); !steps.empty()) {
+  if (std::vector<int64_t> steps = storedSteps(output, ""); !steps.empty()) {
     if (!names)
       names = std::vector<StepFileName>();
     for (int64_t step : steps)
@@ -199,15 +201,28 @@ Expected<Verification> verifyFolder(const OutputFolder &output) {
   }
   if (!names)
     return names.error();
+  std::erase_if(*names, [&](const StepFileName &name) {
+    Path path = output.stepFile(name.service, name.step);
+    return holderOf(path) != path;
+  });
   Verification result{.stepFiles = names->size()};
+  std::vector<Path> folders = listFolder(output.root);
+  folders.emplace_back();
+  for (const Path &folder : folders) {
+    std::vector<StepEntry> rows;
+    if (Status sound = describeSeries(output, folder.filename(), rows); !sound)
+      result.problems.push_back(sound.error());
+    result.stepsInSeries += rows.size();
+  }
   // Whatever its stamp says: a file that has changed is what is looked for.
   std::map<StepFileName, StepEntry> index = readIndex(output);
   for (const StepFileName &name : *names) {
     auto entry = index.find(name);
+    Path path = output.stepFile(name.service, name.step);
     if (Status sound = verifyStepFile(
-            name, output.stepFile(name.service, name.step),
-            entry == index.end() ? nullptr : &entry->second, result);
-        !sound)
+            name, path, entry == index.end() ? nullptr : &entry->second,
+            result);
+        !sound && holderOf(path) == path)
       result.problems.push_back(sound.error());
   }
   for (const Launch &launch : groupByLaunch(output.logs("")))

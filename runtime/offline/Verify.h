@@ -6,7 +6,7 @@
 namespace ds {
 
 struct Verification {
-  uint64_t stepFiles = 0;
+  uint64_t stepFiles = 0, stepsInSeries = 0;
   /// Those that could be read, but had no checksums, nor any in the index.
   uint64_t uncheckedFiles = 0;
   uint64_t logs = 0, loggedBlocks = 0;

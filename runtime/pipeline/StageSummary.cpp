@@ -2,6 +2,7 @@
 
 #include "runtime/store/Restart.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -31,7 +32,8 @@ Expected<PipelineSummary> PipelineSummary::read(const OutputFolder &output,
     StageSummary &each = summary.stages.emplace_back(StageSummary{
         .name = name,
         .isOffline = stageState.shares[name].workers == 0,
-        .leavesFiles = graph->isStored(name) && !output.steps(name).empty(),
+        .leavesFiles =
+            graph->isStored(name) && !storedSteps(output, name).empty(),
         .hasParts = std::holds_alternative<action::Partition>(stage.action),
         .workers = stageState.shares[name].workers,
         .total = stageState.totals[name]});

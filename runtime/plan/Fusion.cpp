@@ -29,7 +29,10 @@ bool canFuse(const Service &first, const Service &second) {
          (second.selection == all ||
           (first.selection == all && !first.specializes)) &&
          first.selection.pausedFrom == Selection::never &&
-         (!first.specializes || !second.specializes || first.lag == second.lag);
+         (!first.specializes || !second.specializes ||
+          // One trial would show the second what the first does not keep.
+          (first.lag == second.lag && !first.needsTrial(first.params) &&
+           !second.needsTrial(second.params)));
 }
 
 /// Adds the operators of `part`, with each param and binding qualified so that
@@ -96,6 +99,10 @@ std::optional<Service> fuseServices(const Service &first, const Service &second,
     whole.overhead = first.overhead;
   if (first.specializes || second.lag == 0)
     whole.lag = first.lag ? first.lag : second.lag;
+  if (first.specializes)
+    whole.hasLagZero = first.hasLagZero;
+  if (whole.hasLagZero)
+    whole.lag = 0;
   // Each half has given its warnings already.
   std::string warnings;
   Expected<Service> checked = checkService(whole, compiler, warnings);

@@ -30,7 +30,7 @@ struct Stage {
   const std::string &name() const { return service.key.name; }
   /// It takes one step at a time, in order.
   bool isSerial() const {
-    return service.specializes ||
+    return service.specializes || service.storesSeries ||
            std::holds_alternative<action::Forward>(action);
   }
   /// The names of all that it reads or watches.

@@ -26,7 +26,7 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
                    config.sliceOrigin, config.group, config.groupOrigin},
        .assignments = config.params,
        .place = config.place.kind,
-       .lag = config.lag,
+       .lag = config.lag.value_or(0),
        .sync = config.sync,
        .compression = config.compression,
        .keepLast = config.keepLast,
@@ -34,9 +34,16 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
        .splitAfter = config.place.splitAfter,
        .overhead = config.overhead,
        .selection = config.selection,
-       .keepsGhosts = config.keepsGhosts},
+       .keepsGhosts = config.keepsGhosts,
+       .hasLagZero = config.lag == 0U,
+       .storesSeries = config.storesSeries},
       compiler, warnings);
   printDiagnostic(warnings);
+  if (service && service->specializes && service->hasLagZero &&
+      (config.place.kind == Placement::Tap ||
+       config.place.kind == Placement::Split))
+    warn("the service " + quote(config.name) +
+         " has lag = 0, so it runs in the stager whatever its 'place'");
   if (service && config.place.kind == Placement::Split)
     if (auto length = service->headLength(service->splitAfter); !length)
       return errorAt(config.placeOrigin, length.error().message);
@@ -83,7 +90,8 @@ Expected<Service> checkService(Service draft, CompileWorker &compiler,
       return checked.error();
     warnings += checked->warnings;
     draft.program = std::move(checked->program);
-    draft.params = std::move(checked->params);
+    // With `lag`, the first outputs are to use the configured values.
+    draft.params = draft.lag > 0 ? confirmed(checked->params) : checked->params;
     draft.specializes = checked->specializes;
     draft.reach = checked->reach;
     draft.facts = std::move(checked->facts);

@@ -2,6 +2,7 @@
 
 #include "runtime/config/Config.h"
 #include "runtime/read/Reader.h"
+#include "runtime/read/ValuesList.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -13,10 +14,12 @@ using namespace ds::reading;
 
 struct ds_reader : Reader {
   std::vector<int64_t> listed;
+  ValuesList columns;
 };
 
 struct ds_step {
   std::unique_ptr<Step> open;
+  ValuesList features;
 };
 
 namespace {
@@ -118,6 +121,36 @@ int ds_read_list(ds_reader *reader, const int64_t **numbers, size_t *count) {
     reader->listed = required(reader, "reader").list();
     *numbers = reader->listed.data();
     *count = reader->listed.size();
+  });
+}
+
+int ds_read_series(ds_reader *reader, const ds_values **columns,
+                   size_t *count) {
+  return guarded("ds_read_series", [&] {
+    required(columns, "columns") = nullptr;
+    required(count, "count") = 0;
+    StepTable table = required(reader, "reader").table();
+    reader->columns = {};
+    for (TableColumn &column : table.columns) {
+      column.cells.shape.insert(column.cells.shape.begin(), table.steps.size());
+      reader->columns.add(column.name, std::move(column.cells));
+    }
+    *columns = reader->columns.all().data();
+    *count = reader->columns.all().size();
+  });
+}
+
+int ds_get_features(ds_step *step, const ds_values **statistics,
+                    size_t *count) {
+  return guarded("ds_get_features", [&] {
+    required(statistics, "statistics") = nullptr;
+    required(count, "count") = 0;
+    Hdf5Turn turn;
+    if (required(step, "step").features.all().empty())
+      for (const Item &item : opened(step).features())
+        step->features.add(qualifiedNameOf(item), item);
+    *statistics = step->features.all().data();
+    *count = step->features.all().size();
   });
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/read/Reader.h"
 
 #include "runtime/store/FolderLock.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Clock.h"
 #include "runtime/support/Text.h"
 
@@ -23,7 +24,12 @@ std::vector<int64_t> filesOf(const Reader &reader) {
   Path folder = reader.output.root / reader.service / "";
   if (access(folder.c_str(), R_OK | X_OK) != 0 && errno != ENOENT)
     throw Refusal{DS_ERR_IO, systemError("read the folder", folder).message};
-  return reader.output.steps(reader.service);
+  Hdf5Turn turn;
+  Expected<std::vector<int64_t>> steps =
+      listSteps(reader.output, reader.service);
+  if (!steps)
+    throw Refusal{DS_ERR_IO, steps.error().message};
+  return std::move(*steps);
 }
 
 std::unique_ptr<Step> openFile(const Reader &reader, int64_t number) {
@@ -90,6 +96,17 @@ std::vector<int64_t> Reader::list() const {
       return isMarkedIncomplete(output.stepFile(service, number));
     });
   return numbers;
+}
+
+StepTable Reader::table() const {
+  (void)filesOf(*this);
+  Hdf5Turn turn;
+  Expected<StepTable> read = readStepTable(output, service, {takesIncomplete});
+  if (!read)
+    throw Refusal{DS_ERR_IO, read.error().message};
+  if (read->steps.empty())
+    throw notFound(*this, takesIncomplete ? "step" : "complete step");
+  return std::move(*read);
 }
 
 std::unique_ptr<Step> Reader::open(int64_t number) const {

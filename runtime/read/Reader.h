@@ -3,6 +3,7 @@
 
 #include "runtime/journal/OutputFolder.h"
 #include "runtime/read/Step.h"
+#include "runtime/store/series/StepTable.h"
 
 namespace ds::reading {
 
@@ -12,6 +13,7 @@ struct Reader {
   bool takesIncomplete = false;
 
   std::vector<int64_t> list() const;
+  StepTable table() const;
   std::unique_ptr<Step> open(int64_t number) const;
   std::unique_ptr<Step> openNewest() const;
   std::unique_ptr<Step> openNext(int64_t after, double timeoutSeconds) const;

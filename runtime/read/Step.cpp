@@ -3,6 +3,8 @@
 #include "runtime/store/Compression.h"
 #include "runtime/store/Holes.h"
 #include "runtime/store/Tiling.h"
+#include "runtime/store/series/Series.h"
+#include "runtime/store/series/SeriesReader.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -14,8 +16,8 @@ namespace {
 
 constexpr uint64_t pieceBytes = 4 << 20;
 
-/// Absent if nothing is at `path`.
-std::optional<ino_t> identify(const Path &path) {
+/// Absent if the step is not there, and 0 if it is in a series.
+std::optional<ino_t> identify(const Path &path, int64_t number) {
   struct stat status{};
   if (stat(path.c_str(), &status) == 0)
     return status.st_ino;
@@ -24,7 +26,14 @@ std::optional<ino_t> identify(const Path &path) {
   if (errno != ENOENT ||
       (lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode)))
     throw Refusal{DS_ERR_IO, failure.message};
-  return std::nullopt;
+  if (holderOf(path) == path)
+    return std::nullopt;
+  Expected<SeriesReader> series = SeriesReader::open(holderOf(path));
+  if (!series)
+    throw Refusal{DS_ERR_IO, series.error().message};
+  return series->stepAt(series->rowsBefore(number)) == number
+             ? std::optional<ino_t>(0)
+             : std::nullopt;
 }
 
 void checkType(const std::string &name, ScalarType stored, ScalarType wanted) {
@@ -87,13 +96,13 @@ std::unique_ptr<Step> Step::open(const Path &path, int64_t number) {
   // HDF5 forgets its filters if the program closes it.
   hdf5::registerZstandard();
   // The file is opened twice, and may be retired or completed in between.
-  while (std::optional<ino_t> before = identify(path)) {
+  while (std::optional<ino_t> before = identify(path, number)) {
     Expected<InputFile> described = InputFile::open(path);
     std::unique_ptr<Step> step(
         described ? new Step(std::move(*described), number) : nullptr);
     Expected<StepReader> reader =
         step ? StepReader::open(step->file) : described.error();
-    if (identify(path) != before)
+    if (identify(path, number) != before)
       continue;
     if (!reader)
       throw Refusal{DS_ERR_IO, reader.error().message};
@@ -104,11 +113,12 @@ std::unique_ptr<Step> Step::open(const Path &path, int64_t number) {
 }
 
 Step::Step(InputFile described, int64_t number)
-    : file(std::move(described)), values(file.attributes.all()) {
+    : file(std::move(described)), holder(holderOf(file.path)),
+      values(file.attributes.all()) {
   for (const Attribute &each : values)
     attributes.push_back({each.name.c_str(), ds_type(each.type), each.count()});
   summary = {.number = number,
-             .path = file.path.c_str(),
+             .path = holder.c_str(),
              .complete = file.complete,
              .ranks = int(file.blocks.size() + file.missingRanks.size()),
              .records = file.records(),
@@ -132,6 +142,17 @@ const InputField &Step::field(const char *name) const {
 
 const ds_field &Step::describe(const InputField &field) const {
   return fields[&field - file.fields.data()];
+}
+
+std::vector<Item> Step::features() const {
+  Hdf5Turn turn;
+  hdf5::beginWork();
+  std::vector<Item> items = readOperatorItems(reader->handle());
+  if (std::optional<std::string> failure = hdf5::takeFailure())
+    throw Refusal{DS_ERR_IO, hdf5::unreadable(holder, *failure).message};
+  std::erase_if(
+      items, [](const Item &item) { return item.role != Item::Role::Feature; });
+  return items;
 }
 
 void Step::readPacked(const InputField &field, const Patch &box,

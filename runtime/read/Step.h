@@ -3,6 +3,7 @@
 
 #include "runtime/read/Call.h"
 #include "runtime/store/read/StepReader.h"
+#include "runtime/store/series/StepItems.h"
 
 namespace ds::reading {
 
@@ -17,6 +18,7 @@ public:
   const InputFile &description() const { return file; }
   const InputField &field(const char *name) const;
   const ds_field &describe(const InputField &field) const;
+  std::vector<Item> features() const;
 
   void readRange(const InputField &field, ScalarType type, std::byte *to,
                  uint64_t first, uint64_t count, uint64_t strideBytes);
@@ -36,6 +38,7 @@ private:
       const std::function<void(const Patch &, const std::byte *)> &visit);
 
   InputFile file;
+  Path holder; ///< The step file, or the series.
   std::optional<StepReader> reader;
   const InputField *lastRead = nullptr;
   std::vector<ds_field> fields;

@@ -4,6 +4,7 @@
 #include "runtime/journal/Rescue.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/store/Restart.h"
+#include "runtime/store/series/SeriesWriter.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/store/write/StepFile.h"
 #include "runtime/support/FileLock.h"
@@ -53,6 +54,8 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   if (Status finished = finishSettingAside(output); !finished)
     return finished.error();
   removeDrafts(output);
+  // A step that does not fit stays readable, and its own run has said so.
+  (void)gatherAllSeries(output);
   return lock;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/store/Provenance.h"
 
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -39,6 +40,7 @@ public:
         program.bindings.push_back({input, texts("/ds/service/bind/" + input)});
     if (has("/ds/service/keep"))
       program.keep = texts("/ds/service/keep");
+    service.storesSeries = has("/ds/service/store");
     if (has("/ds/service/group"))
       program.group = text("/ds/service/group");
     if (has("/ds/service/slice")) {
@@ -153,6 +155,8 @@ void writeServiceRecord(hid_t group, const Service &service) {
     writeText(record, "slice", program.slice.spelling());
   if (!program.group.empty())
     writeText(record, "group", program.group);
+  if (service.storesSeries)
+    writeText(record, "store", "series");
   if (program.bindings.empty())
     return;
   // Of two for one input, the later holds.
@@ -180,7 +184,7 @@ void writeSources(hid_t group, const OperatorSource &source) {
 }
 
 Expected<Service> readServiceRecord(const Path &stepFile) {
-  Expected<Handle> file = hdf5::openFile(stepFile);
+  Expected<Handle> file = openStep(stepFile);
   if (!file)
     return file.error();
   if (!hdf5::exists(*file, "/ds/service"))

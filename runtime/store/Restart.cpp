@@ -3,6 +3,7 @@
 #include "runtime/journal/RestartMark.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/series/SeriesWriter.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Persist.h"
 #include "runtime/support/Text.h"
@@ -96,6 +97,8 @@ public:
       if (done = done ? advance(takeover, Takeover::Begun) : done; !done)
         return done;
     }
+    if (Status loosened = loosen(takeover.step); !loosened)
+      return loosened;
     std::vector<int64_t> steps;
     for (int64_t step : stepsWithFilesOrParts())
       if (step >= takeover.step && isEarlier(step))
@@ -109,11 +112,16 @@ public:
       done = sync();
     if (done)
       done = advance(takeover, Takeover::Done);
-    if (size_t files = aside.steps(service).size(); done && files > 0)
-      printDiagnostic("ds: note: " + quote(service) + " restarts at step " +
-                      std::to_string(takeover.step) + "; " +
-                      plural(files, "earlier file") + " set aside in " +
-                      quote((aside.root / service).native()));
+    // If this fails, they stay in their files.
+    if (done)
+      (void)gatherSeries(aside, service);
+    bool isSeries = isThere(seriesFile(aside, service));
+    if (size_t files = storedSteps(aside, service).size(); done && files > 0)
+      printDiagnostic(
+          "ds: note: " + quote(service) + " restarts at step " +
+          std::to_string(takeover.step) + "; " +
+          plural(files, isSeries ? "earlier step" : "earlier file") +
+          " set aside in " + quote((aside.root / service).native()));
     return done;
   }
 
@@ -121,14 +129,16 @@ public:
   Status setAside(int64_t step, bool keep) {
     if (!hasEarlierFile(step))
       return {};
-    Status done = dropFromIndex(output.index(), service, {step});
+    Status done = loosen(step);
+    if (done)
+      done = dropFromIndex(output.index(), service, {step});
     if (done)
       done = transfer(step, keep);
     return done ? sync() : done;
   }
 
   bool hasEarlierFile(int64_t step) const {
-    return isThere(output.stepFile(service, step)) && isEarlier(step);
+    return isStepStored(output.stepFile(service, step)) && isEarlier(step);
   }
 
   /// Sets the run's own files aside, and brings back those before `end` that it
@@ -136,6 +146,11 @@ public:
   Status revert(int64_t end) {
     auto isOwn = [&](const std::string &writer) { return writer == run; };
     auto isOther = [&](const std::string &writer) { return writer != run; };
+    Status done = SeriesWriter(output, service).scatter(0, isOwn);
+    if (done)
+      done = SeriesWriter(aside, service).scatter(0, isOther);
+    if (!done)
+      return done;
     std::vector<int64_t> own, back = aside.steps(service);
     for (int64_t step : output.steps(service))
       if (Expected<InputFile> file =
@@ -143,19 +158,30 @@ public:
           file && isOwn(file->run))
         own.push_back(step);
     std::erase_if(back, [&](int64_t step) { return step >= end; });
-    Status done = dropFromIndex(output.index(), service, own);
+    done = dropFromIndex(output.index(), service, own);
     if (done && isThere(output.stageIndex()))
       done = dropFromIndex(output.stageIndex(), service, own);
     for (int64_t step : own)
       if (done)
         done = moveStep(output, abandonedFolder(output, run), step, isOwn);
     for (int64_t step : back)
-      if (done && !isThere(output.stepFile(service, step)))
+      if (done && !isStepStored(output.stepFile(service, step)))
         done = moveStep(aside, output, step, isOther);
-    return done ? sync() : done;
+    if (done = done ? sync() : done; done)
+      for (const OutputFolder &folder :
+           {output, aside, abandonedFolder(output, run)})
+        (void)gatherSeries(folder, service);
+    return done;
   }
 
 private:
+  /// Only files can be moved, so earlier runs' steps first leave the series.
+  Status loosen(int64_t first) const {
+    return SeriesWriter(output, service)
+        .scatter(first,
+                 [&](const std::string &writer) { return isEarlier(writer); });
+  }
+
   /// Parts first, so that a file is never in place without them.
   Status moveStep(const OutputFolder &source, const OutputFolder &target,
                   int64_t step, auto takesPartsOf) {
@@ -198,7 +224,7 @@ private:
 
   bool isEarlier(int64_t step) const {
     Path path = output.stepFile(service, step);
-    if (!isThere(path))
+    if (!isStepStored(path))
       return !earlierParts(path).empty();
     Expected<InputFile> file = InputFile::open(path);
     return !file || isEarlier(file->run);
@@ -349,9 +375,9 @@ std::vector<int64_t> stepsSetAside(const OutputFolder &output,
                                    int64_t before) {
   std::set<int64_t> found;
   for (const Takeover &takeover : takeoversOf(output, run))
-    for (int64_t step : asideFolder(output, run).steps(takeover.service))
+    for (int64_t step : storedSteps(asideFolder(output, run), takeover.service))
       if (after < step && step < before &&
-          !isThere(output.stepFile(takeover.service, step)))
+          !isStepStored(output.stepFile(takeover.service, step)))
         found.insert(step);
   return {found.begin(), found.end()};
 }

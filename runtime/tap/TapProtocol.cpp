@@ -127,7 +127,7 @@ std::optional<TapWork> TapProtocol::workWith(const Stream &state,
         state.plans.at(state.nextOrdinal).find(key.name);
     const ParamSet *params =
         service ? state.paramsFor(*service, state.nextOrdinal) : nullptr;
-    if (!params)
+    if (!params || areProvisional(*params))
       return std::nullopt;
     size_t place = work.services.size();
     const PlannedService &own = work.services.emplace_back(
@@ -221,7 +221,8 @@ std::optional<Plan> TapProtocol::settledPlan(const std::string &stream) const {
     return std::nullopt;
   Plan plan = isEarly ? state.plans.all().front() : state.plans.at(ordinal);
   for (PlannedService &service : plan.services)
-    if (const ParamSet *params = state.paramsFor(service, ordinal)) {
+    if (const ParamSet *params =
+            isEarly ? &service.params : state.paramsFor(service, ordinal)) {
       service.params = ParamSet(*params);
       service.grantedFrom.reset();
     }

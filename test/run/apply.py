@@ -9,11 +9,11 @@ from harness import assert_fields, assert_tails, atoms, in_box, save
 
 
 @pytest.mark.quick
-def test_steps_are_numbered_as_given_and_lag_by_one(job):
+def test_steps_are_numbered_as_given(job):
     steps = [atoms(0, step) for step in range(3)]
     names = [save(job, f"{name}.h5", fields) for name, fields in zip("cab", steps)]
     job.command("ds", "apply", "std:tails", *names, "-o", "out", "-D", "fraction=0.1")
-    assert_tails([job.step("tails", step) for step in range(3)], steps, 0.1)
+    assert_tails([job.step("tails", step) for step in range(3)], steps, 0.1, lag=None)
 
 
 def test_options_attributes_and_byte_order(job):

@@ -47,7 +47,7 @@ def test_logs_and_folders(job, kind):
         inputs = [*inputs, "--input", "atoms"]
     job.command(*TAILS, *inputs)
     files = [result(job, "tails", step) for step in STEPS]
-    assert_tails(files, [whole_step(step) for step in STEPS], 0.05)
+    assert_tails(files, [whole_step(step) for step in STEPS], 0.05, lag=None)
     assert files[0]["ds/blocks"]["rank"].tolist() == [0, 1]
 
 
@@ -90,7 +90,9 @@ def test_it_resumes_where_it_stopped(job, processes):
     job.command(*mpi(processes), *TAILS, "out")
     paths = sorted(job.folder.glob("result/tails/*"))
     whole = [path.read_bytes() for path in paths]
-    assert_tails([h5py.File(path) for path in paths], [whole_step(step) for step in STEPS], 0.05)
+    assert_tails(
+        [h5py.File(path) for path in paths], [whole_step(step) for step in STEPS], 0.05, lag=None
+    )
     assert "warning" not in job.command("ds", "verify", "result")
 
     kept = paths[0].stat().st_ino

@@ -95,7 +95,7 @@ def test_a_stage_specializes_from_step_to_step(job, store):
     tails = "[service.tails]\ninput = 'box'\noperators = ['std:tails']\nparams.fraction = 0.05\n"
     job.configure(BOX + f"store = {store}\n" + tails)
     job.run(write_steps)
-    assert_tails([job.step("tails", step) for step in STEPS], list(map(boxed, STEPS)), 0.05)
+    assert_tails([job.step("tails", step) for step in STEPS], list(map(boxed, STEPS)), 0.05, None)
 
 
 def test_a_specialize_sees_the_steps_that_its_reader_leaves_out(job):

@@ -59,7 +59,7 @@ def test_melt(job, ranks, place, transport):
         assert_fields(file, dumped(job, "corner", step, ranks))
         assert all(0 < row["kept"] < row["seen"] for row in file["ds/blocks"][...])
     everything = [dumped(job, "everything", step, ranks) for step in STEPS]
-    assert_tails([job.step("tails", step) for step in STEPS], everything, 0.01)
+    assert_tails([job.step("tails", step) for step in STEPS], everything, 0.01, lag=0)
 
     assert ("over libfabric" in said) == (transport == "fabric")
     assert ("through shared memory" in said) == (transport == "shm")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import STEPS, write_steps
+from harness import STEPS, speed, whole_step, write_steps
 from stages import assert_steps, scaled
 
 ROOT = Path(__file__).parents[2]
@@ -65,4 +65,7 @@ def test_readme(job):
     found = dict(reversed(blocks("README.md")))
     job.configure(found["toml"], fastest=found["c"])
     job.run(write_steps)
-    assert 0 < len(job.step("fastest", STEPS[2])["id"]) < 400
+    for step in STEPS:
+        speeds, kept = speed(whole_step(step)), len(job.step("fastest", step)["id"])
+        cut = np.quantile(speeds, 0.999, method="inverted_cdf")
+        assert 0 < (speeds >= 1.01 * cut).sum() <= kept <= (speeds >= 0.99 * cut).sum()

@@ -198,7 +198,8 @@ def test_mpi4py_writes_and_agrees_on_the_newest_step(job):
 def test_a_chain_specializes_from_call_to_call(job):
     tails = ds.compile("std:tails", params={"fraction": 0.1})
     first, second = atoms(0, 0), atoms(0, 1)
-    assert_same(result := tails(first), first | {"speed": speed(first)})
+    result = tails(first)
+    assert_same(result, where(first | {"speed": speed(first)}, speed(first) >= tails.params["cut"]))
     assert np.isclose(result.features["speeds"]["mean"], speed(first).mean(), rtol=1e-12)
     cut = tails.params["cut"]
     assert abs(cut / np.quantile(speed(first), 0.9) - 1) < 0.01

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import BOX, STEPS, TAILS, atoms, in_box, save, speed, whole_step, write_steps
+from harness import BOX, STEPS, TAILS, Patch, atoms, in_box, save, speed, whole_step, write_steps
 
 pytestmark = pytest.mark.needs("browser")
 
@@ -233,3 +233,27 @@ def test_bad_input(job):
     job.command("ds", "report", "out")
     with opened(job) as tab:
         assert "No steps have been stored" in texts(tab, "main")[0]
+
+
+def write_small_grids(tap):
+    for step in range(4):
+        fields = {
+            "z": np.geomspace(1, 1000, 40),
+            "density": np.arange(40.0) * step,
+            "phase": np.arange(9.0 * 5).reshape(9, 5) + 100 * step,
+            "<b>probes": np.array([1.0, 2.0, 3.0]) * step,
+        }
+        attrs = {"time": 0.5 * step, "density/dimensions": "z", "phase/dimensions": "x px"}
+        attrs |= {"phase/origin": [10.0, -2.0], "phase/spacing": [10.0, 1.0]}
+        tap.write(step, {name: Patch(grid) for name, grid in fields.items()}, attrs)
+
+
+def test_profiles_maps_and_series(job):
+    job.configure("[service.small]\ninput = 'atoms'\nstore = 'series'")
+    job.run(write_small_grids, ranks=1)
+    job.command("ds", "report", "out")
+    with opened(job) as tab:
+        assert hover(tab, chart(tab, "density"), 0.48) == "z 1000\ndensity 117"
+        assert hover(tab, chart(tab, "phase"), 0.03, -0.04) == "x 50, px 0\nphase 322"
+        assert hover(tab, chart(tab, "<b>probes"), 0.48) == "step 3, time 1.5\n[0] 3\n[1] 6\n[2] 9"
+        assert not find(tab, 'svg[aria-label="z"]')

@@ -179,7 +179,7 @@ def test_every_route_gives_the_same_bits(job):
     job.configure("")
     job.run(write_steps)
     raw = map(str, sorted(job.out.glob("atoms/*.h5"), reverse=True))
-    job.command("ds", "apply", "std:tails", *raw, "-o", "apply", "-D", "fraction=0.05")
+    job.command("ds", "apply", "std:tails", *raw, "-o", "apply", "-D", "fraction=0.05", "--lag=1")
     for name in [*routes, "apply"]:
         job.out, datasets = job.folder / name, {}
         for step in STEPS:

@@ -83,9 +83,11 @@ ParamSet laggedParams(const SimulatedJob &job, const Due &due,
 void checkFile(const SimulatedJob &job, const ServiceStep &file, const Due &due,
                uint64_t ordinal, Reached &reached) {
   EXPECT_EQ(file.service->key, due.service.key);
-  if (file.service->lag > 0) {
+  if (file.service->lag > 0 || file.service->hasLagZero) {
     EXPECT_EQ(file.params, laggedParams(job, due, ordinal));
   }
+  EXPECT_FALSE(due.runs(ordinal) && !file.blocks.empty() &&
+               areProvisional(file.params));
   reached.pushedFiles += due.firstOrdinal > 0;
   reached.woken += !due.runs(ordinal);
   EXPECT_EQ(job.notedAsOwed.contains({due.service.key, file.step}),

@@ -22,6 +22,9 @@ Service makeService(const std::string &name, Placement place, uint32_t lag,
 note::RunBegan configure(const Scenario &scenario, unsigned seed) {
   note::RunBegan run{{makeService("lagged", Placement::Tap, 1 + seed % 3, 1),
                       makeService("eager", Placement::Tap, 0, 2)}};
+  if (seed % 4 == 2)
+    run.services[0].setLag(0);
+  run.services[1].params[0].isProvisional = seed % 3 == 1;
   if (seed % 2) {
     run.services.push_back(makeService("staged", Placement::Stager, 1, 3));
     run.services.push_back(

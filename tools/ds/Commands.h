@@ -43,6 +43,7 @@ void addSteeringCommands(Commands &commands);
 void addPipelineCommands(Commands &commands);
 void addWatchingCommands(Commands &commands);
 void addFolderCommands(Commands &commands);
+void addSeriesCommand(Commands &commands);
 void addDoctorCommand(Commands &commands);
 void addCompletionCommand(Commands &commands);
 
@@ -68,6 +69,7 @@ inline void addRunningJob(CLI::App &app, std::string &output) {
 struct ServiceOptions {
   std::string name, input, slice;
   Words operators, params, bindings, keep;
+  std::optional<uint32_t> lag;
 
   void addOptions(CLI::App &app);
   Expected<ServiceConfig> parse() const;

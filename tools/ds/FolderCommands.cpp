@@ -7,6 +7,7 @@
 #include "runtime/plan/Services.h"
 #include "runtime/store/FolderLock.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/catalog/QueriedFeatures.h"
 #include "runtime/store/catalog/Query.h"
 #include "runtime/store/export/Convert.h"
 #include "runtime/support/Text.h"
@@ -136,6 +137,7 @@ struct ListCommand {
     if (!service.empty())
       if (Status found = catalog->keepOnly(service); !found)
         return fail(found.error());
+    addQueriedFeatures(*catalog, folder, condition);
     if (records)
       return queryRecords(folder, *catalog, condition, group, target);
     Expected<StepList> steps =
@@ -178,6 +180,8 @@ struct VerifyCommand {
       warn("there are no checksums for " +
            plural(result->uncheckedFiles, "file") +
            ", which an earlier release wrote and the index lacks");
+    if (result->stepsInSeries > 0)
+      std::cout << plural(result->stepsInSeries, "step") << " in series, ";
     std::cout << plural(result->stepFiles, "step file") << ", and "
               << plural(result->loggedBlocks, "block") << " in "
               << plural(result->logs, "log") << ": "
@@ -239,6 +243,7 @@ void addFolderCommands(Commands &commands) {
                "List the steps or records that meet a condition",
                {"ds query out 'max(T) > 1500 and step >= 100'",
                 "ds query out 'speed > 3' --records --service indexed"});
+  addSeriesCommand(commands);
   commands.add(VerifyCommand(), "verify",
                "Check step files and logs for damage and missing ranks",
                {"ds verify out"});

@@ -10,8 +10,8 @@
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
+#include "tools/ds/terminal/Csv.h"
 
-#include <charconv>
 #include <iostream>
 
 namespace ds {
@@ -19,32 +19,6 @@ namespace {
 
 /// Of one step's matches; more go to a scratch file.
 constexpr uint64_t extractMemoryBytes = 768 << 20;
-
-std::string csvCell(std::string text) {
-  // A spreadsheet would run it as a formula, quoted or not.
-  if (size_t first = text.find_first_not_of(' ');
-      first != std::string::npos &&
-      std::string_view("=+-@\t\r").find(text[first]) != std::string::npos)
-    text.insert(0, 1, '\'');
-  if (text.find_first_of(",\";\r\n") == std::string::npos)
-    return text;
-  std::string quoted;
-  for (char each : text)
-    quoted.append(each == '"' ? 2 : 1, each);
-  return '"' + quoted + '"';
-}
-
-/// The shortest text that reads back as the same value.
-void appendNumber(std::string &line, ScalarType type, ByteSpan values,
-                  size_t index) {
-  char text[32];
-  line.append(text, withType(type, [&]<class T>(T) {
-                using Printed =
-                    std::conditional_t<std::is_same_v<T, _Float16>, float, T>;
-                auto value = Printed(load<T>(values.data(), index));
-                return std::to_chars(text, std::end(text), value).ptr;
-              }));
-}
 
 /// One key's cells. CSV has no attributes, so they show what the values mean.
 class CsvColumn {

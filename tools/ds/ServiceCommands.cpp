@@ -113,7 +113,7 @@ struct ApplyCommand {
     addOption(app, "--like PATH", like,
               "In place of operators, make each step as this step file or "
               "service's folder records")
-        ->excludes("-D", "--bind", "--keep", "--slice");
+        ->excludes("-D", "--lag", "--bind", "--keep", "--slice");
     addOption(app, "-c,--config FILE", config,
               "In place of operators, run the --service of this file")
         ->needs("--service")
@@ -132,6 +132,8 @@ struct ApplyCommand {
         return found.error();
       request.service = std::move(*found);
       appendAll(request.service.params, given->params);
+      if (given->lag)
+        request.service.lag = given->lag;
       request.input.preferredName = request.service.input;
       request.folder = loaded->folder;
       if (output.empty())
@@ -182,6 +184,8 @@ struct ApplyCommand {
     RunSummary summary{.output = request->output};
     for (const note::Published &step : result->written)
       summary.services[step.service.name].add(step);
+    for (const auto &[name, written] : summary.services)
+      summary.addSeries(name, "apply-");
     if (!result->written.empty())
       std::cout << summary.render();
     if (result->alreadyDone > 0)
@@ -205,10 +209,13 @@ void ServiceOptions::addOptions(CLI::App &app) {
       ->delimiter(',');
   addOption(app, "--slice SLICE", slice,
             "Take only this of each grid, such as '::2, :, 64'");
+  addOption(app, "--lag N", lag,
+            "After how many outputs new params hold; 0 for the same output")
+      ->check(CLI::Range(0U, maxLag));
 }
 
 Expected<ServiceConfig> ServiceOptions::parse() const {
-  ServiceConfig service{.name = name, .input = input};
+  ServiceConfig service{.name = name, .input = input, .lag = lag};
   for (const std::string &spelling : operators)
     service.operators.push_back({spelling});
   for (const std::string &text : params) {

@@ -141,6 +141,7 @@ struct PushCommand {
          paused ? Reconfiguration::Action::Pause : Reconfiguration::Action::Set,
          parsed->params}};
     push.keepsAll = keepsAll;
+    push.lag = service.lag;
     Status added = settings.addTo(push.settings);
     return added ? send(output, push) : fail(added.error());
   }

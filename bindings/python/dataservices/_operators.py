@@ -99,7 +99,7 @@ class _View:
         }
 
 
-def _by_name(entries: list[tuple[str, str, Any]]) -> dict[str, Any]:
+def by_name(entries: list[tuple[str, str, Any]]) -> dict[str, Any]:
     """A name is qualified by its operator only where two have it."""
     uses = Counter(name for _, name, _ in entries)
     return {name if uses[name] == 1 else f"{op}.{name}": value for op, name, value in entries}
@@ -118,7 +118,7 @@ class Result(dict[str, NDArray[Any]]):
 
 
 class Chain(Handle):
-    """Compiled operators. Each call is a step, and `specialize` acts on the next."""
+    """Compiled operators. Each call is a step, and `lag` says when `specialize` takes effect."""
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._handle = _own(self, _library().ds_chain_new(), _library().ds_chain_free)
@@ -130,14 +130,14 @@ class Chain(Handle):
         reply = _Reply(_library().ds_chain_ask(self._handle, json.dumps(request).encode()))
         if "error" in reply.json:
             raise Error(reply.json["error"].rstrip())
-        self._params = _by_name([(op, n, reply.value(v)) for op, n, v in reply.json["params"]])
+        self._params = by_name([(op, n, reply.value(v)) for op, n, v in reply.json["params"]])
         for text in reply.json.get("warnings", []):
             warnings.warn(text.rstrip(), stacklevel=3)
         return reply
 
     @property
     def params(self) -> Mapping[str, Any]:
-        """Those that the next call will use."""
+        """Those that the next call starts from."""
         return MappingProxyType(self._params)
 
     def set(self, params: Mapping[str, ArrayLike] | None = None, /, **more: ArrayLike) -> None:
@@ -164,13 +164,13 @@ class Chain(Handle):
             raise Error("a grid can have only one patch here, since it comes back as one array")
         with self._lock:
             step = self._next_step if step is None else int64(step).value
-            used = dict(self._params)
             reply = self._ask({"step": step, "fields": described})
             self._next_step = step + 1
         result = Result((name, reply.array(array)) for name, array in reply.json["fields"])
-        result.params, result.signals = used, reply.json.get("signals", [])
+        result.params = by_name([(op, n, reply.value(v)) for op, n, v in reply.json["used"]])
+        result.signals = reply.json.get("signals", [])
         result.attrs = {n: attribute_value(reply.array(v)) for n, v in reply.json["attributes"]}
-        result.features = _by_name(
+        result.features = by_name(
             [
                 (op, name, {key: reply.value(value) for key, value in statistics.items()})
                 for op, name, statistics in reply.json["features"]
@@ -186,6 +186,7 @@ def compile(
     keep: Sequence[str] | None = None,
     slice: str | None = None,
     group: str | None = None,
+    lag: int | None = None,
 ) -> Chain:
     """Checks and fuses operators, each `std:NAME`, a file or source text.
 
@@ -201,5 +202,6 @@ def compile(
                 "keep": None if keep is None else as_list(keep),
                 "slice": slice,
                 "group": group,
+                "lag": lag,
             }
         )

@@ -2,6 +2,7 @@
 
 import builtins
 import ctypes
+import functools
 import math
 import os
 import threading
@@ -28,6 +29,7 @@ from ._native import (
     int64,
     read_library,
 )
+from ._operators import by_name
 
 _NOT_FOUND, _TIMEOUT, _ENDED = 32, 34, 35
 _KINDS = "records", "array", "grid"
@@ -61,6 +63,16 @@ class _Attr(ctypes.Structure):
     _fields_ = [("name", c_char_p), ("type", c_int), ("count", c_size_t)]
 
 
+class _Values(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("type", c_int),
+        ("dims", c_int),
+        ("shape", POINTER(c_int64)),
+        ("data", c_void_p),
+    ]
+
+
 class _Info(ctypes.Structure):
     _fields_ = [
         ("number", c_int64),
@@ -77,6 +89,20 @@ class _Info(ctypes.Structure):
 
 def _address(array: NDArray[Any]) -> c_void_p:
     return c_void_p(array.ctypes.data)
+
+
+def _copy_values(function: str, handle: c_void_p) -> dict[str, NDArray[Any]]:
+    lent, count = POINTER(_Values)(), c_size_t()
+    read_library().call(function, handle, byref(lent), byref(count))
+    copies = {}
+    for each in lent[: count.value]:
+        array = np.empty(each.shape[: each.dims], DTYPES[each.type])
+        if array.size > 0:
+            ctypes.memmove(_address(array), each.data, array.nbytes)
+        if array.dtype.kind == "S" and array.ndim == 2 and array.size > 0:
+            array = np.char.decode(array.view(f"S{array.shape[1]}")[:, 0], "utf-8", "replace")
+        copies[os.fsdecode(each.name)] = array
+    return copies
 
 
 def _free_with(owner: Handle, function: str, handle: c_void_p) -> "weakref.finalize[..., Any]":
@@ -140,6 +166,19 @@ class Step(Handle, StoredFields):
         arguments = attr.name, attr.type, _address(values), c_size_t(attr.count)
         read_library().call("ds_get_attr", self._handle, *arguments)
         return attribute_value(values)
+
+    @functools.cached_property
+    def features(self) -> dict[str, dict[str, Any]]:
+        """Such as `features["speeds"]["mean"]`."""
+        with self._lock:
+            if not self._finalizer.alive:
+                raise Error(f"step {self.number} has been closed", ERR_STATE)
+            statistics = _copy_values("ds_get_features", self._handle)
+        found: dict[tuple[str, str], dict[str, Any]] = {}
+        for name, value in statistics.items():
+            op, feature, statistic = name.rsplit(".", 2)
+            found.setdefault((op, feature), {})[statistic] = value[()]
+        return by_name([(op, feature, values) for (op, feature), values in found.items()])
 
     def kind(self, name: str) -> str:
         """One of "records", "array" and "grid"."""
@@ -238,6 +277,14 @@ class Reader(Handle):
         with self._lock:
             read_library().call("ds_read_list", self._handle, byref(numbers), byref(count))
             return list(numbers[: count.value])
+
+    def series(self) -> dict[str, NDArray[Any]]:
+        """`step`, `time`, and each attribute, param and feature, with a row for each step.
+
+        A service with `store = "series"` has its fields here too.
+        """
+        with self._lock:
+            return _copy_values("ds_read_series", self._handle)
 
     def __contains__(self, number: object) -> bool:
         return number in self.steps

@@ -1,6 +1,7 @@
 #include "runtime/pipeline/collective/Bitmaps.h"
 
 #include "runtime/model/Scalars.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 
@@ -67,7 +68,7 @@ std::vector<AuxiliaryDataset> auxiliariesOf(const std::string &key,
 
 Expected<StoredBitmaps> StoredBitmaps::open(const Path &path,
                                             uint64_t records) {
-  Expected<hdf5::Handle> file = hdf5::openFile(path);
+  Expected<hdf5::Handle> file = openStep(path);
   if (!file)
     return file.error();
   StoredBitmaps stored;

@@ -2,6 +2,7 @@
 
 #include "runtime/pipeline/collective/Shares.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/store/write/StepShare.h"
 #include "runtime/store/write/StepWriter.h"
 
@@ -77,7 +78,7 @@ std::optional<StoredStep> describeOwnFile(const Task &task) {
   const std::string &name = task.service->key.name;
   Path path = task.output.stepFile(name, task.step);
   Expected<InputFile> file =
-      access(path.c_str(), F_OK) == 0 ? InputFile::open(path) : Error{};
+      isStepStored(path) ? InputFile::open(path) : Error{};
   Expected<StepEntry> entry = file && file->run == task.run && file->complete
                                   ? describeStepFile(name, *file)
                                   : Error{};

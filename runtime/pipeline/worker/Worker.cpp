@@ -8,6 +8,7 @@
 #include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/plan/GraphText.h"
 #include "runtime/store/Restart.h"
+#include "runtime/store/series/SeriesWriter.h"
 #include "runtime/support/Overloaded.h"
 #include "runtime/support/Text.h"
 
@@ -93,7 +94,14 @@ public:
     }
     if (Status opened = comm.agree(openInputs(work)); !opened)
       return opened.error();
-    return executor.perform(work);
+    Expected<WorkResult> result = executor.perform(work);
+    if (result && service->storesSeries && comm.isLead())
+      if (Status moved =
+              SeriesWriter(folder.output, stage.name(), service->sync)
+                  .gather({order.step});
+          !moved)
+        report(moved.error());
+    return result;
   }
 
 private:

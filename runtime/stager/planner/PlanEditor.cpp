@@ -17,6 +17,10 @@ void say(note::Change &change, const std::string &text) {
 
 Status setPlace(note::Change &change, const Service &service,
                 const Place &place) {
+  if (service.specializes && service.hasLagZero &&
+      place.kind != Placement::Stager)
+    return Error{"the service " + quote(service.key.name) +
+                 " has lag = 0, and so can run only in the stager"};
   if (place.kind == Placement::Split)
     if (auto length = service.headLength(place.splitAfter); !length)
       return length.error();

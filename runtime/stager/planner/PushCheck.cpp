@@ -12,8 +12,9 @@ namespace {
 
 void inheritSettings(Service &draft, const Service &old,
                      CompileWorker &compiler) {
-
   draft.lag = old.lag;
+  draft.hasLagZero = old.hasLagZero;
+  draft.storesSeries = old.storesSeries;
   draft.sync = old.sync;
   draft.compression = old.compression;
   draft.keepLast = old.keepLast;
@@ -100,6 +101,8 @@ Expected<Service> checkPush(const message::Push &push,
                 .overhead = context.overhead};
   if (context.replaced)
     inheritSettings(draft, *context.replaced, compiler);
+  if (push.lag)
+    draft.setLag(std::min(*push.lag, maxLag));
   if (push.keepsAll)
     draft.program.keep.reset();
   Expected<Service> service =

@@ -69,11 +69,19 @@ void StreamPlanner::sendToRank(int32_t rank, const message::Message &outgoing) {
 
 const ParamSet *StreamPlanner::paramsAt(const PlannedService &planned,
                                         uint64_t ordinal) const {
-  if (!planned.needsGrant(ordinal))
+  if (!planned.needsGrant(ordinal) && !areProvisional(planned.params))
     return &planned.params;
   const std::map<uint64_t, ParamSet> &grants = versions.at(planned.key).grants;
   auto grant = grants.find(ordinal);
   return grant == grants.end() ? nullptr : &grant->second;
+}
+
+std::optional<ParamSet>
+StreamPlanner::trialParamsAt(const PlannedService &planned,
+                             uint64_t ordinal) const {
+  if (paramsAt(planned, ordinal) || nextToSpecialize(planned.key) != ordinal)
+    return std::nullopt;
+  return paramsToSpecialize(planned.key);
 }
 
 void StreamPlanner::broadcast(const message::Message &outgoing) {
@@ -96,12 +104,17 @@ void StreamPlanner::recall(const RunHistory &history, Version &version) {
     for (const note::Change &change : done.changes)
       if (change.planned.key == service.key && done.firstOrdinal >= setsFrom)
         version.assign(done.firstOrdinal, change.assigned);
-  if (!service.specializes || service.lag == 0)
+  if (!service.specializes ||
+      (service.lag == 0 && !service.needsTrial(service.params)))
     return;
+  uint32_t distance = std::max(service.lag, 1U);
   for (uint64_t ordinal = std::max(offered, steeringSlack) - steeringSlack;
-       ordinal < next + service.lag; ++ordinal)
-    version.grants[ordinal] =
-        history.paramsBefore(service, ordinal, service.lag);
+       ordinal < next + distance; ++ordinal)
+    if (ParamSet earlier = history.paramsBefore(service, ordinal, distance);
+        !service.needsTrial(earlier))
+      version.grants[ordinal] = std::move(earlier);
+    else if (ordinal < next)
+      version.grants[ordinal] = history.paramsBefore(service, ordinal, 0);
 }
 
 void StreamPlanner::resume(const RunHistory &history) {
@@ -179,14 +192,24 @@ void StreamPlanner::noteSpecialized(const ServiceKey &service,
   version.specialized = std::move(params);
   version.sets.erase(version.sets.begin(), version.sets.upper_bound(ordinal));
   ParamSet newest = version.paramsAsOf();
-  if (uint32_t lag = version.service->lag; lag > 0) {
+  if (uint32_t lag = version.service->lag;
+      lag > 0 || version.service->hasLagZero) {
     version.grants[ordinal + lag] = version.paramsAsOf(ordinal + lag);
     broadcast(message::Grant{stream, service, ordinal + lag,
                              version.grants[ordinal + lag]});
   } else if (const PlannedService *planned =
                  timeline.newest().find(service.name)) {
-    paramsChanged |= treeRank.isLead() && planned->key == service &&
-                     planned->params != newest;
+    paramsChanged |=
+        treeRank.isLead() && planned->key == service &&
+        (planned->params != newest ||
+         (areProvisional(planned->params) && !areProvisional(newest)));
+  }
+  // Until a switch has given the taps real params, the stagers filter.
+  if (const PlannedService *planned = planAt(ordinal).find(service.name);
+      planned && !planned->grantedFrom && areProvisional(planned->params)) {
+    version.grants.try_emplace(ordinal, version.specialized);
+    if (ParamSet next = version.paramsAsOf(ordinal + 1); !areProvisional(next))
+      version.grants[ordinal + 1] = std::move(next);
   }
   if (newest != before)
     effects.wantKernels(version.service, std::move(newest));

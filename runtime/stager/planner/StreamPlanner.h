@@ -2,7 +2,8 @@
 // the stream's taps agreed on it. A state machine with no I/O of its own.
 //
 // With `lag`, an output's params are a function of earlier outputs, and are
-// simply granted. Every other change is a switch:
+// simply granted. So are those that a trial gives, and those of later outputs
+// while the plan's are provisional. Every other change is a switch:
 //
 //   Prepare ->     each tap stops running kernels, and
 //   <- Vote     names the first output that it has not begun;
@@ -127,6 +128,9 @@ public:
   /// Null until they have been granted.
   const ParamSet *paramsAt(const PlannedService &planned,
                            uint64_t ordinal) const;
+  /// Those for the output's trial, if it needs one and its turn has come.
+  std::optional<ParamSet> trialParamsAt(const PlannedService &planned,
+                                        uint64_t ordinal) const;
   /// The output whose features `specialize` needs next, and what it starts
   /// from.
   uint64_t nextToSpecialize(const ServiceKey &key) const {

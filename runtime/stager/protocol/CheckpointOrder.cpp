@@ -11,8 +11,9 @@ enum class Restartable : uint8_t { No, Perhaps, Yes };
 Restartable restartabilityOf(const Service &service) {
   if (service.keepLast > 0)
     return Restartable::Yes;
-  return service.program.operators.empty() &&
-                 service.program.slice.ranges.empty()
+  // A series too needs its steps in order.
+  return service.storesSeries || (service.program.operators.empty() &&
+                                  service.program.slice.ranges.empty())
              ? Restartable::Perhaps
              : Restartable::No;
 }
@@ -68,9 +69,12 @@ bool CheckpointOrder::mustWaitItsTurn(const OutputId &id) {
   HeldStep &own = streams.at(id.stream).steps.at(id.ordinal);
   own.followsHeldStep = false;
   // Several stagers can finish files in another order than they began them, so
-  // what is sure to be a checkpoint takes no chances.
+  // a series, and what is sure to be a checkpoint, take no chances.
+  bool isJointSeries =
+      planner.service(id.service)->storesSeries && !context.treeRank.isAlone();
   auto isAhead = [&](const std::pair<const ServiceKey, ServiceTask> &task) {
-    return restartable == Restartable::Yes && task.first != id.service
+    return (task.first == id.service ? isJointSeries
+                                     : restartable == Restartable::Yes)
                ? task.second.isDone()
                : task.second.isUnderWay();
   };

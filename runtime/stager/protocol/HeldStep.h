@@ -40,6 +40,8 @@ struct HeldBlock {
   uint64_t chargedBytes = 0;
   /// The services that were tried on it, with or without success.
   std::set<ServiceKey> tried;
+  /// The features that each service's trial gave; null if it failed.
+  std::map<ServiceKey, BlockRef> trials;
   bool isRetained = false; ///< As history.
   StepRecord::OfRank record;
   std::optional<Instant> filteringSince, heldBackSince;
@@ -48,6 +50,9 @@ struct HeldBlock {
     return std::holds_alternative<message::Dropped>(location);
   }
   bool isYetToLand() const { return state <= State::Pulling; }
+  bool hasHadTrial(const ServiceKey &service) const {
+    return dropped() || trials.contains(service);
+  }
   bool isDoneWith(const Service &service) const {
     return dropped() || block->outputOf(service) ||
            (state != State::Busy && tried.contains(service.key));

@@ -175,7 +175,9 @@ void StepDriver::advanceService(const StepView &view,
   const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
   awaitsGroup |=
       progress == TaskProgress::Ready || progress == TaskProgress::Specializing;
-  if (!params || !view.isWhole)
+  std::optional<ParamSet> trial =
+      view.planner.trialParamsAt(planned, view.ordinal);
+  if ((!params && !trial) || !view.isWhole)
     return;
   if (progress == TaskProgress::Waiting && !service->specializes)
     progress = TaskProgress::Specialized;
@@ -201,7 +203,7 @@ void StepDriver::advanceService(const StepView &view,
   // Once cleared, the others wait for this stager with their blocks in use.
   for (const auto &[rank, held] : view.step.blocks)
     if (takesPart(rank) && !(isCleared && isLost(held)) &&
-        (!held.isDoneWith(*service) ||
+        (!(trial ? held.hasHadTrial(planned.key) : held.isDoneWith(*service)) ||
          (!toSpecialize && held.state != HeldBlock::State::Here)))
       return;
 
@@ -222,17 +224,19 @@ void StepDriver::advanceService(const StepView &view,
                                       service->program.group);
   ServiceStep step{.service = service,
                    .step = view.step.number,
-                   .params = *params,
+                   .params = trial ? *trial : *params,
                    .nextParams = task.nextParams,
                    .placement = task.wasHeld || cannotSplit
                                     ? "stager"
                                     : planned.placeOf(*service).render()};
-  for (const auto &[rank, held] : view.step.blocks) {
+  for (auto &[rank, held] : view.step.blocks) {
     view.step.mustKeep |= isCleared && isLost(held);
-    if (takesPart(rank))
-      step.add(rank, isCleared && isLost(held) ? nullptr : held.block);
-    else
+    if (!takesPart(rank))
       step.ranksLeftOut.push_back(rank);
+    else if (trial)
+      step.add(rank, std::exchange(held.trials[planned.key], nullptr));
+    else
+      step.add(rank, isCleared && isLost(held) ? nullptr : held.block);
   }
   progress =
       toSpecialize ? TaskProgress::Specializing : TaskProgress::Publishing;
@@ -258,20 +262,25 @@ void StepDriver::advanceBlock(const StepView &view, int32_t rank,
   if (held.copies.inLog && !view.step.hasTask(TaskProgress::Publishing))
     keeper.release(held);
 
-  std::vector<OwedService> owed;
+  std::vector<OwedService> owed, trials;
   for (const PlannedService &planned :
        view.planner.planAt(view.ordinal).services) {
     const ServiceRef &service = view.planner.service(planned.key);
     const ParamSet *params = view.planner.paramsAt(planned, view.ordinal);
     // Its step may yet turn out to be a later output, with other params.
-    if (!view.step.isPlanned || !params || held.isDoneWith(*service) ||
-        (!held.skipped && !view.isWhole))
+    if (!view.step.isPlanned || (!held.skipped && !view.isWhole))
       continue;
-    if (const ServiceTask &task = view.step.tasks.at(planned.key);
-        task.isOwedBy(rank) && !task.isDone())
+    const ServiceTask &task = view.step.tasks.at(planned.key);
+    if (!task.isOwedBy(rank) || task.isDone())
+      continue;
+    if (params && !held.isDoneWith(*service))
       owed.push_back({service, *params});
+    if (auto trial = view.planner.trialParamsAt(planned, view.ordinal);
+        trial && view.isWhole && !task.wasHeld &&
+        !held.hasHadTrial(planned.key))
+      trials.push_back({service, std::move(*trial)});
   }
-  if (owed.empty()) {
+  if (owed.empty() && trials.empty()) {
     bool waitsInVain = false;
     if (view.isHeldBack && held.urgent && held.copies.inTap &&
         !context.draining) {
@@ -292,17 +301,30 @@ void StepDriver::advanceBlock(const StepView &view, int32_t rank,
       keeper.budget().usedBytes > keeper.budget().memoryBytes) {
     needsMemory = true;
   } else if (!applying) {
-    for (const OwedService &each : owed)
-      held.tried.insert(each.service->key);
     held.state = HeldBlock::State::Busy;
     applying = true;
     held.filteringSince = context.now;
+    if (!trials.empty())
+      return startTrials(held, trials);
+    for (const OwedService &each : owed)
+      held.tried.insert(each.service->key);
     context.effects.apply(held.block, std::move(owed),
                           context.awaiting([this, view, &held](Block done) {
                             applied(view.planner, view.step, held,
                                     std::move(done));
                           }));
   }
+}
+
+void StepDriver::startTrials(HeldBlock &held,
+                             const std::vector<OwedService> &trials) {
+  auto keepFeatures = [this, &held, trials](const Block &done) {
+    applying = false;
+    held.state = HeldBlock::State::Here;
+    for (const OwedService &each : trials)
+      held.trials[each.service->key] = onlyFeatures(done, *each.service);
+  };
+  context.effects.apply(held.block, trials, context.awaiting(keepFeatures));
 }
 
 void StepDriver::applied(const StreamPlanner &planner, HeldStep &step,

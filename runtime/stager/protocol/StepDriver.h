@@ -5,6 +5,9 @@
 // the step waits for another, or memory has run out, it is logged instead and
 // the step goes on from the log.
 //
+// If a step needs a trial, each block is filtered once before `specialize`, and
+// only the features are kept. The block stays raw, so no log has a trial in it.
+//
 // A step that is held as history is copied and released, and then rests until
 // it is woken or too old.
 #pragma once
@@ -59,6 +62,7 @@ private:
   static bool canBeParked(const StepView &view);
   void advanceService(const StepView &view, const PlannedService &planned);
   void advanceBlock(const StepView &view, int32_t rank, HeldBlock &held);
+  void startTrials(HeldBlock &held, const std::vector<OwedService> &trials);
   void applied(const StreamPlanner &planner, HeldStep &step, HeldBlock &held,
                Block block);
   bool finish(const StepView &view);

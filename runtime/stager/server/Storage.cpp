@@ -60,6 +60,11 @@ Status Storage::syncParams(const Service &service) {
 Sharing Storage::chooseSharing(const StepWriter &file) const {
   if (config.files == Files::Shared && !file.needsParts())
     return Sharing::OneFile;
+  // It is soon deleted, and a reader who holds it open would lose its parts.
+  if (file.service().storesSeries)
+    return file.canShareFile() && config.files != Files::PerStager
+               ? Sharing::OneFile
+               : Sharing::MergedParts;
   bool prefersParts = config.stagers == onePerNode || !file.canShareFile();
   if (config.files == Files::PerStager ||
       (prefersParts && file.canChainParts()))

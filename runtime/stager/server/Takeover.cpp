@@ -4,6 +4,7 @@
 #include "runtime/net/Channel.h"
 #include "runtime/plan/Graph.h"
 #include "runtime/store/read/InputFile.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Text.h"
 
@@ -39,7 +40,7 @@ std::vector<note::Note> unnotedFiles(const OutputFolder &output,
   std::vector<note::Note> notes;
   for (const auto &[stream, settled] : history.settled)
     for (const std::string &service : serviceNames(history, stream))
-      for (int64_t step : output.steps(service)) {
+      for (int64_t step : storedSteps(output, service)) {
         const note::Published *word = history.lastWord(service, step);
         if (step <= settled.lastStep || (word && !word->unfinished))
           continue;

@@ -5,7 +5,9 @@
 #include "runtime/model/Meanings.h"
 #include "runtime/model/Paths.h"
 #include "runtime/store/catalog/LoggedSteps.h"
+#include "runtime/store/catalog/SeriesEntries.h"
 #include "runtime/store/read/StepReader.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/store/write/Draft.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
@@ -209,10 +211,14 @@ Expected<StepEntry> describeStepFile(const std::string &service,
 Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output) {
   std::vector<StepFileName> names;
   for (const Path &folder : listFolder(output.root))
-    for (int64_t step : output.steps(folder.filename()))
+    for (int64_t step : storedSteps(output, folder.filename()))
       names.push_back({folder.filename(), step});
   if (std::error_code ignored;
-      names.empty() && !std::filesystem::is_directory(output.state(), ignored))
+      names.empty() &&
+      !std::filesystem::is_directory(output.state(), ignored) &&
+      std::ranges::none_of(listFolder(output.root), [&](const Path &folder) {
+        return std::filesystem::exists(folder / seriesFileName, ignored);
+      }))
     return Error{
         quote(output.root.native()) +
         " is not an output folder: it has no SERVICE/step-*.h5 and no .ds"};
@@ -307,6 +313,8 @@ Expected<Catalog> readCatalog(const OutputFolder &output, UpdateIndex update) {
   Catalog catalog;
   for (const StepFileName &name : *names) {
     Path path = output.stepFile(name.service, name.step);
+    if (holderOf(path) != path)
+      continue;
     if (auto known = indexed.find(name);
         known != indexed.end() && known->second.stamp == stampOf(path)) {
       catalog.steps.push_back(std::move(known->second));
@@ -315,6 +323,9 @@ Expected<Catalog> readCatalog(const OutputFolder &output, UpdateIndex update) {
     Expected<InputFile> file = InputFile::open(path);
     Expected<StepEntry> entry =
         file ? describeStepFile(name.service, *file) : file.error();
+    // A running job may just have moved it.
+    if (holderOf(path) != path)
+      continue;
     if (!entry) {
       catalog.unreadable.push_back(entry.error());
       continue;
@@ -329,6 +340,19 @@ Expected<Catalog> readCatalog(const OutputFolder &output, UpdateIndex update) {
         return added.error();
     catalog.steps.push_back(std::move(*entry));
   }
+  for (const Path &folder : listFolder(output.root))
+    if (Status read = describeSeries(output, folder.filename(), catalog.steps);
+        !read)
+      catalog.unreadable.push_back(read.error());
+  // A step may be in both places for a moment.
+  auto nameOf = [](const StepEntry &entry) {
+    return std::tie(entry.service, entry.step);
+  };
+  std::ranges::sort(catalog.steps, {}, [&](const StepEntry &entry) {
+    return std::pair(nameOf(entry), entry.isInSeries);
+  });
+  catalog.steps.erase(std::ranges::unique(catalog.steps, {}, nameOf).begin(),
+                      catalog.steps.end());
   return catalog;
 }
 

@@ -53,7 +53,7 @@ struct StepFileName {
   auto operator<=>(const StepFileName &) const = default;
 };
 
-/// The files that are there now, in order.
+/// The steps that are there now, in files or in series, in order.
 Expected<std::vector<StepFileName>> findStepFiles(const OutputFolder &output);
 
 /// The last entry for each file, which may have changed or gone since.

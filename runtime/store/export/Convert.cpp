@@ -4,6 +4,7 @@
 #include "runtime/store/export/FieldCopy.h"
 #include "runtime/store/export/Formats.h"
 #include "runtime/store/export/VtkHdf.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -127,7 +128,7 @@ Status convertStep(const ConvertRequest &request, const StepFileName &name,
                    "it away, or write to another folder"};
   }
 
-  Expected<Handle> stepFile = hdf5::openFile(from);
+  Expected<Handle> stepFile = openStep(from);
   Expected<StepReader> reader =
       stepFile ? StepReader::open(*input) : stepFile.error();
   if (!reader)
@@ -203,7 +204,7 @@ Expected<ConvertResult> convertFolder(const ConvertRequest &request) {
     // A running job's keep_last may have retired it.
     if (Status converted = convertStep(request, name, result);
         !converted && std::ranges::binary_search(
-                          request.input.steps(name.service), name.step))
+                          storedSteps(request.input, name.service), name.step))
       result.failures.push_back(converted.error());
     if (request.onProgress)
       request.onProgress(ends[i + 1], ends.back());

@@ -3,6 +3,7 @@
 #include "runtime/store/Hdf5.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/read/InputFields.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -145,7 +146,7 @@ Status readDescription(hid_t file, InputOptions options, InputFile &input) {
 
 Status readValues(const Path &path, const std::string &group,
                   bool withHistories, ParamSet &params) {
-  Expected<Handle> file = hdf5::openFile(path);
+  Expected<Handle> file = openStep(path);
   if (!file)
     return file.error();
   for (Param &param : params) {
@@ -168,7 +169,7 @@ Status readValues(const Path &path, const std::string &group,
 
 Expected<InputFile> InputFile::open(const Path &path,
                                     const InputOptions &options) {
-  Expected<Handle> file = hdf5::openFile(path);
+  Expected<Handle> file = openStep(path);
   if (!file)
     return file.error();
   InputFile input{.path = path};
@@ -212,6 +213,7 @@ Status InputFile::readParams(ParamSet &params) const {
 }
 
 Status InputFile::readNextParams(ParamSet &params) const {
+  params = confirmed(std::move(params));
   return readValues(path, "next_params", /*withHistories=*/true, params);
 }
 

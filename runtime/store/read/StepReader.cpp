@@ -5,6 +5,7 @@
 #include "runtime/store/GhostCells.h"
 #include "runtime/store/Holes.h"
 #include "runtime/store/read/PartReader.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -245,13 +246,15 @@ private:
 };
 
 Expected<StepReader> StepReader::open(const InputFile &file) {
-  Expected<Handle> handle = hdf5::openFile(file.path);
+  Expected<Handle> handle = openStep(file.path);
   if (!handle)
     return handle.error();
   StepReader reader;
   reader.state = std::make_shared<State>(State{file, std::move(*handle)});
   return reader;
 }
+
+hid_t StepReader::handle() const { return state->file; }
 
 Expected<StoredChecksums *>
 StepReader::checksumsOf(const InputField &field) const {

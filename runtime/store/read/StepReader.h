@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/model/BlockInput.h"
+#include "runtime/store/Hdf5.h"
 #include "runtime/store/read/InputFile.h"
 
 namespace ds {
@@ -30,6 +31,8 @@ public:
   /// A page that could not be read holds zeros; this says if there was one.
   Status pagesWereRead() const;
 
+  /// For what the file has beside its fields.
+  hid_t handle() const;
   /// For one who reads the file's bytes directly. Null if it has none.
   Expected<StoredChecksums *> checksumsOf(const InputField &field) const;
 

@@ -2,6 +2,7 @@
 
 #include "runtime/store/Restart.h"
 #include "runtime/store/read/InputFile.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/store/write/Retention.h"
 #include "runtime/support/Persist.h"
 #include "runtime/support/Text.h"
@@ -68,7 +69,7 @@ Status Draft::create(const Writer &write) const {
       return noted;
   if (!givesWay(output, run, service(), step) && !checkReplaceable(stepFile))
     return Error{
-        quote(stepFile.native()) +
+        describeStepAt(stepFile) +
         " exists and is not replaced; the blocks are kept in logs. To "
         "set the earlier run's steps aside, give `ds run` --restart, or "
         "afterwards run `ds recover --restart`"};
@@ -162,11 +163,11 @@ void removeDrafts(const OutputFolder &output,
 }
 
 Status checkReplaceable(const Path &path) {
-  if (access(path.c_str(), F_OK) != 0)
+  if (!isStepStored(path))
     return {};
   if (Expected<InputFile> old = InputFile::open(path); old && !old->complete)
     return {};
-  return Error{quote(path.native()) +
+  return Error{describeStepAt(path) +
                " exists and is not replaced; move it away, or write to another "
                "folder"};
 }

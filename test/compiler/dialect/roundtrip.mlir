@@ -45,6 +45,10 @@ ds.function @generated [#ds.field<"x", 3 x f64, stride 32>] {
       %f = ds.feature "m" at 0 : !ds.feature<"moments", elements = 2>
       // CHECK: ds.observe %{{.*}}[%{{.*}}], %{{.*}}, %{{.*}} :
       ds.observe %f[%r], %x, %one : !ds.feature<"moments", elements = 2>
+      // CHECK: ds.covary %{{.*}}[0], %{{.*}}, %{{.*}}, %{{.*}} :
+      ds.covary %f[0], %x, %x, %one : !ds.feature<"moments", elements = 2>
+      // CHECK: ds.locate %{{.*}}[%{{.*}}], %{{.*}}, %{{.*}} at(%{{.*}}, %{{.*}}) :
+      ds.locate %f[%r], %x, %one at(%x, %one) : !ds.feature<"moments", elements = 2>
       // CHECK: ds.emit
       ds.emit
     }

@@ -52,7 +52,7 @@ std::string compareColumns(const Outcome &expected, const Outcome &got) {
 
 std::string compareFeatures(const FeatureSet &expected, const FeatureSet &got) {
   for (size_t f = 0; f < expected.size(); ++f) {
-    for (std::string_view name : statisticNames(expected[f].kind))
+    for (std::string_view name : statisticNames(expected[f]))
       if (!std::ranges::equal(statisticValues(expected[f], name),
                               statisticValues(got.at(f), name), same))
         return "the statistic " + std::string(name) + " differs";

@@ -143,6 +143,10 @@ private:
     if (!isPlain && dice.percent(35)) {
       feature = {"seen", ScalarType::F64, dice.percent(30) ? 3U : 0U};
       Text kind = dice.among({"moments", "quantiles", "histogram"});
+      if (kind != "histogram") {
+        observesWhole = feature.extent > 0 && dice.percent(60);
+        labelLength = dice.below(3);
+      }
       result.fields +=
           cat({"feature ", kind, feature.extent ? " seen[3]" : " seen",
                kind == "histogram"
@@ -336,8 +340,22 @@ private:
   }
 
   Text observation() {
-    return cat({"observe(", use(feature, 1), ", ", any(1),
-                dice.percent(30) ? ", " + any(0) : "", ");\n"});
+    auto vector = [&](uint32_t length) {
+      Text list = "((double[" + std::to_string(length) + "]){" + any(1);
+      while (--length > 0)
+        list += ", " + any(0);
+      return list + "})";
+    };
+    Text text = observesWhole
+                    ? cat({feature.text, ", ", vector(feature.extent)})
+                    : cat({use(feature, 1), ", ", any(1)});
+    if (dice.percent(30))
+      text += ", " + any(0);
+    else if (labelLength > 0)
+      text += ", 1";
+    if (labelLength > 0)
+      text += ", " + (labelLength > 1 ? vector(labelLength) : any(1));
+    return "observe(" + text + ");\n";
   }
 
   Text statement(int depth) {
@@ -439,6 +457,8 @@ private:
   GeneratedOperator result;
   std::vector<Name> scope;
   Name feature;
+  bool observesWhole = false;
+  uint32_t labelLength = 0;
   Text pair, returns = "return;";
   bool isBlock = false, canCall = false;
   int loops = 0;

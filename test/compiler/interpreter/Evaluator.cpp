@@ -240,30 +240,48 @@ void Evaluator::append(const Expr &expr) {
     onEmit(given.integer);
 }
 
+void Evaluator::observe(const Expr &expr) {
+  uint64_t element = locate(expr[0]).offset;
+  auto reals = [&](size_t operand, std::vector<double> usual = {}) {
+    if (operand >= expr.operands.size())
+      return usual;
+    std::vector<double> all;
+    for (Number each : evaluate(expr[operand]))
+      all.push_back(
+          convert(each, expr[operand].type->innermost(), *doubleType()).real);
+    return all;
+  };
+  std::vector<double> values = reals(1);
+  double weight = reals(2, {1})[0];
+  std::vector<double> label = reals(3);
+  size_t feature = expr[0].root()->index;
+  int64_t at =
+      recordCounter ? storage[recordCounter][0].integer : record.value_or(0);
+  for (size_t i = 0; i < values.size(); ++i) {
+    Tally &tally = tallies[feature][element + i];
+    tally.observe(features[feature], at, values[i], weight);
+    for (size_t later = i + 1; later < values.size(); ++later)
+      tally.covary(at, later - i, values[i], values[later], weight);
+    if (!label.empty())
+      tally.locate(at, values[i], weight, label);
+  }
+}
+
 Number Evaluator::builtin(const Expr &expr) {
   if (expr.is(Builtin::Emit) || expr.is(Builtin::Marshal)) {
     append(expr);
     return {};
   }
-  uint64_t element = 0;
-  Numbers in;
-  for (const Expr *operand : expr.operands) {
-    if (operand->type->kind == Type::Feature)
-      element = locate(*operand).offset;
-    else
-      in.push_back(scalar(*operand));
+  if (expr.is(Builtin::Observe)) {
+    observe(expr);
+    return {};
   }
+  Numbers in;
+  for (const Expr *operand : expr.operands)
+    in.push_back(scalar(*operand));
   switch (expr.builtin) {
   case Builtin::Math:
     return applyMath(expr.name, *expr[0].type, in);
-  case Builtin::Observe: {
-    size_t feature = expr[0].root()->index;
-    tallies[feature][element].observe(
-        features[feature],
-        recordCounter ? storage[recordCounter][0].integer : record.value_or(0),
-        in[0].real, in.size() > 1 ? in[1].real : 1);
-    return {};
-  }
   case Builtin::Range:
     features[expr.variable->index].lo = in[0].real;
     features[expr.variable->index].hi = in[1].real;

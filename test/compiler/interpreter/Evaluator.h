@@ -44,6 +44,7 @@ private:
   Reference locate(const Expr &expr);
   Numbers assign(const Expr &expr);
   Numbers call(const Expr &expr);
+  void observe(const Expr &expr);
   Number builtin(const Expr &expr);
   Number combine(const Expr &at, const Type &type, Number a, Number b);
   void append(const Expr &expr);

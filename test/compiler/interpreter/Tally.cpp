@@ -50,7 +50,41 @@ void Tally::observe(const Feature &feature, int64_t record, double value,
   sums.squaredDeviations += deviation * weight * deviation;
 }
 
+void Tally::covary(int64_t record, size_t distance, double x, double y,
+                   double weight) {
+  pairs.resize(std::max(pairs.size(), distance));
+  if (std::isnan(x) || std::isnan(y) || std::isnan(weight) || weight == 0)
+    return;
+  Comoments &sums = pairs[distance - 1][record % abi::lanes];
+  if (std::isnan(sums.originX))
+    std::tie(sums.originX, sums.originY) = std::pair(x, y);
+  sums.count += weight;
+  sums.deviationsX += (x - sums.originX) * weight;
+  sums.deviationsY += (y - sums.originY) * weight;
+  sums.products += (x - sums.originX) * weight * (y - sums.originY);
+}
+
+void Tally::locate(int64_t record, double value, double weight,
+                   const std::vector<double> &label) {
+  if (std::isnan(value) || std::isnan(weight) || weight == 0)
+    return;
+  for (std::vector<double> &kept : extremes[record % abi::lanes]) {
+    std::vector<double> found = {std::exchange(value, -value)};
+    found.insert(found.end(), label.begin(), label.end());
+    kept.resize(found.size(), INFINITY);
+    if (std::ranges::lexicographical_compare(found, kept))
+      kept = found;
+  }
+}
+
 void Tally::fold() {
+  for (size_t lane = 0; lane < abi::lanes; ++lane) {
+    auto [least, greatest] = std::exchange(extremes[lane], {});
+    Summary own{.least = least, .greatest = greatest};
+    for (auto &byLane : pairs)
+      own.pairs.push_back(std::exchange(byLane[lane], {}));
+    summary.merge(own);
+  }
   for (Moments &lane : lanes)
     summary.moments.merge(std::exchange(lane, {}));
 }

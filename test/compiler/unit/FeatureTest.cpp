@@ -85,6 +85,46 @@ TEST_P(Features, WeightsAndArrays) {
   EXPECT_THAT(statisticValues(features[1], "counts"), ElementsAre(0.5, 1));
 }
 
+TEST_P(Features, CovarianceSurvivesUnlikeScalesAndAHugeMean) {
+  std::vector<double> x = uniform(150001, 1e9, 1e9 + 1), p = x;
+  for (size_t i = 0; i < x.size(); ++i)
+    p[i] = 1e-22 * (x[i] - 1e9 + double(i % 5));
+  long double meanX = 0, meanP = 0, products = 0;
+  for (size_t i = 0; i < x.size(); ++i) {
+    meanX += static_cast<long double>(x[i] - 1e9) / x.size();
+    meanP += static_cast<long double>(p[i]) / x.size();
+  }
+  for (size_t i = 0; i < x.size(); ++i)
+    products += (x[i] - 1e9 - meanX) * (p[i] - meanP) / x.size();
+  Block block = blockOf(x);
+  Feature beam = runText(R"(
+      input { double x; double p; }
+      feature moments beam[2];
+      record { observe(beam, (double[2]){input.x, input.p}); })",
+                         block.add({"p", F64}, p))
+                     .features[0];
+  std::vector<double> matrix = statisticValues(beam, "covariance");
+  EXPECT_NEAR(matrix[1], double(products), 1e-34);
+  EXPECT_EQ(matrix[2], matrix[1]);
+  EXPECT_NEAR(matrix[0], meanAndVariance(x).second, 1e-12);
+}
+
+TEST_P(Features, OfEqualExtremesTheLowestLabelIsKept) {
+  FeatureSet features = runText(R"(
+      input { double x; }
+      feature moments m; feature quantiles none;
+      record {
+        observe(m, input.x, 1, 100 - index);
+        observe(none, input.x, 0, index);
+      })",
+                                blockOf({NAN, 7, -1, 7, 3, -1, 2, 2, 2, 7, 0}))
+                            .features;
+  EXPECT_EQ(statistic(features[0], "argmin"), 95);
+  EXPECT_EQ(statistic(features[0], "argmax"), 91);
+  EXPECT_FALSE(features[0].weighted);
+  EXPECT_TRUE(std::isnan(statistic(features[1], "argmax")));
+}
+
 TEST(Merging, SharesGiveTheWholeAndPathsAgreeToTheBit) {
   std::vector<double> x = uniform(150000, 1e6, 1e6 + 1);
   ServiceProgram program = chainOf({observer});

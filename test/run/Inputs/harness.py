@@ -123,8 +123,11 @@ def assert_fields(file, expected):
 
 
 def assert_tails(files, steps, fraction, lag=1):
-    """Checks std:tails against NumPy. `steps` has each step's whole input."""
-    assert len(files) == len(steps) > lag
+    """Checks std:tails against NumPy. `steps` has each step's whole input.
+
+    With no `lag`, the first step is its own source, and each other has the one before.
+    """
+    assert len(files) == len(steps) > (lag or 0)
     for n, (file, fields) in enumerate(zip(files, steps)):
         operator = file["ds/operators/tails"]
         cut, speeds = operator["params/cut"][()], speed(fields)
@@ -132,9 +135,9 @@ def assert_tails(files, steps, fraction, lag=1):
         assert operator["features/speeds/count"][()] == len(speeds)
         assert operator["features/core/counts"][...].sum() == (speeds < cut).sum()
         assert np.isclose(operator["features/speeds/mean"][()], speeds.mean(), rtol=1e-12)
-        exact = 0
-        if n >= lag:
-            exact = np.quantile(speed(steps[n - lag]), 1 - fraction, method="inverted_cdf")
+        exact, source = 0, max(n - 1, 0) if lag is None else n - lag
+        if source >= 0:
+            exact = np.quantile(speed(steps[source]), 1 - fraction, method="inverted_cdf")
         assert abs(cut - exact) <= 0.01 * exact, (file.filename, cut, exact)
 
 

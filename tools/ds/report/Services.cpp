@@ -1,7 +1,9 @@
 #include "tools/ds/report/Services.h"
 
 #include "runtime/store/Provenance.h"
+#include "runtime/store/series/Series.h"
 #include "tools/ds/report/FeatureSeries.h"
+#include "tools/ds/report/FieldCharts.h"
 #include "tools/ds/report/Thinning.h"
 
 #include <nlohmann/json.hpp>
@@ -9,7 +11,8 @@
 namespace ds {
 namespace {
 
-constexpr size_t maxPoints = 400, maxSpans = 300, maxFrames = 48;
+constexpr size_t maxPoints = 400, maxSpans = 300, maxFrames = 48,
+                 maxKeyFrames = 8;
 constexpr size_t maxVersions = 24, maxSourceBytes = 32768;
 
 Json addUp(std::span<const ReportedStep> steps) {
@@ -102,22 +105,35 @@ Json describeService(const OutputFolder &output, const std::string &name,
   chosen.insert(spread.begin(), spread.end());
   for (size_t i : spreadOver(spread.size(), maxFrames))
     framed.insert(spread[i]);
+  std::set<size_t> keyFrames;
+  for (size_t i : spreadOver(spread.size(), maxKeyFrames))
+    keyFrames.insert(spread[i]);
 
   FeatureSeries series;
+  FieldCharts charts;
   Json sources = Json::array();
   for (size_t i : chosen) {
     ReportedStep &step = *files[i];
     Path path = output.stepFile(name, step.step);
-    Expected<hdf5::Handle> file = hdf5::openFile(path);
+    Expected<hdf5::Handle> file = openStep(path);
     if (!file) {
       // A running job may have retired it since.
-      if (std::error_code ignored; std::filesystem::exists(path, ignored))
+      if (isStepStored(path))
         problems.push_back(file.error());
       continue;
     }
     series.add(*file, step.step, framed.contains(i));
     if (std::string place = readLabel(*file, "placement"); !place.empty())
       step.placement = place;
+    if (Path holder = holderOf(path);
+        holder != path || hdf5::exists(*file, "/ds/grids")) {
+      Expected<InputFile> input = InputFile::open(path);
+      if (Status drawn = input ? charts.add(*input, framed.contains(i),
+                                            keyFrames.contains(i))
+                               : input.error();
+          !drawn && isStepStored(path) && holderOf(path) == holder)
+        problems.push_back(drawn.error());
+    }
     if (starts.contains(i) || i + 1 == files.size())
       addSources(sources, path, step);
   }
@@ -135,6 +151,7 @@ Json describeService(const OutputFolder &output, const std::string &name,
       {"spans", describeSpans(steps)},
       {"sources", std::move(sources)}};
   series.describe(service);
+  charts.describe(service);
   return service;
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/store/Restart.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/series/Series.h"
 
 #include <algorithm>
 
@@ -81,7 +82,7 @@ int64_t readWhole(hid_t file, const char *owner, const char *name) {
 
 Expected<ReportedStep> readStep(const Path &path, int64_t step,
                                 const Runs &runs) {
-  Expected<Handle> file = hdf5::openFile(path);
+  Expected<Handle> file = openStep(path);
   if (!file)
     return file.error();
   if (!hdf5::exists(*file, "/ds/blocks"))

@@ -1,5 +1,6 @@
 #include "tools/ds/terminal/Listing.h"
 
+#include "runtime/store/series/Series.h"
 #include "runtime/support/Table.h"
 #include "runtime/support/Text.h"
 
@@ -73,6 +74,8 @@ void printService(std::ostream &out, std::span<const StepEntry *const> steps,
       << " to " << steps.back()->step << ", " << formatBytes(sizeBytes);
   if (auto logged = std::ranges::count_if(steps, &StepEntry::isInLogs))
     out << "; " << logged << " in logs";
+  if (std::ranges::any_of(steps, &StepEntry::isInSeries))
+    out << ", as a series";
   if (!incomplete.empty())
     out << "; incomplete: " << listNumbers(incomplete);
   out << '\n';
@@ -121,6 +124,11 @@ Json toJson(const Attribute &attribute) {
   return values.size() == 1 ? values[0] : values;
 }
 
+std::string pathOf(const OutputFolder &output, const StepEntry &step) {
+  return step.isInSeries ? seriesFile(output, step.service)
+                         : output.stepFile(step.service, step.step);
+}
+
 } // namespace
 
 void printServices(std::ostream &out, const StepList &steps,
@@ -138,7 +146,8 @@ void printPaths(std::ostream &out, const OutputFolder &output,
                 const StepList &steps) {
   for (const StepEntry *step : steps)
     if (!step->isInLogs)
-      out << output.stepFile(step->service, step->step).native() << '\n';
+      out << pathOf(output, *step)
+          << (step->isInSeries ? ":" + std::to_string(step->step) : "") << '\n';
 }
 
 void printJson(std::ostream &out, const OutputFolder &output,
@@ -149,10 +158,7 @@ void printJson(std::ostream &out, const OutputFolder &output,
     Json entry = {
         {"service", step->service},
         {"step", step->step},
-        {"path",
-         step->isInLogs
-             ? Json()
-             : Json(output.stepFile(step->service, step->step).native())},
+        {"path", step->isInLogs ? Json() : Json(pathOf(output, *step))},
         {"bytes", step->stamp.sizeBytes},
         {"complete", step->complete},
         {"records", step->records},

@@ -64,6 +64,16 @@ typedef struct ds_attr {
   size_t count;
 } ds_attr;
 
+/* A small array, packed in C order. Of text, the last dimension is a string's
+ * width, padded with zeros. */
+typedef struct ds_values {
+  const char *name;
+  ds_type type;
+  int dims; /* 0 for a single number */
+  const int64_t *shape;
+  const void *data;
+} ds_values;
+
 typedef struct ds_step_info {
   int64_t number;
   const char *path;
@@ -87,6 +97,11 @@ int ds_read_close(ds_reader *reader);
 /* The numbers of the steps that are there now, in order. They are valid until
  * the reader is listed again or closed. */
 int ds_read_list(ds_reader *reader, const int64_t **numbers, size_t *count);
+
+/* The table of `ds series`. The first dimension of each column is the steps,
+ * and the first two columns are `step` and `time`. They are valid until the
+ * next such call, or until the reader is closed. */
+int ds_read_series(ds_reader *reader, const ds_values **columns, size_t *count);
 
 /* Opens a step. It holds its file, so keep_last cannot take it away. */
 int ds_read_step(ds_reader *reader, int64_t number, ds_step **step);
@@ -117,6 +132,10 @@ int ds_describe(ds_step *step, const ds_step_info **info);
 int ds_describe_field(ds_step *step, const char *name, const ds_field **field);
 /* And so does `info->fill`. */
 int ds_describe_grid(ds_step *step, const char *name, ds_grid_info *info);
+
+/* The statistics of the step's features, each named OPERATOR.FEATURE.STATISTIC.
+ * They live until the step is released. */
+int ds_get_features(ds_step *step, const ds_values **statistics, size_t *count);
 
 /* In the get calls, `type` is the stored type or one that holds all its values,
  * and `components` is the field's. What they read is checked against the file's

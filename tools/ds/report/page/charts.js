@@ -1,6 +1,7 @@
 // Charts, as SVG. They know nothing of services or runs.
 
 const colours = ["blue", "orange", "green", "purple", "grey"].map((name) => `var(--${name})`);
+const colourOfLine = (n) => colours[n] ?? `hsl(${(n * 137) % 360} 60% 48%)`;
 
 /** The least and greatest of the numbers among `values`, which are never the same. */
 function extent(values) {
@@ -92,13 +93,13 @@ function stretches(count, has) {
   return all.filter((stretch) => stretch.length > 0);
 }
 
-/** `lines` are {values, steps?, held?}, and `bands` {lo, hi, opacity}. `marks` are steps. */
-function lineChart({ label, steps, domain, lines, bands = [], marks = [], fromZero, format, describe }) {
-  const values = [...lines.map((line) => line.values), ...bands.flatMap((band) => [band.lo, band.hi])].flat();
+/** `lines` are {values, steps?, held?}, and `bands` {lo, hi, opacity}. `marks` are steps, unless `across` names another axis. */
+function lineChart({ label, steps, domain, lines, bands = [], marks = [], fromZero, format, describe, across, span = [] }) {
+  const values = [span, ...lines.map((line) => line.values), ...bands.flatMap((band) => [band.lo, band.hi])].flat();
   const [lo, hi] = extent(fromZero ? [0, ...values] : values);
   const room = hi / 20 - lo / 20;
   const up = { domain: [lo === 0 ? 0 : Math.max(lo - room, -Number.MAX_VALUE), Math.min(hi + room, Number.MAX_VALUE)], format };
-  const plot = new Plot(label, { domain, whole: true, name: "step" }, up);
+  const plot = new Plot(label, { domain, whole: across == null, name: across ?? "step" }, up);
   plot.sayIfEmpty(values.filter(isNumber), "No finite values");
   const point = (x, y) => `${plot.x(x)},${plot.y(y)}`;
   for (const band of bands)
@@ -111,7 +112,7 @@ function lineChart({ label, steps, domain, lines, bands = [], marks = [], fromZe
   for (const step of marks)
     plot.add("line", { class: "mark", x1: plot.x(step), x2: plot.x(step), y1: plot.top, y2: plot.bottom });
   lines.forEach((line, n) => {
-    const [xs, ys, colour] = [line.steps ?? steps, line.values, colours[n % colours.length]];
+    const [xs, ys, colour] = [line.steps ?? steps, line.values, colourOfLine(n)];
     for (const own of stretches(xs.length, (i) => isNumber(ys[i]))) {
       const points = own.map((i, k) => (line.held && k > 0 ? `${point(xs[i], ys[i - 1])} ` : "") + point(xs[i], ys[i]));
       plot.add("polyline", { class: "line", points: points.join(" "), stroke: colour });
@@ -159,6 +160,32 @@ function heatMap({ label, columns, domain, describe }) {
     plot.add("path", { d: cells.join(""), fill: colours[0], opacity: (n + 1) / shades.length, "shape-rendering": "crispEdges" }),
   );
   return plot.follow(steps, describe);
+}
+
+/** A grid's cells, darker where they are higher in `domain`. Its first axis is across; cells with no value are left blank. */
+function gridMap({ label, axes, coordinates, values, domain, describe }) {
+  const [xs, ys] = coordinates;
+  // Cells are drawn evenly, so that logarithmic bins show as they were made.
+  const axis = (places, name) => ({ domain: [-0.5, places.length - 0.5], whole: true, name, format: (i) => number(places[i], 3) });
+  const plot = new Plot(label, axis(xs, `${axes[0]} across, ${axes[1]} up`), axis(ys), { height: 300 });
+  const shades = Array.from({ length: 32 }, () => []);
+  values.forEach((value, cell) => {
+    if (!isNumber(value)) return;
+    const [i, j] = [Math.floor(cell / ys.length), cell % ys.length];
+    const share = (value / 2 - domain[0] / 2) / (domain[1] / 2 - domain[0] / 2);
+    const [x0, x1] = [plot.x(i - 0.5), plot.x(i + 0.5)];
+    shades[Math.round(share * (shades.length - 1))].push(`M${x0} ${plot.y(j - 0.5)}H${x1}V${plot.y(j + 0.5)}H${x0}Z`);
+  });
+  shades.forEach((cells, n) =>
+    plot.add("path", { d: cells.join(""), fill: colours[0], opacity: (n + 1) / shades.length, "shape-rendering": "crispEdges" }),
+  );
+  plot.sayIfEmpty(values.filter(isNumber), "No finite values");
+  return withTip(plot.root, (event) => {
+    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(plot.root.getScreenCTM().inverse());
+    const i = Math.floor(((at.x - plot.left) / (plot.right - plot.left)) * xs.length);
+    const j = Math.floor(((plot.bottom - at.y) / (plot.bottom - plot.top)) * ys.length);
+    return i in xs && j in ys ? describe(i, j) : "";
+  });
 }
 
 /** From blue at 0 to green at 1. */

@@ -207,6 +207,51 @@ function histogramCharts({ frames }, label) {
   ];
 }
 
+/** Shows `draw(frame)`, at first of the last of `frames`. */
+function framesFigure(title, remark, frames, draw) {
+  const slider = html("input", { type: "range", min: 0, max: frames.length - 1, value: frames.length - 1, "aria-label": "step" });
+  const [holder, shown] = [html("div"), html("output")];
+  const show = () => {
+    holder.replaceChildren(draw(frames[slider.value]));
+    shown.textContent = `step ${frames[slider.value].step}`;
+  };
+  slider.addEventListener("input", show);
+  show();
+  const averaged = frames.some((frame) => frame.averaged) ? ", in means of neighbouring cells" : "";
+  return figure(title, remark + averaged, holder, html("div", { class: "controls" }, shown, frames.length > 1 && slider));
+}
+
+function profileChart({ name, frames }) {
+  const span = extent(frames.flatMap((frame) => frame.values));
+  return framesFigure(name, "profile", frames, ({ axes, coordinates: [places], values }) => {
+    const across = axes[0] || "position";
+    const steps = places.filter(isNumber);
+    const shown = values.filter((_, i) => isNumber(places[i]));
+    const describe = (i) => `${across} ${number(steps[i])}\n${name} ${number(shown[i])}`;
+    return lineChart({ label: name, across, steps, domain: extent(steps), lines: [{ values: shown }], span, describe });
+  });
+}
+
+function mapChart({ name, frames }) {
+  const domain = extent(frames.flatMap((frame) => frame.values));
+  return framesFigure(name, `from ${number(domain[0], 4)} (light) to ${number(domain[1], 4)} (dark)`, frames, (frame) => {
+    const axes = frame.axes.map((axis, d) => axis || `axis ${d}`);
+    const [xs, ys] = frame.coordinates;
+    const describe = (i, j) => `${axes[0]} ${number(xs[i])}, ${axes[1]} ${number(ys[j])}\n${name} ${number(frame.values[i * ys.length + j])}`;
+    return gridMap({ ...frame, label: name, axes, domain, describe });
+  });
+}
+
+function traceChart({ name, steps, times, lines }, common) {
+  const byTime = times.every((time, i) => isNumber(time) && (i === 0 || time > times[i - 1]));
+  const axis = byTime ? { steps: times, domain: extent(times), across: "time" } : { ...common, steps };
+  const names = lines.map((_, n) => (lines.length > 1 ? `[${n}]` : name));
+  const describe = (i) =>
+    [`step ${steps[i]}${byTime ? `, time ${number(times[i])}` : ""}`, ...lines.map((values, n) => `${names[n]} ${number(values[i])}`)].join("\n");
+  const chart = lineChart({ ...axis, label: name, lines: lines.map((values) => ({ values })), describe });
+  return figure(name, `against ${byTime ? "time" : "step"}`, chart, lines.length > 1 && legend(names.map((each, n) => [each, colourOfLine(n)])));
+}
+
 /** Each param, with a series for each of its elements. */
 function paramsOf(service) {
   const params = new Map();
@@ -225,7 +270,7 @@ function paramChart({ title, elements, spell }, common) {
   const steps = [...new Set(elements.flatMap((series) => series.steps))];
   const lines = elements.map(({ steps, values }) => ({ steps, values, held: true }));
   const chart = lineChart({ ...common, label: title, steps, lines, describe: (i) => `step ${steps[i]}\n${spell(steps[i])}` });
-  const key = elements.map((series, n) => [`[${series.element}]`, colours[n % colours.length]]);
+  const key = elements.map((series, n) => [`[${series.element}]`, colourOfLine(n)]);
   return figure(title, "param", chart, elements.length > 1 && legend(key));
 }
 
@@ -242,10 +287,13 @@ function serviceSection(service, n) {
   return section(`service-${n}`, service.name,
     note(`${whole(total.steps)} stored, of ${range(total.first, total.last, "step")}.`,
       service.files < total.steps && ` The folder now holds ${plural(service.files, "file")}.`,
-      service.sampled < service.files && ` Features and params are drawn from ${whole(service.sampled)} of the files, evenly spaced.`,
+      service.sampled < service.files && ` Values are drawn from ${whole(service.sampled)} of the files, evenly spaced.`,
       marks.length > 0 && " Dashed lines mark a new version or run."),
     fixed.length > 0 && html("p", {}, html("code", {}, fixed.map((param) => param.spell(Infinity)).join(", "))),
     html("div", { class: "charts" },
+      service.traces.map((trace) => traceChart(trace, common)),
+      service.profiles.map(profileChart),
+      service.maps.map(mapChart),
       volumeCharts(service, common),
       service.histograms.map((series) => histogramCharts(series, titleOf(series, service))),
       service.moments.map((series) => momentsChart(series, titleOf(series, service), common)),
