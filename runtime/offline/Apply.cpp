@@ -277,7 +277,8 @@ private:
   uint64_t addTask(Task task, uint64_t method) {
     uint64_t stamp =
         checksum(encode(std::vector{method, task.input.fingerprint()}));
-    task.stamp = "apply-" + std::to_string(stamp);
+    task.stamp =
+        request.run.empty() ? "apply-" + std::to_string(stamp) : request.run;
     tasks.push_back(std::move(task));
     return stamp;
   }

@@ -18,6 +18,8 @@ struct ApplyRequest {
   /// If set, each step is made as the step of its number here was, and
   /// `service` gives only a compression and perhaps a name.
   Path like;
+  /// The run that the files are to name, if stages are to read them.
+  std::string run;
   Path folder; ///< Where the operators' paths start, if not here.
 };
 

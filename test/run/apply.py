@@ -1,11 +1,12 @@
 # `ds apply` on files that other programs wrote.
 
+import os
 import re
 
 import h5py
 import numpy as np
 import pytest
-from harness import assert_fields, assert_tails, atoms, in_box, save
+from harness import assert_fields, assert_tails, atoms, in_box, save, speed
 
 
 @pytest.mark.quick
@@ -107,7 +108,16 @@ keep = ["id"]
 
 [service.sorted]
 input = "fast"
-sort = "id"
+sort = "v[0]"
+steps = "2-"
+
+[service.best]
+input = "atoms"
+operators = ["std:magnitude"]
+top = { field = "magnitude", count = 5 }
+
+[service.both]
+input = ["fast", "corner"]
 """
 
 
@@ -128,5 +138,14 @@ def test_a_configured_service_runs_with_its_keys(job):
     job.command(*apply, "corner", "setup/results")
     assert_fields(job.step("corner", 0), {"id": in_box(steps[0])["id"]})
     assert "has no service 'fats'" in job.command(*apply, "fats", *names, status=1)
-    assert "has no workers" in job.command(*apply, "sorted", *names, status=1)
+    assert "cannot join" in job.command(*apply, "both", *names, status=1)
     assert "leave out 'std:box'" in job.command(*apply, "fast", "std:box", *names, status=2)
+
+    assert "wrote 3 steps" in job.command(*apply, "sorted", "setup/results")
+    assert np.array_equal(job.step("sorted", 2)["v"][:, 0], np.sort(steps[2]["v"][:, 0]))
+    assert "is not replaced" in job.command(*apply, "sorted", "setup/results", status=1)
+    job.command(*apply, "best", *names[:2])
+    for n in range(2):
+        assert np.array_equal(job.step("best", n)["id"], np.argsort(-speed(steps[n]))[:5])
+    assert sorted(os.listdir(job.out)) == [".ds", "best", "corner", "fast", "sorted"]
+    assert "0 problems" in job.command("ds", "verify", "setup/results")

@@ -1,11 +1,11 @@
 // The commands that run services.
 
-#include "runtime/config/Stages.h"
 #include "runtime/launch/Job.h"
 #include "runtime/launch/Launch.h"
 #include "runtime/offline/Apply.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
+#include "tools/ds/ApplyInWorkers.h"
 #include "tools/ds/Commands.h"
 #include "tools/ds/terminal/ProgressBar.h"
 
@@ -61,24 +61,43 @@ struct RunCommand {
   }
 };
 
-Expected<ServiceConfig> findService(const Config &config,
-                                    const std::string &name) {
-  std::vector<ServiceConfig> all = config.services;
-  if (config.pipeline)
-    for (const StageConfig &stage : config.pipeline->stages) {
-      if (std::holds_alternative<action::Chain>(stage.action))
-        all.emplace_back(stage.service).input = stage.inputs[0].folder;
-      else if (stage.service.name == name)
-        return errorAt(stage.origin, quote(name) +
-                                         " does more than run operators, and "
-                                         "`ds apply` has no workers for that");
-    }
-  auto found = std::ranges::find(all, name, &ServiceConfig::name);
-  if (found != all.end())
-    return *found;
-  Words names = transformed(all, &ServiceConfig::name);
-  return Error{quote(config.file.path) + " has no service " + quote(name) +
-               (names.empty() ? "" : "; it has " + join(names))};
+/// What `ds apply -c` is to run.
+struct ConfiguredService {
+  Config config;
+  ServiceConfig chain;
+  std::optional<StageConfig> stage; ///< What follows the chain, in workers.
+};
+
+Expected<ConfiguredService> findService(Config config,
+                                        const std::string &name) {
+  std::vector<ServiceConfig> chains = config.services;
+  std::optional<StageConfig> last;
+  Words names = transformed(chains, &ServiceConfig::name);
+  for (const StageConfig &stage :
+       config.pipeline ? config.pipeline->stages : std::vector<StageConfig>()) {
+    const std::string &own = names.emplace_back(stage.service.name);
+    if ((own == name || own == name + joinSuffix) &&
+        (stage.inputs.size() > 1 ||
+         std::holds_alternative<action::Forward>(stage.action)))
+      return errorAt(stage.origin,
+                     "`ds apply` reads one input and writes files, so it "
+                     "cannot join or forward as " +
+                         quote(name) + " does");
+    if (std::holds_alternative<action::Chain>(stage.action))
+      chains.emplace_back(stage.service).input = stage.inputs[0].folder;
+    else if (own == name)
+      last = stage;
+  }
+  if (last && last->inputs[0].folder != name + chainSuffix)
+    chains.push_back({.name = name + chainSuffix,
+                      .input = last->inputs[0].folder,
+                      .sync = false});
+  auto found = std::ranges::find(chains, last ? name + chainSuffix : name,
+                                 &ServiceConfig::name);
+  if (found == chains.end())
+    return Error{quote(config.file.path) + " has no service " + quote(name) +
+                 didYouMean(name, names)};
+  return ConfiguredService{std::move(config), *found, last};
 }
 
 struct ApplyCommand {
@@ -86,6 +105,7 @@ struct ApplyCommand {
   std::vector<std::string> words;
   std::string output, like, config, compression;
   InputRequest input;
+  std::optional<ConfiguredService> configured;
 
   void addOptions(CLI::App &app) {
     app.add_option("FILE", words,
@@ -120,7 +140,7 @@ struct ApplyCommand {
         ->excludes("--like", "--bind", "--keep", "--slice");
   }
 
-  Expected<ApplyRequest> makeRequest() const {
+  Expected<ApplyRequest> makeRequest() {
     Expected<ServiceConfig> given = service.parse();
     if (!given)
       return given.error();
@@ -130,7 +150,8 @@ struct ApplyCommand {
       auto found = loaded ? findService(*loaded, service.name) : loaded.error();
       if (!found)
         return found.error();
-      request.service = std::move(*found);
+      configured = std::move(*found);
+      request.service = configured->chain;
       appendAll(request.service.params, given->params);
       if (given->lag)
         request.service.lag = given->lag;
@@ -139,12 +160,34 @@ struct ApplyCommand {
       if (output.empty())
         request.output = loaded->output;
     }
+    ServiceConfig &stored = configured && configured->stage
+                                ? configured->stage->service
+                                : request.service;
+    if (!compression.empty() && stored.storesSeries)
+      return Error{"a series cannot be compressed, so leave out --compression"};
     if (!compression.empty())
-      request.service.compression =
+      stored.compression =
           Compression(std::ranges::find(compressionNames, compression) -
                       compressionNames.begin());
     request.input.options.kept = request.service.keep.value_or(Words());
     return request;
+  }
+
+  int runInWorkers(const ApplyRequest &request,
+                   const Communicator &comm) const {
+    if (comm.size() > 1)
+      return comm.isLead()
+                 ? misuse({quote(service.name) +
+                           " starts its own workers, so run `ds apply` as one "
+                           "process"})
+                 : 0;
+    Expected<uint64_t> steps =
+        applyInWorkers(configured->config, *configured->stage, request);
+    if (!steps)
+      return fail(steps.error());
+    std::cout << "ds: wrote " << plural(*steps, "step") << " to "
+              << quote((request.output / service.name).native()) << '\n';
+    return 0;
   }
 
   int run(const std::vector<std::string> &commandLine) {
@@ -171,6 +214,8 @@ struct ApplyCommand {
     if (!request)
       return fail(request.error());
     Communicator comm(commandLine);
+    if (configured && configured->stage)
+      return runInWorkers(*request, comm);
     ProgressBar bar;
     if (comm.isLead())
       request->onProgress = [&](uint64_t doneBytes, uint64_t totalBytes) {

@@ -21,22 +21,16 @@ constexpr uint64_t maxProfilePoints = 256, maxMapSide = 64;
 Expected<std::vector<double>> readMeanings(const StepReader &reader,
                                            const InputFile &file,
                                            const InputField &field) {
-  Attribute stored{
-      "", field.field.type,
-      Bytes(ownedCells(wholeOf(field.shape)) * field.field.recordBytes())};
+  std::vector<double> values(ownedCells(wholeOf(field.shape)) *
+                             field.field.components);
+  Bytes stored(values.size() * sizeOf(field.field.type));
   Expected<Encoding> encoding = encodingOf(file.attributes, field.field);
-  if (Status read = encoding ? reader.read(field, wholeOf(field.shape),
-                                           stored.value.data())
-                             : encoding.error();
+  if (Status read =
+          encoding ? reader.read(field, wholeOf(field.shape), stored.data())
+                   : encoding.error();
       !read)
     return read.error();
-  std::vector<double> values = stored.numbers(),
-                      missing = Attribute{"", stored.type, encoding->missing}
-                                    .numbers();
-  for (double &value : values)
-    value = std::ranges::count(missing, value) > 0
-                ? NAN
-                : value * encoding->scale + encoding->offset;
+  decodeComponent({"", field.field.type}, *encoding, 0, stored, values);
   return values;
 }
 
