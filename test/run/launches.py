@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dataservices as ds
 import numpy as np
+import h5py
 import pytest
 from faults import kill_job
 from harness import (
@@ -164,7 +165,7 @@ def test_every_keeps_its_phase(job, setting):
     assert_clean(job)
 
 
-@pytest.mark.parametrize("setting, lag", [("", 1), ("", 3), (LOG, 2), (TWO, 2)])
+@pytest.mark.parametrize("setting, lag", [("", 1), ("", 3), (LOG, 2), (TWO, 2), (TWO, 0)])
 def test_params_go_on_from_the_step_before(job, setting, lag):
     stage = "[service.atoms]\ninput = 'atoms'\n" + TAILS.replace("tails]", "later]")
     stage = stage.replace("lag = 1", "").replace('"atoms"\nop', '"whole"\nop')
@@ -175,7 +176,7 @@ def test_params_go_on_from_the_step_before(job, setting, lag):
         run(job, range(first, end), "--restart")
     steps = [whole_step(step) for step in range(12)]
     assert_tails([job.step("tails", step) for step in range(12)], steps, 0.05, lag)
-    assert_tails([job.step("later", step) for step in range(12)], steps, 0.05)
+    assert_tails([job.step("later", step) for step in range(12)], steps, 0.05, lag=None)
     assert_clean(job)
 
 
@@ -303,6 +304,8 @@ def test_launches_that_missed_the_newest_checkpoint_are_undone(job, setting, res
     """Two go back to step 5, as if 10 were still in logs, and die. The last finds 10."""
     staged = "[service.staged]\ninput = 'box'\noperators = ['std:tails']\nevery = 2\nlag = 1\n"
     last = "[service.last]\ninput = 'checkpoint'\nkeep_last = 1\n"
+    last += "[service.one]\ninput = 'atoms'\nstore = 'series'\noperators = ['std:every_nth']\n"
+    last += "params.n = 1000\n"
     job.configure(setting + BOX + TAILS + staged + "params.fraction = 0.05\n" + last)
     launches = (range(13), 300), (range(6, 9), 400), (range(6, 8), 500), (range(resumed, 17), 300)
     for steps, count in launches:
@@ -319,6 +322,9 @@ def test_launches_that_missed_the_newest_checkpoint_are_undone(job, setting, res
     boxes = [in_box(fields) for fields in steps[::2]]
     assert_tails([job.step("staged", step) for step in range(0, 17, 2)], boxes, 0.05)
     assert len(list(job.out.glob(".superseded/*.abandoned/box/*.h5"))) == 3 + 2
+    assert os.listdir(job.out / "one") == ["series.h5"]
+    with h5py.File(job.out / "one/series.h5") as series:
+        assert series["v"][...].tolist() == [fields["v"][::300].tolist() for fields in steps]
     assert_clean(job)
 
 

@@ -53,7 +53,7 @@ Expected<StageSummary> runInScratch(const Config &config,
 } // namespace
 
 Expected<uint64_t> applyInWorkers(Config config, StageConfig stage,
-                                  ApplyRequest request) {
+                                  const ApplyRequest &request) {
   const OutputFolder output{request.output};
   Expected<FileDescriptor> lock = lockOutputFolder(output);
   if (!lock)

@@ -11,6 +11,6 @@ namespace ds {
 /// `request.service` makes the stage's input. Returns how many steps the stage
 /// has stored, which are kept even if it fails on others.
 Expected<uint64_t> applyInWorkers(Config config, StageConfig stage,
-                                  ApplyRequest request);
+                                  const ApplyRequest &request);
 
 } // namespace ds
