@@ -10,6 +10,8 @@ namespace ds {
 namespace {
 
 constexpr uint64_t maxListBytes = 1 << 30;
+/// For a few hundred lines.
+constexpr off_t reservedBytes = 64 << 10;
 /// Put over the start of a line. The file is never cut, since a rank may be
 /// adding to it.
 constexpr std::string_view linkedMark = "#";
@@ -21,6 +23,8 @@ Path listOf(const OutputFolder &output) { return output.state() / "rescued"; }
 void prepareForRescues(const OutputFolder &output) {
   FileDescriptor made(
       open(listOf(output).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  // Not every file system can.
+  fallocate(made.get(), FALLOC_FL_KEEP_SIZE, 0, reservedBytes);
 }
 
 bool announceRescue(const OutputFolder &output, const Path &link,

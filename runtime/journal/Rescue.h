@@ -1,13 +1,13 @@
 // How recovery finds a log that had to go outside the output folder: by a link,
-// or, when the disk has no inode left for one, by a line in a file that is
-// there already.
+// or, when the disk has no inode or block left for one, by a line in a file
+// that is there already.
 #pragma once
 
 #include "runtime/journal/OutputFolder.h"
 
 namespace ds {
 
-/// Makes that file, while there is room.
+/// Makes that file and sets blocks aside for it, while there is room.
 void prepareForRescues(const OutputFolder &output);
 
 /// Leads from `link`, among the logs of `output`, to `log`. False if recovery

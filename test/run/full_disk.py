@@ -1,14 +1,16 @@
 # A disk that fills: an error that says so, and no file that looks whole.
 
 import itertools
+import os
 import re
 import shutil
+import signal
 from contextlib import suppress
 
 import dataservices as ds
 import h5py
 import pytest
-from faults import kill_job
+from faults import kill_job, send
 from harness import assert_fields, atoms
 
 pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--mount")]
@@ -62,23 +64,33 @@ def write_to_a_full_disk(tap):
 
 
 @pytest.mark.parametrize("home_size, holder", [("64m", "home"), ("4k", "tmp")])
-def test_a_batch_job_rescues_to_a_folder_that_outlives_it(job, home_size, holder):
+def test_a_job_rescues_to_a_folder_that_outlives_it(job, home_size, holder):
     mount_small_disk(job)
     for folder in "home", "tmp":
         (job.folder / folder).mkdir()
     job.command("mount", "-t", "tmpfs", "-o", f"size={home_size}", "tmpfs", "home")
+    # A link to so long a path takes a block of the disk.
+    home, tmp = (job.folder / folder / ("long" * 40) for folder in ("home", "tmp"))
+    for folder in home, tmp:
+        folder.mkdir()
     job.configure("tap.timeout = '1s'")
-    batch = "env", "LSB_JOBID=7", f"HOME={job.folder}/home", f"TMPDIR={job.folder}/tmp"
-    job.spawn("ds", "run", "--", *batch, *job.application(write_to_a_full_disk, ranks=1))
+    variables = "env", f"HOME={home}", f"TMPDIR={tmp}"
+    job.spawn("ds", "run", "--", *variables, *job.application(write_to_a_full_disk, ranks=1))
     job.await_ranks("full", 1)
     job.command("dd", "if=/dev/zero", "of=out/0", status=1)
     job.release("full")
     assert "No space left on device" in job.finish(status=1)
-    rescued = [p for p in job.folder.glob("*/ds-rescued-*") if p.stat().st_size > 4096]
-    assert [p.parent.name for p in rescued] == [holder]
+    rescued = [p for p in job.folder.glob("*/*/ds-rescued-*") if p.stat().st_size > 4096]
+    assert [p.parent.parent.name for p in rescued] == [holder]
     job.command("mount", "-o", "remount,size=64m", "out")
     job.command("ds", "recover", "out")
     assert_fields(job.step("atoms", 0), atoms(0, 0, 5000))
+
+
+def use_up_inodes(job):
+    with suppress(OSError):
+        for number in itertools.count():
+            (job.out / str(number)).touch()
 
 
 def write_without_inodes(tap):
@@ -99,14 +111,17 @@ def test_a_rescue_that_leaves_no_link(job, lacking):
     job.start(write_without_inodes, ranks=1)
     job.await_ranks("full", 1)
     job.await_step("atoms", 0)
-    with suppress(OSError):
-        for number in itertools.count():
-            (job.out / str(number)).touch()
+    # Or else it might yet free an inode.
+    send([job.descendant("ds-stager")], signal.SIGSTOP)
+    use_up_inodes(job)
     if "blocks" in lacking:
+        # As where a file system cannot set blocks aside.
+        os.truncate(job.out / ".ds/rescued", 0)
         job.command("dd", "if=/dev/zero", "of=out/0", status=1)
     job.release("full")
     job.await_ranks("rescued", 1)
     kill_job(job)
+    use_up_inodes(job)
     said = job.output()
     assert "is kept: it has blocks" in job.command("ds", "recover", "out", status=1)
 
