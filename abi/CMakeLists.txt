@@ -1,2 +1,2 @@
-ds_add_library(DSAbi USES DSModel)
+ds_add_library(DSAbi USES DSReduce)
 target_link_libraries(DSAbi PRIVATE PkgConfig::Sleef)

@@ -5,11 +5,13 @@
 #include "runtime/model/Features.h"
 #include "runtime/model/FieldChanges.h"
 #include "runtime/model/Params.h"
+#include "runtime/model/Partial.h"
+#include "runtime/model/Reduction.h"
 #include "runtime/model/Slice.h"
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 5;
+inline constexpr uint32_t imageVersion = 6;
 
 /// A place in the source that compiled code can report.
 struct Site {
@@ -35,7 +37,8 @@ struct Argument {
     Missing,  ///< Its missing values; `index` says how many.
     Packing,  ///< Its scale and offset, as doubles.
     Constant, ///< Its one value.
-    Last = Constant
+    Bins,     ///< Where its service's bins lie, as numbersOf() gives that.
+    Last = Bins
   };
 
   Kind kind = Kind::Param;
@@ -123,8 +126,15 @@ struct Projection {
   Slice slice;
   std::string sliceOrigin;
   Shared<FieldChanges> changes;
+  Reduction reduction;
+  std::optional<BinnedFields> binned; ///< If the reduction scatters.
+  std::string weight; ///< The full name of a coarsening's weight.
+  /// The operators store that only for the coarsening to read.
+  bool hidesWeight = false;
+  bool hasFeatures = false;
   DS_WIRE(grid, aligned, isDerived, keepsGrid, group, copied, slice,
-          sliceOrigin, changes)
+          sliceOrigin, changes, reduction, binned, weight, hidesWeight,
+          hasFeatures)
 };
 
 struct ServiceImage {

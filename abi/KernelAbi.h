@@ -29,6 +29,18 @@ struct ServiceState {
   int64_t faultValue = 0;
 };
 
+/// The most rows of a table that one record may add to.
+inline constexpr uint64_t maxShares = 64;
+
+/// Where a service's reduction keeps its rows, which runtime/reduce/Rows.h
+/// describes.
+struct Table {
+  uint64_t *rows = nullptr;
+  int64_t capacity = 0; ///< In rows; at least 1.
+  /// Replaces each key with the number of its row. If null, they are the same.
+  void (*locate)(Table *table, int64_t *keys, int64_t count) = nullptr;
+};
+
 /// The one argument of every compiled function.
 struct Frame {
   const std::byte *const *fields = nullptr; ///< At record `first`.
@@ -47,6 +59,7 @@ struct Frame {
   int64_t count = 0;
   int64_t step = 0;
   int64_t rank = 0;
+  Table *const *tables = nullptr; ///< For each service.
 };
 
 using Function = void (*)(Frame *);

@@ -126,6 +126,12 @@ double quantileOfElement(const Summary *elements, int64_t element, double p) {
   return quantile(elements[element], p);
 }
 
+int64_t locateRows(abi::Table *table, int64_t *keys, int64_t count) {
+  if (table->locate)
+    table->locate(table, keys, count);
+  return table->capacity;
+}
+
 template <class To, class From>
 To convert(From value) {
   return static_cast<To>(value);
@@ -155,6 +161,7 @@ std::map<std::string, Address, std::less<>> listImports() {
       {"fma", address<double(double, double, double)>(std::fma)},
       {"fmaf", address<float(float, float, float)>(std::fma)}};
   std::string prefix(abi::importPrefix);
+  imports[prefix + "locate"] = address(locateRows);
   imports[prefix + "quantile"] = address(quantileOfElement);
   for (const MathFunction &function : mathFunctions()) {
     std::string stem = prefix + std::string(function.name);

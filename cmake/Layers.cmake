@@ -1,13 +1,13 @@
 # A folder may link and include only those before it; scripts/layers.py checks the includes.
 set(DS_LAYERS
-    runtime/support runtime/model abi dialect compiler
+    runtime/support runtime/model runtime/reduce abi dialect compiler
     runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
     runtime/store runtime/read runtime/mpi runtime/exec runtime/plan runtime/offline
     runtime/pipeline runtime/stager runtime/launch
     bindings tools integrations)
 # Those that DS_TAP_ONLY builds.
 set(DS_TAP_LAYERS
-    runtime/support runtime/model abi
+    runtime/support runtime/model runtime/reduce abi
     runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
     bindings integrations)
 

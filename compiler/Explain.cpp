@@ -45,7 +45,8 @@ Lines reads(const BoundService &service, mlir::ModuleOp kernel) {
   }
   for (const BoundOperator &bound : service.chain)
     for (const Variable *attribute : bound.op->attributes)
-      lines.push_back("attr " + describe(bound.op->fieldOf(*attribute)));
+      if (!bound.scatter)
+        lines.push_back("attr " + describe(bound.op->fieldOf(*attribute)));
   return lines;
 }
 
@@ -53,7 +54,9 @@ Lines stores(const BoundService &service) {
   Lines lines;
   for (const Field &field : service.stored)
     lines.push_back(describe(field));
-  if (service.projection.grid)
+  if (const Reduction &reduction = service.projection.reduction)
+    lines.push_back("the results of " + reduction.spelling());
+  else if (service.projection.grid)
     lines.emplace_back(
         service.projection.keepsGrid
             ? "as grids, since every path keeps the cell"

@@ -1,5 +1,6 @@
 #include "dialect/Dialect.h"
 
+#include "abi/KernelAbi.h"
 #include "abi/MathLibrary.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -278,6 +279,14 @@ LogicalResult CovaryOp::verify() {
   uint64_t elements = getFeature().getType().getElements();
   if (getPair() >= elements * (elements - 1) / 2)
     return emitOpError("names a pair that the feature's elements do not make");
+  return success();
+}
+
+LogicalResult ScatterOp::verify() {
+  if (getShares() < 1 || getShares() > abi::maxShares)
+    return emitOpError("needs from 1 to ") << abi::maxShares << " shares";
+  if (getSums().size() != getValues().size())
+    return emitOpError("needs an entry of its sums for each value");
   return success();
 }
 

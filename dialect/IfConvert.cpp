@@ -29,7 +29,8 @@ bool isWorthSkipping(Block &block) {
         auto math = dyn_cast<MathOp>(op);
         if (isa<scf::ForOp, scf::WhileOp>(op) || (math && !math.isInline()))
           cost += skippableCost;
-        else if (isa<ObserveOp, CovaryOp, LocateOp, DivOp, RemOp>(op))
+        else if (isa<ObserveOp, CovaryOp, LocateOp, ScatterOp, DivOp, RemOp>(
+                     op))
           cost += 32;
         else if (!isa<arith::ConstantOp, scf::YieldOp>(op))
           ++cost;

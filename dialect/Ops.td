@@ -360,6 +360,30 @@ def DS_QuantileOp : DS_Op<"quantile", [Pure, DS_InOnce]> {
   let hasVerifier = 1;
 }
 
+// Reductions
+
+def DS_ScatterOp : DS_Op<"scatter", [DS_MaskedOp, DS_InRecords, AttrSizedOperandSegments]> {
+  let summary = "Adds weighted values to one row of a service's table";
+  let description = [{
+    The row's key is `base` plus `slot`, a whole number from 0 to 2^52. The row
+    counts the weight, and keeps of each value what its entry in `sums` says, in
+    the bits of `ds::Sums`. A weight of zero or NaN has no effect.
+
+    A record may have `shares` rows. Each run of the op names one of those, the
+    same for all records, and takes the place of any earlier run that named it.
+    Rows are changed in the order of the records, and then of their shares. A
+    service's scatter ops all have the same attributes.
+  }];
+  let arguments = (ins DS_Index:$service, DS_Index:$shares, DenseI8ArrayAttr:$sums,
+                       I64:$share, I64:$base, F64:$slot, F64:$weight,
+                       Variadic<F64>:$values, Optional<I1>:$mask);
+  let assemblyFormat = [{
+    $service `share` $share `of` $shares `at` $base `,` $slot `weight` $weight
+    $sums `(` $values `)` (`if` $mask^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
 // Faults and notices
 
 def DS_CheckOp : DS_Op<"check", [DS_MaskedOp]> {

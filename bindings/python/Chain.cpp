@@ -1,9 +1,12 @@
 // Runs a chain of operators on arrays in memory, for the Python package.
 // Requests and replies are JSON, with arrays by their addresses. This is no
 // public interface.
+#include "runtime/config/Reductions.h"
 #include "runtime/exec/RunStep.h"
 #include "runtime/plan/Services.h"
 #include "runtime/store/write/FileAttributes.h"
+#include "runtime/store/write/ReducedStep.h"
+#include "runtime/store/write/StepShare.h"
 #include "runtime/tap/OpenStep.h"
 
 #include <nlohmann/json.hpp>
@@ -123,9 +126,16 @@ private:
             : Slice::parse(request["slice"].get<std::string>());
     if (!slice)
       return slice.error();
-    std::string name = sources->back().name, warnings;
-    ServiceProgram program{
-        .name = name, .operators = std::move(*sources), .slice = *slice};
+    Expected<Reduction> reduction = parseReduction(request.at("reduction"));
+    if (!reduction)
+      return reduction.error();
+    std::string name =
+                    sources->empty() ? reduction->name() : sources->back().name,
+                warnings;
+    ServiceProgram program{.name = name,
+                           .operators = std::move(*sources),
+                           .slice = *slice,
+                           .reduction = *reduction};
     if (!request.at("group").is_null()) {
       Expected<std::string> group = parseGroup(request["group"]);
       if (!group)
@@ -184,6 +194,16 @@ private:
     (void)runStep(source, runner, {&run, 1});
     if (std::optional<Error> fault = runner.takeComplaint())
       return *fault;
+    Expected<FeatureSet> features = runner.mergedFeatures(run.step);
+    if (!features)
+      return features.error();
+    if (service->program.reduction) {
+      auto outlines = outlineShare({}, run.step, 0, /*byRank=*/false);
+      if (Status reduced = outlines ? finishReduction({}, run.step, *outlines)
+                                    : outlines.error();
+          !reduced)
+        return reduced;
+    }
     const Part &part = reply.output = run.step.blocks.at(0)->parts.at(0);
     result["fields"] = Json::array();
     for (size_t i = 0; i < part.fields.size(); ++i)
@@ -204,9 +224,6 @@ private:
       result["attributes"].push_back(
           {each.name,
            reply.lend(each.type, Shape{int64_t(each.count())}, each.value)});
-    Expected<FeatureSet> features = runner.mergedFeatures(run.step);
-    if (!features)
-      return features.error();
     result["features"] = Json::array();
     for (const Feature &feature : *features) {
       Json statistics = Json::object();

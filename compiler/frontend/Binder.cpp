@@ -4,9 +4,11 @@
 #include "compiler/frontend/Frontend.h"
 #include "compiler/frontend/IterationDomain.h"
 #include "compiler/frontend/RecordLoop.h"
+#include "compiler/frontend/ScatterOperator.h"
 #include "compiler/frontend/Scope.h"
 #include "runtime/model/Paths.h"
 #include "runtime/model/PeriodicCell.h"
+#include "runtime/reduce/Bins.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -24,21 +26,6 @@ const Field *findField(const std::vector<Field> &fields,
 
 bool isNeighbor(const Field &field) {
   return centreName(field.name) != field.name;
-}
-
-std::string missingField(const std::string &name,
-                         const std::vector<Field> &fields) {
-  std::vector<std::string> names, declarations;
-  for (const Field &field : fields) {
-    if (isNeighbor(field))
-      continue;
-    names.push_back(field.name);
-    declarations.push_back(describe(field));
-  }
-  return "there is no field " + quote(name) + " (" +
-         (fields.empty() ? "there are no fields"
-                         : "the fields are " + join(declarations)) +
-         ")" + didYouMean(name, names);
 }
 
 /// A qualified binding wins over a plain one, which serves every operator.
@@ -104,6 +91,8 @@ Status checkInput(const ServiceProgram &program, const BoundOperator &bound,
   // If a binding chose the field, the mistake is likelier there.
   auto fail = [&](const std::string &message) {
     const std::string &binding = bound.bindingOrigins[input.index];
+    if (bound.scatter)
+      return errorAt(binding, message);
     if (binding.empty())
       return errorIn(op, input.location, message);
     return errorAt(binding, message + "\n" + op.sources.origin(input.location) +
@@ -113,12 +102,12 @@ Status checkInput(const ServiceProgram &program, const BoundOperator &bound,
     const Field *field =
         op.isFlat() ? findField(bound.before, name) : bound.findInput(name);
     if (!field)
-      return fail(missingField(name, known));
+      return fail(describeMissingField(name, known));
     if (const StridedField *encoded = bound.findEncoded(name))
       if (const std::string &addend = encoded->decoding.addend;
           !addend.empty() && !findField(bound.before, addend))
         return fail("the true " + quote(name) + " needs " + quote(addend) +
-                    ", and " + missingField(addend, known));
+                    ", and " + describeMissingField(addend, known));
     std::string mismatch = "the field " + quote(describe(*field)) +
                            " cannot be read as " + quote(describe(wanted));
     uint32_t components = names.size() == 1 ? wanted.components : 1;
@@ -197,8 +186,9 @@ Status chooseStored(const ServiceProgram &program, const Layout &block,
     if (std::ranges::none_of(keepable, [&](const Field &field) {
           return isWithin(field.name, name);
         }))
-      return errorAt(program.keepOrigin, "cannot keep " + quote(name) + ": " +
-                                             missingField(name, keepable));
+      return errorAt(program.keepOrigin,
+                     "cannot keep " + quote(name) + ": " +
+                         describeMissingField(name, keepable));
   bool hasCoordinates =
       std::ranges::count(service.sources, Source::Kind::Coordinates,
                          &Source::kind) > 0;
@@ -237,6 +227,50 @@ Status checkOffsets(const BoundOperator &bound,
   return {};
 }
 
+/// Bins take the place of all fields. A coarsening needs its weight, whether or
+/// not that is kept.
+Status prepareReduction(const Reduction &reduction, const Layout &block,
+                        BoundService &service) {
+  if (reduction.scatters()) {
+    service.keep.emplace();
+    return appendScatter(reduction, block, service);
+  }
+  Projection &projection = service.projection;
+  projection.hasFeatures = !service.emptyFeatures().empty();
+  if (service.reduced.empty())
+    return {};
+  projection.weight = service.reduced.begin()->second.front();
+  if (!service.keeps(projection.weight) &&
+      std::ranges::any_of(service.chain, [&](const BoundOperator &bound) {
+        return madeBy(bound).contains(projection.weight);
+      })) {
+    projection.hidesWeight = true;
+    service.keep->push_back(projection.weight);
+  }
+  return {};
+}
+
+Status checkGridReduction(const Layout &block, const BoundService &service) {
+  const Projection &projection = service.projection;
+  const Reduction &reduction = projection.reduction;
+  if (!reduction || reduction.scatters())
+    return {};
+  auto refuse = [&](const std::string &why) {
+    return errorAt(reduction.origin, quote(reduction.name()) + why);
+  };
+  if (projection.grid && !projection.keepsGrid && !service.stored.empty())
+    return refuse(" needs whole grids, but an operator does not keep every "
+                  "cell; to leave a cell out, make its value NAN");
+  std::vector<Field> fields = transformed(block, &StridedField::field);
+  appendAll(fields, service.stored);
+  if (const Field *weight = findField(fields, projection.weight);
+      !projection.weight.empty() && (!weight || weight->components != 1))
+    return refuse(" needs one number as its weight, but " +
+                  (weight ? "that is " + quote(describe(*weight))
+                          : describeMissingField(projection.weight, fields)));
+  return {};
+}
+
 void listModels(const Layout &block, const Projection &projection,
                 FieldChanges &changes) {
   auto dimsOf = [&](GridRef grid) {
@@ -263,6 +297,9 @@ FieldChanges listChanges(const Layout &block, const BoundService &service) {
   const Projection &projection = service.projection;
   std::vector<std::string> before, read, made;
   std::vector<std::string> after = transformed(service.stored, &Field::name);
+  // So that the bins can have their units.
+  if (projection.binned)
+    after = service.chain.back().inputNames;
   std::set<std::string> outputs;
   std::set<std::string> redefined;
   for (const BoundOperator &bound : service.chain) {
@@ -271,7 +308,8 @@ FieldChanges listChanges(const Layout &block, const BoundService &service) {
       if (!output->isConverted && !bound.op->isFlat())
         redefined.insert(bound.outputField(*output).name);
     for (const Variable *attribute : bound.op->attributes)
-      if (!service.group.empty() || PeriodicCell::isAttribute(attribute->name))
+      if (!bound.scatter && (!service.group.empty() ||
+                             PeriodicCell::isAttribute(attribute->name)))
         read.push_back(childOf(service.group, attribute->name));
   }
   if (service.storesCoordinates)
@@ -286,7 +324,11 @@ FieldChanges listChanges(const Layout &block, const BoundService &service) {
     const std::string &name = given.field.name;
     if (!given.decoding.isConstant)
       before.push_back(name);
-    if (std::ranges::any_of(service.chain, [&](const BoundOperator &bound) {
+    bool isReduced =
+        projection.reduction &&
+        (name == projection.weight || std::ranges::count(after, name) > 0);
+    if (isReduced ||
+        std::ranges::any_of(service.chain, [&](const BoundOperator &bound) {
           return bound.reads(name);
         }))
       read.push_back(name);
@@ -304,6 +346,21 @@ FieldChanges listChanges(const Layout &block, const BoundService &service) {
 }
 
 } // namespace
+
+std::string describeMissingField(const std::string &name,
+                                 const std::vector<Field> &fields) {
+  std::vector<std::string> names, declarations;
+  for (const Field &field : fields) {
+    if (isNeighbor(field))
+      continue;
+    names.push_back(field.name);
+    declarations.push_back(describe(field));
+  }
+  return "there is no field " + quote(name) + " (" +
+         (fields.empty() ? "there are no fields"
+                         : "the fields are " + join(declarations)) +
+         ")" + didYouMean(name, names);
+}
 
 Error errorIn(const Operator &op, Location location,
               const std::string &message) {
@@ -396,6 +453,13 @@ Expected<BoundService> parseService(const ServiceProgram &program,
     return Error{join(errors, "\n"), true};
   if (Status bound = applyBindings(program, service); !bound)
     return bound.error();
+  service.projection.reduction = program.reduction;
+  if (program.reduction.scatters())
+    for (const std::string &name : Bins(program.reduction).fieldNames())
+      service.reduced[name];
+  if (const auto *boxes = program.reduction.as<Coarsening>();
+      boxes && !boxes->weight.empty())
+    service.reduced[boxes->weight];
   return service;
 }
 
@@ -406,6 +470,9 @@ Expected<BoundService> bindService(const ServiceProgram &program,
     return service;
   if (Status named = resolveNames(program, layout, *service); !named)
     return named.error();
+  if (Status prepared = prepareReduction(program.reduction, layout, *service);
+      !prepared)
+    return prepared.error();
   std::map<std::string, StridedField> encoded;
   for (const StridedField &given : layout)
     if (given.decoding != Decoding()) {
@@ -466,6 +533,8 @@ Expected<BoundService> bindService(const ServiceProgram &program,
   if (Status kept = chooseStored(program, layout, std::move(fields), *service);
       !kept)
     return kept.error();
+  if (Status fits = checkGridReduction(layout, *service); !fits)
+    return fits.error();
   service->projection.changes = listChanges(layout, *service);
   return service;
 }

@@ -3,6 +3,7 @@
 
 #include "abi/Image.h"
 #include "compiler/frontend/Ast.h"
+#include "runtime/reduce/Rows.h"
 
 #include <map>
 
@@ -22,6 +23,12 @@ struct BoundOperator {
   std::vector<Field> after;  ///< and the one that leaves it.
   /// The operator again, as a `record` body, if its loop could be raised.
   std::unique_ptr<Operator> raised;
+  /// Of the operator that stands for a `binning` or a `deposit`.
+  struct Scatter {
+    RowLayout row;
+    uint64_t shares = 1;
+  };
+  std::optional<Scatter> scatter;
 
   /// A `sample` or `filter` body runs as a `block` body would, on records that
   /// are cut from this field's scalars. Null for other bodies.
@@ -45,6 +52,8 @@ struct BoundService {
   std::vector<BoundOperator> chain;
   std::string group; ///< As the program says, or as its inputs imply.
   std::optional<std::vector<std::string>> keep; ///< By their full names.
+  /// For each name that the reduction has: its field, or those of a vector.
+  std::map<std::string, std::vector<std::string>> reduced;
   /// What the first operator reads, and where each field of it comes from.
   Layout layout;
   std::vector<Source> sources;
@@ -57,6 +66,10 @@ struct BoundService {
   ParamSet initialParams() const;
   FeatureSet emptyFeatures() const;
 };
+
+/// "there is no field 'x'", with those that there are.
+std::string describeMissingField(const std::string &name,
+                                 const std::vector<Field> &fields);
 
 /// An error with the line and a caret.
 Error errorIn(const Operator &op, Location location,

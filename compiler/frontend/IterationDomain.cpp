@@ -287,21 +287,21 @@ private:
 
   Status addCoordinates() {
     std::string name = service.coordinatesName();
-    bool isStored =
-        !projection.keepsGrid || (service.keep && service.keeps(name));
+    bool hasNoRecords = projection.keepsGrid || projection.binned;
+    bool isStored = !hasNoRecords || (service.keep && service.keeps(name));
     if (find(name))
-      return projection.keepsGrid
-                 ? Status()
-                 : Error{"the cells that are kept need the name " +
-                         quote(name) +
-                         " for their coordinates, but a field has it"};
+      return hasNoRecords ? Status()
+                          : Error{"the cells that are kept need the name " +
+                                  quote(name) +
+                                  " for their coordinates, but a field has it"};
     if (!isStored && std::ranges::count(reads, name, &Read::field) == 0)
       return {};
     Field field{name, space.isWide ? ScalarType::I64 : ScalarType::I32,
                 dimsOf(*projection.grid)};
     add({field, field.recordBytes()},
         {Source::Kind::Coordinates, projection.grid->field});
-    service.storesCoordinates = isStored || produced.contains(name);
+    service.storesCoordinates =
+        isStored || (produced.contains(name) && !projection.binned);
     return {};
   }
 

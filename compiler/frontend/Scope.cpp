@@ -23,10 +23,19 @@ public:
       : group(std::move(group)), fields(&fields) {
     for (const BoundOperator &bound : service.chain)
       resolve(bound);
+    for (const auto &[name, unresolved] : service.reduced) {
+      std::string full = fullName(name);
+      Names components = has(full) ? Names() : componentsOf(full);
+      reduced[name] = components.empty() ? Names{full} : components;
+      for (const std::string &field : reduced[name])
+        if (service.projection.reduction.scatters())
+          count(field);
+    }
   }
 
   void applyTo(BoundService &service) {
     service.group = group;
+    service.reduced = std::move(reduced);
     for (size_t i = 0; i < service.chain.size(); ++i) {
       service.chain[i].group = group;
       service.chain[i].inputFields = std::move(chain[i].fields);
@@ -111,14 +120,20 @@ private:
   const FieldsByName *fields;
   std::set<std::string> produced;
   std::vector<Inputs> chain;
+  std::map<std::string, Names> reduced;
 };
 
 Error unclear(const BoundService &service, const Names &groups) {
+  auto about = [&](const std::string &name) {
+    return "it is unclear which group " + quote(name) +
+           " is to run on: " + join(groups, " or ") +
+           "; choose one with `group`";
+  };
+  if (const Reduction &reduction = service.projection.reduction;
+      service.chain.empty())
+    return errorAt(reduction.origin, about(reduction.name()));
   const Operator &op = *service.chain.front().op;
-  return errorIn(op, op.main->location,
-                 "it is unclear which group " + quote(op.name) +
-                     " is to run on: " + join(groups, " or ") +
-                     "; choose one with `group`");
+  return errorIn(op, op.main->location, about(op.name));
 }
 
 /// The fields that are in no group come first.
@@ -132,7 +147,7 @@ Expected<Scope> inferScope(const FieldsByName &fields,
       ofRecords.emplace(field->space.isGroup ? groupOf(name) : "");
   }
   groups.erase("");
-  if (service.chain.empty())
+  if (service.chain.empty() && !service.projection.reduction.scatters())
     return best;
   if (best.missing == 0 && best.firstRead)
     return best.firstRead->space.isGroup

@@ -117,6 +117,7 @@ private:
   Value random();
   Value hash(Value key, Value number);
   void emit(const Expr &expr);
+  void scatter(const Expr &call);
   Value next(const Place &counter);
 
   Value constant(const Type &type, Number number);

@@ -1,5 +1,6 @@
 // Scalar expressions and built-in functions. Nothing here has undefined
 // behavior in LLVM's sense, whatever its operands.
+#include "compiler/frontend/ScatterOperator.h"
 #include "compiler/irgen/BodyGen.h"
 #include "runtime/support/Text.h"
 
@@ -17,6 +18,9 @@ Value BodyGen::constant(const Type &type, Number number) {
 void BodyGen::discard(const Expr &expr) {
   if (expr.type->isScalar()) {
     value(expr);
+  } else if (slot.bound->scatter && expr.kind == Expr::Call &&
+             expr.function->name == scatterName) {
+    scatter(expr);
   } else if (expr.type->kind != Type::Void || expr.kind == Expr::Call) {
     place(expr);
   } else if (expr.kind == Expr::BuiltinCall) {
@@ -340,6 +344,18 @@ void BodyGen::observe(const Expr &expr) {
       make<ir::CovaryOp>(feature, pair++, values[i], values[later], weight,
                          Value());
   }
+}
+
+void BodyGen::scatter(const Expr &call) {
+  const auto &[row, shares] = *slot.bound->scatter;
+  llvm::SmallVector<int8_t> sums;
+  for (Sums each : llvm::drop_begin(row))
+    sums.push_back(int8_t(each.bits));
+  llvm::SmallVector<Value> in;
+  for (const Expr *operand : call.operands)
+    in.push_back(value(*operand));
+  make<ir::ScatterOp>(slot.service, shares, sums, in[0], in[1], in[2], in[3],
+                      mlir::ValueRange(in).drop_front(4), Value());
 }
 
 Value BodyGen::builtin(const Expr &expr) {

@@ -114,11 +114,14 @@ private:
                         first.regroupedField()});
       rest = rest.subspan(length);
     }
-    // A regrouped field is always written, even if it is not to be stored.
+    // A regrouped field is always written, even if it is not to be stored. A
+    // reduction takes its cells a tile at a time.
     const std::vector<Field> &stored = services[service].stored;
     if (stages.empty())
       stages.push_back({{}, true});
-    else if (stages.back().regrouped && stored.empty())
+    else if ((stages.back().regrouped && stored.empty()) ||
+             (services[service].projection.reduction &&
+              (stages.back().regrouped || !stages.back().isTiled())))
       stages.push_back({{}, false, stages.back().sink.columns});
     stages.back().sink = {service, stored, true};
     return stages;

@@ -43,7 +43,8 @@ uint32_t OperatorSlot::argumentOf(const Variable &variable, Image &image) {
                     op->sources.origin(variable.location)};
   if (variable.kind == Variable::Attribute ||
       variable.kind == Variable::Request) {
-    argument.kind = Argument::Kind::Attribute;
+    argument.kind =
+        bound->scatter ? Argument::Kind::Bins : Argument::Kind::Attribute;
     argument.group = bound->group;
   } else if (variable.kind == Variable::Statistic) {
     argument.kind = Argument::Kind::Statistic;

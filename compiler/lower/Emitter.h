@@ -29,6 +29,14 @@ struct Selection {
   Value size; ///< Their number.
 };
 
+/// The addresses at which a service's `ds.scatter` ops leave a tile's terms.
+struct Terms {
+  /// Each has a word for each record of each share.
+  Value keys, weights;
+  SmallVector<Value> values;
+  Value sharesUsed;
+};
+
 class Emitter : public CodeBuilder {
 public:
   /// Starts the function that replaces `source`, and sets the place inside it.
@@ -128,6 +136,7 @@ public:
   Resources &resources;
   IRMapping mapping;
   DenseMap<Value, Selection> selections;
+  std::map<uint64_t, Terms> terms; ///< By service.
   /// The place in the tile of the first record that is running; 0 if none.
   Value tileOffset;
   Type pointerType;

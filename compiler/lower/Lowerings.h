@@ -29,6 +29,9 @@ void lowerOp(Emitter &emitter, CovaryOp op);
 void lowerOp(Emitter &emitter, LocateOp op);
 void lowerOp(Emitter &emitter, RangeOp op);
 
+// Scatter.cpp
+void lowerOp(Emitter &emitter, ScatterOp op);
+
 // Faults.cpp
 void lowerOp(Emitter &emitter, CheckOp op);
 Value lowerOp(Emitter &emitter, FaultedOp op);

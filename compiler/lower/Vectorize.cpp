@@ -63,11 +63,11 @@ private:
             [&](auto typed) { return compute(typed); })
         .Case<RecordsOp, ProbeOp, WantedOp, OnceOp, StoreOp, AppendOp,
               SelectionOp, SelectOp, PackOp, StashOp, GatherOp, PrefetchOp,
-              PutOp, ObserveOp, CovaryOp, LocateOp, RangeOp, CheckOp, NotifyOp>(
-            [&](auto typed) {
-              perform(typed);
-              return Value();
-            })
+              PutOp, ObserveOp, CovaryOp, LocateOp, RangeOp, ScatterOp, CheckOp,
+              NotifyOp>([&](auto typed) {
+          perform(typed);
+          return Value();
+        })
         .Case<scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp,
               scf::ConditionOp>([&](Operation *control) {
           copyControlFlow(control);
@@ -296,6 +296,9 @@ LogicalResult checkReady(FunctionOp function) {
         uniformity.isVarying(op->getOperand(0)))
       return op->emitOpError(
           "depends on the record; run 'ds-if-convert' first");
+    if (auto scatter = dyn_cast<ScatterOp>(op);
+        scatter && uniformity.isVarying(scatter.getShare()))
+      return op->emitOpError("names a share that depends on the record");
     return success();
   });
   return failure(result.wasInterrupted());

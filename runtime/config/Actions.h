@@ -1,7 +1,7 @@
 // What a stage can do to a step. A run's journal holds these.
 #pragma once
 
-#include "runtime/support/Wire.h"
+#include "runtime/model/Reduction.h"
 
 namespace ds::action {
 
@@ -25,20 +25,9 @@ struct Sort {
   DS_WIRE(by, descending, limit)
 };
 
-/// A box in `cells.size()` dimensions, from one to three, cut evenly.
-struct BinBox {
-  /// One field with at least so many components, or a key for each dimension.
-  std::vector<std::string> position;
-  std::vector<double> lo, hi; ///< If empty, those of the step's periodic cell.
-  std::vector<int64_t> cells;
-  /// A record also lies at its images in the step's periodic cell.
-  bool followsCell = false;
-  DS_WIRE(position, lo, hi, cells, followsCell)
-};
-
 struct Partition {
   std::string key; ///< An integer; if empty, it goes by `regions`.
-  BinBox regions;
+  Mesh regions;
   bool isPeriodic = false;
   DS_WIRE(key, regions, isPeriodic)
 
@@ -48,16 +37,6 @@ struct Partition {
            (!digits.empty() &&
             digits.find_first_not_of("0123456789") == std::string_view::npos);
   }
-};
-
-struct Deposit {
-  enum class Shape : uint8_t { Nearest, Linear, Last = Linear };
-
-  BinBox mesh;
-  std::vector<std::string> weights; ///< Keys.
-  Shape shape = Shape::Linear;
-  bool isPeriodic = false;
-  DS_WIRE(mesh, weights, shape, isPeriodic)
 };
 
 struct Index {
@@ -89,13 +68,14 @@ struct Forward {
   DS_WIRE(target)
 };
 
+/// Only a journal of release 0.1 has a Deposit. Graph::decoded makes it a
+/// chain.
 using Any = std::variant<Chain, Join, Sort, Partition, Deposit, Index, Plugin,
                          Program, Forward>;
 
 inline bool isCollective(const Any &action) {
   return std::holds_alternative<Sort>(action) ||
          std::holds_alternative<Partition>(action) ||
-         std::holds_alternative<Deposit>(action) ||
          std::holds_alternative<Index>(action);
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/config/Config.h"
 
+#include "runtime/config/Reductions.h"
 #include "runtime/config/Sections.h"
 #include "runtime/support/Text.h"
 
@@ -108,7 +109,7 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
       "lag",      "sync",      "compression", "keep_last", "slice",   "vtkhdf",
       "overhead", "ranks",     "steps",       "every",     "history", "paused",
       "store",    "join",      "options",     "signals",   "ghosts",  "group"};
-  for (const auto *more : {&actionKeys, &containerKeys})
+  for (const auto *more : {&reductionKeys, &actionKeys, &containerKeys})
     known.insert(known.end(), more->begin(), more->end());
   TomlTable table = in.table(node, "service." + service.name, known);
 
@@ -137,14 +138,15 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   service.sliceOrigin = table.origin("slice");
   table.parsed("group", service.group, parseGroup);
   service.groupOrigin = table.origin("group");
+  service.reduction = readReduction(in, table);
   table.flag("vtkhdf", service.alsoVtkHdf);
   table.flag("ghosts", service.keepsGhosts);
   if (service.keepsGhosts &&
-      (!service.operators.empty() || service.keep ||
+      (!service.operators.empty() || service.keep || service.reduction ||
        !service.slice.ranges.empty() || !service.group.empty()))
     in.fail(table.get("ghosts")->source(),
             "'ghosts' is for a service that stores its stream whole, with no "
-            "'operators', 'keep', 'slice' or 'group'");
+            "'operators', 'keep', 'slice', 'group' or reduction");
   table.parsed("place", service.place, Place::parse);
   service.placeOrigin = table.origin("place");
   table.parsed("overhead", service.overhead, parseOverhead);

@@ -29,7 +29,7 @@ struct TapConfig {
   uint64_t bufferBytes = uint64_t{1} << 30;
   WhenFull whenFull = WhenFull::Spill;
   std::chrono::milliseconds timeout{10'000};
-  Path rescue; ///< Empty for the system's temporary folder.
+  Path rescue; ///< Empty for the home folder, and then the temporary one.
   unsigned threads = 1;
   double overhead = 0; ///< For the services that set none.
 };
@@ -91,6 +91,7 @@ struct ServiceConfig {
   std::string sliceOrigin;
   std::string group;
   std::string groupOrigin;
+  Reduction reduction;
   Place place;
   std::string placeOrigin;
   double overhead = 0;

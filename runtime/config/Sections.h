@@ -8,6 +8,7 @@ namespace ds {
 
 void readSchedule(TomlReader &in, const TomlTable &table,
                   StagingConfig &staging);
+Reduction readReduction(TomlReader &in, const TomlTable &table);
 /// Comes after the services have been read.
 void readEvents(TomlReader &in, const toml::node &node, Config &config);
 

@@ -1,31 +1,29 @@
 // Reads the keys that make a service a stage.
 
+#include "runtime/config/KeyReader.h"
 #include "runtime/config/Sections.h"
 
 #include "runtime/support/Clock.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace ds {
 
-const std::vector<std::string> actionKeys = {"sort",    "top",    "partition",
-                                             "deposit", "index",  "plugin",
-                                             "program", "forward"};
+const std::vector<std::string> actionKeys = {
+    "sort", "top", "partition", "index", "plugin", "program", "forward"};
 const std::vector<std::string> containerKeys = {
     "mpi",     "workers",   "min_workers", "max_workers", "priority",
     "latency", "essential", "retries",     "timeout",     "memory"};
 
 namespace {
 
-constexpr double maxRegions = 4096, maxBoxBins = 1e12;
+constexpr double maxRegions = 4096;
 constexpr uint32_t maxBins = 1 << 16, maxRetries = 100;
 
-class ActionReader {
+class ActionReader : KeyReader {
 public:
-  ActionReader(TomlReader &in, const toml::node &node, const std::string &key)
-      : in(in), node(node), key(key) {}
+  using KeyReader::KeyReader;
 
   action::Sort sort() {
     if (!node.is_table())
@@ -67,16 +65,6 @@ public:
     return {in.text(need("key"), "key")};
   }
 
-  action::Deposit deposit() {
-    TomlTable table =
-        open({"position", "lo", "hi", "cells", "weights", "shape", "periodic"});
-    action::Deposit deposit;
-    deposit.mesh = mesh(table, maxBoxBins, deposit.isPeriodic);
-    table.names("weights", deposit.weights);
-    table.choice("shape", deposit.shape, {"nearest", "linear"});
-    return deposit;
-  }
-
   action::Index index() {
     if (!node.is_table())
       return {someNames(node, key)};
@@ -105,82 +93,6 @@ public:
                              "shell");
     return {someNames(node, key)};
   }
-
-private:
-  TomlTable open(const std::vector<std::string> &known) {
-    if (!node.is_table())
-      in.fail(node.source(), quote(key) + " must be a table, such as { " +
-                                 known.front() + " = ... }");
-    TomlTable table = in.table(node, key, known);
-    entries = &table.entries;
-    return table;
-  }
-
-  const toml::node &need(std::string_view name) {
-    const toml::node *value = entries->get(name);
-    if (!value)
-      in.fail(node.source(), quote(key) + " needs " + quote(name));
-    return value ? *value : node;
-  }
-
-  std::vector<std::string> someNames(const toml::node &value,
-                                     std::string_view name) {
-    std::vector<std::string> names = in.names(value, name);
-    if (names.empty())
-      in.fail(value.source(), quote(name) + " is empty");
-    return names;
-  }
-
-  std::vector<double> numbers(const toml::node &value,
-                              const std::string &name) {
-    std::vector<double> all;
-    for (const ParamAssignment::Scalar &each : in.param(value, name).values)
-      all.push_back(std::visit([](auto held) { return double(held); }, each));
-    return all;
-  }
-
-  action::BinBox mesh(TomlTable &table, double mostCells, bool &isPeriodic) {
-    action::BinBox mesh{someNames(need("position"), "position")};
-    bool hasBounds = entries->contains("lo") || entries->contains("hi");
-    if (hasBounds) {
-      mesh.lo = numbers(need("lo"), "lo");
-      mesh.hi = numbers(need("hi"), "hi");
-    }
-    table.flag("periodic", isPeriodic);
-    mesh.followsCell = isPeriodic || !entries->contains("periodic");
-    std::vector<double> cells = numbers(need("cells"), "cells");
-    size_t dims = cells.size();
-    if (dims < 1 || dims > 3 ||
-        (hasBounds && (mesh.lo.size() != dims || mesh.hi.size() != dims)) ||
-        (mesh.position.size() != 1 && mesh.position.size() != dims)) {
-      in.fail(node.source(),
-              "'lo', 'hi' and 'cells' need a number for each of one to three "
-              "dimensions, and 'position' one field or one for each");
-      return mesh;
-    }
-    double total = 1;
-    for (size_t d = 0; d < dims; ++d) {
-      total *= cells[d];
-      if (!(cells[d] >= 1 && total <= mostCells) ||
-          cells[d] != std::floor(cells[d]))
-        in.fail(need("cells").source(),
-                "'cells' must be whole numbers from 1, whose product is at "
-                "most " +
-                    std::to_string(int64_t(mostCells)));
-      else
-        mesh.cells.push_back(int64_t(cells[d]));
-      if (double width = hasBounds ? mesh.hi[d] - mesh.lo[d] : 1;
-          !(width > 0) || !std::isfinite(width))
-        in.fail(need("hi").source(),
-                "each of 'hi' must be finite, and above that of 'lo'");
-    }
-    return mesh;
-  }
-
-  TomlReader &in;
-  const toml::node &node;
-  const std::string &key;
-  const toml::table *entries = nullptr;
 };
 
 } // namespace
@@ -211,8 +123,6 @@ std::optional<action::Any> readAction(TomlReader &in, const TomlTable &table,
     return reader.top(chain, readsAStream || !chain.operators.empty());
   if (key == "partition")
     return reader.partition();
-  if (key == "deposit")
-    return reader.deposit();
   if (key == "index")
     return reader.index();
   if (key == "plugin")
@@ -229,10 +139,10 @@ Container readContainer(TomlReader &in, const TomlTable &table,
                   std::holds_alternative<Program>(action);
   Container container{.isMpi = isCollective(action)};
   if (const toml::node *value = table.get("mpi")) {
-    if (!isNative && !container.isMpi)
+    if (!isNative && !container.isMpi && !table.get("deposit"))
       in.fail(value->source(),
               "'mpi' is only for collective operators, plugins and programs");
-    container.isMpi = in.flag(*value, "mpi");
+    container.isMpi = in.flag(*value, "mpi") && !table.get("deposit");
   }
   table.count("min_workers", container.fewestWorkers, 1, maxWorkers);
   table.count("max_workers", container.mostWorkers, container.fewestWorkers,

@@ -162,10 +162,22 @@ private:
     // A collective operator takes its group by itself, with no copy.
     bool needsGroupTaken =
         !chain.group.empty() && !(last && action::isCollective(*last));
-    bool hasChain = readsAStream || (!isJoin && !last) ||
-                    !chain.operators.empty() || !chain.params.empty() ||
-                    !chain.bindings.empty() || chain.keep ||
-                    !chain.slice.ranges.empty() || needsGroupTaken;
+    bool hasChain =
+        readsAStream || (!isJoin && !last) || !chain.operators.empty() ||
+        !chain.params.empty() || !chain.bindings.empty() || chain.keep ||
+        !chain.slice.ranges.empty() || chain.reduction || needsGroupTaken;
+    if (chain.reduction.window && (!readsAStream || last))
+      in.fail(each.at("window"), "'window' is for a service that reads a "
+                                 "stream, and that needs no workers");
+    // The keys of workers move a reduction from the taps to a stage.
+    Reduction inWorkers;
+    if (readsAStream && !last && chain.reduction && !chain.reduction.window &&
+        std::ranges::any_of(containerKeys, [&](const std::string &key) {
+          return each.table->contains(key);
+        })) {
+      inWorkers = std::exchange(chain.reduction, {});
+      last = action::Chain();
+    }
     if (readsAStream && !last)
       for (const std::string &key : containerKeys)
         if (each.table->contains(key))
@@ -185,9 +197,11 @@ private:
       inputs.push_back(connectTo(each, each.inputs[i]));
     Container container = readContainer(in, {in, *each.table}, actions.back());
     for (size_t i = 0; i < actions.size(); ++i) {
-      bool isChain = std::holds_alternative<action::Chain>(actions[i]);
-      StageConfig stage{isChain ? chain : ServiceConfig{.sync = chain.sync},
-                        inputs, actions[i], container};
+      bool isChain = hasChain && i == size_t(isJoin);
+      StageConfig stage{
+          isChain ? chain
+                  : ServiceConfig{.reduction = inWorkers, .sync = chain.sync},
+          inputs, actions[i], container};
       stage.origin = in.origin(each.table->source());
       stage.service.selection = i == 0 ? chain.selection : Selection();
       if (i + 1 == actions.size())
@@ -266,6 +280,11 @@ private:
       if (each.table->contains(key) && each.table->contains("forward"))
         in.fail(each.at(key), quote(name) + " has no files here; set " +
                                   quote(key) + " where it is forwarded to");
+    if (each.service.reduction.window &&
+        (each.isRead || each.service.keepLast > 0))
+      in.fail(each.at("window"), quote(name) + " has a window, and so cannot " +
+                                     (each.isRead ? "be read by another service"
+                                                  : "have 'keep_last'"));
     if (each.isRead && each.service.keepLast > 0)
       in.fail(each.at("keep_last"),
               "'keep_last' could delete a step of " + quote(name) +

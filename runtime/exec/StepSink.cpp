@@ -2,6 +2,7 @@
 
 #include "runtime/journal/Log.h"
 #include "runtime/store/write/Retention.h"
+#include "runtime/store/write/StepShare.h"
 #include "runtime/support/Text.h"
 
 namespace ds {
@@ -9,16 +10,81 @@ namespace ds {
 std::optional<StoredStep> StepSink::publish(const ServiceStep &step,
                                             const std::string &stamp) {
   Expected<FeatureSet> features = runner.mergedFeatures(step);
-  Expected<StoredStep> stored =
-      features ? writeStep(output, stamp.empty() ? run : stamp, step,
-                           std::move(*features), usualFields(*step.service))
-               : features.error();
+  bool hasWindow = step.service->program.reduction.window.has_value();
+  auto write = [&]() -> Expected<StoredStep> {
+    if (!hasWindow)
+      return writeStep(output, stamp.empty() ? run : stamp, step,
+                       std::move(*features), usualFields(*step.service));
+    ServiceStep own = step;
+    auto outlines = outlineShare(output, step, 0, /*byRank=*/false);
+    Expected<MergedStep> merged =
+        outlines ? mergeOutlines(own, std::move(*outlines)) : outlines.error();
+    return merged ? addToWindow(own, std::move(*merged), std::move(*features),
+                                stamp)
+                  : merged.error();
+  };
+  Expected<StoredStep> stored = features ? write() : features.error();
   if (!stored) {
     runner.complain(step.service->key.name, stored.error());
     return std::nullopt;
   }
-  notePublished(*step.service, *stored);
+  if (!hasWindow)
+    notePublished(*step.service, *stored);
   return std::move(*stored);
+}
+
+Expected<StoredStep> StepSink::addToWindow(const ServiceStep &step,
+                                           MergedStep merged,
+                                           FeatureSet features,
+                                           const std::string &stamp) {
+  const std::string &name = step.service->key.name;
+  StoredStep stored{merged.summary};
+  Expected<bool> mayBeReady = WindowStore(output, name)
+                                  .add(stamp.empty() ? run : stamp, step,
+                                       std::move(merged), std::move(features));
+  if (!mayBeReady)
+    return mayBeReady.error();
+  // Only one process at a time may publish windows.
+  if (*mayBeReady && !unindexed)
+    for (const note::Published &file : publishWindows(name, false)) {
+      stored.summary.kept += file.kept;
+      stored.summary.storedBytes += file.storedBytes;
+    }
+  return stored;
+}
+
+std::vector<note::Published>
+StepSink::closeWindows(const std::string &service) {
+  return publishWindows(service, /*isOver=*/true);
+}
+
+/// A window that fails keeps its pieces, and is tried again at the end.
+std::vector<note::Published> StepSink::publishWindows(const std::string &name,
+                                                      bool isOver) {
+  std::vector<note::Published> summaries;
+  for (auto &[service, file, isPartial] :
+       WindowStore(output, name).publish(isOver)) {
+    if (!file)
+      runner.complain(name, file.error());
+    else if (isPartial)
+      index(file->entry);
+    else
+      notePublished(*service, *file);
+    summaries.push_back(file ? file->summary : note::Published{{name, 1}});
+  }
+  return summaries;
+}
+
+bool closeWindows(const OutputFolder &output) {
+  CompileWorker compiler;
+  ServiceRunner runner(compiler);
+  StepSink sink(runner, output, "");
+  bool succeeded = true;
+  for (const std::string &service : WindowStore::services(output))
+    for (const note::Published &file : sink.closeWindows(service))
+      succeeded &= file.complete;
+  sink.finishIndexing({});
+  return succeeded;
 }
 
 bool StepSink::moveToSeries(const Service &service, StoredStep &stored) {

@@ -5,7 +5,7 @@
 #include "runtime/exec/ServiceRunner.h"
 #include "runtime/mpi/Communicator.h"
 #include "runtime/store/series/SeriesWriter.h"
-#include "runtime/store/write/StepWriter.h"
+#include "runtime/store/write/WindowStore.h"
 
 namespace ds {
 
@@ -21,6 +21,13 @@ public:
 
   // For those who drive a StepWriter themselves.
 
+  /// For a service that has a window. The result has only its summary.
+  Expected<StoredStep> addToWindow(const ServiceStep &step, MergedStep merged,
+                                   FeatureSet features,
+                                   const std::string &stamp = {});
+  /// For when no more outputs are coming. Returns the files' summaries, and
+  /// those of failures.
+  std::vector<note::Published> closeWindows(const std::string &service);
   /// The record fields of the service's last step.
   std::vector<Field> *usualFields(const Service &service) {
     return &lastFields[service.key];
@@ -42,6 +49,8 @@ private:
 
   /// False unless the step has gone into its series, or will.
   bool moveToSeries(const Service &service, StoredStep &stored);
+  std::vector<note::Published> publishWindows(const std::string &service,
+                                              bool isOver);
   void index(const StepEntry &entry);
   void retire(const std::string &service, Checkpoints kept);
 
@@ -57,5 +66,9 @@ private:
   std::vector<StepEntry> ungathered;
   std::map<ServiceKey, Checkpoints> checkpoints;
 };
+
+/// Stores the last window of each service in the folder, as far as it has come.
+/// False if one could not be.
+bool closeWindows(const OutputFolder &output);
 
 } // namespace ds

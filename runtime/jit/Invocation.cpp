@@ -53,7 +53,8 @@ Status fillFrom(const Attributes &attributes, const Argument &argument,
 Invocation::Invocation(const LinkedCode &code)
     : code(code), states(code.image().services.size()),
       notices(code.image().sites.size()), failures(states.size()),
-      scratch(code.image().scratchBytes), tallies(code.image().tallies) {
+      scratch(code.image().scratchBytes), tallies(code.image().tallies),
+      tables(states.size()) {
   for (const Argument &argument : code.image().arguments)
     argumentTable.push_back(
         arguments.emplace_back(argument.sizeBytes()).data());
@@ -62,6 +63,7 @@ Invocation::Invocation(const LinkedCode &code)
   frame.tallies = tallies.data();
   frame.notices = notices.data();
   frame.scratch = scratch.data();
+  frame.tables = tables.data();
 }
 
 void Invocation::setPlace(int32_t rank, int64_t step) {
@@ -79,6 +81,16 @@ void Invocation::bindParams(size_t service, const ParamSet &params) {
     if (argument.kind == Argument::Kind::Param && argument.service == service)
       std::ranges::copy(params[argument.index].value, arguments[i].begin());
   }
+}
+
+void Invocation::bindTable(size_t service, abi::Table &table,
+                           std::span<const double> bins) {
+  tables[service] = &table;
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (const Argument &argument = code.image().arguments[i];
+        argument.kind == Argument::Kind::Bins && argument.service == service &&
+        bins.size_bytes() == arguments[i].size())
+      std::ranges::copy(std::as_bytes(bins), arguments[i].begin());
 }
 
 void Invocation::bindAttributes(const Attributes &attributes, bool required) {

@@ -37,6 +37,8 @@ public:
   /// Each of these fails the service if what it is given does not fit. The
   /// code then sees zeros, so that it can still run for the other services.
   void bindParams(size_t service, const ParamSet &params);
+  void bindTable(size_t service, abi::Table &table,
+                 std::span<const double> bins);
   void bindAttributes(const Attributes &attributes, bool required);
   void bindStatistics(const FeatureSet &merged);
 
@@ -77,6 +79,7 @@ private:
   std::vector<std::vector<Accumulator>> accumulators;
   std::vector<std::byte *> argumentTable;
   std::vector<std::byte *> featureTable;
+  std::vector<abi::Table *> tables;
 };
 
 } // namespace ds

@@ -27,8 +27,14 @@ public:
 
   std::vector<ServiceResult> run() {
     invocation.setPlace(input.rank, input.step);
-    for (size_t service = 0; service < calls.size(); ++service)
-      invocation.bindParams(service, *calls[service].params);
+    for (size_t service = 0; service < calls.size(); ++service) {
+      const ServiceCall &call = calls[service];
+      invocation.bindParams(service, *call.params);
+      if (call.table)
+        invocation.bindTable(service, *call.table, call.bins);
+      if (call.refusal)
+        invocation.fail(service, *call.refusal);
+    }
     invocation.bindAttributes(input.block->attributes,
                               input.block->ownedBytes() > 0);
 
@@ -147,6 +153,7 @@ private:
     if (sink.isFinal) {
       output.columns = calls[sink.service].columns;
       output.progress = input.progress;
+      output.takeTile = calls[sink.service].takeTile;
       return true;
     }
     for (const Field &field : sink.columns)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/Image.h"
+#include "abi/KernelAbi.h"
 #include "runtime/model/BlockInput.h"
 #include "runtime/model/Features.h"
 #include "runtime/model/Program.h"
@@ -23,11 +24,20 @@ struct KernelInput {
   unsigned threads = 1; ///< The most to use; the results do not depend on it.
 };
 
+/// Is given each output field's next records, while they are in the cache.
+using TileTaker =
+    std::function<void(std::span<const std::byte *const>, uint64_t count)>;
+
 struct ServiceCall {
   const ParamSet *params = nullptr;
   /// One for each output field: aligned to columnAlignment, with room for
   /// maxKept() records, rounded up to the same.
   std::vector<std::byte *> columns;
+  TileTaker takeTile; ///< In place of `columns`.
+  /// For a reduction that scatters: its rows, and what numbersOf() its bins.
+  abi::Table *table = nullptr;
+  std::vector<double> bins;
+  std::optional<Error> refusal; ///< It has failed before it began.
 };
 
 struct ServiceResult {

@@ -35,8 +35,10 @@ public:
         writers(output.columns.begin(), output.columns.end()) {}
 
   void afterTile(uint64_t seen) {
-    if (stage.records() >= flushRecords ||
-        uint64_t(stage.state.lastKept) == seen)
+    if (output.takeTile)
+      handOver();
+    else if (stage.records() >= flushRecords ||
+             uint64_t(stage.state.lastKept) == seen)
       flush();
   }
 
@@ -53,6 +55,16 @@ public:
   }
 
 private:
+  void handOver() {
+    tile.resize(stage.columns.size());
+    for (size_t i = 0; i < tile.size(); ++i) {
+      ByteSpan unstaged = stage.takeUnstaged(i);
+      tile[i] = unstaged.empty() ? stage.columns[i].staged : unstaged.data();
+    }
+    output.takeTile(tile, stage.records());
+    output.kept += std::exchange(stage.state.kept, 0);
+  }
+
   void flush() {
     for (size_t i = 0; i < writers.size(); ++i) {
       ByteSpan staged = stage.bytes(i), last = stage.takeUnstaged(i);
@@ -69,6 +81,7 @@ private:
   SinkOutput &output;
   uint64_t flushRecords;
   std::vector<ColumnWriter> writers;
+  std::vector<const std::byte *> tile;
 };
 
 void runTiled(Invocation &invocation, const Sweep &sweep,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/jit/Invocation.h"
+#include "runtime/jit/Kernel.h"
 #include "runtime/jit/TileReader.h"
 #include "runtime/model/Pattern.h"
 
@@ -13,6 +14,7 @@ struct SinkOutput {
   uint64_t kept = 0;
   std::vector<uint64_t> checksums;
   Progress progress;
+  TileTaker takeTile; ///< In place of `columns`.
   PatternMeter meter;
 };
 

@@ -1,6 +1,8 @@
 #include "runtime/jit/Outputs.h"
 
 #include "runtime/jit/GridSlicer.h"
+#include "runtime/jit/Invocation.h"
+#include "runtime/jit/PartialWriter.h"
 #include "runtime/jit/SweptCells.h"
 
 #include <algorithm>
@@ -12,8 +14,19 @@ std::byte *writable(const std::byte *column) {
   return const_cast<std::byte *>(column);
 }
 
+/// A mistake that only this block shows.
+Error inBlock(const Projection &projection, const KernelInput &input,
+              const Error &error) {
+  return error.located
+             ? error
+             : errorAt(projection.reduction.origin,
+                       error.message + " (rank " + std::to_string(input.rank) +
+                           ", step " + std::to_string(input.step) + ")");
+}
+
 Status finishPart(const Projection &projection, ServiceResult result,
-                  const KernelInput &input, Part &part) {
+                  const KernelInput &input, PartialWriter *partial,
+                  Part &part) {
   if (result.fault)
     return *result.fault;
   if (!projection.keepsGrid)
@@ -23,8 +36,14 @@ Status finishPart(const Projection &projection, ServiceResult result,
            result.kept != cells->set().after(cells->cut).ownedCells())
     return Error{"the operators' loop did not reach every cell of rank " +
                  std::to_string(input.rank)};
-  part.pattern = result.pattern;
   part.features = std::move(result.features);
+  if (partial) {
+    if (Status finished = partial->finish(part); !finished)
+      return inBlock(projection, input, finished.error());
+    part.computeChecksums();
+    return {};
+  }
+  part.pattern = result.pattern;
   part.checksums = std::move(result.checksums);
   GridSlicer slicer(projection, *input.block);
   for (uint32_t field : projection.copied) {
@@ -51,6 +70,7 @@ public:
     if (!projection.keepsGrid)
       output = Domain::ofLength(kernel.maxKept(service, output.ownedCells()),
                                 projection.group);
+    mostKept = output.ownedCells();
     for (const Field &field : kernel.outputFields(service)) {
       if (projection.keepsGrid) {
         std::optional<size_t> given = block.find(field.name);
@@ -62,10 +82,25 @@ public:
       part.add(field, output);
     }
     addCopies();
-    if (cellsSeen && (givesRecords() || !part.has(FieldKind::Records)))
+    if (cellsSeen && (givesRecords() || projection.reduction ||
+                      !part.has(FieldKind::Records)))
       part.cellsSeen = *cellsSeen;
     part.recordsLeftOut = block.records() - recordsSeen;
     return std::move(part);
+  }
+
+  /// Likewise, for a service that ends in a reduction. Sets `described`.
+  std::unique_ptr<PartialWriter>
+  describePartial(const Kernel &kernel, size_t service, Part &described) {
+    Part fields = describe(kernel, service);
+    ReductionInput input{projection, block, std::move(fields),
+                         kernel.outputFields(service).size(), mostKept};
+    std::unique_ptr<PartialWriter> writer =
+        projection.binned ? PartialWriter::forBins(input)
+                          : PartialWriter::forGrids(input);
+    described = std::move(input.fields);
+    static_cast<StepSchema &>(described) = writer->columns();
+    return writer;
   }
 
 private:
@@ -86,7 +121,8 @@ private:
     cellsSeen = cells->set().ownedCells();
     // Ranks may store the same cells of some grids, but not count them twice.
     if (const std::string &name = block.fields[projection.grid->field].name;
-        isSliced || givesRecords() || mayRepeatCells(block.attributes, name))
+        isSliced || givesRecords() || projection.reduction ||
+        mayRepeatCells(block.attributes, name))
       noteGrid(name, cells->set());
     return cells->set().after(cells->cut);
   }
@@ -104,7 +140,8 @@ private:
         noteRecords(given);
       part.add(block.fields[i], set);
       if (const std::string &name = block.fields[i].name;
-          projection.slice.appliesTo(given.shape.size()) &&
+          (projection.slice.appliesTo(given.shape.size()) ||
+           (projection.reduction && given.isGrid())) &&
           !mayRepeatCells(block.attributes, name))
         noteGrid(name, given);
       if (!cellsSeen && given.isGrid())
@@ -132,32 +169,54 @@ private:
   bool isSliced = false;
   std::optional<uint64_t> cellsSeen;
   std::vector<const Domain *> groupsSeen;
-  uint64_t recordsSeen = 0;
+  uint64_t recordsSeen = 0, mostKept = 0;
 };
 
 } // namespace
 
 Part describeOutput(const Kernel &kernel, size_t service,
                     const BlockInput &block) {
-  return OutputDescriber(kernel.projection(service), block)
-      .describe(kernel, service);
+  OutputDescriber describer(kernel.projection(service), block);
+  if (!kernel.projection(service).reduction)
+    return describer.describe(kernel, service);
+  Part part;
+  describer.describePartial(kernel, service, part);
+  return part;
 }
 
 std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
                                                const KernelInput &input,
                                                std::span<Part> parts) {
   std::vector<ServiceCall> calls;
-  for (const Part &part : parts) {
-    size_t columns = kernel.outputFields(calls.size()).size();
-    ServiceCall &call = calls.emplace_back(ServiceCall{&part.params});
-    std::ranges::transform(std::span(part.columns).first(columns),
-                           std::back_inserter(call.columns), writable);
+  std::vector<std::unique_ptr<PartialWriter>> partials(parts.size());
+  std::optional<HostStateGuard> guard;
+  for (size_t s = 0; s < parts.size(); ++s) {
+    const Projection &projection = kernel.projection(s);
+    ServiceCall &call = calls.emplace_back(ServiceCall{&parts[s].params});
+    if (!projection.reduction) {
+      std::ranges::transform(
+          std::span(parts[s].columns).first(kernel.outputFields(s).size()),
+          std::back_inserter(call.columns), writable);
+      continue;
+    }
+    if (!guard)
+      guard.emplace();
+    Part unused;
+    partials[s] = OutputDescriber(projection, *input.block)
+                      .describePartial(kernel, s, unused);
+    if (Status begun = partials[s]->begin(parts[s], call); !begun)
+      call.refusal = inBlock(projection, input, begun.error());
+    if (const std::optional<Window> &window = projection.reduction.window;
+        window && input.block->ownedBytes() > 0)
+      if (auto clock = window->clockOf(input.step, input.block->attributes);
+          !clock)
+        call.refusal = inBlock(projection, input, clock.error());
   }
   std::vector<ServiceResult> results = kernel.run(input, calls);
   std::vector<std::optional<Error>> errors(parts.size());
   for (size_t s = 0; s < parts.size(); ++s)
     if (Status done = finishPart(kernel.projection(s), std::move(results[s]),
-                                 input, parts[s]);
+                                 input, partials[s].get(), parts[s]);
         !done)
       errors[s] = done.error();
   return errors;

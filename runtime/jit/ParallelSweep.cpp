@@ -20,13 +20,15 @@ namespace {
 constexpr uint64_t chunkBytes = 512 << 10;
 
 /// Absent if a record depends on those before it: through `index`, or through
-/// a weighted bin's running sum.
+/// the running sum of a weighted bin or of a reduction.
 std::optional<uint64_t> chooseChunkRecords(const Image &image,
                                            const Sweep &sweep) {
   if (image.tallies > 0)
     return std::nullopt;
   bool hasSums = false;
   for (const Sink &sink : sweep.sinks) {
+    if (image.services[sink.service].projection.reduction)
+      return std::nullopt;
     for (const Feature &feature : image.services[sink.service].features) {
       if (feature.weighted && feature.kind != FeatureKind::Moments)
         return std::nullopt;

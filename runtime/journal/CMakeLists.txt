@@ -1,1 +1,1 @@
-ds_add_library(DSJournal USES DSModel)
+ds_add_library(DSJournal USES DSReduce)

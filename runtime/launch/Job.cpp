@@ -1,6 +1,7 @@
 #include "runtime/launch/Job.h"
 
 #include "runtime/exec/ServiceRunner.h"
+#include "runtime/exec/StepSink.h"
 #include "runtime/journal/Launches.h"
 #include "runtime/net/Providers.h"
 #include "runtime/offline/Recovery.h"
@@ -254,6 +255,7 @@ Expected<RunSummary> Job::finish() {
   Expected<std::vector<Path>> kept = finishRuns(/*onlyEnded=*/false);
   if (!kept)
     return kept.error();
+  bool windowsAreStored = closeWindows(output);
   std::map<std::string, RunHistory> runs;
   PipelineSummary pipeline;
   for (const std::string &name : output.runNames()) {
@@ -296,6 +298,7 @@ Expected<RunSummary> Job::finish() {
   summary.pipeline = std::move(pipeline);
   summary.recoveredFiles = recoveredFiles;
   summary.keptLogs = ownLogs;
+  summary.windowsAreStored = windowsAreStored;
   summary.earlierLogs = logs.size() - std::min<uint64_t>(logs.size(), ownLogs);
   return summary;
 }

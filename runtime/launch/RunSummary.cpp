@@ -173,7 +173,8 @@ void RunSummary::addSeries(const std::string &service,
 bool RunSummary::whole() const {
   return std::ranges::all_of(
              series, [](const auto &each) { return each.second.empty(); }) &&
-         keptLogs == 0 && pipeline.isSound() && unaccountedRanks.empty() &&
+         keptLogs == 0 && windowsAreStored && pipeline.isSound() &&
+         unaccountedRanks.empty() &&
          std::ranges::all_of(
              taps, [](const auto &tap) { return tap.dropped == 0; }) &&
          std::ranges::all_of(services, [](const auto &each) {

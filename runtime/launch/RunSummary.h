@@ -25,6 +25,7 @@ struct RunSummary {
   uint64_t recoveredFiles = 0;
   uint64_t keptLogs = 0, earlierLogs = 0;
   uint32_t restarts = 0;
+  bool windowsAreStored = true;
   PipelineSummary pipeline;
   /// By service that stores a series, the steps that are not in it.
   std::map<std::string, std::vector<int64_t>> series;

@@ -103,7 +103,7 @@ const Part *Block::outputOf(const Service &service) const {
 const Part *Block::headOf(const Service &service) const {
   for (const Part &part : parts)
     if (part.service == service.key && part.headOperators > 0 &&
-        part.headOperators < service.facts.size())
+        part.headOperators < service.chainLength())
       return &part;
   return nullptr;
 }

@@ -4,6 +4,7 @@
 #include "runtime/model/CellReader.h"
 #include "runtime/model/Features.h"
 #include "runtime/model/FieldChanges.h"
+#include "runtime/model/Partial.h"
 #include "runtime/model/Ranges.h"
 #include "runtime/model/Service.h"
 #include "runtime/model/StepSchema.h"
@@ -45,9 +46,14 @@ struct Part : StepSchema {
   /// It is empty since the rank lacks the service's group. If all ranks do,
   /// that is a mistake, and this is the message.
   std::string lacksGroup;
+  Shared<Partial> partial; ///< Empty unless its service ends in a reduction.
+  /// Its rank holds this step's sums back, for a later block of its window.
+  bool isHeld = false;
+  std::vector<int64_t> heldSteps; ///< Those whose sums it has with its own.
   DS_WIRE(service, fields, ungrouped, checksums, params, features, maker, sets,
           setNumbers, cellsSeen, ranges, lacksChecksums, pattern, gridsRead,
-          headOperators, changes, recordsLeftOut, lacksGroup)
+          headOperators, changes, recordsLeftOut, lacksGroup, partial, isHeld,
+          heldSteps)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;

@@ -4,6 +4,7 @@
 
 #include "runtime/model/Params.h"
 #include "runtime/model/Pattern.h"
+#include "runtime/model/Reduction.h"
 #include "runtime/model/Slice.h"
 
 namespace ds {
@@ -47,8 +48,9 @@ struct ServiceProgram {
   /// It takes only the fields below this, and names them without it.
   std::string group;
   std::string groupOrigin;
+  Reduction reduction;
   DS_WIRE(name, operators, bindings, keep, keepOrigin, slice, sliceOrigin,
-          group, groupOrigin)
+          group, groupOrigin, reduction)
 };
 
 /// What it takes to cut a chain in two, or to join two.

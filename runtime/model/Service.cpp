@@ -59,10 +59,16 @@ Expected<uint32_t> Service::headLength(const std::string &name) const {
       "cannot split " + quote(key.name) + " after " + quote(name) + ": ";
   if (length > names.size())
     return Error{cannot + "it has no such operator" + didYouMean(name, names)};
-  if (length == names.size())
+  if (length == chainLength())
     return Error{cannot + "that is its last operator"};
-  if (!program.slice.ranges.empty() || reach > 0)
+  if (!program.slice.ranges.empty() || reach > 0 ||
+      (program.reduction && !program.reduction.scatters()))
     return Error{cannot + "it works on a grid"};
+  if (program.reduction.window)
+    return Error{cannot + "it has a window"};
+  for (const std::string &bound : program.reduction.params())
+    if (!findParam(tail(length).params, bound))
+      return Error{cannot + "its bins need the param " + quote(bound)};
   // Features are summed in the order in which a kernel meets the records.
   for (size_t i = length; i < names.size(); ++i)
     if (i >= facts.size() || facts[i].hasFeatures)
@@ -74,6 +80,7 @@ Expected<uint32_t> Service::headLength(const std::string &name) const {
 Service Service::head(uint32_t length) const {
   Service part = partOfChain(*this, 0, length);
   part.program.keep.reset();
+  part.program.reduction = {};
   return part;
 }
 
@@ -156,6 +163,7 @@ bool Service::doesTheSameAs(const Service &other) const {
          hasLagZero == other.hasLagZero && program.keep == other.program.keep &&
          program.slice == other.program.slice &&
          program.group == other.program.group &&
+         program.reduction.spelling() == other.program.reduction.spelling() &&
          std::ranges::equal(program.operators, other.program.operators,
                             sameCode) &&
          std::ranges::equal(program.bindings, other.program.bindings,

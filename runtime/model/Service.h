@@ -76,7 +76,12 @@ struct Service {
   /// Such a service needs no kernel: the raw block is its output.
   bool storesWhole() const {
     return program.operators.empty() && !program.keep &&
-           program.slice.ranges.empty() && program.group.empty();
+           program.slice.ranges.empty() && program.group.empty() &&
+           !program.reduction;
+  }
+  /// A reduction counts as one more operator.
+  size_t chainLength() const {
+    return program.operators.size() + bool(program.reduction);
   }
 
   /// How many operators come up to and including `name`, if the chain can be

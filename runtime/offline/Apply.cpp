@@ -24,7 +24,8 @@ Expected<ServiceRef> loadService(ServiceConfig wanted, const Path &folder,
     auto operators = loadOperators(wanted.operators, {});
     if (!operators)
       return operators.error();
-    wanted.name = operators->back().name;
+    wanted.name =
+        operators->empty() ? wanted.reduction.name() : operators->back().name;
   }
   if (Status named = checkName("service", wanted.name); !named)
     return named.error();
@@ -87,8 +88,9 @@ uint64_t fingerprintOf(Service service) {
   for (const OperatorFacts &each : service.facts)
     method.facts.push_back({each.inputs, each.hasFeatures});
   Bytes encoded = encode(method);
-  std::ranges::copy(asBytes(service.program.group),
-                    std::back_inserter(encoded));
+  std::ranges::copy(
+      asBytes(service.program.group + service.program.reduction.spelling()),
+      std::back_inserter(encoded));
   if (service.hasLagZero)
     encoded.push_back(std::byte{0});
   return checksum(encoded);
@@ -155,6 +157,16 @@ public:
         comm, comm.isLead() ? lockOutputFolder(output) : FileDescriptor());
     if (!lock)
       return lock.error();
+    // Each of a window's files depends on several inputs.
+    if (hasWindow()) {
+      std::string stamp =
+          "apply-" +
+          std::to_string(checksum(encode(transformed(tasks, &Task::stamp))));
+      for (Task &task : tasks)
+        task.stamp = stamp;
+      if (comm.isLead())
+        WindowStore(output, versions[0].service->key.name).forgetOthers(stamp);
+    }
     if (Status free = comm.agree(findWhatIsLeft()); !free)
       return free.error();
     if (comm.size() > 1)
@@ -172,6 +184,8 @@ public:
     std::ranges::sort(total.written, {}, &note::Published::step);
     for (Version &version : versions)
       version.sink.finishIndexing(comm);
+    if (comm.isLead() && hasWindow())
+      closeWindows(total);
     // An attempt that was cut short may have left files out of the index.
     if (comm.isLead() && total.alreadyDone > 0)
       (void)readCatalog(output, UpdateIndex::Yes);
@@ -201,6 +215,26 @@ private:
     std::string stamp;
     std::optional<InputFile> done;
   };
+
+  bool hasWindow() const {
+    return versions[0].service->program.reduction.window.has_value();
+  }
+
+  void closeWindows(ApplyResult &total) {
+    Version &version = versions[0];
+    for (const note::Published &file :
+         version.sink.closeWindows(version.service->key.name)) {
+      if (!file.complete || total.written.empty())
+        total.written.push_back(file);
+      else
+        addCounts(total.written.back(), {.kept = file.kept});
+      total.written.back().storedBytes += file.storedBytes;
+    }
+    version.sink.finishIndexing({});
+    // Unlike a job, it is never continued.
+    if (std::ranges::all_of(total.written, &note::Published::complete))
+      WindowStore(output, version.service->key.name).forgetOthers("");
+  }
 
   Status prepare() {
     std::vector<std::string> warnings;
@@ -318,7 +352,8 @@ private:
           output.stepFile(task.version->service->key.name, task.input.step);
       if (Expected<InputFile> file = InputFile::open(path);
           file && file->complete && file->run == task.stamp)
-        task.done = std::move(*file);
+        task.done =
+            hasWindow() ? std::nullopt : std::optional(std::move(*file));
       else if (Status free = checkReplaceable(path); !free)
         return free;
       else

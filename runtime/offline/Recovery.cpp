@@ -1,7 +1,9 @@
 #include "runtime/offline/Recovery.h"
 
+#include "runtime/exec/StepSink.h"
 #include "runtime/journal/Log.h"
 #include "runtime/journal/Rescue.h"
+#include "runtime/journal/WindowPieces.h"
 #include "runtime/offline/OrphanLogs.h"
 #include "runtime/offline/RunRecovery.h"
 #include "runtime/plan/Lineage.h"
@@ -84,6 +86,9 @@ RecoveryResult recoverFolder(const OutputFolder &output,
       recoverRun(output, std::move(*history), compiler,
                  {.corrected = options.corrected}, comm);
   }
+  if (comm.isLead() && !options.onlyEnded && options.lastRun.empty() &&
+      !closeWindows(output))
+    unlinked.push_back(windowsFolder(output));
   result.keptLogs = output.allLogs();
   appendAll(result.keptLogs, unlinked);
   return result;

@@ -3,6 +3,7 @@
 #include "runtime/plan/Services.h"
 #include "runtime/store/Provenance.h"
 #include "runtime/store/series/Series.h"
+#include "runtime/store/write/ReducedStep.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 
@@ -104,6 +105,9 @@ Expected<ReferenceSteps> readReferenceSteps(const Path &like,
       return Error{quote(holderOf(path).native()) +
                    " does not record which ranks made its steps; run the "
                    "service with `ds apply -c`"};
+    if (draft->program.reduction.window)
+      return Error{quote(path.native()) +
+                   " sums a window of steps; run its service with -c instead"};
     draft->key.version = file->version;
     draft->compression = settings.compression;
     if (!settings.name.empty())
@@ -124,6 +128,8 @@ Expected<ReferenceSteps> readReferenceSteps(const Path &like,
       reference.ranks.push_back(block.rank);
       reference.seen += block.seen;
     }
+    if (service->program.reduction)
+      reference.ranks = readReducedRanks(path);
   }
   return references;
 }

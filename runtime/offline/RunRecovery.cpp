@@ -267,8 +267,9 @@ private:
     if (!isRestart(output, run))
       return {};
     std::map<std::string, int64_t> firstSteps;
+    std::vector<std::string> windowed = WindowStore::services(output);
     for (const auto &[file, word] : history.published)
-      if (word.complete)
+      if (word.complete && std::ranges::count(windowed, file.first) == 0)
         firstSteps.insert(file);
     for (const auto &[service, step] : firstSteps)
       if (Status done = supersedeFrom(output, run, service, step); !done)
@@ -331,8 +332,9 @@ private:
                                        int64_t step) const {
     Expected<InputFile> file =
         InputFile::open(output.stepFile(service.key.name, step));
-    return file && file->run == run ? std::optional(std::move(*file))
-                                    : std::nullopt;
+    return file && file->run == run && !service.program.reduction.window
+               ? std::optional(std::move(*file))
+               : std::nullopt;
   }
 
   /// What a block of the step has been filtered with binds the others.
@@ -434,6 +436,9 @@ private:
     const Service &service = *due.service;
     bool lacksRanks = logged.lacksRanksOf(due);
     bool noted = history.isComplete(service.key.name, step);
+    // Its outputs have no files of their own.
+    if (service.program.reduction.window)
+      return noted;
     if (std::optional<InputFile> file = earlierFile(service, step)) {
       if (file->complete && !noted && !confirm(service, *file))
         addLogsOf(logged, kept);

@@ -16,7 +16,7 @@ Status StageFolder::writeGraph(const Graph &wanted) const {
 
 Expected<Graph> StageFolder::readGraph() const {
   Expected<std::string> text = readFile(graph(), uint64_t{1} << 30);
-  return text ? decode<Graph>(fromHex(*text), "pipeline") : text.error();
+  return text ? Graph::decoded(fromHex(*text)) : text.error();
 }
 
 Expected<FileDescriptor> awaitLock(const Path &path, int64_t byte) {

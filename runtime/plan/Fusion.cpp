@@ -10,7 +10,7 @@ namespace {
 /// Whether `second` sees the same fields, whether or not they were in a file.
 bool passesFieldsOn(const ServiceProgram &first, const ServiceProgram &second) {
   // In a file, a slice's cells have coordinates of their own.
-  if (!second.operators.empty())
+  if (!second.operators.empty() || second.reduction)
     return !first.keep && first.slice.ranges.empty();
   return !first.keep || !second.keep ||
          std::ranges::all_of(*second.keep, [&](const std::string &field) {
@@ -21,7 +21,8 @@ bool passesFieldsOn(const ServiceProgram &first, const ServiceProgram &second) {
 bool canFuse(const Service &first, const Service &second) {
   const Selection all;
   // A stencil and a slice need the whole of what comes before them.
-  return second.reach == 0 && second.program.slice.ranges.empty() &&
+  return !first.program.reduction && second.reach == 0 &&
+         second.program.slice.ranges.empty() &&
          (second.program.group.empty() ||
           second.program.group == first.program.group) &&
          passesFieldsOn(first.program, second.program) &&
@@ -81,7 +82,8 @@ std::optional<Service> fuseServices(const Service &first, const Service &second,
                    .slice = first.program.slice,
                    .sliceOrigin = first.program.sliceOrigin,
                    .group = first.program.group,
-                   .groupOrigin = first.program.groupOrigin};
+                   .groupOrigin = first.program.groupOrigin,
+                   .reduction = second.program.reduction};
   whole.assignments.clear();
   append(whole, first);
   append(whole, second);

@@ -14,8 +14,20 @@ std::vector<std::string> Stage::upstream() const {
   return names;
 }
 
+Expected<Graph> Graph::decoded(ByteSpan bytes) {
+  Expected<Graph> graph = decode<Graph>(bytes, "pipeline");
+  if (graph)
+    for (Stage &stage : graph->stages)
+      if (const auto *deposit = std::get_if<Deposit>(&stage.action)) {
+        stage.service.program.reduction = {*deposit};
+        stage.action = action::Chain();
+        stage.container.isMpi = false;
+      }
+  return graph;
+}
+
 Expected<Graph> Graph::of(const note::RunBegan &run) {
-  return run.graph.empty() ? Graph() : decode<Graph>(run.graph, "pipeline");
+  return run.graph.empty() ? Graph() : decoded(run.graph);
 }
 
 const Stage *Graph::find(std::string_view name) const {

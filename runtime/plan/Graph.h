@@ -51,6 +51,7 @@ struct Graph {
   std::string folder; ///< That of ds.toml, where programs and plugins run.
   DS_WIRE(sources, stages, unstored, pool, folder)
 
+  static Expected<Graph> decoded(ByteSpan bytes);
   /// It has no stages if the run has none.
   static Expected<Graph> of(const note::RunBegan &run);
 

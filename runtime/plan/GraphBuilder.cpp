@@ -87,7 +87,9 @@ private:
 
   void fuseIntoReaders(const std::string &name) {
     const Stage *writer = graph.find(name);
-    if ((writer && !isChain(*writer)) || hasEvents(name))
+    // A service that asks for workers gets them.
+    if ((writer && !isChain(*writer)) || hasEvents(name) ||
+        name.ends_with(chainSuffix))
       return;
     const Service first = writer ? writer->service : *findService(name);
     std::vector<std::pair<Stage *, Service>> readers;

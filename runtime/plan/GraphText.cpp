@@ -11,12 +11,14 @@ namespace {
 
 std::string describeChain(const Service &service) {
   auto names = transformed(service.program.operators, &OperatorSource::name);
+  if (service.program.reduction)
+    names.emplace_back(service.program.reduction.name());
   return names.empty()       ? "no operator"
          : names.size() == 1 ? names[0]
                              : join(names, " + ") + ", fused";
 }
 
-std::string describeBinBox(const action::BinBox &mesh) {
+std::string describeBinBox(const Mesh &mesh) {
   std::vector<std::string> cells;
   for (int64_t count : mesh.cells)
     cells.push_back(std::to_string(count));
@@ -44,7 +46,7 @@ struct ActionText {
                                   ? describeBinBox(partition.regions)
                                   : partition.key);
   }
-  std::string operator()(const action::Deposit &deposit) const {
+  std::string operator()(const Deposit &deposit) const {
     return "deposit on " + describeBinBox(deposit.mesh);
   }
   std::string operator()(const action::Index &index) const {

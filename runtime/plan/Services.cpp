@@ -2,6 +2,7 @@
 
 #include "runtime/journal/Log.h"
 #include "runtime/plan/GraphBuilder.h"
+#include "runtime/reduce/Bins.h"
 #include "runtime/store/Restart.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
@@ -18,27 +19,32 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
   if (!operators)
     return operators.error();
   std::string warnings;
-  Expected<Service> service = checkService(
-      {.key = {config.name, 1},
-       .input = config.input,
-       .program = {config.name, std::move(*operators), config.bindings,
-                   config.keep, config.keepOrigin, config.slice,
-                   config.sliceOrigin, config.group, config.groupOrigin},
-       .assignments = config.params,
-       .place = config.place.kind,
-       .lag = config.lag.value_or(0),
-       .sync = config.sync,
-       .compression = config.compression,
-       .keepLast = config.keepLast,
-       .alsoVtkHdf = config.alsoVtkHdf,
-       .splitAfter = config.place.splitAfter,
-       .overhead = config.overhead,
-       .selection = config.selection,
-       .keepsGhosts = config.keepsGhosts,
-       .hasLagZero = config.lag == 0U,
-       .storesSeries = config.storesSeries},
-      compiler, warnings);
+  Expected<Service> service =
+      checkService({.key = {config.name, 1},
+                    .input = config.input,
+                    .program = {config.name, std::move(*operators),
+                                config.bindings, config.keep, config.keepOrigin,
+                                config.slice, config.sliceOrigin, config.group,
+                                config.groupOrigin, config.reduction},
+                    .assignments = config.params,
+                    .place = config.place.kind,
+                    .lag = config.lag.value_or(0),
+                    .sync = config.sync,
+                    .compression = config.compression,
+                    .keepLast = config.keepLast,
+                    .alsoVtkHdf = config.alsoVtkHdf,
+                    .splitAfter = config.place.splitAfter,
+                    .overhead = config.overhead,
+                    .selection = config.selection,
+                    .keepsGhosts = config.keepsGhosts,
+                    .hasLagZero = config.lag == 0U,
+                    .storesSeries = config.storesSeries},
+                   compiler, warnings);
   printDiagnostic(warnings);
+  if (Status bounded =
+          service ? checkBounds(config.reduction, service->params) : Status();
+      !bounded)
+    return bounded.error();
   if (service && service->specializes && service->hasLagZero &&
       (config.place.kind == Placement::Tap ||
        config.place.kind == Placement::Split))

@@ -1,4 +1,4 @@
-ds_add_library(DSStore FOLDERS catalog export read series write USES DSJournal)
+ds_add_library(DSStore FOLDERS catalog export read series write USES DSConfig DSReduce)
 target_compile_definitions(DSStore PRIVATE DS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(DSStore PUBLIC DSHdf5 nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::Zstd Threads::Threads ZLIB::ZLIB ${HDF5_HL_LIBRARIES})

@@ -1,5 +1,6 @@
 #include "runtime/store/Provenance.h"
 
+#include "runtime/config/Reductions.h"
 #include "runtime/store/series/Series.h"
 #include "runtime/support/Text.h"
 
@@ -48,6 +49,13 @@ public:
         program.slice = *slice;
       else
         note(slice.error());
+    }
+    if (has("/ds/service/reduction")) {
+      if (Expected<Reduction> reduction =
+              parseReduction(text("/ds/service/reduction")))
+        program.reduction = *reduction;
+      else
+        note(reduction.error());
     }
     if (std::optional<std::string> failure = hdf5::takeFailure())
       note(Error{*failure});
@@ -157,6 +165,8 @@ void writeServiceRecord(hid_t group, const Service &service) {
     writeText(record, "group", program.group);
   if (service.storesSeries)
     writeText(record, "store", "series");
+  if (program.reduction)
+    writeText(record, "reduction", program.reduction.spelling());
   if (program.bindings.empty())
     return;
   // Of two for one input, the later holds.

@@ -74,14 +74,15 @@ uint64_t BufferPool::Slab::chargeBytes() const {
 }
 
 uint64_t BufferPool::residentBytes() const {
-  uint64_t total = 0;
+  uint64_t total = heldBytes;
   for (const Slab &slab : slabs)
     total += slab.chargeBytes();
   return total;
 }
 
 bool BufferPool::couldEverHold(const Need &need) const {
-  uint64_t total = need.lentBytes + need.descriptionBytes;
+  uint64_t total = need.lentBytes + need.descriptionBytes +
+                   need.heldBytes.value_or(heldBytes);
   for (uint64_t sizeBytes : need.columnBytes)
     total += sizeBytes;
   return alignUp(total, pageBytes) <= limitBytes;
@@ -143,6 +144,7 @@ bool BufferPool::makeRoom() {
 std::optional<BufferPool::Lease> BufferPool::acquire(const Need &need) {
   if (!couldEverHold(need))
     return std::nullopt;
+  heldBytes = need.heldBytes.value_or(heldBytes);
   // An old slab may be refused only for the pages that it already has.
   for (bool fresh : {false, true}) {
     auto slab = fresh ? addSlab(need) : findIdle(need);

@@ -34,6 +34,8 @@ public:
     /// What the same block has been lent, which no waiting will free.
     uint64_t lentBytes = 0;
     uint64_t descriptionBytes = 0;
+    /// All that the rank may now hold of windows, outside the pool.
+    std::optional<uint64_t> heldBytes;
   };
 
   BufferPool(SharedArena arena, uint64_t limitBytes)
@@ -87,7 +89,8 @@ private:
 
   SharedArena arena;
   uint64_t limitBytes;
-  Slabs slabs; ///< The most recently released first.
+  uint64_t heldBytes = 0; ///< As in the last Need that said.
+  Slabs slabs;            ///< The most recently released first.
   uint64_t lastLeaseId = 0;
 };
 

@@ -192,7 +192,8 @@ Status Tap::write(StreamPosition &stream, OpenStep &&step) {
   Status written = route(std::move(block), input, stream);
   stream.loans.takeBack(link.get());
   stream.lastEnded = Clock::now();
-  return written ? kept : written;
+  Status stored = std::exchange(stream.windowsStored, {});
+  return !written ? written : !stored ? stored : kept;
 }
 
 Status Tap::route(Block block, const BlockInput &input,
@@ -202,11 +203,13 @@ Status Tap::route(Block block, const BlockInput &input,
   ++blocks;
   if (!link) {
     bool withGhosts = mayReadGhosts(block.stream);
+    storeWindows(block, stream);
     return writeToLog(std::move(block), input, withGhosts, stream.began);
   }
   Layout layout = input.layout();
   TapWork work = link->claim(block.stream, layout, block.step);
   if (work.isIdle()) {
+    storeWindows(block, stream);
     block.times.blocked = nanosecondsSince(stream.began);
     link->announce(std::move(block), message::Dropped{});
     return {};
@@ -219,6 +222,7 @@ Status Tap::route(Block block, const BlockInput &input,
   if (work.kernel)
     if (std::optional<Status> offered = offer(block, input, work, stream))
       return *offered;
+  storeWindows(block, stream);
   if (std::optional<Status> offered =
           offer(block, input, {.needsGhosts = work.needsGhosts}, stream))
     return *offered;
@@ -273,17 +277,24 @@ bool Tap::mayReadGhosts(const std::string &stream) const {
 std::optional<Status> Tap::offer(Block block, const BlockInput &input,
                                  const TapWork &work, StreamPosition &stream) {
   Loans &loans = stream.loans;
+  uint64_t heldBytes = windows.sizeBytes();
+  auto isHeld = [&](size_t i) {
+    return work.kernel->projection(i).reduction.isHeldInRank();
+  };
   for (const PlannedService &service : work.services) {
     Part part = describeOutput(*work.kernel, block.parts.size(), input);
     part.service = service.key;
     part.params = service.paramsInTap();
     part.headOperators = service.headOperators;
     part.maker = work.specialized ? Maker::TapSpecialized : Maker::Tap;
+    if (isHeld(block.parts.size()))
+      heldBytes += windows.prepare(part);
     block.parts.push_back(std::move(part));
   }
   if (work.needsRaw)
     block.parts.push_back(input.describe(work.needsGhosts));
   BufferPool::Need need = needOf(block, input, loans);
+  need.heldBytes = heldBytes;
   std::optional<BufferPool::Lease> lease =
       link->acquire(need, config.tap.whenFull == WhenFull::Wait);
   if (!lease) {
@@ -301,9 +312,18 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
     link->giveBack(*lease);
     return std::nullopt;
   }
-  for (size_t i = 0; i < work.services.size(); ++i)
+  for (size_t i = 0; i < work.services.size(); ++i) {
     if (work.services[i].headOperators > 0)
       block.parts[i].params = work.services[i].params;
+    if (Status held =
+            isHeld(i) ? windows.exchange(work.kernel->projection(i).reduction,
+                                         run, block, block.parts[i])
+                      : Status();
+        !held)
+      stream.windowsStored = held;
+  }
+  if (work.kernel)
+    storeWindows(block, stream);
   block.times.kernel = work.kernel ? nanosecondsSince(start) : 0;
   start = Clock::now();
   std::vector<BufferPool::Lease> lent;
@@ -328,6 +348,14 @@ bool Tap::filter(Block &block, const BlockInput &input,
                     .threads = config.tap.threads},
                    std::span(block.parts).first(work.services.size()));
   return std::ranges::none_of(faults, &std::optional<Error>::has_value);
+}
+
+/// A job that restarts from a checkpoint needs all that was summed before it.
+void Tap::storeWindows(const Block &block, StreamPosition &stream) {
+  if (Status stored = isCheckpoint(block.stream) ? windows.storeAll()
+                                                 : windows.storeEnded(block);
+      !stored)
+    stream.windowsStored = stored;
 }
 
 void Tap::drop(Block block) {
@@ -374,10 +402,12 @@ bool Tap::syncs() const {
 
 Status Tap::flush() {
   std::shared_lock lock(attachment);
+  Status held = windows.storeAll();
   if (link)
     if (Status stored = link->flush(); !stored)
       return stored;
-  return log ? log->flush(syncs()) : Status();
+  Status logged = log ? log->flush(syncs()) : Status();
+  return logged ? held : logged;
 }
 
 Status Tap::finish() {

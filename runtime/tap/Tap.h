@@ -3,6 +3,7 @@
 
 #include "runtime/journal/LastStep.h"
 #include "runtime/tap/ContactWatch.h"
+#include "runtime/tap/HeldWindows.h"
 #include "runtime/tap/Lasting.h"
 #include "runtime/tap/Loans.h"
 #include "runtime/tap/ResendQueue.h"
@@ -23,6 +24,7 @@ struct StreamPosition {
   size_t lastFields = 0;
   Loans loans;
   Lasting lasting;
+  Status windowsStored; ///< For the step that is being written.
   Instant began;
   std::optional<Instant> lastEnded;
 };
@@ -82,6 +84,8 @@ private:
                               const TapWork &work, StreamPosition &stream);
   /// False if a service faults.
   bool filter(Block &block, const BlockInput &input, const TapWork &work) const;
+  /// Before the block leaves. A failure goes to `stream`, and stops nothing.
+  void storeWindows(const Block &block, StreamPosition &stream);
   Status writeToLog(Block block, const BlockInput &input, bool withGhosts,
                     Instant began);
   bool mayReadGhosts(const std::string &stream) const;
@@ -97,6 +101,7 @@ private:
   std::string run; ///< Empty until a stager has admitted it to one.
 
   std::optional<TapLog> log;
+  HeldWindows windows{output, rank, syncs()};
 
   /// Calls share it, and attach() takes it to change the run, the log and the
   /// link.

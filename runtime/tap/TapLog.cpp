@@ -30,8 +30,9 @@ std::vector<Path> chooseRescueFolders(const Path &configured) {
     return {absolutePath(configured)};
   Path temporary = absolutePath(folderNamedBy("TMPDIR", "/tmp"));
   Path home = folderNamedBy("HOME", "");
-  // A batch system may empty the temporary folder when the job ends.
-  if (home.empty() || std::ranges::none_of(batchJobVariables, std::getenv))
+  // A batch system may empty the temporary folder when the job ends, and any
+  // system when it starts again.
+  if (home.empty())
     return {temporary};
   return {absolutePath(home), temporary};
 }

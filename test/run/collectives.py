@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 from dataservices import Array
-from harness import Patch, assert_fields, where
+from harness import Patch, assert_fields, field_names, where
 
 BLOCK = 262_144
 LENGTHS = {0: 6000, 1: 0, 2: 3}
@@ -127,6 +127,12 @@ def deposited(fields, cells, weights, linear, periodic):
     return np.reshape(sums, cells)
 
 
+def assert_sums(file, grids):
+    assert set(field_names(file)) == set(grids)
+    for name, grid in grids.items():
+        np.testing.assert_allclose(file[name], grid, rtol=1e-12, atol=1e-11)
+
+
 def query(job, condition, *options, status=0):
     """Returns the rows, and what was said."""
     command = ["ds", "query", job.out, condition, "--records", *options]
@@ -186,7 +192,7 @@ def test_any_ranks_workers_and_memory_give_the_same(job, ranks, workers, memory)
 
         weights = {"count": np.ones(len(x)), "mass": fields["mass"], "speed": fields["speed"]}
         grids = {n: deposited(fields, (9, 16, 11), w, True, False) for n, w in weights.items()}
-        assert_fields(job.step("cloud", step), grids)
+        assert_sums(job.step("cloud", step), grids)
         for service in "up", "best", "tiles", "tiles.0", "cloud":
             assert job.step(service, step).attrs["time"] == step / 4
     job.command("ds", "verify", "out")
@@ -241,7 +247,7 @@ def test_shapes_and_edges_of_a_deposit(job):
             "type": fields["type"],
         }
         grids = {grid: deposited(fields, (8, 1), each, *kind) for grid, each in weights.items()}
-        assert_fields(job.step(name, step), grids)
+        assert_sums(job.step(name, step), grids)
 
 
 TOPS = {
@@ -303,7 +309,10 @@ def test_bad_keys_are_named(job):
     for number, message in enumerate(mistakes.values()):
         assert message in said, message
         files = job.out.glob(f"s{number}*/step-00000000.h5")
-        assert [file.parent.name for file in files] == [f"s{number}.input"]
+        # The ranks deposit, so that service has no stage whose input could stay.
+        kept = "s6" if number == 6 else f"s{number}.input"
+        assert [file.parent.name for file in files] == [kept]
+    assert len(job.step("s6", 0)["ds/missing_ranks"]) == 2
 
 
 CONDITIONS = {

@@ -70,8 +70,10 @@ struct ServiceOptions {
   std::string name, input, slice;
   Words operators, params, bindings, keep;
   std::optional<uint32_t> lag;
+  std::map<std::string, std::string> reductions; ///< By their keys in ds.toml.
 
   void addOptions(CLI::App &app);
+  bool isEmpty() const { return operators.empty() && reductions.empty(); }
   Expected<ServiceConfig> parse() const;
 };
 

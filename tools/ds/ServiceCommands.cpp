@@ -1,5 +1,7 @@
 // The commands that run services.
 
+#include "runtime/config/Reductions.h"
+#include "runtime/config/Stages.h"
 #include "runtime/launch/Job.h"
 #include "runtime/launch/Launch.h"
 #include "runtime/offline/Apply.h"
@@ -204,9 +206,11 @@ struct ApplyCommand {
     if (!config.empty() && !service.operators.empty())
       return misuse({"-c runs the service's own operators, so leave out " +
                      quote(service.operators.front())});
+    if (!(like + config).empty() && !service.isEmpty())
+      return misuse({"with --like or -c, the service has its own reduction"});
     if (output.empty() && config.empty())
       return misuse({"--output is required"});
-    if ((service.operators.empty() && like.empty() && config.empty()) ||
+    if ((service.isEmpty() && like.empty() && config.empty()) ||
         input.paths.empty())
       return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
                      "an input file"});
@@ -257,6 +261,12 @@ void ServiceOptions::addOptions(CLI::App &app) {
   addOption(app, "--lag N", lag,
             "After how many outputs new params hold; 0 for the same output")
       ->check(CLI::Range(0U, maxLag));
+  for (const std::string &key : reductionKeys)
+    app.add_option_function<std::string>(
+           "--" + key,
+           [this, key](const std::string &value) { reductions[key] = value; },
+           "End the chain as this value of " + quote(key) + " in ds.toml would")
+        ->type_name("VALUE");
 }
 
 Expected<ServiceConfig> ServiceOptions::parse() const {
@@ -285,6 +295,13 @@ Expected<ServiceConfig> ServiceOptions::parse() const {
   if (!cut)
     return cut.error();
   service.slice = std::move(*cut);
+  std::string lines;
+  for (const auto &[key, value] : reductions)
+    lines += key + " = " + value + "\n";
+  Expected<Reduction> reduction = parseReduction(lines);
+  if (!reduction)
+    return reduction.error();
+  service.reduction = std::move(*reduction);
   return service;
 }
 

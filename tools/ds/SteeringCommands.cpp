@@ -109,8 +109,7 @@ struct PushCommand {
     app.add_option("SERVICE", service.name, "The service to add or replace")
         ->required();
     app.add_option("OPERATOR", service.operators,
-                   "Its chain: std:NAME or FILE.ds")
-        ->required();
+                   "Its chain: std:NAME or FILE.ds");
     addOption(app, "--input NAME", service.input,
               "The stream to read, if the job has several");
     addOption(app, "--group NAME", group, "Take only this group's fields");
@@ -122,6 +121,8 @@ struct PushCommand {
   }
 
   int run() const {
+    if (service.isEmpty())
+      return misuse({"`ds push` needs an OPERATOR or a reduction"});
     Expected<ServiceConfig> parsed = service.parse();
     auto operators =
         parsed ? loadOperators(parsed->operators, {}) : parsed.error();
@@ -135,7 +136,7 @@ struct PushCommand {
       return *status;
     message::Push push{
         {target.service, std::move(*operators), parsed->bindings, parsed->keep,
-         "", parsed->slice, "", *taken},
+         "", parsed->slice, "", *taken, "", parsed->reduction},
         service.input,
         {target.service,
          paused ? Reconfiguration::Action::Pause : Reconfiguration::Action::Set,

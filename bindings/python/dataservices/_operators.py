@@ -30,6 +30,7 @@ from ._fields import (
 from ._native import Error, Handle, StrPath, installed, int64
 
 Bindings = Mapping[str, str | Sequence[str]]
+Coarsening = Sequence[int | str] | Mapping[str, Any]
 
 
 def is_source(operator: StrPath) -> bool:
@@ -39,8 +40,6 @@ def is_source(operator: StrPath) -> bool:
 @contextmanager
 def as_files(operators: Sequence[StrPath]) -> Iterator[list[str]]:
     """Their spellings on a command line. Source text becomes an operator named `inline`."""
-    if not operators:
-        raise Error("there must be at least one operator")
     with tempfile.TemporaryDirectory() as folder:
         spellings = [os.fspath(operator) for operator in operators]
         for i, operator in enumerate(operators):
@@ -50,6 +49,24 @@ def as_files(operators: Sequence[StrPath]) -> Iterator[list[str]]:
                 path.write_text(spellings[i], encoding="utf-8")
                 spellings[i] = str(path)
         yield spellings
+
+
+def as_toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{as_toml(k)} = {as_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, np.ndarray | np.generic):
+        return as_toml(value.tolist())
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(as_toml, value)) + "]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+
+
+def spell_reductions(operators: Sequence[StrPath], **given: Any) -> dict[str, str]:
+    """Each that is given, as ds.toml would have its value."""
+    spelled = {key: as_toml(value) for key, value in given.items() if value is not None}
+    if not operators and not spelled:
+        raise Error("there must be at least one operator, or a reduction")
+    return spelled
 
 
 def as_list(names: str | Sequence[str]) -> list[str]:
@@ -187,11 +204,18 @@ def compile(
     slice: str | None = None,
     group: str | None = None,
     lag: int | None = None,
+    binning: Mapping[str, Any] | None = None,
+    deposit: Mapping[str, Any] | None = None,
+    coarsen: Coarsening | None = None,
+    probe: ArrayLike | None = None,
 ) -> Chain:
     """Checks and fuses operators, each `std:NAME`, a file or source text.
 
     The keywords mean what they do in ds.toml.
     """
+    reductions = spell_reductions(
+        operators, binning=binning, deposit=deposit, coarsen=coarsen, probe=probe
+    )
     with as_files(operators) as spellings:
         return Chain(
             {
@@ -203,5 +227,6 @@ def compile(
                 "slice": slice,
                 "group": group,
                 "lag": lag,
+                "reduction": "".join(f"{key} = {value}\n" for key, value in reductions.items()),
             }
         )

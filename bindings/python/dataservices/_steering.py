@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ._fields import assignments
 from ._native import Error, StrPath, installed
-from ._operators import Bindings, as_files, as_list
+from ._operators import Bindings, Coarsening, as_files, as_list, spell_reductions
 
 
 class Job:
@@ -43,12 +43,20 @@ class Job:
         keep: Sequence[str] | None = None,
         slice: str | None = None,
         group: str | None = None,
+        binning: Mapping[str, Any] | None = None,
+        deposit: Mapping[str, Any] | None = None,
+        coarsen: Coarsening | None = None,
+        probe: ArrayLike | None = None,
+        window: Mapping[str, Any] | None = None,
         place: str | None = None,
         every: int | None = None,
         paused: bool = False,
     ) -> str:
         """Adds a service, or replaces its operators: each `std:NAME`, a file or source text."""
         settings = {"input": input, "slice": slice, "group": group, "place": place, "every": every}
+        settings |= spell_reductions(
+            operators, binning=binning, deposit=deposit, coarsen=coarsen, probe=probe, window=window
+        )
         options = [f"--{key}={value}" for key, value in settings.items() if value is not None]
         options += (f"-D{text}" for text in assignments(params or {}))
         options += (f"--bind={name}={','.join(as_list(to))}" for name, to in (bind or {}).items())

@@ -12,8 +12,6 @@ TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Sort &sort);
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Partition &partition);
-TaskResult runCollective(const Task &task, const InputFile &input,
-                         const action::Deposit &deposit);
 /// This one keeps the records in the order that they had.
 TaskResult runCollective(const Task &task, const InputFile &input,
                          const action::Index &index);

@@ -1,8 +1,8 @@
 #include "runtime/model/Paths.h"
-#include "runtime/pipeline/collective/BinBox.h"
 #include "runtime/pipeline/collective/Collectives.h"
 #include "runtime/pipeline/collective/ParallelSort.h"
 #include "runtime/pipeline/collective/Rows.h"
+#include "runtime/reduce/BinBox.h"
 #include "runtime/store/Restart.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
@@ -36,17 +36,34 @@ struct Parts {
 
 Expected<Parts> partsByRegion(RecordReader &reader,
                               const action::Partition &partition) {
-  Expected<BinBox> found =
-      BinBox::find(reader, partition.regions, partition.isPeriodic, maxParts);
+  const Mesh &mesh = partition.regions;
+  Expected<std::vector<Key>> keys = mesh.position.size() == 1
+                                        ? reader.findKeys(mesh.position[0])
+                                        : reader.findSingleKeys(mesh.position);
+  if (!keys)
+    return keys.error();
+  if (keys->size() < mesh.cells.size() && !reader.file().fields.empty())
+    return tooFewComponents(mesh, keys->size());
+  keys->resize(std::min(keys->size(), mesh.cells.size()));
+  Expected<BinBox> found = BinBox::fit(
+      mesh, partition.isPeriodic,
+      transformed(*keys,
+                  [&](Key key) {
+                    return FieldComponent{reader.fieldOf(key), key.component};
+                  }),
+      reader.group(), reader.file().attributes);
   if (!found)
     return found.error();
   Parts parts{.startsWithOutside = true};
   parts.values.resize(1 + ownedCells(wholeOf(partition.regions.cells)));
   std::iota(parts.values.begin(), parts.values.end(), uint64_t(-1));
-  parts.classify = [&reader, box = *found, positions = BinBox::Positions()](
+  parts.classify = [&reader, keys = *keys, box = *found,
+                    positions = BinBox::Positions()](
                        Stretch tile, std::vector<Label> &labels) mutable {
     labels.assign(tile.size(), 1);
-    box.read(reader, tile, positions);
+    for (size_t d = 0; d < keys.size(); ++d)
+      reader.readValues(keys[d], tile, positions[d]);
+    box.wrap(positions);
     for (size_t d = 0; d < box.axes.size(); ++d) {
       const BinAxis &axis = box.axes[d];
       for (size_t i = 0; i < labels.size(); ++i) {

@@ -1,12 +1,12 @@
 #include "runtime/pipeline/collective/RecordReader.h"
 
 #include "runtime/model/Paths.h"
+#include "runtime/model/Reduction.h"
 #include "runtime/model/Vectors.h"
 #include "runtime/store/Checksums.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
-#include <charconv>
 #include <cmath>
 #include <fcntl.h>
 
@@ -14,20 +14,6 @@ namespace ds {
 namespace {
 
 constexpr uint64_t tileBytes = 256 << 10;
-
-/// Splits "v[2]".
-std::optional<uint32_t> takeComponent(std::string &name) {
-  size_t bracket = name.rfind('[');
-  if (bracket == std::string::npos || name.back() != ']')
-    return std::nullopt;
-  uint32_t component = 0;
-  auto [end, problem] =
-      std::from_chars(&name[bracket + 1], &name.back(), component);
-  if (problem != std::errc() || end != &name.back())
-    return std::nullopt;
-  name.resize(bracket);
-  return component;
-}
 
 } // namespace
 

@@ -41,6 +41,7 @@ private:
 MadeExecutor makeExecutor(const WorkerSetup &setup, const Communicator &comm) {
   Overloaded make{
       [&](const action::Chain &) { return makeChain(setup); },
+      [&](const Deposit &) { return makeChain(setup); },
       [&](const action::Join &) { return makeJoin(setup); },
       [&](const action::Plugin &) { return makePlugin(setup, comm); },
       [&](const action::Program &) { return makeProgram(setup); },

@@ -8,6 +8,9 @@
 namespace ds {
 namespace {
 
+/// MPI counts a message's bytes in an int.
+constexpr uint64_t maxReducedBytes = 2'000'000'000;
+
 void absorb(stager_group::Contribution &sum, stager_group::Contribution term) {
   sum.ranks += term.ranks;
   appendAll(sum.features, std::move(term.features));
@@ -82,6 +85,17 @@ Reductions::add(stager_group::Contribution report) {
   condense(whole.features);
   if (treeRank.isLead())
     return whole;
+  uint64_t reducedBytes = 0;
+  for (const Outline &outline : whole.outlines)
+    reducedBytes += outline.reduced.sizeBytes();
+  if (reducedBytes > maxReducedBytes) {
+    whole.outlines.clear();
+    whole.failure = "in step " + std::to_string(whole.step) +
+                    ", a stager's share of the reduction takes " +
+                    formatBytes(reducedBytes) + ", and at most " +
+                    formatBytes(maxReducedBytes) +
+                    " can pass between stagers; use one stager";
+  }
   effects.tell(treeRank.parent(), std::move(whole));
   return std::nullopt;
 }

@@ -3,6 +3,7 @@
 #include "runtime/exec/ServiceRunner.h"
 #include "runtime/model/Paths.h"
 #include "runtime/plan/Services.h"
+#include "runtime/reduce/Bins.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -27,6 +28,15 @@ void inheritSettings(Service &draft, const Service &old,
     draft.program.group = old.program.group;
     draft.program.groupOrigin = old.program.groupOrigin;
   }
+  if (draft.program.operators.empty())
+    draft.program.operators = old.program.operators;
+  Reduction &reduction = draft.program.reduction;
+  if (reduction.how.index() == 0) {
+    reduction.how = old.program.reduction.how;
+    reduction.origin = old.program.reduction.origin;
+  }
+  if (!reduction.window)
+    reduction.window = old.program.reduction.window;
   if (!draft.program.keep) {
     draft.program.keep = old.program.keep;
     draft.program.keepOrigin = old.program.keepOrigin;
@@ -119,6 +129,9 @@ Expected<Service> checkPush(const message::Push &push,
       return assigned.error();
     service->assignments.push_back(assignment);
   }
+  if (Status bounded = checkBounds(service->program.reduction, service->params);
+      !bounded)
+    return bounded.error();
   if (Status binds = checkBinds(*service, context.layouts, compiler); !binds) {
     Error why = binds.error();
     if (!push.program.keep &&

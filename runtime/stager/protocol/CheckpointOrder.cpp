@@ -12,7 +12,7 @@ Restartable restartabilityOf(const Service &service) {
   if (service.keepLast > 0)
     return Restartable::Yes;
   // A series too needs its steps in order.
-  return service.storesSeries || (service.program.operators.empty() &&
+  return service.storesSeries || (service.chainLength() == 0 &&
                                   service.program.slice.ranges.empty())
              ? Restartable::Perhaps
              : Restartable::No;

@@ -2,6 +2,7 @@
 
 #include "runtime/journal/RunHistory.h"
 #include "runtime/model/Marshal.h"
+#include "runtime/store/write/ReducedStep.h"
 #include "runtime/store/write/StepShare.h"
 #include "runtime/support/SpillBuffer.h"
 
@@ -84,8 +85,14 @@ StagerEffects::Places Storage::layOut(const OutputId &id,
                                       bool byRank) {
   ServiceStep own = shares;
   own.blocks = std::move(ownBlocks);
-  auto file = std::make_unique<StepWriter>(
-      output, run, std::move(own), std::move(outlines), treeRank.isAlone());
+  if (own.service->program.reduction.window)
+    return layOutPiece(id, shares, std::move(outlines), byRank);
+  if (own.service->program.reduction)
+    if (Status reduced = finishReduction(output, own, outlines); !reduced)
+      return byRank ? StagerEffects::Places(reduced.error()) : std::nullopt;
+  bool isAlone = treeRank.isAlone() || own.isReduced;
+  auto file = std::make_unique<StepWriter>(output, run, std::move(own),
+                                           std::move(outlines), isAlone);
   Status fits = file->assemble(sink.usualFields(*shares.service));
   if (byRank)
     return fits ? Error{"the ranks' blocks do not fit together"} : fits.error();
@@ -100,6 +107,22 @@ StagerEffects::Places Storage::layOut(const OutputId &id,
   return places;
 }
 
+StagerEffects::Places Storage::layOutPiece(const OutputId &id, ServiceStep step,
+                                           std::vector<Outline> outlines,
+                                           bool byRank) {
+  Expected<MergedStep> merged = mergeOutlines(step, std::move(outlines));
+  if (byRank)
+    return merged ? Error{"the ranks' blocks do not fit together"}
+                  : merged.error();
+  if (!merged)
+    return std::nullopt;
+  Expected<FeatureSet> features = runner.mergedFeatures(step);
+  if (!features)
+    return features.error();
+  pieces[id] = {std::move(step), std::move(*merged), std::move(*features)};
+  return std::vector<WritePlan>();
+}
+
 Expected<uint64_t> Storage::writeShare(const ServiceStep &own,
                                        const WritePlan &place) const {
   return ds::writeShare(Draft(output, *own.service, own.step, run), own, place);
@@ -108,14 +131,19 @@ Expected<uint64_t> Storage::writeShare(const ServiceStep &own,
 bool Storage::conclude(const OutputId &id, int64_t step, Status written,
                        uint64_t ownFileBytes) {
   auto draft = drafts.extract(id);
+  auto held = pieces.extract(id);
   const StepWriter *file = draft ? draft.mapped().get() : nullptr;
+  Piece *piece = held ? &held.mapped() : nullptr;
   if (written)
-    written = syncParams(file->service());
+    written = syncParams(file ? file->service() : *piece->step.service);
   Expected<StoredStep> stored =
-      file ? file->commit(written, ownFileBytes) : written.error();
-  if (stored)
+      file      ? file->commit(written, ownFileBytes)
+      : written ? sink.addToWindow(piece->step, std::move(piece->merged),
+                                   std::move(piece->features))
+                : written.error();
+  if (stored && file)
     sink.notePublished(file->service(), *stored);
-  else
+  if (!stored)
     runner.complain(id.service.name, stored.error());
   (void)record(stored ? stored->summary : note::Published{id.service, step});
   return bool(stored);

@@ -43,6 +43,15 @@ public:
                 uint64_t ownFileBytes);
 
 private:
+  /// An output of a service that has a window.
+  struct Piece {
+    ServiceStep step;
+    MergedStep merged;
+    FeatureSet features;
+  };
+
+  StagerEffects::Places layOutPiece(const OutputId &id, ServiceStep step,
+                                    std::vector<Outline> outlines, bool byRank);
   Status appendInOrder(const note::Note &entry, bool sync);
   Status syncParams(const Service &service);
   Sharing chooseSharing(const StepWriter &file) const;
@@ -58,6 +67,7 @@ private:
   std::deque<note::Published> unnotedFiles;
   std::optional<LogWriter> blockLog;
   std::map<OutputId, std::unique_ptr<StepWriter>> drafts;
+  std::map<OutputId, Piece> pieces;
 };
 
 } // namespace ds

@@ -1,5 +1,6 @@
 #include "runtime/store/series/SeriesWriter.h"
 
+#include "runtime/store/write/Draft.h"
 #include "runtime/support/Persist.h"
 #include "runtime/support/Text.h"
 
@@ -24,6 +25,10 @@ uint64_t capacityFor(uint64_t rows, uint64_t rowBytes) {
 std::string runOf(const std::vector<Item> &items) {
   auto run = std::ranges::find(items, "ds/run", &Item::path);
   return run == items.end() ? "" : std::string(run->asAttribute().text());
+}
+
+bool isFinal(const InputFile &file) {
+  return file.complete && !isPartialWindow(file.path);
 }
 
 } // namespace
@@ -59,7 +64,7 @@ SeriesWriter::rowFor(int64_t step, SeriesLayout &layout) const {
   if (!isForSeries(stepFile))
     return std::optional<Bytes>();
   Expected<InputFile> input = InputFile::open(stepFile);
-  if (input && !input->complete)
+  if (input && !isFinal(*input))
     return std::optional<Bytes>();
   auto items = input ? readItems(*input) : input.error();
   Expected<Bytes> row = items ? layout.makeRow(step, *items) : items.error();
@@ -237,7 +242,7 @@ std::vector<int64_t> straySteps(const OutputFolder &output,
     Path path = output.stepFile(service, step);
     Expected<InputFile> file =
         isForSeries(path) ? InputFile::open(path) : Error{};
-    return !file || !file->complete || !isWanted(file->run);
+    return !file || !isFinal(*file) || !isWanted(file->run);
   });
   return steps;
 }

@@ -162,10 +162,20 @@ void removeDrafts(const OutputFolder &output,
       unlink(file.c_str());
 }
 
+bool isPartialWindow(const Path &path) {
+  Expected<InputFile> file = InputFile::open(path);
+  const Attribute *partial = file ? file->attributes.find("partial") : nullptr;
+  if (!partial || partial->numbers() != std::vector{1.0})
+    return false;
+  Expected<hdf5::Handle> opened = hdf5::openFile(path);
+  return opened && hdf5::exists(*opened, std::string("/ds/") + windowStepsName);
+}
+
 Status checkReplaceable(const Path &path) {
   if (!isStepStored(path))
     return {};
-  if (Expected<InputFile> old = InputFile::open(path); old && !old->complete)
+  if (Expected<InputFile> old = InputFile::open(path);
+      old && (!old->complete || isPartialWindow(path)))
     return {};
   return Error{describeStepAt(path) +
                " exists and is not replaced; move it away, or write to another "

@@ -50,6 +50,11 @@ void removeDrafts(
     const OutputFolder &output,
     const std::function<bool(const std::string &service)> &hasWriters = {});
 
+/// In /ds of a window's file: the steps that it sums.
+inline constexpr const char *windowStepsName = "window";
+/// Such a file may yet be made again, with more outputs.
+bool isPartialWindow(const Path &path);
+
 /// Fails if there is a file at `path` that may not be replaced.
 Status checkReplaceable(const Path &path);
 

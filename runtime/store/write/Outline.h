@@ -2,6 +2,7 @@
 // runs of consecutive ranks, so that none of it grows with their number.
 #pragma once
 
+#include "runtime/reduce/Tables.h"
 #include "runtime/store/RankValues.h"
 #include "runtime/store/catalog/Catalog.h"
 
@@ -38,9 +39,19 @@ struct Outline {
   bool mayShareFile = false;
   /// As RankAttributes gives them. There are none if its ranks are alike.
   RankValues unlikeAttributes, lackedStatics;
+  Tables reduced; ///< In place of fields, if the service ends in a reduction.
   DS_WIRE(stager, block, fields, withoutRecords, withRecords, missingRanks,
-          mayShareFile, unlikeAttributes, lackedStatics)
+          mayShareFile, unlikeAttributes, lackedStatics, reduced)
 };
+
+inline void addCounts(note::Published &total, const note::Published &more) {
+  using note::Published;
+  for (uint64_t Published::*count :
+       {&Published::seen, &Published::kept, &Published::inputBytes,
+        &Published::blocks, &Published::blocksInTap,
+        &Published::blocksSpecialized})
+    total.*count += more.*count;
+}
 
 struct FieldPlace {
   Shape shape;

@@ -34,6 +34,8 @@ struct ServiceStep {
   std::vector<int32_t> ranksLeftOut;
   std::string placement = "offline"; ///< Or where the job's plan had it.
   std::vector<AuxiliaryDataset> auxiliaries;
+  /// Its one block has the results of the service's reduction.
+  bool isReduced = false;
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
   /// service's output for these params. Ranks come in order.

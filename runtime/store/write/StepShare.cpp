@@ -5,6 +5,7 @@
 #include "runtime/store/write/DatasetWriter.h"
 #include "runtime/store/write/FileAttributes.h"
 #include "runtime/store/write/StepContents.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 #include <fcntl.h>
@@ -22,6 +23,24 @@ std::vector<ServiceStep> splitIntoRuns(const ServiceStep &own, bool byRank) {
     runs.back().blocks.push_back(block);
   }
   return runs;
+}
+
+/// Each is a whole branch of the tree by which partial results are merged.
+std::vector<ServiceStep> splitIntoBranches(const ServiceStep &own,
+                                           bool byRank) {
+  std::vector<ServiceStep> branches;
+  for (const ServiceStep &run : splitIntoRuns(own, byRank))
+    for (std::span rest = run.blocks; !rest.empty();) {
+      size_t size = std::bit_floor(rest.size());
+      while (rest[0]->rank % size != 0)
+        size /= 2;
+      branches.push_back({own.service,
+                          own.step,
+                          {},
+                          {rest.begin(), rest.begin() + ptrdiff_t(size)}});
+      rest = rest.subspan(size);
+    }
+  return branches;
 }
 
 void addGridsRead(Part &whole, const Part &part) {
@@ -44,7 +63,8 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
   const Block &first = *run.blocks[0];
   Attributes stored = attributes.storedWith(*fields);
   Outline outline{stager,
-                  {.rank = first.rank,
+                  {.ordinal = first.ordinal,
+                   .rank = first.rank,
                    .inputBytes = run.summary().inputBytes,
                    .attributes = attributes.merged}};
   Part &whole = outline.block.parts.emplace_back(
@@ -86,6 +106,31 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
   outline.withoutRecords = run.summary();
   run.othersHaveRecords = true;
   outline.withRecords = run.summary();
+  return outline;
+}
+
+Expected<Outline> outlineBranch(ServiceStep branch, uint32_t stager,
+                                bool byRank) {
+  const Service &service = *branch.service;
+  const Reduction &reduction = service.program.reduction;
+  Expected<Tables> merged = mergeRanks(
+      reduction, transformed(branch.blocks, &Block::rank), [&](size_t i) {
+        const Block &block = *branch.blocks[i];
+        return Tables::read(reduction, *block.outputOf(service), block.rank,
+                            branch.step);
+      });
+  if (!merged)
+    return Error{"in step " + std::to_string(branch.step) + ", " +
+                 merged.error().message};
+  for (BlockRef &block : branch.blocks) {
+    Block bare = *block;
+    bare.parts = {*block->outputOf(service)};
+    static_cast<StepSchema &>(bare.parts[0]) = {};
+    block = std::make_shared<Block>(std::move(bare));
+  }
+  Expected<Outline> outline = outlineRun(std::move(branch), stager, byRank);
+  if (outline)
+    outline->reduced = std::move(*merged);
   return outline;
 }
 
@@ -200,8 +245,11 @@ Expected<std::vector<Outline>> outlineShare(const OutputFolder &output,
   std::vector<Outline> outlines;
   if (!own.missingRanks.empty())
     outlines.push_back({.stager = stager, .missingRanks = own.missingRanks});
-  for (ServiceStep &run : splitIntoRuns(own, byRank)) {
-    Expected<Outline> outline = outlineRun(std::move(run), stager, byRank);
+  bool isPartial = own.service->program.reduction && !own.isReduced;
+  for (ServiceStep &run :
+       (isPartial ? splitIntoBranches : splitIntoRuns)(own, byRank)) {
+    Expected<Outline> outline = (isPartial ? outlineBranch : outlineRun)(
+        std::move(run), stager, byRank);
     if (!outline)
       return outline.error();
     outline->mayShareFile =

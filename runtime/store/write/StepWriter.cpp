@@ -5,6 +5,7 @@
 #include "runtime/store/Holes.h"
 #include "runtime/store/write/DatasetWriter.h"
 #include "runtime/store/write/FileAttributes.h"
+#include "runtime/store/write/ReducedStep.h"
 #include "runtime/store/write/RepeatedCells.h"
 #include "runtime/store/write/StepShare.h"
 #include "runtime/support/Lists.h"
@@ -465,15 +466,10 @@ Expected<StoredStep> StepWriter::commit(Status written,
 }
 
 note::Published StepWriter::summary() const {
-  using note::Published;
-  Published total{joined.service->key, joined.step,
-                  joined.missingRanks.empty()};
+  note::Published total{joined.service->key, joined.step,
+                        joined.missingRanks.empty()};
   for (const Outline &each : runs)
-    for (uint64_t Published::*count :
-         {&Published::seen, &Published::kept, &Published::inputBytes,
-          &Published::blocks, &Published::blocksInTap,
-          &Published::blocksSpecialized})
-      total.*count += summaryOf(each).*count;
+    addCounts(total, summaryOf(each));
   return total;
 }
 
@@ -484,7 +480,12 @@ Expected<StoredStep> writeStep(const OutputFolder &output,
       outlineShare(output, step, 0, /*byRank=*/false);
   if (!outlines)
     return outlines.error();
-  StepWriter writer(output, run, step, std::move(*outlines), /*isAlone=*/true);
+  ServiceStep own = step;
+  if (own.service->program.reduction && !own.isReduced)
+    if (Status reduced = finishReduction(output, own, *outlines); !reduced)
+      return reduced.error();
+  StepWriter writer(output, run, std::move(own), std::move(*outlines),
+                    /*isAlone=*/true);
   Status ready = writer.assemble(usual);
   auto places = ready ? writer.plan(std::move(features), Sharing::OneFile)
                       : ready.error();

@@ -275,3 +275,14 @@ ds.function @f [] {
     %live = ds.live
   }
 }
+
+// -----
+
+ds.function @f [] {
+  ds.records {
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 2.0 : f64
+    // expected-error @+1 {{needs an entry of its sums for each value}}
+    ds.scatter 0 share %zero of 1 at %zero, %x weight %x [3, 24](%x)
+  }
+}

@@ -122,3 +122,13 @@ ds.function @whole [#ds.field<"id", 1 x i32, stride 4>] {
     ds.notify 4
   }
 }
+
+ds.function @binned [] {
+  ds.records {
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 2.0 : f64
+    %live = ds.live
+    // CHECK: ds.scatter 1 share %{{.*}} of 8 at %{{.*}}, %{{.*}} weight %{{.*}} [3, 24](%{{.*}}, %{{.*}}) if %
+    ds.scatter 1 share %zero of 8 at %zero, %x weight %x [3, 24](%x, %x) if %live
+  }
+}

@@ -1,8 +1,10 @@
 // differential FIRST-SEED PROGRAMS [CLANG]
 //
 // Runs random programs in the interpreter, as scalar code, as this processor's
-// own code and, where they are plain C, through clang. Prints each difference.
-// To find the seed of a crash, set DS_TRACE_SEEDS.
+// own code and, where they are plain C, through clang. Some also end in a
+// binning. Prints each difference. To find the seed of a crash, set
+// DS_TRACE_SEEDS.
+#include "test/compiler/differential/Binnings.h"
 #include "test/compiler/differential/ClangOracle.h"
 #include "test/compiler/interpreter/Interpreter.h"
 #include "test/compiler/support/Numbers.h"
@@ -16,10 +18,10 @@ namespace ds::test {
 namespace {
 
 constexpr size_t casesPerLibrary = 100;
-constexpr uint64_t foreignPeriod = 2;
+constexpr uint64_t foreignPeriod = 2, binningPeriod = 3;
 
 struct Totals {
-  uint64_t programs = 0, inC = 0, runs = 0, faults = 0, kept = 0,
+  uint64_t programs = 0, inC = 0, runs = 0, faults = 0, kept = 0, binned = 0,
            differences = 0;
 };
 
@@ -103,6 +105,11 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
       orThrow(
           compileKernel({test.services, layout, foreign, {}, test.patterns}));
 
+  std::optional<RandomBinning> binning;
+  if (test.seed % binningPeriod == 0 && !bound[0].stored.empty())
+    binning.emplace(test.seed, test.services[0], bound[0].stored, layout,
+                    test.patterns.empty() ? Pattern::Sparse : test.patterns[0]);
+
   for (const Block &block : test.blocks) {
     std::vector<Outcome> ofScalar = run(*scalar, block, params);
     std::vector<Outcome> ofVector = run(*vector, block, params);
@@ -123,6 +130,10 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
       if (clang && test.plain[s])
         report("against C",
                compareColumns(clang->run(test, s, block), ofVector[s]));
+      if (binning && s == 0 && !expected.fault) {
+        report("binned", binning->compare(block, params[s], expected));
+        totals.binned += expected.kept;
+      }
       ++totals.runs;
       totals.faults += expected.fault ? 1 : 0;
       totals.kept += expected.kept;
@@ -152,8 +163,8 @@ int compareAll(uint64_t seed, uint64_t programs, const char *compiler) {
   }
   std::cout << totals.programs << " programs (" << totals.inC << " also as C), "
             << totals.runs << " runs, " << totals.faults << " faults, "
-            << totals.kept << " records kept: " << totals.differences
-            << " differences\n";
+            << totals.kept << " records kept, " << totals.binned
+            << " binned: " << totals.differences << " differences\n";
   return totals.differences == 0 ? 0 : 1;
 }
 

@@ -32,6 +32,17 @@ Block &Block::add(const Field &field, ByteSpan packed, uint64_t gapBytes) {
   return *this;
 }
 
+BlockInput Block::asInput() const {
+  // A block may have records but no fields.
+  BlockInput input;
+  input.setRecords("", count);
+  for (size_t i = 0; i < layout.size(); ++i)
+    input.add(layout[i].field, *input.recordsOf(""),
+              {layout[i].strideBytes, {fields[i]}});
+  input.attributes = Attributes(attributes);
+  return input;
+}
+
 ServiceProgram chainOf(const std::vector<std::string> &sources) {
   ServiceProgram program{"service"};
   for (const std::string &text : sources) {
@@ -67,13 +78,7 @@ std::vector<Outcome> run(const Kernel &kernel, const Block &block,
     }
   }
 
-  // A block may have records but no fields.
-  BlockInput fields;
-  fields.setRecords("", block.count);
-  for (size_t i = 0; i < block.layout.size(); ++i)
-    fields.add(block.layout[i].field, *fields.recordsOf(""),
-               {block.layout[i].strideBytes, {block.fields[i]}});
-  fields.attributes = Attributes(block.attributes);
+  BlockInput fields = block.asInput();
   KernelInput input{.step = block.step,
                     .rank = block.rank,
                     .block = &fields,

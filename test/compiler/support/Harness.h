@@ -38,6 +38,8 @@ struct Block {
              uint64_t gapBytes = 0) {
     return add(field, ByteSpan(std::as_bytes(std::span(values))), gapBytes);
   }
+
+  BlockInput asInput() const;
 };
 
 struct Outcome {

@@ -1,5 +1,4 @@
 #include "runtime/pipeline/collective/Collectives.h"
-#include "runtime/pipeline/collective/FixedPoint.h"
 #include "test/unit/files/Steps.h"
 
 namespace ds::test {
@@ -51,30 +50,6 @@ TEST_F(CollectiveTest, KeepsTheTopRecords) {
   std::ranges::sort(x, std::greater());
   x.resize(10);
   EXPECT_EQ(resultOf(action::Sort{{"x"}, /*descending=*/true, 10}, "x"), x);
-}
-
-TEST_F(CollectiveTest, DepositsEachWeightInItsCell) {
-  std::vector<long double> sums(8);
-  for (double each : x)
-    sums[size_t(each)] += each;
-  EXPECT_THAT(
-      resultOf(action::Deposit{{{"x"}, {0}, {8}, {8}},
-                               {"x"},
-                               action::Deposit::Shape::Nearest},
-               "x"),
-      testing::Pointwise(testing::DoubleNear(1e-9),
-                         std::vector<double>(sums.begin(), sums.end())));
-}
-
-TEST(FixedSum, IsExactInAnyOrder) {
-  std::vector<double> terms = {-1e16, 0.25, 1, 1e16};
-  FixedScale scale(1e16, terms.size());
-  do {
-    FixedSum sum;
-    for (double term : terms)
-      sum.add(scale.apply(term));
-    EXPECT_EQ(scale.valueOf(sum), 1.25);
-  } while (std::ranges::next_permutation(terms).found);
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 // stored-layout.txt.
 
 #include "runtime/journal/Log.h"
+#include "runtime/journal/WindowPieces.h"
 #include "runtime/plan/Graph.h"
 #include "runtime/store/RankValues.h"
 #include "runtime/support/Text.h"
@@ -93,6 +94,7 @@ TEST(StoredLayout, IsAsPinned) {
   writer.describe<LogIndex>();
   writer.describe<Graph>();
   writer.describe<RankValue>();
+  writer.describe<WindowPiece>();
   std::string notes = writer.describe<note::Note>();
   std::string found = "Note: " + notes + "\n";
   for (const auto &[type, line] : writer.lines)

@@ -1,4 +1,4 @@
-#include "runtime/pipeline/collective/BinBox.h"
+#include "runtime/reduce/BinBox.h"
 
 #include "runtime/model/Paths.h"
 #include "runtime/model/PeriodicCell.h"
@@ -17,15 +17,15 @@ struct Coordinate {
   std::string vector;         ///< "position", of "ions/position/y".
   std::optional<size_t> axis; ///< 1, of the same.
 
-  Coordinate(const RecordReader &reader, Key key) {
-    const Field &field = reader.fieldOf(key);
+  Coordinate(const FieldComponent &key, std::string_view group) {
+    const Field &field = key.field;
     std::string_view leaf = leafOf(field.name), parent = parentOf(field.name);
     if (field.components > 1) {
       vector = leaf;
-      if (key.component < 3)
-        axis = key.component;
+      if (key.index < 3)
+        axis = key.index;
     } else if (leaf == "x" || leaf == "y" || leaf == "z") {
-      vector = parent == reader.group() ? "x" : leafOf(parent);
+      vector = parent == group ? "x" : leafOf(parent);
       axis = leaf[0] - 'x';
     }
   }
@@ -41,26 +41,11 @@ struct Coordinate {
   }
 };
 
-std::vector<std::string> nameAxes(const RecordReader &reader,
-                                  const std::vector<Key> &keys,
-                                  const std::vector<Coordinate> &coordinates) {
-  bool isOneVector = std::ranges::all_of(coordinates, [&](const auto &each) {
-    return each.axis && each.vector == coordinates[0].vector;
+std::vector<Coordinate> coordinatesOf(std::span<const FieldComponent> position,
+                                      std::string_view group) {
+  return transformed(position, [&](const FieldComponent &key) {
+    return Coordinate(key, group);
   });
-  std::vector<std::string> names;
-  for (size_t d = 0; d < keys.size(); ++d) {
-    std::string name = withoutBrackets(reader.nameOf(keys[d]));
-    if (isOneVector)
-      name = "xyz"[*coordinates[d].axis];
-    else if (!reader.group().empty())
-      name.erase(0, reader.group().size() + 1);
-    std::ranges::replace_if(
-        name, [](char c) { return c == '/' || c == ' '; }, '_');
-    while (std::ranges::count(names, name) > 0)
-      name += '_';
-    names.push_back(name);
-  }
-  return names;
 }
 
 /// Lays a box in the step's periodic cell.
@@ -145,15 +130,15 @@ private:
   const std::vector<Coordinate> &coordinates;
 };
 
-Status fitToCell(const RecordReader &reader, const action::BinBox &mesh,
-                 bool isPeriodic, const std::vector<Coordinate> &coordinates,
-                 BinBox &box) {
+Status fitToCell(const Attributes &attributes, std::string_view group,
+                 const Mesh &mesh, bool isPeriodic,
+                 const std::vector<Coordinate> &coordinates, BinBox &box) {
   bool hasBounds = !mesh.lo.empty();
   auto positions = std::ranges::count_if(coordinates, &Coordinate::isPosition);
   if (hasBounds && !mesh.followsCell)
     return {};
   Expected<std::optional<PeriodicCell>> cell =
-      PeriodicCell::of(reader.file().attributes, reader.group());
+      PeriodicCell::of(attributes, group);
   if (!cell)
     return hasBounds && positions == 0 ? Status() : cell.error();
   if (!*cell)
@@ -179,82 +164,94 @@ Status fitToCell(const RecordReader &reader, const action::BinBox &mesh,
 
 } // namespace
 
-Expected<BinBox> BinBox::find(const RecordReader &reader,
-                              const action::BinBox &mesh, bool isPeriodic,
-                              uint64_t maxCells) {
+Expected<BinBox> BinBox::fit(const Mesh &mesh, bool isPeriodic,
+                             std::span<const FieldComponent> position,
+                             const std::string &group,
+                             const Attributes &attributes) {
   size_t dims = mesh.cells.size();
   if (dims < 1 || dims > maxBinDims || mesh.lo.size() != mesh.hi.size() ||
       (!mesh.lo.empty() && mesh.lo.size() != dims))
     return Error{"'lo', 'hi' and 'cells' need one length, from 1 to " +
                  std::to_string(maxBinDims)};
-  Expected<std::vector<Key>> keys = mesh.position.size() == 1
-                                        ? reader.findKeys(mesh.position[0])
-                                        : reader.findSingleKeys(mesh.position);
-  if (!keys)
-    return keys.error();
-  bool hasKeys = !reader.file().fields.empty();
-  if (keys->size() < dims && hasKeys)
-    return Error{"the position " + quote(join(mesh.position)) + " has " +
-                 plural(keys->size(), "component") + ", but 'cells' has " +
-                 std::to_string(dims)};
-  keys->resize(dims);
-
   BinBox box;
   for (size_t d = 0; d < dims; ++d)
-    box.axes.push_back({(*keys)[d], mesh.lo.empty() ? 0 : mesh.lo[d],
+    box.axes.push_back({mesh.lo.empty() ? 0 : mesh.lo[d],
                         mesh.lo.empty() ? 1 : mesh.hi[d], mesh.cells[d]});
-  if (hasKeys) {
-    auto coordinates =
-        transformed(*keys, [&](Key key) { return Coordinate(reader, key); });
-    box.axisNames = nameAxes(reader, *keys, coordinates);
-    if (Status fits = fitToCell(reader, mesh, isPeriodic, coordinates, box);
+  if (!position.empty())
+    if (Status fits = fitToCell(attributes, group, mesh, isPeriodic,
+                                coordinatesOf(position, group), box);
         !fits)
       return fits.error();
-  }
-  double cells = 1;
   for (BinAxis &axis : box.axes) {
     if (axis.cells < 1 || !(axis.lo < axis.hi) ||
         !std::isfinite(axis.scale(axis.hi)))
       return Error{"each dimension needs a cell, and a finite 'lo' and 'hi' "
                    "with 'lo' the lower"};
-    cells *= double(axis.cells);
     if (isPeriodic)
       axis.ends = BinAxis::Ends::Wrap;
   }
-  if (cells > double(maxCells))
-    return Error{"'cells' is " + describe(mesh.cells) + ", but at most " +
-                 std::to_string(maxCells) + " are allowed in all"};
   return box;
 }
 
-void BinBox::read(RecordReader &reader, Stretch records, Positions &to) const {
-  for (size_t d = 0; d < axes.size(); ++d)
-    reader.readValues(axes[d].key, records, to[d]);
-  for (size_t d : wrapOrder)
-    wrap(d, to);
-}
-
-void BinBox::wrap(size_t d, Positions &positions) const {
-  const BinAxis &axis = axes[d];
-  // Rounding must not leave it outside a box that holds every point.
-  double most = axis.ends == BinAxis::Ends::Wrap
-                    ? std::nextafter(axis.hi, axis.lo)
-                    : INFINITY;
-  for (size_t i = 0; i < positions[d].size(); ++i) {
-    double &x = positions[d][i];
-    if (axis.contains(x))
-      continue;
-    double periods = std::floor((x - axis.lo) / axis.period[d]);
-    for (size_t e = 0; e < axes.size(); ++e)
-      positions[e][i] -= periods * axis.period[e];
-    x = std::clamp(x, axis.lo, most);
+/// Along each axis in turn, by whole periods, to the first image at or above
+/// `lo`.
+void BinBox::wrap(Positions &positions) const {
+  for (size_t d : wrapOrder) {
+    const BinAxis &axis = axes[d];
+    double most = axis.greatestImage();
+    for (size_t i = 0; i < positions[d].size(); ++i) {
+      double &x = positions[d][i];
+      if (axis.contains(x))
+        continue;
+      double periods = std::floor((x - axis.lo) / axis.period[d]);
+      for (size_t e = 0; e < axes.size(); ++e)
+        positions[e][i] -= periods * axis.period[e];
+      x = std::clamp(x, axis.lo, most);
+    }
   }
 }
 
-std::string withoutBrackets(std::string key) {
-  std::ranges::replace(key, '[', '_');
-  std::erase(key, ']');
-  return key;
+std::vector<BinRange> BinBox::ranges() const {
+  return transformed(axes, [](const BinAxis &axis) {
+    return BinRange{
+        axis.lo, axis.hi, axis.cells, {axis.period.begin(), axis.period.end()}};
+  });
+}
+
+Error tooFewComponents(const Mesh &mesh, size_t components) {
+  return {"the position " + quote(join(mesh.position)) + " has " +
+          plural(components, "component") + ", but 'cells' has " +
+          std::to_string(mesh.cells.size())};
+}
+
+bool namesAnAxis(const FieldComponent &key) {
+  return Coordinate(key, "").axis.has_value();
+}
+
+size_t cellAxisOf(std::span<const FieldComponent> position, size_t d) {
+  return Coordinate(position[d], "").axis.value_or(d);
+}
+
+std::vector<std::string> nameAxes(std::span<const FieldComponent> position,
+                                  const std::string &group) {
+  std::vector<Coordinate> coordinates = coordinatesOf(position, group);
+  bool isOneVector = std::ranges::all_of(coordinates, [&](const auto &each) {
+    return each.axis && each.vector == coordinates[0].vector;
+  });
+  std::vector<std::string> names;
+  for (size_t d = 0; d < position.size(); ++d) {
+    std::string name = withoutBrackets(position[d].name());
+    if (isOneVector)
+      name = "xyz"[*coordinates[d].axis];
+    else if (!group.empty())
+      name.erase(0, group.size() + 1);
+    std::ranges::replace_if(
+        name, [](char c) { return c == '/' || c == ' '; }, '_');
+    while (std::ranges::count(names, name) > 0)
+      name += '_';
+    names.push_back(name);
+  }
+  return names;
 }
 
 } // namespace ds

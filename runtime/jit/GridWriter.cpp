@@ -1,0 +1,255 @@
+// Reduces whole grids: those that the kernel makes while each tile is in the
+// cache, and the others from where they were put.
+#include "runtime/jit/GridSlicer.h"
+#include "runtime/jit/PartialWriter.h"
+#include "runtime/jit/TileReader.h"
+#include "runtime/reduce/CellSums.h"
+#include "runtime/reduce/Tables.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+/// A field of the block, at each of the cells of another grid.
+class WeightReader {
+public:
+  /// `cells` says which those are.
+  WeightReader(Projection cells, uint32_t field)
+      : projection(std::move(cells)), field(field) {
+    if (std::ranges::count(projection.aligned, field, &GridRef::field) == 0)
+      projection.aligned.push_back({field});
+  }
+
+  Status open(const BlockInput &block) {
+    const Field &given = block.fields[field];
+    if (!block.setOf(field).isGrid())
+      return Error{"the weight " + quote(given.name) + " is no grid"};
+    Expected<Encoding> encoding = encodingOf(block.attributes, given);
+    Expected<SweptCells> found =
+        encoding ? SweptCells::find(projection, block) : encoding.error();
+    if (!found)
+      return found.error();
+    decoder.emplace(given, *encoding);
+    Expected<std::vector<CellReader>> readers =
+        cells.emplace(std::move(*found))
+            .read({.field = field, .alignedComponents = 1});
+    if (!readers)
+      return readers.error();
+    reader.emplace(std::move(readers->front()));
+    buffer.resize(abi::tileRecords * given.recordBytes());
+    return {};
+  }
+
+  const double *next(uint64_t count) {
+    return decoder->decode(reader->next(count, buffer.data()), count);
+  }
+
+private:
+  Projection projection;
+  const uint32_t field;
+  std::optional<SweptCells> cells;
+  std::optional<CellReader> reader;
+  std::optional<Decoder> decoder;
+  Bytes buffer;
+};
+
+class GridWriter final : public PartialWriter {
+public:
+  explicit GridWriter(const ReductionInput &input)
+      : projection(input.projection), block(input.block), fields(input.fields),
+        firstCopy(input.firstCopy) {
+    std::optional<ReducedGrid> weight = describeWeight();
+    std::vector<Field> read = fields.fields;
+    if (weight)
+      read.push_back(weight->field);
+    attributes =
+        projection.changes->applyTo(withSharedAxes(block.attributes), read);
+    // A window may be for the features alone.
+    if (projection.hasFeatures && projection.reduction.how.index() == 0 &&
+        !fields.has(FieldKind::Grid))
+      return;
+    Expected<std::vector<TakenGrid>> chosen = chooseGrids(
+        projection.reduction, fields, firstCopy, attributes, weight);
+    // A rank with no data need not put the grids.
+    if (!chosen && block.ownedBytes() > 0)
+      refusal = chosen.error();
+    for (size_t i = 0; chosen && i < chosen->size(); ++i)
+      if (!projection.hidesWeight ||
+          (*chosen)[i].grid.field.name != projection.weight)
+        grids.emplace_back(projection.reduction, std::move((*chosen)[i]));
+  }
+
+  StepSchema columns() const override {
+    StepSchema schema;
+    for (const Grid &grid : grids)
+      if (size_t words = wordsOf(grid.plan.rule.layout); !grid.plan.probes)
+        addBoxColumn(schema, words, grid.plan.boxesOf(grid.taken.set));
+      else
+        addKeyedColumns(schema, words,
+                        grid.sums ? *grid.sums->keysUsed() : grid.plan.keys());
+    return schema;
+  }
+
+  Status begin(const Part &part, ServiceCall &call) override {
+    call.takeTile = [](auto, uint64_t) {};
+    Status ready = refusal;
+    size_t column = 0;
+    for (Grid &grid : grids)
+      ready = ready ? open(grid, part, column) : ready;
+    if (ready)
+      ready = openSweptWeight();
+    if (ready)
+      call.takeTile = std::bind_front(&GridWriter::takeTile, this);
+    return ready;
+  }
+
+  Status finish(Part &part) override {
+    Partial partial;
+    for (Grid &grid : grids) {
+      if (Status added = isSwept(grid) ? Status() : addCopy(grid); !added)
+        return added;
+      partial.grids.push_back(grid.taken.grid);
+    }
+    static_cast<StepSchema &>(part) = columns();
+    part.partial = std::move(partial);
+    return {};
+  }
+
+private:
+  struct Grid {
+    Grid(const Reduction &reduction, TakenGrid own)
+        : taken(std::move(own)), plan(reduction, taken.grid) {}
+
+    const TakenGrid taken;
+    const GridRows plan;
+    std::optional<Decoder> decoder;
+    std::unique_ptr<CellSums> sums;
+  };
+
+  bool isSwept(const Grid &grid) const { return grid.taken.field < firstCopy; }
+  /// Among the kernel's columns.
+  std::optional<size_t> weightColumn() const {
+    std::optional<size_t> found = fields.find(projection.weight);
+    return found && *found < firstCopy ? found : std::nullopt;
+  }
+
+  std::optional<ReducedGrid> describeWeight() const {
+    if (std::optional<size_t> i = fields.find(projection.weight))
+      return {
+          {fields.fields[*i], fields.setOf(*i).shape, fields.setOf(*i).cut}};
+    std::optional<size_t> i = block.find(projection.weight);
+    if (!i)
+      return std::nullopt;
+    Expected<Cut> cut = GridSlicer(projection, block).cutOf(*i);
+    Domain set = block.setOf(*i).after(cut ? *cut : Cut());
+    return {{block.fields[*i], set.shape, set.cut}};
+  }
+
+  Status open(Grid &grid, const Part &part, size_t &column) {
+    const auto &[field, set, reduced] = grid.taken;
+    Expected<Encoding> encoding = encodingOf(attributes, reduced.field);
+    if (!encoding)
+      return encoding.error();
+    grid.decoder.emplace(reduced.field, *encoding);
+    if (!grid.plan.probes) {
+      auto *rows = columnOf<Word>(part, column);
+      std::fill_n(rows, part.columnBytes(column++) / sizeof(Word), 0);
+      grid.sums = CellSums::ofBoxes(grid.plan, set, rows);
+      return {};
+    }
+    Expected<std::vector<AxisPlace>> places = placesOf(reduced, attributes);
+    if (!places)
+      return places.error();
+    grid.sums = CellSums::ofProbes(grid.plan, set, *places,
+                                   columnOf<int64_t>(part, column),
+                                   columnOf<Word>(part, column + 1));
+    column += 2;
+    return {};
+  }
+
+  Status openSweptWeight() {
+    if (std::ranges::none_of(grids, [&](const Grid &grid) {
+          return isSwept(grid) && grid.taken.grid.isWeighted;
+        }))
+      return {};
+    std::optional<size_t> column = weightColumn();
+    if (!column)
+      return sweptWeight.emplace(projection, *block.find(projection.weight))
+          .open(block);
+    Expected<Encoding> encoding =
+        encodingOf(attributes, fields.fields[*column]);
+    if (!encoding)
+      return encoding.error();
+    weightDecoder.emplace(
+        std::pair(*column, Decoder(fields.fields[*column], *encoding)));
+    return {};
+  }
+
+  void takeTile(std::span<const std::byte *const> columns, uint64_t count) {
+    const double *weights = sweptWeight ? sweptWeight->next(count) : nullptr;
+    if (weightDecoder)
+      weights =
+          weightDecoder->second.decode(columns[weightDecoder->first], count);
+    for (Grid &grid : grids)
+      if (isSwept(grid))
+        grid.sums->add(grid.decoder->decode(columns[grid.taken.field], count),
+                       grid.taken.grid.isWeighted ? weights : nullptr, count);
+  }
+
+  Status addCopy(Grid &grid) const {
+    uint32_t field = projection.copied[grid.taken.field - firstCopy];
+    std::optional<WeightReader> weights;
+    if (grid.taken.grid.isWeighted) {
+      if (std::ranges::count(projection.changes->made, projection.weight) > 0)
+        return Error{"the operators make the weight " +
+                     quote(projection.weight) +
+                     " for other cells than those of " +
+                     quote(block.fields[field].name) +
+                     "; let them read that too, or leave it out of 'keep'"};
+      if (Status opened = weights
+                              .emplace(Projection{.grid = GridRef{field},
+                                                  .slice = projection.slice},
+                                       *block.find(projection.weight))
+                              .open(block);
+          !opened)
+        return opened;
+    }
+    Expected<Cut> cut = GridSlicer(projection, block).cutOf(field);
+    if (!cut)
+      return cut.error();
+    uint64_t cellBytes = block.fields[field].recordBytes();
+    uint64_t most = grid.plan.probes ? 2 : abi::tileRecords;
+    Bytes buffer(most * cellBytes);
+    CellReader reader = block.read(field, {*cut});
+    for (reader.skip(grid.sums->skip()); reader.left() > 0;
+         reader.skip(grid.sums->skip())) {
+      ByteSpan piece = reader.nextPiece(most, buffer.data());
+      uint64_t count = piece.size() / cellBytes;
+      grid.sums->add(grid.decoder->decode(piece.data(), count),
+                     weights ? weights->next(count) : nullptr, count);
+    }
+    return {};
+  }
+
+  const Projection &projection;
+  const BlockInput &block;
+  const StepSchema fields;
+  const size_t firstCopy;
+  Attributes attributes;
+  Status refusal;
+  std::deque<Grid> grids;
+  std::optional<WeightReader> sweptWeight;
+  /// With the kernel's column that it is for.
+  std::optional<std::pair<size_t, Decoder>> weightDecoder;
+};
+
+} // namespace
+
+std::unique_ptr<PartialWriter>
+PartialWriter::forGrids(const ReductionInput &input) {
+  return std::make_unique<GridWriter>(input);
+}
+
+} // namespace ds

@@ -1,0 +1,1 @@
+ds_add_library(DSReduce USES DSModel)

@@ -1,0 +1,146 @@
+#include "runtime/reduce/HeldSums.h"
+
+#include "runtime/reduce/Bins.h"
+#include "runtime/reduce/Grids.h"
+
+#include <algorithm>
+
+namespace ds {
+namespace {
+
+std::span<Word> wordsIn(const Part &part, size_t column) {
+  return {
+      reinterpret_cast<Word *>(const_cast<std::byte *>(part.columns[column])),
+      part.columnBytes(column) / sizeof(Word)};
+}
+
+void setBinRows(Part &part, uint64_t rows) {
+  StepSchema columns;
+  addKeyedColumns(columns, part.fields[1].components, rows);
+  static_cast<StepSchema &>(part) = std::move(columns);
+}
+
+/// Takes the rows out of the grids that may repeat, or else of the others.
+void emptyGrids(Part &part, bool mayRepeat) {
+  StepSchema columns;
+  for (size_t i = 0; i < part.fields.size(); ++i)
+    columns.add(part.fields[i], part.partial->grids[i].mayRepeat == mayRepeat
+                                    ? Domain{part.setOf(i).shape}
+                                    : part.setOf(i));
+  static_cast<StepSchema &>(part) = std::move(columns);
+}
+
+void mergeRows(const RowLayout &layout, std::span<Word> to, const Word *later) {
+  if ((layout[0].bits & ~(Sums::Weight | Sums::Total)) == 0) {
+    for (size_t i = 0; i < to.size(); ++i)
+      addTo(to[i], realIn(later[i]));
+    return;
+  }
+  for (size_t i = 0, words = wordsOf(layout); i < to.size(); i += words)
+    mergeRow(layout, &to[i], later + i);
+}
+
+} // namespace
+
+uint64_t HeldSums::sizeBytes() const {
+  uint64_t words = bins.words().size() + steps.size();
+  for (const std::vector<Word> &rows : boxes)
+    words += rows.capacity();
+  return words * sizeof(Word);
+}
+
+void HeldSums::makeRoomIn(Part &part) const {
+  if (bins.size() > 0)
+    setBinRows(part, part.setOf(0).ownedCells() + bins.size());
+}
+
+bool HeldSums::suits(const Part &part) const {
+  if (isEmpty())
+    return true;
+  const Partial &own = *described.partial;
+  if (own.binned != part.partial->binned || own.grids != part.partial->grids)
+    return false;
+  for (size_t i = 0; i < own.grids.size(); ++i)
+    if (described.setOf(i) != part.setOf(i))
+      return false;
+  return true;
+}
+
+void HeldSums::takeFrom(Part &part, int64_t step) {
+  described = {StepSchema(part)};
+  described.partial = part.partial;
+  if (const std::optional<BinnedFields> &fields = part.partial->binned) {
+    RowTable own = std::move(Tables::read(reduction, part, 0, step)->tables[0]);
+    bins = isEmpty()
+               ? std::move(own)
+               : RowTable::merged(bins, own, {Bins(reduction).layout(*fields)});
+    setBinRows(part, 0);
+  } else {
+    boxes.resize(part.partial->grids.size());
+    for (size_t i = 0; i < boxes.size(); ++i) {
+      const ReducedGrid &grid = part.partial->grids[i];
+      std::span<Word> rows = wordsIn(part, i);
+      if (isEmpty() && !grid.mayRepeat)
+        boxes[i].assign(rows.begin(), rows.end());
+      else
+        mergeRows(GridRows(reduction, grid).rule.layout, boxes[i], rows.data());
+    }
+    emptyGrids(part, /*mayRepeat=*/false);
+  }
+  steps.push_back(step);
+  part.isHeld = true;
+  part.computeChecksums();
+}
+
+void HeldSums::giveTo(Part &part) {
+  if (isEmpty())
+    return;
+  // A key may come twice, and its rows are merged when they are read.
+  if (part.partial->binned) {
+    uint64_t own = part.setOf(0).ownedCells(), words = bins.rowWords();
+    setBinRows(part, own + bins.size());
+    Word *keys = wordsIn(part, 0).data(), *rows = wordsIn(part, 1).data();
+    for (size_t i = 0; i < bins.size(); ++i) {
+      keys[own + i] = Word(bins.key(i));
+      std::copy_n(bins.row(i), words, rows + (own + i) * words);
+    }
+  }
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    std::span<Word> rows = wordsIn(part, i);
+    mergeRows(GridRows(reduction, part.partial->grids[i]).rule.layout, boxes[i],
+              rows.data());
+    std::ranges::copy(boxes[i], rows.begin());
+  }
+  part.heldSteps = steps;
+  part.computeChecksums();
+  clear();
+}
+
+Expected<Tables> HeldSums::release(int32_t rank) {
+  Part part = described;
+  part.isHeld = true;
+  part.heldSteps = steps;
+  if (part.partial->binned) {
+    setBinRows(part, 0);
+    part.columns.resize(2);
+  } else {
+    emptyGrids(part, /*mayRepeat=*/true);
+  }
+  for (const std::vector<Word> &rows : boxes)
+    part.columns.push_back(std::as_bytes(std::span(rows)).data());
+  Expected<Tables> tables = Tables::read(reduction, part, rank, 0);
+  if (tables && part.partial->binned)
+    tables->tables[0] = std::move(bins);
+  clear();
+  return tables;
+}
+
+/// The next window will need as much memory again.
+void HeldSums::clear() {
+  steps.clear();
+  bins = RowTable();
+  for (std::vector<Word> &rows : boxes)
+    rows.clear();
+}
+
+} // namespace ds

@@ -1,0 +1,218 @@
+#include "runtime/store/write/OpenWindow.h"
+
+#include "runtime/journal/RestartMark.h"
+#include "runtime/store/write/Draft.h"
+#include "runtime/store/write/ReducedStep.h"
+#include "runtime/support/Lists.h"
+
+#include <algorithm>
+#include <fcntl.h>
+
+namespace ds {
+namespace {
+
+constexpr std::string_view firstKind = "first";
+
+/// When an output came.
+struct Beat {
+  std::string run;
+  uint64_t ordinal = 0;
+  double clock = 0;
+};
+
+/// Within a run, the ordinals show a missing output. Between two, and before
+/// the first that is known, only a longer wait than usual can.
+bool lacksOutputs(const std::vector<Beat> &beats, uint32_t every,
+                  std::optional<double> start) {
+  std::vector<uint64_t> strides;
+  double longest = 0, longestBetweenRuns = 0;
+  for (size_t i = 1; i < beats.size(); ++i) {
+    bool isOneRun = beats[i].run == beats[i - 1].run;
+    double &most = isOneRun ? longest : longestBetweenRuns;
+    most = std::max(most, beats[i].clock - beats[i - 1].clock);
+    if (isOneRun)
+      strides.push_back(beats[i].ordinal - beats[i - 1].ordinal);
+  }
+  // A command may have changed `every`.
+  uint64_t usual = std::max<uint64_t>(
+      every, strides.size() > 1 ? std::ranges::min(strides) : 0);
+  constexpr double slack = 1.5;
+  return std::ranges::any_of(strides,
+                             [&](auto each) { return each > usual; }) ||
+         (longest > 0 && longestBetweenRuns > slack * longest) ||
+         (start && beats[0].clock - *start >
+                       std::max(longest, longestBetweenRuns) * (1 + 1e-9));
+}
+
+/// A histogram whose range has moved has no sum, and is left out.
+FeatureSet mergeOverTime(std::span<const WindowOutput> outputs) {
+  FeatureSet merged;
+  for (size_t i = 0; i < outputs[0].features.size(); ++i) {
+    auto alone = [&](const WindowOutput &output) {
+      return i < output.features.size() ? FeatureSet{output.features[i]}
+                                        : FeatureSet();
+    };
+    std::vector<FeatureSet> samples = transformed(outputs, alone);
+    FeatureSet empty = samples[0];
+    std::ranges::fill(empty[0].elements, Summary());
+    if (Expected<FeatureSet> sum = mergeFeatures(
+            empty,
+            transformed(samples, [](const FeatureSet &each) { return &each; })))
+      merged.push_back(std::move(sum->front()));
+  }
+  return merged;
+}
+
+Attribute wholeNumber(std::string name, int64_t value) {
+  return {std::move(name), ScalarType::I64, copyBytes(&value, sizeof(value))};
+}
+
+} // namespace
+
+RunOrder::RunOrder(const OutputFolder &output, const std::string &service) {
+  for (const Path &file : listFolder(windowsFolder(output) / service))
+    if (std::optional<WindowPiece::Name> mark = WindowPiece::Name::of(file);
+        mark && !isAbandoned(output, mark->run)) {
+      int64_t &first =
+          firstSteps.try_emplace(mark->run, mark->step).first->second;
+      first = std::min(first, mark->step);
+    }
+}
+
+Status RunOrder::noteOutput(const Path &serviceFolder, const std::string &run,
+                            int64_t step, bool sync) {
+  for (const Path &file : listFolder(serviceFolder))
+    if (std::optional<WindowPiece::Name> mark = WindowPiece::Name::of(file);
+        mark && mark->run == run && mark->step <= step)
+      return {};
+  Path mark = serviceFolder /
+              WindowPiece::Name{run, step, std::string(firstKind)}.spelling();
+  if (Status made = makeFolders(serviceFolder); !made)
+    return made;
+  if (!FileDescriptor(open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)))
+    return systemError("write", mark);
+  return sync ? syncPath(serviceFolder) : Status();
+}
+
+/// Runs' names sort by age.
+bool RunOrder::stands(const WindowPiece::Name &piece) const {
+  return firstSteps.contains(piece.run) &&
+         std::all_of(
+             firstSteps.upper_bound(piece.run), firstSteps.end(),
+             [&](const auto &later) { return piece.step < later.second; });
+}
+
+OpenWindow::OpenWindow(Path place, const RunOrder &order)
+    : folder(std::move(place)) {
+  for (const Path &file : listFolder(folder))
+    if (std::optional<WindowPiece::Name> name = WindowPiece::Name::of(file);
+        name && order.stands(*name))
+      pieces.push_back(std::move(*name));
+  std::ranges::sort(pieces, {}, [](const WindowPiece::Name &each) {
+    return std::tie(each.step, each.kind);
+  });
+  std::ranges::copy_if(pieces, std::back_inserter(outputs),
+                       &WindowPiece::Name::isOutput);
+}
+
+Expected<OpenWindow::Sum> OpenWindow::sum(int64_t number,
+                                          const OpenWindow *before,
+                                          const OpenWindow *after) const {
+  // Only the outputs that were made as the newest was can be merged with it.
+  std::vector<WindowOutput> samples;
+  std::vector<Beat> beats;
+  std::map<int64_t, std::string> runOfStep;
+  for (auto name = outputs.rbegin(); name != outputs.rend(); ++name) {
+    Expected<WindowPiece> piece =
+        WindowPiece::read(folder / name->spelling(), /*withRows=*/false);
+    if (!piece)
+      return piece.error();
+    WindowOutput &output = piece->output.value();
+    if (!samples.empty() && !output.service.doesTheSameAs(samples[0].service))
+      break;
+    beats.push_back({name->run, output.ordinal, output.clock});
+    runOfStep[name->step] = name->run;
+    samples.push_back(std::move(output));
+  }
+  std::ranges::reverse(samples);
+  std::ranges::reverse(beats);
+  const WindowOutput &newest = samples.back();
+  const Reduction reduction = newest.service.program.reduction.overTime();
+  const Window &window = *reduction.window;
+
+  Expected<Tables> sums = mergeRanks(
+      reduction, countTo(int32_t(pieces.size())),
+      [&](size_t i) -> Expected<Tables> {
+        Expected<WindowPiece> piece =
+            WindowPiece::read(folder / pieces[i].spelling(), /*withRows=*/true);
+        if (!piece)
+          return piece.error();
+        auto isSample = [&](int64_t step) {
+          return runOfStep.contains(step) &&
+                 runOfStep.at(step) == pieces[i].run;
+        };
+        return isSample(pieces[i].step) &&
+                       std::ranges::all_of(piece->sums.samples, isSample,
+                                           &Sample::step)
+                   ? std::move(piece->sums)
+                   : Tables();
+      },
+      /*areLater=*/true);
+  if (!sums)
+    return sums.error();
+
+  auto beatOf = [](const OpenWindow &other,
+                   const WindowPiece::Name &name) -> std::optional<Beat> {
+    auto piece = WindowPiece::read(other.folder / name.spelling(), false);
+    return piece ? std::optional(Beat{name.run, piece->output.value().ordinal,
+                                      piece->output.value().clock})
+                 : std::nullopt;
+  };
+  std::optional<Beat> earlier =
+      before ? beatOf(*before, before->outputs.back()) : std::nullopt;
+  std::optional<Beat> later =
+      after && !hasLast() ? beatOf(*after, after->outputs[0]) : std::nullopt;
+  if (earlier)
+    beats.insert(beats.begin(), *earlier);
+  if (later)
+    beats.push_back(*later);
+  double length = window.steps > 0 ? double(window.steps) : window.time;
+  // With no sign of how often outputs come, it could be at every step.
+  double start =
+      double(number - 1) * length + (beats.size() == 1 && window.steps > 0);
+  bool isPartial = (!hasLast() && !later) || samples.size() < outputs.size() ||
+                   !std::ranges::equal(sums->samples, samples, {},
+                                       &Sample::ranks, &WindowOutput::ranks) ||
+                   lacksOutputs(beats, newest.service.selection.every,
+                                earlier ? std::nullopt : std::optional(start));
+
+  std::vector<int64_t> steps = transformed(sums->samples, &Sample::step);
+  std::vector<Attribute> attributes = {
+      wholeNumber("samples", std::ssize(steps)),
+      wholeNumber("partial", isPartial)};
+  uint64_t seen = 0;
+  // The fields' attributes may have come with an output that had their cells.
+  for (auto sample = samples.rbegin(); sample != samples.rend(); ++sample) {
+    seen += sample->seen;
+    for (Attribute &each : sample->attributes.all())
+      if (sample == samples.rbegin() ||
+          each.name.find('/') != std::string::npos)
+        attributes.push_back(std::move(each));
+  }
+  Expected<Results> results =
+      finish(reduction, std::move(*sums), Attributes(std::move(attributes)));
+  if (!results)
+    return results.error();
+  ServiceStep step{
+      .service = std::make_shared<Service>(newest.service),
+      .step = window.steps > 0 ? number * window.steps : outputs.back().step,
+      .params = newest.params,
+      .placement = newest.placement,
+      .auxiliaries = {
+          {windowStepsName, ScalarType::I64,
+           copyBytes(steps.data(), steps.size() * sizeof(int64_t))}}};
+  setResults(step, std::move(*results), 0, seen);
+  return Sum{std::move(step), mergeOverTime(samples), isPartial};
+}
+
+} // namespace ds

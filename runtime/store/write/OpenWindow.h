@@ -1,0 +1,58 @@
+// The pieces of one window, and what they add up to.
+#pragma once
+
+#include "runtime/journal/WindowPieces.h"
+#include "runtime/store/write/StepFile.h"
+
+#include <map>
+
+namespace ds {
+
+/// A run takes the place of earlier ones from its first output on.
+class RunOrder {
+public:
+  RunOrder(const OutputFolder &output, const std::string &service);
+
+  /// Makes the mark that says so, unless there is one for an earlier step.
+  static Status noteOutput(const Path &serviceFolder, const std::string &run,
+                           int64_t step, bool sync);
+  bool stands(const WindowPiece::Name &piece) const;
+
+private:
+  std::map<std::string, int64_t> firstSteps;
+};
+
+class OpenWindow {
+public:
+  /// Lists its pieces, and reads none yet.
+  OpenWindow(Path folder, const RunOrder &order);
+
+  bool hasOutputs() const { return !outputs.empty(); }
+  size_t pieceCount() const { return pieces.size(); }
+  /// That of its newest output, which there must be.
+  const std::string &run() const { return outputs.back().run; }
+  /// It has an output at its very end.
+  bool hasLast() const {
+    return outputs.back().kind == WindowPiece::Name::ofLast;
+  }
+  /// A rank left one, so the application may have a checkpoint in it.
+  bool hasRanksPiece() const { return outputs.size() < pieces.size(); }
+
+  struct Sum {
+    ServiceStep step; ///< With the results.
+    FeatureSet features;
+    bool isPartial = false;
+  };
+  /// The windows on either side may be null. They show whether this one lacks
+  /// outputs at its start or its end.
+  Expected<Sum> sum(int64_t number, const OpenWindow *before,
+                    const OpenWindow *after) const;
+
+  const Path folder;
+
+private:
+  /// By step.
+  std::vector<WindowPiece::Name> pieces, outputs;
+};
+
+} // namespace ds

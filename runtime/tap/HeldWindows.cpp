@@ -1,0 +1,104 @@
+#include "runtime/tap/HeldWindows.h"
+
+#include "runtime/jit/Invocation.h"
+#include "runtime/support/Text.h"
+
+namespace ds {
+
+uint64_t HeldWindows::prepare(Part &part) {
+  std::lock_guard lock(mutex);
+  auto held = services.find(part.service);
+  uint64_t ownBytes = part.sizeBytes();
+  if (held == services.end())
+    return ownBytes;
+  held->second.sums.makeRoomIn(part);
+  // The same cells take no more, but there may be new bins.
+  return part.has(FieldKind::Grid)
+             ? ownBytes - std::min(ownBytes, held->second.sums.sizeBytes())
+             : ownBytes;
+}
+
+uint64_t HeldWindows::sizeBytes() const {
+  std::lock_guard lock(mutex);
+  uint64_t total = 0;
+  for (const auto &[service, held] : services)
+    total += held.sums.sizeBytes();
+  return total;
+}
+
+Status HeldWindows::exchange(const Reduction &reduction, const std::string &run,
+                             const Block &block, Part &part) {
+  HostStateGuard guard;
+  std::lock_guard lock(mutex);
+  const Window &window = *reduction.window;
+  Expected<double> clock = window.clockOf(block.step, block.attributes);
+  if (!clock || part.partial->isEmpty())
+    return {};
+  Held &held = services
+                   .try_emplace(part.service,
+                                Held{block.stream, window, HeldSums(reduction)})
+                   .first->second;
+  Window::Place place = window.placeOf(*clock);
+  Status stored;
+  if (held.lastClock &&
+      (window.placeOf(*held.lastClock).number != place.number ||
+       held.run != run || !held.sums.suits(part)))
+    stored = store(part.service, held);
+  // The next output is taken to come after as long as this one did.
+  double next = 2 * *clock - held.lastClock.value_or(*clock);
+  if (place.isLast || window.placeOf(next).number != place.number)
+    held.sums.giveTo(part);
+  else
+    held.sums.takeFrom(part, block.step);
+  held.run = run;
+  held.lastStep = block.step;
+  held.lastClock = *clock;
+  return stored;
+}
+
+Status HeldWindows::storeEnded(const Block &block) {
+  std::lock_guard lock(mutex);
+  Status stored;
+  for (auto &[service, held] : services) {
+    if (held.stream != block.stream || held.sums.isEmpty())
+      continue;
+    HostStateGuard guard;
+    Expected<double> clock = held.window.clockOf(block.step, block.attributes);
+    Window::Place place = held.window.placeOf(clock ? *clock : 0);
+    if (clock && !place.isLast &&
+        place.number == held.window.placeOf(*held.lastClock).number)
+      continue;
+    if (Status own = store(service, held); !own)
+      stored = own;
+  }
+  return stored;
+}
+
+Status HeldWindows::storeAll() {
+  std::lock_guard lock(mutex);
+  Status stored;
+  for (auto &[service, held] : services)
+    if (Status own = store(service, held); !own)
+      stored = own;
+  return stored;
+}
+
+Status HeldWindows::store(const ServiceKey &service, Held &held) {
+  if (held.sums.isEmpty())
+    return {};
+  HostStateGuard guard;
+  Expected<Tables> sums = held.sums.release(rank);
+  Status written =
+      sums ? WindowPiece{std::move(*sums)}.write(
+                 windowFolder(output, service.name,
+                              held.window.placeOf(*held.lastClock).number),
+                 {held.run, held.lastStep, OutputFolder::ownerName(rank)}, sync)
+           : sums.error();
+  return written ? written
+                 : Error{"the window of " + quote(service.name) +
+                         " will lack this rank's outputs up to step " +
+                         std::to_string(held.lastStep) + ": " +
+                         written.error().message};
+}
+
+} // namespace ds
