@@ -312,7 +312,7 @@ def test_bad_keys_are_named(job):
         # The ranks deposit, so that service has no stage whose input could stay.
         kept = "s6" if number == 6 else f"s{number}.input"
         assert [file.parent.name for file in files] == [kept]
-    assert len(job.step("s6", 0)["ds/missing_ranks"]) == 2
+    assert len(job.step("s6", 0, complete=0)["ds/missing_ranks"]) == 2
 
 
 CONDITIONS = {
