@@ -137,3 +137,21 @@ def test_apply_and_python_take_a_lag(job):
             assert len(kept["id"]) == (speed(fields) >= kept.params["cut"]).sum()
     with pytest.raises(ds.Error, match="'lag' must be a whole number from 0 to 1000"):
         ds.compile("std:tails", lag=-1)
+
+
+def write_a_window(tap):
+    for step in 1, 2:
+        tap.write(step, atoms(tap.rank, step))
+
+
+@pytest.mark.parametrize("setting", ["", "tap.method = 'log'"])
+def test_a_trial_adds_nothing_to_a_window_of_bins(job, setting):
+    reduction = "binning.by = [{ field = 'x[0]', bins = 4, lo = 0, hi = 1 }]\nwindow.steps = 2\n"
+    job.configure(setting + SAME_STEP + reduction + NO_LAG.replace("tails]", "first]") + reduction)
+    job.run(write_a_window)
+    counts = []
+    for fields in whole_step(1), whole_step(2):
+        cut = ds.compile("std:tails", params={"fraction": 0.05})(fields).params["cut"]
+        counts.append(np.histogram(fields["x"][speed(fields) >= cut, 0], 4, (0, 1))[0])
+    assert np.array_equal(job.step("tails", 2)["count"], sum(counts))
+    assert 0 < job.step("first", 2)["count"][...].sum() < 1.5 * sum(counts).sum()

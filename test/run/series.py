@@ -257,3 +257,28 @@ def test_the_table_of_any_service(job, store):
         assert [each["step"] for each in matches] == wanted == [20, 21, 100]
     said = job.command("ds", "query", "out", "height.maen > 0", status=1)
     assert "did you mean 'height.mean'" in said
+
+
+def write_atoms_and_a_grid(tap):
+    for step in range(1, 9):
+        grid = Patch(values(step), slice(5 * tap.rank, 5 * tap.rank + 5))
+        tap.write(step, atoms(tap.rank, step) | {"T": grid}, {"time": step / 4})
+
+
+@pytest.mark.parametrize("stagers", [1, 2])
+def test_reductions_make_series(job, stagers):
+    job.configure(
+        f"staging.stagers = {stagers}"
+        + SERIES
+        + "probe = [[1.5], [4.25]]\nkeep = ['T']"
+        + SERIES.replace("probes", "profile")
+        + "binning.by = [{ field = 'x[0]', bins = 8, lo = 0, hi = 1 }]\nwindow.steps = 2"
+    )
+    job.run(write_atoms_and_a_grid)
+    probed = [np.interp([1.5, 4.25], range(10), values(step)) for step in range(1, 9)]
+    assert np.allclose(ds.Reader(job.out, "probes").series()["T"], probed, rtol=1e-12)
+    counts = np.array([np.histogram(whole_step(n)["x"][:, 0], 8, (0, 1))[0] for n in range(1, 9)])
+    assert os.listdir(job.out / "profile") == ["series.h5"]
+    with h5py.File(job.out / "profile/series.h5") as file:
+        assert file["step"][...].tolist() == [2, 4, 6, 8]
+        assert np.array_equal(file["count"], counts[::2] + counts[1::2])
