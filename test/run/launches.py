@@ -8,8 +8,8 @@ import signal
 from pathlib import Path
 
 import dataservices as ds
-import numpy as np
 import h5py
+import numpy as np
 import pytest
 from faults import kill_job
 from harness import (
