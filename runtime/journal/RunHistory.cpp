@@ -229,7 +229,7 @@ std::vector<DueService> RunHistory::servicesAt(const std::string &stream,
       due.push_back(
           {corrections.contains(name) ? corrections.at(name) : service,
            planned.selection.ranks, planned.placeOf(*service),
-           duty == Duty::Held});
+           duty == Duty::Held, planned.selection.every});
   }
   return due;
 }

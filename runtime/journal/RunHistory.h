@@ -17,6 +17,7 @@ struct DueService {
   Place place;
   /// The output had been held, and so `specialize` passes it by.
   bool isWoken = false;
+  uint32_t every = 1;
 };
 
 /// A version of a service, and how it is run.

@@ -20,8 +20,9 @@ struct WindowOutput {
   FeatureSet features;
   Attributes attributes;
   std::string placement;
+  uint32_t every = 1; ///< As the plan had it.
   DS_WIRE(service, ordinal, clock, ranks, seen, params, features, attributes,
-          placement)
+          placement, every)
 };
 
 struct WindowPiece {

@@ -392,7 +392,8 @@ private:
                       .step = step,
                       .params = bound.value_or(history.paramsBefore(
                           service, ordinal, std::max(service.lag, 1U))),
-                      .placement = due.place.render()},
+                      .placement = due.place.render(),
+                      .every = due.every},
                      [&](int32_t rank) { return due.ranks.contains(rank); }});
       if (!service.specializes || due.isWoken)
         continue;

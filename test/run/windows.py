@@ -119,6 +119,22 @@ def test_each_kind(job, setting):
         np.testing.assert_allclose(file["ice_mean"], np.mean([ice(s) for s in steps], axis=0))
 
 
+def test_gaps_that_are_regular_are_still_gaps(job):
+    job.configure(DAILY + "steps = '1,5,9,13'")
+    job.run(write_sixteen)
+    assert_window(job, "daily", 6, [1, 5], partial=1)
+
+
+def test_a_series_has_only_whole_windows(job):
+    job.configure(DAILY + "store = 'series'\nkeep = ['ice']")
+    job.run(write_sixteen)
+    assert files(job, "daily") == [18]
+    table = ds.Reader(job.out, "daily").series()
+    assert (list(table["step"]), list(table["partial"])) == (list(WINDOWS), [0, 0, 1])
+    means = [np.mean([ice(step) for step in steps], axis=0) for steps in WINDOWS.values()]
+    np.testing.assert_allclose(table["ice_mean"], means)
+
+
 def write_large(tap):
     for step in range(1, 41):
         tap.write(step, {"T": ds.Grid(np.full((64, 1024), float(step)))})

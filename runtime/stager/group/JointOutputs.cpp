@@ -15,7 +15,8 @@ stager_group::Contribution startContribution(stager_group::Round round,
                                     .params = own.params,
                                     .nextParams = own.nextParams,
                                     .hasBlocks = !own.blocks.empty(),
-                                    .placement = own.placement};
+                                    .placement = own.placement,
+                                    .every = own.every};
   for (const BlockRef &block : own.blocks)
     report.features.push_back(
         {block->rank, 1, block->outputOf(*own.service)->features});
@@ -32,6 +33,7 @@ ServiceStep featuresOf(stager_group::Contribution &sum,
                        const ServiceRef &service) {
   ServiceStep step{service, sum.step, sum.params, {}, {}, sum.nextParams};
   step.placement = sum.placement;
+  step.every = sum.every;
   for (FeatureShare &share : sum.features)
     if (sum.hasBlocks)
       step.blocks.push_back(std::make_shared<Block>(

@@ -118,9 +118,10 @@ struct Contribution {
   /// Some rank has a part for the service.
   bool hasBlocks = false;
   std::string placement;
+  uint32_t every = 1;
   uint64_t recounts = 0; ///< For Offered, as in Recount.
   DS_WIRE(round, id, step, ranks, params, nextParams, features, outlines,
-          failure, mustKeep, hasBlocks, placement, recounts)
+          failure, mustKeep, hasBlocks, placement, every, recounts)
 };
 
 /// As a tap's Vote, for a whole branch.

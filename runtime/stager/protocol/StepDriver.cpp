@@ -228,7 +228,8 @@ void StepDriver::advanceService(const StepView &view,
                    .nextParams = task.nextParams,
                    .placement = task.wasHeld || cannotSplit
                                     ? "stager"
-                                    : planned.placeOf(*service).render()};
+                                    : planned.placeOf(*service).render(),
+                   .every = planned.selection.every};
   for (auto &[rank, held] : view.step.blocks) {
     view.step.mustKeep |= isCleared && isLost(held);
     if (!takesPart(rank))

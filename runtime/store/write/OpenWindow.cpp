@@ -18,28 +18,30 @@ struct Beat {
   std::string run;
   uint64_t ordinal = 0;
   double clock = 0;
+  uint64_t every = 1;
+
+  static Beat of(const WindowPiece::Name &name, const WindowOutput &output) {
+    return {name.run, output.ordinal, output.clock, output.every};
+  }
 };
 
 /// Within a run, the ordinals show a missing output. Between two, and before
 /// the first that is known, only a longer wait than usual can.
-bool lacksOutputs(const std::vector<Beat> &beats, uint32_t every,
-                  std::optional<double> start) {
-  std::vector<uint64_t> strides;
+bool lacksOutputs(const std::vector<Beat> &beats, std::optional<double> start) {
   double longest = 0, longestBetweenRuns = 0;
   for (size_t i = 1; i < beats.size(); ++i) {
-    bool isOneRun = beats[i].run == beats[i - 1].run;
+    const Beat &last = beats[i - 1], &next = beats[i];
+    bool isOneRun = next.run == last.run;
     double &most = isOneRun ? longest : longestBetweenRuns;
-    most = std::max(most, beats[i].clock - beats[i - 1].clock);
-    if (isOneRun)
-      strides.push_back(beats[i].ordinal - beats[i - 1].ordinal);
+    most = std::max(most, next.clock - last.clock);
+    // A command may have changed `every` between the two.
+    uint64_t stride =
+        next.every == last.every ? next.every : last.every + next.every - 1;
+    if (isOneRun && next.ordinal - last.ordinal > stride)
+      return true;
   }
-  // A command may have changed `every`.
-  uint64_t usual = std::max<uint64_t>(
-      every, strides.size() > 1 ? std::ranges::min(strides) : 0);
   constexpr double slack = 1.5;
-  return std::ranges::any_of(strides,
-                             [&](auto each) { return each > usual; }) ||
-         (longest > 0 && longestBetweenRuns > slack * longest) ||
+  return (longest > 0 && longestBetweenRuns > slack * longest) ||
          (start && beats[0].clock - *start >
                        std::max(longest, longestBetweenRuns) * (1 + 1e-9));
 }
@@ -130,7 +132,7 @@ Expected<OpenWindow::Sum> OpenWindow::sum(int64_t number,
     WindowOutput &output = piece->output.value();
     if (!samples.empty() && !output.service.doesTheSameAs(samples[0].service))
       break;
-    beats.push_back({name->run, output.ordinal, output.clock});
+    beats.push_back(Beat::of(*name, output));
     runOfStep[name->step] = name->run;
     samples.push_back(std::move(output));
   }
@@ -164,8 +166,7 @@ Expected<OpenWindow::Sum> OpenWindow::sum(int64_t number,
   auto beatOf = [](const OpenWindow &other,
                    const WindowPiece::Name &name) -> std::optional<Beat> {
     auto piece = WindowPiece::read(other.folder / name.spelling(), false);
-    return piece ? std::optional(Beat{name.run, piece->output.value().ordinal,
-                                      piece->output.value().clock})
+    return piece ? std::optional(Beat::of(name, piece->output.value()))
                  : std::nullopt;
   };
   std::optional<Beat> earlier =
@@ -180,11 +181,11 @@ Expected<OpenWindow::Sum> OpenWindow::sum(int64_t number,
   // With no sign of how often outputs come, it could be at every step.
   double start =
       double(number - 1) * length + (beats.size() == 1 && window.steps > 0);
-  bool isPartial = (!hasLast() && !later) || samples.size() < outputs.size() ||
-                   !std::ranges::equal(sums->samples, samples, {},
-                                       &Sample::ranks, &WindowOutput::ranks) ||
-                   lacksOutputs(beats, newest.service.selection.every,
-                                earlier ? std::nullopt : std::optional(start));
+  bool isPartial =
+      (!hasLast() && !later) || samples.size() < outputs.size() ||
+      !std::ranges::equal(sums->samples, samples, {}, &Sample::ranks,
+                          &WindowOutput::ranks) ||
+      lacksOutputs(beats, earlier ? std::nullopt : std::optional(start));
 
   std::vector<int64_t> steps = transformed(sums->samples, &Sample::step);
   std::vector<Attribute> attributes = {

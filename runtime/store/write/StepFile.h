@@ -36,6 +36,7 @@ struct ServiceStep {
   std::vector<AuxiliaryDataset> auxiliaries;
   /// Its one block has the results of the service's reduction.
   bool isReduced = false;
+  uint32_t every = 0; ///< As the plan had it; 0 outside a job.
 
   /// Takes a rank's block, or notes it as missing if that is null or lacks the
   /// service's output for these params. Ranks come in order.

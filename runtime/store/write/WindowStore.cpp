@@ -111,7 +111,9 @@ Expected<bool> WindowStore::add(const std::string &run, const ServiceStep &step,
                                  merged.ranks.size() + step.missingRanks.size(),
                                  merged.summary.seen, step.params,
                                  std::move(features),
-                                 std::move(merged.attributes), step.placement}}
+                                 std::move(merged.attributes), step.placement,
+                                 step.every ? step.every
+                                            : step.service->selection.every}}
             .write(own,
                    {run, step.step,
                     std::string(isLast ? WindowPiece::Name::ofLast
