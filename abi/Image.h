@@ -76,7 +76,16 @@ struct GridRef {
 
 /// What a sweep reads as one field of its layout.
 struct Source {
-  enum class Kind : uint8_t { Field, Coordinates, Unused, Last = Unused };
+  enum class Kind : uint8_t {
+    Field,
+    Coordinates,
+    Unused,
+    // For `track`, these are looked up by the id, which `field` then is.
+    Standing,
+    Id,    ///< As 8 bytes.
+    First, ///< The next of the values in a tracked record's row.
+    Last = First
+  };
   Kind kind = Kind::Field;
   /// In the block or the previous sink; any of the grid's, if it is not read.
   uint32_t field = 0;
@@ -132,9 +141,12 @@ struct Projection {
   /// The operators store that only for the coarsening to read.
   bool hidesWeight = false;
   bool hasFeatures = false;
+  /// For `track`, the last columns of its sink, which are not stored: each
+  /// record's Standing, and then its row.
+  std::vector<Field> trackColumns;
   DS_WIRE(grid, aligned, isDerived, keepsGrid, group, copied, slice,
           sliceOrigin, changes, reduction, binned, weight, hidesWeight,
-          hasFeatures)
+          hasFeatures, trackColumns)
 };
 
 struct ServiceImage {

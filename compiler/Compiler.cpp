@@ -186,7 +186,9 @@ Expected<CheckedProgram> checkProgram(const ServiceProgram &program) {
     return service.error();
   checked.params = service->initialParams();
   std::vector<std::string> warnings;
-  for (const BoundOperator &bound : service->chain) {
+  checked.specializes = program.reduction.track.has_value();
+  for (const BoundOperator &bound :
+       std::span(service->chain).first(program.operators.size())) {
     checked.specializes |= bound.op->specialize != nullptr;
     OperatorFacts &facts = checked.facts.emplace_back();
     facts.hasFeatures = !bound.op->features.empty();
@@ -196,6 +198,8 @@ Expected<CheckedProgram> checkProgram(const ServiceProgram &program) {
         });
     for (const Variable *input : bound.op->inputs) {
       facts.inputs.emplace_back(input->name);
+      if (input->isFirstValue())
+        checked.firstOrigin = bound.op->sources.origin(input->location);
       for (int64_t offset : input->shift)
         checked.reach = std::max<uint32_t>(checked.reach, std::abs(offset));
     }

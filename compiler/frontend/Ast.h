@@ -57,6 +57,10 @@ struct Variable {
   /// For the Input that neighbor() makes: the one that it shifts, and how far.
   const Variable *centre = nullptr;
   std::vector<int64_t> shift;
+
+  /// An Input that first() makes has a centre, and is not shifted. Its name is
+  /// that of the field which the driver supplies.
+  bool isFirstValue() const { return centre && shift.empty(); }
 };
 
 enum class Builtin : uint8_t {

@@ -6,6 +6,7 @@
 #include "compiler/frontend/RecordLoop.h"
 #include "compiler/frontend/ScatterOperator.h"
 #include "compiler/frontend/Scope.h"
+#include "compiler/frontend/Tracker.h"
 #include "runtime/model/Paths.h"
 #include "runtime/model/PeriodicCell.h"
 #include "runtime/reduce/Bins.h"
@@ -39,6 +40,8 @@ Status applyBindings(const ServiceProgram &program, BoundService &service) {
             bound.inputFields[input->centre->index];
         for (std::string &field : names)
           field = neighborName(field, input->shift);
+        if (input->isFirstValue())
+          names = {std::string(input->name)};
         bound.inputFields.push_back(std::move(names));
         bound.inputNames.emplace_back();
         bound.bindingOrigins.emplace_back();
@@ -86,6 +89,8 @@ bool mayRound(const ServiceProgram &program, const std::string &input) {
 Status checkInput(const ServiceProgram &program, const BoundOperator &bound,
                   const Variable &input, const std::vector<Field> &known) {
   const Operator &op = *bound.op;
+  if (input.isFirstValue() || op.name == trackerName)
+    return {};
   const std::vector<std::string> &names = bound.inputFields[input.index];
   Field wanted = op.fieldOf(input);
   // If a binding chose the field, the mistake is likelier there.
@@ -421,6 +426,8 @@ ParamSet BoundService::initialParams() const {
   ParamSet params;
   for (const BoundOperator &bound : chain)
     std::ranges::move(bound.op->initialParams(), std::back_inserter(params));
+  if (projection.reduction.track)
+    params.push_back(TrackState().asParam());
   return params;
 }
 
@@ -454,6 +461,10 @@ Expected<BoundService> parseService(const ServiceProgram &program,
   if (Status bound = applyBindings(program, service); !bound)
     return bound.error();
   service.projection.reduction = program.reduction;
+  if (Status added =
+          program.reduction.track ? appendTracker(service) : Status();
+      !added)
+    return added.error();
   if (program.reduction.scatters())
     for (const std::string &name : Bins(program.reduction).fieldNames())
       service.reduced[name];
@@ -485,6 +496,11 @@ Expected<BoundService> bindService(const ServiceProgram &program,
     }
   if (Status chosen = chooseIterationDomain(program, layout, *service); !chosen)
     return chosen.error();
+  if (Status added = program.reduction.track
+                         ? addTrackedFields(layout, *service)
+                         : Status();
+      !added)
+    return added.error();
   std::vector<Field> fields;
   for (const StridedField &field : service->layout)
     fields.push_back(field.field);
@@ -545,7 +561,7 @@ Layout declaredLayout(const BoundService &service) {
   for (const BoundOperator &bound : service.chain) {
     for (const Variable *input : bound.op->inputs) {
       if (input->centre) {
-        dims = input->shift.size();
+        dims = std::max<uint32_t>(dims, input->shift.size());
         continue;
       }
       const std::vector<std::string> &names = bound.inputFields[input->index];

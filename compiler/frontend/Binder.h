@@ -29,6 +29,13 @@ struct BoundOperator {
     uint64_t shares = 1;
   };
   std::optional<Scatter> scatter;
+  /// In a service that has `track`.
+  struct Tracks {
+    bool seesPassedOver = false;
+    /// For each input that first() reads: an output that gets its value.
+    std::vector<std::pair<const Variable *, const Variable *>> copies;
+  };
+  std::optional<Tracks> tracks;
 
   /// A `sample` or `filter` body runs as a `block` body would, on records that
   /// are cut from this field's scalars. Null for other bodies.

@@ -128,11 +128,12 @@ const std::map<std::string, MathSignature, std::less<>> &mathSignatures() {
   return signatures;
 }
 
-constexpr std::string_view ownFunctions[] = {"emit",    "FFMarshalArrayElement",
-                                             "observe", "quantile",
-                                             "signal",  "random",
-                                             "hash",    "neighbor",
-                                             "previous"};
+constexpr std::string_view ownFunctions[] = {
+    "emit",     "FFMarshalArrayElement",
+    "observe",  "quantile",
+    "signal",   "random",
+    "hash",     "neighbor",
+    "previous", "first"};
 constexpr std::string_view ownValues[] = {
     "step",  "rank",   "index",     "element_count", "request",
     "input", "output", "in_flight", "free_bytes"};
@@ -372,16 +373,51 @@ const Expr *Sema::atTrip(const Expr *expr) {
   return value ? constant(made->location, made->type, *value) : made;
 }
 
+const Variable *Sema::plainInput(const Expr &expr) const {
+  const Expr *root = &expr;
+  while (root->kind == Expr::Index)
+    root = root->operands[0];
+  return root->kind == Expr::Name && root->variable->kind == Variable::Input &&
+                 !root->variable->centre && !op.isFlat()
+             ? root->variable
+             : nullptr;
+}
+
+const Expr *Sema::derivedInput(Location location, const Expr &expr,
+                               const std::string &label,
+                               std::vector<int64_t> shift) {
+  auto known = std::ranges::find(op.inputs, label, &Variable::name);
+  if (known == op.inputs.end()) {
+    const Variable *centre = plainInput(expr);
+    Variable &made = newVariable(Variable::Input, op.names.emplace_back(label),
+                                 location, centre->type);
+    made.index = op.inputs.size();
+    made.centre = centre;
+    made.shift = std::move(shift);
+    known = op.inputs.insert(known, &made);
+  }
+  return reindex(&expr, name(location, **known));
+}
+
+const Expr *Sema::firstCall(Location location, const Exprs &arguments) {
+  if (!requireArguments(location, "first", arguments, 1, 1))
+    return invalid();
+  restrict(location, RecordBody, "first() works only in 'record'");
+  const Variable *input = plainInput(*arguments[0]);
+  if (!input)
+    return error(arguments[0]->location, "first() takes a field of 'input'");
+  return derivedInput(
+      location, *arguments[0],
+      "/(first " + op.name + "." + std::string(input->name) + ")", {});
+}
+
 // `neighbor(input.T[i], 0, 1)` becomes `input.N[i]`, where N is one more input:
 // T as the driver reads it one cell further on.
 const Expr *Sema::neighborCall(Location location, const Exprs &arguments) {
   if (!requireArguments(location, "neighbor", arguments, 2, 1 + maxDims))
     return invalid();
-  const Expr *root = arguments[0];
-  while (root->kind == Expr::Index)
-    root = root->operands[0];
-  if (root->kind != Expr::Name || root->variable->kind != Variable::Input ||
-      root->variable->centre || op.isFlat())
+  const Variable *centre = plainInput(*arguments[0]);
+  if (!centre)
     return error(arguments[0]->location,
                  "neighbor() takes a field of 'input' first, in a 'record' or "
                  "'block' body");
@@ -398,18 +434,8 @@ const Expr *Sema::neighborCall(Location location, const Exprs &arguments) {
                        "fixed count");
     shift.push_back(offset->integer);
   }
-  const Variable &centre = *root->variable;
-  std::string label = neighborName(std::string(centre.name), shift);
-  auto known = std::ranges::find(op.inputs, label, &Variable::name);
-  if (known == op.inputs.end()) {
-    Variable &made = newVariable(Variable::Input, op.names.emplace_back(label),
-                                 location, centre.type);
-    made.index = op.inputs.size();
-    made.centre = &centre;
-    made.shift = std::move(shift);
-    known = op.inputs.insert(known, &made);
-  }
-  return reindex(arguments[0], name(location, **known));
+  std::string label = neighborName(std::string(centre->name), shift);
+  return derivedInput(location, *arguments[0], label, std::move(shift));
 }
 
 const Expr *Sema::builtinCall(Location location, std::string_view name,
@@ -420,6 +446,8 @@ const Expr *Sema::builtinCall(Location location, std::string_view name,
     return emitCall(location, name, arguments);
   if (name == "neighbor")
     return neighborCall(location, arguments);
+  if (name == "first")
+    return firstCall(location, arguments);
   if (name == "previous")
     return previousCall(location, arguments);
   if (name == "random") {

@@ -84,6 +84,8 @@ private:
     for (const BoundOperator &bound : service.chain) {
       const Operator &op = *bound.op;
       for (const Variable *input : op.inputs) {
+        if (input->isFirstValue())
+          continue;
         const std::vector<std::string> &names = bound.inputFields[input->index];
         const std::vector<std::string> &fields =
             input->centre ? bound.inputFields[input->centre->index] : names;

@@ -96,7 +96,9 @@ private:
     Inputs &inputs = chain.emplace_back();
     for (const Variable *input : op.inputs) {
       Names names;
-      if (input->centre)
+      if (input->isFirstValue())
+        names = bound.inputFields[input->index];
+      else if (input->centre)
         for (const std::string &field : inputs.fields[input->centre->index])
           names.push_back(neighborName(field, input->shift));
       else

@@ -78,7 +78,14 @@ private:
   const Expr *observeCall(Location location, Exprs arguments);
   const Expr *featureCall(Location location, std::string_view name,
                           Exprs arguments);
+  /// The input that `expr` is, or is a part of, unless it is itself derived.
+  const Variable *plainInput(const Expr &expr) const;
+  /// The same part of the input of that name, which is made if need be.
+  const Expr *derivedInput(Location location, const Expr &expr,
+                           const std::string &label,
+                           std::vector<int64_t> shift);
   const Expr *neighborCall(Location location, const Exprs &arguments);
+  const Expr *firstCall(Location location, const Exprs &arguments);
   const Expr *previousCall(Location location, const Exprs &arguments);
   const Expr *earlierQuantile(Location location, const Expr *feature,
                               const Expr *p);

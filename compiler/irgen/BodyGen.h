@@ -117,6 +117,8 @@ private:
   Value random();
   Value hash(Value key, Value number);
   void emit(const Expr &expr);
+  Value hasStanding(Standing standing);
+  void trackingBody(const Stmt &body);
   void scatter(const Expr &call);
   Value next(const Place &counter);
 

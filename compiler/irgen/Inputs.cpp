@@ -12,6 +12,16 @@ namespace arith = mlir::arith;
 Value BodyGen::loadInput(const Place &from, const Type &as) {
   const std::vector<std::string> &names =
       slot.bound->inputFields[from.variable->index];
+  if (from.variable->isFirstValue()) {
+    Place present = from;
+    present.variable = from.variable->centre;
+    Value now = loadInput(present, as);
+    return !slot.bound->tracks
+               ? now
+               : make<arith::SelectOp>(
+                     hasStanding(Standing::Tracked),
+                     loadField(names[0], from, from.offset, as), now);
+  }
   Value result;
   for (auto [component, name] : llvm::enumerate(names)) {
     Value read =

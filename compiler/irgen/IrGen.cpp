@@ -1,6 +1,7 @@
 // Divides services into sweeps, and generates a function for each.
 #include "compiler/irgen/BodyGen.h"
 #include "dialect/Passes.h"
+#include "runtime/support/Lists.h"
 
 namespace ds {
 namespace {
@@ -124,14 +125,17 @@ private:
               (stages.back().regrouped || !stages.back().isTiled())))
       stages.push_back({{}, false, stages.back().sink.columns});
     stages.back().sink = {service, stored, true};
+    appendAll(stages.back().sink.columns,
+              services[service].projection.trackColumns);
     return stages;
   }
 
   /// A grid that lacks ghosts, or does not fit, fails the sweep that reads it.
-  /// So a service that may meet with that has its own.
+  /// So a service that may meet with that has its own, as has one that tracks.
   static bool canShare(const BoundService &a, const BoundService &b) {
     auto mayFail = [](const BoundService &service) {
-      return !service.projection.aligned.empty() ||
+      return service.projection.reduction.track ||
+             !service.projection.aligned.empty() ||
              !std::ranges::all_of(service.sources, &Shape::empty,
                                   &Source::shift);
     };

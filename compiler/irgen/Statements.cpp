@@ -1,5 +1,6 @@
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Loops.h"
+#include "compiler/frontend/Tracker.h"
 #include "compiler/irgen/BodyGen.h"
 
 namespace ds {
@@ -47,7 +48,10 @@ void BodyGen::generate(const Function &function) {
   enter(Exit::Call);
   Place answer = exits.back().result =
       kind == ScheduleBody ? allocate(function.result) : Place();
-  statement(*function.body);
+  if (kind == RecordBody && slot.bound->tracks)
+    trackingBody(*function.body);
+  else
+    statement(*function.body);
   if (kind == ScheduleBody)
     when(compare(Op::NotEqual, *answer.type, load(answer),
                  constant(*answer.type, {0})),
@@ -55,6 +59,28 @@ void BodyGen::generate(const Function &function) {
            make<ir::NotifyOp>(
                addSite(Site::Kind::Signal, function.location, "pull"));
          });
+}
+
+Value BodyGen::hasStanding(Standing standing) {
+  const Type &type = *scalarType(ScalarType::U8);
+  return compare(
+      Op::Equal, type,
+      make<ir::InputOp>(typeOf(type), standingName, integer(0), Value()),
+      constant(type, {int64_t(standing)}));
+}
+
+void BodyGen::trackingBody(const Stmt &body) {
+  for (const auto &[input, copy] : slot.bound->tracks->copies) {
+    const Type *type = &input->type->innermost();
+    for (uint64_t i = 0; i < input->type->scalars; ++i)
+      store(load(part(named(*input), type, i)), part(named(*copy), type, i));
+  }
+  when(hasStanding(Standing::Tracked), [&] { make<ir::EmitOp>(Value()); });
+  if (slot.bound->tracks->seesPassedOver)
+    statement(body);
+  else
+    when(make<arith::XOrIOp>(hasStanding(Standing::PassedOver), truth(true)),
+         [&] { statement(body); });
 }
 
 Value BodyGen::choose(Value condition, llvm::function_ref<Value()> then,

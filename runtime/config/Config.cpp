@@ -1,5 +1,6 @@
 #include "runtime/config/Config.h"
 
+#include "runtime/config/KeyReader.h"
 #include "runtime/config/Reductions.h"
 #include "runtime/config/Sections.h"
 #include "runtime/support/Text.h"
@@ -15,15 +16,6 @@ constexpr uint64_t maxConfigBytes = 1 << 20;
 constexpr uint32_t maxKeepLast = 1000;
 
 constexpr unsigned maxThreads = 256;
-
-/// One number, or a string of ranges.
-NumberRanges readRanges(TomlReader &in, const toml::node &node,
-                        std::string_view key) {
-  return in.parsed(
-      node, NumberRanges::parse(node.is_integer()
-                                    ? std::to_string(node.value_or(int64_t{0}))
-                                    : in.text(node, key)));
-}
 
 Selection readSelection(TomlReader &in, const TomlTable &table) {
   Selection selection;
@@ -142,8 +134,9 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   table.flag("vtkhdf", service.alsoVtkHdf);
   table.flag("ghosts", service.keepsGhosts);
   if (service.keepsGhosts &&
-      (!service.operators.empty() || service.keep || service.reduction ||
-       !service.slice.ranges.empty() || !service.group.empty()))
+      (!service.operators.empty() || service.keep ||
+       !service.reduction.isEmpty() || !service.slice.ranges.empty() ||
+       !service.group.empty()))
     in.fail(table.get("ghosts")->source(),
             "'ghosts' is for a service that stores its stream whole, with no "
             "'operators', 'keep', 'slice', 'group' or reduction");

@@ -6,6 +6,14 @@
 
 namespace ds {
 
+NumberRanges readRanges(TomlReader &in, const toml::node &node,
+                        std::string_view key) {
+  return in.parsed(
+      node, NumberRanges::parse(node.is_integer()
+                                    ? std::to_string(node.value_or(int64_t{0}))
+                                    : in.text(node, key)));
+}
+
 TomlTable KeyReader::open(const std::vector<std::string> &known) {
   if (!node.is_table())
     in.fail(node.source(), quote(key) + " must be a table, such as { " +

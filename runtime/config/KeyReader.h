@@ -5,6 +5,10 @@
 
 namespace ds {
 
+/// One number, or a string of ranges.
+NumberRanges readRanges(TomlReader &in, const toml::node &node,
+                        std::string_view key);
+
 class KeyReader {
 public:
   KeyReader(TomlReader &in, const toml::node &node, std::string key)

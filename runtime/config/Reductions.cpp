@@ -29,6 +29,16 @@ class ReductionReader : KeyReader {
 public:
   using KeyReader::KeyReader;
 
+  Tracking tracking() {
+    if (!node.is_table())
+      return {in.text(node, key)};
+    TomlTable table = open({"id", "steps"});
+    Tracking track{in.text(need("id"), "id")};
+    if (const toml::node *steps = table.get("steps"))
+      track.steps = readRanges(in, *steps, "steps");
+    return track;
+  }
+
   Binning binning() {
     std::vector<std::string> known = {"by", "weight"};
     known.insert(known.end(), statChoices.begin(), statChoices.end());
@@ -202,7 +212,7 @@ Reduction readReduction(TomlReader &in, const TomlTable &table) {
     if (!value)
       continue;
     ReductionReader reader(in, *value, key);
-    if (!reduction)
+    if (reduction.isEmpty())
       reduction.origin = in.origin(value->source());
     else if (key != "window")
       in.fail(value->source(),
@@ -210,6 +220,8 @@ Reduction readReduction(TomlReader &in, const TomlTable &table) {
                   " and " + quote(key) + "; make one the input of another");
     if (key == "window")
       reduction.window = reader.window(reduction);
+    else if (key == "track")
+      reduction.track = reader.tracking();
     else if (key == "binning")
       reduction.how = reader.binning();
     else if (key == "deposit")

@@ -162,10 +162,11 @@ private:
     // A collective operator takes its group by itself, with no copy.
     bool needsGroupTaken =
         !chain.group.empty() && !(last && action::isCollective(*last));
-    bool hasChain =
-        readsAStream || (!isJoin && !last) || !chain.operators.empty() ||
-        !chain.params.empty() || !chain.bindings.empty() || chain.keep ||
-        !chain.slice.ranges.empty() || chain.reduction || needsGroupTaken;
+    bool hasChain = readsAStream || (!isJoin && !last) ||
+                    !chain.operators.empty() || !chain.params.empty() ||
+                    !chain.bindings.empty() || chain.keep ||
+                    !chain.slice.ranges.empty() || !chain.reduction.isEmpty() ||
+                    needsGroupTaken;
     if (chain.reduction.window && (!readsAStream || last))
       in.fail(each.at("window"), "'window' is for a service that reads a "
                                  "stream, and that needs no workers");

@@ -125,6 +125,9 @@ Status runStep(StepSource &source, ServiceRunner &runner,
     if (run.latest && run.step.service->specializes && !needsTrial(run)) {
       run.next = runner.specialize(run.step, *run.latest);
       run.step.nextParams = run.next.params;
+    } else if (TrackState::in(run.next.params).awaitsArrivals) {
+      run.step.nextParams = run.next.params =
+          runner.specialize(run.step, run.next.params).params;
     }
   return read;
 }

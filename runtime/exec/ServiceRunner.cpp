@@ -138,7 +138,10 @@ ServiceRunner::tryOut(const Block &block, const BlockInput &input,
   for (int run = 0; run < 2; ++run) {
     double start = threadSeconds();
     if (writeOutputs(*kernel.code,
-                     {.step = block.step, .rank = block.rank, .block = &input},
+                     {.step = block.step,
+                      .rank = block.rank,
+                      .block = &input,
+                      .tracks = &tracks},
                      std::span(&trial.output, 1))[0])
       return std::nullopt;
     trial.processorSeconds = threadSeconds() - start;
@@ -248,7 +251,8 @@ std::vector<Part> ServiceRunner::makeParts(const Block &block,
                    {.step = block.step,
                     .rank = block.rank,
                     .block = &input,
-                    .progress = spill ? spill->progress() : Progress()},
+                    .progress = spill ? spill->progress() : Progress(),
+                    .tracks = &tracks},
                    parts);
   for (size_t s = 0; s < parts.size(); ++s) {
     if (Status sealed = spill && !errors[s] ? spill->seal(parts[s]) : Status();
@@ -310,7 +314,15 @@ Status ServiceRunner::prepare(const Service &service) {
 }
 
 Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
-  if (step.service->program.operators.empty())
+  Expected<FeatureSet> features = mergeAll(step);
+  if (features && step.service->program.reduction.track)
+    features->pop_back();
+  return features;
+}
+
+Expected<FeatureSet> ServiceRunner::mergeAll(const ServiceStep &step) {
+  const ServiceProgram &program = step.service->program;
+  if (program.operators.empty() && !program.reduction.track)
     return FeatureSet();
   auto specializer = specializerFor(*step.service);
   if (!specializer)
@@ -318,6 +330,8 @@ Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
   Expected<FeatureSet> empty = (*specializer)->emptyFeatures(step.params);
   if (!empty)
     return empty;
+  if (program.reduction.track)
+    empty->push_back(arrivalsFeature());
   std::vector<const FeatureSet *> byRank;
   for (const BlockRef &block : step.blocks) {
     const Part &part = *block->outputOf(*step.service);
@@ -330,10 +344,42 @@ Expected<FeatureSet> ServiceRunner::mergedFeatures(const ServiceStep &step) {
 
 Specialization ServiceRunner::specialize(const ServiceStep &step,
                                          const ParamSet &latest) {
-  if (step.blocks.empty())
-    return {latest};
+  if (step.blocks.empty()) {
+    Specialization same{latest};
+    overlay(same.params, {TrackState{TrackState::in(latest).link}.asParam()});
+    return same;
+  }
   const Service &service = *step.service;
-  Expected<FeatureSet> features = mergedFeatures(step);
+  Expected<FeatureSet> features = mergeAll(step);
+  if (!service.program.reduction.track)
+    return runSpecializers(step, latest, features);
+  Arrivals arrivals;
+  if (features) {
+    arrivals = std::move(features->back().elements.at(0).arrivals);
+    features->pop_back();
+  }
+  TrackState state = TrackState::in(latest);
+  Specialization result = state.awaitsArrivals && features
+                              ? Specialization{latest}
+                              : runSpecializers(step, latest, features);
+  state.awaitsArrivals = areProvisional(step.params);
+  if (state.awaitsArrivals)
+    arrivals = {};
+  if (Expected<uint64_t> link =
+          tracks.add(service.key.name, state.link, arrivals, service.sync))
+    state.link = *link;
+  else
+    complain(service.key.name,
+             {"the records that step " + std::to_string(step.step) +
+              " has selected will not be tracked: " + link.error().message});
+  overlay(result.params, {state.asParam()});
+  return result;
+}
+
+Specialization
+ServiceRunner::runSpecializers(const ServiceStep &step, const ParamSet &latest,
+                               const Expected<FeatureSet> &features) {
+  const Service &service = *step.service;
   Expected<Specialization> result =
       features
           ? (*specializerFor(service))->specialize(latest, *features, step.step)

@@ -6,6 +6,7 @@
 #include "runtime/exec/CompileWorker.h"
 #include "runtime/jit/Kernel.h"
 #include "runtime/jit/Specializer.h"
+#include "runtime/journal/TrackStore.h"
 #include "runtime/store/write/StepFile.h"
 
 #include <set>
@@ -28,9 +29,9 @@ BlockRef onlyFeatures(const Block &block, const Service &service);
 /// repeating itself.
 class ServiceRunner {
 public:
-  /// Large outputs go to nameless files in `scratch`.
-  explicit ServiceRunner(CompileWorker &compiler, Path scratch = {})
-      : compiler(compiler), scratch(std::move(scratch)) {}
+  /// `state` is OUT/.ds. Large outputs go to nameless files there.
+  explicit ServiceRunner(CompileWorker &compiler, Path state = {})
+      : compiler(compiler), scratch(std::move(state)), tracks(scratch) {}
 
   /// Returns the block with a part for each service that did not fail on it.
   Block apply(Block block, const std::vector<OwedService> &all);
@@ -43,7 +44,8 @@ public:
   Status check(const ServiceRef &service, const Layout &layout);
 
   /// Runs `specialize` on the step's merged features. `latest` is what the last
-  /// call gave, and is given again if this one fails.
+  /// call gave, and is given again if this one fails. A service that tracks
+  /// needs a call after its trial, and another after the second pass.
   Specialization specialize(const ServiceStep &step, const ParamSet &latest);
   Expected<FeatureSet> mergedFeatures(const ServiceStep &step);
 
@@ -78,6 +80,11 @@ private:
 
   LoadedKernel kernelFor(const std::vector<OwedService> &owed,
                          const Layout &layout);
+  /// With the arrivals last, if the service tracks.
+  Expected<FeatureSet> mergeAll(const ServiceStep &step);
+  Specialization runSpecializers(const ServiceStep &step,
+                                 const ParamSet &latest,
+                                 const Expected<FeatureSet> &features);
   void finishChain(Block &block, const OwedService &owed);
   Expected<std::shared_ptr<const Specializer>>
   specializerFor(const Service &service);
@@ -87,6 +94,7 @@ private:
 
   CompileWorker &compiler;
   const Path scratch;
+  TrackStore tracks;
 
   std::mutex mutex;
   std::map<Bytes, LoadedKernel> kernels;

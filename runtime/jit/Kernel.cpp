@@ -88,9 +88,9 @@ private:
       given.components = sweep.regrouping->components;
       whole = packedLayout({given});
     }
-    Expected<TileReader> reader =
-        TileReader::open(whole ? *whole : sweep.layout, sweep.sources, block,
-                         cells ? &*cells : nullptr);
+    Expected<TileReader> reader = TileReader::open(
+        whole ? *whole : sweep.layout, sweep.sources, block,
+        cells ? &*cells : nullptr, calls[sweep.sinks[0].service].lookup);
     if (!reader)
       return Error{reader.error().message + " (" + invocation.place + ")",
                    reader.error().located};
@@ -154,7 +154,14 @@ private:
       output.columns = calls[sink.service].columns;
       output.progress = input.progress;
       output.takeTile = calls[sink.service].takeTile;
-      return true;
+      TrackLookup *lookup = calls[sink.service].lookup;
+      if (lookup && input.progress)
+        output.progress = [this, own = output.columns](std::byte *column,
+                                                       uint64_t sizeBytes) {
+          if (std::ranges::count(own, column) > 0)
+            input.progress(column, sizeBytes);
+        };
+      return !lookup || lookup->addColumns(capacity, output.columns);
     }
     for (const Field &field : sink.columns)
       output.columns.push_back(

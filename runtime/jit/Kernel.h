@@ -11,6 +11,9 @@
 
 namespace ds {
 
+class TrackLookup;
+class TrackStore;
+
 /// The processor that this process runs on. $DS_CPU names a lesser one, such
 /// as "x86-64" for the scalar path.
 Target hostTarget();
@@ -22,6 +25,9 @@ struct KernelInput {
   const BlockInput *block = nullptr; ///< In the kernel's layout.
   Progress progress;
   unsigned threads = 1; ///< The most to use; the results do not depend on it.
+  TrackStore *tracks = nullptr; ///< If a service has `track`.
+  /// A service fails if all the newly tracked records would take more.
+  uint64_t mostArrivalBytes = UINT64_MAX;
 };
 
 /// Is given each output field's next records, while they are in the cache.
@@ -37,6 +43,7 @@ struct ServiceCall {
   /// For a reduction that scatters: its rows, and what numbersOf() its bins.
   abi::Table *table = nullptr;
   std::vector<double> bins;
+  TrackLookup *lookup = nullptr;
   std::optional<Error> refusal; ///< It has failed before it began.
 };
 

@@ -4,6 +4,7 @@
 #include "runtime/jit/Invocation.h"
 #include "runtime/jit/PartialWriter.h"
 #include "runtime/jit/SweptCells.h"
+#include "runtime/jit/TrackLookup.h"
 
 #include <algorithm>
 
@@ -172,6 +173,32 @@ private:
   uint64_t recordsSeen = 0, mostKept = 0;
 };
 
+Status openLookup(const Projection &projection, const KernelInput &input,
+                  const Part &part, std::optional<TrackLookup> &lookup) {
+  Expected<TrackView> view =
+      input.tracks->view(part.service.name, TrackState::in(part.params).link);
+  if (!view)
+    return view.error();
+  return lookup
+      .emplace(std::move(*view),
+               projection.reduction.track->steps.contains(input.step),
+               projection.trackColumns)
+      .check();
+}
+
+/// Turns the columns past the `stored` ones into a feature.
+void takeArrivals(const TrackLookup &lookup, size_t stored, uint64_t &roomBytes,
+                  ServiceResult &result) {
+  Expected<Arrivals> arrivals = lookup.arrivals(result.kept, roomBytes);
+  if (!arrivals) {
+    result.fault = arrivals.error();
+    return;
+  }
+  roomBytes -= arrivals->rows.size();
+  result.checksums.resize(stored);
+  result.features.push_back(arrivalsFeature(std::move(*arrivals)));
+}
+
 } // namespace
 
 Part describeOutput(const Kernel &kernel, size_t service,
@@ -189,10 +216,17 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
                                                std::span<Part> parts) {
   std::vector<ServiceCall> calls;
   std::vector<std::unique_ptr<PartialWriter>> partials(parts.size());
+  std::vector<std::optional<TrackLookup>> lookups(parts.size());
   std::optional<HostStateGuard> guard;
   for (size_t s = 0; s < parts.size(); ++s) {
     const Projection &projection = kernel.projection(s);
     ServiceCall &call = calls.emplace_back(ServiceCall{&parts[s].params});
+    if (projection.reduction.track) {
+      if (Status opened = openLookup(projection, input, parts[s], lookups[s]))
+        call.lookup = &*lookups[s];
+      else
+        call.refusal = inBlock(projection, input, opened.error());
+    }
     if (!projection.reduction) {
       std::ranges::transform(
           std::span(parts[s].columns).first(kernel.outputFields(s).size()),
@@ -214,11 +248,16 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
   }
   std::vector<ServiceResult> results = kernel.run(input, calls);
   std::vector<std::optional<Error>> errors(parts.size());
-  for (size_t s = 0; s < parts.size(); ++s)
+  uint64_t arrivalBytes = input.mostArrivalBytes;
+  for (size_t s = 0; s < parts.size(); ++s) {
+    if (lookups[s] && !results[s].fault)
+      takeArrivals(*lookups[s], calls[s].columns.size(), arrivalBytes,
+                   results[s]);
     if (Status done = finishPart(kernel.projection(s), std::move(results[s]),
                                  input, partials[s].get(), parts[s]);
         !done)
       errors[s] = done.error();
+  }
   return errors;
 }
 

@@ -8,12 +8,16 @@
 namespace ds {
 namespace {
 
+bool isHistory(const Param &param) {
+  return param.recalls && !TrackState::isHeldBy(param);
+}
+
 /// Makes this step the newest of each history.
 void remember(const ServiceImage &service, const FeatureSet &merged,
               ParamSet &params) {
   for (size_t i = 0; i < params.size(); ++i) {
     const Param &declared = service.params[i];
-    if (!declared.recalls)
+    if (!isHistory(declared))
       continue;
     const Recalled &recalled = *declared.recalls;
     auto found =
@@ -63,9 +67,7 @@ Expected<Specialization> Specializer::specialize(const ParamSet &params,
 
   Specialization result{params};
   if (const std::optional<Error> &fault = invocation.failures[0]) {
-    if (std::ranges::none_of(params, [](const Param &param) {
-          return param.recalls.has_value();
-        }))
+    if (std::ranges::none_of(params, isHistory))
       return *fault;
     // A fault for want of an earlier step would otherwise come at every step.
     remember(image.services[0], merged, result.params);

@@ -1,6 +1,7 @@
 #include "runtime/jit/TileReader.h"
 
 #include "runtime/model/Scalars.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 
@@ -82,15 +83,21 @@ TileReader::TileReader(const Layout &layout,
 Expected<TileReader> TileReader::open(const Layout &layout,
                                       std::span<const Source> sources,
                                       const BlockInput &block,
-                                      SweptCells *cells) {
+                                      SweptCells *cells, TrackLookup *lookup) {
   TileReader reader;
+  reader.lookup = lookup;
   for (size_t i = 0; i < layout.size(); ++i) {
     const Source &source = sources[i];
     const FieldInput &input = block.inputs[source.field];
     Channel &channel = reader.channels.emplace_back(Channel{
         .strideBytes = layout[i].strideBytes, .type = layout[i].field.type});
     reader.isPaged |= input.pager != nullptr;
-    channel.needsBuffer = cells || input.patches.empty() ||
+    if (source.kind == Source::Kind::Standing) {
+      reader.firstLookedUp = i;
+      lookup->readIds(block, source.field);
+    }
+    channel.needsBuffer = cells || source.kind >= Source::Kind::Standing ||
+                          input.patches.empty() ||
                           input.strideBytes != channel.strideBytes;
     if (!channel.needsBuffer) {
       channel.inPlace = input.patches[0];
@@ -120,7 +127,7 @@ void TileReader::Channel::interleave(uint64_t count) {
 }
 
 std::optional<TileReader> TileReader::fork() const {
-  if (isPaged)
+  if (isPaged || lookup)
     return std::nullopt;
   TileReader other;
   for (const Channel &own : channels)
@@ -169,6 +176,11 @@ void TileReader::next(uint64_t count, std::span<const std::byte *> fields) {
     else if (channel.coordinates)
       channel.coordinates->write(reinterpret_cast<int64_t *>(buffer), count);
   }
+  if (lookup)
+    lookup->next(count, transformed(std::span(channels).subspan(firstLookedUp),
+                                    [](const Channel &channel) {
+                                      return channel.buffer.data();
+                                    }));
 }
 
 } // namespace ds

@@ -5,6 +5,7 @@
 #include "abi/Image.h"
 #include "runtime/jit/Buffer.h"
 #include "runtime/jit/SweptCells.h"
+#include "runtime/jit/TrackLookup.h"
 
 namespace ds {
 
@@ -38,9 +39,11 @@ public:
   /// rank and the step.
   static Expected<TileReader> open(const Layout &layout,
                                    std::span<const Source> sources,
-                                   const BlockInput &block, SweptCells *cells);
+                                   const BlockInput &block, SweptCells *cells,
+                                   TrackLookup *lookup);
 
-  /// Another reader of the same records; absent if they are paged in.
+  /// Another reader of the same records; absent if they are paged in, or are
+  /// looked up.
   std::optional<TileReader> fork() const;
   void skip(uint64_t count);
   /// Makes room for next() to give this many. False if there is no memory.
@@ -65,6 +68,8 @@ private:
 
   std::vector<Channel> channels;
   bool isPaged = false;
+  TrackLookup *lookup = nullptr;
+  size_t firstLookedUp = 0; ///< It fills the channels from here on.
 };
 
 } // namespace ds

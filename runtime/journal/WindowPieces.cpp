@@ -26,25 +26,6 @@ struct PieceDescription {
 
 using PieceHeader = std::array<uint64_t, 2>;
 
-Status writeAll(const Path &path, std::span<const ByteSpan> parts, bool sync) {
-  FileDescriptor file(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file)
-    return systemError("write", path);
-  uint64_t offset = 0;
-  for (ByteSpan part : parts) {
-    Status written = checkFileSizeLimit(offset + part.size());
-    if (written = written ? writeAt(file.get(), offset, part, path) : written;
-        !written)
-      return written;
-    offset += part.size();
-  }
-  // A file server may have kept an error back until the file is closed.
-  if ((sync ? fsync(file.get()) : close(dup(file.get()))) != 0)
-    return systemError("write", path);
-  return {};
-}
-
 } // namespace
 
 std::optional<WindowPiece::Name> WindowPiece::Name::of(const Path &file) {
@@ -75,15 +56,9 @@ Status WindowPiece::write(const Path &folder, const Name &name, bool sync) && {
   parts[1] = encoded;
 
   bool isNew = access(folder.c_str(), F_OK) != 0;
-  Path path = folder / name.spelling(),
-       draft = folder / ("." + name.spelling());
   Status done = makeFolders(folder);
   if (done)
-    done = writeAll(draft, parts, sync);
-  if (done && rename(draft.c_str(), path.c_str()) != 0)
-    done = systemError("write", path);
-  if (!done)
-    unlink(draft.c_str());
+    done = writeWhole(folder / name.spelling(), parts, sync);
   // The window's folder, the service's, that of all windows, and .ds.
   Path above = folder;
   for (int level = 0; done && sync && level < (isNew ? 4 : 1); ++level)

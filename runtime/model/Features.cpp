@@ -174,6 +174,9 @@ void Summary::merge(const Summary &other) {
     pairs[i].merge(other.pairs[i]);
   keepFirst(least, other.least);
   keepFirst(greatest, other.greatest);
+  arrivals.count += other.arrivals.count;
+  arrivals.rows.insert(arrivals.rows.end(), other.arrivals.rows.begin(),
+                       other.arrivals.rows.end());
   nan += other.nan;
   moments.merge(other.moments);
   std::vector<uint32_t> allKeys;

@@ -42,6 +42,14 @@ struct Comoments {
   void merge(const Comoments &other);
 };
 
+/// Records that `track` has selected. A row is an id of 8 bytes, and then each
+/// value that first() reads.
+struct Arrivals {
+  uint64_t count = 0;
+  Bytes rows;
+  DS_WIRE(count, rows)
+};
+
 /// Of a vector that is observed whole, and of a label.
 inline constexpr uint32_t maxObservedComponents = 8;
 
@@ -59,7 +67,8 @@ struct Summary {
   /// two such lists the one that sorts first is kept, so ties do not depend on
   /// the order of the records.
   std::vector<double> least, greatest;
-  DS_WIRE(nan, moments, keys, weights, pairs, least, greatest)
+  Arrivals arrivals;
+  DS_WIRE(nan, moments, keys, weights, pairs, least, greatest, arrivals)
 
   void merge(const Summary &other);
 };

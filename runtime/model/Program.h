@@ -70,7 +70,8 @@ struct CheckedProgram {
   /// The farthest that an operator reads from a cell, along any dimension.
   uint32_t reach = 0;
   std::vector<OperatorFacts> facts;
-  DS_WIRE(program, params, specializes, warnings, reach, facts)
+  std::string firstOrigin; ///< Of a call of first(), if there is one.
+  DS_WIRE(program, params, specializes, warnings, reach, facts, firstOrigin)
 };
 
 /// A processor, as LLVM names it.

@@ -145,6 +145,8 @@ Window::Place Window::placeOf(double clock) const {
 }
 
 const char *Reduction::name() const {
+  if (track)
+    return "track";
   return std::array{"window", "binning", "deposit", "coarsen",
                     "probe"}[how.index()];
 }
@@ -169,6 +171,10 @@ std::string Reduction::spelling() const {
       how);
   if (window)
     lines.add("window", entriesOf(*window));
+  if (track)
+    lines.add(
+        "track",
+        TomlEntries().add("id", track->id).add("steps", track->steps.render()));
   return join(lines.entries, "\n");
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/model/Attributes.h"
 #include "runtime/model/Grid.h"
+#include "runtime/model/Tracking.h"
 
 #include <array>
 
@@ -99,8 +100,11 @@ struct Reduction {
   std::variant<std::monostate, Binning, Deposit, Coarsening, Probes> how;
   std::optional<Window> window;
   std::string origin;
-  DS_WIRE(how, window, origin)
+  std::optional<Tracking> track; ///< Never with the others.
+  DS_WIRE(how, window, origin, track)
 
+  bool isEmpty() const { return !*this && !track; }
+  /// It stores sums in place of records or cells, as `track` does not.
   explicit operator bool() const { return how.index() > 0 || window; }
   template <class Kind>
   const Kind *as() const {

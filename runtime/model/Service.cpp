@@ -66,6 +66,8 @@ Expected<uint32_t> Service::headLength(const std::string &name) const {
     return Error{cannot + "it works on a grid"};
   if (program.reduction.window)
     return Error{cannot + "it has a window"};
+  if (program.reduction.track)
+    return Error{cannot + "it tracks records"};
   for (const std::string &bound : program.reduction.params())
     if (!findParam(tail(length).params, bound))
       return Error{cannot + "its bins need the param " + quote(bound)};

@@ -77,11 +77,11 @@ struct Service {
   bool storesWhole() const {
     return program.operators.empty() && !program.keep &&
            program.slice.ranges.empty() && program.group.empty() &&
-           !program.reduction;
+           program.reduction.isEmpty();
   }
   /// A reduction counts as one more operator.
   size_t chainLength() const {
-    return program.operators.size() + bool(program.reduction);
+    return program.operators.size() + !program.reduction.isEmpty();
   }
 
   /// How many operators come up to and including `name`, if the chain can be

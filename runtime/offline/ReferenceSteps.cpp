@@ -105,9 +105,12 @@ Expected<ReferenceSteps> readReferenceSteps(const Path &like,
       return Error{quote(holderOf(path).native()) +
                    " does not record which ranks made its steps; run the "
                    "service with `ds apply -c`"};
-    if (draft->program.reduction.window)
+    if (const Reduction &reduction = draft->program.reduction;
+        reduction.window || reduction.track)
       return Error{quote(path.native()) +
-                   " sums a window of steps; run its service with -c instead"};
+                   " depends on other steps, through its " +
+                   quote(reduction.track ? "track" : "window") +
+                   "; run its service with -c instead"};
     draft->key.version = file->version;
     draft->compression = settings.compression;
     if (!settings.name.empty())

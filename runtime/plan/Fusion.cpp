@@ -21,8 +21,8 @@ bool passesFieldsOn(const ServiceProgram &first, const ServiceProgram &second) {
 bool canFuse(const Service &first, const Service &second) {
   const Selection all;
   // A stencil and a slice need the whole of what comes before them.
-  return !first.program.reduction && second.reach == 0 &&
-         second.program.slice.ranges.empty() &&
+  return first.program.reduction.isEmpty() && !second.program.reduction.track &&
+         second.reach == 0 && second.program.slice.ranges.empty() &&
          (second.program.group.empty() ||
           second.program.group == first.program.group) &&
          passesFieldsOn(first.program, second.program) &&

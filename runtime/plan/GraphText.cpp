@@ -11,7 +11,7 @@ namespace {
 
 std::string describeChain(const Service &service) {
   auto names = transformed(service.program.operators, &OperatorSource::name);
-  if (service.program.reduction)
+  if (!service.program.reduction.isEmpty())
     names.emplace_back(service.program.reduction.name());
   return names.empty()       ? "no operator"
          : names.size() == 1 ? names[0]

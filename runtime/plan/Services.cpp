@@ -96,8 +96,20 @@ Expected<Service> checkService(Service draft, CompileWorker &compiler,
       return checked.error();
     warnings += checked->warnings;
     draft.program = std::move(checked->program);
+    const Reduction &reduction = draft.program.reduction;
+    if (!reduction.track && !checked->firstOrigin.empty())
+      return errorAt(checked->firstOrigin,
+                     "first() needs a service that has 'track'");
+    if (reduction.track && (draft.lag > 1 || draft.hasLagZero))
+      return errorAt(reduction.origin,
+                     "with 'track', each output needs what the one before it "
+                     "has selected, so 'lag' is 1; leave it out");
     // With `lag`, the first outputs are to use the configured values.
-    draft.params = draft.lag > 0 ? confirmed(checked->params) : checked->params;
+    draft.params = draft.lag > 0 && !reduction.track
+                       ? confirmed(checked->params)
+                       : checked->params;
+    if (reduction.track)
+      draft.lag = 1;
     draft.specializes = checked->specializes;
     draft.reach = checked->reach;
     draft.facts = std::move(checked->facts);

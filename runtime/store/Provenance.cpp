@@ -165,7 +165,7 @@ void writeServiceRecord(hid_t group, const Service &service) {
     writeText(record, "group", program.group);
   if (service.storesSeries)
     writeText(record, "store", "series");
-  if (program.reduction)
+  if (!program.reduction.isEmpty())
     writeText(record, "reduction", program.reduction.spelling());
   if (program.bindings.empty())
     return;

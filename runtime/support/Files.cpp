@@ -155,6 +155,29 @@ Status syncPath(const Path &path) {
   return {};
 }
 
+Status writeWhole(const Path &path, std::span<const ByteSpan> parts,
+                  bool sync) {
+  Path draft = path.parent_path() / ("." + path.filename().native());
+  FileDescriptor file(
+      open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  Status done = file ? Status() : systemError("write", path);
+  uint64_t offset = 0;
+  for (ByteSpan part : parts) {
+    if (done)
+      done = checkFileSizeLimit(offset + part.size());
+    if (done)
+      done = writeAt(file.get(), offset, part, path);
+    offset += part.size();
+  }
+  // A file server may have kept an error back until the file is closed.
+  if (done && ((sync ? fsync(file.get()) : close(dup(file.get()))) != 0 ||
+               rename(draft.c_str(), path.c_str()) != 0))
+    done = systemError("write", path);
+  if (!done)
+    unlink(draft.c_str());
+  return done;
+}
+
 Status makeFolders(const Path &path) {
   auto make = [&] {
     std::error_code failure;

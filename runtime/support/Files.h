@@ -72,6 +72,8 @@ Status writeAt(int descriptor, uint64_t offset, ByteSpan bytes,
 Status writePrivateFile(const Path &path, std::string_view text);
 /// Makes a file's contents, or a folder's entries, durable.
 Status syncPath(const Path &path);
+/// The file appears whole or not at all. Its folder is not synced.
+Status writeWhole(const Path &path, std::span<const ByteSpan> parts, bool sync);
 Status makeFolders(const Path &path);
 /// makeFolders() calls `check` before and after its work.
 void setFolderGuard(void (*check)());

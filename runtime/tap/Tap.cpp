@@ -345,7 +345,10 @@ bool Tap::filter(Block &block, const BlockInput &input,
                    {.step = block.step,
                     .rank = rank,
                     .block = &input,
-                    .threads = config.tap.threads},
+                    .threads = config.tap.threads,
+                    .tracks = &tracks,
+                    // They go in the offer. The stager can select any number.
+                    .mostArrivalBytes = Session::maxFrameBytes / 2},
                    std::span(block.parts).first(work.services.size()));
   return std::ranges::none_of(faults, &std::optional<Error>::has_value);
 }

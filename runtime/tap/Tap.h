@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/journal/LastStep.h"
+#include "runtime/journal/TrackStore.h"
 #include "runtime/tap/ContactWatch.h"
 #include "runtime/tap/HeldWindows.h"
 #include "runtime/tap/Lasting.h"
@@ -102,6 +103,7 @@ private:
 
   std::optional<TapLog> log;
   HeldWindows windows{output, rank, syncs()};
+  mutable TrackStore tracks{output.state()};
 
   /// Calls share it, and attach() takes it to change the run, the log and the
   /// link.

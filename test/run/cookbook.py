@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import dataservices as ds
 import h5py
 import numpy as np
 import pytest
@@ -43,7 +44,8 @@ compute       layers all chunk/atom bin/1d y lower 0.1 units reduced
 fix           profile all ave/chunk 10 5 50 layers vx file profile.txt format " %.17g"
 compute       molecules all chunk/atom molecule
 compute       centres all com/chunk molecules
-fix           centres all ave/time 100 1 100 c_centres[*] mode vector file centres.txt format " %.17g"
+fix           centres all ave/time 100 1 100 c_centres[*] mode vector &
+              file centres.txt format " %.17g"
 fix           velocities all ave/histo 10 5 50 -3 3 12 vx mode vector file velocities.txt
 compute       msd all msd
 fix           msd all ave/time 10 1 10 c_msd[4] file msd.txt format " %.17g"
@@ -75,6 +77,10 @@ def test_lammps(job):
     _, centres, count, _ = last_rows(job, "velocities.txt", 12).T
     file = job.step("velocities", 100)
     assert np.array_equal(file["count"], count) and np.array_equal(file["v_0"], centres)
+
+    table = ds.Reader(job.out, "msd").series()
+    found = np.column_stack([table["step"], table["squares.mean"]])
+    np.testing.assert_allclose(found, np.loadtxt(job.folder / "msd.txt"), 1e-12, 1e-20)
 
 
 REDUCED = {
@@ -122,6 +128,10 @@ def test_warpx(job):
     for axis in "xyz":
         (found,) = job.step("field", 160)[f"E/{axis}"]
         assert abs(found) > 1e6 and np.isclose(found, own[f"part_E{axis}_lev0"], rtol=1e-9)
+
+    table = ds.Reader(job.out, "beam").series()
+    emittance = np.sqrt(np.linalg.det(table["phase.covariance"][-1]))
+    assert emittance > 0 and np.isclose(emittance, last_line(job, "beam")["emittance_y"], 1e-8, 0)
 
 
 SHAPE = 3, 8, 10

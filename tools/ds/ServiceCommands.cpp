@@ -264,7 +264,11 @@ void ServiceOptions::addOptions(CLI::App &app) {
   for (const std::string &key : reductionKeys)
     app.add_option_function<std::string>(
            "--" + key,
-           [this, key](const std::string &value) { reductions[key] = value; },
+           [this, key](const std::string &value) {
+             bool isName = key == "track" &&
+                           value.find_first_of("{'\"") == std::string::npos;
+             reductions[key] = isName ? "'" + value + "'" : value;
+           },
            "End the chain as this value of " + quote(key) + " in ds.toml would")
         ->type_name("VALUE");
 }

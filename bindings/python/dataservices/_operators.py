@@ -208,13 +208,14 @@ def compile(
     deposit: Mapping[str, Any] | None = None,
     coarsen: Coarsening | None = None,
     probe: ArrayLike | None = None,
+    track: str | Mapping[str, Any] | None = None,
 ) -> Chain:
     """Checks and fuses operators, each `std:NAME`, a file or source text.
 
     The keywords mean what they do in ds.toml.
     """
     reductions = spell_reductions(
-        operators, binning=binning, deposit=deposit, coarsen=coarsen, probe=probe
+        operators, binning=binning, deposit=deposit, coarsen=coarsen, probe=probe, track=track
     )
     with as_files(operators) as spellings:
         return Chain(

@@ -48,6 +48,7 @@ class Job:
         coarsen: Coarsening | None = None,
         probe: ArrayLike | None = None,
         window: Mapping[str, Any] | None = None,
+        track: str | Mapping[str, Any] | None = None,
         place: str | None = None,
         every: int | None = None,
         paused: bool = False,
@@ -55,7 +56,13 @@ class Job:
         """Adds a service, or replaces its operators: each `std:NAME`, a file or source text."""
         settings = {"input": input, "slice": slice, "group": group, "place": place, "every": every}
         settings |= spell_reductions(
-            operators, binning=binning, deposit=deposit, coarsen=coarsen, probe=probe, window=window
+            operators,
+            binning=binning,
+            deposit=deposit,
+            coarsen=coarsen,
+            probe=probe,
+            window=window,
+            track=track,
         )
         options = [f"--{key}={value}" for key, value in settings.items() if value is not None]
         options += (f"-D{text}" for text in assignments(params or {}))

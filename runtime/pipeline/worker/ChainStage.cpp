@@ -10,7 +10,8 @@ namespace {
 class ChainStage final : public StageExecutor {
 public:
   explicit ChainStage(const WorkerSetup &setup)
-      : runner(compiler), sink(runner, {setup.output}, setup.run) {
+      : runner(compiler, OutputFolder{setup.output}.state()),
+        sink(runner, {setup.output}, setup.run) {
     sink.skipIndexing();
     runner.holdComplaints();
   }

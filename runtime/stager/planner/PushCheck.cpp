@@ -31,11 +31,13 @@ void inheritSettings(Service &draft, const Service &old,
   if (draft.program.operators.empty())
     draft.program.operators = old.program.operators;
   Reduction &reduction = draft.program.reduction;
-  if (reduction.how.index() == 0) {
+  if (reduction.isEmpty())
+    reduction.track = old.program.reduction.track;
+  if (reduction.how.index() == 0 && !reduction.track) {
     reduction.how = old.program.reduction.how;
     reduction.origin = old.program.reduction.origin;
   }
-  if (!reduction.window)
+  if (!reduction.window && !reduction.track)
     reduction.window = old.program.reduction.window;
   if (!draft.program.keep) {
     draft.program.keep = old.program.keep;

@@ -73,7 +73,11 @@ const ParamSet *StreamPlanner::paramsAt(const PlannedService &planned,
     return &planned.params;
   const std::map<uint64_t, ParamSet> &grants = versions.at(planned.key).grants;
   auto grant = grants.find(ordinal);
-  return grant == grants.end() ? nullptr : &grant->second;
+  // A provisional grant only spares the taps their wait.
+  return grant == grants.end() || (areProvisional(grant->second) &&
+                                   ordinal >= nextToSpecialize(planned.key))
+             ? nullptr
+             : &grant->second;
 }
 
 std::optional<ParamSet>
@@ -188,12 +192,19 @@ void StreamPlanner::noteSpecialized(const ServiceKey &service,
                                     ParamSet params) {
   Version &version = versions.at(service);
   ParamSet before = version.paramsAsOf();
-  uint64_t ordinal = version.nextToSpecialize++;
+  uint64_t ordinal = version.nextToSpecialize;
   version.specialized = std::move(params);
   version.sets.erase(version.sets.begin(), version.sets.upper_bound(ordinal));
+  if (TrackState::in(version.specialized).awaitsArrivals) {
+    version.grants[ordinal] = version.specialized;
+    return;
+  }
+  ++version.nextToSpecialize;
   ParamSet newest = version.paramsAsOf();
   if (uint32_t lag = version.service->lag;
       lag > 0 || version.service->hasLagZero) {
+    if (areProvisional(before))
+      version.grants.try_emplace(ordinal, version.specialized);
     version.grants[ordinal + lag] = version.paramsAsOf(ordinal + lag);
     broadcast(message::Grant{stream, service, ordinal + lag,
                              version.grants[ordinal + lag]});

@@ -377,7 +377,9 @@ void StagerProtocol::handle(stager_group::Specialized &result) {
   const OutputId &id = result.id;
   if (HeldStep *step = findStep(id)) {
     ServiceTask &task = step->tasks.at(id.service);
-    task.progress = TaskProgress::Specialized;
+    task.progress = TrackState::in(result.params).awaitsArrivals
+                        ? TaskProgress::Waiting
+                        : TaskProgress::Specialized;
     task.nextParams = result.params;
   }
   streams.at(id.stream).planner.noteSpecialized(id.service,

@@ -45,8 +45,10 @@ Status Storage::record(const note::Note &entry, bool sync) {
 Specialization Storage::specialize(const OutputId &id, const ServiceStep &step,
                                    const ParamSet &latest) {
   Specialization result = runner.specialize(step, latest);
-  (void)record(note::Specialized{id.service, id.ordinal, result.params,
-                                 result.signals, step.step});
+  // A successor would have to begin such an output again.
+  if (!TrackState::in(result.params).awaitsArrivals)
+    (void)record(note::Specialized{id.service, id.ordinal, result.params,
+                                   result.signals, step.step});
   return result;
 }
 

@@ -284,6 +284,8 @@ Status writeContents(hid_t file, const std::string &run,
   Handle operators = makeGroup(group, "operators");
   for (const OperatorSource &source : step.service->program.operators)
     writeOperator(operators, source, step, features);
+  if (step.service->program.reduction.track)
+    writeOperator(operators, {trackerName}, step, features);
   for (const AuxiliaryDataset &auxiliary : step.auxiliaries)
     writeAuxiliary(group, auxiliary);
   return {};
