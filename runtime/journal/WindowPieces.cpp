@@ -28,6 +28,16 @@ using PieceHeader = std::array<uint64_t, 2>;
 
 } // namespace
 
+Path windowFolder(const OutputFolder &output, const std::string &service,
+                  const Window &window, int64_t number) {
+  std::array<char, 32> time{};
+  std::to_chars(time.begin(), time.end() - 1, window.time);
+  return windowsFolder(output) / service /
+         (std::to_string(number) +
+          (window.steps > 0 ? "_steps-" + std::to_string(window.steps)
+                            : "_time-" + std::string(time.data())));
+}
+
 std::optional<WindowPiece::Name> WindowPiece::Name::of(const Path &file) {
   std::string step = file.stem().extension(), kind = file.extension();
   if (step.empty() || kind.empty() || file.filename().native().starts_with('.'))

@@ -1,4 +1,4 @@
-// The sums of windows that are not yet finished, in OUT/.ds/windows/SERVICE/N/.
+// The sums of windows that are not yet finished, each in a folder of its own.
 // Every output of the service leaves a piece there, and a rank leaves one when
 // it must let go of its sums and has no block to send them with. No rank's
 // output is in two pieces.
@@ -53,9 +53,8 @@ inline Path windowsFolder(const OutputFolder &output) {
   return output.state() / "windows";
 }
 
-inline Path windowFolder(const OutputFolder &output, const std::string &service,
-                         int64_t number) {
-  return windowsFolder(output) / service / std::to_string(number);
-}
+/// Such as SERVICE/3_steps-24. A push or a restart may change the length.
+Path windowFolder(const OutputFolder &output, const std::string &service,
+                  const Window &window, int64_t number);
 
 } // namespace ds

@@ -5,6 +5,7 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <charconv>
 #include <cmath>
 
@@ -128,8 +129,14 @@ Expected<double> Window::clockOf(int64_t step,
     return double(step);
   const Attribute *given = attributes.find("time");
   std::vector<double> values = given ? given->numbers() : std::vector<double>();
-  if (values.size() == 1 && std::abs(values[0] / time) < mostWindows)
-    return values[0];
+  if (values.size() == 1 && std::abs(values[0] / time) < mostWindows) {
+    // A float can come only so near to a window's end.
+    double end = std::round(values[0] / time) * time,
+           slack = std::min(2 * FLT_EPSILON * std::abs(end), 1e-3 * time);
+    return given->type == ScalarType::F32 && std::abs(values[0] - end) <= slack
+               ? end
+               : values[0];
+  }
   return Error{"a window by time needs the attribute 'time', as one finite "
                "number, but " +
                (given ? "it is " + given->describeValue() : "there is none")};

@@ -90,7 +90,7 @@ Status HeldWindows::store(const ServiceKey &service, Held &held) {
   Expected<Tables> sums = held.sums.release(rank);
   Status written =
       sums ? WindowPiece{std::move(*sums)}.write(
-                 windowFolder(output, service.name,
+                 windowFolder(output, service.name, held.window,
                               held.window.placeOf(*held.lastClock).number),
                  {held.run, held.lastStep, OutputFolder::ownerName(rank)}, sync)
            : sums.error();

@@ -225,6 +225,85 @@ def test_a_later_job_goes_on_from_one_that_ended(job, first, steps, partial):
     assert_window(job, "daily", 6, steps, partial, launches=[1] * len(steps))
 
 
+@pytest.mark.parametrize("setting", ["", "tap.method = 'log'\n"])
+def test_a_restart_may_repeat_the_step_of_its_checkpoint(job, setting):
+    job.configure(f"{setting}{CHECKPOINT}{DAILY}place = 'tap'")
+    launch(job, 1, 1, 10)
+    job.finish()
+    launch(job, 2, 8, 12, ranks=3)
+    job.finish()
+    assert_window(job, "daily", 12, WINDOWS[12], launches=[1, 2 if setting else 1, 2, 2, 2, 2])
+
+
+def test_a_restart_makes_a_window_again_whose_neighbour_is_forgotten(job):
+    job.configure(CHECKPOINT + DAILY)
+    launch(job, 1, 0, 26)
+    job.finish()
+    launch(job, 2, 9, 12)
+    job.finish()
+    assert_window(job, "daily", 12, WINDOWS[12], launches=[1, 1, 2, 2, 2, 2])
+
+
+def write_and_pause_at_eight(tap):
+    for step in range(1, 17):
+        write(tap, step)
+        if step == 8:
+            tap.meet("at8")
+
+
+@pytest.mark.parametrize("by", ["push", "restart"])
+@pytest.mark.parametrize(
+    "length, later",
+    [
+        ("steps = 4", {12: (range(9, 13), 0), 16: (range(13, 17), 0)}),
+        ("steps = 7", {14: (range(9, 15), 1), 21: ([15, 16], 1)}),
+        ("time = 0.6", {12: (range(9, 13), 1), 16: (range(13, 17), 1)}),
+    ],
+)
+def test_a_change_of_length_loses_no_output(job, by, length, later):
+    job.configure(CHECKPOINT + DAILY)
+    if by == "push":
+        job.start(write_and_pause_at_eight)
+        job.await_ranks("at8")
+        window = WINDOW.removeprefix("window = ").replace("steps = 6", length)
+        job.command("ds", "push", "out", "daily", "--window", window)
+        job.release("at8")
+    else:
+        launch(job, 1, 1, 8)
+        job.finish()
+        job.configure(CHECKPOINT + DAILY.replace("steps = 6", length))
+        launch(job, 1, 9, 16)
+    job.finish()
+    expected = {6: (range(1, 7), 0), 8: ([7, 8], 1), **later}
+    assert files(job, "daily") == list(expected)
+    for last, (steps, partial) in expected.items():
+        assert_window(job, "daily", last, steps, partial, [int(by == "restart")] * len(steps))
+    job.command("ds", "verify", "out")
+
+
+def write_float_times(tap):
+    for step in range(1, 13):
+        tap.write(step, {"T": ds.Grid(np.full((2, 2), step))}, {"time": np.float32(step / 10)})
+
+
+def test_a_time_in_single_precision_meets_the_ends(job):
+    job.configure("[service.mean]\ninput = 'atoms'\nwindow.time = 0.3")
+    job.run(write_float_times, 1)
+    assert files(job, "mean") == [3, 6, 9, 12]
+    assert [step["T_mean"][0, 0] for step in ds.Reader(job.out, "mean")] == [2, 5, 8, 11]
+
+
+def write_and_go_back(tap):
+    for step, time in enumerate([3, 6, 8, 2]):
+        tap.write(step, {"T": ds.Grid(np.ones((2, 2)))}, {"time": time})
+
+
+def test_a_time_that_goes_back_ends_no_window(job):
+    job.configure("[service.mean]\ninput = 'atoms'\nwindow.time = 6")
+    job.run(write_and_go_back, 1)
+    assert job.step("mean", 2).attrs["partial"] == 1
+
+
 def die_in_mid_window(tap):
     for step in range(1, 9):
         write(tap, step)

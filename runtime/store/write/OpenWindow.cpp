@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <fcntl.h>
+#include <functional>
 
 namespace ds {
 namespace {
@@ -22,6 +23,22 @@ struct Beat {
 
   static Beat of(const WindowPiece::Name &name, const WindowOutput &output) {
     return {name.run, output.ordinal, output.clock, output.every};
+  }
+
+  /// By that window's clock, whichever kind of window the piece is of.
+  static std::optional<Beat> read(const Path &file, const Window &window) {
+    std::optional<WindowPiece::Name> name = WindowPiece::Name::of(file);
+    if (!name)
+      return std::nullopt;
+    Expected<WindowPiece> piece = WindowPiece::read(file, /*withRows=*/false);
+    Expected<double> clock =
+        piece ? window.clockOf(name->step, piece->output.value().attributes)
+              : piece.error();
+    if (!clock)
+      return std::nullopt;
+    Beat beat = of(*name, *piece->output);
+    beat.clock = *clock;
+    return beat;
   }
 };
 
@@ -104,12 +121,22 @@ bool RunOrder::stands(const WindowPiece::Name &piece) const {
              [&](const auto &later) { return piece.step < later.second; });
 }
 
-OpenWindow::OpenWindow(Path place, const RunOrder &order)
-    : folder(std::move(place)) {
+bool RunOrder::isRepeated(const WindowPiece::Name &piece) const {
+  return !stands(piece) && stands({piece.run, piece.step - 1}) &&
+         firstSteps.at(piece.run) < piece.step;
+}
+
+OpenWindow::OpenWindow(Path place, int64_t number, const RunOrder &order)
+    : folder(std::move(place)), number(number) {
+  std::vector<WindowPiece::Name> all;
   for (const Path &file : listFolder(folder))
-    if (std::optional<WindowPiece::Name> name = WindowPiece::Name::of(file);
-        name && order.stands(*name))
-      pieces.push_back(std::move(*name));
+    if (std::optional<WindowPiece::Name> name = WindowPiece::Name::of(file))
+      all.push_back(std::move(*name));
+  std::ranges::copy_if(all, std::back_inserter(pieces),
+                       std::bind_front(&RunOrder::stands, &order));
+  for (const WindowPiece::Name &name : all)
+    if (name.isOutput() && order.isRepeated(name))
+      undoRepeat(name, all);
   std::ranges::sort(pieces, {}, [](const WindowPiece::Name &each) {
     return std::tie(each.step, each.kind);
   });
@@ -117,9 +144,33 @@ OpenWindow::OpenWindow(Path place, const RunOrder &order)
                        &WindowPiece::Name::isOutput);
 }
 
-Expected<OpenWindow::Sum> OpenWindow::sum(int64_t number,
-                                          const OpenWindow *before,
-                                          const OpenWindow *after) const {
+/// A restart may begin by writing its checkpoint's step again. The ranks had
+/// added that to the steps before it, so the first time must be the one to
+/// count. That can be if the second time has a piece to itself.
+void OpenWindow::undoRepeat(const WindowPiece::Name &repeated,
+                            std::span<const WindowPiece::Name> all) {
+  auto isAtStep = [&](const WindowPiece::Name &each) {
+    return each.step == repeated.step;
+  };
+  auto isOfFirstTime = [&](const WindowPiece::Name &each) {
+    return isAtStep(each) && each.run == repeated.run;
+  };
+  auto again = std::ranges::find_if(pieces, [&](const auto &each) {
+    return isAtStep(each) && each.isOutput();
+  });
+  if (again == pieces.end() || std::ranges::count_if(all, isOfFirstTime) == 1)
+    return;
+  Expected<WindowPiece> own =
+      WindowPiece::read(folder / again->spelling(), /*withRows=*/false);
+  if (!own || own->sums.samples.size() != 1 ||
+      own->sums.samples[0].ranks != own->output.value().ranks)
+    return;
+  std::erase_if(pieces, isAtStep);
+  std::ranges::copy_if(all, std::back_inserter(pieces), isOfFirstTime);
+}
+
+Expected<OpenWindow::Sum> OpenWindow::sum(const Path &before,
+                                          const Path &after) const {
   // Only the outputs that were made as the newest was can be merged with it.
   std::vector<WindowOutput> samples;
   std::vector<Beat> beats;
@@ -163,29 +214,33 @@ Expected<OpenWindow::Sum> OpenWindow::sum(int64_t number,
   if (!sums)
     return sums.error();
 
-  auto beatOf = [](const OpenWindow &other,
-                   const WindowPiece::Name &name) -> std::optional<Beat> {
-    auto piece = WindowPiece::read(other.folder / name.spelling(), false);
-    return piece ? std::optional(Beat::of(name, piece->output.value()))
-                 : std::nullopt;
+  std::optional<Beat> earlier = Beat::read(before, window),
+                      later =
+                          hasLast() ? std::nullopt : Beat::read(after, window);
+  // A clock that has gone back does not show that the window is over.
+  if (later && window.placeOf(later->clock).number < number)
+    later.reset();
+  // An output within its span is in another window if the length was changed.
+  auto isWithin = [&](const std::optional<Beat> &beat) {
+    return beat && window.placeOf(beat->clock).number == number;
   };
-  std::optional<Beat> earlier =
-      before ? beatOf(*before, before->outputs.back()) : std::nullopt;
-  std::optional<Beat> later =
-      after && !hasLast() ? beatOf(*after, after->outputs[0]) : std::nullopt;
-  if (earlier)
-    beats.insert(beats.begin(), *earlier);
   if (later)
     beats.push_back(*later);
   double length = window.steps > 0 ? double(window.steps) : window.time;
   // With no sign of how often outputs come, it could be at every step.
   double start =
       double(number - 1) * length + (beats.size() == 1 && window.steps > 0);
-  bool isPartial =
-      (!hasLast() && !later) || samples.size() < outputs.size() ||
-      !std::ranges::equal(sums->samples, samples, {}, &Sample::ranks,
-                          &WindowOutput::ranks) ||
-      lacksOutputs(beats, earlier ? std::nullopt : std::optional(start));
+  bool hasGaps = lacksOutputs(beats, start);
+  if (earlier) {
+    // The windows in between may have been finished and deleted.
+    bool isNext = window.placeOf(earlier->clock).number >= number - 1;
+    beats.insert(beats.begin(), *earlier);
+    hasGaps = (isNext || hasGaps) && lacksOutputs(beats, std::nullopt);
+  }
+  bool isPartial = hasGaps || isWithin(earlier) || isWithin(later) ||
+                   (!hasLast() && !later) || samples.size() < outputs.size() ||
+                   !std::ranges::equal(sums->samples, samples, {},
+                                       &Sample::ranks, &WindowOutput::ranks);
 
   std::vector<int64_t> steps = transformed(sums->samples, &Sample::step);
   std::vector<Attribute> attributes = {
@@ -206,7 +261,8 @@ Expected<OpenWindow::Sum> OpenWindow::sum(int64_t number,
     return results.error();
   ServiceStep step{
       .service = std::make_shared<Service>(newest.service),
-      .step = window.steps > 0 ? number * window.steps : outputs.back().step,
+      .step = window.steps > 0 && !isWithin(later) ? number * window.steps
+                                                   : outputs.back().step,
       .params = newest.params,
       .placement = newest.placement,
       .auxiliaries = {

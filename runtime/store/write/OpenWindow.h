@@ -17,6 +17,8 @@ public:
   static Status noteOutput(const Path &serviceFolder, const std::string &run,
                            int64_t step, bool sync);
   bool stands(const WindowPiece::Name &piece) const;
+  /// It would stand, but that a later run begins by repeating its last step.
+  bool isRepeated(const WindowPiece::Name &piece) const;
 
 private:
   std::map<std::string, int64_t> firstSteps;
@@ -25,9 +27,11 @@ private:
 class OpenWindow {
 public:
   /// Lists its pieces, and reads none yet.
-  OpenWindow(Path folder, const RunOrder &order);
+  OpenWindow(Path folder, int64_t number, const RunOrder &order);
 
   bool hasOutputs() const { return !outputs.empty(); }
+  /// By step.
+  std::span<const WindowPiece::Name> allOutputs() const { return outputs; }
   size_t pieceCount() const { return pieces.size(); }
   /// That of its newest output, which there must be.
   const std::string &run() const { return outputs.back().run; }
@@ -43,14 +47,17 @@ public:
     FeatureSet features;
     bool isPartial = false;
   };
-  /// The windows on either side may be null. They show whether this one lacks
-  /// outputs at its start or its end.
-  Expected<Sum> sum(int64_t number, const OpenWindow *before,
-                    const OpenWindow *after) const;
+  /// The pieces of the outputs on either side show whether it lacks any at its
+  /// start or its end. Those paths may be empty.
+  Expected<Sum> sum(const Path &before, const Path &after) const;
 
   const Path folder;
 
 private:
+  void undoRepeat(const WindowPiece::Name &repeated,
+                  std::span<const WindowPiece::Name> all);
+
+  const int64_t number;
   /// By step.
   std::vector<WindowPiece::Name> pieces, outputs;
 };

@@ -39,6 +39,7 @@ struct Receipt {
   }
 };
 
+/// By the steps of their first outputs.
 std::map<int64_t, OpenWindow> listWindows(const Path &folder,
                                           const RunOrder &order) {
   std::map<int64_t, OpenWindow> windows;
@@ -46,17 +47,25 @@ std::map<int64_t, OpenWindow> listWindows(const Path &folder,
     std::string name = entry.filename();
     int64_t number = 0;
     std::from_chars(name.data(), name.data() + name.size(), number);
-    if (name != std::to_string(number))
+    if (!name.starts_with(std::to_string(number) + "_"))
       continue;
-    if (OpenWindow window(entry, order); window.hasOutputs())
-      windows.emplace(number, std::move(window));
+    if (OpenWindow window(entry, number, order); window.hasOutputs())
+      windows.emplace(int64_t{window.allOutputs()[0].step}, std::move(window));
   }
   return windows;
 }
 
+/// Windows of two lengths may have had the same file.
+ptrdiff_t countClaims(const std::map<int64_t, OpenWindow> &windows,
+                      int64_t step) {
+  return std::ranges::count_if(windows, [&](const auto &each) {
+    return Receipt::in(each.second.folder).step == step;
+  });
+}
+
 void deleteOldWindows(const std::map<int64_t, OpenWindow> &windows) {
   int recent = 0, withCheckpoints = 0;
-  for (const auto &[number, window] : windows | std::views::reverse) {
+  for (const auto &[firstStep, window] : windows | std::views::reverse) {
     Receipt receipt = Receipt::in(window.folder);
     if (!receipt.isWhole || receipt.run != window.run())
       continue;
@@ -100,7 +109,7 @@ Expected<bool> WindowStore::add(const std::string &run, const ServiceStep &step,
     merged.attributes = std::move(results->attributes);
   }
   auto [number, isLast] = window.placeOf(*clock);
-  Path own = windowFolder(output, service, number);
+  Path own = windowFolder(output, service, window, number);
   bool isNew = access((own / (".begun." + run)).c_str(), F_OK) != 0;
   bool sync = step.service->sync;
   Status written = RunOrder::noteOutput(folder, run, step.step, sync);
@@ -135,21 +144,24 @@ std::vector<WindowStore::Published> WindowStore::publish(bool isOver) const {
   std::vector<Published> published;
   std::map<int64_t, OpenWindow> windows =
       listWindows(folder, RunOrder(output, service));
-  for (auto entry = windows.begin(); entry != windows.end(); ++entry) {
-    const auto &[number, window] = *entry;
-    const OpenWindow *before =
-        entry == windows.begin() ? nullptr : &std::prev(entry)->second;
-    const OpenWindow *after =
-        std::next(entry) == windows.end() ? nullptr : &std::next(entry)->second;
+  std::map<int64_t, Path> outputs;
+  for (const auto &[firstStep, window] : windows)
+    for (const WindowPiece::Name &name : window.allOutputs())
+      outputs[name.step] = window.folder / name.spelling();
+  for (const auto &[firstStep, window] : windows) {
+    auto first = outputs.find(firstStep),
+         next = outputs.upper_bound(window.allOutputs().back().step);
+    Path before = first == outputs.begin() ? Path() : std::prev(first)->second,
+         after = next == outputs.end() ? Path() : next->second;
     Receipt last = Receipt::in(window.folder),
             now{window.run(), window.pieceCount(), last.step,
-                window.hasLast() || after};
+                window.hasLast() || !after.empty()};
     bool isKnown = last.run == now.run && last.pieces == now.pieces &&
                    last.hadEnded == now.hadEnded;
     // Its neighbour may have been late, and so left it in doubt.
     if ((!now.hadEnded && !isOver) || (isKnown && (last.isWhole || !isOver)))
       continue;
-    Expected<OpenWindow::Sum> sum = window.sum(number, before, after);
+    Expected<OpenWindow::Sum> sum = window.sum(before, after);
     if (!sum) {
       published.push_back({nullptr, sum.error()});
       now.leaveIn(window.folder);
@@ -165,9 +177,10 @@ std::vector<WindowStore::Published> WindowStore::publish(bool isOver) const {
       now.isWhole = isRestart(output, now.run) && now.hadEnded;
     } else if (isSettled && old->run == now.run) {
       now.isWhole = true;
-    } else if (!isKnown || now.isWhole) {
+    } else if (!isKnown || now.isWhole || now.step != last.step) {
       if (Path stale = output.stepFile(service, last.step);
-          last.step >= 0 && last.step != now.step && isPartialWindow(stale))
+          last.step >= 0 && last.step != now.step && isPartialWindow(stale) &&
+          countClaims(windows, last.step) == 1)
         unlink(stale.c_str());
       published.push_back(
           {sum->step.service,
