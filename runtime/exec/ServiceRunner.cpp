@@ -2,6 +2,7 @@
 
 #include "runtime/jit/Outputs.h"
 #include "runtime/model/Paths.h"
+#include "runtime/reduce/Bins.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -390,6 +391,19 @@ ServiceRunner::runSpecializers(const ServiceStep &step, const ParamSet &latest,
                                     quote(service.key.name) +
                                     " goes on with the params that it had");
     return {confirmed(latest)};
+  }
+  // A step that had no bins would yield no features to mend them from.
+  const Reduction &reduction = service.program.reduction;
+  if (Status bounded = checkBounds(reduction, result->params); !bounded) {
+    for (std::string name : reduction.params()) {
+      takeComponent(name);
+      if (Expected<const Param *> old = findParam(latest, name))
+        overlay(result->params, {**old});
+    }
+    result->warnings.push_back(
+        "ds: warning: the service " + quote(service.key.name) +
+        " keeps the bounds that its bins had, since `specialize` has given "
+        "them a range that is empty or not finite");
   }
   for (const std::string &warning : result->warnings)
     printOnce(service.key.name, warning);

@@ -88,6 +88,13 @@ public:
         own.push_back({childOf(name, leaf), found->type, found->value});
   }
 
+  /// For values that are stored as they were put.
+  void inheritPacking(const std::string &name, const std::string &source) {
+    for (std::string_view leaf : {"scale_factor", "add_offset", "unitSI"})
+      if (const Attribute *found = given.find(source, leaf))
+        own.push_back({childOf(name, leaf), found->type, found->value});
+  }
+
   Expected<Results> finish() {
     std::set<std::string_view> names, groups = {""};
     for (const Field &field : part.fields) {
@@ -212,13 +219,15 @@ private:
     Domain axis = set.isGrid() ? wholeGrid({shape[d]}) : set;
     if (set.isGrid())
       to.place(names[d], {names[d]}, {});
-    if (d == bins.keyAxis)
+    if (d == bins.keyAxis) {
+      to.inheritPacking(names[d], source.name);
       return to.add({names[d], source.type}, axis, [&](std::byte *column) {
         withType(source.type, [&]<class T>(T) {
           std::ranges::transform(keys, reinterpret_cast<T *>(column),
                                  [](int64_t key) { return T(key); });
         });
       });
+    }
     const BinRange &range = ranges[d];
     to.setNumbers(names[d] + "/lo", {&range.lo, 1});
     to.setNumbers(names[d] + "/hi", {&range.hi, 1});
@@ -227,8 +236,9 @@ private:
       for (int64_t i = 0; i < shape[d]; ++i) {
         double share = (double(i) + 0.5) / double(shape[d]);
         reinterpret_cast<double *>(column)[i] =
-            bins.isLog(d) ? range.lo * std::pow(range.hi / range.lo, share)
-                          : range.lo + (range.hi - range.lo) * share;
+            bins.isLog(d)
+                ? std::pow(range.lo, 1 - share) * std::pow(range.hi, share)
+                : range.lo + (range.hi - range.lo) * share;
       }
     });
   }

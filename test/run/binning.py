@@ -218,6 +218,49 @@ def test_bounds_from_a_tilted_periodic_cell():
     assert np.array_equal(result["count"], expected) and result.attrs["outside"] == 0
 
 
+RANGE = """
+input { double x; }
+param double lo = 0;
+param double hi = 8;
+feature moments m;
+record { observe(m, input.x); emit(); }
+specialize { lo = m.min; hi = m.max; }
+"""
+
+
+def spread(step):
+    return 3 + np.arange(-2.0, 3) * (step % 2 * step)
+
+
+def write_spreads(tap):
+    for step in range(4):
+        tap.write(step, {"x": spread(step)})
+        if step == 1:
+            tap.flush()
+            tap.meet("at1")
+
+
+def test_bounds_that_become_empty_stay_as_they_were(job):
+    keys = "lag = 0\nbinning.by = { field = 'x', bins = 4, lo = 'lo', hi = 'hi' }"
+    job.configure(f"[service.s]\ninput = 'atoms'\noperators = ['range.ds']\n{keys}", range=RANGE)
+    job.start(write_spreads, 1)
+    job.await_ranks("at1", 1)
+    assert "from 6 to 5" in job.command("ds", "set", "out", "s", "lo=6", status=1)
+    job.release("at1")
+    assert "keeps the bounds" in job.finish()
+    for step, (lo, hi) in enumerate([(0, 8), (1, 5), (1, 5), (-3, 9)]):
+        x = spread(step)
+        assert list(job.step("s", step)["count"]) == list(np.histogram(x[x < hi], 4, (lo, hi))[0])
+
+
+def test_the_values_along_an_axis():
+    wide = {"field": "x", "bins": 2, "lo": 1e-300, "hi": 1e300, "scale": "log"}
+    fields = {"x": np.ones(2), "level": np.array([3, 1], "i2")}
+    result = ds.compile(binning={"by": [wide, "level"]})(fields, {"level/scale_factor": 0.5})
+    assert_close(result["x"], np.array([1e-150, 1e150]))
+    assert list(result["level"] * result.attrs["level/scale_factor"]) == [0.5, 1.5]
+
+
 def test_a_grid_is_binned_by_its_cells_and_a_mask():
     random = np.random.default_rng(2)
     temperature, basin = random.random((4, 5, 6)), random.integers(3, size=(5, 6))

@@ -1,5 +1,6 @@
 #include "runtime/stager/planner/PlanEditor.h"
 
+#include "runtime/reduce/Bins.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -299,6 +300,11 @@ Expected<note::Change> PlanEditor::amend(const Request &request,
     Expected<ParamSet> values = assignAll(before->params, wanted.params);
     if (!values)
       return values.error();
+    ParamSet all = undo.planned->params;
+    overlay(all, *values);
+    if (Status bounded = checkBounds(entry.service->program.reduction, all);
+        !bounded)
+      return bounded.error();
     undo.overwritten = *values;
     overlay(undo.overwritten, undo.planned->params);
     setParams(change, *values);
