@@ -89,7 +89,10 @@ Expected<uint32_t> findId(const Layout &block, const BoundService &service) {
   if (place == fields.size())
     return Error{describeMissingField(names[0], fields)};
   const auto &[field, strideBytes, space, decoding] = block[place];
-  if (!space.isRecords() || decoding.isConstant || field.components != 1 ||
+  if (!space.isRecords())
+    return Error{"the id must be a field of records, which " +
+                 quote(field.name) + " is not"};
+  if (decoding.isConstant || field.components != 1 ||
       scalarType(field.type)->isFloat())
     return Error{"the id must be one integer for each record, which " +
                  quote(describe(field)) + " is not"};

@@ -1,5 +1,6 @@
 #include "runtime/jit/TrackLookup.h"
 
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Scalars.h"
 
 #include <algorithm>
@@ -24,6 +25,7 @@ Status TrackLookup::check() const {
 void TrackLookup::readIds(const BlockInput &block, uint32_t field) {
   ids.emplace(block.read(field));
   idType = block.fields[field].type;
+  missingIds = missingValues(block.attributes, block.fields[field]);
 }
 
 void TrackLookup::next(uint64_t count, std::span<std::byte *const> to) {
@@ -32,13 +34,18 @@ void TrackLookup::next(uint64_t count, std::span<std::byte *const> to) {
   const std::byte *given =
       ids->next(count, reinterpret_cast<std::byte *>(packed.data()));
   std::span wide(reinterpret_cast<int64_t *>(to[1]), count);
-  withType(idType, [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T>)
-      for (uint64_t i = 0; i < count; ++i)
-        wide[i] = int64_t(+load<T>(given, i));
-  });
   std::fill_n(to[0], count,
               std::byte(selects ? Standing::Candidate : Standing::PassedOver));
+  withType(idType, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      for (uint64_t i = 0; i < count; ++i)
+        wide[i] = int64_t(+load<T>(given, i));
+      for (size_t k = 0; k < missingIds.size() / sizeof(T); ++k)
+        for (uint64_t i = 0; i < count; ++i)
+          if (load<T>(given, i) == load<T>(missingIds.data(), k))
+            to[0][i] = std::byte(Standing::PassedOver);
+    }
+  });
   for (auto [place, row] : view.records->find(wide, view.count, found.data())) {
     to[0][place] = std::byte(Standing::Tracked);
     const std::byte *value = view.records->row(row) + sizeof(int64_t);

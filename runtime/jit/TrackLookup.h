@@ -34,6 +34,7 @@ private:
   std::span<const Field> columns;
   std::optional<CellReader> ids;
   ScalarType idType = ScalarType::I64;
+  Bytes missingIds;
   std::vector<int64_t> packed;
   std::vector<TrackedRecords::Found> found;
   std::vector<Buffer> written;

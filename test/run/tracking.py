@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from faults import kill_job, send
-from harness import speed, where
+from harness import speed, wait_until, where
 
 COUNT = 3000
 IDS = np.random.default_rng(0).permutation(COUNT) * (2**40 + 1) - 2**50
@@ -189,6 +189,25 @@ def test_a_restart_goes_on_with_what_was_tracked_at_its_checkpoint(job):
     (job.folder / "launch").write_text("1")
     job.run(simulate, 3, flags=["--restart"])
     assert_followed(job, "followed", [(step, particles(step, int(step > 4))) for step in STEPS])
+
+
+def test_a_missing_id_is_never_tracked():
+    chain = ds.compile(FAST, track="id")
+    for ids, pushes, kept in ([-1, 5, 6], [3, 3, 0], [5]), ([-1, -1, 5], [0, 3, 0], [5]):
+        fields = {"id": np.array(ids, "i2"), "v": np.outer(pushes, [1.0, 0, 0])}
+        assert list(chain(fields, {"id/_FillValue": np.int16(-1)})["id"]) == kept
+
+
+def write_late(tap):
+    for step in STEPS[:3]:
+        if (tap.rank, step) == (1, 2):
+            wait_until(Path("out/followed/step-00000002.h5").exists, "the step without this rank")
+        write(tap, step)
+
+
+def test_what_a_late_rank_selects_is_said_to_be_lost(job):
+    job.configure("staging.rank_timeout = '2s'\n" + FOLLOWED, fast=FAST, moved=MOVED)
+    assert "does not track what a rank selects" in job.run(write_late)
 
 
 MANY = 2_200_000
