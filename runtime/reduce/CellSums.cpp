@@ -14,7 +14,7 @@ void addToMeans(Word *row, int64_t firstCells, int64_t boxCells,
   auto addBox = [&](int64_t cells) {
     double weight = realIn(row[0]), total = realIn(row[1]);
     for (int64_t i = 0; i < cells; ++i) {
-      bool counts = values[i] == values[i];
+      bool counts = !std::isnan(values[i]);
       weight += counts ? 1.0 : 0.0;
       total += counts ? values[i] : 0.0;
     }

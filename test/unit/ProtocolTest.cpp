@@ -260,6 +260,10 @@ TEST(TapProtocol, IgnoresAGrantThatLacksTheParamsOfItsOperators) {
                            .headParams = 1});
   tap.open("s");
   tap.receive(message::Opened{.stream = "s", .plans = {plan}});
+  for (uint64_t step = 0; step < steeringSlack; ++step) {
+    tap.foresee("s", {}, int64_t(step));
+    tap.claim("s");
+  }
   auto paramsAfter = [&](ParamSet granted) {
     tap.receive(message::Grant{"s", key, 0, std::move(granted)});
     return tap.settledPlan("s").value_or(Plan()).services.at(0).paramsInTap();

@@ -11,6 +11,7 @@
 #include "runtime/store/series/SeriesWriter.h"
 #include "runtime/support/Overloaded.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <unistd.h>
