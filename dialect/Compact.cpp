@@ -60,6 +60,8 @@ void addPrefetches(Block &loop) {
     demand[builder.getStringAttr(function.getField(read.getField()).getName())];
   });
   for (AppendOp append : loop.getOps<AppendOp>()) {
+    if (copiesByTable(append.getSources()))
+      continue;
     for (Attribute source : append.getSources()) {
       auto name = dyn_cast<StringAttr>(source);
       if (!name)

@@ -14,4 +14,11 @@ namespace ds::ir {
 /// A dictionary from a `ds.param`'s label to its value.
 inline constexpr StringLiteral valuesAttrName = "ds.values";
 
+/// Past so many fields that a service only copies, a loop over them takes the
+/// place of code for each. That loop does its own prefetching.
+inline bool copiesByTable(ArrayAttr sources) {
+  constexpr int64_t mostUnrolled = 32;
+  return llvm::count_if(sources, llvm::IsaPred<StringAttr>) > mostUnrolled;
+}
+
 } // namespace ds::ir

@@ -1,5 +1,6 @@
 // Writing the records that are kept.
 #include "compiler/lower/Lowerings.h"
+#include "dialect/Passes.h"
 
 #include <bit>
 
@@ -19,7 +20,7 @@ struct Piece {
   Value to;
   uint64_t toStride;
   uint64_t sizeBytes;
-  uint64_t column;
+  Value column;
 
   bool isContiguous() const {
     return fromStride == sizeBytes && toStride == sizeBytes;
@@ -30,12 +31,15 @@ struct Piece {
 /// `from` is its operand, whose scalars have the types given.
 SmallVector<Piece> listPieces(Emitter &emitter, ArrayAttr sources,
                               uint64_t firstColumn, Value kept,
-                              ValueRange computed, TypeRange scalars) {
+                              ValueRange computed, TypeRange scalars,
+                              bool withCopies = true) {
   SmallVector<Piece> pieces;
   size_t next = 0;
   for (auto [offset, source] : llvm::enumerate(sources)) {
-    uint64_t column = firstColumn + offset;
-    Value to = emitter.columnAddress(column);
+    if (!withCopies && isa<StringAttr>(source))
+      continue;
+    Value column = emitter.integer(int64_t(firstColumn + offset));
+    Value to = emitter.columnAddress(firstColumn + offset);
     if (auto name = dyn_cast<StringAttr>(source)) {
       uint64_t index = *emitter.source.findField(name);
       FieldAttr field = emitter.source.getField(index);
@@ -106,7 +110,58 @@ void copyRecords(Emitter &emitter, ArrayRef<Piece> pieces, Value count,
   }
 }
 
-void copySelected(Emitter &emitter, ArrayRef<Piece> pieces,
+using Copier = function_ref<void(ArrayRef<Piece>)>;
+
+/// Loops over a table of the fields that are copied, so that the code does not
+/// grow with their number. Those of one shape share a loop.
+void copyByTable(Emitter &emitter, GatherOp op, Value kept, Copier copy) {
+  llvm::StringMap<int32_t> fieldNumbers;
+  for (auto [index, field] : llvm::enumerate(emitter.source.getLayout()))
+    fieldNumbers[cast<FieldAttr>(field).getName()] = int32_t(index);
+  std::map<std::pair<uint64_t, uint64_t>, SmallVector<int32_t>> byShape;
+  for (auto [offset, source] : llvm::enumerate(op.getSources()))
+    if (auto name = dyn_cast<StringAttr>(source)) {
+      int32_t index = fieldNumbers.at(name);
+      FieldAttr field = emitter.source.getField(index);
+      byShape[{field.getRecordBytes(), field.getStrideBytes()}].append(
+          {index, int32_t(op.getFirstColumn() + offset)});
+    }
+  Type narrow = emitter.getI32Type();
+  for (const auto &[shape, pairs] : byShape) {
+    auto [size, stride] = shape;
+    auto length = int64_t(pairs.size());
+    Value table = emitter.constantTable(DenseElementsAttr::get(
+        RankedTensorType::get(length, narrow), ArrayRef(pairs)));
+    auto number = [&](Value i) -> Value {
+      return emitter.make<arith::ExtUIOp>(
+          emitter.getI64Type(),
+          emitter.load(narrow, emitter.advance(table, i, sizeof(int32_t))));
+    };
+    auto address = [&](size_t member, Value index) {
+      return emitter.load(
+          emitter.pointerType,
+          emitter.advance(emitter.framePointer(member), index, sizeof(void *)));
+    };
+    emitter.repeat(
+        emitter.integer(0), emitter.integer(length), 2, [&](Value i) {
+          Value column = number(emitter.add(i, emitter.integer(1)));
+          Value from = address(offsetof(abi::Frame, fields), number(i));
+          // The same field's next tile.
+          Value tileBytes = emitter.multiply(emitter.count(),
+                                             emitter.integer(int64_t(stride)));
+          emitter.repeat(tileBytes, emitter.add(tileBytes, tileBytes),
+                         columnAlignment, [&](Value at) {
+                           emitter.make<LLVM::Prefetch>(
+                               emitter.advance(from, at), 0, 2, 1);
+                         });
+          Value to = address(offsetof(abi::Frame, columns), column);
+          copy(Piece{from, stride, emitter.advance(to, kept, size), size, size,
+                     column});
+        });
+  }
+}
+
+void copySelected(Emitter &emitter, function_ref<void(Copier)> forEachBatch,
                   const Selection &selection, Value count, bool isDense) {
   emitter.when(emitter.compare(Compare::sgt, count, emitter.integer(0)), [&] {
     Value positions = listPositions(emitter, selection);
@@ -116,7 +171,9 @@ void copySelected(Emitter &emitter, ArrayRef<Piece> pieces,
           emitter.load(emitter.getI16Type(),
                        emitter.advance(positions, target, sizeof(int16_t))));
     };
-    copyRecords(emitter, pieces, count, selected, isDense);
+    forEachBatch([&](ArrayRef<Piece> pieces) {
+      copyRecords(emitter, pieces, count, selected, isDense);
+    });
   });
 }
 
@@ -127,7 +184,7 @@ void copyTile(Emitter &emitter, ArrayRef<Piece> pieces) {
   for (const Piece &piece : pieces) {
     if (piece.isContiguous())
       emitter.store(piece.from,
-                    emitter.advance(unstaged, piece.column * sizeof(void *)));
+                    emitter.advance(unstaged, piece.column, sizeof(void *)));
     else
       scattered.push_back(piece);
   }
@@ -143,22 +200,30 @@ void lowerOp(Emitter &emitter, GatherOp op) {
   SmallVector<Type> scalars;
   for (Type type : op.getBuffers().getTypes())
     scalars.push_back(cast<BufferType>(type).getElementType());
+  bool hasTable = copiesByTable(op.getSources());
   SmallVector<Piece> pieces =
       listPieces(emitter, op.getSources(), op.getFirstColumn(), kept,
-                 emitter.in(op.getBuffers()), scalars);
+                 emitter.in(op.getBuffers()), scalars, !hasTable);
+  auto forEachBatch = [&](Copier copy) {
+    copy(pieces);
+    if (hasTable)
+      copyByTable(emitter, op, kept, copy);
+  };
+  auto copyAll = [&] {
+    forEachBatch([&](ArrayRef<Piece> some) { copyTile(emitter, some); });
+  };
 
   Selection selection = emitter.selections.lookup(op.getSelection());
   Value added =
       op.getSelection() ? emitter.loadWord(selection.size) : emitter.count();
   if (!op.getSelection())
-    copyTile(emitter, pieces);
-  else if (!pieces.empty())
-    emitter.when(
-        emitter.compare(Compare::eq, added, emitter.count()),
-        [&] { copyTile(emitter, pieces); },
-        [&] {
-          copySelected(emitter, pieces, selection, added, op.getIsDense());
-        });
+    copyAll();
+  else if (hasTable || !pieces.empty())
+    emitter.when(emitter.compare(Compare::eq, added, emitter.count()), copyAll,
+                 [&] {
+                   copySelected(emitter, forEachBatch, selection, added,
+                                op.getIsDense());
+                 });
   emitter.store(emitter.add(kept, added), cursor);
 }
 

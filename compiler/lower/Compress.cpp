@@ -31,17 +31,6 @@ Value loadOrder(Emitter &emitter, Value bits, int64_t lanes,
                       emitter.advance(table, bits, length));
 }
 
-Value countBits(Emitter &emitter, Value bits) {
-  if (emitter.lanes == 1)
-    return bits;
-  return emitter.intrinsic("llvm.ctpop", bits.getType(), bits);
-}
-
-Value wideBits(Emitter &emitter, Value mask) {
-  return emitter.make<arith::ExtUIOp>(emitter.getI64Type(),
-                                      emitter.maskBits(mask));
-}
-
 Value shuffleBytes(Emitter &emitter, Value values, Value bits, int64_t lanes,
                    int64_t laneBytes) {
   int64_t sizeBytes = lanes * laneBytes;
@@ -82,16 +71,7 @@ void storeByTable(Emitter &emitter, Value values, Value bits, Value to) {
   storeByTable(emitter, emitter.slice(values, values, 0, half), low, to);
   storeByTable(emitter, emitter.slice(values, values, half, half),
                emitter.apply<arith::ShRUIOp>(bits, emitter.integer(half)),
-               emitter.advance(to, countBits(emitter, low), laneBytes));
-}
-
-Value allocateWord(Emitter &emitter) {
-  return emitter.atEntry([&] {
-    Value word = emitter.make<LLVM::AllocaOp>(
-        emitter.pointerType, emitter.getI64Type(), emitter.integer(1));
-    emitter.store(emitter.integer(0), word);
-    return word;
-  });
+               emitter.advance(to, emitter.countBits(low), laneBytes));
 }
 
 bool needsPositions(Operation *user) {
@@ -106,7 +86,7 @@ bool needsPositions(Operation *user) {
 
 void lowerOp(Emitter &emitter, SelectionOp op) {
   Selection &selection = emitter.selections[op];
-  selection.size = allocateWord(emitter);
+  selection.size = emitter.allocateWord();
   if (llvm::any_of(op->getUsers(), needsPositions))
     selection.masks = emitter.allocateScratch(abi::tileRecords);
 }
@@ -123,14 +103,14 @@ void lowerOp(Emitter &emitter, SelectOp op) {
         emitter.advance(selection.masks, emitter.apply<arith::DivUIOp>(
                                              emitter.tileOffset,
                                              emitter.integer(emitter.lanes))));
-  Value bits = wideBits(emitter, kept);
+  Value bits = emitter.wideBits(kept);
   Value size = emitter.loadWord(selection.size);
-  emitter.store(emitter.add(size, countBits(emitter, bits)), selection.size);
+  emitter.store(emitter.add(size, emitter.countBits(bits)), selection.size);
   if (emitter.lanes == 1)
     return;
 
   // The padding comes last, so it is enough to take it off the size.
-  Value lastBits = allocateWord(emitter);
+  Value lastBits = emitter.allocateWord();
   emitter.store(bits, lastBits);
   emitter.afterLoop.emplace_back([&emitter, selection, lastBits] {
     Value lastLane =
@@ -139,7 +119,7 @@ void lowerOp(Emitter &emitter, SelectOp op) {
     Value padding = emitter.apply<arith::ShRUIOp>(
         emitter.loadWord(lastBits), emitter.add(lastLane, emitter.integer(1)));
     Value padded = emitter.loadWord(selection.size);
-    emitter.store(emitter.subtract(padded, countBits(emitter, padding)),
+    emitter.store(emitter.subtract(padded, emitter.countBits(padding)),
                   selection.size);
   });
 }
@@ -174,7 +154,7 @@ Value listPositions(Emitter &emitter, const Selection &selection) {
     }
     Value size = emitter.loadWord(selection.size);
     emitter.store(listed, emitter.advance(positions, size, sizeof(int16_t)));
-    emitter.store(emitter.add(size, countBits(emitter, bits)), selection.size);
+    emitter.store(emitter.add(size, emitter.countBits(bits)), selection.size);
   });
   return positions;
 }
@@ -194,13 +174,13 @@ void lowerOp(Emitter &emitter, PackOp op) {
   if (emitter.lanes == 1)
     emitter.store(value, to);
   else if (emitter.vectors == Isa::Avx512 && laneBytes >= 4)
-    emitter.store(
-        emitter.intrinsic("llvm.experimental.vector.compress", value.getType(),
-                          {value, emitter.spread(kept),
-                           emitter.make<LLVM::ZeroOp>(value.getType())}),
-        to);
+    // To zero the other lanes would make Zen 4 and 5 wait for the register.
+    emitter.store(emitter.intrinsic("llvm.experimental.vector.compress",
+                                    value.getType(),
+                                    {value, emitter.spread(kept), value}),
+                  to);
   else
-    storeByTable(emitter, value, wideBits(emitter, kept), to);
+    storeByTable(emitter, value, emitter.wideBits(kept), to);
 }
 
 } // namespace ds::ir

@@ -124,6 +124,14 @@ Value Emitter::maskBits(Value mask) {
   return lanes == 8 ? mask : make<arith::ExtUIOp>(getI8Type(), mask);
 }
 
+Value Emitter::wideBits(Value mask) {
+  return make<arith::ExtUIOp>(getI64Type(), maskBits(mask));
+}
+
+Value Emitter::countBits(Value bits) {
+  return lanes == 1 ? bits : intrinsic("llvm.ctpop", bits.getType(), bits);
+}
+
 Value Emitter::slice(Value a, Value b, int64_t first, int64_t count) {
   return make<vector::ShuffleOp>(
       a, b, llvm::to_vector(llvm::seq(first, first + count)));
@@ -253,6 +261,14 @@ Value Emitter::fieldAddress(uint64_t field) {
 
 Value Emitter::columnAddress(uint64_t column) {
   return frameEntry(offsetof(abi::Frame, columns), column);
+}
+
+Value Emitter::allocateWord() {
+  return atEntry([&] {
+    Value word = make<LLVM::AllocaOp>(pointerType, getI64Type(), integer(1));
+    store(integer(0), word);
+    return word;
+  });
 }
 
 Value Emitter::allocateScratch(uint64_t sizeBytes) {

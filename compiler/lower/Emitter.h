@@ -35,6 +35,7 @@ struct Terms {
   Value keys, weights;
   SmallVector<Value> values;
   Value sharesUsed;
+  Value counted; ///< The records that have a weight, if there is one share.
 };
 
 class Emitter : public CodeBuilder {
@@ -86,6 +87,9 @@ public:
   Value laneNumbers(unsigned bits = 64);
   /// An i8 with a bit for each lane.
   Value maskBits(Value mask);
+  /// The same as an i64, and how many of those are set.
+  Value wideBits(Value mask);
+  Value countBits(Value bits);
   Value any(Value mask);
   /// Lanes of `a` and then `b`, from `first` on.
   Value slice(Value a, Value b, int64_t first, int64_t count);
@@ -127,6 +131,8 @@ public:
   Value firstPosition();
   Value fieldAddress(uint64_t field);
   Value columnAddress(uint64_t column);
+  /// A variable that is 0 when the function begins.
+  Value allocateWord();
   Value allocateScratch(uint64_t sizeBytes);
   Value constantTable(DenseElementsAttr values);
 

@@ -29,6 +29,16 @@ void lowerOp(Emitter &emitter, CovaryOp op);
 void lowerOp(Emitter &emitter, LocateOp op);
 void lowerOp(Emitter &emitter, RangeOp op);
 
+// Origin.cpp
+struct CentredSums {
+  Value value;              ///< That is about to be added.
+  Value origin, deviations; ///< Their addresses.
+  bool isComplemented = false;
+};
+/// Before a value, or a pair, is added. `products` is the address of their sum.
+void followMean(Emitter &emitter, ArrayRef<CentredSums> sums, Value products,
+                Value weights, Value weight, Value counts);
+
 // Scatter.cpp
 void lowerOp(Emitter &emitter, ScatterOp op);
 

@@ -187,6 +187,11 @@ private:
         emitter.store(chosen, address(row));
         return chosen;
       };
+      if (type.getWeighted())
+        followMean(
+            emitter,
+            CentredSums{x, address(abi::Origin), address(abi::Deviations)},
+            address(abi::SquaredDeviations), read(abi::Count), w, valid);
       Value min = read(abi::Min), max = read(abi::Max);
       Value origin =
           replace(abi::Origin, emitter.compare(FloatCompare::OGT, min, max));
@@ -386,6 +391,10 @@ void lowerOp(Emitter &emitter, CovaryOp op) {
   auto read = [&](abi::PairRow row) {
     return emitter.load(x.getType(), address(row));
   };
+  followMean(emitter,
+             {CentredSums{x, address(abi::OriginX), address(abi::DeviationsX)},
+              CentredSums{y, address(abi::OriginY), address(abi::DeviationsY)}},
+             address(abi::Products), read(abi::PairCount), weight, counted);
   Value isFirst = emitter.both(
       counted,
       emitter.compare(FloatCompare::UNO, read(abi::OriginX), emitter.real(0)));

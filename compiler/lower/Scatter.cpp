@@ -2,15 +2,15 @@
 // scratch area, a vector at a time. After it, one loop lists those that have a
 // weight, the driver finds their rows, and another loop adds to those. So no
 // branch depends on a record, and no store waits for a long computation of its
-// address. Between tiles, all the weights are zero.
+// address. If all have a weight, they need no list. Between tiles, all the
+// weights are zero.
 #include "compiler/lower/Lowerings.h"
 #include "runtime/reduce/Rows.h"
 
 namespace ds::ir {
 namespace {
 
-/// A row of a large table is asked for this many terms ahead.
-constexpr int64_t rowsAhead = 16;
+constexpr uint64_t cachedBytes = 256 << 10;
 
 Value reinterpret(Emitter &emitter, Value value, Type type) {
   return emitter.convert<arith::BitcastOp>(value, type);
@@ -26,43 +26,69 @@ public:
   }
 
   void emit() {
-    uint64_t listBytes =
-        (op.getShares() * abi::tileRecords + rowsAhead) * sizeof(Word);
+    if (op.getShares() > 1)
+      return addListed();
+    emitter.when(
+        emitter.compare(arith::CmpIPredicate::eq,
+                        emitter.loadWord(terms.counted), emitter.count()),
+        [&] {
+          addAll(terms.keys, emitter.count(), [](Value i) { return i; });
+          emitter.clear(
+              terms.weights,
+              emitter.multiply(emitter.count(), emitter.integer(sizeof(Word))));
+        },
+        [&] { addListed(); });
+  }
+
+private:
+  void addListed() {
+    uint64_t listBytes = (op.getShares() * abi::tileRecords + 1) * sizeof(Word);
     places = emitter.allocateScratch(listBytes);
     rowNumbers = emitter.allocateScratch(listBytes);
-    Value count = listTerms();
+    addAll(
+        rowNumbers, listTerms(),
+        [&](Value i) { return emitter.loadWord(wordAt(places, i)); },
+        /*clears=*/true);
+  }
+
+  void addAll(Value keys, Value count, function_ref<Value(Value)> placeOf,
+              bool clears = false) {
     Value table =
         emitter.frameEntry(offsetof(abi::Frame, tables), op.getService());
-    Value capacity =
-        emitter.callImport("locate", word, {table, rowNumbers, count});
+    Value capacity = emitter.callImport("locate", word, {table, keys, count});
     Value rows =
         emitter.load(emitter.pointerType,
                      emitter.advance(table, offsetof(abi::Table, rows)));
     uint64_t rowBytes = (1 + wordsOf(layout)) * sizeof(Word);
+    auto rowAt = [&](Value i) { return emitter.loadWord(wordAt(keys, i)); };
+    // A table that the nearest caches cannot hold is asked for in advance.
+    emitter.when(
+        emitter.compare(arith::CmpIPredicate::sgt, capacity,
+                        emitter.integer(int64_t(cachedBytes / rowBytes))),
+        [&] {
+          emitter.repeat(emitter.integer(0), count, 1, [&](Value i) {
+            emitter.make<LLVM::Prefetch>(
+                emitter.advance(rows, rowAt(i), rowBytes), /*rw=*/0,
+                /*hint=*/3, /*cache=*/1);
+          });
+        });
     emitter.repeat(emitter.integer(0), count, 1, [&](Value i) {
-      Value later = emitter.loadWord(
-          wordAt(rowNumbers, emitter.add(i, emitter.integer(rowsAhead))));
-      emitter.make<LLVM::Prefetch>(emitter.advance(rows, later, rowBytes),
-                                   /*rw=*/0, /*hint=*/3, /*cache=*/1);
-      Value number =
-          emitter.confine(emitter.loadWord(wordAt(rowNumbers, i)), capacity);
-      addToRow(emitter.advance(rows, number, rowBytes),
-               emitter.loadWord(wordAt(places, i)));
+      Value place = placeOf(i);
+      addToRow(
+          emitter.advance(rows, emitter.confine(rowAt(i), capacity), rowBytes),
+          place);
+      if (clears)
+        emitter.store(emitter.integer(0), wordAt(terms.weights, place));
     });
   }
 
-private:
   Value wordAt(Value array, Value index) {
     return emitter.advance(array, index, sizeof(Word));
   }
 
   /// Fills `places` and `rowNumbers`, and returns how far.
   Value listTerms() {
-    Value size = emitter.atEntry([&]() -> Value {
-      return emitter.make<LLVM::AllocaOp>(emitter.pointerType, word,
-                                          emitter.integer(1));
-    });
-    emitter.store(emitter.integer(0), size);
+    Value size = emitter.allocateWord();
     auto list = [&](Value place) {
       Value end = emitter.loadWord(size);
       emitter.store(place, wordAt(places, end));
@@ -89,7 +115,6 @@ private:
 
   void addToRow(Value row, Value place) {
     Value weight = emitter.load(real, wordAt(terms.weights, place));
-    emitter.store(emitter.integer(0), wordAt(terms.weights, place));
     add(row, weight);
     row = emitter.advance(row, sizeof(Word));
     for (auto [sums, values] : llvm::zip(layout, terms.values)) {
@@ -122,6 +147,12 @@ private:
       return emitter.apply<arith::XOrIOp>(bits, emitter.integer(-1));
     };
     Value bits = reinterpret(emitter, value, word);
+    if (sums.has(Sums::Spread))
+      followMean(
+          emitter,
+          CentredSums{value, at(Sums::Spread), at(Sums::Spread, 1), true},
+          at(Sums::Spread, 2), emitter.load(real, at(Sums::Weight)), weight,
+          counts);
     if (sums.has(Sums::Weight))
       addIfCounted(at(Sums::Weight), weight);
     if (sums.has(Sums::Total))
@@ -172,7 +203,11 @@ const Terms &termsOf(Emitter &emitter, ScatterOp op) {
   };
   // A line more keeps the arrays from falling in the same sets of the cache.
   uint64_t words = op.getShares() * abi::tileRecords + abi::lanes;
-  terms = {allocate(words), allocate(words), {}, allocate(1)};
+  terms = {allocate(words),
+           allocate(words),
+           {},
+           allocate(1),
+           emitter.allocateWord()};
   while (terms.values.size() < op.getValues().size())
     terms.values.push_back(allocate(words));
   emitter.afterLoop.emplace_back(
@@ -212,6 +247,10 @@ void lowerOp(Emitter &emitter, ScatterOp op) {
       emitter.both(emitter.maskOf(op),
                    emitter.compare(arith::CmpFPredicate::ONE, weight, zero));
   leave(emitter.select(counts, weight, zero), terms.weights);
+  if (op.getShares() == 1)
+    emitter.store(emitter.add(emitter.loadWord(terms.counted),
+                              emitter.countBits(emitter.wideBits(counts))),
+                  terms.counted);
   for (auto [value, array] : llvm::zip(op.getValues(), terms.values))
     leave(emitter.in(value), array);
 }

@@ -30,8 +30,8 @@ struct TapConfig {
   WhenFull whenFull = WhenFull::Spill;
   std::chrono::milliseconds timeout{10'000};
   Path rescue; ///< Empty for the home folder, and then the temporary one.
-  unsigned threads = 1;
-  double overhead = 0; ///< For the services that set none.
+  unsigned threads = 0; ///< 0: the rank's own cores.
+  double overhead = 0;  ///< For the services that set none.
 };
 
 /// One entry of `schedule`.

@@ -14,6 +14,7 @@ namespace {
 
 /// So few rows are cheap to clear, however few records there are.
 constexpr uint64_t fewRows = 4096;
+constexpr uint64_t smallKeys = 1 << 16;
 
 /// Finds a key's row, by open addressing.
 class KeyIndex {
@@ -23,6 +24,8 @@ public:
 
   void locate(int64_t *wanted, int64_t count) {
     constexpr int64_t ahead = 8;
+    if (locateSmall(wanted, count))
+      return;
     hasFailed = hasFailed || !makeRoom(size + count);
     for (int64_t i = 0; i < count && !hasFailed; ++i) {
       if (i + ahead < count)
@@ -42,6 +45,21 @@ private:
     int64_t key, rowPlusOne;
   };
 
+  /// Most keys are small numbers that have been seen before. False, with no key
+  /// changed, unless all are.
+  bool locateSmall(int64_t *wanted, int64_t count) const {
+    for (int64_t i = 0; i < count; ++i) {
+      auto key = uint64_t(wanted[i]);
+      if (key >= ofSmallKey.size() || ofSmallKey[key] == 0) {
+        while (i-- > 0)
+          wanted[i] = keys[wanted[i]];
+        return false;
+      }
+      wanted[i] = ofSmallKey[key] - 1;
+    }
+    return true;
+  }
+
   uint64_t home(int64_t key) const {
     return uint64_t(key) * 0x9E3779B97F4A7C15 >> (64 - bits);
   }
@@ -60,6 +78,11 @@ private:
     std::fill_n(rows + size * rowWords, rowWords, 0);
     keys[size] = key;
     slot = {key, int64_t(++size)};
+    if (uint64_t(key) >= smallKeys || size > UINT32_MAX)
+      return;
+    if (uint64_t(key) >= ofSmallKey.size())
+      ofSmallKey.resize(std::bit_ceil(uint64_t(key) + 1));
+    ofSmallKey[key] = size;
   }
 
   /// It stays at most half full.
@@ -82,6 +105,7 @@ private:
   Buffer memory;
   Slot *slots = nullptr;
   int bits = 1;
+  std::vector<uint32_t> ofSmallKey; ///< Its row, from 1; 0 if it has none.
 };
 
 class BinWriter final : public PartialWriter, abi::Table {

@@ -59,7 +59,7 @@ class GridWriter final : public PartialWriter {
 public:
   explicit GridWriter(const ReductionInput &input)
       : projection(input.projection), block(input.block), fields(input.fields),
-        firstCopy(input.firstCopy) {
+        firstCopy(input.firstCopy), isHeld(input.isHeld) {
     std::optional<ReducedGrid> weight = describeWeight();
     std::vector<Field> read = fields.fields;
     if (weight)
@@ -85,7 +85,7 @@ public:
     StepSchema schema;
     for (const Grid &grid : grids)
       if (size_t words = wordsOf(grid.plan.rule.layout); !grid.plan.probes)
-        addBoxColumn(schema, words, grid.plan.boxesOf(grid.taken.set));
+        addBoxColumn(schema, words, boxesInPart(grid));
       else
         addKeyedColumns(schema, words,
                         grid.sums ? *grid.sums->keysUsed() : grid.plan.keys());
@@ -108,13 +108,25 @@ public:
   Status finish(Part &part) override {
     Partial partial;
     for (Grid &grid : grids) {
-      if (Status added = isSwept(grid) ? Status() : addCopy(grid); !added)
+      if (Status added =
+              isSwept(grid) || isDirect(grid) ? Status() : addCopy(grid);
+          !added)
         return added;
       partial.grids.push_back(grid.taken.grid);
     }
     static_cast<StepSchema &>(part) = columns();
     part.partial = std::move(partial);
     return {};
+  }
+
+  std::vector<DirectGrid> directGrids() override {
+    std::vector<DirectGrid> direct;
+    for (size_t i = 0; i < grids.size(); ++i)
+      if (isDirect(grids[i]))
+        direct.push_back({i, grids[i].plan.boxesOf(grids[i].taken.set),
+                          std::bind_front(&GridWriter::readDirect, this,
+                                          std::ref(grids[i]))});
+    return direct;
   }
 
 private:
@@ -126,9 +138,20 @@ private:
     const GridRows plan;
     std::optional<Decoder> decoder;
     std::unique_ptr<CellSums> sums;
+    Cut cut; ///< Of the block's field, unless it is swept.
   };
 
   bool isSwept(const Grid &grid) const { return grid.taken.field < firstCopy; }
+  bool isDirect(const Grid &grid) const {
+    return isHeld && !isSwept(grid) && !grid.taken.grid.mayRepeat;
+  }
+  uint32_t fieldOf(const Grid &grid) const {
+    return projection.copied[grid.taken.field - firstCopy];
+  }
+  Domain boxesInPart(const Grid &grid) const {
+    Domain boxes = grid.plan.boxesOf(grid.taken.set);
+    return isDirect(grid) ? Domain{boxes.shape} : boxes;
+  }
   /// Among the kernel's columns.
   std::optional<size_t> weightColumn() const {
     std::optional<size_t> found = fields.find(projection.weight);
@@ -153,6 +176,12 @@ private:
     if (!encoding)
       return encoding.error();
     grid.decoder.emplace(reduced.field, *encoding);
+    Expected<Cut> cut =
+        isSwept(grid) ? Cut()
+                      : GridSlicer(projection, block).cutOf(fieldOf(grid));
+    if (!cut)
+      return cut.error();
+    grid.cut = std::move(*cut);
     if (!grid.plan.probes) {
       auto *rows = columnOf<Word>(part, column);
       std::fill_n(rows, part.columnBytes(column++) / sizeof(Word), 0);
@@ -198,8 +227,20 @@ private:
                        grid.taken.grid.isWeighted ? weights : nullptr, count);
   }
 
+  void readDirect(Grid &grid, const DirectGrid::Taker &take) const {
+    const Field &field = block.fields[fieldOf(grid)];
+    Bytes buffer(abi::tileRecords * field.recordBytes());
+    for (CellReader reader = block.read(fieldOf(grid), {grid.cut});
+         reader.left() > 0;) {
+      ByteSpan piece = reader.nextPiece(abi::tileRecords, buffer.data());
+      uint64_t count = piece.size() / field.recordBytes();
+      take({grid.decoder->decode(piece.data(), count),
+            count * field.components});
+    }
+  }
+
   Status addCopy(Grid &grid) const {
-    uint32_t field = projection.copied[grid.taken.field - firstCopy];
+    uint32_t field = fieldOf(grid);
     std::optional<WeightReader> weights;
     if (grid.taken.grid.isWeighted) {
       if (std::ranges::count(projection.changes->made, projection.weight) > 0)
@@ -214,15 +255,16 @@ private:
                                        *block.find(projection.weight))
                               .open(block);
           !opened)
-        return opened;
+        return Error{"the weight " + quote(projection.weight) +
+                     " has no value for each cell of " +
+                     quote(block.fields[field].name) +
+                     "; leave that out of 'keep', or give it a service with a "
+                     "weight of its own shape"};
     }
-    Expected<Cut> cut = GridSlicer(projection, block).cutOf(field);
-    if (!cut)
-      return cut.error();
     uint64_t cellBytes = block.fields[field].recordBytes();
     uint64_t most = grid.plan.probes ? 2 : abi::tileRecords;
     Bytes buffer(most * cellBytes);
-    CellReader reader = block.read(field, {*cut});
+    CellReader reader = block.read(field, {grid.cut});
     for (reader.skip(grid.sums->skip()); reader.left() > 0;
          reader.skip(grid.sums->skip())) {
       ByteSpan piece = reader.nextPiece(most, buffer.data());
@@ -237,6 +279,7 @@ private:
   const BlockInput &block;
   const StepSchema fields;
   const size_t firstCopy;
+  const bool isHeld;
   Attributes attributes;
   Status refusal;
   std::deque<Grid> grids;

@@ -2,7 +2,6 @@
 
 #include "runtime/jit/GridSlicer.h"
 #include "runtime/jit/Invocation.h"
-#include "runtime/jit/PartialWriter.h"
 #include "runtime/jit/SweptCells.h"
 #include "runtime/jit/TrackLookup.h"
 
@@ -91,11 +90,13 @@ public:
   }
 
   /// Likewise, for a service that ends in a reduction. Sets `described`.
-  std::unique_ptr<PartialWriter>
-  describePartial(const Kernel &kernel, size_t service, Part &described) {
+  std::unique_ptr<PartialWriter> describePartial(const Kernel &kernel,
+                                                 size_t service, bool isHeld,
+                                                 Part &described) {
     Part fields = describe(kernel, service);
-    ReductionInput input{projection, block, std::move(fields),
-                         kernel.outputFields(service).size(), mostKept};
+    ReductionInput input{projection,        block,
+                         std::move(fields), kernel.outputFields(service).size(),
+                         mostKept,          isHeld};
     std::unique_ptr<PartialWriter> writer =
         projection.binned ? PartialWriter::forBins(input)
                           : PartialWriter::forGrids(input);
@@ -202,20 +203,22 @@ void takeArrivals(const TrackLookup &lookup, size_t stored, uint64_t &roomBytes,
 } // namespace
 
 Part describeOutput(const Kernel &kernel, size_t service,
-                    const BlockInput &block) {
+                    const BlockInput &block, bool isHeld) {
   OutputDescriber describer(kernel.projection(service), block);
   if (!kernel.projection(service).reduction)
     return describer.describe(kernel, service);
   Part part;
-  describer.describePartial(kernel, service, part);
+  describer.describePartial(kernel, service, isHeld, part);
+  part.isHeld = isHeld;
   return part;
 }
 
 std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
                                                const KernelInput &input,
-                                               std::span<Part> parts) {
+                                               std::span<Part> parts,
+                                               PartialWriters *writers) {
   std::vector<ServiceCall> calls;
-  std::vector<std::unique_ptr<PartialWriter>> partials(parts.size());
+  PartialWriters partials(parts.size());
   std::vector<std::optional<TrackLookup>> lookups(parts.size());
   std::optional<HostStateGuard> guard;
   for (size_t s = 0; s < parts.size(); ++s) {
@@ -237,7 +240,7 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
       guard.emplace();
     Part unused;
     partials[s] = OutputDescriber(projection, *input.block)
-                      .describePartial(kernel, s, unused);
+                      .describePartial(kernel, s, parts[s].isHeld, unused);
     if (Status begun = partials[s]->begin(parts[s], call); !begun)
       call.refusal = inBlock(projection, input, begun.error());
     if (const std::optional<Window> &window = projection.reduction.window;
@@ -258,6 +261,8 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
         !done)
       errors[s] = done.error();
   }
+  if (writers)
+    *writers = std::move(partials);
   return errors;
 }
 

@@ -2,19 +2,23 @@
 // that pass its operators by.
 #pragma once
 
-#include "runtime/jit/Kernel.h"
+#include "runtime/jit/PartialWriter.h"
 
 namespace ds {
 
-/// A service's part as large as it can be, with no columns yet.
+/// A service's part as large as it can be, with no columns yet. If it
+/// `isHeld` for a window, it has no room for the grids that need no operator.
 Part describeOutput(const Kernel &kernel, size_t service,
-                    const BlockInput &block);
+                    const BlockInput &block, bool isHeld = false);
+
+/// For each part, null unless it has a reduction.
+using PartialWriters = std::vector<std::unique_ptr<PartialWriter>>;
 
 /// `parts` are from describeOutput(), one for each of the kernel's services,
 /// with their params and with columns to write to. A part that has an error is
-/// void.
-std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
-                                               const KernelInput &input,
-                                               std::span<Part> parts);
+/// void. `writers` are left with the grids of parts that are held.
+std::vector<std::optional<Error>>
+writeOutputs(const Kernel &kernel, const KernelInput &input,
+             std::span<Part> parts, PartialWriters *writers = nullptr);
 
 } // namespace ds

@@ -4,6 +4,7 @@
 // done the same. So every bit is as one thread would leave it.
 #include "runtime/jit/KernelDriver.h"
 
+#include "runtime/jit/Cores.h"
 #include "runtime/jit/TileLoop.h"
 #include "runtime/support/Threads.h"
 
@@ -11,7 +12,6 @@
 #include <atomic>
 #include <bit>
 #include <deque>
-#include <filesystem>
 
 namespace ds {
 namespace {
@@ -41,25 +41,6 @@ std::optional<uint64_t> chooseChunkRecords(const Image &image,
   return hasSums ? abi::foldRecords
                  : std::max<uint64_t>(std::bit_floor(chunkBytes / recordBytes),
                                       abi::tileRecords);
-}
-
-/// A new thread inherits its maker's cores. OpenMP often binds that thread to
-/// one, and then the rank's others are found in those of its other threads.
-cpu_set_t findCores(unsigned wanted) {
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof(cores), &cores);
-  if (unsigned(CPU_COUNT(&cores)) >= wanted)
-    return cores;
-  std::error_code failure;
-  for (std::filesystem::directory_iterator task("/proc/self/task", failure),
-       end;
-       task != end; task.increment(failure)) {
-    cpu_set_t theirs{};
-    auto id = pid_t(std::strtol(task->path().filename().c_str(), nullptr, 10));
-    sched_getaffinity(id, sizeof(theirs), &theirs);
-    CPU_OR(&cores, &cores, &theirs);
-  }
-  return cores;
 }
 
 class Crew {

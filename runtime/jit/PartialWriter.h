@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/jit/Kernel.h"
+#include "runtime/reduce/HeldCells.h"
 
 namespace ds {
 
@@ -14,6 +15,7 @@ struct ReductionInput {
   Part fields;
   size_t firstCopy = 0;  ///< Those before it are the kernel's.
   uint64_t mostKept = 0; ///< Of the records or cells that the kernel sweeps.
+  bool isHeld = false;   ///< The rank will keep the sums, for a window.
 };
 
 class PartialWriter {
@@ -28,6 +30,8 @@ public:
   virtual Status begin(const Part &part, ServiceCall &call) = 0;
   /// Leaves the part with what its columns hold, but for their checksums.
   virtual Status finish(Part &part) = 0;
+  /// Those that a part that is held leaves out. This must outlive them.
+  virtual std::vector<DirectGrid> directGrids() { return {}; }
 
 protected:
   template <class T>

@@ -3,33 +3,58 @@
 #include "runtime/model/Meanings.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 namespace ds {
 namespace {
 
-/// The usual case, with its two words in registers.
+void addToMean(Word *row, const double *values, int64_t cells) {
+  for (int64_t i = 0; i < cells; ++i) {
+    bool counts = !std::isnan(values[i]);
+    addTo(row[0], counts ? 1.0 : 0.0);
+    addTo(row[1], counts ? values[i] : 0.0);
+  }
+}
+
+/// A NaN among the values shows in their sum, so only that is tested. With a
+/// constant `Cells`, the loop over a box is unrolled.
+template <int64_t Cells>
+void addToBoxes(Word *row, const double *values, int64_t boxes, int64_t cells) {
+  constexpr int64_t valuesAhead = 256;
+  cells = Cells ? Cells : cells;
+  for (; boxes > 0; --boxes, row += 2, values += cells) {
+    __builtin_prefetch(values + valuesAhead);
+    double total = realIn(row[1]);
+    for (int64_t i = 0; i < cells; ++i)
+      total += values[i];
+    if (std::isnan(total)) [[unlikely]] {
+      addToMean(row, values, cells);
+    } else {
+      addTo(row[0], double(cells));
+      row[1] = std::bit_cast<Word>(total);
+    }
+  }
+}
+
+/// The usual case: a row is a count and a total.
 void addToMeans(Word *row, int64_t firstCells, int64_t boxCells,
                 const double *values, int64_t count) {
-  auto addBox = [&](int64_t cells) {
-    double weight = realIn(row[0]), total = realIn(row[1]);
-    for (int64_t i = 0; i < cells; ++i) {
-      bool counts = !std::isnan(values[i]);
-      weight += counts ? 1.0 : 0.0;
-      total += counts ? values[i] : 0.0;
-    }
-    row[0] = std::bit_cast<Word>(weight);
-    row[1] = std::bit_cast<Word>(total);
-    row += 2;
-    values += cells;
+  auto add = [&](auto adder, int64_t boxes, int64_t cells) {
+    adder(row, values, boxes, cells);
+    row += 2 * boxes;
+    values += boxes * cells;
+    count -= boxes * cells;
   };
-  if (boxCells == 1) {
-    for (int64_t i = 0; i < count; ++i)
-      addBox(1);
-    return;
-  }
-  for (int64_t room = firstCells; count > 0; count -= room, room = boxCells)
-    addBox(std::min(room, count));
+  if (firstCells < boxCells)
+    add(addToBoxes<0>, 1, std::min(firstCells, count));
+  add(boxCells == 1   ? addToBoxes<1>
+      : boxCells == 2 ? addToBoxes<2>
+      : boxCells == 4 ? addToBoxes<4>
+                      : addToBoxes<0>,
+      count / boxCells, boxCells);
+  if (count > 0)
+    add(addToBoxes<0>, 1, count);
 }
 
 class BoxSums final : public CellSums {
@@ -140,10 +165,16 @@ private:
     double weight = 0;
   };
 
-  /// In cells. A probe that is within rounding of a cell is on it.
-  static double indexOf(double coordinate, AxisPlace place) {
-    constexpr double rounding = 1e-9;
+  /// In cells. A probe that is within rounding of a cell is on it. At the ends,
+  /// that allows for an origin and a spacing that were floats.
+  static double indexOf(double coordinate, AxisPlace place, int64_t extent) {
     double index = (coordinate - place.origin) / place.spacing;
+    double rounding = 1e-9;
+    if (index < 0 || index > double(extent - 1))
+      rounding =
+          std::clamp(FLT_EPSILON * (std::abs(place.origin / place.spacing) +
+                                    double(extent)),
+                     rounding, 0.01);
     return std::abs(index - std::round(index)) < rounding ? std::round(index)
                                                           : index;
   }
@@ -161,7 +192,8 @@ private:
         cell[d] = std::exchange(rest, rest / extent) % extent;
         continue;
       }
-      double index = extent == 1 ? 0 : indexOf(point[grid.axes[d]], places[d]);
+      double index =
+          extent == 1 ? 0 : indexOf(point[grid.axes[d]], places[d], extent);
       if (!(index >= 0 && index <= double(extent - 1)))
         return;
       int64_t side = std::exchange(sides, sides / 2) % 2;

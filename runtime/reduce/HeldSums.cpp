@@ -30,23 +30,28 @@ void emptyGrids(Part &part, bool mayRepeat) {
   static_cast<StepSchema &>(part) = std::move(columns);
 }
 
-void mergeRows(const RowLayout &layout, std::span<Word> to, const Word *later) {
-  if ((layout[0].bits & ~(Sums::Weight | Sums::Total)) == 0) {
-    for (size_t i = 0; i < to.size(); ++i)
-      addTo(to[i], realIn(later[i]));
-    return;
+const DirectGrid *findColumn(std::span<const DirectGrid> direct, size_t i) {
+  auto found = std::ranges::find(direct, i, &DirectGrid::column);
+  return found == direct.end() ? nullptr : &*found;
+}
+
+/// The part's columns as they would be if they had all its grids.
+StepSchema wholeSchema(const Part &part, std::span<const DirectGrid> direct) {
+  StepSchema columns;
+  for (size_t i = 0; i < part.fields.size(); ++i) {
+    const DirectGrid *grid = findColumn(direct, i);
+    columns.add(part.fields[i], grid ? grid->cells : part.setOf(i));
   }
-  for (size_t i = 0, words = wordsOf(layout); i < to.size(); i += words)
-    mergeRow(layout, &to[i], later + i);
+  return columns;
 }
 
 } // namespace
 
 uint64_t HeldSums::sizeBytes() const {
-  uint64_t words = bins.words().size() + steps.size();
-  for (const std::vector<Word> &rows : boxes)
-    words += rows.capacity();
-  return words * sizeof(Word);
+  uint64_t total = (bins.words().size() + steps.size()) * sizeof(Word);
+  for (const HeldCells &cells : boxes)
+    total += cells.sizeBytes();
+  return total;
 }
 
 void HeldSums::makeRoomIn(Part &part) const {
@@ -54,20 +59,23 @@ void HeldSums::makeRoomIn(Part &part) const {
     setBinRows(part, part.setOf(0).ownedCells() + bins.size());
 }
 
-bool HeldSums::suits(const Part &part) const {
+bool HeldSums::suits(const Part &part,
+                     std::span<const DirectGrid> direct) const {
   if (isEmpty())
     return true;
   const Partial &own = *described.partial;
   if (own.binned != part.partial->binned || own.grids != part.partial->grids)
     return false;
+  StepSchema whole = wholeSchema(part, direct);
   for (size_t i = 0; i < own.grids.size(); ++i)
-    if (described.setOf(i) != part.setOf(i))
+    if (described.setOf(i) != whole.setOf(i))
       return false;
   return true;
 }
 
-void HeldSums::takeFrom(Part &part, int64_t step) {
-  described = {StepSchema(part)};
+void HeldSums::takeFrom(Part &part, std::span<const DirectGrid> direct,
+                        int64_t step) {
+  described = {wholeSchema(part, direct)};
   described.partial = part.partial;
   if (const std::optional<BinnedFields> &fields = part.partial->binned) {
     RowTable own = std::move(Tables::read(reduction, part, 0, step)->tables[0]);
@@ -79,11 +87,11 @@ void HeldSums::takeFrom(Part &part, int64_t step) {
     boxes.resize(part.partial->grids.size());
     for (size_t i = 0; i < boxes.size(); ++i) {
       const ReducedGrid &grid = part.partial->grids[i];
-      std::span<Word> rows = wordsIn(part, i);
-      if (isEmpty() && !grid.mayRepeat)
-        boxes[i].assign(rows.begin(), rows.end());
-      else
-        mergeRows(GridRows(reduction, grid).rule.layout, boxes[i], rows.data());
+      RowLayout layout = GridRows(reduction, grid).rule.layout;
+      if (const DirectGrid *own = findColumn(direct, i))
+        boxes[i].add(layout, *own);
+      else if (!grid.mayRepeat)
+        boxes[i].add(layout, wordsIn(part, i));
     }
     emptyGrids(part, /*mayRepeat=*/false);
   }
@@ -105,12 +113,9 @@ void HeldSums::giveTo(Part &part) {
       std::copy_n(bins.row(i), words, rows + (own + i) * words);
     }
   }
-  for (size_t i = 0; i < boxes.size(); ++i) {
-    std::span<Word> rows = wordsIn(part, i);
-    mergeRows(GridRows(reduction, part.partial->grids[i]).rule.layout, boxes[i],
-              rows.data());
-    std::ranges::copy(boxes[i], rows.begin());
-  }
+  for (size_t i = 0; i < boxes.size(); ++i)
+    boxes[i].mergeInto(GridRows(reduction, part.partial->grids[i]).rule.layout,
+                       wordsIn(part, i));
   part.heldSteps = steps;
   part.computeChecksums();
   clear();
@@ -126,8 +131,8 @@ Expected<Tables> HeldSums::release(int32_t rank) {
   } else {
     emptyGrids(part, /*mayRepeat=*/true);
   }
-  for (const std::vector<Word> &rows : boxes)
-    part.columns.push_back(std::as_bytes(std::span(rows)).data());
+  for (HeldCells &cells : boxes)
+    part.columns.push_back(std::as_bytes(cells.asRows()).data());
   Expected<Tables> tables = Tables::read(reduction, part, rank, 0);
   if (tables && part.partial->binned)
     tables->tables[0] = std::move(bins);
@@ -135,12 +140,11 @@ Expected<Tables> HeldSums::release(int32_t rank) {
   return tables;
 }
 
-/// The next window will need as much memory again.
 void HeldSums::clear() {
   steps.clear();
   bins = RowTable();
-  for (std::vector<Word> &rows : boxes)
-    rows.clear();
+  for (HeldCells &cells : boxes)
+    cells.clear();
 }
 
 } // namespace ds

@@ -1,6 +1,7 @@
 // What a rank has summed of a window so far, and has not sent.
 #pragma once
 
+#include "runtime/reduce/HeldCells.h"
 #include "runtime/reduce/Tables.h"
 
 namespace ds {
@@ -18,9 +19,9 @@ public:
   void makeRoomIn(Part &part) const;
 
   /// False if the rank's cells or fields have changed.
-  bool suits(const Part &part) const;
+  bool suits(const Part &part, std::span<const DirectGrid> direct) const;
   /// Leaves the part without the sums of its step.
-  void takeFrom(Part &part, int64_t step);
+  void takeFrom(Part &part, std::span<const DirectGrid> direct, int64_t step);
   /// These two leave this empty.
   void giveTo(Part &part);
   Expected<Tables> release(int32_t rank);
@@ -32,7 +33,7 @@ private:
   std::vector<int64_t> steps;
   Part described; ///< The newest that was taken, without its columns.
   RowTable bins;
-  std::vector<std::vector<Word>> boxes; ///< For each grid.
+  std::vector<HeldCells> boxes; ///< For each grid.
 };
 
 } // namespace ds

@@ -10,14 +10,17 @@ double valueRanked(Word rank) {
   return realIn(rank >> 63 ? rank ^ Word{1} << 63 : ~rank);
 }
 
-/// Measures the later deviations from the earlier origin.
-void mergeSpread(Word *to, const Word *later, double laterWeight) {
+/// Measures all deviations from their common mean.
+void mergeSpread(Word *to, double weight, const Word *later,
+                 double laterWeight) {
   if (later[0] == 0)
     return;
   if (to[0] == 0) {
     std::copy_n(later, 3, to);
     return;
   }
+  followMean(to, weight, realIn(~later[0]) + realIn(later[1]) / laterWeight,
+             laterWeight);
   double shift = realIn(~later[0]) - realIn(~to[0]);
   double deviations = realIn(later[1]);
   addTo(to[1], deviations + laterWeight * shift);
@@ -26,6 +29,15 @@ void mergeSpread(Word *to, const Word *later, double laterWeight) {
 }
 
 } // namespace
+
+void followMean(Word *spread, double weights, double value, double weight) {
+  double origin = realIn(~spread[0]), before = realIn(spread[1]),
+         after = before;
+  double shift = recentre(origin, after, weights, value, weight);
+  spread[0] = ~std::bit_cast<Word>(origin);
+  spread[1] = std::bit_cast<Word>(after);
+  addTo(spread[2], -movedProducts(shift, before, shift, after));
+}
 
 Sums Sums::neededFor(std::span<const Stat> statistics) {
   // In the order of Stat.
@@ -38,11 +50,12 @@ Sums Sums::neededFor(std::span<const Stat> statistics) {
 }
 
 void Sums::merge(Word *to, const Word *later) const {
+  if (has(Spread))
+    mergeSpread(to + at(Spread), realIn(to[0]), later + at(Spread),
+                realIn(later[0]));
   for (Bit bit : {Weight, Total})
     if (has(bit))
       addTo(to[at(bit)], realIn(later[at(bit)]));
-  if (has(Spread))
-    mergeSpread(to + at(Spread), later + at(Spread), realIn(later[0]));
   for (Bit bit : {Least, Most})
     if (has(bit))
       to[at(bit)] = std::max(to[at(bit)], later[at(bit)]);

@@ -4,6 +4,7 @@
 // to a row just what add() does.
 #pragma once
 
+#include "runtime/model/Origin.h"
 #include "runtime/model/Reduction.h"
 
 #include <bit>
@@ -17,8 +18,8 @@ struct Sums {
   enum Bit : uint8_t {
     Weight = 1,
     Total = 2,
-    /// The first value, and the sums of the deviations from it and of their
-    /// squares. That keeps a variance accurate, however large the mean.
+    /// An origin, and the sums of the deviations from it and of their squares.
+    /// It needs Weight.
     Spread = 4,
     Least = 8,
     Most = 16,
@@ -60,9 +61,14 @@ inline void addTo(Word &word, double term) {
   word = std::bit_cast<Word>(realIn(word) + term);
 }
 
+/// As recentre(), for the words of Sums::Spread.
+void followMean(Word *spread, double weights, double value, double weight);
+
 inline void Sums::add(Word *to, double value, double weight) const {
   if (value != value && !has(TakesNan))
     return;
+  if (has(Spread) && outgrows(realIn(*to), realIn(*to) + weight))
+    followMean(to + at(Spread), realIn(*to), value, weight);
   if (has(Weight))
     addTo(*to++, weight);
   if (has(Total))

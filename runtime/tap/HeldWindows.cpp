@@ -5,6 +5,22 @@
 
 namespace ds {
 
+bool HeldWindows::willHold(const ServiceKey &service, const Window &window,
+                           const Block &block) const {
+  HostStateGuard guard;
+  std::lock_guard lock(mutex);
+  Expected<double> clock = window.clockOf(block.step, block.attributes);
+  if (!clock)
+    return false;
+  auto held = services.find(service);
+  // The next output is taken to come after as long as this one did.
+  double next = 2 * *clock - (held == services.end()
+                                  ? *clock
+                                  : held->second.lastClock.value_or(*clock));
+  Window::Place place = window.placeOf(*clock);
+  return !place.isLast && window.placeOf(next).number == place.number;
+}
+
 uint64_t HeldWindows::prepare(Part &part) {
   std::lock_guard lock(mutex);
   auto held = services.find(part.service);
@@ -27,11 +43,13 @@ uint64_t HeldWindows::sizeBytes() const {
 }
 
 Status HeldWindows::exchange(const Reduction &reduction, const std::string &run,
-                             const Block &block, Part &part) {
+                             const Block &block, Part &part,
+                             std::span<const DirectGrid> direct) {
   HostStateGuard guard;
   std::lock_guard lock(mutex);
   const Window &window = *reduction.window;
   Expected<double> clock = window.clockOf(block.step, block.attributes);
+  bool isHeld = std::exchange(part.isHeld, false);
   if (!clock || part.partial->isEmpty())
     return {};
   Held &held = services
@@ -42,14 +60,12 @@ Status HeldWindows::exchange(const Reduction &reduction, const std::string &run,
   Status stored;
   if (held.lastClock &&
       (window.placeOf(*held.lastClock).number != place.number ||
-       held.run != run || !held.sums.suits(part)))
+       held.run != run || !held.sums.suits(part, direct)))
     stored = store(part.service, held);
-  // The next output is taken to come after as long as this one did.
-  double next = 2 * *clock - held.lastClock.value_or(*clock);
-  if (place.isLast || window.placeOf(next).number != place.number)
-    held.sums.giveTo(part);
+  if (isHeld)
+    held.sums.takeFrom(part, direct, block.step);
   else
-    held.sums.takeFrom(part, block.step);
+    held.sums.giveTo(part);
   held.run = run;
   held.lastStep = block.step;
   held.lastClock = *clock;

@@ -17,14 +17,19 @@ public:
   HeldWindows(OutputFolder output, int32_t rank, bool sync)
       : output(std::move(output)), rank(rank), sync(sync) {}
 
-  /// For a part that has no columns yet. Returns how much more the rank may
+  /// Whether the rank will keep this block's sums. If not, they all leave.
+  bool willHold(const ServiceKey &service, const Window &window,
+                const Block &block) const;
+  /// For a part that has no columns yet, described as if it were not held.
+  /// Returns how much more the rank may
   /// come to hold by it.
   uint64_t prepare(Part &part);
   uint64_t sizeBytes() const;
 
   /// Once the part has been made, for a block that is sure to leave with it.
   Status exchange(const Reduction &reduction, const std::string &run,
-                  const Block &block, Part &part);
+                  const Block &block, Part &part,
+                  std::span<const DirectGrid> direct);
   /// Before the block leaves: stores the windows that no later one is part of.
   Status storeEnded(const Block &block);
   Status storeAll();

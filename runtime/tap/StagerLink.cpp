@@ -272,12 +272,13 @@ StagerLink::open(const std::string &stream,
 }
 
 TapWork StagerLink::claim(const std::string &stream, const Layout &layout,
-                          int64_t step) {
+                          int64_t step, bool awaitsKernel) {
   Lock lock(mutex);
   protocol.foresee(stream, layout, step);
   sendOutgoing();
-  changed.wait_for(lock, std::min(firstKernelWait, timeout),
-                   [&] { return !protocol.awaitsKernel(stream); });
+  changed.wait_for(lock, std::min(firstKernelWait, timeout), [&] {
+    return !awaitsKernel || !protocol.awaitsKernel(stream);
+  });
   changed.wait_for(lock, timeout,
                    [&] { return !protocol.awaitsParams(stream); });
   // What it asks for goes out with the offer.

@@ -51,7 +51,8 @@ public:
   /// The tap logs from now on.
   void abandon(const std::string &why);
   /// Waits, within limits, for the next output's kernel and params.
-  TapWork claim(const std::string &stream, const Layout &layout, int64_t step);
+  TapWork claim(const std::string &stream, const Layout &layout, int64_t step,
+                bool awaitsKernel);
   /// As TapProtocol's, waited for. If `service` is named, its params are in it.
   Expected<Plan> settledPlan(const std::string &stream,
                              const std::string &service);

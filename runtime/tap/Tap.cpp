@@ -1,6 +1,6 @@
 #include "runtime/tap/Tap.h"
 
-#include "runtime/jit/Outputs.h"
+#include "runtime/jit/Cores.h"
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/model/Marshal.h"
@@ -15,6 +15,7 @@ namespace ds {
 namespace {
 
 constexpr size_t maxUnheardSignals = 1024;
+constexpr uint64_t smallBlockBytes = 32 << 20;
 
 /// A raw part comes last. Those of its fields that lie in a loan need no room.
 BufferPool::Need needOf(const Block &block, const BlockInput &input,
@@ -207,7 +208,11 @@ Status Tap::route(Block block, const BlockInput &input,
     return writeToLog(std::move(block), input, withGhosts, stream.began);
   }
   Layout layout = input.layout();
-  TapWork work = link->claim(block.stream, layout, block.step);
+  // A small block costs less to copy whole than its kernel does to wait for.
+  bool awaitsKernel = alwaysAwaitsKernel ||
+                      input.ownedBytes() >
+                          std::min(smallBlockBytes, config.tap.bufferBytes / 8);
+  TapWork work = link->claim(block.stream, layout, block.step, awaitsKernel);
   if (work.isIdle()) {
     storeWindows(block, stream);
     block.times.blocked = nanosecondsSince(stream.began);
@@ -282,13 +287,20 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
     return work.kernel->projection(i).reduction.isHeldInRank();
   };
   for (const PlannedService &service : work.services) {
-    Part part = describeOutput(*work.kernel, block.parts.size(), input);
+    size_t place = block.parts.size();
+    Part part = describeOutput(*work.kernel, place, input);
+    part.service = service.key;
+    if (isHeld(place)) {
+      heldBytes += windows.prepare(part);
+      if (windows.willHold(service.key,
+                           *work.kernel->projection(place).reduction.window,
+                           block))
+        part = describeOutput(*work.kernel, place, input, /*isHeld=*/true);
+    }
     part.service = service.key;
     part.params = service.paramsInTap();
     part.headOperators = service.headOperators;
     part.maker = work.specialized ? Maker::TapSpecialized : Maker::Tap;
-    if (isHeld(block.parts.size()))
-      heldBytes += windows.prepare(part);
     block.parts.push_back(std::move(part));
   }
   if (work.needsRaw)
@@ -307,7 +319,8 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
 
   placeIn(*lease, block);
   Instant start = Clock::now();
-  if (work.kernel && !filter(block, input, work)) {
+  PartialWriters writers;
+  if (work.kernel && !filter(block, input, work, writers)) {
     // The raw block's next holder meets the same fault, and reports it.
     link->giveBack(*lease);
     return std::nullopt;
@@ -317,7 +330,8 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
       block.parts[i].params = work.services[i].params;
     if (Status held =
             isHeld(i) ? windows.exchange(work.kernel->projection(i).reduction,
-                                         run, block, block.parts[i])
+                                         run, block, block.parts[i],
+                                         writers[i]->directGrids())
                       : Status();
         !held)
       stream.windowsStored = held;
@@ -338,18 +352,18 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   return link->offer(std::move(block), *lease, lent);
 }
 
-bool Tap::filter(Block &block, const BlockInput &input,
-                 const TapWork &work) const {
-  std::vector<std::optional<Error>> faults =
-      writeOutputs(*work.kernel,
-                   {.step = block.step,
-                    .rank = rank,
-                    .block = &input,
-                    .threads = config.tap.threads,
-                    .tracks = &tracks,
-                    // They go in the offer. The stager can select any number.
-                    .mostArrivalBytes = Session::maxFrameBytes / 2},
-                   std::span(block.parts).first(work.services.size()));
+bool Tap::filter(Block &block, const BlockInput &input, const TapWork &work,
+                 PartialWriters &writers) const {
+  std::vector<std::optional<Error>> faults = writeOutputs(
+      *work.kernel,
+      {.step = block.step,
+       .rank = rank,
+       .block = &input,
+       .threads = config.tap.threads ? config.tap.threads : ownThreads(ranks),
+       .tracks = &tracks,
+       // They go in the offer. The stager can select any number.
+       .mostArrivalBytes = Session::maxFrameBytes / 2},
+      std::span(block.parts).first(work.services.size()), &writers);
   return std::ranges::none_of(faults, &std::optional<Error>::has_value);
 }
 

@@ -1,6 +1,7 @@
 // One rank's tap. Tap::write is where a block's journey starts.
 #pragma once
 
+#include "runtime/jit/Outputs.h"
 #include "runtime/journal/LastStep.h"
 #include "runtime/journal/TrackStore.h"
 #include "runtime/tap/ContactWatch.h"
@@ -84,7 +85,8 @@ private:
   std::optional<Status> offer(Block block, const BlockInput &input,
                               const TapWork &work, StreamPosition &stream);
   /// False if a service faults.
-  bool filter(Block &block, const BlockInput &input, const TapWork &work) const;
+  bool filter(Block &block, const BlockInput &input, const TapWork &work,
+              PartialWriters &writers) const;
   /// Before the block leaves. A failure goes to `stream`, and stops nothing.
   void storeWindows(const Block &block, StreamPosition &stream);
   Status writeToLog(Block block, const BlockInput &input, bool withGhosts,
@@ -96,6 +98,7 @@ private:
 
   const Config config;
   const OutputFolder output;
+  const bool alwaysAwaitsKernel = jobVariable("DS_AWAIT_KERNEL") == "1";
   const int32_t rank, ranks;
   const uint64_t writer;
   note::Configured configured;

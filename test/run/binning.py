@@ -334,3 +334,16 @@ def test_a_mistake_keeps_the_blocks(job):
     x = np.concatenate([particles(rank, 10)["e/position/x"] for rank in range(2)])
     found = h5py.File(job.path("bins", 10))["count"]
     assert np.array_equal(found, np.histogram(x, 2, (0, 1))[0])
+
+
+@pytest.mark.parametrize("light", [1, 8])
+def test_variances_when_the_first_records_are_far_off_and_weigh_nothing(light):
+    random = np.random.default_rng(0)
+    y = np.r_[np.zeros((light, 2)), 1e9 + random.normal(size=(10_000, 2))]
+    fields = {"y": y, "w": np.r_[np.full(light, 1e-25), np.ones(10_000)]}
+    expected = np.cov(y.T, aweights=fields["w"], ddof=0)
+    source = """input { double y[2]; double w; } output { int k; } feature moments m[2];
+        record { observe(m, input.y, input.w); output.k = 0; emit(); }"""
+    found = ds.compile(source, binning={"by": "k", "weight": "w", "variance": "y"})(fields)
+    np.testing.assert_allclose(found["y_variance"][0], expected.diagonal(), rtol=1e-9)
+    np.testing.assert_allclose(found.features["m"]["covariance"], expected, atol=1e-9)

@@ -208,3 +208,16 @@ def test_mistakes(operators, keys, message):
             {"T": ds.Grid(np.ones((2, 3, 4))), "flat": ds.Grid(np.ones((3, 4)))}
         )
     assert message in str(caught.value)
+
+
+def test_a_probe_is_on_an_end_that_floats_have_rounded():
+    cells = np.arange(12.0).reshape(3, 4)
+    places = {"origin": np.float32([0.1, 0.1]), "spacing": np.float32([0.1, 0.2])}
+    found = ds.compile(probe=[[0.1, 0.1], [0.3, 0.7], [0.099, 0.1]])({"T": ds.Grid(cells)}, places)
+    np.testing.assert_allclose(found["T"], [0, 11, np.nan], atol=1e-5)
+
+
+def test_a_weight_of_another_shape_is_named():
+    fields = {"U": ds.Grid(np.ones((3, 5))), "area": ds.Grid(np.ones((3, 4)))}
+    with pytest.raises(ds.Error, match="'area' has no value for each cell of 'U'"):
+        ds.compile(coarsen={"by": ["all", 2], "weight": "area"})(fields)

@@ -37,6 +37,8 @@ FOREIGN = re.compile(
 )
 ENVIRONMENT = {
     "DS_TEST_BUILD": str(BUILD),
+    # Most tests have small blocks, and are meant to run their kernels in the taps.
+    "DS_AWAIT_KERNEL": "1",
     "LC_CTYPE": "C.UTF-8",
     "PYTHONDONTWRITEBYTECODE": "1",
     "OPENBLAS_NUM_THREADS": "1",

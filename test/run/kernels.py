@@ -2,9 +2,19 @@
 
 import os
 
+import dataservices as ds
 import numpy as np
 import pytest
-from harness import Patch, assert_fields, assert_tails, atoms, in_box, linked_code, wait_until
+from harness import (
+    Patch,
+    assert_fields,
+    assert_tails,
+    atoms,
+    in_box,
+    linked_code,
+    wait_until,
+    where,
+)
 
 MANY = 300_001
 SERVICES = """
@@ -44,6 +54,33 @@ def test_threads_change_no_bit(job):
             assert_fields(job.step("box", step), in_box(fields))
         variances.append([f["ds/operators/tails/features/speeds/variance"][()] for f in files])
     assert variances[0] == variances[1]
+
+
+def write_one(tap):
+    tap.write(0, atoms(0, 0))
+
+
+@pytest.mark.parametrize("buffer, in_tap", [("1GB", "0/1"), ("400kB", "1/1")])
+def test_only_a_large_block_waits_for_its_first_kernel(job, monkeypatch, buffer, in_tap):
+    monkeypatch.delenv("DS_AWAIT_KERNEL")
+    job.configure(f"tap.buffer = '{buffer}'\n{ONE_SERVICE}", own=LOW_HALF)
+    assert in_tap in job.run(write_one, ranks=1)
+    fields = atoms(0, 0)
+    assert_fields(job.step("own", 0), where(fields, fields["x"][:, 0] < 0.5))
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_many_fields_that_only_pass_through(share):
+    random = np.random.default_rng(0)
+    structs = random.integers(100, size=2003 * 3, dtype="u1").repeat(8).view("f8, i8, 2f4")
+    fields = {name: structs[name] for name in structs.dtype.names} | {"x": random.random(2003)}
+    for i, (kind, shape) in enumerate([("f8", ()), ("i2", ()), ("f4", (3,)), ("u1", (5,))] * 25):
+        fields[f"field{i}"] = random.integers(100, size=(2003, *shape)).astype(kind)
+    source = f"""input {{ double x; }} output {{ double twice; }}
+        record {{ output.twice = 2 * input.x; if (input.x < {share}) emit(); }}"""
+    found = ds.compile(source)(fields)
+    for name, expected in where(fields | {"twice": 2 * fields["x"]}, fields["x"] < share).items():
+        assert np.array_equal(found[name], expected), name
 
 
 def write_grid(tap):

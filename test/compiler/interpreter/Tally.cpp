@@ -1,5 +1,7 @@
 #include "test/compiler/interpreter/Tally.h"
 
+#include "runtime/model/Origin.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -39,6 +41,13 @@ void Tally::observe(const Feature &feature, int64_t record, double value,
   if (feature.kind == FeatureKind::Quantiles)
     bins[sketchKey(value)][lane] += weight;
   Moments &sums = lanes[lane];
+  if (feature.weighted && outgrows(sums.count, sums.count + weight)) {
+    double before = sums.deviations;
+    double shift =
+        recentre(sums.origin, sums.deviations, sums.count, value, weight);
+    sums.squaredDeviations -=
+        movedProducts(shift, before, shift, sums.deviations);
+  }
   if (sums.empty())
     sums.origin = value;
   sums.min = std::min(sums.min, value);
@@ -56,6 +65,14 @@ void Tally::covary(int64_t record, size_t distance, double x, double y,
   if (std::isnan(x) || std::isnan(y) || std::isnan(weight) || weight == 0)
     return;
   Comoments &sums = pairs[distance - 1][record % abi::lanes];
+  if (outgrows(sums.count, sums.count + weight)) {
+    double before = sums.deviationsX;
+    double shiftX =
+        recentre(sums.originX, sums.deviationsX, sums.count, x, weight);
+    double shiftY =
+        recentre(sums.originY, sums.deviationsY, sums.count, y, weight);
+    sums.products -= movedProducts(shiftX, before, shiftY, sums.deviationsY);
+  }
   if (std::isnan(sums.originX))
     std::tie(sums.originX, sums.originY) = std::pair(x, y);
   sums.count += weight;

@@ -1,0 +1,42 @@
+// A variance is summed as deviations from an origin, which is accurate only
+// while that is near the mean. It starts as the first value, whose weight may
+// be nothing beside what follows. So it moves to the mean each time that the
+// sum of the weights has grown about sixteenfold.
+// compiler/lower/Origin.cpp does the same in kernels.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+namespace ds {
+
+/// Two sums of weights are alike if only these low bits differ.
+inline constexpr unsigned alikeWeightBits = 54;
+
+inline bool outgrows(double before, double after) {
+  return before != 0 &&
+         (std::bit_cast<uint64_t>(before) ^ std::bit_cast<uint64_t>(after)) >>
+                 alikeWeightBits !=
+             0;
+}
+
+/// Takes the origin to what the mean will be with one more value. `weights` is
+/// their sum without it. Returns how far it has moved.
+inline double recentre(double &origin, double &deviations, double weights,
+                       double value, double weight) {
+  double mean =
+      origin + (deviations + (value - origin) * weight) / (weights + weight);
+  double shift = std::isfinite(mean) ? mean - origin : 0;
+  origin = std::isfinite(mean) ? mean : origin;
+  deviations -= weights * shift;
+  return shift;
+}
+
+/// What that takes off the sum of the products of two deviations. `x` is from
+/// before the move, and `y` from after it.
+inline double movedProducts(double shiftX, double x, double shiftY, double y) {
+  return shiftY * x + shiftX * y;
+}
+
+} // namespace ds
