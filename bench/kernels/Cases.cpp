@@ -50,6 +50,7 @@ void addBoxes(std::vector<Case> &cases, Arrangement order) {
         workload.inputs = sevenColumns();
         workload.services = {{"box", box(edge) + bindPosition}};
         workload.plain = plainBoxColumns;
+        workload.onlyCopied = 4;
         workload.yardsticks = {boxColumnsDense, order == Arrangement::Random
                                                     ? boxColumnsSparse
                                                     : boxColumnsSkipping};

@@ -46,6 +46,8 @@ struct Case {
   std::string moments, histogram, settledParam;
   /// If given, the case has this size only, and starts with empty caches.
   size_t coldBytes = 0;
+  /// The last so many inputs are needed only for the records that are kept.
+  size_t onlyCopied = 0;
 };
 
 inline constexpr const char *streamName = "bench";

@@ -3,12 +3,14 @@
 //   bench-kernels list
 //   bench-kernels services CASE
 //   ds run ... -- bench-kernels time CASE MEGABYTES
+#include "bench/kernels/Limits.h"
 #include "bench/kernels/Results.h"
 #include "runtime/support/Clock.h"
 
 #include <algorithm>
 #include <iostream>
 #include <numeric>
+#include <random>
 
 namespace ds::bench {
 
@@ -51,25 +53,33 @@ void timeCase(const Case &workload, size_t sizeBytes, const char *folder) {
   Input input(workload, workload.coldBytes ? workload.coldBytes : sizeBytes);
   Results plain(workload, input), other(workload, input);
   plain.runPlain();
+  size_t inputBytes = 0;
+  for (size_t i = 0; i < input.arrays.size(); ++i)
+    inputBytes += input.arrayBytes(i);
+  Limits limits(inputBytes);
   ds_tap *tap = nullptr;
   ds_stream *stream = nullptr;
   check(ds_init(0, 1, nullptr, &tap));
   check(ds_open(tap, streamName, &stream));
 
   int step = 0;
-  std::vector<Rival> rivals = {{[&] {
-                                  check(ds_begin(stream, step));
-                                  input.put(stream);
-                                  check(ds_end(stream));
-                                },
-                                [&] {
-                                  // So that the stager's work overlaps none of
-                                  // the timed spans.
-                                  check(ds_flush(stream));
-                                  other.expectStored(folder, step, plain);
-                                }},
-                               {[&] { other.copyInput(); }},
-                               {[&] { plain.runPlain(); }}};
+  std::vector<Rival> rivals = {
+      {[&] {
+         check(ds_begin(stream, step));
+         input.put(stream);
+         check(ds_end(stream));
+       },
+       [&] {
+         // So that the stager's work overlaps none of
+         // the timed spans.
+         check(ds_flush(stream));
+         other.expectStored(folder, step, plain);
+       }},
+      {[&] { other.copyInput(); }},
+      {[&] { limits.copyWithLibrary(); }},
+      {[&] { limits.copyStreaming(); }},
+      {[&] { limits.readAndStream(plain.neededBytes(), plain.keptBytes()); }},
+      {[&] { plain.runPlain(); }}};
   for (Yardstick yardstick : workload.yardsticks)
     rivals.push_back({[&, yardstick] { other.run(yardstick); },
                       [&] { other.expectSameAs(plain); }});
@@ -81,8 +91,7 @@ void timeCase(const Case &workload, size_t sizeBytes, const char *folder) {
     // Each takes its turn at following each other, with what that has cached.
     std::vector<size_t> order(rivals.size());
     std::iota(order.begin(), order.end(), 0);
-    for (int i = 0; i < step * 5; ++i)
-      std::ranges::next_permutation(order);
+    std::ranges::shuffle(order, std::mt19937(step));
     for (size_t index : order) {
       if (workload.coldBytes)
         evictCaches();

@@ -125,6 +125,26 @@ size_t Results::keptBytes(size_t index) const {
   return work.kept[index / stored.size()] * columnAt(index).recordBytes();
 }
 
+size_t Results::keptBytes() const {
+  size_t total = 0;
+  for (size_t i = 0; i < out.size(); ++i)
+    total += keptBytes(i);
+  return total;
+}
+
+size_t Results::neededBytes() const {
+  double kept = double(work.kept[0]) / double(input.count), total = 0;
+  bool isSorted = workload.arrangement == Arrangement::CellOrder;
+  // In sorted records, one coordinate can rule a whole run out.
+  size_t tested = isSorted ? 1 : in.size() - workload.onlyCopied;
+  for (size_t i = 0; i < in.size(); ++i) {
+    double perLine = double(columnAlignment) / double(stored[i].recordBytes());
+    total += double(input.arrayBytes(i)) *
+             (i < tested ? 1 : 1 - std::pow(1 - kept, isSorted ? 1 : perLine));
+  }
+  return size_t(total);
+}
+
 void Results::runPlain() {
   workload.plain(&work);
   for (size_t i = 0; i < out.size(); ++i)

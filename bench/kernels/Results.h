@@ -14,6 +14,10 @@ public:
   void run(Yardstick yardstick);
   void copyInput();
 
+  /// Of the cache lines that any kernel must read, and of what it keeps.
+  size_t neededBytes() const;
+  size_t keptBytes() const;
+
   /// These end the program at the first difference.
   void expectSameAs(const Results &plain);
   /// Reads a step's files into this object's columns.

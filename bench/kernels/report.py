@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 TARGET_MEGABYTES = 200
-# Ratios to memcpy; the first pattern that matches holds.
+# Ratios to the fastest copy; the first pattern that matches holds.
 TARGETS = {
     "box/columns/cells/1": 0.25,
     "box/columns/.*/10": 0.5,
-    "box/interleaved/.*/10": 0.65,
+    "box/interleaved/.*/10": 0.6,
     "box/.*|no-operator|statistics|ghosted-grid|tails": 1.0,
-    "80-fields": 2.5,
+    "80-fields": 1.5,
 }
+FLOOR_TARGET = 1.15
 PLAIN_TARGET = 1.1
 YARDSTICK_TARGET = 1.15
-OPERATOR_SPEEDUP_TARGET = 2.5
+OPERATOR_SPEEDUP_TARGET = 3.5
 
 
 @dataclass
@@ -25,7 +26,8 @@ class Result:
     threads: int
     kept: float
     blocked_ms: float
-    memcpy_ms: float
+    copy_ms: float
+    floor_ms: float
     plain_ms: float
     yardstick_ms: float | None
 
@@ -53,9 +55,10 @@ def row(result: Result) -> str:
         f"{result.megabytes:4g}",
         f"{100 * result.kept:5.1f}",
         f"{result.blocked_ms:6.2f}",
-        f"{result.memcpy_ms:6.2f}",
-        result.ratio(result.memcpy_ms, result.target),
+        f"{result.copy_ms:6.2f}",
+        result.ratio(result.copy_ms, result.target),
         f"{result.target or '':4}",
+        result.ratio(result.floor_ms, FLOOR_TARGET),
         result.ratio(result.plain_ms, PLAIN_TARGET),
         result.ratio(result.yardstick_ms, YARDSTICK_TARGET),
     ]
@@ -64,9 +67,9 @@ def row(result: Result) -> str:
 
 def tables(results: list[Result]) -> str:
     lines = [
-        "| case | MB | kept, % | blocked, ms | `memcpy`, ms | to `memcpy` | target "
-        f"| to plain C ({PLAIN_TARGET}) | to yardstick ({YARDSTICK_TARGET}) |",
-        "| --- " * 9 + "|",
+        "| case | MB | kept, % | blocked, ms | copy, ms | to the copy | target "
+        f"| to the floor ({FLOOR_TARGET}) | to plain C ({PLAIN_TARGET}) | to yardstick ({YARDSTICK_TARGET}) |",
+        "| --- " * 10 + "|",
         *map(row, results),
         "",
         "A ratio in bold misses its target.",
@@ -103,7 +106,7 @@ def plot(results: list[Result]) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{x(widest) + 30}" height="{bottom + 10}" '
         'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>',
-        '<text x="8" y="20">Time, as a ratio to memcpy</text>',
+        '<text x="8" y="20">Time, as a ratio to a copy</text>',
         bar(left, left + 14, 16) + f'<text x="{left + 20}" y="20">ds_begin to ds_end</text>',
     ]
     for place, (name, mark) in enumerate(marks.items()):
@@ -118,8 +121,8 @@ def plot(results: list[Result]) -> str:
     for index, result in enumerate(shown):
         y = top + pitch * index
         parts.append(f'<text x="{left - 8}" y="{y + 4}" text-anchor="end">{result.case}</text>')
-        parts.append(bar(left, x(result.blocked_ms / result.memcpy_ms), y))
-        rivals = [ms and ms / result.memcpy_ms for ms in (result.plain_ms, result.yardstick_ms)]
+        parts.append(bar(left, x(result.blocked_ms / result.copy_ms), y))
+        rivals = [ms and ms / result.copy_ms for ms in (result.plain_ms, result.yardstick_ms)]
         for mark, ratio in zip(marks.values(), [*rivals, result.target], strict=True):
             if ratio:
                 parts.append(mark.format(x(ratio), y))

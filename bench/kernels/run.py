@@ -30,8 +30,7 @@ def measure(build: Path, case: str, megabytes: float, threads: int) -> Result:
     # Three services may each keep everything.
     memory = f"'{round(4 * megabytes) + 1024}MiB'"
     settings = f"sync = false\n[staging]\nmemory = {memory}\n[tap]\nbuffer = {memory}\n"
-    if threads > 1:
-        settings += f"threads = {threads}\n"
+    settings += f"threads = {threads}\n"
     with tempfile.TemporaryDirectory(dir=build) as folder:
         config = Path(folder, "ds.toml")
         config.write_text(settings + output_of(program, "services", case))
@@ -39,10 +38,10 @@ def measure(build: Path, case: str, megabytes: float, threads: int) -> Result:
             build / "bin/ds", "run", "-c", config, "--", program, "time", case, str(megabytes)
         )
     line = next(line for line in printed.splitlines() if line.startswith("result "))
-    kept, blocked, memcpy, plain, *yardsticks = map(float, line.split()[1:])
-    return Result(
-        case, megabytes, threads, kept, blocked, memcpy, plain, min(yardsticks, default=None)
-    )
+    kept, blocked, *rivals = map(float, line.split()[1:])
+    copy, (floor, plain, *yardsticks) = min(rivals[:3]), rivals[3:]
+    yardstick = min(yardsticks, default=None)
+    return Result(case, megabytes, threads, kept, blocked, copy, floor, plain, yardstick)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Times reductions in a tap, beside a copy of their input and beside NumPy.
+"""Times reductions in a tap, beside a copy of their input and beside NumPy and boost-histogram.
 
 See docs/performance.md. Usage: reductions.py BUILD-FOLDER
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import boost_histogram as bh  # type: ignore[import-not-found, unused-ignore]
 import numpy as np
 
 INPUT_BYTES = 200_000_000
@@ -26,6 +27,7 @@ class Case:
     make: Callable[[Any], dict[str, Any]]
     result: str
     rival: Callable[..., Any]  # It is given the fields.
+    boost: Callable[..., Any] | None = None
 
 
 def particles(random: Any) -> dict[str, Any]:
@@ -43,11 +45,16 @@ def grid(random: Any) -> dict[str, Any]:
 
 def histogram(bins: int) -> Case:
     axes = ", ".join(f"{{ field = '{name}', bins = {bins}, lo = 0, hi = 1 }}" for name in "xy")
+
+    def fill(x: Any, y: Any, w: Any) -> Any:
+        return bh.Histogram(*[bh.axis.Regular(bins, 0, 1)] * 2).fill(x, y, weight=w).values()
+
     return Case(
         f"binning = {{ by = [{axes}], weight = 'w' }}",
         particles,
         "count",
         lambda x, y, w: np.histogram2d(x, y, bins, [[0, 1]] * 2, weights=w)[0],
+        fill,
     )
 
 
@@ -91,16 +98,23 @@ def time_case(title: str) -> None:
                 stream.flush()
             copies.append(seconds_for(np.copyto, target, source))
         stream.flush()
-    if not np.allclose(ds.Reader(None, "result")[STEPS][case.result], case.rival(**fields), 1e-9):
-        sys.exit(f"{title}: wrong values")
+    found = ds.Reader(None, "result")[STEPS][case.result]
     blocked, copy = median(ours[WARM_STEPS:]), median(copies[WARM_STEPS:])
-    rival = min(seconds_for(case.rival, **fields) for _ in range(2))
-    print(f"| {title} | {1000 * blocked:.1f} | {blocked / copy:.2f} | {rival / blocked:.1f} |")
+    cells = [title, f"{1000 * blocked:.1f}", f"{blocked / copy:.2f}"]
+    for rival in case.rival, case.boost:
+        if rival and not np.allclose(found, rival(**fields), 1e-9):
+            sys.exit(f"{title}: wrong values")
+        seconds = min(seconds_for(rival, **fields) for _ in range(2)) if rival else None
+        cells.append(f"{seconds / blocked:.1f}" if seconds else "")
+    if "window" in case.keys:
+        cells[0] += f" (its last output takes {1000 * ours[-1]:.0f} ms)"
+    print(f"| {' | '.join(cells)} |")
 
 
 def main(build: Path) -> None:
-    print(f"| case | ms | ratio to a copy | times as fast as NumPy {np.__version__} |")
-    print("| --- | --- | --- | --- |")
+    rivals = f"NumPy {np.__version__} | as boost-histogram {bh.__version__}"
+    print(f"| case | ms | ratio to a copy | times as fast as {rivals} |")
+    print("| --- " * 5 + "|")
     for title, case in CASES.items():
         with tempfile.TemporaryDirectory(dir=build) as folder:
             Path(folder, "ds.toml").write_text(
