@@ -148,7 +148,9 @@ void CodeGen::optimize(llvm::Module &module) {
   module.setDataLayout(machine->createDataLayout());
   for (llvm::Function &function : module) {
     // The math library is pure, so a call on params can leave the loop.
-    if (function.getName().starts_with(abi::importPrefix)) {
+    // `locate` is not: it rewrites keys, and adds rows.
+    if (llvm::StringRef name = function.getName();
+        name.consume_front(abi::importPrefix) && name != "locate") {
       function.setDoesNotAccessMemory();
       function.setWillReturn();
       function.setSpeculatable();

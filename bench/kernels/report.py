@@ -26,7 +26,8 @@ class Result:
     threads: int
     kept: float
     blocked_ms: float
-    copy_ms: float
+    memcpy_ms: float
+    copy_ms: float  # The fastest of any kind.
     floor_ms: float
     plain_ms: float
     yardstick_ms: float | None
@@ -56,6 +57,7 @@ def row(result: Result) -> str:
         f"{100 * result.kept:5.1f}",
         f"{result.blocked_ms:6.2f}",
         f"{result.copy_ms:6.2f}",
+        result.ratio(result.memcpy_ms, None),
         result.ratio(result.copy_ms, result.target),
         f"{result.target or '':4}",
         result.ratio(result.floor_ms, FLOOR_TARGET),
@@ -67,9 +69,9 @@ def row(result: Result) -> str:
 
 def tables(results: list[Result]) -> str:
     lines = [
-        "| case | MB | kept, % | blocked, ms | copy, ms | to the copy | target "
+        "| case | MB | kept, % | blocked, ms | copy, ms | to `memcpy` | to the copy | target "
         f"| to the floor ({FLOOR_TARGET}) | to plain C ({PLAIN_TARGET}) | to yardstick ({YARDSTICK_TARGET}) |",
-        "| --- " * 10 + "|",
+        "| --- " * 11 + "|",
         *map(row, results),
         "",
         "A ratio in bold misses its target.",
@@ -89,7 +91,7 @@ def tables(results: list[Result]) -> str:
 def plot(results: list[Result]) -> str:
     """A bar for each case at the targets' size, with its rivals as marks."""
     shown = [r for r in results if r.megabytes == TARGET_MEGABYTES and r.threads == 1] or results
-    left, top, pitch, unit, widest = 190, 56, 17, 250, 2
+    left, top, pitch, unit, widest = 190, 56, 17, 125, 5
     bottom = top + pitch * len(shown)
 
     def x(ratio: float) -> float:
@@ -100,7 +102,8 @@ def plot(results: list[Result]) -> str:
 
     marks = {
         "plain C": '<circle cx="{}" cy="{}" r="3.5" fill="#dd6b20"/>',
-        "yardstick": '<circle cx="{}" cy="{}" r="3.5" fill="white" stroke="black"/>',
+        "memcpy": '<circle cx="{}" cy="{}" r="3.5" fill="#38a169"/>',
+        "floor": '<circle cx="{}" cy="{}" r="3.5" fill="white" stroke="black"/>',
         "target": '<path d="M{} {}m0 -8v16" stroke="#c53030" stroke-width="2"/>',
     }
     parts = [
@@ -112,7 +115,7 @@ def plot(results: list[Result]) -> str:
     for place, (name, mark) in enumerate(marks.items()):
         at = left + 170 + 100 * place
         parts.append(mark.format(at, 16) + f'<text x="{at + 10}" y="20">{name}</text>')
-    for tick in (0, 0.5, 1, 1.5, widest):
+    for tick in range(widest + 1):
         parts.append(
             f'<path d="M{x(tick)} {top - 10}V{bottom}" stroke="#ccc"/>'
             f'<text x="{x(tick)}" y="{top - 14}" text-anchor="middle">'
@@ -122,7 +125,8 @@ def plot(results: list[Result]) -> str:
         y = top + pitch * index
         parts.append(f'<text x="{left - 8}" y="{y + 4}" text-anchor="end">{result.case}</text>')
         parts.append(bar(left, x(result.blocked_ms / result.copy_ms), y))
-        rivals = [ms and ms / result.copy_ms for ms in (result.plain_ms, result.yardstick_ms)]
+        others = result.plain_ms, result.memcpy_ms, result.floor_ms
+        rivals = [ms / result.copy_ms for ms in others]
         for mark, ratio in zip(marks.values(), [*rivals, result.target], strict=True):
             if ratio:
                 parts.append(mark.format(x(ratio), y))

@@ -39,9 +39,9 @@ def measure(build: Path, case: str, megabytes: float, threads: int) -> Result:
         )
     line = next(line for line in printed.splitlines() if line.startswith("result "))
     kept, blocked, *rivals = map(float, line.split()[1:])
-    copy, (floor, plain, *yardsticks) = min(rivals[:3]), rivals[3:]
-    yardstick = min(yardsticks, default=None)
-    return Result(case, megabytes, threads, kept, blocked, copy, floor, plain, yardstick)
+    copies, (floor, plain, *yardsticks) = rivals[:3], rivals[3:]
+    times = blocked, min(copies[:2]), min(copies), floor, plain, min(yardsticks, default=None)
+    return Result(case, megabytes, threads, kept, *times)
 
 
 def main() -> None:

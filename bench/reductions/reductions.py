@@ -72,7 +72,7 @@ CASES = {
     "coarsening by 4": Case(
         "coarsen = [4, 4, 4]", grid, "T", lambda T: T.reshape([73, 4] * 3).mean((1, 3, 5))
     ),
-    "mean over time": Case(f"window.steps = {STEPS}", grid, "T_mean", lambda T: (T + T) / 2),
+    "mean over time": Case(f"window.steps = {STEPS // 2}", grid, "T_mean", lambda T: (T + T) / 2),
 }
 
 
@@ -94,7 +94,7 @@ def time_case(title: str) -> None:
         for step in range(1, STEPS + 1):
             ours.append(seconds_for(stream.write, step, fields))
             # A flush would store the window so far.
-            if "window" not in case.keys:
+            if "window" not in case.keys or step % (STEPS // 2) == 0:
                 stream.flush()
             copies.append(seconds_for(np.copyto, target, source))
         stream.flush()

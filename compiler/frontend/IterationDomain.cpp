@@ -18,6 +18,13 @@ struct Read {
   std::string field; ///< For a neighbour, that of its cell.
   std::string name;
   std::optional<GridRef> given; ///< Absent unless the block has such a column.
+  /// Where the user named it, if the operator is one that we wrote.
+  std::optional<std::string> namedAt;
+
+  Error error(const std::string &message) const {
+    return namedAt ? errorAt(*namedAt, message)
+                   : errorIn(op, input.location, message);
+  }
 };
 
 std::string describe(Space space, const std::string &field) {
@@ -94,8 +101,11 @@ private:
                                   : 1;
         for (size_t i = 0; i < names.size(); ++i) {
           if (!produced.contains(fields[i]))
-            reads.push_back({op, *input, fields[i], names[i],
-                             findAs(fields[i], components)});
+            reads.push_back(
+                {op, *input, fields[i], names[i], findAs(fields[i], components),
+                 bound.scatter || op.name == trackerName
+                     ? std::optional(bound.bindingOrigins[input->index])
+                     : std::nullopt});
           else if (input->centre)
             return errorIn(
                 op, input->location,
@@ -134,18 +144,16 @@ private:
         continue;
       Space own = spaceOf(given.emplace_back(*read.given));
       if (!own.isRecords() && !own.isGrid())
-        return errorIn(read.op, read.input.location,
-                       quote(read.field) +
-                           " is an array, which is stored as "
-                           "it is; operators read records and grids");
+        return read.error(quote(read.field) +
+                          " is an array, which is stored as "
+                          "it is; operators read records and grids");
       const std::string &first = block[given[0].field].field.name;
       if (Space other = spaceOf(given[0]);
           own != other && !(own.isGrid() && other.isGrid()))
-        return errorIn(read.op, read.input.location,
-                       quote(read.field) + " cannot be read together with " +
-                           quote(first) + ": one is " +
-                           describe(own, read.field) + ", and the other " +
-                           describe(other, first));
+        return read.error(quote(read.field) + " cannot be read together with " +
+                          quote(first) + ": one is " +
+                          describe(own, read.field) + ", and the other " +
+                          describe(other, first));
     }
     if (given.empty())
       if (std::optional<uint32_t> likeliest = likeliestField())
@@ -268,18 +276,16 @@ private:
 
   Status addNeighbor(const Read &read) {
     if (!read.given && read.field == service.coordinatesName())
-      return errorIn(read.op, read.input.location,
-                     "neighbor() does not read coordinates; add the offsets");
+      return read.error(
+          "neighbor() does not read coordinates; add the offsets");
     // The cell's own input reports a field that is missing.
     if (!read.given)
       return {};
     Space own = spaceOf(*read.given);
     if (own.dims = dimsOf(*read.given); read.input.shift.size() != own.dims)
-      return errorIn(read.op, read.input.location,
-                     "neighbor() is given " +
-                         plural(read.input.shift.size(), "offset") + ", but " +
-                         quote(read.field) + " is " +
-                         describe(own, read.field));
+      return read.error("neighbor() is given " +
+                        plural(read.input.shift.size(), "offset") + ", but " +
+                        quote(read.field) + " is " + describe(own, read.field));
     StridedField shifted = block[read.given->field];
     shifted.field.name = read.name;
     add(std::move(shifted), {Source::Kind::Field, read.given->field,

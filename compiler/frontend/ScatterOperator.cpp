@@ -52,6 +52,13 @@ double place(double x, int d) {
 }
 
 double cellAt(double x, int d) { return clamp(floor(place(x, d)), 0, cells[d] - 1); }
+
+// The same, if the axis contains x. Whether it does is found meanwhile.
+double cellWithin(double x, int d) {
+  double cell = floor(scale(x, d)), last = cells[d] - 1;
+  cell = cell < last ? cell : last;
+  return isLog[d] && cell < 0 ? 0 : cell;
+}
 )";
 
 /// Cloud in cell.
@@ -163,8 +170,10 @@ private:
 
 class SourceWriter {
 public:
-  SourceWriter(const Bins &bins, const BinnedFields &fields)
-      : bins(bins), fields(fields), wrapOrder(bins.wrapOrder(fields)) {}
+  /// If `isBounded`, no axis wraps or clamps.
+  SourceWriter(const Bins &bins, const BinnedFields &fields, bool isBounded)
+      : bins(bins), fields(fields), wrapOrder(bins.wrapOrder(fields)),
+        isBounded(isBounded) {}
 
   std::string write(bool keyMayBeMissing) {
     std::string values, parameters;
@@ -232,18 +241,29 @@ private:
   std::string nearest(const std::string &position, bool keyMayBeMissing) {
     std::string text = wrapAll(position) + "double weight = " +
                        (fields.weight ? readReal(*fields.weight) : "1") +
-                       ", cell = 0;\nlong base = 0;\nbool isMissing = false;\n";
-    for (size_t d = 0; d < bins.shape.size(); ++d)
-      if (std::string axis = std::to_string(d); d != bins.keyAxis)
-        text += "cell = cell * cells[" + axis + "] + cellAt(x[" + axis + "], " +
-                axis + ");\nisMissing |= isnan(x[" + axis + "]);\n";
+                       ";\nlong base = 0;\n";
+    std::string cell;
+    std::vector<std::string> isMissing, isInside;
+    for (size_t d = 0; d < bins.shape.size(); ++d) {
+      if (d == bins.keyAxis)
+        continue;
+      std::string axis = std::to_string(d), x = "x[" + axis + "]";
+      std::string arguments = "(" + x + ", " + axis + ")";
+      if (!cell.empty())
+        cell = "(" + cell + ") * cells[" + axis + "] + ";
+      cell += (isBounded ? "cellWithin" : "cellAt") + arguments;
+      isMissing.push_back("isnan(" + x + ")");
+      isInside.push_back("contains" + arguments);
+    }
     if (bins.keyAxis)
       text += key(fields.axes[*bins.keyAxis], keyMayBeMissing);
-    return text + "scatter(0, base, " +
-           (bins.slots == 1 ? "0"
-                            : "isMissing ? MISSING_SLOT : isnan(cell) ? "
-                              "OUTSIDE_SLOT : FIRST_BIN_SLOT + cell") +
-           ", weight VALUES);\n";
+    if (cell.empty())
+      return text + "scatter(0, base, 0, weight VALUES);\n";
+    return text + "double cell = " + cell +
+           ";\ndouble spare = " + join(isMissing, " || ") +
+           " ? MISSING_SLOT : OUTSIDE_SLOT;\n" + "scatter(0, base, " +
+           (isBounded ? join(isInside, " && ") : "!isnan(cell)") +
+           " ? FIRST_BIN_SLOT + cell : spare, weight VALUES);\n";
   }
 
   std::string key(const FieldComponent &component, bool mayBeMissing) {
@@ -284,6 +304,7 @@ private:
   const Bins &bins;
   const BinnedFields &fields;
   const std::vector<size_t> wrapOrder;
+  const bool isBounded;
   std::string declarations;
 };
 
@@ -302,7 +323,12 @@ Status appendScatter(const Reduction &reduction, const Layout &block,
         return each.field == fields->axes[*bins.keyAxis].field &&
                each.decoding.missingValues > 0;
       });
-  SourceWriter writer(bins, *fields);
+  const auto *binning = reduction.as<Binning>();
+  SourceWriter writer(
+      bins, *fields,
+      binning && std::ranges::all_of(binning->by, [](const Binning::By &by) {
+        return by.bins == 0 || by.lo;
+      }));
   auto op = parseOperator({reduction.name(),
                            {std::string("<") + reduction.name() + ">",
                             writer.write(keyMayBeMissing)}});

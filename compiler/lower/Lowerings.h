@@ -35,6 +35,8 @@ struct CentredSums {
   Value origin, deviations; ///< Their addresses.
   bool isComplemented = false;
 };
+/// Unlike its namesake in the model, it may hold for a sum that was 0.
+Value outgrows(Emitter &emitter, Value before, Value after);
 /// Before a value, or a pair, is added. `products` is the address of their sum.
 void followMean(Emitter &emitter, ArrayRef<CentredSums> sums, Value products,
                 Value weights, Value weight, Value counts);

@@ -47,18 +47,20 @@ Moved recentre(Emitter &emitter, const CentredSums &sums, Value weights,
 
 } // namespace
 
-void followMean(Emitter &emitter, ArrayRef<CentredSums> sums, Value products,
-                Value weights, Value weight, Value counts) {
+Value outgrows(Emitter &emitter, Value before, Value after) {
   auto bitsOf = [&](Value real) {
     return emitter.convert<arith::BitcastOp>(real, emitter.getI64Type());
   };
   Value changed = emitter.apply<arith::ShRUIOp>(
-      emitter.apply<arith::XOrIOp>(
-          bitsOf(weights),
-          bitsOf(emitter.apply<arith::AddFOp>(weights, weight))),
+      emitter.apply<arith::XOrIOp>(bitsOf(before), bitsOf(after)),
       emitter.integer(alikeWeightBits));
+  return emitter.compare(arith::CmpIPredicate::ne, changed, emitter.integer(0));
+}
+
+void followMean(Emitter &emitter, ArrayRef<CentredSums> sums, Value products,
+                Value weights, Value weight, Value counts) {
   Value hasGrown =
-      emitter.compare(arith::CmpIPredicate::ne, changed, emitter.integer(0));
+      outgrows(emitter, weights, emitter.apply<arith::AddFOp>(weights, weight));
   emitter.rarely(emitter.any(hasGrown), [&] {
     Value moves = emitter.both(
         emitter.both(hasGrown, counts),

@@ -134,6 +134,27 @@ private:
         sums.has(Sums::TakesNan)
             ? emitter.integer(1, 1)
             : emitter.compare(arith::CmpFPredicate::ORD, value, value);
+    if (!sums.has(Sums::Spread))
+      return addValue(first, sums, value, weight, counts);
+    // Nearly every value finds an origin that stays.
+    Value before = emitter.load(real, first);
+    Value mayMove =
+        outgrows(emitter, before, emitter.apply<arith::AddFOp>(before, weight));
+    Value isUnusual = emitter.apply<arith::OrIOp>(
+        emitter.apply<arith::OrIOp>(mayMove, emitter.negate(counts)),
+        emitter.compare(arith::CmpIPredicate::eq,
+                        emitter.loadWord(emitter.advance(
+                            first, sums.at(Sums::Spread) * sizeof(Word))),
+                        emitter.integer(0)));
+    emitter.rarely(
+        isUnusual, [&] { addValue(first, sums, value, weight, counts); },
+        [&] {
+          addValue(first, sums, value, weight, emitter.integer(1, 1), true);
+        });
+  }
+
+  void addValue(Value first, Sums sums, Value value, Value weight, Value counts,
+                bool originStays = false) {
     auto at = [&](Sums::Bit bit, size_t offset = 0) {
       return emitter.advance(first, (sums.at(bit) + offset) * sizeof(Word));
     };
@@ -147,7 +168,7 @@ private:
       return emitter.apply<arith::XOrIOp>(bits, emitter.integer(-1));
     };
     Value bits = reinterpret(emitter, value, word);
-    if (sums.has(Sums::Spread))
+    if (sums.has(Sums::Spread) && !originStays)
       followMean(
           emitter,
           CentredSums{value, at(Sums::Spread), at(Sums::Spread, 1), true},
@@ -160,10 +181,12 @@ private:
                    emitter.apply<arith::MulFOp>(value, weight));
     if (sums.has(Sums::Spread)) {
       Value origin = emitter.loadWord(at(Sums::Spread));
-      origin = emitter.select(
-          emitter.compare(arith::CmpIPredicate::eq, origin, emitter.integer(0)),
-          ifCounted(complement(bits)), origin);
-      emitter.store(origin, at(Sums::Spread));
+      if (!originStays) {
+        origin = emitter.select(emitter.compare(arith::CmpIPredicate::eq,
+                                                origin, emitter.integer(0)),
+                                ifCounted(complement(bits)), origin);
+        emitter.store(origin, at(Sums::Spread));
+      }
       Value deviation = emitter.apply<arith::SubFOp>(
           value, reinterpret(emitter, complement(origin), real));
       Value weighted = emitter.apply<arith::MulFOp>(deviation, weight);

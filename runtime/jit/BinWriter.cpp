@@ -132,7 +132,9 @@ public:
     } else {
       index.emplace(keys, rows, rowWords, capacity);
       locate = [](abi::Table *table, int64_t *wanted, int64_t count) {
-        static_cast<BinWriter *>(table)->index->locate(wanted, count);
+        KeyIndex &own = *static_cast<BinWriter *>(table)->index;
+        own.locate(wanted, count);
+        table->capacity = std::max<int64_t>(int64_t(own.size), 1);
       };
     }
     Expected<BinBox> box = bins.place(fields, block.attributes, part.params);

@@ -4,6 +4,8 @@
 #include "runtime/jit/Invocation.h"
 #include "runtime/jit/SweptCells.h"
 #include "runtime/jit/TrackLookup.h"
+#include "runtime/model/Packing.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 
@@ -46,14 +48,17 @@ Status finishPart(const Projection &projection, ServiceResult result,
   part.pattern = result.pattern;
   part.checksums = std::move(result.checksums);
   GridSlicer slicer(projection, *input.block);
+  std::vector<FieldToPack> copied;
   for (uint32_t field : projection.copied) {
     Expected<Cut> cut = slicer.cutOf(field);
     if (!cut)
       return cut.error();
-    part.checksums.push_back(input.block->pack(
-        field, {*cut}, writable(part.columns[part.checksums.size()]),
-        input.progress));
+    copied.push_back(
+        {field,
+         {*cut},
+         writable(part.columns[part.checksums.size() + copied.size()])});
   }
+  appendAll(part.checksums, packFields(*input.block, copied, input.progress));
   return {};
 }
 

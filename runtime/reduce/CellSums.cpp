@@ -21,10 +21,8 @@ void addToMean(Word *row, const double *values, int64_t cells) {
 /// constant `Cells`, the loop over a box is unrolled.
 template <int64_t Cells>
 void addToBoxes(Word *row, const double *values, int64_t boxes, int64_t cells) {
-  constexpr int64_t valuesAhead = 256;
   cells = Cells ? Cells : cells;
   for (; boxes > 0; --boxes, row += 2, values += cells) {
-    __builtin_prefetch(values + valuesAhead);
     double total = realIn(row[1]);
     for (int64_t i = 0; i < cells; ++i)
       total += values[i];

@@ -4,6 +4,7 @@
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/model/Marshal.h"
+#include "runtime/model/Packing.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -70,6 +71,8 @@ std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
                                        Loans &loans, Part &part) {
   std::span columns = std::span(lease.columns).last(part.fields.size());
   part.checksums.resize(columns.size());
+  std::vector<FieldToPack> copied;
+  copied.reserve(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {
     if (loans.holderOf(input, i)) {
       part.columns[i] = input.inputs[i].patches[0];
@@ -78,8 +81,11 @@ std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
     }
     if (lease.fresh)
       prefault(columns[i], part.columnBytes(i));
-    part.checksums[i] = input.pack(i, {.withGhosts = withGhosts}, columns[i]);
+    copied.push_back({i, {.withGhosts = withGhosts}, columns[i]});
   }
+  std::vector<uint64_t> checksums = packFields(input, copied);
+  for (size_t i = 0; i < copied.size(); ++i)
+    part.checksums[copied[i].field] = checksums[i];
   std::vector<BufferPool::Lease> lent = loans.handOver(input);
   if (!lent.empty())
     part.memory = std::make_shared<std::pair<Mapping, decltype(lent)>>(

@@ -347,3 +347,10 @@ def test_variances_when_the_first_records_are_far_off_and_weigh_nothing(light):
     found = ds.compile(source, binning={"by": "k", "weight": "w", "variance": "y"})(fields)
     np.testing.assert_allclose(found["y_variance"][0], expected.diagonal(), rtol=1e-9)
     np.testing.assert_allclose(found.features["m"]["covariance"], expected, atol=1e-9)
+
+
+def test_records_cannot_be_binned_with_a_grid():
+    chain = ds.compile(binning={"by": {"field": "x", "bins": 2, "lo": 0, "hi": 1}, "mean": "T"})
+    with pytest.raises(ds.Error, match="cannot be read together") as refusal:
+        chain({"T": ds.Grid(np.ones((3, 4))), "x": np.ones(12)})
+    assert "input {" not in str(refusal.value)

@@ -83,6 +83,22 @@ def test_many_fields_that_only_pass_through(share):
         assert np.array_equal(found[name], expected), name
 
 
+def unequal_columns():
+    random = np.random.default_rng(0)
+    kinds = "f8", "u1", "f4", "i2", "f8", "i8", "u1"
+    return {f"c{i}": random.integers(99, size=MANY).astype(kind) for i, kind in enumerate(kinds)}
+
+
+def write_unequal_columns(tap):
+    tap.write(0, unequal_columns())
+
+
+def test_columns_that_are_copied_by_turns(job):
+    job.run(write_unequal_columns, ranks=1)
+    assert_fields(job.step("atoms", 0), unequal_columns())
+    job.command("ds", "verify", "out")
+
+
 def write_grid(tap):
     tap.write(0, {"t": [Patch(GRID, np.s_[:33], 1), Patch(GRID, np.s_[33:], 2)]})
 
