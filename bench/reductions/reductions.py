@@ -39,6 +39,20 @@ def keyed(random: Any) -> dict[str, Any]:
     return {"key": random.integers(1000, size=count), "v": random.random(count)}
 
 
+def identified(chosen: int) -> Callable[[Any], dict[str, Any]]:
+    def make(random: Any) -> dict[str, Any]:
+        ids = random.permutation(INPUT_BYTES // 56)
+        x = np.where(ids[:, None] < chosen, 0.5, [2.0] * 3)
+        return {"id": ids, "x": x, "v": random.random((len(ids), 3))}
+
+    return make
+
+
+def tracked(id: Any, x: Any, v: Any) -> Any:
+    is_tracked = np.isin(id, np.arange(np.count_nonzero(x[:, 0] < 1)))
+    return [field[is_tracked] for field in (id, x, v)][0]
+
+
 def grid(random: Any) -> dict[str, Any]:
     return {"T": random.random([292] * 3)}
 
@@ -63,12 +77,15 @@ def variances(key: Any, v: Any) -> Any:
     return squares / count - (total / count) ** 2
 
 
+TRACK = "operators = ['std:box']\ntrack = { id = 'id', steps = 1 }"
 CASES = {
     "weighted bins, 128 x 128": histogram(128),
     "weighted bins, 512 x 512": histogram(512),
     "mean and variance by 1,000 keys": Case(
         "binning = { by = 'key', mean = 'v', variance = 'v' }", keyed, "v_variance", variances
     ),
+    "tracking 1,000 ids": Case(TRACK, identified(1000), "id", tracked),
+    "tracking a million": Case(TRACK, identified(10**6), "id", tracked),
     "coarsening by 4": Case(
         "coarsen = [4, 4, 4]", grid, "T", lambda T: T.reshape([73, 4] * 3).mean((1, 3, 5))
     ),
