@@ -70,7 +70,8 @@ def row(result: Result) -> str:
 def tables(results: list[Result]) -> str:
     lines = [
         "| case | MB | kept, % | blocked, ms | copy, ms | to `memcpy` | to the copy | target "
-        f"| to the floor ({FLOOR_TARGET}) | to plain C ({PLAIN_TARGET}) | to yardstick ({YARDSTICK_TARGET}) |",
+        f"| to the floor ({FLOOR_TARGET}) | to plain C ({PLAIN_TARGET}) "
+        f"| to yardstick ({YARDSTICK_TARGET}) |",
         "| --- " * 11 + "|",
         *map(row, results),
         "",
