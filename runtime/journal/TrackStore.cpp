@@ -29,9 +29,19 @@ uint64_t nameOf(ByteSpan file) {
 Status TrackStore::Chain::append(uint64_t link, ByteSpan file) {
   Status added = records.add(file.subspan(sizeof(LinkHeader)),
                              LinkHeader::of(file).rowBytes);
-  if (added)
-    counts[newest = link] = records.size();
-  return added;
+  if (!added)
+    return added;
+  counts[newest = link] = records.size();
+  fileBytes += file.size();
+  return {};
+}
+
+uint64_t TrackStore::sizeBytes() {
+  std::lock_guard lock(mutex);
+  uint64_t total = 0;
+  for (const auto &[name, service] : services)
+    total += service.sizeBytes;
+  return total;
 }
 
 TrackStore::OfService &TrackStore::of(const std::string &service) {
@@ -41,12 +51,20 @@ TrackStore::OfService &TrackStore::of(const std::string &service) {
 
 Status TrackStore::load(Chain &chain, uint64_t link) const {
   std::vector<std::pair<uint64_t, std::string>> lacking;
-  while (link != chain.newest && link != 0) {
-    Expected<std::string> file = readFile(pathOf(link), UINT64_MAX >> 1);
+  for (uint64_t roomBytes = mostBytes - std::min(mostBytes, chain.fileBytes);
+       link != chain.newest && link != 0;) {
+    std::error_code unknown;
+    if (uint64_t size = std::filesystem::file_size(pathOf(link), unknown);
+        !unknown && size > roomBytes) {
+      chain = {.fileBytes = mostBytes};
+      return Error{"they take more than " + formatBytes(mostBytes)};
+    }
+    Expected<std::string> file = readFile(pathOf(link), roomBytes);
     if (!file)
       return file.error();
     if (file->size() < sizeof(LinkHeader) || nameOf(asBytes(*file)) != link)
       return Error{quote(pathOf(link).native()) + " is damaged"};
+    roomBytes -= file->size();
     lacking.emplace_back(link, std::move(*file));
     link = LinkHeader::of(asBytes(lacking.back().second)).previous;
   }
@@ -60,11 +78,11 @@ Status TrackStore::load(Chain &chain, uint64_t link) const {
 
 Expected<TrackView> TrackStore::view(const std::string &service,
                                      uint64_t link) {
-  auto &[own, chain] = of(service);
+  auto &[own, chain, heldBytes] = of(service);
   std::unique_lock lock(own);
-  if (Status loaded =
-          chain.counts.contains(link) ? Status() : load(chain, link);
-      !loaded)
+  Status loaded = chain.counts.contains(link) ? Status() : load(chain, link);
+  heldBytes = chain.records.sizeBytes();
+  if (!loaded)
     return Error{"the ids that are tracked are not to be had: " +
                  loaded.error().message};
   return TrackView{std::move(lock), &chain.records, chain.counts.at(link)};
@@ -79,8 +97,9 @@ Expected<uint64_t> TrackStore::add(const std::string &service, uint64_t link,
   file.insert(file.end(), arrivals.rows.begin(), arrivals.rows.end());
   uint64_t name = nameOf(file);
 
-  auto &[own, chain] = of(service);
-  std::lock_guard lock(own);
+  OfService &own = of(service);
+  Chain &chain = own.chain;
+  std::lock_guard lock(own.mutex);
   Status done = load(chain, link);
   if (done && !folder.empty()) {
     ByteSpan whole = file;

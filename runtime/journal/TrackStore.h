@@ -8,6 +8,7 @@
 #include "runtime/reduce/TrackedRecords.h"
 #include "runtime/support/Files.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -24,8 +25,13 @@ struct TrackView {
 class TrackStore {
 public:
   /// `state` is OUT/.ds. If it is empty, the records are only in memory.
-  explicit TrackStore(const Path &state)
-      : folder(state.empty() ? state : state / "tracks") {}
+  /// Once a service's files have `mostBytes`, view() fails for it.
+  explicit TrackStore(const Path &state, uint64_t mostBytes = UINT64_MAX >> 1)
+      : folder(state.empty() ? state : state / "tracks"), mostBytes(mostBytes) {
+  }
+
+  /// Of memory.
+  uint64_t sizeBytes();
 
   Expected<TrackView> view(const std::string &service, uint64_t link);
   /// Returns the name of the link that has these after those of `link`.
@@ -37,13 +43,14 @@ private:
   struct Chain {
     TrackedRecords records;
     std::map<uint64_t, size_t> counts = {{0, 0}}; ///< Up to each link's end.
-    uint64_t newest = 0;
+    uint64_t newest = 0, fileBytes = 0;
 
     Status append(uint64_t link, ByteSpan file);
   };
   struct OfService {
     std::mutex mutex;
     Chain chain;
+    std::atomic<uint64_t> sizeBytes = 0;
   };
 
   OfService &of(const std::string &service);
@@ -52,6 +59,7 @@ private:
   Status load(Chain &chain, uint64_t link) const;
 
   const Path folder;
+  const uint64_t mostBytes;
   std::mutex mutex;
   std::map<std::string, OfService> services;
 };

@@ -11,6 +11,10 @@ public:
 
   size_t size() const { return count; }
   size_t rowBytes() const { return width; }
+  uint64_t sizeBytes() const {
+    return rows.capacity() + slots.size() * sizeof(uint32_t) +
+           filter.size() * sizeof(uint64_t);
+  }
   const std::byte *row(size_t i) const { return &rows[i * width]; }
 
   /// Takes rows as Arrivals has them. Of two with one id, the first stays.

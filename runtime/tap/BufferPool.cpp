@@ -34,7 +34,7 @@ uint64_t heapBytes(const Part &part) {
     total += sizeof(Param) + param.value.size();
   for (const Feature &feature : part.features)
     for (const Summary &element : feature.elements)
-      total += sizeof(Summary) +
+      total += sizeof(Summary) + element.arrivals.rows.size() +
                element.keys.size() * (sizeof(uint32_t) + sizeof(double));
   return total;
 }

@@ -288,7 +288,7 @@ bool Tap::mayReadGhosts(const std::string &stream) const {
 std::optional<Status> Tap::offer(Block block, const BlockInput &input,
                                  const TapWork &work, StreamPosition &stream) {
   Loans &loans = stream.loans;
-  uint64_t heldBytes = windows.sizeBytes();
+  uint64_t heldBytes = windows.sizeBytes() + tracks.sizeBytes();
   auto isHeld = [&](size_t i) {
     return work.kernel->projection(i).reduction.isHeldInRank();
   };

@@ -106,7 +106,8 @@ private:
 
   std::optional<TapLog> log;
   HeldWindows windows{output, rank, syncs()};
-  mutable TrackStore tracks{output.state()};
+  /// In memory, they take up to five times as much as in their files.
+  mutable TrackStore tracks{output.state(), config.tap.bufferBytes / 8};
 
   /// Calls share it, and attach() takes it to change the run, the log and the
   /// link.

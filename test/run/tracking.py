@@ -224,13 +224,14 @@ def write_many(tap):
         tap.write(step, {"id": ids, "x": np.outer(ids, [0, 0, step + 1.0])})
 
 
-def test_more_records_than_an_offer_holds(job):
+@pytest.mark.parametrize("buffer, in_tap", [("600MB", "2/3"), ("200MB", "0/3")])
+def test_more_records_than_an_offer_or_the_buffer_holds(job, buffer, in_tap):
     keys = "operators = ['shift.ds']\nkeep = []\ntrack = 'id'\nplace = 'tap'"
     job.configure(
-        f"tap.buffer = '200MB'\n[service.shift]\ninput = 'atoms'\n{keys}",
+        f"tap.buffer = '{buffer}'\n[service.shift]\ninput = 'atoms'\n{keys}",
         shift=SHIFT,
     )
-    assert "2/3" in job.run(write_many, 1)
+    assert in_tap in job.run(write_many, 1)
     table = ds.Reader(job.out, "shift").series()
     assert list(table["m.count"]) == [MANY] * 3
     assert list(table["m.mean"]) == [step * (MANY - 1) / 2 for step in range(3)]
