@@ -30,6 +30,11 @@ note::RunBegan configure(const Scenario &scenario, unsigned seed) {
     run.services.push_back(
         {.key = {"whole", 1}, .input = SimulatedJob::streamName});
   }
+  if (seed % 7 < 2) {
+    run.services.push_back(
+        {.key = {"mean", 1}, .input = SimulatedJob::streamName});
+    run.services.back().program.reduction.window = Window{.steps = 40};
+  }
   if (scenario.checkpoints)
     run.services.push_back({.key = {"checkpoint", 1},
                             .input = SimulatedJob::streamName,

@@ -62,7 +62,8 @@ public:
   static constexpr const char *streamName = "s";
   static constexpr Milliseconds timeout{10'000};
 
-  /// The configured services are "lagged", "eager", "staged" and "whole".
+  /// The configured services are "lagged", "eager", "staged", "whole" and
+  /// "mean".
   SimulatedJob(const Scenario &scenario, unsigned seed);
   /// Runs until nothing can happen. Broken rules are reported to GoogleTest.
   void run();

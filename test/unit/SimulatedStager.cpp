@@ -195,6 +195,14 @@ bool SimulatedStager::store(const OutputId &id, const ServiceStep &step) {
   }
   uint64_t output = SimulatedJob::outputOf(step.step);
   EXPECT_EQ(job.scenario.firstOutput + id.ordinal, output);
+  // What failed is stored later, from a log.
+  if (step.service->program.reduction.window &&
+      job.scenario.failedWrites == 0 && job.scenario.faults == 0) {
+    auto later = job.files.upper_bound({id.service.name, output});
+    EXPECT_TRUE(later == job.files.end() ||
+                later->first.first != id.service.name)
+        << "output " << output << " of a window was overtaken";
+  }
   EXPECT_TRUE(
       job.files.emplace(std::pair(id.service.name, output), step).second)
       << id.service.name << " was published twice";

@@ -124,6 +124,7 @@ bool StepDriver::canBeParked(const StepView &view) {
 void StepDriver::advanceStream(StreamState &stream) {
   bool stalled = false, isHeldBack = false;
   int underWay = 0;
+  windowsBehind.clear();
   auto entry = stream.awake.begin();
   while (entry != stream.awake.end() && underWay < maxStepsUnderWay) {
     uint64_t ordinal = *entry;
@@ -177,6 +178,11 @@ void StepDriver::advanceService(const StepView &view,
       progress == TaskProgress::Ready || progress == TaskProgress::Specializing;
   std::optional<ParamSet> trial =
       view.planner.trialParamsAt(planned, view.ordinal);
+  // A restart's first output says from where it replaces the launch before. If
+  // a later one came first, a window would be finished with that launch's sums.
+  bool followsOutput = service->program.reduction.window &&
+                       task.duty == Duty::Owed && !task.isDone() &&
+                       !windowsBehind.insert(planned.key.name).second;
   if ((!params && !trial) || !view.isWhole)
     return;
   if (progress == TaskProgress::Waiting && !service->specializes)
@@ -209,6 +215,8 @@ void StepDriver::advanceService(const StepView &view,
 
   OutputId id{view.stream.name, view.ordinal, planned.key};
   if (!toSpecialize && !isCleared) {
+    if (followsOutput)
+      return;
     if (checkpoints.mustWaitItsTurn(id))
       return checkpointsWaiting.push_back(id);
     progress = TaskProgress::Ready;

@@ -72,6 +72,8 @@ private:
 
   CheckpointOrder checkpoints{streams, pulls.scheduler, context, keeper};
 
+  /// The services with a window that an earlier step of the stream still owes.
+  std::set<std::string> windowsBehind;
   /// Those that waited their turn in this pass, and whether one need wait no
   /// more.
   std::vector<OutputId> checkpointsWaiting;
