@@ -6,12 +6,13 @@
 #include "runtime/model/FieldChanges.h"
 #include "runtime/model/Params.h"
 #include "runtime/model/Partial.h"
+#include "runtime/model/Pattern.h"
 #include "runtime/model/Reduction.h"
 #include "runtime/model/Slice.h"
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 6;
+inline constexpr uint32_t imageVersion = 7;
 
 /// A place in the source that compiled code can report.
 struct Site {
@@ -106,6 +107,13 @@ struct Regrouping {
   DS_WIRE(components, isFallback)
 };
 
+/// What a loop, or a part of it, reads and does for each group of records.
+struct Effort {
+  FieldSet fields;
+  uint64_t instructions = 0; ///< An estimate.
+  DS_WIRE(fields, instructions)
+};
+
 /// One pass over records. Services that read the same records or cells share
 /// one; a `block` body needs its whole input at once, so it and what follows it
 /// have their own.
@@ -117,7 +125,14 @@ struct Sweep {
   std::vector<Source> sources; ///< One for each field of the layout.
   std::vector<Sink> sinks;
   std::optional<Regrouping> regrouping;
-  DS_WIRE(symbol, isTiled, readsBlock, layout, sources, sinks, regrouping)
+  uint32_t lanes = 1; ///< The records of a group, which run together.
+  /// The conditions that it can survey; if there are any, what the loop costs.
+  std::vector<Effort> conditions;
+  Effort loop;
+  Sieve sieve;             ///< The one that it was compiled for.
+  bool skipsTiles = false; ///< If so, that is applied to whole tiles.
+  DS_WIRE(symbol, isTiled, readsBlock, layout, sources, sinks, regrouping,
+          lanes, conditions, loop, sieve, skipsTiles)
 };
 
 /// What a service does with each field of a layout.
@@ -170,9 +185,8 @@ struct Image {
   std::vector<std::string> specializers; ///< In a specializer.
   uint32_t tallies = 0;
   uint64_t scratchBytes = 0;
-  bool skipsTiles = false;
   DS_WIRE(triple, isa, object, paramsAreFolded, services, arguments, sites,
-          preparers, sweeps, specializers, tallies, scratchBytes, skipsTiles)
+          preparers, sweeps, specializers, tallies, scratchBytes)
 };
 
 /// Adds the version and a checksum.

@@ -7,13 +7,25 @@
 
 namespace ds::abi {
 
-/// The most records that one call of a record loop is given.
+/// The most records that one call of a record loop is given. It is given whole
+/// groups, or else less than one.
 inline constexpr int64_t tileRecords = 512;
 
 /// Record `r` is summed in lane `r % lanes`, and every foldRecords the lanes
 /// are merged in order. That fixes the rounding for any vector width.
 inline constexpr int64_t lanes = 8;
 inline constexpr int64_t foldRecords = 1 << 16;
+
+/// Whether the lanes of a feature's weighted bins are merged then too, and not
+/// only at the end, as they are if that would take longer than to fill them.
+inline bool foldsBins(const Feature &feature) {
+  constexpr uint64_t mostBins = 1 << 14, usualSketchBins = 1 << 10;
+  return feature.weighted && feature.kind != FeatureKind::Moments &&
+         feature.elements.size() * (feature.kind == FeatureKind::Histogram
+                                        ? feature.bins
+                                        : usualSketchBins) <=
+             mostBins;
+}
 
 /// A loop reads whole groups of `lanes` records from a field of up to this
 /// stride, so the driver pads the last group. Other fields are read exactly.
@@ -37,7 +49,8 @@ inline constexpr uint64_t maxShares = 64;
 struct Table {
   uint64_t *rows = nullptr;
   int64_t capacity = 0; ///< In rows; at least 1.
-  /// Replaces each key with the number of its row. If null, they are the same.
+  /// Replaces each key with the number of its row, and may add rows. If null,
+  /// they are the same.
   void (*locate)(Table *table, int64_t *keys, int64_t count) = nullptr;
 };
 
@@ -60,9 +73,19 @@ struct Frame {
   int64_t step = 0;
   int64_t rank = 0;
   Table *const *tables = nullptr; ///< For each service.
+  /// A power of two, and no less than a tile. While it reads one window of so
+  /// many records, a loop that reads one array prefetches the next.
+  int64_t windowRecords = 0;
+  /// If not null, each of Sweep::conditions has tileRecords bytes here. A group
+  /// leaves a byte, with a bit for each of its records that passes.
+  uint8_t *survey = nullptr;
 };
 
 using Function = void (*)(Frame *);
+
+/// A loop that scatters only leaves its tile's terms in the scratch area. The
+/// function whose name has this added then adds them to the tables.
+inline constexpr std::string_view adderSuffix = ".add";
 
 /// Every function that compiled code may call has a name with this prefix,
 /// apart from those that LLVM itself introduces.

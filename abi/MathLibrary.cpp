@@ -27,12 +27,14 @@
   void Sleef_cinz_##name##d1_##error##purec();                                 \
   void Sleef_cinz_##name##f1_##error##purec();                                 \
   void Sleef_cinz_##name##d4_##error##avx();                                   \
-  void Sleef_cinz_##name##f8_##error##avx();
+  void Sleef_cinz_##name##f8_##error##avx();                                   \
+  void Sleef_cinz_##name##d8_##error##avx512fnofma();
 
 #ifdef __x86_64__
-#define DS_VECTOR(name, shape, error) Sleef_cinz_##name##shape##_##error##avx
+#define DS_VECTOR(name, shape, error, isa)                                     \
+  Sleef_cinz_##name##shape##_##error##isa
 #else
-#define DS_VECTOR(name, shape, error) nullptr
+#define DS_VECTOR(name, shape, error, isa) nullptr
 #endif
 
 #define DS_BOTH(name, arity, error)                                            \
@@ -40,11 +42,17 @@
    arity,                                                                      \
    Sleef_cinz_##name##d1_##error##purec,                                       \
    Sleef_cinz_##name##f1_##error##purec,                                       \
-   DS_VECTOR(name, d4, error),                                                 \
-   DS_VECTOR(name, f8, error)},
+   DS_VECTOR(name, d4, error, avx),                                            \
+   DS_VECTOR(name, f8, error, avx),                                            \
+   DS_VECTOR(name, d8, error, avx512fnofma)},
 #define DS_DOUBLE(name, arity, error)                                          \
-  {#name, arity, Sleef_cinz_##name##d1_##error##purec, nullptr,                \
-   DS_VECTOR(name, d4, error)},
+  {#name,                                                                      \
+   arity,                                                                      \
+   Sleef_cinz_##name##d1_##error##purec,                                       \
+   nullptr,                                                                    \
+   DS_VECTOR(name, d4, error, avx),                                            \
+   nullptr,                                                                    \
+   DS_VECTOR(name, d8, error, avx512fnofma)},
 
 // NOLINTBEGIN(readability-identifier-naming): SLEEF's names.
 extern "C" {
@@ -169,6 +177,7 @@ std::map<std::string, Address, std::less<>> listImports() {
     imports[stem + ".f32"] = function.f32;
     imports[stem + ".f64x4"] = function.f64x4;
     imports[stem + ".f32x8"] = function.f32x8;
+    imports[stem + ".f64x8"] = function.f64x8;
   }
   return imports;
 }

@@ -11,6 +11,8 @@
 #include "llvm/IR/DiagnosticHandler.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -39,7 +41,15 @@ constexpr unsigned largestOptimizedFunction = 20000;
 constexpr unsigned longestBlock = 400;
 
 bool isHuge(const llvm::Function &function) {
-  return function.getInstructionCount() > largestOptimizedFunction;
+  // Registers must be saved around each call.
+  constexpr unsigned callWeight = 8;
+  auto calls =
+      llvm::count_if(llvm::instructions(function), [](const auto &each) {
+        return llvm::isa<llvm::CallInst>(each) &&
+               !llvm::isa<llvm::IntrinsicInst>(each);
+      });
+  return function.getInstructionCount() + callWeight * calls >
+         largestOptimizedFunction;
 }
 
 void splitLongBlocks(llvm::Function &function) {

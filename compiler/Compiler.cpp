@@ -9,6 +9,7 @@
 #include "compiler/lower/Passes.h"
 #include "runtime/support/Text.h"
 
+#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -27,6 +28,41 @@ std::string toText(Printable &printable) {
   std::string text;
   llvm::raw_string_ostream(text) << printable << "\n";
   return text;
+}
+
+/// The services of a sweep have all been given the same sieve.
+void requestSieves(Image &image, std::span<const Tuning> tunings,
+                   mlir::ModuleOp module) {
+  mlir::Builder builder(module);
+  for (Sweep &sweep : image.sweeps) {
+    if (tunings.empty() || !sweep.readsBlock)
+      continue;
+    sweep.sieve = tunings[sweep.sinks[0].service].sieve;
+    sweep.skipsTiles = std::ranges::all_of(sweep.sinks, [&](const Sink &sink) {
+      return tunings[sink.service].pattern == Pattern::Clustered;
+    });
+    mlir::SmallVector<mlir::Attribute> sets;
+    for (const FieldSet &fields : sweep.sieve)
+      sets.push_back(
+          builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(fields)));
+    mlir::Operation *function = module.lookupSymbol(sweep.symbol);
+    function->setAttr(ir::sieveAttrName, builder.getArrayAttr(sets));
+    if (sweep.skipsTiles)
+      function->setAttr(ir::skipsTilesAttrName, builder.getUnitAttr());
+  }
+}
+
+void describeSurveys(mlir::ModuleOp module, Image &image) {
+  auto effortOf = [](auto op) {
+    return Effort{{op.getFields().begin(), op.getFields().end()}, op.getCost()};
+  };
+  for (Sweep &sweep : image.sweeps)
+    for (auto survey : module.lookupSymbol<ir::FunctionOp>(sweep.symbol)
+                           .getOps<ir::SurveyOp>()) {
+      sweep.loop = effortOf(survey);
+      for (auto passes : survey.getOps<ir::PassesOp>())
+        sweep.conditions.push_back(effortOf(passes));
+    }
 }
 
 /// One compilation. It has a context of its own, because a context never frees
@@ -60,7 +96,7 @@ public:
                             }))
       return Error{
           "the params to fold are not those that the services declare"};
-    patterns = request.patterns;
+    tunings = request.tunings;
     module = generateKernel(context, services, request.foldedParams, image);
     return chooseTarget(request.target);
   }
@@ -75,18 +111,19 @@ public:
 
   Status optimize() {
     ir::CompactOptions compaction;
-    for (auto [service, pattern] : llvm::enumerate(patterns))
-      if (pattern == Pattern::Dense && image.isa != Isa::Scalar)
+    for (auto [service, tuning] : llvm::enumerate(tunings))
+      if (tuning.pattern == Pattern::Dense && image.isa != Isa::Scalar)
         compaction.dense.push_back(service);
-    image.skipsTiles =
-        !patterns.empty() &&
-        llvm::count(patterns, Pattern::Clustered) == std::ssize(patterns);
-    return run(
+    requestSieves(image, tunings, *module);
+    Status done = run(
         {ir::createFuse, ir::createBindLayout, ir::createFoldParams,
          ir::createSimplify, mlir::createCSEPass, ir::createProveChecks,
-         ir::createIfConvert,
-         [&] { return image.skipsTiles ? ir::createSkipTiles() : nullptr; },
+         ir::createIfConvert, ir::createSurvey, ir::createSift,
          [&] { return ir::createCompact(compaction); }, mlir::createCSEPass});
+    if (done && mlir::failed(mlir::verify(*module)))
+      return internalError();
+    describeSurveys(*module, image);
+    return done;
   }
 
   Expected<std::string> lowerTo(Stage stage) {
@@ -101,6 +138,11 @@ public:
       return done.error();
     image.scratchBytes = resource(ir::scratchAttrName);
     image.tallies = resource(ir::talliesAttrName);
+    for (Sweep &sweep : image.sweeps)
+      sweep.lanes = (*module)
+                        ->getAttrOfType<mlir::DictionaryAttr>(ir::lanesAttrName)
+                        .getAs<mlir::IntegerAttr>(sweep.symbol)
+                        .getInt();
     if (stage == Stage::Vector)
       return toText(*module->getOperation());
     if (Status done = run({ir::createLowerToLLVM}); !done)
@@ -154,9 +196,9 @@ private:
 
   Status run(std::initializer_list<PassFactory> factories) {
     mlir::PassManager passes(&context);
+    passes.enableVerifier(false);
     for (const PassFactory &create : factories)
-      if (std::unique_ptr<mlir::Pass> pass = create())
-        passes.addPass(std::move(pass));
+      passes.addPass(create());
     return mlir::failed(passes.run(*module)) ? internalError() : Status();
   }
 
@@ -171,7 +213,7 @@ private:
   mlir::MLIRContext context;
   std::string problem;
   std::vector<BoundService> services;
-  std::vector<Pattern> patterns;
+  std::vector<Tuning> tunings;
   Image image;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   CodeGen codeGen;

@@ -136,11 +136,16 @@ struct CompactPass : impl::CompactBase<CompactPass> {
     for (FunctionOp function : getOperation().getOps<FunctionOp>()) {
       for (ProbeOp probe : function.getOps<ProbeOp>())
         addPrefetches(*probe.getBody());
+      // What comes after a sieve reads only here and there.
+      auto sieves = function.getOps<SieveOp>();
+      if (!sieves.empty())
+        addPrefetches(*(*sieves.begin()).getBody());
       for (RecordsOp records : function.getOps<RecordsOp>()) {
         for (AppendOp append : llvm::to_vector(records.getOps<AppendOp>()))
           if (matchPattern(append.getKept(), m_Zero()))
             append.erase();
-        addPrefetches(*records.getBody());
+        if (sieves.empty())
+          addPrefetches(*records.getBody());
         OpBuilder after(records.getContext());
         after.setInsertionPointAfter(records);
         for (AppendOp append : llvm::to_vector(records.getOps<AppendOp>())) {

@@ -24,8 +24,13 @@ namespace {
 
 using EmitError = function_ref<InFlightDiagnostic()>;
 
+bool isInRecords(Operation *op) {
+  return op->getParentOfType<RecordsOp>() ||
+         isa_and_present<ProbeOp, SieveOp, SurveyOp>(op->getParentOp());
+}
+
 LogicalResult verifyRecordOperand(Operation *op, Value record) {
-  if (op->getParentOfType<RecordsOp>() || op->getParentOfType<ProbeOp>())
+  if (isInRecords(op))
     return record ? op->emitOpError("takes no record inside 'ds.records'")
                   : success();
   return record ? verifyInOnce(op)
@@ -123,9 +128,8 @@ void eraseDeadOps(Operation *root) {
 }
 
 LogicalResult verifyInRecords(Operation *op) {
-  return op->getParentOfType<RecordsOp>() || op->getParentOfType<ProbeOp>()
-             ? success()
-             : op->emitOpError("must be inside 'ds.records'");
+  return isInRecords(op) ? success()
+                         : op->emitOpError("must be inside 'ds.records'");
 }
 
 LogicalResult verifyInOnce(Operation *op) {
@@ -183,10 +187,17 @@ LogicalResult ServiceOp::verify() {
   return emitOpError("holds 'ds.records' ops, or one 'ds.once'");
 }
 
-LogicalResult ProbeOp::verify() {
-  if (getBody()->empty() || !isa<WantedOp>(getBody()->back()))
-    return emitOpError("must end with a 'ds.wanted'");
+static LogicalResult verifyEndsInWanted(Operation *op, Block &body) {
+  if (body.empty() || !isa<WantedOp>(body.back()))
+    return op->emitOpError("must end with a 'ds.wanted'");
   return success();
+}
+
+LogicalResult ProbeOp::verify() {
+  return verifyEndsInWanted(*this, *getBody());
+}
+LogicalResult SieveOp::verify() {
+  return verifyEndsInWanted(*this, *getBody());
 }
 
 LogicalResult OutputOp::verify() {

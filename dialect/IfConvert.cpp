@@ -7,6 +7,7 @@
 // Every op without a mask is defined for all operands, so it can run for
 // records that would not have reached it. A branch or a loop whose condition is
 // the same for all records stays as it is.
+#include "dialect/MaskLogic.h"
 #include "dialect/Passes.h"
 #include "dialect/Uniformity.h"
 
@@ -26,14 +27,7 @@ bool isWorthSkipping(Block &block) {
   uint64_t cost = 0;
   return block
       .walk([&](Operation *op) {
-        auto math = dyn_cast<MathOp>(op);
-        if (isa<scf::ForOp, scf::WhileOp>(op) || (math && !math.isInline()))
-          cost += skippableCost;
-        else if (isa<ObserveOp, CovaryOp, LocateOp, ScatterOp, DivOp, RemOp>(
-                     op))
-          cost += 32;
-        else if (!isa<arith::ConstantOp, scf::YieldOp>(op))
-          ++cost;
+        cost += costOf(op);
         return cost >= skippableCost ? WalkResult::interrupt()
                                      : WalkResult::advance();
       })
@@ -173,10 +167,23 @@ struct IfConvertPass : impl::IfConvertBase<IfConvertPass> {
       OpBuilder builder = OpBuilder::atBlockBegin(records.getBody());
       converter.convert(*records.getBody(),
                         LiveOp::create(builder, records.getLoc()));
+      simplifyMasks(*records.getBody());
       eraseDeadOps(records);
     });
   }
 };
 
 } // namespace
+
+uint64_t costOf(Operation *op) {
+  auto math = dyn_cast<MathOp>(op);
+  if (isa<scf::ForOp, scf::WhileOp>(op) || (math && !math.isInline()))
+    return skippableCost;
+  if (isa<ObserveOp, CovaryOp, LocateOp, ScatterOp, DivOp, RemOp>(op))
+    return 32;
+  if (isa<arith::DivFOp>(op) || (math && math.getFunction() == "sqrt"))
+    return 12;
+  return !isa<arith::ConstantOp, scf::YieldOp, ParamOp, TableOp>(op);
+}
+
 } // namespace ds::ir

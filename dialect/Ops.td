@@ -71,7 +71,34 @@ def DS_ProbeOp : DS_RegionOp<"probe", [HasParent<"FunctionOp">]> {
   let hasVerifier = 1;
 }
 
-def DS_WantedOp : DS_Op<"wanted", [HasParent<"ProbeOp">]> {
+def DS_SieveOp : DS_RegionOp<"sieve", [HasParent<"FunctionOp">]> {
+  let summary = "Strikes from the tile each group of records in which none is wanted";
+  let description = [{
+    Its body ends with a `ds.wanted`. Later sieves, and `ds.records`, run only for
+    the groups that are left.
+  }];
+  let assemblyFormat = "attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def DS_SurveyOp : DS_RegionOp<"survey", [HasParent<"FunctionOp">]> {
+  let summary = "Shows the driver which records pass each condition, if it asks";
+  let description = [{
+    Its attributes are the fields that the function's loop reads, and an estimate
+    of that loop's instructions.
+  }];
+  let arguments = (ins DenseI32ArrayAttr:$fields, DS_Index:$cost);
+  let assemblyFormat = "$fields `cost` $cost attr-dict-with-keyword $region";
+}
+
+def DS_PassesOp : DS_Op<"passes", [HasParent<"SurveyOp">]> {
+  let summary = "Says whether the current record passes the conditions on some fields";
+  let arguments = (ins DS_Index:$number, I1:$condition, DenseI32ArrayAttr:$fields,
+                       DS_Index:$cost);
+  let assemblyFormat = "$number `if` $condition $fields `cost` $cost attr-dict";
+}
+
+def DS_WantedOp : DS_Op<"wanted", [ParentOneOf<["ProbeOp", "SieveOp"]>]> {
   let summary = "Says whether the current record could have any effect";
   let arguments = (ins I1:$condition);
   let assemblyFormat = "$condition attr-dict";
@@ -277,7 +304,7 @@ def DS_GatherOp : DS_Op<"gather", [HasParent<"FunctionOp">, AttrSizedOperandSegm
   let hasVerifier = 1;
 }
 
-def DS_PrefetchOp : DS_Op<"prefetch", [ParentOneOf<["RecordsOp", "ProbeOp"]>]> {
+def DS_PrefetchOp : DS_Op<"prefetch", [ParentOneOf<["RecordsOp", "ProbeOp", "SieveOp"]>]> {
   let summary = "Asks for a field's later records";
   let description = [{
     If services are listed, the field is only copied, and is asked for only while
@@ -365,7 +392,7 @@ def DS_QuantileOp : DS_Op<"quantile", [Pure, DS_InOnce]> {
 def DS_ScatterOp : DS_Op<"scatter", [DS_MaskedOp, DS_InRecords, AttrSizedOperandSegments]> {
   let summary = "Adds weighted values to one row of a service's table";
   let description = [{
-    The row's key is `base` plus `slot`, a whole number from 0 to 2^52. The row
+    The row's key is `base` plus `slot`, a whole number within 2^51 of 0. The row
     counts the weight, and keeps of each value what its entry in `sums` says, in
     the bits of `ds::Sums`. A weight of zero or NaN has no effect.
 

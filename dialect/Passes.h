@@ -14,6 +14,14 @@ namespace ds::ir {
 /// A dictionary from a `ds.param`'s label to its value.
 inline constexpr StringLiteral valuesAttrName = "ds.values";
 
+/// On a function, for `ds-sift`: arrays of fields, as in ds::Sieve, and whether
+/// to rule out whole tiles.
+inline constexpr StringLiteral sieveAttrName = "ds.sieve";
+inline constexpr StringLiteral skipsTilesAttrName = "ds.skips_tiles";
+
+/// Roughly in instructions, without those of its regions.
+uint64_t costOf(Operation *op);
+
 /// Past so many fields that a service only copies, a loop over them takes the
 /// place of code for each. That loop does its own prefetching.
 inline bool copiesByTable(ArrayAttr sources) {

@@ -31,8 +31,12 @@ def IfConvert : DS_Pass<"ds-if-convert"> {
   let summary = "Replace control flow that depends on the record by masks";
 }
 
-def SkipTiles : DS_Pass<"ds-skip-tiles"> {
-  let summary = "Probe a tile's first fields, and leave the rest unread if those rule it out";
+def Survey : DS_Pass<"ds-survey"> {
+  let summary = "Let the driver measure how many records pass each condition";
+}
+
+def Sift : DS_Pass<"ds-sift"> {
+  let summary = "Test the conditions in a function's `ds.sieve` first, and run its loop only where they pass";
 }
 
 def Compact : DS_Pass<"ds-compact"> {

@@ -1,6 +1,7 @@
 // bench-respecialize [COUNT]
 //
-// First times the kernel of each pattern on records of each. Then remakes a
+// First times some operators' first kernels beside those remade for what they
+// showed, and the kernel of each pattern on records of each. Then remakes a
 // box's kernel for a new param and pattern, again and again, through the
 // stager's manager and compile worker, and links and checks each as a tap
 // would.
@@ -11,6 +12,7 @@
 #include "runtime/stager/protocol/KernelManager.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <random>
@@ -77,20 +79,31 @@ struct Data {
     }
   }
 
+  using Test = std::function<bool(const Data &, size_t)>;
+
   /// Checks the result, and returns the kernel's time in milliseconds.
-  double run(const Kernel &kernel, const ParamSet &params, double edge) {
+  double run(const Kernel &kernel, const ParamSet &params, const Test &isKept) {
     require(kernel.accepts(0, params), "the kernel is for other params");
     call.params = &params;
     Instant start = Clock::now();
-    uint64_t kept = kernel.run({.block = &block}, {&call, 1})[0].kept;
+    result = kernel.run({.block = &block}, {&call, 1})[0];
     double timeMs = millisecondsSince(start);
     const auto *last = reinterpret_cast<const double *>(call.columns.back());
     size_t next = 0, wrong = 0;
     for (size_t i = 0; i < records; ++i)
-      if (in[0][i] < edge)
+      if (isKept(*this, i))
         wrong += last[next++] != in[columns - 1][i];
-    require(kept == next && wrong == 0, "the wrong records were kept");
+    require(result.kept == next && wrong == 0, "the wrong records were kept");
     return timeMs;
+  }
+  double run(const Kernel &kernel, const ParamSet &params, double edge) {
+    return run(kernel, params,
+               [=](const Data &own, size_t i) { return own.in[0][i] < edge; });
+  }
+
+  double radius(size_t i) const {
+    return std::sqrt(in[0][i] * in[0][i] + in[1][i] * in[1][i] +
+                     in[2][i] * in[2][i]);
   }
 
   size_t records;
@@ -98,10 +111,88 @@ struct Data {
   Buffer out[columns];
   BlockInput block;
   ServiceCall call;
+  ServiceResult result; ///< Of the last run.
 };
 
+constexpr size_t manyRecords = 200'000'000 / (columns * sizeof(double) * 8) * 8;
+
+struct Remade {
+  const char *title, *declarations, *body;
+  Data::Test isKept;
+  bool isSorted = false; ///< By the third column.
+};
+
+std::vector<Remade> remadeCases() {
+  const char *slab = "if (input.c0 < 1 && input.c1 < 1 && input.c2 >= 0.5 && "
+                     "input.c2 < 0.505) emit();";
+  auto isInSlab = [](const Data &own, size_t i) {
+    return own.in[2][i] >= 0.5 && own.in[2][i] < 0.505;
+  };
+  return {
+      {"a potential, then a test that 2 % pass", "param double screening = 2;",
+       "if (input.c3 * exp(-screening * R) / R > 0.2 && input.c4 < 0.02) "
+       "emit();",
+       [](const Data &own, size_t i) {
+         return own.in[4][i] < 0.02 &&
+                own.in[3][i] * std::exp(-2 * own.radius(i)) / own.radius(i) >
+                    0.2;
+       }},
+      {"statistics of the speeds of 1 %",
+       "feature quantiles speeds; feature histogram bins(64, 0, 2);",
+       "double r = R; if (input.c4 >= 0.01) return; observe(speeds, r); "
+       "observe(bins, r); if (r > 1) emit();",
+       [](const Data &own, size_t i) {
+         return own.in[4][i] < 0.01 && own.radius(i) > 1;
+       }},
+      {"a thin slab along the last of three axes", "", slab, isInSlab},
+      {"the same, sorted along that axis", "", slab, isInSlab, true}};
+}
+
+void compareRemakes(CompileWorker &compiler) {
+  Data data(manyRecords);
+  std::puts("| operator | first kernel, ms | remade | times as fast |\n"
+            "| --- | --- | --- | --- |");
+  for (const Remade &each : remadeCases()) {
+    if (each.isSorted)
+      std::ranges::sort(data.in[2]);
+    std::string source =
+        std::string(
+            "input { double c0, c1, c2, c3, c4; }\n#define R sqrt(input.c0 * "
+            "input.c0 + input.c1 * input.c1 + input.c2 * input.c2)\n") +
+        each.declarations + " record { " + each.body + " }";
+    CheckedProgram own =
+        valueOf(compiler.check({"own", {{"own", {"own.ds", source}}}}));
+    auto service = std::make_shared<Service>(Service{
+        .key = {"own", 1}, .program = own.program, .params = own.params});
+    auto make = [&](const std::vector<ParamSet> &folded, const Tuning &tuning) {
+      return valueOf(Kernel::load(compiler
+                                      .fuse({service}, data.block.layout(),
+                                            hostTarget(), folded, {tuning})
+                                      .image));
+    };
+    auto first = make({}, {});
+    data.run(*first, own.params, each.isKept);
+    const ServiceResult shown = data.result;
+    std::array kernels = {
+        first, make({own.params},
+                    {shown.pattern.value_or(Pattern::Sparse), shown.sieve})};
+    std::array<std::vector<double>, 2> timesMs;
+    for (size_t run = 0; run < 2 * timedRuns; ++run) {
+      timesMs[run % 2].push_back(
+          data.run(*kernels[run % 2], own.params, each.isKept));
+      require(data.result.checksums == shown.checksums &&
+                  encode(data.result.features) == encode(shown.features),
+              "the remade kernel gave other bits");
+    }
+    double before = percentile(timesMs[0], 50),
+           after = percentile(timesMs[1], 50);
+    std::printf("| %s | %.1f | %.1f | %.1f |\n", each.title, before, after,
+                before / after);
+  }
+}
+
 void comparePatterns(CompileWorker &compiler, const ServiceRef &service) {
-  Data data(200'000'000 / (columns * sizeof(double) * 8) * 8);
+  Data data(manyRecords);
   ParamSet params = service->params;
   std::puts("| records | kept, % | sparse kernel, ms | dense | clustered |\n| "
             "--- | --- | --- | --- | --- |");
@@ -111,11 +202,12 @@ void comparePatterns(CompileWorker &compiler, const ServiceRef &service) {
       std::vector<std::shared_ptr<const Kernel>> kernels;
       for (Pattern pattern :
            {Pattern::Sparse, Pattern::Dense, Pattern::Clustered})
-        kernels.push_back(
-            valueOf(Kernel::load(compiler
-                                     .fuse({service}, data.block.layout(),
-                                           hostTarget(), {params}, {pattern})
-                                     .image)));
+        kernels.push_back(valueOf(Kernel::load(
+            compiler
+                .fuse({service}, data.block.layout(), hostTarget(), {params},
+                      {{pattern,
+                        pattern == Pattern::Clustered ? Sieve{{0}} : Sieve()}})
+                .image)));
       std::vector<std::vector<double>> timesMs(kernels.size());
       for (size_t run = 0; run < timedRuns * kernels.size(); ++run) {
         size_t turn = run % kernels.size();
@@ -156,7 +248,7 @@ void remake(CompileWorker &compiler, const ServiceRef &service, size_t count) {
     while (std::optional<KernelManager::Job> job = manager.nextJob({}))
       manager.compiled(*job,
                        compiler.fuse(job->services, job->layout, job->target,
-                                     job->folded, job->patterns),
+                                     job->folded, job->tunings),
                        {});
     timesMs.push_back(millisecondsSince(start));
     data.run(*kernel, params, edge);
@@ -181,6 +273,8 @@ int main(int argc, char **argv) {
                               {{"x", {"c0", "c1", "c2"}}}}));
   auto service = std::make_shared<Service>(
       Service{.key = {"box", 1}, .program = box.program, .params = box.params});
+  compareRemakes(compiler);
+  std::puts("");
   comparePatterns(compiler, service);
   std::puts("");
   remake(compiler, service, count);

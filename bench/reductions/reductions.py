@@ -1,6 +1,6 @@
 """Times reductions in a tap, beside a copy of their input and beside NumPy and boost-histogram.
 
-See docs/performance.md. Usage: reductions.py BUILD-FOLDER
+See docs/performance.md. Usage: reductions.py BUILD-FOLDER [THREADS]
 """
 
 import os
@@ -18,7 +18,7 @@ import boost_histogram as bh  # type: ignore[import-not-found, unused-ignore]
 import numpy as np
 
 INPUT_BYTES = 200_000_000
-WARM_STEPS, STEPS = 4, 12
+WARM_STEPS, STEPS = 6, 18
 
 
 @dataclass
@@ -89,7 +89,7 @@ CASES = {
     "coarsening by 4": Case(
         "coarsen = [4, 4, 4]", grid, "T", lambda T: T.reshape([73, 4] * 3).mean((1, 3, 5))
     ),
-    "mean over time": Case(f"window.steps = {STEPS // 2}", grid, "T_mean", lambda T: (T + T) / 2),
+    "mean over time": Case(f"window.steps = {WARM_STEPS}", grid, "T_mean", lambda T: (T + T) / 2),
 }
 
 
@@ -111,7 +111,7 @@ def time_case(title: str) -> None:
         for step in range(1, STEPS + 1):
             ours.append(seconds_for(stream.write, step, fields))
             # A flush would store the window so far.
-            if "window" not in case.keys or step % (STEPS // 2) == 0:
+            if "window" not in case.keys or step % WARM_STEPS == 0:
                 stream.flush()
             copies.append(seconds_for(np.copyto, target, source))
         stream.flush()
@@ -128,14 +128,15 @@ def time_case(title: str) -> None:
     print(f"| {' | '.join(cells)} |")
 
 
-def main(build: Path) -> None:
+def main(build: Path, threads: int = 1) -> None:
     rivals = f"NumPy {np.__version__} | as boost-histogram {bh.__version__}"
     print(f"| case | ms | ratio to a copy | times as fast as {rivals} |")
     print("| --- " * 5 + "|")
     for title, case in CASES.items():
         with tempfile.TemporaryDirectory(dir=build) as folder:
             Path(folder, "ds.toml").write_text(
-                f"sync = false\n[service.result]\ninput = 'data'\nplace = 'tap'\n{case.keys}\n"
+                f"sync = false\ntap.threads = {threads}\n"
+                f"[service.result]\ninput = 'data'\nplace = 'tap'\n{case.keys}\n"
             )
             done = subprocess.run(
                 [build / "bin/ds", "run", "--", sys.executable, "-B", __file__, "--time", title],
@@ -153,4 +154,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "--time":
         time_case(sys.argv[2])
     else:
-        main(Path(sys.argv[1]).resolve())
+        main(Path(sys.argv[1]).resolve(), *map(int, sys.argv[2:]))

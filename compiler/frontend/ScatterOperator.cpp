@@ -97,7 +97,7 @@ void spread(double x[DIMS], long image) {
       cell = cell * cells[d] + (isUpper ? along[d].upper : along[d].lower);
       share *= isUpper ? along[d].upperShare : 1 - along[d].upperShare;
     }
-    scatter((image << DIMS) + corner, 0, FIRST_BIN_SLOT + cell, isnan(cell) ? 0 : share VALUES);
+    scatter((image << DIMS) + corner, FIRST_BIN_SLOT, cell, isnan(cell) ? 0 : share VALUES);
   }
 }
 )";
@@ -261,9 +261,11 @@ private:
       return text + "scatter(0, base, 0, weight VALUES);\n";
     return text + "double cell = " + cell +
            ";\ndouble spare = " + join(isMissing, " || ") +
-           " ? MISSING_SLOT : OUTSIDE_SLOT;\n" + "scatter(0, base, " +
+           " ? MISSING_SLOT - FIRST_BIN_SLOT : OUTSIDE_SLOT - "
+           "FIRST_BIN_SLOT;\n" +
+           "scatter(0, base + FIRST_BIN_SLOT, " +
            (isBounded ? join(isInside, " && ") : "!isnan(cell)") +
-           " ? FIRST_BIN_SLOT + cell : spare, weight VALUES);\n";
+           " ? cell : spare, weight VALUES);\n";
   }
 
   std::string key(const FieldComponent &component, bool mayBeMissing) {

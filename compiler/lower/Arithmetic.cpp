@@ -21,12 +21,9 @@ Value divideAsDoubles(Emitter &emitter, Value a, Value b) {
   return emitter.convert<arith::FPToSIOp>(quotient, emitter.getI32Type());
 }
 
-} // namespace
-
-Value lowerDivision(Emitter &emitter, Operation *op, bool isUnsigned) {
+Value divide(Emitter &emitter, Value a, Value b, bool isUnsigned,
+             bool wantsRemainder) {
   using Compare = arith::CmpIPredicate;
-  Value a = emitter.in(op->getOperand(0)), b = emitter.in(op->getOperand(1));
-  bool wantsRemainder = isa<RemOp>(op);
   unsigned bits = getElementTypeOrSelf(a).getIntOrFloatBitWidth();
   Value zero = emitter.integer(0, bits), one = emitter.integer(1, bits);
   bool isConstant = matchPattern(b, m_Constant());
@@ -47,6 +44,20 @@ Value lowerDivision(Emitter &emitter, Operation *op, bool isUnsigned) {
   if (wantsRemainder)
     return emitter.subtract(a, emitter.multiply(quotient, b));
   return emitter.select(negates, emitter.subtract(zero, a), quotient);
+}
+
+} // namespace
+
+Value lowerDivision(Emitter &emitter, Operation *op, bool isUnsigned) {
+  SmallVector<Value> operands = emitter.in(op->getOperands());
+  auto routine = [&](Emitter &own, ValueRange given) {
+    return divide(own, given[0], given[1], isUnsigned, isa<RemOp>(op));
+  };
+  // LLVM multiplies in place of dividing by a constant.
+  if (matchPattern(operands[1], m_Constant()))
+    return routine(emitter, operands);
+  return emitter.outline(op->getName().getStringRef() + Twine(int(isUnsigned)),
+                         operands, routine);
 }
 
 // LLVM's own saturating conversions are done lane by lane on x86.
@@ -98,8 +109,8 @@ Value lowerOp(Emitter &emitter, MathOp op) {
     return emitter.fromLanes([&](unsigned lane) {
       return callOn(name, [&](Value all) { return emitter.lane(all, lane); });
     });
-  // The library's vectors are of 32 bytes, which may be twice or half of ours.
-  int64_t width = isSingle ? 8 : 4;
+  // The library's vectors may be twice or half as long as ours.
+  int64_t width = isSingle || emitter.vectors == Isa::Avx512 ? 8 : 4;
   SmallVector<Value> results;
   for (int64_t first = 0; first < emitter.lanes; first += width)
     results.push_back(callOn(name + "x" + Twine(width), [&](Value all) {

@@ -126,13 +126,14 @@ void lowerOp(Emitter &emitter, SelectOp op) {
 
 Value listPositions(Emitter &emitter, const Selection &selection) {
   Type wide = emitter.getI64Type(), narrow = emitter.getI16Type();
-  int64_t step = emitter.lanes == 1 ? 1 : abi::lanes;
+  int64_t step =
+      emitter.lanes == 1 || emitter.isSifted() ? emitter.lanes : abi::lanes;
   Value positions =
       emitter.allocateScratch((abi::tileRecords + step) * sizeof(int16_t));
   // The size is counted again. What a stale mask lists comes last, and is
   // unread.
   emitter.store(emitter.integer(0), selection.size);
-  emitter.repeat(emitter.integer(0), emitter.count(), step, [&](Value first) {
+  auto list = [&](Value first) {
     Value masks = emitter.advance(
         selection.masks,
         emitter.apply<arith::DivUIOp>(first, emitter.integer(emitter.lanes)));
@@ -155,7 +156,11 @@ Value listPositions(Emitter &emitter, const Selection &selection) {
     Value size = emitter.loadWord(selection.size);
     emitter.store(listed, emitter.advance(positions, size, sizeof(int16_t)));
     emitter.store(emitter.add(size, emitter.countBits(bits)), selection.size);
-  });
+  };
+  if (emitter.isSifted())
+    emitter.forEachGroup([&] { list(emitter.tileOffset); });
+  else
+    emitter.repeat(emitter.integer(0), emitter.count(), step, list);
   return positions;
 }
 

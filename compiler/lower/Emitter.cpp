@@ -9,12 +9,12 @@
 namespace ds::ir {
 
 Emitter::Emitter(FunctionOp source, Isa vectors, unsigned lanes,
-                 Resources &resources)
+                 Resources &resources, StringRef suffix)
     : CodeBuilder(source.getLoc(), source), source(source), vectors(vectors),
       lanes(lanes), resources(resources),
       pointerType(LLVM::LLVMPointerType::get(getContext())) {
   function = make<LLVM::LLVMFuncOp>(
-      source.getSymName(),
+      (source.getSymName() + suffix).str(),
       LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(getContext()),
                                   pointerType));
   function.setNoUnwind(true);
@@ -156,20 +156,76 @@ void Emitter::repeat(Value first, Value end, int64_t step,
   setInsertionPointAfter(loop);
 }
 
+Value Emitter::outline(const Twine &name, ValueRange arguments,
+                       Routine routine) {
+  if (!outlines)
+    return routine(*this, arguments);
+  std::string key = name.str();
+  llvm::raw_string_ostream text(key);
+  llvm::interleaveComma(arguments.getTypes(), text);
+  LLVM::LLVMFuncOp &callee = routines[key];
+  if (!callee) {
+    Emitter own(source, vectors, lanes, resources,
+                "." + std::to_string(routines.size()));
+    callee = own.function;
+    Block &body = callee.front();
+    for (Type type : arguments.getTypes())
+      body.addArgument(type, getLoc());
+    Value result = routine(own, body.getArguments().drop_front());
+    if (result)
+      body.back().setOperands(result);
+    callee.setFunctionType(LLVM::LLVMFunctionType::get(
+        result ? result.getType() : LLVM::LLVMVoidType::get(getContext()),
+        llvm::to_vector(body.getArgumentTypes())));
+    callee.setLinkage(LLVM::Linkage::Internal);
+  }
+  SmallVector<Value> operands = {function.getArgument(0)};
+  llvm::append_range(operands, arguments);
+  auto call = make<LLVM::CallOp>(callee, operands);
+  return call.getNumResults() > 0 ? call.getResult() : Value();
+}
+
 void Emitter::forEachGroup(function_ref<void()> body) {
-  repeat(integer(0), count(), lanes, [&](Value offset) {
+  auto runAt = [&](Value offset) {
     Value outer = std::exchange(tileOffset, offset);
     body();
     tileOffset = outer;
+  };
+  if (!isSifted())
+    return repeat(integer(0), count(), lanes, runAt);
+  repeat(integer(0), groupCount, 1, [&](Value i) {
+    runAt(make<arith::ExtUIOp>(
+        getI64Type(),
+        load(getI16Type(), advance(groupsLeft, i, sizeof(int16_t)))));
   });
 }
 
-// Compared at the width of the loop's other masks.
+// The list waits for a loop of its own, as a selection's positions do.
+void Emitter::sift(function_ref<Value()> body) {
+  Value flags = allocateScratch(abi::tileRecords);
+  Value list = allocateScratch((abi::tileRecords + 1) * sizeof(int16_t));
+  Value size = allocateWord();
+  forEachGroup([&] { store(maskBits(body()), advance(flags, tileOffset)); });
+  forEachGroup([&] {
+    Value end = loadWord(size);
+    store(make<arith::TruncIOp>(getI16Type(), tileOffset),
+          advance(list, end, sizeof(int16_t)));
+    Value stays =
+        compare(arith::CmpIPredicate::ne,
+                load(getI8Type(), advance(flags, tileOffset)), integer(0, 8));
+    store(add(end, make<arith::ExtUIOp>(getI64Type(), stays)), size);
+  });
+  groupsLeft = list;
+  groupCount = loadWord(size);
+}
+
+// Compared at the width of the loop's other masks. A group with padding is the
+// only one in its tile.
 Value Emitter::liveLanes() {
   if (lanes == 1)
     return integer(1, 1);
   unsigned bits = 8 * registerBytes(vectors) / lanes;
-  Value left = subtract(count(), tileOffset);
+  Value left = count();
   if (bits < 64)
     left = make<arith::TruncIOp>(getIntegerType(bits), left);
   return compare(arith::CmpIPredicate::slt, laneNumbers(bits), left);
@@ -271,9 +327,13 @@ Value Emitter::allocateWord() {
   });
 }
 
-Value Emitter::allocateScratch(uint64_t sizeBytes) {
+uint64_t Emitter::reserveScratch(uint64_t sizeBytes) {
   uint64_t offset = resources.scratchBytes;
   resources.scratchBytes += alignUp(sizeBytes, columnAlignment);
+  return offset;
+}
+
+Value Emitter::scratchAt(uint64_t offset) {
   return advance(framePointer(offsetof(abi::Frame, scratch)), offset);
 }
 

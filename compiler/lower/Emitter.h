@@ -29,19 +29,23 @@ struct Selection {
   Value size; ///< Their number.
 };
 
-/// The addresses at which a service's `ds.scatter` ops leave a tile's terms.
+/// Where in the scratch area a service's `ds.scatter` ops leave a tile's terms.
 struct Terms {
   /// Each has a word for each record of each share.
-  Value keys, weights;
-  SmallVector<Value> values;
-  Value sharesUsed;
-  Value counted; ///< The records that have a weight, if there is one share.
+  uint64_t keys = 0, weights = 0;
+  SmallVector<uint64_t> values;
+  /// Unless all terms count: the places and the keys of those that do.
+  uint64_t places = 0, listedKeys = 0;
+  /// Words. The last two say how many terms are yet to be added.
+  uint64_t sharesUsed = 0, pending = 0, pendingListed = 0;
+  Value counted; ///< The address of the number of records that have a weight.
 };
 
 class Emitter : public CodeBuilder {
 public:
   /// Starts the function that replaces `source`, and sets the place inside it.
-  Emitter(FunctionOp source, Isa vectors, unsigned lanes, Resources &resources);
+  Emitter(FunctionOp source, Isa vectors, unsigned lanes, Resources &resources,
+          StringRef suffix = "");
 
   /// What a value of `source` has become. An absent operand stays absent.
   Value in(Value old) const { return old ? mapping.lookup(old) : Value(); }
@@ -100,8 +104,16 @@ public:
   void repeat(Value first, Value end, int64_t step,
               function_ref<void(Value)> body);
 
-  /// Runs `body` on each group of the tile, with tileOffset set.
+  using Routine = function_ref<Value(Emitter &, ValueRange)>;
+  /// Emits `routine` here, or with `outlines` a call of one function for all
+  /// that have this name and these types. It must use no other value.
+  Value outline(const Twine &name, ValueRange arguments, Routine routine);
+
+  /// Runs `body` on each group that no sieve has struck, with tileOffset set.
   void forEachGroup(function_ref<void()> body);
+  /// Strikes the groups for which `body` returns false.
+  void sift(function_ref<Value()> body);
+  bool isSifted() const { return groupsLeft != nullptr; }
   /// False in the padding after the last record.
   Value liveLanes();
   /// Runs `test` on each group of the tile until it holds; returns if it did.
@@ -133,7 +145,12 @@ public:
   Value columnAddress(uint64_t column);
   /// A variable that is 0 when the function begins.
   Value allocateWord();
-  Value allocateScratch(uint64_t sizeBytes);
+  /// Returns its offset.
+  uint64_t reserveScratch(uint64_t sizeBytes);
+  Value scratchAt(uint64_t offset);
+  Value allocateScratch(uint64_t sizeBytes) {
+    return scratchAt(reserveScratch(sizeBytes));
+  }
   Value constantTable(DenseElementsAttr values);
 
   FunctionOp source;
@@ -146,6 +163,11 @@ public:
   /// The place in the tile of the first record that is running; 0 if none.
   Value tileOffset;
   Type pointerType;
+  /// There are so many checks and look-ups that code for each would take long
+  /// to compile.
+  bool outlines = false;
+  /// Builds the function of abi::adderSuffix, once there is one.
+  std::unique_ptr<Emitter> adder;
   /// Work that an op in a record loop has put off until the loop's end.
   std::vector<std::function<void()>> afterLoop;
 
@@ -154,8 +176,11 @@ private:
 
   LLVM::LLVMFuncOp function;
   Operation *entryEnd = nullptr;
+  /// The addresses of an i16 for each one's tileOffset, and their number.
+  Value groupsLeft, groupCount;
   std::map<std::pair<size_t, uint64_t>, Value> frameValues;
   DenseMap<Attribute, Value> tables;
+  std::map<std::string, LLVM::LLVMFuncOp> routines;
 };
 
 inline uint64_t bytesOf(Type scalar) {

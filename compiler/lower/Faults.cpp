@@ -5,9 +5,8 @@ namespace ds::ir {
 
 using Compare = arith::CmpIPredicate;
 
-void lowerOp(Emitter &emitter, CheckOp op) {
-  Value failed = emitter.both(emitter.maskOf(op),
-                              emitter.negate(emitter.in(op.getHolds())));
+static void noteFault(Emitter &emitter, CheckOp op, Value failed, Value record,
+                      Value site, Value value) {
   auto member = [&](size_t offset) {
     return emitter.serviceState(op.getService(), offset);
   };
@@ -19,7 +18,7 @@ void lowerOp(Emitter &emitter, CheckOp op) {
     return emitter.make<LLVM::ExtractElementOp>(all, lane);
   };
   emitter.rarely(emitter.any(failed), [&] {
-    Value lowest = ofLowestLane(emitter.in(op.getRecord()));
+    Value lowest = ofLowestLane(record);
     Value place = member(offsetof(abi::ServiceState, faultRecord));
     Value noted = emitter.loadWord(place);
     Value isFirst = op->getParentOfType<RecordsOp>()
@@ -28,12 +27,24 @@ void lowerOp(Emitter &emitter, CheckOp op) {
                                           emitter.integer(abi::noFault));
     emitter.when(isFirst, [&] {
       emitter.store(lowest, place);
-      emitter.store(emitter.integer(int64_t(op.getSite())),
-                    member(offsetof(abi::ServiceState, faultSite)));
-      emitter.store(ofLowestLane(emitter.in(op.getValue())),
+      emitter.store(site, member(offsetof(abi::ServiceState, faultSite)));
+      emitter.store(ofLowestLane(value),
                     member(offsetof(abi::ServiceState, faultValue)));
     });
   });
+}
+
+void lowerOp(Emitter &emitter, CheckOp op) {
+  emitter.outline("check of " + Twine(op.getService()),
+                  {emitter.maskOf(op), emitter.in(op.getHolds()),
+                   emitter.in(op.getRecord()),
+                   emitter.integer(int64_t(op.getSite())),
+                   emitter.in(op.getValue())},
+                  [&](Emitter &own, ValueRange given) {
+                    noteFault(own, op, own.both(given[0], own.negate(given[1])),
+                              given[2], given[3], given[4]);
+                    return Value();
+                  });
 }
 
 Value lowerOp(Emitter &emitter, FaultedOp op) {

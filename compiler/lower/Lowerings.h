@@ -9,6 +9,8 @@ namespace ds::ir {
 // Reads.cpp
 Value lowerOp(Emitter &emitter, ReadOp op);
 void lowerOp(Emitter &emitter, PrefetchOp op);
+/// After a sieve, asks for what `loop` is the first to read.
+void prefetchSurvivors(Emitter &emitter, Operation *loop);
 
 // Compress.cpp
 void lowerOp(Emitter &emitter, SelectionOp op);

@@ -177,39 +177,46 @@ private:
       add(abi::SquaredDeviations, valid,
           emitter.apply<arith::MulFOp>(weighted, deviation));
     };
+    auto isValid = [&] {
+      return both(both(reached, emitter.compare(FloatCompare::ORD, x, x)),
+                  emitter.compare(FloatCompare::ONE, w, emitter.real(0)));
+    };
+    if (type.getWeighted())
+      followMean(emitter,
+                 CentredSums{x, address(abi::Origin), address(abi::Deviations)},
+                 address(abi::SquaredDeviations), read(abi::Count), w,
+                 isValid());
     auto addAnything = [&] {
-      Value isNumber = emitter.compare(FloatCompare::ORD, x, w);
-      Value valid =
-          both(both(reached, isNumber),
-               emitter.compare(FloatCompare::UNE, w, emitter.real(0)));
+      Value valid = isValid();
       auto replace = [&](abi::Row row, Value test) {
         Value chosen = emitter.select(both(valid, test), x, read(row));
         emitter.store(chosen, address(row));
         return chosen;
       };
-      if (type.getWeighted())
-        followMean(
-            emitter,
-            CentredSums{x, address(abi::Origin), address(abi::Deviations)},
-            address(abi::SquaredDeviations), read(abi::Count), w, valid);
       Value min = read(abi::Min), max = read(abi::Max);
       Value origin =
           replace(abi::Origin, emitter.compare(FloatCompare::OGT, min, max));
       replace(abi::Min, emitter.compare(FloatCompare::OLT, x, min));
       replace(abi::Max, emitter.compare(FloatCompare::OGT, x, max));
-      add(abi::Nan, both(reached, emitter.negate(isNumber)), emitter.real(1));
+      add(abi::Nan, both(reached, emitter.compare(FloatCompare::UNO, x, w)),
+          emitter.real(1));
       addToSums(valid, origin);
     };
-    if (type.getWeighted() || !isForEveryRecord(op))
-      return addAnything();
 
-    // Every record comes here, and nearly every value lies between its lane's
-    // extremes. That rules out NaN and a first value too, and leaves the sums.
-    Value isUsual = both(
-        reached, both(emitter.compare(FloatCompare::OLE, read(abi::Min), x),
-                      emitter.compare(FloatCompare::OLE, x, read(abi::Max))));
-    emitter.rarely(emitter.any(emitter.negate(isUsual)), addAnything, [&] {
-      addToSums(emitter.integer(1, 1), read(abi::Origin));
+    // Nearly every value lies between its lane's extremes. That rules out NaN
+    // and a first value too, and leaves the sums.
+    Value isUsual = both(emitter.compare(FloatCompare::OLE, read(abi::Min), x),
+                         emitter.compare(FloatCompare::OLE, x, read(abi::Max)));
+    if (type.getWeighted())
+      isUsual = both(isUsual, emitter.compare(FloatCompare::ORD, w, w));
+    bool isForAll = !type.getWeighted() && isForEveryRecord(op);
+    Value isUnusual = isForAll ? emitter.negate(both(reached, isUsual))
+                               : both(reached, emitter.negate(isUsual));
+    emitter.rarely(emitter.any(isUnusual), addAnything, [&] {
+      addToSums(isForAll             ? emitter.integer(1, 1)
+                : type.getWeighted() ? isValid()
+                                     : reached,
+                read(abi::Origin));
     });
   }
 

@@ -13,5 +13,7 @@ namespace ds::ir {
 /// `ds-vectorize` notes on the module what the driver must provide.
 inline constexpr StringLiteral scratchAttrName = "ds.scratch_bytes";
 inline constexpr StringLiteral talliesAttrName = "ds.tallies";
+/// A dictionary, by function.
+inline constexpr StringLiteral lanesAttrName = "ds.lanes";
 
 } // namespace ds::ir

@@ -1,11 +1,12 @@
 // The record loop only leaves each record's key, weight and values in the
-// scratch area, a vector at a time. After it, one loop lists those that have a
-// weight, the driver finds their rows, and another loop adds to those. So no
-// branch depends on a record, and no store waits for a long computation of its
-// address. If all have a weight, they need no list. Between tiles, all the
-// weights are zero.
+// scratch area, a vector at a time, and then lists those that have a weight,
+// unless all have. In a function of its own, the driver finds their rows, and a
+// loop adds to those. So no branch depends on a record, no store waits for a
+// long computation of its address, and threads need take turns only to add.
 #include "compiler/lower/Lowerings.h"
 #include "runtime/reduce/Rows.h"
+
+#include "mlir/IR/Matchers.h"
 
 namespace ds::ir {
 namespace {
@@ -16,46 +17,107 @@ Value reinterpret(Emitter &emitter, Value value, Type type) {
   return emitter.convert<arith::BitcastOp>(value, type);
 }
 
+Value wordAt(Emitter &emitter, uint64_t array, Value index) {
+  return emitter.advance(emitter.scratchAt(array), index, sizeof(Word));
+}
+
+/// Otherwise a term may not be written, so all weights are zero between tiles.
+bool leavesEveryTerm(Emitter &emitter, ScatterOp op) {
+  return op.getShares() == 1 && isa<RecordsOp>(op->getParentOp()) &&
+         !emitter.isSifted();
+}
+
+/// Fills `places` and `listedKeys`, and returns how far.
+Value listTerms(Emitter &emitter, ScatterOp op, const Terms &terms) {
+  Value size = emitter.allocateWord();
+  auto list = [&](Value place) {
+    Value end = emitter.loadWord(size);
+    Value counts =
+        emitter.compare(arith::CmpIPredicate::ne,
+                        emitter.loadWord(wordAt(emitter, terms.weights, place)),
+                        emitter.integer(0));
+    emitter.store(place, wordAt(emitter, terms.places, end));
+    emitter.store(emitter.loadWord(wordAt(emitter, terms.keys, place)),
+                  wordAt(emitter, terms.listedKeys, end));
+    emitter.store(emitter.add(end, emitter.convert<arith::ExtUIOp>(
+                                       counts, emitter.getI64Type())),
+                  size);
+  };
+  Value end =
+      emitter.multiply(emitter.loadWord(emitter.scratchAt(terms.sharesUsed)),
+                       emitter.integer(abi::tileRecords));
+  auto listRecords = [&](Value first, Value count) {
+    emitter.repeat(first, emitter.add(first, count), 1, [&](Value record) {
+      if (op.getShares() == 1)
+        list(record);
+      else
+        emitter.repeat(record, end, abi::tileRecords, list);
+    });
+  };
+  // The padding has no weight.
+  if (emitter.isSifted())
+    emitter.forEachGroup([&] {
+      listRecords(emitter.tileOffset, emitter.integer(emitter.lanes));
+    });
+  else
+    listRecords(emitter.integer(0), emitter.count());
+  return emitter.loadWord(size);
+}
+
+void leavePending(Emitter &emitter, ScatterOp op, const Terms &terms) {
+  auto leaveListed = [&] {
+    emitter.store(listTerms(emitter, op, terms),
+                  emitter.scratchAt(terms.pendingListed));
+  };
+  if (op.getShares() > 1)
+    return leaveListed();
+  emitter.when(
+      emitter.compare(arith::CmpIPredicate::eq, emitter.loadWord(terms.counted),
+                      emitter.count()),
+      [&] { emitter.store(emitter.count(), emitter.scratchAt(terms.pending)); },
+      leaveListed);
+}
+
 class TableUpdate {
 public:
-  TableUpdate(Emitter &emitter, ScatterOp op, Terms terms)
-      : emitter(emitter), op(op), terms(std::move(terms)),
+  TableUpdate(Emitter &emitter, ScatterOp op, const Terms &terms, bool clears)
+      : emitter(emitter), op(op), terms(terms), clears(clears),
         word(emitter.getI64Type()), real(emitter.getF64Type()) {
     for (int8_t bits : op.getSums())
       layout.push_back({uint8_t(bits)});
   }
 
   void emit() {
-    if (op.getShares() > 1)
-      return addListed();
-    emitter.when(
-        emitter.compare(arith::CmpIPredicate::eq,
-                        emitter.loadWord(terms.counted), emitter.count()),
-        [&] {
-          addAll(terms.keys, emitter.count(), [](Value i) { return i; });
-          emitter.clear(
-              terms.weights,
-              emitter.multiply(emitter.count(), emitter.integer(sizeof(Word))));
-        },
-        [&] { addListed(); });
+    if (op.getShares() == 1)
+      takePending(terms.pending, [&](Value count) {
+        addAll(terms.keys, count, [](Value i) { return i; });
+        if (clears)
+          emitter.clear(emitter.scratchAt(terms.weights),
+                        emitter.multiply(count, emitter.integer(sizeof(Word))));
+      });
+    takePending(terms.pendingListed, [&](Value count) {
+      addAll(
+          terms.listedKeys, count,
+          [&](Value i) { return emitter.loadWord(wordAt(terms.places, i)); },
+          clears);
+    });
   }
 
 private:
-  void addListed() {
-    uint64_t listBytes = (op.getShares() * abi::tileRecords + 1) * sizeof(Word);
-    places = emitter.allocateScratch(listBytes);
-    rowNumbers = emitter.allocateScratch(listBytes);
-    addAll(
-        rowNumbers, listTerms(),
-        [&](Value i) { return emitter.loadWord(wordAt(places, i)); },
-        /*clears=*/true);
+  void takePending(uint64_t pending, function_ref<void(Value)> add) {
+    Value count = emitter.loadWord(emitter.scratchAt(pending));
+    emitter.store(emitter.integer(0), emitter.scratchAt(pending));
+    emitter.when(
+        emitter.compare(arith::CmpIPredicate::sgt, count, emitter.integer(0)),
+        [&] { add(count); });
   }
 
-  void addAll(Value keys, Value count, function_ref<Value(Value)> placeOf,
-              bool clears = false) {
+  void addAll(uint64_t keys, Value count, function_ref<Value(Value)> placeOf,
+              bool clearsEach = false) {
     Value table =
         emitter.frameEntry(offsetof(abi::Frame, tables), op.getService());
-    Value capacity = emitter.callImport("locate", word, {table, keys, count});
+    Value capacity = emitter.callImport(
+        "locate", word, {table, emitter.scratchAt(keys), count});
     Value rows =
         emitter.load(emitter.pointerType,
                      emitter.advance(table, offsetof(abi::Table, rows)));
@@ -77,44 +139,20 @@ private:
       addToRow(
           emitter.advance(rows, emitter.confine(rowAt(i), capacity), rowBytes),
           place);
-      if (clears)
+      if (clearsEach)
         emitter.store(emitter.integer(0), wordAt(terms.weights, place));
     });
   }
 
-  Value wordAt(Value array, Value index) {
-    return emitter.advance(array, index, sizeof(Word));
-  }
-
-  /// Fills `places` and `rowNumbers`, and returns how far.
-  Value listTerms() {
-    Value size = emitter.allocateWord();
-    auto list = [&](Value place) {
-      Value end = emitter.loadWord(size);
-      emitter.store(place, wordAt(places, end));
-      emitter.store(emitter.loadWord(wordAt(terms.keys, place)),
-                    wordAt(rowNumbers, end));
-      Value counts = emitter.compare(
-          arith::CmpIPredicate::ne,
-          emitter.loadWord(wordAt(terms.weights, place)), emitter.integer(0));
-      emitter.store(
-          emitter.add(end, emitter.convert<arith::ExtUIOp>(counts, word)),
-          size);
-    };
-    if (op.getShares() == 1) {
-      emitter.repeat(emitter.integer(0), emitter.count(), 1, list);
-      return emitter.loadWord(size);
-    }
-    Value end = emitter.multiply(emitter.loadWord(terms.sharesUsed),
-                                 emitter.integer(abi::tileRecords));
-    emitter.repeat(emitter.integer(0), emitter.count(), 1, [&](Value record) {
-      emitter.repeat(record, end, abi::tileRecords, list);
-    });
-    return emitter.loadWord(size);
+  Value wordAt(uint64_t array, Value index) {
+    return ir::wordAt(emitter, array, index);
   }
 
   void addToRow(Value row, Value place) {
-    Value weight = emitter.load(real, wordAt(terms.weights, place));
+    Value weight =
+        op.getShares() == 1 && matchPattern(op.getWeight(), m_OneFloat())
+            ? emitter.real(1)
+            : emitter.load(real, wordAt(terms.weights, place));
     add(row, weight);
     row = emitter.advance(row, sizeof(Word));
     for (auto [sums, values] : llvm::zip(layout, terms.values)) {
@@ -209,10 +247,10 @@ private:
 
   Emitter &emitter;
   ScatterOp op;
-  const Terms terms;
+  const Terms &terms;
+  const bool clears;
   Type word, real;
   RowLayout layout;
-  Value places, rowNumbers;
 };
 
 const Terms &termsOf(Emitter &emitter, ScatterOp op) {
@@ -220,21 +258,27 @@ const Terms &termsOf(Emitter &emitter, ScatterOp op) {
   Terms &terms = entry->second;
   if (!isNew)
     return terms;
-  auto allocate = [&](uint64_t words) {
-    return emitter.atEntry(
-        [&] { return emitter.allocateScratch(words * sizeof(Word)); });
-  };
   // A line more keeps the arrays from falling in the same sets of the cache.
   uint64_t words = op.getShares() * abi::tileRecords + abi::lanes;
-  terms = {allocate(words),
-           allocate(words),
-           {},
-           allocate(1),
-           emitter.allocateWord()};
-  while (terms.values.size() < op.getValues().size())
-    terms.values.push_back(allocate(words));
+  terms.values.resize(op.getValues().size());
+  for (uint64_t *array : {&terms.keys, &terms.weights})
+    *array = emitter.reserveScratch(words * sizeof(Word));
+  for (uint64_t &array : terms.values)
+    array = emitter.reserveScratch(words * sizeof(Word));
+  for (uint64_t *array : {&terms.places, &terms.listedKeys})
+    *array = emitter.reserveScratch(words * sizeof(Word));
+  terms.sharesUsed = emitter.reserveScratch(3 * sizeof(Word));
+  terms.pending = terms.sharesUsed + sizeof(Word);
+  terms.pendingListed = terms.pending + sizeof(Word);
+  terms.counted = emitter.allocateWord();
   emitter.afterLoop.emplace_back(
-      [&emitter, op, terms] { TableUpdate(emitter, op, terms).emit(); });
+      [&emitter, op, terms] { leavePending(emitter, op, terms); });
+
+  if (!emitter.adder)
+    emitter.adder =
+        std::make_unique<Emitter>(emitter.source, emitter.vectors, 1,
+                                  emitter.resources, abi::adderSuffix);
+  TableUpdate(*emitter.adder, op, terms, !leavesEveryTerm(emitter, op)).emit();
   return terms;
 }
 
@@ -244,26 +288,26 @@ void lowerOp(Emitter &emitter, ScatterOp op) {
   const Terms &terms = termsOf(emitter, op);
   Value share = emitter.confine(emitter.in(op.getShare()),
                                 emitter.integer(int64_t(op.getShares())));
-  if (op.getShares() > 1)
+  if (Value used = emitter.scratchAt(terms.sharesUsed); op.getShares() > 1)
     emitter.store(
-        emitter.apply<arith::MaxUIOp>(emitter.loadWord(terms.sharesUsed),
+        emitter.apply<arith::MaxUIOp>(emitter.loadWord(used),
                                       emitter.add(share, emitter.integer(1))),
-        terms.sharesUsed);
+        used);
   Value place =
       emitter.add(emitter.multiply(share, emitter.integer(abi::tileRecords)),
                   emitter.tileOffset);
-  auto leave = [&](Value value, Value array) {
-    emitter.store(emitter.spread(value),
-                  emitter.advance(array, place, sizeof(Word)));
+  auto leave = [&](Value value, uint64_t array) {
+    emitter.store(emitter.spread(value), wordAt(emitter, array, place));
   };
-  // Beside 2^52, a whole number is the low bits of the sum. AVX2 has no other
+  // Beside this, a whole number is the low bits of the sum. AVX2 has no other
   // way to convert a vector.
+  constexpr double shift = 0x1.8p52;
   Value shifted = emitter.apply<arith::AddFOp>(emitter.in(op.getSlot()),
-                                               emitter.real(0x1p52));
+                                               emitter.real(shift));
   leave(emitter.add(
-            emitter.in(op.getBase()),
-            emitter.both(reinterpret(emitter, shifted, emitter.getI64Type()),
-                         emitter.integer((int64_t{1} << 52) - 1))),
+            reinterpret(emitter, shifted, emitter.getI64Type()),
+            emitter.subtract(emitter.in(op.getBase()),
+                             emitter.integer(std::bit_cast<int64_t>(shift)))),
         terms.keys);
   Value weight = emitter.in(op.getWeight()), zero = emitter.real(0);
   Value counts =

@@ -41,7 +41,16 @@ public:
   Vectorizer(FunctionOp function, Isa vectors, Resources &resources)
       : uniformity(function),
         emitter(function, vectors, chooseLanes(function, vectors, uniformity),
-                resources) {}
+                resources) {
+    constexpr unsigned mostInline = 256;
+    unsigned bulky = 0;
+    function.walk([&](Operation *op) {
+      auto load = dyn_cast<LoadOp>(op);
+      bulky += isa<CheckOp, DivOp, RemOp>(op) ||
+               (load && uniformity.isVarying(load.getIndex()));
+    });
+    emitter.outlines = bulky > mostInline;
+  }
 
   void lower(Block &block) {
     for (Operation &op : block) {
@@ -50,6 +59,8 @@ public:
         emitter.mapping.map(op.getResult(0), result);
     }
   }
+
+  unsigned lanes() const { return emitter.lanes; }
 
 private:
   Value in(Value old) const { return emitter.in(old); }
@@ -61,10 +72,10 @@ private:
               PositionOp, LiveOp, TallyOp, BufferOp, GetOp, FeatureOp,
               QuantileOp, FaultedOp, AnyOp, DivOp, RemOp, SaturateOp, MathOp>(
             [&](auto typed) { return compute(typed); })
-        .Case<RecordsOp, ProbeOp, WantedOp, OnceOp, StoreOp, AppendOp,
-              SelectionOp, SelectOp, PackOp, StashOp, GatherOp, PrefetchOp,
-              PutOp, ObserveOp, CovaryOp, LocateOp, RangeOp, ScatterOp, CheckOp,
-              NotifyOp>([&](auto typed) {
+        .Case<RecordsOp, ProbeOp, SieveOp, SurveyOp, PassesOp, WantedOp, OnceOp,
+              StoreOp, AppendOp, SelectionOp, SelectOp, PackOp, StashOp,
+              GatherOp, PrefetchOp, PutOp, ObserveOp, CovaryOp, LocateOp,
+              RangeOp, ScatterOp, CheckOp, NotifyOp>([&](auto typed) {
           perform(typed);
           return Value();
         })
@@ -124,6 +135,7 @@ private:
   void perform(OnceOp op) { lower(*op.getBody()); }
 
   void perform(RecordsOp op) {
+    prefetchSurvivors(emitter, op);
     emitter.forEachGroup([&] { lower(*op.getBody()); });
     while (!emitter.afterLoop.empty())
       for (const auto &work : std::exchange(emitter.afterLoop, {}))
@@ -142,7 +154,31 @@ private:
     emitter.setInsertionPoint(
         emitter.make<scf::IfOp>(wanted, false).thenYield());
   }
+  void perform(SieveOp op) {
+    prefetchSurvivors(emitter, op);
+    emitter.sift([&] {
+      lower(*op.getBody());
+      return in(cast<WantedOp>(op.getBody()->back()).getCondition());
+    });
+  }
   void perform(WantedOp) {}
+
+  Value surveyAddress() {
+    return emitter.framePointer(offsetof(abi::Frame, survey));
+  }
+  void perform(SurveyOp op) {
+    Value isAsked = emitter.make<LLVM::ICmpOp>(
+        LLVM::ICmpPredicate::ne, surveyAddress(),
+        emitter.make<LLVM::ZeroOp>(emitter.pointerType));
+    emitter.rarely(
+        isAsked, [&] { emitter.forEachGroup([&] { lower(*op.getBody()); }); });
+  }
+  void perform(PassesOp op) {
+    Value row =
+        emitter.advance(surveyAddress(), op.getNumber() * abi::tileRecords);
+    emitter.store(emitter.maskBits(in(op.getCondition())),
+                  emitter.advance(row, emitter.tileOffset));
+  }
 
   // A variable lies in the scratch area, with its lanes side by side.
   Value compute(VarOp op) {
@@ -163,18 +199,39 @@ private:
   }
 
   /// The address of one lane's element; `index` must have been confined.
-  Value elementAddress(TypedValue<ArrayType> array, Value index,
-                       unsigned lane) {
+  static Value elementAddress(Emitter &own, TypedValue<ArrayType> array,
+                              Value first, Value index, unsigned lane) {
     uint64_t size = bytesOf(array.getType().getElementType());
     if (!array.getDefiningOp<VarOp>())
-      return emitter.advance(in(array), emitter.lane(index, lane), size);
-    return emitter.advance(emitter.advance(in(array), lane * size),
-                           emitter.lane(index, lane), size * emitter.lanes);
+      return own.advance(first, own.lane(index, lane), size);
+    return own.advance(own.advance(first, lane * size), own.lane(index, lane),
+                       size * own.lanes);
+  }
+  Value elementAddress(TypedValue<ArrayType> array, Value index,
+                       unsigned lane) {
+    return elementAddress(emitter, array, in(array), index, lane);
   }
 
   Value confine(TypedValue<ArrayType> array, Value index) {
     return emitter.confine(index,
                            emitter.integer(int64_t(array.getType().getSize())));
+  }
+
+  Value lookUp(LoadOp op) {
+    TypedValue<ArrayType> array = op.getArray();
+    std::string name = array.getDefiningOp<VarOp>() ? "variable " : "table ";
+    llvm::raw_string_ostream(name) << op.getType();
+    return emitter.outline(
+        name,
+        {in(array), in(op.getIndex()),
+         emitter.integer(int64_t(array.getType().getSize()))},
+        [&](Emitter &own, ValueRange given) {
+          Value index = own.confine(given[1], given[2]);
+          return own.fromLanes([&](unsigned lane) {
+            return own.load(op.getType(),
+                            elementAddress(own, array, given[0], index, lane));
+          });
+        });
   }
 
   Value compute(LoadOp op) {
@@ -186,11 +243,9 @@ private:
         Value index = confine(array, emitter.integer(known.getSExtValue()));
         return emitter.load(op.getType(), elementAddress(array, index, 0));
       });
+    if (Emitter::isVector(in(op.getIndex())))
+      return lookUp(op);
     Value index = confine(array, in(op.getIndex()));
-    if (Emitter::isVector(index))
-      return emitter.fromLanes([&](unsigned lane) {
-        return emitter.load(op.getType(), elementAddress(array, index, lane));
-      });
     return emitter.load(array.getDefiningOp<VarOp>()
                             ? emitter.widen(op.getType())
                             : op.getType(),
@@ -310,16 +365,21 @@ struct VectorizePass : impl::VectorizeBase<VectorizePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
 
+    Builder builder(module);
     Resources resources;
+    NamedAttrList lanes;
     for (FunctionOp function :
          llvm::make_early_inc_range(module.getOps<FunctionOp>())) {
       if (failed(checkReady(function)))
         return signalPassFailure();
-      Vectorizer(function, vectors, resources).lower(*function.getBody());
+      Vectorizer vectorizer(function, vectors, resources);
+      vectorizer.lower(*function.getBody());
+      lanes.append(function.getSymName(),
+                   builder.getI64IntegerAttr(vectorizer.lanes()));
       function.erase();
     }
     eraseDeadOps(module);
-    Builder builder(module);
+    module->setAttr(lanesAttrName, lanes.getDictionary(&getContext()));
     module->setAttr(scratchAttrName,
                     builder.getI64IntegerAttr(int64_t(resources.scratchBytes)));
     module->setAttr(talliesAttrName,

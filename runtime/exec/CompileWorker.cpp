@@ -108,7 +108,7 @@ Expected<Bytes> CompileWorker::specializer(const ServiceProgram &program) {
 FusedKernel CompileWorker::fuse(const std::vector<ServiceRef> &services,
                                 const Layout &layout, const Target &target,
                                 const std::vector<ParamSet> &folded,
-                                const std::vector<Pattern> &patterns) {
+                                const std::vector<Tuning> &tunings) {
   FusedKernel fused;
   auto compile = [&](const std::vector<size_t> &chosen) -> Status {
     KernelRequest request{.layout = layout, .target = target};
@@ -118,8 +118,8 @@ FusedKernel CompileWorker::fuse(const std::vector<ServiceRef> &services,
       request.services.push_back(services[i]->program);
       if (!folded.empty())
         request.foldedParams.push_back(folded[i]);
-      if (!patterns.empty())
-        request.patterns.push_back(patterns[i]);
+      if (!tunings.empty())
+        request.tunings.push_back(tunings[i]);
     }
     Expected<Bytes> image = call(request);
     if (!image)

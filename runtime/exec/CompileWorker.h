@@ -29,11 +29,11 @@ public:
   Expected<CheckedProgram> check(const ServiceProgram &program);
   Expected<Bytes> specializer(const ServiceProgram &program);
   Expected<Bytes> schedule(const OperatorSource &source);
-  /// `folded` and `patterns` each have one for each service, or are empty.
+  /// `folded` and `tunings` each have one for each service, or are empty.
   FusedKernel fuse(const std::vector<ServiceRef> &services,
                    const Layout &layout, const Target &target,
                    const std::vector<ParamSet> &folded = {},
-                   const std::vector<Pattern> &patterns = {});
+                   const std::vector<Tuning> &tunings = {});
 
   /// Fails the request that is under way, and all later ones.
   void abandon();

@@ -22,7 +22,8 @@ Accumulator::Accumulator(const Feature &declared)
     : feature(declared),
       layout(declared.kind, declared.bins, declared.weighted),
       extras(layout, declared.elements.size(), declared.labelLength),
-      memory(extras.endOffset) {
+      memory(extras.endOffset),
+      totals(abi::foldsBins(declared) ? extras.endOffset / abi::lanes : 0) {
   if (!data() || feature.kind == FeatureKind::Histogram)
     return;
   for (size_t index = 0; index < feature.elements.size(); ++index)
@@ -81,6 +82,8 @@ std::byte *Accumulator::element(size_t index) const {
 }
 
 void Accumulator::foldFrom(Accumulator &other) {
+  if (abi::foldsBins(feature))
+    foldBins(other);
   if (feature.kind == FeatureKind::Histogram)
     return;
   for (size_t index = 0; index < feature.elements.size(); ++index) {
@@ -102,28 +105,53 @@ void Accumulator::foldFrom(Accumulator &other) {
   other.clearExtras();
 }
 
+void Accumulator::forEachRun(
+    size_t index, const std::function<void(uint32_t, uint32_t)> &visit) const {
+  if (feature.kind == FeatureKind::Histogram)
+    visit(0, feature.bins + 3);
+  if (feature.kind != FeatureKind::Quantiles)
+    return;
+  const std::byte *used = element(index) + layout.flagsOffset;
+  for (uint32_t key = 0; key < sketchBins; key += abi::sketchGroupBins)
+    if (*used++ != std::byte{0})
+      visit(std::max(key, abi::sketchSpareKey + 1), key + abi::sketchGroupBins);
+}
+
+void Accumulator::flag(size_t index, uint32_t key) const {
+  if (feature.kind == FeatureKind::Quantiles)
+    element(index)[layout.flagsOffset + key / abi::sketchGroupBins] =
+        std::byte{1};
+}
+
+double &Accumulator::totalOf(size_t index, uint32_t key) const {
+  return reinterpret_cast<double *>(
+      totals.data())[index * (layout.sizeBytes / layout.binBytes) + key];
+}
+
+void Accumulator::foldBins(const Accumulator &other) {
+  for (size_t index = 0; index < feature.elements.size(); ++index)
+    other.forEachRun(index, [&](uint32_t first, uint32_t end) {
+      auto *bins =
+          reinterpret_cast<double *>(other.element(index) + layout.binsOffset);
+      for (uint32_t key = first; key < end; ++key)
+        totalOf(index, key) += other.weightOfBin(index, key);
+      std::fill(bins + first * abi::lanes, bins + end * abi::lanes, 0.0);
+      flag(index, first);
+    });
+}
+
 void Accumulator::addBins(const Accumulator &other) {
-  for (size_t index = 0; index < feature.elements.size(); ++index) {
-    std::byte *own = element(index), *theirs = other.element(index);
-    auto add = [&](uint32_t firstKey, uint32_t count) {
+  for (size_t index = 0; !feature.weighted && index < feature.elements.size();
+       ++index)
+    other.forEachRun(index, [&](uint32_t first, uint32_t end) {
       auto *to =
-          reinterpret_cast<int64_t *>(own + layout.binsOffset) + firstKey;
-      auto *from =
-          reinterpret_cast<int64_t *>(theirs + layout.binsOffset) + firstKey;
-      std::transform(from, from + count, to, to, std::plus());
-    };
-    if (feature.kind == FeatureKind::Histogram)
-      add(0, feature.bins + 3);
-    if (feature.kind != FeatureKind::Quantiles)
-      continue;
-    for (uint32_t key = 0; key < sketchBins; key += abi::sketchGroupBins) {
-      uint64_t flag = layout.flagsOffset + key / abi::sketchGroupBins;
-      if (theirs[flag] != std::byte{0}) {
-        own[flag] = theirs[flag];
-        add(key, abi::sketchGroupBins);
-      }
-    }
-  }
+          reinterpret_cast<int64_t *>(element(index) + layout.binsOffset);
+      const auto *from =
+          reinterpret_cast<int64_t *>(other.element(index) + layout.binsOffset);
+      std::transform(from + first, from + end, to + first, to + first,
+                     std::plus());
+      flag(index, first);
+    });
 }
 
 double Accumulator::weightOfBin(size_t index, uint32_t key) const {
@@ -135,35 +163,26 @@ double Accumulator::weightOfBin(size_t index, uint32_t key) const {
   return std::accumulate(byLane, byLane + abi::lanes, 0.0);
 }
 
-void Accumulator::collectBins(size_t index, uint32_t firstKey,
-                              uint32_t endKey) {
-  Summary &summary = feature.elements[index];
-  for (uint32_t key = firstKey; key < endKey; ++key) {
-    if (double weight = weightOfBin(index, key); weight != 0) {
-      summary.keys.push_back(key);
-      summary.weights.push_back(weight);
-    }
-  }
-}
-
 Feature Accumulator::finish() {
   fold();
   const auto &range = *reinterpret_cast<const abi::Range *>(data());
   feature.lo = range.lo;
   feature.hi = range.hi;
-  for (size_t index = 0; index < feature.elements.size(); ++index) {
-    if (feature.kind == FeatureKind::Histogram) {
-      collectBins(index, 0, feature.bins + 2);
-      feature.elements[index].nan =
-          uint64_t(weightOfBin(index, feature.bins + 2));
-    } else if (feature.kind == FeatureKind::Quantiles) {
-      const std::byte *used = element(index) + layout.flagsOffset;
-      for (uint32_t key = 0; key < sketchBins; key += abi::sketchGroupBins)
-        if (used[key / abi::sketchGroupBins] != std::byte{0})
-          collectBins(index, std::max(key, abi::sketchSpareKey + 1),
-                      key + abi::sketchGroupBins);
-    }
-  }
+  bool isFolded = abi::foldsBins(feature);
+  for (size_t index = 0; index < feature.elements.size(); ++index)
+    forEachRun(index, [&](uint32_t first, uint32_t end) {
+      Summary &summary = feature.elements[index];
+      for (uint32_t key = first; key < end; ++key) {
+        double weight =
+            isFolded ? totalOf(index, key) : weightOfBin(index, key);
+        if (feature.kind == FeatureKind::Histogram && key == feature.bins + 2) {
+          summary.nan = uint64_t(weight);
+        } else if (weight != 0) {
+          summary.keys.push_back(key);
+          summary.weights.push_back(weight);
+        }
+      }
+    });
   return std::move(feature);
 }
 

@@ -1,6 +1,7 @@
 // The table that a kernel's `ds.scatter` adds to. It has a row for every bin if
-// the block's records could fill most of them. Otherwise a key gets its row
-// when it first occurs.
+// the block's records could fill most of them, or for every key up to the
+// greatest so far while those are small. Otherwise a key gets its row when it
+// first occurs.
 #include "runtime/jit/Buffer.h"
 #include "runtime/jit/PartialWriter.h"
 #include "runtime/reduce/Bins.h"
@@ -8,24 +9,26 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace ds {
 namespace {
 
 /// So few rows are cheap to clear, however few records there are.
 constexpr uint64_t fewRows = 4096;
-constexpr uint64_t smallKeys = 1 << 16;
+constexpr uint64_t smallKeys = 1 << 20;
 
 /// Finds a key's row, by open addressing.
 class KeyIndex {
 public:
-  KeyIndex(int64_t *keys, Word *rows, size_t rowWords, uint64_t capacity)
-      : keys(keys), rows(rows), rowWords(rowWords), capacity(capacity) {}
+  /// The first `size` keys have their rows already.
+  KeyIndex(int64_t *keys, Word *rows, size_t rowWords, uint64_t size,
+           uint64_t capacity)
+      : size(size), keys(keys), rows(rows), rowWords(rowWords),
+        capacity(capacity) {}
 
   void locate(int64_t *wanted, int64_t count) {
     constexpr int64_t ahead = 8;
-    if (locateSmall(wanted, count))
-      return;
     hasFailed = hasFailed || !makeRoom(size + count);
     for (int64_t i = 0; i < count && !hasFailed; ++i) {
       if (i + ahead < count)
@@ -37,28 +40,13 @@ public:
     }
   }
 
-  uint64_t size = 0;
+  uint64_t size;
   bool hasFailed = false;
 
 private:
   struct Slot {
     int64_t key, rowPlusOne;
   };
-
-  /// Most keys are small numbers that have been seen before. False, with no key
-  /// changed, unless all are.
-  bool locateSmall(int64_t *wanted, int64_t count) const {
-    for (int64_t i = 0; i < count; ++i) {
-      auto key = uint64_t(wanted[i]);
-      if (key >= ofSmallKey.size() || ofSmallKey[key] == 0) {
-        while (i-- > 0)
-          wanted[i] = keys[wanted[i]];
-        return false;
-      }
-      wanted[i] = ofSmallKey[key] - 1;
-    }
-    return true;
-  }
 
   uint64_t home(int64_t key) const {
     return uint64_t(key) * 0x9E3779B97F4A7C15 >> (64 - bits);
@@ -78,11 +66,6 @@ private:
     std::fill_n(rows + size * rowWords, rowWords, 0);
     keys[size] = key;
     slot = {key, int64_t(++size)};
-    if (uint64_t(key) >= smallKeys || size > UINT32_MAX)
-      return;
-    if (uint64_t(key) >= ofSmallKey.size())
-      ofSmallKey.resize(std::bit_ceil(uint64_t(key) + 1));
-    ofSmallKey[key] = size;
   }
 
   /// It stays at most half full.
@@ -105,7 +88,6 @@ private:
   Buffer memory;
   Slot *slots = nullptr;
   int bits = 1;
-  std::vector<uint32_t> ofSmallKey; ///< Its row, from 1; 0 if it has none.
 };
 
 class BinWriter final : public PartialWriter, abi::Table {
@@ -117,26 +99,21 @@ public:
     // Rounding at a tilted face may give a record a few more shares.
     uint64_t terms = input.mostKept * bins.sharesPerRecord() + abi::maxShares;
     isDense = !bins.keyAxis && uint64_t(bins.slots) <= terms + fewRows;
-    capacity = isDense ? bins.slots : int64_t(terms);
+    mostRows = isDense ? bins.slots : terms;
     hasRecords = input.mostKept > 0;
   }
 
-  StepSchema columns() const override { return columnsFor(capacity); }
+  StepSchema columns() const override { return columnsFor(mostRows); }
 
   Status begin(const Part &part, ServiceCall &call) override {
     keys = columnOf<int64_t>(part, 0);
     rows = columnOf<Word>(part, 1);
     call.table = this;
-    if (isDense) {
-      std::fill_n(rows, capacity * rowWords, 0);
-    } else {
-      index.emplace(keys, rows, rowWords, capacity);
+    extendTo(isDense ? mostRows : 1);
+    if (!isDense)
       locate = [](abi::Table *table, int64_t *wanted, int64_t count) {
-        KeyIndex &own = *static_cast<BinWriter *>(table)->index;
-        own.locate(wanted, count);
-        table->capacity = std::max<int64_t>(int64_t(own.size), 1);
+        static_cast<BinWriter *>(table)->locateKeys(wanted, count);
       };
-    }
     Expected<BinBox> box = bins.place(fields, block.attributes, part.params);
     // A rank with no records need not know the periodic cell.
     if (!box)
@@ -146,7 +123,7 @@ public:
     return {};
   }
 
-  Status finish(Part &part) override {
+  Status finish(Part &part, unsigned) override {
     if (index && index->hasFailed)
       return Error{"out of memory for the bins"};
     uint64_t count = index ? index->size : dropEmptyRows();
@@ -163,6 +140,23 @@ public:
   }
 
 private:
+  void extendTo(uint64_t count) {
+    std::fill(rows + capacity * rowWords, rows + count * rowWords, 0);
+    capacity = int64_t(count);
+  }
+
+  void locateKeys(int64_t *wanted, int64_t count) {
+    if (!index) {
+      uint64_t bits =
+          std::reduce(wanted, wanted + count, int64_t{0}, std::bit_or());
+      if (bits < std::min(smallKeys, mostRows))
+        return extendTo(std::max<uint64_t>(bits + 1, capacity));
+      index.emplace(keys, rows, rowWords, dropEmptyRows(), mostRows);
+    }
+    index->locate(wanted, count);
+    capacity = std::max<int64_t>(int64_t(index->size), 1);
+  }
+
   StepSchema columnsFor(uint64_t count) const {
     StepSchema schema;
     addKeyedColumns(schema, rowWords, count);
@@ -187,6 +181,7 @@ private:
   const BinnedFields &fields;
   const BlockInput &block;
   const size_t rowWords;
+  uint64_t mostRows = 0;
   bool isDense = false, hasRecords = false;
   int64_t *keys = nullptr;
   std::optional<KeyIndex> index;

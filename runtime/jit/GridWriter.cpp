@@ -5,6 +5,7 @@
 #include "runtime/jit/TileReader.h"
 #include "runtime/reduce/CellSums.h"
 #include "runtime/reduce/Tables.h"
+#include "runtime/support/Cores.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -42,6 +43,7 @@ public:
     return {};
   }
 
+  void skip(uint64_t count) { reader->skip(count); }
   const double *next(uint64_t count) {
     return decoder->decode(reader->next(count, buffer.data()), count);
   }
@@ -105,7 +107,8 @@ public:
     return ready;
   }
 
-  Status finish(Part &part) override {
+  Status finish(Part &part, unsigned mostThreads) override {
+    threads = mostThreads;
     Partial partial;
     for (Grid &grid : grids) {
       if (Status added =
@@ -227,19 +230,47 @@ private:
                        grid.taken.grid.isWeighted ? weights : nullptr, count);
   }
 
-  void readDirect(Grid &grid, const DirectGrid::Taker &take) const {
-    const Field &field = block.fields[fieldOf(grid)];
-    Bytes buffer(abi::tileRecords * field.recordBytes());
-    for (CellReader reader = block.read(fieldOf(grid), {grid.cut});
-         reader.left() > 0;) {
-      ByteSpan piece = reader.nextPiece(abi::tileRecords, buffer.data());
-      uint64_t count = piece.size() / field.recordBytes();
-      take({grid.decoder->decode(piece.data(), count),
-            count * field.components});
-    }
+  unsigned threadsFor(const Grid &grid) const {
+    if (block.inputs[fieldOf(grid)].pager)
+      return 1;
+    return ds::threadsFor(grid.taken.set.ownedCells() *
+                              block.fields[fieldOf(grid)].recordBytes(),
+                          threads);
   }
 
-  Status addCopy(Grid &grid) const {
+  void readDirect(const Grid &grid, const DirectGrid::Taker &take) const {
+    const Field &field = block.fields[fieldOf(grid)];
+    unsigned shares = threadsFor(grid);
+    shareOut(shares, shares, [&](size_t share) {
+      Decoder decoder = *grid.decoder;
+      Bytes buffer(abi::tileRecords * field.recordBytes());
+      CellReader reader = block.read(fieldOf(grid), {grid.cut});
+      uint64_t at = reader.left() * share / shares,
+               end = reader.left() * (share + 1) / shares;
+      for (reader.skip(at); at < end;) {
+        ByteSpan piece = reader.nextPiece(
+            std::min<uint64_t>(abi::tileRecords, end - at), buffer.data());
+        uint64_t count = piece.size() / field.recordBytes();
+        take(std::exchange(at, at + count) * field.components,
+             {decoder.decode(piece.data(), count), count * field.components});
+      }
+    });
+  }
+
+  Status addCopy(const Grid &grid) const {
+    std::vector<CellSums::Share> later = grid.sums->split(threadsFor(grid) - 1);
+    std::vector<Status> added(later.size() + 1);
+    shareOut(threads, added.size(), [&](size_t i) {
+      added[i] = addCells(grid, i > 0 ? *later[i - 1].sums : *grid.sums,
+                          i > 0 ? later[i - 1].first : 0,
+                          i < later.size() ? later[i].first : UINT64_MAX);
+    });
+    return added[0];
+  }
+
+  /// If it fails, it does so for any cells.
+  Status addCells(const Grid &grid, CellSums &sums, uint64_t first,
+                  uint64_t end) const {
     uint32_t field = fieldOf(grid);
     std::optional<WeightReader> weights;
     if (grid.taken.grid.isWeighted) {
@@ -265,12 +296,18 @@ private:
     uint64_t most = grid.plan.probes ? 2 : abi::tileRecords;
     Bytes buffer(most * cellBytes);
     CellReader reader = block.read(field, {grid.cut});
-    for (reader.skip(grid.sums->skip()); reader.left() > 0;
-         reader.skip(grid.sums->skip())) {
-      ByteSpan piece = reader.nextPiece(most, buffer.data());
+    Decoder decoder = *grid.decoder;
+    uint64_t beyond = reader.left() - std::min(end, reader.left());
+    reader.skip(first);
+    if (weights)
+      weights->skip(first);
+    for (reader.skip(sums.skip()); reader.left() > beyond;
+         reader.skip(sums.skip())) {
+      ByteSpan piece = reader.nextPiece(std::min(most, reader.left() - beyond),
+                                        buffer.data());
       uint64_t count = piece.size() / cellBytes;
-      grid.sums->add(grid.decoder->decode(piece.data(), count),
-                     weights ? weights->next(count) : nullptr, count);
+      sums.add(decoder.decode(piece.data(), count),
+               weights ? weights->next(count) : nullptr, count);
     }
     return {};
   }
@@ -282,6 +319,7 @@ private:
   const bool isHeld;
   Attributes attributes;
   Status refusal;
+  unsigned threads = 1;
   std::deque<Grid> grids;
   std::optional<WeightReader> sweptWeight;
   /// With the kernel's column that it is for.

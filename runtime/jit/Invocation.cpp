@@ -161,6 +161,7 @@ FeatureSet Invocation::finishFeatures(size_t service) {
 
 bool Invocation::follow(const Invocation &leader) {
   frame.arguments = leader.frame.arguments;
+  frame.tables = leader.frame.tables;
   frame.step = leader.frame.step;
   frame.rank = leader.frame.rank;
   failures = leader.failures;

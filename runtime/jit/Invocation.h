@@ -3,6 +3,7 @@
 
 #include "runtime/jit/Accumulator.h"
 #include "runtime/jit/LinkedCode.h"
+#include "runtime/jit/Survey.h"
 
 #include <cerrno>
 #include <cfenv>
@@ -71,6 +72,7 @@ public:
   std::vector<abi::ServiceState> states;
   std::vector<uint8_t> notices;
   std::vector<std::optional<Error>> failures;
+  Survey survey; ///< Of the sweep that is running.
 
 private:
   HostStateGuard guard;

@@ -134,13 +134,20 @@ private:
     runSweep(invocation, sweep, reading->tileReader, count, outputs,
              input.threads);
 
+    bool isClustered = std::ranges::all_of(outputs, [](const auto &output) {
+      return output.meter.pattern() == Pattern::Clustered;
+    });
+    Sieve sieve =
+        std::exchange(invocation.survey, {}).chooseSieve(sweep, isClustered);
     for (size_t i = 0; i < outputs.size(); ++i) {
       uint32_t service = sweep.sinks[i].service;
       if (int64_t record = invocation.states[service].faultRecord;
           record != abi::noFault)
         invocation.collectFault(service, record * read / given);
-      if (sweep.readsBlock)
+      if (sweep.readsBlock) {
         results[service].pattern = outputs[i].meter.pattern();
+        results[service].sieve = sieve;
+      }
       results[service].kept = next[i].count = outputs[i].kept * kept;
       results[service].checksums = std::move(outputs[i].checksums);
       intermediates[service] = std::move(next[i]);

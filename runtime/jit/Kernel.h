@@ -55,6 +55,7 @@ struct ServiceResult {
   /// The rest of this result is then void; other services are unaffected.
   std::optional<Error> fault;
   std::optional<Pattern> pattern; ///< Of what its first sweep kept.
+  Sieve sieve;                    ///< For that sweep.
 };
 
 /// Immutable once loaded, so any thread may run it. Frees its code when the

@@ -87,7 +87,7 @@ private:
 void runTiled(Invocation &invocation, const Sweep &sweep,
               TileReader &tileReader, uint64_t count,
               std::span<SinkOutput> outputs) {
-  TileLoop loop(invocation, sweep, tileReader);
+  TileLoop loop(invocation, sweep, tileReader, count);
   if (!loop.allocate([&](const Sink &sink) {
         return std::min(count, flushRecordsOf(sink) + loop.tileRecords);
       }))
@@ -99,6 +99,8 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
   for (uint64_t first = 0;
        first < count && !invocation.haveAllFaulted(sweep);) {
     uint64_t seen = loop.run(first, count);
+    if (loop.adder)
+      loop.adder(&invocation.frame);
     first += seen;
     for (size_t i = 0; i < drains.size(); ++i) {
       drains[i].afterTile(seen);

@@ -129,7 +129,8 @@ Expected<std::unique_ptr<LinkedCode>> LinkedCode::link(ByteSpan sealedImage) {
 }
 
 abi::Function LinkedCode::function(const std::string &symbol) const {
-  return memory->functions.at(symbol);
+  auto found = memory->functions.find(symbol);
+  return found == memory->functions.end() ? nullptr : found->second;
 }
 
 Target hostTarget() {
@@ -140,12 +141,8 @@ Target hostTarget() {
   }
   target.cpu = llvm::sys::getHostCPUName();
   std::vector<std::string> features;
-  for (const auto &[name, isPresent] : llvm::sys::getHostCPUFeatures()) {
-    // That code has run only under an emulator, so it has to be asked for.
-    bool isWide = name.starts_with("avx512") || name.starts_with("avx10") ||
-                  name.starts_with("amx");
-    features.push_back((isPresent && !isWide ? "+" : "-") + name.str());
-  }
+  for (const auto &[name, isPresent] : llvm::sys::getHostCPUFeatures())
+    features.push_back((isPresent ? "+" : "-") + name.str());
   std::ranges::sort(features);
   target.features = join(features, ",");
   return target;

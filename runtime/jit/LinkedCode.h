@@ -14,7 +14,7 @@ public:
   ~LinkedCode();
 
   const Image &image() const { return description; }
-  /// `symbol` is one that the image names.
+  /// Null if there is none of that name.
   abi::Function function(const std::string &symbol) const;
 
 private:

@@ -39,13 +39,14 @@ Status finishPart(const Projection &projection, ServiceResult result,
     return Error{"the operators' loop did not reach every cell of rank " +
                  std::to_string(input.rank)};
   part.features = std::move(result.features);
+  part.pattern = result.pattern;
+  part.sieve = std::move(result.sieve);
   if (partial) {
-    if (Status finished = partial->finish(part); !finished)
+    if (Status finished = partial->finish(part, input.threads); !finished)
       return inBlock(projection, input, finished.error());
     part.computeChecksums();
     return {};
   }
-  part.pattern = result.pattern;
   part.checksums = std::move(result.checksums);
   GridSlicer slicer(projection, *input.block);
   std::vector<FieldToPack> copied;
@@ -58,7 +59,8 @@ Status finishPart(const Projection &projection, ServiceResult result,
          {*cut},
          writable(part.columns[part.checksums.size() + copied.size()])});
   }
-  appendAll(part.checksums, packFields(*input.block, copied, input.progress));
+  appendAll(part.checksums,
+            packFields(*input.block, copied, input.threads, input.progress));
   return {};
 }
 

@@ -4,14 +4,16 @@
 // done the same. So every bit is as one thread would leave it.
 #include "runtime/jit/KernelDriver.h"
 
-#include "runtime/jit/Cores.h"
+#include "runtime/jit/TermQueue.h"
 #include "runtime/jit/TileLoop.h"
-#include "runtime/support/Threads.h"
+#include "runtime/support/Cores.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
 #include <deque>
+#include <thread>
 
 namespace ds {
 namespace {
@@ -20,19 +22,18 @@ namespace {
 constexpr uint64_t chunkBytes = 512 << 10;
 
 /// Absent if a record depends on those before it: through `index`, or through
-/// the running sum of a weighted bin or of a reduction.
+/// the running sum of a weighted bin.
 std::optional<uint64_t> chooseChunkRecords(const Image &image,
                                            const Sweep &sweep) {
   if (image.tallies > 0)
     return std::nullopt;
   bool hasSums = false;
   for (const Sink &sink : sweep.sinks) {
-    if (image.services[sink.service].projection.reduction)
-      return std::nullopt;
     for (const Feature &feature : image.services[sink.service].features) {
-      if (feature.weighted && feature.kind != FeatureKind::Moments)
+      if (feature.weighted && feature.kind != FeatureKind::Moments &&
+          !abi::foldsBins(feature))
         return std::nullopt;
-      hasSums |= feature.kind != FeatureKind::Histogram;
+      hasSums |= feature.weighted || feature.kind != FeatureKind::Histogram;
     }
   }
   uint64_t recordBytes = 1;
@@ -58,36 +59,33 @@ public:
     std::optional<TileReader> own = tileReader.fork();
     if (!own)
       return false;
-    Worker &worker = workers.emplace_back(leader.code, sweep, std::move(*own));
+    Worker &worker =
+        workers.emplace_back(leader.code, sweep, std::move(*own), count);
     return worker.invocation.follow(leader) &&
            worker.loop.allocate([&](const Sink &) { return chunkRecords; });
   }
 
-  void run() {
-    std::vector<std::thread> threads;
-    threads.reserve(workers.size());
-    cpu_set_t cores = findCores(workers.size());
-    for (size_t i = 1; i < workers.size(); ++i) {
-      try {
-        threads.push_back(
-            startQuietThread("ds-kernel", [this, i] { work(workers[i]); }));
-      } catch (const std::exception &) {
-        break; // Fewer threads take more chunks each.
-      }
-      pthread_setaffinity_np(threads.back().native_handle(), sizeof(cores),
-                             &cores);
+  /// False, with nothing done, if there is no memory.
+  bool run() {
+    if (const TileLoop &loop = workers[0].loop; loop.adder) {
+      // The last few records of a block make up to two tiles more.
+      terms.emplace(leader, loop.adder, workers.size() + 2,
+                    chunkRecords / loop.tileRecords + 2);
+      if (!terms->hasMemory())
+        return false;
     }
-    work(workers[0]);
-    for (std::thread &thread : threads)
-      thread.join();
+    shareOut(workers.size(), workers.size(),
+             [this](size_t i) { work(workers[i]); });
     finish();
+    return true;
   }
 
 private:
   struct Worker {
-    Worker(const LinkedCode &code, const Sweep &sweep, TileReader own)
+    Worker(const LinkedCode &code, const Sweep &sweep, TileReader own,
+           uint64_t records)
         : invocation(code), tileReader(std::move(own)),
-          loop(invocation, sweep, tileReader) {}
+          loop(invocation, sweep, tileReader, records) {}
 
     Invocation invocation;
     TileReader tileReader;
@@ -105,12 +103,22 @@ private:
     alignas(columnAlignment) Turn turn = 0;
   };
 
-  /// The wait is for one chunk's work at most, which is too short to sleep.
+  /// The wait is for a few chunks' work at most, which is too short to sleep.
+  /// The first worker adds terms meanwhile. False if the sweep has stopped.
+  bool await(const Worker &worker, const std::function<bool()> &isReady) {
+    for (; !isStopped; std::this_thread::yield()) {
+      if (isReady())
+        return true;
+      if (terms && &worker == &workers[0])
+        terms->addSubmitted();
+    }
+    return false;
+  }
+
   template <class Action>
-  void inTurn(Turn &turn, uint64_t chunk, Action action) {
-    for (; turn != chunk; std::this_thread::yield())
-      if (isStopped)
-        return;
+  void inTurn(const Worker &worker, Turn &turn, uint64_t chunk, Action action) {
+    if (!await(worker, [&] { return turn == chunk; }))
+      return;
     action();
     // So that streamed stores have landed before the next thread's.
     std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -118,21 +126,35 @@ private:
   }
 
   void work(Worker &worker) noexcept {
+    uint64_t chunks = (count + chunkRecords - 1) / chunkRecords;
+    bool addsTerms = terms && &worker == &workers[0];
     try {
       for (uint64_t chunk = nextChunk++;
-           chunk * chunkRecords < count && !isStopped; chunk = nextChunk++) {
-        stageChunk(worker, chunk * chunkRecords);
+           chunk < chunks &&
+           await(
+               worker, [&] { return !terms || terms->hasRoomFor(chunk); });
+           chunk = nextChunk++) {
+        stageChunk(worker, chunk);
         writeChunk(worker, chunk);
+        if (terms)
+          terms->submit(chunk);
+        if (addsTerms)
+          terms->addSubmitted();
       }
+      if (addsTerms)
+        await(worker, [&] { return terms->addSubmitted() == chunks; });
     } catch (const std::bad_alloc &) {
       isOutOfMemory = isStopped = true;
     }
   }
 
-  void stageChunk(Worker &worker, uint64_t first) const {
+  void stageChunk(Worker &worker, uint64_t chunk) {
+    uint64_t first = chunk * chunkRecords;
     uint64_t end = std::min(first + chunkRecords, count);
     worker.tileReader.skip(first - std::exchange(worker.position, end));
     while (first < end && !worker.invocation.haveAllFaulted(sweep)) {
+      if (terms)
+        worker.invocation.frame.scratch = terms->addTile(chunk);
       first += worker.loop.run(first, end);
       for (SinkStage &stage : worker.loop.stages)
         for (size_t i = 0; i < stage.columns.size(); ++i)
@@ -144,26 +166,39 @@ private:
 
   void writeChunk(Worker &worker, uint64_t chunk) {
     std::vector<SinkStage> &stages = worker.loop.stages;
-    inTurn(sumsTurn, chunk, [&] {
+    inTurn(worker, sumsTurn, chunk, [&] {
       bool isWanted = false;
       for (size_t s = 0; s < stages.size(); ++s) {
         leader.takeSums(worker.invocation, sweep.sinks[s].service);
         outputs[s].kept += stages[s].records();
+        if (outputs[s].takeTile)
+          handOver(stages[s], outputs[s].takeTile);
         isWanted |= !leader.hasFaulted(sweep.sinks[s].service);
       }
       if (!isWanted)
         isStopped = true;
     });
     auto shared = writers.begin();
-    for (SinkStage &stage : stages) {
-      for (size_t i = 0; i < stage.columns.size(); ++i, ++shared)
-        inTurn(shared->turn, chunk,
-               [&] { shared->writer.append(stage.bytes(i)); });
-      stage.state.kept = 0;
+    for (size_t s = 0; s < stages.size(); ++s) {
+      for (size_t i = 0; i < outputs[s].columns.size(); ++i, ++shared)
+        inTurn(worker, shared->turn, chunk,
+               [&] { shared->writer.append(stages[s].bytes(i)); });
+      stages[s].state.kept = 0;
     }
   }
 
+  static void handOver(const SinkStage &stage, const TileTaker &take) {
+    for (uint64_t first = 0; first < stage.records(); first += abi::tileRecords)
+      take(transformed(stage.columns,
+                       [&](const SinkStage::Column &each) -> const std::byte * {
+                         return each.staged + first * each.recordBytes;
+                       }),
+           std::min<uint64_t>(abi::tileRecords, stage.records() - first));
+  }
+
   void finish() {
+    for (const Worker &worker : workers)
+      leader.survey.add(worker.invocation.survey);
     auto shared = writers.begin();
     for (size_t s = 0; s < outputs.size(); ++s) {
       uint32_t service = sweep.sinks[s].service;
@@ -184,6 +219,7 @@ private:
   const uint64_t count, chunkRecords;
   std::deque<Worker> workers;
   std::deque<SharedWriter> writers;
+  std::optional<TermQueue> terms;
   Turn nextChunk = 0, sumsTurn = 0;
   std::atomic<bool> isStopped = false, isOutOfMemory = false;
 };
@@ -201,8 +237,7 @@ bool sweepInParallel(Invocation &invocation, const Sweep &sweep,
   for (uint64_t i = 0; i < threads && i < count / *chunkRecords; ++i)
     if (!group.addWorker(tileReader))
       return false;
-  group.run();
-  return true;
+  return group.run();
 }
 
 } // namespace ds

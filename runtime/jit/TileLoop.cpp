@@ -20,30 +20,55 @@ constexpr size_t manyFields = 4;
 /// memory, and waits for many records at once in a larger tile.
 constexpr uint64_t sparseRatio = 32;
 
-uint64_t recordsIn(uint64_t tileBytes, const Layout &layout) {
+/// After a sieve, little of a tile is read, and each tile waits for memory.
+constexpr uint64_t siftedTileBytes = 256 << 10;
+/// Two of them should fit in the core's own cache.
+constexpr uint64_t windowBytes = 96 << 10;
+
+/// So many tiles of a block are surveyed, unless they would lie closer.
+constexpr uint64_t surveyedTiles = 32, leastSurveyPeriod = 1 << 13;
+
+uint64_t fitting(uint64_t bytes, const Layout &layout) {
   uint64_t recordBytes = 0;
   for (const StridedField &field : layout)
     recordBytes += field.field.recordBytes();
-  auto fitting = [&](uint64_t bytes) {
-    return std::bit_floor(bytes / std::max<uint64_t>(recordBytes, 1));
-  };
-  uint64_t least = std::clamp<uint64_t>(fitting(uniformTileBytes), abi::lanes,
-                                        leastTileRecords);
-  return std::clamp<uint64_t>(fitting(tileBytes), least, abi::tileRecords);
+  return std::bit_floor(bytes / std::max<uint64_t>(recordBytes, 1));
+}
+
+uint64_t recordsIn(uint64_t tileBytes, const Layout &layout) {
+  uint64_t least = std::clamp<uint64_t>(fitting(uniformTileBytes, layout),
+                                        abi::lanes, leastTileRecords);
+  return std::clamp<uint64_t>(fitting(tileBytes, layout), least,
+                              abi::tileRecords);
+}
+
+bool siftsGroups(const Sweep &sweep) {
+  return !sweep.sieve.empty() && !sweep.skipsTiles;
 }
 
 } // namespace
 
 TileLoop::TileLoop(Invocation &invocation, const Sweep &sweep,
-                   TileReader &tileReader)
-    : tileRecords(recordsIn(uniformTileBytes, sweep.layout)),
+                   TileReader &tileReader, uint64_t records)
+    : adder(invocation.code.function(sweep.symbol +
+                                     std::string(abi::adderSuffix))),
+      tileRecords(
+          recordsIn(siftsGroups(sweep) ? siftedTileBytes : uniformTileBytes,
+                    sweep.layout)),
       invocation(invocation), sweep(sweep), tileReader(tileReader),
       loop(invocation.code.function(sweep.symbol)),
       aheadBytes(prefetchAheadBytes(sweep.layout.size())),
-      smallTileRecords(invocation.code.image().skipsTiles
+      smallTileRecords(sweep.skipsTiles || siftsGroups(sweep) || adder
                            ? tileRecords
                            : recordsIn(mixedTileBytes, sweep.layout)),
-      fields(sweep.layout.size()) {}
+      windowRecords(std::max(fitting(windowBytes, sweep.layout), tileRecords)),
+      passed(sweep.conditions.size() * abi::tileRecords),
+      fields(sweep.layout.size()) {
+  if (sweep.readsBlock && !passed.empty() &&
+      records >= PatternMeter::leastRecords)
+    surveyPeriod =
+        std::max(std::bit_floor(records / surveyedTiles), leastSurveyPeriod);
+}
 
 bool TileLoop::allocate(
     const std::function<uint64_t(const Sink &)> &capacityOf) {
@@ -92,6 +117,17 @@ void TileLoop::padLastGroup(uint64_t count) {
   }
 }
 
+void TileLoop::call(uint64_t first, uint64_t count) {
+  abi::Frame &frame = invocation.frame;
+  frame.first = int64_t(first);
+  frame.count = int64_t(count);
+  bool surveys = surveyPeriod > 0 && (first & (surveyPeriod - 1)) == 0;
+  frame.survey = surveys ? passed.data() : nullptr;
+  loop(&frame);
+  if (surveys)
+    invocation.survey.addTile(sweep, passed, count);
+}
+
 uint64_t TileLoop::run(uint64_t first, uint64_t end) {
   bool isLarge = wasSparse && fields.size() >= manyFields &&
                  (first & (tileRecords - 1)) == 0;
@@ -99,15 +135,18 @@ uint64_t TileLoop::run(uint64_t first, uint64_t end) {
       std::min(isLarge ? tileRecords : smallTileRecords, end - first);
   if (taken >= abi::lanes)
     taken -= taken % abi::lanes;
-  tileReader.next(taken, fields);
+  else if (taken > sweep.lanes)
+    taken -= taken % sweep.lanes;
+  bool isInPlace = tileReader.next(taken, fields);
   if (taken < abi::lanes)
     padLastGroup(taken);
 
-  invocation.frame.first = int64_t(first);
-  invocation.frame.count = int64_t(taken);
+  invocation.frame.windowRecords =
+      int64_t(isInPlace && end - first > windowRecords ? windowRecords
+                                                       : smallTileRecords);
   for (SinkStage &stage : stages)
     stage.recordsBeforeTile = stage.state.kept;
-  loop(&invocation.frame);
+  call(first, taken);
   wasSparse = true;
   for (SinkStage &stage : stages) {
     stage.state.lastKept = stage.state.kept - stage.recordsBeforeTile;

@@ -36,7 +36,8 @@ struct SinkStage {
 
 class TileLoop {
 public:
-  TileLoop(Invocation &invocation, const Sweep &sweep, TileReader &tileReader);
+  TileLoop(Invocation &invocation, const Sweep &sweep, TileReader &tileReader,
+           uint64_t records);
 
   /// Gives each stage room for so many records. False if there is no memory.
   bool allocate(const std::function<uint64_t(const Sink &)> &capacityOf);
@@ -47,6 +48,9 @@ public:
   /// where the loop's own prefetching has stopped.
   const std::byte *upcoming(const SinkStage::Column &column) const;
 
+  /// Adds the terms of the tile that has run, which must be done before the
+  /// next uses the same scratch area. Null unless the loop scatters.
+  const abi::Function adder;
   /// The most in a tile. A power of two, so that tiles end where the sums are
   /// folded.
   const uint64_t tileRecords;
@@ -54,12 +58,15 @@ public:
 
 private:
   void padLastGroup(uint64_t count);
+  void call(uint64_t first, uint64_t count);
 
   Invocation &invocation;
   const Sweep &sweep;
   TileReader &tileReader;
   abi::Function loop;
-  uint64_t aheadBytes, smallTileRecords;
+  uint64_t aheadBytes, smallTileRecords, windowRecords;
+  uint64_t surveyPeriod = 0; ///< A power of two, or else 0.
+  std::vector<uint8_t> passed;
   bool wasSparse = false;
   std::vector<const std::byte *> fields, unstaged;
   std::vector<std::byte *> columns;

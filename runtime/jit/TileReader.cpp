@@ -158,7 +158,8 @@ bool TileReader::reserve(uint64_t records) {
   });
 }
 
-void TileReader::next(uint64_t count, std::span<const std::byte *> fields) {
+bool TileReader::next(uint64_t count, std::span<const std::byte *> fields) {
+  bool isInPlace = !isPaged;
   for (size_t i = 0; i < channels.size(); ++i) {
     Channel &channel = channels[i];
     if (!channel.needsBuffer) {
@@ -169,6 +170,7 @@ void TileReader::next(uint64_t count, std::span<const std::byte *> fields) {
     std::byte *buffer = channel.buffer.data();
     fields[i] = channel.cells.size() == 1 ? channel.cells[0].next(count, buffer)
                                           : buffer;
+    isInPlace &= fields[i] != buffer;
     if (channel.cells.size() > 1)
       channel.interleave(count);
     if (channel.coordinates && channel.type == ScalarType::I32)
@@ -181,6 +183,7 @@ void TileReader::next(uint64_t count, std::span<const std::byte *> fields) {
                                     [](const Channel &channel) {
                                       return channel.buffer.data();
                                     }));
+  return isInPlace;
 }
 
 } // namespace ds

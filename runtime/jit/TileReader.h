@@ -48,8 +48,9 @@ public:
   void skip(uint64_t count);
   /// Makes room for next() to give this many. False if there is no memory.
   bool reserve(uint64_t records);
-  /// Sets `fields` to where the next `count` records are.
-  void next(uint64_t count, std::span<const std::byte *> fields);
+  /// Sets `fields` to where the next `count` records are. Returns whether all
+  /// are where they were put.
+  bool next(uint64_t count, std::span<const std::byte *> fields);
 
 private:
   TileReader() = default;

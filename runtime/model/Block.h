@@ -50,10 +50,11 @@ struct Part : StepSchema {
   /// Its rank holds this step's sums back, for a later block of its window.
   bool isHeld = false;
   std::vector<int64_t> heldSteps; ///< Those whose sums it has with its own.
+  Sieve sieve;                    ///< The one that would have been fastest.
   DS_WIRE(service, fields, ungrouped, checksums, params, features, maker, sets,
           setNumbers, cellsSeen, ranges, lacksChecksums, pattern, gridsRead,
           headOperators, changes, recordsLeftOut, lacksGroup, partial, isHeld,
-          heldSteps)
+          heldSteps, sieve)
 
   /// Where the records are, if this process has them.
   std::vector<const std::byte *> columns;

@@ -3,6 +3,8 @@
 #include "runtime/model/Packing.h"
 
 #include "runtime/model/Marshal.h"
+#include "runtime/support/Cores.h"
+#include "runtime/support/Lists.h"
 
 #include <algorithm>
 
@@ -44,14 +46,12 @@ void copyByTurns(std::vector<Stream> &streams) {
   std::erase_if(streams, hasEnded);
 }
 
-} // namespace
-
-std::vector<uint64_t> packFields(const BlockInput &block,
-                                 std::span<const FieldToPack> fields,
-                                 const Progress &progress) {
-  std::vector<uint64_t> checksums(fields.size());
+/// Packs the `chosen` fields.
+void packSome(const BlockInput &block, std::span<const FieldToPack> fields,
+              std::span<const size_t> chosen, const Progress &progress,
+              std::span<uint64_t> checksums) {
   std::vector<Stream> streams;
-  for (size_t i = 0; i < fields.size(); ++i) {
+  for (size_t i : chosen) {
     const auto &[field, view, column] = fields[i];
     ByteSpan bytes = progress ? ByteSpan() : asColumn(block, fields[i]);
     if (bytes.size() < leastBytes)
@@ -63,6 +63,44 @@ std::vector<uint64_t> packFields(const BlockInput &block,
   }
   while (!streams.empty())
     copyByTurns(streams);
+}
+
+} // namespace
+
+std::vector<uint64_t> packFields(const BlockInput &block,
+                                 std::span<const FieldToPack> fields,
+                                 unsigned threads, const Progress &progress) {
+  auto sizeOfField = [&](size_t i) {
+    return block.setOf(fields[i].field).ownedCells() *
+           block.fields[fields[i].field].recordBytes();
+  };
+  std::vector<size_t> order = countTo(fields.size());
+  uint64_t totalBytes = 0;
+  for (size_t i = 0; threads > 1 && i < fields.size(); ++i) {
+    totalBytes += sizeOfField(i);
+    if (progress || block.inputs[fields[i].field].pager)
+      threads = 1;
+  }
+  threads = threadsFor(totalBytes, threads);
+  std::vector<uint64_t> checksums(fields.size());
+  if (threads == 1) {
+    packSome(block, fields, order, progress, checksums);
+    return checksums;
+  }
+
+  // A checksum runs through its column in order, so each field has one thread.
+  std::ranges::sort(order, std::greater(), sizeOfField);
+  std::vector<std::vector<size_t>> lots(
+      std::min<size_t>(threads, order.size()));
+  std::vector<uint64_t> lotBytes(lots.size());
+  for (size_t i : order) {
+    auto lightest = std::ranges::min_element(lotBytes);
+    *lightest += sizeOfField(i);
+    lots[lightest - lotBytes.begin()].push_back(i);
+  }
+  shareOut(threads, lots.size(), [&](size_t lot) {
+    packSome(block, fields, lots[lot], progress, checksums);
+  });
   return checksums;
 }
 

@@ -14,6 +14,7 @@ struct FieldToPack {
 /// As BlockInput::pack for each. Returns their checksums.
 std::vector<uint64_t> packFields(const BlockInput &block,
                                  std::span<const FieldToPack> fields,
+                                 unsigned threads,
                                  const Progress &progress = {});
 
 } // namespace ds

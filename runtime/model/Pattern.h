@@ -2,7 +2,8 @@
 // code is fastest, and never a result.
 #pragma once
 
-#include <cstdint>
+#include "runtime/support/Wire.h"
+
 #include <optional>
 
 namespace ds {
@@ -14,9 +15,29 @@ enum class Pattern : uint8_t {
   Last = Clustered
 };
 
+/// Some fields of a loop, by their places in its layout, in rising order.
+using FieldSet = std::vector<uint32_t>;
+/// The fields whose conditions a loop should test first, the best first. The
+/// rest of it then runs only where a record has passed them all.
+using Sieve = std::vector<FieldSet>;
+
+/// What a kernel is remade for, of what one service has shown.
+struct Tuning {
+  Pattern pattern = Pattern::Sparse;
+  Sieve sieve;
+  DS_WIRE(pattern, sieve)
+
+  bool operator==(const Tuning &) const = default;
+  bool operator<(const Tuning &other) const {
+    return members() < other.members();
+  }
+};
+
 /// Tells the pattern from the number that each tile keeps.
 class PatternMeter {
 public:
+  static constexpr uint64_t leastRecords = 1 << 15;
+
   void add(uint64_t seen, uint64_t kept) {
     totalSeen += seen;
     totalKept += kept;
@@ -47,7 +68,6 @@ public:
   }
 
 private:
-  static constexpr uint64_t leastRecords = 1 << 15;
   static constexpr double leastRun = 16;
   static constexpr double denseShare = 0.125;
 

@@ -92,8 +92,8 @@ struct KernelRequest {
   /// kernel takes any values at run time.
   std::vector<ParamSet> foldedParams;
   /// What to tune the code for, for each service; may be empty.
-  std::vector<Pattern> patterns;
-  DS_WIRE(services, layout, target, foldedParams, patterns)
+  std::vector<Tuning> tunings;
+  DS_WIRE(services, layout, target, foldedParams, tunings)
 };
 
 } // namespace ds

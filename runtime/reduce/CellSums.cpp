@@ -17,12 +17,23 @@ void addToMean(Word *row, const double *values, int64_t cells) {
   }
 }
 
+/// As a kernel does for one array: see compiler/lower/Reads.cpp.
+void prefetchNextWindow(const double *values) {
+  constexpr uintptr_t window = 64 << 10, parts = 4, line = 64;
+  auto at = reinterpret_cast<uintptr_t>(values);
+  uintptr_t done = at % window;
+  __builtin_prefetch(reinterpret_cast<const char *>(values) + window - done +
+                     done / line % parts * (window / parts) + done / parts);
+}
+
 /// A NaN among the values shows in their sum, so only that is tested. With a
 /// constant `Cells`, the loop over a box is unrolled.
 template <int64_t Cells>
 void addToBoxes(Word *row, const double *values, int64_t boxes, int64_t cells) {
   cells = Cells ? Cells : cells;
   for (; boxes > 0; --boxes, row += 2, values += cells) {
+    if (Cells < 8 || cells >= 8)
+      prefetchNextWindow(values);
     double total = realIn(row[1]);
     for (int64_t i = 0; i < cells; ++i)
       total += values[i];
@@ -80,6 +91,38 @@ public:
       count -= run;
       advance(run);
     }
+  }
+
+  std::vector<Share> split(unsigned most) const override {
+    uint64_t total = 0, before = 0;
+    for (const Patch &cells : patches)
+      total += ownedCells(cells);
+    std::vector<Share> shares;
+    BoxSums rest = *this;
+    for (; total > 0 && rest.patch < patches.size();
+         rest.rows += ownedCells(boxes[rest.patch++]) * rowWords) {
+      const Patch &cells = patches[rest.patch];
+      uint64_t size = ownedCells(cells);
+      // A share begins with a patch, or with a layer of boxes.
+      while (size > 0 && shares.size() < most) {
+        uint64_t wanted =
+            std::max(total * (shares.size() + 1) / (most + 1),
+                     (shares.empty() ? 0 : shares.back().first) + 1);
+        uint64_t layerCells = size / cells[0].count;
+        auto layer = int64_t(
+            (std::max(wanted, before) - before + layerCells - 1) / layerCells);
+        if (layer > 0)
+          layer += (boxCells[0] - (cells[0].offset + layer) % boxCells[0]) %
+                   boxCells[0];
+        if (layer >= cells[0].count)
+          break;
+        auto own = std::make_unique<BoxSums>(rest);
+        own->done[0] = layer;
+        shares.push_back({before + layer * layerCells, std::move(own)});
+      }
+      before += size;
+    }
+    return shares;
   }
 
 private:

@@ -37,6 +37,15 @@ public:
                                             std::span<const AxisPlace> places,
                                             int64_t *keys, Word *rows);
 
+  struct Share {
+    uint64_t first =
+        0; ///< Of its cells, which end where the next share's begin.
+    std::unique_ptr<CellSums> sums;
+  };
+  /// Gives away cells from some way on, in up to so many shares of similar size
+  /// that have no row in common. No cell must have been added yet.
+  virtual std::vector<Share> split(unsigned) const { return {}; }
+
   /// Passes over the cells before the next that it needs, and says how many.
   virtual uint64_t skip() { return 0; }
   /// `weights` may be null.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace ds {
 namespace {
@@ -23,7 +24,9 @@ uint64_t HeldCells::sizeBytes() const {
          missed.capacity() * sizeof(uint32_t);
 }
 
-void HeldCells::addToTotals(size_t first, std::span<const double> values) {
+void HeldCells::addToTotals(size_t first, std::span<const double> values,
+                            std::once_flag &makesMissed) {
+  bool hasMissed = false;
   constexpr size_t line = 8, valuesAhead = 256;
   double *__restrict to = &totals[first];
   const double *__restrict from = values.data();
@@ -46,8 +49,8 @@ void HeldCells::addToTotals(size_t first, std::span<const double> values) {
         to[k] += from[k];
         continue;
       }
-      if (missed.empty())
-        missed.resize(totals.size());
+      if (!std::exchange(hasMissed, true))
+        std::call_once(makesMissed, [&] { missed.resize(totals.size()); });
       ++missed[first + k];
     }
   }
@@ -55,12 +58,13 @@ void HeldCells::addToTotals(size_t first, std::span<const double> values) {
 
 void HeldCells::add(const RowLayout &layout, const DirectGrid &grid) {
   const Sums sums = layout[0];
-  size_t count = grid.cells.ownedCells() * layout.size(), first = 0;
+  size_t count = grid.cells.ownedCells() * layout.size();
   if (sums.bits == (Sums::Weight | Sums::Total) && rows.empty() &&
       outputs < UINT32_MAX) {
     totals.resize(count);
-    grid.read([&](std::span<const double> values) {
-      addToTotals(std::exchange(first, first + values.size()), values);
+    std::once_flag makesMissed;
+    grid.read([&](size_t first, std::span<const double> values) {
+      addToTotals(first, values, makesMissed);
     });
     ++outputs;
     return;
@@ -68,7 +72,7 @@ void HeldCells::add(const RowLayout &layout, const DirectGrid &grid) {
   asRows();
   size_t words = sums.words();
   rows.resize(count * words);
-  grid.read([&](std::span<const double> values) {
+  grid.read([&](size_t first, std::span<const double> values) {
     for (double value : values)
       sums.add(&rows[first++ * words], value, 1);
   });

@@ -5,16 +5,18 @@
 #include "runtime/reduce/Rows.h"
 
 #include <functional>
+#include <mutex>
 
 namespace ds {
 
 /// One output's cells of a grid, which are added from where they were put.
 struct DirectGrid {
-  using Taker = std::function<void(std::span<const double>)>;
+  /// Is given values, and the number of those before them.
+  using Taker = std::function<void(size_t, std::span<const double>)>;
 
   size_t column = 0; ///< Of the part, which has none of its rows.
   Domain cells;
-  /// Gives the values in their order, with NaN for those that are missing.
+  /// Gives each value once, perhaps in several threads; NaN if it is missing.
   std::function<void(const Taker &)> read;
 };
 
@@ -31,7 +33,8 @@ public:
   void clear();
 
 private:
-  void addToTotals(size_t first, std::span<const double> values);
+  void addToTotals(size_t first, std::span<const double> values,
+                   std::once_flag &makesMissed);
   double countAt(size_t i) const {
     return double(outputs - (missed.empty() ? 0 : missed[i]));
   }

@@ -27,6 +27,7 @@ void startLineHash(LineHash &hash);
 /// Copies whole cache lines to an aligned place, hashes them, and prefetches as
 /// many from `upcoming`. In one loop the three overlap; one after another they
 /// take nearly twice as long. With `streams`, the copy bypasses the cache.
+/// It uses AVX-512 where there is that.
 void copyAndHash(LineHash &hash, void *to, const void *from, size_t lines,
                  const void *upcoming, bool streams);
 

@@ -97,7 +97,7 @@ BufferPool::Slabs::iterator BufferPool::findIdle(const Need &need) {
         !(slab->stream == need.stream || isLoanOf(slab->stream, need.stream)))
       continue;
     if (slab->stream != need.stream || !slab->suits(need))
-      ++slab->timesPassedOver;
+      slab->timesPassedOver += !need.isInWindow;
     else if (found == slabs.end())
       found = slab;
   }

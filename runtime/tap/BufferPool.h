@@ -36,6 +36,9 @@ public:
     uint64_t descriptionBytes = 0;
     /// All that the rank may now hold of windows, outside the pool.
     std::optional<uint64_t> heldBytes;
+    /// The window's last output will need its larger slab again, so this one
+    /// makes none go stale.
+    bool isInWindow = false;
   };
 
   BufferPool(SharedArena arena, uint64_t limitBytes)

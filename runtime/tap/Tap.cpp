@@ -1,10 +1,10 @@
 #include "runtime/tap/Tap.h"
 
-#include "runtime/jit/Cores.h"
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/model/Marshal.h"
 #include "runtime/model/Packing.h"
+#include "runtime/support/Cores.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
@@ -68,7 +68,8 @@ bool hasLostJobsFolder(const OutputFolder &output) {
 /// for the fields that lie in loans. Returns those loans.
 std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
                                        const BufferPool::Lease &lease,
-                                       Loans &loans, Part &part) {
+                                       Loans &loans, unsigned threads,
+                                       Part &part) {
   std::span columns = std::span(lease.columns).last(part.fields.size());
   part.checksums.resize(columns.size());
   std::vector<FieldToPack> copied;
@@ -83,7 +84,7 @@ std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
       prefault(columns[i], part.columnBytes(i));
     copied.push_back({i, {.withGhosts = withGhosts}, columns[i]});
   }
-  std::vector<uint64_t> checksums = packFields(input, copied);
+  std::vector<uint64_t> checksums = packFields(input, copied, threads);
   for (size_t i = 0; i < copied.size(); ++i)
     part.checksums[copied[i].field] = checksums[i];
   std::vector<BufferPool::Lease> lent = loans.handOver(input);
@@ -313,6 +314,7 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
     block.parts.push_back(input.describe(work.needsGhosts));
   BufferPool::Need need = needOf(block, input, loans);
   need.heldBytes = heldBytes;
+  need.isInWindow = std::ranges::any_of(block.parts, &Part::isHeld);
   std::optional<BufferPool::Lease> lease =
       link->acquire(need, config.tap.whenFull == WhenFull::Wait);
   if (!lease) {
@@ -348,7 +350,7 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   start = Clock::now();
   std::vector<BufferPool::Lease> lent;
   if (Part &last = block.parts.back(); work.needsRaw) {
-    lent = packRaw(input, work.needsGhosts, *lease, loans, last);
+    lent = packRaw(input, work.needsGhosts, *lease, loans, threads(), last);
     // Nothing can damage a block on its way through shared memory.
     if (last.lacksChecksums && !link->sharesMemory())
       last.computeChecksums();
@@ -358,6 +360,10 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   return link->offer(std::move(block), *lease, lent);
 }
 
+unsigned Tap::threads() const {
+  return config.tap.threads ? config.tap.threads : ownThreads(ranks);
+}
+
 bool Tap::filter(Block &block, const BlockInput &input, const TapWork &work,
                  PartialWriters &writers) const {
   std::vector<std::optional<Error>> faults = writeOutputs(
@@ -365,7 +371,7 @@ bool Tap::filter(Block &block, const BlockInput &input, const TapWork &work,
       {.step = block.step,
        .rank = rank,
        .block = &input,
-       .threads = config.tap.threads ? config.tap.threads : ownThreads(ranks),
+       .threads = threads(),
        .tracks = &tracks,
        // They go in the offer. The stager can select any number.
        .mostArrivalBytes = Session::maxFrameBytes / 2},

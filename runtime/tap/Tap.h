@@ -85,6 +85,7 @@ private:
   std::optional<Status> offer(Block block, const BlockInput &input,
                               const TapWork &work, StreamPosition &stream);
   /// False if a service faults.
+  unsigned threads() const;
   bool filter(Block &block, const BlockInput &input, const TapWork &work,
               PartialWriters &writers) const;
   /// Before the block leaves. A failure goes to `stream`, and stops nothing.

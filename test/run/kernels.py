@@ -111,6 +111,45 @@ def test_threads_share_a_grid(job):
     assert_fields(job.step("own", 0), expected)
 
 
+LARGE = np.random.default_rng(1).random((90, 70, 101))
+LARGE[LARGE < 0.01] = np.nan
+REDUCED = """
+tap.buffer = '1GB'
+[service.copy]\ninput = 'atoms'
+[service.boxes]\ninput = 'atoms'\nkeep = ['t']\ncoarsen = { by = [9, 7, 'all'], weight = 'w' }
+[service.made]\ninput = 'atoms'\noperators = ['own.ds']\nkeep = ['u']\ncoarsen = [9, 7, 'all']
+[service.mean]\ninput = 'atoms'\nkeep = ['t']\nwindow.steps = 3
+"""
+
+
+def write_large(tap):
+    for step in 1, 2, 3:
+        grids = {"t": LARGE * step, "w": np.nan_to_num(LARGE)}
+        parts = np.s_[:13], np.s_[13:]
+        tap.write(step, {name: [Patch(a, p, 1) for p in parts] for name, a in grids.items()})
+
+
+def test_threads_share_copies_and_reductions_of_grids(job):
+    twice = "input { double t; } output { double u; } record { output.u = 2 * input.t; emit(); }"
+    boxes = LARGE.reshape(10, 9, 10, 7, 101)
+    expected = {
+        ("copy", 1, "t"): LARGE,
+        ("copy", 1, "w"): np.nan_to_num(LARGE),
+        ("boxes", 1, "t"): np.nansum(boxes**2, (1, 3, 4)) / np.nansum(boxes, (1, 3, 4)),
+        ("made", 1, "u"): 2 * np.nanmean(boxes, (1, 3, 4)),
+        ("mean", 3, "t_mean"): 2 * LARGE,
+    }
+    found = []
+    for threads in 1, 4:
+        job.configure(f"output = 'out{threads}'\ntap.threads = {threads}" + REDUCED, own=twice)
+        job.out = job.folder / f"out{threads}"
+        job.run(write_large, ranks=1)
+        found.append([job.step(service, step)[name][...] for service, step, name in expected])
+    for one, many, right in zip(*found, expected.values()):
+        np.testing.assert_allclose(one, right, rtol=1e-12)
+        assert one.tobytes() == many.tobytes()
+
+
 def arranged():
     fields = atoms(0, 0, 50_000)
     order = np.argsort(fields["x"][:, 0]) if os.path.exists("sorted") else slice(None)
@@ -130,10 +169,27 @@ def write_until_remade(tap):
 def test_a_kernel_is_remade_for_what_it_keeps(job, is_sorted):
     if is_sorted:
         (job.folder / "sorted").touch()
-    job.configure(ONE_SERVICE, own=LOW_HALF)
+    both = (
+        "input { double x[3], v[3]; } record { if (input.v[0] < 99 && input.x[0] < 0.5) emit(); }"
+    )
+    job.configure(ONE_SERVICE, own=both)
     assert " 1 re-specialized" in job.run(write_until_remade, ranks=1, flags=["--verbose"])
     fields = atoms(0, 0, 50_000)
     order = np.argsort(fields["x"][:, 0]) if is_sorted else np.arange(50_000)
     low = order[fields["x"][order, 0] < 0.5]
     for step in (1, 2):
         assert_fields(job.step("own", step), {name: array[low] for name, array in fields.items()})
+
+
+RARE = """input { double x[3]; int64_t id; }
+record { if (exp(input.x[0]) > 1.5 && input.id % 64 == 3) emit(); }"""
+
+
+def test_a_kernel_is_remade_to_test_a_rare_condition_first(job):
+    """Its records are sparse, and it has no params, so nothing else would have it remade."""
+    job.configure(ONE_SERVICE, own=RARE)
+    job.run(write_until_remade, ranks=1)
+    fields = atoms(0, 0, 50_000)
+    kept = (np.exp(fields["x"][:, 0]) > 1.5) & (fields["id"] % 64 == 3)
+    for step in 1, 2:
+        assert_fields(job.step("own", step), where(fields, kept))

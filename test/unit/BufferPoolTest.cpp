@@ -79,5 +79,17 @@ TEST_F(BufferPoolTest, ARawSlabIsGivenBackOnceAKernelHasTakenOver) {
   EXPECT_EQ(trulyResidentBytes(), mebibyte);
 }
 
+TEST_F(BufferPoolTest, AWindowKeepsTheSlabOfItsLastOutput) {
+  pool.release(write(2 * mebibyte, 2 * mebibyte)->id);
+  for (bool isInWindow : {true, false}) {
+    for (int output = 0; output < 10; ++output)
+      pool.release(
+          pool.acquire(
+                  {.stream = "s", .columnBytes = {8}, .isInWindow = isInWindow})
+              ->id);
+    EXPECT_EQ(pool.takeStale().size(), isInWindow ? 0 : 1);
+  }
+}
+
 } // namespace
 } // namespace ds::test

@@ -34,7 +34,7 @@ protected:
     int compiles = 0;
     for (; auto job = manager.nextJob({}); ++compiles) {
       std::string text =
-          job->target.cpu + (job->patterns.empty() ? "" : " dense");
+          job->target.cpu + (job->tunings.empty() ? "" : " dense");
       if (!job->folded.empty())
         text += " " + std::to_string(int(job->folded[0][0].value[0]));
       manager.compiled(

@@ -132,7 +132,7 @@ Expected<KernelRequest> makeRequest(const Options &options,
   if (!options.cpu.empty())
     request.target = {request.target.triple, options.cpu};
   if (options.pattern)
-    request.patterns = {*options.pattern};
+    request.tunings = {{*options.pattern}};
   for (const std::string &text : options.assignments) {
     Expected<ParamAssignment> assignment = parseParamAssignment(text);
     if (!assignment)

@@ -18,8 +18,8 @@ struct Recipe {
   Layout layout;
   Target target;
   std::vector<ParamSet> folded;
-  std::vector<Pattern> patterns;
-  DS_WIRE(services, layout, target, folded, patterns)
+  std::vector<Tuning> tunings;
+  DS_WIRE(services, layout, target, folded, tunings)
 };
 
 } // namespace
@@ -53,17 +53,18 @@ void KernelManager::subscribe(PeerId tap, const Target &target,
 void KernelManager::unsubscribe(PeerId tap) {
   for (Variant &variant : variants)
     variant.subscribers.erase(tap);
-  patterns.erase(patterns.lower_bound({tap, ""}),
-                 patterns.lower_bound({tap + 1, ""}));
+  tunings.erase(tunings.lower_bound({tap, ""}),
+                tunings.lower_bound({tap + 1, ""}));
   hasChanged = true;
 }
 
 void KernelManager::observe(PeerId tap, const Block &block) {
-  Patterns &before = patterns[{tap, block.stream}];
-  Patterns seen;
+  Tunings &before = tunings[{tap, block.stream}];
+  Tunings seen;
   for (const Part &part : block.parts)
-    if (part.pattern.value_or(Pattern::Sparse) != Pattern::Sparse)
-      seen[part.service] = *part.pattern;
+    if (Tuning shown{part.pattern.value_or(Pattern::Sparse), part.sieve};
+        shown != Tuning())
+      seen[part.service] = std::move(shown);
   // A raw block, or a small one, says nothing.
   if (std::ranges::any_of(block.parts, [](const Part &part) {
         return part.pattern.has_value();
@@ -74,10 +75,10 @@ void KernelManager::observe(PeerId tap, const Block &block) {
 KernelManager::Job
 KernelManager::describeJob(const Variant &variant,
                            const std::vector<ServiceKey> *only,
-                           const Patterns &seen, bool folds) const {
+                           const Tunings &seen, bool folds) const {
   Job job{.layout = variant.layout, .target = variant.target};
   std::vector<message::TapShare> keys;
-  bool hasPattern = false;
+  bool isTuned = false;
   for (const message::TapShare &share : variant.shares) {
     const auto &[key, headOperators] = share;
     if (!known.contains(key) || (only && std::ranges::count(*only, key) == 0))
@@ -92,15 +93,15 @@ KernelManager::describeJob(const Variant &variant,
     keys.push_back(share);
     job.services.push_back(own.service);
     job.folded.push_back(folds ? own.params : ParamSet());
-    job.patterns.push_back(seen.contains(key) ? seen.at(key) : Pattern::Sparse);
-    hasPattern |= seen.contains(key);
+    job.tunings.push_back(seen.contains(key) ? seen.at(key) : Tuning());
+    isTuned |= seen.contains(key);
   }
   if (std::ranges::all_of(job.folded, &ParamSet::empty))
     job.folded.clear();
-  if (!hasPattern)
-    job.patterns.clear();
+  if (!isTuned)
+    job.tunings.clear();
   job.hash = checksum(
-      encode(Recipe{keys, job.layout, job.target, job.folded, job.patterns}));
+      encode(Recipe{keys, job.layout, job.target, job.folded, job.tunings}));
   return job;
 }
 
@@ -115,7 +116,7 @@ const FusedKernel *KernelManager::find(const Job &job) {
 const KernelManager::Job *
 KernelManager::supply(const Variant &variant, PeerId tap,
                       Subscriber &subscriber,
-                      std::map<Patterns, Jobs> &described) {
+                      std::map<Tunings, Jobs> &described) {
 
   auto send = [&](const Job &job, const FusedKernel &kernel) {
     subscriber.lastServed = uses;
@@ -124,7 +125,7 @@ KernelManager::supply(const Variant &variant, PeerId tap,
       sender(tap, {variant.stream, subscriber.id, !job.folded.empty(),
                    kernel.services, kernel.image});
   };
-  const Patterns &seen = patterns[{tap, variant.stream}];
+  const Tunings &seen = tunings[{tap, variant.stream}];
   Jobs &jobs = described[seen];
   if (jobs.first.hash == 0)
     jobs.first = describeJob(variant, nullptr, {}, /*folds=*/false);
@@ -165,7 +166,7 @@ std::optional<KernelManager::Job> KernelManager::nextJob(Instant now) {
     std::pair<bool, uint64_t> best;
     waiting.reset();
     for (Variant &variant : variants) {
-      std::map<Patterns, Jobs> described;
+      std::map<Tunings, Jobs> described;
       for (auto &[tap, subscriber] : variant.subscribers) {
         const Job *job = supply(variant, tap, subscriber, described);
         if (!job)

@@ -1,6 +1,6 @@
 // Keeps every tap supplied with two kernels for each of its requests: a general
 // one, which takes any params, and one with the newest params folded in. Both
-// are remade for the pattern of what that tap keeps. Kernels are known by a
+// are remade for what that tap's records have shown. Kernels are known by a
 // hash of all that shapes them, so taps that are alike share a compile. No I/O
 // of its own.
 #pragma once
@@ -16,15 +16,15 @@ public:
     std::vector<ServiceRef> services;
     Layout layout;
     Target target;
-    std::vector<ParamSet> folded;  ///< Empty for a general kernel.
-    std::vector<Pattern> patterns; ///< Empty if all are as first assumed.
+    std::vector<ParamSet> folded; ///< Empty for a general kernel.
+    std::vector<Tuning> tunings;  ///< Empty if all are as first assumed.
     uint64_t hash = 0;
     Instant started;
 
-    bool isRemake() const { return !folded.empty() || !patterns.empty(); }
+    bool isRemake() const { return !folded.empty() || !tunings.empty(); }
   };
 
-  /// Beside those in use, in case a param or a pattern comes back.
+  /// Beside those in use, in case a param or a tuning comes back.
   static constexpr size_t spareKernels = 16;
 
   using Sender = std::function<void(PeerId, const message::KernelReady &)>;
@@ -36,7 +36,7 @@ public:
   void subscribe(PeerId tap, const Target &target,
                  const message::WantKernel &request);
   void unsubscribe(PeerId tap);
-  /// Notes the patterns of a block that `tap` has offered.
+  /// Notes the tunings of a block that `tap` has offered.
   void observe(PeerId tap, const Block &block);
 
   /// Sends the kernels that taps lack, if they are cached. Returns the next to
@@ -49,7 +49,7 @@ public:
   size_t cachedKernels() const { return cache.size(); }
 
 private:
-  using Patterns = std::map<ServiceKey, Pattern>;
+  using Tunings = std::map<ServiceKey, Tuning>;
 
   struct Subscriber {
     uint64_t id = 0;
@@ -78,17 +78,17 @@ private:
   };
 
   Job describeJob(const Variant &variant, const std::vector<ServiceKey> *only,
-                  const Patterns &seen, bool folds) const;
+                  const Tunings &seen, bool folds) const;
   /// Returns the job that `subscriber` must wait for, if any.
   const Job *supply(const Variant &variant, PeerId tap, Subscriber &subscriber,
-                    std::map<Patterns, Jobs> &described);
+                    std::map<Tunings, Jobs> &described);
   const FusedKernel *find(const Job &job);
   void freeUnused();
 
   Sender sender;
   std::map<ServiceKey, OwedService> known;
   std::vector<Variant> variants;
-  std::map<std::pair<PeerId, std::string>, Patterns> patterns; ///< By stream.
+  std::map<std::pair<PeerId, std::string>, Tunings> tunings; ///< By stream.
   std::map<uint64_t, Cached> cache;
   std::optional<Job> waiting;
   bool hasChanged = false, compiling = false;

@@ -276,7 +276,7 @@ void Server::startCompile(Instant now) {
     compiling.run(
         [this, job] {
           return compiler.fuse(job->services, job->layout, job->target,
-                               job->folded, job->patterns);
+                               job->folded, job->tunings);
         },
         [this, job](FusedKernel kernel) {
           // A mistake in an operator is reported once a block meets it.

@@ -4,11 +4,11 @@
 // RUN: ds-opt %s --ds-vectorize --ds-lower-to-llvm --split-input-file --verify-diagnostics \
 // RUN:   | FileCheck %s --check-prefix=LLVM --implicit-check-not=arith. --implicit-check-not=scf.
 
-// Interleaved records are loaded whole, and what all share stays scalar.
+// Interleaved records are loaded in pairs, and what all share stays scalar.
 // CHECK:  llvm.func @f(%{{.*}}: !llvm.ptr)
 // CHECK:  scf.for
-// CHECK:    llvm.load {{.*}} -> vector<12xf64>
-// CHECK:    vector.shuffle {{.*}} [1, 4, 7, 10]
+// CHECK:    llvm.load {{.*}} -> vector<2xf64>
+// CHECK:    vector.shuffle {{.*}} [1, 4, 3, 6]
 // CHECK:    arith.sitofp {{.*}} : i64 to f64
 // CHECK:    llvm.call @ds.exp.f64x4
 // CHECK:    arith.cmpf olt, {{.*}} : vector<4xf64>

@@ -81,7 +81,7 @@ bool areSameRows(RowsByKey expected, const RowTable &got) {
 
 RandomBinning::RandomBinning(uint64_t seed, ServiceProgram service,
                              const std::vector<Field> &stored,
-                             const Layout &layout, Pattern pattern)
+                             const Layout &layout, const Tuning &tuning)
     : program(std::move(service)), fields(stored) {
   std::mt19937_64 random(seed);
   auto anyKey = [&] {
@@ -111,7 +111,7 @@ RandomBinning::RandomBinning(uint64_t seed, ServiceProgram service,
       binning.wanted.push_back({anyKey().field.name, Stat(stat)});
   program.reduction = {binning};
   for (const Target &target : {scalarTarget(), hostTarget()})
-    kernels.push_back(build({{program}, layout, target, {}, {pattern}}));
+    kernels.push_back(build({{program}, layout, target, {}, {tuning}}));
 }
 
 std::string RandomBinning::compare(const Block &block, const ParamSet &params,

@@ -10,7 +10,7 @@ public:
   /// `fields` are those that the service stores; there must be one.
   RandomBinning(uint64_t seed, ServiceProgram service,
                 const std::vector<Field> &fields, const Layout &layout,
-                Pattern pattern);
+                const Tuning &tuning);
 
   /// Bins the records that the interpreter kept, one at a time, and says how
   /// the rows of the scalar or the vector kernel differ.

@@ -82,9 +82,17 @@ Case generateCase(uint64_t seed) {
                          uint64_t(dice.below(dice.percent(3) ? 1500 : 101))})
     test.blocks.push_back(randomBlock(dice, layout, count));
   test.foldsParams = dice.percent(30);
-  test.patterns.assign(test.services.size(), Pattern(seed % 3));
+  test.tunings.assign(test.services.size(), {Pattern(seed % 3)});
   if (dice.percent(20))
-    test.patterns[0] = Pattern(dice.below(3));
+    test.tunings[0].pattern = Pattern(dice.below(3));
+  // Any sieve must do, whether or not the driver would choose it.
+  Sieve sieve(dice.below(3));
+  for (FieldSet &fields : sieve)
+    for (uint32_t field = 0; field < layout.size(); ++field)
+      if (dice.percent(60))
+        fields.push_back(field);
+  for (Tuning &tuning : test.tunings)
+    tuning.sieve = sieve;
   return test;
 }
 

@@ -14,7 +14,7 @@ struct Case {
   std::vector<std::optional<GeneratedOperator>> plain;
   std::vector<Block> blocks; ///< All of one layout.
   bool foldsParams = false;
-  std::vector<Pattern> patterns;
+  std::vector<Tuning> tunings;
 
   /// What the global names of a service's first operator start with.
   std::string prefix(size_t service) const;

@@ -96,19 +96,18 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
   auto scalar = build({test.services, layout, scalarTarget()});
   auto vector = build({test.services, layout, hostTarget(),
                        test.foldsParams ? params : std::vector<ParamSet>(),
-                       test.patterns});
+                       test.tunings});
 
-  // These cannot be run here, but must at least compile.
+  // This processor may not run these, but they must at least compile.
   if (test.seed % foreignPeriod == 0)
     for (const Target &foreign : {Target{"x86_64-linux-gnu", "skylake-avx512"},
                                   Target{"aarch64-linux-gnu", "generic"}})
-      orThrow(
-          compileKernel({test.services, layout, foreign, {}, test.patterns}));
+      compile({test.services, layout, foreign, {}, test.tunings});
 
   std::optional<RandomBinning> binning;
   if (test.seed % binningPeriod == 0 && !bound[0].stored.empty())
     binning.emplace(test.seed, test.services[0], bound[0].stored, layout,
-                    test.patterns.empty() ? Pattern::Sparse : test.patterns[0]);
+                    test.tunings[0]);
 
   for (const Block &block : test.blocks) {
     std::vector<Outcome> ofScalar = run(*scalar, block, params);

@@ -24,6 +24,7 @@ uint32_t histogramKey(const Feature &feature, double x) {
 
 void Tally::observe(const Feature &feature, int64_t record, double value,
                     double weight) {
+  foldsBins = abi::foldsBins(feature);
   if (std::exchange(period, record / abi::foldRecords) !=
       record / abi::foldRecords)
     fold();
@@ -94,7 +95,14 @@ void Tally::locate(int64_t record, double value, double weight,
   }
 }
 
+void Tally::foldBins() {
+  for (const auto &[key, byLane] : std::exchange(bins, {}))
+    binTotals[key] += std::accumulate(byLane.begin(), byLane.end(), 0.0);
+}
+
 void Tally::fold() {
+  if (foldsBins)
+    foldBins();
   for (size_t lane = 0; lane < abi::lanes; ++lane) {
     auto [least, greatest] = std::exchange(extremes[lane], {});
     Summary own{.least = least, .greatest = greatest};
@@ -108,9 +116,9 @@ void Tally::fold() {
 
 Summary Tally::finish() {
   fold();
-  for (const auto &[key, byLane] : bins) {
-    if (double weight = std::accumulate(byLane.begin(), byLane.end(), 0.0);
-        weight != 0) {
+  foldBins();
+  for (auto [key, weight] : binTotals) {
+    if (weight != 0) {
       summary.keys.push_back(key);
       summary.weights.push_back(weight);
     }

@@ -21,10 +21,13 @@ public:
 
 private:
   void fold();
+  void foldBins();
 
   Summary summary;
   std::array<Moments, abi::lanes> lanes;
   std::map<uint32_t, std::array<double, abi::lanes>> bins;
+  std::map<uint32_t, double> binTotals;
+  bool foldsBins = false;
   std::vector<std::array<Comoments, abi::lanes>> pairs;
   /// The least, and the greatest.
   std::array<std::array<std::vector<double>, 2>, abi::lanes> extremes;

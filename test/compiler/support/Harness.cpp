@@ -1,6 +1,9 @@
 #include "test/compiler/support/Harness.h"
 
+#include "runtime/support/Files.h"
+
 #include "runtime/model/Marshal.h"
+#include <fstream>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -58,8 +61,26 @@ Target scalarTarget() {
   return target;
 }
 
+Bytes compile(const KernelRequest &request) {
+  const char *folder = std::getenv("DS_STORED_KERNELS");
+  if (!folder)
+    return orThrow(compileKernel(request));
+  static const Target host = hostTarget();
+  KernelRequest emulated = request;
+  if (request.target == host)
+    emulated.target = {host.triple, "skylake-avx512"};
+  Path file = Path(folder) / std::to_string(checksum(encode(emulated)));
+  if (host.features.find("+avx512f") != std::string::npos)
+    if (Expected<std::string> stored = readFile(file, UINT32_MAX))
+      return copyBytes(stored->data(), stored->size());
+  Bytes image = orThrow(compileKernel(emulated));
+  std::ofstream(file).write(reinterpret_cast<const char *>(image.data()),
+                            std::ssize(image));
+  return request.target == host ? orThrow(compileKernel(request)) : image;
+}
+
 std::shared_ptr<const Kernel> build(const KernelRequest &request) {
-  return orThrow(Kernel::load(orThrow(compileKernel(request))));
+  return orThrow(Kernel::load(compile(request)));
 }
 
 std::vector<Outcome> run(const Kernel &kernel, const Block &block,
@@ -95,6 +116,7 @@ std::vector<Outcome> run(const Kernel &kernel, const Block &block,
     }
     outcome.kept = result.kept;
     outcome.pattern = result.pattern;
+    outcome.sieve = result.sieve;
     outcome.features = std::move(result.features);
     for (size_t i = 0; i < outcome.fields.size(); ++i) {
       outcome.columns.push_back(

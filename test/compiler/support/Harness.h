@@ -49,6 +49,7 @@ struct Outcome {
   FeatureSet features;
   std::string fault;
   std::optional<Pattern> pattern;
+  Sieve sieve;
 
   template <class T>
   std::vector<T> column(std::string_view name) const {
@@ -66,6 +67,12 @@ struct Outcome {
 ServiceProgram chainOf(const std::vector<std::string> &sources);
 
 Target scalarTarget();
+
+/// An emulator is too slow to compile. So scripts/emulate-avx512 first runs the
+/// tests here, and has every image stored in the folder $DS_STORED_KERNELS,
+/// with those for this processor made for AVX-512. The emulator then finds
+/// them.
+Bytes compile(const KernelRequest &request);
 
 /// These throw on any failure but a fault, and check every checksum.
 std::shared_ptr<const Kernel> build(const KernelRequest &request);

@@ -1,6 +1,6 @@
 """emulate.py avx512|neon: runs kernels for that processor under an emulator, against NumPy.
 
-Each kernel is called once, on one tile, in a program with no C library. The driver and the math
+Each kernel is called on two tiles, in a program with no C library. The driver and the math
 library are not part of it.
 """
 
@@ -18,7 +18,10 @@ TRIPLE, CPU, NEEDED = {
     "neon": ("aarch64-linux-gnu", "neoverse-n1", ".2d"),
 }[sys.argv[1]]
 GUEST, DATA, SCRATCH = 0x100000, 0x200000, 0x400000
-COUNT = 203  # The last group is short.
+# The last group is short, and so is a tile of its own.
+SHORT = 7 if sys.argv[1] == "avx512" else 3
+COUNT = 200 + SHORT
+TILES = [(0, COUNT - SHORT), (COUNT - SHORT, SHORT)]
 C_TYPES = {"u1": "uint8_t", "i2": "int16_t", "i4": "int32_t", "i8": "int64_t"}
 C_TYPES |= {"f2": "_Float16", "f4": "float", "f8": "double"}
 
@@ -34,6 +37,8 @@ FIELDS = {
     "x": random.random((COUNT, 3)),
 }
 u, s, k, n, h, f, d, x = FIELDS.values()
+# No operator keeps the last record: it is the driver that copies a tile that is kept whole.
+u[-1], f[-1], d[-1] = 0, 0.9, np.nan
 speed = np.sqrt(x[:, 0] * x[:, 0] + x[:, 1] * x[:, 1] + x[:, 2] * x[:, 2])
 steps = np.ceil(np.log2(u.astype(float) + 1)).astype("i4")
 
@@ -101,11 +106,13 @@ class Memory:
         sweep = re.search(r"sweep\d", self.listings[-1])[0]
         run("llvm-objcopy", f"--redefine-sym={sweep}={name}", f"{name}.o")
         state = self.table([0, 0, 2**63 - 1, 0, 0])
-        fields = self.table([self.place(array.tobytes()) for array in inputs])
+        places = [self.place(array.tobytes()) for array in inputs]
         tables = [self.table(each) for each in (columns, [0] * len(columns), [], features)]
-        scratch = SCRATCH + 0x10000 * len(self.calls)
-        frame = self.table([fields, *tables, state, 0, 0, scratch, 0, COUNT, 0, 0])
-        self.calls.append((name, frame))
+        scratch = SCRATCH + 0x8000 * len(self.calls)
+        for first, count in TILES:
+            fields = self.table([at + array[:first].nbytes for at, array in zip(places, inputs)])
+            words = [fields, *tables, state, 0, 0, scratch, first, count, 0, 0, 0, 256, 0]
+            self.calls.append((name, self.table(words)))
         return state
 
 
@@ -169,7 +176,7 @@ def link(memory):
     clang = ["clang", f"--target={TRIPLE}", "-c"]
     run(*clang, "data.s")
     run(*clang, "-O1", "-ffreestanding", "-fno-stack-protector", HERE / "guest.c")
-    objects = ["guest.o", "data.o", *(f"{name}.o" for name, _ in memory.calls)]
+    objects = ["guest.o", "data.o", *{f"{name}.o" for name, _ in memory.calls}]
     run("ld.lld", "-T", "guest.ld", "-e", "start", "-z", "muldefs", *objects, "-o", "guest")
 
 

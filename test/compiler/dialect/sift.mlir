@@ -1,4 +1,4 @@
-// RUN: ds-opt %s --ds-skip-tiles | FileCheck %s
+// RUN: ds-opt %s --ds-sift | FileCheck %s
 
 // CHECK-LABEL: @both
 // CHECK-NEXT:  ds.probe {
@@ -7,7 +7,8 @@
 // CHECK-NEXT:    ds.wanted %[[TEST]]
 // CHECK-NEXT:  }
 // CHECK-NEXT:  ds.records {
-ds.function @both [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stride 1>] {
+ds.function @both [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stride 1>]
+    attributes {ds.sieve = [array<i32: 0>], ds.skips_tiles} {
   ds.records {
     %zero = arith.constant 0 : i64
     %false = arith.constant false
@@ -23,7 +24,8 @@ ds.function @both [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stri
 // The second field alone can keep a record.
 // CHECK-LABEL: @either
 // CHECK-NEXT:  ds.records {
-ds.function @either [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stride 1>] {
+ds.function @either [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stride 1>]
+    attributes {ds.sieve = [array<i32: 0>], ds.skips_tiles} {
   ds.records {
     %zero = arith.constant 0 : i64
     %a = ds.read 0[%zero in 1] stride 1 : i8
@@ -38,7 +40,8 @@ ds.function @either [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, st
 // A record that is not kept can still fault.
 // CHECK-LABEL: @checked
 // CHECK-NEXT:  ds.records {
-ds.function @checked [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stride 1>] {
+ds.function @checked [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stride 1>]
+    attributes {ds.sieve = [array<i32: 0>], ds.skips_tiles} {
   ds.records {
     %zero = arith.constant 0 : i64
     %live = ds.live
@@ -48,5 +51,28 @@ ds.function @checked [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, s
     %second = arith.trunci %b : i8 to i1
     ds.check %second service 0 site 0 value %zero record %zero if %live
     ds.append 0 from 0 ["a"] if %first
+  }
+}
+
+// The second sieve knows what the first did.
+// CHECK-LABEL: @ordered
+// CHECK-NEXT:  ds.sieve {
+// CHECK-NOT:     ds.read 0
+// CHECK:         ds.read 1
+// CHECK-NOT:     ds.read 0
+// CHECK:       ds.sieve {
+// CHECK:         ds.read 0
+// CHECK:         ds.read 1
+// CHECK:       ds.records {
+ds.function @ordered [#ds.field<"a", 1 x i8, stride 1>, #ds.field<"b", 1 x i8, stride 1>]
+    attributes {ds.sieve = [array<i32: 1>, array<i32: 0>]} {
+  ds.records {
+    %zero = arith.constant 0 : i64
+    %a = ds.read 0[%zero in 1] stride 1 : i8
+    %b = ds.read 1[%zero in 1] stride 1 : i8
+    %first = arith.trunci %a : i8 to i1
+    %second = arith.trunci %b : i8 to i1
+    %kept = arith.andi %first, %second : i1
+    ds.append 0 from 0 ["a"] if %kept
   }
 }
