@@ -1,9 +1,9 @@
-// Before:                          After:
-//   ds.records {                     ds.survey [0, 1] cost 9 {
-//     %a = test(ds.read 0)             ds.passes 0 if test(ds.read 0) [0] cost
-//     2 %b = test(ds.read 1)             ds.passes 1 if test(ds.read 1) [1]
-//     cost 2 ds.append ... if %a & %b       }
-//   }                                ds.records { ... as before }
+// Before:                       After:
+//   ds.records {                  ds.survey [0, 1] cost 9 {
+//     %a = test(ds.read 0)          ds.passes 0 if test(ds.read 0) [0] cost 2
+//     %b = test(ds.read 1)          ds.passes 1 if test(ds.read 1) [1] cost 2
+//     ds.append ... if %a & %b    }
+//   }                             ds.records { ... as before }
 //
 // From a few such tiles, runtime/jit/Survey.h chooses the sieve for `ds-sift`.
 // All comparisons of the same fields count as one condition, since each bound

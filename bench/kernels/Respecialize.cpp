@@ -241,9 +241,10 @@ void remake(CompileWorker &compiler, const ServiceRef &service, size_t count) {
     setEdge(params, edge);
     Instant start = Clock::now();
     manager.want(service, params);
-    manager.observe(1, {.stream = "s",
-                        .parts = {{.service = service->key,
-                                   .pattern = Pattern(made % 3)}}});
+    for (int block = 0; block < 2; ++block)
+      manager.observe(1, {.stream = "s",
+                          .parts = {{.service = service->key,
+                                     .pattern = Pattern(made % 3)}}});
     // Its clock stands still, so the manager never rests.
     while (std::optional<KernelManager::Job> job = manager.nextJob({}))
       manager.compiled(*job,

@@ -12,6 +12,9 @@ namespace ds::ir {
 namespace {
 
 constexpr uint64_t cachedBytes = 256 << 10;
+/// A line more than a tile's keeps a record's terms from falling in the same
+/// set of the cache.
+constexpr int64_t shareWords = abi::tileRecords + abi::lanes;
 
 Value reinterpret(Emitter &emitter, Value value, Type type) {
   return emitter.convert<arith::BitcastOp>(value, type);
@@ -45,13 +48,13 @@ Value listTerms(Emitter &emitter, ScatterOp op, const Terms &terms) {
   };
   Value end =
       emitter.multiply(emitter.loadWord(emitter.scratchAt(terms.sharesUsed)),
-                       emitter.integer(abi::tileRecords));
+                       emitter.integer(shareWords));
   auto listRecords = [&](Value first, Value count) {
     emitter.repeat(first, emitter.add(first, count), 1, [&](Value record) {
       if (op.getShares() == 1)
         list(record);
       else
-        emitter.repeat(record, end, abi::tileRecords, list);
+        emitter.repeat(record, end, shareWords, list);
     });
   };
   // The padding has no weight.
@@ -258,8 +261,7 @@ const Terms &termsOf(Emitter &emitter, ScatterOp op) {
   Terms &terms = entry->second;
   if (!isNew)
     return terms;
-  // A line more keeps the arrays from falling in the same sets of the cache.
-  uint64_t words = op.getShares() * abi::tileRecords + abi::lanes;
+  uint64_t words = op.getShares() * shareWords;
   terms.values.resize(op.getValues().size());
   for (uint64_t *array : {&terms.keys, &terms.weights})
     *array = emitter.reserveScratch(words * sizeof(Word));
@@ -293,9 +295,8 @@ void lowerOp(Emitter &emitter, ScatterOp op) {
         emitter.apply<arith::MaxUIOp>(emitter.loadWord(used),
                                       emitter.add(share, emitter.integer(1))),
         used);
-  Value place =
-      emitter.add(emitter.multiply(share, emitter.integer(abi::tileRecords)),
-                  emitter.tileOffset);
+  Value place = emitter.add(
+      emitter.multiply(share, emitter.integer(shareWords)), emitter.tileOffset);
   auto leave = [&](Value value, uint64_t array) {
     emitter.store(emitter.spread(value), wordAt(emitter, array, place));
   };

@@ -16,7 +16,8 @@ namespace {
 
 /// So few rows are cheap to clear, however few records there are.
 constexpr uint64_t fewRows = 4096;
-constexpr uint64_t smallKeys = 1 << 20;
+/// Small keys may have rows that none uses, up to this size.
+constexpr uint64_t smallTableBytes = 1 << 20;
 
 /// Finds a key's row, by open addressing.
 class KeyIndex {
@@ -149,7 +150,8 @@ private:
     if (!index) {
       uint64_t bits =
           std::reduce(wanted, wanted + count, int64_t{0}, std::bit_or());
-      if (bits < std::min(smallKeys, mostRows))
+      if (bits <
+          std::min(smallTableBytes / (rowWords * sizeof(Word)), mostRows))
         return extendTo(std::max<uint64_t>(bits + 1, capacity));
       index.emplace(keys, rows, rowWords, dropEmptyRows(), mostRows);
     }

@@ -169,11 +169,12 @@ struct Opened {
 struct KernelReady {
   std::string stream;
   uint64_t id = 0;
-  bool specialized = false;
+  bool specialized = false; ///< It takes only some values of the params.
   /// Those in the kernel. If none, there is no image and no kernel to wait for.
   std::vector<ServiceKey> services;
   Bytes image;
-  DS_WIRE(stream, id, specialized, services, image)
+  bool isRemade = false; ///< For those values, or for a tuning.
+  DS_WIRE(stream, id, specialized, services, image, isRemade)
 };
 
 /// The next block is to have a raw part too, so that placements can be tried.

@@ -32,8 +32,7 @@ template <int64_t Cells>
 void addToBoxes(Word *row, const double *values, int64_t boxes, int64_t cells) {
   cells = Cells ? Cells : cells;
   for (; boxes > 0; --boxes, row += 2, values += cells) {
-    if (Cells < 8 || cells >= 8)
-      prefetchNextWindow(values);
+    prefetchNextWindow(values);
     double total = realIn(row[1]);
     for (int64_t i = 0; i < cells; ++i)
       total += values[i];

@@ -38,8 +38,8 @@ public:
                                             int64_t *keys, Word *rows);
 
   struct Share {
-    uint64_t first =
-        0; ///< Of its cells, which end where the next share's begin.
+    /// Of its cells, which end where the next share's begin.
+    uint64_t first = 0;
     std::unique_ptr<CellSums> sums;
   };
   /// Gives away cells from some way on, in up to so many shares of similar size

@@ -307,7 +307,7 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
     part.service = service.key;
     part.params = service.paramsInTap();
     part.headOperators = service.headOperators;
-    part.maker = work.specialized ? Maker::TapSpecialized : Maker::Tap;
+    part.maker = work.isRemade ? Maker::TapSpecialized : Maker::Tap;
     block.parts.push_back(std::move(part));
   }
   if (work.needsRaw)

@@ -84,8 +84,8 @@ private:
   /// next route down.
   std::optional<Status> offer(Block block, const BlockInput &input,
                               const TapWork &work, StreamPosition &stream);
-  /// False if a service faults.
   unsigned threads() const;
+  /// False if a service faults.
   bool filter(Block &block, const BlockInput &input, const TapWork &work,
               PartialWriters &writers) const;
   /// Before the block leaves. A failure goes to `stream`, and stops nothing.

@@ -121,7 +121,9 @@ bool TapProtocol::lacksGrant(const Stream &state) const {
 
 std::optional<TapWork> TapProtocol::workWith(const Stream &state,
                                              const LinkedKernel &kernel) {
-  TapWork work{.kernel = kernel.code, .specialized = kernel.specialized};
+  TapWork work{.kernel = kernel.code,
+               .specialized = kernel.specialized,
+               .isRemade = kernel.isRemade};
   for (const ServiceKey &key : kernel.services) {
     const PlannedService *service =
         state.plans.at(state.nextOrdinal).find(key.name);
@@ -350,7 +352,7 @@ void TapProtocol::receiveKernel(const message::KernelReady &ready,
     return !old.specialized && !ready.specialized;
   });
   variant.kernels.push_front(
-      {ready.specialized, ready.services, std::move(kernel)});
+      {ready.specialized, ready.isRemade, ready.services, std::move(kernel)});
   int specialized = 0;
   for (auto each = variant.kernels.begin(); each != variant.kernels.end();)
     each = each->specialized && ++specialized > maxSpecializedPerVariant

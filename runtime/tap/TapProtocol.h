@@ -14,8 +14,8 @@ namespace ds {
 
 /// What the tap is to do with one output.
 struct TapWork {
-  std::shared_ptr<const Kernel> kernel; ///< Null if the block goes raw.
-  bool specialized = false;
+  std::shared_ptr<const Kernel> kernel;       ///< Null if the block goes raw.
+  bool specialized = false, isRemade = false; ///< As in message::KernelReady.
   /// The kernel's services, with this output's params and their heads.
   std::vector<PlannedService> services;
   /// Some service is left for the block's next holder.
@@ -109,7 +109,7 @@ public:
 
 private:
   struct LinkedKernel {
-    bool specialized = false;
+    bool specialized = false, isRemade = false;
     std::vector<ServiceKey> services;
     std::shared_ptr<const Kernel> code;
   };

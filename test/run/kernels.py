@@ -188,7 +188,8 @@ record { if (exp(input.x[0]) > 1.5 && input.id % 64 == 3) emit(); }"""
 def test_a_kernel_is_remade_to_test_a_rare_condition_first(job):
     """Its records are sparse, and it has no params, so nothing else would have it remade."""
     job.configure(ONE_SERVICE, own=RARE)
-    job.run(write_until_remade, ranks=1)
+    said = job.run(write_until_remade, ranks=1, flags=["--verbose"])
+    assert "1 re-specialized; those did 33 %" in said
     fields = atoms(0, 0, 50_000)
     kept = (np.exp(fields["x"][:, 0]) > 1.5) & (fields["id"] % 64 == 3)
     for step in 1, 2:

@@ -74,6 +74,32 @@ TEST_F(Kernels, OnlyTheTapThatSawAPatternIsGivenItsKernels) {
   EXPECT_THAT(sent[2], ElementsAre());
 }
 
+TEST_F(Kernels, DataThatAlternatesCausesNoChange) {
+  subscribe(1, "a");
+  settle();
+  observe(1, Pattern::Dense);
+  settle();
+  sent.clear();
+  for (Pattern pattern : {Pattern::Sparse, Pattern::Dense, Pattern::Sparse}) {
+    observe(1, pattern);
+    settle();
+  }
+  EXPECT_THAT(sent[1], ElementsAre());
+  observe(1, Pattern::Sparse);
+  settle();
+  EXPECT_THAT(sent[1], ElementsAre("a", "a 0"));
+}
+
+TEST_F(Kernels, ABlockOfOtherServicesSaysNothingOfThisKernel) {
+  subscribe(1, "a");
+  settle();
+  manager.observe(
+      1, {.stream = "s",
+          .parts = {{.service = service->key, .pattern = Pattern::Dense},
+                    {.service = {"other", 1}, .pattern = Pattern::Dense}}});
+  EXPECT_EQ(settle(), 0);
+}
+
 TEST_F(Kernels, WhatComesBackIsNotCompiledAgain) {
   subscribe(1, "a");
   settle();

@@ -53,23 +53,33 @@ void KernelManager::subscribe(PeerId tap, const Target &target,
 void KernelManager::unsubscribe(PeerId tap) {
   for (Variant &variant : variants)
     variant.subscribers.erase(tap);
-  tunings.erase(tunings.lower_bound({tap, ""}),
-                tunings.lower_bound({tap + 1, ""}));
   hasChanged = true;
 }
 
 void KernelManager::observe(PeerId tap, const Block &block) {
-  Tunings &before = tunings[{tap, block.stream}];
-  Tunings seen;
-  for (const Part &part : block.parts)
-    if (Tuning shown{part.pattern.value_or(Pattern::Sparse), part.sieve};
-        shown != Tuning())
-      seen[part.service] = std::move(shown);
   // A raw block, or a small one, says nothing.
-  if (std::ranges::any_of(block.parts, [](const Part &part) {
+  if (std::ranges::none_of(block.parts, [](const Part &part) {
         return part.pattern.has_value();
       }))
-    hasChanged |= std::exchange(before, seen) != seen;
+    return;
+  Tunings shown;
+  std::vector<ServiceKey> services;
+  for (const Part &part : block.parts) {
+    if (!part.isRaw())
+      services.push_back(part.service);
+    if (Tuning own{part.pattern.value_or(Pattern::Sparse), part.sieve};
+        own != Tuning())
+      shown[part.service] = std::move(own);
+  }
+  for (Variant &variant : variants) {
+    auto found = variant.subscribers.find(tap);
+    if (variant.stream != block.stream || found == variant.subscribers.end() ||
+        found->second.services != services)
+      continue;
+    Subscriber &subscriber = found->second;
+    if (std::exchange(subscriber.shown, shown).value_or(shown) == shown)
+      hasChanged |= std::exchange(subscriber.tunings, shown) != shown;
+  }
 }
 
 KernelManager::Job
@@ -123,9 +133,9 @@ KernelManager::supply(const Variant &variant, PeerId tap,
     // What the tap has will do, if a remake has failed.
     if (!job.isRemake() || kernel.failures.empty())
       sender(tap, {variant.stream, subscriber.id, !job.folded.empty(),
-                   kernel.services, kernel.image});
+                   kernel.services, kernel.image, job.isRemake()});
   };
-  const Tunings &seen = tunings[{tap, variant.stream}];
+  const Tunings &seen = subscriber.tunings;
   Jobs &jobs = described[seen];
   if (jobs.first.hash == 0)
     jobs.first = describeJob(variant, nullptr, {}, /*folds=*/false);

@@ -36,7 +36,8 @@ public:
   void subscribe(PeerId tap, const Target &target,
                  const message::WantKernel &request);
   void unsubscribe(PeerId tap);
-  /// Notes the tunings of a block that `tap` has offered.
+  /// Notes what a block that `tap` has offered shows of the kernel that made
+  /// it. After the first, it takes two in a row to cause a change.
   void observe(PeerId tap, const Block &block);
 
   /// Sends the kernels that taps lack, if they are cached. Returns the next to
@@ -58,6 +59,9 @@ private:
     std::vector<ServiceKey> services;
     uint64_t generalHash = 0, foldedHash = 0;
     uint64_t lastServed = 0;
+    /// What its kernels are made for, and what its last block showed.
+    Tunings tunings;
+    std::optional<Tunings> shown;
   };
 
   struct Variant {
@@ -88,7 +92,6 @@ private:
   Sender sender;
   std::map<ServiceKey, OwedService> known;
   std::vector<Variant> variants;
-  std::map<std::pair<PeerId, std::string>, Tunings> tunings; ///< By stream.
   std::map<uint64_t, Cached> cache;
   std::optional<Job> waiting;
   bool hasChanged = false, compiling = false;
