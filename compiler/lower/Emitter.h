@@ -170,6 +170,11 @@ public:
   std::unique_ptr<Emitter> adder;
   /// Work that an op in a record loop has put off until the loop's end.
   std::vector<std::function<void()>> afterLoop;
+  /// The same, for work on each group. All of it shares one loop, so that the
+  /// processor can overlap its parts.
+  std::vector<std::function<void()>> inNextLoop;
+  /// Where a value of the record loop has been kept for a later one.
+  DenseMap<Value, Value> saved;
 
 private:
   Value frameMember(size_t offset, Type type);

@@ -17,7 +17,9 @@ struct Observation {
 /// A value of each record in the tile, kept for a later loop.
 struct Saved {
   Saved(Emitter &emitter, Value values) : type(getElementTypeOrSelf(values)) {
-    first = emitter.atEntry([&] {
+    if ((first = emitter.saved.lookup(values)))
+      return;
+    first = emitter.saved[values] = emitter.atEntry([&] {
       return emitter.allocateScratch(abi::tileRecords * bytesOf(type));
     });
     emitter.store(emitter.spread(values), group(emitter));
@@ -290,7 +292,7 @@ private:
 
     // Counts come out the same in any order, so they can wait for a loop of
     // their own, where no store waits for a long computation of its address.
-    emitter.afterLoop.emplace_back(
+    emitter.inNextLoop.emplace_back(
         [later = *this, saved = Saved(emitter, keys)]() mutable {
           later.countSaved(saved);
         });
@@ -298,14 +300,12 @@ private:
 
   void countSaved(const Saved &saved) {
     element = emitter.integer(0);
-    emitter.forEachGroup([&] {
-      SmallVector<Value> keys;
-      for (unsigned i = 0; i < emitter.lanes; ++i)
-        keys.push_back(
-            emitter.load(saved.type, emitter.advance(saved.group(emitter),
-                                                     i * bytesOf(saved.type))));
-      addToBins(keys, throughMemory(emitter.integer(1)));
-    });
+    SmallVector<Value> keys;
+    for (unsigned i = 0; i < emitter.lanes; ++i)
+      keys.push_back(
+          emitter.load(saved.type, emitter.advance(saved.group(emitter),
+                                                   i * bytesOf(saved.type))));
+    addToBins(keys, throughMemory(emitter.integer(1)));
   }
 
   void addToBins(const SmallVector<Value> &keys,
@@ -368,17 +368,15 @@ void lowerOp(Emitter &emitter, ObserveOp op) {
   if (!isForEveryRecord(op))
     masks.emplace(emitter, emitter.convert<arith::ExtSIOp>(
                                observation.mask, emitter.getI64Type()));
-  emitter.afterLoop.emplace_back([&emitter, op, masks,
-                                  values = Saved(emitter,
-                                                 observation.value)]() mutable {
-    emitter.forEachGroup([&] {
-      Value zero = emitter.integer(0);
-      Value mask = masks ? emitter.compare(arith::CmpIPredicate::slt,
-                                           masks->load(emitter), zero)
-                         : emitter.liveLanes();
-      Observer(emitter, op, {zero, values.load(emitter), emitter.real(1), mask})
-          .run();
-    });
+  emitter.inNextLoop.emplace_back([&emitter, op, masks,
+                                   values = Saved(
+                                       emitter, observation.value)]() mutable {
+    Value zero = emitter.integer(0);
+    Value mask = masks ? emitter.compare(arith::CmpIPredicate::slt,
+                                         masks->load(emitter), zero)
+                       : emitter.liveLanes();
+    Observer(emitter, op, {zero, values.load(emitter), emitter.real(1), mask})
+        .run();
   });
 }
 

@@ -137,9 +137,13 @@ private:
   void perform(RecordsOp op) {
     prefetchSurvivors(emitter, op);
     emitter.forEachGroup([&] { lower(*op.getBody()); });
-    while (!emitter.afterLoop.empty())
-      for (const auto &work : std::exchange(emitter.afterLoop, {}))
-        work();
+    while (!emitter.inNextLoop.empty())
+      emitter.forEachGroup([&] {
+        for (const auto &work : std::exchange(emitter.inNextLoop, {}))
+          work();
+      });
+    for (const auto &work : emitter.afterLoop)
+      work();
   }
 
   void perform(ProbeOp op) {
