@@ -1,10 +1,9 @@
 // bench-respecialize [COUNT]
 //
-// First times some operators' first kernels beside those remade for what they
-// showed, and the kernel of each pattern on records of each. Then remakes a
-// box's kernel for a new param and pattern, again and again, through the
-// stager's manager and compile worker, and links and checks each as a tap
-// would.
+// Remakes a box's kernel for a new param and pattern, again and again, through
+// the stager's manager and compile worker, and links and checks each as a tap
+// would. Then times some operators' first kernels beside those remade for what
+// they showed, and the kernel of each pattern on records of each.
 #include "runtime/config/Operators.h"
 
 #include "runtime/jit/Buffer.h"
@@ -274,10 +273,10 @@ int main(int argc, char **argv) {
                               {{"x", {"c0", "c1", "c2"}}}}));
   auto service = std::make_shared<Service>(
       Service{.key = {"box", 1}, .program = box.program, .params = box.params});
+  remake(compiler, service, count);
+  std::puts("");
   compareRemakes(compiler);
   std::puts("");
   comparePatterns(compiler, service);
-  std::puts("");
-  remake(compiler, service, count);
   return 0;
 }

@@ -293,7 +293,7 @@ private:
                      "weight of its own shape"};
     }
     uint64_t cellBytes = block.fields[field].recordBytes();
-    uint64_t most = grid.plan.probes ? 2 : abi::tileRecords;
+    uint64_t most = grid.plan.probes ? 2 : abi::tileRecords * (weights ? 1 : 4);
     Bytes buffer(most * cellBytes);
     CellReader reader = block.read(field, {grid.cut});
     Decoder decoder = *grid.decoder;

@@ -5,16 +5,21 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 
 namespace ds {
 namespace {
 
 void addToMean(Word *row, const double *values, int64_t cells) {
+  int64_t counted = 0;
+  double total = realIn(row[1]);
   for (int64_t i = 0; i < cells; ++i) {
     bool counts = !std::isnan(values[i]);
-    addTo(row[0], counts ? 1.0 : 0.0);
-    addTo(row[1], counts ? values[i] : 0.0);
+    counted += counts;
+    total += counts ? values[i] : 0.0;
   }
+  addTo(row[0], double(counted));
+  row[1] = std::bit_cast<Word>(total);
 }
 
 /// As a kernel does for one array: see compiler/lower/Reads.cpp.
@@ -26,23 +31,28 @@ void prefetchNextWindow(const double *values) {
                      done / line % parts * (window / parts) + done / parts);
 }
 
-/// A NaN among the values shows in their sum, so only that is tested. With a
-/// constant `Cells`, the loop over a box is unrolled.
+/// A NaN among the values shows in their sum, so only that is tested. Two boxes
+/// go at a time, and with a constant `Cells` the loop over them is unrolled.
 template <int64_t Cells>
 void addToBoxes(Word *row, const double *values, int64_t boxes, int64_t cells) {
+  using Pair = double __attribute__((vector_size(2 * sizeof(double))));
   cells = Cells ? Cells : cells;
-  for (; boxes > 0; --boxes, row += 2, values += cells) {
+  for (; boxes >= 2; boxes -= 2, row += 4, values += 2 * cells) {
     prefetchNextWindow(values);
-    double total = realIn(row[1]);
+    Pair totals = {realIn(row[1]), realIn(row[3])};
     for (int64_t i = 0; i < cells; ++i)
-      total += values[i];
-    if (std::isnan(total)) [[unlikely]] {
+      totals += Pair{values[i], values[cells + i]};
+    if (std::isunordered(totals[0], totals[1])) [[unlikely]] {
       addToMean(row, values, cells);
-    } else {
-      addTo(row[0], double(cells));
-      row[1] = std::bit_cast<Word>(total);
+      addToMean(row + 2, values + cells, cells);
+      continue;
     }
+    Pair counts = Pair{realIn(row[0]), realIn(row[2])} + double(cells);
+    const Pair rows[] = {{counts[0], totals[0]}, {counts[1], totals[1]}};
+    std::memcpy(row, rows, sizeof(rows));
   }
+  if (boxes > 0)
+    addToMean(row, values, cells);
 }
 
 /// The usual case: a row is a count and a total.

@@ -59,7 +59,7 @@ void prefault(std::byte *column, uint64_t sizeBytes) {
 }
 
 bool BufferPool::Slab::suits(const Need &need) const {
-  return raw == need.raw &&
+  return raw == need.raw && isInWindow == need.isInWindow &&
          std::ranges::equal(slots, need.columnBytes,
                             [](const Slot &slot, uint64_t sizeBytes) {
                               return sizeBytes <= slot.capacityBytes;
@@ -105,7 +105,7 @@ BufferPool::Slabs::iterator BufferPool::findIdle(const Need &need) {
 }
 
 BufferPool::Slabs::iterator BufferPool::addSlab(const Need &need) {
-  Slab slab{need.stream, need.raw};
+  Slab slab{need.stream, need.raw, need.isInWindow};
   uint64_t totalBytes = 0;
   for (uint64_t sizeBytes : need.columnBytes) {
     slab.slots.push_back({totalBytes, capacityFor(sizeBytes)});

@@ -37,7 +37,7 @@ public:
     /// All that the rank may now hold of windows, outside the pool.
     std::optional<uint64_t> heldBytes;
     /// The window's last output will need its larger slab again, so this one
-    /// makes none go stale.
+    /// neither takes that nor makes it go stale.
     bool isInWindow = false;
   };
 
@@ -73,7 +73,7 @@ private:
   };
   struct Slab {
     std::string stream;
-    bool raw = false;
+    bool raw = false, isInWindow = false;
     SharedArena::Range range;
     std::vector<Slot> slots;
     uint64_t leaseId = 0;          ///< 0 if idle.

@@ -80,14 +80,19 @@ TEST_F(BufferPoolTest, ARawSlabIsGivenBackOnceAKernelHasTakenOver) {
 }
 
 TEST_F(BufferPoolTest, AWindowKeepsTheSlabOfItsLastOutput) {
-  pool.release(write(2 * mebibyte, 2 * mebibyte)->id);
-  for (bool isInWindow : {true, false}) {
-    for (int output = 0; output < 10; ++output)
-      pool.release(
-          pool.acquire(
-                  {.stream = "s", .columnBytes = {8}, .isInWindow = isInWindow})
-              ->id);
-    EXPECT_EQ(pool.takeStale().size(), isInWindow ? 0 : 1);
+  for (int window = 0; window < 8; ++window) {
+    for (int output = 0; output < 10; ++output) {
+      uint64_t sizeBytes = output < 9 ? 8 : 2 * mebibyte;
+      std::optional<BufferPool::Lease> lease =
+          pool.acquire({.stream = "s",
+                        .columnBytes = {sizeBytes},
+                        .isInWindow = output < 9});
+      ASSERT_TRUE(lease);
+      EXPECT_FALSE(window > 0 && lease->fresh);
+      pool.settle(lease->id, {&sizeBytes, 1});
+      pool.release(lease->id);
+      EXPECT_TRUE(pool.takeStale().empty());
+    }
   }
 }
 
