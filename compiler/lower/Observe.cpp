@@ -17,7 +17,8 @@ struct Observation {
 /// A value of each record in the tile, kept for a later loop.
 struct Saved {
   Saved(Emitter &emitter, Value values) : type(getElementTypeOrSelf(values)) {
-    if ((first = emitter.saved.lookup(values)))
+    first = emitter.saved.lookup(values);
+    if (first)
       return;
     first = emitter.saved[values] = emitter.atEntry([&] {
       return emitter.allocateScratch(abi::tileRecords * bytesOf(type));

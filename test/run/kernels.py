@@ -161,7 +161,8 @@ def write_until_remade(tap):
     wait_until(linked_code, "a kernel")
     first = linked_code()
     tap.write(1, arranged())
-    wait_until(lambda: linked_code() not in (b"", first), "another kernel")
+    # The first is let go only once the next has taken its place.
+    wait_until(lambda: (code := linked_code()) and first not in code, "another kernel")
     tap.write(2, arranged())
 
 
