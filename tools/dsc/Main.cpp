@@ -133,6 +133,9 @@ Expected<KernelRequest> makeRequest(const Options &options,
     request.target = {request.target.triple, options.cpu};
   if (options.pattern)
     request.tunings = {{*options.pattern}};
+  // With no records to survey, tiles are ruled out by their first fields.
+  if (options.pattern == Pattern::Clustered)
+    request.tunings[0].sieve = {{0}, {1}, {2}};
   for (const std::string &text : options.assignments) {
     Expected<ParamAssignment> assignment = parseParamAssignment(text);
     if (!assignment)
