@@ -108,13 +108,6 @@ bool StepSink::moveToSeries(const Service &service, StoredStep &stored) {
 void StepSink::notePublished(const Service &service, StoredStep &stored) {
   if (!moveToSeries(service, stored))
     index(stored.entry);
-  if (const std::optional<Tracking> &track = service.program.reduction.track;
-      track && !stored.entry.complete &&
-      track->steps.contains(stored.entry.step))
-    runner.printOnce(service.key.name,
-                     "ds: warning: the service " + quote(service.key.name) +
-                         " does not track what a rank selects in a step that "
-                         "is published without that rank");
   if (service.keepLast == 0)
     return;
   // Steps need not finish in order.

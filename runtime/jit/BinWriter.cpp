@@ -18,6 +18,9 @@ namespace {
 constexpr uint64_t fewRows = 4096;
 /// Small keys may have rows that none uses, up to this size.
 constexpr uint64_t smallTableBytes = 1 << 20;
+/// A row's weight until a record is added: -0, which no sum of weights gives,
+/// not even of those that cancel.
+constexpr Word noWeight = std::bit_cast<Word>(-0.0);
 
 /// Finds a key's row, by open addressing.
 class KeyIndex {
@@ -143,7 +146,8 @@ public:
 private:
   void extendTo(uint64_t count) {
     std::fill(rows + capacity * rowWords, rows + count * rowWords, 0);
-    capacity = int64_t(count);
+    for (; capacity < int64_t(count); ++capacity)
+      rows[capacity * rowWords] = noWeight;
   }
 
   void locateKeys(int64_t *wanted, int64_t count) {
@@ -169,7 +173,7 @@ private:
     uint64_t count = 0;
     for (int64_t key = 0; key < capacity; ++key) {
       const Word *row = rows + key * rowWords;
-      if (std::none_of(row, row + rowWords, std::identity()))
+      if (*row == noWeight)
         continue;
       if (Word *to = rows + count * rowWords; to != row)
         std::copy_n(row, rowWords, to);

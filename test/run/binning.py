@@ -208,6 +208,13 @@ def test_edges_missing_and_packed_values():
     assert result["id"].tolist() == [3, 2**63, 2**64 - 1] and result["count"].tolist() == [2, 1, 1]
 
 
+@pytest.mark.parametrize("other", [3, 2**40])
+def test_a_key_whose_weights_cancel_has_a_bin(other):
+    fields = {"k": np.array([1, 1, 2, other]), "charge": np.array([1.0, -1, 1, 1])}
+    result = ds.compile(binning={"by": "k", "weight": "charge"})(fields)
+    assert result["k"].tolist() == [1, 2, other] and result["count"].tolist() == [0, 1, 1]
+
+
 def test_bounds_from_a_tilted_periodic_cell():
     x = np.random.default_rng(1).uniform(-20, 20, (5000, 3))
     cell = {"cell_lo": [1.0, 1, 1], "cell_hi": [5.0, 7, 3], "cell_tilt": [1.5, 0, 0]}

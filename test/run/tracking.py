@@ -199,15 +199,19 @@ def test_a_missing_id_is_never_tracked():
 
 
 def write_late(tap):
-    for step in STEPS[:3]:
+    for step in STEPS:
         if (tap.rank, step) == (1, 2):
-            wait_until(Path("out/followed/step-00000002.h5").exists, "the step without this rank")
+            wait_until(Path("ahead").exists, "the other ranks to end")
         write(tap, step)
+    if tap.rank == 0:
+        Path("ahead").touch()
 
 
-def test_what_a_late_rank_selects_is_said_to_be_lost(job):
-    job.configure("staging.rank_timeout = '2s'\n" + FOLLOWED, fast=FAST, moved=MOVED)
-    assert "does not track what a rank selects" in job.run(write_late)
+def test_what_a_late_rank_selects_is_tracked_on_all(job):
+    settings = "staging.rank_timeout = '1s'\ntap.timeout = '3s'\n"
+    job.configure(settings + FOLLOWED, fast=FAST, moved=MOVED)
+    assert "wait for a late rank" in job.run(write_late)
+    assert_followed(job, "followed", numbered(STEPS))
 
 
 MANY = 2_200_000

@@ -23,9 +23,18 @@ bool FailureDetector::hasRunOut(Clock::duration since) const {
 }
 
 /// A rank that writes a log loses nothing by it, and recovery would give
-/// exactly an undisturbed run's files.
-bool FailureDetector::mayGoWithout(const StreamPlanner &planner,
-                                   int32_t rank) const {
+/// exactly an undisturbed run's files. It could not do so for `track`, once the
+/// other ranks had dropped the records that this one selects.
+bool FailureDetector::mayGoWithout(const StreamPlanner &planner, int32_t rank) {
+  for (const ServiceKey &key : planner.serviceKeys())
+    if (const Service &service = *planner.service(key);
+        service.program.reduction.track) {
+      context.effects.warn("steps of " + quote(service.input) +
+                           " wait for a late rank beyond 'rank_timeout', "
+                           "since the service " +
+                           quote(key.name) + " must track what it selects");
+      return false;
+    }
   return !planner.isAway(rank) || deadRanks.contains(rank) ||
          silentRanks.contains(rank);
 }

@@ -25,7 +25,7 @@ public:
 
 private:
   bool hasRunOut(Clock::duration since) const;
-  bool mayGoWithout(const StreamPlanner &planner, int32_t rank) const;
+  bool mayGoWithout(const StreamPlanner &planner, int32_t rank);
   void goWithout(HeldStep &step, HeldBlock &held, Block description);
 
   ProtocolContext &context;

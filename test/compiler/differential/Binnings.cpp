@@ -61,7 +61,7 @@ RowsByKey binEach(const Reduction &reduction, const BinnedFields &binned,
   return rows;
 }
 
-/// Any NaN is as good as another. Weights that cancel may leave no row.
+/// Any NaN is as good as another.
 bool areSameRows(RowsByKey expected, const RowTable &got) {
   auto isSame = [](Word a, Word b) {
     return a == b || (std::isnan(realIn(a)) && std::isnan(realIn(b)));
@@ -72,9 +72,7 @@ bool areSameRows(RowsByKey expected, const RowTable &got) {
         !std::ranges::equal(own.mapped(), std::span(got.row(i), got.rowWords()),
                             isSame))
       return false;
-  return std::ranges::all_of(expected, [](const auto &left) {
-    return std::ranges::none_of(left.second, std::identity());
-  });
+  return expected.empty();
 }
 
 } // namespace
