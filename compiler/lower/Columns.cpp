@@ -151,8 +151,8 @@ void copyByTable(Emitter &emitter, GatherOp op, Value kept, Copier copy) {
                                              emitter.integer(int64_t(stride)));
           emitter.repeat(tileBytes, emitter.add(tileBytes, tileBytes),
                          columnAlignment, [&](Value at) {
-                           emitter.make<LLVM::Prefetch>(
-                               emitter.advance(from, at), 0, 2, 1);
+                           emitter.prefetch(emitter.advance(from, at),
+                                            /*locality=*/2);
                          });
           Value to = address(offsetof(abi::Frame, columns), column);
           copy(Piece{from, stride, emitter.advance(to, kept, size), size, size,

@@ -126,6 +126,10 @@ public:
   Value loadWord(Value pointer) { return load(getI64Type(), pointer); }
   void store(Value value, Value pointer);
   void copy(Value to, Value from, uint64_t sizeBytes);
+  /// The highest locality asks for the nearest cache.
+  void prefetch(Value address, int locality = 3) {
+    make<LLVM::Prefetch>(address, /*rw=*/0, locality, /*cache=*/1);
+  }
   void clear(Value to, Value sizeBytes);
 
   /// Emits at the function's start, where any later op can use the result.

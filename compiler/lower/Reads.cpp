@@ -17,15 +17,11 @@ constexpr int64_t sparseRatio = 32;
 /// Up to here, loading whole records and shuffling beats a load for each lane.
 constexpr uint64_t shuffledComponents = 4;
 
-void prefetch(Emitter &emitter, Value address) {
-  emitter.make<LLVM::Prefetch>(address, /*rw=*/0, /*hint=*/3, /*cache=*/1);
-}
-
 void prefetchGroup(Emitter &emitter, Value first, uint64_t stride,
                    uint64_t sizeBytes) {
   uint64_t step = stride > abi::paddedStrideBytes ? stride : lineBytes;
   for (uint64_t at = 0; at < sizeBytes; at += step)
-    prefetch(emitter, emitter.advance(first, at));
+    emitter.prefetch(emitter.advance(first, at));
 }
 
 /// A processor fetches ahead by itself along each stream that it notices, also
@@ -49,9 +45,8 @@ void prefetchNextWindow(Emitter &emitter, Value field, uint64_t stride) {
                     : emitter.advance(next, bytesInPart(emitter.tileOffset));
   for (uint64_t part = 0; part < parts; ++part)
     for (uint64_t at = 0; at < emitter.lanes * stride / parts; at += lineBytes)
-      prefetch(emitter,
-               emitter.advance(
-                   emitter.advance(first, bytesInPart(window), part), at));
+      emitter.prefetch(emitter.advance(
+          emitter.advance(first, bytesInPart(window), part), at));
 }
 
 /// Where a field is read only here and there, each read may be the first of its
@@ -60,9 +55,9 @@ void touchPagesAhead(Emitter &emitter) {
   constexpr size_t mostFields = 16;
   for (auto [index, field] : llvm::enumerate(
            emitter.source.getLayout().getValue().take_front(mostFields)))
-    prefetch(emitter,
-             emitter.advance(emitter.fieldAddress(index), emitter.count(),
-                             2 * cast<FieldAttr>(field).getStrideBytes()));
+    emitter.prefetch(
+        emitter.advance(emitter.fieldAddress(index), emitter.count(),
+                        2 * cast<FieldAttr>(field).getStrideBytes()));
 }
 
 /// Four records of three 8-byte components. AVX2 shuffles cheaply only within
@@ -146,7 +141,7 @@ void prefetchSurvivors(Emitter &emitter, Operation *loop) {
                                     emitter.tileOffset, stride);
       prefetchGroup(emitter, first, stride, emitter.lanes * stride);
       // A group need not begin where a line does.
-      prefetch(emitter, emitter.advance(first, emitter.lanes * stride - 1));
+      emitter.prefetch(emitter.advance(first, emitter.lanes * stride - 1));
     }
   });
 }

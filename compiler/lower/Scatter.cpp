@@ -2,7 +2,7 @@
 // scratch area, a vector at a time, and then lists those that have a weight,
 // unless all have. In a function of its own, the driver finds their rows, and a
 // loop adds to those. So no branch depends on a record, no store waits for a
-// long computation of its address, and threads need take turns only to add.
+// long computation of its address, and any thread can do all but the adding.
 #include "compiler/lower/Lowerings.h"
 #include "runtime/reduce/Rows.h"
 
@@ -132,9 +132,7 @@ private:
                         emitter.integer(int64_t(cachedBytes / rowBytes))),
         [&] {
           emitter.repeat(emitter.integer(0), count, 1, [&](Value i) {
-            emitter.make<LLVM::Prefetch>(
-                emitter.advance(rows, rowAt(i), rowBytes), /*rw=*/0,
-                /*hint=*/3, /*cache=*/1);
+            emitter.prefetch(emitter.advance(rows, rowAt(i), rowBytes));
           });
         });
     emitter.repeat(emitter.integer(0), count, 1, [&](Value i) {
