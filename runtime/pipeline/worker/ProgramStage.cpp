@@ -4,10 +4,10 @@
 #include "runtime/mpi/Launcher.h"
 #include "runtime/pipeline/StageFolder.h"
 #include "runtime/pipeline/worker/PassedAttributes.h"
+#include "runtime/pipeline/worker/ResidentProgram.h"
 #include "runtime/pipeline/worker/StageExecutor.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/write/Draft.h"
-#include "runtime/support/ChildProcess.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -57,13 +57,14 @@ class ProgramStage final : public StageExecutor {
 public:
   explicit ProgramStage(const WorkerSetup &setup)
       : setup(setup),
-        words(std::get<action::Program>(setup.stage.action).words) {}
+        words(std::get<action::Program>(setup.stage.action).words),
+        sandboxes(StageFolder{{setup.output}, setup.run}.sandboxes()),
+        program(sandboxes, offerToStay()) {}
 
   Expected<WorkResult> perform(const Assignment &work) override {
     if (work.earlier)
       return work.store({});
-    OutputFolder sandbox{StageFolder{{setup.output}, setup.run}.sandboxes() /
-                         uniqueName()};
+    OutputFolder sandbox{sandboxes / uniqueName()};
     Expected<WorkResult> report = runIn(sandbox, work);
     for (const Path &log : sandbox.allLogs())
       deleteLog(log);
@@ -73,6 +74,14 @@ public:
   }
 
 private:
+  /// A command that names its step is good for no other.
+  std::string offerToStay() const {
+    if (fillIn(words, {{"{folder}", ""}, {"{step}", ""}, {"{file}", ""}}) !=
+        words)
+      return "";
+    return setup.launcher.empty() ? "alone" : "launched";
+  }
+
   Status furnish(const OutputFolder &sandbox, const InputFile &input,
                  int64_t step) const {
     Path link = sandbox.stepFile(setup.stage.inputs[0].folder, step);
@@ -86,7 +95,7 @@ private:
   }
 
   Expected<WorkResult> runIn(const OutputFolder &sandbox,
-                             const Assignment &work) const {
+                             const Assignment &work) {
     int64_t step = work.task.step;
     if (Status ready = furnish(sandbox, work.inputs[0], step); !ready)
       return ready.error();
@@ -103,19 +112,14 @@ private:
                                       {"{input}", input},
                                       {"{step}", std::to_string(step)},
                                       {"{file}", work.inputs[0].path}}));
-    SpawnOptions options;
-    for (const std::string prefix : {"", "OMPI_"})
-      options.variables.insert(
-          options.variables.end(),
-          {prefix + "DS_INPUT=" + input,
-           prefix + "DS_STEP=" + std::to_string(step),
-           prefix + "DS_OUTPUT=" + sandbox.root.native(),
-           prefix + "DS_CONFIG=" + (sandbox.root / "ds.toml").native()});
-    ChildProcess child;
-    if (Status started = child.start(command, options); !started)
-      return started.error();
-    if (int status = child.wait(); status != 0)
-      return Error{quote(words[0]) + " " + describeExit(status)};
+    Expected<int> status = program.run(
+        command, {"DS_INPUT=" + input, "DS_STEP=" + std::to_string(step),
+                  "DS_OUTPUT=" + sandbox.root.native(),
+                  "DS_CONFIG=" + (sandbox.root / "ds.toml").native()});
+    if (!status)
+      return status.error();
+    if (*status != 0)
+      return Error{quote(words[0]) + " " + describeExit(*status)};
     Expected<std::vector<Block>> blocks = readBlocks(sandbox, step);
     if (!blocks)
       return Error{quote(words[0]) + ": " + blocks.error().message};
@@ -134,6 +138,8 @@ private:
 
   const WorkerSetup &setup;
   const std::vector<std::string> words;
+  const Path sandboxes;
+  ResidentProgram program;
 };
 
 } // namespace
