@@ -28,11 +28,13 @@ install_packages() {
 }
 
 # install_python_tools NAME [PIP-OPTION...]: keeps build/NAME-tools a virtual environment with
-# scripts/NAME-requirements.txt in it, on top of Debian's Python packages.
+# scripts/NAME-requirements.txt in it, on top of Debian's Python packages unless $isolated is set.
 install_python_tools() {
   local wanted=$root/scripts/$1-requirements.txt tools=$build/$1-tools
   cmp -s "$wanted" "$tools/installed.txt" && return
-  /usr/bin/python3 -m venv --system-site-packages "$tools" &&
+  local shared=(--system-site-packages)
+  [[ -z ${isolated:-} ]] || shared=()
+  /usr/bin/python3 -m venv "${shared[@]}" "$tools" &&
     "$tools/bin/pip" install --quiet "${@:2}" -r "$wanted" &&
     cp "$wanted" "$tools/installed.txt"
 }

@@ -6,7 +6,14 @@ file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 foreach(module IN LISTS modules)
   configure_file(${module} ${PROJECT_BINARY_DIR}/python/${module} COPYONLY)
 endforeach()
+# xarray finds its backends by what pip would have noted.
+set(notes ${PROJECT_BINARY_DIR}/python/dataservices-${PROJECT_VERSION}.dist-info)
+file(CONFIGURE OUTPUT ${notes}/METADATA
+     CONTENT "Metadata-Version: 2.1\nName: dataservices\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${notes}/entry_points.txt
+     CONTENT "[xarray.backends]\ndataservices = dataservices._xarray:Backend\n")
 if(DS_PYTHON_DIR)
+  install(DIRECTORY ${notes} DESTINATION ${DS_PYTHON_DIR})
   install(FILES ${modules} DESTINATION ${DS_PYTHON_DIR}/dataservices)
 endif()
 

@@ -17,6 +17,7 @@ endif()
 
 add_library(ds-adios2 MODULE)
 ds_add_sources(ds-adios2)
+target_include_directories(ds-adios2 PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(ds-adios2 SYSTEM PRIVATE ${adios2_include})
 target_link_libraries(ds-adios2 PRIVATE ds-tap ${adios2_cxx} ${adios2_core})
 # Its taps live until the process ends, whenever ADIOS2 unloads it.

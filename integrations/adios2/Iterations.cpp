@@ -1,10 +1,11 @@
 #include "Iterations.h"
 
+#include "runtime/model/MeshAxes.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <set>
-#include <sstream>
 
 namespace ds::adios {
 namespace {
@@ -67,58 +68,23 @@ public:
     }
   }
 
-  /// One number stands for all `count`.
-  std::vector<long double> perAxis(const std::string &name, size_t count,
-                                   long double usual) const {
-    std::vector<long double> values = numbers(name);
-    values.resize(count, values.size() == 1 ? values[0] : usual);
-    return values;
-  }
-
 private:
   const std::map<std::string, Value> &all;
 };
 
-/// Says where a mesh's cells are in the words that slices and operators know.
 void addGeometry(const std::string &name, const Variable &mesh,
                  std::map<std::string, Value> &all) {
   Attributes given(all);
-  std::string record = std::string(topOf(name)) + "/";
-  std::vector<std::string> labels;
-  std::istringstream lines(given.text(record + "axisLabels"));
-  for (std::string label; std::getline(lines, label);) {
-    std::ranges::replace_if(
-        label, [](char c) { return c == ' ' || c == ','; }, '_');
-    labels.push_back(label.empty() ? "_" : label);
-  }
-  size_t count = labels.size();
-  auto cell = given.perAxis(record + "gridSpacing", count, 1),
-       unit = given.perAxis(record + "gridUnitSI", count, 1),
-       offset = given.perAxis(record + "gridGlobalOffset", count, 0),
-       position = given.perAxis(name + "/position", count, 0);
-
-  std::string names;
-  std::vector<double> origin, spacing;
-  auto addAxis = [&](const std::string &label, long double first,
-                     long double step) {
-    names += (names.empty() ? "" : " ") + label;
-    origin.push_back(double(first));
-    spacing.push_back(double(step));
-  };
-  if (given.text(record + "geometry") == "thetaMode")
-    addAxis("mode", 0, 1);
-  for (size_t i = 0; i < count; ++i) {
-    size_t d = given.text(record + "dataOrder") == "F" ? count - 1 - i : i;
-    addAxis(labels[d], (offset[d] + position[d] * cell[d]) * unit[d],
-            cell[d] * unit[d]);
-  }
+  MeshAxes axes(
+      name, [&](const std::string &wanted) { return given.text(wanted); },
+      std::bind_front(&Attributes::numbers, &given));
   if (mesh.isComplex)
-    addAxis("component", 0, 1);
-  if (origin.size() != mesh.shape.size())
+    axes.add("component");
+  if (axes.origin.size() != mesh.shape.size())
     return;
-  all[name + "/dimensions"] = Value::ofText(names);
+  all[name + "/dimensions"] = Value::ofText(axes.dimensions);
   for (auto [leaf, values] :
-       {std::pair{"/origin", &origin}, {"/spacing", &spacing}})
+       {std::pair{"/origin", &axes.origin}, {"/spacing", &axes.spacing}})
     all[name + leaf] = {DS_F64,
                         values->size(),
                         {reinterpret_cast<const char *>(values->data()),

@@ -146,11 +146,7 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   service.selection = readSelection(in, table);
   table.count("lag", service.lag, 0, maxLag);
   table.flag("sync", service.sync);
-  table.choice("compression", service.compression, compressionNames);
-  if (service.alsoVtkHdf && service.compression == Compression::Zstandard)
-    in.fail(table.get("vtkhdf")->source(),
-            "VTK cannot read Zstandard, so 'vtkhdf' needs compression = "
-            "\"deflate\" or \"none\"");
+  readCompression(table, service);
   table.count("keep_last", service.keepLast, 1, maxKeepLast);
   service.storesSeries =
       table.entries["store"].value_or("") == std::string("series");
@@ -189,8 +185,7 @@ Expected<Config> parseConfig(const SourceFile &file) {
     readEvents(in, *value, config);
   readPipeline(in, config);
   for (const ServiceConfig &service : config.services)
-    if (config.staging.files == Files::Shared &&
-        service.compression != Compression::None)
+    if (config.staging.files == Files::Shared && service.isCompressed())
       in.fail(table.entries["staging"]["files"].node()->source(),
               "stagers cannot share a compressed file, as " +
                   quote(service.name) + " would have them do");

@@ -20,7 +20,7 @@ inline constexpr uint32_t maxStagers = 1 << 16;
 /// As a number of stagers.
 inline constexpr uint32_t onePerNode = 0;
 
-/// In the order of Compression.
+/// In the order of Compression. These lose nothing.
 inline const std::vector<std::string> compressionNames = {"none", "deflate",
                                                           "zstd"};
 
@@ -99,10 +99,15 @@ struct ServiceConfig {
   std::optional<uint32_t> lag;
   bool sync = true;
   Compression compression = Compression::None;
+  std::vector<FieldCodec> codecs;
   uint32_t keepLast = 0; ///< 0: every step.
   bool alsoVtkHdf = false;
   bool keepsGhosts = false;
   bool storesSeries = false;
+
+  bool isCompressed() const {
+    return compression != Compression::None || !codecs.empty();
+  }
 };
 
 struct EventConfig {

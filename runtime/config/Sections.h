@@ -27,4 +27,7 @@ Pool readPool(TomlReader &in, const toml::node &node);
 /// Moves what does not read a stream from `config.services` to its pipeline.
 void readPipeline(TomlReader &in, Config &config);
 
+/// The key `compression`: a codec for all fields, or a table of them.
+void readCompression(TomlTable &table, ServiceConfig &service);
+
 } // namespace ds

@@ -225,6 +225,7 @@ private:
     service.group = each.service.group;
     service.groupOrigin = each.service.groupOrigin;
     service.compression = each.service.compression;
+    service.codecs = each.service.codecs;
     service.keepLast = each.service.keepLast;
     service.alsoVtkHdf = each.service.alsoVtkHdf;
     service.storesSeries = each.service.storesSeries;
@@ -241,6 +242,7 @@ private:
   static void finishAsPiece(const std::string &name, StageConfig &stage) {
     stage.service.name = name;
     stage.service.compression = Compression::None;
+    stage.service.codecs.clear();
     stage.service.keepLast = 0;
     stage.service.alsoVtkHdf = stage.service.storesSeries = false;
     stage.container.isMpi = false;
@@ -253,8 +255,7 @@ private:
       return in.fail(each.at("store"),
                      "'store' must be true, false or \"series\"");
     for (auto [key, isSet] :
-         {std::pair("compression",
-                    each.service.compression != Compression::None),
+         {std::pair("compression", each.service.isCompressed()),
           {"keep_last", each.service.keepLast > 0},
           {"vtkhdf", each.service.alsoVtkHdf},
           {"ghosts", each.service.keepsGhosts},

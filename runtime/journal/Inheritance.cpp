@@ -84,7 +84,7 @@ private:
              });
     auto settings = [](const Service &each) {
       return std::tie(each.place, each.splitAfter, each.overhead,
-                      each.selection, each.sync, each.compression,
+                      each.selection, each.sync, each.compression, each.codecs,
                       each.keepLast, each.alsoVtkHdf, each.storesSeries);
     };
     return !then->doesTheSameAs(*now) || settings(*then) != settings(*now);

@@ -21,7 +21,27 @@ struct Place {
   bool operator==(const Place &) const = default;
 };
 
-enum class Compression : uint8_t { None, Deflate, Zstandard, Last = Zstandard };
+enum class Compression : uint8_t {
+  None,
+  Deflate,
+  Zstandard,
+  Sz3,
+  Zfp,
+  Last = Zfp
+};
+
+/// How some of a service's fields are stored.
+struct FieldCodec {
+  static constexpr std::string_view theRest = "*";
+
+  std::string field; ///< It stands for all below that name, too.
+  Compression kind = Compression::None;
+  double error = 0; ///< The most by which a value may change.
+  DS_WIRE(field, kind, error)
+
+  bool isLossy() const { return kind >= Compression::Sz3; }
+  bool operator==(const FieldCodec &) const = default;
+};
 
 inline constexpr uint32_t maxLag = 1000;
 
@@ -58,10 +78,14 @@ struct Service {
   bool keepsGhosts = false;
   bool hasLagZero = false;
   bool storesSeries = false;
+  std::vector<FieldCodec> codecs; ///< They come before `compression`.
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
           sync, compression, keepLast, reach, alsoVtkHdf, splitAfter, overhead,
-          selection, facts, keepsGhosts, hasLagZero, storesSeries)
+          selection, facts, keepsGhosts, hasLagZero, storesSeries, codecs)
 
+  bool isCompressed() const {
+    return compression != Compression::None || !codecs.empty();
+  }
   /// Whether it gives the same records, wherever its text was read from.
   bool doesTheSameAs(const Service &other) const;
   /// Whether an output that follows these params gets those that `specialize`

@@ -93,6 +93,8 @@ uint64_t fingerprintOf(Service service) {
       std::back_inserter(encoded));
   if (service.hasLagZero)
     encoded.push_back(std::byte{0});
+  if (!service.codecs.empty())
+    appendAll(encoded, encode(service.codecs));
   return checksum(encoded);
 }
 
@@ -252,9 +254,10 @@ private:
         service ? findInputs(request.input, warnings) : service.error();
     if (!inputs)
       return inputs.error();
-    // In another program's file, the group is where all the fields are.
+    // In a plain HDF5 file, the group is where all the fields are.
     if (const auto *file = std::get_if<InputFile>(&inputs->front().source);
-        !request.input.options.group.empty() && (!file || !file->run.empty())) {
+        !request.input.options.group.empty() &&
+        (!file || !file->run.empty() || file->isImported)) {
       Expected<std::string> group = parseGroup(request.input.options.group);
       if (!group)
         return group.error();

@@ -1,5 +1,6 @@
 #include "runtime/offline/ApplyInputs.h"
 
+#include "runtime/store/import/Import.h"
 #include "runtime/store/series/Series.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Lists.h"
@@ -20,6 +21,14 @@ struct Found {
   std::vector<Path> logs;
 };
 
+/// Returns whether the path stands for any.
+bool addForeignFiles(const Path &path, Found &found) {
+  std::vector<Path> files = findForeignFiles(path);
+  for (const Path &file : files)
+    found.files.emplace_back("", file);
+  return !files.empty();
+}
+
 Status expand(const Path &path, Found &found) {
   if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
     OutputFolder folder{path.parent_path()};
@@ -31,7 +40,7 @@ Status expand(const Path &path, Found &found) {
         found.files.emplace_back("", folder.stepFile("", step));
     else if (isLog(path))
       found.logs.push_back(path);
-    else
+    else if (!addForeignFiles(path, found))
       found.files.emplace_back("", path);
     return {};
   }
@@ -48,9 +57,10 @@ Status expand(const Path &path, Found &found) {
   std::ranges::copy_if(
       listFolder(path), std::back_inserter(found.logs),
       [](const Path &file) { return file.extension() == ".log"; });
-  if (found.files.size() + found.logs.size() == before)
+  if (found.files.size() + found.logs.size() == before &&
+      !addForeignFiles(path, found))
     return Error{"the folder " + quote(path.native()) +
-                 " has no step files or logs"};
+                 " has no step files or logs, and no files of a known format"};
   return {};
 }
 
@@ -108,6 +118,8 @@ uint64_t InputStep::fingerprint() const {
     for (const InputField &field : file->fields) {
       sum.add(asBytes(field.dataset));
       sum.add(encode(field.kind));
+      if (field.frame)
+        sum.add(encode(std::vector{*field.frame}));
       if (field.ghosts != StoredGhosts::None)
         sum.add(asBytes("ghosts"));
     }
@@ -139,19 +151,22 @@ findInputs(const InputRequest &request, std::vector<std::string> &warnings) {
   for (const auto &[service, path] : found.files) {
     if (!service.empty() && service != *name)
       continue;
-    Expected<InputFile> file = InputFile::open(path, request.options);
-    if (!file)
-      return file.error();
-    for (const std::string &why : file->skipped)
-      if (warned.insert(why).second)
-        warnings.push_back("in " + quote(path.native()) + ", " + why +
-                           ", and is left out");
-    int64_t step = file->step.value_or(std::ssize(steps));
-    if (steps.contains(step))
-      return Error{quote(steps[step].path().native()) + " and " +
-                   quote(path.native()) + " are both step " +
-                   std::to_string(step)};
-    steps[step] = {step, std::move(*file)};
+    Expected<std::vector<InputFile>> files = importSteps(path, request.options);
+    if (!files)
+      return files.error();
+    for (InputFile &file : *files) {
+      for (const std::string &why : file.skipped)
+        file.warnings.push_back(why + ", and is left out");
+      for (const std::string &why : file.warnings)
+        if (warned.insert(why).second)
+          warnings.push_back("in " + quote(path.native()) + ", " + why);
+      int64_t step = file.step.value_or(std::ssize(steps));
+      if (steps.contains(step))
+        return Error{quote(steps[step].path().native()) + " and " +
+                     quote(path.native()) + " are both step " +
+                     std::to_string(step)};
+      steps[step] = {step, std::move(file)};
+    }
   }
   for (auto &[key, parts] : logged.steps) {
     auto stored = steps.find(key.step);

@@ -1,4 +1,4 @@
-// Finds the steps in what `ds apply` was given: HDF5 files, logs and folders.
+// Finds the steps in what `ds apply` was given: files, logs and folders.
 #pragma once
 
 #include "runtime/store/catalog/LoggedSteps.h"

@@ -1,1 +1,1 @@
-ds_add_library(DSOffline CONTROL USES DSPlan)
+ds_add_library(DSOffline CONTROL USES DSImport DSPlan)

@@ -113,6 +113,7 @@ Expected<ReferenceSteps> readReferenceSteps(const Path &like,
                    "; run its service with -c instead"};
     draft->key.version = file->version;
     draft->compression = settings.compression;
+    draft->codecs = settings.codecs;
     if (!settings.name.empty())
       draft->key.name = draft->program.name = settings.name;
     ServiceRef &service = versions[identityOf(*draft)];

@@ -3,6 +3,7 @@
 #include "runtime/journal/Log.h"
 #include "runtime/plan/GraphBuilder.h"
 #include "runtime/reduce/Bins.h"
+#include "runtime/store/LossyFilter.h"
 #include "runtime/store/Restart.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
@@ -18,6 +19,12 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
       loadOperators(config.operators, folder);
   if (!operators)
     return operators.error();
+  for (const FieldCodec &codec : config.codecs)
+    if (Status found =
+            codec.isLossy() ? hdf5::LossyFilter::check(codec.kind) : Status();
+        !found)
+      return Error{"the service " + quote(config.name) + " needs " +
+                   found.error().message};
   std::string warnings;
   Expected<Service> service =
       checkService({.key = {config.name, 1},
@@ -38,7 +45,8 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
                     .selection = config.selection,
                     .keepsGhosts = config.keepsGhosts,
                     .hasLagZero = config.lag == 0U,
-                    .storesSeries = config.storesSeries},
+                    .storesSeries = config.storesSeries,
+                    .codecs = config.codecs},
                    compiler, warnings);
   printDiagnostic(warnings);
   if (Status bounded =

@@ -122,6 +122,16 @@ Error unreadable(const Path &path, const std::string &why) {
   return {"cannot read " + quote(path.native()) + ": " + why};
 }
 
+Handle makeFileInMemory() {
+  constexpr size_t growthBytes = 64 << 10;
+  // HDF5 takes two of one name for the same file.
+  static uint64_t made = 0;
+  Handle access = checksummedAccess();
+  H5Pset_fapl_core(access, growthBytes, /*backing_store=*/false);
+  return Handle(H5Fcreate(("/dev/null/step-" + std::to_string(++made)).c_str(),
+                          H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access));
+}
+
 Expected<Handle> openFile(const Path &path) {
   beginWork();
   if (access(path.c_str(), R_OK) != 0)

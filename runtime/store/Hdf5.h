@@ -44,6 +44,8 @@ Handle fileAccess();
 /// all of its metadata, and so to attributes and compact datasets.
 Handle checksummedAccess();
 
+Handle makeFileInMemory();
+
 /// "cannot read `path`: `why`"
 Error unreadable(const Path &path, const std::string &why);
 /// For reading. It begins work.

@@ -200,6 +200,10 @@ NEEDS = {
         "slurm-client, slurmctld and slurmd",
         lambda: shutil.which("sbatch") and os.path.exists("/usr/sbin/slurmd"),
     ),
+    "trajectory-tools": (
+        "MDAnalysis and OVITO, which scripts/test installs",
+        built("trajectory-tools/installed.txt"),
+    ),
     "warpx": ("WarpX, which scripts/test installs with micromamba", built("warpx/bin/warpx.3d")),
 }
 # These run our libraries in a user's own program, which has no sanitizer's runtime.

@@ -193,6 +193,7 @@ struct VerifyCommand {
 struct ConvertCommand {
   std::string input, format, output, service;
   std::vector<std::string> position;
+  bool makesSeries = false;
 
   void addOptions(CLI::App &app) {
     addOutputFolder(app, input);
@@ -202,6 +203,8 @@ struct ConvertCommand {
     addOption(app, "-o,--output FOLDER", output,
               "Where to put the services' folders, if not in OUT/FORMAT");
     addOption(app, "--service NAME", service, "Only this service");
+    app.add_flag("--series", makesSeries,
+                 "One file for all of a service's steps");
     addOption(app, "--position FIELD,...", position,
               "The field with the records' positions, or one for each axis")
         ->allow_extra_args(false)
@@ -219,7 +222,8 @@ struct ConvertCommand {
         position,
         [&](uint64_t doneBytes, uint64_t totalBytes) {
           bar.update(doneBytes, totalBytes);
-        }};
+        },
+        makesSeries};
     Expected<ConvertResult> result = convertFolder(request);
     if (!result)
       return fail(result.error());

@@ -2,6 +2,7 @@
 #include "runtime/journal/RunHistory.h"
 #include "runtime/model/Paths.h"
 #include "runtime/store/catalog/Catalog.h"
+#include "runtime/store/import/Import.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/Commands.h"
@@ -52,12 +53,15 @@ Expected<StepsByStream> readFolder(const OutputFolder &output) {
 }
 
 Expected<StepsByStream> readOneFile(const Path &path, std::string stream) {
-  Expected<InputFile> file = InputFile::open(path);
+  Expected<InputFile> file = importSample(path);
   if (!file)
     return file.error();
-  if (stream.empty())
+  if (stream.empty()) {
     stream = file->run.empty() ? path.stem()
                                : absolutePath(path).parent_path().filename();
+    if (!checkName("stream", stream) || stream.find('%') != std::string::npos)
+      stream = "data";
+  }
   file->step = file->step.value_or(0);
   Expected<StepEntry> step = describeStepFile(stream, *file);
   if (!step)
@@ -68,9 +72,11 @@ Expected<StepsByStream> readOneFile(const Path &path, std::string stream) {
 Expected<InitTemplate> chooseTemplate(const Path &data,
                                       const std::string &wanted) {
   std::error_code ignored;
-  Expected<StepsByStream> steps = std::filesystem::is_directory(data, ignored)
-                                      ? readFolder({data})
-                                      : readOneFile(data, wanted);
+  Expected<StepsByStream> steps =
+      std::filesystem::is_directory(data, ignored) &&
+              findForeignFiles(data).empty()
+          ? readFolder({data})
+          : readOneFile(data, wanted);
   if (!steps)
     return steps.error();
   std::vector<std::string> names = keysOf(*steps);
@@ -108,7 +114,7 @@ struct InitCommand {
 
   void addOptions(CLI::App &app) {
     app.add_option("DATA", data,
-                   "An output folder, if not ./out, or an HDF5 file");
+                   "An output folder, if not ./out, or a file of data");
     addOption(app, "--stream NAME", stream,
               "The stream to write an operator for");
   }

@@ -167,10 +167,12 @@ struct ApplyCommand {
                                 : request.service;
     if (!compression.empty() && stored.storesSeries)
       return Error{"a series cannot be compressed, so leave out --compression"};
-    if (!compression.empty())
+    if (!compression.empty()) {
+      stored.codecs.clear();
       stored.compression =
           Compression(std::ranges::find(compressionNames, compression) -
                       compressionNames.begin());
+    }
     request.input.options.kept = request.service.keep.value_or(Words());
     return request;
   }

@@ -7,6 +7,7 @@
 #include "compiler/frontend/Frontend.h"
 #include "runtime/config/Operators.h"
 #include "runtime/jit/Kernel.h"
+#include "runtime/store/import/Import.h"
 #include "runtime/store/read/StepReader.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
@@ -100,7 +101,7 @@ Expected<std::string> checkEach(const ServiceProgram &program) {
 
 Expected<Layout> readLayout(const std::string &path,
                             const ServiceProgram &program) {
-  Expected<InputFile> file = InputFile::open(path);
+  Expected<InputFile> file = importSample(path);
   Expected<StepReader> reader = file ? StepReader::open(*file) : file.error();
   if (!reader)
     return reader.error();

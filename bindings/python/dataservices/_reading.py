@@ -191,6 +191,16 @@ class Step(Handle, StoredFields):
     def _patches_among_holes(self, name: str) -> list[tuple[range, ...]] | None:
         return self._patches.get(name)
 
+    def _cut(self, name: str) -> list[range | None]:
+        """The cells that a slice took along each axis; None for an axis that it dropped."""
+        field = self._fields[name]
+        return [
+            None
+            if axis.dropped
+            else range(axis.start, axis.start + axis.stride * axis.count, axis.stride)
+            for axis in field.cut[: field.cut_dims]
+        ] or list(map(range, self.shape(name)))
+
     def shape(self, name: str) -> tuple[int, ...]:
         """Without the components."""
         return tuple(self._fields[name].shape[: self._fields[name].dims])

@@ -101,7 +101,7 @@ Expected<StoredStep> publishTogether(const Task &task,
   if (comm.size() == 1)
     return writeStep(task.output, task.run, own);
   // Compressed chunks cannot be placed beforehand.
-  if (task.service->compression != Compression::None)
+  if (task.service->isCompressed())
     return publishThroughLead(task, std::move(own));
 
   Expected<std::vector<Outline>> outlines = agreed(

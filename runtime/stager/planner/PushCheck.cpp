@@ -18,6 +18,7 @@ void inheritSettings(Service &draft, const Service &old,
   draft.storesSeries = old.storesSeries;
   draft.sync = old.sync;
   draft.compression = old.compression;
+  draft.codecs = old.codecs;
   draft.keepLast = old.keepLast;
   draft.alsoVtkHdf = old.alsoVtkHdf;
   if (draft.program.slice.ranges.empty()) {

@@ -7,18 +7,25 @@
 
 namespace ds {
 
-enum class ForeignFormat : uint8_t { VtkHdf, OpenPmd, NetCdf };
+enum class ForeignFormat : uint8_t {
+  VtkHdf,
+  OpenPmd,
+  NetCdf,
+  H5md,
+  LammpsDump
+};
 
-inline const std::vector<std::string> foreignFormatNames = {"vtkhdf", "openpmd",
-                                                            "netcdf"};
+inline const std::vector<std::string> foreignFormatNames = {
+    "vtkhdf", "openpmd", "netcdf", "h5md", "lammps-dump"};
 
 struct ConvertRequest {
   OutputFolder input;
   ForeignFormat format = ForeignFormat::VtkHdf;
-  Path output;         ///< Gets a folder for each service.
+  Path output;         ///< Gets a folder for each service, or a file.
   std::string service; ///< Empty for all.
   std::vector<std::string> positionFields;
   std::function<void(uint64_t doneBytes, uint64_t totalBytes)> onProgress;
+  bool makesSeries = false; ///< One file for all of a service's steps.
 };
 
 struct ConvertResult {
@@ -28,7 +35,7 @@ struct ConvertResult {
 };
 
 /// Safe to repeat. A file appears whole or not at all, and replaces only one
-/// that was made from the same step while that was incomplete.
+/// that was made from fewer of the same steps, or while one was incomplete.
 Expected<ConvertResult> convertFolder(const ConvertRequest &request);
 
 } // namespace ds

@@ -15,6 +15,10 @@ std::vector<std::string> writeOpenPmd(const StepContents &step,
                                       const Quantities &quantities,
                                       const std::string &service, hid_t target);
 
+/// The name by which netCDF knows a scale that holds no coordinates.
+inline constexpr const char *bareDimension =
+    "This is a netCDF dimension but not a netCDF variable.";
+
 /// netCDF-4.
 void writeNetCdf(const StepContents &step, const Quantities &quantities,
                  hid_t target);

@@ -18,10 +18,6 @@ namespace {
 
 using hdf5::Handle;
 
-/// The name by which netCDF knows a scale that holds no coordinates.
-constexpr const char *bareDimension =
-    "This is a netCDF dimension but not a netCDF variable.";
-
 /// A field or a constant, and what netCDF gets of it.
 struct Variable {
   std::string name;

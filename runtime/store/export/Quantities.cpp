@@ -223,6 +223,18 @@ Expected<Quantities> Quantities::of(const StepContents &step) {
   return Sorter(step).sort();
 }
 
+std::vector<Column> positionColumns(const StepContents &step,
+                                    const Species &species) {
+  std::vector<Column> columns(spaceDims);
+  for (size_t i = 0; i < species.position.size(); ++i) {
+    const Component &each = species.position[i];
+    size_t named = std::string_view("xyz").find(each.label);
+    columns[named < spaceDims ? named : i] =
+        each.path.empty() ? each.stored : step.meaning(each.stored, each.path);
+  }
+  return columns;
+}
+
 std::string noPositions(const Species &species) {
   return species.group.empty()
              ? "no field gives the records' positions"

@@ -50,6 +50,10 @@ struct Quantities {
   std::vector<Error> unplaced;
 };
 
+/// What its x, y and z mean; 0 for one that it lacks.
+std::vector<Column> positionColumns(const StepContents &step,
+                                    const Species &species);
+
 /// The start of a warning.
 std::string noPositions(const Species &species);
 

@@ -259,8 +259,7 @@ private:
   }
 
   void writeComposite(hid_t root) const {
-    writeType(root, "MultiBlockDataSet");
-    Handle assembly = makeOrderedGroup(root, "Assembly");
+    Handle assembly = beginComposite(root);
     Names names;
     names.take("Assembly");
     names.take("FieldData");
@@ -269,9 +268,7 @@ private:
           names.take(!piece.species                 ? "grid"
                      : piece.species->group.empty() ? "records"
                                                     : piece.species->group);
-      writePiece(makeGroup(root, name), piece);
-      H5Lcreate_soft(("/VTKHDF/" + name).c_str(), assembly, name.c_str(),
-                     H5P_DEFAULT, H5P_DEFAULT);
+      writePiece(addBlock(root, assembly, name), piece);
     }
   }
 
@@ -301,15 +298,8 @@ private:
     writeCells(group, "Vertices", count);
     for (const char *kind : {"Lines", "Polygons", "Strips"})
       writeCells(group, kind, 0);
-    Array points{.columns = std::vector<Column>(spaceDims)};
-    for (size_t i = 0; piece.species && i < piece.species->position.size();
-         ++i) {
-      const Component &each = piece.species->position[i];
-      size_t named = std::string_view("xyz").find(each.label);
-      points.columns[named < spaceDims ? named : i] =
-          each.path.empty() ? each.stored
-                            : step.meaning(each.stored, each.path);
-    }
+    Array points{.columns = positionColumns(step, piece.species ? *piece.species
+                                                                : Species())};
     if (const StoredField *whole = wholeField(points.columns);
         whole && isFloat(whole->field.type))
       return share(points, {0}, group, "Points");
@@ -361,6 +351,17 @@ private:
 };
 
 } // namespace
+
+Handle beginComposite(hid_t root) {
+  writeType(root, "MultiBlockDataSet");
+  return makeOrderedGroup(root, "Assembly");
+}
+
+Handle addBlock(hid_t root, hid_t assembly, const std::string &name) {
+  H5Lcreate_soft(("/VTKHDF/" + name).c_str(), assembly, name.c_str(),
+                 H5P_DEFAULT, H5P_DEFAULT);
+  return makeGroup(root, name);
+}
 
 std::vector<std::string> writeVtkHdf(const StepContents &step,
                                      const Quantities &quantities,

@@ -12,4 +12,8 @@ std::vector<std::string> writeVtkHdf(const StepContents &step,
                                      const Quantities &quantities,
                                      hid_t target);
 
+/// Makes /VTKHDF a set of blocks, and returns the group that lists them.
+hdf5::Handle beginComposite(hid_t root);
+hdf5::Handle addBlock(hid_t root, hid_t assembly, const std::string &name);
+
 } // namespace ds

@@ -54,6 +54,9 @@ std::optional<Attribute> readAttribute(hid_t owner, const std::string &name) {
   if (H5Tget_class(type) == H5T_STRING && count > 0)
     return Attribute{name, ScalarType::Char, readText(attribute, type, count)};
   std::optional<ScalarType> scalar = hdf5::scalarTypeOf(type);
+  // openPMD-api writes some as long double.
+  if (!scalar && H5Tget_class(type) == H5T_FLOAT)
+    scalar = ScalarType::F64;
   if (!scalar || count < 0)
     return std::nullopt;
   Attribute result{name, *scalar, Bytes(count * sizeOf(*scalar))};
@@ -80,15 +83,23 @@ void InputAttributes::add(hid_t owner, const std::string &path,
                           const std::string &name) {
   std::string full = childOf(path, name);
   found.erase(full);
-  std::optional<Attribute> attribute = readAttribute(owner, name);
-  if (!attribute || attribute->value.size() > maxAttributeBytes) {
-    input.skipped.push_back("the attribute " + quote(full) +
-                            " is not numbers or strings, of at most " +
-                            plural(maxAttributeBytes, "byte"));
-    return;
-  }
-  attribute->name = full;
-  found[full] = std::move(*attribute);
+  if (std::optional<Attribute> attribute = readAttribute(owner, name))
+    put({full, attribute->type, std::move(attribute->value)});
+  else
+    skip(full);
+}
+
+void InputAttributes::put(Attribute attribute) {
+  if (attribute.value.size() > maxAttributeBytes)
+    return skip(attribute.name);
+  std::string name = attribute.name;
+  found[name] = std::move(attribute);
+}
+
+void InputAttributes::skip(const std::string &name) {
+  input.skipped.push_back("the attribute " + quote(name) +
+                          " is not numbers or strings, of at most " +
+                          plural(maxAttributeBytes, "byte"));
 }
 
 void InputAttributes::addOfStep(hid_t group) {

@@ -1,4 +1,4 @@
-// Gathers the attributes of a file's groups and datasets. Private to InputFile.
+// Gathers the attributes of a file's groups and datasets.
 #pragma once
 
 #include "runtime/store/Hdf5.h"
@@ -21,11 +21,19 @@ public:
   void addOfStep(hid_t group);
   /// Of the field or group at `path`.
   void add(hid_t owner, const std::string &path);
+  /// It takes the place of any of that name.
+  void put(Attribute attribute);
+  void erase(const std::string &name) { found.erase(name); }
+  /// Null if there is none.
+  const Attribute *find(const std::string &name) const {
+    return found.contains(name) ? &found.at(name) : nullptr;
+  }
   /// Gives them to the input, once it has its fields.
   void finish();
 
 private:
   void add(hid_t owner, const std::string &path, const std::string &name);
+  void skip(const std::string &name);
   void dropContradictions(const InputField &field);
 
   InputFile &input;

@@ -2,6 +2,7 @@
 
 #include "runtime/model/Block.h"
 #include "runtime/model/Paths.h"
+#include "runtime/model/Vectors.h"
 #include "runtime/store/GhostCells.h"
 #include "runtime/store/Holes.h"
 #include "runtime/support/Text.h"
@@ -12,23 +13,6 @@ namespace ds {
 namespace {
 
 using hdf5::Handle;
-
-Status checkFilters(hid_t dataset, const std::string &name) {
-  Handle properties(H5Dget_create_plist(dataset));
-  for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
-    std::array<char, 64> label{};
-    H5Z_filter_t filter =
-        H5Pget_filter2(properties, i, nullptr, nullptr, nullptr, label.size(),
-                       label.data(), nullptr);
-    if (H5Zfilter_avail(filter) <= 0) {
-      hdf5::takeFailure();
-      return Error{"the dataset " + quote(name) + " needs HDF5's filter " +
-                   std::to_string(filter) + " (" + label.data() +
-                   "), which is not in $HDF5_PLUGIN_PATH"};
-    }
-  }
-  return {};
-}
 
 /// Adds a field for each number, or array of numbers, in `type`.
 void addLeaves(hid_t type, InputField leaf, InputFile &input) {
@@ -234,17 +218,15 @@ Status classify(hid_t file, const InputOptions &options, InputFile &input) {
   return {};
 }
 
-/// The fields of a group all have the same records.
-Status checkGroups(const InputFile &input) {
-  std::map<std::string_view, const InputField *> firsts;
-  for (const InputField &field : input.fields)
-    if (const InputField *first =
-            field.group ? firsts.try_emplace(*field.group, &field).first->second
-                        : &field;
-        first->shape != field.shape || first->patches != field.patches)
-      return Error{"the records of " + quote(field.field.name) +
-                   " are not those of " + quote(first->field.name)};
-  return {};
+/// Whether another program's group is a vector, such as `momentum/x`, or a
+/// constant of openPMD's.
+bool isQuantity(hid_t file, const std::string &path) {
+  std::vector<std::string> links = hdf5::listLinks(file, path);
+  if (links.empty())
+    return H5Aexists_by_name(file, path.c_str(), "value", H5P_DEFAULT) > 0;
+  return std::ranges::all_of(links, [](const std::string &link) {
+    return std::ranges::count(vectorComponents, link) > 0;
+  });
 }
 
 /// `parent` is a group of one of our files' fields, or empty.
@@ -267,7 +249,8 @@ Status addDatasets(hid_t file, const std::string &parent,
       if (isGroup && name == "VTKHDF" && !input.run.empty())
         continue;
       // A path that is too long for a field has gone round in a circle.
-      if (isGroup && !input.run.empty() && checkFieldName(name)) {
+      if (isGroup && checkFieldName(name) &&
+          (!input.run.empty() || isQuantity(file, path))) {
         attributes.add(
             Handle(H5Oopen(file, (folder + name).c_str(), H5P_DEFAULT)), name);
         if (Status added = addDatasets(file, name, options, input, attributes);
@@ -308,6 +291,67 @@ Status addDatasets(hid_t file, const std::string &parent,
 }
 
 } // namespace
+
+Status checkFilters(hid_t dataset, const std::string &name) {
+  Handle properties(H5Dget_create_plist(dataset));
+  for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
+    std::array<char, 64> label{};
+    H5Z_filter_t filter =
+        H5Pget_filter2(properties, i, nullptr, nullptr, nullptr, label.size(),
+                       label.data(), nullptr);
+    if (H5Zfilter_avail(filter) <= 0) {
+      hdf5::takeFailure();
+      return Error{"the dataset " + quote(name) + " needs HDF5's filter " +
+                   std::to_string(filter) + " (" + label.data() +
+                   "), which is not in $HDF5_PLUGIN_PATH; Python's package "
+                   "hdf5plugin has many"};
+    }
+  }
+  return {};
+}
+
+Status checkGroups(const InputFile &input) {
+  std::map<std::string_view, const InputField *> firsts;
+  for (const InputField &field : input.fields)
+    if (const InputField *first =
+            field.group ? firsts.try_emplace(*field.group, &field).first->second
+                        : &field;
+        first->shape != field.shape || first->patches != field.patches)
+      return Error{"the records of " + quote(field.field.name) +
+                   " are not those of " + quote(first->field.name)};
+  return {};
+}
+
+std::string describeGroups(const Path &path, const std::string &group) {
+  constexpr size_t mostGroups = 12, mostNames = 8, mostVisits = 1000;
+  Expected<Handle> file = hdf5::openFile(path);
+  std::string listing;
+  std::vector<std::string> groups = {Path("/") / group};
+  for (size_t i = 0, shown = 0;
+       file && i < std::min(groups.size(), mostVisits) && shown <= mostGroups;
+       ++i) {
+    std::vector<std::string> names;
+    for (const std::string &link : hdf5::listLinks(*file, groups[i])) {
+      std::string inner = Path(groups[i]) / link;
+      Handle object(H5Oopen(*file, inner.c_str(), H5P_DEFAULT));
+      if (object.valid() && H5Iget_type(object) == H5I_GROUP) {
+        groups.push_back(inner);
+      } else if (object.valid() && names.size() <= mostNames) {
+        auto shape = hdf5::shapeOf(Handle(H5Dget_space(object)));
+        names.push_back(names.size() == mostNames
+                            ? "..."
+                            : quote(link) + " " +
+                                  describe(Shape(shape.begin(), shape.end())));
+      }
+    }
+    if (i > 0 && !names.empty())
+      listing += ++shown > mostGroups
+                     ? "\n  and more"
+                     : "\n  " + quote(groups[i]) + " has " + join(names);
+  }
+  return "it has no records or grids of numbers in " + quote(groups[0]) +
+         (listing.empty() ? "" : "; choose a group with --group:" + listing);
+}
 
 Status describeFields(hid_t file, const InputOptions &options, InputFile &input,
                       InputAttributes &attributes) {

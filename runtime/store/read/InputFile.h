@@ -1,4 +1,5 @@
-// Describes an HDF5 file, ours or anyone's, as one step. StepReader reads it.
+// Describes a step: an HDF5 file, ours or anyone's, or one that is imported.
+// StepReader reads it.
 #pragma once
 
 #include "runtime/journal/Notes.h"
@@ -7,6 +8,7 @@
 #include "runtime/store/StoredField.h"
 #include "runtime/support/Files.h"
 
+#include <functional>
 #include <optional>
 
 namespace ds {
@@ -22,7 +24,14 @@ struct RecordRange {
 struct InputField : StoredField {
   std::string dataset;              ///< Its path in the file.
   std::vector<std::string> members; ///< The way into a compound type.
+  /// The step's index along the first dimension, if the dataset has them all.
+  std::optional<int64_t> frame;
+  Bytes constant; ///< Each element's value, if there is no dataset.
 };
+
+/// Reads a box of a field, packed. A copy of it may hold what it has read.
+using ElementReader =
+    std::function<Status(const InputField &, const Patch &, std::byte *to)>;
 
 /// Mostly, how to read a file that is not one of ours.
 struct InputOptions {
@@ -58,6 +67,10 @@ struct InputFile {
   std::vector<Path> parts;
   /// What the file holds that is neither a field nor an attribute, and why.
   std::vector<std::string> skipped;
+  std::vector<std::string> warnings; ///< Of anything else.
+  /// It is a step of a format that we know, whose groups are groups of fields.
+  bool isImported = false;
+  ElementReader elements; ///< Null if the fields are HDF5 datasets.
 
   /// Reads the description, and none of the fields' elements.
   static Expected<InputFile> open(const Path &path,

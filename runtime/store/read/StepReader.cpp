@@ -90,8 +90,11 @@ public:
 
   Status read(const Patch &box, std::byte *to) const {
     Patch selected = wholeOf({shape.begin(), shape.end()});
-    std::copy_n(box.begin(), std::min(box.size(), selected.size()),
-                selected.begin());
+    size_t first = field.frame && !selected.empty();
+    if (first > 0)
+      selected[0] = {*field.frame, 1};
+    std::copy_n(box.begin(), std::min(box.size(), selected.size() - first),
+                selected.begin() + ptrdiff_t(first));
     if (dataset.valid())
       hdf5::readBox(dataset, type, selected, to);
     else if (Status read = readPartByPart(file, field, selected, to); !read)
@@ -174,6 +177,7 @@ struct StepReader::KeptGhosts {
 struct StepReader::State {
   const InputFile &description;
   Handle file;
+  ElementReader elements;
   std::map<const InputField *, RawReader> readers;
   std::map<const InputField *, std::optional<StoredChecksums>> checksums;
   std::map<const InputField *, KeptGhosts> ghosts;
@@ -246,11 +250,12 @@ private:
 };
 
 Expected<StepReader> StepReader::open(const InputFile &file) {
-  Expected<Handle> handle = openStep(file.path);
+  Expected<Handle> handle = file.elements ? Handle() : openStep(file.path);
   if (!handle)
     return handle.error();
   StepReader reader;
-  reader.state = std::make_shared<State>(State{file, std::move(*handle)});
+  reader.state =
+      std::make_shared<State>(State{file, std::move(*handle), file.elements});
   return reader;
 }
 
@@ -277,6 +282,17 @@ Status StepReader::read(const InputField &field, const Patch &box,
                         std::byte *to) const {
   if (ownedCells(box) == 0)
     return {};
+  if (!field.constant.empty()) {
+    for (uint64_t i = 0; i < ownedCells(box); ++i)
+      to = std::ranges::copy(field.constant, to).out;
+    return {};
+  }
+  if (state->elements) {
+    Status read = state->elements(field, box, to);
+    return read ? read
+                : hdf5::unreadable(state->description.path,
+                                   read.error().message);
+  }
   Expected<StoredChecksums *> checksums = checksumsOf(field);
   if (!checksums)
     return checksums.error();

@@ -26,17 +26,6 @@ std::optional<int64_t> stepToLookUp(const Path &stepFile) {
   return step;
 }
 
-hdf5::Handle makeFileInMemory() {
-  constexpr size_t growthBytes = 64 << 10;
-  // HDF5 takes two of one name for the same file.
-  static uint64_t made = 0;
-  hdf5::Handle access = hdf5::checksummedAccess();
-  H5Pset_fapl_core(access, growthBytes, /*backing_store=*/false);
-  return hdf5::Handle(
-      H5Fcreate(("/dev/null/step-" + std::to_string(++made)).c_str(),
-                H5F_ACC_TRUNC, hdf5::timeless(H5P_FILE_CREATE), access));
-}
-
 } // namespace
 
 Expected<std::vector<int64_t>> stepsInSeries(const OutputFolder &output,
@@ -103,7 +92,7 @@ Expected<hdf5::Handle> openStep(const Path &stepFile) {
   uint64_t place = series->rowsBefore(*step);
   if (series->stepAt(place) != step)
     return file;
-  hdf5::Handle made = makeFileInMemory();
+  hdf5::Handle made = hdf5::makeFileInMemory();
   Status read = series->forEachRow(
       [&](const Bytes &row) {
         writeItems(made, *step, series->layout().itemsOf(row));

@@ -2,6 +2,7 @@
 
 #include "runtime/store/Compression.h"
 #include "runtime/store/Holes.h"
+#include "runtime/store/LossyFilter.h"
 #include "runtime/support/Files.h"
 
 #include <algorithm>
@@ -16,6 +17,8 @@ using hdf5::Handle;
 
 /// What fits HDF5's default chunk cache.
 constexpr uint64_t tileBytes = 1 << 20;
+/// SZ3 predicts from far away, and loses much in a smaller chunk.
+constexpr uint64_t lossyTileBytes = 16 << 20;
 /// HDF5 has no chunk of 4 GiB.
 constexpr uint64_t maxChunkedElementBytes = 1 << 30;
 constexpr uint64_t tilesPerSweep = 16;
@@ -30,16 +33,21 @@ size_t usableCores() {
 
 /// How a field lies in its dataset.
 struct DatasetForm {
-  DatasetForm(const StoredField &field, Compression wanted, bool isInPlace)
+  DatasetForm(const StoredField &field, const FieldCodec &wanted,
+              bool isInPlace)
       : cellBytes(field.field.recordBytes()),
         hasHoles(!isInPlace && field.hasHoles()),
         compression(field.patches.empty() || cellBytes > maxChunkedElementBytes
                         ? Compression::None
-                        : wanted),
+                    : wanted.isLossy() ? Compression::Deflate
+                                       : wanted.kind),
         isInCubes(isChunked() && field.shape.size() > 1),
-        tiling(isInCubes ? Tiling::inCubes(field.shape, tileBytes / cellBytes)
-                         : Tiling::inRuns(field.shape, tileBytes / cellBytes)) {
-  }
+        // Halving leaves little of the last chunk as padding.
+        tiling(wanted.isLossy() && isChunked()
+                   ? Tiling::inCubes(field.shape, lossyTileBytes / cellBytes)
+               : isInCubes
+                   ? Tiling::inCubes(field.shape, tileBytes / cellBytes)
+                   : Tiling::inRuns(field.shape, tileBytes / cellBytes)) {}
 
   /// Chunks that no rank touches take no room.
   bool isChunked() const {
@@ -67,15 +75,16 @@ struct DatasetForm {
 
   const uint64_t cellBytes;
   const bool hasHoles;
-  const Compression compression;
+  const Compression compression; ///< Of the chunks that lose nothing.
   const bool isInCubes;
   const Tiling tiling;
 };
 
 class DatasetWriter : DatasetForm {
 public:
-  DatasetWriter(const AssembledField &whole, Compression wanted, bool isInPlace)
-      : DatasetForm(whole, wanted, isInPlace), whole(whole),
+  DatasetWriter(const AssembledField &whole, const ChosenCodec &codec,
+                bool isInPlace)
+      : DatasetForm(whole, codec, isInPlace), whole(whole), codec(codec),
         layout(checksumBoxes(whole), cellBytes), checksums(layout.tiles()) {
     for (size_t box = 0; box < layout.boxes().size(); ++box) {
       summers.emplace_back(layout, box, layout.boxes()[box]);
@@ -97,10 +106,15 @@ public:
 
   Expected<Checksums> write(hid_t parent) {
     type = hdf5::typeFor(whole.datasetType());
+    Expected<Handle> creation = properties();
+    if (!creation)
+      return Error{"it needs " + creation.error().message};
     hdf5::makeParents(parent, whole.field.name);
     dataset = Handle(H5Dcreate2(parent, whole.field.name.c_str(), type,
                                 hdf5::spaceFor(whole.datasetShape()),
-                                H5P_DEFAULT, properties(), H5P_DEFAULT));
+                                H5P_DEFAULT, *creation, H5P_DEFAULT));
+    if (isLossy() && dataset.valid())
+      lossy.emplace(dataset, codec, whole.field.type, codec.missing);
     writeFill(dataset, whole);
     Status written = compression == Compression::None
                          ? writePlain(listTiles())
@@ -179,7 +193,20 @@ private:
       std::ranges::for_each(sweepers, &PageSweeper::sweep);
   }
 
-  Handle properties() const {
+  std::vector<hsize_t> chunkShape() const {
+    std::vector<hsize_t> chunk(tiling.tileShape().begin(),
+                               tiling.tileShape().end());
+    if (whole.field.components != 1)
+      chunk.push_back(whole.field.components);
+    return chunk;
+  }
+
+  bool isLossy() const {
+    return codec.isLossy() && compression != Compression::None &&
+           hdf5::LossyFilter::takes(chunkShape());
+  }
+
+  Expected<Handle> properties() const {
     Handle made = hdf5::timeless(H5P_DATASET_CREATE);
     if (hasHoles)
       H5Pset_fill_value(made, type, holeValue(whole).data());
@@ -187,11 +214,12 @@ private:
       H5Pset_fill_time(made, H5D_FILL_TIME_NEVER);
     if (!isChunked())
       return made;
-    std::vector<hsize_t> chunk(tiling.tileShape().begin(),
-                               tiling.tileShape().end());
-    if (whole.field.components != 1)
-      chunk.push_back(whole.field.components);
+    std::vector<hsize_t> chunk = chunkShape();
     H5Pset_chunk(made, static_cast<int>(chunk.size()), chunk.data());
+    if (Status added =
+            isLossy() ? hdf5::LossyFilter::addTo(made, codec) : Status();
+        !added)
+      return added.error();
     hdf5::setFilters(made, compression);
     return made;
   }
@@ -228,12 +256,31 @@ private:
               sizeBytes};
 
     buffer.resize(sizeBytes);
-    if (isChunked() && coveredCells < ownedCells(box))
+    if (lossy && codec.hidesHoles)
+      std::ranges::fill(buffer, std::byte());
+    else if (isChunked() && coveredCells < ownedCells(box))
       fillWithHoles(whole, buffer);
     for (size_t i = 0; i < tile.size(); ++i)
       copyBox(shared[i], cellBytes, whole.patches[tile[i].second].patch,
               whole.memoryOf(tile[i].second), box, buffer.data());
+    if (lossy)
+      repeatEdges(shapeOf(tiling.tile(tile[0].first)), buffer);
     return buffer;
+  }
+
+  /// Pads a chunk with its last cells, since the value of a hole would make it
+  /// lossless.
+  void repeatEdges(const Shape &inside, Bytes &cells) const {
+    uint64_t layerBytes = cellBytes;
+    for (size_t d = inside.size(); d-- > 0;) {
+      uint64_t allBytes = layerBytes * tiling.tileShape()[d];
+      for (uint64_t first = 0; first < cells.size(); first += allBytes)
+        for (uint64_t at = inside[d] * layerBytes; at < allBytes;
+             at += layerBytes)
+          std::copy_n(&cells[first + at - layerBytes], layerBytes,
+                      &cells[first + at]);
+      layerBytes = allBytes;
+    }
   }
 
   /// Sums a tile's cells, and gives them as the dataset has them.
@@ -245,7 +292,7 @@ private:
     return cells;
   }
 
-  Status store(Meetings tile, ByteSpan bytes) {
+  Status store(Meetings tile, ByteSpan bytes, uint32_t skippedFilters = 0) {
     Patch box = tiling.tile(tile[0].first);
     if (whole.field.components != 1)
       box.push_back({0, whole.field.components});
@@ -254,8 +301,8 @@ private:
       position.push_back(axis.offset);
     herr_t outcome =
         isChunked()
-            ? H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, position.data(),
-                             bytes.size(), bytes.data())
+            ? H5Dwrite_chunk(dataset, H5P_DEFAULT, skippedFilters,
+                             position.data(), bytes.size(), bytes.data())
             : H5Dwrite(dataset, type, hdf5::spaceFor(box),
                        hdf5::select(dataset, box), H5P_DEFAULT, bytes.data());
     noteStored(tile);
@@ -270,31 +317,53 @@ private:
     return {};
   }
 
+  struct Chunk {
+    Bytes buffer;
+    ByteSpan cells; ///< As they will be read.
+    uint32_t skippedFilters = 0;
+    std::future<Expected<Bytes>> packed;
+  };
+
+  Expected<Bytes> compress(Chunk &chunk) const {
+    if (auto made = lossy ? lossy->compress(chunk.cells) : std::nullopt) {
+      chunk.cells = chunk.buffer = std::move(made->values);
+      chunk.skippedFilters = hdf5::LossyFilter::skipsLossless;
+      return std::move(made->packed);
+    }
+    chunk.skippedFilters = lossy ? hdf5::LossyFilter::skipsLossy : 0;
+    return hdf5::compressChunk(chunk.cells, sizeOf(whole.datasetType()),
+                               compression);
+  }
+
   /// HDF5 would run its filters on one thread, so chunks are compressed here
   /// and written as they are.
   Status writeCompressed(std::span<const Meetings> tiles) {
     size_t threads = usableCores();
-    std::deque<std::future<Expected<Bytes>>> underWay;
+    std::deque<Chunk> underWay;
     auto next = tiles.begin();
     for (Meetings tile : tiles) {
       for (; next != tiles.end() && underWay.size() < threads; ++next) {
-        auto buffer = std::make_shared<Bytes>();
-        ByteSpan cells = prepare(*next, *buffer);
-        underWay.push_back(std::async([this, buffer, cells] {
-          return hdf5::compressChunk(cells, sizeOf(whole.datasetType()),
-                                     compression);
-        }));
+        Chunk &chunk = underWay.emplace_back();
+        chunk.cells = (lossy ? gather(*next, chunk.buffer)
+                             : prepare(*next, chunk.buffer));
+        chunk.packed = std::async([this, &chunk] { return compress(chunk); });
       }
-      Expected<Bytes> packed = underWay.front().get();
-      underWay.pop_front();
-      if (Status stored = packed ? store(tile, *packed) : packed.error();
+      Chunk &chunk = underWay.front();
+      Expected<Bytes> packed = chunk.packed.get();
+      if (lossy)
+        sum(tile, chunk.cells);
+      if (Status stored = packed ? store(tile, *packed, chunk.skippedFilters)
+                                 : packed.error();
           !stored)
         return stored;
+      underWay.pop_front();
     }
     return {};
   }
 
   const AssembledField &whole;
+  const ChosenCodec codec;
+  std::optional<hdf5::LossyFilter> lossy;
   std::vector<Meeting> meetings;
   const ChecksumLayout layout;
   std::vector<Meeting> boxesOfTiles;
@@ -308,25 +377,22 @@ private:
 } // namespace
 
 Expected<Checksums> writeFieldDataset(hid_t parent, const AssembledField &field,
-                                      Compression compression) {
-  return DatasetWriter(field, compression, /*isInPlace=*/false).write(parent);
+                                      const ChosenCodec &codec) {
+  return DatasetWriter(field, codec, /*isInPlace=*/false).write(parent);
 }
 
 std::vector<Patch> checksumBoxes(const StoredField &field,
-                                 Compression compression) {
-  return DatasetForm(field, compression, /*isInPlace=*/false)
-      .checksumBoxes(field);
+                                 const ChosenCodec &codec) {
+  return DatasetForm(field, codec, /*isInPlace=*/false).checksumBoxes(field);
 }
 
 Expected<Checksums> writeFieldInPlace(const AssembledField &field,
                                       const RunWriter &write) {
-  return DatasetWriter(field, Compression::None, /*isInPlace=*/true)
-      .writeInPlace(write);
+  return DatasetWriter(field, {}, /*isInPlace=*/true).writeInPlace(write);
 }
 
 std::vector<Patch> checksumBoxesInPlace(const StoredField &field) {
-  return DatasetForm(field, Compression::None, /*isInPlace=*/true)
-      .checksumBoxes(field);
+  return DatasetForm(field, {}, /*isInPlace=*/true).checksumBoxes(field);
 }
 
 Patch crop(StoredField &field) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/store/Checksums.h"
-#include "runtime/store/write/Assembly.h"
+#include "runtime/store/write/Codecs.h"
 
 namespace ds {
 
@@ -11,10 +11,10 @@ namespace ds {
 using Checksums = std::vector<uint64_t>;
 
 Expected<Checksums> writeFieldDataset(hid_t parent, const AssembledField &field,
-                                      Compression compression);
+                                      const ChosenCodec &codec);
 /// The boxes of those checksums.
 std::vector<Patch> checksumBoxes(const StoredField &field,
-                                 Compression compression);
+                                 const ChosenCodec &codec);
 
 using RunWriter = std::function<Status(uint64_t offsetBytes, ByteSpan cells)>;
 /// For a contiguous dataset of which others write the rest: gives `write` the

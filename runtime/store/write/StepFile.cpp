@@ -133,14 +133,14 @@ public:
   explicit WholeStep(const ServiceStep &step) : step(step) {}
 
   Status writeField(hid_t file, const AssembledField &field) override {
-    Compression compression = step.service->compression;
-    Expected<Checksums> sums = writeFieldDataset(file, field, compression);
+    ChosenCodec codec = codecFor(step, field);
+    Expected<Checksums> sums = writeFieldDataset(file, field, codec);
     if (!sums)
       return sums.error();
     if (!sums->empty())
       writeDataset(file,
                    describeChecksums(file, field,
-                                     {checksumBoxes(field, compression),
+                                     {checksumBoxes(field, codec),
                                       field.field.recordBytes()}),
                    H5T_STD_U64LE, {sums->size()}, sums->data());
     return {};
@@ -248,6 +248,11 @@ Status writeContents(hid_t file, const std::string &run,
                      const ServiceStep &step, const FeatureSet &features,
                      const std::vector<AssembledField> &fields,
                      const Attributes &attributes, StepData &data) {
+  for (const std::string &name : unusedCodecs(*step.service, fields)) {
+    std::string line = "the 'compression' of " + quote(step.service->key.name) +
+                       " names " + quote(name) + ", which is no field of it";
+    warnOnce(line, line);
+  }
   writeAttribute(file, "step", step.step);
   writeAttribute(file, "complete", int64_t{step.missingRanks.empty()});
   Handle group = makeGroup(file, "ds");

@@ -223,10 +223,11 @@ private:
     };
     if (place.hasOwnFile)
       crop(field);
-    Expected<Checksums> sums =
-        place.hasOwnFile
-            ? writeFieldDataset(group, field, own.service->compression)
-            : writeFieldInPlace(field, writeCells);
+    ChosenCodec codec = codecFor(own, field);
+    codec.hidesHoles = true;
+    Expected<Checksums> sums = place.hasOwnFile
+                                   ? writeFieldDataset(group, field, codec)
+                                   : writeFieldInPlace(field, writeCells);
     return sums ? writeTable(where.checksumOffset, *sums) : sums.error();
   }
 

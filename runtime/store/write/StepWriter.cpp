@@ -112,7 +112,8 @@ Status StepWriter::assemble(std::vector<Field> *usual) {
   if (!fields)
     return fields.error();
   assembled = std::move(*fields);
-  attributes = ranks.storedWith(assembled);
+  attributes =
+      withCompressionErrors(ranks.storedWith(assembled), step, assembled);
   RankValues unlike, lacked;
   for (const Outline &each : runs) {
     appendAll(unlike, each.unlikeAttributes);
@@ -148,7 +149,7 @@ Status StepWriter::assemble(std::vector<Field> *usual) {
 }
 
 bool StepWriter::needsParts() const {
-  return service().compression != Compression::None ||
+  return service().isCompressed() ||
          std::ranges::any_of(assembled, [](const StoredField &field) {
            return field.widenedTo.has_value();
          });
@@ -238,9 +239,8 @@ void StepWriter::reserveChecksums(hid_t file, const StoredField &field) {
     firstBoxes.push_back(boxes.size());
     StoredField share = shareOf(field, holder);
     Patch origin = hasParts ? crop(share) : wholeOf(field.shape);
-    for (Patch &box : hasParts
-                          ? checksumBoxes(share, joined.service->compression)
-                          : checksumBoxesInPlace(share)) {
+    for (Patch &box : hasParts ? checksumBoxes(share, codecFor(joined, field))
+                               : checksumBoxesInPlace(share)) {
       for (size_t d = 0; d < box.size(); ++d)
         box[d].offset += origin[d].offset;
       boxes.push_back(std::move(box));
@@ -267,8 +267,7 @@ uint64_t StepWriter::reserveTable(hid_t group, const std::string &name,
 Status StepWriter::writeField(hid_t file, const AssembledField &field) {
   const std::string &name = field.field.name;
   if (field.patches.empty()) {
-    Expected<Checksums> none =
-        writeFieldDataset(file, field, Compression::None);
+    Expected<Checksums> none = writeFieldDataset(file, field, {});
     return none ? Status() : none.error();
   }
   uint64_t offset = 0;
@@ -457,6 +456,15 @@ Expected<StoredStep> StepWriter::commit(Status written,
     return published.error();
   StoredStep stored{
       summary(), describe(), {assembled.begin(), assembled.end()}};
+  // The index must have the values that readers get.
+  if (std::ranges::any_of(service().codecs, &FieldCodec::isLossy)) {
+    Expected<InputFile> file = InputFile::open(path);
+    Expected<StepEntry> read =
+        file ? describeStepFile(stored.entry.service, *file) : file.error();
+    if (!read)
+      return read.error();
+    stored.entry = std::move(*read);
+  }
   stored.summary.storedBytes = stored.entry.stamp.sizeBytes;
   if (keepsParts())
     stored.summary.storedBytes +=

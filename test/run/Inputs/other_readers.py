@@ -17,6 +17,12 @@ def convert(job, form, *options, status=0):
     return job.command("ds", "convert", "out", "--to", form, *options, status=status)
 
 
+def with_trajectory_tools(job, script):
+    """Runs Python that has MDAnalysis and OVITO."""
+    python = Path(os.environ["DS_TEST_BUILD"]) / "trajectory-tools/bin/python"
+    return job.command("env", "-u", "PYTHONPATH", python, "-c", script)
+
+
 def equal(found, expected):
     assert np.shape(found) == np.shape(expected), (np.shape(found), np.shape(expected))
     assert np.array_equal(found, expected), (found, expected)
@@ -28,15 +34,26 @@ def close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12 * scale)
 
 
-def read_vtk(path):
-    from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOHDF  # noqa: F401
+def read_vtk(path, time=None, all_times=()):
+    from vtkmodules import (  # noqa: F401
+        vtkCommonCore,
+        vtkCommonDataModel,
+        vtkCommonExecutionModel,
+        vtkIOHDF,
+    )
 
     messages = vtkCommonCore.vtkStringOutputWindow()
     messages.SetInstance(messages)
     reader = vtkIOHDF.vtkHDFReader()
     assert reader.CanReadFile(str(path))
     reader.SetFileName(str(path))
-    reader.Update()
+    if time is None:
+        reader.Update()
+    else:
+        reader.UpdateInformation()
+        key = reader.GetExecutive().TIME_STEPS()
+        equal(reader.GetOutputInformation(0).Get(key), all_times)
+        reader.UpdateTimeStep(time)
     assert not messages.GetOutput(), (path, messages.GetOutput())
     return reader.GetOutputDataObject(0)
 
