@@ -12,7 +12,7 @@
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 7;
+inline constexpr uint32_t imageVersion = 8;
 
 /// A place in the source that compiled code can report.
 struct Site {

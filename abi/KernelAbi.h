@@ -15,6 +15,8 @@ inline constexpr int64_t tileRecords = 512;
 /// are merged in order. That fixes the rounding for any vector width.
 inline constexpr int64_t lanes = 8;
 inline constexpr int64_t foldRecords = 1 << 16;
+/// A loop with no sums may run this many records at a time.
+inline constexpr int64_t mostLanes = 16;
 
 /// Whether the lanes of a feature's weighted bins are merged then too, and not
 /// only at the end, as they are if that would take longer than to fill them.
@@ -27,7 +29,7 @@ inline bool foldsBins(const Feature &feature) {
              mostBins;
 }
 
-/// A loop reads whole groups of `lanes` records from a field of up to this
+/// A loop reads whole groups of records from a field of up to this
 /// stride, so the driver pads the last group. Other fields are read exactly.
 inline constexpr uint64_t paddedStrideBytes = 256;
 

@@ -28,6 +28,7 @@
   void Sleef_cinz_##name##f1_##error##purec();                                 \
   void Sleef_cinz_##name##d4_##error##avx();                                   \
   void Sleef_cinz_##name##f8_##error##avx();                                   \
+  void Sleef_cinz_##name##f16_##error##avx512fnofma();                         \
   void Sleef_cinz_##name##d8_##error##avx512fnofma();
 
 #ifdef __x86_64__
@@ -44,7 +45,8 @@
    Sleef_cinz_##name##f1_##error##purec,                                       \
    DS_VECTOR(name, d4, error, avx),                                            \
    DS_VECTOR(name, f8, error, avx),                                            \
-   DS_VECTOR(name, d8, error, avx512fnofma)},
+   DS_VECTOR(name, d8, error, avx512fnofma),                                   \
+   DS_VECTOR(name, f16, error, avx512fnofma)},
 #define DS_DOUBLE(name, arity, error)                                          \
   {#name,                                                                      \
    arity,                                                                      \
@@ -178,6 +180,7 @@ std::map<std::string, Address, std::less<>> listImports() {
     imports[stem + ".f64x4"] = function.f64x4;
     imports[stem + ".f32x8"] = function.f32x8;
     imports[stem + ".f64x8"] = function.f64x8;
+    imports[stem + ".f32x16"] = function.f32x16;
   }
   return imports;
 }

@@ -19,6 +19,7 @@ struct MathFunction {
   Address f64x4 = nullptr; ///< If null, lanes are computed one by one.
   Address f32x8 = nullptr;
   Address f64x8 = nullptr; ///< For AVX-512, if there is `f64x4`.
+  Address f32x16 = nullptr;
 
   double operator()(double x, double y) const;
   float operator()(float x, float y) const;

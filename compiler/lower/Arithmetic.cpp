@@ -110,7 +110,9 @@ Value lowerOp(Emitter &emitter, MathOp op) {
       return callOn(name, [&](Value all) { return emitter.lane(all, lane); });
     });
   // The library's vectors may be twice or half as long as ours.
-  int64_t width = isSingle || emitter.vectors == Isa::Avx512 ? 8 : 4;
+  int64_t width = emitter.vectors == Isa::Avx512 ? emitter.lanes
+                  : isSingle                     ? 8
+                                                 : 4;
   SmallVector<Value> results;
   for (int64_t first = 0; first < emitter.lanes; first += width)
     results.push_back(callOn(name + "x" + Twine(width), [&](Value all) {

@@ -61,10 +61,11 @@ void storeByTable(Emitter &emitter, Value values, Value bits, Value to) {
   auto type = cast<VectorType>(values.getType());
   int64_t lanes = type.getNumElements();
   auto laneBytes = int64_t(bytesOf(type.getElementType()));
-  if (lanes * laneBytes <= shuffledBytes)
+  bool hasTable = lanes <= abi::lanes;
+  if (hasTable && lanes * laneBytes <= shuffledBytes)
     return emitter.store(shuffleBytes(emitter, values, bits, lanes, laneBytes),
                          to);
-  if (lanes * laneBytes <= registerBytes(emitter.vectors))
+  if (hasTable && lanes * laneBytes <= registerBytes(emitter.vectors))
     return emitter.store(shuffleWords(emitter, values, bits, lanes), to);
   int64_t half = lanes / 2;
   Value low = emitter.both(bits, emitter.integer((1 << half) - 1));
@@ -72,6 +73,11 @@ void storeByTable(Emitter &emitter, Value values, Value bits, Value to) {
   storeByTable(emitter, emitter.slice(values, values, half, half),
                emitter.apply<arith::ShRUIOp>(bits, emitter.integer(half)),
                emitter.advance(to, emitter.countBits(low), laneBytes));
+}
+
+/// Each byte of the masks is for so many records.
+int64_t lanesInByte(const Emitter &emitter) {
+  return std::min<int64_t>(emitter.lanes, abi::lanes);
 }
 
 bool needsPositions(Operation *user) {
@@ -98,11 +104,11 @@ void lowerOp(Emitter &emitter, SelectOp op) {
   Selection selection = emitter.selections[op.getSelection()];
   Value kept = emitter.in(op.getKept());
   if (selection.masks)
-    emitter.store(
-        emitter.maskBits(kept),
-        emitter.advance(selection.masks, emitter.apply<arith::DivUIOp>(
-                                             emitter.tileOffset,
-                                             emitter.integer(emitter.lanes))));
+    emitter.store(emitter.maskBits(kept),
+                  emitter.advance(selection.masks,
+                                  emitter.apply<arith::DivUIOp>(
+                                      emitter.tileOffset,
+                                      emitter.integer(lanesInByte(emitter)))));
   Value bits = emitter.wideBits(kept);
   Value size = emitter.loadWord(selection.size);
   emitter.store(emitter.add(size, emitter.countBits(bits)), selection.size);
@@ -126,8 +132,8 @@ void lowerOp(Emitter &emitter, SelectOp op) {
 
 Value listPositions(Emitter &emitter, const Selection &selection) {
   Type wide = emitter.getI64Type(), narrow = emitter.getI16Type();
-  int64_t step =
-      emitter.lanes == 1 || emitter.isSifted() ? emitter.lanes : abi::lanes;
+  int64_t inByte = lanesInByte(emitter);
+  int64_t step = inByte == 1 || emitter.isSifted() ? inByte : abi::lanes;
   Value positions =
       emitter.allocateScratch((abi::tileRecords + step) * sizeof(int16_t));
   // The size is counted again. What a stale mask lists comes last, and is
@@ -136,12 +142,12 @@ Value listPositions(Emitter &emitter, const Selection &selection) {
   auto list = [&](Value first) {
     Value masks = emitter.advance(
         selection.masks,
-        emitter.apply<arith::DivUIOp>(first, emitter.integer(emitter.lanes)));
+        emitter.apply<arith::DivUIOp>(first, emitter.integer(inByte)));
     Value bits = emitter.integer(0);
-    for (int64_t lane = 0; lane < step; lane += emitter.lanes) {
+    for (int64_t lane = 0; lane < step; lane += inByte) {
       Value mask = emitter.make<arith::ExtUIOp>(
           wide, emitter.load(emitter.getI8Type(),
-                             emitter.advance(masks, lane / emitter.lanes)));
+                             emitter.advance(masks, lane / inByte)));
       bits = emitter.apply<arith::OrIOp>(
           bits, emitter.apply<arith::ShLIOp>(mask, emitter.integer(lane)));
     }
@@ -158,7 +164,11 @@ Value listPositions(Emitter &emitter, const Selection &selection) {
     emitter.store(emitter.add(size, emitter.countBits(bits)), selection.size);
   };
   if (emitter.isSifted())
-    emitter.forEachGroup([&] { list(emitter.tileOffset); });
+    emitter.forEachGroup([&] {
+      list(emitter.tileOffset);
+      if (emitter.lanes > step)
+        list(emitter.add(emitter.tileOffset, emitter.integer(step)));
+    });
   else
     emitter.repeat(emitter.integer(0), emitter.count(), step, list);
   return positions;

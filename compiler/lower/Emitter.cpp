@@ -121,7 +121,7 @@ Value Emitter::laneNumbers(unsigned bits) {
 Value Emitter::maskBits(Value mask) {
   if (lanes > 1)
     mask = make<LLVM::BitcastOp>(getIntegerType(lanes), spread(mask));
-  return lanes == 8 ? mask : make<arith::ExtUIOp>(getI8Type(), mask);
+  return lanes >= 8 ? mask : make<arith::ExtUIOp>(getI8Type(), mask);
 }
 
 Value Emitter::wideBits(Value mask) {
@@ -140,7 +140,8 @@ Value Emitter::slice(Value a, Value b, int64_t first, int64_t count) {
 Value Emitter::any(Value mask) {
   if (!isVector(mask))
     return mask;
-  return compare(arith::CmpIPredicate::ne, maskBits(mask), integer(0, 8));
+  return compare(arith::CmpIPredicate::ne, maskBits(mask),
+                 integer(0, maskWidth()));
 }
 
 void Emitter::rarely(Value test, function_ref<void()> then,
@@ -212,7 +213,8 @@ void Emitter::sift(function_ref<Value()> body) {
           advance(list, end, sizeof(int16_t)));
     Value stays =
         compare(arith::CmpIPredicate::ne,
-                load(getI8Type(), advance(flags, tileOffset)), integer(0, 8));
+                load(getIntegerType(maskWidth()), advance(flags, tileOffset)),
+                integer(0, maskWidth()));
     store(add(end, make<arith::ExtUIOp>(getI64Type(), stays)), size);
   });
   groupsLeft = list;

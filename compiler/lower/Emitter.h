@@ -89,8 +89,9 @@ public:
   Value fromLanes(function_ref<Value(unsigned)> compute);
   /// 0, 1, ... across the lanes.
   Value laneNumbers(unsigned bits = 64);
-  /// An i8 with a bit for each lane.
+  /// An integer of maskWidth() bits, with one for each lane.
   Value maskBits(Value mask);
+  unsigned maskWidth() const { return std::max(lanes, 8U); }
   /// The same as an i64, and how many of those are set.
   Value wideBits(Value mask);
   Value countBits(Value bits);

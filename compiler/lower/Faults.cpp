@@ -14,7 +14,8 @@ static void noteFault(Emitter &emitter, CheckOp op, Value failed, Value record,
     if (!Emitter::isVector(all))
       return all;
     Value lane = emitter.make<LLVM::CountTrailingZerosOp>(
-        emitter.getI8Type(), emitter.maskBits(failed), true);
+        emitter.getIntegerType(emitter.maskWidth()), emitter.maskBits(failed),
+        true);
     return emitter.make<LLVM::ExtractElementOp>(all, lane);
   };
   emitter.rarely(emitter.any(failed), [&] {

@@ -22,10 +22,14 @@ unsigned chooseLanes(FunctionOp function, Isa vectors,
                      const Uniformity &uniformity) {
   if (vectors == Isa::Scalar || function.getOps<RecordsOp>().empty())
     return 1;
-  if (vectors != Isa::Avx2)
-    return vectors == Isa::Neon ? 4 : 8;
+  if (vectors == Isa::Neon)
+    return 4;
   // Positions are 64 bits wide in every loop, and cheap until compared.
   WalkResult wide = function.walk([&](Operation *op) {
+    // The order of sums has only so many lanes.
+    if (vectors == Isa::Avx512 &&
+        isa<ObserveOp, CovaryOp, LocateOp, ScatterOp>(op))
+      return WalkResult::interrupt();
     for (Value value : op->getOperands())
       if (uniformity.isVarying(value) &&
           (value.getType().isF64() ||
@@ -33,7 +37,7 @@ unsigned chooseLanes(FunctionOp function, Isa vectors,
         return WalkResult::interrupt();
     return WalkResult::advance();
   });
-  return wide.wasInterrupted() ? 4 : 8;
+  return registerBytes(vectors) / (wide.wasInterrupted() ? 8 : 4);
 }
 
 class Vectorizer {

@@ -56,7 +56,7 @@ private:
   double shareLeft(std::span<const size_t> order) const {
     size_t conditions = sweep.conditions.size(), left = 0;
     for (size_t first = 0; first < outcomes.size(); first += conditions) {
-      uint8_t passed = UINT8_MAX;
+      uint16_t passed = UINT16_MAX;
       for (size_t condition : order)
         passed &= outcomes[first + condition];
       left += passed != 0;
@@ -84,7 +84,7 @@ private:
     return share * scattered + tileWait * sweep.lanes / abi::tileRecords;
   }
 
-  const std::vector<uint8_t> &outcomes;
+  const std::vector<uint16_t> &outcomes;
   const Sweep &sweep;
   const bool isClustered;
 };
@@ -93,7 +93,11 @@ void Survey::addTile(const Sweep &sweep, std::span<const uint8_t> passed,
                      uint64_t records) {
   for (uint64_t first = 0; first + sweep.lanes <= records; first += sweep.lanes)
     for (size_t i = 0; i < sweep.conditions.size(); ++i)
-      outcomes.push_back(passed[i * abi::tileRecords + first]);
+      if (const uint8_t *mask = &passed[i * abi::tileRecords + first];
+          sweep.lanes > abi::lanes)
+        outcomes.push_back(mask[0] | mask[1] << 8);
+      else
+        outcomes.push_back(*mask);
 }
 
 void Survey::add(const Survey &other) { appendAll(outcomes, other.outcomes); }

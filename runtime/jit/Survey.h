@@ -21,7 +21,7 @@ private:
   class CostModel;
 
   /// For each group, a byte for each condition.
-  std::vector<uint8_t> outcomes;
+  std::vector<uint16_t> outcomes;
 };
 
 } // namespace ds

@@ -37,7 +37,7 @@ uint64_t fitting(uint64_t bytes, const Layout &layout) {
 
 uint64_t recordsIn(uint64_t tileBytes, const Layout &layout) {
   uint64_t least = std::clamp<uint64_t>(fitting(uniformTileBytes, layout),
-                                        abi::lanes, leastTileRecords);
+                                        abi::mostLanes, leastTileRecords);
   return std::clamp<uint64_t>(fitting(tileBytes, layout), least,
                               abi::tileRecords);
 }
@@ -76,7 +76,7 @@ bool TileLoop::allocate(
     unstaged.resize(unstaged.size() + sink.columns.size());
   for (const Sink &sink : sweep.sinks) {
     // A loop may write a whole group, whatever it keeps of it.
-    uint64_t capacity = capacityOf(sink) + abi::lanes, totalBytes = 0;
+    uint64_t capacity = capacityOf(sink) + abi::mostLanes, totalBytes = 0;
     auto roomFor = [&](const Field &column) {
       return alignUp(capacity * column.recordBytes(), columnAlignment);
     };
@@ -109,7 +109,7 @@ void TileLoop::padLastGroup(uint64_t count) {
     uint64_t stride = sweep.layout[i].strideBytes;
     if (stride > abi::paddedStrideBytes)
       continue;
-    Bytes &copy = padding.emplace_back(abi::lanes * stride);
+    Bytes &copy = padding.emplace_back(abi::mostLanes * stride);
     for (uint64_t record = 0; record < count; ++record)
       std::memcpy(&copy[record * stride], fields[i] + record * stride,
                   sweep.layout[i].field.recordBytes());
@@ -133,12 +133,13 @@ uint64_t TileLoop::run(uint64_t first, uint64_t end) {
                  (first & (tileRecords - 1)) == 0;
   uint64_t taken =
       std::min(isLarge ? tileRecords : smallTileRecords, end - first);
-  if (taken >= abi::lanes)
-    taken -= taken % abi::lanes;
+  uint64_t group = std::max<uint64_t>(sweep.lanes, abi::lanes);
+  if (taken >= group)
+    taken -= taken % group;
   else if (taken > sweep.lanes)
     taken -= taken % sweep.lanes;
   bool isInPlace = tileReader.next(taken, fields);
-  if (taken < abi::lanes)
+  if (taken < group)
     padLastGroup(taken);
 
   invocation.frame.windowRecords =

@@ -1,6 +1,7 @@
 #include "runtime/store/Tiling.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace ds {
@@ -52,6 +53,15 @@ Tiling Tiling::inCubes(const Shape &shape, uint64_t maxCells) {
     longest = (longest + 1) / 2;
   }
   return {shape, extents};
+}
+
+Tiling Tiling::forInterpolation(const Shape &shape, uint64_t maxCells) {
+  Tiling tiling = inCubes(shape, maxCells);
+  for (size_t d = 0; d < shape.size(); ++d)
+    if (int64_t &extent = tiling.extents[d];
+        extent < shape[d] && std::has_single_bit(uint64_t(extent)))
+      ++extent;
+  return tiling;
 }
 
 uint64_t Tiling::count() const {

@@ -11,6 +11,9 @@ public:
   static Tiling inRuns(const Shape &shape, uint64_t maxCells);
   /// Tiles are about as long as they are wide.
   static Tiling inCubes(const Shape &shape, uint64_t maxCells);
+  /// The same, but a side that is cut to a power of two is one longer. SZ3
+  /// interpolates by halves, and so makes about a fifth less of those.
+  static Tiling forInterpolation(const Shape &shape, uint64_t maxCells);
 
   /// That of a tile that the array's edge does not cut.
   const Shape &tileShape() const { return extents; }

@@ -42,12 +42,16 @@ struct DatasetForm {
                     : wanted.isLossy() ? Compression::Deflate
                                        : wanted.kind),
         isInCubes(isChunked() && field.shape.size() > 1),
-        // Halving leaves little of the last chunk as padding.
-        tiling(wanted.isLossy() && isChunked()
-                   ? Tiling::inCubes(field.shape, lossyTileBytes / cellBytes)
-               : isInCubes
-                   ? Tiling::inCubes(field.shape, tileBytes / cellBytes)
-                   : Tiling::inRuns(field.shape, tileBytes / cellBytes)) {}
+        tiling(cut(field.shape, wanted)) {}
+
+  Tiling cut(const Shape &shape, const FieldCodec &wanted) const {
+    if (wanted.isLossy() && compression != Compression::None)
+      return (wanted.kind == Compression::Sz3
+                  ? Tiling::forInterpolation
+                  : Tiling::inCubes)(shape, lossyTileBytes / cellBytes);
+    return (isInCubes ? Tiling::inCubes
+                      : Tiling::inRuns)(shape, tileBytes / cellBytes);
+  }
 
   /// Chunks that no rank touches take no room.
   bool isChunked() const {

@@ -2,6 +2,7 @@
 // gives.
 #include "runtime/jit/Outputs.h"
 #include "runtime/reduce/Tables.h"
+#include "runtime/support/Lists.h"
 #include "test/compiler/unit/Common.h"
 
 #include <map>
@@ -68,6 +69,54 @@ TEST_P(Tunings, EveryPatternAndThreadCountKeepsTheSameRecords) {
       EXPECT_TRUE(outcome.column<double>("x") == keptX);
       EXPECT_TRUE(outcome.column<float>("sum") == sums);
       EXPECT_EQ(outcome.pattern, Pattern::Clustered);
+    }
+  }
+}
+
+/// Such a loop runs the most records at a time.
+TEST_P(Tunings, NarrowValuesAtEveryCount) {
+  const std::string narrow = R"(
+    input { float a; uint8_t kind; }
+    output { float root; int16_t twice; }
+    record {
+      output.root = cbrtf(input.a * input.a * input.a);
+      output.twice = 2 * input.kind;
+      if (input.a < 0.75f && input.kind % 4 != 1) emit();
+    })";
+  std::vector<size_t> counts = countTo(size_t{35});
+  counts.push_back(recordCount);
+  ParamSet none;
+  for (Pattern pattern :
+       {Pattern::Sparse, Pattern::Dense, Pattern::Clustered}) {
+    std::shared_ptr<const Kernel> kernel;
+    for (size_t count : counts) {
+      std::vector<float> a, keptA;
+      std::vector<uint8_t> kinds;
+      std::vector<int16_t> doubled;
+      for (double draw : uniform(count, 0, 1)) {
+        kinds.push_back(uint8_t(a.size() * 7));
+        if (a.emplace_back(float(draw)) < 0.75F && kinds.back() % 4 != 1) {
+          keptA.push_back(a.back());
+          doubled.push_back(int16_t(2 * kinds.back()));
+        }
+      }
+      Block block;
+      block.add({"a", F32}, a).add({"kind", U8}, kinds);
+      block.threads = 2;
+      if (!kernel)
+        kernel = build({{chainOf({narrow})},
+                        block.layout,
+                        target(),
+                        {},
+                        {{pattern, {{0}, {1}}}}});
+      Outcome outcome = run(*kernel, block, {&none, 1})[0];
+      EXPECT_TRUE(outcome.column<float>("a") == keptA) << count;
+      EXPECT_TRUE(outcome.column<int16_t>("twice") == doubled) << count;
+      EXPECT_TRUE(std::ranges::equal(outcome.column<float>("root"), keptA,
+                                     [](float root, float given) {
+                                       return std::abs(root - given) < 1e-6F;
+                                     }))
+          << count;
     }
   }
 }

@@ -20,7 +20,7 @@ TRIPLE, CPU, NEEDED = {
 GUEST, DATA, SCRATCH = 0x100000, 0x200000, 0x400000
 # The last group is short, and so is a tile of its own.
 SHORT = 7 if sys.argv[1] == "avx512" else 3
-COUNT = 200 + SHORT
+COUNT = 192 + SHORT
 TILES = [(0, COUNT - SHORT), (COUNT - SHORT, SHORT)]
 C_TYPES = {"u1": "uint8_t", "i2": "int16_t", "i4": "int32_t", "i8": "int64_t"}
 C_TYPES |= {"f2": "_Float16", "f4": "float", "f8": "double"}
