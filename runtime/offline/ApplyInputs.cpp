@@ -1,6 +1,7 @@
 #include "runtime/offline/ApplyInputs.h"
 
 #include "runtime/store/import/Import.h"
+#include "runtime/store/import/TimeUnits.h"
 #include "runtime/store/series/Series.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/Lists.h"
@@ -115,6 +116,10 @@ uint64_t InputStep::fingerprint() const {
     // A step of a series changes only by being written again.
     if (holderOf(file->path) != file->path)
       sum.add(asBytes(file->run));
+    // That depends on the other inputs too.
+    if (const Attribute *units = file->attributes.find("time/units");
+        units && file->isImported)
+      sum.add(units->value);
     for (const InputField &field : file->fields) {
       sum.add(asBytes(field.dataset));
       sum.add(encode(field.kind));
@@ -148,23 +153,34 @@ findInputs(const InputRequest &request, std::vector<std::string> &warnings) {
 
   std::map<int64_t, InputStep> steps;
   std::set<std::string> warned;
+  std::optional<InputFile> firstImported;
   for (const auto &[service, path] : found.files) {
     if (!service.empty() && service != *name)
       continue;
-    Expected<std::vector<InputFile>> files = importSteps(path, request.options);
+    Expected<std::vector<InputFile>> files =
+        importSteps(path, request.options, warnings);
     if (!files)
       return files.error();
     for (InputFile &file : *files) {
       for (const std::string &why : file.skipped)
-        file.warnings.push_back(why + ", and is left out");
-      for (const std::string &why : file.warnings)
         if (warned.insert(why).second)
-          warnings.push_back("in " + quote(path.native()) + ", " + why);
+          warnings.push_back("in " + quote(path.native()) + ", " + why +
+                             ", and is left out");
       int64_t step = file.step.value_or(std::ssize(steps));
       if (steps.contains(step))
-        return Error{quote(steps[step].path().native()) + " and " +
-                     quote(path.native()) + " are both step " +
-                     std::to_string(step)};
+        return Error{
+            quote(steps[step].path().native()) + " and " +
+            quote(path.native()) + " are both step " + std::to_string(step) +
+            (file.elements ? "; if one goes on from the other, give them "
+                             "in separate commands, or join dumps with `cat`"
+                           : "")};
+      if (Status adopted = firstImported && file.isImported
+                               ? adoptTimeUnits(file, *firstImported)
+                               : Status();
+          !adopted)
+        return adopted.error();
+      if (!firstImported && file.isImported && file.attributes.find("time"))
+        firstImported = file;
       steps[step] = {step, std::move(file)};
     }
   }

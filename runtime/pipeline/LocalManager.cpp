@@ -183,11 +183,17 @@ std::vector<StepOutcome> LocalManager::collect(Instant now) {
       crew = crews.erase(crew);
       continue;
     }
+    // A program may have work of its own to end, such as to save a model.
+    bool isProgram = std::holds_alternative<action::Program>(stage.action),
+         isLeaving = crew->phase == Crew::Leaving;
     if (crew->phase != Crew::Idle &&
-        secondsOf(now - crew->since) > (crew->phase == Crew::Leaving
+        secondsOf(now - crew->since) > (isLeaving && !isProgram
                                             ? leavingSeconds
-                                            : stage.container.timeoutSeconds))
+                                            : stage.container.timeoutSeconds)) {
+      if (isLeaving && isProgram && !crew->process->isAborted())
+        complain("its program was ended at its 'timeout', after its last step");
       lose(*crew, "its worker was ended at its 'timeout'", now);
+    }
     ++crew;
   }
   return std::exchange(outcomes, {});

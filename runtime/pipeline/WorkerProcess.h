@@ -26,6 +26,7 @@ public:
   std::optional<WorkResult> exchange();
   /// Ends it, with more force as time goes by; keep calling exitStatus().
   void abort(Instant now);
+  bool isAborted() const { return abortedAt.has_value(); }
   /// As a shell would give it, once it has ended and all its reports are read.
   std::optional<int> exitStatus(Instant now);
 

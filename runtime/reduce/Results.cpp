@@ -106,8 +106,11 @@ public:
     }
     for (Attribute &each : given.all())
       if (std::string_view leaf = leafOf(each.name);
-          groups.contains(parentOf(each.name)) && !isGeometry(leaf) &&
-          (leaf == each.name || !leaf.starts_with("unit")))
+          // Such as `time/units`.
+          (given.find(parentOf(each.name)) &&
+           !names.contains(parentOf(each.name))) ||
+          (groups.contains(parentOf(each.name)) && !isGeometry(leaf) &&
+           (leaf == each.name || !leaf.starts_with("unit"))))
         own.push_back(std::move(each));
     Expected<std::vector<std::byte *>> columns = allocateColumns(part);
     if (!columns)
@@ -298,6 +301,12 @@ void addGrid(const Reduction &reduction, const ReducedGrid &grid,
   GridRows plan(reduction, grid);
   plan.fold(table);
   AxisNames given = axisNamesOf(grid, to.given), names;
+  // Without names, the axes that are left would be taken for the last ones.
+  if (size_t dims = std::max(grid.cut.size(), grid.shape.size());
+      given.empty() && dims <= 3 && plan.keptAxes.size() < dims && !plan.probes)
+    for (size_t d = 0; d < dims; ++d)
+      if (grid.cut.empty() || !grid.cut[d].dropped)
+        given.emplace_back(1, "xyz"[dims - 1 - d]);
   Expected<std::vector<AxisPlace>> cells = placesOf(grid, to.given);
   std::vector<AxisPlace> places;
   if (plan.probes)

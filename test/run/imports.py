@@ -88,6 +88,8 @@ def test_openpmd(job, name, given):
 
 
 def test_a_vector_in_a_plain_file_and_its_groups(job):
+    import xarray
+
     v = RANDOM.random((2, 10))
     save(job, "beam.h5", {"run/1/momentum/x": v[0], "run/1/momentum/y": v[1]})
     with h5py.File(job.folder / "beam.h5", "a") as file:
@@ -95,7 +97,9 @@ def test_a_vector_in_a_plain_file_and_its_groups(job):
     command = "ds", "apply", "std:magnitude", "beam.h5", "--bind", "v=momentum", "-o", "out"
     assert "'/run/1/momentum' has 'x' (10), 'y' (10)" in job.command(*command, status=1)
     job.command(*command, "--group", "/run/1")
-    close(job.step("magnitude", 0)["magnitude"][...], np.sqrt((v * v).sum(0) + 4))
+    data = xarray.open_dataset(job.out / "magnitude", engine="dataservices")
+    close(data.magnitude[0], np.sqrt((v * v).sum(0) + 4))
+    assert data.magnitude.dims == data.momentum_x.dims
 
 
 def ocean():
@@ -159,6 +163,66 @@ def test_netcdf_files_follow_one_another_and_stations_are_records(job):
     for step, row in enumerate(heights.reshape(-1, 7)):
         assert_fields(job.step("all", step), {"height": row})
     assert "grids" not in job.step("all", 0)["ds"]
+
+
+@pytest.mark.parametrize(
+    "calendar", ["standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"]
+)
+def test_files_that_count_from_different_dates(job, calendar):
+    import cftime
+    import xarray
+
+    units = "days since 2000-02-01", "hours since 1500-3-1 06:30:00", "seconds since 2101-12-30T00Z"
+    for number, own in enumerate(units):
+        time = "time", [1.0, 48], {"units": own, "calendar": calendar}
+        data = xarray.Dataset({"T": (("time", "y", "x"), np.ones((2, 2, 2)))}, {"time": time})
+        data.to_netcdf(job.folder / f"{number}.nc")
+    job.command("ds", "apply", "0.nc", "1.nc", "2.nc", "--coarsen", "[2, 2]", "-o", "out")
+    found = xarray.open_dataset(job.out / "coarsen", engine="dataservices", decode_times=False).time
+    assert (found.units, found.calendar) == (units[0], calendar)
+    dates = [cftime.num2date([1, 48], own.replace("00Z", "00:00"), calendar) for own in units]
+    close(found, cftime.date2num(np.concatenate(dates), units[0], calendar))
+
+    data.time.attrs["units"] = "months since 2000-01-01"
+    data.to_netcdf(job.folder / "2.nc")
+    assert "cannot be converted" in store(job, "0.nc", "2.nc", status=1)
+
+
+def test_cells_that_were_never_written_are_missing(job):
+    import netCDF4
+
+    with netCDF4.Dataset(job.folder / "half.nc", "w") as file:
+        file.createDimension("y", 2)
+        file.createDimension("x", 3)
+        for kind in "f4", "f8", "i2", "i4":
+            file.createVariable(kind, kind, ("y", "x"))[0] = 1, 2, 3
+    job.command("ds", "apply", "half.nc", "--coarsen", "[2, 3]", "-o", "out")
+    for kind in "f4", "f8", "i2", "i4":
+        equal(job.step("coarsen", 0)[kind][...], [[2]])
+
+
+def test_a_series_that_we_wrote_comes_back_and_invents_no_coordinates(job):
+    import xarray
+
+    given = ocean()
+    given.to_netcdf(job.folder / "sea.nc")
+    job.command("ds", "apply", "sea.nc", "--service", "sst", "--keep", "sst,lon", "-o", "out")
+    job.command("ds", "convert", "out", "--to", "netcdf", "--series")
+    store(job, "out/netcdf/sst.nc")
+    for data in (
+        xarray.open_dataset(job.out / "netcdf/sst.nc"),
+        xarray.open_dataset(job.out / "all", engine="dataservices"),
+    ):
+        np.testing.assert_array_equal(data.sst, given.sst)
+        equal(data.time, xarray.decode_cf(given).time)
+        equal(data.lon, given.lon)
+        assert data.sst.dims == given.sst.dims and "lat" not in data.coords
+
+
+def test_curves_against_time_are_one_step(job):
+    ocean()[["energy"]].to_netcdf(job.folder / "buoy.nc")
+    job.command("ds", "apply", "buoy.nc", "--coarsen", "[2]", "-o", "out")
+    equal(job.step("coarsen", 0)["energy"][...], [1.5, 3.5])
 
 
 def test_a_large_netcdf_file_is_streamed(job):
@@ -302,6 +366,15 @@ def test_a_last_frame_that_is_cut_off_anywhere(job):
     assert "timestep 30, is cut off" in store(job, "dump.gz", out="other")
 
 
+def test_a_file_for_each_frame_of_which_the_last_is_cut_off(job):
+    (job.folder / "frames").mkdir()
+    for step, text in (5, frame(5, [1])), (10, frame(10, [2])), (15, frame(15, [3])[:-4]):
+        (job.folder / f"frames/dump.{step}").write_bytes(text)
+    assert "is cut off" in job.command("ds", "apply", "frames", "--service", "all", "-o", "out")
+    assert steps_of(job) == [5, 10]
+    assert_init_works(job, "frames")
+
+
 def test_a_timestep_that_goes_back(job):
     (job.folder / "dump").write_bytes(CLEAN + frame(20, [7]) + frame(5, [8]) + frame(30, [9]))
     assert "becomes step 21" in store(job, "dump")
@@ -318,7 +391,7 @@ def test_a_timestep_that_goes_back(job):
         (CLEAN.replace(b"1.25 ", b""), "line 11, there are 3 values for 4 columns"),
         (frame(0, [1], box="abc origin pp pp pp"), "general triclinic"),
         (CLEAN.replace(b"ATOMS", b"ENTRIES"), "no item of a dump of atoms"),
-        (CLEAN[:50], "only frame, of timestep 0, is cut off"),
+        (CLEAN[:50], "last frame, of timestep 0, is cut off"),
     ],
     ids=range(7),
 )

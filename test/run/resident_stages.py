@@ -22,11 +22,15 @@ def analyse(step):
     if "fail" in sys.argv and step.number == 10 and not os.path.exists("failed"):
         open("failed", "x").close()
         raise ValueError("once")
+    if "exit" in sys.argv:
+        print("called for", step.number, flush=True)
+        sys.exit()
     rank, ranks = (comm.rank, comm.size) if comm else (0, 1)
     ids = step["id"]
     return {"id": ids[len(ids) * rank // ranks : len(ids) * (rank + 1) // ranks]}
 
 ds.run_stage(analyse, comm)
+sys.exit(3 if "unsaved" in sys.argv else 0)
 """
 
 
@@ -69,6 +73,17 @@ def test_starts(job, argument, keys, starts):
     job.run(write_steps)
     assert_stored(job)
     assert len(started(job)) == starts
+
+
+def test_a_function_that_exits_is_called_once_for_each_step(job):
+    configure(job, "exit")
+    assert job.run(write_steps).count("called for") == len(STEPS)
+
+
+def test_a_failure_after_the_last_step_is_reported(job):
+    configure(job, "unsaved")
+    assert "after the last step of 'ids'" in job.run(write_steps)
+    assert_stored(job)
 
 
 def write_with_a_pause(tap):

@@ -69,6 +69,7 @@ SERVICES = {
     "image": "keep = ['image']",
     "plane": "keep = ['image']\nslice = ':, 1, 1::2'",
     "ions": "group = 'ions'",
+    "zonal": "keep = ['image']\ncoarsen = [1, 1, 'all']",
 }
 
 
@@ -110,6 +111,11 @@ def test_xarray(stored, way):
     np.testing.assert_array_equal(plane, expected[:, :, 1, 1::2])
     assert plane.dims == ("time", "z", "x")
     equal(plane.x, [104, 112, 120])
+
+    zonal = open_service("zonal").image
+    assert zonal.dims == ("time", "z", "y")
+    equal(zonal.time, data.time)
+    equal(zonal.y, [10, 12, 14])
 
     ions = open_service("all", group="ions")
     for row, step in enumerate(STEPS):
@@ -255,6 +261,9 @@ def test_trajectories_whose_count_changes_come_back(job):
             equal(back[x][:count], fields["x"])
             assert (back[ids][count:] == back.attrs.get(f"{ids}/_FillValue")).all()
             close(back.attrs["cell_hi"], HI + step)
+    job.command("ds", "convert", "h5md", "--to", "lammps-dump", "--series")
+    lines = (job.folder / "h5md/lammps-dump/back.dump").read_text().splitlines()
+    assert tuple(int(lines[i + 1]) for i, line in enumerate(lines) if "NUMBER" in line) == COUNTS
     convert(job, "lammps-dump")
     parts = [path.read_text() for path in sorted(job.out.glob("lammps-dump/atoms/step-*.dump"))]
     assert "".join(parts) == (job.out / "lammps-dump/atoms.dump").read_text()

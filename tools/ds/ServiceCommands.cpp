@@ -212,10 +212,11 @@ struct ApplyCommand {
       return misuse({"with --like or -c, the service has its own reduction"});
     if (output.empty() && config.empty())
       return misuse({"--output is required"});
-    if ((service.isEmpty() && like.empty() && config.empty()) ||
+    if ((service.isEmpty() && (like + config + service.name).empty()) ||
         input.paths.empty())
-      return misuse({"`ds apply` needs an operator (std:NAME or FILE.ds) and "
-                     "an input file"});
+      return misuse(
+          {"`ds apply` needs an operator (std:NAME or FILE.ds) and "
+           "an input file; with no operator, name the result with --service"});
     Expected<ApplyRequest> request = makeRequest();
     if (!request)
       return fail(request.error());

@@ -46,7 +46,13 @@ def run_stage(analyse: Analysis, comm: Communicator | None = None) -> None:
     # With no communicator, a rank cannot tell when the others are done.
     stays = os.environ.get("DS_STAY") in (("alone",) if comm is None else ("alone", "launched"))
     while True:
-        _analyse_step(analyse, comm)
+        try:
+            _analyse_step(analyse, comm)
+        except SystemExit as leaving:
+            # Or the step would be taken for one that it never got.
+            if stays and comm is None and not leaving.code:
+                Path(os.environ["DS_TURN"] + ".done").touch()
+            raise
         if not stays:
             return
         sys.stdout.flush()

@@ -87,7 +87,11 @@ def grid_axes(step: Step, name: str) -> list[Axis]:
             is_plain = not any(f"{field}/{leaf}" in step.attrs for leaf in ENCODING)
             axes.append(Axis(label, step[field] if is_plain else meaning(step, field), field))
         else:
-            axes.append(Axis(label, None if label == "component" else places))
+            is_placed = any(nearest(leaf) or leaf in step.attrs for leaf in ("origin", "spacing"))
+            has_places = label != "component" and (
+                is_placed or label not in set(named) - set("xyz")
+            )
+            axes.append(Axis(label, places if has_places else None))
     return axes
 
 
@@ -102,7 +106,9 @@ def axes_of(step: Step, name: str) -> list[Axis]:
     group, slash, _ = name.partition("/")
     if step.kind(name) == "array":
         return [Axis(f"{name}_index")]
-    return [Axis(f"{group}/record" if slash else "record")]
+    # Records that are in no group may have vectors, such as `position/x`.
+    members = {each.partition("/")[2] for each in step if each.startswith(f"{group}/")}
+    return [Axis(f"{group}/record" if slash and not members <= set("xyzrt") else "record")]
 
 
 class Timeline:

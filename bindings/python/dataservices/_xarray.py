@@ -18,6 +18,10 @@ from ._timeline import ENCODING, Axis, Timeline, meaning, stacked
 _GEOMETRY = "dimensions", "origin", "spacing"
 
 
+def _is_steady(values: dict[int, Any]) -> bool:
+    return len({np.asarray(value).tobytes() for value in values.values()}) == 1
+
+
 class FieldArray(BackendArray):
     """Holds no file open, so that it can be sent to another process."""
 
@@ -89,15 +93,18 @@ class DatasetMaker:
             if name not in axes:
                 self._add_field(name)
         attributes = {}
-        for name, values in self.left.items():
+        for name, values in sorted(self.left.items()):
             first = next(iter(values.values()))
-            is_steady = all(np.array_equal(first, value) for value in values.values())
-            if is_steady or any(isinstance(value, (str, bytes)) for value in values.values()):
+            if name not in self.left:
+                continue
+            if _is_steady(values) or any(
+                isinstance(each, (str, bytes)) for each in values.values()
+            ):
                 attributes[self._flat(name)] = first
             else:
-                self._add_table(self._flat(name), values)
+                self._add_table(self._flat(name), values, self._attributes(name))
         for name, values in self.timeline.features.items():
-            self._add_table(name, values)
+            self._add_table(name, values, {})
         return xarray.Dataset(self.variables, self.coordinates, attributes)
 
     def _axes(self) -> set[str]:
@@ -126,14 +133,16 @@ class DatasetMaker:
             above, _, leaf = name.rpartition("/")
             if above == owner:
                 self.left.pop(name, None)
+                if leaf in ("units", "calendar") and not _is_steady(values):
+                    raise Error(f"{name!r} is not the same in all steps")
                 if leaf not in _GEOMETRY + ENCODING * is_decoded:
                     own[leaf] = next(iter(values.values()))
         return own
 
-    def _add_table(self, wanted: str, values: dict[int, Any]) -> None:
+    def _add_table(self, wanted: str, values: dict[int, Any], attributes: dict[str, Any]) -> None:
         name, table = self._take(wanted), stacked(values, self.count)
         others = [self._take(f"{name}_index") for _ in table.shape[1:]]
-        self.variables[name] = [self.clock, *others], table
+        self.variables[name] = [self.clock, *others], table, attributes
 
     def _dimension(self, by_step: dict[int, Axis], lengths: dict[int, int]) -> str:
         """Fields share one if its coordinates are the same at each step."""
@@ -142,6 +151,8 @@ class DatasetMaker:
         is_steady = len(set(map(id, places.values()))) <= 1
         key = first.label, max(lengths.values()), id(first.places)
         whole_key = key + tuple(map(id, () if is_steady else places.values()))
+        if first.label.endswith("record"):
+            whole_key += tuple(lengths.items())
         if whole_key in self.dimensions:
             return self.dimensions[whole_key]
         name = self._take(self._flat(first.field or first.label))
@@ -167,6 +178,10 @@ class DatasetMaker:
             dims.append(self._dimension(by_step, {at: each[d] for at, each in shapes.items()}))
         array = FieldArray(self.timeline, name, shape, self.decodes)
         attributes = self._attributes(name, array.decodes)
+        if array.decodes and "compression_error" in attributes:
+            for leaf in "scale_factor", "unitSI":
+                factors = self.timeline.attrs.get(f"{name}/{leaf}", {0: 1}).values()
+                attributes["compression_error"] *= max(map(abs, factors))
         # The components of a vector have its units.
         if (vector := name.rpartition("/")[0]) and f"{vector}/units" in self.timeline.attrs:
             attributes.setdefault(

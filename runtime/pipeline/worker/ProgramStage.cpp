@@ -73,6 +73,13 @@ public:
     return report;
   }
 
+  Status finish() override {
+    if (int status = program.end(); status != 0)
+      return Error{"after the last step of " + quote(setup.stage.name()) +
+                   ", " + quote(words[0]) + " " + describeExit(status)};
+    return {};
+  }
+
 private:
   /// A command that names its step is good for no other.
   std::string offerToStay() const {

@@ -16,11 +16,11 @@ void ResidentProgram::Turn::remove() {
   *this = {};
 }
 
-ResidentProgram::~ResidentProgram() {
+int ResidentProgram::end() {
   turn.lock = {};
-  if (child.isRunning())
-    child.wait();
+  int status = child.isRunning() ? child.wait() : 0;
   turn.remove();
+  return status;
 }
 
 Expected<ResidentProgram::Turn> ResidentProgram::makeTurn() const {

@@ -20,12 +20,14 @@ public:
       : folder(std::move(folder)), offer(std::move(offer)) {}
   ResidentProgram(const ResidentProgram &) = delete;
   ResidentProgram &operator=(const ResidentProgram &) = delete;
-  ~ResidentProgram();
+  ~ResidentProgram() { end(); }
 
   /// Returns its status as a shell would report it, or 0 if it stays.
   /// `variables` are such as "DS_STEP=5".
   Expected<int> run(const std::vector<std::string> &command,
                     std::vector<std::string> variables);
+  /// Tells it that no step will come, and returns its status.
+  int end();
 
 private:
   struct Turn {

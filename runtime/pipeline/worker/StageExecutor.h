@@ -26,6 +26,8 @@ class StageExecutor {
 public:
   virtual ~StageExecutor() = default;
   virtual Expected<WorkResult> perform(const Assignment &work) = 0;
+  /// After the last step.
+  virtual Status finish() { return {}; }
 };
 using MadeExecutor = Expected<std::unique_ptr<StageExecutor>>;
 

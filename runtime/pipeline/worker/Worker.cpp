@@ -225,7 +225,7 @@ Status work(uint32_t processes) {
   for (;;) {
     Expected<WorkItem> order = awaitMessage<WorkItem>(lifeline, comm);
     if (!order || order->step < 0)
-      return order ? Status() : order.error();
+      return order ? (*executor)->finish() : order.error();
     answer(worker.perform(*order));
   }
 }

@@ -1,5 +1,6 @@
 #include "runtime/store/export/Atoms.h"
 
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Scalars.h"
 #include "runtime/store/export/Carried.h"
 #include "runtime/support/Lists.h"
@@ -59,12 +60,22 @@ Expected<Atoms> Atoms::of(const StepContents &step, const Species &species) {
     return std::tuple(each.name != "id", each.name != "type", each.path);
   });
 
-  atoms.order = countTo(uint64_t(species.anyField->shape[0]));
+  atoms.records = species.anyField->shape[0];
+  atoms.order = countTo(uint64_t(atoms.records));
   if (atoms.others.empty() || atoms.others[0].name != "id" ||
       atoms.others[0].columns.size() != 1)
     return atoms;
   ScalarType type = atoms.others[0].type;
   std::vector<uint64_t> ranks = atoms.read(atoms.others[0]);
+  // Such is a place in H5MD that has no particle.
+  const StoredField *id = atoms.others[0].columns[0].field;
+  if (Bytes fill = id ? missingValues(step.attributes, id->field) : Bytes();
+      !fill.empty() && !isFloat(type)) {
+    fill = converted(std::move(fill), id->field.type, type);
+    std::erase_if(atoms.order, [&](uint64_t i) {
+      return ranks[i] == load<uint64_t>(fill.data(), 0);
+    });
+  }
   for (uint64_t &bits : ranks)
     bits ^= (isFloat(type) ? uint64_t(int64_t(bits) >> 63) : 0) |
             uint64_t(type != ScalarType::U64) << 63;
@@ -76,15 +87,15 @@ Expected<Atoms> Atoms::of(const StepContents &step, const Species &species) {
 std::vector<uint64_t> Atoms::read(const Property &property) const {
   size_t width = property.columns.size();
   std::vector<uint64_t> all(order.size() * width);
-  Patch box = {{0, count()}};
+  Patch box = {{0, records}};
   for (size_t i = 0; i < width && !order.empty(); ++i) {
     const Column &column = property.columns[i];
-    Bytes values(order.size() * sizeof(uint64_t));
+    Bytes values(records * sizeof(uint64_t));
     if (isFloat(property.type)) {
       step->source.read(column, box, reinterpret_cast<double *>(values.data()));
     } else {
       step->source.readStored(column, box, values.data(), 1);
-      values.resize(order.size() * sizeOf(cellType(*column.field)));
+      values.resize(records * sizeOf(cellType(*column.field)));
       values =
           converted(std::move(values), cellType(*column.field), property.type);
     }

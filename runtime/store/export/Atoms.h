@@ -35,7 +35,8 @@ private:
   explicit Atoms(const StepContents &step) : step(&step) {}
 
   const StepContents *step;
-  std::vector<uint64_t> order;
+  int64_t records = 0;
+  std::vector<uint64_t> order; ///< Without those whose id is missing.
 };
 
 /// Says that grids and arrays are left out, if there are any.

@@ -19,6 +19,9 @@ std::vector<std::string> writeOpenPmd(const StepContents &step,
 inline constexpr const char *bareDimension =
     "This is a netCDF dimension but not a netCDF variable.";
 
+hdf5::Handle makeBareDimension(hid_t group, const std::string &name,
+                               uint64_t length);
+
 /// netCDF-4.
 void writeNetCdf(const StepContents &step, const Quantities &quantities,
                  hid_t target);

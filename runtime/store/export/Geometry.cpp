@@ -317,6 +317,14 @@ Expected<GridFrame> Geometry::frameOf(const StoredField &grid) const {
       axis->count = grid.shape[stored];
       axis->stored = stored++;
     }
+    axis->isUnplaced =
+        !uncut.names.empty() && !uncut.coordinatesOf(axis->label) &&
+        axis->label != "x" && axis->label != "y" && axis->label != "z" &&
+        std::ranges::none_of(
+            std::array{"origin", "spacing"}, [&](const char *leaf) {
+              return step.attributes.find(leaf) ||
+                     step.attributes.nearest(grid.field.name, leaf);
+            });
     if (const StoredField *given = uncut.coordinatesOf(axis->label)) {
       std::vector<double> places =
           step.source.readAll(step.meaning({given}, given->field.name));

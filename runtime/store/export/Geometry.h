@@ -21,6 +21,8 @@ struct GridAxis {
   const StoredField *coordinates = nullptr;
   /// Those of its cells, if they are not evenly spaced.
   std::vector<double> uneven;
+  /// It has a name of its own, such as `lat`, and nothing says where it lies.
+  bool isUnplaced = false;
 
   double at(int64_t cell) const {
     return uneven.empty() ? first + spacing * double(cell) : uneven[cell];

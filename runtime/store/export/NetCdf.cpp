@@ -93,9 +93,7 @@ private:
     Dimension &dimension = plain[{wanted, length}];
     if (dimension.name.empty()) {
       dimension.name = names.take(wanted);
-      dimension.scale =
-          makeDataset(group, dimension.name, ScalarType::I8, {length});
-      H5DSset_scale(dimension.scale, bareDimension);
+      dimension.scale = makeBareDimension(group, dimension.name, length);
     }
     return dimension.scale;
   }
@@ -119,6 +117,10 @@ private:
         return std::ranges::count(encodingAttributes, each.name) > 0;
       });
       writeScalar(dimension.name, axis.first, attributes);
+      return dimension;
+    }
+    if (axis.isUnplaced) {
+      dimension.scale = makeBareDimension(group, dimension.name, axis.count);
       return dimension;
     }
     dimension.scale = given
@@ -244,7 +246,8 @@ private:
           &quantity, &component);
       fill(variable);
       for (const Attribute &attribute : shared)
-        if (std::ranges::count(variable.attributes, attribute.name,
+        if (attribute.name != "unitSI" &&
+            std::ranges::count(variable.attributes, attribute.name,
                                &Attribute::name) == 0)
           variable.attributes.push_back(attribute);
       if (!quantity.isGroup())
@@ -289,6 +292,13 @@ private:
 };
 
 } // namespace
+
+Handle makeBareDimension(hid_t group, const std::string &name,
+                         uint64_t length) {
+  Handle scale = makeDataset(group, name, ScalarType::I8, {length});
+  H5DSset_scale(scale, bareDimension);
+  return scale;
+}
 
 void writeNetCdf(const StepContents &step, const Quantities &quantities,
                  hid_t target) {

@@ -139,7 +139,10 @@ private:
     for (std::string clock : {"step", "complete", "time"})
       if (shape.empty() && (name == clock || name == clock + "_2") &&
           clockNames.try_emplace(clock, name).first->second == name) {
-        clockAttributes[clock] = ownAttributes(dataset);
+        Attributes own = ownAttributes(dataset);
+        if (clockAttributes.try_emplace(clock, own).first->second != own)
+          return Error{"the units or the calendar of " + quote(clock) +
+                       " have changed"};
         return {};
       }
     bool isScale = H5DSis_scale(dataset) > 0;
@@ -237,6 +240,11 @@ private:
         if (!numbers.empty())
           made.stack.write(box, H5T_NATIVE_DOUBLE, numbers.data());
       }
+      std::vector<Attribute> described;
+      for (std::string leaf : {"units", "long_name", "standard_name"})
+        if (auto found = attributes.extract(name + "_" + leaf))
+          described.emplace_back(found.mapped().begin()->second).name = leaf;
+      made.attributes = Attributes(std::move(described));
       variables.emplace(own, std::move(made));
     }
     if (recordCounts.empty())
@@ -255,11 +263,10 @@ private:
       if (found == variables.end() || !found->second.steady) {
         if (found != variables.end())
           moving.insert(name);
-        scales[name] = makeDataset(
+        scales[name] = makeBareDimension(
             target,
             found == variables.end() ? name : names.take(name + "_index"),
-            ScalarType::I8, {uint64_t(length)});
-        H5DSset_scale(scales[name], bareDimension);
+            length);
         continue;
       }
       const Stacked &own = found->second;
@@ -328,6 +335,10 @@ public:
     steps.push_back(step.step);
     areComplete.push_back(step.complete);
     times.push_back(step.number("time").value_or(NAN));
+    // A double cannot hold nanoseconds since 1970.
+    if (const Attribute *time = step.attributes.find("time");
+        time && time->type == ScalarType::I64 && time->count() == 1)
+      ticks.push_back(load<int64_t>(time->value.data(), 0));
     return root.add(alone, "/", std::ssize(steps) - 1);
   }
 
@@ -342,7 +353,9 @@ public:
     auto known = std::ranges::count_if(times, [](double t) { return t == t; });
     if (known > 0)
       clocks.insert(known == std::ssize(times) ? clocks.begin() : clocks.end(),
-                    Attribute::ofNumbers("time", times));
+                    ticks.size() == times.size()
+                        ? ofIntegers("time", ticks)
+                        : Attribute::ofNumbers("time", times));
     root.finish(clocks, true);
     return {};
   }
@@ -350,7 +363,7 @@ public:
 private:
   GroupStacker root;
   const Path scratch;
-  std::vector<int64_t> steps, areComplete;
+  std::vector<int64_t> steps, areComplete, ticks;
   std::vector<double> times;
 };
 

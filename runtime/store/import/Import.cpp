@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <unistd.h>
 
 namespace ds {
 namespace {
@@ -22,9 +23,11 @@ InputFormat formatOfHdf5(hid_t file) {
     return InputFormat::OpenPmd;
   if (hdf5::exists(file, "/h5md"))
     return InputFormat::H5md;
-  // The library has written the first since version 4.4.1.
+  // The library has written the first since version 4.4.1, and
+  // `ds convert` writes the second.
   bool isNetCdf =
       H5Aexists(file, "_NCProperties") > 0 ||
+      (H5Aexists(file, "ds_source") > 0 && !hdf5::exists(file, "/VTKHDF")) ||
       std::ranges::any_of(hdf5::listLinks(file, "/"), [&](const auto &name) {
         return H5Aexists_by_name(file, name.c_str(), "_Netcdf4Dimid",
                                  H5P_DEFAULT) > 0;
@@ -44,12 +47,13 @@ InputFormat formatOf(const Path &path) {
 
 /// Absent if the file is to be read as plain HDF5.
 std::optional<ImportedSteps> importByFormat(const Path &path,
-                                            const InputOptions &options) {
+                                            const InputOptions &options,
+                                            std::vector<std::string> &notes) {
   InputFormat format = formatOf(path);
   if (format == InputFormat::NetCdf)
     return importNetCdf(path, options);
   if (format == InputFormat::LammpsDump)
-    return importLammpsDump(path);
+    return importLammpsDump(path, notes);
   Expected<Handle> file =
       format == InputFormat::Hdf5 ? Error{} : hdf5::openFile(path);
   if (!file || (!options.group.empty() &&
@@ -63,17 +67,18 @@ std::optional<ImportedSteps> importByFormat(const Path &path,
 }
 
 /// A code may go back in time, or write one step twice.
-void makeStepsRise(std::vector<InputFile> &steps) {
+void makeStepsRise(std::vector<InputFile> &steps,
+                   std::vector<std::string> &notes) {
   int64_t last = -1;
   bool isNoted = false;
   for (InputFile &each : steps) {
     if (!each.step)
       continue;
     if (*each.step <= last && !std::exchange(isNoted, true))
-      steps[0].warnings.push_back(
-          "step " + std::to_string(*each.step) +
-          " does not follow those before it, so it becomes step " +
-          std::to_string(last + 1) + "; any more such are treated alike");
+      notes.push_back("step " + std::to_string(*each.step) +
+                      " does not follow those before it, so it becomes step " +
+                      std::to_string(last + 1) +
+                      "; any more such are treated alike");
     each.step = last = std::max(*each.step, last + 1);
   }
 }
@@ -155,32 +160,46 @@ Expected<bool> importDataset(hid_t file, const std::string &path,
   return true;
 }
 
-Expected<std::vector<InputFile>> importSteps(const Path &path,
-                                             const InputOptions &options) {
-  std::optional<ImportedSteps> steps = importByFormat(path, options);
+Expected<std::vector<InputFile>>
+importSteps(const Path &path, const InputOptions &options,
+            std::vector<std::string> &warnings) {
+  std::vector<std::string> notes;
+  std::optional<ImportedSteps> steps = importByFormat(path, options, notes);
   if (!steps) {
     Expected<InputFile> file = InputFile::open(path, options);
     if (!file)
-      return file.error();
+      return Error{
+          file.error().message +
+          (access(path.c_str(), R_OK) == 0 && !hdf5::openFile(path)
+               ? "; nor is it netCDF-3, or a LAMMPS dump as text or gzip"
+               : "")};
     if (file->fields.empty() && file->run.empty())
       return hdf5::unreadable(path, describeGroups(path, options.group));
     return std::vector{std::move(*file)};
   }
-  if (!*steps || (*steps)->empty())
-    return hdf5::unreadable(path, *steps ? "it has no steps"
-                                         : steps->error().message);
+  if (!*steps)
+    return hdf5::unreadable(path, steps->error().message);
   for (InputFile &step : **steps)
     if (Status finished = finishImport(path, step); !finished)
       return hdf5::unreadable(path, finished.error().message);
-  makeStepsRise(**steps);
+  makeStepsRise(**steps, notes);
+  if ((*steps)->empty() && notes.empty())
+    notes.emplace_back("there are no steps");
+  for (const std::string &note : notes)
+    warnings.push_back("in " + quote(path.native()) + ", " + note);
   return std::move(*steps);
 }
 
 Expected<InputFile> importSample(const Path &path) {
   std::vector<Path> files = findForeignFiles(path);
-  ImportedSteps steps = importSteps(files.empty() ? path : files.back());
-  if (!steps)
-    return steps.error();
+  if (files.empty())
+    files = {path};
+  std::vector<std::string> warnings;
+  ImportedSteps steps = std::vector<InputFile>();
+  for (; steps && steps->empty() && !files.empty(); files.pop_back())
+    steps = importSteps(files.back(), {}, warnings);
+  if (!steps || steps->empty())
+    return steps ? Error{warnings.front()} : steps.error();
   auto full = std::find_if(steps->rbegin(), steps->rend(), [](auto &step) {
     return std::ranges::any_of(step.fields, &InputField::ownedCells);
   });

@@ -5,10 +5,11 @@
 
 namespace ds {
 
-/// In the file's order, and at least one. What is left out of the whole file is
-/// in the first one's `skipped`.
-Expected<std::vector<InputFile>> importSteps(const Path &path,
-                                             const InputOptions &options = {});
+/// In the file's order. What is left out of a step is in its `skipped`, and any
+/// step that is left out is in `warnings`.
+Expected<std::vector<InputFile>>
+importSteps(const Path &path, const InputOptions &options,
+            std::vector<std::string> &warnings);
 /// The last of them that has any data, to stand for the file.
 Expected<InputFile> importSample(const Path &path);
 

@@ -11,7 +11,8 @@ using ImportedSteps = Expected<std::vector<InputFile>>;
 ImportedSteps importOpenPmd(hid_t file);
 ImportedSteps importH5md(hid_t file);
 ImportedSteps importNetCdf(const Path &path, const InputOptions &options);
-ImportedSteps importLammpsDump(const Path &path);
+ImportedSteps importLammpsDump(const Path &path,
+                               std::vector<std::string> &notes);
 
 bool isLammpsDump(const Path &path);
 

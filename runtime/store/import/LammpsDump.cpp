@@ -48,7 +48,7 @@ class DumpScanner {
 public:
   explicit DumpScanner(const Path &path) : text(path), frame{path} {}
 
-  ImportedSteps scan() && {
+  ImportedSteps scan(std::vector<std::string> &notes) && {
     bool isInFrame = false;
     Status read;
     while (read && text.next()) {
@@ -64,9 +64,8 @@ public:
     if (isInFrame) {
       std::string which =
           timestep ? ", of timestep " + std::to_string(*timestep) + "," : "";
-      if (steps.empty())
-        return Error{"its only frame" + which + " is cut off"};
-      steps[0].skipped.push_back("the last frame" + which + " is cut off");
+      notes.push_back("the last frame" + which +
+                      " is cut off, and is left out");
     }
     return std::move(steps);
   }
@@ -212,8 +211,9 @@ bool isLammpsDump(const Path &path) {
   return text.next() && text.words()[0] == "ITEM:";
 }
 
-ImportedSteps importLammpsDump(const Path &path) {
-  return DumpScanner(path).scan();
+ImportedSteps importLammpsDump(const Path &path,
+                               std::vector<std::string> &notes) {
+  return DumpScanner(path).scan(notes);
 }
 
 } // namespace ds

@@ -1,4 +1,5 @@
 // netCDF by the CF conventions. Each index along the time axis is a step.
+#include "runtime/model/Axes.h"
 #include "runtime/model/Paths.h"
 #include "runtime/store/import/Importers.h"
 #include "runtime/store/import/NetCdfFile.h"
@@ -113,7 +114,17 @@ private:
       }
     auto best = std::ranges::max_element(
         ranks, {}, [](const auto &each) { return each.second; });
-    return best == ranks.end() ? -1 : best->first;
+    // A file with nothing but curves against time is one step, or no field
+    // would be left.
+    bool hasFields =
+        best != ranks.end() &&
+        std::ranges::any_of(file.variables, [&](const auto &each) {
+          const NetCdfVariable *ticks = coordinatesOf(best->first);
+          return each.second.type &&
+                 !axesOf(each.second, best->first).empty() &&
+                 (!ticks || ticks->text("bounds") != leafOf(each.first));
+        });
+    return hasFields ? best->first : -1;
   }
 
   std::vector<int> axesOf(const NetCdfVariable &variable, int without) const {
@@ -175,8 +186,24 @@ private:
       addField(variable, axes, attributes);
     }
     for (const Attribute &each : variable.attributes)
-      if (each.name != "dimensions")
+      if (each.name == "coordinates")
+        attributes.put(Attribute::ofText(childOf(name, each.name),
+                                         withoutScalars(each.text())));
+      else if (each.name != "dimensions" &&
+               !(values.contains(name) &&
+                 std::ranges::count(encodingAttributes, each.name) > 0))
         attributes.put({childOf(name, each.name), each.type, each.value});
+  }
+
+  /// Of a list of variables, those that are fields.
+  std::string withoutScalars(std::string_view list) const {
+    AxisNames names = splitAxisNames(list);
+    std::erase_if(names, [&](const std::string &name) {
+      auto found = file.variables.find(name);
+      return found != file.variables.end() &&
+             axesOf(found->second, time).empty();
+    });
+    return join(names, " ");
   }
 
   void addField(const NetCdfVariable &variable, const std::vector<int> &axes,

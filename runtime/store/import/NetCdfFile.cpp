@@ -52,6 +52,17 @@ std::optional<ScalarType> scalarTypeOf(nc_type type, bool isUnsigned = false) {
   }
 }
 
+/// What the library leaves in cells that were never written. Empty for types in
+/// which that is as likely to be data.
+Bytes defaultFillOf(std::optional<ScalarType> type) {
+  auto bytesOf = [](auto value) { return copyBytes(&value, sizeof(value)); };
+  return type == ScalarType::F64   ? bytesOf(NC_FILL_DOUBLE)
+         : type == ScalarType::F32 ? bytesOf(NC_FILL_FLOAT)
+         : type == ScalarType::I32 ? bytesOf(int32_t{NC_FILL_INT})
+         : type == ScalarType::I16 ? bytesOf(NC_FILL_SHORT)
+                                   : Bytes();
+}
+
 /// Calls one of the library's functions that first counts, and then lists.
 template <class List>
 std::vector<int> listIds(List list) {
@@ -78,6 +89,14 @@ Expected<std::unique_ptr<NetCdfFile>> NetCdfFile::open(const Path &path) {
     return Error{NETCDF(nc_strerror)(file->firstFailure)};
   if (Status whole = file->checkLength(); !whole)
     return whole.error();
+  for (auto &[name, variable] : file->variables)
+    if (Bytes fill = defaultFillOf(variable.type);
+        !fill.empty() && !variable.dimensions.empty() &&
+        name != file->dimensions[variable.dimensions[0]].name &&
+        std::ranges::count(variable.attributes, "_FillValue",
+                           &Attribute::name) == 0)
+      variable.attributes.push_back(
+          {"_FillValue", variable.type.value_or(ScalarType::F64), fill});
   return file;
 }
 
@@ -146,9 +165,8 @@ void NetCdfFile::describeGroup(int group, const std::string &owner) {
       check(NETCDF(nc_inq_var)(group, number, name.data(), &type, count, ids,
                                nullptr));
     });
-    Variable variable{
-        childOf(owner, name.data()), group, number, {}, std::move(own),
-        attributesOf(group, number)};
+    Variable variable{childOf(owner, name.data()), group, number, {}, own,
+                      attributesOf(group, number)};
     // netCDF-3 has no unsigned types.
     variable.type = scalarTypeOf(type, variable.text("_Unsigned") == "true");
     for (Attribute &each : variable.attributes)

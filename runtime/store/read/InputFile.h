@@ -67,7 +67,6 @@ struct InputFile {
   std::vector<Path> parts;
   /// What the file holds that is neither a field nor an attribute, and why.
   std::vector<std::string> skipped;
-  std::vector<std::string> warnings; ///< Of anything else.
   /// It is a step of a format that we know, whose groups are groups of fields.
   bool isImported = false;
   ElementReader elements; ///< Null if the fields are HDF5 datasets.
