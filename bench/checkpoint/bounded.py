@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-import h5py  # type: ignore[import-not-found]
-import hdf5plugin  # type: ignore[import-not-found]
+import h5py  # type: ignore[import-untyped, import-not-found, unused-ignore]
+import hdf5plugin  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import numpy as np
 
 
@@ -63,9 +63,8 @@ def main() -> None:
                 with h5py.File(path) as file:
                     if not np.abs(file["T"][...] - field).max() <= error:
                         raise SystemExit(f"{way} broke the bound of {error}")
-                print(
-                    f"| {error} | {way} | {field.nbytes / path.stat().st_size:.1f} | {seconds:.2f} |"
-                )
+                ratio = field.nbytes / path.stat().st_size
+                print(f"| {error} | {way} | {ratio:.1f} | {seconds:.2f} |")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from ._native import ERR_STATE, Communicator, Error
 from ._reading import Reader, Step
 from ._writing import Tap
 
-
 Analysis = Callable[[Step], Fields | tuple[Fields, Attributes] | None]
 
 

@@ -164,5 +164,6 @@ def stacked(values: dict[int, Any], steps: int) -> NDArray[Any]:
         return stacked({place: array.ravel() for place, array in arrays.items()}, steps)
     padded = np.full((steps, *map(max, zip(*shapes))), np.nan)
     for place, array in arrays.items():
-        padded[(place, *map(slice, array.shape))] = array
+        corner: tuple[Any, ...] = place, *map(slice, array.shape)
+        padded[corner] = array
     return padded

@@ -1,5 +1,4 @@
 """`xarray.open_dataset("out/SERVICE", engine="dataservices")`. Only xarray imports this."""
-# mypy: disable-error-code="import-not-found, misc"
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,7 +21,7 @@ def _is_steady(values: dict[int, Any]) -> bool:
     return len({np.asarray(value).tobytes() for value in values.values()}) == 1
 
 
-class FieldArray(BackendArray):
+class FieldArray(BackendArray):  # type: ignore[misc]
     """Holds no file open, so that it can be sent to another process."""
 
     def __init__(self, timeline: Timeline, name: str, shape: list[int], decodes: bool) -> None:
@@ -150,7 +149,7 @@ class DatasetMaker:
         places = {at: axis.places for at, axis in by_step.items() if axis.places is not None}
         is_steady = len(set(map(id, places.values()))) <= 1
         key = first.label, max(lengths.values()), id(first.places)
-        whole_key = key + tuple(map(id, () if is_steady else places.values()))
+        whole_key: tuple[Any, ...] = key + tuple(map(id, () if is_steady else places.values()))
         if first.label.endswith("record"):
             whole_key += tuple(lengths.items())
         if whole_key in self.dimensions:
@@ -193,7 +192,7 @@ class DatasetMaker:
         self.variables[self._take(flat) if flat in self.variables else flat] = variable
 
 
-class Backend(BackendEntrypoint):
+class Backend(BackendEntrypoint):  # type: ignore[misc]
     description = "A service of a Data Services output folder, as one time series"
 
     def open_dataset(
