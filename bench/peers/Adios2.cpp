@@ -1,12 +1,13 @@
 // ADIOS2, with the settings that make it fastest here, or with our engine.
 //
-//   bench-peers-adios2 bp5|sst-writer|plugin|plugin-in-place
-//   bench-peers-adios2 sst-reader EDGE
+//   bench-peers-adios2 bp5|sst-writer|sst-live|plugin|plugin-in-place
+//   bench-peers-adios2 sst-reader|sst-live-reader EDGE
 
 #include "Workload.h"
 
 #include <adios2.h>
 #include <thread>
+#include <utility>
 
 namespace {
 
@@ -32,7 +33,7 @@ std::string fileToAwait(const std::string &kind, int step) {
 }
 
 void timeWriter(const Columns &input, const std::string &kind,
-                const adios2::Params &settings) {
+                const adios2::Params &settings, bool isLive = false) {
   Stopwatch stopwatch;
   adios2::ADIOS adios;
   adios2::IO io = declare(adios, kind, settings);
@@ -48,11 +49,19 @@ void timeWriter(const Columns &input, const std::string &kind,
         engine.EndStep();
       },
       [&](int step) {
-        std::string file = fileToAwait(kind, step);
+        if (isLive)
+          awaitReceipt();
+        std::string file = isLive ? "" : fileToAwait(kind, step);
         while (!file.empty() && !std::filesystem::exists(file))
           std::this_thread::sleep_for(std::chrono::microseconds(200));
         engine.BeginStep();
+      },
+      [&, isFirst = true]() mutable {
+        if (!std::exchange(isFirst, false) && isLive)
+          awaitReceipt();
       });
+  if (isLive)
+    awaitReceipt();
   engine.EndStep();
   engine.Close();
 }
@@ -76,23 +85,6 @@ void read(const std::string &kind, const adios2::Params &settings,
   require(step >= steps, "steps are missing");
 }
 
-/// Branch-free, and in place.
-size_t keepBox(Columns &columns, double edge) {
-  static std::vector<uint32_t> chosen(columns[0].size());
-  size_t kept = 0;
-  for (uint32_t i = 0; i < chosen.size(); ++i) {
-    chosen[kept] = i;
-    bool inside = true;
-    for (size_t axis = 0; axis < 3; ++axis)
-      inside &= int(columns[axis][i] >= 0) & int(columns[axis][i] < edge);
-    kept += inside;
-  }
-  for (std::vector<double> &column : columns)
-    for (size_t i = 0; i < kept; ++i)
-      column[i] = column[chosen[i]];
-  return kept;
-}
-
 } // namespace
 
 int main(int argc, char **argv) {
@@ -104,9 +96,18 @@ int main(int argc, char **argv) {
     });
     return 0;
   }
+  if (role == "sst-live-reader" && argc == 3) {
+    double edge = std::stod(argv[2]);
+    Receipts receipts(edge);
+    read("SST", sstSettings, [&](int, Columns &columns) {
+      receipts.send(columns,
+                    edge < 1 ? keepBox(columns, edge) : columns[0].size());
+    });
+    return 0;
+  }
   Columns input = readInput();
-  if (role == "sst-writer") {
-    timeWriter(input, "SST", sstSettings);
+  if (role == "sst-writer" || role == "sst-live") {
+    timeWriter(input, "SST", sstSettings, role == "sst-live");
     return 0;
   }
   if (role.starts_with("plugin")) {

@@ -1,5 +1,5 @@
 add_executable(bench-peers Ours.cpp)
-target_link_libraries(bench-peers PRIVATE DataServices::tap HDF5::HDF5 MPI::MPI_CXX)
+target_link_libraries(bench-peers PRIVATE DataServices::tap DataServices::read HDF5::HDF5 MPI::MPI_CXX)
 
 # ADIOS2 brings an HDF5 of its own, so it has a program of its own.
 if(EXISTS ${DS_ADIOS2_PREFIX}/include/adios2.h)

@@ -1,11 +1,13 @@
 // The methods that need no ADIOS2.
 //
-//   bench-peers memcpy|hdf5|ds|ds-alloc
+//   bench-peers memcpy|hdf5|ds|ds-alloc|ds-live
+//   bench-peers ds-reader EDGE
 
 #include "Workload.h"
 
-#include <ds/tap.h>
+#include <ds/read.h>
 #include <mpi.h>
+#include <utility>
 
 namespace {
 
@@ -48,14 +50,16 @@ void check(int status) {
 
 /// With `lends`, the application's results go straight into the tap's buffer,
 /// between the timed spans, as its own work would put them there.
-void timeTap(const Columns &input, bool lends) {
+void timeTap(const Columns &input, bool lends, bool isLive) {
   Stopwatch stopwatch;
   ds_tap *tap = nullptr;
   ds_stream *stream = nullptr;
   check(ds_init(0, 1, nullptr, &tap));
   check(ds_open(tap, "atoms", &stream));
   std::array<const void *, names.size()> columns{};
-  auto compute = [&] {
+  auto compute = [&, isFirst = true]() mutable {
+    if (!std::exchange(isFirst, false) && isLive)
+      awaitReceipt();
     for (size_t i = 0; i < columns.size(); ++i) {
       void *loan = nullptr;
       size_t sizeBytes = input[i].size() * sizeof(double);
@@ -73,20 +77,50 @@ void timeTap(const Columns &input, bool lends) {
                        0));
         check(ds_end(stream));
       },
-      [&](int) { check(ds_flush(stream)); }, compute);
+      [&](int) { isLive ? awaitReceipt() : check(ds_flush(stream)); }, compute);
+  if (isLive)
+    awaitReceipt();
   check(ds_finalize(tap));
+}
+
+void follow(double edge) {
+  auto checkRead = [](int status) {
+    require(status == DS_OK, status ? ds_read_last_error() : "");
+  };
+  Receipts receipts(edge);
+  Columns columns;
+  ds_reader *reader = nullptr;
+  ds_step *step = nullptr;
+  checkRead(ds_read_open("out", "atoms", 0, &reader));
+  for (int64_t last = -1; ds_read_next(reader, last, -1, &step) == DS_OK;
+       ds_read_release(step)) {
+    const ds_step_info *info = nullptr;
+    checkRead(ds_describe(step, &info));
+    last = info->number;
+    for (size_t i = 0; i < columns.size(); ++i) {
+      columns[i].resize(info->records);
+      checkRead(ds_get(step, names[i], DS_F64, columns[i].data(), 0,
+                       info->records, 1, 0));
+    }
+    receipts.send(columns, info->records);
+  }
+  ds_read_close(reader);
 }
 
 } // namespace
 
 int main(int argc, char **argv) {
-  std::string method = argc == 2 ? argv[1] : "";
+  std::string method = argc > 1 ? argv[1] : "";
+  if (method == "ds-reader" && argc == 3) {
+    follow(std::stod(argv[2]));
+    return 0;
+  }
   Columns input = readInput();
   if (method == "memcpy")
     timeMemcpy(input);
   else if (method == "hdf5")
     timeHdf5(input);
   else
-    timeTap(input, method == "ds-alloc");
+    timeTap(input, method == "ds-alloc", method == "ds-live");
   return 0;
 }

@@ -61,6 +61,53 @@ inline void writeHdf5(const std::string &path, const Columns &columns,
   H5Fclose(file);
 }
 
+/// Branch-free, and in place.
+inline size_t keepBox(Columns &columns, double edge) {
+  static std::vector<uint32_t> chosen(columns[0].size());
+  size_t kept = 0;
+  for (uint32_t i = 0; i < chosen.size(); ++i) {
+    chosen[kept] = i;
+    bool inside = true;
+    for (size_t axis = 0; axis < 3; ++axis)
+      inside &= int(columns[axis][i] >= 0) & int(columns[axis][i] < edge);
+    kept += inside;
+  }
+  for (std::vector<double> &column : columns)
+    for (size_t i = 0; i < kept; ++i)
+      column[i] = column[chosen[i]];
+  return kept;
+}
+
+/// A live reader tells the writer that it has a step, through a pipe that
+/// compare.py has made, and then that it has checked it.
+inline constexpr const char *receiptPipe = "receipts";
+
+inline void awaitReceipt() {
+  static std::ifstream pipe(receiptPipe);
+  require(pipe.get() == '.', "the reader has gone");
+}
+
+class Receipts {
+public:
+  /// An `edge` of 1 keeps everything.
+  explicit Receipts(double edge) : count(keepBox(expected, edge)) {}
+
+  void send(const Columns &got, size_t records) {
+    pipe << '.' << std::flush;
+    for (size_t i = 0; i < got.size(); ++i)
+      require(records == count &&
+                  std::equal(got[i].data(), got[i].data() + count,
+                             expected[i].data()),
+              "the reader got something else");
+    pipe << '.' << std::flush;
+  }
+
+private:
+  Columns expected = readInput();
+  size_t count;
+  std::fstream pipe{receiptPipe, std::ios::in | std::ios::out};
+};
+
 inline double residentMegabytes() {
   double pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;

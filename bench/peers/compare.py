@@ -57,6 +57,7 @@ def measure(method: Method, input_file: Path) -> Result:
     with tempfile.TemporaryDirectory(dir=input_file.parent) as name:
         folder = Path(name)
         (folder / "input").symlink_to(input_file)
+        os.mkfifo(folder / "receipts")
         (folder / "ds.toml").write_text(method.config)
         reader = method.reader and subprocess.Popen(method.reader, cwd=folder, env=environment)
         try:
@@ -115,10 +116,37 @@ def list_methods(programs: Path, columns: NDArray[np.float64]) -> list[Method]:
     ]
 
 
+def compare_live_readers(programs: Path, input_file: Path) -> None:
+    """Each reader checks every step itself."""
+    own, adios2 = programs / "bench-peers", programs / "bench-peers-adios2"
+    run: list[str | Path] = [programs / "ds", "run", "--", own, "ds-live"]
+    print(
+        "\n| until a reader has, ms | SST | shared memory | libfabric |\n| --- | --- | --- | --- |"
+    )
+    for name, edge, service in (
+        ("everything", "1", "[service.atoms]\ninput = 'atoms'\n"),
+        ("the box", str(EDGE), BOX),
+    ):
+        config = f"{service}store = 'memory'\nreaders = 1"
+        methods = [
+            Method("", [adios2, "sst-live"], None, "", [adios2, "sst-live-reader", edge], True)
+        ]
+        methods += [
+            Method(
+                "", run, None, f"staging.transport = '{way}'\n{config}", [own, "ds-reader", edge]
+            )
+            for way in ("shm", "fabric")
+        ]
+        sst, *ours = (measure(method, input_file).usable_ms for method in methods)
+        cells = " | ".join(f"{each:.1f} ({each / sst:.2f})" for each in ours)
+        print(f"| {name} | {sst:.1f} | {cells} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("--megabytes", type=int, default=200)
+    parser.add_argument("--only-live", action="store_true")
     options = parser.parse_args()
     if Path("/proc/net/route").read_text().count("\n") > 1:
         sys.exit("run this through scripts/bench, which takes the network away from SST")
@@ -126,11 +154,13 @@ def main() -> None:
     count = options.megabytes * 10**6 // (8 * len(NAMES))
     columns = np.random.default_rng().random((len(NAMES), count))
     results = {}
-    print(
-        "| method | blocked, ms | time to data, ms | extra memory, MB |\n| --- | --- | --- | --- |"
-    )
     with tempfile.TemporaryDirectory(dir=build) as folder:
         columns.tofile(Path(folder, "input"))
+        compare_live_readers(build / "bin", Path(folder, "input"))
+        if options.only_live:
+            return
+        print("\n| method | blocked, ms | time to data, ms | extra memory, MB |")
+        print("| --- | --- | --- | --- |")
         for method in list_methods(build / "bin", columns):
             result = results[method.name] = measure(method, Path(folder, "input"))
             figures = f"{result.blocked_ms:.1f} | {result.usable_ms:.0f} | {result.extra_mb:.0f}"

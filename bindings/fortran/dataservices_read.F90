@@ -11,7 +11,7 @@ module dataservices_read
   implicit none
   private
 
-  public :: ds_read_open, ds_read_close, ds_read_list, ds_read_last_error
+  public :: ds_read_open, ds_read_close, ds_read_list, ds_read_missed, ds_read_last_error
   public :: ds_read_step, ds_read_newest, ds_read_newest_agreed, ds_read_next, ds_read_release
   public :: ds_describe, ds_describe_field, ds_get, ds_get_grid, ds_get_attr
   public :: ds_share, ds_locate_rank, ds_locate_patch
@@ -136,15 +136,16 @@ module dataservices_read
 
 contains
 
-  subroutine ds_read_open(service, reader, output, incomplete, ierr)
+  subroutine ds_read_open(service, reader, output, incomplete, ierr, next_run)
     character(*), intent(in) :: service
     type(ds_reader), intent(out) :: reader
     character(*), intent(in), optional :: output
-    logical, intent(in), optional :: incomplete
+    logical, intent(in), optional :: incomplete, next_run
     integer, intent(out), optional :: ierr
     integer(c_int) :: flags
     flags = 0
     if (present(incomplete)) flags = merge(1, 0, incomplete)
+    if (present(next_run)) flags = flags + merge(2, 0, next_run)
     if (present(output)) then
       call finish(c_read_open(for_c(output), for_c(service), flags, reader%handle), ierr)
     else
@@ -163,11 +164,26 @@ contains
     type(ds_reader), intent(in) :: reader
     integer(c_int64_t), allocatable, intent(out) :: numbers(:)
     integer, intent(out), optional :: ierr
+    call list_steps(c_read_list, reader, numbers, ierr)
+  end subroutine
+
+  subroutine ds_read_missed(reader, numbers, ierr)
+    type(ds_reader), intent(in) :: reader
+    integer(c_int64_t), allocatable, intent(out) :: numbers(:)
+    integer, intent(out), optional :: ierr
+    call list_steps(c_read_missed, reader, numbers, ierr)
+  end subroutine
+
+  subroutine list_steps(list, reader, numbers, ierr)
+    procedure(c_read_list) :: list
+    type(ds_reader), intent(in) :: reader
+    integer(c_int64_t), allocatable, intent(out) :: numbers(:)
+    integer, intent(out), optional :: ierr
     integer(c_int64_t), pointer :: listed(:)
     type(c_ptr) :: first
     integer(c_size_t) :: count
     allocate (numbers(0))
-    if (failed(c_read_list(reader%handle, first, count), ierr)) return
+    if (failed(list(reader%handle, first, count), ierr)) return
     if (count == 0) return
     call c_f_pointer(first, listed, [count])
     numbers = listed

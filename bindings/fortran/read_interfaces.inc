@@ -22,6 +22,13 @@ interface
     integer(c_size_t), intent(out) :: count
   end function
 
+  integer(c_int) function c_read_missed(reader, numbers, count) bind(C, name="ds_read_missed")
+    import
+    type(c_ptr), value :: reader
+    type(c_ptr), intent(out) :: numbers
+    integer(c_size_t), intent(out) :: count
+  end function
+
   integer(c_int) function c_read_newest(reader, step) bind(C, name="ds_read_newest")
     import
     type(c_ptr), value :: reader

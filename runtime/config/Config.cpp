@@ -12,6 +12,8 @@
 namespace ds {
 namespace {
 
+constexpr uint32_t maxReaders = 1 << 20;
+
 constexpr uint64_t maxConfigBytes = 1 << 20;
 constexpr uint32_t maxKeepLast = 1000;
 
@@ -52,9 +54,11 @@ void readStaging(TomlReader &in, const toml::node &node,
       in.table(node, "staging",
                {"transport", "memory", "schedule", "priority", "patience",
                 "interface", "provider", "stagers", "launcher", "core", "files",
-                "writers", "rank_timeout", "relaunches"});
+                "writers", "rank_timeout", "relaunches", "reader_memory"});
   table.choice("transport", staging.transport, {"auto", "shm", "fabric"});
   table.sizeBytes("memory", staging.memoryBytes);
+  staging.readerMemoryBytes = staging.memoryBytes / 4;
+  table.sizeBytes("reader_memory", staging.readerMemoryBytes);
   readSchedule(in, table, staging);
   table.text("interface", staging.interface);
   staging.interfaceOrigin = table.origin("interface");
@@ -97,10 +101,11 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   if (Status named = checkName("service", service.name); !named)
     in.fail(key.source(), named.error().message);
   std::vector<std::string> known = {
-      "input",    "operators", "params",      "bind",      "keep",    "place",
-      "lag",      "sync",      "compression", "keep_last", "slice",   "vtkhdf",
-      "overhead", "ranks",     "steps",       "every",     "history", "paused",
-      "store",    "join",      "options",     "signals",   "ghosts",  "group"};
+      "input",   "operators", "params",   "bind",        "keep",
+      "place",   "lag",       "sync",     "compression", "keep_last",
+      "slice",   "vtkhdf",    "overhead", "ranks",       "steps",
+      "every",   "history",   "paused",   "store",       "join",
+      "options", "signals",   "ghosts",   "group",       "readers"};
   for (const auto *more : {&reductionKeys, &actionKeys, &containerKeys})
     known.insert(known.end(), more->begin(), more->end());
   TomlTable table = in.table(node, "service." + service.name, known);
@@ -148,8 +153,13 @@ ServiceConfig readService(TomlReader &in, const toml::key &key,
   table.flag("sync", service.sync);
   readCompression(table, service);
   table.count("keep_last", service.keepLast, 1, maxKeepLast);
-  service.storesSeries =
-      table.entries["store"].value_or("") == std::string("series");
+  std::string store = table.entries["store"].value_or("");
+  service.storesSeries = store == "series";
+  service.storesInMemory = store == "memory";
+  table.count("readers", service.readers, 1, maxReaders);
+  if (service.readers > 0 && !service.storesInMemory)
+    in.fail(table.get("readers")->source(),
+            "'readers' is for a service with store = \"memory\"");
   // A step may go only once its successor would survive a crash.
   service.sync |= service.keepLast > 0;
   return service;

@@ -54,6 +54,8 @@ struct PolicyConfig {
 struct StagingConfig {
   Transport transport = Transport::Auto;
   uint64_t memoryBytes = uint64_t{4} << 30;
+  /// For steps that wait for their readers, on top of that.
+  uint64_t readerMemoryBytes = memoryBytes / 4;
   std::vector<PolicyConfig> schedule;
   std::map<std::string, int32_t> priorities; ///< By stream.
   std::chrono::milliseconds patience{60'000};
@@ -103,7 +105,8 @@ struct ServiceConfig {
   uint32_t keepLast = 0; ///< 0: every step.
   bool alsoVtkHdf = false;
   bool keepsGhosts = false;
-  bool storesSeries = false;
+  bool storesSeries = false, storesInMemory = false;
+  uint32_t readers = 0;
 
   bool isCompressed() const {
     return compression != Compression::None || !codecs.empty();

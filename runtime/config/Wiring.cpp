@@ -250,10 +250,39 @@ private:
     stage.container.mostWorkers = maxWorkers;
   }
 
+  void checkMemory(const Declared &each) {
+    const std::string name = quote(each.service.name);
+    const ServiceConfig &service = each.service;
+    for (auto [key, isSet] : {std::pair("keep_last", service.keepLast > 0),
+                              {"vtkhdf", service.alsoVtkHdf},
+                              {"ghosts", service.keepsGhosts},
+                              {"window", service.reduction.window.has_value()}})
+      if (isSet)
+        in.fail(each.at(key), quote(key) + " needs files, and " + name +
+                                  " has store = \"memory\"");
+    if (std::ranges::any_of(service.codecs, &FieldCodec::isLossy))
+      in.fail(each.at("compression"),
+              name + " has store = \"memory\", and a reader must get the same "
+                     "values from a file as from there; use a lossless codec");
+    if (each.isRead)
+      in.fail(each.at("store"),
+              "another service reads " + name +
+                  ", and needs a file for each step; for a live reader, add a "
+                  "second service on the same stream");
+    if (each.inputs.size() > 1 || producerOf(service.input) ||
+        std::ranges::any_of(*each.table, [](const auto &entry) {
+          return std::ranges::count(actionKeys, entry.first.str()) +
+                     std::ranges::count(containerKeys, entry.first.str()) >
+                 0;
+        }))
+      in.fail(each.at("store"), "store = \"memory\" is for a service that "
+                                "reads a stream, and that needs no workers");
+  }
+
   void checkSeries(const Declared &each) {
     if (!each.service.storesSeries)
       return in.fail(each.at("store"),
-                     "'store' must be true, false or \"series\"");
+                     "'store' must be true, false, \"series\" or \"memory\"");
     for (auto [key, isSet] :
          {std::pair("compression", each.service.isCompressed()),
           {"keep_last", each.service.keepLast > 0},
@@ -298,6 +327,8 @@ private:
                                           " is needed for a part of " +
                                           quote(name));
     const toml::node *store = each.table->get("store");
+    if (each.service.storesInMemory)
+      return checkMemory(each);
     if (store && store->is_string())
       return checkSeries(each);
     if (!store || in.flag(*store, "store") || each.table->contains("forward"))

@@ -85,7 +85,8 @@ private:
     auto settings = [](const Service &each) {
       return std::tie(each.place, each.splitAfter, each.overhead,
                       each.selection, each.sync, each.compression, each.codecs,
-                      each.keepLast, each.alsoVtkHdf, each.storesSeries);
+                      each.keepLast, each.alsoVtkHdf, each.storesSeries,
+                      each.storesInMemory, each.readers);
     };
     return !then->doesTheSameAs(*now) || settings(*then) != settings(*now);
   }

@@ -108,7 +108,8 @@ void printStages(std::ostream &out, const PipelineSummary &pipeline) {
 void printFiles(std::ostream &out, const RunSummary &summary) {
   std::vector<std::string> folders;
   for (const auto &[name, service] : summary.services)
-    if (service.blocks > 0 && !summary.pipeline.unstored.contains(name))
+    if (service.blocks > 0 && !summary.pipeline.unstored.contains(name) &&
+        service.storedBytes > 0)
       folders.push_back(name);
   for (const StageSummary &stage : summary.pipeline.stages)
     if (stage.leavesFiles)
@@ -134,6 +135,7 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
   for (const auto &[key, step] : history.published) {
     ServiceSummary &service = summary.services[step.service.name];
     service.add(step);
+    service.lostInMemory |= step.unfinished && step.blocks > 0;
     if (auto last = lastSteps.find(step.service.name);
         last != lastSteps.end() &&
         !std::ranges::binary_search(last->second, step.step))
@@ -217,7 +219,11 @@ std::string RunSummary::render(bool isVerbose) const {
     if (!service.incompleteSteps.empty())
       out << "ds: error: " << plural(service.incompleteSteps.size(), "step")
           << " of " << quote(name) << " could not be stored whole: "
-          << listNumbers(service.incompleteSteps) << '\n';
+          << listNumbers(service.incompleteSteps)
+          << (service.lostInMemory ? ". A stager died while some waited for "
+                                     "readers in its memory"
+                                   : "")
+          << '\n';
   for (const auto &[name, strays] : series)
     if (!strays.empty())
       out << "ds: error: the series of " << quote(name) << " lacks "

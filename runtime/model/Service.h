@@ -79,9 +79,13 @@ struct Service {
   bool hasLagZero = false;
   bool storesSeries = false;
   std::vector<FieldCodec> codecs; ///< They come before `compression`.
+  /// Its steps wait in the stagers' memory until they have been read.
+  bool storesInMemory = false;
+  uint32_t readers = 0; ///< That each waits for; 0: those who come in time.
   DS_WIRE(key, input, program, assignments, params, specializes, place, lag,
           sync, compression, keepLast, reach, alsoVtkHdf, splitAfter, overhead,
-          selection, facts, keepsGhosts, hasLagZero, storesSeries, codecs)
+          selection, facts, keepsGhosts, hasLagZero, storesSeries, codecs,
+          storesInMemory, readers)
 
   bool isCompressed() const {
     return compression != Compression::None || !codecs.empty();

@@ -3,6 +3,7 @@
 #include "runtime/net/Sockets.h"
 #include "runtime/support/Text.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -124,20 +125,32 @@ Expected<StagerConnection> connectTo(const Contact &contact,
              : connectRemote(contact, stager, deadline);
 }
 
+Expected<Contact> reachableContact(const OutputFolder &output, Instant deadline,
+                                   Caller caller) {
+  Expected<Contact> contact = readContact(output);
+  if (!contact)
+    return contact;
+  std::string host = hostIdentity();
+  auto isOutOfReach = [&](const StagerAddress &stager) {
+    return stager.host != host && stager.port == 0;
+  };
+  return (caller.wantsAll
+              ? std::ranges::any_of(contact->stagers, isOutOfReach)
+              : isOutOfReach(
+                    contact->stagers[chooseStager(*contact, caller, host)]))
+             ? requestPort(output, caller, deadline)
+             : contact;
+}
+
 Expected<StagerConnection> connectToStager(const OutputFolder &output,
                                            Milliseconds timeout,
                                            Caller caller) {
   Instant deadline = Clock::now() + timeout;
-  std::string host = hostIdentity();
-  Expected<Contact> contact = readContact(output);
-  auto chosen = [&]() -> const StagerAddress & {
-    return contact->stagers[chooseStager(*contact, caller, host)];
-  };
-  if (contact && chosen().host != host && chosen().port == 0)
-    contact = requestPort(output, caller, deadline);
+  Expected<Contact> contact = reachableContact(output, deadline, caller);
   if (!contact)
     return contact.error();
-  const StagerAddress &stager = chosen();
+  const StagerAddress &stager =
+      contact->stagers[chooseStager(*contact, caller, hostIdentity())];
   Expected<StagerConnection> connection = connectTo(*contact, stager, deadline);
   if (!connection)
     return Error{"the stager that wrote " + quote(output.contact().native()) +

@@ -28,6 +28,7 @@ struct Contact {
 /// Whoever wants a stager. A command counts as no rank, and gets the lead.
 struct Caller {
   int32_t rank = 0, ranks = 0;
+  bool wantsAll = false; ///< It will call on the others too.
 };
 
 /// Consecutive ranks share a stager, so that it can sum them up as one.
@@ -47,6 +48,11 @@ struct StagerConnection {
 Expected<StagerConnection> connectTo(const Contact &contact,
                                      const StagerAddress &stager,
                                      Instant deadline);
+
+/// If the caller's stager is on another host, this first has all of them
+/// listen on the network.
+Expected<Contact> reachableContact(const OutputFolder &output, Instant deadline,
+                                   Caller caller = {});
 
 /// The error says why no stager could be reached.
 Expected<StagerConnection> connectToStager(const OutputFolder &output,

@@ -76,6 +76,12 @@ bool InMemory::restore(Packed packed) {
   return packed.numbers.size() % sizeof(ExtentNumbers) == 0;
 }
 
+Block describeOutbox(uint64_t sizeBytes, uint64_t checksum) {
+  Part part{StepSchema::ofRecords({{"cells", ScalarType::U8}}, sizeBytes)};
+  part.checksums = {checksum};
+  return {.parts = {part}};
+}
+
 Bytes encodeMessage(const Message &message) { return encode(message); }
 
 Expected<Message> decodeMessage(ByteSpan bytes) {

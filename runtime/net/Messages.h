@@ -301,12 +301,108 @@ struct StatusReply {
   DS_WIRE(json)
 };
 
+// Between a reader and the lead, for a service with store = "memory".
+
+/// Answered by Held, with the lowest step that this follower has yet to read.
+struct Follow {
+  std::string service;
+  /// It begins, or begins again, with the steps after this one.
+  std::optional<int64_t> from;
+  int64_t passed = -1; ///< It has been given this one, and wants another.
+  uint32_t waitMs = 0; ///< For a step, in memory or in a file.
+  DS_WIRE(service, from, passed, waitMs)
+};
+
+/// The follower has closed its reader, and so is not coming back.
+struct Unfollow {};
+
+/// Answered by Held, with them all.
+struct ListHeld {
+  std::string service;
+  DS_WIRE(service)
+};
+
+struct Held {
+  std::vector<int64_t> steps;
+  bool isEnding = false; ///< The stagers are about to stop.
+  DS_WIRE(steps, isEnding)
+};
+
+/// The step stays in memory until CloseHeld, or until the connection ends.
+struct OpenHeld {
+  std::string service;
+  int64_t step = 0;
+  DS_WIRE(service, step)
+};
+
+struct CloseHeld {
+  int64_t step = 0;
+  DS_WIRE(step)
+};
+
+struct Described {
+  /// A step file with no cells in it; empty if the step is not in memory.
+  Bytes image;
+  /// A stager has the ranks from its entry's up to the next entry's.
+  std::vector<int32_t> firstRanks;
+  std::vector<uint32_t> stagers;
+  DS_WIRE(image, firstRanks, stagers)
+};
+
+// Between a reader and any stager. Cells pass through the slots of an outbox,
+// which is the stager's memory: it fills one while the reader empties another.
+
+inline constexpr uint32_t outboxSlots = 4;
+inline constexpr uint64_t outboxSlotBytes = 1 << 20;
+
+struct WantOutbox {
+  bool isSameHost = false;
+  DS_WIRE(isSameHost)
+};
+
+/// For shared memory, its memfd is attached.
+struct Outbox {
+  std::string failure;
+  std::string fabricProvider; ///< Empty for shared memory.
+  Bytes fabricAddress;
+  InMemory location;
+  DS_WIRE(failure, fabricProvider, fabricAddress, location)
+};
+
+/// Some of one patch. A rank's records count from its own first.
+struct RankBox {
+  int32_t rank = 0;
+  Patch box;
+  DS_WIRE(rank, box)
+};
+
+struct WantCells {
+  std::string service;
+  int64_t step = 0;
+  std::string field;
+  std::vector<RankBox> boxes; ///< They are packed one after another.
+  uint32_t slot = 0;
+  DS_WIRE(service, step, field, boxes, slot)
+};
+
+struct Cells {
+  bool areThere = false; ///< Or the step has left the stager's memory.
+  uint64_t checksum = 0; ///< Only over libfabric.
+  DS_WIRE(areThere, checksum)
+};
+
+/// `sizeBytes` of an outbox, as a block with one column.
+Block describeOutbox(uint64_t sizeBytes = outboxSlots * outboxSlotBytes,
+                     uint64_t checksum = 0);
+
 using Message =
     std::variant<Hello, Open, WantKernel, Offer, Waiting, Vote, Goodbye, Opened,
                  KernelReady, Grant, Prepare, Outcome, Release, Heartbeat, Push,
                  Verdict, Farewell, Phases, Probe, ProbeReply, Reconfiguration,
                  Reschedule, Signal, SendRaw, WantPhases, WantStatus,
-                 StatusReply, TooLate, Welcome, Begun, Counted>;
+                 StatusReply, TooLate, Welcome, Begun, Counted, Follow,
+                 Unfollow, ListHeld, Held, OpenHeld, CloseHeld, Described,
+                 WantOutbox, Outbox, WantCells, Cells>;
 
 Bytes encodeMessage(const Message &message);
 Expected<Message> decodeMessage(ByteSpan bytes);

@@ -9,9 +9,7 @@ namespace ds {
 
 /// While it works on the answer, a stager sends a heartbeat every second.
 template <class Answer>
-Expected<Answer> askStager(Channel &channel, const message::Message &request,
-                           Milliseconds longestSilence) {
-  channel.send(message::encodeMessage(request));
+Expected<Answer> awaitAnswer(Channel &channel, Milliseconds longestSilence) {
   for (;;) {
     Expected<Bytes> frame = channel.awaitFrame(Clock::now() + longestSilence);
     Expected<message::Message> heard =
@@ -21,6 +19,13 @@ Expected<Answer> askStager(Channel &channel, const message::Message &request,
     if (auto *answer = std::get_if<Answer>(&*heard))
       return std::move(*answer);
   }
+}
+
+template <class Answer>
+Expected<Answer> askStager(Channel &channel, const message::Message &request,
+                           Milliseconds longestSilence) {
+  channel.send(message::encodeMessage(request));
+  return awaitAnswer<Answer>(channel, longestSilence);
 }
 
 /// Sends a Push, a Reconfiguration, a Reschedule or a Signal, and returns once

@@ -46,7 +46,9 @@ Expected<Service> loadService(const ServiceConfig &config, const Path &folder,
                     .keepsGhosts = config.keepsGhosts,
                     .hasLagZero = config.lag == 0U,
                     .storesSeries = config.storesSeries,
-                    .codecs = config.codecs},
+                    .codecs = config.codecs,
+                    .storesInMemory = config.storesInMemory,
+                    .readers = config.readers},
                    compiler, warnings);
   printDiagnostic(warnings);
   if (Status bounded =

@@ -1,7 +1,7 @@
 // The C API: checks each call's arguments.
 
 #include "runtime/config/Config.h"
-#include "runtime/read/Reader.h"
+#include "runtime/read/Follower.h"
 #include "runtime/read/ValuesList.h"
 #include "runtime/support/Text.h"
 
@@ -13,7 +13,13 @@ using namespace ds;
 using namespace ds::reading;
 
 struct ds_reader : Reader {
-  std::vector<int64_t> listed;
+  ds_reader(const Path &root, const char *service, int flags)
+      : Reader({root}, service, flags & DS_READ_INCOMPLETE),
+        follower(*this, flags & DS_READ_NEXT_RUN) {}
+
+  std::mutex following;
+  Follower follower;
+  std::vector<int64_t> listed, missed;
   ValuesList columns;
 };
 
@@ -97,7 +103,7 @@ int ds_read_open(const char *output, const char *service, int flags,
     if (Status named = checkName("service", &required(service, "service"));
         !named)
       refuse(named.error().message);
-    if (flags & ~DS_READ_INCOMPLETE)
+    if (flags & ~(DS_READ_INCOMPLETE | DS_READ_NEXT_RUN))
       refuse("the flags " + std::to_string(flags) + " are not known");
     if (output && !*output)
       refuse("'output' is empty");
@@ -105,7 +111,7 @@ int ds_read_open(const char *output, const char *service, int flags,
     if (!config)
       throw Refusal{DS_ERR_CONFIG, config.error().message};
     Path root = absolutePath(output ? Path(output) : Path(config->output));
-    *reader = new ds_reader{{{root}, service, flags != 0}};
+    *reader = new ds_reader(root, service, flags);
   });
 }
 
@@ -121,6 +127,17 @@ int ds_read_list(ds_reader *reader, const int64_t **numbers, size_t *count) {
     reader->listed = required(reader, "reader").list();
     *numbers = reader->listed.data();
     *count = reader->listed.size();
+  });
+}
+
+int ds_read_missed(ds_reader *reader, const int64_t **numbers, size_t *count) {
+  return guarded("ds_read_missed", [&] {
+    required(numbers, "numbers") = nullptr;
+    required(count, "count") = 0;
+    std::lock_guard lock(required(reader, "reader").following);
+    reader->missed = reader->follower.missed();
+    *numbers = reader->missed.data();
+    *count = reader->missed.size();
   });
 }
 
@@ -181,7 +198,8 @@ int ds_read_next(ds_reader *reader, int64_t after, double timeoutSeconds,
   return openStep("ds_read_next", step, [&] {
     if (std::isnan(timeoutSeconds))
       refuse("the timeout is not a number");
-    return required(reader, "reader").openNext(after, timeoutSeconds);
+    std::lock_guard lock(required(reader, "reader").following);
+    return reader->follower.next(after, timeoutSeconds);
   });
 }
 

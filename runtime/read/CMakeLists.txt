@@ -5,7 +5,7 @@ target_include_directories(ds-read PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/tap/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(ds-read PRIVATE DSConfig DSStore DSHdf5)
+target_link_libraries(ds-read PRIVATE DSConfig DSNet DSStore DSHdf5)
 # HDF5 keeps a pointer to the Zstandard filter, so the library is never unloaded.
 set(exports ${PROJECT_SOURCE_DIR}/runtime/tap/exports.map)
 target_link_options(ds-read PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)

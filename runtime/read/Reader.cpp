@@ -1,44 +1,15 @@
 #include "runtime/read/Reader.h"
 
-#include "runtime/store/FolderLock.h"
+#include "runtime/read/Announcements.h"
 #include "runtime/store/series/Series.h"
-#include "runtime/support/Clock.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <array>
-
-#include <thread>
 #include <unistd.h>
 
 namespace ds::reading {
 namespace {
-
-using Seconds = std::chrono::duration<double>;
-
-/// Polled, since a cluster file system tells no other host of a new file.
-constexpr Seconds shortestPause(0.001), longestPause(0.1);
-
-/// A folder that may not be read must not pass for one with no checkpoint.
-std::vector<int64_t> filesOf(const Reader &reader) {
-  Path folder = reader.output.root / reader.service / "";
-  if (access(folder.c_str(), R_OK | X_OK) != 0 && errno != ENOENT)
-    throw Refusal{DS_ERR_IO, systemError("read the folder", folder).message};
-  Hdf5Turn turn;
-  Expected<std::vector<int64_t>> steps =
-      listSteps(reader.output, reader.service);
-  if (!steps)
-    throw Refusal{DS_ERR_IO, steps.error().message};
-  return std::move(*steps);
-}
-
-std::unique_ptr<Step> openFile(const Reader &reader, int64_t number) {
-  return Step::open(reader.output.stepFile(reader.service, number), number);
-}
-
-bool takes(const Reader &reader, const Step &step) {
-  return step.info().complete || reader.takesIncomplete;
-}
 
 /// False for a file that is damaged, so that opening it can say so.
 bool isMarkedIncomplete(const Path &path) {
@@ -50,24 +21,6 @@ bool isMarkedIncomplete(const Path &path) {
         H5Sget_simple_extent_npoints(hdf5::Handle(H5Aget_space(mark))) == 1)
       H5Aread(mark, H5T_NATIVE_INT64, &complete);
   return complete == 0;
-}
-
-Refusal notFound(const Reader &reader, const std::string &what) {
-  std::vector<std::string> services;
-  for (const Path &folder : listFolder(reader.output.root))
-    services.push_back(folder.filename());
-  bool exists = std::ranges::count(services, reader.service) > 0;
-  return {DS_ERR_NOT_FOUND,
-          quote(reader.output.root.native()) + " has no " + what + " of " +
-              quote(reader.service) +
-              (exists ? "" : didYouMean(reader.service, services))};
-}
-
-bool runHasEnded(const Reader &reader) {
-  // In this order: a job takes the lock before it leaves any other trace.
-  bool began =
-      !listFolder(reader.output.runs()).empty() || !filesOf(reader).empty();
-  return began && !isFolderLocked(reader.output);
 }
 
 /// What one rank's try at opening a step came to.
@@ -89,8 +42,66 @@ struct Attempt {
 
 } // namespace
 
+/// A folder that may not be read must not pass for one with no checkpoint.
+std::vector<int64_t> Reader::files() const {
+  Path folder = output.root / service / "";
+  if (access(folder.c_str(), R_OK | X_OK) != 0 && errno != ENOENT)
+    throw Refusal{DS_ERR_IO, systemError("read the folder", folder).message};
+  Hdf5Turn turn;
+  Expected<std::vector<int64_t>> stored = listSteps(output, service);
+  if (!stored)
+    throw Refusal{DS_ERR_IO, stored.error().message};
+  return std::move(*stored);
+}
+
+std::unique_ptr<Step> Reader::openFile(int64_t number) const {
+  return Step::open(output.stepFile(service, number), number);
+}
+
+Refusal Reader::notFound(const std::string &what) const {
+  std::vector<std::string> services;
+  for (const Path &folder : listFolder(output.root))
+    services.push_back(folder.filename());
+  bool exists = std::ranges::count(services, service) > 0;
+  return {DS_ERR_NOT_FOUND, quote(output.root.native()) + " has no " + what +
+                                " of " + quote(service) +
+                                (exists ? "" : didYouMean(service, services))};
+}
+
+Expected<std::shared_ptr<Stagers>> Reader::connect() const {
+  std::lock_guard lock(mutex);
+  if (stagers && !stagers->isBroken())
+    return stagers;
+  Expected<std::shared_ptr<Stagers>> made = Stagers::connect(output, service);
+  stagers = made ? *made : nullptr;
+  return made;
+}
+
+std::shared_ptr<Stagers> Reader::holders() const {
+  if (std::lock_guard lock(mutex); stagers && !stagers->isBroken())
+    return stagers;
+  Expected<std::shared_ptr<Stagers>> found =
+      isServedFromMemory(output, service) ? connect() : Error{};
+  return found ? *found : nullptr;
+}
+
+// A step leaves memory only once it has its file, so memory comes first.
+
+std::vector<int64_t> Reader::steps() const {
+  std::shared_ptr<Stagers> live = holders();
+  std::vector<int64_t> held = live ? live->list() : std::vector<int64_t>(), all;
+  std::ranges::set_union(held, files(), std::back_inserter(all));
+  return all;
+}
+
+std::unique_ptr<Step> Reader::openAnywhere(int64_t number) const {
+  std::shared_ptr<Stagers> live = holders();
+  std::unique_ptr<Step> step = live ? live->open(number) : nullptr;
+  return step ? std::move(step) : openFile(number);
+}
+
 std::vector<int64_t> Reader::list() const {
-  std::vector<int64_t> numbers = filesOf(*this);
+  std::vector<int64_t> numbers = steps();
   if (!takesIncomplete)
     std::erase_if(numbers, [&](int64_t number) {
       return isMarkedIncomplete(output.stepFile(service, number));
@@ -99,21 +110,21 @@ std::vector<int64_t> Reader::list() const {
 }
 
 StepTable Reader::table() const {
-  (void)filesOf(*this);
+  (void)files();
   Hdf5Turn turn;
   Expected<StepTable> read = readStepTable(output, service, {takesIncomplete});
   if (!read)
     throw Refusal{DS_ERR_IO, read.error().message};
   if (read->steps.empty())
-    throw notFound(*this, takesIncomplete ? "step" : "complete step");
+    throw notFound(takesIncomplete ? "step" : "complete step");
   return std::move(*read);
 }
 
 std::unique_ptr<Step> Reader::open(int64_t number) const {
-  std::unique_ptr<Step> step = openFile(*this, number);
+  std::unique_ptr<Step> step = openAnywhere(number);
   if (!step)
-    throw notFound(*this, "step " + std::to_string(number));
-  if (takes(*this, *step))
+    throw notFound("step " + std::to_string(number));
+  if (takes(*step))
     return step;
   const std::vector<int32_t> &missing = step->description().missingRanks;
   throw Refusal{
@@ -127,47 +138,19 @@ std::unique_ptr<Step> Reader::open(int64_t number) const {
 std::unique_ptr<Step> Reader::openNewest() const {
   // A file is retired only once a newer one is there, so when one has gone, or
   // a listing has missed both, the next listing differs.
-  std::vector<int64_t> numbers = filesOf(*this), before;
+  std::vector<int64_t> numbers = steps(), before;
   do {
     for (auto number = numbers.rbegin(); number != numbers.rend(); ++number) {
-      std::unique_ptr<Step> step = openFile(*this, *number);
+      std::unique_ptr<Step> step = openAnywhere(*number);
       if (!step)
         break;
-      if (takes(*this, *step))
+      if (takes(*step))
         return step;
     }
-    before = std::exchange(numbers, filesOf(*this));
+    before = std::exchange(numbers, steps());
   } while (numbers != before);
 
-  throw notFound(*this, takesIncomplete ? "step" : "complete step");
-}
-
-std::unique_ptr<Step> Reader::openNext(int64_t after,
-                                       double timeoutSeconds) const {
-  Instant start = Clock::now();
-  for (Seconds pause = shortestPause;;
-       pause = std::min(2 * pause, longestPause)) {
-    // Asked first, so that the listing has all that an ended run wrote.
-    bool ended = runHasEnded(*this);
-    std::vector<int64_t> numbers = filesOf(*this);
-    for (int64_t number : numbers)
-      if (number > after)
-        if (std::unique_ptr<Step> step = openFile(*this, number);
-            step && takes(*this, *step))
-          return step;
-    if (ended && numbers.empty())
-      throw notFound(*this, "step");
-    std::string none =
-        "no step of " + quote(service) + " after " + std::to_string(after);
-    if (ended)
-      throw Refusal{DS_ERR_ENDED, "the run has ended, with " + none};
-    Seconds left = timeoutSeconds < 0 ? pause
-                                      : Seconds(timeoutSeconds) -
-                                            Seconds(Clock::now() - start);
-    if (left.count() <= 0)
-      throw Refusal{DS_ERR_TIMEOUT, none + " came in time"};
-    std::this_thread::sleep_for(std::min(pause, left));
-  }
+  throw notFound(takesIncomplete ? "step" : "complete step");
 }
 
 std::unique_ptr<Step> openNewestAgreed(const Reader *reader, int rank,

@@ -112,6 +112,14 @@ std::unique_ptr<Step> Step::open(const Path &path, int64_t number) {
   return nullptr;
 }
 
+std::unique_ptr<Step> Step::inMemory(InputFile described, hdf5::Handle image) {
+  int64_t number = described.step.value_or(0);
+  std::unique_ptr<Step> step(new Step(std::move(described), number));
+  step->image = std::move(image);
+  step->reader = *StepReader::open(step->file);
+  return step;
+}
+
 Step::Step(InputFile described, int64_t number)
     : file(std::move(described)), holder(holderOf(file.path)),
       values(file.attributes.all()) {
@@ -133,6 +141,8 @@ Step::Step(InputFile described, int64_t number)
 Step::~Step() {
   Hdf5Turn turn;
   reader.reset();
+  file.elements = nullptr;
+  image = {};
 }
 
 const InputField &Step::field(const char *name) const {
@@ -147,7 +157,8 @@ const ds_field &Step::describe(const InputField &field) const {
 std::vector<Item> Step::features() const {
   Hdf5Turn turn;
   hdf5::beginWork();
-  std::vector<Item> items = readOperatorItems(reader->handle());
+  std::vector<Item> items =
+      readOperatorItems(image.valid() ? hid_t(image) : reader->handle());
   if (std::optional<std::string> failure = hdf5::takeFailure())
     throw Refusal{DS_ERR_IO, hdf5::unreadable(holder, *failure).message};
   std::erase_if(

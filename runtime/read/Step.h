@@ -1,4 +1,4 @@
-// One open step file: its description in the C API's terms, and its elements.
+// One open step: its description in the C API's terms, and its elements.
 #pragma once
 
 #include "runtime/read/Call.h"
@@ -11,6 +11,9 @@ class Step {
 public:
   /// Null if there is no such file, or none any longer.
   static std::unique_ptr<Step> open(const Path &path, int64_t number);
+  /// `described` has its own way to the cells, and `image` all else.
+  static std::unique_ptr<Step> inMemory(InputFile described,
+                                        hdf5::Handle image);
   Step(const Step &) = delete;
   ~Step();
 
@@ -38,7 +41,8 @@ private:
       const std::function<void(const Patch &, const std::byte *)> &visit);
 
   InputFile file;
-  Path holder; ///< The step file, or the series.
+  Path holder;        ///< The step file, or the series.
+  hdf5::Handle image; ///< In their place, for a step in memory.
   std::optional<StepReader> reader;
   const InputField *lastRead = nullptr;
   std::vector<ds_field> fields;

@@ -14,6 +14,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <climits>
 #include <unistd.h>
 
 namespace ds {
@@ -50,6 +51,8 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
   if (hasLiveWriter(output) || !tryToLock(lock.get(), LockKind::Exclusive) ||
       lease.emplace(output.lock()).isContested())
     return Error{"another job is writing to " + quote(output.root.native())};
+  // On a full disk, a follower takes the job before for this one.
+  (void)writeAt(lock.get(), 0, asBytes(uniqueName()), output.lock());
   prepareForRescues(output);
   if (Status finished = finishSettingAside(output); !finished)
     return finished.error();
@@ -61,6 +64,11 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output) {
 
 bool isFolderLocked(const OutputFolder &output) {
   return isBeingWritten(output.lock());
+}
+
+std::string nameAtLocking(const OutputFolder &output) {
+  Expected<std::string> name = readFile(output.lock(), NAME_MAX);
+  return name ? *name : "";
 }
 
 } // namespace ds

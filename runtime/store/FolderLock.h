@@ -11,5 +11,7 @@ Expected<FileDescriptor> lockOutputFolder(const OutputFolder &output);
 
 /// Whether some process has the folder. Asking never stands in its way.
 bool isFolderLocked(const OutputFolder &output);
+/// The runs of whoever took it last have names that come after this one.
+std::string nameAtLocking(const OutputFolder &output);
 
 } // namespace ds

@@ -122,14 +122,40 @@ Error unreadable(const Path &path, const std::string &why) {
   return {"cannot read " + quote(path.native()) + ": " + why};
 }
 
-Handle makeFileInMemory() {
-  constexpr size_t growthBytes = 64 << 10;
-  // HDF5 takes two of one name for the same file.
+namespace {
+
+/// HDF5 takes two of one name for the same file.
+std::string nameInMemory() {
   static uint64_t made = 0;
+  return "/dev/null/step-" + std::to_string(++made);
+}
+
+Handle accessInMemory() {
+  constexpr size_t growthBytes = 64 << 10;
   Handle access = checksummedAccess();
   H5Pset_fapl_core(access, growthBytes, /*backing_store=*/false);
-  return Handle(H5Fcreate(("/dev/null/step-" + std::to_string(++made)).c_str(),
-                          H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access));
+  return access;
+}
+
+} // namespace
+
+Handle makeFileInMemory() {
+  return Handle(H5Fcreate(nameInMemory().c_str(), H5F_ACC_TRUNC,
+                          timeless(H5P_FILE_CREATE), accessInMemory()));
+}
+
+Bytes imageOf(hid_t file) {
+  H5Fflush(file, H5F_SCOPE_LOCAL);
+  Bytes image(std::max<ssize_t>(H5Fget_file_image(file, nullptr, 0), 0));
+  H5Fget_file_image(file, image.data(), image.size());
+  return image;
+}
+
+Handle openImage(ByteSpan image) {
+  Handle access = accessInMemory();
+  H5Pset_file_image(access, const_cast<std::byte *>(image.data()),
+                    image.size());
+  return Handle(H5Fopen(nameInMemory().c_str(), H5F_ACC_RDONLY, access));
 }
 
 Expected<Handle> openFile(const Path &path) {

@@ -45,6 +45,9 @@ Handle fileAccess();
 Handle checksummedAccess();
 
 Handle makeFileInMemory();
+/// The bytes of such a file, and the file that they are.
+Bytes imageOf(hid_t file);
+Handle openImage(ByteSpan image);
 
 /// "cannot read `path`: `why`"
 Error unreadable(const Path &path, const std::string &why);
@@ -115,6 +118,7 @@ std::vector<Row> readTable(hid_t file, const std::string &path, hid_t type) {
 /// One row of /ds/blocks.
 struct BlockRow {
   int64_t rank = 0, seen = 0, kept = 0, offset = 0;
+  DS_WIRE(rank, seen, kept, offset)
 };
 Handle blockRowType();
 

@@ -4,7 +4,17 @@ import os
 
 import numpy as np
 import pytest
-from harness import BOX, assert_fields, assert_springs, joined, mpi
+from harness import (
+    BOX,
+    STEPS,
+    assert_fields,
+    assert_springs,
+    in_box,
+    joined,
+    mpi,
+    whole_step,
+    write_steps,
+)
 from stages import ALL, build
 
 pytestmark = pytest.mark.needs("fortran")
@@ -127,3 +137,48 @@ def test_a_restart_on_other_ranks_with_groups_and_a_vector_grid(job, level):
         np.testing.assert_array_equal(job.step("real", step)["ions/n"], unpacked)
     said = job.command(program, "inspect", status=1)
     assert "has no field 'nothing'" in said and "went on" not in said, said
+
+
+FOLLOWER = """
+use dataservices_read
+use iso_fortran_env
+type(ds_reader) :: reader
+type(ds_step) :: step
+type(ds_step_info) :: info
+integer(int64), allocatable :: id(:), missed(:)
+integer(int64) :: last = -1
+integer :: status
+call ds_read_open("box", reader, next_run=.true.)
+do
+  call ds_read_next(reader, last, step, ierr=status)
+  if (status /= DS_OK) exit
+  call ds_describe(step, info)
+  last = info%number
+  allocate (id(info%records))
+  call ds_get(step, "id", id)
+  print *, last, sum(id)
+  deallocate (id)
+  call ds_read_release(step)
+  open (10, file="written.go")
+end do
+call ds_read_missed(reader, missed)
+print *, status, size(missed)
+end
+"""
+
+
+def write_and_wait(tap):
+    write_steps(tap)
+    tap.meet("written")
+
+
+def test_a_live_reader(job):
+    (job.folder / "follow.f90").write_text(FOLLOWER)
+    job.command("gfortran", "follow.f90", "-o", "follow", *READING)
+    job.configure(BOX + "store = 'memory'\nreaders = 1")
+    job.start(write_and_wait)
+    job.await_stagers()
+    printed = [list(map(int, line.split())) for line in job.command("./follow").splitlines()]
+    job.finish()
+    assert printed == [[step, in_box(whole_step(step))["id"].sum()] for step in STEPS] + [[35, 0]]
+    assert not list(job.out.glob("box/*"))

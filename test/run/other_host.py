@@ -4,10 +4,11 @@
 import os
 import shlex
 import subprocess
+import sys
 
 import pytest
 from fabrics import FAR, join_hosts
-from harness import BOX, TAILS, write_steps
+from harness import BOX, STEPS, TAILS, write_steps
 
 pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--net", "--mount")]
 
@@ -89,3 +90,22 @@ def test_a_local_job_listens_on_loopback_at_most(job, transport):
     ports = [line.split()[3] for line in (job.folder / "ports").read_text().splitlines()]
     assert bool(ports) == (transport == "fabric")
     assert all(port.startswith("127.0.0.1:") for port in ports), ports
+
+
+FOLLOW = """
+import dataservices as ds, numpy as np, pathlib
+from harness import in_box, whole_step
+for step in ds.Reader("out", "box").follow():
+    assert np.array_equal(step["x"], in_box(whole_step(step.number))["x"])
+    print(step.number)
+    pathlib.Path("written.go").touch()
+"""
+
+
+@pytest.mark.parametrize("stagers", ["1", "2"])
+def test_a_live_reader_on_another_host(job, stagers):
+    job.configure(BOX + "store = 'memory'\nreaders = 1")
+    job.start(write_and_wait, flags=["--stagers", stagers])
+    assert job.command(*FAR, sys.executable, "-c", FOLLOW).split() == list(map(str, STEPS))
+    job.finish()
+    assert not list(job.out.glob("box/*"))

@@ -269,23 +269,40 @@ class Step(Handle, StoredFields):
 class Reader(Handle):
     """One service of an output folder, neither of which need exist yet.
 
-    With no `output`, it is the folder that a Tap would write to.
+    With no `output`, it is the folder that a Tap would write to. With `next_run`, `follow`
+    ignores the steps and the end of a job that is over by now.
     """
 
-    def __init__(self, output: StrPath | None, service: str, *, incomplete: bool = False) -> None:
+    def __init__(
+        self,
+        output: StrPath | None,
+        service: str,
+        *,
+        incomplete: bool = False,
+        next_run: bool = False,
+    ) -> None:
         self._handle = c_void_p()
         names = None if output is None else encode(output), encode(service)
-        read_library().call("ds_read_open", *names, int(incomplete), byref(self._handle))
+        flags = bool(incomplete) | bool(next_run) << 1
+        read_library().call("ds_read_open", *names, flags, byref(self._handle))
         _free_with(self, "ds_read_close", self._handle)
         self._lock = threading.Lock()
 
     @property
     def steps(self) -> list[int]:
         """The numbers of those that are there now."""
+        return self._list("ds_read_list")
+
+    @property
+    def missed(self) -> list[int]:
+        """The numbers of those that `follow` has had to pass over."""
+        return self._list("ds_read_missed")
+
+    def _list(self, call: str) -> list[int]:
         numbers, count = POINTER(c_int64)(), c_size_t()
         # The next listing frees this one.
         with self._lock:
-            read_library().call("ds_read_list", self._handle, byref(numbers), byref(count))
+            read_library().call(call, self._handle, byref(numbers), byref(count))
             return list(numbers[: count.value])
 
     def series(self) -> dict[str, NDArray[Any]]:

@@ -66,15 +66,45 @@ void JointOutputs::outlineByRank(const OutputId &id) {
 }
 
 void JointOutputs::outline(stager_group::Contribution report) {
-  effects.outline(shares.at(report.id),
-                  report.round == stager_group::Round::OutlinesByRank,
-                  [this, report](Expected<std::vector<Outline>> made) mutable {
-                    if (made)
-                      report.outlines = std::move(*made);
-                    else
-                      report.failure = made.error().message;
-                    effects.tell(treeRank.own, std::move(report));
-                  });
+  bool byRank = report.round == stager_group::Round::OutlinesByRank;
+  effects.outline(
+      shares.at(report.id), byRank,
+      [this, report, byRank](Expected<std::vector<Outline>> made) mutable {
+        if (made)
+          report.outlines = std::move(*made);
+        else
+          report.failure = made.error().message;
+        if (const ServiceStep &own = shares.at(report.id);
+            own.service->storesInMemory && made && !byRank &&
+            own.missingRanks.empty())
+          return hold(std::move(report));
+        effects.tell(treeRank.own, std::move(report));
+      });
+}
+
+void JointOutputs::hold(stager_group::Contribution report) {
+  memory->hold(shares.at(report.id),
+               [this, report](std::optional<ServiceStep> copy) mutable {
+                 report.isInMemory = copy.has_value();
+                 if (copy) {
+                   shares[report.id] = std::move(*copy);
+                   copies[report.id] = false;
+                 }
+                 effects.tell(treeRank.own, std::move(report));
+               });
+}
+
+void JointOutputs::notePublished(const stager_group::Published &result) {
+  auto copy = copies.find(result.id);
+  if (copy != copies.end() && result.isInMemory) {
+    copy->second = true;
+    return;
+  }
+  if (copy != copies.end()) {
+    memory->letGo(shares.at(result.id), result.mustKeep && copy->second);
+    copies.erase(copy);
+  }
+  shares.erase(result.id);
 }
 
 void JointOutputs::write(stager_group::Write order) {
@@ -106,6 +136,8 @@ void JointOutputs::layOut(stager_group::Contribution sum,
     drafts[sum.id].written = Error{*sum.failure};
     return conclude(sum.id);
   }
+  if (std::exchange(sum.isInMemory, false) && isShowing)
+    return show(std::move(sum), service);
   effects.layOut(
       sum.id, featuresOf(sum, service),
       shares.contains(sum.id) ? shares.at(sum.id).blocks
@@ -127,6 +159,33 @@ void JointOutputs::layOut(stager_group::Contribution sum,
           conclude(id);
         giveTurns();
       });
+}
+
+void JointOutputs::show(stager_group::Contribution sum,
+                        const ServiceRef &service) {
+  stager_group::Contribution spent = sum;
+  memory->show(sum.id, featuresOf(spent, service), std::move(spent.outlines),
+               [this, sum, service](bool isShown) mutable {
+                 if (!isShown || !isShowing)
+                   return layOut(std::move(sum), service);
+                 OutputId id = sum.id;
+                 drafts.erase(id);
+                 effects.tell(0, stager_group::Published{
+                                     id, std::exchange(sum.mustKeep, false),
+                                     /*isInMemory=*/true});
+                 shown[id] = {std::move(sum), service};
+               });
+}
+
+void JointOutputs::drop(const OutputId &id) {
+  shown.erase(id);
+  effects.tell(0, stager_group::Published{id});
+}
+
+void JointOutputs::stopShowing() {
+  isShowing = false;
+  for (auto &[id, step] : std::exchange(shown, {}))
+    layOut(std::move(step.first), step.second);
 }
 
 void JointOutputs::giveTurns() {

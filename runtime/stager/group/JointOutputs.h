@@ -5,6 +5,10 @@
 //   Write v       the lead lays the file out, and gives each its turn;
 //   Wrote ^       each writes its own blocks;
 //   Published v   the lead gives the file its name.
+//
+// A step for memory leaves out Write and Wrote. The stagers keep copies, and
+// the lead their reports, so that it can go on from there if the step is not
+// read.
 #pragma once
 
 #include "runtime/stager/protocol/StagerEffects.h"
@@ -16,8 +20,10 @@ namespace ds {
 class JointOutputs {
 public:
   /// At most `writers` stagers write at a time.
-  JointOutputs(TreeRank treeRank, uint32_t writers, StagerEffects &effects)
-      : treeRank(treeRank), freeTurns(writers), effects(effects) {}
+  JointOutputs(TreeRank treeRank, uint32_t writers, StagerEffects &effects,
+               MemoryEffects *memory)
+      : treeRank(treeRank), freeTurns(writers), effects(effects),
+        memory(memory) {}
 
   // For a stager's own blocks.
 
@@ -27,7 +33,7 @@ public:
   void publish(const OutputId &id, ServiceStep own, bool mustKeep);
   void outlineByRank(const OutputId &id);
   void write(stager_group::Write order);
-  void forget(const OutputId &id) { shares.erase(id); }
+  void notePublished(const stager_group::Published &result);
 
   // The lead's. Each `sum` speaks for all ranks.
 
@@ -35,6 +41,10 @@ public:
                      const ParamSet &latest);
   void layOut(stager_group::Contribution sum, const ServiceRef &service);
   void noteWritten(const stager_group::Wrote &wrote);
+  /// For a step in memory that its readers are done with.
+  void drop(const OutputId &id);
+  /// Those in memory go to files, and so do all that follow.
+  void stopShowing();
   bool isSpecializing() const { return specializing > 0; }
   bool idle() const { return drafts.empty() && specializing == 0; }
 
@@ -48,13 +58,20 @@ private:
   };
 
   void outline(stager_group::Contribution report);
+  void hold(stager_group::Contribution report);
+  void show(stager_group::Contribution sum, const ServiceRef &service);
   void giveTurns();
   void conclude(const OutputId &id);
 
   TreeRank treeRank;
   uint32_t freeTurns;
   StagerEffects &effects;
+  MemoryEffects *memory; ///< Null where no service needs it.
   std::map<OutputId, ServiceStep> shares;
+  /// Those of `shares` that are copies, and whether the originals have gone.
+  std::map<OutputId, bool> copies;
+  std::map<OutputId, std::pair<stager_group::Contribution, ServiceRef>> shown;
+  bool isShowing = true;
   std::map<OutputId, Drafted> drafts;
   std::deque<stager_group::Write> awaitingTurn;
   size_t specializing = 0;

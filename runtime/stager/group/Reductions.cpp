@@ -19,6 +19,7 @@ void absorb(stager_group::Contribution &sum, stager_group::Contribution term) {
     sum.failure = std::move(term.failure);
   sum.mustKeep |= term.mustKeep;
   sum.hasBlocks |= term.hasBlocks;
+  sum.isInMemory &= term.isInMemory;
 }
 
 } // namespace

@@ -119,9 +119,10 @@ struct Contribution {
   bool hasBlocks = false;
   std::string placement;
   uint32_t every = 1;
-  uint64_t recounts = 0; ///< For Offered, as in Recount.
+  uint64_t recounts = 0;   ///< For Offered, as in Recount.
+  bool isInMemory = false; ///< Each stager has copied its blocks, for readers.
   DS_WIRE(round, id, step, ranks, params, nextParams, features, outlines,
-          failure, mustKeep, hasBlocks, placement, every, recounts)
+          failure, mustKeep, hasBlocks, placement, every, recounts, isInMemory)
 };
 
 /// As a tap's Vote, for a whole branch.
@@ -219,7 +220,9 @@ struct Specialized {
 struct Published {
   OutputId id;
   bool mustKeep = false; ///< The blocks must stay in logs.
-  DS_WIRE(id, mustKeep)
+  /// The copies are to stay. Another of these follows once they may go.
+  bool isInMemory = false;
+  DS_WIRE(id, mustKeep, isInMemory)
 };
 
 template <class T, class... Others>

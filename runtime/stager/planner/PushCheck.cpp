@@ -16,6 +16,8 @@ void inheritSettings(Service &draft, const Service &old,
   draft.lag = old.lag;
   draft.hasLagZero = old.hasLagZero;
   draft.storesSeries = old.storesSeries;
+  draft.storesInMemory = old.storesInMemory;
+  draft.readers = old.readers;
   draft.sync = old.sync;
   draft.compression = old.compression;
   draft.codecs = old.codecs;

@@ -98,4 +98,20 @@ public:
   virtual void closeLog(bool keep) = 0;
 };
 
+/// For services with store = "memory".
+class MemoryEffects {
+public:
+  virtual ~MemoryEffects() = default;
+
+  /// Gives the step with blocks that are the stager's own, if there is room.
+  virtual void hold(ServiceStep own,
+                    StagerEffects::Then<std::optional<ServiceStep>> then) = 0;
+  /// With `mustKeep`, its file could not be written.
+  virtual void letGo(const ServiceStep &held, bool mustKeep) = 0;
+  /// The lead's, as layOut(). Gives whether readers can now have the step.
+  virtual void show(const OutputId &id, ServiceStep shares,
+                    std::vector<Outline> outlines,
+                    StagerEffects::Then<bool> then) = 0;
+};
+
 } // namespace ds

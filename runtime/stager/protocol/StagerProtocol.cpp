@@ -16,7 +16,7 @@ StagerProtocol::StagerProtocol(note::RunBegan configured,
       pulls(std::move(scheduler), context, keeper),
       failures(context, keeper, timeout, settings.rankTimeout),
       reductions(settings.treeRank, effects),
-      joint(settings.treeRank, settings.writers, effects),
+      joint(settings.treeRank, settings.writers, effects, settings.memory),
       driver({context, streams, keeper, pulls, failures, predecessor, joint}) {}
 
 StreamState &StagerProtocol::streamNamed(const std::string &name) {
@@ -387,8 +387,9 @@ void StagerProtocol::handle(stager_group::Specialized &result) {
 }
 
 void StagerProtocol::handle(stager_group::Published &result) {
-  joint.forget(result.id);
-  if (HeldStep *step = findStep(result.id)) {
+  joint.notePublished(result);
+  if (HeldStep *step = findStep(result.id);
+      step && !step->tasks.at(result.id.service).isDone()) {
     --context.inFlight;
     step->tasks.at(result.id.service).progress = TaskProgress::Published;
     step->mustKeep |= result.mustKeep;

@@ -21,6 +21,7 @@ public:
     TreeRank treeRank;
     uint32_t writers = UINT32_MAX; ///< The most stagers that write at a time.
     Milliseconds rankTimeout{};
+    MemoryEffects *memory = nullptr; ///< For steps that wait for readers.
   };
 
   StagerProtocol(note::RunBegan configured, PullScheduler scheduler,
@@ -55,7 +56,12 @@ public:
   /// Has a rank's next raw block profiled, once its step is stored.
   void sample(const std::string &stream, int32_t rank);
   /// No more will be offered: finish what can be, and log the rest.
-  void drain() { context.draining = true; }
+  void drain() {
+    context.draining = true;
+    joint.stopShowing();
+  }
+  /// The lead's, once a step in memory has been read.
+  void drop(const OutputId &id) { joint.drop(id); }
 
   /// From a stager. A broadcast is passed on, whoever it is for.
   void hear(stager_group::Message incoming);

@@ -124,7 +124,7 @@ bool StepDriver::canBeParked(const StepView &view) {
 void StepDriver::advanceStream(StreamState &stream) {
   bool stalled = false, isHeldBack = false;
   int underWay = 0;
-  windowsBehind.clear();
+  servicesBehind.clear();
   auto entry = stream.awake.begin();
   while (entry != stream.awake.end() && underWay < maxStepsUnderWay) {
     uint64_t ordinal = *entry;
@@ -180,9 +180,11 @@ void StepDriver::advanceService(const StepView &view,
       view.planner.trialParamsAt(planned, view.ordinal);
   // A restart's first output says from where it replaces the launch before. If
   // a later one came first, a window would be finished with that launch's sums.
-  bool followsOutput = service->program.reduction.window &&
-                       task.duty == Duty::Owed && !task.isDone() &&
-                       !windowsBehind.insert(planned.key.name).second;
+  // And live readers get their steps in order.
+  bool followsOutput =
+      (service->program.reduction.window || service->storesInMemory) &&
+      task.duty == Duty::Owed && !task.isDone() &&
+      !servicesBehind.insert(planned.key.name).second;
   if ((!params && !trial) || !view.isWhole)
     return;
   if (progress == TaskProgress::Waiting && !service->specializes)

@@ -73,7 +73,7 @@ private:
   CheckpointOrder checkpoints{streams, pulls.scheduler, context, keeper};
 
   /// The services with a window that an earlier step of the stream still owes.
-  std::set<std::string> windowsBehind;
+  std::set<std::string> servicesBehind;
   /// Those that waited their turn in this pass, and whether one need wait no
   /// more.
   std::vector<OutputId> checkpointsWaiting;

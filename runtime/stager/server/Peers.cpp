@@ -4,9 +4,10 @@
 
 namespace ds {
 
-void Peers::add(Channel channel) {
+void Peers::add(Channel channel, bool isLate) {
   auto added =
       peers.emplace(++lastId, Peer{std::move(channel), Clock::now()}).first;
+  added->second.isLate = isLate;
   read(added->first, added->second);
 }
 
@@ -96,8 +97,10 @@ void Peers::dropTapOf(uint64_t writer) {
 
 void Peers::removeClosed() {
   for (auto &[id, peer] : peers)
-    if (peer.closing)
+    if (peer.closing) {
       drop(id, peer);
+      handlers.onClosed(id);
+    }
   std::erase_if(peers, [](const auto &each) { return each.second.closing; });
 }
 

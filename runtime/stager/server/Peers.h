@@ -1,4 +1,4 @@
-// A stager's connections, to taps and to commands.
+// A stager's connections, to taps, commands and readers.
 #pragma once
 
 #include "runtime/net/Channel.h"
@@ -12,6 +12,7 @@ struct Peer {
   std::optional<message::Hello> hello; ///< Present for a tap.
   message::SchemaTable schemas;
   bool isAdmitted = false, saidGoodbye = false;
+  bool isLate = false; ///< It came while draining, which only a reader may.
   bool closing = false;
   bool hasHungUp = false; ///< It, and not we, ended the connection.
 };
@@ -24,11 +25,12 @@ public:
     std::function<void(const Error &)> onFailure;
     /// Once for each tap, when it is no longer to be heard.
     std::function<void(PeerId, const Peer &)> onTapGone;
+    std::function<void(PeerId)> onClosed; ///< For a peer of any kind.
   };
 
   explicit Peers(Handlers handlers) : handlers(std::move(handlers)) {}
 
-  void add(Channel channel);
+  void add(Channel channel, bool isLate);
   std::vector<pollfd> interests() const;
   /// `polled` begins with interests().
   void readReady(std::span<const pollfd> polled);

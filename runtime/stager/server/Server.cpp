@@ -16,6 +16,9 @@ namespace {
 constexpr Milliseconds tickInterval(20);
 /// Looking costs a request to a file server, so it is not done at every tick.
 constexpr Milliseconds lookAroundInterval(200);
+/// At the end, before what they have not read goes to files.
+constexpr Milliseconds longestWaitForReaders =
+    Followers::gatheringTime + Milliseconds(1000);
 
 /// Damaris's stagers each have a slot of their own; with thousands, that would
 /// leave a file system idle.
@@ -35,7 +38,7 @@ Server::Server(const Config &config, const ServerOptions &options, Start start)
       protocol(start.history.began, std::move(start.scheduler),
                {config.staging.memoryBytes, config.tap.timeout, treeRank,
                 writersAtOnce(config.staging, treeRank),
-                config.staging.rankTimeout},
+                config.staging.rankTimeout, &live},
                *this),
       group(treeRank, mailbox,
             [this](stager_group::Message incoming) {
@@ -54,7 +57,10 @@ Server::Server(const Config &config, const ServerOptions &options, Start start)
   syncsLog =
       services.sync || std::ranges::any_of(services.services, &Service::sync);
   storage.onPublished = [this](const note::Published &step) {
-    mailbox.post([this, step] { monitor.note(step); });
+    mailbox.post([this, step] {
+      monitor.note(step);
+      live.notePublished(step);
+    });
   };
   // Starts the compiler while the application is still starting too.
   for (const Service &service : services.services)
@@ -118,11 +124,9 @@ bool Server::waitForEvents() {
                Clock::now() + std::min(tickInterval, config.tap.timeout / 4)));
 
   peers.readReady(interests);
-  if (listener)
-    for (Channel &channel : listener->admit(Clock::now()))
-      peers.add(std::move(channel));
-  else
-    drainingListener->admit(Clock::now());
+  for (Channel &channel :
+       (listener ? listener : drainingListener)->admit(Clock::now()))
+    peers.add(std::move(channel), /*isLate=*/!listener);
   return std::any_of(interests.begin() + firstStop, interests.end(),
                      [](const pollfd &each) { return each.revents != 0; });
 }
@@ -134,7 +138,8 @@ void Server::askAllToDrain() {
 
 void Server::hear(stager_group::Message incoming) {
   using namespace stager_group;
-  if (std::holds_alternative<Drain>(incoming) && !listener)
+  if (std::holds_alternative<Drain>(incoming) &&
+      (!listener || waitsForReaders(Clock::now())))
     return;
   Overloaded handle{
       [&](Drain &) { beginDrain(); },
@@ -210,12 +215,22 @@ void Server::endIfRelaunched(Instant now) {
     askAllToDrain();
 }
 
+/// The application has ended, so this holds up only `ds run`, unless it has
+/// been launched again.
+bool Server::waitsForReaders(Instant now) {
+  if (!treeRank.isLead())
+    return false;
+  lastCallForReaders = lastCallForReaders.value_or(now + longestWaitForReaders);
+  return live.beginEnding() && now < *lastCallForReaders && !relaunchedAt;
+}
+
 void Server::beginDrain() {
   // Ranks that have exited may have left more than one read's worth. One
   // that is still running must not hold up the end.
   peers.readAll(Clock::now() + config.tap.timeout);
   drainingListener = std::exchange(listener, std::nullopt);
   discovery.reset();
+  live.end();
   protocol.drain();
 }
 
@@ -264,6 +279,10 @@ void Server::keepTime(Instant now) {
   peers.sendHeartbeats(now,
                        std::bind_front(&Fetcher::bytesPulledFrom, &fetcher));
   endIfRelaunched(now);
+  for (const OutputId &id : live.advance(now))
+    protocol.drop(id);
+  if (lastCallForReaders && listener && !waitsForReaders(now))
+    tell(0, stager_group::Drain{});
   if (now >= nextLookAround) {
     nextLookAround = now + lookAroundInterval;
     lookAround(now);

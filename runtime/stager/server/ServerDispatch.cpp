@@ -1,4 +1,4 @@
-// What the stager does with each message from a tap or a command.
+// What the stager does with each message from a tap, a command or a reader.
 #include "runtime/stager/server/ServerImpl.h"
 
 #include "runtime/net/Sockets.h"
@@ -8,6 +8,18 @@
 namespace ds {
 
 Status Server::dispatch(PeerId id, Peer &peer, message::Message &incoming) {
+  if (!peer.hello && std::visit(
+                         [&]<class Message>(const Message &request) {
+                           if constexpr (isFromReader<Message>)
+                             live.hear(id, request);
+                           return isFromReader<Message>;
+                         },
+                         incoming))
+    return {};
+  if (peer.isLate) {
+    peer.closing = true;
+    return {};
+  }
   bool opensConnection = std::visit(
       []<class Message>(const Message &) {
         return stager_group::isOneOf<Message, message::Hello, message::Probe,

@@ -10,6 +10,7 @@
 #include "runtime/stager/server/Discovery.h"
 #include "runtime/stager/server/Fetcher.h"
 #include "runtime/stager/server/Listener.h"
+#include "runtime/stager/server/LiveReaders.h"
 #include "runtime/stager/server/Membership.h"
 #include "runtime/stager/server/Peers.h"
 #include "runtime/stager/server/Server.h"
@@ -46,6 +47,7 @@ private:
                   const std::function<void(Status)> &then);
   void judge(const stager_group::Application &application);
   void endIfRelaunched(Instant now);
+  bool waitsForReaders(Instant now);
   void beginDrain();
   void tapGone(PeerId id, const Peer &peer);
   void closePeers();
@@ -105,16 +107,19 @@ private:
   const note::RunBegan began;
   bool syncsLog = true, askedToDrain = false;
   Status outcome;
+  /// The lead's, once it has been asked to drain.
+  std::optional<Instant> lastCallForReaders;
   /// Both go once it is draining. Only the lead has the second.
   std::optional<Listener> listener;
   std::optional<Discovery> discovery;
-  /// It takes no one in, but shows `ds run` that the loop is alive.
+  /// It takes in only readers, and shows `ds run` that the loop is alive.
   std::optional<Listener> drainingListener;
   Instant nextLookAround;
   stager_group::Attendance attendance{treeRank.own};
   Peers peers{{std::bind_front(&Server::dispatch, this),
                [this](const Error &why) { warn(why.message); },
-               std::bind_front(&Server::tapGone, this)}};
+               std::bind_front(&Server::tapGone, this),
+               [this](PeerId id) { live.readerGone(id); }}};
   Membership membership{{config.output}, options.run, treeRank.own};
   /// The lead's, and when it first turned a tap away.
   LaunchGate gate{isRestart({config.output}, options.run)};
@@ -137,6 +142,7 @@ private:
       filtering{"ds-filter", mailbox}, specializing{"ds-specialize", mailbox},
       writing{"ds-write", mailbox}, profiling{"ds-profile", mailbox};
   Fetcher fetcher;
+  LiveReaders live{config.staging, peers, storage, mailbox, writing};
   Events events{config, protocol, storage, mailbox};
   Monitor monitor{{{config.output},
                    options.run,

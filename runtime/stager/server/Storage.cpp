@@ -1,7 +1,10 @@
 #include "runtime/stager/server/Storage.h"
 
 #include "runtime/journal/RunHistory.h"
+#include "runtime/model/Encoding.h"
 #include "runtime/model/Marshal.h"
+#include "runtime/store/Restart.h"
+#include "runtime/store/series/Series.h"
 #include "runtime/store/write/ReducedStep.h"
 #include "runtime/store/write/StepShare.h"
 #include "runtime/support/SpillBuffer.h"
@@ -151,11 +154,73 @@ bool Storage::conclude(const OutputId &id, int64_t step, Status written,
   return bool(stored);
 }
 
+std::optional<Storage::InMemory>
+Storage::describe(const ServiceStep &shares, std::vector<Outline> outlines) {
+  const std::string &name = shares.service->key.name;
+  // It is for a file to replace an earlier run's steps, or to be refused.
+  if (!newestEarlierSteps.contains(name)) {
+    std::vector<int64_t> steps = storedSteps(output, name);
+    newestEarlierSteps[name] = steps.empty() ? -1 : steps.back();
+  }
+  if (int64_t &newest = newestEarlierSteps[name]; shares.step <= newest) {
+    if (isRestart(output, run))
+      newest = -1;
+    return std::nullopt;
+  }
+  InMemory held{.sizeBytes = 2 * encode(outlines).size()};
+  ServiceStep own = shares;
+  if (own.service->program.reduction) {
+    if (!finishReduction(output, own, outlines))
+      return std::nullopt;
+    held.results = own.blocks;
+    for (const BlockRef &block : own.blocks)
+      held.sizeBytes += block->sizeBytes();
+  }
+  std::ranges::sort(outlines, {},
+                    [](const Outline &each) { return each.block.rank; });
+  for (const Outline &each : outlines) {
+    held.described.firstRanks.push_back(each.block.rank);
+    held.described.stagers.push_back(each.stager);
+  }
+  StepWriter file(output, run, std::move(own), std::move(outlines),
+                  /*isAlone=*/false);
+  Expected<FeatureSet> features = runner.mergedFeatures(shares);
+  Expected<Bytes> image =
+      features && file.assemble(sink.usualFields(*shares.service))
+          ? file.imageWithoutCells(*features)
+          : Error{};
+  if (!image || image->size() > Session::maxFrameBytes / 2)
+    return std::nullopt;
+  held.summary = file.summary();
+  held.sizeBytes += image->size();
+  held.described.image = std::move(*image);
+  return held;
+}
+
+Status Storage::noteHeld(const Service &service, note::Published summary) {
+  summary.complete = false;
+  summary.unfinished = true;
+  Status noted = record(summary);
+  return noted ? syncParams(service) : noted;
+}
+
+void Storage::keepInLog(const ServiceStep &held) {
+  if (!unstoredLog)
+    unstoredLog.emplace(newLog());
+  for (const BlockRef &block : held.blocks)
+    if (auto logged = unstoredLog->append(*block, held.service->sync); !logged)
+      runner.complain(held.service->key.name, logged.error());
+}
+
+Path Storage::newLog() const {
+  return output.newLog(run, treeRank.isAlone()
+                                ? "stager"
+                                : "stager-" + std::to_string(treeRank.own));
+}
+
 Expected<BlockRef> Storage::log(const Block &block, bool sync) {
   if (!blockLog)
-    blockLog.emplace(output.newLog(
-        run, treeRank.isAlone() ? "stager"
-                                : "stager-" + std::to_string(treeRank.own)));
+    blockLog.emplace(newLog());
   Expected<uint64_t> offset = blockLog->append(block, sync);
   Expected<Block> copy =
       offset ? readLoggedBlock(blockLog->path(), *offset) : offset.error();

@@ -42,6 +42,22 @@ public:
   bool conclude(const OutputId &id, int64_t step, Status written,
                 uint64_t ownFileBytes);
 
+  // For store = "memory".
+
+  struct InMemory {
+    note::Published summary;
+    message::Described described;
+    std::optional<std::vector<BlockRef>> results; ///< Of a reduction.
+    uint64_t sizeBytes = 0; ///< What the lead keeps for it.
+  };
+  /// Nothing if the step must go to a file, or has a fault to be named there.
+  std::optional<InMemory> describe(const ServiceStep &shares,
+                                   std::vector<Outline> outlines);
+  /// So that its loss with this process does not pass unseen.
+  Status noteHeld(const Service &service, note::Published summary);
+  /// For recovery to try again.
+  void keepInLog(const ServiceStep &held);
+
 private:
   /// An output of a service that has a window.
   struct Piece {
@@ -52,6 +68,7 @@ private:
 
   StagerEffects::Places layOutPiece(const OutputId &id, ServiceStep step,
                                     std::vector<Outline> outlines, bool byRank);
+  Path newLog() const;
   Status appendInOrder(const note::Note &entry, bool sync);
   Status syncParams(const Service &service);
   Sharing chooseSharing(const StepWriter &file) const;
@@ -65,7 +82,9 @@ private:
   LogWriter journal;
   std::mutex journalMutex;
   std::deque<note::Published> unnotedFiles;
-  std::optional<LogWriter> blockLog;
+  std::optional<LogWriter> blockLog, unstoredLog;
+  /// By service for memory, the newest step that earlier runs have left.
+  std::map<std::string, int64_t> newestEarlierSteps;
   std::map<OutputId, std::unique_ptr<StepWriter>> drafts;
   std::map<OutputId, Piece> pieces;
 };

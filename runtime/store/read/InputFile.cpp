@@ -170,10 +170,13 @@ Status readValues(const Path &path, const std::string &group,
 Expected<InputFile> InputFile::open(const Path &path,
                                     const InputOptions &options) {
   Expected<Handle> file = openStep(path);
-  if (!file)
-    return file.error();
+  return file ? describe(*file, path, options) : file.error();
+}
+
+Expected<InputFile> InputFile::describe(hid_t file, const Path &path,
+                                        const InputOptions &options) {
   InputFile input{.path = path};
-  Status described = readDescription(*file, options, input);
+  Status described = readDescription(file, options, input);
   if (std::optional<std::string> failure = hdf5::takeFailure())
     return unreadable(path, *failure);
   if (!described)

@@ -4,6 +4,7 @@
 
 #include "runtime/journal/Notes.h"
 #include "runtime/model/Params.h"
+#include "runtime/store/Hdf5.h"
 #include "runtime/store/RankValues.h"
 #include "runtime/store/StoredField.h"
 #include "runtime/support/Files.h"
@@ -74,6 +75,9 @@ struct InputFile {
   /// Reads the description, and none of the fields' elements.
   static Expected<InputFile> open(const Path &path,
                                   const InputOptions &options = {});
+  /// The same, of a file that is open, and that goes by `path`.
+  static Expected<InputFile> describe(hid_t file, const Path &path,
+                                      const InputOptions &options = {});
 
   /// Null if there is none.
   const InputField *find(std::string_view name) const;

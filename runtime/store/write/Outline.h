@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/reduce/Tables.h"
+#include "runtime/store/Hdf5.h"
 #include "runtime/store/RankValues.h"
 #include "runtime/store/catalog/Catalog.h"
 
@@ -22,7 +23,8 @@ struct FieldOutline {
   ChecksumChain checksums;
   uint64_t tableRows = 0, tableChecksum = 0;
   std::vector<CopyOutline> copies; ///< Only if its cells may repeat.
-  DS_WIRE(ranges, checksums, tableRows, tableChecksum, copies)
+  std::vector<int64_t> table;      ///< Those rows, for a step in memory.
+  DS_WIRE(ranges, checksums, tableRows, tableChecksum, copies, table)
 };
 
 /// A run of ranks, to the lead.
@@ -40,8 +42,12 @@ struct Outline {
   /// As RankAttributes gives them. There are none if its ranks are alike.
   RankValues unlikeAttributes, lackedStatics;
   Tables reduced; ///< In place of fields, if the service ends in a reduction.
+  /// For a step in memory, whose tables the lead makes alone: the rows of
+  /// /ds/blocks that go with each of those summaries.
+  std::vector<hdf5::BlockRow> rowsWithoutRecords, rowsWithRecords;
   DS_WIRE(stager, block, fields, withoutRecords, withRecords, missingRanks,
-          mayShareFile, unlikeAttributes, lackedStatics, reduced)
+          mayShareFile, unlikeAttributes, lackedStatics, reduced,
+          rowsWithoutRecords, rowsWithRecords)
 };
 
 inline void addCounts(note::Published &total, const note::Published &more) {

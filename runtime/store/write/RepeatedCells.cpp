@@ -21,6 +21,7 @@ void summarize(FieldOutline &outline, const Field &field, Domain &set) {
       addJoined(set.patches, patch);
     }
   }
+  outline.table = patchTable(stored);
   outline.tableRows = stored.patches.size();
   outline.tableChecksum = patchTableChecksum(stored);
 }

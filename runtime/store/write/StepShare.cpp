@@ -61,6 +61,7 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
   if (!fields)
     return fields.error();
   const Block &first = *run.blocks[0];
+  bool isForMemory = run.service->storesInMemory;
   Attributes stored = attributes.storedWith(*fields);
   Outline outline{stager,
                   {.ordinal = first.ordinal,
@@ -83,12 +84,20 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
                                                  {},
                                                  field.patches.size(),
                                                  patchTableChecksum(field)});
+    if (isForMemory)
+      described.table = patchTable(field);
+    // A step in memory has no entry in the index, and so is spared this pass
+    // unless its holes or its copies need it.
+    bool readsCells =
+        !byRank &&
+        (!isForMemory || field.mayRepeat ||
+         (field.kind == FieldKind::Grid && !isFloat(field.field.type)));
     Bytes missing = missingValues(stored, field.field);
     for (const AssembledField::Share &share : field.shares) {
       CopyOutline copy{share.rank, {}, FieldRanges(field.field)};
-      if (!byRank)
+      if (readsCells)
         copy.checksums = addElements(copy.ranges, share, missing);
-      if (!byRank && !positionOffsetOf(field.field.name).empty()) {
+      if (readsCells && !positionOffsetOf(field.field.name).empty()) {
         BlockInput block(*share.part, {});
         block.attributes = stored;
         copy.ranges = rangesOfSum(block, share.column).value_or(copy.ranges);
@@ -104,8 +113,12 @@ Expected<Outline> outlineRun(ServiceStep run, uint32_t stager, bool byRank) {
   outline.unlikeAttributes = attributes.unlikeValues();
   outline.lackedStatics = attributes.lackedStatics();
   outline.withoutRecords = run.summary();
+  if (isForMemory)
+    outline.rowsWithoutRecords = blockRows(run);
   run.othersHaveRecords = true;
   outline.withRecords = run.summary();
+  if (isForMemory)
+    outline.rowsWithRecords = blockRows(run);
   return outline;
 }
 

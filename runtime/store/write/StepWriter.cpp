@@ -456,8 +456,10 @@ Expected<StoredStep> StepWriter::commit(Status written,
     return published.error();
   StoredStep stored{
       summary(), describe(), {assembled.begin(), assembled.end()}};
-  // The index must have the values that readers get.
-  if (std::ranges::any_of(service().codecs, &FieldCodec::isLossy)) {
+  // The index must have the values that readers get. Nor have the outlines of
+  // a step that was meant for memory told of them.
+  if (service().storesInMemory ||
+      std::ranges::any_of(service().codecs, &FieldCodec::isLossy)) {
     Expected<InputFile> file = InputFile::open(path);
     Expected<StepEntry> read =
         file ? describeStepFile(stored.entry.service, *file) : file.error();

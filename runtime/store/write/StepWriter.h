@@ -58,14 +58,20 @@ public:
   /// the sum of what writeShare() returned.
   Expected<StoredStep> commit(Status written, uint64_t ownFileBytes = 0) const;
 
+  /// In place of those two, for a step that stays in memory: the bytes of its
+  /// file, but for the cells.
+  Expected<Bytes> imageWithoutCells(const FeatureSet &merged) const;
+  note::Published summary() const;
+
 private:
+  class WithoutCells;
+
   /// A run that has elements of a field.
   struct Holder {
     size_t run = 0, column = 0;
   };
 
   bool mayBeShared() const;
-  note::Published summary() const;
   Status publish(Status written) const;
   StepEntry describe() const;
   std::span<const Holder> holdersOf(const StoredField &field) const;

@@ -23,7 +23,9 @@ enum {
 
 /* For ds_read_open. */
 enum {
-  DS_READ_INCOMPLETE = 1 /* take incomplete steps too */
+  DS_READ_INCOMPLETE = 1, /* take incomplete steps too */
+  /* ds_read_next ignores the steps and the end of a job that is over by now */
+  DS_READ_NEXT_RUN = 2
 };
 
 typedef struct ds_reader ds_reader;
@@ -76,7 +78,7 @@ typedef struct ds_values {
 
 typedef struct ds_step_info {
   int64_t number;
-  const char *path;
+  const char *path; /* a step in memory has no file there */
   int complete;
   int ranks;      /* that wrote it, missing ones included */
   size_t records; /* of all groups; a field's shape has its own group's */
@@ -86,8 +88,8 @@ typedef struct ds_step_info {
 } ds_step_info;
 
 /* Reads one service of an output folder, neither of which need exist yet. If
- * `output` is NULL, it is the folder that ds_init would write to. `flags` is 0
- * or DS_READ_INCOMPLETE. */
+ * `output` is NULL, it is the folder that ds_init would write to. `flags` is 0,
+ * or a sum of those above. */
 int ds_read_open(const char *output, const char *service, int flags,
                  ds_reader **reader);
 
@@ -120,9 +122,15 @@ int ds_read_newest_agreed(ds_reader *reader, int rank, ds_minimum_fn *minimum,
                           void *context, ds_step **step);
 
 /* Opens the lowest step above `after` (-1 for the first), waiting for it while
- * a job writes the folder or has yet to. A negative timeout is no limit. */
+ * a job writes the folder or has yet to. A negative timeout is no limit. If
+ * `after` is the step that it gave last, it also gives a lower one that has
+ * come late. */
 int ds_read_next(ds_reader *reader, int64_t after, double timeout_seconds,
                  ds_step **step);
+
+/* The steps that ds_read_next has had to pass over, each with a warning. They
+ * are valid until the next such call, or until the reader is closed. */
+int ds_read_missed(ds_reader *reader, const int64_t **numbers, size_t *count);
 
 /* Closes a step. NULL is allowed. */
 int ds_read_release(ds_step *step);

@@ -1,0 +1,155 @@
+#include "runtime/read/CellFetcher.h"
+
+#include "runtime/net/Sockets.h"
+#include "runtime/net/Steering.h"
+#include "runtime/store/Holes.h"
+#include "runtime/store/Tiling.h"
+
+#include <algorithm>
+#include <future>
+
+namespace ds::reading {
+
+using message::outboxSlotBytes;
+using message::outboxSlots;
+
+std::map<uint32_t, std::vector<CellFetcher::Load>>
+CellFetcher::divide(const message::Described &holders, const StoredField &field,
+                    const Patch &box) {
+  std::map<uint32_t, std::vector<Load>> byStager;
+  uint64_t cellBytes = field.field.recordBytes();
+  for (const auto &[rank, patch] : field.patches) {
+    std::optional<Patch> shared = intersect(patch, box);
+    if (!shared)
+      continue;
+    std::vector<Load> &loads = byStager[holders.stagers.at(
+        std::ranges::upper_bound(holders.firstRanks, rank) -
+        holders.firstRanks.begin() - 1)];
+    Tiling pieces =
+        Tiling::inRuns(shapeOf(*shared), outboxSlotBytes / cellBytes);
+    for (uint64_t number = 0; number < pieces.count(); ++number) {
+      Patch piece = pieces.tile(number);
+      for (size_t d = 0; d < piece.size(); ++d)
+        piece[d].offset += (*shared)[d].offset;
+      uint64_t sizeBytes = ownedCells(piece) * cellBytes;
+      if (loads.empty() || loads.back().sizeBytes + sizeBytes > outboxSlotBytes)
+        loads.emplace_back();
+      loads.back().sizeBytes += sizeBytes;
+      loads.back().places.push_back(piece);
+      if (field.kind != FieldKind::Grid)
+        piece[0].offset -= patch[0].offset;
+      loads.back().boxes.push_back({rank, std::move(piece)});
+    }
+  }
+  return byStager;
+}
+
+Expected<CellFetcher::Source *> CellFetcher::sourceOf(uint32_t stager) {
+  if (sources.contains(stager))
+    return &sources.at(stager);
+  Expected<StagerConnection> connection = connectTo(
+      contact, contact.stagers.at(stager), Clock::now() + longestSilence);
+  auto outbox = connection ? askStager<message::Outbox>(
+                                 connection->channel,
+                                 message::WantOutbox{connection->sameHost},
+                                 longestSilence)
+                           : connection.error();
+  if (!outbox)
+    return outbox.error();
+  if (!outbox->failure.empty() || outbox->location.extents.size() != 1)
+    return Error{"the stager cannot lend its memory: " + outbox->failure};
+  Source source{std::move(connection->channel), std::move(*outbox),
+                message::describeOutbox()};
+  if (const std::string &provider = source.outbox.fabricProvider;
+      !provider.empty()) {
+    source.fabric = FabricReader::start(
+        localAddress(source.channel.descriptor()).address, provider,
+        /*maxIdleBytes=*/2 * outboxSlots * outboxSlotBytes);
+  } else {
+    auto arena = SharedArenaReader::create(source.channel.takeAttached());
+    if (Status mapped =
+            arena ? arena->attach(source.shared, source.outbox.location)
+                  : arena.error();
+        !mapped)
+      return mapped.error();
+  }
+  return &sources.emplace(stager, std::move(source)).first->second;
+}
+
+/// The stager fills the next slots while this one is emptied.
+Status CellFetcher::carry(Source &source, message::WantCells request,
+                          std::span<const Load> loads, const Unpack &unpack) {
+  std::deque<std::future<Expected<Block>>> pulls;
+  auto startPull = [&](size_t load, uint64_t checksum) {
+    auto landed = std::make_shared<std::promise<Expected<Block>>>();
+    pulls.push_back(landed->get_future());
+    message::Extent extent = source.outbox.location.extents[0];
+    extent.address += load % outboxSlots * outboxSlotBytes;
+    source.fabric->pull(
+        {0,
+         source.outbox.fabricAddress,
+         message::describeOutbox(loads[load].sizeBytes, checksum),
+         {extent},
+         longestSilence,
+         [landed](Expected<Block> block) {
+           landed->set_value(std::move(block));
+         }});
+  };
+  for (size_t asked = 0, filled = 0, next = 0; next < loads.size(); ++next) {
+    for (; asked < std::min(loads.size(), next + outboxSlots); ++asked) {
+      request.boxes = loads[asked].boxes;
+      request.slot = asked % outboxSlots;
+      source.channel.send(message::encodeMessage(request));
+    }
+    for (; filled < std::min(asked, next + (source.fabric ? 2 : 1)); ++filled) {
+      auto cells = awaitAnswer<message::Cells>(source.channel, longestSilence);
+      if (!cells)
+        return cells.error();
+      if (!cells->areThere)
+        return Error{"the stager no longer has it"};
+      if (source.fabric)
+        startPull(filled, cells->checksum);
+    }
+    if (!source.fabric) {
+      unpack(loads[next], source.shared.parts[0].columns[0] +
+                              next % outboxSlots * outboxSlotBytes);
+      continue;
+    }
+    Expected<Block> landed = pulls.front().get();
+    pulls.pop_front();
+    if (!landed)
+      return landed.error();
+    unpack(loads[next], landed->parts[0].columns[0]);
+  }
+  return {};
+}
+
+Status CellFetcher::fetch(const message::OpenHeld &step,
+                          const message::Described &holders,
+                          const StoredField &field, const Patch &box,
+                          std::byte *to) {
+  uint64_t cellBytes = field.field.recordBytes();
+  if (field.hasHoles())
+    fillWithHoles(field, {to, ownedCells(box) * cellBytes});
+  auto unpack = [&](const Load &load, const std::byte *cells) {
+    for (const Patch &place : load.places) {
+      copyBox(place, cellBytes, place, cells, box, to);
+      cells += ownedCells(place) * cellBytes;
+    }
+  };
+  for (const auto &[stager, loads] : divide(holders, field, box)) {
+    Expected<Source *> source = sourceOf(stager);
+    Status carried =
+        source ? carry(**source, {step.service, step.step, field.field.name},
+                       loads, unpack)
+               : source.error();
+    if (!carried) {
+      // Answers may still be on their way.
+      sources.erase(stager);
+      return carried;
+    }
+  }
+  return {};
+}
+
+} // namespace ds::reading

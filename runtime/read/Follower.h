@@ -1,0 +1,56 @@
+// Gives each of a service's steps once, as it comes, from a file or from the
+// stagers' memory. It says so if there is one that it cannot give.
+#pragma once
+
+#include "runtime/read/Announcements.h"
+#include "runtime/read/Reader.h"
+
+namespace ds::reading {
+
+/// For one thread at a time.
+class Follower {
+public:
+  /// With `skipsEndedJob`, neither the steps nor the end of a job that is over
+  /// by now count.
+  Follower(Reader &reader, bool skipsEndedJob);
+  Follower(const Follower &) = delete;
+  ~Follower();
+
+  std::unique_ptr<Step> next(int64_t after, double timeoutSeconds);
+  /// Those that it has passed over, and not given since.
+  std::vector<int64_t> missed() const { return {passed.begin(), passed.end()}; }
+
+private:
+  using Fate = Announcements::Fate;
+
+  void beginAfter(int64_t step);
+  bool isWanted(int64_t step) const {
+    return step > from && !given.contains(step) && !stale.contains(step);
+  }
+  void hearNews();
+  bool hasEnded() const;
+  /// Waits, and returns the next step in memory if one has come.
+  std::optional<int64_t> awaitStep(Milliseconds wait);
+  bool joinStagers();
+  std::unique_ptr<Step> openLowest(std::optional<int64_t> inMemory,
+                                   const std::vector<int64_t> &files);
+  void reportMissed(int64_t before, bool isOver);
+
+  Reader &reader;
+  const bool skipsEndedJob;
+  std::optional<Announcements> announcements;
+  std::set<int64_t> stale; ///< An earlier job's.
+
+  int64_t from = -1;
+  std::optional<int64_t> last;
+  std::set<int64_t> given, passed;
+  std::map<int64_t, Fate> announced; ///< Of those not given or passed over.
+
+  std::shared_ptr<Stagers> stagers;
+  std::optional<Channel> lead;
+  message::Follow request; ///< What the lead has yet to hear.
+  std::optional<Instant> unreachableSince;
+  bool hasWarned = false;
+};
+
+} // namespace ds::reading

@@ -1,0 +1,66 @@
+#include "runtime/stager/server/Outboxes.h"
+
+#include "runtime/stager/server/ReaderMemory.h"
+#include "runtime/support/Checksum.h"
+
+namespace ds {
+
+Outboxes::Opened Outboxes::open(PeerId reader, bool isSameHost,
+                                const std::string &localAddress) {
+  close(reader);
+  Expected<SharedArena> arena = SharedArena::create();
+  Expected<SharedArena::Range> range =
+      arena ? arena->allocate(message::outboxSlots * message::outboxSlotBytes)
+            : arena.error();
+  if (!range)
+    return {{range.error().message}};
+  Outbox outbox{std::make_shared<SharedArena>(std::move(*arena)), *range};
+  Opened opened{{.location = {range->offset, range->sizeBytes, {{}}}}};
+  if (isSameHost && config.transport != Transport::Fabric)
+    opened.toAttach = outbox.arena;
+  else if (Status open = expose(outbox, localAddress, opened.answer); !open)
+    return {{open.error().message}};
+  outboxes[reader] = std::move(outbox);
+  return opened;
+}
+
+Status Outboxes::expose(Outbox &outbox, const std::string &localAddress,
+                        message::Outbox &answer) {
+  if (!sources.contains(localAddress)) {
+    auto source = FabricSource::open(localAddress, config.provider);
+    if (!source)
+      return source.error();
+    sources[localAddress] = std::move(*source);
+  }
+  outbox.fabric = sources.at(localAddress).get();
+  Block whole = message::describeOutbox();
+  placeColumns(whole.parts[0], outbox.range.memory);
+  Expected<std::vector<message::Extent>> extents = outbox.fabric->expose(whole);
+  if (!extents)
+    return extents.error();
+  answer.fabricProvider = outbox.fabric->provider();
+  answer.fabricAddress = outbox.fabric->name();
+  answer.location.extents = std::move(*extents);
+  return {};
+}
+
+message::Cells Outboxes::fill(PeerId reader, std::span<const BlockRef> blocks,
+                              const message::WantCells &wanted) {
+  if (!outboxes.contains(reader) || wanted.slot >= message::outboxSlots)
+    return {};
+  const Outbox &outbox = outboxes.at(reader);
+  std::span slot(outbox.range.memory.get() +
+                     wanted.slot * message::outboxSlotBytes,
+                 message::outboxSlotBytes);
+  std::optional<uint64_t> sizeBytes = packCells(blocks, wanted, slot);
+  if (!sizeBytes)
+    return {};
+  return {true, outbox.fabric ? checksum(slot.first(*sizeBytes)) : 0};
+}
+
+void Outboxes::close(PeerId reader) {
+  if (auto gone = outboxes.extract(reader); gone && gone.mapped().fabric)
+    gone.mapped().fabric->withdraw(gone.mapped().range.bytes());
+}
+
+} // namespace ds

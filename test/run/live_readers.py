@@ -1,0 +1,337 @@
+# store = "memory": readers get the steps from the stagers.
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import dataservices as ds
+import numpy as np
+import pytest
+from harness import (
+    BOX,
+    DEADLINE_SECONDS,
+    STEPS,
+    TAILS,
+    Patch,
+    assert_fields,
+    atoms,
+    divide,
+    in_box,
+    wait_until,
+    whole_step,
+    write_steps,
+)
+
+LIVE = BOX + "store = 'memory'\n"
+ONE = LIVE + "readers = 1\n"
+
+
+def follow(reader, after=-1):
+    return reader.follow(after, timeout=DEADLINE_SECONDS)
+
+
+def assert_box(step):
+    expected = in_box(whole_step(step.number))
+    assert set(step) == set(expected)
+    for name, array in expected.items():
+        assert np.array_equal(step[name], array)
+    return step.number
+
+
+def filed(job, service="box"):
+    return [int(path.stem[5:]) for path in sorted(job.out.glob(f"{service}/*.h5"))]
+
+
+def write_and_wait(tap):
+    write_steps(tap)
+    tap.flush()
+    tap.meet("written")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "staging", ["", "stagers = 2", "transport = 'fabric'", "stagers = 2\ntransport = 'fabric'"]
+)
+def test_a_reader_that_keeps_up_leaves_no_file(job, staging):
+    job.configure(f"[staging]\n{staging}\n{ONE}")
+    job.start(write_and_wait)
+    reader, seen = ds.Reader(job.out, "box"), []
+    for step in follow(reader):
+        seen.append(assert_box(step))
+        job.release("written")
+    said = job.finish()
+    assert seen == STEPS and reader.missed == []
+    assert not filed(job) and not job.logs() and "files:" not in said and "warning" not in said
+    # The last one is still open, and outlasts the stagers.
+    assert_box(step)
+
+
+def test_readers_that_come_together_need_not_be_counted(job):
+    job.configure(LIVE)
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    readers = [follow(ds.Reader(job.out, "box")) for _ in range(3)]
+    first = [assert_box(next(readers[0])) for _ in STEPS]
+    job.release("written")
+    with ThreadPoolExecutor() as threads:
+        rest = list(threads.map(lambda steps: list(map(assert_box, steps)), readers))
+    job.finish()
+    assert first == STEPS and rest == [[], STEPS, STEPS] and not filed(job)
+
+
+def test_with_no_reader_every_step_ends_in_a_file(job):
+    job.configure(
+        "staging.stagers = 2" + LIVE + "compression = 'zstd'" + TAILS + "store = 'memory'"
+    )
+    job.run(write_steps)
+    job.assert_box_and_tails()
+    job.command("ds", "verify", "out")
+    assert list(map(assert_box, follow(ds.Reader(job.out, "box")))) == STEPS
+
+
+@pytest.mark.parametrize("stagers", [1, 2])
+def test_past_the_bound_a_late_reader_reads_on_from_files(job, stagers):
+    job.configure(f"[staging]\nstagers = {stagers}\nreader_memory = '120 kB'" + ONE)
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    spilled = filed(job)
+    assert 0 < len(spilled) < len(STEPS)
+    reader, seen = ds.Reader(job.out, "box"), []
+    assert reader.steps == STEPS and assert_box(reader.newest()) == STEPS[-1]
+    for step in follow(reader):
+        seen.append(assert_box(step))
+        job.release("written")
+    job.finish()
+    assert seen == STEPS and filed(job) == spilled
+
+
+READ_TWO = """
+import dataservices as ds, pathlib, time
+for step in ds.Reader("out", "box").follow():
+    step["x"]
+    if step.number == 5:
+        pathlib.Path("stuck").touch()
+        time.sleep(1000)
+"""
+
+
+@contextmanager
+def stuck_reader(job):
+    process = subprocess.Popen([sys.executable, "-c", READ_TWO], cwd=job.folder)
+    try:
+        wait_until((job.folder / "stuck").exists, "the reader")
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def test_a_reader_that_hangs_stalls_nothing_and_loses_nothing(job):
+    job.configure(ONE)
+    job.start(write_and_wait)
+    with stuck_reader(job) as process:
+        process.send_signal(signal.SIGSTOP)
+        job.release("written")
+        job.finish()
+    assert filed(job) == STEPS[1:]
+    for number in STEPS[1:]:
+        assert_fields(job.step("box", number), in_box(whole_step(number)))
+
+
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGINT])
+def test_the_next_reader_goes_on_where_one_died(job, death):
+    job.configure(ONE)
+    job.start(write_and_wait)
+    with stuck_reader(job) as process:
+        process.send_signal(death)
+        process.wait()
+    reader, seen = ds.Reader(job.out, "box"), []
+    for step in follow(reader):
+        seen.append(assert_box(step))
+        job.release("written")
+    job.finish()
+    assert seen == STEPS[1:] and reader.missed == [0] and not filed(job)
+
+
+def test_steps_wait_for_as_many_readers_as_were_named(job):
+    job.configure(LIVE + "readers = 2")
+    job.start(write_and_wait)
+    early = follow(ds.Reader(job.out, "box"))
+    assert [assert_box(next(early)) for _ in STEPS] == STEPS
+    job.release("written")
+    assert not list(early)
+    job.finish()
+    assert filed(job) == STEPS
+
+
+def test_steps_that_are_kept_open_can_be_read_after_the_job(job):
+    job.configure(LIVE + "readers = 2")
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    steps = list(ds.Reader(job.out, "box"))
+    job.release("written")
+    job.finish()
+    assert list(map(assert_box, steps)) == STEPS
+
+
+def test_steps_that_go_with_a_killed_stager_are_named(job, capfd):
+    job.configure(ONE)
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    reader = ds.Reader(job.out, "box")
+    step = reader[5]
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    job.release("written")
+    assert job.wait() != 0 and "6 steps of 'box'" in job.output() and "memory" in job.output()
+    with pytest.raises(ds.Error, match="stagers' memory"):
+        step["x"]
+    assert not list(follow(reader)) and reader.missed == STEPS
+    assert "passes over steps" in capfd.readouterr().err
+
+
+def test_steps_that_cannot_be_filed_at_the_end_are_kept_in_a_log(job):
+    job.configure(ONE)
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    (job.out / "box").touch()
+    job.release("written")
+    assert job.wait() != 0 and job.logs()
+    (job.out / "box").unlink()
+    job.command("ds", "recover", "out")
+    assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
+
+
+SHAPE = (70, 61, 83)
+
+
+def write_everything(tap):
+    random = np.random.default_rng(1)
+    whole = random.random(SHAPE)
+    boxes = divide(SHAPE, 2, tap.ranks + 1)[tap.rank]
+    # Every value is taken, so its holes need a wider type.
+    small = (np.arange(whole.size) % 256).astype("u1").reshape(SHAPE)
+    for step in 1, 2:
+        fields = {
+            **atoms(tap.rank, step, [90_000, 0, 7, 1000][tap.rank]),
+            "ions/q": random.random(3 + tap.rank).astype("f2"),
+            "T": [Patch(whole, box, 2) for box in boxes],
+            "n": [Patch((whole * 99).astype("i4"), box) for box in boxes],
+            "flags": [Patch(small, box) for box in boxes],
+            "state": ds.Array(np.arange(5 + tap.rank)),
+        }
+        tap.write(step, fields, {"time": step / 2, "T/units": "K", "cell": np.eye(3).ravel()})
+    tap.flush()
+    tap.meet("written")
+
+
+SERVICES = {
+    "all": "",
+    "plane": "keep = ['T']\nslice = '3, ::2, 5:50'",
+    "tails": "operators = ['std:tails']\nparams = { fraction = 0.05 }\nkeep = ['id', 'speed']",
+    "some": "ranks = '0, 2'\nkeep = ['id', 'x']",
+    "coarse": "keep = ['T']\ncoarsen = [10, 61, 1]",
+}
+
+
+def contents(step):
+    return {
+        "counts": (step.number, step.ranks, step.records, step.complete),
+        "attrs": dict(step.attrs),
+        "features": dict(step.features),
+        "fields": {
+            name: (step.kind(name), step.had_ghosts(name), np.ma.filled(step[name], -1))
+            for name in step
+        },
+    }
+
+
+@pytest.mark.parametrize("staging", ["", "stagers = 3", "transport = 'fabric'"])
+def test_a_step_in_memory_reads_as_its_file_does(job, staging):
+    config = f"[staging]\n{staging}\n"
+    for name, keys in SERVICES.items():
+        config += f"[service.{name}]\ninput = 'atoms'\n{keys}\n"
+        config += f"[service.live_{name}]\ninput = 'atoms'\nstore = 'memory'\n{keys}\n"
+    job.configure(config)
+    job.start(write_everything, 4)
+    job.await_ranks("written", 4)
+    for name in SERVICES:
+        assert not filed(job, f"live_{name}")
+        for number in 1, 2:
+            live, stored = (ds.Reader(job.out, each)[number] for each in (f"live_{name}", name))
+            np.testing.assert_equal(contents(live), contents(stored))
+    job.release("written")
+    job.finish()
+    job.command("ds", "verify", "out")
+    for name in SERVICES:
+        live, stored = (ds.Reader(job.out, each)[2] for each in (f"live_{name}", name))
+        np.testing.assert_equal(contents(live), contents(stored))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (LIVE + "keep_last = 2", "'keep_last' needs files"),
+        (LIVE + "compression.x = { codec = 'zfp', error = 0.1 }", "use a lossless codec"),
+        (LIVE + "[service.more]\ninput = 'box'", "another service reads 'box'"),
+        (LIVE + "sort = 'id'", "needs no workers"),
+        (BOX + "[service.more]\ninput = 'box'\nstore = 'memory'", "reads a stream"),
+        (BOX + "readers = 2", "'readers' is for"),
+    ],
+)
+def test_what_needs_files_is_refused(job, keys, message):
+    job.configure(keys)
+    job.spawn("ds", "run", "--", "true")
+    assert job.wait() != 0 and message in job.output(), job.output()
+
+
+# Any follower, of files too.
+
+
+def test_a_follower_names_the_steps_that_were_deleted(job, capfd):
+    job.configure(BOX + "keep_last = 2")
+    job.run(write_steps)
+    reader = ds.Reader(job.out, "box")
+    assert list(map(assert_box, follow(reader, after=0))) == STEPS[-2:]
+    assert reader.missed == STEPS[1:-2] and "deleted before" in capfd.readouterr().err
+
+
+def test_a_follower_gets_a_step_that_comes_late(job):
+    job.configure(BOX)
+    job.run(write_steps)
+    job.path("box", 5).rename(job.folder / "aside")
+    reader = ds.Reader(job.out, "box")
+    steps = follow(reader)
+    assert [next(steps).number for _ in range(3)] == [0, 10, 20] and reader.missed == [5]
+    (job.folder / "aside").rename(job.path("box", 5))
+    assert list(map(assert_box, steps)) == [5, 21, 100] and reader.missed == []
+
+
+def write_later_steps(tap):
+    for step in 20, 30:
+        tap.write(step, atoms(tap.rank, step))
+    tap.meet("written")
+
+
+@pytest.mark.parametrize("config", [BOX, ONE])
+@pytest.mark.parametrize("is_early", [True, False])
+def test_a_follower_can_wait_for_the_next_run(job, config, is_early):
+    job.configure(config)
+    job.run(write_steps)
+    if is_early:
+        reader = ds.Reader(job.out, "box", next_run=True)
+        with pytest.raises(TimeoutError):
+            next(reader.follow(timeout=0))
+    job.start(write_later_steps, flags=["--restart"])
+    job.await_ranks("written")
+    if not is_early:
+        job.await_step("box", 20)
+        reader = ds.Reader(job.out, "box", next_run=True)
+    seen = []
+    for step in follow(reader):
+        seen.append(assert_box(step))
+        job.release("written")
+    job.finish()
+    assert seen == [20, 30] and reader.missed == []
