@@ -50,6 +50,7 @@ class Result:
 
 CASES = [
     Case("no output", None),
+    Case("gentle", ["gentle"], "none"),
     Case("CD", ["drain"]),
     Case("Con_1", ["concurrency=1"]),
     Case("Con_4", ["concurrency=4"]),
@@ -59,6 +60,7 @@ CASES = [
     Case("PA, from PMPI", ["phase"], "none"),
     Case("adaptive", ["adaptive"], "none"),
     Case("irregular: no output", None, phases="irregular"),
+    Case("irregular: gentle", ["gentle"], "none", "irregular"),
     Case("irregular: CD", ["drain"], phases="irregular"),
     Case("irregular: PA", ["phase"], phases="irregular"),
     Case("irregular: adaptive", ["adaptive"], "none", "irregular"),

@@ -3,6 +3,7 @@
 
 #include "bench/simulation/Application.h"
 
+#include <bit>
 #include <iostream>
 #include <numeric>
 #include <simgrid/s4u/Engine.hpp>
@@ -13,9 +14,23 @@ using namespace ds::simulation;
 
 namespace {
 
-nlohmann::json summarize(const Workload &workload,
+/// What the stagers' agreeing on one step adds to it, and how many messages the
+/// lead has of that. As in JointOutputs.h, three rounds go up the tree and down
+/// again; and each stager is given its turn to write, and reports back.
+std::pair<double, uint64_t> costOfAgreeing(const Machine &machine) {
+  uint64_t stagers = machine.copies * machine.ranks / machine.ranksPerStager;
+  uint64_t levels = std::bit_width(stagers - 1);
+  uint64_t hops = 3 * 2 * levels, turns = 2 * (stagers - 1);
+  return {double(hops) * (machine.latencySeconds + machine.messageSeconds) +
+              double(turns) * machine.messageSeconds,
+          hops + turns};
+}
+
+nlohmann::json summarize(const Scenario &scenario,
                          const Application &application,
                          const std::deque<Stager> &stagers) {
+  const Workload &workload = scenario.workload;
+  auto [agreeingSeconds, leadMessages] = costOfAgreeing(scenario.machine);
   const std::vector<Instant> &outputs = application.outputTimes;
   std::vector<double> pulledAfterSeconds;
   int lateSteps = 0;
@@ -25,7 +40,7 @@ nlohmann::json summarize(const Workload &workload,
     for (const Stager &stager : stagers)
       pulled = std::max(pulled, stager.lastLanded.at(step));
     pulledAfterSeconds.push_back(inSeconds(pulled - outputs[step]));
-    lateSteps += pulled > outputs[step + 1];
+    lateSteps += inSeconds(outputs[step + 1] - pulled) < agreeingSeconds;
   }
   auto exchanges =
       std::span(application.exchangeTimes)
@@ -37,6 +52,9 @@ nlohmann::json summarize(const Workload &workload,
           {"pulled_after_s", pulledAfterSeconds},
           {"late_steps", lateSteps},
           {"forecasts", application.forecastsSent},
+          {"tap_messages", stagers.front().messages},
+          {"lead_messages", leadMessages},
+          {"agreeing_s", agreeingSeconds},
           {"decisions", stagers.front().decisions},
           {"deciding_s", inSeconds(stagers.front().decidingTime)}};
 }
@@ -68,5 +86,5 @@ int main(int argc, char **argv) {
     stagers.emplace_back(network, config->staging);
   Application application(scenario, config->staging, network, stagers);
   engine.run();
-  std::cout << summarize(scenario.workload, application, stagers) << '\n';
+  std::cout << summarize(scenario, application, stagers) << '\n';
 }

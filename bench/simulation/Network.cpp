@@ -1,5 +1,7 @@
 #include "bench/simulation/Network.h"
 
+#include "runtime/sched/PullWindow.h"
+
 #include <algorithm>
 #include <simgrid/s4u.hpp>
 
@@ -9,9 +11,10 @@ namespace s4u = simgrid::s4u;
 
 Network::Network(const Machine &machine) : machine(machine) {
   s4u::NetZone *zone = s4u::create_star_zone("machine");
-  s4u::LinkInRoute core(zone->create_link("core", machine.coreBytesPerSecond)
-                            ->set_latency(machine.latencySeconds)
-                            ->seal());
+  s4u::LinkInRoute core(
+      zone->create_link("core", machine.coreBytesPerSecond / machine.copies)
+          ->set_latency(machine.latencySeconds)
+          ->seal());
   auto addHost = [&](const std::string &name) {
     auto link = [&](const char *direction) {
       return s4u::LinkInRoute(
@@ -54,11 +57,21 @@ void Network::exchange(int partners, uint64_t messageBytes) const {
   s4u::Comm::wait_all(flows);
 }
 
-void Network::pull(int rank, uint64_t sizeBytes,
+uint64_t Network::gentleWindowBytes() const {
+  return PullWindow::sizeFor(
+      std::min(machine.nodeBytesPerSecond, machine.coreBytesPerSecond),
+      std::chrono::duration_cast<Clock::duration>(
+          std::chrono::duration<double>(2 * machine.latencySeconds)));
+}
+
+void Network::pull(int rank, uint64_t sizeBytes, bool isGentle,
                    const std::function<void()> &landed) const {
-  spawn([this, rank, sizeBytes, landed] {
+  spawn([=, this] {
+    // No flow has less than one share, which overstates a gentle pull's.
+    uint64_t windowBytes =
+        isGentle ? gentleWindowBytes() : machine.pullWindowBytes;
     uint64_t shares = std::max<uint64_t>(
-        std::min(sizeBytes, machine.pullWindowBytes) / machine.shareBytes, 1);
+        std::min(sizeBytes, windowBytes) / machine.shareBytes, 1);
     std::vector<s4u::CommPtr> flows(shares);
     for (s4u::CommPtr &flow : flows)
       flow = s4u::Comm::sendto_async(nodeOf(rank),

@@ -20,13 +20,15 @@ public:
   /// all has arrived.
   void exchange(int partners, uint64_t messageBytes) const;
   /// Starts to move bytes from a rank to its stager.
-  void pull(int rank, uint64_t sizeBytes,
+  void pull(int rank, uint64_t sizeBytes, bool isGentle,
             const std::function<void()> &landed) const;
 
+  const Machine machine;
+
 private:
+  uint64_t gentleWindowBytes() const;
   simgrid::s4u::Host *nodeOf(int rank) const;
 
-  Machine machine;
   std::vector<simgrid::s4u::Host *> nodes, stagers;
 };
 

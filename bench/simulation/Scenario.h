@@ -17,10 +17,15 @@ struct Machine {
   /// node sends to another has one share, and a pull one for every `shareBytes`
   /// of its window.
   uint64_t shareBytes = 0, pullWindowBytes = 0;
+  /// The machine is so many copies of what is simulated, which all do the same
+  /// at the same time. They share the core, and their stagers form one tree.
+  int copies = 1;
+  double messageSeconds = 0; ///< That a stager spends on a control message.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, ranks, ranksPerNode, ranksPerStager,
                                    nodeBytesPerSecond, coreBytesPerSecond,
-                                   latencySeconds, shareBytes, pullWindowBytes)
+                                   latencySeconds, shareBytes, pullWindowBytes,
+                                   copies, messageSeconds)
 
 /// Each iteration computes, and then exchanges messages.
 struct Workload {

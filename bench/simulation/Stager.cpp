@@ -23,17 +23,38 @@ void Stager::offer(int rank, int step, uint64_t sizeBytes,
                   .interval = interval,
                   .arrival = uint64_t(step),
                   .order = double(rank)});
+  spendOnMessages(1);
   doorbell.ring();
 }
 
 void Stager::notePhases(int rank, PhaseProfile profile) {
   forecasts.insert_or_assign(rank, Forecast(std::move(profile), now()));
+  spendOnMessages(1);
   doorbell.ring();
+}
+
+void Stager::spendOnMessages(uint64_t count) {
+  messages += count;
+  owedSeconds += double(count) * network.machine.messageSeconds;
+}
+
+void Stager::startQueued() {
+  std::erase_if(queued, [&](const auto &piece) {
+    bool isGentle = scheduler.isGentle(*piece.first, now());
+    if (isGentle && std::exchange(isWindowTaken, true))
+      return false;
+    network.pull(piece.first->rank, piece.second, isGentle,
+                 [this, piece, isGentle] {
+                   isWindowTaken &= !isGentle;
+                   land(piece.first, piece.second);
+                 });
+    return true;
+  });
 }
 
 Instant Stager::startPulls() {
   // What else happens at this instant is decided on together.
-  simgrid::s4u::this_actor::sleep_for(1e-6);
+  simgrid::s4u::this_actor::sleep_for(1e-6 + std::exchange(owedSeconds, 0));
   std::vector<std::list<PullRequest>::iterator> places;
   for (auto request = open.begin(); request != open.end(); ++request) {
     if (auto found = forecasts.find(request->rank); found != forecasts.end())
@@ -53,9 +74,9 @@ Instant Stager::startPulls() {
     if (!std::exchange(request->hasStarted, true))
       memory.usedBytes += request->sizeBytes;
     request->grantedBytes += bytes;
-    network.pull(request->rank, bytes,
-                 [this, request, bytes] { land(request, bytes); });
+    queued.emplace_back(request, bytes);
   }
+  startQueued();
   return decision.retryAt;
 }
 
@@ -66,6 +87,7 @@ void Stager::land(std::list<PullRequest>::iterator request,
     memory.usedBytes -= request->sizeBytes;
     lastLanded[request->step] = now();
     open.erase(request);
+    spendOnMessages(1); // Its release.
   }
   doorbell.ring();
 }

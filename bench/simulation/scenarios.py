@@ -10,6 +10,7 @@ from statistics import mean
 from typing import Any
 
 STACKS = {
+    "gentle": ["gentle"],
     "CD": ["drain"],
     "Con_1": ["concurrency=1"],
     "Con_4": ["concurrency=4"],
@@ -35,8 +36,12 @@ class Outcome:
     pulled_after_s: list[float]
     late_steps: int
     forecasts: int
+    lead_messages: int
+    """For one step, with the other stagers."""
+    agreeing_s: float
+    tap_messages: int
+    """The first stager's, as are the next two."""
     decisions: int
-    """The first stager's."""
     deciding_s: float
 
 
@@ -53,6 +58,8 @@ def namespaces(irregular: bool) -> Scenario:
             "latencySeconds": 1e-4,
             "shareBytes": message_bytes,
             "pullWindowBytes": 1 << 20,  # The one value that is fitted, to CD.
+            "copies": 1,
+            "messageSeconds": 0,
         },
         {
             "computeSeconds": [
@@ -67,12 +74,18 @@ def namespaces(irregular: bool) -> Scenario:
     )
 
 
-def gtc(ranks: int, ranks_per_stager: int) -> Scenario:
-    """GTC on Jaguar, as far as section 4.4 of the thesis describes them."""
+def gtc(ranks: int, ranks_per_stager: int, *, whole: bool = False) -> Scenario:
+    """GTC on Jaguar, as far as section 4.4 of the thesis describes them.
+
+    Unless it is `whole`, one stager and its ranks stand for all.
+    """
     jitter = random.Random(0)
     return Scenario(
         {
-            "ranks": ranks,
+            "ranks": ranks if whole else min(ranks, ranks_per_stager),
+            "copies": 1 if whole else max(ranks // ranks_per_stager, 1),
+            # Half of what bench/scale finds that a tap costs its stager for a step.
+            "messageSeconds": 75e-6,
             "ranksPerNode": 4,
             "ranksPerStager": ranks_per_stager,
             "nodeBytesPerSecond": 1.2e9,
@@ -123,7 +136,7 @@ def print_namespaces(build: Path) -> None:
         "bench/links", "schedule", "added to an all-to-all, ms", "pulled after, s", "late steps"
     )
     stacks = STACKS | {"adaptive": ["adaptive"]}
-    for prefix, names in ("", list(stacks)), ("irregular: ", ["CD", "PA", "adaptive"]):
+    for prefix, names in ("", list(stacks)), ("irregular: ", ["gentle", "CD", "PA", "adaptive"]):
         scenario = namespaces(irregular=bool(prefix))
         alone = simulate(build, scenario, None)
         for name in names:
@@ -144,6 +157,9 @@ def print_scale(build: Path, sizes: list[int], ranks_per_stager: int) -> None:
         "late steps",
         "forecasts a rank and step",
         "µs a decision",
+        "messages a step: a stager's with its taps",
+        "the lead's with stagers",
+        "s to agree",
     )
     for ranks in sizes:
         scenario = gtc(ranks, ranks_per_stager)
@@ -157,15 +173,20 @@ def print_scale(build: Path, sizes: list[int], ranks_per_stager: int) -> None:
                 for each in outcomes
             ),
             sum(each.late_steps for each in outcomes),
-            f"{max(each.forecasts for each in outcomes) / ranks / steps:.1f}",
+            f"{max(each.forecasts for each in outcomes) / scenario.machine['ranks'] / steps:.1f}",
             f"{max(1e6 * each.deciding_s / each.decisions for each in outcomes):.0f}",
+            f"{outcomes[0].tap_messages / steps:.0f}",
+            outcomes[0].lead_messages,
+            f"{outcomes[0].agreeing_s:.2f}",
         )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--ranks", type=int, nargs="*", default=[64, 512, 2048, 8192, 16384])
+    parser.add_argument(
+        "--ranks", type=int, nargs="*", default=[64, 512, 2048, 16384, 114688, 2**20]
+    )
     parser.add_argument("--ranks-per-stager", type=int, nargs="*", default=[512, 128])
     options = parser.parse_args()
     print_namespaces(options.build)

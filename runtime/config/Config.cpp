@@ -3,6 +3,7 @@
 #include "runtime/config/KeyReader.h"
 #include "runtime/config/Reductions.h"
 #include "runtime/config/Sections.h"
+#include "runtime/support/Allocation.h"
 #include "runtime/support/Text.h"
 
 #include <charconv>
@@ -173,10 +174,24 @@ void readServices(TomlReader &in, const toml::node &node, Config &config) {
     config.services.push_back(readService(in, name, value, config));
 }
 
+/// So that blocks go to logs before the system kills for lack of memory. The
+/// ranks' buffers take an eighth, and a stager with its readers' a third.
+void fitDefaultsToLimit(Config &config) {
+  static const std::optional<uint64_t> limitBytes = memoryLimit();
+  if (!limitBytes)
+    return;
+  uint64_t &buffer = config.tap.bufferBytes,
+           &memory = config.staging.memoryBytes;
+  buffer = std::min(buffer, *limitBytes / 8 / localRanks().value_or(1));
+  memory = std::min(memory, *limitBytes / 4);
+  config.staging.readerMemoryBytes = memory / 4;
+}
+
 } // namespace
 
 Expected<Config> parseConfig(const SourceFile &file) {
   Config config{.file = file, .folder = Path(file.path).parent_path()};
+  fitDefaultsToLimit(config);
   TomlReader in(file);
   TomlTable table = in.table(in.root(), "",
                              {"output", "sync", "restart", "tap", "staging",

@@ -43,6 +43,7 @@ struct PolicyConfig {
     Concurrency,
     Rate,
     Adaptive,
+    Gentle,
     File
   };
   Kind kind = Drain;
@@ -56,7 +57,7 @@ struct StagingConfig {
   uint64_t memoryBytes = uint64_t{4} << 30;
   /// For steps that wait for their readers, on top of that.
   uint64_t readerMemoryBytes = memoryBytes / 4;
-  std::vector<PolicyConfig> schedule;
+  std::vector<PolicyConfig> schedule = {{PolicyConfig::Gentle}};
   std::map<std::string, int32_t> priorities; ///< By stream.
   std::chrono::milliseconds patience{60'000};
   /// The network interface to listen on, or empty.

@@ -21,8 +21,8 @@ std::string trimmed(const std::string &text) {
 
 Expected<PolicyConfig> parsePolicy(const std::string &spelled) {
   // In the order of PolicyConfig::Kind.
-  const std::vector<std::string> names = {"drain",       "phase", "ordered",
-                                          "concurrency", "rate",  "adaptive"};
+  const std::vector<std::string> names = {
+      "drain", "phase", "ordered", "concurrency", "rate", "adaptive", "gentle"};
 
   if (spelled.ends_with(".ds"))
     return PolicyConfig{PolicyConfig::File, 0, spelled};
@@ -99,13 +99,15 @@ void readPriorities(TomlReader &in, const toml::node &node,
 
 void readSchedule(TomlReader &in, const TomlTable &table,
                   StagingConfig &staging) {
-  if (const toml::node *value = table.get("schedule"))
+  if (const toml::node *value = table.get("schedule")) {
+    staging.schedule.clear();
     for (const toml::node *item : in.textList(*value, "schedule")) {
       staging.schedule.push_back(readPolicy(in, *item));
       if (std::ranges::count(staging.schedule, PolicyConfig::Ordered,
                              &PolicyConfig::kind) > 1)
         in.fail(item->source(), "a schedule can have only one order");
     }
+  }
   if (const toml::node *value = table.get("priority"))
     readPriorities(in, *value, staging);
   table.duration("patience", staging.patience);

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cinttypes>
 #include <ctime>
+#include <fcntl.h>
 #include <random>
 
 namespace ds {
@@ -31,6 +32,11 @@ std::vector<int64_t> OutputFolder::steps(const std::string &service) const {
   }
   std::ranges::sort(found);
   return found;
+}
+
+void OutputFolder::forgetMissingNames() const {
+  FileDescriptor opened(
+      open(state().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
 std::vector<std::string> OutputFolder::runNames() const {

@@ -24,6 +24,9 @@ struct OutputFolder {
   /// Its continuation for stages' files, which have a writer of their own.
   Path stageIndex() const { return state() / "index.stages"; }
   Path runs() const { return state() / "runs"; }
+  /// Call it before looking for a file that another host may have put in
+  /// state(). NFS remembers that a name was missing until its folder is opened.
+  void forgetMissingNames() const;
   /// Oldest first.
   std::vector<std::string> runNames() const;
   /// A run's journal and logs. Logs that belong to no run have an empty `run`.

@@ -38,12 +38,18 @@ Status Stagers::launch(bool takesOver) {
                    "take {stagers} out of it"};
   std::vector<std::string> command = launcherFor(config.staging);
   hasLauncher = !command.empty();
+  // A job step takes all the job's GPUs unless it is told otherwise, and the
+  // application's would wait for them.
+  if (hasLauncher && std::getenv("SLURM_JOB_ID"))
+    command.insert(command.begin(), {"env", "SLURM_GRES=none"});
   // A launcher need not pass the environment on.
   command.insert(command.end(),
                  {installPrefix() / "bin" / "ds-stager", "--supervised", run,
                   "-c", jobVariable("DS_CONFIG"), "-o", config.output});
   if (config.staging.stagers == onePerNode)
     command.emplace_back("--per-node");
+  if (!hasLauncher)
+    command.emplace_back("--alone");
   if (takesOver)
     command.emplace_back("--take-over");
   // One that was killed leaves it behind.

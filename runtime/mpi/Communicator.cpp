@@ -1,22 +1,30 @@
 #include "runtime/mpi/Communicator.h"
 
 #include "runtime/store/Hdf5.h"
+#include "runtime/support/Allocation.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <mpi.h>
 #include <thread>
+#include <unistd.h>
 
 namespace ds {
 namespace {
 
+/// The shell of `srun --pty` has the variables of its job step, and so do the
+/// commands that are typed into it. But no other task runs those.
+bool wasTypedIntoAStep() {
+  return std::getenv("SLURM_PTY_PORT") &&
+         firstNumberIn({"SLURM_TASK_PID"}) != getpid();
+}
+
 bool wasLaunchedWithOthers() {
-  return std::ranges::any_of(
-      std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"},
-      [](const char *name) {
-        const char *value = std::getenv(name);
-        return value && std::strtol(value, nullptr, 10) > 1;
-      });
+  bool isUnderMpiexec =
+      std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("MPI_LOCALNRANKS");
+  return (isUnderMpiexec || !wasTypedIntoAStep()) &&
+         firstNumberIn(
+             {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) > 1;
 }
 
 struct Outcome {

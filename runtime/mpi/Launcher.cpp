@@ -1,6 +1,7 @@
 #include "runtime/mpi/Launcher.h"
 
 #include "runtime/config/Config.h"
+#include "runtime/support/Allocation.h"
 
 #include <cstdlib>
 #include <mpi.h>
@@ -9,11 +10,12 @@
 namespace ds {
 namespace {
 
-std::vector<std::string> mpiexecFor(uint32_t processes) {
+std::vector<std::string> mpiexecFor(const std::string &mpiexec,
+                                    uint32_t processes) {
   std::string count = std::to_string(processes);
 #ifdef OPEN_MPI
   // Whoever runs `ds run` as root, or beside ranks on every core, has meant to.
-  std::vector<std::string> words = {DS_MPIEXEC, "--oversubscribe", "--bind-to",
+  std::vector<std::string> words = {mpiexec, "--oversubscribe", "--bind-to",
                                     "none"};
   // These segments have no names, so a kill leaves none behind.
   words.insert(words.end(), {"--mca", "shmem", "sysv"});
@@ -28,15 +30,34 @@ std::vector<std::string> mpiexecFor(uint32_t processes) {
   return words;
 #else
   if (processes == onePerNode)
-    return {DS_MPIEXEC, "-ppn", "1"};
-  return {DS_MPIEXEC, "-n", count, "-hosts", "localhost"};
+    return {mpiexec, "-ppn", "1"};
+  return {mpiexec, "-n", count, "-hosts", "localhost"};
 #endif
+}
+
+/// Each count is given, since srun would otherwise take the job's.
+std::vector<std::string> srunFor(const std::string &srun, uint32_t processes) {
+  bool isPerNode = processes == onePerNode;
+  long nodes =
+      isPerNode ? firstNumberIn({"SLURM_JOB_NUM_NODES"}).value_or(1) : 1;
+  long each = isPerNode ? 1 : processes;
+  return {srun,
+          "--overcommit",
+          "--input=0",
+          "--kill-on-bad-exit",
+          "--nodes=" + std::to_string(nodes),
+          "--ntasks=" + std::to_string(nodes * each),
+          "--ntasks-per-node=" + std::to_string(each)};
 }
 
 } // namespace
 
 std::vector<std::string> defaultLauncher(uint32_t processes) {
-  std::vector<std::string> words = mpiexecFor(processes);
+  const char *chosen = std::getenv("DS_MPIEXEC");
+  std::string program = chosen ? chosen : DS_MPIEXEC;
+  std::vector<std::string> words = Path(program).filename() == "srun"
+                                       ? srunFor(program, processes)
+                                       : mpiexecFor(program, processes);
   // Under Slurm, mpiexec reaches the nodes with an srun, which would otherwise
   // hold their cores and keep the application's waiting for ever.
   if (std::getenv("SLURM_JOB_ID"))

@@ -71,6 +71,7 @@ Expected<StagerConnection> connectRemote(const Contact &contact,
 
 Expected<Contact> readContact(const OutputFolder &output) {
   std::string name = quote(output.contact().native());
+  output.forgetMissingNames();
   // What is checked and what is read must be one file, and a pipe must not
   // wait.
   FileDescriptor file(open(output.contact().c_str(),

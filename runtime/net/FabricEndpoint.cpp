@@ -93,24 +93,21 @@ Status FabricEndpoint::connectParts() {
 Expected<std::unique_ptr<FabricEndpoint>>
 FabricEndpoint::open(const std::string &address, const std::string &provider) {
   SignalHandlerGuard guard;
-  std::vector<std::string> candidates =
-      provider.empty() ? defaultProviders(address) : std::vector{provider};
-  std::optional<Error> absent, broken;
-  for (const std::string &candidate : candidates) {
+  Error failure;
+  for (const std::string &candidate :
+       provider.empty() ? providersToTry(address, "") : std::vector{provider}) {
     Expected<std::shared_ptr<fi_info>> found = findProvider(candidate, address);
-    if (!found) {
-      absent = found.error();
-      continue;
-    }
+    if (!found)
+      return found.error();
     auto result = std::make_unique<FabricEndpoint>();
     result->info = *found;
     Status connected = result->connectParts();
     if (connected)
       return result;
-    broken = {connected.error().message + " (provider " + quote(candidate) +
-              ", on " + address + ")"};
+    failure = {connected.error().message + " (provider " + quote(candidate) +
+               ")"};
   }
-  return broken ? *broken : *absent;
+  return failure;
 }
 
 int FabricEndpoint::activate(fid_mr *region, ByteSpan bytes) const {

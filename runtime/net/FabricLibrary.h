@@ -11,7 +11,8 @@
 
 namespace ds {
 
-inline constexpr uint32_t fabricApiVersion = FI_VERSION(1, 17);
+/// That of HPE's own libfabric, on many Slingshot machines.
+inline constexpr uint32_t fabricApiVersion = FI_VERSION(1, 15);
 
 /// The few functions that libfabric exports; the rest are inline.
 struct FabricLibrary {

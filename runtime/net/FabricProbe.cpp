@@ -1,6 +1,10 @@
 #include "runtime/net/FabricProbe.h"
 
 #include "runtime/journal/OutputFolder.h"
+#include "runtime/net/Providers.h"
+#include "runtime/net/Sockets.h"
+#include "runtime/net/Steering.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <future>
@@ -9,9 +13,10 @@
 namespace ds {
 namespace {
 
-/// Many packets' worth, so that a link which drops full ones is found out.
-constexpr uint64_t probeWords = 32 << 10;
-constexpr Milliseconds probePatience(3000);
+/// More than a jumbo frame, so that a link which drops full packets is found
+/// out; and little, since all of a stager's taps attach at once.
+constexpr uint64_t probeWords = 1280;
+constexpr Milliseconds leastPatience(3000);
 
 Block describeProbe(uint64_t checksum) {
   Part part{StepSchema::ofRecords({{"probe", ScalarType::U64}}, probeWords)};
@@ -52,6 +57,40 @@ Status FabricProbe::readFrom(const std::string &address) const {
   return outcome.get_future().get();
 }
 
+std::unique_ptr<FabricSource> FabricProbe::intoSource() && {
+  const Part &part = block.parts[0];
+  source->withdraw({part.columns[0], part.columnBytes(0)});
+  return std::move(source);
+}
+
+Expected<ProvenPath> provePath(Channel &stager, const std::string &provider,
+                               Milliseconds timeout) {
+  std::string address = localAddress(stager.descriptor()).address;
+  std::vector<std::string> failures;
+  for (const std::string &candidate : providersToTry(address, provider)) {
+    Expected<FabricProbe> probe = FabricProbe::open(address, candidate);
+    if (!probe) {
+      failures.push_back(probe.error().message);
+      continue;
+    }
+    message::Probe request = probe->request();
+    request.patienceMs = timeout.count() / 2;
+    auto reply = askStager<message::ProbeReply>(
+        stager, request, timeout + std::chrono::seconds(1));
+    if (!reply)
+      return Error{"the stager did not answer: " + reply.error().message};
+    if (reply->failure.empty())
+      return ProvenPath{std::move(*probe).intoSource(), join(failures, "; ")};
+    failures.push_back("the stager cannot read over " + quote(candidate) +
+                       ": " + reply->failure);
+    if (candidate == "cxi")
+      failures.back() += " (under Slurm, give the job "
+                         "--network=single_node_vni,job_vni, and start the "
+                         "stagers with srun)";
+  }
+  return Error{join(failures, "; ")};
+}
+
 void readProbe(FabricReader &reader, uint64_t peer, const message::Probe &probe,
                std::function<void(Status)> done) {
   reader.pull(
@@ -59,9 +98,10 @@ void readProbe(FabricReader &reader, uint64_t peer, const message::Probe &probe,
        probe.fabricAddress,
        describeProbe(probe.checksum),
        {probe.extent},
-       probePatience,
+       std::max(leastPatience, Milliseconds(probe.patienceMs)),
        [&reader, peer, done = std::move(done)](const Expected<Block> &read) {
-         reader.forget(peer);
+         if (!read)
+           reader.forget(peer);
          done(read ? Status() : read.error());
        }});
 }

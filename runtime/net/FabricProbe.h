@@ -1,6 +1,7 @@
 // A real read of a few random bytes, to learn whether pulls would work.
 #pragma once
 
+#include "runtime/net/Channel.h"
 #include "runtime/net/FabricReader.h"
 #include "runtime/net/FabricSource.h"
 
@@ -17,6 +18,8 @@ public:
   const message::Probe &request() const { return described; }
   /// Reads it from a second endpoint in this process.
   Status readFrom(const std::string &address) const;
+  /// The endpoint, for blocks.
+  std::unique_ptr<FabricSource> intoSource() &&;
 
 private:
   Block block;
@@ -24,8 +27,19 @@ private:
   message::Probe described;
 };
 
-/// The end that stands for a stager. `peer` is a name that `reader` has not
-/// met, and `done` is called on the reader's thread.
+/// A way to a stager that has been seen to work.
+struct ProvenPath {
+  std::unique_ptr<FabricSource> source;
+  std::string passedOver; ///< Why better providers would not do, if any.
+};
+
+/// Has the `stager` read a sample by each of providersToTry() in turn, until it
+/// can.
+Expected<ProvenPath> provePath(Channel &stager, const std::string &provider,
+                               Milliseconds timeout);
+
+/// The end that stands for a stager. `done` is called on the reader's thread.
+/// After a failure, `reader` has forgotten `peer`.
 void readProbe(FabricReader &reader, uint64_t peer, const message::Probe &probe,
                std::function<void(Status)> done);
 

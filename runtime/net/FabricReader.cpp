@@ -3,6 +3,7 @@
 #include "runtime/model/Marshal.h"
 #include "runtime/net/FabricEndpoint.h"
 #include "runtime/net/ReceiveBuffers.h"
+#include "runtime/sched/PullWindow.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/SpillBuffer.h"
 #include "runtime/support/Text.h"
@@ -36,6 +37,7 @@ struct Read {
   /// If it ends its column: that column's checksum.
   std::optional<uint64_t> endsWith;
   bool hasLanded = false;
+  std::optional<PullWindow::Read> inWindow;
 };
 
 /// Where the pieces of a streamed block land, in turn, on their way to a file.
@@ -98,11 +100,12 @@ public:
     });
   }
 
-  void allow(uint64_t id, uint64_t totalBytes) override {
-    post([this, id, totalBytes] {
+  void allow(uint64_t id, uint64_t totalBytes, bool isGentle) override {
+    post([=, this] {
       for (Transfer &transfer : transfers)
         if (transfer.pull.id == id) {
           transfer.pull.allowedBytes = totalBytes;
+          transfer.pull.isGentle = isGentle;
           transfer.isPaused = false;
           transfer.deadline = Clock::now() + transfer.pull.patience;
         }
@@ -141,6 +144,7 @@ private:
       for (const auto &command : batch)
         command();
       busyPeers.clear();
+      now = Clock::now();
       for (Transfer &transfer : transfers)
         advance(transfer);
       // A read that was given up on can still land, so its memory stays.
@@ -309,11 +313,19 @@ private:
         transfer.postedBytes == transfer.pull.allowedBytes ||
         busyPeers.contains(transfer.peer))
       return false;
+    bool isGentle = transfer.pull.isGentle;
+    if (isGentle && !window.hasRoom(now)) {
+      // Waiting for its turn is no fault of its tap's.
+      if (transfer.inFlight == 0)
+        transfer.deadline = now + transfer.pull.patience;
+      return false;
+    }
     Read &rest = transfer.unposted.front();
     Read &read = transfer.unchecked.emplace_back(rest);
     read.sizeBytes = std::min<uint64_t>(
         {rest.sizeBytes, chunkBytes, (*opened)->info->ep_attr->max_msg_size,
-         transfer.pull.allowedBytes - transfer.postedBytes});
+         transfer.pull.allowedBytes - transfer.postedBytes,
+         isGentle ? window.pieceBytes() : UINT64_MAX});
     if (transfer.ring)
       read.into = transfer.ring->nextSlot();
     if (ssize_t code = fi_read((*opened)->endpoint.get(), read.into,
@@ -326,6 +338,8 @@ private:
         transfer.fail(fabricError("read", code));
       return false;
     }
+    if (isGentle)
+      read.inWindow = window.post(read.sizeBytes, Clock::now());
     ++transfer.inFlight;
     transfer.postedBytes += read.sizeBytes;
     if (transfer.ring)
@@ -361,7 +375,7 @@ private:
                transfer.inFlight == 0) {
       transfer.isPaused = true;
       pull.paused(transfer.postedBytes);
-    } else if (Clock::now() > transfer.deadline) {
+    } else if (now > transfer.deadline) {
       transfer.fail({"no data came in time over libfabric"});
     }
   }
@@ -376,6 +390,8 @@ private:
     for (ssize_t i = 0; i < count; ++i) {
       Read &read = *static_cast<Read *>(entries[i].op_context);
       read.hasLanded = true;
+      if (read.inWindow)
+        window.land(*read.inWindow, Clock::now());
       Transfer &transfer = *read.transfer;
       --transfer.inFlight;
       if (transfer.pull.landedBytes)
@@ -404,6 +420,8 @@ private:
   std::map<uint64_t, fi_addr_t> addresses;
   std::set<uint64_t> departed;   ///< Of those in `addresses`.
   std::set<fi_addr_t> busyPeers; ///< Those that refused a read in this round.
+  PullWindow window;
+  Instant now; ///< As of this round.
   bool stopping = false;
 
   std::thread thread;

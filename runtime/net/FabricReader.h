@@ -31,6 +31,7 @@ public:
     Path scratchFolder;
     /// If there is one, it is increased as the pieces land.
     std::shared_ptr<std::atomic<uint64_t>> landedBytes;
+    bool isGentle = false; ///< It keeps within the reader's PullWindow.
   };
 
   /// The endpoint is opened by the thread; if that fails, every pull does.
@@ -41,8 +42,8 @@ public:
   virtual ~FabricReader() = default;
 
   virtual void pull(Pull request) = 0;
-  /// Raises a pull's `allowedBytes`.
-  virtual void allow(uint64_t id, uint64_t totalBytes) = 0;
+  /// Sets a pull's `allowedBytes`, which may not fall, and `isGentle`.
+  virtual void allow(uint64_t id, uint64_t totalBytes, bool isGentle) = 0;
   /// Fails the peer's unfinished pulls now, and frees its address.
   virtual void forget(uint64_t peer) = 0;
 };

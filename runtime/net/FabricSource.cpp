@@ -1,6 +1,7 @@
 #include "runtime/net/FabricSource.h"
 
 #include "runtime/net/FabricEndpoint.h"
+#include "runtime/net/Providers.h"
 #include "runtime/support/Threads.h"
 
 #include <atomic>
@@ -90,9 +91,9 @@ private:
 
   /// libfabric 1.17's `net` looks a read's key up in a tree that it does not
   /// lock, whatever threading was asked for, and crashes if the tree is being
-  /// changed.
+  /// changed. Others need no pause, and cxi cannot end a wait for one.
   void pauseReads(Pause &paused) {
-    if (paused)
+    if (paused || !isTcp(fabric->provider()))
       return;
     std::lock_guard ahead(turnstile);
     fabric->interruptWait();

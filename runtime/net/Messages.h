@@ -25,8 +25,9 @@ struct Hello {
   note::Origin origin;
   /// Set by a tap that was started under `ds run`, and has written a log since.
   std::string job;
+  std::string passedOver; ///< Why it has no better provider, if it tried one.
   DS_WIRE(rank, ranks, timeoutMs, target, fabricProvider, fabricAddress, writer,
-          launch, origin, job)
+          launch, origin, job, passedOver)
 };
 
 /// How far a tap has come with a stream, with another stager or none.
@@ -276,7 +277,7 @@ struct Verdict {
   DS_WIRE(failure, warnings, effects)
 };
 
-// Between `ds doctor` and a stager.
+// Between a stager and `ds doctor`, or a tap before its Hello.
 
 /// Asks the stager to read a sample over libfabric, as it would a block.
 struct Probe {
@@ -284,7 +285,8 @@ struct Probe {
   Bytes fabricAddress;
   Extent extent;
   uint64_t checksum = 0;
-  DS_WIRE(fabricProvider, fabricAddress, extent, checksum)
+  uint64_t patienceMs = 0;
+  DS_WIRE(fabricProvider, fabricAddress, extent, checksum, patienceMs)
 };
 
 struct ProbeReply {

@@ -1,5 +1,6 @@
 #include "runtime/net/Providers.h"
 
+#include "runtime/net/Cards.h"
 #include "runtime/net/FabricLibrary.h"
 #include "runtime/net/Sockets.h"
 #include "runtime/support/Text.h"
@@ -55,12 +56,17 @@ std::shared_ptr<fi_info> listOffers(const std::string &provider,
   return {found, library.freeInfo};
 }
 
-Error lackOf(const std::string &provider, const std::string &address) {
+std::set<std::string> offeredProviders(const std::string &address) {
   std::set<std::string> names;
   std::shared_ptr<fi_info> offers = listOffers("", address);
   for (const fi_info *each = offers.get(); each; each = each->next)
     if (checkProviderIsSafe(each->fabric_attr->prov_name))
       names.insert(each->fabric_attr->prov_name);
+  return names;
+}
+
+Error lackOf(const std::string &provider, const std::string &address) {
+  std::set<std::string> names = offeredProviders(address);
   std::string message = "libfabric " + fabricLibrary()->version +
                         " has no provider " + quote(provider) +
                         (address.empty() ? " on this host" : " for " + address);
@@ -71,7 +77,41 @@ Error lackOf(const std::string &provider, const std::string &address) {
   return {message};
 }
 
+/// The best offer for each card.
+std::vector<fi_info *> offersByCard(fi_info *offers) {
+  std::vector<fi_info *> best;
+  std::set<std::string> cards;
+  for (fi_info *each = offers; each; each = each->next)
+    // From libfabric 2.1 this fabric comes first, and it lets a peer read only
+    // once the tap has entered that peer's address.
+    if (std::string_view(each->fabric_attr->name) != "efa-direct" &&
+        cards.insert(each->domain_attr->name).second)
+      best.push_back(each);
+  return best;
+}
+
 } // namespace
+
+bool isTcp(const std::string &provider) {
+  std::string core = provider.substr(0, provider.find(';'));
+  return core == "net" || core == "tcp";
+}
+
+std::vector<std::string> providersToTry(const std::string &address,
+                                        const std::string &named) {
+  std::vector<std::string> names = defaultProviders(address);
+  std::erase_if(names, [&](const std::string &name) {
+    return name == named || (!named.empty() && !isTcp(name)) ||
+           !findProvider(name, address);
+  });
+  if (!named.empty())
+    names.insert(names.begin(), named);
+  // A site's FI_PROVIDER may leave only some that we do not know.
+  if (names.empty() && fabricLibrary() && std::getenv("FI_PROVIDER"))
+    std::ranges::copy(offeredProviders(address), std::back_inserter(names));
+  // Trying this one gives the reason why there are none.
+  return names.empty() ? std::vector<std::string>{"tcp"} : names;
+}
 
 std::vector<std::string> defaultProviders(const std::string &address) {
   std::vector<std::string> names;
@@ -101,6 +141,14 @@ Expected<std::shared_ptr<fi_info>> findProvider(const std::string &provider,
   std::shared_ptr<fi_info> offers = listOffers(provider, usesIp ? address : "");
   if (!offers)
     return lackOf(provider, usesIp ? address : "");
+  if (!usesIp) {
+    std::vector<fi_info *> cards = offersByCard(offers.get());
+    if (cards.empty())
+      return lackOf(provider, "");
+    fi_info &card = chooseCard(cards);
+    joinJobsNetwork(card);
+    return std::shared_ptr<fi_info>(offers, &card);
+  }
   // A provider's own endpoints are leaner than those layered over it.
   for (fi_info *each = offers.get(); each; each = each->next)
     if (provider == each->fabric_attr->prov_name)

@@ -12,6 +12,10 @@ namespace ds {
 
 /// Those to try on an IP address when none is named, best first.
 std::vector<std::string> defaultProviders(const std::string &address);
+/// Those of them that are here; or the one that is `named`, and then TCP.
+std::vector<std::string> providersToTry(const std::string &address,
+                                        const std::string &named);
+bool isTcp(const std::string &provider);
 
 /// What `provider` offers for reads to and from `address`. The error lists the
 /// providers that there are.

@@ -8,7 +8,7 @@
 
 namespace ds {
 
-/// Null for `drain`, which refuses nothing, and for a file.
+/// Null for `drain` and `gentle`, which refuse nothing, and for a file.
 std::unique_ptr<PullPolicy> makePolicy(const PolicyConfig &config);
 
 /// Holds a stream back while one of higher priority is being pulled.

@@ -46,8 +46,20 @@ void PullScheduler::add(std::unique_ptr<PullPolicy> policy) {
 
 bool PullScheduler::canHoldBack() const {
   return std::ranges::any_of(config.schedule, [](const PolicyConfig &policy) {
-    return policy.kind != PolicyConfig::Drain;
+    return policy.kind != PolicyConfig::Drain &&
+           policy.kind != PolicyConfig::Gentle;
   });
+}
+
+bool PullScheduler::isGentle(const PullRequest &request, Instant now) const {
+  // An application that never leaves the link must not make its steps late.
+  Clock::duration allowed = request.interval > Clock::duration()
+                                ? request.interval * 2 / 3
+                                : config.patience;
+  return request.isDivisible && !request.waiting &&
+         now < request.offered + allowed &&
+         std::ranges::count(config.schedule, PolicyConfig::Gentle,
+                            &PolicyConfig::kind) > 0;
 }
 
 std::optional<std::string>

@@ -32,6 +32,8 @@ public:
 
   /// Whether some policy may keep a block waiting.
   bool canHoldBack() const;
+  /// Whether the request is to keep within its stager's PullWindow for now.
+  bool isGentle(const PullRequest &request, Instant now) const;
   int32_t priorityOf(const std::string &stream) const;
   /// The attribute that `ordered` goes by, if the block lacks it.
   std::optional<std::string> missingAttribute(const Block &block) const;

@@ -1,5 +1,6 @@
 #include "runtime/support/Cores.h"
 
+#include "runtime/support/Allocation.h"
 #include "runtime/support/Threads.h"
 
 #include <atomic>
@@ -14,16 +15,6 @@ namespace {
 
 /// Memory keeps no more busy.
 constexpr long mostUsefulThreads = 16;
-
-/// Each of these variables may be a list, whose first number is meant.
-long firstNumberIn(std::initializer_list<const char *> variables,
-                   long otherwise) {
-  for (const char *variable : variables)
-    if (const char *text = std::getenv(variable))
-      if (long number = std::strtol(text, nullptr, 10); number > 0)
-        return number;
-  return otherwise;
-}
 
 /// A new thread inherits its maker's cores. OpenMP often binds that thread to
 /// one, and then the rank's others are found in those of its other threads.
@@ -45,13 +36,11 @@ cpu_set_t findCores(unsigned wanted) {
 }
 
 unsigned countOwnThreads(int ranks) {
-  long neighbours =
-      firstNumberIn({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
-                     "PALS_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"},
-                    ranks);
-  long wanted = std::min({mostUsefulThreads,
-                          firstNumberIn({"OMP_NUM_THREADS"}, mostUsefulThreads),
-                          sysconf(_SC_NPROCESSORS_ONLN) / neighbours});
+  long neighbours = localRanks().value_or(ranks);
+  long wanted =
+      std::min({mostUsefulThreads,
+                firstNumberIn({"OMP_NUM_THREADS"}).value_or(mostUsefulThreads),
+                sysconf(_SC_NPROCESSORS_ONLN) / neighbours});
   if (wanted < 2)
     return 1;
   cpu_set_t cores = findCores(wanted);

@@ -1,5 +1,6 @@
 #include "runtime/tap/ContactWatch.h"
 
+#include "runtime/journal/OutputFolder.h"
 #include "runtime/support/Threads.h"
 #include "runtime/support/Warnings.h"
 
@@ -21,6 +22,7 @@ Clock::duration pauseAfter(Clock::duration waited, int32_t ranks) {
 } // namespace
 
 ContactWatch::Stamp ContactWatch::stampOf(const Path &contact) {
+  OutputFolder{contact.parent_path().parent_path()}.forgetMissingNames();
   struct stat status{};
   if (stat(contact.c_str(), &status) != 0)
     return {};

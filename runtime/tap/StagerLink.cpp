@@ -1,6 +1,6 @@
 #include "runtime/tap/StagerLink.h"
 
-#include "runtime/net/Sockets.h"
+#include "runtime/net/FabricProbe.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Threads.h"
 #include "runtime/support/Warnings.h"
@@ -51,12 +51,12 @@ StagerLink::start(StagerConnection connection, const Config &config,
   hello.target = hostTarget();
   std::unique_ptr<FabricSource> fabric;
   if (transport == Transport::Fabric || !connection.sameHost) {
-    auto opened = FabricSource::open(
-        localAddress(connection.channel.descriptor()).address,
-        config.staging.provider);
-    if (!opened)
-      return errorAt(config.staging.providerOrigin, opened.error().message);
-    fabric = std::move(*opened);
+    Expected<ProvenPath> path = provePath(
+        connection.channel, config.staging.provider, config.tap.timeout);
+    if (!path)
+      return errorAt(config.staging.providerOrigin, path.error().message);
+    fabric = std::move(path->source);
+    hello.passedOver = path->passedOver;
     hello.fabricProvider = fabric->provider();
     hello.fabricAddress = fabric->name();
   }

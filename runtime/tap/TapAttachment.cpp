@@ -116,9 +116,13 @@ Verdict Tap::attach(bool isRetry) {
   if (log->hasRescued())
     return stayWithLog("no stager can read the blocks that it has rescued",
                        Verdict::GiveUp);
+  Instant answerDue = Clock::now() + config.tap.timeout;
   Expected<Link> started = startLink(std::move(connection), /*isLate=*/true);
+  // A stager that was only slow has not refused.
   if (!started)
-    return stayWithLog(started.error().message, Verdict::TryNext);
+    return stayWithLog(started.error().message, Clock::now() >= answerDue
+                                                    ? Verdict::TryAgain
+                                                    : Verdict::TryNext);
   if (Verdict verdict = catchUp(**started, joined);
       verdict != Verdict::Attached)
     return verdict;

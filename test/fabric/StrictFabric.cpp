@@ -3,9 +3,18 @@
 //
 // $STRICT_FABRIC lists the demands: mr_mode bits by the names in `modeBits`;
 // "short_keys", of 4 bytes and often taken; "no_wait", for no wait objects; and
-// "efa", to go by that name and refuse IP addresses. With "garble_one" or
-// "garble_all", reads bring the wrong bytes; with "slow", each takes 60 ms.
+// "old", to be libfabric 1.15. With "garble_one" or "garble_all", the reads of
+// blocks bring the wrong bytes; with "slow", each read takes 60 ms.
+//
+// With "efa", "cxi" or "opx" it goes by that name, and with "tcp_too" also by
+// its own. The first two refuse IP addresses, and have four cards.
+// - efa offers the fabric efa-direct first, as libfabric 2.1 does. Nothing can
+//   read from an endpoint of that which has not been given its address.
+// - cxi has no fi_cq_signal. Only endpoints of one VNI reach each other, and
+//   without a key that is the first in $SLINGSHOT_VNIS.
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -13,10 +22,13 @@
 #include <dlfcn.h>
 #include <map>
 #include <mutex>
+#include <netinet/in.h>
+#include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <set>
+#include <sstream>
 #include <string>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -63,6 +75,26 @@ const char *tcpProvider() {
   return REAL(fi_version)() < FI_VERSION(1, 18) ? "net" : "tcp";
 }
 
+std::string disguise() {
+  for (const char *name : {"efa", "cxi", "opx"})
+    if (demands(name))
+      return name;
+  return tcpProvider();
+}
+
+std::vector<std::string> itemsOf(const char *variable) {
+  const char *text = std::getenv(variable);
+  std::istringstream list(text ? text : "");
+  std::vector<std::string> items;
+  for (std::string item; getline(list, item, ',');)
+    items.push_back(item);
+  return items;
+}
+
+/// A card's provider needs no help to be safe among threads, and the real one
+/// does.
+std::recursive_mutex progress;
+
 /// Stands between objects of one kind and their table of functions.
 template <class Table>
 struct Hook {
@@ -85,6 +117,7 @@ Hook<fi_ops_mr> registrationCalls;
 Hook<fi_ops_rma> readCalls;
 Hook<fi_ops_av> addressCalls;
 Hook<fi_ops_cq> queueCalls;
+Hook<fi_ops_cm> nameCalls;
 Hook<fi_ops> domainBasics, addressBasics;
 
 // Regions. Peers can read one only once all that is demanded has been done.
@@ -129,6 +162,7 @@ int openIfReady(Region &region) {
   region.handle.key = demands("raw") ? FI_KEY_NOTAVAIL : region.key;
   if (demands("mmu_notify") && !region.isRefreshed)
     return 0;
+  std::lock_guard lock(progress);
   return registrationCalls.real.reg(region.domain, region.start,
                                     region.sizeBytes, region.access, 0,
                                     region.key, 0, &region.real, nullptr);
@@ -136,7 +170,9 @@ int openIfReady(Region &region) {
 
 int closeRegion(fid *handle) {
   Region *region = &regionOf(handle);
+  std::unique_lock closing(progress);
   int code = region->real ? fi_close(&region->real->fid) : 0;
+  closing.unlock();
   std::lock_guard lock(mutex);
   regions.erase(region);
   delete region;
@@ -240,12 +276,56 @@ int closeDomain(fid *domain) {
 
 // Reads, addresses and queues.
 
+constexpr size_t trialBytes = 10240;
+constexpr uint16_t unreachable = UINT16_MAX;
+
 std::map<const fid_ep *, const fid *> domainOfEndpoint;
+/// By domain, or by its endpoint. An address has it in its padding.
+std::map<const fid *, uint16_t> networks;
+std::map<fi_addr_t, uint16_t> networksOfPeers;
+
+uint16_t networkOf(const fi_info &info) {
+  std::string provider = info.fabric_attr->prov_name;
+  if (std::string(info.fabric_attr->name) == "efa-direct")
+    return unreachable;
+  if (provider != "cxi")
+    return 0;
+  std::vector<std::string> vnis = itemsOf("SLINGSHOT_VNIS"),
+                           devices = itemsOf("SLINGSHOT_DEVICES");
+  struct Key {
+    uint32_t service;
+    uint16_t vni;
+  } key{};
+  const fi_domain_attr &domain = *info.domain_attr;
+  if (!domain.auth_key)
+    return vnis.empty() ? 1 : std::stoi(vnis[0]);
+  require(domain.auth_key_size == sizeof(key), "a key is a cxi_auth_key");
+  std::memcpy(&key, domain.auth_key, sizeof(key));
+  require(std::ranges::count(vnis, std::to_string(key.vni)) > 0 &&
+              std::to_string(key.service) ==
+                  itemsOf("SLINGSHOT_SVC_IDS")
+                      .at(std::ranges::find(devices, domain.name) -
+                          devices.begin()),
+          "a key has the card's own service, and one of its VNIs");
+  return key.vni;
+}
+
+int nameEndpoint(fid *endpoint, void *name, size_t *sizeBytes) {
+  int code = nameCalls.real.getname(endpoint, name, sizeBytes);
+  std::lock_guard lock(mutex);
+  if (code == 0)
+    std::memcpy(static_cast<sockaddr_in *>(name)->sin_zero,
+                &networks.at(endpoint), sizeof(uint16_t));
+  return code;
+}
 
 ssize_t checkedRead(fid_ep *endpoint, void *into, size_t sizeBytes,
                     void *descriptor, fi_addr_t peer, uint64_t address,
                     uint64_t key, void *context) {
   std::unique_lock lock(mutex);
+  if (uint16_t own = networks.at(&endpoint->fid);
+      own == unreachable || (own != 0 && own != networksOfPeers.at(peer)))
+    return -FI_EHOSTUNREACH;
   if (demands("local")) {
     const auto *region = static_cast<const Region *>(descriptor);
     const auto *first = static_cast<const char *>(into);
@@ -257,9 +337,11 @@ ssize_t checkedRead(fid_ep *endpoint, void *into, size_t sizeBytes,
   if (demands("raw"))
     key = findMapped(domainOfEndpoint.at(endpoint), key)->second ^ mappedMark;
   lock.unlock();
-  if (bool isFirst = readsChecked++ == 0;
-      sizeBytes > 1 &&
-      (demands("garble_all") || (isFirst && demands("garble_one")))) {
+  ++readsChecked;
+  if (static std::atomic<bool> hasGarbled;
+      sizeBytes > 1 && sizeBytes != trialBytes &&
+      (demands("garble_all") ||
+       (demands("garble_one") && !hasGarbled.exchange(true)))) {
     std::fputs("strict libfabric: garbling a read\n", stderr);
     ++address;
     --sizeBytes;
@@ -283,6 +365,8 @@ int openEndpoint(fid_domain *domain, fi_info *info, fid_ep **result,
   readCalls.install((*result)->rma, [](auto &to) { to.read = checkedRead; });
   std::lock_guard lock(mutex);
   domainOfEndpoint[*result] = &domain->fid;
+  networks[&(*result)->fid] = networks.at(&domain->fid);
+  nameCalls.install((*result)->cm, [](auto &to) { to.getname = nameEndpoint; });
   return 0;
 }
 
@@ -290,7 +374,14 @@ int insertAddresses(fid_av *vector, const void *names, size_t count,
                     fi_addr_t *result, uint64_t flags, void *context) {
   std::lock_guard lock(mutex);
   addressCounts[&vector->fid] += count;
-  return addressCalls.real.insert(vector, names, count, result, flags, context);
+  require(count == 1, "addresses come one by one");
+  sockaddr_in name = *static_cast<const sockaddr_in *>(names);
+  uint16_t network = 0;
+  std::memcpy(&network, name.sin_zero, sizeof(network));
+  std::ranges::fill(name.sin_zero, 0);
+  int code = addressCalls.real.insert(vector, &name, 1, result, flags, context);
+  networksOfPeers[*result] = network;
+  return code;
 }
 
 int removeAddresses(fid_av *vector, fi_addr_t *gone, size_t count,
@@ -322,17 +413,83 @@ int openAddresses(fid_domain *domain, fi_av_attr *options, fid_av **result,
   return 0;
 }
 
+ssize_t readQueue(fid_cq *queue, void *entries, size_t count) {
+  std::lock_guard lock(progress);
+  return queueCalls.real.read(queue, entries, count);
+}
+
+ssize_t awaitQueue(fid_cq *queue, void *entries, size_t count, const void *,
+                   int milliseconds) {
+  ssize_t code = readQueue(queue, entries, count);
+  for (; code == -FI_EAGAIN && milliseconds > 0; --milliseconds) {
+    usleep(1000);
+    code = readQueue(queue, entries, count);
+  }
+  return code;
+}
+
+int refuseSignal(fid_cq *) {
+  std::fputs("strict libfabric: a wait was not ended\n", stderr);
+  return -FI_ENOSYS;
+}
+
 int openQueue(fid_domain *domain, fi_cq_attr *options, fid_cq **result,
               void *context) {
   if (demands("no_wait") && options->wait_obj != FI_WAIT_NONE)
     return -FI_ENOSYS;
   int code = domainCalls.real.cq_open(domain, options, result, context);
-  if (code == 0 && demands("no_wait"))
+  if (code == 0 && (demands("no_wait") || disguise() != tcpProvider()))
     queueCalls.install((*result)->ops, [](auto &to) {
-      to.sread = nullptr;
-      to.signal = nullptr;
+      to.read = readQueue;
+      to.sread = demands("no_wait") ? nullptr : awaitQueue;
+      to.signal = demands("no_wait") ? nullptr : refuseSignal;
     });
   return code;
+}
+
+void setName(char *&name, const std::string &to) {
+  std::free(std::exchange(name, strdup(to.c_str())));
+}
+
+std::string realFabric, realDomain; ///< Those under the cards.
+
+/// Card N is at 0000:0N:00.0.
+fid_nic *makeCard(uint8_t number) {
+  struct Card {
+    fid_nic nic{};
+    fi_bus_attr bus{};
+  };
+  static std::array<Card, 4> cards;
+  static fi_ops calls{sizeof(fi_ops), [](fid *) { return 0; }, nullptr,
+                      [](fid *card, int command, void *copy) {
+                        if (command == FI_DUP)
+                          *static_cast<fid **>(copy) = card;
+                        return command == FI_DUP ? 0 : -FI_ENOSYS;
+                      }};
+  Card &card = cards.at(number);
+  card.bus = {FI_BUS_PCI, {{0, number, 0, 0}}};
+  card.nic = {{FI_CLASS_NIC, nullptr, &calls}, nullptr, &card.bus};
+  return &card.nic;
+}
+
+/// In place of `info`, an offer for each fabric and card.
+fi_info *offerCards(fi_info *info) {
+  std::lock_guard lock(mutex);
+  realFabric = info->fabric_attr->name;
+  realDomain = info->domain_attr->name;
+  std::vector<std::string> fabrics = {disguise()};
+  if (demands("efa"))
+    fabrics.insert(fabrics.begin(), "efa-direct");
+  fi_info *first = nullptr, **last = &first;
+  for (const std::string &fabric : fabrics)
+    for (uint8_t card = 0; card < 4; ++card, last = &(*last)->next) {
+      *last = REAL(fi_dupinfo)(info);
+      setName((*last)->fabric_attr->name, fabric);
+      setName((*last)->domain_attr->name, disguise() + std::to_string(card));
+      (*last)->nic = makeCard(card);
+    }
+  REAL(fi_freeinfo)(info);
+  return first;
 }
 
 /// What the real provider makes of an offer that this library made.
@@ -342,8 +499,18 @@ fi_info *undisguise(const fi_info *info) {
   // It does address regions virtually, if it is asked to.
   real->domain_attr->mr_mode &= FI_MR_VIRT_ADDR;
   real->domain_attr->mr_key_size = sizeof(uint64_t);
-  std::free(std::exchange(real->fabric_attr->prov_name, strdup(tcpProvider())));
+  setName(real->fabric_attr->prov_name, tcpProvider());
+  auto dropKey = [](auto &attributes) {
+    std::free(std::exchange(attributes.auth_key, nullptr));
+    attributes.auth_key_size = 0;
+  };
+  dropKey(*real->domain_attr);
+  dropKey(*real->ep_attr);
   std::lock_guard lock(mutex);
+  if (std::exchange(real->nic, nullptr)) {
+    setName(real->fabric_attr->name, realFabric);
+    setName(real->domain_attr->name, realDomain);
+  }
   return keptUntilExit.emplace_back(real);
 }
 
@@ -351,6 +518,11 @@ int openDomain(fid_fabric *fabric, fi_info *info, fid_domain **result, void *) {
   fi_info *real = undisguise(info);
   if (int code = fabricCalls.real.domain(fabric, real, result, real))
     return code;
+  if (info->nic)
+    std::fprintf(stderr, "strict libfabric: on the card %s\n",
+                 info->domain_attr->name);
+  if (std::lock_guard lock(mutex); true)
+    networks[&(*result)->fid] = networkOf(*info);
   domainCalls.install((*result)->ops, [](auto &to) {
     to.endpoint = openEndpoint;
     to.av_open = openAddresses;
@@ -368,16 +540,23 @@ int openDomain(fid_fabric *fabric, fi_info *info, fid_domain **result, void *) {
 } // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): these are libfabric's names.
-uint32_t fi_version() { return REAL(fi_version)(); }
+uint32_t fi_version() {
+  return demands("old") ? FI_VERSION(1, 15) : REAL(fi_version)();
+}
 const char *fi_strerror(int code) { return REAL(fi_strerror)(code); }
 fi_info *fi_dupinfo(const fi_info *info) { return REAL(fi_dupinfo)(info); }
 void fi_freeinfo(fi_info *info) { REAL(fi_freeinfo)(info); }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service,
                uint64_t, const fi_info *hints, fi_info **result) {
-  std::string name = demands("efa") ? "efa" : tcpProvider();
+  if (version > fi_version())
+    return -FI_ENOSYS;
   const char *wanted = hints->fabric_attr->prov_name;
-  if ((wanted && wanted != name) || (demands("efa") && node) ||
+  std::string name = demands("tcp_too") && wanted && wanted != disguise()
+                         ? tcpProvider()
+                         : disguise();
+  bool hasCards = name == "efa" || name == "cxi";
+  if ((wanted && wanted != name) || (hasCards && node) ||
       (demandedModes() & ~hints->domain_attr->mr_mode))
     return -FI_ENODATA;
   if (int code = REAL(fi_getinfo)(version, node ? node : "127.0.0.1", service,
@@ -389,13 +568,18 @@ int fi_getinfo(uint32_t version, const char *node, const char *service,
   info.domain_attr->mr_key_size = demands("raw")          ? sizeof(RawKey)
                                   : demands("short_keys") ? sizeof(uint32_t)
                                                           : sizeof(uint64_t);
-  std::free(std::exchange(info.fabric_attr->prov_name, strdup(name.c_str())));
+  setName(info.fabric_attr->prov_name, name);
+  if (hasCards)
+    *result = offerCards(&info);
   return 0;
 }
 
 int fi_fabric(fi_fabric_attr *options, fid_fabric **result, void *context) {
   fi_fabric_attr real = *options;
   real.prov_name = const_cast<char *>(tcpProvider());
+  if (std::string(real.name).starts_with(disguise()) &&
+      disguise() != tcpProvider())
+    real.name = realFabric.data();
   if (int code = REAL(fi_fabric)(&real, result, context))
     return code;
   fabricCalls.install((*result)->ops, [](auto &to) { to.domain = openDomain; });

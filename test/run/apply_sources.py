@@ -73,7 +73,7 @@ def test_a_compressed_big_endian_compound_in_a_group(job):
         group.create_dataset("v", data=fields["v"], chunks=(50_000, 1), compression=1)
         file.attrs.update(time=1.0, code=7)
         file["run 1"].attrs.update(time=2.0, step=30)
-    assert "which --group can choose" in job.command(*BOX, "theirs.h5", status=1)
+    assert "choose a group with --group" in job.command(*BOX, "theirs.h5", status=1)
     said = job.command(*BOX, "theirs.h5", "--group", "run 1/gass", status=1)
     assert "no group '/run 1/gass'; did you mean 'gas'?" in said
     said = job.command(*BOX, "theirs.h5", "--group", "/run 1/gas/")

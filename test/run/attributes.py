@@ -179,7 +179,11 @@ def test_another_programs_attributes_are_honoured_and_carried(job):
     output = job.command("ds", "apply", "std:tag", "--bind", "value=T", "in.nc", "-o", "out")
     assert "'n/scale_factor' is 'linear'" in output and "DIMENSION_LIST" not in output
     file = job.step("tag", 0)
-    assert dict(file["T"].attrs) == {"_FillValue": np.float32(FILL), "units": b"K"}
+    assert dict(file["T"].attrs) == {
+        "_FillValue": np.float32(FILL),
+        "units": b"K",
+        "dimensions": b"n",
+    }
     (feature,) = (each for each in file["ds/operators/tag/features"].values() if "mean" in each)
     assert (feature["mean"][()], feature["count"][()]) == (15, 2)
 

@@ -83,7 +83,7 @@ def test_each_example_in_help_is_valid_usage(job):
     "case",
     [
         ("ds re", "resume remove report recover"),
-        ("ds convert out --to ", "vtkhdf openpmd netcdf"),
+        ("ds convert out --to ", "vtkhdf openpmd netcdf h5md lammps-dump"),
         ("ds push out hot --ev", "--every"),
         ("ds pause out ", "hot"),
         ("ds ls out --service h", "hot"),

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from fabrics import FAR, join_hosts, strict
-from harness import mpi, wait_until
+from harness import BOX, TAILS, mpi, wait_until, write_steps
 
 pytestmark = [pytest.mark.needs("namespaces"), pytest.mark.under("unshare", "--net", "--mount")]
 
@@ -126,6 +126,57 @@ def test_an_address_that_cannot_be_reached(job):
 def test_a_transport_or_provider_that_does_not_match(job):
     start_stager(job)
     said = doctor(job, "out", before=FAR + strict("efa"), status=1)
-    expect(said, "ok +connected", "FAILED +it cannot read over efa.*no provider 'efa'")
+    expect(said, "ok +connected", "FAILED +the stager cannot read over 'efa'.*no provider 'efa'")
+    said = doctor(job, "out", before=FAR + strict("efa tcp_too"), status=1)
+    expect(said, "FAILED .*over 'efa'", "would fall back", f"ok +it read a sample over {TCP}")
     job.configure("staging.transport = 'shm'")
     expect(doctor(job, "out", before=FAR, status=1), "FAILED .*on another host", '"auto"')
+
+
+def with_folder(made, over):
+    """What goes before a command, for it to see the first folder in place of the second."""
+    return ["unshare", "--mount", "sh", "-ec", f'mount --bind "$0" {over}; exec "$@"', str(made)]
+
+
+def test_a_process_takes_a_card_near_its_cores(job):
+    core = min(os.sched_getaffinity(0))
+    for card, cores in enumerate(["900-901", f"900,{core}-{core + 3}", "902", str(core)]):
+        device = job.folder / f"devices/0000:0{card}:00.0"
+        device.mkdir(parents=True)
+        (device / "local_cpulist").write_text(cores + "\n")
+    before = with_folder(job.folder / "devices", "/sys/bus/pci/devices") + strict("cxi")
+    for rank, card in enumerate("131"):
+        said = doctor(job, before=[*before, f"SLURM_LOCALID={rank}"])
+        assert set(re.findall(r"on the card cxi(\d)", said)) == {card}
+
+
+def limited(job, limit):
+    """For either version of control groups. The limit is that of a group above ours."""
+    (job.folder / "groups/memory").mkdir(parents=True, exist_ok=True)
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        (job.folder / "groups" / name).write_text(f"{limit}\n")
+    return with_folder(job.folder / "groups", "/sys/fs/cgroup")
+
+
+def test_the_memory_limit(job):
+    expect(doctor(job, before=limited(job, "max")), "ok +this process has no limit")
+    before = [*limited(job, 800_000_000), "env", "MPI_LOCALNRANKS=4"]
+    expect(doctor(job, before=before), "ok +the limit is 800", "take 100", "a stager 200")
+    job.configure("tap.buffer = '200MB'")
+    expect(doctor(job, before=before, status=1), "FAILED +the limit is 800", "Lower tap.buffer")
+
+
+def test_under_a_tight_limit_blocks_go_to_logs(job):
+    job.configure(BOX + TAILS)
+    said = job.command(*limited(job, 80_000), "ds", "run", "--", *job.application(write_steps))
+    assert "12 blocks through the taps' logs" in said, said
+    job.assert_box_and_tails()
+
+
+def test_the_file_system(job):
+    expect(doctor(job), "the file system of", "ok +it can be written")
+    assert not list(job.folder.glob(".ds-doctor*"))
+    job.configure("output = 'shut/out'")
+    (job.folder / "shut").mkdir()
+    before = ["unshare", "--mount", "sh", "-ec", 'mount -r -t tmpfs tmpfs shut; exec "$@"', "sh"]
+    expect(doctor(job, before=before, status=1), "FAILED .*Read-only")

@@ -67,3 +67,27 @@ def test_the_stand_in_does_damage_a_file_that_is_shared(job):
     job.process.wait(DEADLINE_SECONDS)
     verified = subprocess.run(["ds", "verify", job.out], capture_output=True)
     assert verified.returncode == 1 or "cannot write" in job.output()
+
+
+def write_around_a_wait(tap):
+    tap.write(0, atoms(0, 0))
+    tap.meet("alone")
+
+
+def test_a_rank_finds_a_stager_though_its_file_was_missing_before(job):
+    build(job, "missing_names.so", "missing_names.c", "cc", "-shared", "-fPIC")
+    job.configure("")
+    job.spawn(
+        "env",
+        f"LD_PRELOAD={os.environ.get('LD_PRELOAD', '')} missing_names.so",
+        f"LD_LIBRARY_PATH={job.folder.parent}:{os.environ.get('LD_LIBRARY_PATH', '.')}",
+        *job.application(write_around_a_wait, 1),
+    )
+    job.await_ranks("alone", 1)
+    with subprocess.Popen(["ds-stager"], cwd=job.folder) as stager:
+        try:
+            job.await_step("atoms", 0)
+            job.release("alone")
+            assert "has found a stager" in job.finish()
+        finally:
+            stager.terminate()

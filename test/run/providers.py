@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import shlex
 
 import pytest
 from fabrics import strict
@@ -25,6 +26,7 @@ def assert_pulled(job, said):
     "demands, setting",
     [
         *[(mode, "") for mode in MODES.split()],
+        ("old", ""),
         ("short_keys rma_event collective", ""),
         (LIKE_EFA, "staging.provider = 'efa'"),
         (MODES, ""),
@@ -45,11 +47,11 @@ def write_alike(tap):
 
 
 def test_memory_is_registered_once(job):
-    """The tap has a region for each of three columns, and the stager one for a buffer or two."""
+    """The tap has a region for its trial and for three columns, and the stager for a few buffers."""
     job.configure(FABRIC)
     said = job.command(*strict(MODES), "ds", "run", "--", *job.application(write_alike, ranks=1))
     tap, stager = map(int, re.findall(r"(\d+) regions registered", said))
-    assert tap == 3 and 1 <= stager <= 3, said
+    assert tap == 4 and 2 <= stager <= 4, said
     for step in range(30):
         assert_fields(job.step("atoms", step), atoms(0, step, 5000 - step))
 
@@ -107,7 +109,7 @@ def test_a_wrong_provider_stops_the_job_before_it_starts(job, provider, cause):
     assert not (job.folder / "started").exists()
 
 
-def test_ranks_that_lack_the_provider_lose_nothing(job):
+def test_ranks_that_lack_the_provider_and_tcp_lose_nothing(job):
     job.configure(FABRIC + "staging.provider = 'tcp'" + BOX + TAILS)
     said = job.command("ds", "run", "--", *strict("efa"), *job.application(write_steps))
     assert re.search(r"rank 1 writes to a log.*ds.toml:2:.*no provider 'tcp'", said), said
@@ -118,5 +120,60 @@ def test_a_stager_that_lacks_the_ranks_provider_loses_nothing(job):
     job.configure(FABRIC + BOX + TAILS)
     ranks = ["env", "-u", "LD_LIBRARY_PATH", *job.application(write_steps)]
     said = job.command(*strict("efa"), "ds", "run", "--", *ranks)
-    assert re.search(r"cannot take .* has no provider '(net|tcp)'", said), said
+    assert re.search(r"rank 1 writes to a log.* has no provider '(net|tcp)'", said), said
     job.assert_box_and_tails()
+
+
+def test_a_site_may_allow_only_a_provider_that_we_do_not_know(job):
+    job.configure(FABRIC + BOX + TAILS)
+    # The stand-in needs the real ones too.
+    assert_pulled(job, run(job, *strict("opx"), "FI_PROVIDER=opx,net,tcp"))
+
+
+LIKE_CXI = "cxi endpoint allocated prov_key"
+CXI = FABRIC + "staging.provider = 'cxi'\n"
+
+
+def slingshot(vnis):
+    """What Slurm gives a job step."""
+    return f"SLINGSHOT_VNIS={vnis}", "SLINGSHOT_DEVICES=cxi3,cxi1", "SLINGSHOT_SVC_IDS=5,8"
+
+
+def run_in_two_steps(job, stagers, ranks, demands=LIKE_CXI, flags=()):
+    application = ["env", *slingshot(ranks), *job.application(write_steps, 4)]
+    return job.command(
+        *strict(demands), *slingshot(stagers), "ds", "run", *flags, "--", *application
+    )
+
+
+def test_on_slingshot_two_steps_meet_in_the_jobs_network(job):
+    job.configure(CXI + BOX + TAILS)
+    said = run_in_two_steps(job, "101,100", "102,100")
+    assert "over libfabric" in said and "warning" not in said, said
+    job.assert_box_and_tails(4)
+    assert set(re.findall(r"on the card (\w+)", said)) <= {"cxi1", "cxi3"}
+    # Only as each tap closes; any other would have held up ds_end.
+    assert said.count("a wait was not ended") == 4, said
+
+
+@pytest.mark.parametrize("stagers", ["1", "2"])
+def test_a_path_that_does_not_work_falls_back_to_tcp_with_one_warning(job, stagers):
+    job.configure(CXI + BOX + TAILS)
+    said = run_in_two_steps(job, "101", "102", LIKE_CXI + " tcp_too", ["--stagers", stagers])
+    (warning,) = re.findall("warning.*", said)
+    assert re.search("fall back to .*'(net|tcp)'.*cannot read over 'cxi'.*job_vni", warning)
+    assert "over libfabric" in said and "logs" not in said, said
+    job.assert_box_and_tails(4)
+
+
+def test_a_hosts_ranks_spread_over_its_cards(job):
+    job.configure(CXI + BOX + TAILS)
+    ranks = [
+        shlex.join(["env", f"SLURM_LOCALID={rank}", *job.application(write_steps, 4, [rank])])
+        + f" 2> cards.{rank} &"
+        for rank in range(4)
+    ]
+    job.command(*strict(LIKE_CXI), "ds", "run", "--", "sh", "-c", " ".join(ranks) + " wait")
+    for rank in range(4):
+        assert f"on the card cxi{rank}" in (job.folder / f"cards.{rank}").read_text()
+    job.assert_box_and_tails(4)

@@ -20,7 +20,7 @@ def test_an_exchange_takes_as_long_as_its_bytes():
     assert math.isclose(alone.exchange_s, 2**21 * 8 / 1e9 * 1514 / 1448, rel_tol=0.01)
 
 
-@pytest.mark.parametrize("name", STACKS)
+@pytest.mark.parametrize("name", MEASURED)
 def test_a_stack_costs_what_it_does_on_real_links(name):
     scenario = namespaces(irregular=False)
     alone, outcome = (simulate(BUILD, scenario, stack) for stack in (None, STACKS[name]))
@@ -45,5 +45,17 @@ def test_a_rate_that_is_too_low_makes_every_step_late():
 
 @pytest.mark.parametrize("name", ["CD", "PA_Con_4"])
 def test_each_stager_fills_its_own_link(name):
-    outcome = simulate(BUILD, gtc(ranks=64, ranks_per_stager=32), STACKS[name])
+    outcome = simulate(BUILD, gtc(ranks=64, ranks_per_stager=32, whole=True), STACKS[name])
     assert 1 <= mean(outcome.pulled_after_s) / (32 * 188e6 / 1.2e9) < 1.3, outcome
+
+
+@pytest.mark.parametrize("name", ["gentle", "CD"])
+def test_one_stager_can_stand_for_all(name):
+    whole, one = (simulate(BUILD, gtc(2048, 128, whole=w), STACKS[name]) for w in (True, False))
+    assert math.isclose(whole.exchange_s, one.exchange_s, rel_tol=0.005)
+    assert math.isclose(mean(whole.pulled_after_s), mean(one.pulled_after_s), rel_tol=0.02)
+
+
+def test_the_default_costs_a_million_ranks_under_one_percent():
+    alone, gentle = (simulate(BUILD, gtc(2**20, 512), stack) for stack in (None, ["gentle"]))
+    assert 1 < gentle.run_s / alone.run_s < 1.01 and gentle.late_steps == 0

@@ -1,7 +1,9 @@
 # The job scripts in examples/slurm, as they are, on a real Slurm.
 
 import os
+import shlex
 import signal
+import sys
 
 import cluster
 import numpy as np
@@ -20,13 +22,15 @@ def slurm():
     cluster.start()
 
 
-def start(job, example, ranks):
+def start(job, example, ranks, options=()):
     """Returns the job's id, once its third step is stored and its ranks are holding."""
     prepare(job, ranks)
     libraries = os.environ["DS_TEST_BUILD"] + "/lib"
     flags = f"-I{SOURCE}/runtime/tap/include", f"-L{libraries}", f"-Wl,-rpath,{libraries}"
     job.command("mpicc", "app/app.c", *flags, *os.getenv("LDFLAGS", "").split(), "-lds-tap")
-    number = cluster.submit(job, example, "./a.out", *ARGUMENTS[:3], "hold", *ARGUMENTS[3:])
+    number = cluster.submit(
+        job, example, "./a.out", *ARGUMENTS[:3], "hold", *ARGUMENTS[3:], options=options
+    )
     wait_until(lambda: len(list(job.folder.glob("held.*"))) == ranks, "the ranks")
     job.await_step("tails", STEPS[2])
     return number
@@ -95,3 +99,35 @@ def test_the_signal_before_the_time_limit_spares_the_stagers(job):
     assert "the stager ended" not in said, said
     for step in STEPS[:3]:
         assert_fields(job.step("box", step), in_box(whole_step(step, 8)))
+
+
+@pytest.mark.parametrize(("stagers", "nodes"), [("per-node", ["n1", "n2"]), ("2", ["n1", "n1"])])
+def test_srun_in_place_of_mpiexec(job, stagers, nodes):
+    (job.folder / "plain.sbatch").write_text(
+        "#!/bin/sh\n#SBATCH --nodes=2 --ntasks-per-node=4\n"
+        f'DS_MPIEXEC=srun ds run --stagers {stagers} -- srun "$@"\n'
+    )
+    number = start(job, "plain", 8)
+    assert len(nodes_of("ds-stager")) == 2 and len(set(nodes_of("ds-stager"))) == len(set(nodes))
+    finish(job, number, 8)
+
+
+TYPED = """ds run -- "$0" -c 'import dataservices as ds
+with ds.Tap() as tap: tap.open("atoms").write(0, {"x": [1.0]})'
+ds recover out; echo "ended with $?"
+"""
+
+
+def test_commands_that_are_typed_into_a_steps_shell_work_alone(job):
+    cluster.shell("scancel --partition=all")
+    command = shlex.join(["srun", "-n", "4", "--pty", "sh", "-c", TYPED, sys.executable])
+    assert "ended with 0" in job.command("script", "-qec", command, "/dev/null")
+    assert job.step("atoms", 0)["x"][...].tolist() == [1.0]
+
+
+def test_doctor_between_two_steps(job):
+    (job.folder / "doctor.sbatch").write_text(
+        "#!/bin/sh\n#SBATCH --nodes=4 --ntasks-per-node=4\n"
+        "ds run -c own-nodes.toml -- srun --relative=2 -N 1 -n 1 ds doctor out\n"
+    )
+    assert "it read a sample over" in cluster.finish(job, cluster.submit(job, "doctor"))

@@ -27,6 +27,17 @@ std::vector<size_t> chosen(const std::string &settings,
   return places;
 }
 
+TEST(PullScheduler, IsGentleUnlessARankWaitsOrAStepWouldBeLate) {
+  PullScheduler usual(stagingOf(""));
+  PullRequest request{.isDivisible = true, .offered = start, .interval = 3s};
+  EXPECT_TRUE(usual.isGentle(request, start + 1s));
+  EXPECT_FALSE(usual.isGentle(request, start + 2s));
+  EXPECT_FALSE(PullScheduler(stagingOf("schedule = ['drain']"))
+                   .isGentle(request, start));
+  request.waiting = true;
+  EXPECT_FALSE(usual.isGentle(request, start));
+}
+
 TEST(PullScheduler, DrainPullsAllThatFits) {
   EXPECT_THAT(chosen("", {{.sizeBytes = 40}, {.sizeBytes = 50}}, {100, 10}),
               ElementsAre(0, 1));

@@ -90,13 +90,16 @@ int main(int argc, char **argv) {
   addRestartFlag(app, restart);
   app.add_option("--supervised", run)->group("");
   app.add_flag("--take-over", takesOver)->group("");
+  bool isAlone = false;
+  app.add_flag("--alone", isAlone)->group("");
   if (std::optional<int> status = parseCommandLine(app, argc, argv))
     return *status;
 
   blockSignal(SIGXFSZ);
   blockSignal(SIGPIPE);
   allowManyDescriptors();
-  Communicator comm = joinCommunicator({argv + 1, argv + argc});
+  Communicator comm =
+      isAlone ? Communicator() : joinCommunicator({argv + 1, argv + argc});
   Expected<Config> config =
       loadConfig(configPath, output,
                  run.empty() ? Path() : OutputFolder{output}.configCopy(run));

@@ -20,6 +20,7 @@ struct DoctorCommand {
     if (!loaded)
       return fail(loaded.error());
     bool isWell = examineHost(*loaded, std::cout);
+    isWell &= examineResources(*loaded, std::cout);
     if (!output.empty())
       isWell &= examineJob(*loaded, std::cout);
     return isWell ? 0 : exitFailure;
@@ -30,7 +31,7 @@ struct DoctorCommand {
 
 void addDoctorCommand(Commands &commands) {
   commands.add(DoctorCommand(), "doctor",
-               "Try this host's network, and the way to a stager",
+               "Try this host, and the way to a stager",
                {"ds doctor", "srun -N 1 ds doctor out"});
 }
 

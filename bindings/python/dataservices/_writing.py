@@ -25,6 +25,10 @@ def own_place(comm: Communicator | None) -> tuple[int, int]:
     """This process's rank, and how many there are."""
     if comm is not None:
         return comm.Get_rank(), comm.Get_size()
+    # A command in the shell of `srun --pty` has its step's variables, but no other task runs it.
+    is_typed = "SLURM_PTY_PORT" in os.environ and os.getenv("SLURM_TASK_PID") != str(os.getpid())
+    if is_typed and not {"OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS"} & set(os.environ):
+        return 0, 1
     for rank, ranks in _LAUNCHERS:
         if rank in os.environ and ranks in os.environ:
             return int(os.environ[rank]), int(os.environ[ranks])

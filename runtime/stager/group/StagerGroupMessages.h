@@ -69,6 +69,12 @@ struct SeenLayout {
   DS_WIRE(stream, layout)
 };
 
+/// So that what all stagers would say is said once.
+struct Warning {
+  std::string text;
+  DS_WIRE(text)
+};
+
 struct Wrote {
   OutputId id;
   std::optional<std::string> failure;
@@ -232,11 +238,10 @@ inline constexpr bool isBroadcast =
     isOneOf<T, Listen, Drain, MemberCount, Reached, Stall, Specialized,
             Published, message::Reschedule, Overdue, RankStatus, Recount>;
 
-using Message =
-    std::variant<Address, Attendance, Count, SeenLayout, Wrote, Write,
-                 Contribution, Vote, Prepare, Outcome, Listen, Drain,
-                 MemberCount, Reached, Stall, Specialized, Published,
-                 message::Signal, message::Reschedule, StagerMetrics, Overdue,
-                 RankStatus, Recount, Application, Departure, Admission>;
+using Message = std::variant<
+    Address, Attendance, Count, SeenLayout, Wrote, Write, Contribution, Vote,
+    Prepare, Outcome, Listen, Drain, MemberCount, Reached, Stall, Specialized,
+    Published, message::Signal, message::Reschedule, StagerMetrics, Overdue,
+    RankStatus, Recount, Application, Departure, Admission, Warning>;
 
 } // namespace ds::stager_group

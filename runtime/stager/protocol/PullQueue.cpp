@@ -96,6 +96,13 @@ PullDecision PullQueue::startPulls(const Streams &streams) {
   PullState state = keeper.budget();
   state.now = context.now;
   PullDecision decision = scheduler.decide(offers.requests, state);
+  for (size_t i = 0; i < offers.blocks.size(); ++i) {
+    HeldBlock &held = *offers.blocks[i];
+    bool isGentle = scheduler.isGentle(offers.requests[i], context.now);
+    if (std::exchange(held.pull.allowed.isGentle, isGentle) != isGentle &&
+        held.state == HeldBlock::State::Pulling)
+      context.effects.resume(held.tap, held.pull.allowed);
+  }
   for (auto [chosen, bytes] : decision.grants) {
     HeldBlock &held = *offers.blocks[chosen];
     held.pull.allowed.totalBytes += bytes;

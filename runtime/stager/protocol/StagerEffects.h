@@ -14,6 +14,7 @@ namespace ds {
 struct Allowed {
   uint64_t pull = 0; ///< Names one attempt at a block.
   uint64_t totalBytes = 0;
+  bool isGentle = false;
 };
 
 /// No call may call back into the protocol before it returns.

@@ -43,6 +43,7 @@ bool Discovery::takeRemoteRequest() {
   if (wasAsked || addressesGiven < contact.stagers.size() ||
       contact.stagers[0].port != 0)
     return false;
+  output.forgetMissingNames();
   struct stat request{};
   wasAsked = lstat(output.remoteRequest().c_str(), &request) == 0 &&
              unlink(output.remoteRequest().c_str()) == 0 &&

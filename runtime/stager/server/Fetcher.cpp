@@ -30,11 +30,18 @@ FabricReader &Fetcher::readerFor(const std::string &localAddress,
 void Fetcher::probe(PeerId client, const message::Probe &request,
                     const std::string &localAddress,
                     std::function<void(message::ProbeReply)> done) {
-  readProbe(readerFor(localAddress, request.fabricProvider), client, request,
+  FabricReader &reader = readerFor(localAddress, request.fabricProvider);
+  probed[client] = &reader;
+  readProbe(reader, client, request,
             [this, done = std::move(done)](const Status &read) {
               message::ProbeReply reply{read ? "" : read.error().message};
               checker.run([reply] { return reply; }, done);
             });
+}
+
+void Fetcher::peerClosed(PeerId peer) {
+  if (auto reader = probed.extract(peer))
+    reader.mapped()->forget(peer);
 }
 
 Status Fetcher::addTap(PeerId tap, const message::Hello &hello,
@@ -48,6 +55,7 @@ Status Fetcher::addTap(PeerId tap, const message::Hello &hello,
     source.arena = std::move(*reader);
   } else {
     source.fabric = &readerFor(localAddress, hello.fabricProvider);
+    probed.erase(tap);
   }
   sources[tap] = std::move(source);
   return {};
@@ -64,9 +72,9 @@ void Fetcher::forgetDeparted(const std::function<bool(PeerId)> &needed) {
                 [&](PeerId tap) { return !needed(tap) && sources.erase(tap); });
 }
 
-void Fetcher::allow(PeerId tap, uint64_t id, uint64_t totalBytes) {
+void Fetcher::allow(PeerId tap, Allowed allowed) {
   if (FabricReader *fabric = sources.at(tap).fabric)
-    fabric->allow(id, totalBytes);
+    fabric->allow(allowed.pull, allowed.totalBytes, allowed.isGentle);
 }
 
 void Fetcher::verify(Expected<Block> block, Done done) {
@@ -115,8 +123,9 @@ void Fetcher::pull(PeerId tap, Block block, const message::Location &location,
        [this, done = std::move(done)](Expected<Block> read) {
          checker.run([read = std::move(read)] { return share(read); }, done);
        },
-       pace.id, pace.allowedBytes, std::move(pace.paused),
-       isStreamed ? runFolder : Path(), source.landedBytes});
+       pace.allowed.pull, pace.allowed.totalBytes, std::move(pace.paused),
+       isStreamed ? runFolder : Path(), source.landedBytes,
+       pace.allowed.isGentle});
 }
 
 } // namespace ds

@@ -30,23 +30,24 @@ public:
   /// How much of a pull over libfabric may be read, and whom to tell once it
   /// has been.
   struct Pace {
-    uint64_t id = 0; ///< The caller's name for the pull.
-    uint64_t allowedBytes = 0;
+    Allowed allowed;
     std::function<void(uint64_t landedBytes)> paused; ///< On any thread.
   };
 
   /// `done` is called on the loop.
   void pull(PeerId tap, Block block, const message::Location &location,
             Pace pace, Done done);
-  void allow(PeerId tap, uint64_t id, uint64_t totalBytes);
+  void allow(PeerId tap, Allowed allowed);
   bool usesFabric(PeerId tap) const { return !sources.at(tap).arena; }
   uint64_t bytesPulledFrom(PeerId tap) const {
     return *sources.at(tap).landedBytes;
   }
-  /// Reads the sample of a `client` that is no tap, and answers on the loop.
+  /// Reads the sample of a `client` that is no tap yet, and answers on the
+  /// loop.
   void probe(PeerId client, const message::Probe &request,
              const std::string &localAddress,
              std::function<void(message::ProbeReply)> done);
+  void peerClosed(PeerId peer);
 
   uint64_t sharedMemoryBytes() const { return sharedBytes; }
   uint64_t fabricBytes() const { return readBytes; }
@@ -69,6 +70,8 @@ private:
   uint64_t memoryBytes;
   std::map<PeerId, Source> sources;
   std::set<PeerId> departed;
+  /// Their addresses are kept, in case they go on as taps.
+  std::map<PeerId, FabricReader *> probed;
   /// By local address and provider.
   std::map<std::pair<std::string, std::string>, std::unique_ptr<FabricReader>>
       readers;

@@ -164,6 +164,7 @@ void Server::hear(stager_group::Message incoming) {
         nextLookAround = {};
       },
       [&](Application &application) { judge(application); },
+      [&](Warning &warning) { warn(warning.text); },
       [&](Admission &admission) { answer(admission); },
       [&](Departure &gone) { gate.leave(gone.tap, unixMilliseconds()); },
       [&](SeenLayout &seen) { control.noteLayout(seen.stream, seen.layout); },

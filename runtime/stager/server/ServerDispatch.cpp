@@ -90,6 +90,10 @@ Status Server::greet(PeerId id, Peer &peer, message::Hello &hello) {
           peer.channel.takeAttached());
       !added)
     return added;
+  if (!hello.passedOver.empty())
+    tell(0, stager_group::Warning{"ranks fall back to libfabric's provider " +
+                                  quote(hello.fabricProvider) + ", since " +
+                                  std::exchange(hello.passedOver, {})});
   peers.dropTapOf(hello.writer);
   tell(0, stager_group::Application{id, reportOf(hello)});
   peer.hello = std::move(hello);

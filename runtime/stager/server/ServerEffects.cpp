@@ -89,12 +89,11 @@ void Server::pull(PeerId tap, const Block &block,
   auto onLoop = [=, this](uint64_t landedBytes) {
     mailbox.post([=] { paused(landedBytes); });
   };
-  fetcher.pull(tap, block, location, {allowed.pull, allowed.totalBytes, onLoop},
-               std::move(then));
+  fetcher.pull(tap, block, location, {allowed, onLoop}, std::move(then));
 }
 
 void Server::resume(PeerId tap, Allowed allowed) {
-  fetcher.allow(tap, allowed.pull, allowed.totalBytes);
+  fetcher.allow(tap, allowed);
 }
 
 bool Server::isDivisible(PeerId tap) const { return fetcher.usesFabric(tap); }

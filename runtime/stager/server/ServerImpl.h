@@ -119,7 +119,10 @@ private:
   Peers peers{{std::bind_front(&Server::dispatch, this),
                [this](const Error &why) { warn(why.message); },
                std::bind_front(&Server::tapGone, this),
-               [this](PeerId id) { live.readerGone(id); }}};
+               [this](PeerId id) {
+                 live.readerGone(id);
+                 fetcher.peerClosed(id);
+               }}};
   Membership membership{{config.output}, options.run, treeRank.own};
   /// The lead's, and when it first turned a tap away.
   LaunchGate gate{isRestart({config.output}, options.run)};

@@ -12,6 +12,7 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <hdf5_hl.h>
 #include <limits>
 

@@ -33,7 +33,8 @@ SlurmctldPidFile={FOLDER}/head.pid
 SlurmdSpoolDir={FOLDER}/%n
 TmpFS={FOLDER}/%n
 SlurmdPidFile={FOLDER}/%n.pid
-NodeName={",".join(NODES)} CPUs=4 RealMemory=8192
+GresTypes=card
+NodeName={",".join(NODES)} CPUs=4 RealMemory=8192 Gres=card:2
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -56,6 +57,7 @@ def start():
         (FOLDER / name).write_text(text)
         shell(f"mount --bind {FOLDER / name} /etc/{name}")
     (FOLDER / "slurm.conf").write_text(CONFIGURATION)
+    (FOLDER / "gres.conf").write_text("Name=card Count=2 Flags=CountOnly\n")
     # None is used, but slurmd would not start without knowing their version.
     (FOLDER / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     os.environ.update(SLURM_CONF=str(FOLDER / "slurm.conf"), OMPI_MCA_btl="self,vader,tcp")

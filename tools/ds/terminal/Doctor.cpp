@@ -4,12 +4,14 @@
 #include "runtime/net/FabricProbe.h"
 #include "runtime/net/Providers.h"
 #include "runtime/net/Sockets.h"
-#include "runtime/net/Steering.h"
+#include "runtime/store/FileSystem.h"
+#include "runtime/support/Allocation.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <csignal>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,39 +69,88 @@ Expected<std::string> tryProvider(const std::string &provider,
   return probe->request().fabricProvider;
 }
 
-/// Returns whether a tap there would choose a provider that works.
+/// Returns whether the `wanted` provider works there, or with none, any.
 bool examineInterface(const Interface &interface, const std::string &wanted,
                       Findings &findings) {
   findings.heading(describe(interface));
-  std::vector<std::string> providers = defaultProviders(interface.address);
-  if (!wanted.empty() && std::ranges::count(providers, wanted) == 0)
-    providers.push_back(wanted);
-  std::vector<std::string> absent;
-  std::optional<bool> choiceWorks;
-  for (const std::string &provider : providers) {
-    if (provider != wanted && !findProvider(provider, interface.address)) {
-      absent.push_back(provider);
-      continue;
-    }
-    Expected<std::string> tried = tryProvider(provider, interface.address);
-    // A tap passes over one that does not open, but cannot foresee a read.
-    bool isChoice =
-        wanted.empty()
-            ? !choiceWorks &&
-                  (tried || FabricSource::open(interface.address, provider))
-            : provider == wanted;
-    std::string name =
-        (tried ? *tried : provider) + (isChoice ? ", a tap's choice" : "");
+  std::vector<std::string> providers =
+                               providersToTry(interface.address, wanted),
+                           absent;
+  size_t tapsChoices = providers.size();
+  for (const std::string &provider : defaultProviders(interface.address))
+    if (std::ranges::count(providers, provider) == 0)
+      (findProvider(provider, interface.address) ? providers : absent)
+          .push_back(provider);
+  std::optional<std::string> choice;
+  for (size_t i = 0; i < providers.size(); ++i) {
+    Expected<std::string> tried = tryProvider(providers[i], interface.address);
+    bool isChoice = tried && !choice && i < tapsChoices;
     if (tried)
-      findings.passed(name + ": read and checked");
+      findings.passed(*tried + (isChoice ? ", a tap's choice" : "") +
+                      ": read and checked");
     else
-      findings.note(name + ": " + tried.error().message);
+      findings.note(providers[i] + ": " + tried.error().message);
     if (isChoice)
-      choiceWorks = bool(tried);
+      choice = providers[i];
   }
   if (!absent.empty())
     findings.note("not here: " + join(absent));
-  return choiceWorks.value_or(false);
+  return choice && (wanted.empty() || choice == wanted);
+}
+
+void examineMemory(const Config &config, Findings &findings) {
+  findings.heading("memory");
+  std::optional<uint64_t> limitBytes = memoryLimit();
+  if (!limitBytes)
+    return findings.passed("this process has no limit");
+  const StagingConfig &staging = config.staging;
+  uint64_t buffersBytes = config.tap.bufferBytes * localRanks().value_or(1);
+  std::string facts = "the limit is " + formatBytes(*limitBytes) +
+                      "; ranks here may take " + formatBytes(buffersBytes) +
+                      " of it, and a stager " +
+                      formatBytes(staging.memoryBytes);
+  if (std::max(buffersBytes, staging.memoryBytes) < *limitBytes)
+    findings.passed(facts);
+  else
+    findings.failed(facts, "The system would kill them before they use their "
+                           "logs. Lower tap.buffer or staging.memory, or leave "
+                           "them out, so that they follow the limit.");
+}
+
+/// Of the output folder, or of the nearest one above it that is there.
+void examineFileSystem(const Config &config, Findings &findings) {
+  Path folder = absolutePath(config.output);
+  std::error_code ignored;
+  while (!std::filesystem::exists(folder, ignored) &&
+         folder.has_relative_path())
+    folder = folder.parent_path();
+  findings.heading("the file system of " + quote(folder.native()));
+  Path path = folder / (".ds-doctor-" + uniqueName());
+  FileDescriptor file(
+      open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  Status written = file ? writeAt(file.get(), 0, asBytes("sample"), path)
+                        : systemError("write to", folder);
+  struct stat status{};
+  fstat(file.get(), &status);
+  Expected<Mapping> mapped = mapFile(file.get(), 0, 1, /*writable=*/false);
+  unlink(path.c_str());
+  if (!written)
+    return findings.failed(written.error().message,
+                           "Choose an output folder that this host may write "
+                           "to, and that has room.");
+  findings.passed(
+      "it can be written, and has " +
+      formatBytes(std::filesystem::space(folder, ignored).available) + " free");
+  if (status.st_mode & 077)
+    findings.failed("it does not keep a file closed to others",
+                    "The job's secret is kept there. Choose another.");
+  if (!mapped)
+    findings.failed("its files cannot be mapped: " + mapped.error().message,
+                    "Logs are read so. Choose another, such as the machine's "
+                    "scratch file system.");
+  findings.note(allowsSharedWrites(folder)
+                    ? "several stagers can write one file here"
+                    : "several stagers will write a file each here");
 }
 
 // A job.
@@ -152,23 +203,20 @@ void examinePull(const Config &config, StagerConnection &connection,
         "the transport is \"shm\", but the stager is on another host",
         "Set staging.transport to \"auto\".");
   std::string address = localAddress(connection.channel.descriptor()).address;
-  Expected<FabricProbe> probe = FabricProbe::open(address, staging.provider);
-  if (!probe)
+  const char *remedy =
+      "Run `ds doctor` on its host too, and set staging.provider to one that "
+      "both have, in one version of libfabric. A firewall must let it connect "
+      "to any port here.";
+  Expected<ProvenPath> path =
+      provePath(connection.channel, staging.provider, config.tap.timeout);
+  if (!path)
     return findings.failed(
-        withOrigin(probe.error().message, staging.providerOrigin),
-        "Set staging.provider to one that works on " + address + ", above.");
-  std::string route =
-      " over " + probe->request().fabricProvider + ", from " + address;
-  auto reply = askStager<message::ProbeReply>(
-      connection.channel, probe->request(),
-      config.tap.timeout + std::chrono::seconds(1));
-  std::string failure = reply ? reply->failure : reply.error().message;
-  if (failure.empty())
-    return findings.passed("it read a sample" + route);
-  findings.failed("it cannot read" + route + ": " + failure,
-                  "Run `ds doctor` on its host too, and set staging.provider "
-                  "to one that both have, in one version of libfabric. A "
-                  "firewall must let it connect to any port here.");
+        withOrigin(path.error().message, staging.providerOrigin), remedy);
+  if (!path->passedOver.empty())
+    findings.failed(withOrigin(path->passedOver, staging.providerOrigin),
+                    std::string("Taps would fall back, as below. ") + remedy);
+  findings.passed("it read a sample over " + path->source->provider() +
+                  ", from " + address);
 }
 
 void examineStager(const Config &config, const Contact &contact, size_t number,
@@ -241,6 +289,13 @@ bool examineHost(const Config &config, std::ostream &out) {
                    staging.providerOrigin),
         "Set staging.provider and staging.interface to a pair that is ok "
         "above. FI_LOG_LEVEL=warn makes libfabric say more.");
+  return findings.isWell;
+}
+
+bool examineResources(const Config &config, std::ostream &out) {
+  Findings findings(out);
+  examineMemory(config, findings);
+  examineFileSystem(config, findings);
   return findings.isWell;
 }
 
