@@ -113,7 +113,7 @@ public:
   void read() {
     bool isDone = false;
     fetcher.pull(
-        1, block, location, {1, block.sizeBytes()},
+        1, block, location, {{1, block.sizeBytes(), /*isGentle=*/true}},
         [&](const Expected<BlockRef> &pulled) { isDone = bool(must(pulled)); });
     while (!isDone) {
       pollfd interest = mailbox.interest();

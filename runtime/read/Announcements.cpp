@@ -72,7 +72,8 @@ std::vector<std::pair<int64_t, Announcements::Fate>> Announcements::readNew() {
   for (auto &[path, offset] : indexOffsets)
     for (const note::Note &entry : readNewNotes(path, offset))
       if (const auto *step = std::get_if<StepEntry>(&entry);
-          step && step->service == service)
+          // One with no file says that a restart has set its step aside.
+          step && step->service == service && step->stamp.sizeBytes > 0)
         news.emplace_back(step->step,
                           step->complete ? Fate::Stored : Fate::Incomplete);
   return news;

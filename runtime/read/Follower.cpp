@@ -165,6 +165,9 @@ std::unique_ptr<Step> Follower::next(int64_t after, double timeoutSeconds) {
       hearNews();
     std::optional<int64_t> inMemory = ended ? std::nullopt : awaitStep(pause);
     std::vector<int64_t> files = reader.files();
+    // An earlier job's file may have been replaced before a later one came.
+    if (!stale.empty())
+      hearNews();
     if (std::unique_ptr<Step> step = openLowest(inMemory, files)) {
       last = request.passed = step->info().number;
       given.insert(*last);

@@ -142,7 +142,7 @@ Step::~Step() {
   Hdf5Turn turn;
   reader.reset();
   file.elements = nullptr;
-  image = {};
+  image = hdf5::Handle();
 }
 
 const InputField &Step::field(const char *name) const {

@@ -144,11 +144,15 @@ Handle makeFileInMemory() {
                           timeless(H5P_FILE_CREATE), accessInMemory()));
 }
 
+/// H5Fget_file_image() changes a flag in the superblock, and in HDF5 1.10 not
+/// its checksum. So this takes the driver's own memory.
 Bytes imageOf(hid_t file) {
-  H5Fflush(file, H5F_SCOPE_LOCAL);
-  Bytes image(std::max<ssize_t>(H5Fget_file_image(file, nullptr, 0), 0));
-  H5Fget_file_image(file, image.data(), image.size());
-  return image;
+  void *memory = nullptr;
+  if (H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ||
+      H5Fget_vfd_handle(file, H5P_DEFAULT, &memory) < 0)
+    return {};
+  return copyBytes(*static_cast<std::byte **>(memory),
+                   std::max<ssize_t>(H5Fget_file_image(file, nullptr, 0), 0));
 }
 
 Handle openImage(ByteSpan image) {

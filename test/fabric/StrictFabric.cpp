@@ -453,7 +453,7 @@ void setName(char *&name, const std::string &to) {
 
 std::string realFabric, realDomain; ///< Those under the cards.
 
-/// Card N is at 0000:0N:00.0.
+/// Card N is at fade:0N:00.0.
 fid_nic *makeCard(uint8_t number) {
   struct Card {
     fid_nic nic{};
@@ -467,7 +467,7 @@ fid_nic *makeCard(uint8_t number) {
                         return command == FI_DUP ? 0 : -FI_ENOSYS;
                       }};
   Card &card = cards.at(number);
-  card.bus = {FI_BUS_PCI, {{0, number, 0, 0}}};
+  card.bus = {FI_BUS_PCI, {{0xfade, number, 0, 0}}};
   card.nic = {{FI_CLASS_NIC, nullptr, &calls}, nullptr, &card.bus};
   return &card.nic;
 }

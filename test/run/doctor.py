@@ -141,7 +141,7 @@ def with_folder(made, over):
 def test_a_process_takes_a_card_near_its_cores(job):
     core = min(os.sched_getaffinity(0))
     for card, cores in enumerate(["900-901", f"900,{core}-{core + 3}", "902", str(core)]):
-        device = job.folder / f"devices/0000:0{card}:00.0"
+        device = job.folder / f"devices/fade:0{card}:00.0"
         device.mkdir(parents=True)
         (device / "local_cpulist").write_text(cores + "\n")
     before = with_folder(job.folder / "devices", "/sys/bus/pci/devices") + strict("cxi")

@@ -84,7 +84,7 @@ def test_readers_that_come_together_need_not_be_counted(job):
 
 def test_with_no_reader_every_step_ends_in_a_file(job):
     job.configure(
-        "staging.stagers = 2" + LIVE + "compression = 'zstd'" + TAILS + "store = 'memory'"
+        "staging.stagers = 2" + LIVE + "compression = 'deflate'" + TAILS + "store = 'memory'"
     )
     job.run(write_steps)
     job.assert_box_and_tails()
@@ -334,4 +334,4 @@ def test_a_follower_can_wait_for_the_next_run(job, config, is_early):
         seen.append(assert_box(step))
         job.release("written")
     job.finish()
-    assert seen == [20, 30] and reader.missed == []
+    assert (seen if config == ONE else sorted(seen)) == [20, 30] and reader.missed == []

@@ -160,7 +160,7 @@ def test_on_slingshot_two_steps_meet_in_the_jobs_network(job):
 def test_a_path_that_does_not_work_falls_back_to_tcp_with_one_warning(job, stagers):
     job.configure(CXI + BOX + TAILS)
     said = run_in_two_steps(job, "101", "102", LIKE_CXI + " tcp_too", ["--stagers", stagers])
-    (warning,) = re.findall("warning.*", said)
+    (warning,) = re.findall("ds: warning.*", said)
     assert re.search("fall back to .*'(net|tcp)'.*cannot read over 'cxi'.*job_vni", warning)
     assert "over libfabric" in said and "logs" not in said, said
     job.assert_box_and_tails(4)

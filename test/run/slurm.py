@@ -56,7 +56,8 @@ def test_stagers_on_their_own_nodes(job):
 
 
 def test_a_stager_on_each_node(job):
-    number = start(job, "per-node", 6)
+    # As with GPUs, which the stagers must leave to the application.
+    number = start(job, "per-node", 6, ["--gres=card:2"])
     assert nodes_of("ds-stager") == ["n1", "n2"]
     assert nodes_of("a.out") == ["n1"] * 3 + ["n2"] * 3
     said = finish(job, number, 6)
