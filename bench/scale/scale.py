@@ -49,6 +49,8 @@ class Lap:
     seconds: float
     stager_bytes: int
     stager_peak_bytes: int
+    taps_pages_bytes: int
+    """Those of the taps' own buffers that the stager has mapped."""
     rank_bytes: int
 
 
@@ -113,7 +115,8 @@ def run(build: Path, job: Job) -> Iterator[Lap]:
                 _, seconds, rank = line.split()
                 stager = stager_of(process.pid)
                 peak = memory_bytes(stager, "VmHWM")
-                yield Lap(float(seconds), held_bytes(stager), peak, held_bytes(int(rank)))
+                shared = memory_bytes(stager, "RssShmem")
+                yield Lap(float(seconds), held_bytes(stager), peak, shared, held_bytes(int(rank)))
                 print(file=process.stdin, flush=True)
         files = sorted(folder.glob("out/tails/*.h5"))
         if process.returncode or "warning" in said or len(files) != job.laps * job.steps_a_lap:
@@ -138,17 +141,26 @@ def megabytes(size_bytes: int) -> str:
 
 
 def many_taps(build: Path, transports: list[str], taps: int, steps: int) -> None:
-    print_head("transport", "stager with 1 tap, MB", f"with {taps}", "a tap, kB", "a step, ms")
+    print_head(
+        "transport",
+        "stager with 1 tap, MB",
+        f"with {taps}",
+        "a tap, kB",
+        "and mapped, kB",
+        "a step, ms",
+    )
     for transport in transports:
         job = Job(transport, laps=2, steps_a_lap=steps)
         *_, alone = run(build, job)
         *_, many = run(build, replace(job, ranks=taps))
-        each = (many.stager_peak_bytes - alone.stager_peak_bytes) / (taps - 1)
+        mapped = many.taps_pages_bytes / taps
+        each = (many.stager_peak_bytes - alone.stager_peak_bytes) / (taps - 1) - mapped
         print_row(
             transport,
             megabytes(alone.stager_peak_bytes),
             megabytes(many.stager_peak_bytes),
-            f"{(each - job.records * RECORD_BYTES) / 1e3:.0f}",
+            f"{each / 1e3:.0f}",
+            f"{mapped / 1e3:.0f}",
             f"{many.seconds / steps * 1e3:.0f}",
         )
 
@@ -194,7 +206,7 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     parser.add_argument("--only", choices=["taps", "steps", "blocks"])
     parser.add_argument("--transport", choices=["shm", "fabric"])
-    parser.add_argument("--taps", type=int, default=512)
+    parser.add_argument("--taps", type=int, default=4096)
     parser.add_argument("--steps", type=int, help="how many are timed")
     options = parser.parse_args()
     if options.taps < 2 or (options.steps is not None and options.steps < 1):

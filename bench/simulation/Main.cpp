@@ -18,7 +18,8 @@ namespace {
 /// lead has of that. As in JointOutputs.h, three rounds go up the tree and down
 /// again; and each stager is given its turn to write, and reports back.
 std::pair<double, uint64_t> costOfAgreeing(const Machine &machine) {
-  uint64_t stagers = machine.copies * machine.ranks / machine.ranksPerStager;
+  uint64_t stagers =
+      machine.copies * std::max(machine.ranks / machine.ranksPerStager, 1);
   uint64_t levels = std::bit_width(stagers - 1);
   uint64_t hops = 3 * 2 * levels, turns = 2 * (stagers - 1);
   return {double(hops) * (machine.latencySeconds + machine.messageSeconds) +

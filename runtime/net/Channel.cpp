@@ -76,6 +76,9 @@ void Channel::write() {
       writeFailure = systemError("send");
     }
   }
+  // A stager has thousands of these, and each has carried a kernel.
+  if (!hasBacklog())
+    session.outgoing = Bytes();
 }
 
 void Channel::read() {

@@ -113,6 +113,8 @@ Status Session::receive(ByteSpan bytes, std::vector<Bytes> &frames) {
     rest = rest.subspan(*used);
   }
   incoming.erase(incoming.begin(), incoming.end() - std::ssize(rest));
+  if (incoming.empty())
+    incoming = Bytes();
   return {};
 }
 

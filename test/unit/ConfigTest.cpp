@@ -25,7 +25,7 @@ TEST(Config, EverythingHasADefault) {
   EXPECT_EQ(config->tap.timeout.count(), 10000);
   EXPECT_EQ(config->staging.transport, Transport::Auto);
   EXPECT_EQ(config->staging.memoryBytes, 4294967296U);
-  EXPECT_THAT(config->staging.schedule, testing::IsEmpty());
+  EXPECT_EQ(config->staging.schedule.at(0).kind, PolicyConfig::Gentle);
 }
 
 TEST(Config, ReadsAService) {
