@@ -140,16 +140,18 @@ def megabytes(size_bytes: int) -> str:
     return f"{size_bytes / 1e6:.1f}"
 
 
-def many_taps(build: Path, transports: list[str], taps: int, steps: int) -> None:
+def many_taps(build: Path, transports: list[str], wanted: int | None, steps: int) -> None:
     print_head(
         "transport",
         "stager with 1 tap, MB",
-        f"with {taps}",
+        "with all",
         "a tap, kB",
         "and mapped, kB",
         "a step, ms",
     )
     for transport in transports:
+        # Each process takes a fifth of a second to load libfabric.
+        taps = wanted or (4096 if transport == "shm" else 512)
         job = Job(transport, laps=2, steps_a_lap=steps)
         *_, alone = run(build, job)
         *_, many = run(build, replace(job, ranks=taps))
@@ -157,6 +159,7 @@ def many_taps(build: Path, transports: list[str], taps: int, steps: int) -> None
         each = (many.stager_peak_bytes - alone.stager_peak_bytes) / (taps - 1) - mapped
         print_row(
             transport,
+            taps,
             megabytes(alone.stager_peak_bytes),
             megabytes(many.stager_peak_bytes),
             f"{each / 1e3:.0f}",
@@ -206,7 +209,7 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     parser.add_argument("--only", choices=["taps", "steps", "blocks"])
     parser.add_argument("--transport", choices=["shm", "fabric"])
-    parser.add_argument("--taps", type=int, default=4096)
+    parser.add_argument("--taps", type=int)
     parser.add_argument("--steps", type=int, help="how many are timed")
     options = parser.parse_args()
     if options.taps < 2 or (options.steps is not None and options.steps < 1):
