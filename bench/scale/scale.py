@@ -143,6 +143,7 @@ def megabytes(size_bytes: int) -> str:
 def many_taps(build: Path, transports: list[str], wanted: int | None, steps: int) -> None:
     print_head(
         "transport",
+        "taps",
         "stager with 1 tap, MB",
         "with all",
         "a tap, kB",
