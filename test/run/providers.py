@@ -47,7 +47,7 @@ def write_alike(tap):
 
 
 def test_memory_is_registered_once(job):
-    """The tap has a region for its trial and for three columns, and the stager for a few buffers."""
+    """The tap registers its trial and three columns, and the stager a few buffers."""
     job.configure(FABRIC)
     said = job.command(*strict(MODES), "ds", "run", "--", *job.application(write_alike, ranks=1))
     tap, stager = map(int, re.findall(r"(\d+) regions registered", said))
