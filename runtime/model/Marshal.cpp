@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
-
 namespace ds {
 namespace {
 
@@ -46,54 +42,47 @@ void gatherRecords(std::byte *to, const std::byte *from, size_t count,
 } // namespace
 
 ColumnWriter::ColumnWriter(std::byte *column) : column(column) {
-#ifdef __x86_64__
-  if (avx2::available() &&
+  if (simd::available() &&
       reinterpret_cast<uintptr_t>(column) % columnAlignment == 0) {
-    avx2::startLineHash(std::get<avx2::LineHash>(hash));
+    simd::startLineHash(std::get<simd::LineHash>(hash));
     return;
   }
-#endif
   hash.emplace<RunningChecksum>();
 }
 
-void ColumnWriter::append(ByteSpan bytes,
-                          [[maybe_unused]] const std::byte *upcoming) {
+void ColumnWriter::append(ByteSpan bytes, const std::byte *upcoming) {
   if (bytes.empty())
     return;
   std::byte *to = column + writtenBytes;
-  [[maybe_unused]] size_t begun = writtenBytes % columnAlignment;
+  size_t begun = writtenBytes % columnAlignment;
   writtenBytes += bytes.size();
-#ifdef __x86_64__
-  if (auto *lines = std::get_if<avx2::LineHash>(&hash)) {
+  if (auto *lines = std::get_if<simd::LineHash>(&hash)) {
     bool streams = writtenBytes > cachedBytes;
     if (begun > 0) {
       size_t taken = std::min(columnAlignment - begun, bytes.size());
       std::memcpy(begunLine + begun, bytes.data(), taken);
       if (begun + taken < columnAlignment)
         return;
-      avx2::copyAndHash(*lines, to - begun, begunLine, 1, begunLine, streams);
+      simd::copyAndHash(*lines, to - begun, begunLine, 1, begunLine, streams);
       to += taken;
       bytes = bytes.subspan(taken);
     }
-    avx2::copyAndHash(*lines, to, bytes.data(), bytes.size() / columnAlignment,
+    simd::copyAndHash(*lines, to, bytes.data(), bytes.size() / columnAlignment,
                       upcoming ? upcoming : bytes.data(), streams);
     std::ranges::copy(bytes.last(bytes.size() % columnAlignment), begunLine);
     return;
   }
-#endif
   std::get<RunningChecksum>(hash).add(bytes);
   std::memcpy(to, bytes.data(), bytes.size());
 }
 
 uint64_t ColumnWriter::finish() {
-#ifdef __x86_64__
-  if (const auto *lines = std::get_if<avx2::LineHash>(&hash)) {
+  if (const auto *lines = std::get_if<simd::LineHash>(&hash)) {
     size_t begun = writtenBytes % columnAlignment;
     std::copy_n(begunLine, begun, column + writtenBytes - begun);
-    _mm_sfence();
-    return avx2::finishLineHash(*lines, column, writtenBytes);
+    simd::fenceStreams();
+    return simd::finishLineHash(*lines, column, writtenBytes);
   }
-#endif
   return std::get<RunningChecksum>(hash).value();
 }
 

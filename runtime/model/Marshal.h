@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/model/Schema.h"
-#include "runtime/support/Avx2.h"
 #include "runtime/support/Checksum.h"
+#include "runtime/support/LineHash.h"
 
 namespace ds {
 
@@ -40,7 +40,7 @@ private:
   alignas(columnAlignment) std::byte begunLine[columnAlignment];
   std::byte *column;
   uint64_t writtenBytes = 0;
-  std::variant<avx2::LineHash, RunningChecksum> hash;
+  std::variant<simd::LineHash, RunningChecksum> hash;
 };
 
 /// Packs `count` records of `field` into `column`; returns their checksum.

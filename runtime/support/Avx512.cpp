@@ -1,7 +1,7 @@
-// Built with -mavx512f, and under the same rules as Avx2.cpp.
+// Built with -mavx512f, and under the same rules as LineHash.cpp.
 #include "runtime/support/HashedCopy.h"
 
-namespace ds::avx2 {
+namespace ds::simd {
 namespace {
 
 struct Line {
@@ -37,4 +37,4 @@ void copyAndHashByAvx512(LineHash &hash, void *to, const void *from,
   copyAndHashBy<Line>(hash, to, from, lines, upcoming, streams);
 }
 
-} // namespace ds::avx2
+} // namespace ds::simd

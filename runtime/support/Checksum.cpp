@@ -1,6 +1,6 @@
 #include "runtime/support/Checksum.h"
 
-#include "runtime/support/Avx2.h"
+#include "runtime/support/LineHash.h"
 
 #include <algorithm>
 #include <new>
@@ -11,30 +11,25 @@
 namespace ds {
 
 uint64_t checksum(ByteSpan bytes) {
-#ifdef __x86_64__
-  if (avx2::available())
-    return avx2::checksum(bytes.data(), bytes.size());
-#endif
+  if (simd::available())
+    return simd::checksum(bytes.data(), bytes.size());
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
-uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to,
-                          [[maybe_unused]] bool streams) {
-#ifdef __x86_64__
-  if (avx2::available()) {
+uint64_t copyWithChecksum(ByteSpan bytes, std::byte *to, bool streams) {
+  if (simd::available()) {
     constexpr size_t lineBytes = 64, prefetchAheadBytes = 2048,
                      streamAlignment = 16;
     size_t lines = bytes.size() / lineBytes;
-    avx2::LineHash hash;
-    avx2::startLineHash(hash);
+    simd::LineHash hash;
+    simd::startLineHash(hash);
     streams &= reinterpret_cast<uintptr_t>(to) % streamAlignment == 0;
-    avx2::copyAndHash(hash, to, bytes.data(), lines,
+    simd::copyAndHash(hash, to, bytes.data(), lines,
                       (streams ? bytes.data() : to) + prefetchAheadBytes,
                       streams);
     std::ranges::copy(bytes.subspan(lines * lineBytes), to + lines * lineBytes);
-    return avx2::finishLineHash(hash, bytes.data(), bytes.size());
+    return simd::finishLineHash(hash, bytes.data(), bytes.size());
   }
-#endif
   std::ranges::copy(bytes, to);
   return checksum(bytes);
 }
@@ -45,10 +40,8 @@ RunningChecksum::RunningChecksum() {
 }
 
 void RunningChecksum::add(ByteSpan bytes) {
-#ifdef __x86_64__
-  if (avx2::available())
-    return avx2::addToChecksum(state, bytes.data(), bytes.size());
-#endif
+  if (simd::available())
+    return simd::addToChecksum(state, bytes.data(), bytes.size());
   XXH3_64bits_update(reinterpret_cast<XXH3_state_t *>(state), bytes.data(),
                      bytes.size());
 }

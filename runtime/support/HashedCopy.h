@@ -1,13 +1,15 @@
 // XXH3's loop for long inputs, as its frozen specification gives it, because
 // the library cannot do other work inside that loop. Tests hold the two equal.
-// Avx2.cpp and Avx512.cpp each compile it for a `Line` of their own.
+// LineHash.cpp and Avx512.cpp each compile it for a `Line` of their own.
 #pragma once
 
-#include "runtime/support/Avx2.h"
+#include "runtime/support/LineHash.h"
 
+#ifdef __x86_64__
 #include <immintrin.h>
+#endif
 
-namespace ds::avx2 {
+namespace ds::simd {
 
 inline constexpr size_t lineBytes = 64, linesPerRound = 16, secretBytes = 192;
 inline constexpr uint32_t smallPrime = 0x9E3779B1;
@@ -40,6 +42,21 @@ Line scramble(Line lanes, const char *key) {
 
 enum class Stores { Cached, Streamed, StreamedInQuarters };
 
+template <Stores How, class Line>
+void store(Line line, char *to, [[maybe_unused]] const char *from) {
+  if constexpr (How == Stores::Cached)
+    line.storeTo(to);
+#ifdef __x86_64__
+  else if constexpr (How == Stores::Streamed)
+    line.streamTo(to);
+  else
+    for (size_t i = 0; i < lineBytes / sizeof(__m128i); ++i)
+      _mm_stream_si128(
+          reinterpret_cast<__m128i *>(to) + i,
+          _mm_loadu_si128(reinterpret_cast<const __m128i_u *>(from) + i));
+#endif
+}
+
 template <class Line, Stores How>
 void copyLines(LineHash &hash, char *to, const char *from, size_t lines,
                const char *upcoming) {
@@ -54,17 +71,7 @@ void copyLines(LineHash &hash, char *to, const char *from, size_t lines,
          at += lineBytes, key += sizeof(uint64_t)) {
       Line line = Line::at(from + at);
       __builtin_prefetch(upcoming + at);
-      if (How == Stores::Streamed) {
-        line.streamTo(to + at);
-      } else if (How == Stores::StreamedInQuarters) {
-        for (size_t i = 0; i < lineBytes / sizeof(__m128i); ++i)
-          _mm_stream_si128(
-              reinterpret_cast<__m128i *>(to + at) + i,
-              _mm_loadu_si128(reinterpret_cast<const __m128i_u *>(from + at) +
-                              i));
-      } else {
-        line.storeTo(to + at);
-      }
+      store<How>(line, to + at, from + at);
       sums.absorb(line, key);
     }
     lanes = sums.lanes();
@@ -87,11 +94,15 @@ void copyLines(LineHash &hash, char *to, const char *from, size_t lines,
 /// As copyAndHash(), for at least one line.
 template <class Line>
 void copyAndHashBy(LineHash &hash, void *to, const void *from, size_t lines,
-                   const void *upcoming, bool streams) {
-  auto *copy = !streams ? copyLines<Line, Stores::Cached>
-               : reinterpret_cast<uintptr_t>(to) % Line::alignment == 0
-                   ? copyLines<Line, Stores::Streamed>
-                   : copyLines<Line, Stores::StreamedInQuarters>;
+                   const void *upcoming, [[maybe_unused]] bool streams) {
+  auto *copy = copyLines<Line, Stores::Cached>;
+  // Neon has no store that is sure to bypass the cache.
+#ifdef __x86_64__
+  if (streams)
+    copy = reinterpret_cast<uintptr_t>(to) % Line::alignment == 0
+               ? copyLines<Line, Stores::Streamed>
+               : copyLines<Line, Stores::StreamedInQuarters>;
+#endif
   copy(hash, static_cast<char *>(to), static_cast<const char *>(from), lines,
        static_cast<const char *>(upcoming));
 }
@@ -99,4 +110,4 @@ void copyAndHashBy(LineHash &hash, void *to, const void *from, size_t lines,
 void copyAndHashByAvx512(LineHash &hash, void *to, const void *from,
                          size_t lines, const void *upcoming, bool streams);
 
-} // namespace ds::avx2
+} // namespace ds::simd

@@ -1,59 +1,27 @@
-#include "runtime/support/Avx2.h"
+#include "runtime/support/LineHash.h"
 
 #include "runtime/support/HashedCopy.h"
+
+#ifdef __x86_64__
+#include "runtime/support/Avx2Line.h"
+#else
+#include "runtime/support/NeonLine.h"
+#endif
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-namespace ds::avx2 {
+namespace ds::simd {
 namespace {
 
 constexpr size_t longestShortInput = 240;
 constexpr uint64_t prime1 = 0x9E3779B185EBCA87;
 
-struct Line {
-  static constexpr size_t alignment = sizeof(__m256i);
-
-  __m256i low, high;
-
-  static Line at(const void *bytes) {
-    const auto *halves = static_cast<const __m256i_u *>(bytes);
-    return {_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1)};
-  }
-  static Line filled(uint32_t value) {
-    return {_mm256_set1_epi64x(value), _mm256_set1_epi64x(value)};
-  }
-  void storeTo(void *bytes) const {
-    _mm256_storeu_si256(static_cast<__m256i_u *>(bytes), low);
-    _mm256_storeu_si256(static_cast<__m256i_u *>(bytes) + 1, high);
-  }
-  void streamTo(void *bytes) const {
-    _mm256_stream_si256(static_cast<__m256i *>(bytes), low);
-    _mm256_stream_si256(static_cast<__m256i *>(bytes) + 1, high);
-  }
-
-  Line operator+(Line other) const {
-    return {_mm256_add_epi64(low, other.low),
-            _mm256_add_epi64(high, other.high)};
-  }
-  Line operator^(Line other) const {
-    return {low ^ other.low, high ^ other.high};
-  }
-  Line timesLowHalves(Line other) const {
-    return {_mm256_mul_epu32(low, other.low),
-            _mm256_mul_epu32(high, other.high)};
-  }
-  Line shiftedLeft(int bits) const {
-    return {_mm256_slli_epi64(low, bits), _mm256_slli_epi64(high, bits)};
-  }
-  Line shiftedRight(int bits) const {
-    return {_mm256_srli_epi64(low, bits), _mm256_srli_epi64(high, bits)};
-  }
-  Line swappedPairs() const {
-    return {_mm256_shuffle_epi32(low, _MM_PERM_BADC),
-            _mm256_shuffle_epi32(high, _MM_PERM_BADC)};
-  }
-};
+#ifdef __x86_64__
+using Line = Avx2Line;
+#else
+using Line = NeonLine;
+#endif
 
 } // namespace
 
@@ -80,10 +48,13 @@ void startLineHash(LineHash &hash) {
 
 void copyAndHash(LineHash &hash, void *to, const void *from, size_t lines,
                  const void *upcoming, bool streams) {
-  if (lines > 0)
-    (__builtin_cpu_supports("avx512f")
-         ? copyAndHashByAvx512
-         : copyAndHashBy<Line>)(hash, to, from, lines, upcoming, streams);
+  if (lines == 0)
+    return;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f"))
+    return copyAndHashByAvx512(hash, to, from, lines, upcoming, streams);
+#endif
+  copyAndHashBy<Line>(hash, to, from, lines, upcoming, streams);
 }
 
 uint64_t finishLineHash(const LineHash &hash, const void *all,
@@ -108,4 +79,4 @@ uint64_t finishLineHash(const LineHash &hash, const void *all,
   return result ^ (result >> 32);
 }
 
-} // namespace ds::avx2
+} // namespace ds::simd

@@ -1,15 +1,21 @@
-// Routines built with -mavx2, for callers that have asked available(). Their
-// file includes no C++ library header: the linker could pick its AVX2 copy of
-// an inline function for the whole program.
+// XXH3 in AVX2 or Neon, for callers that have asked available(). LineHash.cpp
+// includes no C++ library header: the linker could pick its AVX2 copy of an
+// inline function for the whole program.
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-namespace ds::avx2 {
+namespace ds::simd {
 
 #ifdef __x86_64__
 static inline bool available() { return __builtin_cpu_supports("avx2"); }
+/// Comes between streamed stores and the store that tells another thread of
+/// them.
+static inline void fenceStreams() { __builtin_ia32_sfence(); }
+#else
+static inline bool available() { return true; }
+static inline void fenceStreams() {}
 #endif
 
 uint64_t checksum(const void *bytes, size_t sizeBytes);
@@ -26,8 +32,8 @@ void startLineHash(LineHash &hash);
 
 /// Copies whole cache lines to an aligned place, hashes them, and prefetches as
 /// many from `upcoming`. In one loop the three overlap; one after another they
-/// take nearly twice as long. With `streams`, the copy bypasses the cache.
-/// It uses AVX-512 where there is that.
+/// take nearly twice as long. With `streams`, the copy bypasses the cache
+/// on x86-64. It uses AVX-512 where there is that.
 void copyAndHash(LineHash &hash, void *to, const void *from, size_t lines,
                  const void *upcoming, bool streams);
 
@@ -35,4 +41,4 @@ void copyAndHash(LineHash &hash, void *to, const void *from, size_t lines,
 uint64_t finishLineHash(const LineHash &hash, const void *all,
                         size_t sizeBytes);
 
-} // namespace ds::avx2
+} // namespace ds::simd
