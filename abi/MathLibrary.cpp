@@ -23,38 +23,34 @@
   DOUBLE(hypot, 2, u05) DOUBLE(tanh, 1, u10)
 // clang-format on
 
+// SLEEF's name for each vector form that this processor may have, and ours.
+#ifdef __x86_64__
+#define DS_VECTORS(FORM, name, error)                                          \
+  FORM(name, d4_##error##avx, f64x4)                                           \
+  FORM(name, f8_##error##avx, f32x8)                                           \
+  FORM(name, d8_##error##avx512fnofma, f64x8)                                  \
+  FORM(name, f16_##error##avx512fnofma, f32x16)
+#else
+#define DS_VECTORS(FORM, name, error)                                          \
+  FORM(name, d2_##error##advsimdnofma, f64x2)                                  \
+  FORM(name, f4_##error##advsimdnofma, f32x4)
+#endif
+
+#define DS_DECLARE_FORM(name, theirs, ours) void Sleef_cinz_##name##theirs();
 #define DS_DECLARE(name, arity, error)                                         \
   void Sleef_cinz_##name##d1_##error##purec();                                 \
   void Sleef_cinz_##name##f1_##error##purec();                                 \
-  void Sleef_cinz_##name##d4_##error##avx();                                   \
-  void Sleef_cinz_##name##f8_##error##avx();                                   \
-  void Sleef_cinz_##name##f16_##error##avx512fnofma();                         \
-  void Sleef_cinz_##name##d8_##error##avx512fnofma();
+  DS_VECTORS(DS_DECLARE_FORM, name, error)
 
-#ifdef __x86_64__
-#define DS_VECTOR(name, shape, error, isa)                                     \
-  Sleef_cinz_##name##shape##_##error##isa
-#else
-#define DS_VECTOR(name, shape, error, isa) nullptr
-#endif
+#define DS_IMPORT_FORM(name, theirs, ours)                                     \
+  imports[prefix + #name "." #ours] = Sleef_cinz_##name##theirs;
+#define DS_IMPORT(name, arity, error) DS_VECTORS(DS_IMPORT_FORM, name, error)
 
 #define DS_BOTH(name, arity, error)                                            \
-  {#name,                                                                      \
-   arity,                                                                      \
-   Sleef_cinz_##name##d1_##error##purec,                                       \
-   Sleef_cinz_##name##f1_##error##purec,                                       \
-   DS_VECTOR(name, d4, error, avx),                                            \
-   DS_VECTOR(name, f8, error, avx),                                            \
-   DS_VECTOR(name, d8, error, avx512fnofma),                                   \
-   DS_VECTOR(name, f16, error, avx512fnofma)},
+  {#name, arity, Sleef_cinz_##name##d1_##error##purec,                         \
+   Sleef_cinz_##name##f1_##error##purec, true},
 #define DS_DOUBLE(name, arity, error)                                          \
-  {#name,                                                                      \
-   arity,                                                                      \
-   Sleef_cinz_##name##d1_##error##purec,                                       \
-   nullptr,                                                                    \
-   DS_VECTOR(name, d4, error, avx),                                            \
-   nullptr,                                                                    \
-   DS_VECTOR(name, d8, error, avx512fnofma)},
+  {#name, arity, Sleef_cinz_##name##d1_##error##purec, nullptr, true},
 
 // NOLINTBEGIN(readability-identifier-naming): SLEEF's names.
 extern "C" {
@@ -177,11 +173,8 @@ std::map<std::string, Address, std::less<>> listImports() {
     std::string stem = prefix + std::string(function.name);
     imports[stem + ".f64"] = function.f64;
     imports[stem + ".f32"] = function.f32;
-    imports[stem + ".f64x4"] = function.f64x4;
-    imports[stem + ".f32x8"] = function.f32x8;
-    imports[stem + ".f64x8"] = function.f64x8;
-    imports[stem + ".f32x16"] = function.f32x16;
   }
+  DS_SLEEF_FUNCTIONS(DS_IMPORT, DS_IMPORT)
   return imports;
 }
 

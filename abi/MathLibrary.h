@@ -15,11 +15,10 @@ struct MathFunction {
   std::string_view name;
   unsigned arity = 1;
   Address f64 = nullptr;
-  Address f32 = nullptr;   ///< If null, `f64` is used and its result rounded.
-  Address f64x4 = nullptr; ///< If null, lanes are computed one by one.
-  Address f32x8 = nullptr;
-  Address f64x8 = nullptr; ///< For AVX-512, if there is `f64x4`.
-  Address f32x16 = nullptr;
+  Address f32 = nullptr; ///< If null, `f64` is used and its result rounded.
+  /// For every `Isa`, not only this processor's. If not, lanes are computed one
+  /// by one.
+  bool hasVectors = false;
 
   double operator()(double x, double y) const;
   float operator()(float x, float y) const;

@@ -70,7 +70,7 @@ std::set<std::string> slowCalls(mlir::ModuleOp kernel) {
   std::set<std::string> lines;
   kernel.walk([&](ir::MathOp math) {
     if (math.isInline() || !math->getParentOfType<ir::RecordsOp>() ||
-        findMathFunction(math.getFunction())->f64x4)
+        findMathFunction(math.getFunction())->hasVectors)
       return;
     auto at = mlir::cast<mlir::FileLineColLoc>(math.getLoc());
     lines.insert(

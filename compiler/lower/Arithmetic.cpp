@@ -104,15 +104,14 @@ Value lowerOp(Emitter &emitter, MathOp op) {
   };
   if (!isWide)
     return emitter.callImport(name, type, arguments);
-  if (!findMathFunction(op.getFunction())->f64x4 ||
-      emitter.vectors == Isa::Neon)
+  if (!findMathFunction(op.getFunction())->hasVectors)
     return emitter.fromLanes([&](unsigned lane) {
       return callOn(name, [&](Value all) { return emitter.lane(all, lane); });
     });
   // The library's vectors may be twice or half as long as ours.
-  int64_t width = emitter.vectors == Isa::Avx512 ? emitter.lanes
-                  : isSingle                     ? 8
-                                                 : 4;
+  int64_t width = emitter.vectors == Isa::Avx512
+                      ? emitter.lanes
+                      : registerBytes(emitter.vectors) / (isSingle ? 4 : 8);
   SmallVector<Value> results;
   for (int64_t first = 0; first < emitter.lanes; first += width)
     results.push_back(callOn(name + "x" + Twine(width), [&](Value all) {
