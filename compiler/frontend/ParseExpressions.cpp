@@ -286,7 +286,9 @@ const Expr *Parser::parseSignal(const Token &name) {
   take();
   std::string_view event = peek().text;
   if (peek().kind != Token::String || event.size() == 2 ||
-      std::ranges::any_of(event, [](char c) { return c == '\\' || c < ' '; })) {
+      std::ranges::any_of(event, [](unsigned char c) {
+        return c == '\\' || c < ' ' || c > 0x7F;
+      })) {
     expected("the event's name, in ASCII between double quotes");
     return sema.invalid();
   }
