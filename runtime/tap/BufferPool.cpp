@@ -13,7 +13,8 @@ namespace {
 /// Each is a mapping, of which a process has some 65,000.
 constexpr size_t maxSlabs = 4096;
 constexpr int passesUntilStale = 4;
-constexpr uint64_t pageBytes = 4096;
+
+uint64_t pageBytes() { return sysconf(_SC_PAGESIZE); }
 
 bool isLoanOf(std::string_view name, std::string_view stream) {
   return name.size() > stream.size() && name.starts_with(stream) &&
@@ -52,8 +53,7 @@ uint64_t descriptionBytes(const Block &block) {
 }
 
 void prefault(std::byte *column, uint64_t sizeBytes) {
-  uintptr_t skipBytes =
-      reinterpret_cast<uintptr_t>(column) % sysconf(_SC_PAGESIZE);
+  uintptr_t skipBytes = reinterpret_cast<uintptr_t>(column) % pageBytes();
   // Kernels before Linux 5.14 refuse, and take the faults.
   madvise(column - skipBytes, sizeBytes + skipBytes, MADV_POPULATE_WRITE);
 }
@@ -70,7 +70,7 @@ uint64_t BufferPool::Slab::chargeBytes() const {
   uint64_t total = descriptionBytes;
   for (const Slot &slot : slots)
     total += std::max(slot.residentBytes, slot.reservedBytes);
-  return alignUp(total, pageBytes);
+  return alignUp(total, pageBytes());
 }
 
 uint64_t BufferPool::residentBytes() const {
@@ -85,7 +85,7 @@ bool BufferPool::couldEverHold(const Need &need) const {
                    need.heldBytes.value_or(heldBytes);
   for (uint64_t sizeBytes : need.columnBytes)
     total += sizeBytes;
-  return alignUp(total, pageBytes) <= limitBytes;
+  return alignUp(total, pageBytes()) <= limitBytes;
 }
 
 BufferPool::Slabs::iterator BufferPool::findIdle(const Need &need) {
@@ -180,7 +180,7 @@ void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes,
     // A column with a sparse tail has its last page to itself.
     slot.residentBytes = std::max(
         slot.residentBytes,
-        std::min(alignUp(writtenBytes[i], pageBytes), slot.reservedBytes));
+        std::min(alignUp(writtenBytes[i], pageBytes()), slot.reservedBytes));
     slot.reservedBytes = 0;
   }
   constexpr uint64_t negligibleBytes = 1 << 20;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <sys/stat.h>
+#include <unistd.h>
 
 namespace ds::test {
 namespace {
@@ -49,6 +50,13 @@ TEST_F(BufferPoolTest, OnlyWhatIsWrittenCounts) {
     ASSERT_TRUE(write(8 * mebibyte, mebibyte));
   EXPECT_EQ(trulyResidentBytes(), 3 * mebibyte);
   EXPECT_FALSE(write(8 * mebibyte, mebibyte));
+}
+
+TEST_F(BufferPoolTest, TheSmallestBlockCostsOneOfThisSystemsPages) {
+  uint64_t blocks = 0;
+  while (write(8, 8))
+    ++blocks;
+  EXPECT_EQ(blocks, 10 * mebibyte / sysconf(_SC_PAGESIZE));
 }
 
 TEST_F(BufferPoolTest, NeverHoldsMoreThanItsLimit) {
