@@ -31,6 +31,13 @@ constexpr const char *prelude = R"(
 static int kept;
 )";
 
+/// AArch64 does so unasked, and has no such option.
+#ifdef __x86_64__
+constexpr const char *roundEachHalf = "-fexcess-precision=16";
+#else
+constexpr const char *roundEachHalf = "";
+#endif
+
 /// `int PREFIXrun(const char **fields, char **outputs)` runs one record.
 void writeOperator(std::ostream &c, const std::string &prefix,
                    const GeneratedOperator &op, const Layout &layout) {
@@ -75,8 +82,9 @@ ClangOracle::ClangOracle(const std::string &compiler,
   }
   std::string command = "'" + compiler +
                         "' -w -shared -fPIC -fwrapv -ffp-contract=off "
-                        "-fexcess-precision=16 -o '" +
-                        stem + ".so' '" + stem + ".c' -lm";
+                        "-fsigned-char " +
+                        roundEachHalf + " -o '" + stem + ".so' '" + stem +
+                        ".c' -lm";
   // NOLINTNEXTLINE(bugprone-command-processor): the command is our own.
   if (std::system(command.c_str()) != 0)
     throw std::runtime_error("this failed: " + command);

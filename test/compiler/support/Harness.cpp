@@ -15,8 +15,9 @@ FencedBytes::FencedBytes(size_t sizeBytes) {
   size_t usable = alignUp(sizeBytes, pageBytes);
   void *start = mmap(nullptr, usable + pageBytes, PROT_NONE,
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // QEMU refuses to protect no bytes.
   if (start == MAP_FAILED ||
-      mprotect(start, usable, PROT_READ | PROT_WRITE) != 0)
+      (usable > 0 && mprotect(start, usable, PROT_READ | PROT_WRITE) != 0))
     throw std::bad_alloc();
   mapping.reset(start, [=](void *pages) { munmap(pages, usable + pageBytes); });
   first = static_cast<std::byte *>(start) + usable - sizeBytes;
@@ -56,9 +57,10 @@ ServiceProgram chainOf(const std::vector<std::string> &sources) {
 }
 
 Target scalarTarget() {
-  Target target{hostTarget().triple};
-  target.cpu = target.triple.starts_with("x86") ? "x86-64" : "generic";
-  return target;
+  std::string triple = hostTarget().triple;
+  if (triple.starts_with("x86"))
+    return {triple, "x86-64"};
+  return {triple, "generic", "-neon"};
 }
 
 Bytes compile(const KernelRequest &request) {
