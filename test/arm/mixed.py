@@ -1,11 +1,14 @@
 """Jobs whose stagers and taps are x86-64's, AArch64's, or some of each. See scripts/emulate-arm."""
 # ruff: noqa: F811 (the tests take the imported fixture)
 
+import itertools
+import json
 import os
 import platform
-import re
 import shlex
+import shutil
 import sys
+import time
 from pathlib import Path
 
 import h5py
@@ -15,20 +18,19 @@ from conftest import job, shared_folder  # noqa: F401
 from harness import (
     BOX,
     TAILS,
-    Job,
     assert_fields,
     assert_tails,
     atoms,
     descendants,
     in_box,
     joined,
+    wait_until,
 )
 
 X86, ARM = "x86_64", "aarch64"
 BUILD = Path(os.environ["DS_TEST_BUILD"])
 PROGRAMS = {X86: BUILD / "bin", ARM: BUILD / "arm64/wrapped/bin"}
 PYTHONS = {X86: sys.executable, ARM: str(PROGRAMS[ARM] / "python")}
-STEPS = range(3)
 
 UNARY = "acos asin atan atanh cbrt cos exp exp2 expm1 log log10 log1p log2 sin sinh tan tanh"
 BINARY = "atan2 hypot pow"
@@ -75,16 +77,19 @@ binning.variance = ["v"]
 
 
 def block(rank, step):
-    """One is large enough to be streamed past the cache."""
-    return atoms(rank, step, 20_001 if step == 1 else None)
+    """One of each step's is large enough to be streamed past the cache."""
+    return atoms(rank, step, 4001 if rank == step % 2 else 501)
 
 
 def write_blocks(tap):
-    for step in STEPS:
+    """Writes as many steps as the file "steps" says. Until there is one, it waits after each."""
+    told = Path("steps")
+    for step in itertools.count():
+        if told.exists() and step == int(told.read_text()):
+            break
         tap.write(step, block(tap.rank, step))
-        tap.flush()
-    if Path("stager.expected").exists():
-        tap.meet("written")
+        if not told.exists():
+            tap.meet(f"after{step}")
     Path(f"ran.{tap.rank}").write_text(f"{platform.machine()} {os.sysconf('SC_PAGESIZE')}")
 
 
@@ -102,20 +107,37 @@ def assert_ran_on(job, machines, page=65536):
         assert (job.folder / f"ran.{rank}").read_text() == expected
 
 
-def run(job, stager, taps, setting=""):
-    job.configure("tap.timeout = '900s'\n" + setting + SERVICES, math=MATH)
-    (job.folder / "stager.expected").touch()
+def blocks_in_tap(job, steps):
+    def status():
+        services = json.loads(job.command("ds", "status", "out", "--json"))["services"]
+        return next(service for service in services if service["name"] == "in_tap")
+
+    job.await_step("in_tap", steps - 1)
+    wait_until(lambda: status()["steps"] == steps, "the status")
+    return status()["blocks_in_tap"]
+
+
+def run(job, stager, taps, setting):
+    """A tap does not wait long for its kernel, so this goes on until both have run theirs."""
+    job.configure(f"tap.timeout = '900s'\n{setting}{SERVICES}", math=MATH)
     job.spawn(PROGRAMS[stager] / "ds", "run", "--", *ranks_on(job, taps))
-    job.await_ranks("written")
+    before = 0
+    for step in range(100):
+        job.await_ranks(f"after{step}")
+        now = blocks_in_tap(job, step + 1)
+        if now - before == 2 and step > 0:
+            break
+        before = now
+        time.sleep(step)
+        job.release(f"after{step}")
+    else:
+        pytest.fail("a tap never ran its kernel")
     commands = [Path(f"/proc/{pid}/cmdline").read_text() for pid in descendants(job.process.pid)]
     assert any("/ds-stager.arm64\0" in command for command in commands) == (stager == ARM)
-    job.release("written")
+    (job.folder / "steps").write_text(str(step + 1))
+    job.release(f"after{step}")
     said = job.finish()
     assert "warning" not in said and "recovered" not in said, said
-    # A tap waits only a second for its kernel. If ranks differ, each must have had its own.
-    fewest = 1 if taps[0] == taps[1] else len(STEPS) + 1
-    for service in "box", "tails", "in_tap", "bins":
-        assert int(re.search(rf"^ *{service} .* (\d)/6$", said, re.M)[1]) >= fewest, said
     return said
 
 
@@ -138,8 +160,9 @@ def assert_math(file, fields):
 
 
 def assert_as_numpy(job):
-    steps = [joined([block(rank, step) for rank in range(2)]) for step in STEPS]
-    assert_tails([job.step("tails", step) for step in STEPS], steps, 0.05)
+    numbers = range(int((job.folder / "steps").read_text()))
+    steps = [joined([block(rank, step) for rank in range(2)]) for step in numbers]
+    assert_tails([job.step("tails", step) for step in numbers], steps, 0.05)
     for step, fields in enumerate(steps):
         assert_fields(job.step("raw", step), fields)
         assert_fields(job.step("box", step), in_box(fields))
@@ -163,17 +186,13 @@ def stored_bits(job):
     return found
 
 
-@pytest.fixture(scope="module")
-def bits_of_x86(shared_folder):
-    reference = Job(shared_folder, __file__).another("reference")
-    reference.configure(SERVICES, math=MATH)
-    reference.command("ds", "run", "--", *ranks_on(reference, (X86, X86)))
-    assert_as_numpy(reference)
-    return stored_bits(reference)
-
-
-def assert_stored(job, bits_of_x86):
+def assert_stored(job):
     assert_as_numpy(job)
+    reference = job.another("x86")
+    reference.configure(SERVICES, math=MATH)
+    shutil.copy(job.folder / "steps", reference.folder)
+    reference.command("ds", "run", "--", *ranks_on(reference, (X86, X86)))
+    bits_of_x86 = stored_bits(reference)
     bits = stored_bits(job)
     assert bits.keys() == bits_of_x86.keys()
     assert [key for key in bits if bits[key] != bits_of_x86[key]] == []
@@ -189,26 +208,27 @@ def assert_stored(job, bits_of_x86):
         (ARM, (ARM, X86), "shm", 4096),
     ],
 )
-def test_a_job_stores_the_same_bits(job, bits_of_x86, monkeypatch, stager, taps, transport, page):
+def test_a_job_stores_the_same_bits(job, monkeypatch, stager, taps, transport, page):
     monkeypatch.setenv("QEMU_PAGESIZE", str(page))
     said = run(job, stager, taps, f"staging.transport = '{transport}'")
     assert ("over libfabric" in said) == (transport == "fabric"), said
     assert_ran_on(job, taps, page)
-    assert_stored(job, bits_of_x86)
+    assert_stored(job)
 
 
-def test_several_stagers_store_the_same_bits(job, bits_of_x86):
+def test_several_stagers_store_the_same_bits(job):
     run(job, ARM, (X86, ARM), "staging.stagers = 2")
-    assert_stored(job, bits_of_x86)
+    assert_stored(job)
 
 
 @pytest.mark.parametrize("writer, reader", [(ARM, X86), (X86, ARM)])
-def test_logs_are_recovered_on_the_other_processor(job, bits_of_x86, writer, reader):
+def test_logs_are_recovered_on_the_other_processor(job, writer, reader):
     job.configure("tap.method = 'log'" + SERVICES, math=MATH)
+    (job.folder / "steps").write_text("3")
     job.command(*ranks_on(job, (writer, writer)))
     assert_ran_on(job, (writer, writer))
     assert "recovered 18 step files" in job.command(PROGRAMS[reader] / "ds", "recover", "out")
-    assert_stored(job, bits_of_x86)
+    assert_stored(job)
     job.command(PROGRAMS[writer] / "ds", "verify", "out")
 
 
