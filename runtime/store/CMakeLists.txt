@@ -8,10 +8,17 @@ target_link_libraries(DSImport PRIVATE ZLIB::ZLIB ${CMAKE_DL_LIBS})
 find_path(NETCDF_INCLUDE_DIR netcdf.h)
 find_library(NETCDF_LIBRARY netcdf)
 if(NETCDF_INCLUDE_DIR AND NETCDF_LIBRARY)
-  # By the name that it has without its development files.
-  file(REAL_PATH ${NETCDF_LIBRARY} netcdf_library)
-  string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" netcdf_library ${netcdf_library})
-  target_compile_definitions(DSImport PRIVATE DS_NETCDF_LIBRARY="${netcdf_library}")
+  # It is loaded on demand through a module that links it, so that packaging tools see the need.
+  file(CONFIGURE OUTPUT NetCdf.c CONTENT
+       "#include <netcdf.h>\nconst char *ds_netcdf_version(void) { return nc_inq_libvers(); }\n")
+  add_library(ds-netcdf MODULE ${CMAKE_CURRENT_BINARY_DIR}/NetCdf.c)
+  target_include_directories(ds-netcdf SYSTEM PRIVATE ${NETCDF_INCLUDE_DIR})
+  target_link_libraries(ds-netcdf PRIVATE ${NETCDF_LIBRARY})
+  set_target_properties(ds-netcdf PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${DS_LIBEXEC_DIR})
+  install(TARGETS ds-netcdf DESTINATION ${DS_LIBEXEC_DIR})
+  add_dependencies(DSImport ds-netcdf)
+  target_compile_definitions(DSImport PRIVATE DS_NETCDF_LIBRARY="$<TARGET_FILE_NAME:ds-netcdf>")
   target_include_directories(DSImport SYSTEM PRIVATE ${NETCDF_INCLUDE_DIR})
 else()
   message(STATUS "The netCDF library was not found, so netCDF files cannot be read")

@@ -2,6 +2,7 @@
 
 #ifdef DS_NETCDF_LIBRARY
 
+#include "runtime/config/Operators.h"
 #include "runtime/model/Paths.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
@@ -17,8 +18,12 @@
 namespace ds {
 namespace {
 
+Path netCdfModule() {
+  return installPrefix() / DS_LIBEXEC_DIR / DS_NETCDF_LIBRARY;
+}
+
 void *netCdfLibrary() {
-  static void *const library = dlopen(DS_NETCDF_LIBRARY, RTLD_NOW);
+  static void *const library = dlopen(netCdfModule().c_str(), RTLD_NOW);
   return library;
 }
 
@@ -77,8 +82,8 @@ std::vector<int> listIds(List list) {
 
 Expected<std::unique_ptr<NetCdfFile>> NetCdfFile::open(const Path &path) {
   if (!netCdfLibrary())
-    return Error{"it is netCDF, whose library " DS_NETCDF_LIBRARY
-                 " cannot be loaded"};
+    return Error{"it is netCDF, whose library cannot be loaded through " +
+                 quote(netCdfModule().native())};
   std::unique_ptr<NetCdfFile> file(new NetCdfFile(path));
   // The library would fetch a name that looks like a URL.
   std::error_code ignored;
