@@ -4,8 +4,10 @@ project(DataServices VERSION 0.1.0 LANGUAGES C CXX
 
 include(CMakeDependentOption)
 option(DS_TAP_ONLY "Build only what applications write with, which needs no MLIR, HDF5 or MPI" OFF)
+option(DS_MPI "Use MPI, which several stagers and a stage's MPI workers need" ON)
+option(DS_STATIC_LLVM "Link the compiler with only the parts of MLIR and LLVM that it uses" OFF)
 cmake_dependent_option(DS_BUILD_TESTS "Build the tests, examples and benchmarks"
-                       ${PROJECT_IS_TOP_LEVEL} "NOT DS_TAP_ONLY" OFF)
+                       ${PROJECT_IS_TOP_LEVEL} "NOT DS_TAP_ONLY;DS_MPI" OFF)
 option(DS_WERROR "Treat warnings as errors" OFF)
 option(DS_UNITY_BUILD "Compile each library as one file, which is several times as fast" ON)
 set(DS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")

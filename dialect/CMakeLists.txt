@@ -33,4 +33,5 @@ ds_add_library(DSDialect CONTROL USES DSAbi)
 add_dependencies(DSDialect DSDialectGenerated)
 target_include_directories(DSDialect SYSTEM PUBLIC
   ${PROJECT_BINARY_DIR}/generated ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
-target_link_libraries(DSDialect PUBLIC MLIR LLVM)
+include(${PROJECT_SOURCE_DIR}/cmake/Mlir.cmake)
+target_link_libraries(DSDialect PUBLIC DSMlir)

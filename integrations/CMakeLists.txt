@@ -1,4 +1,4 @@
 add_subdirectory(adios2)
-if(NOT DS_TAP_ONLY)
+if(DS_MPI AND NOT DS_TAP_ONLY)
   add_subdirectory(lammps)
 endif()

@@ -3,6 +3,7 @@
 #include "runtime/launch/FailureWatch.h"
 #include "runtime/launch/Job.h"
 #include "runtime/launch/Stagers.h"
+#include "runtime/mpi/Presence.h"
 #include "runtime/net/Channel.h"
 #include "runtime/support/ChildProcess.h"
 #include "runtime/support/Warnings.h"
@@ -105,6 +106,9 @@ Expected<int> runJob(const Config &config,
   std::signal(SIGCHLD, SIG_DFL);
   // A reader of our output that has gone must not cost the job its recovery.
   blockSignal(SIGPIPE);
+  if (!hasMpi && config.tap.method == Method::Staging &&
+      config.staging.stagers != 1)
+    return Error{"more than one stager " + needsMpi()};
   Expected<Job> job = Job::begin(config);
   if (!job)
     return job.error();

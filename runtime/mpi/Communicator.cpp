@@ -1,13 +1,18 @@
 #include "runtime/mpi/Communicator.h"
 
+#include "runtime/mpi/Presence.h"
 #include "runtime/store/Hdf5.h"
 #include "runtime/support/Allocation.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
 #include <cstdlib>
-#include <mpi.h>
 #include <thread>
 #include <unistd.h>
+
+#ifndef DS_WITHOUT_MPI
+#include <mpi.h>
+#endif
 
 namespace ds {
 namespace {
@@ -34,6 +39,42 @@ struct Outcome {
 };
 
 } // namespace
+
+Status Communicator::agree(const Status &own) const {
+  for (const Outcome &each : share(
+           own ? Outcome() : Outcome{own.error().message, own.error().located}))
+    if (each.failure)
+      return Error{*each.failure, each.located};
+  return {};
+}
+
+#ifdef DS_WITHOUT_MPI
+
+Communicator::Communicator(const std::vector<std::string> &) {
+  if (!wasLaunchedWithOthers())
+    return;
+  // If each worked alone, all would write the same files.
+  report(Error{"running as several processes " + needsMpi()});
+  std::exit(EXIT_FAILURE);
+}
+
+Communicator::~Communicator() = default;
+
+std::vector<Bytes> Communicator::shareBytes(const Bytes &own) const {
+  return {own};
+}
+
+std::vector<Bytes> Communicator::exchange(std::vector<Bytes> outgoing) const {
+  return outgoing;
+}
+
+void Communicator::meetAsleep() const {}
+
+void Communicator::send(Bytes bytes) const { passedToSelf = std::move(bytes); }
+
+Bytes Communicator::receive() const { return std::move(passedToSelf); }
+
+#else
 
 // MPI's default handler ends the job on any failure, so none is checked.
 
@@ -116,14 +157,6 @@ void Communicator::meetAsleep() const {
       return;
 }
 
-Status Communicator::agree(const Status &own) const {
-  for (const Outcome &each : share(
-           own ? Outcome() : Outcome{own.error().message, own.error().located}))
-    if (each.failure)
-      return Error{*each.failure, each.located};
-  return {};
-}
-
 void Communicator::send(Bytes bytes) const {
   if (members == 1)
     passedToSelf = std::move(bytes);
@@ -144,5 +177,7 @@ Bytes Communicator::receive() const {
            &status);
   return bytes;
 }
+
+#endif
 
 } // namespace ds

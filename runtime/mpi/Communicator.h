@@ -73,7 +73,7 @@ private:
   void send(Bytes bytes) const;
   Bytes receive() const;
 
-  bool startedMpi = false;
+  [[maybe_unused]] bool startedMpi = false;
   size_t rank = 0, members = 1;
   mutable Bytes passedToSelf;
 };

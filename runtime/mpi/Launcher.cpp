@@ -4,8 +4,11 @@
 #include "runtime/support/Allocation.h"
 
 #include <cstdlib>
-#include <mpi.h>
 #include <unistd.h>
+
+#ifndef DS_WITHOUT_MPI
+#include <mpi.h>
+#endif
 
 namespace ds {
 namespace {

@@ -12,4 +12,4 @@ target_include_directories(ds-plugin INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/tap/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(ds-plugin PROPERTIES EXPORT_NAME plugin)
-target_link_libraries(DSStageWorker PRIVATE ds-plugin MPI::MPI_CXX ${CMAKE_DL_LIBS})
+target_link_libraries(DSStageWorker PRIVATE ds-plugin DSMpiCalls ${CMAKE_DL_LIBS})

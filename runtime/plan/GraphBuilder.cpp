@@ -1,5 +1,6 @@
 #include "runtime/plan/GraphBuilder.h"
 
+#include "runtime/mpi/Presence.h"
 #include "runtime/plan/Fusion.h"
 #include "runtime/support/Text.h"
 
@@ -135,6 +136,14 @@ private:
       if (std::max(container.workers, container.fewestWorkers) > 1)
         return mistake(stage,
                        "takes its steps in order, and so has one worker");
+      container.mostWorkers = 1;
+    }
+    // A program brings its own MPI, if the user says how to start it.
+    if (!hasMpi && container.isMpi &&
+        (graph.pool.launcher.empty() ||
+         !std::holds_alternative<action::Program>(stage.action))) {
+      if (std::max(container.workers, container.fewestWorkers) > 1)
+        return mistake(stage, "has several MPI workers, which " + needsMpi());
       container.mostWorkers = 1;
     }
     if (container.workers == 0)

@@ -1,3 +1,3 @@
 ds_add_library(DSStager CONTROL FOLDERS group metrics planner protocol server
   USES DSPlan DSSched)
-target_link_libraries(DSStager PRIVATE MPI::MPI_CXX)
+target_link_libraries(DSStager PRIVATE DSMpiCalls)

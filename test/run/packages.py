@@ -1,8 +1,10 @@
 # The .deb and the wheel, made of what this folder has built, run the main job where neither the
 # checkout nor the build folder can be seen. Nothing is installed outside the test's namespaces.
 
+import json
 import os
 import re
+import shlex
 import zipfile
 from pathlib import Path
 
@@ -14,6 +16,7 @@ pytestmark = pytest.mark.needs("namespaces", "packaging")
 BUILD = Path(os.environ["DS_TEST_BUILD"])
 TOOLS = BUILD / "packaging-tools/bin"
 HIDDEN = [*hiding(BUILD, SOURCE), *CLEAN]
+WITHOUT_MPI = ["cmake", "-S", SOURCE, "-B", "b", "-DDS_FORTRAN=OFF", "-DDS_MPI=OFF"]
 COMPILE = "import dataservices as ds; ds.compile('std:box'); print(ds.__version__, ds.prefix())"
 
 
@@ -106,3 +109,29 @@ def test_all_that_is_missing_is_named_at_once(job):
     assert re.search(r"apt-get install .*libmlir-22-dev .*libhdf5-openmpi-dev\n", said), said
     # The tap needs none of them.
     job.command(*configure, "-DDS_TAP_ONLY=ON")
+
+
+@pytest.mark.parametrize(
+    "version, is_parallel, complaint",
+    [
+        ("1.10.6", False, "HDF5 1.10.6 lacks H5Pset_file_locking"),
+        ("1.12.0", False, "HDF5 1.12.0 lacks H5Pset_file_locking"),
+        ("1.12.1", True, "DS_MPI is OFF, but the HDF5"),
+    ],
+)
+def test_an_unfit_hdf5_is_refused(job, version, is_parallel, complaint):
+    (job.folder / "FindHDF5.cmake").write_text(
+        f"set(HDF5_FOUND ON)\nset(HDF5_VERSION {version})\nset(HDF5_IS_PARALLEL {is_parallel})\n"
+    )
+    said = job.command(*WITHOUT_MPI, f"-DCMAKE_MODULE_PATH={job.folder}", status=1)
+    assert complaint in said, said
+
+
+def test_what_calls_mpi_compiles_without_it(job):
+    """The whole of that build, and the wheel that is made of it, are left to scripts/installs."""
+    job.command(*WITHOUT_MPI, "-DDS_UNITY_BUILD=OFF", "-DDS_STATIC_LLVM=ON")
+    units = json.loads((job.folder / "b/compile_commands.json").read_text())
+    callers = [each for each in units if "<mpi.h>" in Path(each["file"]).read_text()]
+    assert callers
+    for each in callers:
+        job.command("env", "-C", each["directory"], *shlex.split(each["command"]), "-fsyntax-only")

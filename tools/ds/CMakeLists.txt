@@ -1,6 +1,6 @@
 add_subdirectory(report)
 ds_add_library(DSTerminal CONTROL IN terminal USES DSLaunch)
-target_link_libraries(DSTerminal PRIVATE MPI::MPI_CXX)
+target_link_libraries(DSTerminal PRIVATE DSMpiCalls)
 
 add_executable(ds)
 ds_add_sources(ds)

@@ -1,4 +1,5 @@
 // Loads a plugin, and is the other side of <ds/plugin.h>.
+#include "runtime/mpi/Presence.h"
 #include "runtime/pipeline/worker/PluginStep.h"
 #include "runtime/store/Hdf5.h"
 #include "runtime/support/Text.h"
@@ -6,8 +7,11 @@
 
 #include <algorithm>
 #include <dlfcn.h>
-#include <mpi.h>
 #include <set>
+
+#ifndef DS_WITHOUT_MPI
+#include <mpi.h>
+#endif
 
 namespace ds {
 namespace {
@@ -24,17 +28,24 @@ public:
   ~PluginStage() override {
     if (stop)
       stop(&view.table);
+#ifndef DS_WITHOUT_MPI
     if (hasStartedMpi)
       MPI_Finalize();
+#endif
   }
 
   Status start() {
+#ifdef DS_WITHOUT_MPI
+    if (stage.container.isMpi)
+      return Error{"a plugin with 'mpi' " + needsMpi()};
+#else
     hasStartedMpi = stage.container.isMpi && comm.size() == 1;
     if (hasStartedMpi) {
       // HDF5 must start first, as in Communicator.
       hdf5::beginWork();
       MPI_Init(nullptr, nullptr);
     }
+#endif
     void *library = dlopen(plugin.path.c_str(), RTLD_NOW | RTLD_GLOBAL);
     if (!library)
       return Error{"cannot load the plugin: " + std::string(dlerror())};
@@ -246,7 +257,7 @@ private:
   View view;
   Entry takeStep = nullptr;
   void (*stop)(ds_stage *) = nullptr;
-  bool hasStartedMpi = false;
+  [[maybe_unused]] bool hasStartedMpi = false;
   PluginStep *current = nullptr;
   std::vector<std::string> askedFor;
   std::string lastFailure;

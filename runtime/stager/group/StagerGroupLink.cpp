@@ -2,10 +2,35 @@
 
 #include "runtime/support/Threads.h"
 
+#include <cstdlib>
 #include <list>
+
+#ifndef DS_WITHOUT_MPI
 #include <mpi.h>
+#endif
 
 namespace ds {
+namespace {
+
+/// Messages told and heard.
+using Tally = std::array<uint64_t, 2>;
+
+} // namespace
+
+#ifdef DS_WITHOUT_MPI
+
+/// Every stager is alone, so none is ever made.
+class StagerGroupLink::Courier {
+public:
+  Courier(const std::function<void(Bytes)> &, const std::function<void()> &) {
+    std::abort();
+  }
+  void post(uint32_t, const Bytes &) { std::abort(); }
+  bool hasEnded(std::optional<Tally>) { std::abort(); }
+};
+
+#else
+
 namespace {
 
 /// Communicator's own messages have tag 0.
@@ -13,9 +38,6 @@ constexpr int tag = 1;
 /// MPI has nothing to sleep on, so it is asked less often the longer it has
 /// had nothing to say.
 constexpr std::chrono::microseconds shortestPause(20), longestPause(2000);
-
-/// Messages told and heard.
-using Tally = std::array<uint64_t, 2>;
 
 } // namespace
 
@@ -123,6 +145,8 @@ private:
   std::thread thread;
 };
 // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
+#endif
 
 StagerGroupLink::StagerGroupLink(TreeRank treeRank, Mailbox &loop,
                                  Listener listener)
