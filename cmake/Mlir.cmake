@@ -15,7 +15,7 @@ endforeach()
 llvm_map_components_to_libnames(static_llvm ${components})
 
 # Where there is a shared LLVM, MLIR's archives ask for that.
-foreach(library IN LISTS MLIR_ALL_LIBS)
+foreach(library IN LISTS MLIR_EXPORTED_TARGETS)
   get_target_property(used ${library} INTERFACE_LINK_LIBRARIES)
   if(LLVM IN_LIST used)
     list(REMOVE_ITEM used LLVM)

@@ -3,6 +3,12 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
+toolchain=(
+  -DDS_WERROR=ON -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22
+  -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+  -DCMAKE_Fortran_FLAGS=-B/usr/lib/llvm-22/bin
+  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld
+)
 
 # install_packages GROUP...: installs what is missing from scripts/packages.txt.
 install_packages() {
@@ -44,11 +50,7 @@ install_python_tools() {
 configure() {
   # A build folder that is already there keeps its compiler and generator.
   [[ -f $build/build.ninja || -f $build/Makefile ]] ||
-    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DDS_WERROR=ON \
-      -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
-      -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-      -DCMAKE_Fortran_FLAGS=-B/usr/lib/llvm-22/bin \
-      -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld "$@"
+    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${toolchain[@]}" "$@"
   # The commands for a .deb turn the tests off, in this same folder.
   if grep -q '^DS_BUILD_TESTS:BOOL=OFF' "$build/CMakeCache.txt"; then
     cmake "$build" --log-level=WARNING -DDS_BUILD_TESTS=ON

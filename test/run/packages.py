@@ -127,9 +127,11 @@ def test_an_unfit_hdf5_is_refused(job, version, is_parallel, complaint):
     assert complaint in said, said
 
 
-def test_what_calls_mpi_compiles_without_it(job):
-    """The whole of that build, and the wheel that is made of it, are left to scripts/installs."""
+def test_the_binary_wheel_needs_no_mpi_or_shared_llvm(job):
+    """As far as can be told without building it, which scripts/installs does."""
     job.command(*WITHOUT_MPI, "-DDS_UNITY_BUILD=OFF", "-DDS_STATIC_LLVM=ON")
+    link = (job.folder / "b/tools/dsc/CMakeFiles/dsc.dir/link.txt").read_text()
+    assert "libMLIRIR.a" in link and not re.search(r"lib(LLVM|MLIR|mpi)\.so", link), link
     units = json.loads((job.folder / "b/compile_commands.json").read_text())
     callers = [each for each in units if "<mpi.h>" in Path(each["file"]).read_text()]
     assert callers

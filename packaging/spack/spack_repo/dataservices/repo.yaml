@@ -1,0 +1,3 @@
+repo:
+  namespace: dataservices
+  api: v2.0
