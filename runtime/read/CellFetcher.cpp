@@ -4,6 +4,8 @@
 #include "runtime/net/Steering.h"
 #include "runtime/store/Holes.h"
 #include "runtime/store/Tiling.h"
+#include "runtime/support/Checksum.h"
+#include "runtime/support/LineHash.h"
 
 #include <algorithm>
 #include <future>
@@ -131,11 +133,18 @@ Status CellFetcher::fetch(const message::OpenHeld &step,
   uint64_t cellBytes = field.field.recordBytes();
   if (field.hasHoles())
     fillWithHoles(field, {to, ownedCells(box) * cellBytes});
+  constexpr uint64_t cachedBytes = 8 << 20;
+  bool streams = ownedCells(box) * cellBytes > cachedBytes;
   auto unpack = [&](const Load &load, const std::byte *cells) {
     for (const Patch &place : load.places) {
-      copyBox(place, cellBytes, place, cells, box, to);
-      cells += ownedCells(place) * cellBytes;
+      ByteSpan piece(cells, ownedCells(place) * cellBytes);
+      if (streams && isRunIn(box, place))
+        copyWithChecksum(piece, to + placeIn(box, place) * cellBytes, streams);
+      else
+        copyBox(place, cellBytes, place, cells, box, to);
+      cells += piece.size();
     }
+    simd::fenceStreams();
   };
   for (const auto &[stager, loads] : divide(holders, field, box)) {
     Expected<Source *> source = sourceOf(stager);
