@@ -327,7 +327,8 @@ struct ListHeld {
 struct Held {
   std::vector<int64_t> steps;
   bool isEnding = false; ///< The stagers are about to stop.
-  DS_WIRE(steps, isEnding)
+  uint64_t filed = 0;    ///< How many steps have gone to files so far.
+  DS_WIRE(steps, isEnding, filed)
 };
 
 /// The step stays in memory until CloseHeld, or until the connection ends.
@@ -359,16 +360,18 @@ inline constexpr uint64_t outboxSlotBytes = 1 << 20;
 
 struct WantOutbox {
   bool isSameHost = false;
-  DS_WIRE(isSameHost)
+  uint32_t attempt = 0; ///< Each is given the next provider.
+  DS_WIRE(isSameHost, attempt)
 };
 
 /// For shared memory, its memfd is attached.
 struct Outbox {
   std::string failure;
+  bool isLastChoice = true;
   std::string fabricProvider; ///< Empty for shared memory.
   Bytes fabricAddress;
   InMemory location;
-  DS_WIRE(failure, fabricProvider, fabricAddress, location)
+  DS_WIRE(failure, isLastChoice, fabricProvider, fabricAddress, location)
 };
 
 /// Some of one patch. A rank's records count from its own first.

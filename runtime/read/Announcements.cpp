@@ -53,7 +53,11 @@ std::vector<std::pair<int64_t, Announcements::Fate>> Announcements::readNew() {
     if (run < first)
       continue;
     for (const note::Note &entry :
-         readNewNotes(output.journal(run), offsets[run]))
+         readNewNotes(output.journal(run), offsets[run])) {
+      if (std::holds_alternative<note::RunBegan>(entry) ||
+          std::holds_alternative<note::Restarted>(entry))
+        for (int64_t step : std::exchange(held, {}))
+          news.emplace_back(step, Fate::Lost);
       if (const auto *began = std::get_if<note::RunBegan>(&entry)) {
         isInMemory = hasWindow = false;
         for (const Service &each : began->services)
@@ -67,7 +71,12 @@ std::vector<std::pair<int64_t, Announcements::Fate>> Announcements::readNew() {
         news.emplace_back(step->step, step->complete     ? Fate::Stored
                                       : step->unfinished ? Fate::Pending
                                                          : Fate::Incomplete);
+        if (isInMemory && step->unfinished)
+          held.insert(step->step);
+        else
+          held.erase(step->step);
       }
+    }
   }
   for (auto &[path, offset] : indexOffsets)
     for (const note::Note &entry : readNewNotes(path, offset))

@@ -6,6 +6,7 @@
 #include "runtime/journal/OutputFolder.h"
 
 #include <map>
+#include <set>
 
 namespace ds::reading {
 
@@ -15,12 +16,15 @@ public:
   /// counts only if it is still running.
   Announcements(OutputFolder output, std::string service, bool skipsEndedJob);
 
-  enum class Fate : uint8_t { Stored, Incomplete, Pending };
+  enum class Fate : uint8_t { Stored, Incomplete, Pending, Lost };
   /// What has been noted since the last call, in order.
   std::vector<std::pair<int64_t, Fate>> readNew();
 
   /// Whether one of those jobs has begun, as of readNew().
   bool hasBegun() const { return !offsets.empty(); }
+  std::string newestRun() const {
+    return offsets.empty() ? "" : offsets.rbegin()->first;
+  }
   bool storesInMemory() const { return isInMemory; }
   /// Runs before this one are of earlier jobs.
   const std::string &firstRun() const { return first; }
@@ -35,6 +39,7 @@ private:
   /// These tell of windows and of stages.
   std::map<Path, uint64_t> indexOffsets;
   bool isInMemory = false;
+  std::set<int64_t> held; ///< By the stagers that are running now.
   bool hasWindow = false; ///< Then the journal notes outputs, and not files.
 };
 

@@ -6,9 +6,11 @@
 #include "runtime/store/Tiling.h"
 #include "runtime/support/Checksum.h"
 #include "runtime/support/LineHash.h"
+#include "runtime/support/Text.h"
+#include "runtime/support/Warnings.h"
 
 #include <algorithm>
-#include <future>
+#include <list>
 
 namespace ds::reading {
 
@@ -46,35 +48,75 @@ CellFetcher::divide(const message::Described &holders, const StoredField &field,
   return byStager;
 }
 
+std::future<Expected<Block>>
+CellFetcher::Source::pull(uint32_t slot, uint64_t sizeBytes, uint64_t checksum,
+                          Milliseconds patience) const {
+  auto landed = std::make_shared<std::promise<Expected<Block>>>();
+  std::future<Expected<Block>> result = landed->get_future();
+  message::Extent extent = outbox.location.extents[0];
+  extent.address += slot * outboxSlotBytes;
+  fabric->pull({0,
+                outbox.fabricAddress,
+                message::describeOutbox(sizeBytes, checksum),
+                {extent},
+                patience,
+                [landed](Expected<Block> block) {
+                  landed->set_value(std::move(block));
+                }});
+  return result;
+}
+
+Status CellFetcher::Source::attach() {
+  if (!outbox.failure.empty() || outbox.location.extents.size() != 1)
+    return Error{"the stager cannot lend its memory: " + outbox.failure};
+  if (outbox.fabricProvider.empty()) {
+    shared = message::describeOutbox();
+    auto arena = SharedArenaReader::create(channel.takeAttached());
+    return arena ? arena->attach(shared, outbox.location) : arena.error();
+  }
+  fabric = FabricReader::start(
+      localAddress(channel.descriptor()).address, outbox.fabricProvider,
+      /*maxIdleBytes=*/2 * outboxSlots * outboxSlotBytes);
+  // A new outbox holds zeros.
+  const Bytes sample(10 << 10);
+  Expected<Block> trial =
+      pull(0, sample.size(), checksum(sample), Milliseconds(5000)).get();
+  return trial ? Status()
+               : Error{"it cannot read over " + quote(outbox.fabricProvider) +
+                       ": " + trial.error().message};
+}
+
 Expected<CellFetcher::Source *> CellFetcher::sourceOf(uint32_t stager) {
+  // A forked child has neither the sockets nor the threads to close these with.
+  if (std::exchange(owner, getpid()) != getpid()) {
+    static auto &inherited = *new std::list<decltype(sources)>;
+    inherited.push_back(std::exchange(sources, {}));
+  }
   if (sources.contains(stager))
     return &sources.at(stager);
   Expected<StagerConnection> connection = connectTo(
       contact, contact.stagers.at(stager), Clock::now() + longestSilence);
-  auto outbox = connection ? askStager<message::Outbox>(
-                                 connection->channel,
-                                 message::WantOutbox{connection->sameHost},
-                                 longestSilence)
-                           : connection.error();
-  if (!outbox)
-    return outbox.error();
-  if (!outbox->failure.empty() || outbox->location.extents.size() != 1)
-    return Error{"the stager cannot lend its memory: " + outbox->failure};
-  Source source{std::move(connection->channel), std::move(*outbox),
-                message::describeOutbox()};
-  if (const std::string &provider = source.outbox.fabricProvider;
-      !provider.empty()) {
-    source.fabric = FabricReader::start(
-        localAddress(source.channel.descriptor()).address, provider,
-        /*maxIdleBytes=*/2 * outboxSlots * outboxSlotBytes);
-  } else {
-    auto arena = SharedArenaReader::create(source.channel.takeAttached());
-    if (Status mapped =
-            arena ? arena->attach(source.shared, source.outbox.location)
-                  : arena.error();
-        !mapped)
-      return mapped.error();
+  if (!connection)
+    return connection.error();
+  Source source{std::move(connection->channel)};
+  std::vector<std::string> failures;
+  for (message::WantOutbox request{connection->sameHost};; ++request.attempt) {
+    auto outbox =
+        askStager<message::Outbox>(source.channel, request, longestSilence);
+    if (!outbox)
+      return outbox.error();
+    source.outbox = std::move(*outbox);
+    Status attached = source.attach();
+    if (attached)
+      break;
+    failures.push_back(attached.error().message);
+    if (source.outbox.isLastChoice)
+      return Error{join(failures, "; ")};
   }
+  if (!failures.empty() && !std::exchange(hasWarned, true))
+    warn("a reader falls back to libfabric's provider " +
+         quote(source.outbox.fabricProvider) + ", since " +
+         join(failures, "; "));
   return &sources.emplace(stager, std::move(source)).first->second;
 }
 
@@ -82,21 +124,6 @@ Expected<CellFetcher::Source *> CellFetcher::sourceOf(uint32_t stager) {
 Status CellFetcher::carry(Source &source, message::WantCells request,
                           std::span<const Load> loads, const Unpack &unpack) {
   std::deque<std::future<Expected<Block>>> pulls;
-  auto startPull = [&](size_t load, uint64_t checksum) {
-    auto landed = std::make_shared<std::promise<Expected<Block>>>();
-    pulls.push_back(landed->get_future());
-    message::Extent extent = source.outbox.location.extents[0];
-    extent.address += load % outboxSlots * outboxSlotBytes;
-    source.fabric->pull(
-        {0,
-         source.outbox.fabricAddress,
-         message::describeOutbox(loads[load].sizeBytes, checksum),
-         {extent},
-         longestSilence,
-         [landed](Expected<Block> block) {
-           landed->set_value(std::move(block));
-         }});
-  };
   for (size_t asked = 0, filled = 0, next = 0; next < loads.size(); ++next) {
     for (; asked < std::min(loads.size(), next + outboxSlots); ++asked) {
       request.boxes = loads[asked].boxes;
@@ -110,7 +137,9 @@ Status CellFetcher::carry(Source &source, message::WantCells request,
       if (!cells->areThere)
         return Error{"the stager no longer has it"};
       if (source.fabric)
-        startPull(filled, cells->checksum);
+        pulls.push_back(source.pull(filled % outboxSlots,
+                                    loads[filled].sizeBytes, cells->checksum,
+                                    longestSilence));
     }
     if (!source.fabric) {
       unpack(loads[next], source.shared.parts[0].columns[0] +

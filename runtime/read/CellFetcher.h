@@ -6,7 +6,9 @@
 #include "runtime/net/SharedMemory.h"
 #include "runtime/store/StoredField.h"
 
+#include <future>
 #include <map>
+#include <unistd.h>
 
 namespace ds::reading {
 
@@ -28,6 +30,12 @@ private:
     message::Outbox outbox;
     Block shared; ///< The outbox, if it is mapped.
     std::unique_ptr<FabricReader> fabric;
+
+    /// Maps the outbox, or proves that it can be read.
+    Status attach();
+    std::future<Expected<Block>> pull(uint32_t slot, uint64_t sizeBytes,
+                                      uint64_t checksum,
+                                      Milliseconds patience) const;
   };
   /// What one slot is to carry.
   struct Load {
@@ -46,6 +54,8 @@ private:
 
   Contact contact;
   std::map<uint32_t, Source> sources;
+  pid_t owner = getpid();
+  bool hasWarned = false;
 };
 
 } // namespace ds::reading

@@ -5,6 +5,7 @@
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 
+#include <algorithm>
 #include <thread>
 
 namespace ds::reading {
@@ -46,6 +47,8 @@ void Follower::beginAfter(int64_t step) {
   request.passed = -1;
   given.clear();
   passed.clear();
+  listed.clear();
+  filedAtListing.reset();
 }
 
 void Follower::hearNews() {
@@ -56,6 +59,9 @@ void Follower::hearNews() {
       stale.erase(step);
     if (!given.contains(step) && !passed.contains(step))
       announced[step] = fate;
+    else if (fate == Fate::Stored && given.contains(step) &&
+             !hasGiven(step, announcements->newestRun()))
+      rewritten.insert(step);
   }
 }
 
@@ -75,6 +81,7 @@ bool Follower::joinStagers() {
     stagers = std::move(*found);
     lead = std::move(*called);
     request.from = from;
+    filedAtListing.reset();
     unreachableSince.reset();
     return true;
   }
@@ -92,6 +99,7 @@ bool Follower::joinStagers() {
 }
 
 std::optional<int64_t> Follower::awaitStep(Milliseconds wait) {
+  filed.reset();
   if (!announcements->storesInMemory() || !joinStagers()) {
     std::this_thread::sleep_for(wait);
     return std::nullopt;
@@ -105,29 +113,60 @@ std::optional<int64_t> Follower::awaitStep(Milliseconds wait) {
       stagers->noteBroken();
       return std::nullopt;
     }
+    filed = held->filed;
     if (held->steps.empty()) {
       if (held->isEnding)
         stagers->takeOpenSteps();
       return std::nullopt;
     }
-    if (!given.contains(held->steps[0]))
+    if (!hasGiven(held->steps[0], stagers->run()))
       return held->steps[0];
     // A stager that has taken over may have it a second time.
     request.passed = held->steps[0];
   }
 }
 
-std::unique_ptr<Step> Follower::openLowest(std::optional<int64_t> inMemory,
-                                           const std::vector<int64_t> &files) {
-  for (int64_t number : files) {
-    if (inMemory && number > *inMemory)
-      break;
+void Follower::listFiles() {
+  // A step is announced after its file is there, so none of these is missed.
+  hearNews();
+  std::vector<int64_t> files = reader.files();
+  filedAtListing = filed;
+  hasSeenFiles |= !files.empty();
+  for (int64_t number : files)
     if (isWanted(number))
-      if (std::unique_ptr<Step> step = reader.openFile(number);
-          step && reader.takes(*step))
-        return step;
+      listed.insert(listed.end(), number);
+}
+
+std::unique_ptr<Step> Follower::openListed(int64_t end) {
+  while (!listed.empty() && *listed.begin() <= end) {
+    int64_t number = *listed.begin();
+    std::unique_ptr<Step> step = reader.openFile(number);
+    listed.erase(number);
+    rewritten.erase(number);
+    if (step && reader.takes(*step) &&
+        !hasGiven(number, step->description().run))
+      return step;
   }
-  return inMemory ? stagers->open(*inMemory) : nullptr;
+  return nullptr;
+}
+
+std::unique_ptr<Step> Follower::openLowest(std::optional<int64_t> inMemory) {
+  int64_t end = inMemory.value_or(INT64_MAX);
+  bool isOvertaken =
+      !rewritten.empty() ||
+      (!listed.empty() &&
+       std::any_of(announced.upper_bound(from),
+                   announced.lower_bound(*listed.begin()),
+                   [](auto each) { return each.second == Fate::Stored; }));
+  std::unique_ptr<Step> step = isOvertaken ? nullptr : openListed(end);
+  if (!step && (isOvertaken || !filed || filed != filedAtListing)) {
+    listFiles();
+    // The rest were rewritten in memory, or have gone again.
+    std::erase_if(rewritten,
+                  [&](int64_t each) { return !listed.contains(each); });
+    step = openListed(end);
+  }
+  return step || !inMemory ? std::move(step) : stagers->open(*inMemory);
 }
 
 void Follower::reportMissed(int64_t before, bool isOver) {
@@ -146,6 +185,7 @@ void Follower::reportMissed(int64_t before, bool isOver) {
     warn("the reader of " + quote(reader.service) + " passes over " +
          (steps.size() == 1 ? "step " : "steps ") + listNumbers(steps) + ": " +
          (fate == Fate::Incomplete ? "not stored whole"
+          : fate == Fate::Lost     ? "lost with a stager's memory"
           : fate == Fate::Pending  ? "the job ended with no file for that"
           : announcements->storesInMemory()
               ? "other readers had finished with that before this one came; "
@@ -154,7 +194,7 @@ void Follower::reportMissed(int64_t before, bool isOver) {
 }
 
 std::unique_ptr<Step> Follower::next(int64_t after, double timeoutSeconds) {
-  if (after != last && (given.empty() || after != *given.rbegin()))
+  if (after != last && (given.empty() || after != given.rbegin()->first))
     beginAfter(after);
   Instant start = Clock::now();
   for (Milliseconds pause(0);;) {
@@ -164,13 +204,11 @@ std::unique_ptr<Step> Follower::next(int64_t after, double timeoutSeconds) {
     if (ended)
       hearNews();
     std::optional<int64_t> inMemory = ended ? std::nullopt : awaitStep(pause);
-    std::vector<int64_t> files = reader.files();
-    // An earlier job's file may have been replaced before a later one came.
-    if (!stale.empty())
-      hearNews();
-    if (std::unique_ptr<Step> step = openLowest(inMemory, files)) {
+    if (ended)
+      filed.reset();
+    if (std::unique_ptr<Step> step = openLowest(inMemory)) {
       last = request.passed = step->info().number;
-      given.insert(*last);
+      given[*last] = step->description().run;
       passed.erase(*last);
       announced.erase(*last);
       reportMissed(*last, /*isOver=*/false);
@@ -180,7 +218,7 @@ std::unique_ptr<Step> Follower::next(int64_t after, double timeoutSeconds) {
                        std::to_string(after);
     if (ended) {
       reportMissed(INT64_MAX, /*isOver=*/true);
-      if (files.empty() && given.empty() && passed.empty() && announced.empty())
+      if (!hasSeenFiles && given.empty() && passed.empty() && announced.empty())
         throw reader.notFound("step");
       throw Refusal{DS_ERR_ENDED, "the run has ended, with " + none};
     }

@@ -25,15 +25,22 @@ private:
 
   void beginAfter(int64_t step);
   bool isWanted(int64_t step) const {
-    return step > from && !given.contains(step) && !stale.contains(step);
+    return step > from && !stale.contains(step) &&
+           (!given.contains(step) || rewritten.contains(step));
+  }
+  /// Whether it has given that step as this run wrote it, or a later one.
+  bool hasGiven(int64_t step, const std::string &run) const {
+    return given.contains(step) && given.at(step) >= run;
   }
   void hearNews();
   bool hasEnded() const;
   /// Waits, and returns the next step in memory if one has come.
   std::optional<int64_t> awaitStep(Milliseconds wait);
   bool joinStagers();
-  std::unique_ptr<Step> openLowest(std::optional<int64_t> inMemory,
-                                   const std::vector<int64_t> &files);
+  void listFiles();
+  /// The lowest of `listed` that is below `end`, and that can be given.
+  std::unique_ptr<Step> openListed(int64_t end);
+  std::unique_ptr<Step> openLowest(std::optional<int64_t> inMemory);
   void reportMissed(int64_t before, bool isOver);
 
   Reader &reader;
@@ -43,12 +50,19 @@ private:
 
   int64_t from = -1;
   std::optional<int64_t> last;
-  std::set<int64_t> given, passed;
+  std::map<int64_t, std::string> given; ///< With the run that wrote each.
+  std::set<int64_t> passed;
+  std::set<int64_t> rewritten; ///< Perhaps, by a launch that went back.
+  /// The files to give next, so that a backlog is not listed for each step.
+  std::set<int64_t> listed;
+  bool hasSeenFiles = false;
   std::map<int64_t, Fate> announced; ///< Of those not given or passed over.
 
   std::shared_ptr<Stagers> stagers;
   std::optional<Channel> lead;
   message::Follow request; ///< What the lead has yet to hear.
+  /// The lead's count of files, now and when the folder was last listed.
+  std::optional<uint64_t> filed, filedAtListing;
   std::optional<Instant> unreachableSince;
   bool hasWarned = false;
 };

@@ -16,6 +16,7 @@ public:
 
   /// A connection of its own to the lead, for one who waits there.
   Expected<Channel> callLead() const;
+  const std::string &run() const { return contact.run; }
   bool isBroken() const { return broken; }
   void noteBroken() { broken = true; }
 

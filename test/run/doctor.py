@@ -162,7 +162,7 @@ def test_the_memory_limit(job):
     expect(doctor(job, before=limited(job, "max")), "ok +this process has no limit")
     before = [*limited(job, 800_000_000), "env", "MPI_LOCALNRANKS=4"]
     expect(doctor(job, before=before), "ok +the limit is 800", "take 100", "a stager 200")
-    job.configure("tap.buffer = '200MB'")
+    job.configure("tap.buffer = '160MB'")
     expect(doctor(job, before=before, status=1), "FAILED +the limit is 800", "Lower tap.buffer")
 
 

@@ -1,6 +1,7 @@
 # store = "memory": readers get the steps from the stagers.
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 import dataservices as ds
 import numpy as np
 import pytest
+from fabrics import strict
 from harness import (
     BOX,
     DEADLINE_SECONDS,
@@ -94,7 +96,7 @@ def test_with_no_reader_every_step_ends_in_a_file(job):
 
 @pytest.mark.parametrize("stagers", [1, 2])
 def test_past_the_bound_a_late_reader_reads_on_from_files(job, stagers):
-    job.configure(f"[staging]\nstagers = {stagers}\nreader_memory = '120 kB'" + ONE)
+    job.configure(f"[staging]\nstagers = {stagers}\nreader_memory = '{120 // stagers} kB'" + ONE)
     job.start(write_and_wait)
     job.await_ranks("written")
     spilled = filed(job)
@@ -204,6 +206,64 @@ def test_steps_that_cannot_be_filed_at_the_end_are_kept_in_a_log(job):
     assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
 
 
+def write_around_a_wait(tap):
+    for step in STEPS:
+        if step == 20:
+            tap.flush()
+            tap.meet("half")
+        tap.write(step, atoms(tap.rank, step))
+    tap.meet("written")
+
+
+def test_a_follower_hears_of_a_gap_as_it_crosses_it(job, capfd):
+    job.configure(ONE)
+    job.start(write_around_a_wait)
+    job.await_ranks("half")
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    wait_until(lambda: job.output().count("has a stager again") == 2, "the next stager")
+    job.release("half")
+    reader = ds.Reader(job.out, "box")
+    assert assert_box(next(follow(reader))) == 20 and reader.missed == [0, 5, 10]
+    assert "lost with a stager's memory" in capfd.readouterr().err
+    job.release("written")
+    assert job.wait() != 0
+
+
+READ_IN_CHILDREN = """
+import dataservices as ds, multiprocessing, numpy as np
+from harness import in_box, whole_step
+step = ds.Reader("out", "box")[5]
+assert np.array_equal(step["id"], in_box(whole_step(5))["id"])
+def read(name):
+    return step[name]
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    for name, array in zip("xv", pool.map(read, "xv")):
+        assert np.array_equal(array, in_box(whole_step(5))[name])
+"""
+
+
+@pytest.mark.parametrize("transport", ["shm", "fabric"])
+def test_forked_children_can_read_an_open_step(job, transport):
+    job.configure(f"staging.transport = '{transport}'" + ONE)
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    job.command(sys.executable, "-c", READ_IN_CHILDREN)
+    job.release("written")
+    job.finish()
+
+
+def test_a_reader_that_the_fast_network_keeps_out_falls_back_to_tcp(job):
+    job.configure("[staging]\ntransport = 'fabric'\nprovider = 'cxi'" + ONE)
+    slingshot = strict("cxi endpoint allocated prov_key tcp_too")
+    job.spawn(*slingshot, "SLINGSHOT_VNIS=1", "ds", "run", "--", *job.application(write_and_wait))
+    job.await_ranks("written")
+    script = READ_IN_CHILDREN.partition("def read")[0]
+    said = job.command(*slingshot, "SLINGSHOT_VNIS=2", sys.executable, "-c", script)
+    assert "a reader falls back" in said and "over 'cxi'" in said
+    job.release("written")
+    job.finish()
+
+
 SHAPE = (70, 61, 83)
 
 
@@ -306,7 +366,7 @@ def test_a_follower_gets_a_step_that_comes_late(job):
     steps = follow(reader)
     assert [next(steps).number for _ in range(3)] == [0, 10, 20] and reader.missed == [5]
     (job.folder / "aside").rename(job.path("box", 5))
-    assert list(map(assert_box, steps)) == [5, 21, 100] and reader.missed == []
+    assert sorted(map(assert_box, steps)) == [5, 21, 100] and reader.missed == []
 
 
 def write_later_steps(tap):
@@ -335,3 +395,24 @@ def test_a_follower_can_wait_for_the_next_run(job, config, is_early):
         job.release("written")
     job.finish()
     assert (seen if config == ONE else sorted(seen)) == [20, 30] and reader.missed == []
+
+
+def write_again(tap):
+    for step in 10, 20, 21, 200:
+        tap.write(step, atoms(tap.rank, step), {"is_again": 1})
+    tap.meet("again")
+
+
+@pytest.mark.parametrize("config", [BOX, ONE])
+def test_steps_that_a_launch_writes_again_are_given_again(job, config):
+    job.configure(config)
+    launches = (shlex.join(job.application(each)) for each in (write_and_wait, write_again))
+    job.spawn("ds", "run", "--restart", "--", "sh", "-c", "; ".join(launches))
+    reader, seen = ds.Reader(job.out, "box"), [[], []]
+    for step in follow(reader):
+        seen["is_again" in step.attrs].append(assert_box(step))
+        for name, steps, count in ("written", seen[0], len(STEPS)), ("again", seen[1], 4):
+            if len(steps) == count:
+                job.release(name)
+    job.finish()
+    assert list(map(sorted, seen)) == [STEPS, [10, 20, 21, 200]] and reader.missed == []

@@ -53,21 +53,23 @@ void LiveReaders::notePublished(const note::Published &step) {
   auto service = services.find(step.service.name);
   if (service == services.end() || step.storedBytes == 0)
     return;
+  ++service->second.filed;
   service->second.shown.erase(step.step);
   service->second.followers.remove(step.step);
   wake(service->second);
 }
 
-void LiveReaders::answer(PeerId follower, std::optional<int64_t> step) {
+void LiveReaders::answer(PeerId follower, const LiveService &service) {
+  std::optional<int64_t> step = service.followers.nextFor(follower);
   peers.send(follower,
              message::Held{step ? std::vector{*step} : std::vector<int64_t>(),
-                           isEnding});
+                           isEnding, service.filed});
 }
 
 void LiveReaders::wake(LiveService &service, Instant due) {
   std::erase_if(service.waiting, [&](const auto &each) {
     if (each.second <= due)
-      answer(each.first, service.followers.nextFor(each.first));
+      answer(each.first, service);
     return each.second <= due;
   });
 }
@@ -75,9 +77,8 @@ void LiveReaders::wake(LiveService &service, Instant due) {
 void LiveReaders::hear(PeerId reader, const message::Follow &request) {
   Instant now = Clock::now();
   LiveService &service = services[readers[reader].service = request.service];
-  std::optional<int64_t> step = service.followers.follow(reader, request, now);
-  if (step || request.waitMs == 0)
-    answer(reader, step);
+  if (service.followers.follow(reader, request, now) || request.waitMs == 0)
+    answer(reader, service);
   else
     service.waiting[reader] = now + Milliseconds(request.waitMs);
 }
@@ -112,7 +113,7 @@ void LiveReaders::hear(PeerId reader, const message::WantOutbox &request) {
       [this, reader, request,
        address =
            localAddress(peers.find(reader)->channel.descriptor()).address] {
-        return outboxes.open(reader, request.isSameHost, address);
+        return outboxes.open(reader, request, address);
       },
       [this, reader](const Outboxes::Opened &opened) {
         Peer *peer = peers.find(reader);

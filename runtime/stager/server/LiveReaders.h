@@ -59,6 +59,7 @@ private:
     std::map<int64_t, Shown> shown;   ///< These are the lead's.
     Followers followers;
     std::map<PeerId, Instant> waiting; ///< Until when.
+    uint64_t filed = 0;
   };
   struct Reader {
     std::string service; ///< That it follows, or has opened a step of.
@@ -71,7 +72,7 @@ private:
   void show(const OutputId &id, ServiceStep shares,
             std::vector<Outline> outlines,
             StagerEffects::Then<bool> then) override;
-  void answer(PeerId follower, std::optional<int64_t> step);
+  void answer(PeerId follower, const LiveService &service);
   void wake(LiveService &service, Instant due = Instant::max());
 
   Peers &peers;

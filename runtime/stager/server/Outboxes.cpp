@@ -1,11 +1,13 @@
 #include "runtime/stager/server/Outboxes.h"
 
+#include "runtime/net/Providers.h"
 #include "runtime/stager/server/ReaderMemory.h"
 #include "runtime/support/Checksum.h"
 
 namespace ds {
 
-Outboxes::Opened Outboxes::open(PeerId reader, bool isSameHost,
+Outboxes::Opened Outboxes::open(PeerId reader,
+                                const message::WantOutbox &wanted,
                                 const std::string &localAddress) {
   close(reader);
   Expected<SharedArena> arena = SharedArena::create();
@@ -16,23 +18,30 @@ Outboxes::Opened Outboxes::open(PeerId reader, bool isSameHost,
     return {{range.error().message}};
   Outbox outbox{std::make_shared<SharedArena>(std::move(*arena)), *range};
   Opened opened{{.location = {range->offset, range->sizeBytes, {{}}}}};
-  if (isSameHost && config.transport != Transport::Fabric)
+  if (wanted.isSameHost && config.transport != Transport::Fabric)
     opened.toAttach = outbox.arena;
-  else if (Status open = expose(outbox, localAddress, opened.answer); !open)
-    return {{open.error().message}};
+  else if (Status open =
+               expose(outbox, localAddress, wanted.attempt, opened.answer);
+           !open)
+    return {{open.error().message, opened.answer.isLastChoice}};
   outboxes[reader] = std::move(outbox);
   return opened;
 }
 
 Status Outboxes::expose(Outbox &outbox, const std::string &localAddress,
-                        message::Outbox &answer) {
-  if (!sources.contains(localAddress)) {
-    auto source = FabricSource::open(localAddress, config.provider);
+                        uint32_t attempt, message::Outbox &answer) {
+  std::vector<std::string> providers =
+      providersToTry(localAddress, config.provider);
+  answer.isLastChoice = attempt >= providers.size() - 1;
+  std::pair way(localAddress,
+                answer.isLastChoice ? providers.back() : providers[attempt]);
+  if (!sources.contains(way)) {
+    auto source = FabricSource::open(way.first, way.second);
     if (!source)
       return source.error();
-    sources[localAddress] = std::move(*source);
+    sources[way] = std::move(*source);
   }
-  outbox.fabric = sources.at(localAddress).get();
+  outbox.fabric = sources.at(way).get();
   Block whole = message::describeOutbox();
   placeColumns(whole.parts[0], outbox.range.memory);
   Expected<std::vector<message::Extent>> extents = outbox.fabric->expose(whole);

@@ -19,7 +19,8 @@ public:
     std::shared_ptr<SharedArena> toAttach; ///< Null for libfabric.
   };
   /// `localAddress` is our end of the reader's connection.
-  Opened open(PeerId reader, bool isSameHost, const std::string &localAddress);
+  Opened open(PeerId reader, const message::WantOutbox &wanted,
+              const std::string &localAddress);
   message::Cells fill(PeerId reader, std::span<const BlockRef> blocks,
                       const message::WantCells &wanted);
   void close(PeerId reader);
@@ -32,12 +33,13 @@ private:
   };
 
   Status expose(Outbox &outbox, const std::string &localAddress,
-                message::Outbox &answer);
+                uint32_t attempt, message::Outbox &answer);
 
   const StagingConfig &config;
   std::map<PeerId, Outbox> outboxes;
-  /// By local address. They go before the memory that they expose.
-  std::map<std::string, std::unique_ptr<FabricSource>> sources;
+  /// By local address and provider. They go before the memory that they expose.
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<FabricSource>>
+      sources;
 };
 
 } // namespace ds

@@ -105,11 +105,16 @@ void examineMemory(const Config &config, Findings &findings) {
     return findings.passed("this process has no limit");
   const StagingConfig &staging = config.staging;
   uint64_t buffersBytes = config.tap.bufferBytes * localRanks().value_or(1);
+  uint64_t stagerBytes = staging.memoryBytes;
+  if (std::ranges::any_of(config.services, &ServiceConfig::storesInMemory))
+    stagerBytes += staging.readerMemoryBytes;
+  // Only a launcher can put the stagers on hosts that have no ranks.
+  bool sharesHost = staging.launcher.empty() || staging.stagers == onePerNode;
   std::string facts = "the limit is " + formatBytes(*limitBytes) +
                       "; ranks here may take " + formatBytes(buffersBytes) +
-                      " of it, and a stager " +
-                      formatBytes(staging.memoryBytes);
-  if (std::max(buffersBytes, staging.memoryBytes) < *limitBytes)
+                      " of it, and a stager " + formatBytes(stagerBytes);
+  if ((sharesHost ? buffersBytes + stagerBytes
+                  : std::max(buffersBytes, stagerBytes)) < *limitBytes)
     findings.passed(facts);
   else
     findings.failed(facts, "The system would kill them before they use their "
