@@ -213,7 +213,9 @@ def main() -> None:
     parser.add_argument("--taps", type=int)
     parser.add_argument("--steps", type=int, help="how many are timed")
     options = parser.parse_args()
-    if options.taps < 2 or (options.steps is not None and options.steps < 1):
+    if (options.taps is not None and options.taps < 2) or (
+        options.steps is not None and options.steps < 1
+    ):
         parser.error("it takes at least 2 taps and 1 step")
     build = options.build.resolve()
     if options.only in (None, "taps"):

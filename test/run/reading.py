@@ -109,7 +109,7 @@ def test_descriptions_records_and_arrays(job):
         ("no rank 0 among 0", share, 5, 0, 0),
         ("'step' is null", reader.call, "ds_get_attr", None, "time", 0, None, None),
         ("'service' is null", Reader, job.out, None),
-        ("flags 2", Reader, job.out, "atoms", 2),
+        ("flags 4", Reader, job.out, "atoms", 4),
     ]:
         refused(reader.ARGUMENT, words, *attempt)
     refused(reader.NOT_FOUND, "did you mean 'state'", step.field, "stat")
