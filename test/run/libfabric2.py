@@ -31,5 +31,5 @@ def test_blocks_are_pulled(job, setting):
 def test_versions_that_differ_lose_nothing(job, stager, ranks):
     job.configure(FABRIC + BOX + TAILS)
     said = job.command(*stager, "ds", "run", "--", *ranks, *job.application(write_steps))
-    assert "warning" not in said or re.search("cannot take .*provider '(net|tcp)'", said), said
+    assert "warning" not in said or re.search("cannot read over '(net|tcp)'", said), said
     job.assert_box_and_tails()

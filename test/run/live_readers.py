@@ -53,6 +53,12 @@ def write_and_wait(tap):
     tap.meet("written")
 
 
+def await_steps(job, steps=STEPS, service="box"):
+    """A flush can return before then, with its blocks in a stager's log."""
+    reader = ds.Reader(job.out, service)
+    wait_until(lambda: reader.steps == steps and not job.logs(), "the steps")
+
+
 @pytest.mark.quick
 @pytest.mark.parametrize(
     "staging", ["", "stagers = 2", "transport = 'fabric'", "stagers = 2\ntransport = 'fabric'"]
@@ -74,14 +80,15 @@ def test_a_reader_that_keeps_up_leaves_no_file(job, staging):
 def test_readers_that_come_together_need_not_be_counted(job):
     job.configure(LIVE)
     job.start(write_and_wait)
-    job.await_ranks("written")
+    await_steps(job)
     readers = [follow(ds.Reader(job.out, "box")) for _ in range(3)]
-    first = [assert_box(next(readers[0])) for _ in STEPS]
+    assert [assert_box(next(steps)) for steps in readers] == [0, 0, 0]
+    first = [assert_box(next(readers[0])) for _ in STEPS[1:]]
     job.release("written")
     with ThreadPoolExecutor() as threads:
         rest = list(threads.map(lambda steps: list(map(assert_box, steps)), readers))
     job.finish()
-    assert first == STEPS and rest == [[], STEPS, STEPS] and not filed(job)
+    assert first == STEPS[1:] and rest == [[], first, first] and not filed(job)
 
 
 def test_with_no_reader_every_step_ends_in_a_file(job):
@@ -98,7 +105,7 @@ def test_with_no_reader_every_step_ends_in_a_file(job):
 def test_past_the_bound_a_late_reader_reads_on_from_files(job, stagers):
     job.configure(f"[staging]\nstagers = {stagers}\nreader_memory = '{120 // stagers} kB'" + ONE)
     job.start(write_and_wait)
-    job.await_ranks("written")
+    await_steps(job)
     spilled = filed(job)
     assert 0 < len(spilled) < len(STEPS)
     reader, seen = ds.Reader(job.out, "box"), []
@@ -172,7 +179,7 @@ def test_steps_wait_for_as_many_readers_as_were_named(job):
 def test_steps_that_are_kept_open_can_be_read_after_the_job(job):
     job.configure(LIVE + "readers = 2")
     job.start(write_and_wait)
-    job.await_ranks("written")
+    await_steps(job)
     steps = list(ds.Reader(job.out, "box"))
     job.release("written")
     job.finish()
@@ -182,7 +189,7 @@ def test_steps_that_are_kept_open_can_be_read_after_the_job(job):
 def test_steps_that_go_with_a_killed_stager_are_named(job, capfd):
     job.configure(ONE)
     job.start(write_and_wait)
-    job.await_ranks("written")
+    await_steps(job)
     reader = ds.Reader(job.out, "box")
     step = reader[5]
     os.kill(job.descendant("ds-stager"), signal.SIGKILL)
@@ -197,7 +204,7 @@ def test_steps_that_go_with_a_killed_stager_are_named(job, capfd):
 def test_steps_that_cannot_be_filed_at_the_end_are_kept_in_a_log(job):
     job.configure(ONE)
     job.start(write_and_wait)
-    job.await_ranks("written")
+    await_steps(job)
     (job.out / "box").touch()
     job.release("written")
     assert job.wait() != 0 and job.logs()
@@ -219,6 +226,7 @@ def test_a_follower_hears_of_a_gap_as_it_crosses_it(job, capfd):
     job.configure(ONE)
     job.start(write_around_a_wait)
     job.await_ranks("half")
+    await_steps(job, STEPS[:3])
     os.kill(job.descendant("ds-stager"), signal.SIGKILL)
     wait_until(lambda: job.output().count("has a stager again") == 2, "the next stager")
     job.release("half")
@@ -246,7 +254,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 def test_forked_children_can_read_an_open_step(job, transport):
     job.configure(f"staging.transport = '{transport}'" + ONE)
     job.start(write_and_wait)
-    job.await_ranks("written")
+    await_steps(job)
     job.command(sys.executable, "-c", READ_IN_CHILDREN)
     job.release("written")
     job.finish()
@@ -256,7 +264,7 @@ def test_a_reader_that_the_fast_network_keeps_out_falls_back_to_tcp(job):
     job.configure("[staging]\ntransport = 'fabric'\nprovider = 'cxi'" + ONE)
     slingshot = strict("cxi endpoint allocated prov_key tcp_too")
     job.spawn(*slingshot, "SLINGSHOT_VNIS=1", "ds", "run", "--", *job.application(write_and_wait))
-    job.await_ranks("written")
+    await_steps(job)
     script = READ_IN_CHILDREN.partition("def read")[0]
     said = job.command(*slingshot, "SLINGSHOT_VNIS=2", sys.executable, "-c", script)
     assert "a reader falls back" in said and "over 'cxi'" in said
@@ -302,7 +310,7 @@ def contents(step):
         "attrs": dict(step.attrs),
         "features": dict(step.features),
         "fields": {
-            name: (step.kind(name), step.had_ghosts(name), np.ma.filled(step[name], -1))
+            name: (step.kind(name), step.had_ghosts(name), np.ma.filled(step[name], 111))
             for name in step
         },
     }
@@ -318,6 +326,8 @@ def test_a_step_in_memory_reads_as_its_file_does(job, staging):
     job.start(write_everything, 4)
     job.await_ranks("written", 4)
     for name in SERVICES:
+        for service in name, f"live_{name}":
+            await_steps(job, [1, 2], service)
         assert not filed(job, f"live_{name}")
         for number in 1, 2:
             live, stored = (ds.Reader(job.out, each)[number] for each in (f"live_{name}", name))

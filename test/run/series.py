@@ -195,7 +195,7 @@ def test_stages_and_apply_store_series(job):
         ("keep_last = 2", "'keep_last' needs a file for each step"),
         ("compression = 'zstd'", "'compression' needs a file for each step"),
         ("[service.more]\ninput = 'probes'", "another service reads 'probes'"),
-        ("[service.other]\ninput = 'atoms'\nstore = 'serial'", 'true, false or "series"'),
+        ("[service.other]\ninput = 'atoms'\nstore = 'serial'", 'false, "series" or "memory"'),
     ],
 )
 def test_what_cannot_work_is_refused_before_the_job(job, keys, message):

@@ -108,11 +108,11 @@ std::vector<int64_t> Followers::takeFinished(Instant now) {
   return finished;
 }
 
-bool Followers::areBusy() const {
-  return !steps.empty() && ((firstCame && !haveGathered) ||
-                            std::ranges::any_of(seats, [](const auto &each) {
-                              return !each.second.isVacant;
-                            }));
+bool Followers::areBusy(bool areStepsComing) const {
+  return (areStepsComing || !steps.empty()) &&
+         ((firstCame && !haveGathered) ||
+          std::ranges::any_of(
+              seats, [](const auto &each) { return !each.second.isVacant; }));
 }
 
 } // namespace ds

@@ -32,7 +32,7 @@ public:
   /// Removes the steps that may go, and returns them.
   std::vector<int64_t> takeFinished(Instant now);
   /// Whether waiting for those who are there could let another step go.
-  bool areBusy() const;
+  bool areBusy(bool areStepsComing) const;
 
 private:
   struct Seat {

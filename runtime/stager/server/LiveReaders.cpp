@@ -167,12 +167,12 @@ std::vector<OutputId> LiveReaders::advance(Instant now) {
   return finished;
 }
 
-bool LiveReaders::beginEnding() {
+bool LiveReaders::beginEnding(bool areStepsComing) {
   bool isNews = !std::exchange(isEnding, true), areBusy = false;
   for (auto &[name, service] : services) {
     if (isNews)
       wake(service);
-    areBusy |= service.followers.areBusy();
+    areBusy |= service.followers.areBusy(areStepsComing);
   }
   return areBusy;
 }

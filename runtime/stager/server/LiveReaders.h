@@ -43,7 +43,7 @@ public:
   std::vector<OutputId> advance(Instant now);
   /// Tells the followers that the job is over. Returns whether they can still
   /// save a step from going to a file.
-  bool beginEnding();
+  bool beginEnding(bool areStepsComing);
   /// From now on steps go to files.
   void end() { hasEnded = true; }
 

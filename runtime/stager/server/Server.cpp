@@ -222,7 +222,9 @@ bool Server::waitsForReaders(Instant now) {
   if (!treeRank.isLead())
     return false;
   lastCallForReaders = lastCallForReaders.value_or(now + longestWaitForReaders);
-  return live.beginEnding() && now < *lastCallForReaders && !relaunchedAt;
+  // A rank can end while its blocks wait in a log for those of others.
+  return live.beginEnding(/*areStepsComing=*/!protocol.unfinished().empty()) &&
+         now < *lastCallForReaders && !relaunchedAt;
 }
 
 void Server::beginDrain() {
