@@ -11,6 +11,7 @@ dependencies:
   - pkg-config
   - mlir=21
   - llvmdev=21
+  - clang-21
   - mpich
   - hdf5>=1.14=mpi_mpich_*
   - libfabric>=2

@@ -12,7 +12,7 @@
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 8;
+inline constexpr uint32_t imageVersion = 9;
 
 /// A place in the source that compiled code can report.
 struct Site {
@@ -114,6 +114,35 @@ struct Effort {
   DS_WIRE(fields, instructions)
 };
 
+/// What a sweep does for one sink on a GPU.
+struct DeviceSink {
+  enum class Keeps : uint8_t { None, Some, All, Last = All };
+
+  Keeps keeps = Keeps::None;
+  /// Those of its `ds.scatter`; no shares if it has none.
+  std::vector<uint8_t> sums;
+  uint32_t shares = 0;
+  DS_WIRE(keeps, sums, shares)
+};
+
+/// How a sweep runs on a GPU; abi/DeviceAbi.h describes its kernels.
+struct DeviceSweep {
+  std::string hostReason; ///< Why it cannot; empty if it can.
+  uint32_t tallies = 0;
+  std::vector<DeviceSink> sinks;
+  /// Features, by their places among all the services'. A sketch is in both.
+  std::vector<uint32_t> folded, counted;
+  DS_WIRE(hostReason, tallies, sinks, folded, counted)
+};
+
+/// The part of a kernel that is for a GPU, as text for its driver.
+struct DeviceCode {
+  std::string kernels;
+  std::string library;   ///< The kernels that are the same for all operators.
+  uint64_t identity = 0; ///< Of the whole image.
+  DS_WIRE(kernels, library, identity)
+};
+
 /// One pass over records. Services that read the same records or cells share
 /// one; a `block` body needs its whole input at once, so it and what follows it
 /// have their own.
@@ -129,10 +158,11 @@ struct Sweep {
   /// The conditions that it can survey; if there are any, what the loop costs.
   std::vector<Effort> conditions;
   Effort loop;
-  Sieve sieve;             ///< The one that it was compiled for.
-  bool skipsTiles = false; ///< If so, that is applied to whole tiles.
+  Sieve sieve;                       ///< The one that it was compiled for.
+  bool skipsTiles = false;           ///< If so, that is applied to whole tiles.
+  std::optional<DeviceSweep> device; ///< If the layout has fields on a GPU.
   DS_WIRE(symbol, isTiled, readsBlock, layout, sources, sinks, regrouping,
-          lanes, conditions, loop, sieve, skipsTiles)
+          lanes, conditions, loop, sieve, skipsTiles, device)
 };
 
 /// What a service does with each field of a layout.
@@ -185,8 +215,9 @@ struct Image {
   std::vector<std::string> specializers; ///< In a specializer.
   uint32_t tallies = 0;
   uint64_t scratchBytes = 0;
+  std::optional<DeviceCode> device;
   DS_WIRE(triple, isa, object, paramsAreFolded, services, arguments, sites,
-          preparers, sweeps, specializers, tallies, scratchBytes)
+          preparers, sweeps, specializers, tallies, scratchBytes, device)
 };
 
 /// Adds the version and a checksum.

@@ -1,13 +1,9 @@
 # DSMlir is MLIR and LLVM, as the compiler links them.
 add_library(DSMlir INTERFACE)
-if(NOT DS_STATIC_LLVM)
-  target_link_libraries(DSMlir INTERFACE MLIR LLVM)
-  return()
-endif()
 
 # The shared libraries have every dialect and back end, and are several times as large.
-set(components passes target)
-foreach(back_end X86 AArch64)
+set(components bitreader linker passes target)
+foreach(back_end X86 AArch64 NVPTX)
   if(back_end IN_LIST LLVM_TARGETS_TO_BUILD)
     list(APPEND components ${back_end}CodeGen ${back_end}Desc ${back_end}Info)
   endif()
@@ -23,7 +19,11 @@ foreach(library IN LISTS MLIR_EXPORTED_TARGETS)
   endif()
 endforeach()
 
+set(static_mlir
+  MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRGPUToNVVMTransforms
+  MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIROptLib MLIRSCFToControlFlow
+  MLIRTransforms MLIRVectorToLLVM MLIRVectorTransforms ${static_llvm})
+# One program may also ask for these, by a property of the same name as the option.
+set(is_static $<OR:$<BOOL:${DS_STATIC_LLVM}>,$<BOOL:$<TARGET_PROPERTY:DS_STATIC_LLVM>>>)
 target_link_libraries(DSMlir INTERFACE
-  MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation
-  MLIROptLib MLIRSCFToControlFlow MLIRTransforms MLIRVectorToLLVM MLIRVectorTransforms
-  ${static_llvm})
+  "$<${is_static}:${static_mlir}>" "$<$<NOT:${is_static}>:MLIR;LLVM>")

@@ -98,17 +98,24 @@ void collectProblem(const llvm::DiagnosticInfo *info, void *context) {
   }
 }
 
+Expected<const llvm::Target *> findBackEnd(const std::string &triple) {
+  std::string problem;
+  if (const llvm::Target *backend =
+          llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), problem))
+    return backend;
+  return Error{"this build cannot generate code for " + quote(triple)};
+}
+
 } // namespace
 
 Expected<CodeGen> CodeGen::create(const Target &target) {
   static std::once_flag once;
   std::call_once(once, initializeBackEnds);
   llvm::Triple triple(target.triple);
-  std::string problem;
-  const llvm::Target *backend =
-      llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (!backend)
-    return Error{"this build cannot generate code for " + quote(target.triple)};
+  Expected<const llvm::Target *> found = findBackEnd(target.triple);
+  if (!found)
+    return found.error();
+  const llvm::Target *backend = *found;
 
   auto subtarget = [&](const std::string &cpu, const std::string &features) {
 #if LLVM_VERSION_MAJOR >= 22
@@ -146,11 +153,31 @@ Expected<CodeGen> CodeGen::create(const Target &target) {
     level = "x86-64-v4";
     codeGen.instructions = Isa::Avx512;
   }
+  codeGen.makeMachine(*backend, {target.triple, level});
+  return codeGen;
+}
+
+Expected<CodeGen> CodeGen::forDevice(const Target &target) {
+  Expected<const llvm::Target *> backend = findBackEnd(target.triple);
+  if (!backend)
+    return backend.error();
+  CodeGen codeGen;
+  codeGen.makeMachine(**backend, target);
+  return codeGen;
+}
+
+void CodeGen::makeMachine(const llvm::Target &backend, const Target &target) {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  codeGen.machine.reset(backend->createTargetMachine(
-      triple, level, "", options, llvm::Reloc::PIC_, llvm::CodeModel::Small));
-  return codeGen;
+  machine.reset(backend.createTargetMachine(
+      llvm::Triple(target.triple), target.cpu, target.features, options,
+      llvm::Reloc::PIC_, llvm::CodeModel::Small));
+}
+
+void CodeGen::optimizeForDevice(llvm::Module &module) {
+  runPasses(module, std::string("always-inline,globaldce,") + pipeline +
+                        ",function(loop(loop-deletion),simplifycfg,adce),"
+                        "globaldce");
 }
 
 void CodeGen::optimize(llvm::Module &module) {
@@ -179,10 +206,14 @@ void CodeGen::optimize(llvm::Module &module) {
     machine->setOptLevel(llvm::CodeGenOptLevel::None);
     llvm::for_each(module, splitLongBlocks);
   }
+  runPasses(module, isQuick ? "function(instsimplify)" : pipeline);
+}
+
+void CodeGen::runPasses(llvm::Module &module, const std::string &passes) {
   // The C interface spares this file the headers of every pass.
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   llvm::cantFail(llvm::unwrap(LLVMRunPasses(
-      llvm::wrap(&module), isQuick ? "function(instsimplify)" : pipeline,
+      llvm::wrap(&module), passes.c_str(),
       reinterpret_cast<LLVMTargetMachineRef>(machine.get()), options)));
   LLVMDisposePassBuilderOptions(options);
 }

@@ -4,9 +4,13 @@
 #include "compiler/CodeGen.h"
 #include "compiler/Explain.h"
 #include "compiler/Inspect.h"
+#include "compiler/device/DeviceCompiler.h"
+#include "compiler/device/Nvidia.h"
+#include "compiler/device/Plan.h"
 #include "compiler/frontend/Frontend.h"
 #include "compiler/irgen/IrGen.h"
 #include "compiler/lower/Passes.h"
+#include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 
 #include "mlir/IR/Verifier.h"
@@ -22,13 +26,6 @@
 
 namespace ds {
 namespace {
-
-template <class Printable>
-std::string toText(Printable &printable) {
-  std::string text;
-  llvm::raw_string_ostream(text) << printable << "\n";
-  return text;
-}
 
 /// The services of a sweep have all been given the same sieve.
 void requestSieves(Image &image, std::span<const Tuning> tunings,
@@ -98,7 +95,12 @@ public:
           "the params to fold are not those that the services declare"};
     tunings = request.tunings;
     module = generateKernel(context, services, request.foldedParams, image);
-    return chooseTarget(request.target);
+    isForGpuAlone = nvidia::isTriple(request.target.triple);
+    gpu = isForGpuAlone ? request.target.cpu : gpuOf(request.layout);
+    if (!isForGpuAlone)
+      return chooseTarget(request.target);
+    Expected<Target> known = nvidia::targetFor(gpu);
+    return known ? Status() : known.error();
   }
 
   Expected<Bytes> compileBodies(const BoundService &service, Body kind,
@@ -109,17 +111,23 @@ public:
     return finish();
   }
 
-  Status optimize() {
+  /// With `plansForGpu`, it says what could run on one even if there is none.
+  Status optimize(bool plansForGpu = false) {
     ir::CompactOptions compaction;
     for (auto [service, tuning] : llvm::enumerate(tunings))
       if (tuning.pattern == Pattern::Dense && image.isa != Isa::Scalar)
         compaction.dense.push_back(service);
     requestSieves(image, tunings, *module);
-    Status done = run(
-        {ir::createFuse, ir::createBindLayout, ir::createFoldParams,
-         ir::createSimplify, mlir::createCSEPass, ir::createProveChecks,
-         ir::createIfConvert, ir::createSurvey, ir::createSift,
-         [&] { return ir::createCompact(compaction); }, mlir::createCSEPass});
+    Status done =
+        run({ir::createFuse, ir::createBindLayout, ir::createFoldParams,
+             ir::createSimplify, mlir::createCSEPass, ir::createProveChecks,
+             ir::createIfConvert});
+    if (done && (plansForGpu || !gpu.empty()))
+      branchOffForGpu();
+    if (done)
+      done = run({ir::createSurvey, ir::createSift,
+                  [&] { return ir::createCompact(compaction); },
+                  mlir::createCSEPass});
     if (done && mlir::failed(mlir::verify(*module)))
       return internalError();
     describeSurveys(*module, image);
@@ -131,6 +139,8 @@ public:
       return toText(*module->getOperation());
     if (Status done = optimize(); !done)
       return done.error();
+    if (isForGpuAlone)
+      return emitForGpuAlone(stage);
 
     if (Status done = run({[&] { return ir::createVectorize({image.isa}); },
                            mlir::createCSEPass});
@@ -164,6 +174,7 @@ public:
     if (!object)
       return object.error();
     image.object = copyBytes(object->data(), object->size());
+    addDeviceCode();
     return sealImage(image);
   }
 
@@ -174,9 +185,42 @@ public:
 private:
   using PassFactory = std::function<std::unique_ptr<mlir::Pass>()>;
 
+  void branchOffForGpu() {
+    for (Sweep &sweep : image.sweeps)
+      sweep.device = ir::planSweep(
+          module->lookupSymbol<ir::FunctionOp>(sweep.symbol), sweep, image);
+    deviceModule = module->clone();
+  }
+
+  Expected<std::string> emitForGpuAlone(Stage stage) {
+    if (std::ranges::none_of(image.sweeps, [](const Sweep &sweep) {
+          return sweep.device->hostReason.empty();
+        }))
+      return Error{"this runs on the host, because " +
+                   image.sweeps[0].device->hostReason};
+    return emitDeviceKernels(*deviceModule, image, gpu, stage);
+  }
+
+  /// If there can be none, the host's code still does it all.
+  void addDeviceCode() {
+    if (gpu.empty())
+      return;
+    Expected<std::string> library = emitDeviceLibrary(gpu);
+    Expected<std::string> kernels =
+        library ? emitDeviceKernels(*deviceModule, image, gpu, Stage::Assembly)
+                : library.error();
+    if (!kernels) {
+      for (Sweep &sweep : image.sweeps)
+        sweep.device = {kernels.error().message};
+      return;
+    }
+    image.device = {std::move(*kernels), std::move(*library)};
+    image.device->identity = checksum(encode(image));
+  }
+
   static Status checkLayout(const Layout &layout) {
     std::set<std::string_view> names;
-    for (const auto &[field, strideBytes, space, decoding] : layout)
+    for (const auto &[field, strideBytes, space, decoding, gpu] : layout)
       if (field.components == 0 || strideBytes < field.recordBytes() ||
           !names.insert(field.name).second)
         return Error{"the field " + quote(describe(field)) +
@@ -215,8 +259,10 @@ private:
   std::vector<BoundService> services;
   std::vector<Tuning> tunings;
   Image image;
-  mlir::OwningOpRef<mlir::ModuleOp> module;
+  mlir::OwningOpRef<mlir::ModuleOp> module, deviceModule;
   CodeGen codeGen;
+  std::string gpu;
+  bool isForGpuAlone = false; ///< It is only to be shown.
 };
 
 } // namespace
@@ -289,7 +335,7 @@ Expected<std::string> explainKernel(const KernelRequest &request) {
   Compilation compilation;
   if (Status started = compilation.startKernel(request); !started)
     return started.error();
-  if (Status done = compilation.optimize(); !done)
+  if (Status done = compilation.optimize(/*plansForGpu=*/true); !done)
     return done.error();
   return compilation.report(request);
 }

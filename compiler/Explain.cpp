@@ -1,6 +1,7 @@
 #include "compiler/Explain.h"
 
 #include "abi/MathLibrary.h"
+#include "compiler/device/Nvidia.h"
 #include "compiler/frontend/RecordLoop.h"
 #include "runtime/support/Text.h"
 
@@ -26,7 +27,7 @@ Lines reads(const BoundService &service, mlir::ModuleOp kernel) {
   });
   Lines lines;
   for (size_t i = 0; i < service.layout.size(); ++i) {
-    const auto &[field, strideBytes, space, decoding] = service.layout[i];
+    const auto &[field, strideBytes, space, decoding, gpu] = service.layout[i];
     const Source &source = service.sources[i];
     if (!names.contains(field.name))
       continue;
@@ -84,7 +85,8 @@ std::set<std::string> slowCalls(mlir::ModuleOp kernel) {
 Lines passes(const BoundService &service, const Target &target, Isa isa,
              mlir::ModuleOp kernel) {
   std::string width =
-      isa != Isa::Scalar
+      nvidia::isTriple(target.triple) ? "a thread for each record"
+      : isa != Isa::Scalar
           ? std::string("vectorized with ") + nameOf(isa)
           : "branch-free scalar code, since " + target.cpu + " has no AVX2";
   Lines lines, fused;
@@ -142,6 +144,21 @@ Lines placement(const BoundService &service) {
   return lines;
 }
 
+Lines onGpu(const BoundService &service, const Image &image) {
+  const Reduction &reduction = service.projection.reduction;
+  const Sweep &first = image.sweeps[0];
+  if (!first.device->hostReason.empty())
+    return {"it is copied to the host and runs there, because " +
+            first.device->hostReason};
+  if (reduction && !service.projection.binned && !reduction.as<Coarsening>())
+    return {std::string("the operators run there, and the cells that '") +
+            reduction.name() + "' reads are copied to the host"};
+  Lines lines = {"it runs there, and only what it keeps is copied to the host"};
+  if (std::ranges::any_of(image.sweeps, std::not_fn(&Sweep::readsBlock)))
+    lines.emplace_back("that is its first pass; the others run on the host");
+  return lines;
+}
+
 } // namespace
 
 std::string explain(const BoundService &service, const Target &target,
@@ -150,7 +167,8 @@ std::string explain(const BoundService &service, const Target &target,
          section("stores", stores(service)) +
          section("passes", passes(service, target, image.isa, kernel)) +
          section("checks at run time", checks(image, kernel)) +
-         section("may run", placement(service));
+         section("may run", placement(service)) +
+         section("if the data is on a GPU", onGpu(service, image));
 }
 
 } // namespace ds

@@ -284,7 +284,7 @@ void listModels(const Layout &block, const Projection &projection,
   changes.dims = dimsOf(*projection.grid);
   auto add = [&](GridRef grid) {
     using enum ModelGrid::Components;
-    const auto &[field, strideBytes, space, decoding] = block[grid.field];
+    const auto &[field, strideBytes, space, decoding, gpu] = block[grid.field];
     if (grid.components == 1)
       changes.models.push_back({field.name, space.staggered});
     else

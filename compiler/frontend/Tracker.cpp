@@ -88,7 +88,7 @@ Expected<uint32_t> findId(const Layout &block, const BoundService &service) {
       std::ranges::find(fields, names[0], &Field::name) - fields.begin();
   if (place == fields.size())
     return Error{describeMissingField(names[0], fields)};
-  const auto &[field, strideBytes, space, decoding] = block[place];
+  const auto &[field, strideBytes, space, decoding, gpu] = block[place];
   if (!space.isRecords())
     return Error{"the id must be a field of records, which " +
                  quote(field.name) + " is not"};

@@ -216,7 +216,7 @@ private:
 
   ir::FunctionOp addFunction(std::string_view stem, const Layout &layout) {
     llvm::SmallVector<mlir::Attribute> fields;
-    for (const auto &[field, strideBytes, space, decoding] : layout)
+    for (const auto &[field, strideBytes, space, decoding, gpu] : layout)
       fields.push_back(ir::FieldAttr::get(
           builder.getContext(), field.name, field.components,
           irType(builder.getContext(), field.type), strideBytes));

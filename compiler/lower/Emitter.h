@@ -138,6 +138,10 @@ public:
   /// A member of abi::Frame, and an entry of a table that it points to.
   Value frameWord(size_t offset) { return frameMember(offset, getI64Type()); }
   Value framePointer(size_t offset) { return frameMember(offset, pointerType); }
+  /// Uses another value in place of a member.
+  void replaceFrameMember(size_t offset, Value value) {
+    frameValues[{offset, UINT64_MAX}] = value;
+  }
   Value frameEntry(size_t tableOffset, uint64_t index);
   /// The address of a member of a service's abi::ServiceState.
   Value serviceState(uint64_t service, size_t offset);

@@ -44,25 +44,32 @@ LogicalResult lowerControlFlow(Operation *root) {
 
 struct LowerToLLVMPass : impl::LowerToLLVMBase<LowerToLLVMPass> {
   void runOnOperation() override {
-    LLVMTypeConverter types(&getContext());
-    RewritePatternSet patterns(&getContext());
-    cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
-    arith::populateArithToLLVMConversionPatterns(types, patterns);
-    populateVectorToLLVMConversionPatterns(types, patterns);
-    LLVMConversionTarget target(getContext());
-    target.addLegalOp<ModuleOp>();
-    ConversionConfig config;
-#if LLVM_VERSION_MAJOR >= 22
-    config.foldingMode = DialectConversionFoldingMode::Never;
-#else
-    vector::populateVectorBroadcastLoweringPatterns(patterns);
-#endif
-    if (failed(lowerControlFlow(getOperation())) ||
-        failed(applyFullConversion(getOperation(), target, std::move(patterns),
-                                   config)))
+    if (failed(convertToLLVM(getOperation())))
       signalPassFailure();
   }
 };
 
 } // namespace
+
+LogicalResult convertToLLVM(ModuleOp module, PatternAdder addPatterns) {
+  LLVMTypeConverter types(module.getContext());
+  RewritePatternSet patterns(module.getContext());
+  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  arith::populateArithToLLVMConversionPatterns(types, patterns);
+  populateVectorToLLVMConversionPatterns(types, patterns);
+  LLVMConversionTarget target(*module.getContext());
+  target.addLegalOp<ModuleOp>();
+  if (addPatterns)
+    addPatterns(types, patterns, target);
+  ConversionConfig config;
+#if LLVM_VERSION_MAJOR >= 22
+  config.foldingMode = DialectConversionFoldingMode::Never;
+#else
+  vector::populateVectorBroadcastLoweringPatterns(patterns);
+#endif
+  return failure(
+      failed(lowerControlFlow(module)) ||
+      failed(applyFullConversion(module, target, std::move(patterns), config)));
+}
+
 } // namespace ds::ir

@@ -6,6 +6,12 @@
 
 namespace ds::ir {
 
+// Vectorize.cpp
+/// Returns false to leave an op to its usual lowering. Otherwise it has mapped
+/// any result.
+using Override = function_ref<bool(Operation *)>;
+void lowerBlock(Emitter &emitter, Block &block, Override override);
+
 // Reads.cpp
 Value lowerOp(Emitter &emitter, ReadOp op);
 void lowerOp(Emitter &emitter, PrefetchOp op);
@@ -27,6 +33,9 @@ Value lowerOp(Emitter &emitter, GetOp op);
 
 // Observe.cpp
 void lowerOp(Emitter &emitter, ObserveOp op);
+/// For one record: the address of the bin that it counts in and, in a sketch,
+/// that of the bin's flag.
+std::pair<Value, Value> findBin(Emitter &emitter, ObserveOp op);
 void lowerOp(Emitter &emitter, CovaryOp op);
 void lowerOp(Emitter &emitter, LocateOp op);
 void lowerOp(Emitter &emitter, RangeOp op);
@@ -45,6 +54,9 @@ void followMean(Emitter &emitter, ArrayRef<CentredSums> sums, Value products,
 
 // Scatter.cpp
 void lowerOp(Emitter &emitter, ScatterOp op);
+Value keyOf(Emitter &emitter, ScatterOp op);
+/// Whether the record is reached, and has a weight.
+Value addsTerm(Emitter &emitter, ScatterOp op);
 
 // Faults.cpp
 void lowerOp(Emitter &emitter, CheckOp op);

@@ -139,15 +139,21 @@ public:
       return addToBins(histogramKeys(),
                        emitter.select(isNan, emitter.real(1), weight));
     if (kindOf(type) == FeatureKind::Quantiles)
-      addToBins(emitter.select(counts, sketchKeys(),
-                               emitter.integer(abi::sketchSpareKey)),
-                weight);
+      addToBins(sketchKeys(), weight);
     if (!Emitter::isVector(element))
       return addToMoments(elementAddress(0), value, weight, mask);
     for (unsigned i = 0; i < emitter.lanes; ++i)
       addToMoments(emitter.advance(elementAddress(i), i * sizeof(double)),
                    emitter.lane(value, i), emitter.lane(weight, i),
                    emitter.lane(mask, i));
+  }
+
+  std::pair<Value, Value> findBin() {
+    Value base = elementAddress(0);
+    if (kindOf(type) == FeatureKind::Histogram)
+      return {binAddress(base, histogramKeys()), Value()};
+    Value key = sketchKeys();
+    return {binAddress(base, key), flagAddress(base, key)};
   }
 
 private:
@@ -233,10 +239,24 @@ private:
         emitter.add(both(bits, integer(INT64_MAX)),
                     integer((1ULL << sketchDroppedBits) - 1)),
         integer(sketchDroppedBits));
-    return emitter.select(
+    Value key = emitter.select(
         emitter.compare(arith::CmpIPredicate::slt, bits, integer(0)),
         emitter.subtract(integer(sketchZeroKey), magnitude),
         emitter.add(integer(sketchZeroKey), magnitude));
+    return emitter.select(counts, key, integer(abi::sketchSpareKey));
+  }
+
+  Value binAddress(Value base, Value key) {
+    if (!key.getType().isInteger(64))
+      key = emitter.convert<arith::ExtUIOp>(key, emitter.getI64Type());
+    return emitter.advance(emitter.advance(base, layout.binsOffset), key,
+                           layout.binBytes);
+  }
+
+  Value flagAddress(Value base, Value key) {
+    return emitter.advance(emitter.advance(base, layout.flagsOffset),
+                           emitter.apply<arith::DivUIOp>(
+                               key, emitter.integer(abi::sketchGroupBins)));
   }
 
   Value histogramKeys() {
@@ -316,10 +336,7 @@ private:
     Value isAnyNew = emitter.integer(0, 1);
     for (unsigned i = 0; i < emitter.lanes; ++i) {
       Value base = elementAddress(i), key = keys[i];
-      if (!key.getType().isInteger(64))
-        key = emitter.convert<arith::ExtUIOp>(key, emitter.getI64Type());
-      Value bin = emitter.advance(emitter.advance(base, layout.binsOffset), key,
-                                  layout.binBytes);
+      Value bin = binAddress(base, key);
       if (isWeighted)
         bin = emitter.advance(emitter.advance(bin, i * sizeof(double)),
                               firstLane, sizeof(double));
@@ -340,11 +357,7 @@ private:
       return;
     emitter.rarely(isAnyNew, [&] {
       for (auto [base, key] : flags)
-        emitter.store(
-            emitter.integer(1, 8),
-            emitter.advance(emitter.advance(base, layout.flagsOffset),
-                            emitter.apply<arith::DivUIOp>(
-                                key, emitter.integer(abi::sketchGroupBins))));
+        emitter.store(emitter.integer(1, 8), flagAddress(base, key));
     });
   }
 
@@ -357,12 +370,19 @@ private:
   Value unordered, isNan, counts, firstLane;
 };
 
+Observation observationOf(Emitter &emitter, ObserveOp op) {
+  return {emitter.in(op.getElement()), emitter.in(op.getValue()),
+          emitter.in(op.getWeight()), emitter.maskOf(op)};
+}
+
 } // namespace
 
+std::pair<Value, Value> findBin(Emitter &emitter, ObserveOp op) {
+  return Observer(emitter, op, observationOf(emitter, op)).findBin();
+}
+
 void lowerOp(Emitter &emitter, ObserveOp op) {
-  Observation observation{emitter.in(op.getElement()),
-                          emitter.in(op.getValue()), emitter.in(op.getWeight()),
-                          emitter.maskOf(op)};
+  Observation observation = observationOf(emitter, op);
   if (emitter.lanes == 1 || !isBetterPutOff(op))
     return Observer(emitter, op, observation).run();
   std::optional<Saved> masks;

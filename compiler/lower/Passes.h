@@ -4,6 +4,11 @@
 #include "abi/Isa.h"
 #include "dialect/Passes.h"
 
+namespace mlir {
+class ConversionTarget;
+class LLVMTypeConverter;
+} // namespace mlir
+
 namespace ds::ir {
 
 #define GEN_PASS_DECL
@@ -15,5 +20,11 @@ inline constexpr StringLiteral scratchAttrName = "ds.scratch_bytes";
 inline constexpr StringLiteral talliesAttrName = "ds.tallies";
 /// A dictionary, by function.
 inline constexpr StringLiteral lanesAttrName = "ds.lanes";
+
+using PatternAdder = void (*)(LLVMTypeConverter &, RewritePatternSet &,
+                              ConversionTarget &);
+/// What `ds-lower-to-llvm` does, perhaps for one more dialect.
+LogicalResult convertToLLVM(ModuleOp module,
+                            PatternAdder addPatterns = nullptr);
 
 } // namespace ds::ir

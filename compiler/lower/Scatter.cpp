@@ -284,6 +284,25 @@ const Terms &termsOf(Emitter &emitter, ScatterOp op) {
 
 } // namespace
 
+Value keyOf(Emitter &emitter, ScatterOp op) {
+  // Beside this, a whole number is the low bits of the sum. AVX2 has no other
+  // way to convert a vector.
+  constexpr double shift = 0x1.8p52;
+  Value shifted = emitter.apply<arith::AddFOp>(emitter.in(op.getSlot()),
+                                               emitter.real(shift));
+  return emitter.add(
+      reinterpret(emitter, shifted, emitter.getI64Type()),
+      emitter.subtract(emitter.in(op.getBase()),
+                       emitter.integer(std::bit_cast<int64_t>(shift))));
+}
+
+Value addsTerm(Emitter &emitter, ScatterOp op) {
+  return emitter.both(emitter.maskOf(op),
+                      emitter.compare(arith::CmpFPredicate::ONE,
+                                      emitter.in(op.getWeight()),
+                                      emitter.real(0)));
+}
+
 void lowerOp(Emitter &emitter, ScatterOp op) {
   const Terms &terms = termsOf(emitter, op);
   Value share = emitter.confine(emitter.in(op.getShare()),
@@ -298,21 +317,10 @@ void lowerOp(Emitter &emitter, ScatterOp op) {
   auto leave = [&](Value value, uint64_t array) {
     emitter.store(emitter.spread(value), wordAt(emitter, array, place));
   };
-  // Beside this, a whole number is the low bits of the sum. AVX2 has no other
-  // way to convert a vector.
-  constexpr double shift = 0x1.8p52;
-  Value shifted = emitter.apply<arith::AddFOp>(emitter.in(op.getSlot()),
-                                               emitter.real(shift));
-  leave(emitter.add(
-            reinterpret(emitter, shifted, emitter.getI64Type()),
-            emitter.subtract(emitter.in(op.getBase()),
-                             emitter.integer(std::bit_cast<int64_t>(shift)))),
-        terms.keys);
-  Value weight = emitter.in(op.getWeight()), zero = emitter.real(0);
-  Value counts =
-      emitter.both(emitter.maskOf(op),
-                   emitter.compare(arith::CmpFPredicate::ONE, weight, zero));
-  leave(emitter.select(counts, weight, zero), terms.weights);
+  leave(keyOf(emitter, op), terms.keys);
+  Value counts = addsTerm(emitter, op);
+  leave(emitter.select(counts, emitter.in(op.getWeight()), emitter.real(0)),
+        terms.weights);
   if (op.getShares() == 1)
     emitter.store(emitter.add(emitter.loadWord(terms.counted),
                               emitter.countBits(emitter.wideBits(counts))),

@@ -40,31 +40,32 @@ unsigned chooseLanes(FunctionOp function, Isa vectors,
   return registerBytes(vectors) / (wide.wasInterrupted() ? 8 : 4);
 }
 
+bool isBulky(FunctionOp function, const Uniformity &uniformity) {
+  constexpr unsigned mostInline = 256;
+  unsigned bulky = 0;
+  function.walk([&](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    bulky += isa<CheckOp, DivOp, RemOp>(op) ||
+             (load && uniformity.isVarying(load.getIndex()));
+  });
+  return bulky > mostInline;
+}
+
 class Vectorizer {
 public:
-  Vectorizer(FunctionOp function, Isa vectors, Resources &resources)
-      : uniformity(function),
-        emitter(function, vectors, chooseLanes(function, vectors, uniformity),
-                resources) {
-    constexpr unsigned mostInline = 256;
-    unsigned bulky = 0;
-    function.walk([&](Operation *op) {
-      auto load = dyn_cast<LoadOp>(op);
-      bulky += isa<CheckOp, DivOp, RemOp>(op) ||
-               (load && uniformity.isVarying(load.getIndex()));
-    });
-    emitter.outlines = bulky > mostInline;
-  }
+  Vectorizer(Emitter &emitter, const Uniformity &uniformity,
+             Override override = nullptr)
+      : uniformity(uniformity), emitter(emitter), override(override) {}
 
   void lower(Block &block) {
     for (Operation &op : block) {
       emitter.setLoc(op.getLoc());
+      if (override && override(&op))
+        continue;
       if (Value result = lower(&op))
         emitter.mapping.map(op.getResult(0), result);
     }
   }
-
-  unsigned lanes() const { return emitter.lanes; }
 
 private:
   Value in(Value old) const { return emitter.in(old); }
@@ -345,8 +346,9 @@ private:
   Value compute(auto op) { return lowerOp(emitter, op); }
   void perform(auto op) { lowerOp(emitter, op); }
 
-  Uniformity uniformity;
-  Emitter emitter;
+  const Uniformity &uniformity;
+  Emitter &emitter;
+  Override override;
 };
 
 LogicalResult checkReady(FunctionOp function) {
@@ -380,10 +382,13 @@ struct VectorizePass : impl::VectorizeBase<VectorizePass> {
          llvm::make_early_inc_range(module.getOps<FunctionOp>())) {
       if (failed(checkReady(function)))
         return signalPassFailure();
-      Vectorizer vectorizer(function, vectors, resources);
-      vectorizer.lower(*function.getBody());
+      Uniformity uniformity(function);
+      Emitter emitter(function, vectors,
+                      chooseLanes(function, vectors, uniformity), resources);
+      emitter.outlines = isBulky(function, uniformity);
+      Vectorizer(emitter, uniformity).lower(*function.getBody());
       lanes.append(function.getSymName(),
-                   builder.getI64IntegerAttr(vectorizer.lanes()));
+                   builder.getI64IntegerAttr(emitter.lanes));
       function.erase();
     }
     eraseDeadOps(module);
@@ -396,4 +401,9 @@ struct VectorizePass : impl::VectorizeBase<VectorizePass> {
 };
 
 } // namespace
+
+void lowerBlock(Emitter &emitter, Block &block, Override override) {
+  Vectorizer(emitter, Uniformity(emitter.source), override).lower(block);
+}
+
 } // namespace ds::ir

@@ -33,6 +33,8 @@ requirements:
     - gxx_linux-64 14.*
     - gfortran_linux-64 14.*
     - sysroot_linux-64 2.34.*
+    # For the library that runs on a GPU.
+    - clang-21 21.*
     - cmake >=3.25
     - ninja
     - pkg-config

@@ -50,8 +50,12 @@ BlockInput::BlockInput(const Part &part, const Attributes &given)
 
 Layout BlockInput::layout() const {
   Layout layout = plainLayout();
-  for (size_t i = 0; i < fields.size(); ++i)
-    layout[i].strideBytes = inputs[i].strideBytes;
+  // A pager gives packed elements, and a GPU's code takes any stride.
+  for (size_t i = 0; i < fields.size(); ++i) {
+    layout[i].strideBytes =
+        inputs[i].pager ? fields[i].recordBytes() : inputs[i].strideBytes;
+    layout[i].gpu = inputs[i].gpu;
+  }
   if (!attributes.listed(&AttributeTable::dimensions).empty())
     separateByAxes(layout, attributes);
   for (const Attribute *value : attributes.listed(&AttributeTable::values))

@@ -105,6 +105,20 @@ void CellReader::enterPatch() {
     lines.emplace_back();
 }
 
+std::vector<CellReader::Walk> CellReader::walks() const {
+  std::vector<Walk> all;
+  CellReader own = *this;
+  for (size_t patch = 0; patch < set.patches.size(); ++patch) {
+    own.enterPatch();
+    if (own.leftInPatch > 0)
+      all.push_back({input.pager ? input.pager->residenceOf(patch)
+                                 : Residence{nullptr, input.patches[patch]},
+                     strideBytes, elementBytes, own.leftInPatch, own.origin,
+                     own.lines});
+  }
+  return all;
+}
+
 CellReader::Run CellReader::nextRun(uint64_t most) {
   while (leftInPatch == 0)
     enterPatch();

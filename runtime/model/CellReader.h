@@ -11,6 +11,14 @@
 
 namespace ds {
 
+class Device;
+
+/// Memory that only `device` can read, unless that is null.
+struct Residence {
+  Device *device = nullptr;
+  const std::byte *address = nullptr;
+};
+
 /// Fetches elements that are not all in memory at once.
 class Pager {
 public:
@@ -18,6 +26,8 @@ public:
   /// Whole elements from `element` of a patch's memory on: at least one. They
   /// are valid until the next call.
   virtual ByteSpan at(size_t patch, uint64_t element) = 0;
+  /// Where a patch's memory begins, if that is on a GPU.
+  virtual Residence residenceOf(size_t /*patch*/) const { return {}; }
 };
 
 /// Where the elements of one field are.
@@ -27,6 +37,7 @@ struct FieldInput {
   std::shared_ptr<Pager> pager;           ///< Instead of `patches`.
   /// Gives any box of a grid as one patch, if all ranks' cells are at hand.
   std::function<std::shared_ptr<Pager>(const Patch &box)> fetch;
+  std::string gpu; ///< As in StridedField. The pager then copies from there.
 
   static FieldInput packed(const std::byte *column, const Field &field,
                            const Domain &set);
@@ -67,7 +78,6 @@ public:
   /// Gives `visit` the rest, packed, until it fails.
   Status forEachPiece(const PieceVisitor &visit);
 
-private:
   /// One dimension of the walk through a patch, in places along its memory.
   struct Line {
     int64_t first = 0, step = 1, count = 1, limit = 1;
@@ -75,6 +85,17 @@ private:
     int64_t done = 0;
   };
 
+  /// How a patch is read, for a GPU to do the same.
+  struct Walk {
+    Residence patch; ///< It has no address if it is in a file.
+    uint64_t strideBytes = 0, elementBytes = 0;
+    uint64_t cells = 0, origin = 0;
+    std::vector<Line> lines; ///< Fastest first.
+  };
+  /// Before anything has been read. Patches that give nothing are left out.
+  std::vector<Walk> walks() const;
+
+private:
   struct Run {
     uint64_t element = 0, step = 0, count = 0;
   };

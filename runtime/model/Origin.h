@@ -5,20 +5,24 @@
 // compiler/lower/Origin.cpp does the same in kernels.
 #pragma once
 
-#include <bit>
-#include <cmath>
-#include <cstdint>
+// A GPU runs this too, with no C++ library.
+#include <stdint.h> // NOLINT(modernize-deprecated-headers)
 
 namespace ds {
 
 /// Two sums of weights are alike if only these low bits differ.
 inline constexpr unsigned alikeWeightBits = 54;
 
+constexpr uint64_t bitsOf(double real) {
+  return __builtin_bit_cast(uint64_t, real);
+}
+constexpr double realIn(uint64_t bits) {
+  return __builtin_bit_cast(double, bits);
+}
+
 inline bool outgrows(double before, double after) {
   return before != 0 &&
-         (std::bit_cast<uint64_t>(before) ^ std::bit_cast<uint64_t>(after)) >>
-                 alikeWeightBits !=
-             0;
+         (bitsOf(before) ^ bitsOf(after)) >> alikeWeightBits != 0;
 }
 
 /// Takes the origin to what the mean will be with one more value. `weights` is
@@ -27,8 +31,8 @@ inline double recentre(double &origin, double &deviations, double weights,
                        double value, double weight) {
   double mean =
       origin + (deviations + (value - origin) * weight) / (weights + weight);
-  double shift = std::isfinite(mean) ? mean - origin : 0;
-  origin = std::isfinite(mean) ? mean : origin;
+  double shift = __builtin_isfinite(mean) ? mean - origin : 0;
+  origin = __builtin_isfinite(mean) ? mean : origin;
   deviations -= weights * shift;
   return shift;
 }

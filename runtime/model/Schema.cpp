@@ -53,6 +53,13 @@ bool hasOneRecordSet(const Layout &layout, std::string_view group) {
   });
 }
 
+std::string gpuOf(const Layout &layout) {
+  for (const StridedField &each : layout)
+    if (!each.gpu.empty())
+      return each.gpu;
+  return "";
+}
+
 Layout packedLayout(const std::vector<Field> &fields) {
   Layout layout;
   for (const Field &field : fields)

@@ -86,7 +86,8 @@ struct StridedField {
   uint64_t strideBytes = 0;
   Space space;
   Decoding decoding;
-  DS_WIRE(field, strideBytes, space, decoding)
+  std::string gpu; ///< That it is on, such as "sm_90"; empty for the host.
+  DS_WIRE(field, strideBytes, space, decoding, gpu)
 
   bool operator==(const StridedField &) const = default;
 };
@@ -94,6 +95,8 @@ struct StridedField {
 /// What a kernel is compiled for: a block's fields, and then its constants.
 using Layout = std::vector<StridedField>;
 
+/// Of its first field that is on one; empty if none is.
+std::string gpuOf(const Layout &layout);
 Layout packedLayout(const std::vector<Field> &fields);
 /// Whether all the fields in `group` are of the same records.
 bool hasOneRecordSet(const Layout &layout, std::string_view group);

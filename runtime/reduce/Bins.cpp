@@ -209,7 +209,7 @@ RowLayout Bins::layout(const BinnedFields &fields) const {
   for (size_t i = 0; i < values.size(); ++i)
     row.insert(row.end(), fields.values[i].size(),
                deposit ? Sums{Sums::Total | Sums::TakesNan}
-                       : Sums::neededFor(values[i].statistics));
+                       : sumsFor(values[i].statistics));
   return row;
 }
 

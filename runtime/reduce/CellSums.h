@@ -18,9 +18,10 @@ public:
   /// Valid until the next call.
   const double *decode(const std::byte *cells, uint64_t count);
 
-private:
   Field field;
   Encoding encoding;
+
+private:
   std::vector<double> meanings;
 };
 

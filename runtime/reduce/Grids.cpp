@@ -231,7 +231,7 @@ GridRows::GridRows(const Reduction &reduction, const ReducedGrid &grid)
   // Coordinates have no sum, and stay as they are over time.
   if (statistics.empty() || grid.isCoordinates)
     statistics = {Stat::Mean};
-  sums = Sums::neededFor(statistics);
+  sums = sumsFor(statistics);
   rule = {RowLayout(grid.field.components, sums), probes || grid.mayRepeat};
   if (probes)
     shape = {std::ssize(probes->points)};

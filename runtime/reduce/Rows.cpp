@@ -6,10 +6,6 @@
 namespace ds {
 namespace {
 
-double valueRanked(Word rank) {
-  return realIn(rank >> 63 ? rank ^ Word{1} << 63 : ~rank);
-}
-
 /// Measures all deviations from their common mean.
 void mergeSpread(Word *to, double weight, const Word *later,
                  double laterWeight) {
@@ -30,16 +26,8 @@ void mergeSpread(Word *to, double weight, const Word *later,
 
 } // namespace
 
-void followMean(Word *spread, double weights, double value, double weight) {
-  double origin = realIn(~spread[0]), before = realIn(spread[1]),
-         after = before;
-  double shift = recentre(origin, after, weights, value, weight);
-  spread[0] = ~std::bit_cast<Word>(origin);
-  spread[1] = std::bit_cast<Word>(after);
-  addTo(spread[2], -movedProducts(shift, before, shift, after));
-}
-
-Sums Sums::neededFor(std::span<const Stat> statistics) {
+Sums sumsFor(std::span<const Stat> statistics) {
+  using enum Sums::Bit;
   // In the order of Stat.
   constexpr std::array<uint8_t, statNames.size()> needs = {
       Weight | Total, Total, Least, Most, Weight | Spread};

@@ -234,10 +234,11 @@ int main(int argc, char **argv) {
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
   app.add_option("--cpu", options.cpu,
-                 "Compile for this processor, such as x86-64 or haswell")
+                 "Compile for this processor, such as x86-64, haswell or sm_90")
       ->type_name("NAME");
   app.add_option("--triple", options.triple,
-                 "Compile for this system, such as aarch64-linux-gnu")
+                 "Compile for this system, such as aarch64-linux-gnu or "
+                 "nvptx64-nvidia-cuda")
       ->type_name("NAME");
   std::map<std::string, ds::Pattern> patterns = {
       {"sparse", ds::Pattern::Sparse},

@@ -89,6 +89,8 @@ KernelManager::describeJob(const Variant &variant,
   Job job{.layout = variant.layout, .target = variant.target};
   std::vector<message::TapShare> keys;
   bool isTuned = false;
+  // A GPU's driver would compile each new kernel while the application waits.
+  folds &= gpuOf(variant.layout).empty();
   for (const message::TapShare &share : variant.shares) {
     const auto &[key, headOperators] = share;
     if (!known.contains(key) || (only && std::ranges::count(*only, key) == 0))

@@ -1,0 +1,29 @@
+// All that the compiler knows of NVIDIA's GPUs.
+#pragma once
+
+#include "compiler/lower/Passes.h"
+#include "runtime/model/Program.h"
+
+namespace llvm {
+class Function;
+} // namespace llvm
+
+namespace ds::nvidia {
+
+bool isTriple(std::string_view triple);
+/// For a GPU such as "sm_86". Its driver compiles the code further.
+Expected<Target> targetFor(const std::string &gpu);
+
+/// Readies a context for addPatterns(), and for what those make.
+void loadDialects(mlir::MLIRContext &context);
+/// From the `gpu` dialect to NVVM.
+void addPatterns(mlir::LLVMTypeConverter &types,
+                 mlir::RewritePatternSet &patterns,
+                 mlir::ConversionTarget &target);
+
+void makeKernel(llvm::Function &function);
+bool isKernel(const llvm::Function &function);
+/// The bitcode of library/; empty if it could not be built.
+std::string_view library();
+
+} // namespace ds::nvidia
