@@ -1,14 +1,16 @@
 # A folder may link and include only those before it; scripts/layers.py checks the includes.
 set(DS_LAYERS
     runtime/support runtime/model runtime/reduce abi dialect compiler
-    runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    runtime/journal runtime/config runtime/sched runtime/net runtime/device runtime/jit
+    runtime/tap
     runtime/store runtime/read runtime/mpi runtime/exec runtime/plan runtime/offline
     runtime/pipeline runtime/stager runtime/launch
     bindings tools integrations)
 # Those that DS_TAP_ONLY builds.
 set(DS_TAP_LAYERS
     runtime/support runtime/model runtime/reduce abi
-    runtime/journal runtime/config runtime/sched runtime/net runtime/jit runtime/tap
+    runtime/journal runtime/config runtime/sched runtime/net runtime/device runtime/jit
+    runtime/tap
     bindings integrations)
 
 # ds_add_sources(TARGET [IN folder] [FOLDERS subfolder...] [ALONE file...] [EXCEPT file...])

@@ -37,11 +37,13 @@ Selection readSelection(TomlReader &in, const TomlTable &table) {
 }
 
 void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
-  TomlTable table = in.table(node, "tap",
-                             {"method", "buffer", "when_full", "timeout",
-                              "rescue", "threads", "overhead"});
+  TomlTable table =
+      in.table(node, "tap",
+               {"method", "buffer", "when_full", "timeout", "rescue", "threads",
+                "overhead", "device_memory"});
   table.choice("method", tap.method, {"staging", "log", "null"});
   table.sizeBytes("buffer", tap.bufferBytes);
+  table.sizeBytes("device_memory", tap.deviceMemoryBytes);
   table.choice("when_full", tap.whenFull, {"spill", "wait", "drop"});
   table.duration("timeout", tap.timeout);
   table.text("rescue", tap.rescue);

@@ -32,6 +32,7 @@ struct TapConfig {
   Path rescue; ///< Empty for the home folder, and then the temporary one.
   unsigned threads = 0; ///< 0: the rank's own cores.
   double overhead = 0;  ///< For the services that set none.
+  uint64_t deviceMemoryBytes = 256 << 20;
 };
 
 /// One entry of `schedule`.

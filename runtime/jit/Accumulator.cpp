@@ -46,8 +46,8 @@ void Accumulator::clearExtras() {
 }
 
 void Accumulator::foldPairs(const Accumulator &other) {
-  const auto *next =
-      reinterpret_cast<const PairRows *>(other.data() + extras.pairsOffset);
+  const auto *next = reinterpret_cast<const PairRows *>(
+      other.data() + other.extras.pairsOffset);
   for (size_t later = feature.elements.size();
        Summary &summary : feature.elements) {
     summary.pairs.resize(--later);
@@ -62,8 +62,8 @@ void Accumulator::foldPairs(const Accumulator &other) {
 }
 
 void Accumulator::foldExtremes(const Accumulator &other) {
-  const auto *rows =
-      reinterpret_cast<const double *>(other.data() + extras.extremesOffset);
+  const auto *rows = reinterpret_cast<const double *>(
+      other.data() + other.extras.extremesOffset);
   std::vector<double> found(1 + feature.labelLength);
   for (Summary &summary : feature.elements)
     for (std::vector<double> *kept : {&summary.least, &summary.greatest}) {

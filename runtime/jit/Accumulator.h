@@ -15,7 +15,7 @@ public:
 
   /// Merges the lanes' sums into the totals, and empties the lanes.
   void fold() { foldFrom(*this); }
-  /// The same, with the lanes of another thread's accumulator.
+  /// The same, with the lanes of another thread's accumulator, or a GPU's.
   void foldFrom(Accumulator &other);
   /// Adds another thread's bins, unless they are weighted, and so were folded.
   void addBins(const Accumulator &other);

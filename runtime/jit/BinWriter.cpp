@@ -127,7 +127,7 @@ public:
     return {};
   }
 
-  Status finish(Part &part, unsigned) override {
+  Status finish(Part &part, const KernelInput &) override {
     if (index && index->hasFailed)
       return Error{"out of memory for the bins"};
     uint64_t count = index ? index->size : dropEmptyRows();

@@ -1,5 +1,5 @@
 # DSJit leaves the choice of LLVM's static or shared libraries to its user.
-ds_add_library(DSJit USES DSAbi DSJournal)
+ds_add_library(DSJit FOLDERS device USES DSAbi DSDevice DSJournal)
 target_include_directories(DSJit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(DSJit PRIVATE Threads::Threads)
 

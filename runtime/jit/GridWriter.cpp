@@ -3,6 +3,10 @@
 #include "runtime/jit/GridSlicer.h"
 #include "runtime/jit/PartialWriter.h"
 #include "runtime/jit/TileReader.h"
+#include "runtime/jit/device/CellPlacer.h"
+#include "runtime/jit/device/DeviceBoxes.h"
+#include "runtime/jit/device/DeviceColumns.h"
+#include "runtime/jit/device/DevicePacking.h"
 #include "runtime/reduce/CellSums.h"
 #include "runtime/reduce/Tables.h"
 #include "runtime/support/Cores.h"
@@ -12,6 +16,20 @@
 
 namespace ds {
 namespace {
+
+DeviceValues placeValues(DeviceRun &run, const CellReader &reader,
+                         const Decoder &decoder) {
+  return {decoder.field.type, decoder.encoding,
+          CellPlacer(run).placeCells({&reader, 1}, decoder.field.type)};
+}
+
+DeviceValues valuesOf(DeviceColumns &columns, size_t column,
+                      const Decoder &decoder) {
+  return {decoder.field.type,
+          decoder.encoding,
+          {},
+          std::bind_front(&DeviceColumns::piece, &columns, column)};
+}
 
 /// A field of the block, at each of the cells of another grid.
 class WeightReader {
@@ -43,6 +61,9 @@ public:
     return {};
   }
 
+  DeviceValues placeOn(DeviceRun &run) const {
+    return placeValues(run, *reader, *decoder);
+  }
   void skip(uint64_t count) { reader->skip(count); }
   const double *next(uint64_t count) {
     return decoder->decode(reader->next(count, buffer.data()), count);
@@ -104,15 +125,20 @@ public:
       ready = openSweptWeight();
     if (ready)
       call.takeTile = std::bind_front(&GridWriter::takeTile, this);
+    if (ready && std::ranges::all_of(grids, [&](const Grid &grid) {
+          return !isSwept(grid) || gainsFromDevice(grid.plan);
+        }))
+      call.takeFromDevice = std::bind_front(&GridWriter::takeFromDevice, this);
     return ready;
   }
 
-  Status finish(Part &part, unsigned mostThreads) override {
-    threads = mostThreads;
+  Status finish(Part &part, const KernelInput &input) override {
+    threads = input.threads;
     Partial partial;
     for (Grid &grid : grids) {
-      if (Status added =
-              isSwept(grid) || isDirect(grid) ? Status() : addCopy(grid);
+      if (Status added = isSwept(grid)    ? Status()
+                         : isDirect(grid) ? fetchDirect(grid, input)
+                                          : addCopy(grid, input.device);
           !added)
         return added;
       partial.grids.push_back(grid.taken.grid);
@@ -142,6 +168,8 @@ private:
     std::optional<Decoder> decoder;
     std::unique_ptr<CellSums> sums;
     Cut cut; ///< Of the block's field, unless it is swept.
+    Word *rows = nullptr;
+    Part fetched; ///< The cells of a direct grid that is on a GPU.
   };
 
   bool isSwept(const Grid &grid) const { return grid.taken.field < firstCopy; }
@@ -186,9 +214,9 @@ private:
       return cut.error();
     grid.cut = std::move(*cut);
     if (!grid.plan.probes) {
-      auto *rows = columnOf<Word>(part, column);
-      std::fill_n(rows, part.columnBytes(column++) / sizeof(Word), 0);
-      grid.sums = CellSums::ofBoxes(grid.plan, set, rows);
+      grid.rows = columnOf<Word>(part, column);
+      std::fill_n(grid.rows, part.columnBytes(column++) / sizeof(Word), 0);
+      grid.sums = CellSums::ofBoxes(grid.plan, set, grid.rows);
       return {};
     }
     Expected<std::vector<AxisPlace>> places = placesOf(reduced, attributes);
@@ -230,8 +258,43 @@ private:
                        grid.taken.grid.isWeighted ? weights : nullptr, count);
   }
 
+  void takeFromDevice(DeviceColumns &columns) {
+    std::optional<DeviceValues> weights;
+    if (sweptWeight)
+      weights = sweptWeight->placeOn(columns.run);
+    if (weightDecoder)
+      weights = valuesOf(columns, weightDecoder->first, weightDecoder->second);
+    for (Grid &grid : grids)
+      if (isSwept(grid) && columns.count == grid.taken.set.ownedCells())
+        sumBoxesOnDevice(columns.run, grid.plan, grid.taken.set,
+                         valuesOf(columns, grid.taken.field, *grid.decoder),
+                         grid.taken.grid.isWeighted ? &*weights : nullptr,
+                         columns.pieceRecords, grid.rows);
+  }
+
+  bool isOnDevice(const Grid &grid) const {
+    return !block.inputs[fieldOf(grid)].gpu.empty();
+  }
+
+  /// A window's sums could not be mended if the GPU failed while they are
+  /// being added to.
+  Status fetchDirect(Grid &grid, const KernelInput &input) const {
+    if (!isOnDevice(grid))
+      return {};
+    grid.fetched.add(block.fields[fieldOf(grid)],
+                     Domain::ofLength(grid.taken.set.ownedCells()));
+    Expected<std::vector<std::byte *>> room = allocateColumns(grid.fetched);
+    if (!room)
+      return room.error();
+    FieldToPack cells{fieldOf(grid), {grid.cut}, room->front()};
+    packFields(input, {&cells, 1}, nullptr);
+    return {};
+  }
+
   unsigned threadsFor(const Grid &grid) const {
-    if (block.inputs[fieldOf(grid)].pager)
+    if (std::ranges::any_of(block.inputs, [](const FieldInput &input) {
+          return input.pager != nullptr;
+        }))
       return 1;
     return ds::threadsFor(grid.taken.set.ownedCells() *
                               block.fields[fieldOf(grid)].recordBytes(),
@@ -241,10 +304,13 @@ private:
   void readDirect(const Grid &grid, const DirectGrid::Taker &take) const {
     const Field &field = block.fields[fieldOf(grid)];
     unsigned shares = threadsFor(grid);
+    const BlockInput fetched(grid.fetched, {});
     shareOut(shares, shares, [&](size_t share) {
       Decoder decoder = *grid.decoder;
       Bytes buffer(abi::tileRecords * field.recordBytes());
-      CellReader reader = block.read(fieldOf(grid), {grid.cut});
+      CellReader reader = isOnDevice(grid)
+                              ? fetched.read(0)
+                              : block.read(fieldOf(grid), {grid.cut});
       uint64_t at = reader.left() * share / shares,
                end = reader.left() * (share + 1) / shares;
       for (reader.skip(at); at < end;) {
@@ -257,7 +323,22 @@ private:
     });
   }
 
-  Status addCopy(const Grid &grid) const {
+  Status addOnDevice(const Grid &grid, DeviceRun &run) const {
+    std::optional<WeightReader> reader;
+    if (Status opened = openWeights(grid, reader); !opened)
+      return opened;
+    DeviceRun::Scope scope(run);
+    DeviceValues weights = reader ? reader->placeOn(run) : DeviceValues();
+    sumBoxesOnDevice(
+        run, grid.plan, grid.taken.set,
+        placeValues(run, block.read(fieldOf(grid), {grid.cut}), *grid.decoder),
+        reader ? &weights : nullptr, UINT64_MAX, grid.rows);
+    return {};
+  }
+
+  Status addCopy(const Grid &grid, DeviceRun *run) const {
+    if (run && run->hasCode() && isOnDevice(grid) && gainsFromDevice(grid.plan))
+      return addOnDevice(grid, *run);
     std::vector<CellSums::Share> later = grid.sums->split(threadsFor(grid) - 1);
     std::vector<Status> added(later.size() + 1);
     shareOut(threads, added.size(), [&](size_t i) {
@@ -268,11 +349,9 @@ private:
     return added[0];
   }
 
-  /// If it fails, it does so for any cells.
-  Status addCells(const Grid &grid, CellSums &sums, uint64_t first,
-                  uint64_t end) const {
+  Status openWeights(const Grid &grid,
+                     std::optional<WeightReader> &weights) const {
     uint32_t field = fieldOf(grid);
-    std::optional<WeightReader> weights;
     if (grid.taken.grid.isWeighted) {
       if (std::ranges::count(projection.changes->made, projection.weight) > 0)
         return Error{"the operators make the weight " +
@@ -292,6 +371,16 @@ private:
                      "; leave that out of 'keep', or give it a service with a "
                      "weight of its own shape"};
     }
+    return {};
+  }
+
+  /// If it fails, it does so for any cells.
+  Status addCells(const Grid &grid, CellSums &sums, uint64_t first,
+                  uint64_t end) const {
+    uint32_t field = fieldOf(grid);
+    std::optional<WeightReader> weights;
+    if (Status opened = openWeights(grid, weights); !opened)
+      return opened;
     uint64_t cellBytes = block.fields[field].recordBytes();
     uint64_t most = grid.plan.probes ? 2 : abi::tileRecords * (weights ? 1 : 4);
     Bytes buffer(most * cellBytes);

@@ -45,6 +45,9 @@ public:
 
   /// Makes the accumulators and sets their ranges. False if memory ran out.
   bool prepareFeatures();
+  std::span<Accumulator> accumulatorsOf(size_t service) {
+    return accumulators[service];
+  }
   void foldFeatures(size_t service);
   FeatureSet finishFeatures(size_t service);
 

@@ -1,6 +1,8 @@
 #include "runtime/jit/Kernel.h"
 
+#include "runtime/device/DeviceRun.h"
 #include "runtime/jit/KernelDriver.h"
+#include "runtime/jit/device/DeviceSweeper.h"
 
 #include <algorithm>
 
@@ -56,7 +58,17 @@ private:
   struct Reading {
     TileReader tileReader;
     uint64_t count = 0;
+    bool isOnDevice = false;
   };
+
+  bool runsOnDevice(const Sweep &sweep, uint64_t count) const {
+    if (!input.device || !sweep.device || count == 0 ||
+        !readsDevice(sweep, *input.block))
+      return false;
+    if (!sweep.device->hostReason.empty())
+      input.device->hostReason = sweep.device->hostReason;
+    return sweep.device->hostReason.empty();
+  }
 
   Reading readIntermediate(const Sweep &sweep) {
     const Intermediate &previous = intermediates[sweep.sinks[0].service];
@@ -94,8 +106,8 @@ private:
     if (!reader)
       return Error{reader.error().message + " (" + invocation.place + ")",
                    reader.error().located};
-    if (!whole)
-      return Reading{std::move(*reader), count};
+    if (bool isOnDevice = runsOnDevice(sweep, count); isOnDevice || !whole)
+      return Reading{std::move(*reader), count, isOnDevice};
     if (!wholeField.emplace(std::move(*reader)).reserve(count))
       return Error{"out of memory for the operator's input"};
     const std::byte *scalars = nullptr;
@@ -131,8 +143,19 @@ private:
         return false;
       }
     }
-    runSweep(invocation, sweep, reading->tileReader, count, outputs,
-             input.threads);
+    if (!reading->isOnDevice &&
+        std::ranges::any_of(sweep.sinks, [&](const Sink &sink) {
+          return sink.isFinal && count * kept > calls[sink.service].room;
+        })) {
+      invocation.failAll(sweep, {"there is no room for all that it may keep"});
+      return false;
+    }
+    if (reading->isOnDevice)
+      sweepOnDevice(invocation, sweep, input, cells ? &*cells : nullptr, count,
+                    calls, outputs);
+    else
+      runSweep(invocation, sweep, reading->tileReader, count, outputs,
+               input.threads);
 
     bool isClustered = std::ranges::all_of(outputs, [](const auto &output) {
       return output.meter.pattern() == Pattern::Clustered;
@@ -211,6 +234,10 @@ public:
     const ParamSet &own = code->image().services[service].params;
     return code->image().paramsAreFolded ? params == own
                                          : sameDeclarations(params, own);
+  }
+
+  const DeviceCode *deviceCode() const override {
+    return code->image().device ? &*code->image().device : nullptr;
   }
 
   std::vector<ServiceResult>

@@ -11,6 +11,8 @@
 
 namespace ds {
 
+class DeviceColumns;
+class DeviceRun;
 class TrackLookup;
 class TrackStore;
 
@@ -28,6 +30,12 @@ struct KernelInput {
   TrackStore *tracks = nullptr; ///< If a service has `track`.
   /// A service fails if all the newly tracked records would take more.
   uint64_t mostArrivalBytes = UINT64_MAX;
+  /// The room that a service has, if it keeps records or fills bins. A GPU
+  /// counts before it writes, so only a GPU can do with less than all.
+  uint64_t mostKept = UINT64_MAX;
+  /// If null, the fields on a GPU are copied to the host. If it fails, all the
+  /// results are void.
+  DeviceRun *device = nullptr;
 };
 
 /// Is given each output field's next records, while they are in the cache.
@@ -45,6 +53,11 @@ struct ServiceCall {
   std::vector<double> bins;
   TrackLookup *lookup = nullptr;
   std::optional<Error> refusal; ///< It has failed before it began.
+  uint64_t room = UINT64_MAX;   ///< In records, if `columns` have less.
+  /// Keeps `columns` alive. If there is one, a GPU may pin their pages.
+  std::shared_ptr<const void> memory;
+  /// In place of `takeTile`, if the output is made on a GPU.
+  std::function<void(DeviceColumns &)> takeFromDevice;
 };
 
 struct ServiceResult {
@@ -72,6 +85,8 @@ public:
   virtual uint64_t maxKept(size_t service, uint64_t count) const = 0;
   /// False if other values than these were folded into the code.
   virtual bool accepts(size_t service, const ParamSet &params) const = 0;
+  /// Null unless it has code for a GPU.
+  virtual const DeviceCode *deviceCode() const { return nullptr; }
 
   virtual std::vector<ServiceResult>
   run(const KernelInput &input, std::span<const ServiceCall> calls) const = 0;

@@ -4,7 +4,7 @@
 #include "runtime/jit/Invocation.h"
 #include "runtime/jit/SweptCells.h"
 #include "runtime/jit/TrackLookup.h"
-#include "runtime/model/Packing.h"
+#include "runtime/jit/device/DevicePacking.h"
 #include "runtime/support/Lists.h"
 
 #include <algorithm>
@@ -42,7 +42,7 @@ Status finishPart(const Projection &projection, ServiceResult result,
   part.pattern = result.pattern;
   part.sieve = std::move(result.sieve);
   if (partial) {
-    if (Status finished = partial->finish(part, input.threads); !finished)
+    if (Status finished = partial->finish(part, input); !finished)
       return inBlock(projection, input, finished.error());
     part.computeChecksums();
     return {};
@@ -59,25 +59,26 @@ Status finishPart(const Projection &projection, ServiceResult result,
          {*cut},
          writable(part.columns[part.checksums.size() + copied.size()])});
   }
-  appendAll(part.checksums,
-            packFields(*input.block, copied, input.threads, input.progress));
+  appendAll(part.checksums, packFields(input, copied, part.memory));
   return {};
 }
 
 /// Where something does not fit, the set is empty, and writeOutputs() says why.
 class OutputDescriber {
 public:
-  OutputDescriber(const Projection &projection, const BlockInput &block)
-      : projection(projection), block(block) {
+  OutputDescriber(const Projection &projection, const BlockInput &block,
+                  uint64_t room)
+      : projection(projection), block(block), room(room) {
     part.changes = projection.changes;
   }
 
   Part describe(const Kernel &kernel, size_t service) {
     Domain output = projection.grid ? sweptCells() : sweptRecords();
     if (!projection.keepsGrid)
-      output = Domain::ofLength(kernel.maxKept(service, output.ownedCells()),
-                                projection.group);
-    mostKept = output.ownedCells();
+      output = Domain::ofLength(
+          std::min(kernel.maxKept(service, output.ownedCells()), room),
+          projection.group);
+    mostKept = std::min(output.ownedCells(), room);
     for (const Field &field : kernel.outputFields(service)) {
       if (projection.keepsGrid) {
         std::optional<size_t> given = block.find(field.name);
@@ -174,6 +175,7 @@ private:
 
   const Projection &projection;
   const BlockInput &block;
+  const uint64_t room;
   Part part;
   bool isSliced = false;
   std::optional<uint64_t> cellsSeen;
@@ -210,8 +212,8 @@ void takeArrivals(const TrackLookup &lookup, size_t stored, uint64_t &roomBytes,
 } // namespace
 
 Part describeOutput(const Kernel &kernel, size_t service,
-                    const BlockInput &block, bool isHeld) {
-  OutputDescriber describer(kernel.projection(service), block);
+                    const BlockInput &block, bool isHeld, uint64_t mostKept) {
+  OutputDescriber describer(kernel.projection(service), block, mostKept);
   if (!kernel.projection(service).reduction)
     return describer.describe(kernel, service);
   Part part;
@@ -231,6 +233,7 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
   for (size_t s = 0; s < parts.size(); ++s) {
     const Projection &projection = kernel.projection(s);
     ServiceCall &call = calls.emplace_back(ServiceCall{&parts[s].params});
+    call.memory = parts[s].memory;
     if (projection.reduction.track) {
       if (Status opened = openLookup(projection, input, parts[s], lookups[s]))
         call.lookup = &*lookups[s];
@@ -238,6 +241,8 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
         call.refusal = inBlock(projection, input, opened.error());
     }
     if (!projection.reduction) {
+      if (!projection.keepsGrid)
+        call.room = input.mostKept;
       std::ranges::transform(
           std::span(parts[s].columns).first(kernel.outputFields(s).size()),
           std::back_inserter(call.columns), writable);
@@ -246,7 +251,7 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
     if (!guard)
       guard.emplace();
     Part unused;
-    partials[s] = OutputDescriber(projection, *input.block)
+    partials[s] = OutputDescriber(projection, *input.block, input.mostKept)
                       .describePartial(kernel, s, parts[s].isHeld, unused);
     if (Status begun = partials[s]->begin(parts[s], call); !begun)
       call.refusal = inBlock(projection, input, begun.error());

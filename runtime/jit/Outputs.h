@@ -8,8 +8,10 @@ namespace ds {
 
 /// A service's part as large as it can be, with no columns yet. If it
 /// `isHeld` for a window, it has no room for the grids that need no operator.
+/// `mostKept` is as in KernelInput.
 Part describeOutput(const Kernel &kernel, size_t service,
-                    const BlockInput &block, bool isHeld = false);
+                    const BlockInput &block, bool isHeld = false,
+                    uint64_t mostKept = UINT64_MAX);
 
 /// For each part, null unless it has a reduction.
 using PartialWriters = std::vector<std::unique_ptr<PartialWriter>>;

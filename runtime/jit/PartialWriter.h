@@ -29,7 +29,7 @@ public:
   /// Before the kernel runs. Even if this fails, it can run for other services.
   virtual Status begin(const Part &part, ServiceCall &call) = 0;
   /// Leaves the part with what its columns hold, but for their checksums.
-  virtual Status finish(Part &part, unsigned threads) = 0;
+  virtual Status finish(Part &part, const KernelInput &input) = 0;
   /// Those that a part that is held leaves out. This must outlive them.
   virtual std::vector<DirectGrid> directGrids() { return {}; }
 

@@ -62,6 +62,11 @@ public:
     return fetched->at(0, element);
   }
 
+  Residence residenceOf(size_t patch) const override {
+    const size_t *own = std::get_if<size_t>(&places[patch]);
+    return own ? whole.pager->residenceOf(*own) : Residence();
+  }
+
   /// One of the rank's patches, or a box to fetch.
   std::vector<std::variant<size_t, Patch>> places;
 

@@ -241,6 +241,35 @@ int ds_alloc(ds_stream *s, size_t bytes, void **data) {
   });
 }
 
+int ds_is_on_device(const void *data) {
+  return caught("ds_is_on_device",
+                [&](auto) -> int { return Devices::hidesFromHost(data); }) == 1;
+}
+
+int ds_copy(ds_stream *s, void *to, const void *from, size_t bytes) {
+  return guarded("ds_copy", [&](auto refuse) -> int {
+    return withStream(s, refuse, [&](Tap &) -> int {
+      if (bytes > 0 && (!to || !from))
+        return refuse(DS_ERR_ARGUMENT, isNull(to ? "from" : "to"));
+      if (Expected<bool> found = Devices::isOnDevice(from, bytes); !found)
+        return refuse(DS_ERR_ARGUMENT, {"'from' " + found.error().message});
+      Status copied =
+          s->position.devices->copy({static_cast<std::byte *>(to), bytes},
+                                    static_cast<const std::byte *>(from));
+      return copied ? DS_OK : refuse(DS_ERR_IO, copied.error());
+    });
+  });
+}
+
+int ds_set_device_stream(ds_stream *s, void *deviceStream) {
+  return caught("ds_set_device_stream", [&](auto refuse) -> int {
+    return withStream(s, refuse, [&](Tap &) -> int {
+      s->position.devices->stream = deviceStream;
+      return DS_OK;
+    });
+  });
+}
+
 int ds_end(ds_stream *s) {
   return guarded("ds_end", [&](auto refuse) -> int {
     return withStream(s, refuse, [&](Tap &tap) -> int {

@@ -47,7 +47,7 @@ void Lasting::update(const std::vector<Attribute> &put) {
   held.lasting = withoutRetractions(AttributeTable(std::move(added)));
 }
 
-Status Lasting::exchange(OpenStep &step) {
+Status Lasting::exchange(OpenStep &step, const Devices &devices) {
   std::vector<Attribute> put = step.takeAttributes();
   // Most streams describe no field, and come here with cold caches.
   if (held.changing->sorted.empty() && held.lasting->sorted.empty() &&
@@ -69,7 +69,7 @@ Status Lasting::exchange(OpenStep &step) {
     for (size_t i = 0; i < others->fields.size(); ++i)
       step.addEarlier(others->fields[i], others->setOf(i), nullptr);
   }
-  Status kept = exchangeFields(step);
+  Status kept = exchangeFields(step, devices);
   noteOthers(step.input);
   return kept;
 }
@@ -89,7 +89,7 @@ void Lasting::noteOthers(const StepSchema &step) {
   others = std::move(emptied);
 }
 
-Status Lasting::exchangeFields(OpenStep &step) {
+Status Lasting::exchangeFields(OpenStep &step, const Devices &devices) {
   const BlockInput &input = step.input;
   std::erase_if(fields, [&](const auto &copy) {
     return !held.find(copy.first, "static");
@@ -103,11 +103,12 @@ Status Lasting::exchangeFields(OpenStep &step) {
     } else if (field) {
       Part &copy = fields[name] = Part();
       copy.add(input.fields[*field], input.setOf(*field));
-      if (Expected<std::vector<std::byte *>> room = allocateColumns(copy)) {
+      Expected<std::vector<std::byte *>> room = allocateColumns(copy);
+      if (room)
         input.pack(*field, {.withGhosts = true}, room->front());
-      } else {
+      if (Status copied = room ? devices.readable() : room.error(); !copied) {
         fields.erase(name);
-        kept = room.error();
+        kept = copied;
       }
     } else if (auto copy = fields.find(name); copy != fields.end()) {
       const Part &earlier = copy->second;

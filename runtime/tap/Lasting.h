@@ -2,6 +2,7 @@
 // its fields and groups, and the fields that are marked `static`.
 #pragma once
 
+#include "runtime/device/Devices.h"
 #include "runtime/tap/OpenStep.h"
 
 #include <map>
@@ -14,11 +15,11 @@ public:
 
   /// Takes what is new in the step, and gives the step all that still holds.
   /// Fails if a field could not be kept; the step is sound even then.
-  Status exchange(OpenStep &step);
+  Status exchange(OpenStep &step, const Devices &devices = Devices());
 
 private:
   void update(const std::vector<Attribute> &put);
-  Status exchangeFields(OpenStep &step);
+  Status exchangeFields(OpenStep &step, const Devices &devices);
   void noteOthers(const StepSchema &step);
 
   /// One that has ever changed is likely to change again, so it is kept apart.

@@ -33,7 +33,7 @@ const BufferPool::Lease *Loans::holderOf(const BlockInput &input,
                                          size_t field) const {
   const Domain &set = input.setOf(field);
   const FieldInput &given = input.inputs[field];
-  if (leases.empty() || set.patches.empty() ||
+  if (leases.empty() || set.patches.empty() || given.pager ||
       given.strideBytes != input.fields[field].recordBytes())
     return nullptr;
   auto first = reinterpret_cast<uintptr_t>(given.patches[0]), end = first;

@@ -1,5 +1,6 @@
 #include "runtime/tap/OpenStep.h"
 
+#include "runtime/device/Devices.h"
 #include "runtime/model/Paths.h"
 #include "runtime/support/Text.h"
 
@@ -50,6 +51,15 @@ Status OpenStep::checkNew(const std::string &name) const {
   return {};
 }
 
+Status OpenStep::locate(const std::string &name, const void *data,
+                        uint64_t sizeBytes) {
+  Expected<bool> isOnDevice = Devices::isOnDevice(data, sizeBytes);
+  if (!isOnDevice)
+    return refuseField(name, isOnDevice.error().message);
+  usesDevice |= *isOnDevice;
+  return {};
+}
+
 const Field *OpenStep::firstOf(const std::string &group) const {
   auto first = firstRecords.find(group);
   return first == firstRecords.end() ? nullptr : &input.fields[first->second];
@@ -86,6 +96,11 @@ Status OpenStep::addField(const std::string &name, ScalarType type,
                   "; is its count or stride negative?");
   if (!data && records > 0)
     return refuse("has " + plural(records, "record") + " at a null pointer");
+  if (Status found = locate(
+          name, data,
+          records > 0 ? (records - 1) * strideBytes + field.recordBytes() : 0);
+      !found)
+    return found;
 
   if (!first) {
     firstRecords.emplace(group, input.fields.size());
@@ -137,6 +152,9 @@ Status OpenStep::addPatch(const std::string &name, ScalarType type,
   if (!data && !domain.patches.empty())
     return refuse("has " + plural(domain.ownedCells(), "cell") +
                   " at a null pointer");
+  if (Status found = locate(name, data, domain.cellsInMemory() * sizeOf(type));
+      !found)
+    return found;
   gridBytes += domain.cellsInMemory() * sizeOf(type);
   if (!earlier) {
     add({name, type}, domain, placeOf(domain, data, sizeOf(type)));
@@ -167,6 +185,8 @@ Status OpenStep::addArray(const std::string &name, ScalarType type,
   if (!data && count > 0)
     return refuseField(name, "has " + plural(count, "element") +
                                  " at a null pointer");
+  if (Status found = locate(name, data, count * sizeOf(type)); !found)
+    return found;
   Domain set = Domain::ofLength(count);
   add({name, type}, set, placeOf(set, data, sizeOf(type)));
   return {};
@@ -187,6 +207,8 @@ Status OpenStep::addAttribute(const std::string &name, ScalarType type,
                   plural(maxAttributeBytes, "byte"));
   if (!value && values > 0)
     return refuse("has its value at a null pointer");
+  if (values > 0 && Devices::hidesFromHost(value))
+    return refuse("is on a GPU; copy it to the host first");
   ByteSpan bytes(static_cast<const std::byte *>(value), values * sizeOf(type));
   auto isSame = [&](const Attribute &other) {
     return other.type == type && std::ranges::equal(other.value, bytes);

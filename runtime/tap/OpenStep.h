@@ -35,10 +35,12 @@ public:
 
   int64_t step;
   BlockInput input; ///< The fields, where they lie in the application's arrays.
+  bool usesDevice = false;
 
 private:
   std::optional<size_t> find(std::string_view name) const;
   Status checkNew(const std::string &name) const;
+  Status locate(const std::string &name, const void *data, uint64_t sizeBytes);
   /// The first field of the group's records; null if there is none yet.
   const Field *firstOf(const std::string &group) const;
   void add(Field field, const Domain &set, FieldInput place);

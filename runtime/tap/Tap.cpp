@@ -1,9 +1,11 @@
 #include "runtime/tap/Tap.h"
 
+#include "runtime/device/DeviceRun.h"
+#include "runtime/jit/device/DeviceOutputs.h"
+#include "runtime/jit/device/DevicePacking.h"
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/StateFolder.h"
 #include "runtime/model/Marshal.h"
-#include "runtime/model/Packing.h"
 #include "runtime/support/Cores.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
@@ -32,6 +34,13 @@ BufferPool::Need needOf(const Block &block, const BlockInput &input,
       need.columnBytes.push_back(
           part.isRaw() && loans.holderOf(input, i) ? 0 : part.columnBytes(i));
   return need;
+}
+
+uint64_t mostElements(const BlockInput &input) {
+  uint64_t most = 0;
+  for (size_t i = 0; i < input.fields.size(); ++i)
+    most = std::max(most, input.setOf(i).ownedCells());
+  return most;
 }
 
 void placeIn(const BufferPool::Lease &lease, Block &block) {
@@ -65,11 +74,11 @@ bool hasLostJobsFolder(const OutputFolder &output) {
 }
 
 /// Packs the input into the last columns of the lease, which are `part`'s, but
-/// for the fields that lie in loans. Returns those loans.
-std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
-                                       const BufferPool::Lease &lease,
-                                       Loans &loans, unsigned threads,
-                                       Part &part) {
+/// for the fields that lie in loans.
+void packRaw(const BlockInput &input, bool withGhosts,
+             const BufferPool::Lease &lease, StreamPosition &stream,
+             unsigned threads, Part &part) {
+  Loans &loans = stream.loans;
   std::span columns = std::span(lease.columns).last(part.fields.size());
   part.checksums.resize(columns.size());
   std::vector<FieldToPack> copied;
@@ -84,21 +93,23 @@ std::vector<BufferPool::Lease> packRaw(const BlockInput &input, bool withGhosts,
       prefault(columns[i], part.columnBytes(i));
     copied.push_back({i, {.withGhosts = withGhosts}, columns[i]});
   }
-  std::vector<uint64_t> checksums = packFields(input, copied, threads);
+  std::optional<DeviceRun> run;
+  if (stream.device)
+    run.emplace(*stream.device);
+  std::vector<uint64_t> checksums = packFields(
+      {.block = &input, .threads = threads, .device = run ? &*run : nullptr},
+      copied, lease.slab.memory);
   for (size_t i = 0; i < copied.size(); ++i)
     part.checksums[copied[i].field] = checksums[i];
-  std::vector<BufferPool::Lease> lent = loans.handOver(input);
-  if (!lent.empty())
-    part.memory = std::make_shared<std::pair<Mapping, decltype(lent)>>(
-        lease.slab.memory, lent);
-  return lent;
 }
 
 } // namespace
 
 Tap::Tap(Config config, int32_t rank, int32_t ranks)
     : config(std::move(config)), output{this->config.output}, rank(rank),
-      ranks(ranks), writer(randomNumber()) {}
+      ranks(ranks), writer(randomNumber()) {
+  deviceBudget->limitBytes = this->config.tap.deviceMemoryBytes;
+}
 
 Status Tap::start() {
   if (config.tap.method == Method::Null)
@@ -156,7 +167,8 @@ Expected<StreamPosition> Tap::open(const std::string &stream) {
   std::lock_guard opening(smallMutex);
   ResendQueue &resendQueue = resendQueues[stream] =
       answer ? ResendQueue(*answer) : ResendQueue();
-  return StreamPosition{stream, &resendQueue, resendQueue.progress().lastStep};
+  return StreamPosition{stream, &resendQueue, resendQueue.progress().lastStep,
+                        std::make_unique<Devices>(deviceBudget)};
 }
 
 LastSteps Tap::lastStepsOf(const StreamPosition &stream) const {
@@ -179,8 +191,17 @@ Expected<std::byte *> Tap::lend(StreamPosition &stream, uint64_t sizeBytes) {
 }
 
 Status Tap::write(StreamPosition &stream, OpenStep &&step) {
+  bool isUnread = step.usesDevice && config.tap.method == Method::Null;
+  Expected<Device *> device = step.usesDevice && !isUnread
+                                  ? stream.devices->beginStep(step.input)
+                                  : nullptr;
+  // Nothing has happened yet, so the step can be begun again.
+  if (!device)
+    return device.error();
+  stream.device = *device;
   lastStep = stream.lastStep = step.step;
-  Status kept = stream.lasting.exchange(step);
+  Status kept =
+      isUnread ? Status() : stream.lasting.exchange(step, *stream.devices);
   const BlockInput &input = step.input;
   stream.lastFields = input.fields.size();
   std::shared_lock lock = hold(stream);
@@ -198,6 +219,7 @@ Status Tap::write(StreamPosition &stream, OpenStep &&step) {
                                stream.lastEnded.value_or(stream.began))
           .count();
   Status written = route(std::move(block), input, stream);
+  stream.devices->endStep();
   stream.loans.takeBack(link.get());
   stream.lastEnded = Clock::now();
   Status stored = std::exchange(stream.windowsStored, {});
@@ -212,11 +234,12 @@ Status Tap::route(Block block, const BlockInput &input,
   if (!link) {
     bool withGhosts = mayReadGhosts(block.stream);
     storeWindows(block, stream);
-    return writeToLog(std::move(block), input, withGhosts, stream.began);
+    return writeToLog(std::move(block), input, withGhosts, stream);
   }
   Layout layout = input.layout();
-  // A small block costs less to copy whole than its kernel does to wait for.
-  bool awaitsKernel = alwaysAwaitsKernel ||
+  // A small block costs less to copy whole than its kernel does to wait for. A
+  // GPU's sums would then be rounded otherwise, depending on the timing.
+  bool awaitsKernel = alwaysAwaitsKernel || stream.device ||
                       input.ownedBytes() >
                           std::min(smallBlockBytes, config.tap.bufferBytes / 8);
   TapWork work = link->claim(block.stream, layout, block.step, awaitsKernel);
@@ -238,7 +261,7 @@ Status Tap::route(Block block, const BlockInput &input,
   if (std::optional<Status> offered =
           offer(block, input, {.needsGhosts = work.needsGhosts}, stream))
     return *offered;
-  return writeToLog(std::move(block), input, work.needsGhosts, stream.began);
+  return writeToLog(std::move(block), input, work.needsGhosts, stream);
 }
 
 void Tap::hint(Hint event) {
@@ -286,23 +309,22 @@ bool Tap::mayReadGhosts(const std::string &stream) const {
          });
 }
 
-std::optional<Status> Tap::offer(Block block, const BlockInput &input,
-                                 const TapWork &work, StreamPosition &stream) {
-  Loans &loans = stream.loans;
+BufferPool::Need Tap::describeParts(Block &block, const BlockInput &input,
+                                    const TapWork &work, const Loans &loans,
+                                    uint64_t mostKept) {
   uint64_t heldBytes = windows.sizeBytes() + tracks.sizeBytes();
-  auto isHeld = [&](size_t i) {
-    return work.kernel->projection(i).reduction.isHeldInRank();
-  };
+  block.parts.clear();
   for (const PlannedService &service : work.services) {
     size_t place = block.parts.size();
-    Part part = describeOutput(*work.kernel, place, input);
+    const Reduction &reduction = work.kernel->projection(place).reduction;
+    Part part =
+        describeOutput(*work.kernel, place, input, /*isHeld=*/false, mostKept);
     part.service = service.key;
-    if (isHeld(place)) {
+    if (reduction.isHeldInRank()) {
       heldBytes += windows.prepare(part);
-      if (windows.willHold(service.key,
-                           *work.kernel->projection(place).reduction.window,
-                           block))
-        part = describeOutput(*work.kernel, place, input, /*isHeld=*/true);
+      if (windows.willHold(service.key, *reduction.window, block))
+        part = describeOutput(*work.kernel, place, input, /*isHeld=*/true,
+                              mostKept);
     }
     part.service = service.key;
     part.params = service.paramsInTap();
@@ -315,8 +337,29 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   BufferPool::Need need = needOf(block, input, loans);
   need.heldBytes = heldBytes;
   need.isInWindow = std::ranges::any_of(block.parts, &Part::isHeld);
-  std::optional<BufferPool::Lease> lease =
-      link->acquire(need, config.tap.whenFull == WhenFull::Wait);
+  return need;
+}
+
+std::optional<Status> Tap::offer(Block block, const BlockInput &input,
+                                 const TapWork &work, StreamPosition &stream) {
+  Loans &loans = stream.loans;
+  auto isHeld = [&](size_t i) {
+    return work.kernel->projection(i).reduction.isHeldInRank();
+  };
+  bool waits = config.tap.whenFull == WhenFull::Wait;
+  uint64_t mostKept = UINT64_MAX;
+  BufferPool::Need need = describeParts(block, input, work, loans, mostKept);
+  std::optional<BufferPool::Lease> lease = link->acquire(need, waits);
+  // A GPU may hold far more than the buffer, and needs room only for what it
+  // keeps.
+  for (uint64_t room = stream.device && work.kernel ? mostElements(input) / 2
+                                                    : 0;
+       !lease && room > 0; room /= 2) {
+    mostKept = room;
+    BufferPool::Need less = describeParts(block, input, work, loans, room);
+    if (std::exchange(need, less).columnBytes != less.columnBytes)
+      lease = link->acquire(need, waits);
+  }
   if (!lease) {
     if (work.kernel || config.tap.whenFull != WhenFull::Drop ||
         !link->couldEverHold(need))
@@ -328,11 +371,32 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   placeIn(*lease, block);
   Instant start = Clock::now();
   PartialWriters writers;
-  if (work.kernel && !filter(block, input, work, writers)) {
+  if (work.kernel &&
+      (!filter(block, input, work, stream.device, mostKept, writers) ||
+       !stream.devices->readable())) {
     // The raw block's next holder meets the same fault, and reports it.
     link->giveBack(*lease);
     return std::nullopt;
   }
+  block.times.kernel = work.kernel ? nanosecondsSince(start) : 0;
+  start = Clock::now();
+  std::vector<BufferPool::Lease> lent;
+  if (Part &last = block.parts.back(); work.needsRaw) {
+    packRaw(input, work.needsGhosts, *lease, stream, threads(), last);
+    if (!stream.devices->readable()) {
+      link->giveBack(*lease);
+      return std::nullopt;
+    }
+    lent = loans.handOver(input);
+    if (!lent.empty())
+      last.memory = std::make_shared<std::pair<Mapping, decltype(lent)>>(
+          lease->slab.memory, lent);
+    // Nothing can damage a block on its way through shared memory.
+    if (last.lacksChecksums && !link->sharesMemory())
+      last.computeChecksums();
+    block.times.raw = nanosecondsSince(start);
+  }
+  start = Clock::now();
   for (size_t i = 0; i < work.services.size(); ++i) {
     if (work.services[i].headOperators > 0)
       block.parts[i].params = work.services[i].params;
@@ -344,17 +408,9 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
         !held)
       stream.windowsStored = held;
   }
-  if (work.kernel)
+  if (work.kernel) {
     storeWindows(block, stream);
-  block.times.kernel = work.kernel ? nanosecondsSince(start) : 0;
-  start = Clock::now();
-  std::vector<BufferPool::Lease> lent;
-  if (Part &last = block.parts.back(); work.needsRaw) {
-    lent = packRaw(input, work.needsGhosts, *lease, loans, threads(), last);
-    // Nothing can damage a block on its way through shared memory.
-    if (last.lacksChecksums && !link->sharesMemory())
-      last.computeChecksums();
-    block.times.raw = nanosecondsSince(start);
+    block.times.kernel += nanosecondsSince(start);
   }
   block.times.blocked = nanosecondsSince(stream.began);
   return link->offer(std::move(block), *lease, lent);
@@ -365,17 +421,20 @@ unsigned Tap::threads() const {
 }
 
 bool Tap::filter(Block &block, const BlockInput &input, const TapWork &work,
+                 Device *device, uint64_t mostKept,
                  PartialWriters &writers) const {
-  std::vector<std::optional<Error>> faults = writeOutputs(
-      *work.kernel,
-      {.step = block.step,
-       .rank = rank,
-       .block = &input,
-       .threads = threads(),
-       .tracks = &tracks,
-       // They go in the offer. The stager can select any number.
-       .mostArrivalBytes = Session::maxFrameBytes / 2},
-      std::span(block.parts).first(work.services.size()), &writers);
+  KernelInput given{.step = block.step,
+                    .rank = rank,
+                    .block = &input,
+                    .threads = threads(),
+                    .tracks = &tracks,
+                    // They go in the offer. The stager can select any number.
+                    .mostArrivalBytes = Session::maxFrameBytes / 2,
+                    .mostKept = mostKept};
+  std::span parts = std::span(block.parts).first(work.services.size());
+  std::vector<std::optional<Error>> faults =
+      device ? writeOutputsOn(*device, *work.kernel, given, parts, &writers)
+             : writeOutputs(*work.kernel, given, parts, &writers);
   return std::ranges::none_of(faults, &std::optional<Error>::has_value);
 }
 
@@ -395,13 +454,22 @@ void Tap::drop(Block block) {
 }
 
 Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
-                       Instant began) {
+                       const StreamPosition &stream) {
   // Otherwise a kill could keep a checkpoint and lose what led up to it. A
   // failure shows at the next flush.
   if (link && (!link->attached() || isCheckpoint(block.stream)))
     (void)link->logHeldBlocks();
-  block.parts.push_back(input.borrow(withGhosts));
-  block.parts.back().characterize(block.attributes);
+  Part &raw = block.parts.emplace_back(input.borrow(withGhosts));
+  if (stream.device)
+    raw.scattered = [&stream, read = raw.scattered](size_t field,
+                                                    bool ownedOnly,
+                                                    const PieceVisitor &visit) {
+      return read(field, ownedOnly, [&](ByteSpan piece) {
+        Status sound = stream.devices->readable();
+        return sound ? visit(piece) : sound;
+      });
+    };
+  raw.characterize(block.attributes);
   // A stager on another host sees only what has reached the file server.
   Expected<uint64_t> offset =
       log->append(block, link && link->attached() && !link->sameHost());
@@ -411,7 +479,7 @@ Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
   }
   ++logged;
   block.parts.back().scattered = nullptr;
-  block.times.blocked = nanosecondsSince(began);
+  block.times.blocked = nanosecondsSince(stream.began);
   if (link)
     link->announce(std::move(block),
                    message::InLog{log->path().filename(), *offset});

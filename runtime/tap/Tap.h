@@ -1,6 +1,7 @@
 // One rank's tap. Tap::write is where a block's journey starts.
 #pragma once
 
+#include "runtime/device/Devices.h"
 #include "runtime/jit/Outputs.h"
 #include "runtime/journal/LastStep.h"
 #include "runtime/journal/TrackStore.h"
@@ -22,11 +23,13 @@ struct StreamPosition {
   std::string name;
   ResendQueue *resendQueue = nullptr; ///< The tap's.
   int64_t lastStep = -1;
+  std::unique_ptr<Devices> devices;
   uint64_t lender = 0; ///< Which of the tap's links made the loans.
   size_t lastFields = 0;
   Loans loans;
   Lasting lasting;
-  Status windowsStored; ///< For the step that is being written.
+  Status windowsStored;     ///< For the step that is being written.
+  Device *device = nullptr; ///< Likewise.
   Instant began;
   std::optional<Instant> lastEnded;
 };
@@ -80,6 +83,10 @@ private:
   std::shared_lock<std::shared_mutex> hold(StreamPosition &stream);
 
   Status route(Block block, const BlockInput &input, StreamPosition &stream);
+  /// Gives the block its parts, with no columns yet.
+  BufferPool::Need describeParts(Block &block, const BlockInput &input,
+                                 const TapWork &work, const Loans &loans,
+                                 uint64_t mostKept);
   /// Runs the work's kernel, if it has one. Absent if the block must take the
   /// next route down.
   std::optional<Status> offer(Block block, const BlockInput &input,
@@ -87,11 +94,11 @@ private:
   unsigned threads() const;
   /// False if a service faults.
   bool filter(Block &block, const BlockInput &input, const TapWork &work,
-              PartialWriters &writers) const;
+              Device *device, uint64_t mostKept, PartialWriters &writers) const;
   /// Before the block leaves. A failure goes to `stream`, and stops nothing.
   void storeWindows(const Block &block, StreamPosition &stream);
   Status writeToLog(Block block, const BlockInput &input, bool withGhosts,
-                    Instant began);
+                    const StreamPosition &stream);
   bool mayReadGhosts(const std::string &stream) const;
   void drop(Block block);
   bool isCheckpoint(const std::string &stream) const;
@@ -105,6 +112,8 @@ private:
   note::Configured configured;
   std::string run; ///< Empty until a stager has admitted it to one.
 
+  const std::shared_ptr<DeviceBudget> deviceBudget =
+      std::make_shared<DeviceBudget>();
   std::optional<TapLog> log;
   HeldWindows windows{output, rank, syncs()};
   /// In memory, they take up to five times as much as in their files.

@@ -95,6 +95,17 @@ int ds_put_attr(ds_stream *s, const char *name, ds_type type, const void *value,
  * unfiltered is then not copied. It may come before ds_begin. */
 int ds_alloc(ds_stream *s, size_t bytes, void **data);
 
+/* 1 if only a GPU can read there, and otherwise 0. */
+int ds_is_on_device(const void *data);
+
+/* As memcpy, but `from` may be in a GPU's memory. */
+int ds_copy(ds_stream *s, void *to, const void *from, size_t bytes);
+
+/* The arrays that are put may be in a GPU's memory. ds_end then waits for all
+ * the work in their CUDA context, unless this has named a cudaStream_t: then it
+ * waits only for that, and does its own work there. */
+int ds_set_device_stream(ds_stream *s, void *device_stream);
+
 /* Runs the kernel. On return the caller may reuse its arrays. */
 int ds_end(ds_stream *s);
 

@@ -203,6 +203,11 @@ public:
     return {static_cast<T *>(memory), count};
   }
 
+  /// A cudaStream_t; see ds_set_device_stream.
+  void setDeviceStream(void *deviceStream) const {
+    detail::check(ds_set_device_stream(stream, deviceStream));
+  }
+
   void flush() const { detail::check(ds_flush(stream)); }
 
   int64_t eventCount(const std::string &event) const {

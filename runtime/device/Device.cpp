@@ -1,0 +1,110 @@
+#include "runtime/device/Device.h"
+
+#include "runtime/support/Warnings.h"
+
+#include <algorithm>
+
+namespace ds {
+
+Status Device::follow(std::optional<Driver::Handle> given) {
+  forgetIfDestroyed();
+  readable = {};
+  stream = Driver::ownStream();
+  if (!given)
+    return driver.waitForAll();
+  Expected<bool> isOwn = driver.canUse(*given);
+  if (!isOwn)
+    return isOwn.error();
+  if (*isOwn) {
+    stream = *given;
+    return {};
+  }
+  Status done = driver.wait(*given);
+  return done ? driver.waitForAll() : done;
+}
+
+void Device::endStep() {
+  constexpr size_t mostPrograms = 16;
+  memory.shrinkTo(budget.limitBytes / 2);
+  pinned.release(/*all=*/false);
+  while (programs.size() > mostPrograms) {
+    auto oldest = std::ranges::min_element(
+        programs, {}, [](const auto &each) { return each.second.lastUsed; });
+    if (oldest->second.module)
+      driver.unload(oldest->second.module);
+    programs.erase(oldest);
+  }
+}
+
+void Device::releaseAll() {
+  forgetIfDestroyed();
+  memory.shrinkTo(0);
+  pinned.release(/*all=*/true);
+  for (const auto &[identity, program] : std::exchange(programs, {}))
+    if (program.module)
+      driver.unload(program.module);
+  if (witness)
+    driver.free(std::exchange(witness, nullptr));
+}
+
+Status Device::watchContext() {
+  if (witness)
+    return {};
+  Expected<std::byte *> made = driver.allocate(1);
+  if (!made)
+    return made.error();
+  witness = *made;
+  witnessIdentity = driver.identityOf(witness);
+  return {};
+}
+
+void Device::forgetIfDestroyed() {
+  if (!witness || driver.identityOf(witness) == witnessIdentity)
+    return;
+  witness = nullptr;
+  memory.forget();
+  pinned.forget();
+  programs.clear();
+}
+
+Status Device::download(std::span<std::byte> to, const std::byte *from) {
+  while (!to.empty()) {
+    std::span piece = pinned.firstPiece(to);
+    if (Status begun = driver.download(piece, from, stream); !begun)
+      return begun;
+    to = to.subspan(piece.size());
+    from += piece.size();
+  }
+  return {};
+}
+
+// The first may fail for an earlier call's sake, with copies still under way.
+Status Device::wait() const {
+  Status done = driver.wait(stream);
+  if (!done)
+    (void)driver.wait(stream);
+  return done;
+}
+
+void Device::read(std::span<std::byte> to, const std::byte *from) {
+  auto copy = [&] {
+    Status begun = download(to, from), done = wait();
+    return begun ? done : begun;
+  };
+  // A call may also report the failure of an earlier one.
+  if (readable && !copy())
+    readable = copy();
+}
+
+DeviceProgram &Device::programOf(uint64_t identity) {
+  DeviceProgram &program = programs[identity];
+  program.lastUsed = ++uses;
+  return program;
+}
+
+void Device::warnOnce(const std::string &message) {
+  if (warnings.insert(message).second)
+    warn(message);
+}
+
+} // namespace ds

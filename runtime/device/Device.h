@@ -1,0 +1,71 @@
+// What one stream holds in one of the application's GPU contexts.
+#pragma once
+
+#include "abi/Image.h"
+#include "runtime/device/DeviceMemory.h"
+#include "runtime/device/PinnedPages.h"
+
+#include <set>
+
+namespace ds {
+
+/// A kernel's code on the GPU, and what its runs have shown.
+struct DeviceProgram {
+  Driver::Handle module = nullptr;
+  std::map<std::string, Driver::Handle> kernels;
+  uint64_t lastUsed = 0;
+  bool isBarred = false;
+  /// For each service, a bit for each kind of outcome that the host has
+  /// confirmed.
+  std::vector<uint8_t> confirmed;
+  /// What its bins have needed, so that later steps need no second try.
+  int64_t limbs = 4, hashedRows = 1024;
+};
+
+class Device {
+public:
+  Device(const Driver &driver, DeviceBudget &budget, std::string processor)
+      : driver(driver), processor(std::move(processor)), budget(budget) {}
+  Device(const Device &) = delete;
+  Device &operator=(const Device &) = delete;
+  ~Device() { releaseAll(); }
+
+  /// Orders all that follows after the application's work: that on `given`, or
+  /// else all of it.
+  Status follow(std::optional<Driver::Handle> given);
+  /// Keeps only what the next step is likely to use.
+  void endStep();
+  void releaseAll();
+
+  /// Waits for the copy. If it fails, so does `readable`.
+  void read(std::span<std::byte> to, const std::byte *from);
+  /// Does not wait.
+  Status download(std::span<std::byte> to, const std::byte *from);
+  Status wait() const;
+
+  /// Must come before anything is made in the context.
+  Status watchContext();
+  DeviceProgram &programOf(uint64_t identity);
+  void warnOnce(const std::string &message);
+
+  const Driver &driver;
+  const std::string processor;
+  DeviceBudget &budget;
+  Driver::Handle stream = nullptr;
+  DeviceMemory memory{driver, budget};
+  PinnedPages pinned{driver};
+  Status readable; ///< Since follow().
+
+private:
+  void forgetIfDestroyed();
+
+  /// An application may destroy its context and make another at the same
+  /// address. This allocation is gone then, and so is all else.
+  std::byte *witness = nullptr;
+  uint64_t witnessIdentity = 0;
+  std::map<uint64_t, DeviceProgram> programs;
+  uint64_t uses = 0;
+  std::set<std::string> warnings;
+};
+
+} // namespace ds

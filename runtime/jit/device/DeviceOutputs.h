@@ -1,0 +1,16 @@
+// Makes a block's parts on a GPU where that can be trusted, and else on the
+// host.
+#pragma once
+
+#include "runtime/jit/Outputs.h"
+
+namespace ds {
+
+/// As writeOutputs(). The first time that the kernel keeps something on this
+/// device, or nothing, or faults, the host checks a sample. If that differs, or
+/// the driver fails, it warns, and the host does the work from then on.
+std::vector<std::optional<Error>>
+writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
+               std::span<Part> parts, PartialWriters *writers = nullptr);
+
+} // namespace ds
