@@ -42,6 +42,30 @@ static bool describeData(const char *call, Descriptor name, Descriptor data,
   return false;
 }
 
+/* A section is copied with its gaps, and then packed. */
+static int copyFromDevice(ds_stream *stream, Descriptor data, void *to) {
+  if (isPacked(data, data->rank))
+    return ds_copy(stream, to, data->base_addr,
+                   elementsOf(data, data->rank) * data->elem_len);
+  CFI_CDESC_T(CFI_MAX_RANK) copy;
+  memcpy(&copy, data, sizeof(CFI_cdesc_t) + data->rank * sizeof(CFI_dim_t));
+  ptrdiff_t below = 0, above = (ptrdiff_t)data->elem_len;
+  for (int d = 0; d < data->rank; ++d) {
+    ptrdiff_t reach = (data->dim[d].extent - 1) * data->dim[d].sm;
+    *(reach < 0 ? &below : &above) += reach < 0 ? -reach : reach;
+  }
+  void *whole = NULL;
+  int code = ds_alloc(stream, below + above, &whole);
+  if (code == DS_OK)
+    code =
+        ds_copy(stream, whole, (char *)data->base_addr - below, below + above);
+  if (code != DS_OK)
+    return code;
+  copy.base_addr = (char *)whole + below;
+  pack((CFI_cdesc_t *)&copy, to);
+  return DS_OK;
+}
+
 /* Packs it into memory that lasts until ds_end, unless it may stay in place. */
 static int locate(ds_stream *stream, Descriptor data, bool isInPlace,
                   const void **place) {
@@ -51,7 +75,9 @@ static int locate(ds_stream *stream, Descriptor data, bool isInPlace,
     return DS_OK;
   void *lent = NULL;
   int code = ds_alloc(stream, bytes, &lent);
-  if (code == DS_OK)
+  if (code == DS_OK && ds_is_on_device(data->base_addr))
+    code = copyFromDevice(stream, data, lent);
+  else if (code == DS_OK)
     pack(data, lent);
   *place = lent;
   return code;
@@ -169,6 +195,10 @@ void dsf_get_param(ds_stream **stream, Descriptor service, Descriptor name,
            ierr);
   else
     refuse(ierr, "ds_get_param: the values must be contiguous");
+}
+
+void dsf_set_device_stream(ds_stream **s, intptr_t deviceStream, int *ierr) {
+  finish(ds_set_device_stream(*s, (void *)deviceStream), ierr);
 }
 
 void dsf_end(ds_stream **s, int *ierr) { finish(ds_end(*s), ierr); }

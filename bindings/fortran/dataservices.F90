@@ -13,7 +13,7 @@ module dataservices
   public :: ds_init, ds_open, ds_begin, ds_put, ds_put_grid, ds_put_array, ds_put_attr
   public :: ds_end, ds_cancel, ds_flush, ds_finalize, ds_last_error
   public :: ds_compute_begin, ds_compute_end, ds_iteration
-  public :: ds_signal, ds_get_event, ds_get_param
+  public :: ds_signal, ds_get_event, ds_get_param, ds_set_device_stream
 
   integer, parameter, public :: DS_OK = 0, DS_ERR_ARGUMENT = 1, DS_ERR_STATE = 2, &
                                 DS_ERR_CONFIG = 3, DS_ERR_IO = 4, DS_ERR_SYSTEM = 5
@@ -107,6 +107,14 @@ module dataservices
       type(ds_stream), intent(in) :: stream
       character(*, c_char), intent(in) :: service, name
       real(c_double), intent(inout) :: values(..)
+      integer(c_int), intent(out), optional :: ierr
+    end subroutine
+
+    subroutine ds_set_device_stream(stream, device_stream, ierr) &
+        bind(C, name="dsf_set_device_stream")
+      import
+      type(ds_stream), intent(in) :: stream
+      integer(c_intptr_t), value :: device_stream
       integer(c_int), intent(out), optional :: ierr
     end subroutine
 

@@ -17,6 +17,7 @@ struct Block {
   const std::byte *data = nullptr;
   /// It is still in the application's memory.
   bool deferred = false;
+  bool isOnDevice = false;
   /// Holds `data`, if that is neither the application's nor the tap's.
   std::shared_ptr<const std::vector<std::byte>> own;
 

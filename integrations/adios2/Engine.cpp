@@ -116,12 +116,17 @@ bool isReadable(const void *data) {
   return errno != EFAULT;
 }
 
-void checkIsInHostMemory(const std::string &name, const void *data) {
-  if (!isReadable(data))
-    throw Refusal("'" + name +
-                  "' is put from memory that the processor cannot read, such "
-                  "as a GPU's; copy it to the host first, or leave it out with "
-                  "the parameter Skip");
+/// Returns whether it is on a GPU.
+bool checkMemory(const std::string &name, const void *data) {
+  if (isReadable(data))
+    return false;
+  if (!ds_is_on_device(data))
+    throw Refusal(
+        "'" + name +
+        "' is put from memory that the processor cannot read, and "
+        "that is no NVIDIA GPU's; copy it to the host first, or leave "
+        "it out with the parameter Skip");
+  return true;
 }
 
 class Engine final : public adios2::plugin::PluginEngineInterface {
@@ -318,9 +323,12 @@ private:
         givenStep = std::to_string(*data);
     if (matches(options.skip, name))
       return;
-    if (variable.SelectionSize() > 0)
-      checkIsInHostMemory(name, data);
+    bool isOnDevice = variable.SelectionSize() > 0 && checkMemory(name, data);
     if (isGlobalValue) {
+      T copy{};
+      if (isOnDevice)
+        check(ds_copy(stream->outlet.handle, &copy, std::exchange(data, &copy),
+                      sizeof(T)));
       open.contents.values[name] = valueOf(name, data, 1);
       return;
     }
@@ -328,6 +336,7 @@ private:
     Variable described = describe(variable);
     Block &block = described.blocks.front();
     block.data = reinterpret_cast<const std::byte *>(data);
+    block.isOnDevice = isOnDevice;
     block.deferred = deferred && described.kind != ShapeID::LocalValue;
     // ADIOS2 has no arrays of strings, so this is a local value.
     if constexpr (std::is_same_v<T, std::string>) {

@@ -41,10 +41,20 @@ Block withCopiedGhosts(const Block &block) {
 
 /// Copies the part of `from` that `to`, a trimmed form of it, has. Returns the
 /// end of the copy.
-std::byte *pack(const Block &from, const Block &to, size_t cellBytes,
-                std::byte *out) {
+std::byte *pack(ds_stream *stream, const Block &from, const Block &to,
+                size_t cellBytes, std::byte *out) {
   Dims whole = extentInMemory(from), part = extentInMemory(to);
   size_t cells = adios2::GetTotalSize(part);
+  if (from.isOnDevice && part == whole) {
+    check(ds_copy(stream, out, from.data, cells * cellBytes));
+    return out + cells * cellBytes;
+  }
+  // A copy for each row would take far longer than one of all.
+  std::vector<std::byte> fetched(
+      from.isOnDevice ? adios2::GetTotalSize(whole, cellBytes) : 0);
+  if (from.isOnDevice)
+    check(ds_copy(stream, fetched.data(), from.data, fetched.size()));
+  const std::byte *data = from.isOnDevice ? fetched.data() : from.data;
   // Dimensions from `outer` on are one run in memory.
   size_t outer = part.size(), run = 1;
   for (bool full = true; outer > 0 && full; run *= part[outer]) {
@@ -57,7 +67,7 @@ std::byte *pack(const Block &from, const Block &to, size_t cellBytes,
       offset += (rest % part[d] + from.below[d] - to.below[d]) * stride;
       rest /= part[d];
     }
-    std::memcpy(out + done * cellBytes, from.data + offset * cellBytes,
+    std::memcpy(out + done * cellBytes, data + offset * cellBytes,
                 run * cellBytes);
   }
   return out + cells * cellBytes;
@@ -121,7 +131,8 @@ void Step::add(const std::string &name, Variable put) {
 void Step::put(const std::string &name, Variable put) {
   Block &block = put.blocks.front();
   if (!block.deferred || !options.readInPlace ||
-      block.cells() * put.cellBytes < options.minDeferredBytes)
+      (!block.isOnDevice &&
+       block.cells() * put.cellBytes < options.minDeferredBytes))
     copy(block, put);
   add(name, std::move(put));
 }
@@ -163,9 +174,9 @@ void Step::copy(Block &block, const Variable &variable) const {
   Block kept = hasGhosts ? withCopiedGhosts(block) : trimmed(block, 0);
   std::byte *memory =
       allocate(adios2::GetTotalSize(extentInMemory(kept), variable.cellBytes));
-  pack(block, kept, variable.cellBytes, memory);
+  pack(stream, block, kept, variable.cellBytes, memory);
   kept.data = memory;
-  kept.deferred = false;
+  kept.deferred = kept.isOnDevice = false;
   block = kept;
 }
 
@@ -189,7 +200,7 @@ const std::byte *Step::joined(const Variable &variable) const {
   std::byte *memory = allocate(cellsOf(variable) * variable.cellBytes);
   std::byte *next = memory;
   for (const Block &block : variable.blocks)
-    next = pack(block, trimmed(block, 0), variable.cellBytes, next);
+    next = pack(stream, block, trimmed(block, 0), variable.cellBytes, next);
   return memory;
 }
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._dlpack import DeviceArray, on_device
 from ._native import MAX_DIMS, Error, int64
 
 # In the order of ds_type.
@@ -79,7 +80,8 @@ class Put:
 def _numbers(name: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.ma.MaskedArray):
         raise Error(f"{name!r} is a masked array; say what the gaps are, with its filled()")
-    array = np.asarray(value)
+    device = on_device(name, value)
+    array = np.asarray(value) if device is None else device
     if array.dtype == bool:
         return array.view("u1")
     native = array.dtype.newbyteorder("=")
@@ -89,12 +91,20 @@ def _numbers(name: str, value: Any) -> NDArray[Any]:
     return array.astype(native, copy=False)
 
 
+def _packed(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    if not isinstance(array, DeviceArray):
+        return np.ascontiguousarray(array)
+    if not array.flags.c_contiguous:
+        raise Error(f"{name!r} is on a GPU and is not contiguous; put a contiguous copy of it")
+    return array if array.ndim else array.reshape(1)
+
+
 def _records(name: str, array: NDArray[Any]) -> Put:
     components = math.prod(array.shape[1:])
     is_in_place = len(array) > 1 and array[:1].flags.c_contiguous
     if is_in_place and array.strides[0] >= components * array.itemsize:
         return Put(name, "records", array, len(array), components, array.strides[0])
-    return Put(name, "records", np.ascontiguousarray(array), len(array), components)
+    return Put(name, "records", _packed(name, array), len(array), components)
 
 
 def _listed(value: Any, repeats: int) -> list[Any]:
@@ -102,7 +112,7 @@ def _listed(value: Any, repeats: int) -> list[Any]:
 
 
 def _patch(name: str, grid: Grid) -> Put:
-    array = np.ascontiguousarray(_numbers(name, grid.data))
+    array = _packed(name, _numbers(name, grid.data))
     widths = [_listed(each, 2) for each in _listed(grid.ghosts, array.ndim)]
     counts = [extent - sum(width) for extent, width in zip(array.shape, widths)]
     shape = counts if grid.shape is None else _listed(grid.shape, 1)
@@ -126,7 +136,7 @@ def _field(name: str, value: Any, axes: Sequence[str] = ()) -> Iterator[Put]:
     if isinstance(value, Grid):
         yield _patch(name, value)
     elif isinstance(value, Array):
-        flat = _numbers(name, value.data).ravel()
+        flat = _packed(name, _numbers(name, value.data)).ravel()
         yield Put(name, "array", flat, flat.size)
     elif isinstance(value, list | tuple) and (not value or isinstance(value[0], Grid)):
         # An empty list has no type, and is what a rank with no patches gives.
@@ -201,7 +211,7 @@ def describe(
         if isinstance(value, str):
             value = value.encode(errors="surrogateescape")
         array = np.frombuffer(value, "S1") if isinstance(value, bytes) else _numbers(name, value)
-        puts.append(Put(name, "attribute", array.ravel(), array.size))
+        puts.append(Put(name, "attribute", _packed(name, array).ravel(), array.size))
     return puts
 
 

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._dlpack import DeviceArray
 from ._fields import (
     DTYPES,
     Attributes,
@@ -173,6 +174,9 @@ class Chain(Handle):
         if isinstance(fields, Result):
             attrs = {**fields.attrs, **(attrs or {})}
         puts = describe(fields, attrs)
+        for put in puts:
+            if isinstance(put.memory, DeviceArray):
+                raise Error(f"{put.name!r} is on a GPU, where only a tap reads; copy it to the host")
         members = "name", "kind", "type", "address", "count", "components", "stride", "axes"
         described = [{member: getattr(put, member) for member in members} for put in puts]
         if sum(put.kind == "grid" for put in puts) > len(
