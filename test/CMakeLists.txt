@@ -29,6 +29,7 @@ add_test(NAME pytest COMMAND ${DS_PYTHON} -B -m pytest -n 2 test/run
 set_tests_properties(pytest PROPERTIES COST 10000 ENVIRONMENT DS_TEST_BUILD=${PROJECT_BINARY_DIR})
 
 add_subdirectory(compiler)
+add_subdirectory(device)
 add_subdirectory(fabric)
 add_subdirectory(fuzz)
 add_subdirectory(unit)

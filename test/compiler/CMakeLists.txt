@@ -6,9 +6,11 @@ target_link_libraries(DSInterpreter PUBLIC DSFrontend DSJit)
 
 ds_add_unit_test(compiler-unit IN unit USES DSCompilerTestSupport DSConfig)
 
-add_executable(differential)
-ds_add_sources(differential IN differential)
-target_link_libraries(differential PRIVATE DSCompilerTestSupport DSInterpreter ${CMAKE_DL_LIBS})
+add_library(DSDifferential STATIC)
+ds_add_sources(DSDifferential IN differential EXCEPT differential/Main.cpp)
+target_link_libraries(DSDifferential PUBLIC DSCompilerTestSupport DSInterpreter ${CMAKE_DL_LIBS})
+add_executable(differential differential/Main.cpp)
+target_link_libraries(differential PRIVATE DSDifferential)
 find_program(DS_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_test(NAME differential COMMAND differential 0 500 ${DS_CLANG})
 # A constant 0.0 / 0.0 that appears only once a loop of no trips is removed.

@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 from adios2_programs import MPI_SETTINGS, PLUGIN, PREFIX, program, write_xml
+from gpus import STAND_IN
 from harness import assert_fields
 
 pytestmark = pytest.mark.needs("adios2")
@@ -99,6 +100,15 @@ def test_an_array_may_be_reused_after_perform_data_write(job, parameters):
     assert (fields["written"] == 1).all()
     stage(job, "reuse", **parameters)
     assert_step(job.step("sim", 0), fields, attributes)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"ReadInPlace": "true"}])
+def test_puts_from_a_gpu(job, monkeypatch, parameters):
+    expected = bp5(job, "gpu")
+    monkeypatch.setenv("LD_PRELOAD", STAND_IN)
+    assert "warning" not in stage(job, "gpu", **parameters)
+    for step, (fields, attributes) in enumerate(expected):
+        assert_step(job.step("sim", step), fields, attributes)
 
 
 def test_an_array_is_read_in_place_on_request(job):
@@ -308,7 +318,7 @@ def test_without_mpi(job, scenario, records):
         ("spans", {}, "'twice' has a span already"),
         ("names", {}, "would both be stored as 'a/b'"),
         ("two", {}, "has two engines open"),
-        ("device", {}, "'far' is put from memory that the processor cannot read, such as a GPU's"),
+        ("device", {}, "'far' is put from memory that the processor cannot read, and that is no"),
         ("repeated", {}, "iteration 7 comes to the stream 'sim' after iteration 7"),
         ("particles", {"FlatNames": "on", "Records": "p/* short"}, "has 60 and 1 rows of them"),
         ("particles", {"FlatNames": "on", "Records": "p/* shifted"}, "has different rows of them"),

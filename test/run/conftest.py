@@ -55,7 +55,8 @@ ENVIRONMENT = {
 } | ({"OMPI_CC": "cc", "DS_TEST_SANITIZER": SANITIZER} if SANITIZER else {})
 
 # The files that take over half a minute, longest first. They start in this order.
-LONGEST = """launches restart_campaign stagers lammps steering adios2_engine schedulers campaign
+LONGEST = """launches gpu
+    restart_campaign stagers lammps steering adios2_engine schedulers campaign
     streaming status packages events collectives reattach logs apply_sources large truthful
     native_stages checksums step_files containers ghosts graphs slurm failing_disk providers doctor
     report killed_job""".split()  # noqa: SIM905
@@ -178,6 +179,10 @@ NEEDS = {
         lambda: shutil.which("chromium") and shutil.which("chromedriver"),
     ),
     "fortran": ("a Fortran compiler, and MPI's modules for it", built("bin/springs-fortran")),
+    "gpu-code": (
+        "clang, and NVIDIA's ptxas, which scripts/test installs",
+        lambda: built("compiler/nvidia.bc")() and built("test-tools/installed.txt")(),
+    ),
     "lammps": ("LAMMPS", built("bin/ds-lammps")),
     "libfabric2": (
         "libfabric 2, which scripts/test installs with micromamba",

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from gpus import STAND_IN
 from harness import (
     BOX,
     STEPS,
@@ -27,6 +28,15 @@ READING = ["-lds-fortran-read", *OPTIONS, "-lds-read"]
 
 def test_example(job):
     assert_springs(job, "springs-fortran")
+
+
+def test_arrays_on_a_gpu(job):
+    job.configure(BOX)
+    source = os.path.join(os.path.dirname(__file__), "Inputs/gpu.f90")
+    job.command("gfortran", source, *OPTIONS, STAND_IN, f"-Wl,-rpath,{BUILD}/test/device")
+    assert "warning" not in job.command("ds", "run", "--", "./a.out")
+    x = np.arange(300).reshape(100, 3) / 512
+    assert_fields(job.step("box", 0), in_box({"x": x, "copied": x, "backwards": x[::-1, 1]}))
 
 
 def block(rank):

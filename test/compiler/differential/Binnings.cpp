@@ -4,6 +4,7 @@
 #include "runtime/model/Scalars.h"
 #include "runtime/reduce/Bins.h"
 #include "runtime/reduce/Tables.h"
+#include "test/compiler/differential/Compare.h"
 
 #include <map>
 #include <random>
@@ -11,13 +12,12 @@
 namespace ds::test {
 namespace {
 
-using RowsByKey = std::map<int64_t, std::vector<Word>>;
+using TermsByKey = std::map<int64_t, std::vector<Term>>;
 
-RowsByKey binEach(const Reduction &reduction, const BinnedFields &binned,
-                  const std::vector<Field> &fields, const Interpreted &kept) {
+TermsByKey binEach(const Reduction &reduction, const BinnedFields &binned,
+                   const std::vector<Field> &fields, const Interpreted &kept) {
   const Bins bins(reduction);
-  const RowLayout layout = bins.layout(binned);
-  RowsByKey rows;
+  TermsByKey terms;
   for (uint64_t record = 0; record < kept.kept; ++record) {
     auto read = [&]<class As>(const FieldComponent &key, As) {
       const Bytes &column =
@@ -48,38 +48,27 @@ RowsByKey binEach(const Reduction &reduction, const BinnedFields &binned,
                    : isMissing     ? int64_t{Bins::MissingSlot}
                    : isOutside     ? int64_t{Bins::OutsideSlot}
                                    : Bins::FirstBinSlot + bin;
-    Word *row =
-        rows.try_emplace(base + slot, wordsOf(layout)).first->second.data();
-    addTo(*row++, weight);
-    auto sums = layout.begin();
+    Term &term = terms[base + slot].emplace_back(Term{weight, {0.0}});
     for (const std::vector<FieldComponent> &value : binned.values)
-      for (const FieldComponent &component : value) {
-        (++sums)->add(row, read(component, 0.0), weight);
-        row += sums->words();
-      }
+      for (const FieldComponent &component : value)
+        term.values.push_back(read(component, 0.0));
   }
-  return rows;
-}
-
-/// Any NaN is as good as another.
-bool areSameRows(RowsByKey expected, const RowTable &got) {
-  auto isSame = [](Word a, Word b) {
-    return a == b || (std::isnan(realIn(a)) && std::isnan(realIn(b)));
-  };
-  for (size_t i = 0; i < got.size(); ++i)
-    if (auto own = expected.extract(got.key(i));
-        !own ||
-        !std::ranges::equal(own.mapped(), std::span(got.row(i), got.rowWords()),
-                            isSame))
-      return false;
-  return expected.empty();
+  return terms;
 }
 
 } // namespace
 
+bool areSummedInOrder(Sums sums, std::span<const Term> terms, size_t value,
+                      const Word *got) {
+  std::vector<Word> expected(sums.words());
+  for (const Term &term : terms)
+    sums.add(expected.data(), term.values[value], term.weight);
+  return std::equal(expected.begin(), expected.end(), got,
+                    [](Word a, Word b) { return same(realIn(a), realIn(b)); });
+}
+
 RandomBinning::RandomBinning(uint64_t seed, ServiceProgram service,
-                             const std::vector<Field> &stored,
-                             const Layout &layout, const Tuning &tuning)
+                             const std::vector<Field> &stored)
     : program(std::move(service)), fields(stored) {
   std::mt19937_64 random(seed);
   auto anyKey = [&] {
@@ -108,28 +97,32 @@ RandomBinning::RandomBinning(uint64_t seed, ServiceProgram service,
     if (random() % 2)
       binning.wanted.push_back({anyKey().field.name, Stat(stat)});
   program.reduction = {binning};
-  for (const Target &target : {scalarTarget(), hostTarget()})
-    kernels.push_back(build({{program}, layout, target, {}, {tuning}}));
 }
 
-std::string RandomBinning::compare(const Block &block, const ParamSet &params,
-                                   const Interpreted &kept) const {
-  BlockInput input = block.asInput();
-  for (const auto &kernel : kernels) {
-    Part part = describeOutput(*kernel, 0, input);
-    part.params = params;
-    for (size_t i = 0; std::byte *column : orThrow(allocateColumns(part)))
-      std::memset(column, 0xA5, part.columnBytes(i++));
-    if (auto fault = writeOutputs(
-            *kernel, {.step = block.step, .rank = block.rank, .block = &input},
-            {&part, 1})[0])
-      return fault->message;
-    Tables got = orThrow(Tables::read(reduction(), part, 0, 0));
-    if (!areSameRows(binEach(reduction(), *got.partial.binned, fields, kept),
-                     got.tables[0]))
-      return "the rows differ, for " + reduction().spelling();
+std::string RandomBinning::compare(const Kernel &kernel,
+                                   const KernelInput &input,
+                                   const ParamSet &params,
+                                   const Interpreted &kept,
+                                   SumJudge areRight) const {
+  Part part = describeOutput(kernel, 0, *input.block);
+  part.params = params;
+  for (size_t i = 0; std::byte *column : orThrow(allocateColumns(part)))
+    std::memset(column, 0xA5, part.columnBytes(i++));
+  if (auto fault = writeOutputs(kernel, input, {&part, 1})[0])
+    return fault->message;
+  const Reduction &reduction = program.reduction;
+  Tables got = orThrow(Tables::read(reduction, part, 0, 0));
+  TermsByKey expected = binEach(reduction, *got.partial.binned, fields, kept);
+  const RowTable &table = got.tables[0];
+  const RowLayout layout = Bins(reduction).layout(*got.partial.binned);
+  bool areSame = expected.size() == table.size();
+  for (size_t i = 0; i < table.size(); ++i) {
+    const Word *row = table.row(i);
+    areSame &= expected.contains(table.key(i));
+    for (size_t k = 0; areSame && k < layout.size(); row += layout[k++].words())
+      areSame = areRight(layout[k], expected[table.key(i)], k, row);
   }
-  return "";
+  return areSame ? "" : "the rows differ, for " + reduction.spelling();
 }
 
 } // namespace ds::test

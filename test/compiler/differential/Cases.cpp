@@ -27,7 +27,7 @@ Number randomNumber(Dice &dice, ScalarType type) {
 
 Block randomBlock(Dice &dice, const Layout &layout, uint64_t count) {
   Block block;
-  for (const auto &[field, strideBytes, space, decoding] : layout) {
+  for (const auto &[field, strideBytes, space, decoding, gpu] : layout) {
     Bytes packed(count * field.recordBytes());
     for (size_t at = 0; at < packed.size(); at += sizeOf(field.type))
       storeNumber(randomNumber(dice, field.type), field.type, &packed[at]);
@@ -41,15 +41,16 @@ Block randomBlock(Dice &dice, const Layout &layout, uint64_t count) {
   return block;
 }
 
-void addService(Dice &dice, const Layout &layout, Case &test) {
+void addService(Dice &dice, const Layout &layout, bool forGpu, Case &test) {
   bool isPlain = dice.percent(40);
-  size_t length = !isPlain && dice.percent(15) ? 2 : 1;
+  size_t length = !isPlain && dice.percent(forGpu ? 40 : 15) ? 2 : 1;
   std::vector<std::string> sources;
   GeneratedOperator op;
   while (sources.size() < length) {
     op = generateOperator(
         dice, orThrow(bindService(chainOf(sources), layout)).stored, isPlain,
-        test.prefix(test.services.size()) + (sources.empty() ? "" : "b"));
+        test.prefix(test.services.size()) + (sources.empty() ? "" : "b"),
+        forGpu);
     sources.push_back(op.source());
   }
   test.services.push_back(chainOf(sources));
@@ -64,22 +65,23 @@ std::string Case::prefix(size_t service) const {
   return "c" + std::to_string(seed) + "s" + std::to_string(service);
 }
 
-Case generateCase(uint64_t seed) {
+Case generateCase(uint64_t seed, bool forGpu) {
   Dice dice(seed);
   Layout layout;
   for (unsigned i = 1 + dice.below(3); i > 0; --i) {
     Field field{std::string(1, char('w' + i)), randomType(dice),
                 dice.among<uint32_t>({1, 1, 1, 2, 3, 5})};
+    auto gap = dice.among<uint64_t>({0, 0, 0, 0, 1, 8, 300});
     layout.push_back(
-        {field,
-         field.recordBytes() + dice.among<uint64_t>({0, 0, 0, 0, 1, 8, 300})});
+        {field, field.recordBytes() + gap * (forGpu ? sizeOf(field.type) : 1)});
   }
   Case test{seed};
   for (unsigned i = 1 + dice.below(4); i > 0; --i)
-    addService(dice, layout, test);
+    addService(dice, layout, forGpu, test);
   // Any 101 consecutive seeds cover every length from 0 to 100.
-  for (uint64_t count : {seed % 101, uint64_t(dice.below(10)),
-                         uint64_t(dice.below(dice.percent(3) ? 1500 : 101))})
+  for (uint64_t count :
+       {seed % 101, uint64_t(dice.below(10)),
+        uint64_t(dice.below(dice.percent(3) ? (forGpu ? 5000 : 1500) : 101))})
     test.blocks.push_back(randomBlock(dice, layout, count));
   test.foldsParams = dice.percent(30);
   test.tunings.assign(test.services.size(), {Pattern(seed % 3)});

@@ -20,6 +20,7 @@ struct Case {
   std::string prefix(size_t service) const;
 };
 
-Case generateCase(uint64_t seed);
+/// Most of those that are `forGpu` can run on one.
+Case generateCase(uint64_t seed, bool forGpu = false);
 
 } // namespace ds::test

@@ -6,12 +6,8 @@
 // DS_TRACE_SEEDS.
 #include "test/compiler/differential/Binnings.h"
 #include "test/compiler/differential/ClangOracle.h"
-#include "test/compiler/interpreter/Interpreter.h"
-#include "test/compiler/support/Numbers.h"
+#include "test/compiler/differential/Compare.h"
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
 #include <iostream>
 
 namespace ds::test {
@@ -24,66 +20,6 @@ struct Totals {
   uint64_t programs = 0, inC = 0, runs = 0, faults = 0, kept = 0, binned = 0,
            differences = 0;
 };
-
-/// Bit for bit, but any NaN is as good as another.
-bool same(double a, double b) {
-  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b) ||
-         (std::isnan(a) && std::isnan(b));
-}
-
-/// Each of these returns what differs, or nothing.
-std::string compareColumns(const Outcome &expected, const Outcome &got) {
-  if (expected.kept != got.kept)
-    return "kept " + std::to_string(got.kept) + ", not " +
-           std::to_string(expected.kept);
-  for (size_t f = 0; f < expected.fields.size(); ++f) {
-    const Field &field = expected.fields[f];
-    Bytes column = got.column<std::byte>(field.name);
-    for (size_t at = 0; at < column.size(); at += sizeOf(field.type)) {
-      Number a = loadNumber(&expected.columns[f][at], field.type);
-      Number b = loadNumber(&column[at], field.type);
-      if (a.integer != b.integer || !same(a.real, b.real))
-        return field.name + " of kept record " +
-               std::to_string(at / field.recordBytes()) + " is " +
-               toString(b, *scalarType(field.type)) + ", not " +
-               toString(a, *scalarType(field.type));
-    }
-  }
-  return "";
-}
-
-std::string compareFeatures(const FeatureSet &expected, const FeatureSet &got) {
-  for (size_t f = 0; f < expected.size(); ++f) {
-    for (std::string_view name : statisticNames(expected[f]))
-      if (!std::ranges::equal(statisticValues(expected[f], name),
-                              statisticValues(got.at(f), name), same))
-        return "the statistic " + std::string(name) + " differs";
-    if (!std::ranges::equal(expected[f].elements, got[f].elements,
-                            [](const Summary &a, const Summary &b) {
-                              return a.keys == b.keys &&
-                                     std::ranges::equal(a.weights, b.weights,
-                                                        same);
-                            }))
-      return "the bins differ";
-  }
-  return "";
-}
-
-std::string compare(const Interpreted &expected, const Outcome &got) {
-  if (const auto &fault = expected.fault) {
-    std::string record =
-        fault->record ? "record " + std::to_string(*fault->record) + ")" : "";
-    if (got.fault.starts_with(fault->origin + ":") &&
-        got.fault.ends_with(record))
-      return "";
-    return "expected a fault at " + fault->origin + " " + record + ", not '" +
-           got.fault + "'";
-  }
-  if (!got.fault.empty())
-    return got.fault;
-  return compareColumns({got.fields, expected.columns, expected.kept}, got) +
-         compareFeatures(expected.features, got.features);
-}
 
 void check(const Case &test, const ClangOracle *clang, Totals &totals) {
   const Layout &layout = test.blocks[0].layout;
@@ -105,9 +41,13 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
       compile({test.services, layout, foreign, {}, test.tunings});
 
   std::optional<RandomBinning> binning;
-  if (test.seed % binningPeriod == 0 && !bound[0].stored.empty())
-    binning.emplace(test.seed, test.services[0], bound[0].stored, layout,
-                    test.tunings[0]);
+  std::vector<std::shared_ptr<const Kernel>> binners;
+  if (test.seed % binningPeriod == 0 && !bound[0].stored.empty()) {
+    binning.emplace(test.seed, test.services[0], bound[0].stored);
+    for (const Target &target : {scalarTarget(), hostTarget()})
+      binners.push_back(
+          build({{binning->program}, layout, target, {}, {test.tunings[0]}}));
+  }
 
   for (const Block &block : test.blocks) {
     std::vector<Outcome> ofScalar = run(*scalar, block, params);
@@ -130,7 +70,11 @@ void check(const Case &test, const ClangOracle *clang, Totals &totals) {
         report("against C",
                compareColumns(clang->run(test, s, block), ofVector[s]));
       if (binning && s == 0 && !expected.fault) {
-        report("binned", binning->compare(block, params[s], expected));
+        BlockInput input = block.asInput();
+        for (const auto &kernel : binners)
+          report("binned",
+                 binning->compare(*kernel, block.placed(input), params[s],
+                                  expected, areSummedInOrder));
         totals.binned += expected.kept;
       }
       ++totals.runs;

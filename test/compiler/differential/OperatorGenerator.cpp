@@ -26,11 +26,14 @@ struct Name {
 
 class Generator {
 public:
-  Generator(Dice &dice, bool isPlain, Text prefix)
-      : dice(dice), isPlain(isPlain), prefix(std::move(prefix)) {}
+  Generator(Dice &dice, bool isPlain, Text prefix, bool forGpu)
+      : dice(dice), isPlain(isPlain), prefix(std::move(prefix)),
+        forGpu(forGpu) {}
 
   GeneratedOperator generate(const std::vector<Field> &offered) {
     unsigned form = isPlain ? 0 : dice.below(10);
+    // Of the other forms, only loops that are raised run on a GPU.
+    form = forGpu && form >= 7 && dice.percent(50) ? 0 : form;
     declareGlobals();
     if (form == 9) {
       result.isFlat = true;
@@ -254,6 +257,8 @@ private:
       return cat({dice.among({"fmod(", "fdim(", "fma(0.1, ", "fmaf(3, "}),
                   real(depth), ", ", real(0), ")"});
     case 8:
+      if (forGpu)
+        return cat({"logb(", any(depth), ")"});
       return cat(
           {dice.among({"exp",  "log",   "sin",   "cos",   "tan",   "asin",
                        "acos", "atan",  "tanh",  "atanh", "cbrt",  "erf",
@@ -261,8 +266,10 @@ private:
                        "sinh", "asinh", "lgamma"}),
            dice.among({"(", "f("}), any(depth), ")"});
     case 9:
-      return cat({dice.among({"pow", "atan2", "hypot", "fmin", "fmax",
-                              "copysign", "ldexp", "nextafter"}),
+      return cat({forGpu ? dice.among({"remainder", "fmin", "fmax", "copysign",
+                                       "ldexp", "nextafter"})
+                         : dice.among({"pow", "atan2", "hypot", "fmin", "fmax",
+                                       "copysign", "ldexp", "nextafter"}),
                   dice.among({"(", "f("}), real(depth), ", ", any(0), ")"});
     case 10:
       return "random()";
@@ -454,6 +461,7 @@ private:
   Dice &dice;
   bool isPlain;
   Text prefix;
+  bool forGpu;
   GeneratedOperator result;
   std::vector<Name> scope;
   Name feature;
@@ -482,8 +490,9 @@ ScalarType randomType(Dice &dice) {
 
 GeneratedOperator generateOperator(Dice &dice,
                                    const std::vector<Field> &offered,
-                                   bool isPlain, const std::string &prefix) {
-  return Generator(dice, isPlain, prefix).generate(offered);
+                                   bool isPlain, const std::string &prefix,
+                                   bool forGpu) {
+  return Generator(dice, isPlain, prefix, forGpu).generate(offered);
 }
 
 } // namespace ds::test

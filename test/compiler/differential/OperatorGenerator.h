@@ -20,7 +20,8 @@ struct GeneratedOperator {
 /// names start with `prefix`. Any other may fault, and uses the whole language.
 GeneratedOperator generateOperator(Dice &dice,
                                    const std::vector<Field> &offered,
-                                   bool isPlain, const std::string &prefix);
+                                   bool isPlain, const std::string &prefix,
+                                   bool forGpu);
 
 ScalarType randomType(Dice &dice);
 

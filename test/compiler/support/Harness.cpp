@@ -87,25 +87,24 @@ std::shared_ptr<const Kernel> build(const KernelRequest &request) {
 
 std::vector<Outcome> run(const Kernel &kernel, const Block &block,
                          std::span<const ParamSet> params) {
+  return run(kernel, block.placed(block.asInput()), params);
+}
+
+std::vector<Outcome> run(const Kernel &kernel, const KernelInput &input,
+                         std::span<const ParamSet> params) {
   std::vector<FencedBytes> memory;
   std::vector<ServiceCall> calls;
   for (size_t service = 0; service < params.size(); ++service) {
     calls.push_back({&params[service]});
     for (const Field &field : kernel.outputFields(service)) {
-      uint64_t room =
-          alignUp(kernel.maxKept(service, block.count) * field.recordBytes(),
-                  columnAlignment);
+      uint64_t room = alignUp(kernel.maxKept(service, input.block->records()) *
+                                  field.recordBytes(),
+                              columnAlignment);
       calls.back().columns.push_back(memory.emplace_back(room).data());
       // Real columns come from a pool, and are not zeroed.
       std::memset(memory.back().data(), 0xA5, room);
     }
   }
-
-  BlockInput fields = block.asInput();
-  KernelInput input{.step = block.step,
-                    .rank = block.rank,
-                    .block = &fields,
-                    .threads = block.threads};
 
   std::vector<Outcome> outcomes;
   for (ServiceResult &result : kernel.run(input, calls)) {

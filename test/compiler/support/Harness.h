@@ -40,6 +40,9 @@ struct Block {
   }
 
   BlockInput asInput() const;
+  KernelInput placed(const BlockInput &input) const {
+    return {.step = step, .rank = rank, .block = &input, .threads = threads};
+  }
 };
 
 struct Outcome {
@@ -77,6 +80,8 @@ Bytes compile(const KernelRequest &request);
 /// These throw on any failure but a fault, and check every checksum.
 std::shared_ptr<const Kernel> build(const KernelRequest &request);
 std::vector<Outcome> run(const Kernel &kernel, const Block &block,
+                         std::span<const ParamSet> params);
+std::vector<Outcome> run(const Kernel &kernel, const KernelInput &input,
                          std::span<const ParamSet> params);
 /// With the params as the sources initialize them.
 Outcome run(const ServiceProgram &program, const Block &block,

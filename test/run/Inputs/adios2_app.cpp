@@ -7,6 +7,7 @@
 
 #include <adios2.h>
 #include <complex>
+#include <dlfcn.h>
 #include <fstream>
 #include <iostream>
 #include <mpi.h>
@@ -206,6 +207,38 @@ void writeSeries(adios2::ADIOS &adios, const std::string &encoding) {
     file.close();
 }
 
+/// On the GPU if there is a driver, and otherwise on the host.
+const double *lastingCopy(const std::vector<double> &values) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), *context,
+       *copy;
+  if (!driver)
+    return (new std::vector(values))->data();
+  auto call = [&](const char *name, auto... arguments) {
+    reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(driver, name))(
+        arguments...);
+  };
+  size_t size = values.size() * sizeof(double);
+  call("cuInit", 0);
+  call("cuDevicePrimaryCtxRetain", &context, 0);
+  call("cuCtxPushCurrent_v2", context);
+  call("cuMemAlloc_v2", &copy, size);
+  call("cuMemcpyHtoDAsync_v2", copy, values.data(), size, nullptr);
+  return static_cast<double *>(copy);
+}
+
+void putFromGpu(adios2::IO io, adios2::Engine engine) {
+  for (size_t half = 0; half < 2; ++half) {
+    auto grid = define<double>(io, "T", {80, 100}, {40 * half, 0}, {40, 100});
+    grid.SetMemorySelection({{1, 2}, {42, 104}});
+    engine.Put(grid, lastingCopy(fresh(42 * 104)));
+    auto local = define<double>(io, "list", {}, {}, {3, 2});
+    local.SetMemorySelection({{1, 1}, {5, 3}});
+    engine.Put(local, lastingCopy(fresh(15)),
+               half ? Mode::Sync : Mode::Deferred);
+  }
+  engine.Put(define<double>(io, "time"), lastingCopy(fresh(1)));
+}
+
 void write(adios2::ADIOS &adios, const std::string &scenario) {
   adios2::IO io = adios.DeclareIO("sim");
   if (scenario == "append" || scenario == "march")
@@ -261,7 +294,9 @@ void write(adios2::ADIOS &adios, const std::string &scenario) {
       putDescribedOnce(io, engine);
     if (scenario == "once" && step == 1)
       engine.Put(define<int32_t>(io, "sea/T/peak"), 9);
-    // To the processor, a GPU's memory is such a range of addresses.
+    if (scenario == "gpu")
+      putFromGpu(io, engine);
+    // To the processor, another maker's GPU is such a range of addresses.
     if (scenario == "device")
       engine.Put(
           define<float>(io, "far", {1024}, {0}, {1024}),

@@ -53,6 +53,11 @@ class Rank(ds.Tap):
     def __init__(self, rank, ranks):
         super().__init__(rank=rank, ranks=ranks)
         self.stream = self.open("atoms")
+        # So that any test can be run with its arrays on the stand-in GPU.
+        if os.environ.get("DS_TEST_FROM_GPU"):
+            from gpus import put_from_gpu
+
+            put_from_gpu(self.stream)
 
     def write(self, step, fields, attrs=None):
         self.stream.write(step, fields, attrs)
