@@ -77,6 +77,7 @@ def test_a_bad_push_changes_nothing(job):
         (["box", "fast.ds", "-D", "lest=1"], "did you mean 'least'"),
         (["box", "fast.ds", "--input", "molecules"], "cannot change its input"),
         (["new", "fast.ds", "--input", "atom"], "did you mean 'atoms'"),
+        (["new", "fast.ds", "--input", "box"], "'box' is a service.*such as 'atoms'"),
         (["../new", "fast.ds"], "starts with '.'"),
     ]:
         said = job.command("ds", "push", "out", *arguments, status=1)

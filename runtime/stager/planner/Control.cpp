@@ -23,6 +23,16 @@ Status tryParams(Service service, const Reconfiguration &reconfiguration,
   return runner.prepare(service);
 }
 
+/// No rank could open a stream of that name.
+Status checkIsNoService(const std::string &input, const ServiceRef &namesake,
+                        const Config &config) {
+  if (!namesake && checkStreamName(config, input))
+    return {};
+  return Error{quote(input) +
+               " is a service, and a pushed service must read a stream" +
+               (namesake ? ", such as " + quote(namesake->input) : "")};
+}
+
 } // namespace
 
 bool Control::noteLayout(const std::string &stream, const Layout &layout) {
@@ -58,6 +68,8 @@ void Control::push(const message::Push &push, const Done &done) {
                                  : push.program.group;
   Status fits =
       input ? checkPlace(push.settings, *input, group) : input.error();
+  if (fits && std::ranges::count(streams, *input) == 0)
+    fits = checkIsNoService(*input, protocol.findService(*input), config);
   if (fits && name != *input && std::ranges::count(streams, name))
     fits = Error{quote(name) + " is the name of another stream"};
   if (fits && layouts[*input].empty() && protocol.isRegrouping(*input))
