@@ -1,3 +1,5 @@
+#include "runtime/config/Codecs.h"
+
 #include "runtime/config/KeyReader.h"
 #include "runtime/config/Sections.h"
 #include "runtime/support/Text.h"
@@ -10,8 +12,7 @@ namespace {
 
 FieldCodec readCodec(TomlReader &in, std::string field,
                      const toml::node &node) {
-  std::vector<std::string> names = compressionNames;
-  names.insert(names.end(), {"sz3", "zfp"});
+  std::vector<std::string> names = codecNames();
   std::string key = "compression." + field;
   FieldCodec codec{std::move(field)};
   const toml::node *error = nullptr;
@@ -34,6 +35,12 @@ FieldCodec readCodec(TomlReader &in, std::string field,
 }
 
 } // namespace
+
+std::vector<std::string> codecNames() {
+  std::vector<std::string> names = compressionNames;
+  names.insert(names.end(), {"sz3", "zfp"});
+  return names;
+}
 
 void readCompression(TomlTable &table, ServiceConfig &service) {
   TomlReader &in = table.in;

@@ -115,6 +115,22 @@ def test_it_is_about_as_small_as_sz3_makes_it(job, filters, error):
     assert twice.attrs["T/compression_error"] == 2 * error
 
 
+@pytest.mark.parametrize("codec", ["sz3", "zfp"])
+def test_apply_takes_a_codec_and_its_bound(job, filters, codec):
+    import h5py
+
+    field = turbulence((32, 32, 32))
+    with h5py.File(job.folder / "plain.h5", "w") as file:
+        file["T"] = field
+    apply = "ds", "apply", "plain.h5", "--service", "small", "-o", "out", "--compression"
+    assert "needs an --error" in job.command(*apply, codec, status=1)
+    assert "takes no --error" in job.command(*apply, "zstd", "--error", "0.01", status=1)
+    job.command(*apply, codec, "--error", "0.01")
+    stored = job.step("small", 0)["T"]
+    assert 0 < np.abs(stored[...] - field).max() <= 0.01
+    assert stored.id.get_storage_size() < field.nbytes / 2
+
+
 def test_a_codec_that_is_missing_stops_the_job_before_it_starts(job):
     configure(job, "sz3")
     said = job.command("env", "HDF5_PLUGIN_PATH=.", "ds", "run", "--", "touch", "began", status=1)

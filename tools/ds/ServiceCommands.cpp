@@ -1,10 +1,12 @@
 // The commands that run services.
 
+#include "runtime/config/Codecs.h"
 #include "runtime/config/Reductions.h"
 #include "runtime/config/Stages.h"
 #include "runtime/launch/Job.h"
 #include "runtime/launch/Launch.h"
 #include "runtime/offline/Apply.h"
+#include "runtime/store/LossyFilter.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 #include "tools/ds/ApplyInWorkers.h"
@@ -13,6 +15,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <iostream>
 #include <sstream>
 
@@ -106,6 +109,7 @@ struct ApplyCommand {
   ServiceOptions service;
   std::vector<std::string> words;
   std::string output, like, config, compression;
+  double errorBound = 0;
   InputRequest input;
   std::optional<ConfiguredService> configured;
 
@@ -130,7 +134,10 @@ struct ApplyCommand {
                  "Stencils read the stored grid alone, and its nearest cell "
                  "past the edge");
     app.add_option("--compression", compression, "Of the files written")
-        ->check(CLI::IsMember(compressionNames));
+        ->check(CLI::IsMember(codecNames()));
+    addOption(app, "--error BOUND", errorBound,
+              "How far sz3 or zfp may change a value")
+        ->needs("--compression");
     service.addOptions(app);
     addOption(app, "--like PATH", like,
               "In place of operators, make each step as this step file or "
@@ -140,6 +147,32 @@ struct ApplyCommand {
               "In place of operators, run the --service of this file")
         ->needs("--service")
         ->excludes("--like", "--bind", "--keep", "--slice");
+  }
+
+  Status setCompression(ServiceConfig &stored) const {
+    if (stored.storesSeries)
+      return Error{"a series cannot be compressed, so leave out --compression"};
+    std::vector<std::string> names = codecNames();
+    FieldCodec codec{
+        std::string(FieldCodec::theRest),
+        Compression(std::ranges::find(names, compression) - names.begin()),
+        errorBound};
+    stored.codecs.clear();
+    stored.compression = codec.isLossy() ? Compression::None : codec.kind;
+    if (!codec.isLossy())
+      return errorBound == 0 ? Status()
+                             : Error{quote(compression) +
+                                     " loses nothing, so it takes no --error"};
+    if (!(errorBound > 0 && std::isfinite(errorBound)))
+      return Error{quote(compression) +
+                   " needs an --error above 0, as in --error 1e-4"};
+    if (stored.alsoVtkHdf || (configured && configured->stage &&
+                              action::isCollective(configured->stage->action)))
+      return Error{"a service with 'vtkhdf', 'sort', 'partition' or 'index' "
+                   "cannot use " +
+                   quote(compression)};
+    stored.codecs = {codec};
+    return hdf5::LossyFilter::check(codec.kind);
   }
 
   Expected<ApplyRequest> makeRequest() {
@@ -165,14 +198,9 @@ struct ApplyCommand {
     ServiceConfig &stored = configured && configured->stage
                                 ? configured->stage->service
                                 : request.service;
-    if (!compression.empty() && stored.storesSeries)
-      return Error{"a series cannot be compressed, so leave out --compression"};
-    if (!compression.empty()) {
-      stored.codecs.clear();
-      stored.compression =
-          Compression(std::ranges::find(compressionNames, compression) -
-                      compressionNames.begin());
-    }
+    if (Status set = compression.empty() ? Status() : setCompression(stored);
+        !set)
+      return set.error();
     request.input.options.kept = request.service.keep.value_or(Words());
     return request;
   }
