@@ -201,6 +201,29 @@ def test_cells_that_were_never_written_are_missing(job):
         equal(job.step("coarsen", 0)[kind][...], [[2]])
 
 
+def test_values_outside_the_valid_range_are_missing(job):
+    import netCDF4
+
+    limits = {
+        "f4": {"valid_range": np.array([0, 3], "f4")},
+        "f8": {"valid_min": 1.0},
+        "i2": {"valid_range": np.array([1, 3], "i2"), "scale_factor": 0.5},
+        "u1": {"valid_max": np.uint8(3)},
+    }
+    with netCDF4.Dataset(job.folder / "odd.nc", "w") as file:
+        file.createDimension("y", 2)
+        file.createDimension("x", 3)
+        for kind, attributes in limits.items():
+            variable = file.createVariable(kind, kind, ("y", "x"))
+            variable[:] = [[1, 2, 3], [0, 7, 100]]
+            variable.setncatts(attributes)
+    job.command("ds", "apply", "odd.nc", "--coarsen", "[2, 3]", "-o", "out")
+    with netCDF4.Dataset(job.folder / "odd.nc") as file:
+        for kind in limits:
+            assert np.ma.is_masked(file[kind][:])
+            assert np.isclose(job.step("coarsen", 0)[kind][0, 0], file[kind][:].mean())
+
+
 def test_a_series_that_we_wrote_comes_back_and_invents_no_coordinates(job):
     import xarray
 

@@ -4,6 +4,7 @@
 
 #include "runtime/config/Operators.h"
 #include "runtime/model/Paths.h"
+#include "runtime/store/import/ValidRange.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
@@ -68,6 +69,12 @@ Bytes defaultFillOf(std::optional<ScalarType> type) {
                                    : Bytes();
 }
 
+/// Coordinates have no missing values.
+bool holdsData(const NetCdfFile &file, const NetCdfFile::Variable &variable) {
+  return !variable.dimensions.empty() &&
+         variable.name != file.dimensions.at(variable.dimensions[0]).name;
+}
+
 /// Calls one of the library's functions that first counts, and then lists.
 template <class List>
 std::vector<int> listIds(List list) {
@@ -94,14 +101,16 @@ Expected<std::unique_ptr<NetCdfFile>> NetCdfFile::open(const Path &path) {
     return Error{NETCDF(nc_strerror)(file->firstFailure)};
   if (Status whole = file->checkLength(); !whole)
     return whole.error();
-  for (auto &[name, variable] : file->variables)
-    if (Bytes fill = defaultFillOf(variable.type);
-        !fill.empty() && !variable.dimensions.empty() &&
-        name != file->dimensions[variable.dimensions[0]].name &&
+  for (auto &[name, variable] : file->variables) {
+    Bytes fill = defaultFillOf(variable.type);
+    if (fill.empty())
+      fill = invalidValueOf(variable);
+    if (!fill.empty() && holdsData(*file, variable) &&
         std::ranges::count(variable.attributes, "_FillValue",
                            &Attribute::name) == 0)
       variable.attributes.push_back(
           {"_FillValue", variable.type.value_or(ScalarType::F64), fill});
+  }
   return file;
 }
 
@@ -232,6 +241,8 @@ Status NetCdfFile::read(const Variable &variable, const Patch &box,
                                      counts.data(), to))
     return Error{"in " + quote(variable.name) + ": " +
                  NETCDF(nc_strerror)(code)};
+  if (variable.type && holdsData(*this, variable))
+    fillInvalid(variable, {to, ownedCells(box) * sizeOf(*variable.type)});
   return {};
 }
 
