@@ -150,6 +150,16 @@ std::vector<note::Note> readNewNotes(const Path &path, uint64_t &offset) {
   return std::move(contents.notes);
 }
 
+std::optional<note::Note> readFirstNote(const Path &path) {
+  Expected<MappedLog> log = mapLog(path, 0);
+  std::optional<Header> header = log ? headerIn(log->bytes, 0) : std::nullopt;
+  LogContents contents;
+  if (!header || !collect(log->bytes, *header, contents) ||
+      contents.notes.empty())
+    return std::nullopt;
+  return std::move(contents.notes[0]);
+}
+
 void reduceToOutline(Block &block) {
   block.attributes = Attributes();
   block.parts = std::vector<Part>();

@@ -111,6 +111,8 @@ Expected<LogContents> scanLog(const Path &path, Detail detail = Detail::Whole);
 /// on, which then moves past the last of them. A log that cannot be read has
 /// none yet.
 std::vector<note::Note> readNewNotes(const Path &path, uint64_t &offset);
+/// Absent unless the log begins with one.
+std::optional<note::Note> readFirstNote(const Path &path);
 /// The footer; absent if it is missing or damaged.
 std::optional<LogIndex> readFooter(const Path &path);
 /// The footer, or else what a scan finds.

@@ -25,6 +25,28 @@ bool hasNote(const LogContents &journal) {
   });
 }
 
+/// By stream, the first step that was left waiting for live readers.
+std::map<std::string, int64_t> firstUnread(const LogContents &journal) {
+  std::map<std::string, std::string> streams; // By service.
+  std::set<std::pair<int64_t, std::string>> unread;
+  for (const note::Note &entry : journal.notes)
+    if (const auto *began = std::get_if<note::RunBegan>(&entry)) {
+      for (const Service &service : began->services)
+        if (service.storesInMemory)
+          streams[service.key.name] = service.input;
+    } else if (const auto *word = std::get_if<note::Published>(&entry);
+               word && streams.contains(word->service.name)) {
+      if (word->unfinished)
+        unread.emplace(word->step, word->service.name);
+      else
+        unread.erase({word->step, word->service.name});
+    }
+  std::map<std::string, int64_t> first;
+  for (const auto &[step, service] : unread)
+    first.try_emplace(streams.at(service), step);
+  return first;
+}
+
 } // namespace
 
 Expected<RunHistory>
@@ -41,9 +63,20 @@ RunHistory::read(const OutputFolder &output, const std::string &run,
   history.run = run;
   history.abandoned = isAbandoned(output, run);
   history.began = fallback.value_or(note::RunBegan());
+  // The watermark passes a step in memory, so that stages need not wait for its
+  // readers. But the next stagers must go back for it.
+  std::map<std::string, int64_t> unread = firstUnread(*journal);
+  auto passesUnread = [&](const note::Note &entry) {
+    const auto *mark = std::get_if<note::CommitWatermark>(&entry);
+    return mark && unread.contains(mark->stream) &&
+           mark->lastStep >= unread.at(mark->stream) &&
+           history.settled.contains(mark->stream) &&
+           history.settled.at(mark->stream).ranks == mark->ranks;
+  };
   auto addAll = [&](std::vector<note::Note> &notes) {
     for (note::Note &entry : notes)
-      history.take(std::move(entry));
+      if (!passesUnread(entry))
+        history.take(std::move(entry));
   };
   // The lead's has the last word on each step.
   for (const Path &file : listFolder(output.runFolder(run)))

@@ -135,7 +135,6 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
   for (const auto &[key, step] : history.published) {
     ServiceSummary &service = summary.services[step.service.name];
     service.add(step);
-    service.lostInMemory |= step.unfinished && step.blocks > 0;
     if (auto last = lastSteps.find(step.service.name);
         last != lastSteps.end() &&
         !std::ranges::binary_search(last->second, step.step))
@@ -219,11 +218,7 @@ std::string RunSummary::render(bool isVerbose) const {
     if (!service.incompleteSteps.empty())
       out << "ds: error: " << plural(service.incompleteSteps.size(), "step")
           << " of " << quote(name) << " could not be stored whole: "
-          << listNumbers(service.incompleteSteps)
-          << (service.lostInMemory ? ". A stager died while some waited for "
-                                     "readers in its memory"
-                                   : "")
-          << '\n';
+          << listNumbers(service.incompleteSteps) << '\n';
   for (const auto &[name, strays] : series)
     if (!strays.empty())
       out << "ds: error: the series of " << quote(name) << " lacks "

@@ -9,7 +9,6 @@ namespace ds {
 
 struct ServiceSummary : ServiceTotals {
   uint64_t retiredBytes = 0; ///< Of those stored, what keep_last has deleted.
-  bool lostInMemory = false;
 
   uint64_t bytesOnDisk() const { return storedBytes - retiredBytes; }
 };

@@ -316,15 +316,25 @@ private:
     }
   }
 
-  std::optional<Block> load(const std::vector<Copy> &copies) const {
+  /// A copy that was logged for live readers has only their services' parts.
+  std::optional<Block> load(const std::vector<Copy> &copies,
+                            const std::vector<DueService> &services) const {
+    std::optional<Block> best;
     for (const Copy &copy : copies) {
       Expected<Block> block = readLoggedBlock(logs[copy.log], copy.offset);
-      if (block)
-        return std::move(*block);
-      if (&copy == &copies.back())
+      if (!block && !best && &copy == &copies.back())
         report(block.error());
+      if (!block)
+        continue;
+      if (block->raw() || std::ranges::all_of(services, [&](const auto &due) {
+            return !due.ranks.contains(block->rank) ||
+                   block->outputOf(*due.service) || block->headOf(*due.service);
+          }))
+        return std::move(*block);
+      if (!best || block->parts.size() > best->parts.size())
+        best = std::move(*block);
     }
-    return std::nullopt;
+    return best;
   }
 
   /// The file that this run has already written for a step, if any.
@@ -375,8 +385,9 @@ private:
                      return wouldFailAgain(*due.service, step);
                    }) == 0;
     for (const auto &[rank, copies] : logged.copies)
-      if (std::optional<Block> block =
-              work.services.empty() ? std::nullopt : load(copies))
+      if (std::optional<Block> block = work.services.empty()
+                                           ? std::nullopt
+                                           : load(copies, work.services))
         work.blocks.emplace(rank, std::move(*block));
     return work;
   }
@@ -453,7 +464,7 @@ private:
     }
     // The file may have been retired, or taken away by a user. It is written
     // again only if it is wanted and the logs have the whole step.
-    return noted && (service.keepLast > 0 || lacksRanks);
+    return noted && (service.keepLast > 0 || service.readers > 0 || lacksRanks);
   }
 
   /// Whether a restart has written the step whole, and perhaps retired it

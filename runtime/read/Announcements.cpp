@@ -10,18 +10,18 @@
 namespace ds::reading {
 namespace {
 
-bool hasServiceInMemory(const note::RunBegan &began, const std::string &name) {
-  return std::ranges::any_of(began.services, [&](const Service &each) {
-    return each.key.name == name && each.storesInMemory;
+const Service *findService(const note::RunBegan &began,
+                           const std::string &name) {
+  auto found = std::ranges::find_if(began.services, [&](const Service &each) {
+    return each.key.name == name;
   });
+  return found == began.services.end() ? nullptr : &*found;
 }
 
 note::RunBegan beginningOf(const OutputFolder &output, const std::string &run) {
-  uint64_t offset = 0;
-  for (note::Note &entry : readNewNotes(output.journal(run), offset))
-    if (auto *began = std::get_if<note::RunBegan>(&entry))
-      return std::move(*began);
-  return {};
+  std::optional<note::Note> first = readFirstNote(output.journal(run));
+  auto *began = first ? std::get_if<note::RunBegan>(&*first) : nullptr;
+  return began ? std::move(*began) : note::RunBegan();
 }
 
 } // namespace
@@ -40,10 +40,16 @@ Announcements::Announcements(OutputFolder folder, std::string name,
     first = runs.back();
 }
 
+bool Announcements::hasBegun() const {
+  return !offsets.empty() ||
+         std::ranges::any_of(output.runNames(), [&](const std::string &run) {
+           return run >= first;
+         });
+}
+
 void Announcements::noteService(const Service &version) {
-  if (version.key.name != service)
-    return;
   isInMemory = version.storesInMemory;
+  readers = version.readers;
   hasWindow = version.program.reduction.window.has_value();
 }
 
@@ -54,27 +60,18 @@ std::vector<std::pair<int64_t, Announcements::Fate>> Announcements::readNew() {
       continue;
     for (const note::Note &entry :
          readNewNotes(output.journal(run), offsets[run])) {
-      if (std::holds_alternative<note::RunBegan>(entry) ||
-          std::holds_alternative<note::Restarted>(entry))
-        for (int64_t step : std::exchange(held, {}))
-          news.emplace_back(step, Fate::Lost);
       if (const auto *began = std::get_if<note::RunBegan>(&entry)) {
-        isInMemory = hasWindow = false;
-        for (const Service &each : began->services)
-          noteService(each);
+        const Service *own = findService(*began, service);
+        noteService(own ? *own : Service());
       } else if (const auto *done = std::get_if<note::Switched>(&entry)) {
         for (const note::Change &change : done->changes)
-          if (change.added)
+          if (change.added && change.added->key.name == service)
             noteService(*change.added);
       } else if (const auto *step = std::get_if<note::Published>(&entry);
                  step && step->service.name == service && !hasWindow) {
         news.emplace_back(step->step, step->complete     ? Fate::Stored
                                       : step->unfinished ? Fate::Pending
                                                          : Fate::Incomplete);
-        if (isInMemory && step->unfinished)
-          held.insert(step->step);
-        else
-          held.erase(step->step);
       }
     }
   }
@@ -93,8 +90,11 @@ bool isServedFromMemory(const OutputFolder &output,
   if (access(output.contact().c_str(), F_OK) != 0)
     return false;
   std::vector<std::string> runs = output.runNames();
-  return !runs.empty() &&
-         hasServiceInMemory(beginningOf(output, runs.back()), service);
+  if (runs.empty())
+    return false;
+  note::RunBegan began = beginningOf(output, runs.back());
+  const Service *own = findService(began, service);
+  return own && own->storesInMemory;
 }
 
 } // namespace ds::reading

@@ -6,7 +6,6 @@
 #include "runtime/journal/OutputFolder.h"
 
 #include <map>
-#include <set>
 
 namespace ds::reading {
 
@@ -16,16 +15,18 @@ public:
   /// counts only if it is still running.
   Announcements(OutputFolder output, std::string service, bool skipsEndedJob);
 
-  enum class Fate : uint8_t { Stored, Incomplete, Pending, Lost };
+  enum class Fate : uint8_t { Stored, Incomplete, Pending };
   /// What has been noted since the last call, in order.
   std::vector<std::pair<int64_t, Fate>> readNew();
 
-  /// Whether one of those jobs has begun, as of readNew().
-  bool hasBegun() const { return !offsets.empty(); }
+  /// Whether one of those jobs has begun by now.
+  bool hasBegun() const;
   std::string newestRun() const {
     return offsets.empty() ? "" : offsets.rbegin()->first;
   }
+  /// These two are as of readNew().
   bool storesInMemory() const { return isInMemory; }
+  bool countsReaders() const { return readers > 0; }
   /// Runs before this one are of earlier jobs.
   const std::string &firstRun() const { return first; }
 
@@ -39,7 +40,7 @@ private:
   /// These tell of windows and of stages.
   std::map<Path, uint64_t> indexOffsets;
   bool isInMemory = false;
-  std::set<int64_t> held; ///< By the stagers that are running now.
+  uint32_t readers = 0;
   bool hasWindow = false; ///< Then the journal notes outputs, and not files.
 };
 

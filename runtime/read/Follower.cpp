@@ -42,26 +42,33 @@ Follower::~Follower() {
     lead->send(message::encodeMessage(message::Unfollow{}));
 }
 
+std::vector<int64_t> Follower::missed() const {
+  std::vector<int64_t> steps;
+  for (const auto &[step, run] : done)
+    if (!run)
+      steps.push_back(step);
+  return steps;
+}
+
 void Follower::beginAfter(int64_t step) {
   last = request.from = from = step;
+  highest.reset();
   request.passed = -1;
-  given.clear();
-  passed.clear();
+  done.clear();
   listed.clear();
   filedAtListing.reset();
 }
 
 void Follower::hearNews() {
-  if (!announcements)
-    announcements.emplace(reader.output, reader.service, false);
   for (auto [step, fate] : announcements->readNew()) {
-    if (fate == Fate::Stored)
-      stale.erase(step);
-    if (!given.contains(step) && !passed.contains(step))
+    bool isRewritten =
+        fate == Fate::Stored &&
+        (stale.erase(step) > 0 ||
+         (hasGiven(step) && !hasGiven(step, announcements->newestRun())));
+    if (isRewritten)
+      filedAtListing.reset();
+    if (isRewritten || !done.contains(step))
       announced[step] = fate;
-    else if (fate == Fate::Stored && given.contains(step) &&
-             !hasGiven(step, announcements->newestRun()))
-      rewritten.insert(step);
   }
 }
 
@@ -127,14 +134,16 @@ std::optional<int64_t> Follower::awaitStep(Milliseconds wait) {
 }
 
 void Follower::listFiles() {
-  // A step is announced after its file is there, so none of these is missed.
-  hearNews();
   std::vector<int64_t> files = reader.files();
   filedAtListing = filed;
   hasSeenFiles |= !files.empty();
   for (int64_t number : files)
     if (isWanted(number))
       listed.insert(listed.end(), number);
+  // These were written again in memory, or have gone again.
+  std::erase_if(announced, [&](const auto &each) {
+    return hasGiven(each.first) && !listed.contains(each.first);
+  });
 }
 
 std::unique_ptr<Step> Follower::openListed(int64_t end) {
@@ -142,7 +151,8 @@ std::unique_ptr<Step> Follower::openListed(int64_t end) {
     int64_t number = *listed.begin();
     std::unique_ptr<Step> step = reader.openFile(number);
     listed.erase(number);
-    rewritten.erase(number);
+    if (hasGiven(number))
+      announced.erase(number);
     if (step && reader.takes(*step) &&
         !hasGiven(number, step->description().run))
       return step;
@@ -153,72 +163,89 @@ std::unique_ptr<Step> Follower::openListed(int64_t end) {
 std::unique_ptr<Step> Follower::openLowest(std::optional<int64_t> inMemory) {
   int64_t end = inMemory.value_or(INT64_MAX);
   bool isOvertaken =
-      !rewritten.empty() ||
-      (!listed.empty() &&
-       std::any_of(announced.upper_bound(from),
-                   announced.lower_bound(*listed.begin()),
-                   [](auto each) { return each.second == Fate::Stored; }));
+      !listed.empty() &&
+      std::any_of(announced.upper_bound(from),
+                  announced.lower_bound(*listed.begin()),
+                  [](auto each) { return each.second == Fate::Stored; });
   std::unique_ptr<Step> step = isOvertaken ? nullptr : openListed(end);
   if (!step && (isOvertaken || !filed || filed != filedAtListing)) {
     listFiles();
-    // The rest were rewritten in memory, or have gone again.
-    std::erase_if(rewritten,
-                  [&](int64_t each) { return !listed.contains(each); });
     step = openListed(end);
   }
   return step || !inMemory ? std::move(step) : stagers->open(*inMemory);
 }
 
-void Follower::reportMissed(int64_t before, bool isOver) {
+void Follower::passOver(int64_t before, bool isOver) {
   std::map<Fate, std::vector<int64_t>> missed;
   for (auto each = announced.upper_bound(from);
        each != announced.end() && each->first < before;)
     // One that is still on its way will be given when it comes.
-    if (each->second == Fate::Pending && !isOver) {
+    if ((each->second == Fate::Pending && !isOver) || hasGiven(each->first)) {
       ++each;
     } else {
       missed[each->second].push_back(each->first);
-      passed.insert(each->first);
+      done[each->first] = std::nullopt;
       each = announced.erase(each);
     }
-  for (const auto &[fate, steps] : missed)
-    warn("the reader of " + quote(reader.service) + " passes over " +
-         (steps.size() == 1 ? "step " : "steps ") + listNumbers(steps) + ": " +
-         (fate == Fate::Incomplete ? "not stored whole"
-          : fate == Fate::Lost     ? "lost with a stager's memory"
-          : fate == Fate::Pending  ? "the job ended with no file for that"
-          : announcements->storesInMemory()
-              ? "other readers had finished with that before this one came; "
-                "set 'readers' to their number"
-              : "deleted before it was read"));
+  std::optional<Refusal> tooLate;
+  for (const auto &[fate, steps] : missed) {
+    bool isOne = steps.size() == 1;
+    std::string which = (isOne ? "step " : "steps ") + listNumbers(steps) +
+                        " of " + quote(reader.service),
+                skips = "a reader skips " + which + ", which ",
+                were = isOne ? "was" : "were";
+    if (fate == Fate::Incomplete)
+      warn(skips + were + " not stored for all ranks");
+    else if (fate == Fate::Pending)
+      warn(skips + "the job did not store before it ended");
+    else if (!announcements->storesInMemory())
+      warn(skips + were + " deleted before it got there");
+    else if (announcements->countsReaders())
+      warn(skips + "as many readers as 'readers' says had read before it came");
+    else
+      tooLate = {DS_ERR_NOT_FOUND,
+                 "this reader came too late for " + which +
+                     ", which other readers have read and the stagers no "
+                     "longer hold; set 'readers' to the number of readers, so "
+                     "that steps wait for all"};
+  }
+  if (!tooLate)
+    return;
+  // The next call goes on with the step that this one would have given.
+  listed.clear();
+  filedAtListing.reset();
+  throw Refusal(*tooLate);
 }
 
 std::unique_ptr<Step> Follower::next(int64_t after, double timeoutSeconds) {
-  if (after != last && (given.empty() || after != given.rbegin()->first))
+  if (after != last && after != highest)
     beginAfter(after);
+  if (!announcements)
+    announcements.emplace(reader.output, reader.service, false);
   Instant start = Clock::now();
   for (Milliseconds pause(0);;) {
     // Each of these may know of steps that were not there for the one before.
-    hearNews();
-    bool ended = hasEnded();
-    if (ended)
-      hearNews();
+    bool ended = hasEnded(), knewOfMemory = announcements->storesInMemory();
     std::optional<int64_t> inMemory = ended ? std::nullopt : awaitStep(pause);
+    hearNews();
     if (ended)
       filed.reset();
+    else if (!knewOfMemory && announcements->storesInMemory())
+      inMemory = awaitStep(Milliseconds(0));
     if (std::unique_ptr<Step> step = openLowest(inMemory)) {
-      last = request.passed = step->info().number;
-      given[*last] = step->description().run;
-      passed.erase(*last);
-      announced.erase(*last);
-      reportMissed(*last, /*isOver=*/false);
+      int64_t number = step->info().number;
+      passOver(number, /*isOver=*/false);
+      last = request.passed = number;
+      highest = std::max(highest, last);
+      done[number] = step->description().run;
+      announced.erase(number);
       return step;
     }
     std::string none = "no step of " + quote(reader.service) + " after " +
                        std::to_string(after);
     if (ended) {
-      reportMissed(INT64_MAX, /*isOver=*/true);
-      if (!hasSeenFiles && given.empty() && passed.empty() && announced.empty())
+      passOver(INT64_MAX, /*isOver=*/true);
+      if (!hasSeenFiles && done.empty() && announced.empty())
         throw reader.notFound("step");
       throw Refusal{DS_ERR_ENDED, "the run has ended, with " + none};
     }

@@ -18,19 +18,19 @@ public:
 
   std::unique_ptr<Step> next(int64_t after, double timeoutSeconds);
   /// Those that it has passed over, and not given since.
-  std::vector<int64_t> missed() const { return {passed.begin(), passed.end()}; }
+  std::vector<int64_t> missed() const;
 
 private:
   using Fate = Announcements::Fate;
 
   void beginAfter(int64_t step);
+  /// Whether it has given that step as this run wrote it, or a later one.
+  bool hasGiven(int64_t step, const std::string &run = "") const {
+    return done.contains(step) && done.at(step) >= run;
+  }
   bool isWanted(int64_t step) const {
     return step > from && !stale.contains(step) &&
-           (!given.contains(step) || rewritten.contains(step));
-  }
-  /// Whether it has given that step as this run wrote it, or a later one.
-  bool hasGiven(int64_t step, const std::string &run) const {
-    return given.contains(step) && given.at(step) >= run;
+           (!hasGiven(step) || announced.contains(step));
   }
   void hearNews();
   bool hasEnded() const;
@@ -41,7 +41,9 @@ private:
   /// The lowest of `listed` that is below `end`, and that can be given.
   std::unique_ptr<Step> openListed(int64_t end);
   std::unique_ptr<Step> openLowest(std::optional<int64_t> inMemory);
-  void reportMissed(int64_t before, bool isOver);
+  /// Warns of the steps that it cannot give. Throws if they have left memory
+  /// and nothing says that this follower was not meant to get them.
+  void passOver(int64_t before, bool isOver);
 
   Reader &reader;
   const bool skipsEndedJob;
@@ -49,14 +51,15 @@ private:
   std::set<int64_t> stale; ///< An earlier job's.
 
   int64_t from = -1;
-  std::optional<int64_t> last;
-  std::map<int64_t, std::string> given; ///< With the run that wrote each.
-  std::set<int64_t> passed;
-  std::set<int64_t> rewritten; ///< Perhaps, by a launch that went back.
+  std::optional<int64_t> last, highest; ///< Of those given.
+  /// With the run that wrote it if it was given, and none if it was passed
+  /// over.
+  std::map<int64_t, std::optional<std::string>> done;
+  /// Those that are not done, and those that a later launch has written again.
+  std::map<int64_t, Fate> announced;
   /// The files to give next, so that a backlog is not listed for each step.
   std::set<int64_t> listed;
   bool hasSeenFiles = false;
-  std::map<int64_t, Fate> announced; ///< Of those not given or passed over.
 
   std::shared_ptr<Stagers> stagers;
   std::optional<Channel> lead;

@@ -1,12 +1,18 @@
 #include "runtime/read/Stagers.h"
 
 #include "runtime/net/Steering.h"
+#include "runtime/store/FolderLock.h"
 #include "runtime/store/Tiling.h"
+
+#include <thread>
 
 namespace ds::reading {
 namespace {
 
 constexpr Milliseconds connectTimeout(5000);
+/// How long the lead may outlive another stager.
+constexpr Milliseconds leadsDelay(5000);
+constexpr Milliseconds searchInterval(50);
 /// For all of a reader's steps together.
 constexpr uint64_t maxTakenBytes = 256 << 20;
 
@@ -32,11 +38,11 @@ public:
               own->second.data(), box, to);
       return {};
     }
-    if (!fileReader) {
+    while (!fileReader) {
       Status fetched = stagers->cells.fetch(name, holders, field, box, to);
       if (fetched)
         return {};
-      if (!openFile())
+      if (!findAgain())
         return Error{"it has no such file, and cannot be had from the "
                      "stagers' memory: " +
                      fetched.error().message};
@@ -80,9 +86,39 @@ private:
     return fileReader.has_value();
   }
 
-  const std::shared_ptr<Stagers> stagers;
+  /// If its stagers have died, it waits for the next ones, or for its file.
+  bool findAgain() {
+    for (Instant began = Clock::now();;
+         std::this_thread::sleep_for(searchInterval)) {
+      bool isRunning = isFolderLocked(stagers->output);
+      if (openFile())
+        return true;
+      if (!isRunning || Clock::now() - began >
+                            (stagers->isBroken() ? longestSilence : leadsDelay))
+        return false;
+      (void)stagers->list();
+      if (stagers->isBroken() && openAtNextStagers())
+        return true;
+    }
+  }
+
+  bool openAtNextStagers() {
+    auto next = connect(stagers->output, name.service);
+    if (!next || (*next)->run() != run)
+      return false;
+    auto described = (*next)->ask<message::Described>(name);
+    if (std::exchange(described.image, {}).empty())
+      return false;
+    unpin();
+    stagers = std::move(*next);
+    stagers->pinned.insert(this);
+    holders = std::move(described);
+    return true;
+  }
+
+  std::shared_ptr<Stagers> stagers;
   const message::OpenHeld name;
-  const message::Described holders;
+  message::Described holders;
   const std::string run;
   const std::vector<InputField> fields;
   std::map<std::string, Bytes> taken;

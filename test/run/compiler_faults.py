@@ -2,7 +2,7 @@
 
 import pytest
 from faults import Fault, await_end
-from harness import BOX, STEPS, TAILS, atoms, linked_code, wait_until, write_steps
+from harness import BOX, STEPS, TAILS, atoms, linked_code, pause_midway, wait_until, write_steps
 
 WORKER = "ds-compile-worker"
 IN_TAP = BOX + "place = 'tap'" + TAILS + "place = 'tap'"
@@ -31,14 +31,6 @@ def test_a_bad_timeout_is_named(job):
     job.configure(BOX)
     said = job.command("env", "DS_COMPILE_TIMEOUT=1m", "ds", "run", "--", "true", status=1)
     assert "$DS_COMPILE_TIMEOUT is '1m'" in said
-
-
-def pause_midway(tap):
-    for step in STEPS:
-        if step == 10:
-            tap.flush()
-            tap.meet("midway")
-        tap.write(step, atoms(tap.rank, step))
 
 
 def start_and_break_midway(job, effect, *variables):

@@ -1,5 +1,6 @@
 # store = "memory": readers get the steps from the stagers.
 
+import itertools
 import os
 import shlex
 import signal
@@ -19,13 +20,17 @@ from harness import (
     TAILS,
     Patch,
     assert_fields,
+    assert_tails,
     atoms,
     divide,
     in_box,
+    mpi,
+    pause_midway,
     wait_until,
     whole_step,
     write_steps,
 )
+from stages import build
 
 LIVE = BOX + "store = 'memory'\n"
 ONE = LIVE + "readers = 1\n"
@@ -49,14 +54,12 @@ def filed(job, service="box"):
 
 def write_and_wait(tap):
     write_steps(tap)
-    tap.flush()
     tap.meet("written")
 
 
 def await_steps(job, steps=STEPS, service="box"):
-    """A flush can return before then, with its blocks in a stager's log."""
     reader = ds.Reader(job.out, service)
-    wait_until(lambda: reader.steps == steps and not job.logs(), "the steps")
+    wait_until(lambda: reader.steps == steps, "the steps")
 
 
 @pytest.mark.quick
@@ -89,6 +92,40 @@ def test_readers_that_come_together_need_not_be_counted(job):
         rest = list(threads.map(lambda steps: list(map(assert_box, steps)), readers))
     job.finish()
     assert first == STEPS[1:] and rest == [[], first, first] and not filed(job)
+
+
+def write_until_stopped(tap):
+    for step in itertools.count():
+        tap.write(step, atoms(tap.rank, step))
+        tap.meet(f"after{step}")
+        if os.path.exists("stop"):
+            return
+
+
+def test_a_late_follower_gets_what_others_have_read_until_its_room_is_needed(job):
+    job.configure("sync = false\nstaging = { stagers = 2, reader_memory = '180 kB' }" + LIVE)
+    job.start(write_until_stopped)
+    early, late = (ds.Reader(job.out, "box") for _ in range(2))
+    with next(follow(early)) as step:
+        last = assert_box(step)
+    # While more followers are expected, a step that finds no room goes to a file.
+    while 0 in late.steps:
+        job.release(f"after{last}")
+        with next(follow(early, last)) as step:
+            last = assert_box(step)
+    kept = late.steps
+    assert set(kept) - set(filed(job)) > {last}
+    with pytest.raises(ds.Error, match="came too late for steps? 0.*set 'readers'"):
+        next(follow(late))
+    steps = follow(late)
+    assert [assert_box(next(steps)) for _ in kept] == kept
+    assert late.missed + kept == list(range(last + 1))
+    (job.folder / "stop").touch()
+    job.release(f"after{last}")
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(list, (follow(early, last), steps))) == [[], []]
+    job.finish()
+    assert last not in filed(job)
 
 
 def test_with_no_reader_every_step_ends_in_a_file(job):
@@ -186,19 +223,128 @@ def test_steps_that_are_kept_open_can_be_read_after_the_job(job):
     assert list(map(assert_box, steps)) == STEPS
 
 
-def test_steps_that_go_with_a_killed_stager_are_named(job, capfd):
-    job.configure(ONE)
-    job.start(write_and_wait)
-    await_steps(job)
+def write_in_two_halves(tap):
+    pause_midway(tap, flushes=False)
+    tap.meet("written")
+
+
+def write_and_flush_in_two_halves(tap):
+    pause_midway(tap)
+    tap.flush()
+    tap.meet("written")
+
+
+OTHERS = """
+[service.whole]
+input = "atoms"
+store = "memory"
+readers = 1
+[service.ids]
+input = "atoms"
+keep = ["id"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("staging", "application"),
+    [
+        ("", write_in_two_halves),
+        ("", write_and_flush_in_two_halves),
+        ("stagers = 2\ntransport = 'fabric'", write_in_two_halves),
+    ],
+    ids=["held", "flushed", "group"],
+)
+def test_a_killed_stager_loses_no_step(job, staging, application):
+    job.configure(f"[staging]\n{staging}{ONE}{TAILS}{OTHERS}")
+    job.start(application)
+    job.await_ranks("midway")
+    for service in "box", "whole":
+        await_steps(job, STEPS[:2], service)
+    job.await_step("tails", STEPS[1])
     reader = ds.Reader(job.out, "box")
-    step = reader[5]
+    steps = follow(reader)
+    seen = [assert_box(next(steps))]
+    opened = next(steps)
+    os.kill(job.descendants("ds-stager")[-1], signal.SIGKILL)
+    seen.append(assert_box(opened))
+    wait_until(lambda: job.output().count("has a stager again") == 2, "the next stagers")
+    job.release("midway")
+    seen += [assert_box(next(steps)) for _ in STEPS[2:]]
+    opened.close()
+    job.release("written")
+    assert not list(steps)
+    job.finish()
+    assert seen == STEPS and reader.missed == [] and not filed(job) and not job.logs()
+    assert_tails([job.step("tails", step) for step in STEPS], list(map(whole_step, STEPS)), 0.05)
+    for step in STEPS:
+        assert_fields(job.step("whole", step), whole_step(step))
+        assert_fields(job.step("ids", step), {"id": whole_step(step)["id"]})
+
+
+@pytest.mark.parametrize("application", [write_and_wait, write_and_flush_in_two_halves])
+def test_with_no_next_stager_the_steps_that_waited_are_recovered(job, application):
+    job.configure("staging.relaunches = 0" + ONE + OTHERS)
+    job.release("midway")
+    job.start(application)
+    job.await_ranks("written")
+    for service in "box", "whole":
+        await_steps(job, service=service)
+    reader = ds.Reader(job.out, "box")
+    opened = reader[5]
     os.kill(job.descendant("ds-stager"), signal.SIGKILL)
     job.release("written")
-    assert job.wait() != 0 and "6 steps of 'box'" in job.output() and "memory" in job.output()
-    with pytest.raises(ds.Error, match="stagers' memory"):
-        step["x"]
-    assert not list(follow(reader)) and reader.missed == STEPS
-    assert "passes over steps" in capfd.readouterr().err
+    assert assert_box(opened) == 5
+    job.finish()
+    assert list(map(assert_box, follow(reader))) == STEPS and not job.logs()
+    for step in STEPS:
+        assert_fields(job.step("whole", step), whole_step(step))
+
+
+def write_large_steps(tap):
+    for step in STEPS:
+        tap.write(step, atoms(tap.rank, step, 80_000))
+        tap.meet(f"after{step}")
+
+
+def test_steps_leave_a_taps_buffer_before_it_fills(job):
+    """It has room for four blocks, and would drop a fifth."""
+    job.configure("sync = false\n[tap]\nbuffer = '22 MB'\nwhen_full = 'drop'" + OTHERS)
+    job.start(write_large_steps, ranks=1)
+    for count, number in enumerate(STEPS, 1):
+        await_steps(job, STEPS[:count], "whole")
+        job.await_step("ids", number)
+        least = 4_400_000 * (count - 2)
+        wait_until(lambda n=least: sum(log.stat().st_size for log in job.logs()) >= n, "the log")
+        assert count > 2 or not job.logs()
+        if number != STEPS[-1]:
+            job.release(f"after{number}")
+    steps = follow(ds.Reader(job.out, "whole"))
+    for number in STEPS:
+        with next(steps) as step:
+            np.testing.assert_equal(dict(step), atoms(0, number, 80_000))
+    job.release(f"after{number}")
+    assert not list(steps)
+    job.finish()
+    assert not filed(job, "whole") and not job.logs()
+
+
+def test_a_c_reader_on_several_ranks(job):
+    lib = os.environ["DS_TEST_BUILD"] + "/lib"
+    links = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lds-read"]
+    program = build(job, "follower", "follower.c", "mpicc", *links)
+    job.configure("staging.stagers = 2" + LIVE + "readers = 3")
+    job.start(write_and_wait)
+    job.await_ranks("written")
+    job.command(*mpi(3), program, "out", "box", str(STEPS[-1]))
+    job.finish()
+    assert not filed(job)
+    for number in STEPS:
+        paths = [job.folder / f"got.{number}.{rank}" for rank in range(3)]
+        shares = [np.fromfile(path, [("id", "i8"), ("x", "f8", 3)]) for path in paths]
+        expected = in_box(whole_step(number))
+        assert np.ptp(list(map(len, shares))) <= 1
+        for name in "id", "x":
+            assert np.array_equal(np.concatenate(shares)[name], expected[name])
 
 
 def test_steps_that_cannot_be_filed_at_the_end_are_kept_in_a_log(job):
@@ -211,30 +357,6 @@ def test_steps_that_cannot_be_filed_at_the_end_are_kept_in_a_log(job):
     (job.out / "box").unlink()
     job.command("ds", "recover", "out")
     assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
-
-
-def write_around_a_wait(tap):
-    for step in STEPS:
-        if step == 20:
-            tap.flush()
-            tap.meet("half")
-        tap.write(step, atoms(tap.rank, step))
-    tap.meet("written")
-
-
-def test_a_follower_hears_of_a_gap_as_it_crosses_it(job, capfd):
-    job.configure(ONE)
-    job.start(write_around_a_wait)
-    job.await_ranks("half")
-    await_steps(job, STEPS[:3])
-    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
-    wait_until(lambda: job.output().count("has a stager again") == 2, "the next stager")
-    job.release("half")
-    reader = ds.Reader(job.out, "box")
-    assert assert_box(next(follow(reader))) == 20 and reader.missed == [0, 5, 10]
-    assert "lost with a stager's memory" in capfd.readouterr().err
-    job.release("written")
-    assert job.wait() != 0
 
 
 READ_IN_CHILDREN = """

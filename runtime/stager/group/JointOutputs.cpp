@@ -29,18 +29,18 @@ stager_group::Contribution startContribution(stager_group::Round round,
 }
 
 /// A step with a block for each share of the features.
-ServiceStep featuresOf(stager_group::Contribution &sum,
+ServiceStep featuresOf(const stager_group::Contribution &sum,
                        const ServiceRef &service) {
   ServiceStep step{service, sum.step, sum.params, {}, {}, sum.nextParams};
   step.placement = sum.placement;
   step.every = sum.every;
-  for (FeatureShare &share : sum.features)
+  for (const FeatureShare &share : sum.features)
     if (sum.hasBlocks)
       step.blocks.push_back(std::make_shared<Block>(
           Block{.rank = share.firstRank,
                 .parts = {{.service = service->storesWhole() ? ServiceKey()
                                                              : service->key,
-                           .features = std::move(share.features)}}}));
+                           .features = share.features}}}));
   return step;
 }
 
@@ -59,57 +59,61 @@ void JointOutputs::publish(const OutputId &id, ServiceStep own, bool mustKeep) {
   outline(std::move(report));
 }
 
+std::optional<ServiceStep> JointOutputs::shareOf(const OutputId &id) const {
+  if (held.contains(id))
+    return memory->held(id);
+  return shares.contains(id) ? std::optional(shares.at(id)) : std::nullopt;
+}
+
 void JointOutputs::outlineByRank(const OutputId &id) {
-  if (shares.contains(id))
-    outline(startContribution(stager_group::Round::OutlinesByRank, id,
-                              shares.at(id)));
+  if (std::optional<ServiceStep> own = shareOf(id))
+    outline(startContribution(stager_group::Round::OutlinesByRank, id, *own));
 }
 
 void JointOutputs::outline(stager_group::Contribution report) {
   bool byRank = report.round == stager_group::Round::OutlinesByRank;
+  ServiceStep own = shareOf(report.id).value();
+  bool isForMemory =
+      own.service->storesInMemory && !byRank && own.missingRanks.empty();
   effects.outline(
-      shares.at(report.id), byRank,
-      [this, report, byRank](Expected<std::vector<Outline>> made) mutable {
+      std::move(own), byRank,
+      [this, report, isForMemory](Expected<std::vector<Outline>> made) mutable {
         if (made)
           report.outlines = std::move(*made);
         else
           report.failure = made.error().message;
-        if (const ServiceStep &own = shares.at(report.id);
-            own.service->storesInMemory && made && !byRank &&
-            own.missingRanks.empty())
+        if (isForMemory && made)
           return hold(std::move(report));
         effects.tell(treeRank.own, std::move(report));
       });
 }
 
 void JointOutputs::hold(stager_group::Contribution report) {
-  memory->hold(shares.at(report.id),
-               [this, report](std::optional<ServiceStep> copy) mutable {
-                 report.isInMemory = copy.has_value();
-                 if (copy) {
-                   shares[report.id] = std::move(*copy);
-                   copies[report.id] = false;
+  OutputId id = report.id;
+  memory->hold(id, shares.at(id),
+               [this, report = std::move(report)](
+                   std::optional<uint64_t> sizeBytes) mutable {
+                 report.isInMemory = sizeBytes.has_value();
+                 report.heldBytes = sizeBytes.value_or(0);
+                 if (sizeBytes) {
+                   held.insert(report.id);
+                   shares.erase(report.id);
                  }
                  effects.tell(treeRank.own, std::move(report));
                });
 }
 
 void JointOutputs::notePublished(const stager_group::Published &result) {
-  auto copy = copies.find(result.id);
-  if (copy != copies.end() && result.isInMemory) {
-    copy->second = true;
-    return;
-  }
-  if (copy != copies.end()) {
-    memory->letGo(shares.at(result.id), result.mustKeep && copy->second);
-    copies.erase(copy);
-  }
+  if (held.contains(result.id))
+    memory->hear(result);
+  if (!result.isInMemory)
+    held.erase(result.id);
   shares.erase(result.id);
 }
 
 void JointOutputs::write(stager_group::Write order) {
   effects.writeShare(
-      shares.at(order.id), std::move(order.place),
+      shareOf(order.id).value(), std::move(order.place),
       [this, id = order.id](Expected<uint64_t> sizeBytes) {
         effects.tell(
             0, sizeBytes ? stager_group::Wrote{id, std::nullopt, *sizeBytes}
@@ -140,9 +144,8 @@ void JointOutputs::layOut(stager_group::Contribution sum,
     return show(std::move(sum), service);
   effects.layOut(
       sum.id, featuresOf(sum, service),
-      shares.contains(sum.id) ? shares.at(sum.id).blocks
-                              : std::vector<BlockRef>(),
-      std::move(sum.outlines), sum.round == stager_group::Round::OutlinesByRank,
+      shareOf(sum.id).value_or(ServiceStep()).blocks, std::move(sum.outlines),
+      sum.round == stager_group::Round::OutlinesByRank,
       [this, id = sum.id](StagerEffects::Places places) {
         if (!places)
           return effects.tell(
@@ -163,23 +166,24 @@ void JointOutputs::layOut(stager_group::Contribution sum,
 
 void JointOutputs::show(stager_group::Contribution sum,
                         const ServiceRef &service) {
-  stager_group::Contribution spent = sum;
-  memory->show(sum.id, featuresOf(spent, service), std::move(spent.outlines),
-               [this, sum, service](bool isShown) mutable {
+  auto kept = std::make_shared<stager_group::Contribution>(std::move(sum));
+  memory->show(kept->id, featuresOf(*kept, service), kept->outlines,
+               kept->heldBytes, [this, kept, service](bool isShown) {
                  if (!isShown || !isShowing)
-                   return layOut(std::move(sum), service);
-                 OutputId id = sum.id;
+                   return layOut(std::move(*kept), service);
+                 OutputId id = kept->id;
                  drafts.erase(id);
                  effects.tell(0, stager_group::Published{
-                                     id, std::exchange(sum.mustKeep, false),
+                                     id, std::exchange(kept->mustKeep, false),
                                      /*isInMemory=*/true});
-                 shown[id] = {std::move(sum), service};
+                 shown[id] = {std::move(*kept), service};
                });
 }
 
-void JointOutputs::drop(const OutputId &id) {
-  shown.erase(id);
-  effects.tell(0, stager_group::Published{id});
+void JointOutputs::noteRead(const stager_group::Published &news) {
+  if (!news.isInMemory)
+    shown.erase(news.id);
+  effects.tell(0, news);
 }
 
 void JointOutputs::stopShowing() {

@@ -6,14 +6,15 @@
 //   Wrote ^       each writes its own blocks;
 //   Published v   the lead gives the file its name.
 //
-// A step for memory leaves out Write and Wrote. The stagers keep copies, and
-// the lead their reports, so that it can go on from there if the step is not
-// read.
+// A step for memory leaves out Write and Wrote. The stagers keep the blocks,
+// and the lead their reports, so that it can go on from there if the step is
+// not read.
 #pragma once
 
 #include "runtime/stager/protocol/StagerEffects.h"
 
 #include <deque>
+#include <set>
 
 namespace ds {
 
@@ -42,7 +43,7 @@ public:
   void layOut(stager_group::Contribution sum, const ServiceRef &service);
   void noteWritten(const stager_group::Wrote &wrote);
   /// For a step in memory that its readers are done with.
-  void drop(const OutputId &id);
+  void noteRead(const stager_group::Published &news);
   /// Those in memory go to files, and so do all that follow.
   void stopShowing();
   bool isSpecializing() const { return specializing > 0; }
@@ -57,6 +58,8 @@ private:
     uint64_t ownFileBytes = 0;
   };
 
+  /// This stager's own blocks, if it has any part in the output.
+  std::optional<ServiceStep> shareOf(const OutputId &id) const;
   void outline(stager_group::Contribution report);
   void hold(stager_group::Contribution report);
   void show(stager_group::Contribution sum, const ServiceRef &service);
@@ -68,8 +71,7 @@ private:
   StagerEffects &effects;
   MemoryEffects *memory; ///< Null where no service needs it.
   std::map<OutputId, ServiceStep> shares;
-  /// Those of `shares` that are copies, and whether the originals have gone.
-  std::map<OutputId, bool> copies;
+  std::set<OutputId> held; ///< `memory` has these, in place of `shares`.
   std::map<OutputId, std::pair<stager_group::Contribution, ServiceRef>> shown;
   bool isShowing = true;
   std::map<OutputId, Drafted> drafts;

@@ -20,6 +20,7 @@ void absorb(stager_group::Contribution &sum, stager_group::Contribution term) {
   sum.mustKeep |= term.mustKeep;
   sum.hasBlocks |= term.hasBlocks;
   sum.isInMemory &= term.isInMemory;
+  sum.heldBytes = std::max(sum.heldBytes, term.heldBytes);
 }
 
 } // namespace

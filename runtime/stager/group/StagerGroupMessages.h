@@ -126,9 +126,11 @@ struct Contribution {
   std::string placement;
   uint32_t every = 1;
   uint64_t recounts = 0;   ///< For Offered, as in Recount.
-  bool isInMemory = false; ///< Each stager has copied its blocks, for readers.
+  bool isInMemory = false; ///< Each stager holds its blocks, for readers.
+  uint64_t heldBytes = 0;  ///< The most that one of them does.
   DS_WIRE(round, id, step, ranks, params, nextParams, features, outlines,
-          failure, mustKeep, hasBlocks, placement, every, recounts, isInMemory)
+          failure, mustKeep, hasBlocks, placement, every, recounts, isInMemory,
+          heldBytes)
 };
 
 /// As a tap's Vote, for a whole branch.
@@ -226,9 +228,10 @@ struct Specialized {
 struct Published {
   OutputId id;
   bool mustKeep = false; ///< The blocks must stay in logs.
-  /// The copies are to stay. Another of these follows once they may go.
+  /// The blocks stay, for readers. Another of these follows once they may go.
   bool isInMemory = false;
-  DS_WIRE(id, mustKeep, isInMemory)
+  bool isRead = false; ///< They stay only in case another reader comes.
+  DS_WIRE(id, mustKeep, isInMemory, isRead)
 };
 
 template <class T, class... Others>

@@ -6,6 +6,7 @@ namespace ds {
 namespace {
 
 constexpr int maxPullAttempts = 3;
+constexpr uint64_t usualPageBytes = 4096;
 
 BlockRef withoutParts(Block block) {
   block.parts.clear();
@@ -148,9 +149,18 @@ void BlockKeeper::leaveOut(HeldBlock &held, Block description) {
 }
 
 void BlockKeeper::release(HeldBlock &held) {
-  if (std::exchange(held.copies.inTap, false))
-    context.effects.send(
-        held.tap, message::Release{held.block->stream, held.block->ordinal});
+  if (!std::exchange(held.copies.inTap, false))
+    return;
+  const Block &block = *held.block;
+  message::Release word{block.stream, block.ordinal};
+  if (!context.memory)
+    return context.effects.send(held.tap, word);
+  // In the buffer, each column takes whole pages.
+  const auto *place = std::get_if<message::InMemory>(&held.location);
+  uint64_t slackBytes = place ? place->extents.size() * usualPageBytes : 0;
+  context.memory->release({held.tap, std::move(word), block.step,
+                           held.record.sentBytes + slackBytes, block.inputBytes,
+                           held.urgent});
 }
 
 void BlockKeeper::letGo(HeldStep &step) {

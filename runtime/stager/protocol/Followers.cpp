@@ -86,8 +86,7 @@ void Followers::reconsiderAll() {
 }
 
 bool Followers::isFinished(int64_t number, const Waiting &step) const {
-  return (step.readers > 0 || haveGathered) &&
-         step.passedBy.size() >= std::max(step.readers, 1U) &&
+  return step.passedBy.size() >= std::max(step.readers, 1U) &&
          step.openBy.empty() &&
          std::ranges::none_of(seats, [&](const auto &each) {
            return each.second.unread.contains(number);
@@ -95,21 +94,23 @@ bool Followers::isFinished(int64_t number, const Waiting &step) const {
 }
 
 std::vector<int64_t> Followers::takeFinished(Instant now) {
-  if (!haveGathered && firstCame && now >= *firstCame + gatheringTime) {
-    haveGathered = true;
-    reconsiderAll();
-  }
+  haveGathered = firstCame && now >= *firstCame + gatheringTime;
   std::vector<int64_t> finished;
   for (int64_t number : std::exchange(toReconsider, {}))
-    if (steps.contains(number) && isFinished(number, steps.at(number))) {
+    if (steps.contains(number) && isFinished(number, steps.at(number)) &&
+        !std::exchange(steps.at(number).wasFinished, true))
       finished.push_back(number);
-      steps.erase(number);
-    }
   return finished;
 }
 
+bool Followers::mayGo(int64_t step) const {
+  const Waiting &waiting = steps.at(step);
+  return (waiting.readers > 0 || haveGathered) && isFinished(step, waiting);
+}
+
 bool Followers::areBusy(bool areStepsComing) const {
-  return (areStepsComing || !steps.empty()) &&
+  auto isWanted = [&](const auto &each) { return !mayGo(each.first); };
+  return (areStepsComing || std::ranges::any_of(steps, isWanted)) &&
          ((firstCame && !haveGathered) ||
           std::ranges::any_of(
               seats, [](const auto &each) { return !each.second.isVacant; }));

@@ -1,7 +1,7 @@
 // Who has yet to read which of a service's steps in memory. No I/O.
 //
-// Each follower has a seat. A step may go once every seat has passed it, and
-// there are enough of those. One who dies leaves the seat as it is, for the
+// Each follower has a seat. A step is finished once every seat has passed it,
+// and there are enough of those. One who dies leaves the seat as it is, for the
 // next who comes; one who says goodbye gives it up.
 #pragma once
 
@@ -14,8 +14,8 @@ namespace ds {
 
 class Followers {
 public:
-  /// How long after the first follower the others may come, if the service
-  /// does not say how many there are.
+  /// For so long after the first follower has come, others are expected, if the
+  /// service does not say how many there are.
   static constexpr Milliseconds gatheringTime{2000};
 
   /// As `readers` in Service.
@@ -29,8 +29,10 @@ public:
   void close(PeerId reader, int64_t step);
   void leave(PeerId peer, bool saidGoodbye);
 
-  /// Removes the steps that may go, and returns them.
+  /// The steps that are now finished for the first time.
   std::vector<int64_t> takeFinished(Instant now);
+  /// Whether it is finished, and no other follower is expected.
+  bool mayGo(int64_t step) const;
   /// Whether waiting for those who are there could let another step go.
   bool areBusy(bool areStepsComing) const;
 
@@ -45,6 +47,7 @@ private:
     uint32_t readers = 0;
     std::set<uint64_t> passedBy; ///< Seats.
     std::multiset<PeerId> openBy;
+    bool wasFinished = false;
   };
 
   Seat &seatOf(PeerId follower);

@@ -133,7 +133,8 @@ struct HeldStep {
 struct ProtocolContext {
   const TreeRank treeRank;
   StagerEffects &effects;
-  Instant now; ///< As of the last advance().
+  MemoryEffects *memory = nullptr; ///< Null where no service needs it.
+  Instant now;                     ///< As of the last advance().
   /// Leaves out the times when this process was stopped, and perhaps the ranks
   /// with it.
   Clock::duration uptime{};

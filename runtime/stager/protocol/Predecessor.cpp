@@ -1,6 +1,14 @@
 #include "runtime/stager/protocol/Predecessor.h"
 
 namespace ds {
+namespace {
+
+/// A block that was logged for live readers has only their services' parts.
+std::pair<bool, size_t> fullnessOf(const Block &block) {
+  return {block.raw() != nullptr, block.parts.size()};
+}
+
+} // namespace
 
 void Predecessor::resume(Streams &streams, const RunHistory &history,
                          const std::vector<message::Offer> &logged) {
@@ -31,7 +39,9 @@ void Predecessor::resume(Streams &streams, const RunHistory &history,
                    offered.block.rank};
         streams.contains(id.stream) &&
         id.step > streams.at(id.stream).lastWholeStep)
-      blocks.try_emplace(id, offered);
+      if (!blocks.contains(id) ||
+          fullnessOf(offered.block) >= fullnessOf(blocks.at(id).block))
+        blocks[id] = offered;
 }
 
 void Predecessor::recallBlock(StreamState &stream, message::Offer &offered) {

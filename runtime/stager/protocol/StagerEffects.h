@@ -99,19 +99,31 @@ public:
   virtual void closeLog(bool keep) = 0;
 };
 
+/// A block in a tap's buffer, which only live readers could still need.
+struct FinishedBlock {
+  PeerId tap = 0;
+  message::Release release;
+  int64_t step = 0;
+  uint64_t sizeBytes = 0;  ///< Of the buffer.
+  uint64_t inputBytes = 0; ///< The room that the next may need.
+  bool isUrgent = false;   ///< Its rank is waiting for it.
+};
+
 /// For services with store = "memory".
 class MemoryEffects {
 public:
   virtual ~MemoryEffects() = default;
 
-  /// Gives the step with blocks that are the stager's own, if there is room.
-  virtual void hold(ServiceStep own,
-                    StagerEffects::Then<std::optional<ServiceStep>> then) = 0;
-  /// With `mustKeep`, its file could not be written.
-  virtual void letGo(const ServiceStep &held, bool mustKeep) = 0;
+  /// Takes the step over. Gives its size, or nothing if it must go to a file.
+  virtual void hold(const OutputId &id, ServiceStep own,
+                    StagerEffects::Then<std::optional<uint64_t>> then) = 0;
+  virtual ServiceStep held(const OutputId &id) const = 0;
+  virtual void hear(const stager_group::Published &result) = 0;
+  /// Sends the Release, once no step that it holds depends on the block.
+  virtual void release(FinishedBlock block) = 0;
   /// The lead's, as layOut(). Gives whether readers can now have the step.
   virtual void show(const OutputId &id, ServiceStep shares,
-                    std::vector<Outline> outlines,
+                    std::vector<Outline> outlines, uint64_t heldBytes,
                     StagerEffects::Then<bool> then) = 0;
 };
 

@@ -10,7 +10,7 @@ StagerProtocol::StagerProtocol(note::RunBegan configured,
                                PullScheduler scheduler, Settings settings,
                                StagerEffects &effects)
     : configured(std::move(configured)), timeout(settings.timeout),
-      context{settings.treeRank, effects},
+      context{settings.treeRank, effects, settings.memory},
       keeper(context, settings.memoryBytes,
              std::bind_front(&StagerProtocol::noteLost, this)),
       pulls(std::move(scheduler), context, keeper),

@@ -61,7 +61,7 @@ public:
     joint.stopShowing();
   }
   /// The lead's, once a step in memory has been read.
-  void drop(const OutputId &id) { joint.drop(id); }
+  void noteRead(const stager_group::Published &news) { joint.noteRead(news); }
 
   /// From a stager. A broadcast is passed on, whoever it is for.
   void hear(stager_group::Message incoming);

@@ -4,49 +4,69 @@
 
 namespace ds {
 
-void LiveReaders::hold(ServiceStep own,
-                       StagerEffects::Then<std::optional<ServiceStep>> then) {
-  copying.run(
-      [this, own = std::move(own)]() mutable {
-        return memory->copy(std::move(own));
-      },
-      [this, then = std::move(then)](std::optional<ServiceStep> copy) {
-        if (copy)
-          services[copy->service->key.name].blocks[copy->step] =
-              std::make_shared<std::vector<BlockRef>>(copy->blocks);
-        then(std::move(copy));
-      });
-}
-
-void LiveReaders::letGo(const ServiceStep &held, bool mustKeep) {
-  services[held.service->key.name].blocks.erase(held.step);
-  if (mustKeep)
-    writing.post([&storage = storage, held] { storage.keepInLog(held); });
-}
-
 void LiveReaders::show(const OutputId &id, ServiceStep shares,
-                       std::vector<Outline> outlines,
+                       std::vector<Outline> outlines, uint64_t heldBytes,
                        StagerEffects::Then<bool> then) {
-  uint32_t wanted = shares.service->readers;
+  ServiceRef version = shares.service;
   writing.run(
-      [&storage = storage, memory = memory, id, shares = std::move(shares),
-       outlines = std::move(outlines)]() mutable -> std::optional<Shown> {
-        auto step = storage.describe(shares, std::move(outlines));
-        auto share = step ? memory->reserve(step->sizeBytes) : nullptr;
-        if (!share || !storage.noteHeld(*shares.service, step->summary))
-          return std::nullopt;
-        return Shown{id, std::move(*step), std::move(share)};
-      },
-      [this, wanted, then = std::move(then)](std::optional<Shown> made) {
-        if (made) {
-          LiveService &service = services[made->id.service.name];
-          int64_t step = made->step.summary.step;
-          service.shown[step] = std::move(*made);
-          service.followers.add(step, wanted);
-          wake(service);
-        }
-        then(made.has_value());
+      std::bind_front(&Storage::describe, &storage, std::move(shares),
+                      std::move(outlines)),
+      [=, this, then = std::move(then)](std::optional<Storage::InMemory> step) {
+        if (step && !hasEnded && reserve(step->sizeBytes += heldBytes))
+          announce(version, {id, std::move(*step), version->readers}, then);
+        else
+          then(false);
       });
+}
+
+void LiveReaders::announce(const ServiceRef &version, Shown made,
+                           const StagerEffects::Then<bool> &then) {
+  note::Published summary = made.step.summary;
+  writing.run([&storage = storage, version,
+               summary] { return storage.noteHeld(*version, summary); },
+              [this, made = std::move(made), step = summary.step,
+               then](const Status &noted) mutable {
+                if (noted) {
+                  LiveService &service = services[made.id.service.name];
+                  service.followers.add(step, made.readers);
+                  service.shown[step] = std::move(made);
+                  wake(service);
+                } else {
+                  usedBytes -= made.step.sizeBytes;
+                }
+                then(bool(noted));
+              });
+}
+
+bool LiveReaders::reserve(uint64_t sizeBytes) {
+  uint64_t wantedBytes = usedBytes + sizeBytes;
+  std::vector<const Shown *> going;
+  for (auto each = kept.begin(); each != kept.end() && wantedBytes > limitBytes;
+       ++each)
+    if (const Shown &old = *each->second;
+        services.at(old.id.service.name).followers.mayGo(old.number())) {
+      going.push_back(&old);
+      wantedBytes -= old.step.sizeBytes;
+    }
+  if (wantedBytes > limitBytes)
+    return false;
+  for (const Shown *old : going)
+    drop(*old);
+  usedBytes += sizeBytes;
+  return true;
+}
+
+void LiveReaders::drop(const Shown &step) {
+  news.push_back({step.id});
+  remove(services.at(step.id.service.name), step.number());
+}
+
+void LiveReaders::remove(LiveService &service, int64_t step) {
+  service.followers.remove(step);
+  if (auto gone = service.shown.extract(step)) {
+    usedBytes -= gone.mapped().step.sizeBytes;
+    kept.erase(gone.mapped().turn);
+  }
 }
 
 void LiveReaders::notePublished(const note::Published &step) {
@@ -54,8 +74,7 @@ void LiveReaders::notePublished(const note::Published &step) {
   if (service == services.end() || step.storedBytes == 0)
     return;
   ++service->second.filed;
-  service->second.shown.erase(step.step);
-  service->second.followers.remove(step.step);
+  remove(service->second, step.step);
   wake(service->second);
 }
 
@@ -128,13 +147,15 @@ void LiveReaders::hear(PeerId reader, const message::WantOutbox &request) {
 
 void LiveReaders::hear(PeerId reader, const message::WantCells &request) {
   const LiveService &service = services[request.service];
-  Blocks blocks = std::make_shared<std::vector<BlockRef>>();
+  std::shared_ptr<const std::vector<BlockRef>> blocks;
   if (auto lead = service.shown.find(request.step);
       lead != service.shown.end() && lead->second.step.results)
     blocks =
         std::make_shared<std::vector<BlockRef>>(*lead->second.step.results);
-  else if (service.blocks.contains(request.step))
-    blocks = service.blocks.at(request.step);
+  else if (auto own = memory.find(request.service, request.step))
+    blocks = {own, &own->blocks};
+  else
+    blocks = std::make_shared<std::vector<BlockRef>>();
   serving.run(
       [this, reader, blocks, request] {
         return outboxes.fill(reader, *blocks, request);
@@ -152,19 +173,32 @@ void LiveReaders::readerGone(PeerId reader) {
   serving.post([this, reader] { outboxes.close(reader); });
 }
 
-std::vector<OutputId> LiveReaders::advance(Instant now) {
-  std::vector<OutputId> finished;
+std::vector<stager_group::Published> LiveReaders::advance(Instant now) {
+  memory.advance();
   for (auto &[name, service] : services) {
     wake(service, now);
     if (hasEnded)
       continue;
     for (int64_t number : service.followers.takeFinished(now)) {
-      Shown step = std::move(service.shown.extract(number).mapped());
+      Shown &step = service.shown.at(number);
       (void)storage.record(step.step.summary);
-      finished.push_back(step.id);
+      if (step.readers > 0) {
+        drop(step);
+      } else {
+        kept[step.turn = ++turns] = &step;
+        news.push_back({.id = step.id, .isInMemory = true, .isRead = true});
+      }
     }
   }
-  return finished;
+  return std::exchange(news, {});
+}
+
+std::vector<stager_group::Published> LiveReaders::end() {
+  hasEnded = true;
+  for (auto [turn, step] : std::map(kept))
+    if (services.at(step->id.service.name).followers.mayGo(step->number()))
+      drop(*step);
+  return std::exchange(news, {});
 }
 
 bool LiveReaders::beginEnding(bool areStepsComing) {

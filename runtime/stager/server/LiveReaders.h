@@ -22,11 +22,12 @@ inline constexpr bool isFromReader =
 class LiveReaders final : public MemoryEffects {
 public:
   /// `writing` is the thread that has `storage`.
-  LiveReaders(const StagingConfig &config, Peers &peers, Storage &storage,
+  LiveReaders(const Config &config, Peers &peers, Storage &storage,
               Mailbox &loop, WorkerThread &writing)
       : peers(peers), storage(storage), writing(writing),
-        memory(std::make_shared<ReaderMemory>(config.readerMemoryBytes)),
-        outboxes(config), copying("ds-hold", loop), serving("ds-serve", loop) {}
+        limitBytes(config.staging.readerMemoryBytes),
+        memory(config, peers, storage, loop), outboxes(config.staging),
+        serving("ds-serve", loop) {}
 
   void hear(PeerId reader, const message::Follow &request);
   void hear(PeerId reader, const message::Unfollow &);
@@ -36,27 +37,32 @@ public:
   void hear(PeerId reader, const message::WantOutbox &request);
   void hear(PeerId reader, const message::WantCells &request);
   void readerGone(PeerId reader);
+  /// The tap is waiting for its blocks, or has gone.
+  void giveBack(PeerId tap) { memory.giveBack(tap); }
   /// Followers then look for its file.
   void notePublished(const note::Published &step);
 
-  /// Returns the steps that have now been read by all.
-  std::vector<OutputId> advance(Instant now);
+  /// Returns what the stagers are to hear of the steps that have been read.
+  std::vector<stager_group::Published> advance(Instant now);
   /// Tells the followers that the job is over. Returns whether they can still
   /// save a step from going to a file.
   bool beginEnding(bool areStepsComing);
-  /// From now on steps go to files.
-  void end() { hasEnded = true; }
+  /// From now on steps go to files, unless they have been read. Returns as
+  /// advance() does.
+  std::vector<stager_group::Published> end();
 
 private:
-  using Blocks = std::shared_ptr<const std::vector<BlockRef>>;
   struct Shown {
     OutputId id;
     Storage::InMemory step;
-    std::shared_ptr<const void> share;
+    uint32_t readers = 0;
+    uint64_t turn = 0; ///< Its place in `kept`.
+
+    int64_t number() const { return step.summary.step; }
   };
+  /// The lead's.
   struct LiveService {
-    std::map<int64_t, Blocks> blocks; ///< This stager's own, by step.
-    std::map<int64_t, Shown> shown;   ///< These are the lead's.
+    std::map<int64_t, Shown> shown;
     Followers followers;
     std::map<PeerId, Instant> waiting; ///< Until when.
     uint64_t filed = 0;
@@ -66,12 +72,28 @@ private:
     std::shared_ptr<SharedArena> attached;
   };
 
-  void hold(ServiceStep own,
-            StagerEffects::Then<std::optional<ServiceStep>> then) override;
-  void letGo(const ServiceStep &held, bool mustKeep) override;
+  void hold(const OutputId &id, ServiceStep own,
+            StagerEffects::Then<std::optional<uint64_t>> then) override {
+    memory.hold(id, std::move(own), std::move(then));
+  }
+  ServiceStep held(const OutputId &id) const override {
+    return memory.held(id);
+  }
+  void hear(const stager_group::Published &result) override {
+    memory.hear(result);
+  }
+  void release(FinishedBlock block) override {
+    memory.release(std::move(block));
+  }
   void show(const OutputId &id, ServiceStep shares,
-            std::vector<Outline> outlines,
+            std::vector<Outline> outlines, uint64_t heldBytes,
             StagerEffects::Then<bool> then) override;
+  void announce(const ServiceRef &version, Shown made,
+                const StagerEffects::Then<bool> &then);
+  /// Drops steps that have been read, if that makes room.
+  bool reserve(uint64_t sizeBytes);
+  void drop(const Shown &step);
+  void remove(LiveService &service, int64_t step);
   void answer(PeerId follower, const LiveService &service);
   void wake(LiveService &service, Instant due = Instant::max());
 
@@ -81,9 +103,15 @@ private:
   std::map<std::string, LiveService> services;
   std::map<PeerId, Reader> readers;
   bool isEnding = false, hasEnded = false;
-  std::shared_ptr<ReaderMemory> memory;
+  /// The lead counts for all: no stager has more than `usedBytes`.
+  const uint64_t limitBytes;
+  uint64_t usedBytes = 0, turns = 0;
+  /// The steps that have been read, and stay for a reader who may yet come.
+  std::map<uint64_t, const Shown *> kept;
+  std::vector<stager_group::Published> news;
+  ReaderMemory memory;
   Outboxes outboxes;
-  WorkerThread copying, serving;
+  WorkerThread serving;
 };
 
 } // namespace ds

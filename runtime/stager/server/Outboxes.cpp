@@ -1,7 +1,7 @@
 #include "runtime/stager/server/Outboxes.h"
 
 #include "runtime/net/Providers.h"
-#include "runtime/stager/server/ReaderMemory.h"
+#include "runtime/stager/server/HeldBlocks.h"
 #include "runtime/support/Checksum.h"
 
 namespace ds {

@@ -233,7 +233,8 @@ void Server::beginDrain() {
   peers.readAll(Clock::now() + config.tap.timeout);
   drainingListener = std::exchange(listener, std::nullopt);
   discovery.reset();
-  live.end();
+  for (const stager_group::Published &news : live.end())
+    protocol.noteRead(news);
   protocol.drain();
 }
 
@@ -250,6 +251,7 @@ void Server::tapGone(PeerId id, const Peer &peer) {
         peer.hasHungUp);
     nextLookAround = {};
   }
+  live.giveBack(id);
   kernels.unsubscribe(id);
   fetcher.tapLeft(id);
 }
@@ -282,8 +284,8 @@ void Server::keepTime(Instant now) {
   peers.sendHeartbeats(now,
                        std::bind_front(&Fetcher::bytesPulledFrom, &fetcher));
   endIfRelaunched(now);
-  for (const OutputId &id : live.advance(now))
-    protocol.drop(id);
+  for (const stager_group::Published &news : live.advance(now))
+    protocol.noteRead(news);
   if (lastCallForReaders && listener && !waitsForReaders(now))
     tell(0, stager_group::Drain{});
   if (now >= nextLookAround) {

@@ -49,7 +49,10 @@ Status Server::dispatch(PeerId id, Peer &peer, message::Message &incoming) {
         kernels.observe(id, offer.block);
         protocol.offer(id, std::move(offer));
       },
-      [&](message::Waiting &) { protocol.waiting(id); },
+      [&](message::Waiting &) {
+        protocol.waiting(id);
+        live.giveBack(id);
+      },
       [&](message::Phases &phases) {
         protocol.notePhases(id, {std::move(phases.profile), Clock::now()});
       },

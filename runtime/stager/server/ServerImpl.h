@@ -145,7 +145,7 @@ private:
       filtering{"ds-filter", mailbox}, specializing{"ds-specialize", mailbox},
       writing{"ds-write", mailbox}, profiling{"ds-profile", mailbox};
   Fetcher fetcher;
-  LiveReaders live{config.staging, peers, storage, mailbox, writing};
+  LiveReaders live{config, peers, storage, mailbox, writing};
   Events events{config, protocol, storage, mailbox};
   Monitor monitor{{{config.output},
                    options.run,

@@ -167,20 +167,25 @@ Storage::describe(const ServiceStep &shares, std::vector<Outline> outlines) {
       newest = -1;
     return std::nullopt;
   }
-  InMemory held{.sizeBytes = 2 * encode(outlines).size()};
+  InMemory held;
+  // The lead also keeps the outlines, for a file. Each may have all the rows of
+  // a reduction, and together they have about what the image has.
+  size_t copiesOfResults = 1 + outlines.size();
   ServiceStep own = shares;
   if (own.service->program.reduction) {
     if (!finishReduction(output, own, outlines))
       return std::nullopt;
     held.results = own.blocks;
     for (const BlockRef &block : own.blocks)
-      held.sizeBytes += block->sizeBytes();
+      held.sizeBytes += copiesOfResults * block->sizeBytes();
   }
   std::ranges::sort(outlines, {},
                     [](const Outline &each) { return each.block.rank; });
   for (const Outline &each : outlines) {
     held.described.firstRanks.push_back(each.block.rank);
     held.described.stagers.push_back(each.stager);
+    held.sizeBytes +=
+        sizeof(Outline) + each.fields.size() * sizeof(FieldOutline);
   }
   StepWriter file(output, run, std::move(own), std::move(outlines),
                   /*isAlone=*/false);
@@ -192,7 +197,7 @@ Storage::describe(const ServiceStep &shares, std::vector<Outline> outlines) {
   if (!image || image->size() > Session::maxFrameBytes / 2)
     return std::nullopt;
   held.summary = file.summary();
-  held.sizeBytes += image->size();
+  held.sizeBytes += 2 * image->size();
   held.described.image = std::move(*image);
   return held;
 }
@@ -202,14 +207,6 @@ Status Storage::noteHeld(const Service &service, note::Published summary) {
   summary.unfinished = true;
   Status noted = record(summary);
   return noted ? syncParams(service) : noted;
-}
-
-void Storage::keepInLog(const ServiceStep &held) {
-  if (!unstoredLog)
-    unstoredLog.emplace(newLog());
-  for (const BlockRef &block : held.blocks)
-    if (auto logged = unstoredLog->append(*block, held.service->sync); !logged)
-      runner.complain(held.service->key.name, logged.error());
 }
 
 Path Storage::newLog() const {

@@ -53,10 +53,10 @@ public:
   /// Nothing if the step must go to a file, or has a fault to be named there.
   std::optional<InMemory> describe(const ServiceStep &shares,
                                    std::vector<Outline> outlines);
-  /// So that its loss with this process does not pass unseen.
+  /// So that the next stagers, or recovery, take it up again.
   Status noteHeld(const Service &service, note::Published summary);
-  /// For recovery to try again.
-  void keepInLog(const ServiceStep &held);
+  /// Any thread may.
+  Path newLog() const;
 
 private:
   /// An output of a service that has a window.
@@ -68,7 +68,6 @@ private:
 
   StagerEffects::Places layOutPiece(const OutputId &id, ServiceStep step,
                                     std::vector<Outline> outlines, bool byRank);
-  Path newLog() const;
   Status appendInOrder(const note::Note &entry, bool sync);
   Status syncParams(const Service &service);
   Sharing chooseSharing(const StepWriter &file) const;
@@ -82,7 +81,7 @@ private:
   LogWriter journal;
   std::mutex journalMutex;
   std::deque<note::Published> unnotedFiles;
-  std::optional<LogWriter> blockLog, unstoredLog;
+  std::optional<LogWriter> blockLog;
   /// By service for memory, the newest step that earlier runs have left.
   std::map<std::string, int64_t> newestEarlierSteps;
   std::map<OutputId, std::unique_ptr<StepWriter>> drafts;

@@ -197,6 +197,15 @@ def write_and_flush(tap):
         Path(f"flushed.{step}.{tap.rank}").touch()
 
 
+def pause_midway(tap, flushes=True):
+    for step in STEPS:
+        if step == 10:
+            if flushes:
+                tap.flush()
+            tap.meet("midway")
+        tap.write(step, atoms(tap.rank, step))
+
+
 def whole_step(step, ranks=2):
     return joined([atoms(rank, step) for rank in range(ranks)])
 
