@@ -175,6 +175,9 @@ bool RunSummary::whole() const {
   return std::ranges::all_of(
              series, [](const auto &each) { return each.second.empty(); }) &&
          keptLogs == 0 && windowsAreStored && pipeline.isSound() &&
+         std::ranges::none_of(
+             pipeline.stages,
+             [](const auto &stage) { return stage.total.endedBadly; }) &&
          unaccountedRanks.empty() &&
          std::ranges::all_of(
              taps, [](const auto &tap) { return tap.dropped == 0; }) &&
@@ -225,6 +228,10 @@ std::string RunSummary::render(bool isVerbose) const {
           << plural(strays.size(), "step")
           << ", each of which is in a file of its own: " << listNumbers(strays)
           << ". A series needs the same fields and shapes in every step\n";
+  for (const StageSummary &stage : pipeline.stages)
+    if (stage.total.endedBadly)
+      out << "ds: error: the program of " << quote(stage.name)
+          << " failed after its last step\n";
   if (!unaccountedRanks.empty())
     out << "ds: error: steps may be missing: the stager died, and these ranks "
            "did not reach ds_finalize: "

@@ -56,11 +56,17 @@ Json toJson(const ledger::Traded &entry) {
 
 Json toJson(const ledger::Reopened &) { return {{"kind", "recovery"}}; }
 
+Json toJson(const ledger::EndedBadly &entry) {
+  return {{"kind", "ended_badly"}, {"stage", entry.stage}};
+}
+
 /// Throws if a member is missing, or of another type.
 std::optional<ledger::Entry> fromJson(const Json &line) {
   auto kind = line.at("kind").get<std::string>();
   if (kind == "recovery")
     return ledger::Reopened();
+  if (kind == "ended_badly")
+    return ledger::EndedBadly{line.at("stage")};
   if (kind == "trade") {
     ledger::Traded trade{.why = line.at("why")};
     for (const auto &each : line.at("workers").items())

@@ -46,7 +46,12 @@ struct Traded {
 /// `ds recover` has begun: failed steps are tried again, and trades are void.
 struct Reopened {};
 
-using Entry = std::variant<Finished, Turned, Traded, Reopened>;
+/// A stage's program has failed in what it does after its last step.
+struct EndedBadly {
+  std::string stage;
+};
+
+using Entry = std::variant<Finished, Turned, Traded, Reopened, EndedBadly>;
 
 } // namespace ledger
 

@@ -177,20 +177,23 @@ std::vector<StepOutcome> LocalManager::collect(Instant now) {
   for (auto crew = crews.begin(); crew != crews.end();) {
     while (std::optional<WorkResult> report = crew->process->exchange())
       hear(*crew, std::move(*report), now);
+    // A program may have work of its own to end, such as to save a model.
+    bool isProgram = std::holds_alternative<action::Program>(stage.action),
+         isLeaving = crew->phase == Crew::Leaving,
+         isEnding = isProgram && isLeaving && !crew->process->isAborted();
     if (std::optional<int> status = crew->process->exitStatus(now)) {
+      hasEndedBadly |= isEnding && *status != 0;
       lose(*crew, "its worker " + describeExit(*status), now);
       seats.free(crew->seats);
       crew = crews.erase(crew);
       continue;
     }
-    // A program may have work of its own to end, such as to save a model.
-    bool isProgram = std::holds_alternative<action::Program>(stage.action),
-         isLeaving = crew->phase == Crew::Leaving;
     if (crew->phase != Crew::Idle &&
         secondsOf(now - crew->since) > (isLeaving && !isProgram
                                             ? leavingSeconds
                                             : stage.container.timeoutSeconds)) {
-      if (isLeaving && isProgram && !crew->process->isAborted())
+      hasEndedBadly |= isEnding;
+      if (isEnding)
         complain("its program was ended at its 'timeout', after its last step");
       lose(*crew, "its worker was ended at its 'timeout'", now);
     }

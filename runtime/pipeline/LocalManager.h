@@ -51,6 +51,8 @@ public:
   std::vector<int64_t> withdrawStopped();
   /// Hears the workers, and reaps those that have ended.
   std::vector<StepOutcome> collect(Instant now);
+  /// Whether, since the last call, a program has failed after its last step.
+  bool takeBadEnding() { return std::exchange(hasEndedBadly, false); }
   /// Brings the workers nearer to the stage's share, and gives them steps. One
   /// that is to go finishes its step first, and only then frees its seat.
   void direct(Instant now, bool isWindingUp);
@@ -101,6 +103,7 @@ private:
   uint32_t failedStarts = 0, complaints = 0;
   /// Its workers cannot start, and are tried again only for a new step.
   bool isBroken = false;
+  bool hasEndedBadly = false;
 
   std::deque<Instant> origins; ///< Of the last few steps.
   Instant lastArrival;

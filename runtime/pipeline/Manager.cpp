@@ -104,9 +104,12 @@ private:
   Status takeTurn(Instant now) {
     checkGuardedFolder();
     readJournals(now);
-    for (LocalManager &local : locals)
+    for (LocalManager &local : locals) {
       for (StepOutcome &outcome : local.collect(now))
         finish(local.stage, outcome);
+      if (local.takeBadEnding())
+        record(ledger::EndedBadly{local.stage.name()});
+    }
     answerRequests(
         folder, [&](const StageRequest &request) { return answer(request); });
     if (hasNews)

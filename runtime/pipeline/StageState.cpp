@@ -16,6 +16,7 @@ void StageTotals::add(const StageTotals &more) {
   latencySeconds += more.latencySeconds;
   longestLatencySeconds =
       std::max(longestLatencySeconds, more.longestLatencySeconds);
+  endedBadly |= more.endedBadly;
   if (lastFailure.empty())
     lastFailure = more.lastFailure;
 }

@@ -11,6 +11,7 @@ struct StageTotals {
   uint64_t stepsBeforeRecovery = 0;
   double latencySeconds = 0, longestLatencySeconds = 0; ///< The sum, the most.
   std::string lastFailure;
+  bool endedBadly = false;
 
   /// Its own last failure stands, if it has one.
   void add(const StageTotals &more);
@@ -55,6 +56,9 @@ private:
   void add(const ledger::Turned &entry);
   void add(const ledger::Traded &entry);
   void add(const ledger::Reopened &);
+  void add(const ledger::EndedBadly &entry) {
+    totals[entry.stage].endedBadly = true;
+  }
 
   const StageFolder folder;
   const Graph &graph;

@@ -82,8 +82,9 @@ def test_a_function_that_exits_is_called_once_for_each_step(job):
 
 def test_a_failure_after_the_last_step_is_reported(job):
     configure(job, "unsaved")
-    assert "after the last step of 'ids'" in job.run(write_steps)
+    assert "after the last step of 'ids'" in job.run(write_steps, status=1)
     assert_stored(job)
+    job.command("ds", "recover", "out")
 
 
 def write_with_a_pause(tap):

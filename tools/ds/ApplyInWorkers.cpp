@@ -95,6 +95,9 @@ Expected<uint64_t> applyInWorkers(Config config, StageConfig stage,
   if (!lacking.empty())
     return Error{"the service " + quote(stage.service.name) + " failed on " +
                  plural(lacking.size(), "step") + ": " + listNumbers(lacking)};
+  if (summary->total.endedBadly)
+    return Error{"the program of " + quote(stage.service.name) +
+                 " failed after its last step"};
   return summary->total.steps;
 }
 
