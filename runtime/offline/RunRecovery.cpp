@@ -317,6 +317,11 @@ private:
   }
 
   /// A copy that was logged for live readers has only their services' parts.
+  static bool serves(const Block &block, const DueService &due) {
+    return block.raw() || !due.ranks.contains(block.rank) ||
+           block.outputOf(*due.service) || block.headOf(*due.service);
+  }
+
   std::optional<Block> load(const std::vector<Copy> &copies,
                             const std::vector<DueService> &services) const {
     std::optional<Block> best;
@@ -326,9 +331,8 @@ private:
         report(block.error());
       if (!block)
         continue;
-      if (block->raw() || std::ranges::all_of(services, [&](const auto &due) {
-            return !due.ranks.contains(block->rank) ||
-                   block->outputOf(*due.service) || block->headOf(*due.service);
+      if (std::ranges::all_of(services, [&](const DueService &due) {
+            return serves(*block, due);
           }))
         return std::move(*block);
       if (!best || block->parts.size() > best->parts.size())
@@ -389,6 +393,13 @@ private:
                                            ? std::nullopt
                                            : load(copies, work.services))
         work.blocks.emplace(rank, std::move(*block));
+    // Its file was stored and has gone since, and the logs cannot make another.
+    std::erase_if(work.services, [&](const DueService &due) {
+      return history.isComplete(due.service->key.name, step) &&
+             !std::ranges::all_of(work.blocks, [&](const auto &each) {
+               return serves(each.second, due);
+             });
+    });
     return work;
   }
 
@@ -464,7 +475,8 @@ private:
     }
     // The file may have been retired, or taken away by a user. It is written
     // again only if it is wanted and the logs have the whole step.
-    return noted && (service.keepLast > 0 || service.readers > 0 || lacksRanks);
+    return noted &&
+           (service.keepLast > 0 || service.storesInMemory || lacksRanks);
   }
 
   /// Whether a restart has written the step whole, and perhaps retired it

@@ -234,15 +234,8 @@ def write_and_flush_in_two_halves(tap):
     tap.meet("written")
 
 
-OTHERS = """
-[service.whole]
-input = "atoms"
-store = "memory"
-readers = 1
-[service.ids]
-input = "atoms"
-keep = ["id"]
-"""
+IDS = "\n[service.ids]\ninput = 'atoms'\nkeep = ['id']\n"
+OTHERS = IDS + "[service.whole]\ninput = 'atoms'\nstore = 'memory'\nreaders = 1\n"
 
 
 @pytest.mark.parametrize(
@@ -283,21 +276,23 @@ def test_a_killed_stager_loses_no_step(job, staging, application):
 
 @pytest.mark.parametrize("application", [write_and_wait, write_and_flush_in_two_halves])
 def test_with_no_next_stager_the_steps_that_waited_are_recovered(job, application):
-    job.configure("staging.relaunches = 0" + ONE + OTHERS)
+    job.configure("staging.relaunches = 0" + ONE + TAILS + "store = 'memory'" + IDS)
     job.release("midway")
     job.start(application)
     job.await_ranks("written")
-    for service in "box", "whole":
+    for service in "box", "tails":
         await_steps(job, service=service)
     reader = ds.Reader(job.out, "box")
     opened = reader[5]
+    # A log may have this step without the part that its file was made of.
+    job.await_step("ids", 0)
+    job.path("ids", 0).unlink()
     os.kill(job.descendant("ds-stager"), signal.SIGKILL)
     job.release("written")
     assert assert_box(opened) == 5
     job.finish()
-    assert list(map(assert_box, follow(reader))) == STEPS and not job.logs()
-    for step in STEPS:
-        assert_fields(job.step("whole", step), whole_step(step))
+    assert list(map(assert_box, follow(reader))) == STEPS
+    job.assert_box_and_tails()
 
 
 def write_large_steps(tap):

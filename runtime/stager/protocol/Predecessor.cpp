@@ -52,7 +52,7 @@ void Predecessor::recallBlock(StreamState &stream, message::Offer &offered) {
   if (logged && logged.mapped().block.writer == block.writer)
     std::tie(offered.block, offered.location) = std::pair(
         std::move(logged.mapped().block), std::move(logged.mapped().location));
-  else if (offered.wasReleased)
+  if (offered.wasReleased && !block.raw())
     stream.planner.noteHistoryGone(block.ordinal + offered.skipped);
 }
 
