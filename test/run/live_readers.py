@@ -1,5 +1,6 @@
 # store = "memory": readers get the steps from the stagers.
 
+import errno
 import itertools
 import os
 import shlex
@@ -13,6 +14,7 @@ import dataservices as ds
 import numpy as np
 import pytest
 from fabrics import strict
+from faults import Fault, kill_job
 from harness import (
     BOX,
     DEADLINE_SECONDS,
@@ -293,6 +295,27 @@ def test_with_no_next_stager_the_steps_that_waited_are_recovered(job, applicatio
     job.finish()
     assert list(map(assert_box, follow(reader))) == STEPS
     job.assert_box_and_tails()
+
+
+def test_the_steps_before_a_checkpoint_outlast_the_whole_job(job):
+    job.configure(ONE + "[service.checkpoint]\ninput = 'atoms'\nkeep_last = 1")
+    job.start(write_and_wait)
+    job.await_step("checkpoint", STEPS[-1])
+    kill_job(job)
+    job.command("ds", "recover", "out")
+    assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
+
+
+def test_if_the_stager_cannot_log_a_step_its_taps_do(job):
+    job.configure(ONE)
+    fault = Fault(job, "pwrite", errno.ENOSPC, path="/stager.", program="ds-stager")
+    job.spawn(*fault.env, "ds", "run", "--", *job.application(pause_midway))
+    job.await_ranks("midway")
+    assert "No space left" in job.output() and job.logs()
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    job.release("midway")
+    job.finish()
+    assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
 
 
 def write_large_steps(tap):

@@ -55,7 +55,11 @@ void JointOutputs::publish(const OutputId &id, ServiceStep own, bool mustKeep) {
   stager_group::Contribution report =
       startContribution(stager_group::Round::Outlines, id, own);
   report.mustKeep = mustKeep;
+  bool isCheckpoint = own.service->keepLast > 0;
   shares[id] = std::move(own);
+  // A restart from it would not write the steps before it again.
+  if (isCheckpoint && memory)
+    return memory->logUnread([this, report] { outline(report); });
   outline(std::move(report));
 }
 

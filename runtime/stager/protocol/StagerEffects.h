@@ -121,6 +121,8 @@ public:
   virtual void hear(const stager_group::Published &result) = 0;
   /// Sends the Release, once no step that it holds depends on the block.
   virtual void release(FinishedBlock block) = 0;
+  /// Logs the steps that are unread, so that they outlast the whole job.
+  virtual void logUnread(StagerEffects::Then<> then) = 0;
   /// The lead's, as layOut(). Gives whether readers can now have the step.
   virtual void show(const OutputId &id, ServiceStep shares,
                     std::vector<Outline> outlines, uint64_t heldBytes,

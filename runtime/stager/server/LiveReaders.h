@@ -85,6 +85,9 @@ private:
   void release(FinishedBlock block) override {
     memory.release(std::move(block));
   }
+  void logUnread(StagerEffects::Then<> then) override {
+    memory.logUnread(std::move(then));
+  }
   void show(const OutputId &id, ServiceStep shares,
             std::vector<Outline> outlines, uint64_t heldBytes,
             StagerEffects::Then<bool> then) override;

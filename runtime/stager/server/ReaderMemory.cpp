@@ -108,6 +108,18 @@ void ReaderMemory::release(FinishedBlock block) {
 
 void ReaderMemory::giveBack(PeerId tap) { recall(borrowings.takeAll(tap)); }
 
+void ReaderMemory::logUnread(StagerEffects::Then<> then) {
+  // Once one call has had to wait, no later one may overtake it.
+  hasHadToWait |= !shares.empty();
+  if (!hasHadToWait)
+    return then();
+  for (const auto &[id, share] : shares)
+    if (share.isShown && !share.isRead && share.logging == Work::NotBegun)
+      log(id);
+  // The thread works in order.
+  moving.run([] { return true; }, [then = std::move(then)](bool) { then(); });
+}
+
 void ReaderMemory::recall(const std::vector<StepId> &steps) {
   for (const StepId &step : steps)
     if (Loan &loan = loans.at(step); !std::exchange(loan.isDue, true))

@@ -30,6 +30,7 @@ public:
   ServiceStep held(const OutputId &id) const { return *shares.at(id).own; }
   void hear(const stager_group::Published &result);
   void release(FinishedBlock block);
+  void logUnread(StagerEffects::Then<> then);
 
   /// Null if it is not here. Its memory is valid for as long as it is held.
   std::shared_ptr<const ServiceStep> find(const std::string &service,
@@ -73,7 +74,8 @@ private:
   std::map<OutputId, Share> shares;
   std::map<std::pair<std::string, int64_t>, OutputId> byServiceAndStep;
   std::map<StepId, Loan> loans;
-  std::set<StepId> unused; ///< Loans that wait only for their pins.
+  std::set<StepId> unused;   ///< Loans that wait only for their pins.
+  bool hasHadToWait = false; ///< In logUnread().
   Borrowings borrowings;
   ReceiveBuffers buffers;
   ReaderLogs logs; ///< The thread's.
