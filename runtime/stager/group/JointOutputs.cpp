@@ -125,7 +125,7 @@ void JointOutputs::write(stager_group::Write order) {
       });
 }
 
-void JointOutputs::specializeAll(stager_group::Contribution sum,
+void JointOutputs::specializeAll(const stager_group::Contribution &sum,
                                  const ServiceRef &service,
                                  const ParamSet &latest) {
   ++specializing;

@@ -38,8 +38,8 @@ public:
 
   // The lead's. Each `sum` speaks for all ranks.
 
-  void specializeAll(stager_group::Contribution sum, const ServiceRef &service,
-                     const ParamSet &latest);
+  void specializeAll(const stager_group::Contribution &sum,
+                     const ServiceRef &service, const ParamSet &latest);
   void layOut(stager_group::Contribution sum, const ServiceRef &service);
   void noteWritten(const stager_group::Wrote &wrote);
   /// For a step in memory that its readers are done with.

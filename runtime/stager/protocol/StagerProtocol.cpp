@@ -331,7 +331,7 @@ void StagerProtocol::handle(stager_group::Contribution &report) {
   const StreamPlanner &planner = streams.at(sum->id.stream).planner;
   ServiceKey key = sum->id.service;
   if (sum->round == stager_group::Round::Features)
-    joint.specializeAll(std::move(*sum), planner.service(key),
+    joint.specializeAll(*sum, planner.service(key),
                         planner.paramsToSpecialize(key));
   else
     joint.layOut(std::move(*sum), planner.service(key));

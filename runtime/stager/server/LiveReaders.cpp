@@ -12,7 +12,9 @@ void LiveReaders::show(const OutputId &id, ServiceStep shares,
       std::bind_front(&Storage::describe, &storage, std::move(shares),
                       std::move(outlines)),
       [=, this, then = std::move(then)](std::optional<Storage::InMemory> step) {
-        if (step && !hasEnded && reserve(step->sizeBytes += heldBytes))
+        if (step)
+          step->sizeBytes += heldBytes;
+        if (step && !hasEnded && reserve(step->sizeBytes))
           announce(version, {id, std::move(*step), version->readers}, then);
         else
           then(false);

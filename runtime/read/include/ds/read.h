@@ -128,8 +128,9 @@ int ds_read_newest_agreed(ds_reader *reader, int rank, ds_minimum_fn *minimum,
 int ds_read_next(ds_reader *reader, int64_t after, double timeout_seconds,
                  ds_step **step);
 
-/* The steps that ds_read_next has had to pass over, each with a warning. They
- * are valid until the next such call, or until the reader is closed. */
+/* The steps that ds_read_next has had to pass over, each with a warning or an
+ * error. They are valid until the next such call, or until the reader is
+ * closed. */
 int ds_read_missed(ds_reader *reader, const int64_t **numbers, size_t *count);
 
 /* Closes a step. NULL is allowed. */
