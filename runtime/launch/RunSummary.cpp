@@ -135,7 +135,6 @@ RunSummary summarize(const OutputFolder &output, const RunHistory &history) {
   for (const auto &[key, step] : history.published) {
     ServiceSummary &service = summary.services[step.service.name];
     service.add(step);
-    service.lostInMemory |= step.unfinished && step.blocks > 0;
     if (auto last = lastSteps.find(step.service.name);
         last != lastSteps.end() &&
         !std::ranges::binary_search(last->second, step.step))
@@ -176,6 +175,9 @@ bool RunSummary::whole() const {
   return std::ranges::all_of(
              series, [](const auto &each) { return each.second.empty(); }) &&
          keptLogs == 0 && windowsAreStored && pipeline.isSound() &&
+         std::ranges::none_of(
+             pipeline.stages,
+             [](const auto &stage) { return stage.total.endedBadly; }) &&
          unaccountedRanks.empty() &&
          std::ranges::all_of(
              taps, [](const auto &tap) { return tap.dropped == 0; }) &&
@@ -219,17 +221,17 @@ std::string RunSummary::render(bool isVerbose) const {
     if (!service.incompleteSteps.empty())
       out << "ds: error: " << plural(service.incompleteSteps.size(), "step")
           << " of " << quote(name) << " could not be stored whole: "
-          << listNumbers(service.incompleteSteps)
-          << (service.lostInMemory ? ". A stager died while some waited for "
-                                     "readers in its memory"
-                                   : "")
-          << '\n';
+          << listNumbers(service.incompleteSteps) << '\n';
   for (const auto &[name, strays] : series)
     if (!strays.empty())
       out << "ds: error: the series of " << quote(name) << " lacks "
           << plural(strays.size(), "step")
           << ", each of which is in a file of its own: " << listNumbers(strays)
           << ". A series needs the same fields and shapes in every step\n";
+  for (const StageSummary &stage : pipeline.stages)
+    if (stage.total.endedBadly)
+      out << "ds: error: the program of " << quote(stage.name)
+          << " failed after its last step\n";
   if (!unaccountedRanks.empty())
     out << "ds: error: steps may be missing: the stager died, and these ranks "
            "did not reach ds_finalize: "

@@ -10,7 +10,7 @@ StagerProtocol::StagerProtocol(note::RunBegan configured,
                                PullScheduler scheduler, Settings settings,
                                StagerEffects &effects)
     : configured(std::move(configured)), timeout(settings.timeout),
-      context{settings.treeRank, effects},
+      context{settings.treeRank, effects, settings.memory},
       keeper(context, settings.memoryBytes,
              std::bind_front(&StagerProtocol::noteLost, this)),
       pulls(std::move(scheduler), context, keeper),
@@ -331,7 +331,7 @@ void StagerProtocol::handle(stager_group::Contribution &report) {
   const StreamPlanner &planner = streams.at(sum->id.stream).planner;
   ServiceKey key = sum->id.service;
   if (sum->round == stager_group::Round::Features)
-    joint.specializeAll(std::move(*sum), planner.service(key),
+    joint.specializeAll(*sum, planner.service(key),
                         planner.paramsToSpecialize(key));
   else
     joint.layOut(std::move(*sum), planner.service(key));
