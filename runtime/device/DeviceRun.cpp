@@ -61,12 +61,10 @@ void DeviceRun::upload(void *to, ByteSpan from) {
       device.driver.upload(static_cast<std::byte *>(to), from, device.stream));
 }
 
-void DeviceRun::download(std::span<std::byte> to, const void *from,
-                         const std::shared_ptr<const void> &owner) {
+void DeviceRun::download(std::span<std::byte> to, const void *from) {
   if (failure)
     return;
   isBusy = true;
-  device.pinned.pin(to, owner);
   check(device.download(to, static_cast<const std::byte *>(from)));
 }
 

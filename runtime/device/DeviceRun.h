@@ -70,9 +70,7 @@ public:
 
   void clear(void *to, uint64_t sizeBytes);
   void upload(void *to, ByteSpan from);
-  /// Given the `owner` of the bytes, it pins them.
-  void download(std::span<std::byte> to, const void *from,
-                const std::shared_ptr<const void> &owner = nullptr);
+  void download(std::span<std::byte> to, const void *from);
   void wait();
 
   bool hasCode() const { return code != nullptr; }

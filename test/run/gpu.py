@@ -126,7 +126,7 @@ record {
   if (input.x[0] < 0.5) { observe(weighed, input.v[0], input.x[1]); emit(); }
 }
 """
-THIRD = "input { long id; } record { if (index % 3 == 0) emit(); }"
+THIRD = "input { long id; } record { if (input.id >= 0 && index % 3 == 0) emit(); }"
 
 
 def write_many_both_ways(tap):

@@ -40,10 +40,12 @@ DeviceColumns::copyTo(std::span<std::byte *const> columns,
   };
   auto begin = [&](uint64_t first) {
     for (size_t i = 0; first < count && i < fields.size(); ++i)
-      run.download(bytesOf(i, first),
-                   piece(i, first, std::min(first + pieceRecords, count)).first,
-                   owner);
+      run.download(
+          bytesOf(i, first),
+          piece(i, first, std::min(first + pieceRecords, count)).first);
   };
+  for (size_t i = 0; run && i < fields.size(); ++i)
+    run.device.pinned.pin({columns[i], count * fields[i].recordBytes()}, owner);
   // Each piece is checksummed while the next is on its way.
   std::vector<RunningChecksum> sums(fields.size());
   begin(0);

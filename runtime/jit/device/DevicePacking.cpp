@@ -15,9 +15,12 @@ bool isOneRun(const CellReader::Walk &walk) {
 }
 
 uint64_t copyRuns(DeviceRun &run, std::span<const CellReader::Walk> walks,
-                  std::byte *column, const std::shared_ptr<const void> &owner) {
+                  std::span<std::byte> column,
+                  const std::shared_ptr<const void> &owner) {
+  if (run)
+    run.device.pinned.pin(column, owner);
   RunningChecksum sum;
-  std::span<std::byte> last(column, 0);
+  std::span<std::byte> last = column.first(0);
   for (const CellReader::Walk &walk : walks) {
     const std::byte *from =
         walk.patch.address +
@@ -27,7 +30,7 @@ uint64_t copyRuns(DeviceRun &run, std::span<const CellReader::Walk> walks,
     for (uint64_t at = 0, end = walk.cells * walk.elementBytes; at < end;
          at += pieceBytes) {
       std::span next(last.data() + last.size(), std::min(pieceBytes, end - at));
-      run.download(next, from + at, owner);
+      run.download(next, from + at);
       sum.add(std::exchange(last, next));
       run.wait();
     }
@@ -61,7 +64,10 @@ std::optional<uint64_t> packOnDevice(DeviceRun &run, const BlockInput &block,
     return std::nullopt;
   std::optional<uint64_t> sum;
   if (std::ranges::all_of(walks, isOneRun))
-    sum = copyRuns(run, walks, wanted.column, owner);
+    sum = copyRuns(run, walks,
+                   {wanted.column,
+                    reader.left() * block.fields[wanted.field].recordBytes()},
+                   owner);
   else if (run.hasCode())
     sum = copyCells(run, reader, block.fields[wanted.field], wanted.column,
                     owner);

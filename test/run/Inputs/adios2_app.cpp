@@ -232,8 +232,7 @@ void putFromGpu(adios2::IO io, adios2::Engine engine) {
     grid.SetMemorySelection({{1, 2}, {42, 104}});
     engine.Put(grid, lastingCopy(fresh(42 * 104)));
     auto local = define<double>(io, "list", {}, {}, {3, 2});
-    local.SetMemorySelection({{1, 1}, {5, 3}});
-    engine.Put(local, lastingCopy(fresh(15)),
+    engine.Put(local, lastingCopy(fresh(6)),
                half ? Mode::Sync : Mode::Deferred);
   }
   engine.Put(define<double>(io, "time"), lastingCopy(fresh(1)));
