@@ -24,7 +24,7 @@ bool contains(double x, int d) { return x >= AXIS(d, LO) && x < AXIS(d, HI); }
 double clamp(double x, double lo, double hi) { return x < lo ? lo : x > hi ? hi : x; }
 
 double scale(double x, int d) {
-  return ((isLog[d] ? log10(x) : x) - AXIS(d, START)) * cells[d] / AXIS(d, WIDTH);
+  return ((HAS_LOG && isLog[d] ? log10(x) : x) - AXIS(d, START)) * cells[d] / AXIS(d, WIDTH);
 }
 
 void wrap(double x[DIMS], int d) {
@@ -188,8 +188,12 @@ public:
     std::string body = bins.sharesPerRecord() > 1
                            ? clouds(join(position))
                            : nearest(join(position), keyMayBeMissing);
+    // Not every loop over the axes is unrolled, and a GPU has no log10().
+    bool hasLog = std::ranges::any_of(countTo(bins.shape.size()),
+                                      [&](size_t d) { return bins.isLog(d); });
     return "#define DIMS " + std::to_string(bins.shape.size()) +
-           "\n#define VALUES " + values + "\ninput {" + declarations +
+           "\n#define HAS_LOG " + std::to_string(hasLog) + "\n#define VALUES " +
+           values + "\ninput {" + declarations +
            " attr double axes[11 * DIMS]; }\nconst double cells[DIMS] = {" +
            forEachAxis([&](size_t d) { return bins.shape[d]; }) +
            "};\nconst bool isLog[DIMS] = {" +

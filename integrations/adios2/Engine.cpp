@@ -5,6 +5,7 @@
 #include "Refusal.h"
 #include "Sharing.h"
 #include "Streams.h"
+#include "runtime/support/Readable.h"
 
 #include <adios2/plugin/PluginEngineInterface.h>
 #include <algorithm>
@@ -12,7 +13,6 @@
 #include <cerrno>
 #include <complex>
 #include <cstdio>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <utility>
 
@@ -103,17 +103,6 @@ void addInnermostDimension(Variable &variable, size_t extent) {
   block.count.push_back(extent);
   for (Dims *each : {&block.start, &block.below, &block.above})
     each->push_back(0);
-}
-
-/// Whether the processor can read there, as it cannot in a GPU's own memory.
-/// The kernel copies the signal mask before it refuses the invalid operation.
-bool isReadable(const void *data) {
-  constexpr uintptr_t maskBytes = 8;
-  constexpr int invalid = -1;
-  syscall(SYS_rt_sigprocmask, invalid,
-          reinterpret_cast<uintptr_t>(data) & ~(maskBytes - 1), nullptr,
-          maskBytes);
-  return errno != EFAULT;
 }
 
 /// Returns whether it is on a GPU.

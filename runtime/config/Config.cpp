@@ -43,7 +43,10 @@ void readTap(TomlReader &in, const toml::node &node, TapConfig &tap) {
                 "overhead", "device_memory"});
   table.choice("method", tap.method, {"staging", "log", "null"});
   table.sizeBytes("buffer", tap.bufferBytes);
-  table.sizeBytes("device_memory", tap.deviceMemoryBytes);
+  if (table.entries["device_memory"] == 0)
+    tap.deviceMemoryBytes = 0;
+  else
+    table.sizeBytes("device_memory", tap.deviceMemoryBytes);
   table.choice("when_full", tap.whenFull, {"spill", "wait", "drop"});
   table.duration("timeout", tap.timeout);
   table.text("rescue", tap.rescue);

@@ -5,6 +5,7 @@
 
 #include "abi/DeviceAbi.h"
 #include "runtime/device/CudaNumbers.h"
+#include "runtime/support/Readable.h"
 
 #include <array>
 #include <atomic>
@@ -114,6 +115,15 @@ Status checked(const char *call, int result) {
                (name ? name : std::to_string(result))};
 }
 
+/// Twice if need be, since a call may report the failure of an earlier one.
+int askOf(const void *address, std::span<int> attributes, void **answers) {
+  auto ask = [&] {
+    return cuda().pointerAttributes(attributes.size(), attributes.data(),
+                                    answers, address);
+  };
+  return ask() == 0 ? 0 : ask();
+}
+
 /// Memory from a pool, or mapped by hand, belongs to no context.
 Handle contextFor(int ordinal) {
   Handle context = nullptr;
@@ -156,10 +166,13 @@ Expected<Driver::Allocation> Driver::locate(const void *address) {
                               cu::pointerRangeStart, cu::pointerRangeSize};
   std::array<void *, 6> answers = {&type,    &isManaged, &ordinal,
                                    &context, &first,     &sizeBytes};
-  // A driver that has not been started refuses, and has no memory.
-  if (cuda().pointerAttributes(asked.size(), asked.data(), answers.data(),
-                               address) != 0 ||
-      (type != cu::deviceMemory && !isManaged))
+  int result = askOf(address, asked, answers.data());
+  // A GPU that has failed must not keep the host's arrays from being written.
+  if (result != 0 && result != cu::notInitialized && !isReadable(address))
+    return Error{
+        "is not in the host's memory, and " +
+        checked(cuda().pointerAttributes.name, result).error().message};
+  if (result != 0 || (type != cu::deviceMemory && !isManaged))
     return Allocation();
   if (context = context ? context : contextFor(ordinal); !context)
     return Error{"is on a GPU for which the process has no CUDA context"};
@@ -192,8 +205,7 @@ uint64_t Driver::identityOf(const std::byte *address) const {
   uint64_t identity = 0;
   int asked = cu::pointerBufferId;
   void *answer = &identity;
-  return cuda().pointerAttributes(1, &asked, &answer, address) == 0 ? identity
-                                                                    : 0;
+  return askOf(address, {&asked, 1}, &answer) == 0 ? identity : 0;
 }
 
 Expected<bool> Driver::canUse(Handle stream) const {

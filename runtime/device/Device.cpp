@@ -11,7 +11,7 @@ Status Device::follow(std::optional<Driver::Handle> given) {
   readable = {};
   stream = Driver::ownStream();
   if (!given)
-    return driver.waitForAll();
+    return driver.waitForAll() ? Status() : driver.waitForAll();
   Expected<bool> isOwn = driver.canUse(*given);
   if (!isOwn)
     return isOwn.error();
@@ -26,7 +26,6 @@ Status Device::follow(std::optional<Driver::Handle> given) {
 void Device::endStep() {
   constexpr size_t mostPrograms = 16;
   memory.shrinkTo(budget.limitBytes / 2);
-  pinned.release(/*all=*/false);
   while (programs.size() > mostPrograms) {
     auto oldest = std::ranges::min_element(
         programs, {}, [](const auto &each) { return each.second.lastUsed; });
@@ -44,7 +43,7 @@ void Device::releaseAll() {
     if (program.module)
       driver.unload(program.module);
   if (witness)
-    driver.free(std::exchange(witness, nullptr));
+    driver.free(stopHolding());
 }
 
 Status Device::watchContext() {
@@ -53,18 +52,42 @@ Status Device::watchContext() {
   Expected<std::byte *> made = driver.allocate(1);
   if (!made)
     return made.error();
+  uint64_t identity = driver.identityOf(*made);
+  if (identity == 0) {
+    driver.free(*made);
+    return Error{"the driver does not know its own allocation"};
+  }
+  std::lock_guard lock(budget.mutex);
   witness = *made;
-  witnessIdentity = driver.identityOf(witness);
+  witnessIdentity = identity;
+  budget.holders.insert(this);
   return {};
 }
 
+bool Device::isDestroyed() const {
+  return driver.identityOf(witness) != witnessIdentity;
+}
+
 void Device::forgetIfDestroyed() {
-  if (!witness || driver.identityOf(witness) == witnessIdentity)
+  if (!witness || !isDestroyed())
     return;
-  witness = nullptr;
+  stopHolding();
   memory.forget();
   pinned.forget();
   programs.clear();
+}
+
+std::byte *Device::stopHolding() {
+  std::lock_guard lock(budget.mutex);
+  budget.holders.erase(this);
+  return std::exchange(witness, nullptr);
+}
+
+void Device::unpinStale(DeviceBudget &budget) {
+  std::lock_guard lock(budget.mutex);
+  for (Device *holder : budget.holders)
+    if (holder->pinned.hasStale() && !holder->isDestroyed())
+      holder->pinned.release(/*all=*/false);
 }
 
 Status Device::download(std::span<std::byte> to, const std::byte *from) {

@@ -15,11 +15,12 @@ struct DeviceProgram {
   std::map<std::string, Driver::Handle> kernels;
   uint64_t lastUsed = 0;
   bool isBarred = false;
-  /// For each service, a bit for each kind of outcome that the host has
-  /// confirmed.
-  std::vector<uint8_t> confirmed;
-  /// What its bins have needed, so that later steps need no second try.
-  int64_t limbs = 4, hashedRows = 1024;
+  /// The kinds of outcome that the host has confirmed.
+  std::set<std::string> confirmed;
+  /// What its bins last needed, so that most steps need no second try.
+  struct BinRoom {
+    int64_t limbs = 4, hashedRows = 1024;
+  } bins;
 };
 
 class Device {
@@ -36,6 +37,8 @@ public:
   /// Keeps only what the next step is likely to use.
   void endStep();
   void releaseAll();
+  /// For all of a rank's streams: one's block may take the room of another's.
+  static void unpinStale(DeviceBudget &budget);
 
   /// Waits for the copy. If it fails, so does `readable`.
   void read(std::span<std::byte> to, const std::byte *from);
@@ -57,7 +60,10 @@ public:
   Status readable; ///< Since follow().
 
 private:
+  bool isDestroyed() const;
   void forgetIfDestroyed();
+  /// Returns the witness.
+  std::byte *stopHolding();
 
   /// An application may destroy its context and make another at the same
   /// address. This allocation is gone then, and so is all else.

@@ -6,13 +6,19 @@
 
 #include <atomic>
 #include <list>
+#include <mutex>
+#include <set>
 
 namespace ds {
+
+class Device;
 
 /// Shared by all of a rank's streams.
 struct DeviceBudget {
   uint64_t limitBytes = 0;
   std::atomic<uint64_t> usedBytes = 0;
+  std::mutex mutex;
+  std::set<Device *> holders; ///< Of anything in a context.
 };
 
 class DeviceMemory {

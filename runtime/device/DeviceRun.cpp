@@ -54,6 +54,10 @@ void DeviceRun::clear(void *to, uint64_t sizeBytes) {
 }
 
 void DeviceRun::upload(void *to, ByteSpan from) {
+  uploadInPlace(to, uploading.emplace_back(from.begin(), from.end()));
+}
+
+void DeviceRun::uploadInPlace(void *to, ByteSpan from) {
   if (failure || from.empty())
     return;
   isBusy = true;
@@ -72,10 +76,21 @@ void DeviceRun::download(std::span<std::byte> to, const void *from) {
 void DeviceRun::wait() {
   if (std::exchange(isBusy, false))
     check(device.wait());
+  uploading.clear();
 }
 
-Driver::Handle DeviceRun::findKernel(DeviceProgram &in, const std::string &text,
-                                     const std::string &name) {
+DeviceProgram &DeviceRun::loadedLibrary() {
+  if (!library)
+    library =
+        &device.programOf(checksum(std::as_bytes(std::span(code->library))));
+  return *library;
+}
+
+void DeviceRun::launchIn(DeviceProgram &in, const std::string &text,
+                         const std::string &name, uint64_t threads,
+                         std::vector<uint64_t> arguments) {
+  if (failure || threads == 0)
+    return;
   auto taken = [&](const Expected<Driver::Handle> &handle) {
     if (!handle)
       fail(handle.error());
@@ -86,20 +101,6 @@ Driver::Handle DeviceRun::findKernel(DeviceProgram &in, const std::string &text,
   Driver::Handle &kernel = in.kernels[name];
   if (in.module && !kernel)
     kernel = taken(device.driver.findKernel(in.module, name));
-  return kernel;
-}
-
-void DeviceRun::launchOn(const std::string &name, uint64_t threads,
-                         std::span<uint64_t> arguments) {
-  if (failure || threads == 0)
-    return;
-  // Only a sweep's kernels have an underscore.
-  bool isOwn = name.find('_') != std::string::npos;
-  if (!isOwn && !library)
-    library =
-        &device.programOf(checksum(std::as_bytes(std::span(code->library))));
-  Driver::Handle kernel = isOwn ? findKernel(*program, code->kernels, name)
-                                : findKernel(*library, code->library, name);
   if (!kernel)
     return;
   isBusy = hasLaunched = true;

@@ -70,16 +70,25 @@ public:
 
   void clear(void *to, uint64_t sizeBytes);
   void upload(void *to, ByteSpan from);
+  /// For bytes that outlive the run, and so need no copy on the host.
+  void uploadInPlace(void *to, ByteSpan from);
   void download(std::span<std::byte> to, const void *from);
   void wait();
 
   bool hasCode() const { return code != nullptr; }
-  /// A kernel of a sweep, or else of the library, on at least so many threads.
+  /// One of the library's kernels, on at least so many threads.
   template <class... Arguments>
   void launch(const std::string &name, uint64_t threads,
               Arguments... arguments) {
-    uint64_t words[] = {uint64_t(arguments)...};
-    launchOn(name, threads, words);
+    launchIn(loadedLibrary(), code->library, name, threads,
+             {uint64_t(arguments)...});
+  }
+  /// Likewise, one of a sweep's.
+  void launchSweep(const std::string &name, uint64_t threads, const void *frame,
+                   const abi::device::Sweep *sweep, uint64_t first,
+                   uint64_t end) {
+    launchIn(*program, code->kernels, name, threads,
+             {uint64_t(frame), uint64_t(sweep), first, end});
   }
 
   /// A table whose sums the host would have rounded otherwise.
@@ -98,14 +107,15 @@ public:
 
 private:
   std::byte *allocateBytes(uint64_t sizeBytes);
-  Driver::Handle findKernel(DeviceProgram &in, const std::string &text,
-                            const std::string &name);
-  void launchOn(const std::string &name, uint64_t threads,
-                std::span<uint64_t> arguments);
+  DeviceProgram &loadedLibrary();
+  void launchIn(DeviceProgram &in, const std::string &text,
+                const std::string &name, uint64_t threads,
+                std::vector<uint64_t> arguments);
   void check(const Status &status);
 
   const DeviceCode *code;
   DeviceProgram *library = nullptr;
+  std::list<Bytes> uploading;
   bool isBusy = false;
 };
 

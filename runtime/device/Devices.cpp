@@ -89,6 +89,7 @@ void Devices::endStep() {
     else if (!entered.empty())
       device.endStep();
   entered.clear();
+  Device::unpinStale(*budget);
 }
 
 Status Devices::copy(std::span<std::byte> to, const std::byte *from) {

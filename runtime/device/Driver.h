@@ -20,7 +20,7 @@ public:
   /// application has not, all memory is the host's.
   static Expected<Allocation> locate(const void *address);
 
-  /// A stream that waits for no other.
+  /// The calling thread's default one.
   static Handle ownStream();
 
   /// Such as "sm_86".
@@ -38,7 +38,7 @@ public:
   Status pin(std::byte *pages, uint64_t sizeBytes) const;
   void unpin(std::byte *pages) const;
 
-  /// `from` may be reused at once.
+  /// These may use the host's bytes until the stream has been waited for.
   Status upload(std::byte *to, ByteSpan from, Handle stream) const;
   Status download(std::span<std::byte> to, const std::byte *from,
                   Handle stream) const;

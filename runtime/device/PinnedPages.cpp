@@ -2,6 +2,7 @@
 
 #include "runtime/model/Marshal.h"
 
+#include <algorithm>
 #include <unistd.h>
 
 namespace ds {
@@ -14,6 +15,7 @@ void PinnedPages::pin(std::span<std::byte> bytes,
   uint64_t before = reinterpret_cast<uintptr_t>(bytes.data()) % pageBytes;
   std::span rest(bytes.data() - before,
                  alignUp(before + bytes.size(), pageBytes));
+  std::lock_guard lock(mutex);
   while (owner && !rest.empty()) {
     std::span piece = firstPiece(rest);
     auto next = ranges.upper_bound(piece.data());
@@ -29,6 +31,7 @@ void PinnedPages::pin(std::span<std::byte> bytes,
 }
 
 std::span<std::byte> PinnedPages::firstPiece(std::span<std::byte> bytes) const {
+  std::lock_guard lock(mutex);
   auto next = ranges.upper_bound(bytes.data());
   std::byte *end = bytes.data() + bytes.size();
   if (next != ranges.begin() && std::prev(next)->second.end > bytes.data())
@@ -38,7 +41,14 @@ std::span<std::byte> PinnedPages::firstPiece(std::span<std::byte> bytes) const {
   return {bytes.data(), end};
 }
 
+bool PinnedPages::hasStale() const {
+  std::lock_guard lock(mutex);
+  return std::ranges::any_of(
+      owners, [](const auto &each) { return each.second.use_count() == 1; });
+}
+
 void PinnedPages::release(bool all) {
+  std::lock_guard lock(mutex);
   for (auto owner = owners.begin(); owner != owners.end();) {
     if (!all && owner->second.use_count() > 1) {
       ++owner;
@@ -54,6 +64,7 @@ void PinnedPages::release(bool all) {
 }
 
 void PinnedPages::forget() {
+  std::lock_guard lock(mutex);
   ranges.clear();
   owners.clear();
 }

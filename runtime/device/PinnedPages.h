@@ -7,9 +7,11 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 
 namespace ds {
 
+/// Any thread may call it.
 class PinnedPages {
 public:
   explicit PinnedPages(const Driver &driver) : driver(driver) {}
@@ -20,7 +22,9 @@ public:
   /// The start of `bytes` that one copy may write: a copy must not run from one
   /// pinned range into another, or into what is not pinned.
   std::span<std::byte> firstPiece(std::span<std::byte> bytes) const;
-  /// Unpins what no one else holds any more, or with `all`, everything.
+  /// Whether there are pages that no one else holds any more.
+  bool hasStale() const;
+  /// Unpins those, or with `all`, everything.
   void release(bool all);
   /// For when the context has been destroyed.
   void forget();
@@ -32,6 +36,7 @@ private:
   };
 
   const Driver &driver;
+  mutable std::recursive_mutex mutex;
   std::map<std::byte *, Range> ranges;
   std::map<const void *, std::shared_ptr<const void>> owners;
 };

@@ -103,7 +103,8 @@ public:
     // Rounding at a tilted face may give a record a few more shares.
     uint64_t terms = input.mostKept * bins.sharesPerRecord() + abi::maxShares;
     isDense = !bins.keyAxis && uint64_t(bins.slots) <= terms + fewRows;
-    mostRows = isDense ? bins.slots : terms;
+    uint64_t fitting = input.roomBytes / 4 / ((1 + rowWords) * sizeof(Word));
+    mostRows = isDense ? bins.slots : std::min(terms, fitting + 1);
     hasRecords = input.mostKept > 0;
   }
 

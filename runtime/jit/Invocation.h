@@ -75,7 +75,9 @@ public:
   std::vector<abi::ServiceState> states;
   std::vector<uint8_t> notices;
   std::vector<std::optional<Error>> failures;
-  Survey survey; ///< Of the sweep that is running.
+  uint64_t roomBytes =
+      UINT64_MAX; ///< What the sweeps have left of the input's.
+  Survey survey;  ///< Of the sweep that is running.
 
 private:
   HostStateGuard guard;

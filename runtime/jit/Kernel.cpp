@@ -29,6 +29,7 @@ public:
 
   std::vector<ServiceResult> run() {
     invocation.setPlace(input.rank, input.step);
+    invocation.roomBytes = input.roomBytes;
     for (size_t service = 0; service < calls.size(); ++service) {
       const ServiceCall &call = calls[service];
       invocation.bindParams(service, *call.params);
@@ -143,19 +144,20 @@ private:
         return false;
       }
     }
-    if (!reading->isOnDevice &&
-        std::ranges::any_of(sweep.sinks, [&](const Sink &sink) {
-          return sink.isFinal && count * kept > calls[sink.service].room;
-        })) {
-      invocation.failAll(sweep, {"there is no room for all that it may keep"});
-      return false;
-    }
+    // Only a single thread's tiles, and a GPU, can stop when the room is full.
+    bool mayOverflow = roomTakenBy(outputs, count) > invocation.roomBytes;
     if (reading->isOnDevice)
       sweepOnDevice(invocation, sweep, input, cells ? &*cells : nullptr, count,
                     calls, outputs);
-    else
+    else if (sweep.isTiled || !mayOverflow)
       runSweep(invocation, sweep, reading->tileReader, count, outputs,
-               input.threads);
+               mayOverflow ? 1 : input.threads);
+    else
+      invocation.failAll(sweep, {lacksRoom});
+    if (roomTakenBy(outputs) > invocation.roomBytes)
+      invocation.failAll(sweep, {lacksRoom});
+    invocation.roomBytes -=
+        std::min(roomTakenBy(outputs), invocation.roomBytes);
 
     bool isClustered = std::ranges::all_of(outputs, [](const auto &output) {
       return output.meter.pattern() == Pattern::Clustered;
@@ -183,6 +185,9 @@ private:
     if (sink.isFinal) {
       output.columns = calls[sink.service].columns;
       output.progress = input.progress;
+      for (const Field &field : sink.columns)
+        output.roomPerRecord +=
+            calls[sink.service].takesRoom ? field.recordBytes() : 0;
       output.takeTile = calls[sink.service].takeTile;
       TrackLookup *lookup = calls[sink.service].lookup;
       if (lookup && input.progress)

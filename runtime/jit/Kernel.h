@@ -30,9 +30,8 @@ struct KernelInput {
   TrackStore *tracks = nullptr; ///< If a service has `track`.
   /// A service fails if all the newly tracked records would take more.
   uint64_t mostArrivalBytes = UINT64_MAX;
-  /// The room that a service has, if it keeps records or fills bins. A GPU
-  /// counts before it writes, so only a GPU can do with less than all.
-  uint64_t mostKept = UINT64_MAX;
+  /// Services fail rather than write more of their records than this.
+  uint64_t roomBytes = UINT64_MAX;
   /// If null, the fields on a GPU are copied to the host. If it fails, all the
   /// results are void.
   DeviceRun *device = nullptr;
@@ -53,7 +52,7 @@ struct ServiceCall {
   std::vector<double> bins;
   TrackLookup *lookup = nullptr;
   std::optional<Error> refusal; ///< It has failed before it began.
-  uint64_t room = UINT64_MAX;   ///< In records, if `columns` have less.
+  bool takesRoom = false;       ///< Its `columns` count against the input's.
   /// Keeps `columns` alive. If there is one, a GPU may pin their pages.
   std::shared_ptr<const void> memory;
   /// In place of `takeTile`, if the output is made on a GPU.

@@ -109,6 +109,9 @@ void runTiled(Invocation &invocation, const Sweep &sweep,
         drains[i].reportProgress();
       }
     }
+    if (first % abi::foldRecords == 0 &&
+        roomTakenBy(outputs) > invocation.roomBytes)
+      break;
   }
   for (Drain &drain : drains)
     drain.finish();
@@ -146,6 +149,14 @@ void runWhole(Invocation &invocation, const Sweep &sweep,
 }
 
 } // namespace
+
+uint64_t roomTakenBy(std::span<const SinkOutput> outputs,
+                     std::optional<uint64_t> records) {
+  uint64_t total = 0;
+  for (const SinkOutput &output : outputs)
+    total += records.value_or(output.kept) * output.roomPerRecord;
+  return total;
+}
 
 void runSweep(Invocation &invocation, const Sweep &sweep,
               TileReader &tileReader, uint64_t count,

@@ -16,7 +16,14 @@ struct SinkOutput {
   Progress progress;
   TileTaker takeTile; ///< In place of `columns`.
   PatternMeter meter;
+  uint64_t roomPerRecord = 0; ///< What it takes of Invocation::roomBytes.
 };
+
+/// By what they have kept, or by so many records each.
+uint64_t roomTakenBy(std::span<const SinkOutput> outputs,
+                     std::optional<uint64_t> records = std::nullopt);
+inline constexpr const char *lacksRoom =
+    "it keeps more than the tap's 'buffer' has room for";
 
 /// `feed` and `count` are in terms of the sweep's layout; `outputs` has an
 /// entry for each of its sinks. Faults are left in the invocation's states.

@@ -67,18 +67,17 @@ Status finishPart(const Projection &projection, ServiceResult result,
 class OutputDescriber {
 public:
   OutputDescriber(const Projection &projection, const BlockInput &block,
-                  uint64_t room)
-      : projection(projection), block(block), room(room) {
+                  uint64_t roomBytes)
+      : projection(projection), block(block), roomBytes(roomBytes) {
     part.changes = projection.changes;
   }
 
   Part describe(const Kernel &kernel, size_t service) {
     Domain output = projection.grid ? sweptCells() : sweptRecords();
     if (!projection.keepsGrid)
-      output = Domain::ofLength(
-          std::min(kernel.maxKept(service, output.ownedCells()), room),
-          projection.group);
-    mostKept = std::min(output.ownedCells(), room);
+      output = Domain::ofLength(kernel.maxKept(service, output.ownedCells()),
+                                projection.group);
+    mostKept = output.ownedCells();
     for (const Field &field : kernel.outputFields(service)) {
       if (projection.keepsGrid) {
         std::optional<size_t> given = block.find(field.name);
@@ -104,7 +103,8 @@ public:
     Part fields = describe(kernel, service);
     ReductionInput input{projection,        block,
                          std::move(fields), kernel.outputFields(service).size(),
-                         mostKept,          isHeld};
+                         mostKept,          isHeld,
+                         roomBytes};
     std::unique_ptr<PartialWriter> writer =
         projection.binned ? PartialWriter::forBins(input)
                           : PartialWriter::forGrids(input);
@@ -175,7 +175,7 @@ private:
 
   const Projection &projection;
   const BlockInput &block;
-  const uint64_t room;
+  const uint64_t roomBytes;
   Part part;
   bool isSliced = false;
   std::optional<uint64_t> cellsSeen;
@@ -212,8 +212,8 @@ void takeArrivals(const TrackLookup &lookup, size_t stored, uint64_t &roomBytes,
 } // namespace
 
 Part describeOutput(const Kernel &kernel, size_t service,
-                    const BlockInput &block, bool isHeld, uint64_t mostKept) {
-  OutputDescriber describer(kernel.projection(service), block, mostKept);
+                    const BlockInput &block, bool isHeld, uint64_t roomBytes) {
+  OutputDescriber describer(kernel.projection(service), block, roomBytes);
   if (!kernel.projection(service).reduction)
     return describer.describe(kernel, service);
   Part part;
@@ -241,8 +241,7 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
         call.refusal = inBlock(projection, input, opened.error());
     }
     if (!projection.reduction) {
-      if (!projection.keepsGrid)
-        call.room = input.mostKept;
+      call.takesRoom = keepsRecords(projection);
       std::ranges::transform(
           std::span(parts[s].columns).first(kernel.outputFields(s).size()),
           std::back_inserter(call.columns), writable);
@@ -251,7 +250,7 @@ std::vector<std::optional<Error>> writeOutputs(const Kernel &kernel,
     if (!guard)
       guard.emplace();
     Part unused;
-    partials[s] = OutputDescriber(projection, *input.block, input.mostKept)
+    partials[s] = OutputDescriber(projection, *input.block, input.roomBytes)
                       .describePartial(kernel, s, parts[s].isHeld, unused);
     if (Status begun = partials[s]->begin(parts[s], call); !begun)
       call.refusal = inBlock(projection, input, begun.error());

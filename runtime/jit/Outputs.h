@@ -8,10 +8,15 @@ namespace ds {
 
 /// A service's part as large as it can be, with no columns yet. If it
 /// `isHeld` for a window, it has no room for the grids that need no operator.
-/// `mostKept` is as in KernelInput.
+/// With KernelInput's `roomBytes`, keyed bins get only a share of that.
 Part describeOutput(const Kernel &kernel, size_t service,
                     const BlockInput &block, bool isHeld = false,
-                    uint64_t mostKept = UINT64_MAX);
+                    uint64_t roomBytes = UINT64_MAX);
+
+/// Whether its first columns hold as many records as the kernel keeps.
+inline bool keepsRecords(const Projection &projection) {
+  return !projection.keepsGrid && !projection.reduction;
+}
 
 /// For each part, null unless it has a reduction.
 using PartialWriters = std::vector<std::unique_ptr<PartialWriter>>;

@@ -16,6 +16,7 @@ struct ReductionInput {
   size_t firstCopy = 0;  ///< Those before it are the kernel's.
   uint64_t mostKept = 0; ///< Of the records or cells that the kernel sweeps.
   bool isHeld = false;   ///< The rank will keep the sums, for a window.
+  uint64_t roomBytes = UINT64_MAX; ///< As in KernelInput.
 };
 
 class PartialWriter {

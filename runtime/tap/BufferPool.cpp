@@ -83,7 +83,7 @@ uint64_t BufferPool::residentBytes() const {
 bool BufferPool::couldEverHold(const Need &need) const {
   uint64_t total = need.lentBytes + need.descriptionBytes +
                    need.heldBytes.value_or(heldBytes);
-  for (uint64_t sizeBytes : need.columnBytes)
+  for (uint64_t sizeBytes : need.charges())
     total += sizeBytes;
   return alignUp(total, pageBytes()) <= limitBytes;
 }
@@ -155,7 +155,7 @@ std::optional<BufferPool::Lease> BufferPool::acquire(const Need &need) {
     slab->descriptionBytes = need.descriptionBytes;
     lease.columns.reserve(slab->slots.size());
     for (size_t i = 0; i < slab->slots.size(); ++i) {
-      slab->slots[i].reservedBytes = need.columnBytes[i];
+      slab->slots[i].reservedBytes = need.charges()[i];
       lease.columns.push_back(slab->range.memory.get() + slab->slots[i].offset);
     }
     if (makeRoom()) {
@@ -179,8 +179,8 @@ void BufferPool::settle(uint64_t id, std::span<const uint64_t> writtenBytes,
     Slot &slot = slab->slots[i];
     // A column with a sparse tail has its last page to itself.
     slot.residentBytes = std::max(
-        slot.residentBytes,
-        std::min(alignUp(writtenBytes[i], pageBytes()), slot.reservedBytes));
+        {slot.residentBytes, writtenBytes[i],
+         std::min(alignUp(writtenBytes[i], pageBytes()), slot.reservedBytes)});
     slot.reservedBytes = 0;
   }
   constexpr uint64_t negligibleBytes = 1 << 20;

@@ -39,6 +39,13 @@ public:
     /// The window's last output will need its larger slab again, so this one
     /// neither takes that nor makes it go stale.
     bool isInWindow = false;
+    /// If not empty, it counts in place of `columnBytes`. Columns may lend each
+    /// other what they do not use.
+    std::vector<uint64_t> reservedBytes;
+
+    const std::vector<uint64_t> &charges() const {
+      return reservedBytes.empty() ? columnBytes : reservedBytes;
+    }
   };
 
   BufferPool(SharedArena arena, uint64_t limitBytes)

@@ -19,6 +19,13 @@ namespace {
 
 constexpr size_t maxUnheardSignals = 1024;
 constexpr uint64_t smallBlockBytes = 32 << 20;
+/// Of the buffer, for the records that a GPU keeps.
+constexpr uint64_t leastRoomShare = 16;
+
+bool isOnGpu(const BlockInput &input) {
+  return !std::ranges::all_of(input.inputs, &std::string::empty,
+                              &FieldInput::gpu);
+}
 
 /// A raw part comes last. Those of its fields that lie in a loan need no room.
 BufferPool::Need needOf(const Block &block, const BlockInput &input,
@@ -36,11 +43,21 @@ BufferPool::Need needOf(const Block &block, const BlockInput &input,
   return need;
 }
 
-uint64_t mostElements(const BlockInput &input) {
-  uint64_t most = 0;
-  for (size_t i = 0; i < input.fields.size(); ++i)
-    most = std::max(most, input.setOf(i).ownedCells());
-  return most;
+/// The columns of kept records then share so much room, whatever their sizes.
+void shareRoom(BufferPool::Need &need, const Block &block, const Kernel &kernel,
+               uint64_t roomBytes) {
+  std::vector<uint64_t *> sharers;
+  need.reservedBytes = need.columnBytes;
+  uint64_t *first = need.reservedBytes.data(), totalBytes = 0;
+  for (size_t s = 0; s < block.parts.size();
+       first += block.parts[s++].fields.size())
+    if (!block.parts[s].isRaw() && keepsRecords(kernel.projection(s)))
+      for (size_t i = 0; i < kernel.outputFields(s).size(); ++i)
+        totalBytes += *sharers.emplace_back(first + i);
+  for (uint64_t *reserved : sharers)
+    if (totalBytes > roomBytes)
+      *reserved =
+          uint64_t(double(*reserved) / double(totalBytes) * double(roomBytes));
 }
 
 void placeIn(const BufferPool::Lease &lease, Block &block) {
@@ -198,7 +215,7 @@ Status Tap::write(StreamPosition &stream, OpenStep &&step) {
   // Nothing has happened yet, so the step can be begun again.
   if (!device)
     return device.error();
-  stream.device = *device;
+  stream.device = config.tap.deviceMemoryBytes > 0 ? *device : nullptr;
   lastStep = stream.lastStep = step.step;
   Status kept =
       isUnread ? Status() : stream.lasting.exchange(step, *stream.devices);
@@ -311,20 +328,20 @@ bool Tap::mayReadGhosts(const std::string &stream) const {
 
 BufferPool::Need Tap::describeParts(Block &block, const BlockInput &input,
                                     const TapWork &work, const Loans &loans,
-                                    uint64_t mostKept) {
+                                    uint64_t roomBytes) {
   uint64_t heldBytes = windows.sizeBytes() + tracks.sizeBytes();
   block.parts.clear();
   for (const PlannedService &service : work.services) {
     size_t place = block.parts.size();
     const Reduction &reduction = work.kernel->projection(place).reduction;
     Part part =
-        describeOutput(*work.kernel, place, input, /*isHeld=*/false, mostKept);
+        describeOutput(*work.kernel, place, input, /*isHeld=*/false, roomBytes);
     part.service = service.key;
     if (reduction.isHeldInRank()) {
       heldBytes += windows.prepare(part);
       if (windows.willHold(service.key, *reduction.window, block))
         part = describeOutput(*work.kernel, place, input, /*isHeld=*/true,
-                              mostKept);
+                              roomBytes);
     }
     part.service = service.key;
     part.params = service.paramsInTap();
@@ -337,6 +354,8 @@ BufferPool::Need Tap::describeParts(Block &block, const BlockInput &input,
   BufferPool::Need need = needOf(block, input, loans);
   need.heldBytes = heldBytes;
   need.isInWindow = std::ranges::any_of(block.parts, &Part::isHeld);
+  if (roomBytes != UINT64_MAX)
+    shareRoom(need, block, *work.kernel, roomBytes);
   return need;
 }
 
@@ -347,19 +366,17 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
     return work.kernel->projection(i).reduction.isHeldInRank();
   };
   bool waits = config.tap.whenFull == WhenFull::Wait;
-  uint64_t mostKept = UINT64_MAX;
-  BufferPool::Need need = describeParts(block, input, work, loans, mostKept);
+  uint64_t roomBytes = UINT64_MAX;
+  BufferPool::Need need = describeParts(block, input, work, loans, roomBytes);
   std::optional<BufferPool::Lease> lease = link->acquire(need, waits);
-  // A GPU may hold far more than the buffer, and needs room only for what it
-  // keeps.
-  for (uint64_t room = stream.device && work.kernel ? mostElements(input) / 2
-                                                    : 0;
-       !lease && room > 0; room /= 2) {
-    mostKept = room;
-    BufferPool::Need less = describeParts(block, input, work, loans, room);
-    if (std::exchange(need, less).columnBytes != less.columnBytes)
+  // A GPU may hold far more than the buffer, and a log would take all of that.
+  // So its kernel runs with what room there is.
+  if (work.kernel && isOnGpu(input))
+    for (uint64_t share = 2; !lease && share <= leastRoomShare; share *= 2) {
+      roomBytes = config.tap.bufferBytes / share;
+      need = describeParts(block, input, work, loans, roomBytes);
       lease = link->acquire(need, waits);
-  }
+    }
   if (!lease) {
     if (work.kernel || config.tap.whenFull != WhenFull::Drop ||
         !link->couldEverHold(need))
@@ -372,7 +389,7 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   Instant start = Clock::now();
   PartialWriters writers;
   if (work.kernel &&
-      (!filter(block, input, work, stream.device, mostKept, writers) ||
+      (!filter(block, input, work, stream.device, roomBytes, writers) ||
        !stream.devices->readable())) {
     // The raw block's next holder meets the same fault, and reports it.
     link->giveBack(*lease);
@@ -421,7 +438,7 @@ unsigned Tap::threads() const {
 }
 
 bool Tap::filter(Block &block, const BlockInput &input, const TapWork &work,
-                 Device *device, uint64_t mostKept,
+                 Device *device, uint64_t roomBytes,
                  PartialWriters &writers) const {
   KernelInput given{.step = block.step,
                     .rank = rank,
@@ -430,7 +447,7 @@ bool Tap::filter(Block &block, const BlockInput &input, const TapWork &work,
                     .tracks = &tracks,
                     // They go in the offer. The stager can select any number.
                     .mostArrivalBytes = Session::maxFrameBytes / 2,
-                    .mostKept = mostKept};
+                    .roomBytes = roomBytes};
   std::span parts = std::span(block.parts).first(work.services.size());
   std::vector<std::optional<Error>> faults =
       device ? writeOutputsOn(*device, *work.kernel, given, parts, &writers)
@@ -460,7 +477,7 @@ Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
   if (link && (!link->attached() || isCheckpoint(block.stream)))
     (void)link->logHeldBlocks();
   Part &raw = block.parts.emplace_back(input.borrow(withGhosts));
-  if (stream.device)
+  if (isOnGpu(input))
     raw.scattered = [&stream, read = raw.scattered](size_t field,
                                                     bool ownedOnly,
                                                     const PieceVisitor &visit) {

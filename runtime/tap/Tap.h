@@ -29,7 +29,7 @@ struct StreamPosition {
   Loans loans;
   Lasting lasting;
   Status windowsStored;     ///< For the step that is being written.
-  Device *device = nullptr; ///< Likewise.
+  Device *device = nullptr; ///< Likewise, if it is to do any work.
   Instant began;
   std::optional<Instant> lastEnded;
 };
@@ -86,7 +86,7 @@ private:
   /// Gives the block its parts, with no columns yet.
   BufferPool::Need describeParts(Block &block, const BlockInput &input,
                                  const TapWork &work, const Loans &loans,
-                                 uint64_t mostKept);
+                                 uint64_t roomBytes);
   /// Runs the work's kernel, if it has one. Absent if the block must take the
   /// next route down.
   std::optional<Status> offer(Block block, const BlockInput &input,
@@ -94,7 +94,8 @@ private:
   unsigned threads() const;
   /// False if a service faults.
   bool filter(Block &block, const BlockInput &input, const TapWork &work,
-              Device *device, uint64_t mostKept, PartialWriters &writers) const;
+              Device *device, uint64_t roomBytes,
+              PartialWriters &writers) const;
   /// Before the block leaves. A failure goes to `stream`, and stops nothing.
   void storeWindows(const Block &block, StreamPosition &stream);
   Status writeToLog(Block block, const BlockInput &input, bool withGhosts,

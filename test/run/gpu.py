@@ -107,6 +107,47 @@ def write_many_once(tap):
     tap.write(0, on_gpu(atoms(0, 0, MANY)))
 
 
+WAVES = "input { double v[3]; } record { if (sin(input.v[0]) > 0.99) emit(); }"
+
+
+@pytest.mark.parametrize("operator", ["std:box", "waves.ds"])
+def test_services_share_the_room_for_what_is_kept(job, operator):
+    """Also on the host, which the second operator needs."""
+    empty = "operators = ['std:box']\nparams = { lo = [2, 2, 2] }"
+    others = "".join(service(f"empty{n}", empty) for n in range(3))
+    others = others.replace("std:box", "std:box', '" + operator, 1).replace("{ lo", "{ 'box.lo'", 1)
+    job.configure("tap.buffer = '2500kB'" + BOX + others, waves=WAVES)
+    said = job.run(write_many_once, 1)
+    assert re.search(r"box .* 1/1", said) and ("sin()" in said) == (operator == "waves.ds")
+    assert_fields(job.step("box", 0), in_box(atoms(0, 0, MANY)))
+
+
+def write_and_go_quiet(tap):
+    write_many_once(tap)
+    assert count("pinnedRanges") > 0
+    other = tap.open("other")
+    for step in range(3):
+        tap.flush()
+        other.write(step, {"x": np.zeros(1_000_000)})
+    assert count("pinnedRanges") == 0
+
+
+def test_pages_that_another_stream_evicts_are_unpinned(job):
+    job.configure("streams = ['atoms', 'other']\ntap.buffer = '8500kB'" + BOX)
+    job.run(write_and_go_quiet, 1)
+
+
+def write_with_no_kernel(tap):
+    write_on_gpu(tap)
+    assert count("cuModuleLoadDataEx") == 0 and count("cuMemAlloc_v2") == 3 * len(STEPS)
+
+
+def test_the_gpu_can_be_left_alone(job):
+    job.configure("tap.device_memory = 0" + BOX)
+    assert "warning" not in job.run(write_with_no_kernel, 1)
+    assert_boxes(job)
+
+
 def test_more_is_kept_than_the_buffer_holds(job):
     job.configure("tap.buffer = '512kB'" + BOX)
     assert "keeps more than the tap's 'buffer' has room for" in job.run(write_many_once, 1)
@@ -152,6 +193,54 @@ def wide_values():
     values = random.normal(size=9000) * 10.0 ** random.integers(-60, 60, 9000)
     keys = random.integers(-2000, 2000, 9000) * 10**12
     return {"key": np.tile(keys, 2), "m": np.append(values, -values * (1 + 2**-30))}
+
+
+def late_records():
+    """None of the first lies in the bins."""
+    x = np.random.default_rng(1).random((70_000, 3))
+    x[:67_000] += 2
+    return x
+
+
+def write_with_wrong_bins(tap):
+    gpus.driver().standInRewrite(b"cvt.rmi.f64.f64", b"cvt.rpi.f64.f64")
+    tap.write(0, {"x": GpuArray(late_records())})
+
+
+def test_a_sample_that_misses_the_bins_confirms_nothing(job):
+    job.configure(service("bins", "binning.by = [{ field = 'x[0]', bins = 8, lo = 0, hi = 1 }]"))
+    assert "the GPU and the host differ in its sums" in job.run(write_with_wrong_bins, 1)
+    counts, _ = np.histogram(late_records()[:, 0], 8, (0, 1))
+    assert job.step("bins", 0)["count"][...].tolist() == counts.tolist()
+
+
+def write_an_outlier(tap):
+    for step, least in enumerate([1, 1e-300, 1]):
+        x = np.random.default_rng(1).random((500, 3))
+        x[0, 1] = least
+        launches = count("cuLaunchKernel")
+        tap.write(step, {"x": GpuArray(x)})
+    assert count("cuLaunchKernel") > launches
+
+
+def test_an_outlier_sends_only_its_own_step_to_the_host(job):
+    bins = "binning = { by = [{ field = 'x[0]', bins = 1000, lo = 0, hi = 1 }], sum = ['x'] }"
+    job.configure("tap.device_memory = '1MiB'" + service("bins", bins))
+    assert "needs more of the GPU's memory" in job.run(write_an_outlier, 1)
+
+
+@pytest.mark.parametrize("periodic", ["false", "true"])
+def test_cloud_in_cell(job, periodic):
+    mesh = f"lo = [0, 0, 0], hi = [1, 1, 1], cells = [4, 5, 6], periodic = {periodic}"
+    job.configure(service("mesh", f"deposit = {{ position = 'x', {mesh}, weights = ['v[0]'] }}"))
+    assert "warning" not in job.run(write_two_steps, 1)
+    fields, hats = atoms(0, 1), []
+    for x, cells in zip(fields["x"].T, (4, 5, 6)):
+        place = x * cells - 0.5
+        apart = abs((place if periodic == "true" else place.clip(0, cells - 1))[:, None] - range(cells))
+        hats.append(np.maximum(1 - (np.minimum(apart, cells - apart) if periodic == "true" else apart), 0))
+    expected = np.einsum("n,ni,nj,nk->ijk", fields["v"][:, 0], *hats)
+    np.testing.assert_allclose(job.step("mesh", 1)["v_0"], expected, atol=1e-11)
 
 
 def write_wide_values(tap):
@@ -294,7 +383,8 @@ def test_the_host_takes_over(job, application, reason):
 
 
 FAILING = """cuMemAlloc_v2 cuModuleLoadDataEx cuModuleGetFunction cuLaunchKernel cuMemsetD8Async
-    cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuStreamSynchronize cuMemHostRegister_v2""".split()  # noqa: SIM905
+    cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuStreamSynchronize cuMemHostRegister_v2
+    cuPointerGetAttributes cuCtxSynchronize""".split()  # noqa: SIM905
 
 
 def write_while_calls_fail(tap):
@@ -317,7 +407,7 @@ def test_no_failure_of_the_driver_loses_a_step(job, monkeypatch):
     boxes = "".join(BOX.replace("atoms", s).replace(".box", f".box_{s}") for s in streams)
     job.configure(f"streams = {[*streams, 'atoms']}" + boxes)
     said = job.run(write_while_calls_fail, 1)
-    for function in FAILING[:-1]:
+    for function in FAILING[:-3]:
         assert f"because {function} failed with CUDA_ERROR_OUT_OF_MEMORY" in said
     for stream in streams:
         for step in 0, 1:
@@ -344,7 +434,12 @@ def write_unreadable(tap):
     with Refused("cannot read the step from the GPU: cuMemcpyDtoHAsync_v2 failed"):
         write_on_gpu(tap, STEPS[1:2])
     gpus.fail("cuMemcpyDtoHAsync_v2", times=0)
-    write_on_gpu(tap, STEPS[2:])
+    gpus.fail("cuPointerGetAttributes")
+    with Refused("'id' is not in the host's memory, and cuPointerGetAttributes failed"):
+        write_on_gpu(tap, STEPS[2:3])
+    tap.write(STEPS[2], atoms(0, STEPS[2]))
+    gpus.fail("cuPointerGetAttributes", times=0)
+    write_on_gpu(tap, STEPS[3:])
 
 
 def test_a_step_that_cannot_be_read_is_an_error(job):
@@ -382,15 +477,14 @@ def write_two_steps(tap):
 
 
 def test_what_cannot_run_there_runs_on_the_host(job):
-    waves = "input { double v[3]; } record { if (sin(input.v[0]) > 0.5) emit(); }"
     whole = "[service.whole]\ninput = 'atoms'\n"
-    job.configure(whole + service("waves", "operators = ['waves.ds']"), waves=waves)
+    job.configure(whole + service("waves", "operators = ['waves.ds']"), waves=WAVES)
     reason = "because a GPU would round sin() otherwise"
     assert job.run(write_two_steps).count(reason) == 1
     assert reason in job.command("dsc", "waves.ds", "--explain")
     for step in 0, 1:
         fields = joined([atoms(rank, step) for rank in (0, 1)])
-        assert_fields(job.step("waves", step), where(fields, np.sin(fields["v"][:, 0]) > 0.5))
+        assert_fields(job.step("waves", step), where(fields, np.sin(fields["v"][:, 0]) > 0.99))
         assert_fields(job.step("whole", step), fields)
 
 

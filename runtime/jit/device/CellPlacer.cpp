@@ -18,8 +18,10 @@ const char *CellPlacer::originOf(const CellReader::Walk &walk,
     for (const CellReader::Line &line : walk.lines)
       last += (line.limit - 1) * line.pitch;
     ByteSpan all(address, last * walk.strideBytes + walk.elementBytes);
-    const std::byte *&copy = copies[{address, all.size()}];
-    address = copy = copy ? copy : run.putAll(all);
+    std::byte *&copy = copies[{address, all.size()}];
+    if (!copy)
+      run.uploadInPlace(copy = run.allocate<std::byte>(all.size()), all);
+    address = copy;
   }
   if ((reinterpret_cast<uintptr_t>(address) | walk.strideBytes) %
           sizeOf(type) !=

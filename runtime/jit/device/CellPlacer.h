@@ -24,7 +24,7 @@ private:
   const char *originOf(const CellReader::Walk &walk, ScalarType type);
 
   DeviceRun &run;
-  std::map<std::pair<const std::byte *, uint64_t>, const std::byte *> copies;
+  std::map<std::pair<const std::byte *, uint64_t>, std::byte *> copies;
 };
 
 } // namespace ds

@@ -33,14 +33,15 @@ DeviceBins::DeviceBins(DeviceRun &run, const DeviceSink &sink,
   if (terms > abi::device::mostTerms)
     run.decline({"its bins have over 2^31 terms"});
   placed = {.capacity =
-                table->locate ? run.program->hashedRows : table->capacity,
+                table->locate ? run.program->bins.hashedRows : table->capacity,
             .isHashed = table->locate != nullptr,
             .rowWords = int64_t(wordsOf(layout)),
             .roles = run.putAll(rolesOf(layout)),
             .firstColumn = firstColumn};
   placed.keys = run.allocateZeros<uint64_t>(rows());
   placed.slots = run.allocateZeros<uint64_t>(
-      rows() * placed.rowWords * (abi::device::FirstLimb + run.program->limbs));
+      rows() * placed.rowWords *
+      (abi::device::FirstLimb + run.program->bins.limbs));
   placed.results = run.allocate<uint64_t>(rows() * (1 + placed.rowWords));
 }
 
@@ -60,7 +61,8 @@ void DeviceBins::collect(uint64_t count,
   // By key, so that the table does not depend on the order of the threads.
   auto keyAt = [&](uint64_t i) { return int64_t(results[i * (1 + words)]); };
   std::vector<uint64_t> order = countTo(count);
-  std::ranges::sort(order, {}, keyAt);
+  if (table->locate)
+    std::ranges::sort(order, {}, keyAt);
   std::vector<int64_t> places = transformed(order, keyAt);
   if (table->locate)
     table->locate(table, places.data(), std::ssize(places));

@@ -1,7 +1,7 @@
 #include "runtime/jit/device/DeviceOutputs.h"
 
 #include "runtime/jit/device/Agreement.h"
-#include "runtime/support/Lists.h"
+#include "runtime/reduce/Bins.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -14,18 +14,44 @@ using Faults = std::vector<std::optional<Error>>;
 /// More than a fold, and no multiple of a block's threads.
 constexpr uint64_t sampleRecords = abi::foldRecords + 1001;
 
-/// Each runs code that the others do not.
-enum OutcomeBit : uint8_t { KeptNothing = 1, KeptSomething = 2, Faulted = 4 };
+bool fillsBins(const Reduction &reduction, const Part &part) {
+  int64_t slots = Bins(reduction).slots;
+  return std::ranges::any_of(
+      std::span(reinterpret_cast<const int64_t *>(part.columns[0]),
+                part.setOf(0).ownedCells()),
+      [&](int64_t key) {
+        return slots == 1 ||
+               (key % slots + slots) % slots >= Bins::FirstBinSlot;
+      });
+}
 
-std::vector<uint8_t> outcomesOf(std::span<const Part> parts,
-                                const Faults &faults) {
-  return transformed(countTo(parts.size()), [&](size_t i) -> uint8_t {
-    if (faults[i])
-      return Faulted;
-    return !parts[i].fields.empty() && parts[i].columnBytes(0) > 0
-               ? KeptSomething | KeptNothing
-               : KeptNothing;
-  });
+/// What the run shows to have happened. Each takes code that the others do not.
+std::set<std::string> outcomesOf(const Kernel &kernel,
+                                 std::span<const Part> parts,
+                                 const Faults &faults) {
+  std::set<std::string> outcomes;
+  for (size_t s = 0; s < parts.size(); ++s) {
+    const Part &part = parts[s];
+    auto add = [&](const std::string &what) {
+      outcomes.insert(std::to_string(s) + what);
+    };
+    add(faults[s] ? "fault" : "");
+    if (faults[s])
+      continue;
+    for (size_t i = 0; i < part.fields.size(); ++i)
+      if (std::ranges::any_of(
+              std::span(part.columns[i], part.columnBytes(i)),
+              [](std::byte each) { return each != std::byte{0}; }))
+        add("field " + part.fields[i].name);
+    if (part.partial->binned && fillsBins(kernel.projection(s).reduction, part))
+      add("bins");
+    for (const Feature &feature : part.features)
+      if (std::ranges::any_of(feature.elements, [](const Summary &each) {
+            return each.moments.count != 0 || !each.keys.empty();
+          }))
+        add("feature " + feature.op + "." + feature.name);
+  }
+  return outcomes;
 }
 
 /// The rest of a patch becomes ghosts, so that its memory is the same.
@@ -61,8 +87,8 @@ struct TrialRun {
   TrialRun(const Kernel &kernel, const KernelInput &input,
            std::span<const Part> models, DeviceRun &run) {
     for (const Part &model : models) {
-      Part &part = parts.emplace_back(
-          describeOutput(kernel, parts.size(), *input.block, model.isHeld));
+      Part &part = parts.emplace_back(describeOutput(
+          kernel, parts.size(), *input.block, model.isHeld, input.roomBytes));
       part.service = model.service;
       part.params = model.params;
       if (auto room = allocateColumns(part); !room)
@@ -95,38 +121,29 @@ void compare(const TrialRun &ofHost, std::span<const Part> parts,
 void confirm(const Kernel &kernel, KernelInput input,
              std::span<const Part> parts, const Faults &faults) {
   DeviceRun &run = *input.device;
-  std::vector<uint8_t> outcomes = outcomesOf(parts, faults);
-  std::vector<uint8_t> &confirmed = run.program->confirmed;
-  confirmed.resize(parts.size());
-  auto isCoveredWith = [&](const std::vector<uint8_t> &more) {
-    return std::ranges::all_of(countTo(parts.size()), [&](size_t i) {
-      return (outcomes[i] & ~(confirmed[i] | more[i])) == 0;
-    });
-  };
-  // A lack of room is a fault that the host would not have.
-  if (isCoveredWith(confirmed) ||
-      (std::exchange(input.mostKept, UINT64_MAX) != UINT64_MAX &&
-       std::ranges::count(outcomes, Faulted) > 0))
+  std::set<std::string> &confirmed = run.program->confirmed;
+  const std::set<std::string> outcomes = outcomesOf(kernel, parts, faults);
+  if (std::ranges::includes(confirmed, outcomes))
     return;
 
   const BlockInput &whole = *input.block, sample = sampleOf(whole);
-  bool isShown = false;
   if (sample.ownedBytes() < whole.ownedBytes()) {
     input.block = &sample;
     TrialRun ofDevice(kernel, input, parts, run);
     input.device = nullptr;
     compare(TrialRun(kernel, input, parts, run), ofDevice.parts,
             ofDevice.faults, run);
-    isShown = run && isCoveredWith(outcomesOf(ofDevice.parts, ofDevice.faults));
+    if (run)
+      confirmed.merge(outcomesOf(kernel, ofDevice.parts, ofDevice.faults));
   }
   // What is kept may lie all in one place, which the sample has missed.
-  if (!isShown) {
+  if (!std::ranges::includes(confirmed, outcomes)) {
     input.block = &whole;
     input.device = nullptr;
     compare(TrialRun(kernel, input, parts, run), parts, faults, run);
   }
-  for (size_t i = 0; run && i < parts.size(); ++i)
-    confirmed[i] |= outcomes[i];
+  if (run)
+    confirmed.insert(outcomes.begin(), outcomes.end());
 }
 
 } // namespace

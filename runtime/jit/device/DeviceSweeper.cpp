@@ -76,7 +76,7 @@ public:
               .faults = run.allocateZeros<device::Fault>(blocks * sinks),
               .sinks = int64_t(sinks),
               .blockRecords = int64_t(blockRecords),
-              .limbs = run.program->limbs};
+              .limbs = run.program->bins.limbs};
     for (int64_t column = 0; bins.size() < sinks;
          column += bins.back().placed.rowWords)
       bins.emplace_back(
@@ -94,8 +94,8 @@ public:
       return true;
     const abi::Frame *given = run.put(frame);
     auto pass = [&](const std::string &suffix) {
-      run.launch(sweep.symbol + suffix, blocks * device::blockThreads, given,
-                 placed, 0, count);
+      run.launchSweep(sweep.symbol + suffix, blocks * device::blockThreads,
+                      given, placed, 0, count);
     };
     for (uint32_t tally = 0; tally < plan.tallies; ++tally) {
       pass("_tally" + std::to_string(tally));
@@ -129,7 +129,7 @@ public:
       if (invocation.hasFaulted(service))
         continue;
       bins[i].collect(reports[i].rows, magnitudes);
-      gather(i, calls[service], outputs[i]);
+      gather(i, calls[service], outputs);
     }
   }
 
@@ -158,7 +158,9 @@ private:
   }
 
   bool hadRoom() const {
-    DeviceProgram &needs = *run.program;
+    DeviceProgram::BinRoom &needs = run.program->bins;
+    if (!magnitudes.empty())
+      needs.limbs = DeviceProgram::BinRoom().limbs;
     for (auto [leastComplement, greatest] : magnitudes)
       if (int limbs = device::limbOf(greatest & INT32_MAX) +
                       device::limbsPerTerm -
@@ -170,7 +172,7 @@ private:
     // The limit on memory ends this.
     if (lacksRows)
       needs.hashedRows *= 4;
-    return !lacksRows && needs.limbs == shared.limbs;
+    return !lacksRows && needs.limbs <= shared.limbs;
   }
 
   void collectFault(size_t sink, abi::ServiceState &state) {
@@ -188,19 +190,18 @@ private:
     state.faultValue = fault.value;
   }
 
-  void gather(size_t sink, const ServiceCall &call, SinkOutput &output) {
+  void gather(size_t sink, const ServiceCall &call,
+              std::span<SinkOutput> outputs) {
     uint64_t kept = plan.sinks[sink].keeps == DeviceSink::Keeps::All
                         ? count
                         : reports[sink].kept;
     if (kept > count)
       return run.fail({"it has kept more records than there are"});
     bool isFinal = sweep.sinks[sink].isFinal;
-    if (uint64_t each =
-            sweep.regrouping ? sweep.sinks[sink].columns[0].components : 1;
-        isFinal && kept * each > call.room)
-      return run.decline(
-          {"it keeps more than the tap's 'buffer' has room for"});
+    SinkOutput &output = outputs[sink];
     output.kept = kept;
+    if (roomTakenBy(outputs) > invocation.roomBytes)
+      return run.decline({lacksRoom});
     DeviceRun::Scope staging(run);
     DeviceColumns columns(run, sweep.sinks[sink].columns, kept);
     std::vector<std::byte *> table;
@@ -209,8 +210,8 @@ private:
     appendAll(table, columns.staged);
     frame.columns = run.putAll(table);
     columns.make = [&, given = run.put(frame)](uint64_t first, uint64_t end) {
-      run.launch(sweep.symbol + "_gather" + std::to_string(sink), end - first,
-                 given, placed, first, end);
+      run.launchSweep(sweep.symbol + "_gather" + std::to_string(sink),
+                      end - first, given, placed, first, end);
     };
     if (isFinal && call.takeFromDevice)
       call.takeFromDevice(columns);
@@ -259,8 +260,11 @@ void sweepOnDevice(Invocation &invocation, const Sweep &sweep,
     if (isDone)
       attempt.collect(calls, outputs);
   }
-  if (!run)
-    invocation.failAll(sweep, *run.failure);
+  if (run)
+    return;
+  invocation.failAll(sweep, *run.failure);
+  // One step's outlier must not keep the later ones off the GPU.
+  run.program->bins = {};
 }
 
 } // namespace ds

@@ -39,7 +39,8 @@ int main(int argc, char **argv) try {
             << tally.declined << " runs declined: " << tally.differences
             << " differences\n";
   // A run in which the host has done it all shows nothing.
-  return tally.differences == 0 && 2 * tally.onGpu > tally.programs &&
+  return tally.differences == 0 && tally.binned > 0 &&
+                 2 * tally.onGpu > tally.programs &&
                  2 * tally.gridsOnGpu > tally.grids
              ? 0
              : 1;

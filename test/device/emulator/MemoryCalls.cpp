@@ -130,13 +130,14 @@ CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size,
                               CUstream stream) {
   StandIn &own = StandIn::instance();
   return own.runInContext(__func__, [&](CUcontext current) {
-    // Only pageable memory is read before the call returns.
-    bool isPinned = own.isPinned(from, size);
-    std::string staged(static_cast<const char *>(from), isPinned ? 0 : size);
+    // Nothing promises that it is read before the call returns. Tests rely on
+    // that for the legacy stream alone.
+    bool isReadLater = own.isPinned(from, size) || stream;
+    std::string staged(static_cast<const char *>(from), isReadLater ? 0 : size);
     own.counts["uploadedBytes"] += size;
     own.enqueue(stream, current, [=, staged = std::move(staged)] {
-      std::memcpy(bytesAt(to, size, current), isPinned ? from : staged.data(),
-                  size);
+      std::memcpy(bytesAt(to, size, current),
+                  isReadLater ? from : staged.data(), size);
     });
     return CUDA_SUCCESS;
   });

@@ -42,6 +42,7 @@ class GpuArray:
     """A copy with the same strides. It is made only once something waits for `stream`."""
 
     def __init__(self, array, stream=None, allocate="cuMemAlloc_v2"):
+        self.source = array
         low, high = np.byte_bounds(array)
         self.first, size = c_void_p(), c_size_t(high - low)
         cuda(allocate, byref(self.first), size, None)
