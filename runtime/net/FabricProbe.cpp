@@ -4,6 +4,7 @@
 #include "runtime/net/Providers.h"
 #include "runtime/net/Sockets.h"
 #include "runtime/net/Steering.h"
+#include "runtime/support/Checksum.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -49,12 +50,9 @@ Expected<FabricProbe> FabricProbe::open(const std::string &address,
 }
 
 Status FabricProbe::readFrom(const std::string &address) const {
-  std::promise<Status> outcome;
-  std::unique_ptr<FabricReader> reader = FabricReader::start(
-      address, described.fabricProvider, /*maxIdleBytes=*/0);
-  readProbe(*reader, 0, described,
-            [&](Status read) { outcome.set_value(std::move(read)); });
-  return outcome.get_future().get();
+  return readProbe(*FabricReader::start(address, described.fabricProvider,
+                                        /*maxIdleBytes=*/0),
+                   described);
 }
 
 std::unique_ptr<FabricSource> FabricProbe::intoSource() && {
@@ -63,32 +61,55 @@ std::unique_ptr<FabricSource> FabricProbe::intoSource() && {
   return std::move(source);
 }
 
+Expected<std::string>
+tryPathsInTurn(const std::function<Expected<PathTrial>(uint32_t)> &tryPath) {
+  for (std::vector<std::string> failures;;) {
+    Expected<PathTrial> trial = tryPath(failures.size());
+    if (!trial)
+      return trial.error();
+    if (trial->outcome)
+      return join(failures, "; ");
+    failures.push_back(trial->outcome.error().message);
+    if (trial->isLastChoice)
+      return Error{join(failures, "; ")};
+  }
+}
+
+Error cannotRead(const std::string &who, const std::string &provider,
+                 const std::string &why) {
+  Error error{who + " cannot read over " + quote(provider) + ": " + why};
+  if (provider == "cxi")
+    error.message += " (under Slurm, give the job "
+                     "--network=single_node_vni,job_vni, and start the "
+                     "stagers with srun)";
+  return error;
+}
+
 Expected<ProvenPath> provePath(Channel &stager, const std::string &provider,
                                Milliseconds timeout) {
   std::string address = localAddress(stager.descriptor()).address;
-  std::vector<std::string> failures;
-  for (const std::string &candidate : providersToTry(address, provider)) {
-    Expected<FabricProbe> probe = FabricProbe::open(address, candidate);
-    if (!probe) {
-      failures.push_back(probe.error().message);
-      continue;
-    }
+  std::vector<std::string> candidates = providersToTry(address, provider);
+  std::unique_ptr<FabricSource> source;
+  auto passedOver = tryPathsInTurn([&](uint32_t n) -> Expected<PathTrial> {
+    bool isLast = n + 1 == candidates.size();
+    Expected<FabricProbe> probe = FabricProbe::open(address, candidates[n]);
+    if (!probe)
+      return PathTrial{probe.error(), isLast};
     message::Probe request = probe->request();
     request.patienceMs = timeout.count() / 2;
     auto reply = askStager<message::ProbeReply>(
         stager, request, timeout + std::chrono::seconds(1));
     if (!reply)
       return Error{"the stager did not answer: " + reply.error().message};
-    if (reply->failure.empty())
-      return ProvenPath{std::move(*probe).intoSource(), join(failures, "; ")};
-    failures.push_back("the stager cannot read over " + quote(candidate) +
-                       ": " + reply->failure);
-    if (candidate == "cxi")
-      failures.back() += " (under Slurm, give the job "
-                         "--network=single_node_vni,job_vni, and start the "
-                         "stagers with srun)";
-  }
-  return Error{join(failures, "; ")};
+    if (!reply->failure.empty())
+      return PathTrial{cannotRead("the stager", candidates[n], reply->failure),
+                       isLast};
+    source = std::move(*probe).intoSource();
+    return PathTrial();
+  });
+  if (!passedOver)
+    return passedOver.error();
+  return ProvenPath{std::move(source), std::move(*passedOver)};
 }
 
 void readProbe(FabricReader &reader, uint64_t peer, const message::Probe &probe,
@@ -104,6 +125,21 @@ void readProbe(FabricReader &reader, uint64_t peer, const message::Probe &probe,
            reader.forget(peer);
          done(read ? Status() : read.error());
        }});
+}
+
+Status readProbe(FabricReader &reader, const message::Probe &probe) {
+  // The reader's thread may still be in set_value() when this one wakes.
+  auto outcome = std::make_shared<std::promise<Status>>();
+  std::future<Status> result = outcome->get_future();
+  readProbe(reader, 0, probe,
+            [outcome](Status read) { outcome->set_value(std::move(read)); });
+  return result.get();
+}
+
+message::Probe probeOf(const message::Outbox &outbox) {
+  return {outbox.fabricProvider, outbox.fabricAddress,
+          outbox.location.extents.at(0),
+          checksum(Bytes(probeWords * sizeof(uint64_t))), /*patienceMs=*/5000};
 }
 
 } // namespace ds

@@ -27,6 +27,21 @@ private:
   message::Probe described;
 };
 
+/// How one way to read has fared.
+struct PathTrial {
+  Status outcome;
+  bool isLastChoice = false;
+};
+
+/// Makes trial 0, 1 and so on until one succeeds, and says why those before it
+/// failed. An error of `tryPath` itself ends the trials.
+Expected<std::string>
+tryPathsInTurn(const std::function<Expected<PathTrial>(uint32_t)> &tryPath);
+
+/// Says why a probe failed, and what to do about it if that is known.
+Error cannotRead(const std::string &who, const std::string &provider,
+                 const std::string &why);
+
 /// A way to a stager that has been seen to work.
 struct ProvenPath {
   std::unique_ptr<FabricSource> source;
@@ -42,5 +57,10 @@ Expected<ProvenPath> provePath(Channel &stager, const std::string &provider,
 /// After a failure, `reader` has forgotten `peer`.
 void readProbe(FabricReader &reader, uint64_t peer, const message::Probe &probe,
                std::function<void(Status)> done);
+/// Waits for the outcome.
+Status readProbe(FabricReader &reader, const message::Probe &probe);
+
+/// A new outbox, which holds zeros, can stand for a probe.
+message::Probe probeOf(const message::Outbox &outbox);
 
 } // namespace ds

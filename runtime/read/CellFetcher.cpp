@@ -1,5 +1,6 @@
 #include "runtime/read/CellFetcher.h"
 
+#include "runtime/net/FabricProbe.h"
 #include "runtime/net/Sockets.h"
 #include "runtime/net/Steering.h"
 #include "runtime/store/Holes.h"
@@ -77,13 +78,9 @@ Status CellFetcher::Source::attach() {
   fabric = FabricReader::start(
       localAddress(channel.descriptor()).address, outbox.fabricProvider,
       /*maxIdleBytes=*/2 * outboxSlots * outboxSlotBytes);
-  // A new outbox holds zeros.
-  const Bytes sample(10 << 10);
-  Expected<Block> trial =
-      pull(0, sample.size(), checksum(sample), Milliseconds(5000)).get();
-  return trial ? Status()
-               : Error{"it cannot read over " + quote(outbox.fabricProvider) +
-                       ": " + trial.error().message};
+  Status read = readProbe(*fabric, probeOf(outbox));
+  return read ? read
+              : cannotRead("it", outbox.fabricProvider, read.error().message);
 }
 
 Expected<CellFetcher::Source *> CellFetcher::sourceOf(uint32_t stager) {
@@ -99,24 +96,20 @@ Expected<CellFetcher::Source *> CellFetcher::sourceOf(uint32_t stager) {
   if (!connection)
     return connection.error();
   Source source{std::move(connection->channel)};
-  std::vector<std::string> failures;
-  for (message::WantOutbox request{connection->sameHost};; ++request.attempt) {
-    auto outbox =
-        askStager<message::Outbox>(source.channel, request, longestSilence);
+  auto passedOver = tryPathsInTurn([&](uint32_t n) -> Expected<PathTrial> {
+    auto outbox = askStager<message::Outbox>(
+        source.channel, message::WantOutbox{connection->sameHost, n},
+        longestSilence);
     if (!outbox)
       return outbox.error();
     source.outbox = std::move(*outbox);
-    Status attached = source.attach();
-    if (attached)
-      break;
-    failures.push_back(attached.error().message);
-    if (source.outbox.isLastChoice)
-      return Error{join(failures, "; ")};
-  }
-  if (!failures.empty() && !std::exchange(hasWarned, true))
+    return PathTrial{source.attach(), source.outbox.isLastChoice};
+  });
+  if (!passedOver)
+    return passedOver.error();
+  if (!passedOver->empty() && !std::exchange(hasWarned, true))
     warn("a reader falls back to libfabric's provider " +
-         quote(source.outbox.fabricProvider) + ", since " +
-         join(failures, "; "));
+         quote(source.outbox.fabricProvider) + ", since " + *passedOver);
   return &sources.emplace(stager, std::move(source)).first->second;
 }
 
