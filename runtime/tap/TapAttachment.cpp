@@ -106,8 +106,9 @@ Verdict Tap::attach(bool isRetry) {
   std::string joined = connection->run;
   if (!run.empty() && joined != run)
     return stayWithLog("the stager belongs to another run", Verdict::TryNext);
-  fruitlessLinks = link && link->blocksReleased() > 0 ? 0 : fruitlessLinks + 1;
-  if (fruitlessLinks > maxFruitlessLinks)
+  uint64_t fruitless =
+      link && link->blocksReleased() > 0 ? 0 : fruitlessLinks + 1;
+  if (fruitless > maxFruitlessLinks)
     return stayWithLog("the stager takes none of its blocks", Verdict::TryNext);
 
   std::unique_lock lock(attachment);
@@ -123,6 +124,7 @@ Verdict Tap::attach(bool isRetry) {
     return stayWithLog(started.error().message, Clock::now() >= answerDue
                                                     ? Verdict::TryAgain
                                                     : Verdict::TryNext);
+  fruitlessLinks = fruitless;
   if (Verdict verdict = catchUp(**started, joined);
       verdict != Verdict::Attached)
     return verdict;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from faults import await_end
+from faults import await_end, send
 from harness import (
     BOX,
     STEPS,
@@ -21,6 +21,7 @@ from harness import (
     call,
     in_box,
     joined,
+    mpi,
     wait_until,
     whole_step,
     write_steps,
@@ -139,6 +140,33 @@ def test_a_stager_started_by_hand_takes_over_the_run(job, number):
         job.release("end")
         job.finish()
     assert second.returncode == 0
+    job.assert_box_and_tails()
+
+
+def test_a_rank_tries_again_if_its_stager_is_slow_to_admit_it(job):
+    job.configure("tap.timeout = '1s'\nstaging.stagers = 2" + BOX + TAILS)
+    # They are started by hand, since `ds run` would replace those that do not answer.
+    staging = job.another("staging")
+    staging.spawn("env", "-C", job.folder, *mpi(2), "ds-stager")
+    job.await_stagers()
+    job.spawn(*job.application(pause_often))
+    job.await_ranks("before 10")
+    lead, other = sorted(
+        staging.descendants("ds-stager"),
+        key=lambda pid: b"OMPI_COMM_WORLD_RANK=1" in Path(f"/proc/{pid}/environ").read_bytes(),
+    )
+    send([lead, other], signal.SIGSTOP)
+    await_saying(job, "has lost its stager", 2)
+    # Rank 1's stager now answers, but only the lead can admit a rank.
+    os.kill(other, signal.SIGCONT)
+    await_saying(job, "rank 1 goes on with its log: the stager did not admit it")
+    os.kill(lead, signal.SIGCONT)
+    await_saying(job, "rank 1 has a stager again")
+    await_saying(job, "rank 0 has a stager again")
+    for name in "before 10", "before 21", "end":
+        job.release(name)
+    job.finish()
+    staging.finish()
     job.assert_box_and_tails()
 
 
