@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <thread>
-#include <unistd.h>
 
 #ifndef DS_WITHOUT_MPI
 #include <mpi.h>
@@ -16,21 +15,6 @@
 
 namespace ds {
 namespace {
-
-/// The shell of `srun --pty` has the variables of its job step, and so do the
-/// commands that are typed into it. But no other task runs those.
-bool wasTypedIntoAStep() {
-  return std::getenv("SLURM_PTY_PORT") &&
-         firstNumberIn({"SLURM_TASK_PID"}) != getpid();
-}
-
-bool wasLaunchedWithOthers() {
-  bool isUnderMpiexec =
-      std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("MPI_LOCALNRANKS");
-  return (isUnderMpiexec || !wasTypedIntoAStep()) &&
-         firstNumberIn(
-             {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) > 1;
-}
 
 struct Outcome {
   std::optional<std::string> failure;
@@ -51,7 +35,7 @@ Status Communicator::agree(const Status &own) const {
 #ifdef DS_WITHOUT_MPI
 
 Communicator::Communicator(const std::vector<std::string> &) {
-  if (!wasLaunchedWithOthers())
+  if (launchedRank().ranks == 1)
     return;
   // If each worked alone, all would write the same files.
   report(Error{"running as several processes " + needsMpi()});
@@ -79,7 +63,7 @@ Bytes Communicator::receive() const { return std::move(passedToSelf); }
 // MPI's default handler ends the job on any failure, so none is checked.
 
 Communicator::Communicator(const std::vector<std::string> &words)
-    : startedMpi(wasLaunchedWithOthers()) {
+    : startedMpi(launchedRank().ranks > 1) {
   if (!startedMpi)
     return;
   // If HDF5 starts after MPI, MPI_Finalize runs its exit handler, which crashes

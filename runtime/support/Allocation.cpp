@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <unistd.h>
 
 namespace ds {
 
@@ -14,6 +15,25 @@ std::optional<long> firstNumberIn(std::initializer_list<const char *> variables,
       if (long number = std::strtol(text, nullptr, 10); number >= least)
         return number;
   return std::nullopt;
+}
+
+LaunchedRank launchedRank() {
+  // The shell of `srun --pty` has the variables of its job step, and so do the
+  // commands that are typed into it. But no other task runs those.
+  bool wasTyped = std::getenv("SLURM_PTY_PORT") &&
+                  firstNumberIn({"SLURM_TASK_PID"}) != getpid();
+  if (wasTyped && !firstNumberIn({"OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS"}))
+    return {};
+  constexpr const char *launchers[][2] = {
+      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+      {"PMI_RANK", "PMI_SIZE"},
+      {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+  for (const auto &[own, all] : launchers) {
+    std::optional<long> rank = firstNumberIn({own}, /*least=*/0);
+    if (std::optional<long> ranks = firstNumberIn({all}); rank && ranks)
+      return {*rank, *ranks};
+  }
+  return {};
 }
 
 std::optional<long> localRanks() {

@@ -12,6 +12,12 @@ namespace ds {
 std::optional<long> firstNumberIn(std::initializer_list<const char *> variables,
                                   long least = 1);
 
+struct LaunchedRank {
+  long rank = 0, ranks = 1;
+};
+/// This process among all that the launcher has started to run its command.
+LaunchedRank launchedRank();
+
 /// How many processes the launcher has started on this host, and which of them
 /// this is.
 std::optional<long> localRanks();

@@ -1,8 +1,8 @@
-ds_add_library(DSTapCore EXCEPT Api.cpp Handles.cpp
+ds_add_library(DSTapCore EXCEPT Api.cpp Handles.cpp PythonApi.cpp
   USES DSConfig DSJournal DSNet DSSched DSJitStatic)
 
 # Applications often carry an LLVM of their own, so nothing but ds_* is exported.
-add_library(ds-tap SHARED Api.cpp Handles.cpp)
+add_library(ds-tap SHARED Api.cpp Handles.cpp PythonApi.cpp)
 add_library(DataServices::tap ALIAS ds-tap)
 target_include_directories(ds-tap PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -14,25 +14,14 @@ from numpy.typing import NDArray
 from ._fields import Attributes, Fields, Put, describe, named_axes
 from ._native import Box, Communicator, Error, Handle, StrPath, encode, int64, tap_library
 
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
-
 
 def own_place(comm: Communicator | None) -> tuple[int, int]:
     """This process's rank, and how many there are."""
     if comm is not None:
         return comm.Get_rank(), comm.Get_size()
-    # A command in the shell of `srun --pty` has its step's variables, but no other task runs it.
-    is_typed = "SLURM_PTY_PORT" in os.environ and os.getenv("SLURM_TASK_PID") != str(os.getpid())
-    if is_typed and not {"OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS"} & set(os.environ):
-        return 0, 1
-    for rank, ranks in _LAUNCHERS:
-        if rank in os.environ and ranks in os.environ:
-            return int(os.environ[rank]), int(os.environ[ranks])
-    return 0, 1
+    rank, ranks = ctypes.c_int(), ctypes.c_int()
+    tap_library().call("ds_python_launched_rank", byref(rank), byref(ranks))
+    return rank.value, ranks.value
 
 
 def _finalize(handle: c_void_p, owner: int) -> None:
