@@ -21,8 +21,14 @@ Expected<Mapping> map(uint64_t sizeBytes, int protection, int flags,
                       int descriptor, uint64_t offset) {
   uint64_t skipBytes = offset % sysconf(_SC_PAGESIZE);
   uint64_t length = std::max<uint64_t>(sizeBytes + skipBytes, 1);
-  void *base = mmap(nullptr, length, protection, flags | MAP_NORESERVE,
-                    descriptor, static_cast<off_t>(offset - skipBytes));
+  auto mapWith = [&](int sharing) {
+    return mmap(nullptr, length, protection, sharing | MAP_NORESERVE,
+                descriptor, static_cast<off_t>(offset - skipBytes));
+  };
+  void *base = mapWith(flags);
+  // FUSE with direct I/O has only private mappings, which read the same.
+  if (base == MAP_FAILED && errno == ENODEV && protection == PROT_READ)
+    base = mapWith(MAP_PRIVATE);
   if (base == MAP_FAILED)
     return systemError("map " + formatBytes(sizeBytes) + " of memory");
   return Mapping(static_cast<std::byte *>(base) + skipBytes,

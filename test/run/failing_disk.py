@@ -47,6 +47,12 @@ def test_every_write_is_short(job):
     job.assert_box_and_tails()
 
 
+def test_a_file_system_that_has_no_shared_mappings(job):
+    job.configure(LOG + BOX + TAILS)
+    run(job, Fault(job, "share", errno.ENODEV))
+    job.assert_box_and_tails()
+
+
 def test_a_step_file_whose_sync_fails_is_written_anew(job):
     job.configure(BOX + TAILS)
     assert "error" not in run(job, Fault(job, "sync", "forget", path=".draft", once=True))

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -152,6 +153,12 @@ int unlink(const char *path) {
 }
 int mkdir(const char *path, mode_t mode) {
   return onPath("mkdir", path) == Fail ? -1 : REAL(mkdir)(path, mode);
+}
+void *mmap(void *at, size_t size, int access, int flags, int file,
+           off_t offset) {
+  if (file >= 0 && flags & MAP_SHARED && onFile("share", file) == Fail)
+    return MAP_FAILED;
+  return (void *)syscall(SYS_mmap, at, size, access, flags, file, offset);
 }
 ssize_t sendmsg(int file, const struct msghdr *message, int flags) {
   return onFile("send", file) == Fail ? -1
