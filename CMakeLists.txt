@@ -11,6 +11,7 @@ cmake_dependent_option(DS_BUILD_TESTS "Build the tests, examples and benchmarks"
 option(DS_WERROR "Treat warnings as errors" OFF)
 option(DS_UNITY_BUILD "Compile each library as one file, which is several times as fast" ON)
 set(DS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
+option(DS_FUZZ "With DS_SANITIZE=address, instrument the libraries for the fuzzers too" ON)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dataservices)
 include(GNUInstallDirs)

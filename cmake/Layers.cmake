@@ -54,7 +54,7 @@ function(ds_add_library name)
     target_compile_options(${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
   endif()
   # The fuzzers link these same libraries, which spares them a build of their own.
-  if(DS_SANITIZE STREQUAL "address" AND layer MATCHES "^runtime/")
+  if(DS_SANITIZE STREQUAL "address" AND DS_FUZZ AND layer MATCHES "^runtime/")
     target_compile_options(${name} PRIVATE -fsanitize=fuzzer-no-link)
   elseif(DS_SANITIZE STREQUAL "thread" AND NOT layer MATCHES "^runtime/")
     # The compiler has one thread, and takes longest to build.
