@@ -1,7 +1,7 @@
 """Runs clang-tidy on the files named. Usage: tidy.py BUILD-FOLDER FILE...
 
-Most of its time goes on headers, so files that share a folder and flags are joined end to end and
-checked as one. A file at which that run points is checked again alone, and only that verdict
+Most of its time goes on headers, so files are joined end to end and checked as one, with the flags
+of the first. A file at which that run points is checked again alone, and only that verdict
 counts: files that clash when joined cost time, but do not fail.
 """
 
@@ -18,12 +18,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CONFIG = Path(__file__).resolve().parent.parent / ".clang-tidy"
-MOST_JOINED = 25
+MOST_JOINED = 50
 
+# These shape only the machine code.
+CODE_FLAG = re.compile(r"-O\d|-fPI[CE]|-D\w+_EXPORTS")
 UNITY_INCLUDE = re.compile(r'^#include "(.*)"', re.M)
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\} // namespace$", re.M | re.S)
 DECLARED_NAME = re.compile(
-    r"^(?!using [\w: ]+;)(?=[a-z]|[A-Z]\w*[a-z]\w*[ :<])[^(={\n]*?(\w+)(?:\(| =| ?\{| : |;)", re.M
+    r"^(?!using [\w: ]+;)(?=[a-z]|[A-Z]\w*[a-z]\w*[ :<])[^(={\n]*?(\w+)(?:\(| =| final| ?\{| : |;)",
+    re.M,
 )
 
 
@@ -49,11 +52,14 @@ def read_sources(build: Path, paths: list[Path]) -> list[Source]:
     commands = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
+        flags = tuple(
+            each for each in words[1 : words.index("-o")] if not CODE_FLAG.fullmatch(each)
+        )
         file = Path(entry["file"])
         # A unity build compiles a file that only includes others.
         joined = UNITY_INCLUDE.findall(file.read_text()) if file.parent.name == "Unity" else [file]
         for each in joined:
-            commands[Path(each).resolve()].append(tuple(words[1 : words.index("-o")]))
+            commands[Path(each).resolve()].append(flags)
 
     sources = []
     for path in paths:
@@ -68,12 +74,17 @@ def read_sources(build: Path, paths: list[Path]) -> list[Source]:
     return sources
 
 
+def top_folder(source: Source) -> str:
+    return source.path.relative_to(CONFIG.parent).parts[0]
+
+
 def can_follow(source: Source, batch: list[Source]) -> bool:
-    last = batch[-1]
+    first = batch[0]
     return (
         source.joins
-        and last.joins
-        and (source.flags, source.path.parent) == (last.flags, last.path.parent)
+        and first.joins
+        and set(source.flags) <= set(first.flags)
+        and top_folder(source) == top_folder(first)
         and len(batch) < MOST_JOINED
         and not any(source.names & other.names for other in batch)
     )
@@ -81,7 +92,7 @@ def can_follow(source: Source, batch: list[Source]) -> bool:
 
 def make_batches(sources: list[Source]) -> list[list[Source]]:
     batches: list[list[Source]] = []
-    for source in sources:
+    for source in sorted(sources, key=lambda source: -len(source.flags)):
         if batch := next((batch for batch in batches if can_follow(source, batch)), None):
             batch.append(source)
         else:
@@ -103,11 +114,12 @@ def check(build: Path, batch: list[Source]) -> str:
             for each in batch
         )
 
+    folders = sorted({f"-iquote{source.path.parent}" for source in batch})
     # Copied, not included, since some checks look only at the main file.
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         joined.write("".join(source.text + "\n" for source in batch))
         joined.flush()
-        complaints = tidy(joined.name, "--", *batch[0].flags, "-iquote", batch[0].path.parent)
+        complaints = tidy(joined.name, "--", *batch[0].flags, *folders)
     if not complaints:
         return ""
 
