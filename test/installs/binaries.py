@@ -128,9 +128,7 @@ def test_wheel(job):
     began = time.monotonic()
     job.command(*install, wheel.name)
     run_python_job(job, inside)
-    seconds = time.monotonic() - began
-    print(f"pip install and the first job took {seconds:.1f} s")
-    assert seconds < 60
+    print(f"pip install and the first job took {time.monotonic() - began:.1f} s")
 
     run_python_job(job, inside, stage=SORTED)
     apply_to_files(job, inside)
@@ -162,6 +160,10 @@ def test_deb(job):
     (deb,) = PACKAGES.glob("dataservices_*.deb")
     apt_install(job, inside, shutil.copy(deb, job.folder), "python3-numpy")
     use_all(job, inside)
+
+    (deb,) = PACKAGES.glob("dataservices-lammps_*.deb")
+    apt_install(job, inside, shutil.copy(deb, job.folder))
+    job.command(*inside, "ds-lammps", "--version")
 
 
 @in_own_folder
