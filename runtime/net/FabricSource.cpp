@@ -11,13 +11,13 @@
 namespace ds {
 namespace {
 
-class Source final : public FabricSource {
+class ThreadedSource final : public FabricSource {
 public:
-  explicit Source(std::unique_ptr<FabricEndpoint> opened)
+  explicit ThreadedSource(std::unique_ptr<FabricEndpoint> opened)
       : fabric(std::move(opened)),
         thread(startQuietThread("ds-fabric", [this] { answerReads(); })) {}
 
-  ~Source() override {
+  ~ThreadedSource() override {
     stopping = true;
     fabric->interruptWait();
     thread.join();
@@ -131,7 +131,7 @@ FabricSource::open(const std::string &address, const std::string &provider) {
       FabricEndpoint::open(address, provider);
   if (!fabric)
     return fabric.error();
-  return {std::make_unique<Source>(std::move(*fabric))};
+  return {std::make_unique<ThreadedSource>(std::move(*fabric))};
 }
 
 } // namespace ds

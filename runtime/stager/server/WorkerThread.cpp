@@ -4,19 +4,19 @@
 
 namespace ds {
 
-void Mailbox::post(Task task) {
+void Mailbox::post(Chore chore) {
   std::lock_guard lock(mutex);
-  tasks.push_back(std::move(task));
+  chores.push_back(std::move(chore));
   doorbell.ring();
 }
 
 void Mailbox::runAll() {
   doorbell.reset();
   std::unique_lock lock(mutex);
-  std::vector<Task> batch = std::exchange(tasks, {});
+  std::vector<Chore> batch = std::exchange(chores, {});
   lock.unlock();
-  for (Task &task : batch)
-    std::exchange(task, nullptr)();
+  for (Chore &chore : batch)
+    std::exchange(chore, nullptr)();
 }
 
 WorkerThread::WorkerThread(const char *name, Mailbox &loop)
@@ -27,20 +27,20 @@ WorkerThread::~WorkerThread() {
   thread.join();
 }
 
-void WorkerThread::post(Task task) {
+void WorkerThread::post(Chore chore) {
   std::lock_guard lock(mutex);
-  tasks.push_back(std::move(task));
+  chores.push_back(std::move(chore));
   changed.notify_one();
 }
 
 void WorkerThread::serve() {
   while (!stopping) {
     std::unique_lock lock(mutex);
-    changed.wait(lock, [this] { return !tasks.empty(); });
-    Task task = std::move(tasks.front());
-    tasks.pop_front();
+    changed.wait(lock, [this] { return !chores.empty(); });
+    Chore chore = std::move(chores.front());
+    chores.pop_front();
     lock.unlock();
-    task();
+    chore();
   }
 }
 

@@ -9,28 +9,28 @@
 
 namespace ds {
 
-using Task = std::function<void()>;
+using Chore = std::function<void()>;
 
 /// Tasks for the loop, from other threads.
 class Mailbox {
 public:
-  void post(Task task);
+  void post(Chore chore);
   void runAll();
   pollfd interest() const { return doorbell.interest(); }
 
 private:
   std::mutex mutex;
-  std::vector<Task> tasks;
+  std::vector<Chore> chores;
   Doorbell doorbell;
 };
 
-/// Runs tasks in order, and finishes them all before it goes.
+/// Runs chores in order, and finishes them all before it goes.
 class WorkerThread {
 public:
   WorkerThread(const char *name, Mailbox &loop);
   ~WorkerThread();
 
-  void post(Task task);
+  void post(Chore chore);
 
   /// Runs `work` here, then gives its result to `then` on the loop.
   template <class Work, class Then>
@@ -53,7 +53,7 @@ private:
   Mailbox &loop;
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<Task> tasks;
+  std::deque<Chore> chores;
   bool stopping = false;
   std::thread thread;
 };
