@@ -1,8 +1,8 @@
 """Runs clang-tidy on the files named. Usage: tidy.py BUILD-FOLDER FILE...
 
 Most of its time goes on headers, so files are joined end to end and checked as one, with the flags
-of the first. A file at which that run points is checked again alone, and only that verdict
-counts: files that clash when joined cost time, but do not fail.
+of the first. If that run complains, each folder is checked apart, and then each file at which it
+points is checked alone. Only that verdict counts: files that clash cost time, but do not fail.
 """
 
 import json
@@ -65,9 +65,11 @@ def read_sources(build: Path, paths: list[Path]) -> list[Source]:
     for path in paths:
         text = path.read_text()
         names = set(DECLARED_NAME.findall("".join(ANONYMOUS_NAMESPACE.findall(text))))
-        names.update(re.findall(r"\b(main|LLVMFuzzer\w+)\(", text))
+        # Programs define the same functions as one another.
+        is_program = path.stem.endswith("Fuzzer") or re.search(r"\bmain\(", text)
         flags = commands[path][0] if len(commands[path]) == 1 else ()
         joins = path.suffix == ".cpp" and bool(flags) and not may_have_unused_using(text)
+        joins = joins and not is_program
         for macro in re.findall(r"^#define (\w+)", text, re.M):
             text += f"#undef {macro}\n"
         sources.append(Source(path, text, flags, joins, names))
@@ -114,14 +116,20 @@ def check(build: Path, batch: list[Source]) -> str:
             for each in batch
         )
 
-    folders = sorted({f"-iquote{source.path.parent}" for source in batch})
+    folders = sorted({source.path.parent for source in batch})
+    includes = [f"-iquote{folder}" for folder in folders]
     # Copied, not included, since some checks look only at the main file.
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         joined.write("".join(source.text + "\n" for source in batch))
         joined.flush()
-        complaints = tidy(joined.name, "--", *batch[0].flags, *folders)
+        complaints = tidy(joined.name, "--", *batch[0].flags, *includes)
     if not complaints:
         return ""
+    # If two folders' headers clash, no one file is to blame, and all would be checked alone.
+    if len(folders) > 1:
+        print("checking apart:", *map(os.path.relpath, folders), flush=True)
+        parts = ([each for each in batch if each.path.parent == folder] for folder in folders)
+        return "".join(check(build, part) for part in parts)
 
     owners = [source.path for source in batch for _ in source.text.split("\n")]
     lines = re.findall(rf"{re.escape(joined.name)}:(\d+):\d+: (?:fatal )?error", complaints)
