@@ -134,8 +134,8 @@ public:
     return done;
   }
 
-  Expected<std::string> lowerTo(Stage stage) {
-    if (stage == Stage::Dialect)
+  Expected<std::string> lowerTo(EmitStage stage) {
+    if (stage == EmitStage::Dialect)
       return toText(*module->getOperation());
     if (Status done = optimize(); !done)
       return done.error();
@@ -153,7 +153,7 @@ public:
                         ->getAttrOfType<mlir::DictionaryAttr>(ir::lanesAttrName)
                         .getAs<mlir::IntegerAttr>(sweep.symbol)
                         .getInt();
-    if (stage == Stage::Vector)
+    if (stage == EmitStage::Vector)
       return toText(*module->getOperation());
     if (Status done = run({ir::createLowerToLLVM}); !done)
       return done.error();
@@ -164,13 +164,13 @@ public:
     if (!code)
       return internalError();
     codeGen.optimize(*code);
-    if (stage == Stage::Llvm)
+    if (stage == EmitStage::Llvm)
       return toText(*code);
-    return codeGen.emit(*code, stage == Stage::Assembly);
+    return codeGen.emit(*code, stage == EmitStage::Assembly);
   }
 
   Expected<Bytes> finish() {
-    Expected<std::string> object = lowerTo(Stage::Object);
+    Expected<std::string> object = lowerTo(EmitStage::Object);
     if (!object)
       return object.error();
     image.object = copyBytes(object->data(), object->size());
@@ -192,7 +192,7 @@ private:
     deviceModule = module->clone();
   }
 
-  Expected<std::string> emitForGpuAlone(Stage stage) {
+  Expected<std::string> emitForGpuAlone(EmitStage stage) {
     if (std::ranges::none_of(image.sweeps, [](const Sweep &sweep) {
           return sweep.device->hostReason.empty();
         }))
@@ -207,8 +207,9 @@ private:
       return;
     Expected<std::string> library = emitDeviceLibrary(gpu);
     Expected<std::string> kernels =
-        library ? emitDeviceKernels(*deviceModule, image, gpu, Stage::Assembly)
-                : library.error();
+        library
+            ? emitDeviceKernels(*deviceModule, image, gpu, EmitStage::Assembly)
+            : library.error();
     if (!kernels) {
       for (Sweep &sweep : image.sweeps)
         sweep.device = {kernels.error().message};
@@ -324,7 +325,8 @@ Expected<Bytes> compileSchedule(OperatorSource source, const Target &target) {
   return Compilation().compileBodies(service, ScheduleBody, target);
 }
 
-Expected<std::string> emitKernel(const KernelRequest &request, Stage stage) {
+Expected<std::string> emitKernel(const KernelRequest &request,
+                                 EmitStage stage) {
   Compilation compilation;
   if (Status started = compilation.startKernel(request); !started)
     return started.error();

@@ -6,10 +6,10 @@
 
 namespace ds {
 
-enum class Stage : uint8_t { Dialect, Vector, Llvm, Assembly, Object };
+enum class EmitStage : uint8_t { Dialect, Vector, Llvm, Assembly, Object };
 
 /// The kernel as it stands at `stage`: text, or the object file's bytes.
-Expected<std::string> emitKernel(const KernelRequest &request, Stage stage);
+Expected<std::string> emitKernel(const KernelRequest &request, EmitStage stage);
 
 /// A report on a kernel of one service: what it reads, what was fused and
 /// vectorized, which checks remain, and where it may run.

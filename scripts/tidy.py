@@ -68,6 +68,9 @@ def read_sources(build: Path, paths: list[Path]) -> list[Source]:
         # Programs define the same functions as one another.
         is_program = path.stem.endswith("Fuzzer") or re.search(r"\bmain\(", text)
         flags = commands[path][0] if len(commands[path]) == 1 else ()
+        # Code for a GPU is compiled by a command of its own.
+        if (listed := path.with_name("compile_flags.txt")).exists():
+            flags = (*listed.read_text().split(), f"-I{CONFIG.parent}")
         joins = path.suffix == ".cpp" and bool(flags) and not may_have_unused_using(text)
         joins = joins and not is_program
         for macro in re.findall(r"^#define (\w+)", text, re.M):

@@ -7,6 +7,6 @@ add_executable(bundled-compile-worker EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/tools/ds-compile-worker/Main.cpp)
 target_link_libraries(bundled-compile-worker PRIVATE DSCompiler DSNet)
 add_executable(bundled-differential EXCLUDE_FROM_ALL)
-target_link_libraries(bundled-differential PRIVATE DSDeviceCheck)
+target_link_libraries(bundled-differential PRIVATE DSDeviceCheck DSJitStatic)
 set_target_properties(bundled-compile-worker bundled-differential PROPERTIES
   DS_STATIC_LLVM ON EXPORT_COMPILE_COMMANDS OFF)

@@ -42,31 +42,33 @@ void inlineRoutines(llvm::Module &module) {
 }
 
 Expected<std::string> finishModule(llvm::Module &module, const Target &target,
-                                   Stage stage) {
+                                   EmitStage stage) {
   Expected<CodeGen> codeGen = CodeGen::forDevice(target);
   if (!codeGen)
     return codeGen.error();
   inlineRoutines(module);
   codeGen->optimizeForDevice(module);
-  return stage == Stage::Llvm ? toText(module) : codeGen->emit(module, true);
+  return stage == EmitStage::Llvm ? toText(module)
+                                  : codeGen->emit(module, true);
 }
 
 } // namespace
 
 Expected<std::string> emitDeviceKernels(mlir::ModuleOp module,
                                         const Image &image,
-                                        const std::string &gpu, Stage stage) {
+                                        const std::string &gpu,
+                                        EmitStage stage) {
   Expected<Target> target = nvidia::targetFor(gpu);
   if (!target)
     return target.error();
-  if (stage == Stage::Object)
+  if (stage == EmitStage::Object)
     return Error{"a GPU's driver is given assembly, and no object file"};
   module.getContext()
       ->loadDialect<mlir::gpu::GPUDialect, mlir::LLVM::LLVMDialect,
                     mlir::cf::ControlFlowDialect>();
   nvidia::loadDialects(*module.getContext());
   ir::lowerToKernels(module, image);
-  if (stage == Stage::Vector)
+  if (stage == EmitStage::Vector)
     return toText(*module.getOperation());
 
   llvm::LLVMContext context;
@@ -100,8 +102,8 @@ Expected<std::string> emitDeviceLibrary(const std::string &gpu) {
   std::lock_guard lock(mutex);
   if (!made.contains(target->cpu)) {
     llvm::LLVMContext context;
-    made.emplace(target->cpu,
-                 finishModule(*loadLibrary(context), *target, Stage::Assembly));
+    made.emplace(target->cpu, finishModule(*loadLibrary(context), *target,
+                                           EmitStage::Assembly));
   }
   return made.at(target->cpu);
 }

@@ -11,7 +11,8 @@ namespace ds {
 /// image's sweeps has been planned. The last stage is Assembly, which is PTX.
 Expected<std::string> emitDeviceKernels(mlir::ModuleOp module,
                                         const Image &image,
-                                        const std::string &gpu, Stage stage);
+                                        const std::string &gpu,
+                                        EmitStage stage);
 Expected<std::string> emitDeviceLibrary(const std::string &gpu);
 
 } // namespace ds

@@ -20,11 +20,11 @@
 namespace ds {
 namespace {
 
-const std::map<std::string, Stage> stages = {{"ds", Stage::Dialect},
-                                             {"vector", Stage::Vector},
-                                             {"llvm", Stage::Llvm},
-                                             {"asm", Stage::Assembly},
-                                             {"obj", Stage::Object}};
+const std::map<std::string, EmitStage> stages = {{"ds", EmitStage::Dialect},
+                                                 {"vector", EmitStage::Vector},
+                                                 {"llvm", EmitStage::Llvm},
+                                                 {"asm", EmitStage::Assembly},
+                                                 {"obj", EmitStage::Object}};
 
 struct Options {
   std::vector<std::string> operators, assignments, bindings;
@@ -178,7 +178,7 @@ Expected<std::string> produce(const Options &options) {
     return explainKernel(*request);
   if (!options.emit.empty())
     return emitKernel(*request, stages.at(options.emit));
-  Expected<std::string> bound = emitKernel(*request, Stage::Dialect);
+  Expected<std::string> bound = emitKernel(*request, EmitStage::Dialect);
   return bound ? std::string() : bound;
 }
 
