@@ -67,9 +67,7 @@ def write_and_clean_up(tap):
     assert (count("modules"), count("pinnedRanges"), count("contextDepth")) == (0, 0, 1)
 
 
-@pytest.mark.parametrize(
-    "capability", [60, 75, 86, pytest.param(120, marks=pytest.mark.quick)]
-)
+@pytest.mark.parametrize("capability", [60, 75, 86, pytest.param(120, marks=pytest.mark.quick)])
 def test_box_and_tails(job, monkeypatch, capability):
     monkeypatch.setenv("DS_TEST_GPU", str(capability))
     job.configure(BOX + TAILS)
@@ -176,7 +174,9 @@ def write_many_both_ways(tap):
 
 
 def test_features_have_the_hosts_bits(job):
-    job.configure(service("seen", "operators = ['seen.ds', 'third.ds']"), seen=OBSERVER, third=THIRD)
+    job.configure(
+        service("seen", "operators = ['seen.ds', 'third.ds']"), seen=OBSERVER, third=THIRD
+    )
     assert "warning" not in job.run(write_many_both_ways, 1)
     fields = atoms(0, 0, MANY)
     assert_fields(job.step("seen", 1), where(fields, np.flatnonzero(fields["x"][:, 0] < 0.5)[::3]))
@@ -237,8 +237,12 @@ def test_cloud_in_cell(job, periodic):
     fields, hats = atoms(0, 1), []
     for x, cells in zip(fields["x"].T, (4, 5, 6)):
         place = x * cells - 0.5
-        apart = abs((place if periodic == "true" else place.clip(0, cells - 1))[:, None] - range(cells))
-        hats.append(np.maximum(1 - (np.minimum(apart, cells - apart) if periodic == "true" else apart), 0))
+        apart = abs(
+            (place if periodic == "true" else place.clip(0, cells - 1))[:, None] - range(cells)
+        )
+        hats.append(
+            np.maximum(1 - (np.minimum(apart, cells - apart) if periodic == "true" else apart), 0)
+        )
     expected = np.einsum("n,ni,nj,nk->ijk", fields["v"][:, 0], *hats)
     np.testing.assert_allclose(job.step("mesh", 1)["v_0"], expected, atol=1e-11)
 
@@ -348,7 +352,14 @@ def write_misaligned(tap):
         call("ds_put", tap.stream, b"x", 10, c_void_p(bytes_.address + 1), *shape)
         for name, code, size in ("id", 3, 1), ("v", 10, 3):
             shape = map(c_size_t, (len(table), size, 0))
-            call("ds_put", tap.stream, name.encode(), code, c_void_p(fields[name].ctypes.data), *shape)
+            call(
+                "ds_put",
+                tap.stream,
+                name.encode(),
+                code,
+                c_void_p(fields[name].ctypes.data),
+                *shape,
+            )
         call("ds_end", tap.stream)
 
 
@@ -525,7 +536,9 @@ def test_our_declarations_are_nvidias(job):
     )
     assert checks.count("static_assert") > 25
     flags = ["-DDS_NVIDIA_HEADER", f"-I{ROOT}", f"-I{NVIDIA}/cuda_runtime/include"]
-    subprocess.run(["c++", "-fsyntax-only", *flags, "-xc++", "-"], input=checks.encode(), check=True)
+    subprocess.run(
+        ["c++", "-fsyntax-only", *flags, "-xc++", "-"], input=checks.encode(), check=True
+    )
 
 
 def test_the_benchmark(job):
@@ -533,3 +546,28 @@ def test_the_benchmark(job):
     job.configure((ROOT / "bench/gpu/ds.toml").read_text())
     said = job.command("ds", "run", "--", "bench-gpu", "--bytes", "500000", "--repeats", "1")
     assert "warning" not in said and "results are right" in said
+
+
+@pytest.mark.parametrize(
+    "option, value, place",
+    [
+        ("--coarsen", "[2, 2]", "it runs there"),
+        ("--window", "{ steps = 5 }", "the cells that 'window' reads are copied to the host"),
+        ("--binning", "{ by = [{ field = 'T', bins = 9, lo = 1, hi = 9 }] }", "it runs there"),
+        (
+            "--binning",
+            "{ by = [{ field = 'T', bins = 9, lo = 1, hi = 9, scale = 'log' }] }",
+            "because a GPU would round log10() otherwise",
+        ),
+    ],
+)
+def test_where_a_reduction_would_run(job, option, value, place):
+    warm = "input { double T; } output { double K; } record { output.K = input.T + 273; emit(); }"
+    job.configure("", warm=warm)
+    job.run(write_a_grid, 1)
+    against = ["--against", job.path("atoms", 0)]
+    assert place in job.command("dsc", "warm.ds", *against, option, value, "--explain")
+
+
+def write_a_grid(tap):
+    tap.write(0, {"T": ds.Grid(np.ones((4, 4)))})

@@ -7,6 +7,7 @@
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
 #include "tools/CommandLine.h"
+#include "tools/ReductionOptions.h"
 
 namespace ds {
 
@@ -70,7 +71,7 @@ struct ServiceOptions {
   std::string name, input, slice;
   Words operators, params, bindings, keep;
   std::optional<uint32_t> lag;
-  std::map<std::string, std::string> reductions; ///< By their keys in ds.toml.
+  ReductionOptions reductions;
 
   void addOptions(CLI::App &app);
   bool isEmpty() const { return operators.empty() && reductions.empty(); }

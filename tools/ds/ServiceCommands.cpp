@@ -292,16 +292,7 @@ void ServiceOptions::addOptions(CLI::App &app) {
   addOption(app, "--lag N", lag,
             "After how many outputs new params hold; 0 for the same output")
       ->check(CLI::Range(0U, maxLag));
-  for (const std::string &key : reductionKeys)
-    app.add_option_function<std::string>(
-           "--" + key,
-           [this, key](const std::string &value) {
-             bool isName = key == "track" &&
-                           value.find_first_of("{'\"") == std::string::npos;
-             reductions[key] = isName ? "'" + value + "'" : value;
-           },
-           "End the chain as this value of " + quote(key) + " in ds.toml would")
-        ->type_name("VALUE");
+  reductions.addTo(app);
 }
 
 Expected<ServiceConfig> ServiceOptions::parse() const {
@@ -330,10 +321,7 @@ Expected<ServiceConfig> ServiceOptions::parse() const {
   if (!cut)
     return cut.error();
   service.slice = std::move(*cut);
-  std::string lines;
-  for (const auto &[key, value] : reductions)
-    lines += key + " = " + value + "\n";
-  Expected<Reduction> reduction = parseReduction(lines);
+  Expected<Reduction> reduction = reductions.parse();
   if (!reduction)
     return reduction.error();
   service.reduction = std::move(*reduction);

@@ -11,6 +11,7 @@
 #include "runtime/store/read/StepReader.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Warnings.h"
+#include "tools/ReductionOptions.h"
 
 #include <CLI/CLI.hpp>
 
@@ -30,6 +31,7 @@ struct Options {
   std::vector<std::string> operators, assignments, bindings;
   std::string emit, cpu, triple, against, group, output;
   std::optional<Pattern> pattern;
+  ReductionOptions reduction;
   bool explain = false;
   bool listStandard = false;
 };
@@ -69,6 +71,10 @@ Expected<ServiceProgram> loadProgram(const Options &options) {
     return sources.error();
   ServiceProgram program{sources->back().name, *sources};
   program.group = options.group;
+  Expected<Reduction> reduction = options.reduction.parse();
+  if (!reduction)
+    return reduction.error();
+  program.reduction = *reduction;
   for (const std::string &text : options.bindings) {
     size_t equals = text.find('=');
     if (equals == std::string::npos || equals + 1 == text.size())
@@ -111,6 +117,9 @@ Expected<Layout> readLayout(const std::string &path,
   if (!service)
     return service.error();
   for (const BoundOperator &bound : service->chain) {
+    // Its one attribute comes from the reduction.
+    if (bound.scatter)
+      continue;
     for (const Variable *attribute : bound.op->attributes) {
       auto fits = readAttributeInput(bound.op->fieldOf(*attribute),
                                      file->attributes, service->group);
@@ -168,7 +177,8 @@ Expected<std::string> produce(const Options &options) {
     return trees;
   if (options.emit.empty() && !options.explain && options.against.empty() &&
       options.cpu.empty() && options.triple.empty() &&
-      options.assignments.empty() && options.bindings.empty())
+      options.assignments.empty() && options.bindings.empty() &&
+      options.reduction.empty())
     return std::string();
 
   Expected<KernelRequest> request = makeRequest(options, *program);
@@ -233,6 +243,7 @@ int main(int argc, char **argv) {
                  "Give a param a TOML value, and fold params into the code")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
+  options.reduction.addTo(app);
   app.add_option("--cpu", options.cpu,
                  "Compile for this processor, such as x86-64, haswell or sm_90")
       ->type_name("NAME");

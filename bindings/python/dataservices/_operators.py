@@ -176,7 +176,9 @@ class Chain(Handle):
         puts = describe(fields, attrs)
         for put in puts:
             if isinstance(put.memory, DeviceArray):
-                raise Error(f"{put.name!r} is on a GPU, where only a tap reads; copy it to the host")
+                raise Error(
+                    f"{put.name!r} is on a GPU, where only a tap reads; copy it to the host"
+                )
         members = "name", "kind", "type", "address", "count", "components", "stride", "axes"
         described = [{member: getattr(put, member) for member in members} for put in puts]
         if sum(put.kind == "grid" for put in puts) > len(
