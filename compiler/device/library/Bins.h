@@ -79,7 +79,7 @@ DS_KERNEL chooseOrigins(const Sweep *sweep, int64_t sink) {
     return;
   BinRow row(*sweep, sink, threadInGrid());
   for (int64_t word = 0; word < bins.rowWords; ++word)
-    if (int role = bins.roles[word]; role > 0 && row.rank(word) != 0) {
+    if (int8_t role = bins.roles[word]; role > 0 && row.rank(word) != 0) {
       double mean = row.sum(word).value() / row.sum(word - role).value();
       row.rank(word) = ~bitsOf(
           __builtin_isfinite(mean) ? mean : valueRanked(row.rank(word)));

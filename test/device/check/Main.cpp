@@ -15,7 +15,8 @@ void ds::test::Tally::report(uint64_t seed, const ServiceProgram &program,
   for (const OperatorSource &op : program.operators)
     std::cout << op.file.text << "\n";
   std::cout << program.slice.spelling() << "\n"
-            << program.reduction.spelling() << std::endl;
+            << program.reduction.spelling() << "\n"
+            << std::flush;
 }
 
 int main(int argc, char **argv) try {

@@ -146,7 +146,11 @@ private:
   };
 
   const std::string &next() { return words.at(at++); }
-  bool skip(const char *word) { return words.at(at) == word && ++at; }
+  bool skip(const char *word) {
+    bool isThere = words.at(at) == word;
+    at += isThere;
+    return isThere;
+  }
   uint64_t parseNumber() {
     return skip("-") ? -numberIn(next()) : numberIn(next());
   }

@@ -91,8 +91,9 @@ CUresult StandIn::drainAll(CUcontext context) {
 bool StandIn::isPinned(const void *address, uint64_t sizeBytes) const {
   auto first = reinterpret_cast<uint64_t>(address);
   auto next = pinned.lower_bound(first + sizeBytes);
-  if (next == pinned.begin() || (--next)->second.first <= first)
+  if (next == pinned.begin() || std::prev(next)->second.first <= first)
     return false;
+  --next;
   require(next->first <= first && first + sizeBytes <= next->second.first,
           "the host's bytes must be in one pinned range, or in none");
   return true;
