@@ -224,6 +224,24 @@ def test_values_outside_the_valid_range_are_missing(job):
             assert np.isclose(job.step("coarsen", 0)[kind][0, 0], file[kind][:].mean())
 
 
+def test_valid_ranges_that_would_ruin_good_values_are_ignored(job):
+    import netCDF4
+
+    values = {"lon": np.arange(190.0, 220, 5), "bytes": np.array([0, 5, 127, -128, -56, -1], "i1")}
+    limits = {"lon": np.array([-180.0, 180]), "bytes": np.array([0, 255], "i2")}
+    with netCDF4.Dataset(job.folder / "odd.nc", "w") as file:
+        file.createDimension("y", 2)
+        file.createDimension("x", 3)
+        for name, array in values.items():
+            variable = file.createVariable(name, array.dtype, ("y", "x"))
+            variable[:] = array.reshape(2, 3)
+            variable.setncatts({"valid_range": limits[name]})
+        file["bytes"].coordinates = "lon"
+    job.command("ds", "apply", "odd.nc", "--service", "all", "--keep", "lon,bytes", "-o", "out")
+    for name, array in values.items():
+        equal(job.step("all", 0)[name][...].ravel(), array)
+
+
 def test_a_series_that_we_wrote_comes_back_and_invents_no_coordinates(job):
     import xarray
 

@@ -172,7 +172,9 @@ struct ApplyCommand {
                    "cannot use " +
                    quote(compression)};
     stored.codecs = {codec};
-    return hdf5::LossyFilter::check(codec.kind);
+    Status found = hdf5::LossyFilter::check(codec.kind);
+    return found ? found
+                 : Error{"--compression needs " + found.error().message};
   }
 
   Expected<ApplyRequest> makeRequest() {

@@ -3,6 +3,7 @@
 #ifdef DS_NETCDF_LIBRARY
 
 #include "runtime/config/Operators.h"
+#include "runtime/model/Axes.h"
 #include "runtime/model/Paths.h"
 #include "runtime/store/import/ValidRange.h"
 #include "runtime/support/Lists.h"
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <dlfcn.h>
 #include <netcdf.h>
+#include <set>
 
 /// The library's function of that name.
 #define NETCDF(function)                                                       \
@@ -101,7 +103,13 @@ Expected<std::unique_ptr<NetCdfFile>> NetCdfFile::open(const Path &path) {
     return Error{NETCDF(nc_strerror)(file->firstFailure)};
   if (Status whole = file->checkLength(); !whole)
     return whole.error();
+  std::set<std::string, std::less<>> auxiliaries;
+  for (const auto &[name, variable] : file->variables)
+    for (const char *list : {"coordinates", "bounds"})
+      for (const std::string &named : splitAxisNames(variable.text(list)))
+        auxiliaries.emplace(leafOf(named));
   for (auto &[name, variable] : file->variables) {
+    variable.isAuxiliary = auxiliaries.contains(leafOf(variable.name));
     Bytes fill = defaultFillOf(variable.type);
     if (fill.empty())
       fill = invalidValueOf(variable);

@@ -24,6 +24,8 @@ public:
     std::optional<ScalarType> type; ///< Absent unless it is numbers.
     std::vector<int> dimensions;
     std::vector<Attribute> attributes; ///< By their own names.
+    /// Another names it among its `coordinates` or `bounds`.
+    bool isAuxiliary = false;
 
     /// Empty if there is none.
     std::string_view text(std::string_view attribute) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 namespace ds {
@@ -21,7 +22,20 @@ struct ValidRange {
   bool excludes(double value) const { return value < least || value > most; }
 };
 
+bool canHold(ScalarType type, double limit) {
+  return withType(type, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>)
+      return limit >= double(std::numeric_limits<T>::min()) &&
+             limit <= double(std::numeric_limits<T>::max());
+    else
+      return true;
+  });
+}
+
 std::optional<ValidRange> validRangeOf(const NetCdfFile::Variable &variable) {
+  // Longitudes often run past the range that they claim.
+  if (variable.isAuxiliary)
+    return std::nullopt;
   bool isPacked = ownAttribute(variable, "scale_factor") ||
                   ownAttribute(variable, "add_offset");
   auto numbersOf = [&](std::string_view name) {
@@ -31,6 +45,9 @@ std::optional<ValidRange> validRangeOf(const NetCdfFile::Variable &variable) {
         (isPacked && isFloat(given->type) && !isFloat(*variable.type)))
       return std::vector<double>();
     std::vector<double> numbers = given->numbers();
+    // Older files give 0 to 255 for bytes that are meant as unsigned.
+    if (!std::ranges::all_of(numbers, std::bind_front(canHold, *variable.type)))
+      return std::vector<double>();
     for (double &each : numbers)
       each = variable.type == ScalarType::F32 ? float(each) : each;
     return numbers;
