@@ -30,7 +30,7 @@ endif()
 # LAMMPS promises nothing about its C++ classes, so no version number says whether they fit.
 try_compile(lammps_fits
   SOURCE_FROM_FILE Probe.cpp ${CMAKE_CURRENT_SOURCE_DIR}/Probe.cpp.in
-  CMAKE_FLAGS -DINCLUDE_DIRECTORIES=${CMAKE_CURRENT_SOURCE_DIR}/stand-in
+  CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${CMAKE_CURRENT_SOURCE_DIR};${CMAKE_CURRENT_SOURCE_DIR}/stand-in"
   LINK_LIBRARIES ${lammps} MPI::MPI_CXX
   OUTPUT_VARIABLE why NO_CACHE)
 if(NOT lammps_fits)

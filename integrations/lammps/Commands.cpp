@@ -1,6 +1,7 @@
 #include "Commands.h"
 
 #include "Failure.h"
+#include "Versions.h"
 
 #include <lammps/input.h>
 #include <memory>
@@ -48,13 +49,13 @@ void replaceCreators(LAMMPS &lammps, std::index_sequence<numbers...>) {
   const CommandCreator ours[] = {[](LAMMPS *instance) -> Command * {
     return new Wrapped(instance, numbers);
   }...};
-  auto &commands = *lammps.input->command_map;
-  if (commands.size() > maxCommands)
-    abortJob("this LAMMPS has more commands than ds-lammps can follow");
-  for (auto &[name, create] : commands) {
-    originals.emplace_back(name, create);
-    create = ours[originals.size() - 1];
-  }
+  replaceCommandStyles(
+      *lammps.input, [&](const std::string &name, CommandCreator create) {
+        if (originals.size() == maxCommands)
+          abortJob("this LAMMPS has more commands than ds-lammps can follow");
+        originals.emplace_back(name, create);
+        return ours[originals.size() - 1];
+      });
 }
 
 } // namespace

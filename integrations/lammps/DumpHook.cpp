@@ -1,5 +1,7 @@
 #include "DumpHook.h"
 
+#include "Versions.h"
+
 #include <lammps/compute.h>
 #include <lammps/modify.h>
 #include <lammps/output.h>
@@ -46,10 +48,11 @@ void call(LAMMPS_NS::Output &output,
 
 void addDumpHook(LAMMPS &lammps, int every, bool isWritten, void (*onFrame)()) {
   callback = onFrame;
-  (*lammps.modify->compute_map)["ds/lammps"] =
+  addComputeStyle(
+      *lammps.modify, "ds/lammps",
       [](LAMMPS *instance, int count, char **words) -> LAMMPS_NS::Compute * {
-    return new Trigger(instance, count, words);
-  };
+        return new Trigger(instance, count, words);
+      });
   lammps.modify->add_compute(dumpId + " all ds/lammps", 0);
   LAMMPS_NS::Output &output = *lammps.output;
   call(output, &LAMMPS_NS::Output::add_dump,

@@ -2,6 +2,8 @@
 // version to version.
 #pragma once
 
+#include "Versions.h"
+
 #include <lammps/compute.h>
 #include <lammps/fix.h>
 #include <lammps/lammps.h>
@@ -11,17 +13,18 @@
 
 namespace ds::lammps {
 
-inline std::span<LAMMPS_NS::Compute *> computesOf(LAMMPS_NS::LAMMPS &lammps) {
-  return {lammps.modify->compute, size_t(lammps.modify->ncompute)};
+inline std::span<LAMMPS_NS::Compute *const>
+computesOf(LAMMPS_NS::LAMMPS &lammps) {
+  return listComputes(*lammps.modify);
 }
 
-inline std::span<LAMMPS_NS::Fix *> fixesOf(LAMMPS_NS::LAMMPS &lammps) {
-  return {lammps.modify->fix, size_t(lammps.modify->nfix)};
+inline std::span<LAMMPS_NS::Fix *const> fixesOf(LAMMPS_NS::LAMMPS &lammps) {
+  return listFixes(*lammps.modify);
 }
 
 /// Null if there is none.
 template <class Item>
-Item *findById(std::span<Item *> items, const std::string &id) {
+Item *findById(std::span<Item *const> items, const std::string &id) {
   for (Item *item : items)
     if (item->id == id)
       return item;

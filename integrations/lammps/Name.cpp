@@ -80,9 +80,9 @@ std::string Name::suggestion(LAMMPS &lammps) const {
   };
   addAll(computesOf(lammps), "c_");
   addAll(fixesOf(lammps), "f_");
-  for (int i = 0; i < variables.nvar; ++i)
-    if (bool(variables.atomstyle(i)) == isPerAtom)
-      names.push_back(std::string("v_") + variables.names[i]);
+  for (const auto &[number, name] : listVariables(variables))
+    if (bool(variables.atomstyle(number)) == isPerAtom)
+      names.push_back("v_" + name);
   // A group that was deleted leaves a gap.
   for (int i = 0, found = 0; isPerAtom && found < lammps.group->ngroup; ++i)
     if (const char *group = lammps.group->names[i]) {

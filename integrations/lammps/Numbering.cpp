@@ -72,10 +72,11 @@ void Numbering::attach() {
     return;
   // After `clear`, no timestep is the one that was written.
   writtenAt = -1;
-  (*modify.fix_map)["ds/steps"] = [](LAMMPS *instance, int count,
-                                     char **words) -> LAMMPS_NS::Fix * {
-    return new Keeper(instance, count, words);
-  };
+  addFixStyle(
+      modify, "ds/steps",
+      [](LAMMPS *instance, int count, char **words) -> LAMMPS_NS::Fix * {
+        return new Keeper(instance, count, words);
+      });
   modify.add_fix(keeperId + " all ds/steps", 0);
 }
 

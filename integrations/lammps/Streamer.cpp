@@ -136,10 +136,11 @@ bool Streamer::prepare() {
 
 void Streamer::beforeRun(bool keepsFixes) {
   LAMMPS_NS::Modify &modify = *lammps.modify;
-  (*modify.fix_map)["ds/lammps"] = [](LAMMPS *instance, int count,
-                                      char **words) -> LAMMPS_NS::Fix * {
-    return new Hook(instance, count, words);
-  };
+  addFixStyle(
+      modify, "ds/lammps",
+      [](LAMMPS *instance, int count, char **words) -> LAMMPS_NS::Fix * {
+        return new Hook(instance, count, words);
+      });
 
   if (keepsFixes) {
     if (findById(fixesOf(lammps), hookId) || !prepare())

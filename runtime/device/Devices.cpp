@@ -99,11 +99,14 @@ Status Devices::copy(std::span<std::byte> to, const std::byte *from) {
   Expected<Device *> device = enter(from);
   if (!device)
     return device.error();
-  if (*device)
-    (*device)->read(to, from);
-  else
+  // That GPU is no part of the next step.
+  entered.clear();
+  if (!*device) {
     std::memcpy(to.data(), from, to.size());
-  return readable();
+    return {};
+  }
+  (*device)->read(to, from);
+  return (*device)->readable;
 }
 
 } // namespace ds

@@ -402,6 +402,12 @@ def test_a_lammps_that_does_not_fit_is_skipped(job):
     assert "another version" in (job.folder / "b/lammps/probe.log").read_text()
 
 
+def test_the_classes_of_a_later_lammps(job):
+    root = HERE.parents[2]
+    job.command("c++", "-std=c++20", f"-I{root}", root / "test/run/Inputs/later_lammps.cpp")
+    job.command("./a.out")
+
+
 def test_a_value_that_goes_during_a_run(job):
     script = SYSTEM + 'variable a atom x\nrun 20 every 10 "variable a delete"\n'
     assert "'v_a', which is gone" in stream(job, script, "--values", "v_a", status=1)
