@@ -276,6 +276,22 @@ def test_a_killed_stager_loses_no_step(job, staging, application):
         assert_fields(job.step("ids", step), {"id": whole_step(step)["id"]})
 
 
+def test_the_next_stager_waits_for_a_follower_that_is_busy(job):
+    job.configure(LIVE)
+    job.start(write_in_two_halves)
+    fast, slow = (follow(ds.Reader(job.out, "box")) for _ in range(2))
+    assert [assert_box(next(steps)) for steps in (slow, fast, fast)] == [0, 0, 5]
+    job.await_ranks("midway")
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    wait_until(lambda: job.output().count("has a stager again") == 2, "the next stager")
+    job.release("midway")
+    assert [assert_box(next(fast)) for _ in STEPS[2:]] == STEPS[2:]
+    job.release("written")
+    assert not list(fast)
+    job.finish()
+    assert list(map(assert_box, slow)) == STEPS[1:]
+
+
 @pytest.mark.parametrize("application", [write_and_wait, write_and_flush_in_two_halves])
 def test_with_no_next_stager_the_steps_that_waited_are_recovered(job, application):
     job.configure("staging.relaunches = 0" + ONE + TAILS + "store = 'memory'" + IDS)

@@ -1,6 +1,7 @@
 #include "runtime/stager/protocol/Followers.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace ds {
 
@@ -78,6 +79,13 @@ void Followers::leave(PeerId peer, bool saidGoodbye) {
   else if (seats.contains(peer))
     seats.at(peer).isVacant = true;
   reconsiderAll();
+}
+
+void Followers::addVacantSeats(size_t count) {
+  // Under ids that no peer has, since those count up.
+  for (size_t i = 0; i < count; ++i)
+    seats[std::numeric_limits<PeerId>::max() - i] = {.number = ++seatsMade,
+                                                     .isVacant = true};
 }
 
 void Followers::reconsiderAll() {

@@ -28,6 +28,10 @@ public:
   void open(PeerId reader, int64_t step);
   void close(PeerId reader, int64_t step);
   void leave(PeerId peer, bool saidGoodbye);
+  size_t seatCount() const { return seats.size(); }
+  /// For an earlier stager's followers, who come back only at their next call.
+  /// Before any step is added.
+  void addVacantSeats(size_t count);
 
   /// The steps that are now finished for the first time.
   std::vector<int64_t> takeFinished(Instant now);

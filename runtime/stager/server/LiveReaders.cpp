@@ -165,6 +165,15 @@ void LiveReaders::hear(PeerId reader, const message::WantCells &request) {
       [this, reader](message::Cells cells) { peers.send(reader, cells); });
 }
 
+void LiveReaders::takeOver(const note::RunBegan &began) {
+  for (const Service &each : began.services)
+    if (each.storesInMemory) {
+      LiveService &service = services[each.key.name];
+      service.seatsNoted = storage.seatsNoted(each.key.name);
+      service.followers.addVacantSeats(service.seatsNoted);
+    }
+}
+
 void LiveReaders::readerGone(PeerId reader) {
   auto gone = readers.extract(reader);
   if (!gone)
@@ -181,6 +190,9 @@ std::vector<stager_group::Published> LiveReaders::advance(Instant now) {
     wake(service, now);
     if (hasEnded)
       continue;
+    if (size_t seats = service.followers.seatCount();
+        std::exchange(service.seatsNoted, seats) != seats)
+      storage.noteSeats(name, seats);
     for (int64_t number : service.followers.takeFinished(now)) {
       Shown &step = service.shown.at(number);
       (void)storage.record(step.step.summary);

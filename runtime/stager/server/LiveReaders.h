@@ -36,6 +36,8 @@ public:
   void hear(PeerId reader, const message::CloseHeld &request);
   void hear(PeerId reader, const message::WantOutbox &request);
   void hear(PeerId reader, const message::WantCells &request);
+  /// The lead's, for the followers of the stagers before it.
+  void takeOver(const note::RunBegan &began);
   void readerGone(PeerId reader);
   /// The tap is waiting for its blocks, or has gone.
   void giveBack(PeerId tap) { memory.giveBack(tap); }
@@ -66,6 +68,7 @@ private:
     Followers followers;
     std::map<PeerId, Instant> waiting; ///< Until when.
     uint64_t filed = 0;
+    size_t seatsNoted = 0;
   };
   struct Reader {
     std::string service; ///< That it follows, or has opened a step of.

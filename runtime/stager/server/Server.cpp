@@ -105,6 +105,7 @@ void Server::takeOver(const RunHistory &history) {
   if (treeRank.isLead()) {
     gate.inherit(history);
     events.resume(history);
+    live.takeOver(history.began);
   }
   if (history.schedule)
     reschedule(*history.schedule, [](const Status &) {});
