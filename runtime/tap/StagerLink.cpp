@@ -352,6 +352,20 @@ void StagerLink::giveBack(const BufferPool::Lease &lease) {
     pool->release(lease.id);
 }
 
+bool StagerLink::recall(
+    const std::function<bool(const std::string &)> &isLive) {
+  Lock lock(mutex);
+  if (!protocol.attached() ||
+      std::ranges::none_of(protocol.unstored(), [&](const auto &held) {
+        return isLive(held.block->stream);
+      }))
+    return false;
+  protocol.announceWaiting();
+  sendOutgoing();
+  return std::exchange(recalledAt, protocol.releaseCount()) !=
+         protocol.releaseCount();
+}
+
 Status StagerLink::offer(Block block, const BufferPool::Lease &lease,
                          std::span<const BufferPool::Lease> loans) {
   message::InMemory location{lease.slab.offset, lease.slab.sizeBytes};

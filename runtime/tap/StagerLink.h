@@ -64,6 +64,10 @@ public:
                                            bool wait);
   bool couldEverHold(const BufferPool::Need &need) const;
   void giveBack(const BufferPool::Lease &lease);
+  /// If it holds blocks of a stream that `isLive`, which may be waiting only
+  /// for readers, asks for them back. Returns false if it holds none, or if
+  /// none has been released since it last asked.
+  bool recall(const std::function<bool(const std::string &)> &isLive);
   /// Takes over a block whose columns lie in `lease` and `loans`. Fails only if
   /// the stager has gone and the log cannot be written.
   Status offer(Block block, const BufferPool::Lease &lease,
@@ -128,6 +132,7 @@ private:
   uint64_t loggedCount = 0;
   /// The stager's headway when a wait last ran out.
   std::optional<uint64_t> stuckAt;
+  std::optional<uint64_t> recalledAt; ///< A count of releases.
   bool stopping = false;
 
   Doorbell doorbell;

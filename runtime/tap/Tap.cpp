@@ -378,8 +378,15 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
       lease = link->acquire(need, waits);
     }
   if (!lease) {
-    if (work.kernel || config.tap.whenFull != WhenFull::Drop ||
-        !link->couldEverHold(need))
+    if (work.kernel || !link->couldEverHold(need))
+      return std::nullopt;
+    // Slow readers are no reason to drop a block, as a slow stager is.
+    bool mayBeReaders = link->recall([&](const std::string &name) {
+      return std::ranges::any_of(config.services, [&](const auto &each) {
+        return each.input == name && each.storesInMemory;
+      });
+    });
+    if (mayBeReaders || config.tap.whenFull != WhenFull::Drop)
       return std::nullopt;
     drop(std::move(block));
     return Status();

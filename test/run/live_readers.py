@@ -362,6 +362,37 @@ def test_steps_leave_a_taps_buffer_before_it_fills(job):
     assert not filed(job, "whole") and not job.logs()
 
 
+GROWING = [8_000] * 4 + [70_000]
+
+
+def write_growing_steps(tap):
+    for step, count in enumerate(GROWING):
+        tap.write(step, atoms(tap.rank, step, count))
+        tap.meet(f"after{step}")
+
+
+@pytest.mark.parametrize("when_full", ["drop", "spill"])
+def test_unread_steps_give_way_to_a_block_that_finds_no_room(job, when_full):
+    """The first four take less than half the buffer, and the last needs most of it."""
+    job.configure(f"sync = false\n[tap]\nbuffer = '5 MB'\nwhen_full = '{when_full}'" + OTHERS)
+    job.start(write_growing_steps, ranks=1)
+    for step, count in enumerate(GROWING):
+        job.await_step("ids", step)
+        assert_fields(job.step("ids", step), {"id": atoms(0, step, count)["id"]})
+        await_steps(job, list(range(step + 1)), "whole")
+        if count != GROWING[-1]:
+            assert not job.logs()
+            job.release(f"after{step}")
+
+    def logged_bytes():
+        return sum(log.stat().st_size for log in job.logs() if log.name.startswith("stager"))
+
+    wait_until(lambda: logged_bytes() >= 56 * sum(GROWING), "the blocks to leave the tap")
+    job.release(f"after{step}")
+    job.finish()
+    job.command("ds", "verify", "out")
+
+
 def test_a_c_reader_on_several_ranks(job):
     lib = os.environ["DS_TEST_BUILD"] + "/lib"
     links = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lds-read"]
