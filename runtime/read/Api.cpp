@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <exception>
 
 using namespace ds;
 using namespace ds::reading;
@@ -116,6 +117,13 @@ int ds_read_open(const char *output, const char *service, int flags,
 }
 
 int ds_read_close(ds_reader *reader) {
+  // A destructor that an exception runs does not mean that the work is done.
+  if (reader && std::uncaught_exceptions() == 0)
+    reader->follower.sayGoodbye();
+  return ds_read_abandon(reader);
+}
+
+int ds_read_abandon(ds_reader *reader) {
   delete reader;
   return DS_OK;
 }

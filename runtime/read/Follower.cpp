@@ -37,7 +37,7 @@ Follower::Follower(Reader &reader, bool skipsEndedJob)
   }
 }
 
-Follower::~Follower() {
+void Follower::sayGoodbye() {
   if (lead)
     lead->send(message::encodeMessage(message::Unfollow{}));
 }

@@ -14,7 +14,9 @@ public:
   /// by now count.
   Follower(Reader &reader, bool skipsEndedJob);
   Follower(const Follower &) = delete;
-  ~Follower();
+
+  /// Gives up its seat. Otherwise its steps wait for the next follower.
+  void sayGoodbye();
 
   std::unique_ptr<Step> next(int64_t after, double timeoutSeconds);
   /// Those that it has passed over, and not given since.

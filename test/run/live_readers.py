@@ -204,6 +204,56 @@ def test_the_next_reader_goes_on_where_one_died(job, death):
     assert seen == STEPS[1:] and reader.missed == [0] and not filed(job)
 
 
+STOP_EARLY = """
+import dataservices as ds
+def read(steps):
+    for step in steps:
+        if step.number == 5:
+            {}
+{}
+"""
+UNNAMED = "read(ds.Reader('out', 'box').follow())"
+WITH = "with ds.Reader('out', 'box') as reader: read(reader.follow())"
+
+
+@pytest.mark.parametrize(
+    ("stop", "use", "unread"),
+    [
+        ("raise RuntimeError", UNNAMED, STEPS[1:]),
+        ("raise RuntimeError", WITH, STEPS[1:]),
+        ("return", WITH, []),
+    ],
+    ids=["raises", "raises_in_with", "closes"],
+)
+def test_steps_wait_for_a_follower_unless_it_closed_its_reader(job, stop, use, unread):
+    job.configure(LIVE)
+    job.start(write_and_wait)
+    other = follow(ds.Reader(job.out, "box"))
+    next(other)
+    job.command(sys.executable, "-c", STOP_EARLY.format(stop, use), status=int(bool(unread)))
+    assert [assert_box(next(other)) for _ in STEPS[1:]] == STEPS[1:]
+    job.release("written")
+    assert not list(other)
+    job.finish()
+    assert filed(job) == unread
+
+
+def test_a_follower_that_raised_and_comes_again_counts_once(job):
+    job.configure(LIVE + "readers = 2")
+    job.start(write_and_wait)
+    job.command(sys.executable, "-c", STOP_EARLY.format("raise RuntimeError", UNNAMED), status=1)
+    with ds.Reader(job.out, "box") as reader:
+        steps = follow(reader)
+        assert [assert_box(next(steps)) for _ in STEPS] == STEPS
+        assert reader.steps == STEPS
+    reader.close()
+    with pytest.raises(ds.Error, match="null"):
+        next(steps)
+    job.release("written")
+    job.finish()
+    assert filed(job) == STEPS
+
+
 def test_steps_wait_for_as_many_readers_as_were_named(job):
     job.configure(LIVE + "readers = 2")
     job.start(write_and_wait)

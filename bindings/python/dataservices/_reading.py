@@ -285,8 +285,25 @@ class Reader(Handle):
         names = None if output is None else encode(output), encode(service)
         flags = bool(incomplete) | bool(next_run) << 1
         read_library().call("ds_read_open", *names, flags, byref(self._handle))
-        _free_with(self, "ds_read_close", self._handle)
+        # Garbage is also collected when an exception unwinds, so it says no goodbye.
+        self._finalizer = _free_with(self, "ds_read_abandon", self._handle)
         self._lock = threading.Lock()
+
+    def close(self) -> None:
+        """Steps in memory no longer wait for it. No other thread may be using it."""
+        self._free("ds_read_close")
+
+    def _free(self, call: str) -> None:
+        with self._lock:
+            if self._finalizer.detach():
+                handle, self._handle = self._handle, c_void_p()
+                read_library().call(call, handle)
+
+    def __enter__(self) -> "Reader":
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self._free("ds_read_close" if kind is None else "ds_read_abandon")
 
     @property
     def steps(self) -> list[int]:

@@ -96,6 +96,10 @@ int ds_read_open(const char *output, const char *service, int flags,
 /* Steps that are open stay so. NULL is allowed. */
 int ds_read_close(ds_reader *reader);
 
+/* The same, for a follower that has failed: the steps in memory that it has not
+ * read wait for the next one. */
+int ds_read_abandon(ds_reader *reader);
+
 /* The numbers of the steps that are there now, in order. They are valid until
  * the reader is listed again or closed. */
 int ds_read_list(ds_reader *reader, const int64_t **numbers, size_t *count);
