@@ -3,11 +3,13 @@
 #include "runtime/journal/Launches.h"
 #include "runtime/journal/RunHistory.h"
 #include "runtime/model/Axes.h"
+#include "runtime/store/FolderLock.h"
 #include "runtime/store/Hdf5.h"
 #include "runtime/store/catalog/Catalog.h"
 #include "runtime/store/catalog/SeriesEntries.h"
 #include "runtime/store/series/Series.h"
 #include "runtime/store/write/Assembly.h"
+#include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -188,7 +190,56 @@ private:
   std::map<std::pair<std::string, int64_t>, StepInLogs> steps;
 };
 
+/// By service, the stream of each that the run kept in memory.
+std::map<std::string, std::string> liveServices(const OutputFolder &output,
+                                                const std::string &run) {
+  std::map<std::string, std::string> streams;
+  std::optional<note::Note> first = readFirstNote(output.journal(run));
+  if (const auto *began =
+          first ? std::get_if<note::RunBegan>(&*first) : nullptr)
+    for (const Service &service : began->services)
+      if (service.storesInMemory)
+        streams[service.key.name] = service.input;
+  return streams;
+}
+
 } // namespace
+
+std::vector<Error> findLostLiveSteps(const OutputFolder &output) {
+  std::map<std::string, std::set<int64_t>> lost;
+  for (const std::string &run : output.runNames()) {
+    std::map<std::string, std::string> streams = liveServices(output, run);
+    Expected<RunHistory> history =
+        streams.empty() ? Error{} : RunHistory::read(output, run);
+    if (!history)
+      continue;
+    std::set<std::pair<std::string, int64_t>> logged;
+    for (const Path &log : output.logs(run))
+      if (Expected<LogContents> contents = scanLog(log))
+        for (const LoggedBlock &entry : contents->blocks)
+          logged.emplace(entry.block.stream, entry.block.step);
+    for (const auto &[key, word] : history->published) {
+      const auto &[service, step] = key;
+      // A restart may make up for what an earlier run lost.
+      if (word.complete)
+        lost[service].erase(step);
+      else if (word.unfinished && streams.contains(service) &&
+               !logged.contains({streams.at(service), step}))
+        lost[service].insert(step);
+    }
+  }
+  std::vector<Error> losses;
+  for (auto &[service, steps] : lost) {
+    for (int64_t step : storedSteps(output, service))
+      steps.erase(step);
+    if (!steps.empty())
+      losses.push_back({"the job was killed before its readers had read " +
+                        std::string(steps.size() == 1 ? "step " : "steps ") +
+                        listNumbers({steps.begin(), steps.end()}) + " of " +
+                        quote(service) + ", which no file or log has"});
+  }
+  return losses;
+}
 
 Expected<Verification> verifyFolder(const OutputFolder &output) {
   Expected<std::vector<StepFileName>> names = findStepFiles(output);
@@ -229,6 +280,8 @@ Expected<Verification> verifyFolder(const OutputFolder &output) {
     RunCheck(output, "", result).check(launch.logs);
   for (const std::string &run : output.runNames())
     RunCheck(output, run, result).check(output.logs(run));
+  if (!isFolderLocked(output))
+    appendAll(result.problems, findLostLiveSteps(output));
   return result;
 }
 

@@ -18,4 +18,8 @@ struct Verification {
 /// agree.
 Expected<Verification> verifyFolder(const OutputFolder &output);
 
+/// Names the steps that were in memory for live readers when their job was
+/// killed, and are in no file or log. No job may be running.
+std::vector<Error> findLostLiveSteps(const OutputFolder &output);
+
 } // namespace ds

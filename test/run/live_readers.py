@@ -372,6 +372,27 @@ def test_the_steps_before_a_checkpoint_outlast_the_whole_job(job):
     assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
 
 
+def write_and_flush_midway(tap):
+    pause_midway(tap)
+    tap.meet("written")
+
+
+def test_the_steps_that_are_lost_with_the_whole_job_are_named(job):
+    job.configure(ONE)
+    job.release("midway")
+    job.start(write_and_flush_midway)
+    await_steps(job)
+    job.command("ds", "verify", "out")
+    kill_job(job)
+    lost = "had read steps 10, 20, 21, 100 of 'box'"
+    assert lost in job.command("ds", "verify", "out", status=1)
+    assert lost in job.command("ds", "recover", "out")
+    assert lost in job.command("ds", "verify", "out", status=1)
+    assert filed(job) == STEPS[:2]
+    job.run(write_steps, flags=["--restart"])
+    job.command("ds", "verify", "out")
+
+
 def test_if_the_stager_cannot_log_a_step_its_taps_do(job):
     job.configure(ONE)
     fault = Fault(job, "pwrite", errno.ENOSPC, path="/stager.", program="ds-stager")

@@ -89,6 +89,9 @@ struct RecoverCommand {
     for (const Path &log : result.keptLogs)
       report({quote(log.native()) +
               " is kept: it has blocks that are in no complete file"});
+    // No failure: there is nothing that another try could do for them.
+    for (const Error &loss : findLostLiveSteps(folder))
+      warn(loss.message);
     bool isSound = finishStages(folder, options);
     if (Expected<Catalog> indexed = readCatalog(folder, UpdateIndex::Yes);
         !indexed)
