@@ -204,6 +204,56 @@ def test_the_next_reader_goes_on_where_one_died(job, death):
     assert seen == STEPS[1:] and reader.missed == [0] and not filed(job)
 
 
+STOP_EARLY = """
+import dataservices as ds
+def read(steps):
+    for step in steps:
+        if step.number == 5:
+            {}
+{}
+"""
+UNNAMED = "read(ds.Reader('out', 'box').follow())"
+WITH = "with ds.Reader('out', 'box') as reader: read(reader.follow())"
+
+
+@pytest.mark.parametrize(
+    ("stop", "use", "unread"),
+    [
+        ("raise RuntimeError", UNNAMED, STEPS[1:]),
+        ("raise RuntimeError", WITH, STEPS[1:]),
+        ("return", WITH, []),
+    ],
+    ids=["raises", "raises_in_with", "closes"],
+)
+def test_steps_wait_for_a_follower_unless_it_closed_its_reader(job, stop, use, unread):
+    job.configure(LIVE)
+    job.start(write_and_wait)
+    other = follow(ds.Reader(job.out, "box"))
+    next(other)
+    job.command(sys.executable, "-c", STOP_EARLY.format(stop, use), status=int(bool(unread)))
+    assert [assert_box(next(other)) for _ in STEPS[1:]] == STEPS[1:]
+    job.release("written")
+    assert not list(other)
+    job.finish()
+    assert filed(job) == unread
+
+
+def test_a_follower_that_raised_and_comes_again_counts_once(job):
+    job.configure(LIVE + "readers = 2")
+    job.start(write_and_wait)
+    job.command(sys.executable, "-c", STOP_EARLY.format("raise RuntimeError", UNNAMED), status=1)
+    with ds.Reader(job.out, "box") as reader:
+        steps = follow(reader)
+        assert [assert_box(next(steps)) for _ in STEPS] == STEPS
+        assert reader.steps == STEPS
+    reader.close()
+    with pytest.raises(ds.Error, match="null"):
+        next(steps)
+    job.release("written")
+    job.finish()
+    assert filed(job) == STEPS
+
+
 def test_steps_wait_for_as_many_readers_as_were_named(job):
     job.configure(LIVE + "readers = 2")
     job.start(write_and_wait)
@@ -276,6 +326,22 @@ def test_a_killed_stager_loses_no_step(job, staging, application):
         assert_fields(job.step("ids", step), {"id": whole_step(step)["id"]})
 
 
+def test_the_next_stager_waits_for_a_follower_that_is_busy(job):
+    job.configure(LIVE)
+    job.start(write_in_two_halves)
+    fast, slow = (follow(ds.Reader(job.out, "box")) for _ in range(2))
+    assert [assert_box(next(steps)) for steps in (slow, fast, fast)] == [0, 0, 5]
+    job.await_ranks("midway")
+    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
+    wait_until(lambda: job.output().count("has a stager again") == 2, "the next stager")
+    job.release("midway")
+    assert [assert_box(next(fast)) for _ in STEPS[2:]] == STEPS[2:]
+    job.release("written")
+    assert not list(fast)
+    job.finish()
+    assert list(map(assert_box, slow)) == STEPS[1:]
+
+
 @pytest.mark.parametrize("application", [write_and_wait, write_and_flush_in_two_halves])
 def test_with_no_next_stager_the_steps_that_waited_are_recovered(job, application):
     job.configure("staging.relaunches = 0" + ONE + TAILS + "store = 'memory'" + IDS)
@@ -304,6 +370,27 @@ def test_the_steps_before_a_checkpoint_outlast_the_whole_job(job):
     kill_job(job)
     job.command("ds", "recover", "out")
     assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
+
+
+def write_and_flush_midway(tap):
+    pause_midway(tap)
+    tap.meet("written")
+
+
+def test_the_steps_that_are_lost_with_the_whole_job_are_named(job):
+    job.configure(ONE)
+    job.release("midway")
+    job.start(write_and_flush_midway)
+    await_steps(job)
+    job.command("ds", "verify", "out")
+    kill_job(job)
+    lost = "had read steps 10, 20, 21, 100 of 'box'"
+    assert lost in job.command("ds", "verify", "out", status=1)
+    assert lost in job.command("ds", "recover", "out")
+    assert lost in job.command("ds", "verify", "out", status=1)
+    assert filed(job) == STEPS[:2]
+    job.run(write_steps, flags=["--restart"])
+    job.command("ds", "verify", "out")
 
 
 def test_if_the_stager_cannot_log_a_step_its_taps_do(job):
@@ -344,6 +431,37 @@ def test_steps_leave_a_taps_buffer_before_it_fills(job):
     assert not list(steps)
     job.finish()
     assert not filed(job, "whole") and not job.logs()
+
+
+GROWING = [8_000] * 4 + [70_000]
+
+
+def write_growing_steps(tap):
+    for step, count in enumerate(GROWING):
+        tap.write(step, atoms(tap.rank, step, count))
+        tap.meet(f"after{step}")
+
+
+@pytest.mark.parametrize("when_full", ["drop", "spill"])
+def test_unread_steps_give_way_to_a_block_that_finds_no_room(job, when_full):
+    """The first four take less than half the buffer, and the last needs most of it."""
+    job.configure(f"sync = false\n[tap]\nbuffer = '5 MB'\nwhen_full = '{when_full}'" + OTHERS)
+    job.start(write_growing_steps, ranks=1)
+    for step, count in enumerate(GROWING):
+        job.await_step("ids", step)
+        assert_fields(job.step("ids", step), {"id": atoms(0, step, count)["id"]})
+        await_steps(job, list(range(step + 1)), "whole")
+        if count != GROWING[-1]:
+            assert not job.logs()
+            job.release(f"after{step}")
+
+    def logged_bytes():
+        return sum(log.stat().st_size for log in job.logs() if log.name.startswith("stager"))
+
+    wait_until(lambda: logged_bytes() >= 56 * sum(GROWING), "the blocks to leave the tap")
+    job.release(f"after{step}")
+    job.finish()
+    job.command("ds", "verify", "out")
 
 
 def test_a_c_reader_on_several_ranks(job):
