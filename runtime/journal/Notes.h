@@ -199,9 +199,16 @@ struct Counted {
   DS_WIRE(stream, ordinal, step)
 };
 
+/// How many followers of a live service the next stagers are to expect.
+struct Followed {
+  std::string service;
+  uint16_t followers = 0;
+  DS_WIRE(service, followers)
+};
+
 using Note = std::variant<RunBegan, Switched, Specialized, Published, TapReport,
                           StagerReport, Configured, Recovered, StepEntry,
                           Happened, CommitWatermark, Overdue, Restarted,
-                          Rescheduled, Arrived, Counted>;
+                          Rescheduled, Arrived, Counted, Followed>;
 
 } // namespace ds::note

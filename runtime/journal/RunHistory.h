@@ -38,6 +38,7 @@ struct RunHistory {
   std::map<std::string, Replay> replays;             ///< By stream.
   std::set<std::pair<std::string, int64_t>> overdue; ///< Streams and steps.
   std::optional<note::Rescheduled> schedule;
+  std::map<std::string, uint16_t> followers; ///< By service.
   /// By event and rank, how many signals.
   std::map<std::string, std::map<int32_t, uint64_t>> arrivals;
   /// With those of their signals that have not been raised.
@@ -96,6 +97,9 @@ private:
   void add(note::Overdue &entry) { overdue.emplace(entry.stream, entry.step); }
   void add(note::Restarted &entry);
   void add(note::Rescheduled &entry) { schedule = std::move(entry); }
+  void add(note::Followed &entry) {
+    followers[entry.service] = entry.followers;
+  }
   void add(note::StagerReport &entry);
   void add(note::Recovered &) { recovered = true; }
   void add(auto &) {}

@@ -165,13 +165,11 @@ void LiveReaders::hear(PeerId reader, const message::WantCells &request) {
       [this, reader](message::Cells cells) { peers.send(reader, cells); });
 }
 
-void LiveReaders::takeOver(const note::RunBegan &began) {
-  for (const Service &each : began.services)
-    if (each.storesInMemory) {
-      LiveService &service = services[each.key.name];
-      service.seatsNoted = storage.seatsNoted(each.key.name);
-      service.followers.addVacantSeats(service.seatsNoted);
-    }
+void LiveReaders::takeOver(const RunHistory &history) {
+  for (const auto &[name, count] : history.followers) {
+    services[name].seatsNoted = count;
+    services[name].followers.addVacantSeats(count);
+  }
 }
 
 void LiveReaders::readerGone(PeerId reader) {
@@ -192,7 +190,7 @@ std::vector<stager_group::Published> LiveReaders::advance(Instant now) {
       continue;
     if (size_t seats = service.followers.seatCount();
         std::exchange(service.seatsNoted, seats) != seats)
-      storage.noteSeats(name, seats);
+      (void)storage.record(note::Followed{name, uint16_t(seats)});
     for (int64_t number : service.followers.takeFinished(now)) {
       Shown &step = service.shown.at(number);
       (void)storage.record(step.step.summary);

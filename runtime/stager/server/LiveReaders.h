@@ -37,7 +37,7 @@ public:
   void hear(PeerId reader, const message::WantOutbox &request);
   void hear(PeerId reader, const message::WantCells &request);
   /// The lead's, for the followers of the stagers before it.
-  void takeOver(const note::RunBegan &began);
+  void takeOver(const RunHistory &history);
   void readerGone(PeerId reader);
   /// The tap is waiting for its blocks, or has gone.
   void giveBack(PeerId tap) { memory.giveBack(tap); }

@@ -105,7 +105,7 @@ void Server::takeOver(const RunHistory &history) {
   if (treeRank.isLead()) {
     gate.inherit(history);
     events.resume(history);
-    live.takeOver(history.began);
+    live.takeOver(history);
   }
   if (history.schedule)
     reschedule(*history.schedule, [](const Status &) {});

@@ -8,10 +8,7 @@
 #include "runtime/store/write/ReducedStep.h"
 #include "runtime/store/write/StepShare.h"
 #include "runtime/support/SpillBuffer.h"
-#include "runtime/support/Text.h"
-#include "runtime/support/Warnings.h"
 
-#include <fstream>
 #include <unistd.h>
 
 namespace ds {
@@ -210,26 +207,6 @@ Status Storage::noteHeld(const Service &service, note::Published summary) {
   summary.unfinished = true;
   Status noted = record(summary);
   return noted ? syncParams(service) : noted;
-}
-
-Path Storage::seatsFile(const std::string &service) const {
-  return output.runFolder(run) / ("seats-" + service);
-}
-
-void Storage::noteSeats(const std::string &service, size_t count) const {
-  // A reader may ask for any name.
-  if (!checkName("service", service))
-    return;
-  if (Status noted =
-          writePrivateFile(seatsFile(service), std::to_string(count));
-      !noted)
-    report(noted.error());
-}
-
-size_t Storage::seatsNoted(const std::string &service) const {
-  uint16_t count = 0;
-  std::ifstream(seatsFile(service)) >> count;
-  return count;
 }
 
 Path Storage::newLog() const {

@@ -57,9 +57,6 @@ public:
   Status noteHeld(const Service &service, note::Published summary);
   /// Any thread may.
   Path newLog() const;
-  /// How many followers the next stagers are to expect. Any thread may.
-  void noteSeats(const std::string &service, size_t count) const;
-  size_t seatsNoted(const std::string &service) const;
 
 private:
   /// An output of a service that has a window.
@@ -72,7 +69,6 @@ private:
   StagerEffects::Places layOutPiece(const OutputId &id, ServiceStep step,
                                     std::vector<Outline> outlines, bool byRank);
   Status appendInOrder(const note::Note &entry, bool sync);
-  Path seatsFile(const std::string &service) const;
   Status syncParams(const Service &service);
   Sharing chooseSharing(const StepWriter &file) const;
 
