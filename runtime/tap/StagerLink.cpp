@@ -276,9 +276,11 @@ TapWork StagerLink::claim(const std::string &stream, const Layout &layout,
   Lock lock(mutex);
   protocol.foresee(stream, layout, step);
   sendOutgoing();
-  changed.wait_for(lock, std::min(firstKernelWait, timeout), [&] {
-    return !awaitsKernel || !protocol.awaitsKernel(stream);
-  });
+  // Without its kernel, all of a GPU's block would have to be copied.
+  bool isOnGpu = !gpuOf(layout).empty();
+  changed.wait_for(
+      lock, isOnGpu ? timeout : std::min(firstKernelWait, timeout),
+      [&] { return !awaitsKernel || !protocol.awaitsKernel(stream); });
   changed.wait_for(lock, timeout,
                    [&] { return !protocol.awaitsParams(stream); });
   // What it asks for goes out with the offer.

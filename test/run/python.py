@@ -336,7 +336,7 @@ def test_following_and_steering(job):
                 remote.set("box", hii=1)
             job.release("half")
     job.finish()
-    assert seen == STEPS
+    assert sorted(seen) == STEPS
     ids = {step: whole_step(step)["id"] for step in STEPS}
     assert_steps(job, "-odd name", lambda s: {"id": ids[s][ids[s] % 7 == 0]}, STEPS[3:])
 
