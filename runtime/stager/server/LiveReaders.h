@@ -2,6 +2,7 @@
 // readers.
 #pragma once
 
+#include "runtime/journal/RunHistory.h"
 #include "runtime/stager/protocol/Followers.h"
 #include "runtime/stager/server/Outboxes.h"
 #include "runtime/stager/server/Peers.h"
