@@ -127,6 +127,12 @@ struct Values {
   double scale, offset;
 };
 
+/// Each can show more mistakes in a sum than the one before.
+enum ValueKind : uint8_t { Missing, Zero, NotZero };
+constexpr ValueKind kindOf(double value) {
+  return value != value ? Missing : value == 0 ? Zero : NotZero;
+}
+
 /// A box's cells are summed in order, in pieces of so many.
 inline constexpr int64_t pieceCells = 512;
 

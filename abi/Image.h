@@ -12,7 +12,7 @@
 
 namespace ds {
 
-inline constexpr uint32_t imageVersion = 9;
+inline constexpr uint32_t imageVersion = 10;
 
 /// A place in the source that compiled code can report.
 struct Site {

@@ -150,12 +150,19 @@ Lines onGpu(const BoundService &service, const Image &image) {
   if (!first.device->hostReason.empty())
     return {"it is copied to the host and runs there, because " +
             first.device->hostReason};
-  if (reduction && !service.projection.binned && !reduction.as<Coarsening>())
-    return {std::string("the operators run there, and the cells that '") +
-            reduction.name() + "' reads are copied to the host"};
+  if (reduction.as<Probes>())
+    return {"the operators run there, and the cells that 'probe' reads are "
+            "copied to the host"};
   Lines lines = {"it runs there, and only what it keeps is copied to the host"};
   if (std::ranges::any_of(image.sweeps, std::not_fn(&Sweep::readsBlock)))
     lines.emplace_back("that is its first pass; the others run on the host");
+  if (reduction.window)
+    lines.emplace_back(
+        reduction.how.index() == 0
+            ? "the sums of 'window' stay there until its last output, if "
+              "'device_memory' has room"
+            : std::string("the host sums the results of '") + reduction.name() +
+                  "' over the window");
   return lines;
 }
 

@@ -11,6 +11,7 @@
 #include <cmath>
 #include <dlfcn.h>
 #include <ds/read.h>
+#include <numeric>
 #include <random>
 #include <unistd.h>
 
@@ -79,6 +80,66 @@ double timeStream(ds_tap *tap, const char *name, const char *field,
       [&] { check(ds_flush(stream)); });
 }
 
+/// The window of ds.toml, on a grid whose sums fit in the default
+/// 'device_memory'. Each step's cells begin a number later in the records.
+class MeanOverTime {
+public:
+  MeanOverTime(ds_tap *tap, const std::vector<Record> &records)
+      : numbers(records[0].data()) {
+    auto rows = int64_t(std::min<size_t>(records.size() / 256, 1 << 15));
+    box = {.dims = 2, .global = {rows, 256}, .count = {rows, 256}};
+    check(ds_open(tap, "fields", &stream));
+  }
+
+  /// All outputs but the last.
+  void time(int repeats) {
+    auto onGpu = copyNumbers();
+    double seconds =
+        medianSeconds(outputs - 1 - warmUps, [&] { write(onGpu.get()); });
+    std::printf("%-20s %10.3f ms  %7.3f of a copy of its grid\n",
+                "mean over time", 1e3 * seconds,
+                seconds /
+                    timeCopy(onGpu.get(), cells() * sizeof(double), repeats));
+  }
+
+  /// The sums must outlast the context.
+  void finishAfterReset() {
+    CUcontext context = nullptr;
+    checkCuda(cuDevicePrimaryCtxReset_v2(0));
+    checkCuda(cuDevicePrimaryCtxRetain(&context, 0));
+    checkCuda(cuCtxPushCurrent_v2(context));
+    write(copyNumbers().get());
+  }
+
+  std::vector<double> expected() const {
+    std::vector<double> means(cells());
+    for (size_t i = 0; i < means.size(); ++i)
+      means[i] =
+          std::accumulate(numbers + i, numbers + i + outputs, 0.0) / outputs;
+    return means;
+  }
+
+private:
+  static constexpr int outputs = 11;
+
+  size_t cells() const { return box.count[0] * box.count[1]; }
+  std::shared_ptr<std::byte> copyNumbers() const {
+    return ds::test::copyToGpu(
+        std::as_bytes(std::span(numbers, cells() + outputs)));
+  }
+  void write(const std::byte *onGpu) {
+    check(ds_begin(stream, step + 1));
+    check(ds_put_grid(stream, "T", DS_F64, onGpu + step++ * sizeof(double),
+                      &box));
+    check(ds_end(stream));
+  }
+
+  const double *numbers;
+  ds_box box{};
+  ds_stream *stream = nullptr;
+  int64_t step = 0;
+};
+
 /// From the service's newest step.
 template <class T>
 std::vector<T> readStored(const char *service, const char *name) {
@@ -95,7 +156,8 @@ std::vector<T> readStored(const char *service, const char *name) {
                .global = {field->shape[0], field->shape[1]},
                .count = {field->shape[0], field->shape[1]}};
   read(field->kind == DS_GRID
-           ? ds_get_grid(step, name, DS_I64, values.data(), 1, &whole)
+           ? ds_get_grid(step, name, std::is_integral_v<T> ? DS_I64 : DS_F64,
+                         values.data(), 1, &whole)
            : ds_get(step, name, DS_F64, values.data(), 0, values.size(),
                     field->components, 0));
   read(ds_read_release(step));
@@ -103,8 +165,9 @@ std::vector<T> readStored(const char *service, const char *name) {
   return values;
 }
 
-/// Returns how many are in the box.
-int64_t checkResults(const std::vector<Record> &records) {
+bool isInBox(const Record &x) { return x[0] < 0.5 && x[1] < 0.5 && x[2] < 0.4; }
+
+void checkResults(const std::vector<Record> &records) {
   auto speedOf = [](const Record &v) {
     return std::sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]);
   };
@@ -114,7 +177,7 @@ int64_t checkResults(const std::vector<Record> &records) {
   double cut = speedOf(std::ranges::min(tails, {}, speedOf));
   std::vector<int64_t> counts(256 * 256);
   for (const Record &x : records) {
-    if (x[0] < 0.5 && x[1] < 0.5 && x[2] < 0.4)
+    if (isInBox(x))
       inBox.push_back(x);
     if (speedOf(x) >= cut)
       fastest.push_back(x);
@@ -123,7 +186,6 @@ int64_t checkResults(const std::vector<Record> &records) {
   require(readStored<Record>("box", "x") == inBox, "the box");
   require(tails == fastest, "the tails");
   require(readStored<int64_t>("bins", "count") == counts, "the bins");
-  return std::ssize(inBox);
 }
 
 void printRatio(const char *what, double seconds, double other, const char *of,
@@ -183,9 +245,16 @@ int main(int argc, char **argv) try {
   printRatio("10 % box", time("positions", "x"), copy, "the copy", 0.15);
   printRatio("std:tails", time("velocities", "v"), copy, "the copy", 0.05);
   printRatio("256 x 256 bins", time("phases", "x"), copy, "the copy", 0.05);
-  check(ds_finalize(tap));
-  timeKernels(onGpu.get(), std::ssize(records), checkResults(records), repeats,
+  MeanOverTime mean(tap, records);
+  mean.time(repeats);
+  timeKernels(onGpu.get(), std::ssize(records),
+              std::ranges::count_if(records, isInBox), repeats,
               options["--cub"]);
+  onGpu.reset();
+  mean.finishAfterReset();
+  check(ds_finalize(tap));
+  checkResults(records);
+  require(readStored<double>("mean", "T_mean") == mean.expected(), "the mean");
   std::puts("The results are right.");
 } catch (const std::exception &error) {
   std::fprintf(stderr, "bench-gpu: %s\n", error.what());

@@ -23,13 +23,13 @@ using Address = const std::byte *;
 struct Cuda {
   template <class... Parameters>
   struct Function {
-    Function(Cuda *cuda, const char *name)
+    Function(Cuda *cuda, const char *name, bool isNeeded = true)
         : name(name), address(reinterpret_cast<int (*)(Parameters...)>(
                           dlsym(cuda->library, name))) {
-      cuda->isWhole &= address != nullptr;
+      cuda->isWhole &= address || !isNeeded;
     }
     int operator()(Parameters... arguments) const {
-      return address(arguments...);
+      return address ? address(arguments...) : cu::notSupported;
     }
 
     const char *name;
@@ -58,6 +58,8 @@ struct Cuda {
   Function<Handle, int *> isCapturing{this, "cuStreamIsCapturing"};
   Function<Handle> wait{this, "cuStreamSynchronize"};
   Function<std::byte **, size_t> allocate{this, "cuMemAlloc_v2"};
+  Function<std::byte **, size_t, Handle> allocateFromPool{
+      this, "cuMemAllocAsync", /*isNeeded=*/false};
   Function<Address> free{this, "cuMemFree_v2"},
       unpin{this, "cuMemHostUnregister"};
   Function<Address, size_t, unsigned> pin{this, "cuMemHostRegister_v2"};
@@ -124,20 +126,18 @@ int askOf(const void *address, std::span<int> attributes, void **answers) {
   return ask() == 0 ? 0 : ask();
 }
 
-/// Memory from a pool, or mapped by hand, belongs to no context.
-Handle contextFor(int ordinal) {
+/// One of the application's, if any is known.
+Handle contextOn(int gpu) {
   Handle context = nullptr;
-  int device = 0, own = 0, isActive = 0;
+  int own = 0, isActive = 0;
   unsigned flags = 0;
-  if (cuda().device(&device, ordinal) != 0)
-    return nullptr;
   if (cuda().current(&context) == 0 && context &&
-      cuda().currentDevice(&own) == 0 && own == device)
+      cuda().currentDevice(&own) == 0 && own == gpu)
     return context;
-  if (cuda().primaryState(device, &flags, &isActive) != 0 || !isActive ||
-      cuda().retainPrimary(&context, device) != 0)
+  if (cuda().primaryState(gpu, &flags, &isActive) != 0 || !isActive ||
+      cuda().retainPrimary(&context, gpu) != 0)
     return nullptr;
-  cuda().releasePrimary(device);
+  cuda().releasePrimary(gpu);
   return context;
 }
 
@@ -174,7 +174,10 @@ Expected<Driver::Allocation> Driver::locate(const void *address) {
         checked(cuda().pointerAttributes.name, result).error().message};
   if (result != 0 || (type != cu::deviceMemory && !isManaged))
     return Allocation();
-  if (context = context ? context : contextFor(ordinal); !context)
+  // Memory from a pool, or mapped by hand, belongs to no context.
+  if (int gpu = 0; !context && cuda().device(&gpu, ordinal) == 0)
+    context = contextOn(gpu);
+  if (!context)
     return Error{"is on a GPU for which the process has no CUDA context"};
 
   // Never destroyed: a tap may be flushed while the process exits.
@@ -185,17 +188,40 @@ Expected<Driver::Allocation> Driver::locate(const void *address) {
                     first + sizeBytes, isManaged != 0};
 }
 
+Status Driver::visit(int gpu,
+                     const std::function<Status(const Driver &)> &work) {
+  Handle context = contextOn(gpu);
+  if (context)
+    return work(Driver(context));
+  if (Status made = checked(cuda().retainPrimary.name,
+                            cuda().retainPrimary(&context, gpu));
+      !made)
+    return made;
+  Status done = work(Driver(context));
+  cuda().releasePrimary(gpu);
+  return done;
+}
+
 Handle Driver::ownStream() {
   return reinterpret_cast<Handle>(cu::threadStream);
 }
 
+Expected<int> Driver::gpu() const {
+  int device = 0;
+  if (Status known = call(cuda().currentDevice, &device); !known)
+    return known.error();
+  return device;
+}
+
 Expected<std::string> Driver::processor() const {
-  int device = 0, major = 0, minor = 0;
-  Status known = call(cuda().currentDevice, &device);
+  Expected<int> device = gpu();
+  if (!device)
+    return device.error();
+  int major = 0, minor = 0;
+  Status known =
+      call(cuda().deviceAttribute, &major, cu::majorCapability, *device);
   if (known)
-    known = call(cuda().deviceAttribute, &major, cu::majorCapability, device);
-  if (known)
-    known = call(cuda().deviceAttribute, &minor, cu::minorCapability, device);
+    known = call(cuda().deviceAttribute, &minor, cu::minorCapability, *device);
   if (!known)
     return known.error();
   return "sm_" + std::to_string(10 * major + minor);
@@ -227,6 +253,15 @@ Status Driver::wait(Handle stream) const { return call(cuda().wait, stream); }
 Expected<std::byte *> Driver::allocate(uint64_t sizeBytes) const {
   std::byte *address = nullptr;
   if (Status made = call(cuda().allocate, &address, sizeBytes); !made)
+    return made.error();
+  return address;
+}
+
+Expected<std::byte *> Driver::allocateLasting(uint64_t sizeBytes,
+                                              Handle stream) const {
+  std::byte *address = nullptr;
+  if (Status made = call(cuda().allocateFromPool, &address, sizeBytes, stream);
+      !made)
     return made.error();
   return address;
 }

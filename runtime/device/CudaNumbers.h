@@ -9,7 +9,7 @@ inline constexpr int pointerContext = 1, pointerMemoryType = 2,
                      pointerBufferId = 7, pointerIsManaged = 8,
                      pointerOrdinal = 9, pointerRangeStart = 11,
                      pointerRangeSize = 12;
-inline constexpr int notInitialized = 3;
+inline constexpr int notInitialized = 3, notSupported = 801;
 inline constexpr unsigned deviceMemory = 2;
 inline constexpr int majorCapability = 75, minorCapability = 76;
 inline constexpr int errorLog = 5, errorLogBytes = 6;

@@ -1,10 +1,17 @@
 #include "runtime/device/Device.h"
 
+#include "runtime/device/LastingMemory.h"
 #include "runtime/support/Warnings.h"
 
 #include <algorithm>
 
 namespace ds {
+
+Device::Device(const Driver &driver, DeviceBudget &budget,
+               std::string processor)
+    : driver(driver), processor(std::move(processor)), budget(budget) {}
+
+Device::~Device() { releaseAll(); }
 
 Status Device::follow(std::optional<Driver::Handle> given) {
   forgetIfDestroyed();
@@ -25,7 +32,8 @@ Status Device::follow(std::optional<Driver::Handle> given) {
 
 void Device::endStep() {
   constexpr size_t mostPrograms = 16;
-  memory.shrinkTo(budget.limitBytes / 2);
+  spare = std::exchange(borrowed, {});
+  memory.shrinkTo((budget.limitBytes + budget.lastingBytes) / 2);
   while (programs.size() > mostPrograms) {
     auto oldest = std::ranges::min_element(
         programs, {}, [](const auto &each) { return each.second.lastUsed; });
@@ -37,6 +45,8 @@ void Device::endStep() {
 
 void Device::releaseAll() {
   forgetIfDestroyed();
+  borrowed.clear();
+  spare.clear();
   memory.shrinkTo(0);
   pinned.release(/*all=*/true);
   for (const auto &[identity, program] : std::exchange(programs, {}))
@@ -44,6 +54,22 @@ void Device::releaseAll() {
       driver.unload(program.module);
   if (witness)
     driver.free(stopHolding());
+}
+
+Expected<std::byte *> Device::borrowForStep(uint64_t sizeBytes) {
+  auto same = std::ranges::find(spare, sizeBytes, &LastingMemory::sizeBytes);
+  if (same != spare.end()) {
+    borrowed.push_back(std::move(*same));
+    spare.erase(same);
+    return borrowed.back()->first;
+  }
+  spare.clear();
+  if (Status done = wait(); !done)
+    return done.error();
+  auto made = LastingMemory::allocate(*this, sizeBytes);
+  if (!made)
+    return made.error();
+  return borrowed.emplace_back(std::move(*made))->first;
 }
 
 Status Device::watchContext() {

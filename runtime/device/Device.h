@@ -9,6 +9,8 @@
 
 namespace ds {
 
+class LastingMemory;
+
 /// A kernel's code on the GPU, and what its runs have shown.
 struct DeviceProgram {
   Driver::Handle module = nullptr;
@@ -25,11 +27,10 @@ struct DeviceProgram {
 
 class Device {
 public:
-  Device(const Driver &driver, DeviceBudget &budget, std::string processor)
-      : driver(driver), processor(std::move(processor)), budget(budget) {}
+  Device(const Driver &driver, DeviceBudget &budget, std::string processor);
   Device(const Device &) = delete;
   Device &operator=(const Device &) = delete;
-  ~Device() { releaseAll(); }
+  ~Device();
 
   /// Orders all that follows after the application's work: that on `given`, or
   /// else all of it.
@@ -45,6 +46,9 @@ public:
   /// Does not wait.
   Status download(std::span<std::byte> to, const std::byte *from);
   Status wait() const;
+
+  /// Memory that outlasts a run, and is the caller's until the step ends.
+  Expected<std::byte *> borrowForStep(uint64_t sizeBytes);
 
   /// Must come before anything is made in the context.
   Status watchContext();
@@ -69,6 +73,8 @@ private:
   /// address. This allocation is gone then, and so is all else.
   std::byte *witness = nullptr;
   uint64_t witnessIdentity = 0;
+  /// What this step has borrowed, and what the last did and this has not yet.
+  std::vector<std::unique_ptr<LastingMemory>> borrowed, spare;
   std::map<uint64_t, DeviceProgram> programs;
   uint64_t uses = 0;
   std::set<std::string> warnings;

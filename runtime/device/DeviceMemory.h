@@ -17,6 +17,7 @@ class Device;
 struct DeviceBudget {
   uint64_t limitBytes = 0;
   std::atomic<uint64_t> usedBytes = 0;
+  std::atomic<uint64_t> lastingBytes = 0; ///< Of those, for windows.
   std::mutex mutex;
   std::set<Device *> holders; ///< Of anything in a context.
 };

@@ -7,8 +7,8 @@
 namespace ds {
 
 DeviceRun::DeviceRun(Device &device, const DeviceCode *code)
-    : device(device),
-      program(code ? &device.programOf(code->identity) : nullptr), code(code) {
+    : device(device), code(code),
+      program(code ? &device.programOf(code->identity) : nullptr) {
   if (Status watched = device.watchContext(); !watched)
     decline(watched.error());
 }

@@ -75,7 +75,6 @@ public:
   void download(std::span<std::byte> to, const void *from);
   void wait();
 
-  bool hasCode() const { return code != nullptr; }
   /// One of the library's kernels, on at least so many threads.
   template <class... Arguments>
   void launch(const std::string &name, uint64_t threads,
@@ -99,6 +98,7 @@ public:
   };
 
   Device &device;
+  const DeviceCode *const code;
   DeviceProgram *const program; ///< Null if there is no code.
   std::optional<Error> failure;
   bool hasLaunched = false;
@@ -113,7 +113,6 @@ private:
                 std::vector<uint64_t> arguments);
   void check(const Status &status);
 
-  const DeviceCode *code;
   DeviceProgram *library = nullptr;
   std::list<Bytes> uploading;
   bool isBusy = false;

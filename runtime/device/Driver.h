@@ -4,6 +4,8 @@
 
 #include "runtime/support/Wire.h"
 
+#include <functional>
+
 namespace ds {
 
 class Driver {
@@ -20,9 +22,16 @@ public:
   /// application has not, all memory is the host's.
   static Expected<Allocation> locate(const void *address);
 
+  /// Calls `work` in some context on that GPU. If the application has none
+  /// left, one is made for the while.
+  static Status visit(int gpu,
+                      const std::function<Status(const Driver &)> &work);
+
   /// The calling thread's default one.
   static Handle ownStream();
 
+  /// Which GPU the context is on.
+  Expected<int> gpu() const;
   /// Such as "sm_86".
   Expected<std::string> processor() const;
   /// No other allocation of this process has had the same; 0 if it is gone.
@@ -34,6 +43,10 @@ public:
   Status wait(Handle stream) const;
 
   Expected<std::byte *> allocate(uint64_t sizeBytes) const;
+  /// Memory that belongs to the GPU, and so outlasts the context.
+  Expected<std::byte *> allocateLasting(uint64_t sizeBytes,
+                                        Handle stream) const;
+  /// No work may still be using it.
   void free(std::byte *address) const;
   Status pin(std::byte *pages, uint64_t sizeBytes) const;
   void unpin(std::byte *pages) const;

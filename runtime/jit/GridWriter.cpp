@@ -3,10 +3,7 @@
 #include "runtime/jit/GridSlicer.h"
 #include "runtime/jit/PartialWriter.h"
 #include "runtime/jit/TileReader.h"
-#include "runtime/jit/device/CellPlacer.h"
 #include "runtime/jit/device/DeviceBoxes.h"
-#include "runtime/jit/device/DeviceColumns.h"
-#include "runtime/jit/device/DevicePacking.h"
 #include "runtime/reduce/CellSums.h"
 #include "runtime/reduce/Tables.h"
 #include "runtime/support/Cores.h"
@@ -16,20 +13,6 @@
 
 namespace ds {
 namespace {
-
-DeviceValues placeValues(DeviceRun &run, const CellReader &reader,
-                         const Decoder &decoder) {
-  return {decoder.field.type, decoder.encoding,
-          CellPlacer(run).placeCells({&reader, 1}, decoder.field.type)};
-}
-
-DeviceValues valuesOf(DeviceColumns &columns, size_t column,
-                      const Decoder &decoder) {
-  return {decoder.field.type,
-          decoder.encoding,
-          {},
-          std::bind_front(&DeviceColumns::piece, &columns, column)};
-}
 
 /// A field of the block, at each of the cells of another grid.
 class WeightReader {
@@ -62,7 +45,7 @@ public:
   }
 
   DeviceValues placeOn(DeviceRun &run) const {
-    return placeValues(run, *reader, *decoder);
+    return DeviceValues::place(run, *reader, *decoder);
   }
   void skip(uint64_t count) { reader->skip(count); }
   const double *next(uint64_t count) {
@@ -82,7 +65,8 @@ class GridWriter final : public PartialWriter {
 public:
   explicit GridWriter(const ReductionInput &input)
       : projection(input.projection), block(input.block), fields(input.fields),
-        firstCopy(input.firstCopy), isHeld(input.isHeld) {
+        firstCopy(input.firstCopy), isHeld(input.isHeld),
+        isWindowOnGpu(projection.reduction.isHeldInRank() && block.isOnGpu()) {
     std::optional<ReducedGrid> weight = describeWeight();
     std::vector<Field> read = fields.fields;
     if (weight)
@@ -126,9 +110,13 @@ public:
     if (ready)
       call.takeTile = std::bind_front(&GridWriter::takeTile, this);
     if (ready && std::ranges::all_of(grids, [&](const Grid &grid) {
-          return !isSwept(grid) || gainsFromDevice(grid.plan);
+          return !isSwept(grid) || grid.direct || gainsFromDevice(grid.plan);
         }))
       call.takeFromDevice = std::bind_front(&GridWriter::takeFromDevice, this);
+    call.keepsOnDevice = call.takeFromDevice &&
+                         std::ranges::any_of(grids, [&](const Grid &grid) {
+                           return isSwept(grid) && grid.direct;
+                         });
     return ready;
   }
 
@@ -136,25 +124,26 @@ public:
     threads = input.threads;
     Partial partial;
     for (Grid &grid : grids) {
-      if (Status added = isSwept(grid)    ? Status()
-                         : isDirect(grid) ? fetchDirect(grid, input)
-                                          : addCopy(grid, input.device);
+      if (Status added = grid.direct     ? grid.direct->finish(input)
+                         : isSwept(grid) ? Status()
+                                         : addCopy(grid, input.device);
           !added)
         return added;
       partial.grids.push_back(grid.taken.grid);
     }
+    if (!whyHandedOver)
+      warnOfWindowCopies(input.device->device, input.rank,
+                         whyHandedOver.error());
     static_cast<StepSchema &>(part) = columns();
     part.partial = std::move(partial);
     return {};
   }
 
-  std::vector<DirectGrid> directGrids() override {
-    std::vector<DirectGrid> direct;
-    for (size_t i = 0; i < grids.size(); ++i)
-      if (isDirect(grids[i]))
-        direct.push_back({i, grids[i].plan.boxesOf(grids[i].taken.set),
-                          std::bind_front(&GridWriter::readDirect, this,
-                                          std::ref(grids[i]))});
+  std::vector<DirectGrid *> directGrids() override {
+    std::vector<DirectGrid *> direct;
+    for (Grid &grid : grids)
+      if (grid.direct)
+        direct.push_back(&*grid.direct);
     return direct;
   }
 
@@ -169,19 +158,22 @@ private:
     std::unique_ptr<CellSums> sums;
     Cut cut; ///< Of the block's field, unless it is swept.
     Word *rows = nullptr;
-    Part fetched; ///< The cells of a direct grid that is on a GPU.
+    std::optional<DirectGrid> direct; ///< In place of `sums` and `rows`.
   };
 
   bool isSwept(const Grid &grid) const { return grid.taken.field < firstCopy; }
   bool isDirect(const Grid &grid) const {
-    return isHeld && !isSwept(grid) && !grid.taken.grid.mayRepeat;
+    return (isWindowOnGpu || (isHeld && !isSwept(grid))) &&
+           !grid.taken.grid.mayRepeat;
   }
   uint32_t fieldOf(const Grid &grid) const {
     return projection.copied[grid.taken.field - firstCopy];
   }
   Domain boxesInPart(const Grid &grid) const {
     Domain boxes = grid.plan.boxesOf(grid.taken.set);
-    return isDirect(grid) ? Domain{boxes.shape} : boxes;
+    // A window's last output needs room for the sums, but is made without them.
+    return grid.direct || (isHeld && isDirect(grid)) ? Domain{boxes.shape}
+                                                     : boxes;
   }
   /// Among the kernel's columns.
   std::optional<size_t> weightColumn() const {
@@ -213,6 +205,15 @@ private:
     if (!cut)
       return cut.error();
     grid.cut = std::move(*cut);
+    if (isDirect(grid)) {
+      std::optional<DirectGrid::Put> put;
+      if (!isSwept(grid))
+        put = {&block, fieldOf(grid), grid.cut};
+      return grid.direct
+          .emplace(column++, grid.plan.boxesOf(set), grid.plan.rule.layout,
+                   *grid.decoder, put)
+          .begin();
+    }
     if (!grid.plan.probes) {
       grid.rows = columnOf<Word>(part, column);
       std::fill_n(grid.rows, part.columnBytes(column++) / sizeof(Word), 0);
@@ -253,42 +254,40 @@ private:
       weights =
           weightDecoder->second.decode(columns[weightDecoder->first], count);
     for (Grid &grid : grids)
-      if (isSwept(grid))
+      if (isSwept(grid) && grid.direct)
+        grid.direct->takeTile(columns[grid.taken.field], count);
+      else if (isSwept(grid))
         grid.sums->add(grid.decoder->decode(columns[grid.taken.field], count),
                        grid.taken.grid.isWeighted ? weights : nullptr, count);
   }
 
   void takeFromDevice(DeviceColumns &columns) {
+    if (!columns.isWhole) {
+      whyHandedOver = columns.isWhole;
+      return columns.handOver(std::bind_front(&GridWriter::takeTile, this));
+    }
     std::optional<DeviceValues> weights;
     if (sweptWeight)
       weights = sweptWeight->placeOn(columns.run);
     if (weightDecoder)
-      weights = valuesOf(columns, weightDecoder->first, weightDecoder->second);
+      weights = DeviceValues::of(columns, weightDecoder->first,
+                                 weightDecoder->second);
     for (Grid &grid : grids)
-      if (isSwept(grid) && columns.count == grid.taken.set.ownedCells())
-        sumBoxesOnDevice(columns.run, grid.plan, grid.taken.set,
-                         valuesOf(columns, grid.taken.field, *grid.decoder),
-                         grid.taken.grid.isWeighted ? &*weights : nullptr,
-                         columns.pieceRecords, grid.rows);
+      if (!isSwept(grid) || columns.count != grid.taken.set.ownedCells())
+        continue;
+      else if (grid.direct)
+        grid.direct->takeWhole(columns.run.device,
+                               columns.whole(grid.taken.field));
+      else
+        sumBoxesOnDevice(
+            columns.run, grid.plan, grid.taken.set,
+            DeviceValues::of(columns, grid.taken.field, *grid.decoder),
+            grid.taken.grid.isWeighted ? &*weights : nullptr,
+            columns.pieceRecords, grid.rows);
   }
 
   bool isOnDevice(const Grid &grid) const {
     return !block.inputs[fieldOf(grid)].gpu.empty();
-  }
-
-  /// A window's sums could not be mended if the GPU failed while they are
-  /// being added to.
-  Status fetchDirect(Grid &grid, const KernelInput &input) const {
-    if (!isOnDevice(grid))
-      return {};
-    grid.fetched.add(block.fields[fieldOf(grid)],
-                     Domain::ofLength(grid.taken.set.ownedCells()));
-    Expected<std::vector<std::byte *>> room = allocateColumns(grid.fetched);
-    if (!room)
-      return room.error();
-    FieldToPack cells{fieldOf(grid), {grid.cut}, room->front()};
-    packFields(input, {&cells, 1}, nullptr);
-    return {};
   }
 
   unsigned threadsFor(const Grid &grid) const {
@@ -301,43 +300,22 @@ private:
                           threads);
   }
 
-  void readDirect(const Grid &grid, const DirectGrid::Taker &take) const {
-    const Field &field = block.fields[fieldOf(grid)];
-    unsigned shares = threadsFor(grid);
-    const BlockInput fetched(grid.fetched, {});
-    shareOut(shares, shares, [&](size_t share) {
-      Decoder decoder = *grid.decoder;
-      Bytes buffer(abi::tileRecords * field.recordBytes());
-      CellReader reader = isOnDevice(grid)
-                              ? fetched.read(0)
-                              : block.read(fieldOf(grid), {grid.cut});
-      uint64_t at = reader.left() * share / shares,
-               end = reader.left() * (share + 1) / shares;
-      for (reader.skip(at); at < end;) {
-        ByteSpan piece = reader.nextPiece(
-            std::min<uint64_t>(abi::tileRecords, end - at), buffer.data());
-        uint64_t count = piece.size() / field.recordBytes();
-        take(std::exchange(at, at + count) * field.components,
-             {decoder.decode(piece.data(), count), count * field.components});
-      }
-    });
-  }
-
   Status addOnDevice(const Grid &grid, DeviceRun &run) const {
     std::optional<WeightReader> reader;
     if (Status opened = openWeights(grid, reader); !opened)
       return opened;
     DeviceRun::Scope scope(run);
     DeviceValues weights = reader ? reader->placeOn(run) : DeviceValues();
-    sumBoxesOnDevice(
-        run, grid.plan, grid.taken.set,
-        placeValues(run, block.read(fieldOf(grid), {grid.cut}), *grid.decoder),
-        reader ? &weights : nullptr, UINT64_MAX, grid.rows);
+    sumBoxesOnDevice(run, grid.plan, grid.taken.set,
+                     DeviceValues::place(run,
+                                         block.read(fieldOf(grid), {grid.cut}),
+                                         *grid.decoder),
+                     reader ? &weights : nullptr, UINT64_MAX, grid.rows);
     return {};
   }
 
   Status addCopy(const Grid &grid, DeviceRun *run) const {
-    if (run && run->hasCode() && isOnDevice(grid) && gainsFromDevice(grid.plan))
+    if (run && run->code && isOnDevice(grid) && gainsFromDevice(grid.plan))
       return addOnDevice(grid, *run);
     std::vector<CellSums::Share> later = grid.sums->split(threadsFor(grid) - 1);
     std::vector<Status> added(later.size() + 1);
@@ -405,9 +383,9 @@ private:
   const BlockInput &block;
   const StepSchema fields;
   const size_t firstCopy;
-  const bool isHeld;
+  const bool isHeld, isWindowOnGpu;
   Attributes attributes;
-  Status refusal;
+  Status refusal, whyHandedOver;
   unsigned threads = 1;
   std::deque<Grid> grids;
   std::optional<WeightReader> sweptWeight;

@@ -57,6 +57,7 @@ struct ServiceCall {
   std::shared_ptr<const void> memory;
   /// In place of `takeTile`, if the output is made on a GPU.
   std::function<void(DeviceColumns &)> takeFromDevice;
+  bool keepsOnDevice = false; ///< That wants all of it, until the step ends.
 };
 
 struct ServiceResult {

@@ -7,7 +7,7 @@
 namespace ds {
 
 /// A service's part as large as it can be, with no columns yet. If it
-/// `isHeld` for a window, it has no room for the grids that need no operator.
+/// `isHeld` for a window, it has no room for its DirectGrids.
 /// With KernelInput's `roomBytes`, keyed bins get only a share of that.
 Part describeOutput(const Kernel &kernel, size_t service,
                     const BlockInput &block, bool isHeld = false,
@@ -23,7 +23,7 @@ using PartialWriters = std::vector<std::unique_ptr<PartialWriter>>;
 
 /// `parts` are from describeOutput(), one for each of the kernel's services,
 /// with their params and with columns to write to. A part that has an error is
-/// void. `writers` are left with the grids of parts that are held.
+/// void. `writers` are left with the DirectGrids.
 std::vector<std::optional<Error>>
 writeOutputs(const Kernel &kernel, const KernelInput &input,
              std::span<Part> parts, PartialWriters *writers = nullptr);

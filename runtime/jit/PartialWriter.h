@@ -2,8 +2,8 @@
 // the part's own columns, so they take no other memory, and need no copy.
 #pragma once
 
+#include "runtime/jit/DirectGrid.h"
 #include "runtime/jit/Kernel.h"
-#include "runtime/reduce/HeldCells.h"
 
 namespace ds {
 
@@ -31,8 +31,8 @@ public:
   virtual Status begin(const Part &part, ServiceCall &call) = 0;
   /// Leaves the part with what its columns hold, but for their checksums.
   virtual Status finish(Part &part, const KernelInput &input) = 0;
-  /// Those that a part that is held leaves out. This must outlive them.
-  virtual std::vector<DirectGrid> directGrids() { return {}; }
+  /// Those that the finished part leaves out, for a window to add.
+  virtual std::vector<DirectGrid *> directGrids() { return {}; }
 
 protected:
   template <class T>

@@ -48,6 +48,10 @@ BlockInput::BlockInput(const Part &part, const Attributes &given)
     inputs.push_back(FieldInput::packed(part.columns[i], fields[i], setOf(i)));
 }
 
+bool BlockInput::isOnGpu() const {
+  return !std::ranges::all_of(inputs, &std::string::empty, &FieldInput::gpu);
+}
+
 Layout BlockInput::layout() const {
   Layout layout = plainLayout();
   // A pager gives packed elements, and a GPU's code takes any stride.

@@ -21,6 +21,8 @@ public:
     inputs.push_back(std::move(input));
   }
 
+  /// Whether any field is.
+  bool isOnGpu() const;
   /// What a kernel must know of it.
   Layout layout() const;
   /// A raw part of these fields, with no columns or checksums yet.

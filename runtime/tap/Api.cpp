@@ -278,6 +278,8 @@ int ds_end(ds_stream *s) {
       // The step is over even if this throws.
       auto close = [](ds_stream *stream) { stream->step.reset(); };
       std::unique_ptr<ds_stream, decltype(close)> closer(s);
+      if (s->step->usesDevice)
+        flushBeforeDriverEnds();
       Status written = tap.write(s->position, std::move(*s->step));
       closer.reset();
       tap.addBlockedTime(Clock::now() - s->position.began);

@@ -48,6 +48,10 @@ ds_tap *makeHandle(std::unique_ptr<Tap> tap) {
   return handle;
 }
 
+void flushBeforeDriverEnds() {
+  [[maybe_unused]] static int once = std::atexit(flushAtExit);
+}
+
 TapCall::TapCall(ds_tap &handle, Kind kind) {
   // The locks that it would wait for are this thread's own.
   if (callsOnThisThread++ > 0) {

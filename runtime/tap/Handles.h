@@ -34,6 +34,10 @@ namespace ds {
 /// tap is flushed.
 ds_tap *makeHandle(std::unique_ptr<Tap> tap);
 
+/// For after a step from a GPU, whose driver may have begun after the tap did,
+/// and would then end before the tap had fetched its windows.
+void flushBeforeDriverEnds();
+
 /// Keeps a tap alive for one call.
 class TapCall {
 public:

@@ -44,7 +44,7 @@ uint64_t HeldWindows::sizeBytes() const {
 
 Status HeldWindows::exchange(const Reduction &reduction, const std::string &run,
                              const Block &block, Part &part,
-                             std::span<const DirectGrid> direct) {
+                             DirectGrids direct) {
   HostStateGuard guard;
   std::lock_guard lock(mutex);
   const Window &window = *reduction.window;
@@ -62,10 +62,12 @@ Status HeldWindows::exchange(const Reduction &reduction, const std::string &run,
       (window.placeOf(*held.lastClock).number != place.number ||
        held.run != run || !held.sums.suits(part, direct)))
     stored = store(part.service, held);
-  if (isHeld)
-    held.sums.takeFrom(part, direct, block.step);
-  else
-    held.sums.giveTo(part);
+  if (Status summed = isHeld ? held.sums.takeFrom(part, direct, block.step)
+                             : held.sums.giveTo(part, direct, block.step);
+      !summed)
+    stored = Error{"the window of " + quote(part.service.name) +
+                   " will lack some of this rank's outputs up to step " +
+                   std::to_string(block.step) + ": " + summed.error().message};
   held.run = run;
   held.lastStep = block.step;
   held.lastClock = *clock;

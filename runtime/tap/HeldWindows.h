@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtime/journal/WindowPieces.h"
-#include "runtime/reduce/HeldSums.h"
+#include "runtime/tap/HeldSums.h"
 
 #include <map>
 #include <mutex>
@@ -28,8 +28,7 @@ public:
 
   /// Once the part has been made, for a block that is sure to leave with it.
   Status exchange(const Reduction &reduction, const std::string &run,
-                  const Block &block, Part &part,
-                  std::span<const DirectGrid> direct);
+                  const Block &block, Part &part, DirectGrids direct);
   /// Before the block leaves: stores the windows that no later one is part of.
   Status storeEnded(const Block &block);
   Status storeAll();

@@ -22,11 +22,6 @@ constexpr uint64_t smallBlockBytes = 32 << 20;
 /// Of the buffer, for the records that a GPU keeps.
 constexpr uint64_t leastRoomShare = 16;
 
-bool isOnGpu(const BlockInput &input) {
-  return !std::ranges::all_of(input.inputs, &std::string::empty,
-                              &FieldInput::gpu);
-}
-
 /// A raw part comes last. Those of its fields that lie in a loan need no room.
 BufferPool::Need needOf(const Block &block, const BlockInput &input,
                         const Loans &loans) {
@@ -371,7 +366,7 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
   std::optional<BufferPool::Lease> lease = link->acquire(need, waits);
   // A GPU may hold far more than the buffer, and a log would take all of that.
   // So its kernel runs with what room there is.
-  if (work.kernel && isOnGpu(input))
+  if (work.kernel && input.isOnGpu())
     for (uint64_t share = 2; !lease && share <= leastRoomShare; share *= 2) {
       roomBytes = config.tap.bufferBytes / share;
       need = describeParts(block, input, work, loans, roomBytes);
@@ -457,7 +452,7 @@ bool Tap::filter(Block &block, const BlockInput &input, const TapWork &work,
                     .roomBytes = roomBytes};
   std::span parts = std::span(block.parts).first(work.services.size());
   std::vector<std::optional<Error>> faults =
-      device ? writeOutputsOn(*device, *work.kernel, given, parts, &writers)
+      device ? writeOutputsOn(*device, *work.kernel, given, parts, writers)
              : writeOutputs(*work.kernel, given, parts, &writers);
   return std::ranges::none_of(faults, &std::optional<Error>::has_value);
 }
@@ -484,7 +479,7 @@ Status Tap::writeToLog(Block block, const BlockInput &input, bool withGhosts,
   if (link && (!link->attached() || isCheckpoint(block.stream)))
     (void)link->logHeldBlocks();
   Part &raw = block.parts.emplace_back(input.borrow(withGhosts));
-  if (isOnGpu(input))
+  if (input.isOnGpu())
     raw.scattered = [&stream, read = raw.scattered](size_t field,
                                                     bool ownedOnly,
                                                     const PieceVisitor &visit) {

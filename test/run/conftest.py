@@ -141,6 +141,14 @@ def job(request, shared_folder):
             process.wait()
 
 
+@pytest.fixture
+def assembling(monkeypatch):
+    """The stand-in for a GPU then has NVIDIA's assembler take each kernel too."""
+    from gpus import PTXAS
+
+    monkeypatch.setenv("DS_PTXAS", str(PTXAS))
+
+
 def kill(pids):
     for pid in pids:
         with suppress(ProcessLookupError):

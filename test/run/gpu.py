@@ -14,7 +14,7 @@ import dataservices as ds
 import gpus
 import numpy as np
 import pytest
-from gpus import GpuArray, count, cuda, on_gpu
+from gpus import NVIDIA, PTXAS, GpuArray, Refused, count, cuda, on_gpu
 from harness import (
     BOX,
     STEPS,
@@ -28,19 +28,11 @@ from harness import (
     whole_step,
 )
 
-ROOT, BUILD = Path(__file__).parents[2], Path(os.environ["DS_TEST_BUILD"])
-NVIDIA = next(BUILD.glob("test-tools/lib/*/site-packages"), BUILD) / "nvidia"
-PTXAS = NVIDIA / "cuda_nvcc/bin/ptxas"
+ROOT = Path(__file__).parents[2]
 # More than two folds of a feature's sums.
 MANY = 140_000
 
-pytestmark = pytest.mark.needs("gpu-code")
-
-
-@pytest.fixture(autouse=True)
-def assembling(monkeypatch):
-    """The stand-in then has NVIDIA's assembler take each kernel too."""
-    monkeypatch.setenv("DS_PTXAS", str(PTXAS))
+pytestmark = [pytest.mark.needs("gpu-code"), pytest.mark.usefixtures("assembling")]
 
 
 def service(name, keys):
@@ -425,20 +417,6 @@ def test_no_failure_of_the_driver_loses_a_step(job, monkeypatch):
             assert_fields(job.step(f"box_{stream}", step), in_box(atoms(0, 0, 25_000)))
 
 
-class Refused:
-    """The ranks have no pytest."""
-
-    def __init__(self, text):
-        self.text = text
-
-    def __enter__(self):
-        pass
-
-    def __exit__(self, kind, error, trace):
-        assert kind is ds.Error and self.text in str(error), error
-        return True
-
-
 def write_unreadable(tap):
     write_on_gpu(tap, STEPS[:1])
     gpus.fail("cuMemcpyDtoHAsync_v2")
@@ -552,7 +530,7 @@ def test_the_benchmark(job):
     "option, value, place",
     [
         ("--coarsen", "[2, 2]", "it runs there"),
-        ("--window", "{ steps = 5 }", "the cells that 'window' reads are copied to the host"),
+        ("--window", "{ steps = 5 }", "the sums of 'window' stay there"),
         ("--binning", "{ by = [{ field = 'T', bins = 9, lo = 1, hi = 9 }] }", "it runs there"),
         (
             "--binning",

@@ -5,3 +5,4 @@
 #include "compiler/device/library/Faults.h"
 #include "compiler/device/library/Marks.h"
 #include "compiler/device/library/Math.h"
+#include "compiler/device/library/Windows.h"

@@ -1,5 +1,6 @@
 #include "runtime/jit/device/Agreement.h"
 
+#include "runtime/jit/device/DeviceRows.h"
 #include "runtime/model/Scalars.h"
 #include "runtime/support/Lists.h"
 #include "runtime/support/Text.h"
@@ -37,8 +38,6 @@ bool isSameColumn(ScalarType type, const std::byte *a, const std::byte *b,
     return true;
   });
 }
-
-bool isSameWord(Word a, Word b) { return isSameNumber(realIn(a), realIn(b)); }
 
 /// Far more than rounding gives, and far less than one term.
 bool areCloseSums(Sums sums, const Word *a, const Word *b,
@@ -108,6 +107,18 @@ bool isSameTable(const Part &ofHost, const Part &ofDevice, size_t column,
 }
 
 } // namespace
+
+bool isSameWord(Word a, Word b) { return isSameNumber(realIn(a), realIn(b)); }
+
+std::string findDifference(const DirectGrid &ofHost, const DirectGrid &ofDevice,
+                           DeviceRun &run) {
+  bool isSame = ofDevice.device
+                    ? DeviceRows::agrees(run, ofDevice, ofHost.readAll())
+                    : !ofDevice.isMade ||
+                          std::ranges::equal(ofHost.readAll(),
+                                             ofDevice.readAll(), isSameNumber);
+  return isSame ? "" : "the sums of its window";
+}
 
 std::string findDifference(const Part &ofHost, const Part &ofDevice,
                            const DeviceRun &run) {

@@ -3,30 +3,9 @@
 #include "runtime/jit/device/DeviceBins.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace ds {
 namespace {
-
-abi::device::Values describeValues(const DeviceValues &given, uint64_t first,
-                                   uint64_t end) {
-  const Encoding &encoding = given.encoding;
-  size_t size = sizeOf(given.type);
-  abi::device::Values values{
-      .cells = given.piece ? given.piece(first, end) : given.all,
-      .firstCell = given.piece ? int64_t(first) : 0,
-      .scalarBytes = int64_t(size),
-      .isFloat = isFloat(given.type),
-      .isUnsigned = isUnsigned(given.type),
-      .missingCount = int64_t(encoding.missing.size() / size),
-      .isPacked = encoding.isPacked(),
-      .scale = encoding.scale,
-      .offset = encoding.offset};
-  static_assert(sizeof(values.missing) == maxMissingValues * sizeof(uint64_t));
-  for (int64_t i = 0; i < values.missingCount; ++i)
-    std::memcpy(&values.missing[i], &encoding.missing[i * size], size);
-  return values;
-}
 
 class BoxSummer {
 public:
@@ -101,9 +80,9 @@ private:
     auto *placed = run.allocate<abi::device::Boxes>(1);
     for (uint64_t stop = 0; run && first < end; first = stop) {
       stop = first + std::min(mostCells, end - first);
-      task.values = describeValues(values, first, stop);
+      task.values = values.describe(first, stop);
       if (weights)
-        task.weights = describeValues(*weights, first, stop);
+        task.weights = weights->describe(first, stop);
       run.upload(placed, std::as_bytes(std::span(&task, 1)));
       run.launch("sumBoxes", task.pieces * task.boxes * task.components, placed,
                  first, stop);

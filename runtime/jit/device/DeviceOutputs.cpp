@@ -1,6 +1,7 @@
 #include "runtime/jit/device/DeviceOutputs.h"
 
 #include "runtime/jit/device/Agreement.h"
+#include "runtime/jit/device/DeviceRows.h"
 #include "runtime/reduce/Bins.h"
 #include "runtime/support/Text.h"
 
@@ -25,13 +26,43 @@ bool fillsBins(const Reduction &reduction, const Part &part) {
       });
 }
 
+/// What writeOutputs() has made of some block.
+struct Outputs {
+  std::vector<DirectGrid *> directGrids(size_t service) const {
+    return writers[service] && !faults[service]
+               ? writers[service]->directGrids()
+               : std::vector<DirectGrid *>();
+  }
+  bool leavesWorkToDevice() const {
+    for (size_t s = 0; s < parts.size(); ++s)
+      if (std::ranges::any_of(directGrids(s), &DirectGrid::device))
+        return true;
+    return false;
+  }
+
+  std::span<Part> parts;
+  Faults faults;
+  PartialWriters writers;
+};
+
+/// Of the values that a window gets by the GPU's work.
+uint32_t greatestKind(const DirectGrid &grid, DeviceRun &run) {
+  if (grid.device)
+    return DeviceRows::greatestKind(run, grid);
+  uint32_t greatest = abi::device::Missing;
+  if (grid.isMade)
+    for (double value : grid.readAll())
+      greatest = std::max<uint32_t>(greatest, abi::device::kindOf(value));
+  return greatest;
+}
+
 /// What the run shows to have happened. Each takes code that the others do not.
-std::set<std::string> outcomesOf(const Kernel &kernel,
-                                 std::span<const Part> parts,
-                                 const Faults &faults) {
+std::set<std::string> outcomesOf(const Kernel &kernel, const Outputs &made,
+                                 DeviceRun &run) {
   std::set<std::string> outcomes;
-  for (size_t s = 0; s < parts.size(); ++s) {
-    const Part &part = parts[s];
+  const Faults &faults = made.faults;
+  for (size_t s = 0; s < made.parts.size(); ++s) {
+    const Part &part = made.parts[s];
     auto add = [&](const std::string &what) {
       outcomes.insert(std::to_string(s) + what);
     };
@@ -50,6 +81,16 @@ std::set<std::string> outcomesOf(const Kernel &kernel,
             return each.moments.count != 0 || !each.keys.empty();
           }))
         add("feature " + feature.op + "." + feature.name);
+    for (const DirectGrid *grid : made.directGrids(s)) {
+      auto outcome = [&](uint32_t kind) {
+        return std::to_string(s) + (grid->device ? "window " : "cells ") +
+               std::to_string(grid->column) + " " + std::to_string(kind);
+      };
+      // Looking takes a pass over the cells.
+      if (!run.program->confirmed.contains(outcome(abi::device::NotZero)))
+        for (uint32_t kind = greatestKind(*grid, run); kind > 0; --kind)
+          outcomes.insert(outcome(kind));
+    }
   }
   return outcomes;
 }
@@ -83,64 +124,70 @@ BlockInput sampleOf(const BlockInput &block) {
 }
 
 /// The parts of some block, in memory of their own.
-struct TrialRun {
+struct TrialRun : Outputs {
   TrialRun(const Kernel &kernel, const KernelInput &input,
            std::span<const Part> models, DeviceRun &run) {
     for (const Part &model : models) {
-      Part &part = parts.emplace_back(describeOutput(
-          kernel, parts.size(), *input.block, model.isHeld, input.roomBytes));
+      Part &part = own.emplace_back(describeOutput(
+          kernel, own.size(), *input.block, model.isHeld, input.roomBytes));
       part.service = model.service;
       part.params = model.params;
       if (auto room = allocateColumns(part); !room)
         run.decline(room.error());
     }
+    parts = own;
     if (run)
-      faults = writeOutputs(kernel, input, parts);
+      faults = writeOutputs(kernel, input, parts, &writers);
   }
 
-  std::vector<Part> parts;
-  Faults faults;
+  std::vector<Part> own;
 };
 
-void compare(const TrialRun &ofHost, std::span<const Part> parts,
-             const Faults &faults, DeviceRun &run) {
-  auto textOf = [](const std::optional<Error> &fault) {
-    return fault ? fault->message : "";
+std::string findDifference(const Outputs &ofHost, const Outputs &ofDevice,
+                           size_t service, DeviceRun &run) {
+  auto faultOf = [&](const Outputs &made) {
+    return made.faults[service].value_or(Error()).message;
   };
-  for (size_t i = 0; run && i < parts.size(); ++i) {
-    std::string difference =
-        textOf(ofHost.faults[i]) != textOf(faults[i]) ? "a fault"
-        : faults[i]                                   ? ""
-                    : findDifference(ofHost.parts[i], parts[i], run);
-    if (!difference.empty())
-      run.fail({"the GPU and the host differ in " + difference + ", for " +
-                quote(parts[i].service.name) + "; please report this"});
-  }
+  if (ofHost.faults[service] || ofDevice.faults[service])
+    return faultOf(ofHost) != faultOf(ofDevice) ? "a fault" : "";
+  std::string difference =
+      findDifference(ofHost.parts[service], ofDevice.parts[service], run);
+  std::vector<DirectGrid *> expected = ofHost.directGrids(service),
+                            grids = ofDevice.directGrids(service);
+  for (size_t i = 0; difference.empty() && i < grids.size(); ++i)
+    difference = findDifference(*expected[i], *grids[i], run);
+  return difference;
 }
 
-void confirm(const Kernel &kernel, KernelInput input,
-             std::span<const Part> parts, const Faults &faults) {
+void compare(const Outputs &ofHost, const Outputs &ofDevice, DeviceRun &run) {
+  for (size_t i = 0; run && i < ofHost.parts.size(); ++i)
+    if (std::string difference = findDifference(ofHost, ofDevice, i, run);
+        run && !difference.empty())
+      run.fail({"the GPU and the host differ in " + difference + ", for " +
+                quote(ofHost.parts[i].service.name) + "; please report this"});
+}
+
+void confirm(const Kernel &kernel, KernelInput input, const Outputs &made) {
   DeviceRun &run = *input.device;
   std::set<std::string> &confirmed = run.program->confirmed;
-  const std::set<std::string> outcomes = outcomesOf(kernel, parts, faults);
+  const std::set<std::string> outcomes = outcomesOf(kernel, made, run);
   if (std::ranges::includes(confirmed, outcomes))
     return;
 
   const BlockInput &whole = *input.block, sample = sampleOf(whole);
   if (sample.ownedBytes() < whole.ownedBytes()) {
     input.block = &sample;
-    TrialRun ofDevice(kernel, input, parts, run);
+    TrialRun ofDevice(kernel, input, made.parts, run);
     input.device = nullptr;
-    compare(TrialRun(kernel, input, parts, run), ofDevice.parts,
-            ofDevice.faults, run);
+    compare(TrialRun(kernel, input, made.parts, run), ofDevice, run);
     if (run)
-      confirmed.merge(outcomesOf(kernel, ofDevice.parts, ofDevice.faults));
+      confirmed.merge(outcomesOf(kernel, ofDevice, run));
   }
   // What is kept may lie all in one place, which the sample has missed.
   if (!std::ranges::includes(confirmed, outcomes)) {
     input.block = &whole;
     input.device = nullptr;
-    compare(TrialRun(kernel, input, parts, run), parts, faults, run);
+    compare(TrialRun(kernel, input, made.parts, run), made, run);
   }
   if (run)
     confirmed.insert(outcomes.begin(), outcomes.end());
@@ -149,32 +196,35 @@ void confirm(const Kernel &kernel, KernelInput input,
 } // namespace
 
 Faults writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
-                      std::span<Part> parts, PartialWriters *writers) {
+                      std::span<Part> parts, PartialWriters &writers) {
   auto tell = [&](const std::string &what, const std::string &why) {
     device.warnOnce("rank " + std::to_string(input.rank) + " copies " + what +
                     " from the GPU before it is filtered, because " + why);
   };
   const DeviceCode *code = kernel.deviceCode();
   if (code && device.programOf(code->identity).isBarred)
-    return writeOutputs(kernel, input, parts, writers);
+    return writeOutputs(kernel, input, parts, &writers);
 
   const std::vector<Part> described(parts.begin(), parts.end());
   {
     DeviceRun run(device, code);
     input.device = &run;
-    Faults faults = writeOutputs(kernel, input, parts, writers);
-    if (run && run.hasLaunched)
-      confirm(kernel, input, parts, faults);
+    Outputs made{parts};
+    made.faults = writeOutputs(kernel, input, parts, &made.writers);
+    if (run && (run.hasLaunched || made.leavesWorkToDevice()))
+      confirm(kernel, input, made);
     // Every rank would say the same.
     if (run && !run.hostReason.empty() && input.rank == 0)
       tell("a service's input", run.hostReason);
-    if (run)
-      return faults;
+    if (run) {
+      writers = std::move(made.writers);
+      return made.faults;
+    }
     tell("its data", run.failure->message);
   }
   std::ranges::copy(described, parts.begin());
   input.device = nullptr;
-  return writeOutputs(kernel, input, parts, writers);
+  return writeOutputs(kernel, input, parts, &writers);
 }
 
 } // namespace ds

@@ -19,24 +19,22 @@ uint64_t copyRuns(DeviceRun &run, std::span<const CellReader::Walk> walks,
                   const std::shared_ptr<const void> &owner) {
   if (run)
     run.device.pinned.pin(column, owner);
-  RunningChecksum sum;
-  std::span<std::byte> last = column.first(0);
+  std::vector<ByteSpan> pieces;
   for (const CellReader::Walk &walk : walks) {
     const std::byte *from =
         walk.patch.address +
         (walk.origin + walk.lines[0].first) * walk.strideBytes;
-    // Each piece is checksummed while the next is on its way.
     constexpr uint64_t pieceBytes = 32 << 20;
     for (uint64_t at = 0, end = walk.cells * walk.elementBytes; at < end;
-         at += pieceBytes) {
-      std::span next(last.data() + last.size(), std::min(pieceBytes, end - at));
-      run.download(next, from + at);
-      sum.add(std::exchange(last, next));
-      run.wait();
-    }
+         at += pieceBytes)
+      pieces.emplace_back(from + at, std::min(pieceBytes, end - at));
   }
-  sum.add(last);
-  return sum.value();
+  return downloadPieces(run, 1, pieces.size(), [&](uint64_t i) {
+    std::span to = column.first(pieces[i].size());
+    column = column.subspan(to.size());
+    run.download(to, pieces[i].data());
+    return std::vector<ByteSpan>{to};
+  })[0];
 }
 
 uint64_t copyCells(DeviceRun &run, const CellReader &reader, const Field &field,
@@ -68,7 +66,7 @@ std::optional<uint64_t> packOnDevice(DeviceRun &run, const BlockInput &block,
                    {wanted.column,
                     reader.left() * block.fields[wanted.field].recordBytes()},
                    owner);
-  else if (run.hasCode())
+  else if (run.code)
     sum = copyCells(run, reader, block.fields[wanted.field], wanted.column,
                     owner);
   return run ? sum : std::nullopt;

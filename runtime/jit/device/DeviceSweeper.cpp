@@ -203,7 +203,8 @@ private:
     if (roomTakenBy(outputs) > invocation.roomBytes)
       return run.decline({lacksRoom});
     DeviceRun::Scope staging(run);
-    DeviceColumns columns(run, sweep.sinks[sink].columns, kept);
+    DeviceColumns columns(run, sweep.sinks[sink].columns, kept,
+                          isFinal && call.keepsOnDevice);
     std::vector<std::byte *> table;
     for (size_t earlier = 0; earlier < sink; ++earlier)
       table.resize(table.size() + sweep.sinks[earlier].columns.size());

@@ -8,7 +8,8 @@ namespace ds::test {
 
 struct Tally {
   uint64_t programs = 0, onGpu = 0, faults = 0, kept = 0, binned = 0;
-  uint64_t grids = 0, gridsOnGpu = 0, declined = 0, differences = 0;
+  uint64_t grids = 0, gridsOnGpu = 0, windowsOnGpu = 0, declined = 0,
+           differences = 0;
 
   /// Unless the difference is empty.
   void report(uint64_t seed, const ServiceProgram &program,

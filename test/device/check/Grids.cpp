@@ -1,6 +1,7 @@
 #include "runtime/device/DeviceRun.h"
 #include "runtime/jit/Outputs.h"
 #include "runtime/jit/device/Agreement.h"
+#include "runtime/jit/device/DeviceRows.h"
 #include "runtime/support/Text.h"
 #include "test/compiler/differential/Dice.h"
 #include "test/compiler/support/Harness.h"
@@ -105,11 +106,11 @@ std::string randomOperator(RandomGrids &grids) {
 ServiceProgram randomService(RandomGrids &grids) {
   Dice &dice = grids.dice;
   bool hasOperator = grids.hasVector || dice.percent(60),
-       coarsens = dice.percent(50);
+       coarsens = dice.percent(45), hasWindow = !coarsens && dice.percent(40);
   ServiceProgram program = chainOf({});
   if (hasOperator) {
     std::string start = randomOperator(grids);
-    program = chainOf({start + (!coarsens && dice.percent(60)
+    program = chainOf({start + (!coarsens && !hasWindow && dice.percent(70)
                                     ? "if (output.made > 3) emit(); }"
                                     : "emit(); }")});
     program.keep = {{"made", "T"}};
@@ -130,15 +131,47 @@ ServiceProgram randomService(RandomGrids &grids) {
     boxes.weight = hasOperator && dice.percent(30) ? "made" : "w";
   if (coarsens)
     program.reduction = {boxes};
+  if (hasWindow)
+    program.reduction.window = {.steps = 2, .statistics = boxes.statistics};
   return program;
 }
 
-Part partOf(const Kernel &kernel, const KernelInput &input,
-            std::string &fault) {
+/// The rows of a window with this output alone.
+std::vector<Word> rowsOf(DirectGrid &grid) {
+  if (grid.device)
+    if (Expected<DeviceRows> rows = DeviceRows::allocate(grid);
+        rows && orThrow(rows->add(grid)))
+      return orThrow(rows->read());
+  if (Status fetched = grid.fetch(); !fetched)
+    throw std::runtime_error(fetched.error().message);
+  Sums sums = grid.layout[0];
+  std::vector<Word> rows(grid.values() * sums.words());
+  grid.read([&](size_t first, std::span<const double> values) {
+    for (double value : values)
+      sums.add(&rows[first++ * sums.words()], value, 1);
+  });
+  return rows;
+}
+
+Part partOf(const Kernel &kernel, const KernelInput &input, std::string &fault,
+            Tally &tally) {
   Part part = describeOutput(kernel, 0, *input.block);
   for (size_t i = 0; std::byte *column : orThrow(allocateColumns(part)))
     std::memset(column, 0xA5, part.columnBytes(i++));
-  fault = writeOutputs(kernel, input, {&part, 1})[0].value_or(Error()).message;
+  StepSchema whole = part;
+  PartialWriters writers;
+  fault = writeOutputs(kernel, input, {&part, 1}, &writers)[0]
+              .value_or(Error())
+              .message;
+  if (!fault.empty() || !writers[0] || (input.device && !*input.device))
+    return part;
+  for (DirectGrid *grid : writers[0]->directGrids()) {
+    std::vector<Word> rows = rowsOf(*grid);
+    std::ranges::copy(std::as_bytes(std::span(rows)),
+                      const_cast<std::byte *>(part.columns[grid->column]));
+    static_cast<StepSchema &>(part) = whole;
+    tally.windowsOnGpu += grid->device != nullptr;
+  }
   return part;
 }
 
@@ -155,14 +188,16 @@ void checkGrids(uint64_t seed, Tally &tally) {
   auto kernel = build({{program}, gpu.input.layout(), hostTarget()});
 
   std::string hostFault, fault;
-  Part expected = partOf(*kernel, {.block = &grids.block}, hostFault);
+  Part expected = partOf(*kernel, {.block = &grids.block}, hostFault, tally);
   DeviceRun onGpu(*gpu.device, kernel->deviceCode());
   auto compareWith = [&](DeviceRun *device) {
-    Part got = partOf(*kernel, {.block = &gpu.input, .device = device}, fault);
+    Part got =
+        partOf(*kernel, {.block = &gpu.input, .device = device}, fault, tally);
     if (device && !onGpu && !onGpu.program->isBarred)
       ++tally.declined;
-    else if (device && !onGpu)
-      tally.report(seed, program, onGpu.failure->message);
+    else if (device && onGpu.program->isBarred)
+      tally.report(seed, program,
+                   onGpu.failure.value_or(Error{"the GPU has failed"}).message);
     else
       tally.report(seed, program,
                    !(hostFault + fault).empty()

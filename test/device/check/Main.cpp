@@ -36,11 +36,11 @@ int main(int argc, char **argv) try {
   std::cout << tally.programs << " programs (" << tally.onGpu
             << " on the GPU), " << tally.faults << " faults, " << tally.kept
             << " records kept, " << tally.binned << " binned; " << tally.grids
-            << " services on grids (" << tally.gridsOnGpu << " on the GPU); "
-            << tally.declined << " runs declined: " << tally.differences
-            << " differences\n";
+            << " services on grids (" << tally.gridsOnGpu << " on the GPU), "
+            << tally.windowsOnGpu << " grids in its windows; " << tally.declined
+            << " runs declined: " << tally.differences << " differences\n";
   // A run in which the host has done it all shows nothing.
-  return tally.differences == 0 && tally.binned > 0 &&
+  return tally.differences == 0 && tally.binned > 0 && tally.windowsOnGpu > 0 &&
                  2 * tally.onGpu > tally.programs &&
                  2 * tally.gridsOnGpu > tally.grids
              ? 0

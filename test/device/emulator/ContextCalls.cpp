@@ -29,6 +29,8 @@ void destroy(CUcontext context) {
 } // namespace
 
 CUresult cuInit(unsigned) {
+  [[maybe_unused]] static int once =
+      std::atexit([] { StandIn::instance().hasEnded = true; });
   return answer(&StandIn::instance().isStarted, true);
 }
 
@@ -128,6 +130,9 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 }
 
 CUresult cuCtxGetDevice(CUdevice *device) {
+  if (const std::vector<CUcontext> &stack = StandIn::contextStack();
+      !stack.empty() && !stack.back()->isAlive)
+    return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   return StandIn::instance().runInContext(
       __func__, [&](CUcontext) { return answer(device, 0); });
 }

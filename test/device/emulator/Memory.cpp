@@ -34,7 +34,7 @@ bool GpuMemory::free(uint64_t first) {
 
 void GpuMemory::freeAllOf(CUcontext owner) {
   for (const auto &[first, allocation] : std::map(allocations))
-    if (allocation.owner == owner)
+    if (allocation.owner == owner && !allocation.isFromPool)
       free(first);
 }
 

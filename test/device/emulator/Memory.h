@@ -23,6 +23,7 @@ public:
                        bool isManaged = false);
   /// False unless an allocation begins there.
   bool free(uint64_t first);
+  /// What is from a pool stays.
   void freeAllOf(CUcontext owner);
   const Allocation *find(uint64_t address) const;
   /// Null unless they are all in one allocation that the context may use.

@@ -23,6 +23,8 @@ CUresult StandIn::run(const char *name, const std::function<CUresult()> &body) {
   call = name;
   if (!isStarted)
     return CUDA_ERROR_NOT_INITIALIZED;
+  if (hasEnded)
+    return CUDA_ERROR_DEINITIALIZED;
   uint64_t number = ++counts[name];
   auto [first, last] = failures[name];
   return number >= first && number <= last ? CUDA_ERROR_OUT_OF_MEMORY : body();

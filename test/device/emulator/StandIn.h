@@ -6,6 +6,7 @@
 #include "test/device/emulator/Memory.h"
 #include "test/device/emulator/Ptx.h"
 
+#include <atomic>
 #include <list>
 #include <mutex>
 
@@ -60,6 +61,7 @@ struct StandIn {
   std::recursive_mutex mutex;
   const char *call = "";
   bool isStarted = false;
+  std::atomic<bool> hasEnded = false; ///< The process is exiting.
   CUctx_st primary{.isAlive = false};
   int primaryHolders = 0;
   std::list<CUctx_st> contexts;

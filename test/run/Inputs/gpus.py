@@ -5,10 +5,15 @@ import dataclasses
 import os
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from functools import cache
+from pathlib import Path
 
+import dataservices as ds
 import numpy as np
 
-STAND_IN = os.path.join(os.environ["DS_TEST_BUILD"], "test/device/libcuda.so.1")
+BUILD = Path(os.environ["DS_TEST_BUILD"])
+STAND_IN = str(BUILD / "test/device/libcuda.so.1")
+NVIDIA = next(BUILD.glob("test-tools/lib/*/site-packages"), BUILD) / "nvidia"
+PTXAS = NVIDIA / "cuda_nvcc/bin/ptxas"
 
 
 @cache
@@ -85,3 +90,17 @@ def put_from_gpu(stream):
             copies.pop().free()
 
     stream._put, stream.write = put_copy, write_and_free
+
+
+class Refused:
+    """The ranks have no pytest."""
+
+    def __init__(self, text):
+        self.text = text
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, error, trace):
+        assert kind is ds.Error and self.text in str(error), error
+        return True

@@ -1,10 +1,12 @@
 // What a rank has summed of a window so far, and has not sent.
 #pragma once
 
-#include "runtime/reduce/HeldCells.h"
 #include "runtime/reduce/Tables.h"
+#include "runtime/tap/HeldCells.h"
 
 namespace ds {
+
+using DirectGrids = std::span<DirectGrid *const>;
 
 /// Each `part` is of one service on one rank, and its columns are written to.
 /// Cells that other ranks may have too are never held: only their step can tell
@@ -19,14 +21,18 @@ public:
   void makeRoomIn(Part &part) const;
 
   /// False if the rank's cells or fields have changed.
-  bool suits(const Part &part, std::span<const DirectGrid> direct) const;
-  /// Leaves the part without the sums of its step.
-  void takeFrom(Part &part, std::span<const DirectGrid> direct, int64_t step);
-  /// These two leave this empty.
-  void giveTo(Part &part);
+  bool suits(const Part &part, DirectGrids direct) const;
+  /// Leaves the part without the sums of its step. This and giveTo() fail if a
+  /// GPU has lost some outputs, which then count as not having come.
+  Status takeFrom(Part &part, DirectGrids direct, int64_t step);
+  /// These two leave this empty, unless the part must remain held.
+  Status giveTo(Part &part, DirectGrids direct, int64_t step);
   Expected<Tables> release(int32_t rank);
 
 private:
+  Status moveFor(DirectGrids direct);
+  Status addGrids(const Part &part, DirectGrids direct);
+  void mergeInto(Part &part);
   void clear();
 
   Reduction reduction;

@@ -1,4 +1,4 @@
-#include "runtime/reduce/HeldSums.h"
+#include "runtime/tap/HeldSums.h"
 
 #include "runtime/reduce/Bins.h"
 #include "runtime/reduce/Grids.h"
@@ -30,13 +30,13 @@ void emptyGrids(Part &part, bool mayRepeat) {
   static_cast<StepSchema &>(part) = std::move(columns);
 }
 
-const DirectGrid *findColumn(std::span<const DirectGrid> direct, size_t i) {
+DirectGrid *findColumn(DirectGrids direct, size_t i) {
   auto found = std::ranges::find(direct, i, &DirectGrid::column);
-  return found == direct.end() ? nullptr : &*found;
+  return found == direct.end() ? nullptr : *found;
 }
 
 /// The part's columns as they would be if they had all its grids.
-StepSchema wholeSchema(const Part &part, std::span<const DirectGrid> direct) {
+StepSchema wholeSchema(const Part &part, DirectGrids direct) {
   StepSchema columns;
   for (size_t i = 0; i < part.fields.size(); ++i) {
     const DirectGrid *grid = findColumn(direct, i);
@@ -59,8 +59,7 @@ void HeldSums::makeRoomIn(Part &part) const {
     setBinRows(part, part.setOf(0).ownedCells() + bins.size());
 }
 
-bool HeldSums::suits(const Part &part,
-                     std::span<const DirectGrid> direct) const {
+bool HeldSums::suits(const Part &part, DirectGrids direct) const {
   if (isEmpty())
     return true;
   const Partial &own = *described.partial;
@@ -73,10 +72,41 @@ bool HeldSums::suits(const Part &part,
   return true;
 }
 
-void HeldSums::takeFrom(Part &part, std::span<const DirectGrid> direct,
-                        int64_t step) {
+Status HeldSums::moveFor(DirectGrids direct) {
+  for (size_t i = 0; i < boxes.size(); ++i)
+    if (Status moved = boxes[i].moveFor(findColumn(direct, i)); !moved) {
+      clear();
+      return moved;
+    }
+  return {};
+}
+
+Status HeldSums::addGrids(const Part &part, DirectGrids direct) {
+  // If the output cannot be read, the earlier ones still count.
+  for (DirectGrid *grid : direct)
+    if (Status fetched =
+            boxes[grid->column].isOnDevice() ? Status() : grid->fetch();
+        !fetched) {
+      if (isEmpty())
+        clear();
+      return fetched;
+    }
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    const ReducedGrid &grid = part.partial->grids[i];
+    if (DirectGrid *own = findColumn(direct, i); !own && !grid.mayRepeat) {
+      boxes[i].add(GridRows(reduction, grid).rule.layout, wordsIn(part, i));
+    } else if (Status added = own ? boxes[i].add(*own) : Status(); !added) {
+      clear();
+      return added;
+    }
+  }
+  return {};
+}
+
+Status HeldSums::takeFrom(Part &part, DirectGrids direct, int64_t step) {
   described = {wholeSchema(part, direct)};
   described.partial = part.partial;
+  Status moved, added;
   if (const std::optional<BinnedFields> &fields = part.partial->binned) {
     RowTable own = std::move(Tables::read(reduction, part, 0, step)->tables[0]);
     bins = isEmpty()
@@ -85,22 +115,43 @@ void HeldSums::takeFrom(Part &part, std::span<const DirectGrid> direct,
     setBinRows(part, 0);
   } else {
     boxes.resize(part.partial->grids.size());
-    for (size_t i = 0; i < boxes.size(); ++i) {
-      const ReducedGrid &grid = part.partial->grids[i];
-      RowLayout layout = GridRows(reduction, grid).rule.layout;
-      if (const DirectGrid *own = findColumn(direct, i))
-        boxes[i].add(layout, *own);
-      else if (!grid.mayRepeat)
-        boxes[i].add(layout, wordsIn(part, i));
-    }
+    moved = moveFor(direct);
+    added = addGrids(part, direct);
     emptyGrids(part, /*mayRepeat=*/false);
   }
-  steps.push_back(step);
+  if (added)
+    steps.push_back(step);
   part.isHeld = true;
   part.computeChecksums();
+  return moved ? added : moved;
 }
 
-void HeldSums::giveTo(Part &part) {
+Status HeldSums::giveTo(Part &part, DirectGrids direct, int64_t step) {
+  if (direct.empty()) {
+    Status moved = moveFor({});
+    mergeInto(part);
+    return moved;
+  }
+  Status taken = takeFrom(part, direct, step);
+  if (isEmpty() || steps.back() != step)
+    return taken;
+  // What cannot be copied stays held, and release() tries again.
+  for (const DirectGrid *grid : direct)
+    if (!boxes[grid->column].copyTo(
+            {wordsIn(part, grid->column).data(),
+             described.columnBytes(grid->column) / sizeof(Word)},
+            *grid, part.memory))
+      return taken;
+  static_cast<StepSchema &>(part) = described;
+  part.isHeld = false;
+  steps.pop_back();
+  part.heldSteps = steps;
+  part.computeChecksums();
+  clear();
+  return taken;
+}
+
+void HeldSums::mergeInto(Part &part) {
   if (isEmpty())
     return;
   // A key may come twice, and its rows are merged when they are read.
@@ -122,6 +173,8 @@ void HeldSums::giveTo(Part &part) {
 }
 
 Expected<Tables> HeldSums::release(int32_t rank) {
+  if (Status moved = moveFor({}); !moved)
+    return moved.error();
   Part part = described;
   part.isHeld = true;
   part.heldSteps = steps;

@@ -1,4 +1,4 @@
-#include "runtime/reduce/HeldCells.h"
+#include "runtime/tap/HeldCells.h"
 
 #include <algorithm>
 #include <cmath>
@@ -56,9 +56,54 @@ void HeldCells::addToTotals(size_t first, std::span<const double> values,
   }
 }
 
-void HeldCells::add(const RowLayout &layout, const DirectGrid &grid) {
-  const Sums sums = layout[0];
-  size_t count = grid.cells.ownedCells() * layout.size();
+Status HeldCells::moveFor(const DirectGrid *next) {
+  if (!next || !next->device || (onDevice && !onDevice->isOn(*next->device)))
+    return moveToHost();
+  if (onDevice || outputs > 0 || !rows.empty())
+    return {};
+  if (Expected<DeviceRows> made = DeviceRows::allocate(*next))
+    onDevice = std::move(*made);
+  else
+    warnOfWindowCopies(*next->device, next->rank, made.error());
+  return {};
+}
+
+Status HeldCells::moveToHost() {
+  if (!onDevice)
+    return {};
+  Expected<std::vector<Word>> copy = std::exchange(onDevice, {})->read();
+  if (!copy)
+    return copy.error();
+  rows = std::move(*copy);
+  return {};
+}
+
+Status HeldCells::add(DirectGrid &grid) {
+  if (onDevice) {
+    Expected<bool> isAdded = onDevice->add(grid);
+    if (!isAdded || *isAdded)
+      return isAdded ? Status() : isAdded.error();
+    if (Status moved = moveToHost(); !moved)
+      return moved;
+    if (Status fetched = grid.fetch(); !fetched)
+      return fetched;
+  }
+  addOnHost(grid);
+  return {};
+}
+
+Status HeldCells::copyTo(std::span<Word> to, const DirectGrid &last,
+                         const std::shared_ptr<const void> &owner) {
+  if (onDevice)
+    return onDevice->copyTo(to, *last.device, owner);
+  std::ranges::fill(to, 0);
+  mergeInto(last.layout, to);
+  return {};
+}
+
+void HeldCells::addOnHost(const DirectGrid &grid) {
+  const Sums sums = grid.layout[0];
+  size_t count = grid.values();
   if (sums.bits == (Sums::Weight | Sums::Total) && rows.empty() &&
       outputs < UINT32_MAX) {
     totals.resize(count);
@@ -113,6 +158,7 @@ void HeldCells::clear() {
   rows.clear();
   totals.clear();
   missed.clear();
+  onDevice.reset();
   outputs = 0;
 }
 
