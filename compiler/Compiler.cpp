@@ -5,6 +5,7 @@
 #include "compiler/Explain.h"
 #include "compiler/Inspect.h"
 #include "compiler/device/DeviceCompiler.h"
+#include "compiler/device/GpuMath.h"
 #include "compiler/device/Nvidia.h"
 #include "compiler/device/Plan.h"
 #include "compiler/frontend/Frontend.h"
@@ -93,6 +94,7 @@ public:
                             }))
       return Error{
           "the params to fold are not those that the services declare"};
+    layout = request.layout;
     tunings = request.tunings;
     module = generateKernel(context, services, request.foldedParams, image);
     isForGpuAlone = nvidia::isTriple(request.target.triple);
@@ -161,7 +163,7 @@ public:
     llvm::LLVMContext llvmContext;
     std::unique_ptr<llvm::Module> code =
         mlir::translateModuleToLLVMIR(*module, llvmContext, "kernel");
-    if (!code)
+    if (!code || !linkGpuMath(*code))
       return internalError();
     codeGen.optimize(*code);
     if (stage == EmitStage::Llvm)
@@ -186,9 +188,16 @@ private:
   using PassFactory = std::function<std::unique_ptr<mlir::Pass>()>;
 
   void branchOffForGpu() {
-    for (Sweep &sweep : image.sweeps)
-      sweep.device = ir::planSweep(
-          module->lookupSymbol<ir::FunctionOp>(sweep.symbol), sweep, image);
+    for (Sweep &sweep : image.sweeps) {
+      auto function = module->lookupSymbol<ir::FunctionOp>(sweep.symbol);
+      sweep.device = ir::planSweep(function, sweep, image);
+      if (sweep.device->hostReason.empty() &&
+          std::ranges::any_of(sweep.sources, [&](const Source &source) {
+            return source.kind == Source::Kind::Field &&
+                   !layout[source.field].gpu.empty();
+          }))
+        useGpuMath(function);
+    }
     deviceModule = module->clone();
   }
 
@@ -258,6 +267,7 @@ private:
   mlir::MLIRContext context;
   std::string problem;
   std::vector<BoundService> services;
+  Layout layout;
   std::vector<Tuning> tunings;
   Image image;
   mlir::OwningOpRef<mlir::ModuleOp> module, deviceModule;

@@ -1,6 +1,7 @@
 #include "compiler/Explain.h"
 
 #include "abi/MathLibrary.h"
+#include "compiler/device/GpuMath.h"
 #include "compiler/device/Nvidia.h"
 #include "compiler/frontend/RecordLoop.h"
 #include "runtime/support/Text.h"
@@ -144,16 +145,32 @@ Lines placement(const BoundService &service) {
   return lines;
 }
 
-Lines onGpu(const BoundService &service, const Image &image) {
+/// Of the first pass.
+std::set<std::string> roundedCalls(const Image &image, mlir::ModuleOp kernel) {
+  std::set<std::string> calls;
+  kernel.lookupSymbol(image.sweeps[0].symbol)->walk([&](ir::MathOp math) {
+    if (hasGpuMath(math.getFunction()))
+      calls.insert(math.getFunction().str() + "()");
+  });
+  return calls;
+}
+
+Lines onGpu(const BoundService &service, const Image &image,
+            mlir::ModuleOp kernel) {
   const Reduction &reduction = service.projection.reduction;
   const Sweep &first = image.sweeps[0];
   if (!first.device->hostReason.empty())
     return {"it is copied to the host and runs there, because " +
             first.device->hostReason};
-  if (reduction.as<Probes>())
-    return {"the operators run there, and the cells that 'probe' reads are "
-            "copied to the host"};
-  Lines lines = {"it runs there, and only what it keeps is copied to the host"};
+  Lines lines = {
+      reduction.as<Probes>()
+          ? "the operators run there, and the cells that 'probe' "
+            "reads are copied to the host"
+          : "it runs there, and only what it keeps is copied to the host"};
+  if (std::set<std::string> calls = roundedCalls(image, kernel); !calls.empty())
+    lines.push_back("the last bits of " +
+                    join(Lines(calls.begin(), calls.end())) +
+                    " may differ from the host's");
   if (std::ranges::any_of(image.sweeps, std::not_fn(&Sweep::readsBlock)))
     lines.emplace_back("that is its first pass; the others run on the host");
   if (reduction.window)
@@ -175,7 +192,7 @@ std::string explain(const BoundService &service, const Target &target,
          section("passes", passes(service, target, image.isa, kernel)) +
          section("checks at run time", checks(image, kernel)) +
          section("may run", placement(service)) +
-         section("if the data is on a GPU", onGpu(service, image));
+         section("if the data is on a GPU", onGpu(service, image, kernel));
 }
 
 } // namespace ds

@@ -477,9 +477,11 @@ def DS_MathOp : DS_Op<"math", [Pure, SameOperandsAndResultType]> {
   let summary = "A function of `<math.h>`";
   let description = [{
     Unlike the ops of the `math` dialect it is never folded, because the
-    compiler's own C library could round otherwise than the kernel's.
+    compiler's own C library could round otherwise than the kernel's. With
+    `gpu`, it is rounded as on a GPU.
   }];
-  let arguments = (ins StrAttr:$function, Variadic<AnyTypeOf<[F32, F64]>>:$arguments);
+  let arguments = (ins StrAttr:$function, Variadic<AnyTypeOf<[F32, F64]>>:$arguments,
+                       UnitAttr:$gpu);
   let results = (outs AnyTypeOf<[F32, F64]>:$value);
   let assemblyFormat = "$function `(` $arguments `)` attr-dict `:` type($value)";
   let hasVerifier = 1;

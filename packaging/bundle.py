@@ -12,6 +12,7 @@ from pathlib import Path
 
 # The packages whose archives or headers are in our own programs.
 COMPILED_IN = [
+    "libclc-22",
     "libcli11-dev",
     "libfabric-dev",
     "libflatbuffers-dev",

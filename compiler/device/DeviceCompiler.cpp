@@ -1,6 +1,8 @@
 #include "compiler/device/DeviceCompiler.h"
 
 #include "compiler/CodeGen.h"
+#include "compiler/device/Bitcode.h"
+#include "compiler/device/GpuMath.h"
 #include "compiler/device/Kernels.h"
 #include "compiler/device/Nvidia.h"
 
@@ -8,7 +10,6 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Linker/Linker.h"
 
@@ -19,8 +20,10 @@ namespace ds {
 namespace {
 
 std::unique_ptr<llvm::Module> loadLibrary(llvm::LLVMContext &context) {
-  return llvm::cantFail(llvm::parseBitcodeFile(
-      llvm::MemoryBufferRef(nvidia::library(), "library"), context));
+  std::unique_ptr<llvm::Module> all =
+      bitcode::open(bitcode::forNvidia(), context);
+  llvm::cantFail(all->materializeAll());
+  return all;
 }
 
 /// A kernel then calls nothing, so that it needs no stack.
@@ -67,6 +70,7 @@ Expected<std::string> emitDeviceKernels(mlir::ModuleOp module,
       ->loadDialect<mlir::gpu::GPUDialect, mlir::LLVM::LLVMDialect,
                     mlir::cf::ControlFlowDialect>();
   nvidia::loadDialects(*module.getContext());
+  useGpuMath(module);
   ir::lowerToKernels(module, image);
   if (stage == EmitStage::Vector)
     return toText(*module.getOperation());
@@ -88,7 +92,8 @@ Expected<std::string> emitDeviceKernels(mlir::ModuleOp module,
   code->setTargetTriple(library->getTargetTriple());
   code->setDataLayout(library->getDataLayout());
   if (llvm::Linker::linkModules(*code, std::move(library),
-                                llvm::Linker::LinkOnlyNeeded))
+                                llvm::Linker::LinkOnlyNeeded) ||
+      !linkGpuMath(*code))
     return Error{"cannot link the GPU's library"};
   return finishModule(*code, *target, stage);
 }

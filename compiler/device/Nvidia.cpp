@@ -1,6 +1,7 @@
 #include "compiler/device/Nvidia.h"
 
 #include "abi/DeviceAbi.h"
+#include "compiler/device/Bitcode.h"
 #include "runtime/support/Text.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -12,16 +13,6 @@
 #include "llvm/Support/TargetSelect.h"
 
 #include <mutex>
-
-#ifdef DS_DEVICE_LIBRARY
-asm(".pushsection .rodata\n"
-    ".balign 8\n"
-    "nvidiaLibrary: .incbin \"" DS_DEVICE_LIBRARY "\"\n"
-    "nvidiaLibraryEnd:\n"
-    ".popsection");
-extern "C" [[gnu::visibility("hidden")]] const char nvidiaLibrary[],
-    nvidiaLibraryEnd[];
-#endif
 
 namespace ds::nvidia {
 namespace {
@@ -42,7 +33,7 @@ void initializeBackEnd() {
 bool isTriple(std::string_view triple) { return triple.starts_with("nvptx64"); }
 
 Expected<Target> targetFor(const std::string &gpu) {
-  if (library().empty())
+  if (bitcode::forNvidia().empty())
     return Error{"this build makes no code for GPUs, since it had no clang "
                  "beside LLVM"};
   static std::once_flag once;
@@ -82,14 +73,6 @@ void makeKernel(llvm::Function &function) {
 
 bool isKernel(const llvm::Function &function) {
   return function.getCallingConv() == llvm::CallingConv::PTX_Kernel;
-}
-
-std::string_view library() {
-#ifdef DS_DEVICE_LIBRARY
-  return {nvidiaLibrary, nvidiaLibraryEnd};
-#else
-  return {};
-#endif
 }
 
 } // namespace ds::nvidia

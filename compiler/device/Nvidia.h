@@ -23,7 +23,5 @@ void addPatterns(mlir::LLVMTypeConverter &types,
 
 void makeKernel(llvm::Function &function);
 bool isKernel(const llvm::Function &function);
-/// The bitcode of library/; empty if it could not be built.
-std::string_view library();
 
 } // namespace ds::nvidia

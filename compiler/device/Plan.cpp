@@ -1,6 +1,7 @@
 #include "compiler/device/Plan.h"
 
 #include "abi/KernelAbi.h"
+#include "compiler/device/GpuMath.h"
 #include "compiler/lower/Emitter.h"
 #include "runtime/support/Text.h"
 
@@ -20,13 +21,15 @@ constexpr size_t mostObservedValues = 18;
 constexpr size_t mostOrderedOps = 64;
 /// The driver compiles a kernel once more, while the application waits.
 constexpr uint64_t mostOps = 20'000;
+/// A call of the GPU's math library is inlined, as about so many.
+constexpr uint64_t mathOps = 200;
 
 FeatureOp featureOf(Operation *op) {
   return op->getOperand(0).getDefiningOp<FeatureOp>();
 }
 
 bool hasDeviceForm(MathOp op) {
-  return op.isInline() ||
+  return op.isInline() || hasGpuMath(op.getFunction()) ||
          llvm::is_contained<StringRef>(
              {"fmod", "remainder", "logb", "ldexp", "nextafter"},
              op.getFunction());
@@ -34,7 +37,7 @@ bool hasDeviceForm(MathOp op) {
 
 std::string whyNotOp(Operation *op, const Image &image) {
   if (auto math = dyn_cast<MathOp>(op); math && !hasDeviceForm(math))
-    return "a GPU would round " + math.getFunction().str() + "() otherwise";
+    return "there is no " + math.getFunction().str() + "() for a GPU";
   if (!isOrdered(op))
     return "";
   const Feature &feature = *featuresOf(image)[featureOf(op).getSlot()];
@@ -53,7 +56,8 @@ std::string whyNotBody(FunctionOp function, const Image &image) {
   uint64_t ops = 0, ordered = 0, variableBytes = 0;
   DenseSet<Value> observed;
   function.walk([&](Operation *op) {
-    ++ops;
+    auto math = dyn_cast<MathOp>(op);
+    ops += math && hasGpuMath(math.getFunction()) ? mathOps : 1;
     if (reason.empty())
       reason = whyNotOp(op, image);
     if (auto variable = dyn_cast<VarOp>(op))

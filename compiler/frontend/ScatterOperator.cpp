@@ -188,7 +188,7 @@ public:
     std::string body = bins.sharesPerRecord() > 1
                            ? clouds(join(position))
                            : nearest(join(position), keyMayBeMissing);
-    // Not every loop over the axes is unrolled, and a GPU has no log10().
+    // Not every loop over the axes is unrolled, and log10() is long.
     bool hasLog = std::ranges::any_of(countTo(bins.shape.size()),
                                       [&](size_t d) { return bins.isLog(d); });
     return "#define DIMS " + std::to_string(bins.shape.size()) +

@@ -97,14 +97,16 @@ Value lowerOp(Emitter &emitter, MathOp op) {
                              arguments);
 
   bool isSingle = op.getType().isF32();
-  std::string name = (op.getFunction() + (isSingle ? ".f32" : ".f64")).str();
+  std::string name = ((op.getGpu() ? "gpu." : "") + op.getFunction() +
+                      (isSingle ? ".f32" : ".f64"))
+                         .str();
   auto callOn = [&](const Twine &symbol, function_ref<Value(Value)> part) {
     SmallVector<Value> parts = llvm::map_to_vector(arguments, part);
     return emitter.callImport(symbol, parts[0].getType(), parts);
   };
   if (!isWide)
     return emitter.callImport(name, type, arguments);
-  if (!findMathFunction(op.getFunction())->hasVectors)
+  if (op.getGpu() || !findMathFunction(op.getFunction())->hasVectors)
     return emitter.fromLanes([&](unsigned lane) {
       return callOn(name, [&](Value all) { return emitter.lane(all, lane); });
     });

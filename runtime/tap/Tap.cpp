@@ -249,6 +249,9 @@ Status Tap::route(Block block, const BlockInput &input,
     return writeToLog(std::move(block), input, withGhosts, stream);
   }
   Layout layout = input.layout();
+  // A GPU that runs nothing has no say in the kernel, nor so in its rounding.
+  for (size_t i = 0; !stream.device && i < layout.size(); ++i)
+    layout[i].gpu.clear();
   // A small block costs less to copy whole than its kernel does to wait for. A
   // GPU's sums would then be rounded otherwise, depending on the timing.
   bool awaitsKernel = alwaysAwaitsKernel || stream.device ||

@@ -97,18 +97,18 @@ def write_many_once(tap):
     tap.write(0, on_gpu(atoms(0, 0, MANY)))
 
 
-WAVES = "input { double v[3]; } record { if (sin(input.v[0]) > 0.99) emit(); }"
+POLES = "input { double v[3]; } record { if (tgamma(input.v[0]) > 40) emit(); }"
 
 
-@pytest.mark.parametrize("operator", ["std:box", "waves.ds"])
+@pytest.mark.parametrize("operator", ["std:box", "poles.ds"])
 def test_services_share_the_room_for_what_is_kept(job, operator):
     """Also on the host, which the second operator needs."""
     empty = "operators = ['std:box']\nparams = { lo = [2, 2, 2] }"
     others = "".join(service(f"empty{n}", empty) for n in range(3))
     others = others.replace("std:box", "std:box', '" + operator, 1).replace("{ lo", "{ 'box.lo'", 1)
-    job.configure("tap.buffer = '2500kB'" + BOX + others, waves=WAVES)
+    job.configure("tap.buffer = '2500kB'" + BOX + others, poles=POLES)
     said = job.run(write_many_once, 1)
-    assert re.search(r"box .* 1/1", said) and ("sin()" in said) == (operator == "waves.ds")
+    assert re.search(r"box .* 1/1", said) and ("tgamma()" in said) == (operator == "poles.ds")
     assert_fields(job.step("box", 0), in_box(atoms(0, 0, MANY)))
 
 
@@ -467,13 +467,14 @@ def write_two_steps(tap):
 
 def test_what_cannot_run_there_runs_on_the_host(job):
     whole = "[service.whole]\ninput = 'atoms'\n"
-    job.configure(whole + service("waves", "operators = ['waves.ds']"), waves=WAVES)
-    reason = "because a GPU would round sin() otherwise"
+    job.configure(whole + service("poles", "operators = ['poles.ds']"), poles=POLES)
+    reason = "because there is no tgamma() for a GPU"
     assert job.run(write_two_steps).count(reason) == 1
-    assert reason in job.command("dsc", "waves.ds", "--explain")
+    assert reason in job.command("dsc", "poles.ds", "--explain")
     for step in 0, 1:
         fields = joined([atoms(rank, step) for rank in (0, 1)])
-        assert_fields(job.step("waves", step), where(fields, np.sin(fields["v"][:, 0]) > 0.99))
+        gamma = np.vectorize(math.gamma)(fields["v"][:, 0])
+        assert_fields(job.step("poles", step), where(fields, gamma > 40))
         assert_fields(job.step("whole", step), fields)
 
 
@@ -535,7 +536,7 @@ def test_the_benchmark(job):
         (
             "--binning",
             "{ by = [{ field = 'T', bins = 9, lo = 1, hi = 9, scale = 'log' }] }",
-            "because a GPU would round log10() otherwise",
+            "the last bits of log10() may differ",
         ),
     ],
 )

@@ -1,3 +1,4 @@
+#include "abi/MathLibrary.h"
 #include "runtime/device/DeviceRun.h"
 #include "runtime/jit/Outputs.h"
 #include "runtime/jit/device/Agreement.h"
@@ -83,6 +84,16 @@ private:
   std::deque<Bytes> memory;
 };
 
+/// Of any function that is not inline. The interpreter lacks a GPU's roundings.
+std::string randomCall(Dice &dice) {
+  const MathFunction &function =
+      mathFunctions()[dice.below(mathFunctions().size())];
+  std::string call = std::string(function.name) + dice.among({"(", "f("}) +
+                     dice.among({"input.w", "input.w / 4 - 1", "input.T * 90",
+                                 "1e9 / (input.T - 2)"});
+  return call + (function.arity == 2 ? ", input.w - 4)" : ")");
+}
+
 std::string randomOperator(RandomGrids &grids) {
   Dice &dice = grids.dice;
   auto neighbour = [&](const std::string &name) {
@@ -95,6 +106,8 @@ std::string randomOperator(RandomGrids &grids) {
                     std::to_string(dice.below(grids.dims)) + "] / 7.0";
   for (unsigned terms = dice.below(3); terms > 0; --terms)
     sum += " - " + neighbour(dice.among({"T", "w"}));
+  if (dice.percent(60))
+    sum += " + " + randomCall(dice);
   return "input { double T; double w; long cell[" + std::to_string(grids.dims) +
          "]; " + (grids.hasVector ? "float u[3]; " : "") +
          "}\noutput { double made; }\nfeature moments all;\nrecord { "

@@ -97,7 +97,7 @@ Instruction decode(const std::string &mnemonic) {
       "mov ld st atom cvt cvta setp selp bra ret bar vote add sub mul mad div "
       "rem "
       "min max neg abs and or xor not shl shr shf popc clz bfe bfi prmt "
-      "fma sqrt rcp copysign");
+      "fma sqrt rcp copysign exit");
   size_t dot = mnemonic.find('.');
   auto name = std::ranges::find(names, mnemonic.substr(0, dot));
   if (name == names.end())

@@ -55,7 +55,8 @@ enum class Opcode : uint8_t {
   Fma,
   Sqrt,
   Rcp,
-  Copysign
+  Copysign,
+  Exit ///< The compiler writes it only where no thread may come.
 };
 
 enum class Space : uint8_t { Generic, Global, Shared, Local, Param };

@@ -91,6 +91,8 @@ private:
     };
     size_t size = op.type.bits / 8;
     switch (op.opcode) {
+    case Opcode::Exit:
+      throw std::runtime_error("a thread has reached what is unreachable");
     case Opcode::Mov:
       return move(thread, op);
     case Opcode::Cvta:
