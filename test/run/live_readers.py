@@ -1,67 +1,41 @@
 # store = "memory": readers get the steps from the stagers.
 
-import errno
 import itertools
 import os
-import shlex
 import signal
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import dataservices as ds
 import numpy as np
 import pytest
 from fabrics import strict
-from faults import Fault, kill_job
 from harness import (
     BOX,
-    DEADLINE_SECONDS,
     STEPS,
     TAILS,
     Patch,
     assert_fields,
-    assert_tails,
     atoms,
     divide,
     in_box,
     mpi,
-    pause_midway,
     wait_until,
     whole_step,
     write_steps,
 )
+from live import (
+    LIVE,
+    ONE,
+    OTHERS,
+    assert_box,
+    await_steps,
+    filed,
+    follow,
+    stuck_reader,
+    write_and_wait,
+)
 from stages import build
-
-LIVE = BOX + "store = 'memory'\n"
-ONE = LIVE + "readers = 1\n"
-
-
-def follow(reader, after=-1):
-    return reader.follow(after, timeout=DEADLINE_SECONDS)
-
-
-def assert_box(step):
-    expected = in_box(whole_step(step.number))
-    assert set(step) == set(expected)
-    for name, array in expected.items():
-        assert np.array_equal(step[name], array)
-    return step.number
-
-
-def filed(job, service="box"):
-    return [int(path.stem[5:]) for path in sorted(job.out.glob(f"{service}/*.h5"))]
-
-
-def write_and_wait(tap):
-    write_steps(tap)
-    tap.meet("written")
-
-
-def await_steps(job, steps=STEPS, service="box"):
-    reader = ds.Reader(job.out, service)
-    wait_until(lambda: reader.steps == steps, "the steps")
 
 
 @pytest.mark.quick
@@ -154,27 +128,6 @@ def test_past_the_bound_a_late_reader_reads_on_from_files(job, stagers):
         job.release("written")
     job.finish()
     assert seen == STEPS and filed(job) == spilled
-
-
-READ_TWO = """
-import dataservices as ds, pathlib, time
-for step in ds.Reader("out", "box").follow():
-    step["x"]
-    if step.number == 5:
-        pathlib.Path("stuck").touch()
-        time.sleep(1000)
-"""
-
-
-@contextmanager
-def stuck_reader(job):
-    process = subprocess.Popen([sys.executable, "-c", READ_TWO], cwd=job.folder)
-    try:
-        wait_until((job.folder / "stuck").exists, "the reader")
-        yield process
-    finally:
-        process.kill()
-        process.wait()
 
 
 def test_a_reader_that_hangs_stalls_nothing_and_loses_nothing(job):
@@ -275,136 +228,6 @@ def test_steps_that_are_kept_open_can_be_read_after_the_job(job):
     assert list(map(assert_box, steps)) == STEPS
 
 
-def write_in_two_halves(tap):
-    pause_midway(tap, flushes=False)
-    tap.meet("written")
-
-
-def write_and_flush_in_two_halves(tap):
-    pause_midway(tap)
-    tap.flush()
-    tap.meet("written")
-
-
-IDS = "\n[service.ids]\ninput = 'atoms'\nkeep = ['id']\n"
-OTHERS = IDS + "[service.whole]\ninput = 'atoms'\nstore = 'memory'\nreaders = 1\n"
-
-
-@pytest.mark.parametrize(
-    ("staging", "application"),
-    [
-        ("", write_in_two_halves),
-        ("", write_and_flush_in_two_halves),
-        ("stagers = 2\ntransport = 'fabric'", write_in_two_halves),
-    ],
-    ids=["held", "flushed", "group"],
-)
-def test_a_killed_stager_loses_no_step(job, staging, application):
-    job.configure(f"[staging]\n{staging}{ONE}{TAILS}{OTHERS}")
-    job.start(application)
-    job.await_ranks("midway")
-    for service in "box", "whole":
-        await_steps(job, STEPS[:2], service)
-    job.await_step("tails", STEPS[1])
-    reader = ds.Reader(job.out, "box")
-    steps = follow(reader)
-    seen = [assert_box(next(steps))]
-    opened = next(steps)
-    os.kill(job.descendants("ds-stager")[-1], signal.SIGKILL)
-    seen.append(assert_box(opened))
-    wait_until(lambda: job.output().count("has a stager again") == 2, "the next stagers")
-    job.release("midway")
-    seen += [assert_box(next(steps)) for _ in STEPS[2:]]
-    opened.close()
-    job.release("written")
-    assert not list(steps)
-    job.finish()
-    assert seen == STEPS and reader.missed == [] and not filed(job) and not job.logs()
-    assert_tails([job.step("tails", step) for step in STEPS], list(map(whole_step, STEPS)), 0.05)
-    for step in STEPS:
-        assert_fields(job.step("whole", step), whole_step(step))
-        assert_fields(job.step("ids", step), {"id": whole_step(step)["id"]})
-
-
-def test_the_next_stager_waits_for_a_follower_that_is_busy(job):
-    job.configure(LIVE)
-    job.start(write_in_two_halves)
-    fast, slow = (follow(ds.Reader(job.out, "box")) for _ in range(2))
-    assert [assert_box(next(steps)) for steps in (slow, fast, fast)] == [0, 0, 5]
-    job.await_ranks("midway")
-    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
-    wait_until(lambda: job.output().count("has a stager again") == 2, "the next stager")
-    job.release("midway")
-    assert [assert_box(next(fast)) for _ in STEPS[2:]] == STEPS[2:]
-    job.release("written")
-    assert not list(fast)
-    job.finish()
-    assert list(map(assert_box, slow)) == STEPS[1:]
-
-
-@pytest.mark.parametrize("application", [write_and_wait, write_and_flush_in_two_halves])
-def test_with_no_next_stager_the_steps_that_waited_are_recovered(job, application):
-    job.configure("staging.relaunches = 0" + ONE + TAILS + "store = 'memory'" + IDS)
-    job.release("midway")
-    job.start(application)
-    job.await_ranks("written")
-    for service in "box", "tails":
-        await_steps(job, service=service)
-    reader = ds.Reader(job.out, "box")
-    opened = reader[5]
-    # A log may have this step without the part that its file was made of.
-    job.await_step("ids", 0)
-    job.path("ids", 0).unlink()
-    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
-    job.release("written")
-    assert assert_box(opened) == 5
-    job.finish()
-    assert list(map(assert_box, follow(reader))) == STEPS
-    job.assert_box_and_tails()
-
-
-def test_the_steps_before_a_checkpoint_outlast_the_whole_job(job):
-    job.configure(ONE + "[service.checkpoint]\ninput = 'atoms'\nkeep_last = 1")
-    job.start(write_and_wait)
-    job.await_step("checkpoint", STEPS[-1])
-    kill_job(job)
-    job.command("ds", "recover", "out")
-    assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
-
-
-def write_and_flush_midway(tap):
-    pause_midway(tap)
-    tap.meet("written")
-
-
-def test_the_steps_that_are_lost_with_the_whole_job_are_named(job):
-    job.configure(ONE)
-    job.release("midway")
-    job.start(write_and_flush_midway)
-    await_steps(job)
-    job.command("ds", "verify", "out")
-    kill_job(job)
-    lost = "had read steps 10, 20, 21, 100 of 'box'"
-    assert lost in job.command("ds", "verify", "out", status=1)
-    assert lost in job.command("ds", "recover", "out")
-    assert lost in job.command("ds", "verify", "out", status=1)
-    assert filed(job) == STEPS[:2]
-    job.run(write_steps, flags=["--restart"])
-    job.command("ds", "verify", "out")
-
-
-def test_if_the_stager_cannot_log_a_step_its_taps_do(job):
-    job.configure(ONE)
-    fault = Fault(job, "pwrite", errno.ENOSPC, path="/stager.", program="ds-stager")
-    job.spawn(*fault.env, "ds", "run", "--", *job.application(pause_midway))
-    job.await_ranks("midway")
-    assert "No space left" in job.output() and job.logs()
-    os.kill(job.descendant("ds-stager"), signal.SIGKILL)
-    job.release("midway")
-    job.finish()
-    assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
-
-
 def write_large_steps(tap):
     for step in STEPS:
         tap.write(step, atoms(tap.rank, step, 80_000))
@@ -481,18 +304,6 @@ def test_a_c_reader_on_several_ranks(job):
         assert np.ptp(list(map(len, shares))) <= 1
         for name in "id", "x":
             assert np.array_equal(np.concatenate(shares)[name], expected[name])
-
-
-def test_steps_that_cannot_be_filed_at_the_end_are_kept_in_a_log(job):
-    job.configure(ONE)
-    job.start(write_and_wait)
-    await_steps(job)
-    (job.out / "box").touch()
-    job.release("written")
-    assert job.wait() != 0 and job.logs()
-    (job.out / "box").unlink()
-    job.command("ds", "recover", "out")
-    assert list(map(assert_box, ds.Reader(job.out, "box"))) == STEPS
 
 
 READ_IN_CHILDREN = """
@@ -613,74 +424,3 @@ def test_what_needs_files_is_refused(job, keys, message):
     job.configure(keys)
     job.spawn("ds", "run", "--", "true")
     assert job.wait() != 0 and message in job.output(), job.output()
-
-
-# Any follower, of files too.
-
-
-def test_a_follower_names_the_steps_that_were_deleted(job, capfd):
-    job.configure(BOX + "keep_last = 2")
-    job.run(write_steps)
-    reader = ds.Reader(job.out, "box")
-    assert list(map(assert_box, follow(reader, after=0))) == STEPS[-2:]
-    assert reader.missed == STEPS[1:-2] and "deleted before" in capfd.readouterr().err
-
-
-def test_a_follower_gets_a_step_that_comes_late(job):
-    job.configure(BOX)
-    job.run(write_steps)
-    job.path("box", 5).rename(job.folder / "aside")
-    reader = ds.Reader(job.out, "box")
-    steps = follow(reader)
-    assert [next(steps).number for _ in range(3)] == [0, 10, 20] and reader.missed == [5]
-    (job.folder / "aside").rename(job.path("box", 5))
-    assert sorted(map(assert_box, steps)) == [5, 21, 100] and reader.missed == []
-
-
-def write_later_steps(tap):
-    for step in 20, 30:
-        tap.write(step, atoms(tap.rank, step))
-    tap.meet("written")
-
-
-@pytest.mark.parametrize("config", [BOX, ONE])
-@pytest.mark.parametrize("is_early", [True, False])
-def test_a_follower_can_wait_for_the_next_run(job, config, is_early):
-    job.configure(config)
-    job.run(write_steps)
-    if is_early:
-        reader = ds.Reader(job.out, "box", next_run=True)
-        with pytest.raises(TimeoutError):
-            next(reader.follow(timeout=0))
-    job.start(write_later_steps, flags=["--restart"])
-    job.await_ranks("written")
-    if not is_early:
-        job.await_step("box", 20)
-        reader = ds.Reader(job.out, "box", next_run=True)
-    seen = []
-    for step in follow(reader):
-        seen.append(assert_box(step))
-        job.release("written")
-    job.finish()
-    assert (seen if config == ONE else sorted(seen)) == [20, 30] and reader.missed == []
-
-
-def write_again(tap):
-    for step in 10, 20, 21, 200:
-        tap.write(step, atoms(tap.rank, step), {"is_again": 1})
-    tap.meet("again")
-
-
-@pytest.mark.parametrize("config", [BOX, ONE])
-def test_steps_that_a_launch_writes_again_are_given_again(job, config):
-    job.configure(config)
-    launches = (shlex.join(job.application(each)) for each in (write_and_wait, write_again))
-    job.spawn("ds", "run", "--restart", "--", "sh", "-c", "; ".join(launches))
-    reader, seen = ds.Reader(job.out, "box"), [[], []]
-    for step in follow(reader):
-        seen["is_again" in step.attrs].append(assert_box(step))
-        for name, steps, count in ("written", seen[0], len(STEPS)), ("again", seen[1], 4):
-            if len(steps) == count:
-                job.release(name)
-    job.finish()
-    assert list(map(sorted, seen)) == [STEPS, [10, 20, 21, 200]] and reader.missed == []
