@@ -17,7 +17,7 @@
 namespace ds {
 namespace {
 
-using Handle = Driver::Handle;
+using Opaque = Driver::Handle;
 using Address = const std::byte *;
 
 struct Cuda {
@@ -42,8 +42,8 @@ struct Cuda {
   Function<int, const char **> errorName{this, "cuGetErrorName"};
   Function<unsigned, int *, void **, const void *> pointerAttributes{
       this, "cuPointerGetAttributes"};
-  Function<Handle> push{this, "cuCtxPushCurrent_v2"};
-  Function<Handle *> pop{this, "cuCtxPopCurrent_v2"},
+  Function<Opaque> push{this, "cuCtxPushCurrent_v2"};
+  Function<Opaque *> pop{this, "cuCtxPopCurrent_v2"},
       current{this, "cuCtxGetCurrent"};
   Function<int *> currentDevice{this, "cuCtxGetDevice"};
   Function<size_t *, int> limit{this, "cuCtxGetLimit"};
@@ -52,30 +52,30 @@ struct Cuda {
   Function<int *, int, int> deviceAttribute{this, "cuDeviceGetAttribute"};
   Function<int, unsigned *, int *> primaryState{this,
                                                 "cuDevicePrimaryCtxGetState"};
-  Function<Handle *, int> retainPrimary{this, "cuDevicePrimaryCtxRetain"};
+  Function<Opaque *, int> retainPrimary{this, "cuDevicePrimaryCtxRetain"};
   Function<int> releasePrimary{this, "cuDevicePrimaryCtxRelease_v2"};
-  Function<Handle, Handle *> streamContext{this, "cuStreamGetCtx"};
-  Function<Handle, int *> isCapturing{this, "cuStreamIsCapturing"};
-  Function<Handle> wait{this, "cuStreamSynchronize"};
+  Function<Opaque, Opaque *> streamContext{this, "cuStreamGetCtx"};
+  Function<Opaque, int *> isCapturing{this, "cuStreamIsCapturing"};
+  Function<Opaque> wait{this, "cuStreamSynchronize"};
   Function<std::byte **, size_t> allocate{this, "cuMemAlloc_v2"};
-  Function<std::byte **, size_t, Handle> allocateFromPool{
+  Function<std::byte **, size_t, Opaque> allocateFromPool{
       this, "cuMemAllocAsync", /*isNeeded=*/false};
   Function<Address> free{this, "cuMemFree_v2"},
       unpin{this, "cuMemHostUnregister"};
   Function<Address, size_t, unsigned> pin{this, "cuMemHostRegister_v2"};
-  Function<Address, Address, size_t, Handle> upload{this,
+  Function<Address, Address, size_t, Opaque> upload{this,
                                                     "cuMemcpyHtoDAsync_v2"},
       download{this, "cuMemcpyDtoHAsync_v2"};
-  Function<Address, unsigned char, size_t, Handle> fill{this,
+  Function<Address, unsigned char, size_t, Opaque> fill{this,
                                                         "cuMemsetD8Async"};
-  Function<Handle *, const char *, unsigned, int *, void **> load{
+  Function<Opaque *, const char *, unsigned, int *, void **> load{
       this, "cuModuleLoadDataEx"};
-  Function<Handle> unload{this, "cuModuleUnload"};
-  Function<Handle *, Handle, const char *> findKernel{this,
+  Function<Opaque> unload{this, "cuModuleUnload"};
+  Function<Opaque *, Opaque, const char *> findKernel{this,
                                                       "cuModuleGetFunction"};
-  Function<int *, int, Handle> kernelAttribute{this, "cuFuncGetAttribute"};
-  Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-           unsigned, Handle, void **, void **>
+  Function<int *, int, Opaque> kernelAttribute{this, "cuFuncGetAttribute"};
+  Function<Opaque, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+           unsigned, Opaque, void **, void **>
       launch{this, "cuLaunchKernel"};
 };
 
@@ -127,8 +127,8 @@ int askOf(const void *address, std::span<int> attributes, void **answers) {
 }
 
 /// One of the application's, if any is known.
-Handle contextOn(int gpu) {
-  Handle context = nullptr;
+Opaque contextOn(int gpu) {
+  Opaque context = nullptr;
   int own = 0, isActive = 0;
   unsigned flags = 0;
   if (cuda().current(&context) == 0 && context &&
@@ -202,7 +202,7 @@ Status Driver::visit(int gpu,
   return done;
 }
 
-Handle Driver::ownStream() {
+Opaque Driver::ownStream() {
   return reinterpret_cast<Handle>(cu::threadStream);
 }
 
@@ -289,7 +289,7 @@ Status Driver::clear(std::byte *to, uint64_t sizeBytes, Handle stream) const {
   return call(cuda().fill, to, uint8_t{0}, sizeBytes, stream);
 }
 
-Expected<Handle> Driver::load(const std::string &code) const {
+Expected<Opaque> Driver::load(const std::string &code) const {
   std::array<char, 512> log{};
   std::array<int, 2> options = {cu::errorLog, cu::errorLogBytes};
   std::array<void *, 2> values = {log.data(),
@@ -305,7 +305,7 @@ Expected<Handle> Driver::load(const std::string &code) const {
 
 void Driver::unload(Handle module) const { (void)call(cuda().unload, module); }
 
-Expected<Handle> Driver::findKernel(Handle module,
+Expected<Opaque> Driver::findKernel(Handle module,
                                     const std::string &name) const {
   Handle kernel = nullptr;
   int neededBytes = 0;

@@ -17,7 +17,8 @@ LastingMemory::allocate(Device &device, uint64_t sizeBytes) {
   bool fits = (budget.lastingBytes += sizeBytes) <= budget.limitBytes / 4 * 3;
   if (fits)
     device.memory.shrinkTo(budget.limitBytes - sizeBytes);
-  if ((budget.usedBytes += sizeBytes) <= budget.limitBytes && fits)
+  fits &= (budget.usedBytes += sizeBytes) <= budget.limitBytes;
+  if (fits)
     first = device.driver.allocateLasting(sizeBytes, device.stream);
   if (!first) {
     budget.usedBytes -= sizeBytes;

@@ -36,7 +36,8 @@ downloadPieces(DeviceRun &run, size_t columns, uint64_t pieces,
 DeviceColumns::DeviceColumns(DeviceRun &run, std::vector<Field> own,
                              uint64_t count, bool keepsWhole)
     : run(run), fields(std::move(own)), count(count), pieceRecords(count) {
-  if (keepsWhole && (isWhole = borrowWhole()))
+  isWhole = keepsWhole ? borrowWhole() : Status();
+  if (keepsWhole && isWhole)
     return;
   pieceRecords = std::min(count, recordsFitting(run.stagingBytes(), fields));
   staged = transformed(fields, [&](const Field &field) {
