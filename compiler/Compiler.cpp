@@ -94,10 +94,9 @@ public:
                             }))
       return Error{
           "the params to fold are not those that the services declare"};
-    layout = request.layout;
     tunings = request.tunings;
     module = generateKernel(context, services, request.foldedParams, image);
-    isForGpuAlone = nvidia::isTriple(request.target.triple);
+    isForGpuAlone = nvidia::isTarget(request.target);
     gpu = isForGpuAlone ? request.target.cpu : gpuOf(request.layout);
     if (!isForGpuAlone)
       return chooseTarget(request.target);
@@ -191,11 +190,8 @@ private:
     for (Sweep &sweep : image.sweeps) {
       auto function = module->lookupSymbol<ir::FunctionOp>(sweep.symbol);
       sweep.device = ir::planSweep(function, sweep, image);
-      if (sweep.device->hostReason.empty() &&
-          std::ranges::any_of(sweep.sources, [&](const Source &source) {
-            return source.kind == Source::Kind::Field &&
-                   !layout[source.field].gpu.empty();
-          }))
+      // Even on the host, or a service's bits would depend on those beside it.
+      if (sweep.readsBlock && !gpu.empty())
         useGpuMath(function);
     }
     deviceModule = module->clone();
@@ -267,7 +263,6 @@ private:
   mlir::MLIRContext context;
   std::string problem;
   std::vector<BoundService> services;
-  Layout layout;
   std::vector<Tuning> tunings;
   Image image;
   mlir::OwningOpRef<mlir::ModuleOp> module, deviceModule;

@@ -86,7 +86,7 @@ std::set<std::string> slowCalls(mlir::ModuleOp kernel) {
 Lines passes(const BoundService &service, const Target &target, Isa isa,
              mlir::ModuleOp kernel) {
   std::string width =
-      nvidia::isTriple(target.triple) ? "a thread for each record"
+      nvidia::isTarget(target) ? "a thread for each record"
       : isa != Isa::Scalar
           ? std::string("vectorized with ") + nameOf(isa)
           : "branch-free scalar code, since " + target.cpu + " has no AVX2";
@@ -173,13 +173,12 @@ Lines onGpu(const BoundService &service, const Image &image,
                     " may differ from the host's");
   if (std::ranges::any_of(image.sweeps, std::not_fn(&Sweep::readsBlock)))
     lines.emplace_back("that is its first pass; the others run on the host");
-  if (reduction.window)
-    lines.emplace_back(
-        reduction.how.index() == 0
-            ? "the sums of 'window' stay there until its last output, if "
-              "'device_memory' has room"
-            : std::string("the host sums the results of '") + reduction.name() +
-                  "' over the window");
+  if (reduction.window && reduction.reducesEachOutput())
+    lines.push_back(std::string("the host sums the results of '") +
+                    reduction.name() + "' over the window");
+  else if (reduction.window)
+    lines.emplace_back("any grids are summed there until the window's last "
+                       "output, if 'device_memory' has room");
   return lines;
 }
 

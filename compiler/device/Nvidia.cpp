@@ -30,7 +30,9 @@ void initializeBackEnd() {
 
 } // namespace
 
-bool isTriple(std::string_view triple) { return triple.starts_with("nvptx64"); }
+bool isTarget(const Target &target) {
+  return target.triple.starts_with("nvptx64") || target.cpu.starts_with("sm_");
+}
 
 Expected<Target> targetFor(const std::string &gpu) {
   if (bitcode::forNvidia().empty())
@@ -41,7 +43,7 @@ Expected<Target> targetFor(const std::string &gpu) {
   // Each has the oldest PTX that will do, so that old drivers take it.
   constexpr std::pair<unsigned, unsigned> levels[] = {
       {90, 78}, {80, 70}, {70, 60}, {60, 60}};
-  llvm::StringRef rest = gpu;
+  llvm::StringRef rest = gpu == "generic" ? "sm_60" : gpu.c_str();
   unsigned capability = 0;
   if (rest.consume_front("sm_") && !rest.consumeInteger(10, capability))
     for (auto [level, ptx] : levels)

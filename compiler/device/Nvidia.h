@@ -10,8 +10,10 @@ class Function;
 
 namespace ds::nvidia {
 
-bool isTriple(std::string_view triple);
-/// For a GPU such as "sm_86". Its driver compiles the code further.
+/// By its triple or by its processor.
+bool isTarget(const Target &target);
+/// For a GPU such as "sm_86", or "generic". Its driver compiles the code
+/// further.
 Expected<Target> targetFor(const std::string &gpu);
 
 /// Readies a context for addPatterns(), and for what those make.

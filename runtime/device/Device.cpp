@@ -72,6 +72,8 @@ Expected<std::byte *> Device::borrowForStep(uint64_t sizeBytes) {
   return borrowed.emplace_back(std::move(*made))->first;
 }
 
+void Device::endBorrowings(size_t kept) { borrowed.resize(kept); }
+
 Status Device::watchContext() {
   if (witness)
     return {};
@@ -130,8 +132,8 @@ Status Device::download(std::span<std::byte> to, const std::byte *from) {
 // The first may fail for an earlier call's sake, with copies still under way.
 Status Device::wait() const {
   Status done = driver.wait(stream);
-  if (!done)
-    (void)driver.wait(stream);
+  if (!done && !driver.wait(stream))
+    (void)driver.waitForAll();
   return done;
 }
 

@@ -49,6 +49,9 @@ public:
 
   /// Memory that outlasts a run, and is the caller's until the step ends.
   Expected<std::byte *> borrowForStep(uint64_t sizeBytes);
+  /// How many have been borrowed; endBorrowings() returns to there.
+  size_t borrowings() const { return borrowed.size(); }
+  void endBorrowings(size_t kept);
 
   /// Must come before anything is made in the context.
   Status watchContext();

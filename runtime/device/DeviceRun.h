@@ -104,6 +104,8 @@ public:
   bool hasLaunched = false;
   std::map<const void *, Rounding> roundings; ///< By the host's rows.
   std::string hostReason; ///< Of a sweep that has read the GPU's memory.
+  /// Why the cells that a kernel has made for a window could not stay.
+  std::optional<Error> windowReason;
 
 private:
   std::byte *allocateBytes(uint64_t sizeBytes);

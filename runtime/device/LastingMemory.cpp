@@ -10,16 +10,18 @@ LastingMemory::allocate(Device &device, uint64_t sizeBytes) {
   Expected<int> gpu = device.driver.gpu();
   if (!gpu)
     return gpu.error();
-  Expected<std::byte *> first = Error{
-      "windows need more than the three quarters that they may take of the " +
-      formatBytes(budget.limitBytes) + " of 'device_memory'"};
   // The rest is for the kernels that fill them, and for other services.
-  bool fits = (budget.lastingBytes += sizeBytes) <= budget.limitBytes / 4 * 3;
-  if (fits)
+  bool mayTake =
+      (budget.lastingBytes += sizeBytes) <= budget.limitBytes / 4 * 3;
+  if (mayTake)
     device.memory.shrinkTo(budget.limitBytes - sizeBytes);
-  fits &= (budget.usedBytes += sizeBytes) <= budget.limitBytes;
-  if (fits)
-    first = device.driver.allocateLasting(sizeBytes, device.stream);
+  bool isLeft = (budget.usedBytes += sizeBytes) <= budget.limitBytes;
+  Expected<std::byte *> first =
+      mayTake && isLeft
+          ? device.driver.allocateLasting(sizeBytes, device.stream)
+          : Error{(mayTake ? "other services hold too much of the "
+                           : "windows need more than three quarters of the ") +
+                  formatBytes(budget.limitBytes) + " of 'device_memory'"};
   if (!first) {
     budget.usedBytes -= sizeBytes;
     budget.lastingBytes -= sizeBytes;
@@ -46,11 +48,11 @@ bool LastingMemory::isOn(const Device &device) const {
   return its && *its == gpu;
 }
 
-Status LastingMemory::read(std::span<std::byte> to, const void *from) const {
+Status LastingMemory::read(std::span<std::byte> to) const {
   return Driver::visit(gpu, [&](const Driver &driver) {
     Device reader(driver, budget, "");
     reader.stream = Driver::ownStream();
-    reader.read(to, static_cast<const std::byte *>(from));
+    reader.read(to, first);
     return reader.readable;
   });
 }

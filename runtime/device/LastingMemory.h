@@ -17,8 +17,8 @@ public:
   ~LastingMemory();
 
   bool isOn(const Device &device) const;
-  /// From any thread, into memory that the tap has not pinned.
-  Status read(std::span<std::byte> to, const void *from) const;
+  /// Its start. From any thread, into memory that the tap has not pinned.
+  Status read(std::span<std::byte> to) const;
 
   std::byte *const first;
   const uint64_t sizeBytes;

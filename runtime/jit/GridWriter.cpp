@@ -74,7 +74,7 @@ public:
     attributes =
         projection.changes->applyTo(withSharedAxes(block.attributes), read);
     // A window may be for the features alone.
-    if (projection.hasFeatures && projection.reduction.how.index() == 0 &&
+    if (projection.hasFeatures && !projection.reduction.reducesEachOutput() &&
         !fields.has(FieldKind::Grid))
       return;
     Expected<std::vector<TakenGrid>> chosen = chooseGrids(
@@ -131,9 +131,6 @@ public:
         return added;
       partial.grids.push_back(grid.taken.grid);
     }
-    if (!whyHandedOver)
-      warnOfWindowCopies(input.device->device, input.rank,
-                         whyHandedOver.error());
     static_cast<StepSchema &>(part) = columns();
     part.partial = std::move(partial);
     return {};
@@ -262,8 +259,8 @@ private:
   }
 
   void takeFromDevice(DeviceColumns &columns) {
-    if (!columns.isWhole) {
-      whyHandedOver = columns.isWhole;
+    if (columns.whyNotWhole) {
+      columns.run.windowReason = columns.whyNotWhole;
       return columns.handOver(std::bind_front(&GridWriter::takeTile, this));
     }
     std::optional<DeviceValues> weights;
@@ -385,7 +382,7 @@ private:
   const size_t firstCopy;
   const bool isHeld, isWindowOnGpu;
   Attributes attributes;
-  Status refusal, whyHandedOver;
+  Status refusal;
   unsigned threads = 1;
   std::deque<Grid> grids;
   std::optional<WeightReader> sweptWeight;

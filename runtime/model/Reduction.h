@@ -105,7 +105,8 @@ struct Reduction {
 
   bool isEmpty() const { return !*this && !track; }
   /// It stores sums in place of records or cells, as `track` does not.
-  explicit operator bool() const { return how.index() > 0 || window; }
+  explicit operator bool() const { return reducesEachOutput() || window; }
+  bool reducesEachOutput() const { return !as<std::monostate>(); }
   template <class Kind>
   const Kind *as() const {
     return std::get_if<Kind>(&how);

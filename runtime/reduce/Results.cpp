@@ -320,7 +320,7 @@ void addGrid(const Reduction &reduction, const ReducedGrid &grid,
   }
   if (grid.isCoordinates && !plan.probes && plan.keptAxes.empty())
     return;
-  bool isOverTime = reduction.how.index() == 0 && !grid.isCoordinates;
+  bool isOverTime = !reduction.reducesEachOutput() && !grid.isCoordinates;
   for (Stat stat : plan.statistics) {
     const std::string &source = grid.field.name;
     std::string name = stat == Stat::Mean && !isOverTime

@@ -190,6 +190,8 @@ Expected<Tables> HeldSums::release(int32_t rank) {
   if (tables && part.partial->binned)
     tables->tables[0] = std::move(bins);
   clear();
+  // The next block may be unfiltered, and need the room.
+  boxes.clear();
   return tables;
 }
 

@@ -84,11 +84,13 @@ void TapProtocol::foresee(const std::string &stream, const Layout &layout,
   wantVariant(stream, state);
 }
 
-bool TapProtocol::awaitsKernel(const std::string &stream) const {
+bool TapProtocol::awaitsKernel(const std::string &stream, bool isOnGpu) const {
   const Stream &state = streams.at(stream);
-  return isAttached && state.isNewLayout &&
+  return isAttached &&
          std::ranges::any_of(state.variants, [&](const auto &each) {
-           return each.second.layout == state.layout && !each.second.isAnswered;
+           const Variant &variant = each.second;
+           return variant.layout == state.layout && !variant.isAnswered &&
+                  (state.isNewLayout || (isOnGpu && !variant.wasClaimed));
          });
 }
 
@@ -163,6 +165,8 @@ TapWork TapProtocol::claim(const std::string &stream) {
   if (!isAttached)
     return {};
   Stream &state = streams.at(stream);
+  for (auto &[id, variant] : state.variants)
+    variant.wasClaimed |= variant.layout == state.layout;
   state.skips.noteOwn(state.lastStep, state.step);
   if (!state.isPlanned()) {
     state.starved |= !state.isBehind() && lacksGrant(state);

@@ -56,8 +56,9 @@ public:
   uint64_t skippedOutputs(const std::string &stream) const {
     return streams.contains(stream) ? streams.at(stream).skipped : 0;
   }
-  /// Whether ds_end should wait before it calls claim().
-  bool awaitsKernel(const std::string &stream) const;
+  /// Whether ds_end should wait before it calls claim(). On a GPU it does so
+  /// once for each kernel, and elsewhere only for a layout's first.
+  bool awaitsKernel(const std::string &stream, bool isOnGpu = false) const;
   bool awaitsParams(const std::string &stream) const;
   /// Begins that output: no switch can apply to it after this, unless the block
   /// goes raw.
@@ -119,6 +120,7 @@ private:
     std::vector<message::TapShare> shares;
     uint32_t edition = 0; ///< Of the newest plan that it was wanted for.
     bool isAnswered = false;
+    bool wasClaimed = false; ///< An output has gone by since it was asked for.
     std::deque<LinkedKernel> kernels; ///< Newest first.
   };
   struct Stream {

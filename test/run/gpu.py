@@ -93,6 +93,22 @@ def test_only_what_is_kept_crosses(job, buffer):
         assert_fields(job.step("box", step), in_box(atoms(0, 0, MANY)))
 
 
+def write_and_count(tap):
+    fields = on_gpu(atoms(0, 0, 5000))
+    for step in range(6):
+        before = count("downloadedBytes")
+        tap.write(step, fields)
+        assert step in (0, 3) or count("downloadedBytes") - before < 56 * 5000 / 4
+
+
+def test_a_rank_waits_for_each_new_kernel(job, monkeypatch):
+    """The second service begins later, and its first step is checked on the host."""
+    monkeypatch.delenv("DS_AWAIT_KERNEL")
+    job.configure(BOX + BOX.replace(".box", ".later") + "steps = '3-5'")
+    assert re.search(r"later .* 3/3", job.run(write_and_count, 1))
+    assert_fields(job.step("later", 5), in_box(atoms(0, 0, 5000)))
+
+
 def write_many_once(tap):
     tap.write(0, on_gpu(atoms(0, 0, MANY)))
 
@@ -499,7 +515,7 @@ def test_each_standard_operator_assembles(job):
         if "it runs there" not in job.command("dsc", f"std:{name}", "--explain"):
             on_host.append(name)
             continue
-        gpu = ["--triple", "nvptx64-nvidia-cuda", "--cpu", "sm_90"]
+        gpu = ["--cpu", "sm_90"]
         job.command("dsc", f"std:{name}", *gpu, "--emit=asm", "-o", "kernel.ptx")
         said = job.command(PTXAS, "-v", "-arch", "sm_90", "kernel.ptx", "-o", "kernel.cubin")
         assert " 0 bytes spill stores" in said
@@ -531,7 +547,7 @@ def test_the_benchmark(job):
     "option, value, place",
     [
         ("--coarsen", "[2, 2]", "it runs there"),
-        ("--window", "{ steps = 5 }", "the sums of 'window' stay there"),
+        ("--window", "{ steps = 5 }", "grids are summed there"),
         ("--binning", "{ by = [{ field = 'T', bins = 9, lo = 1, hi = 9 }] }", "it runs there"),
         (
             "--binning",

@@ -79,6 +79,24 @@ def test_a_gpu_that_is_left_alone_changes_no_bit(job):
         np.testing.assert_array_equal(from_gpu[f"{name}_of"], from_host[f"{name}_of"])
 
 
+def write_twice(tap):
+    for step in 0, 1:
+        tap.write(step, {"x": GpuArray(np.linspace(1, 9, 300))})
+
+
+def test_a_service_has_the_same_bits_beside_one_that_needs_the_host(job):
+    text = "input { double x; } output { double y; } record { output.y = %s(input.x); emit(); }"
+    job.configure(
+        "[service.waves]\ninput = 'atoms'\noperators = ['waves.ds']\n"
+        "[service.poles]\ninput = 'atoms'\noperators = ['poles.ds']\nsteps = '1'",
+        waves=text % "sin",
+        poles=text % "lgamma",
+    )
+    assert "there is no lgamma() for a GPU" in job.run(write_twice, 1)
+    np.testing.assert_array_equal(job.step("waves", 0)["y"], job.step("waves", 1)["y"])
+    np.testing.assert_allclose(job.step("waves", 0)["y"], np.sin(np.linspace(1, 9, 300)), 1e-15)
+
+
 def energies():
     """With some on the edges of the bins."""
     return np.append(np.random.default_rng(2).lognormal(0, 4, 30_000), [0, -1, *DECADES])

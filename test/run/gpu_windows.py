@@ -1,6 +1,7 @@
 # Windows of whole grids, summed on the stand-in GPU, against NumPy.
 
 import ctypes
+import os
 from ctypes import byref, c_void_p
 
 import dataservices as ds
@@ -108,6 +109,12 @@ def write_and_exit(tap):
     ctypes.CDLL(None).exit(0)
 
 
+def write_from_two_gpus(tap):
+    write(tap, 1, 2)
+    cuda("cuCtxCreate_v2", byref(c_void_p()), 0, 1)
+    write(tap, *range(3, 7))
+
+
 def write_from_both(tap):
     for step in range(1, 7):
         if step in (2, 5):
@@ -128,6 +135,7 @@ def write_the_last_from_the_host(tap):
         write_and_reset,
         write_in_a_context_that_is_not_current,
         write_and_exit,
+        write_from_two_gpus,
         write_from_both,
         write_the_last_from_the_host,
     ],
@@ -145,6 +153,18 @@ def test_too_little_memory(job, memory):
     """For anything, for the operator's cells, and for the second window."""
     said = run(job, write_six, f"tap.device_memory = {memory}")
     assert said.count(COPIES + "windows need more than") == (memory != "0")
+
+
+def write_large(tap):
+    for step in range(1, 5):
+        tap.write(step, {"T": ds.Grid(GpuArray(temperature(step, (230, 300))))})
+
+
+def test_the_first_runs_check_takes_no_room_from_a_window(job):
+    """The sums and the operator's cells take 4.42 MB of the 4.5."""
+    job.configure("tap.device_memory = '6MB'\n" + MADE, square=SQUARE)
+    assert "warning" not in job.run(write_large, 1)
+    assert_window(job, "made", 4, range(1, 5), lambda step: temperature(step, (230, 300)))
 
 
 def write_with_no_pools(tap):
@@ -187,17 +207,18 @@ def test_a_sample_with_no_values_confirms_nothing(job):
     assert_window(job, "put", 4, range(1, 5), late_temperature)
 
 
-# A call, the step in which it fails, and how many more of them that step would have made.
+# A call, the step in which it fails, how many more that step would have made, and how many fail.
 FAILURES = [
-    (function, step, skipped)
-    for function, calls in [
-        ("cuLaunchKernel", 4),
-        ("cuStreamSynchronize", 4),
-        ("cuMemcpyHtoDAsync_v2", 1),
-        ("cuMemsetD8Async", 1),
+    (function, step, back, times)
+    for function, calls, times in [
+        ("cuLaunchKernel", 4, 1),
+        ("cuStreamSynchronize", 4, 1),
+        ("cuStreamSynchronize", 3, 2),
+        ("cuMemcpyHtoDAsync_v2", 1, 1),
+        ("cuMemsetD8Async", 1, 1),
     ]
     for step in (5, 7)
-    for skipped in range(calls)
+    for back in range(calls)
 ]
 
 
@@ -205,17 +226,17 @@ def write_while_calls_fail(tap):
     """Each stream has a kernel of its own to give up. The first only counts the calls."""
     small = {step: {"T": ds.Grid(GpuArray(temperature(step, (2, 9))))} for step in range(1, 9)}
     made = {}
-    for n, (function, failing, back) in enumerate([(None, None, 0), *FAILURES]):
+    for n, (function, failing, back, times) in enumerate([(None, None, 0, 0), *FAILURES]):
         stream = tap.open(f"s{n}")
+        os.write(2, b"next stream\n")
         for step, fields in small.items():
-            before = {each: count(each) for each, _, _ in FAILURES}
+            before = {each: count(each) for each, *_ in FAILURES}
             if step == failing:
-                gpus.fail(function, made[step][function] - back - 1, 1)
+                gpus.fail(function, made[step][function] - back - 1, times)
             stream.write(step, fields)
+            cuda("cuCtxSynchronize")
             if function is None:
                 made[step] = {each: count(each) - before[each] for each in before}
-            elif step == failing:
-                assert count(function) >= before[function] + made[step][function] - back
 
 
 def test_no_failure_of_the_driver_loses_an_output(job, monkeypatch):
@@ -227,8 +248,8 @@ def test_no_failure_of_the_driver_loses_an_output(job, monkeypatch):
     )
     job.configure(f"streams = {[*streams, 'atoms']}\n" + services, square=SQUARE)
     said = job.run(write_while_calls_fail, 1)
-    for function, _, _ in FAILURES:
-        assert f"{COPIES}{function} failed" in said
+    for (function, *_), own in zip(FAILURES, said.split("next stream")[2:], strict=True):
+        assert f"because {function} failed" in own and f"{COPIES}{function} failed" in said
     for stream in streams:
         for service in "put", "made":
             assert_window(

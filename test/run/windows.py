@@ -148,9 +148,13 @@ def test_only_one_output_in_a_window_leaves_the_rank(job):
     assert (job.step("mean", 40)["T_mean"][...] == 30.5).all()
 
 
-def test_sums_that_do_not_fit_the_buffer_are_left_to_the_stager(job):
-    job.configure("tap.buffer = '1500kB'\n[service.mean]\ninput = 'atoms'\nwindow.steps = 20")
-    assert "0/40" in job.run(write_large, 1)
+@pytest.mark.parametrize("buffer, in_tap", [("1500kB", 38), ("900kB", 0)])
+def test_sums_that_do_not_fit_the_buffer_are_left_to_the_stager(job, buffer, in_tap):
+    """They take 1 MB, and the last output would need as much again."""
+    service = "[service.mean]\ninput = 'atoms'\nplace = 'tap'\nwindow.steps = 20"
+    job.configure(f"tap = {{ buffer = '{buffer}', when_full = 'wait' }}\n{service}")
+    said = job.run(write_large, 1)
+    assert f" {in_tap}/40" in said and "logs" not in said
     assert (job.step("mean", 40)["T_mean"][...] == 30.5).all()
 
 

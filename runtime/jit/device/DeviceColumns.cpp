@@ -36,8 +36,7 @@ downloadPieces(DeviceRun &run, size_t columns, uint64_t pieces,
 DeviceColumns::DeviceColumns(DeviceRun &run, std::vector<Field> own,
                              uint64_t count, bool keepsWhole)
     : run(run), fields(std::move(own)), count(count), pieceRecords(count) {
-  isWhole = keepsWhole ? borrowWhole() : Status();
-  if (keepsWhole && isWhole)
+  if (keepsWhole && borrowWhole())
     return;
   pieceRecords = std::min(count, recordsFitting(run.stagingBytes(), fields));
   staged = transformed(fields, [&](const Field &field) {
@@ -45,17 +44,19 @@ DeviceColumns::DeviceColumns(DeviceRun &run, std::vector<Field> own,
   });
 }
 
-Status DeviceColumns::borrowWhole() {
+bool DeviceColumns::borrowWhole() {
   std::vector<uint64_t> offsets = {0};
   for (const Field &field : fields)
     offsets.push_back(offsets.back() +
                       alignUp(count * field.recordBytes(), columnAlignment));
   Expected<std::byte *> first = run.device.borrowForStep(offsets.back());
-  if (!first)
-    return first.error();
+  if (!first) {
+    whyNotWhole = first.error();
+    return false;
+  }
   for (size_t i = 0; i < fields.size(); ++i)
     staged.push_back(*first + offsets[i]);
-  return {};
+  return true;
 }
 
 abi::device::Cells DeviceColumns::piece(size_t column, uint64_t first,

@@ -39,11 +39,11 @@ public:
   const uint64_t count;
   uint64_t pieceRecords;
   std::vector<std::byte *> staged;
-  Status isWhole; ///< If that was asked for.
+  std::optional<Error> whyNotWhole; ///< If that was asked for in vain.
   Maker make;
 
 private:
-  Status borrowWhole();
+  bool borrowWhole();
 
   std::optional<std::pair<uint64_t, uint64_t>> made;
 };

@@ -177,11 +177,14 @@ void confirm(const Kernel &kernel, KernelInput input, const Outputs &made) {
   const BlockInput &whole = *input.block, sample = sampleOf(whole);
   if (sample.ownedBytes() < whole.ownedBytes()) {
     input.block = &sample;
+    size_t borrowings = run.device.borrowings();
     TrialRun ofDevice(kernel, input, made.parts, run);
     input.device = nullptr;
     compare(TrialRun(kernel, input, made.parts, run), ofDevice, run);
     if (run)
       confirmed.merge(outcomesOf(kernel, ofDevice, run));
+    run.wait();
+    run.device.endBorrowings(borrowings);
   }
   // What is kept may lie all in one place, which the sample has missed.
   if (!std::ranges::includes(confirmed, outcomes)) {
@@ -211,6 +214,9 @@ Faults writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
     input.device = &run;
     Outputs made{parts};
     made.faults = writeOutputs(kernel, input, parts, &made.writers);
+    run.wait();
+    if (run && run.windowReason)
+      warnOfWindowCopies(device, input.rank, *run.windowReason);
     if (run && (run.hasLaunched || made.leavesWorkToDevice()))
       confirm(kernel, input, made);
     // Every rank would say the same.

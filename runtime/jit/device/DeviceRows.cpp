@@ -69,26 +69,23 @@ Expected<bool> DeviceRows::add(const DirectGrid &grid) {
                  rows(), counter());
   run.wait();
   Word counted = outputs + bool(run);
-  if (!run) {
+  if (!run)
     warnOfWindowCopies(run.device, grid.rank, *run.failure);
-    // At the first output the counter may not even have been cleared.
-    if (Status asked =
-            outputs == 0
-                ? Status()
-                : memory->read(std::as_writable_bytes(std::span(&counted, 1)),
-                               counter());
-        !asked)
-      return asked.error();
+  // At the first output the counter may not even have been cleared.
+  if (!run && outputs > 0) {
+    run.device.read(std::as_writable_bytes(std::span(&counted, 1)),
+                    reinterpret_cast<const std::byte *>(counter()));
+    if (!run.device.readable)
+      return run.device.readable.error();
   }
   return std::exchange(outputs, counted) != counted;
 }
 
 Expected<std::vector<Word>> DeviceRows::read() const {
-  std::vector<Word> copy(outputs > 0 ? words : 0);
-  if (Status copied =
-          copy.empty()
-              ? Status()
-              : memory->read(std::as_writable_bytes(std::span(copy)), rows());
+  if (outputs == 0)
+    return std::vector<Word>();
+  std::vector<Word> copy(words);
+  if (Status copied = memory->read(std::as_writable_bytes(std::span(copy)));
       !copied)
     return copied.error();
   return copy;

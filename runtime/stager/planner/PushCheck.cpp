@@ -36,7 +36,7 @@ void inheritSettings(Service &draft, const Service &old,
   Reduction &reduction = draft.program.reduction;
   if (reduction.isEmpty())
     reduction.track = old.program.reduction.track;
-  if (reduction.how.index() == 0 && !reduction.track) {
+  if (!reduction.reducesEachOutput() && !reduction.track) {
     reduction.how = old.program.reduction.how;
     reduction.origin = old.program.reduction.origin;
   }

@@ -44,7 +44,8 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   return StandIn::instance().run(__func__, [&] {
-    return ordinal == 0 ? answer(device, 0) : CUDA_ERROR_INVALID_VALUE;
+    return ordinal == 0 || ordinal == 1 ? answer(device, ordinal)
+                                        : CUDA_ERROR_INVALID_VALUE;
   });
 }
 
@@ -95,11 +96,12 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice) {
   });
 }
 
-CUresult cuCtxCreate_v2(CUcontext *context, unsigned, CUdevice) {
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned, CUdevice gpu) {
   StandIn &own = StandIn::instance();
   return own.run(__func__, [&] {
-    return answer(context, StandIn::contextStack().emplace_back(
-                               &own.contexts.emplace_back()));
+    CUctx_st &made = own.contexts.emplace_back();
+    made.gpu = gpu;
+    return answer(context, StandIn::contextStack().emplace_back(&made));
   });
 }
 
@@ -133,8 +135,9 @@ CUresult cuCtxGetDevice(CUdevice *device) {
   if (const std::vector<CUcontext> &stack = StandIn::contextStack();
       !stack.empty() && !stack.back()->isAlive)
     return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-  return StandIn::instance().runInContext(
-      __func__, [&](CUcontext) { return answer(device, 0); });
+  return StandIn::instance().runInContext(__func__, [&](CUcontext current) {
+    return answer(device, current->gpu);
+  });
 }
 
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit) {

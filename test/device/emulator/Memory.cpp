@@ -1,5 +1,7 @@
 #include "test/device/emulator/Memory.h"
 
+#include "test/device/emulator/StandIn.h"
+
 #include <cstring>
 #include <sys/mman.h>
 
@@ -17,6 +19,7 @@ static std::shared_ptr<std::byte> mapPages(uint64_t sizeBytes, int protection) {
 GpuMemory::Allocation &GpuMemory::allocate(uint64_t sizeBytes, CUcontext owner,
                                            bool isManaged) {
   Allocation own{0, sizeBytes, ++made, owner, isManaged};
+  own.gpu = owner->gpu;
   own.bytes = mapPages(sizeBytes, PROT_READ | PROT_WRITE);
   // One more byte, so that no allocation begins where another ends.
   own.addresses = isManaged ? own.bytes : mapPages(sizeBytes + 1, PROT_NONE);
@@ -49,8 +52,10 @@ const GpuMemory::Allocation *GpuMemory::find(uint64_t address) const {
 std::byte *GpuMemory::translate(uint64_t address, uint64_t sizeBytes,
                                 CUcontext user) const {
   const Allocation *found = find(address);
-  if (!found || sizeBytes > found->first + found->sizeBytes - address ||
-      (found->owner != user && !found->isManaged && !found->isFromPool))
+  if (!found || found->isPending ||
+      sizeBytes > found->first + found->sizeBytes - address ||
+      (found->owner != user && !found->isManaged &&
+       !(found->isFromPool && found->gpu == user->gpu)))
     return nullptr;
   return found->bytes.get() + (address - found->first);
 }

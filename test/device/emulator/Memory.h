@@ -16,6 +16,8 @@ public:
     uint64_t first = 0, sizeBytes = 0, identity = 0;
     CUcontext owner = nullptr;
     bool isManaged = false, isFromPool = false;
+    bool isPending = false; ///< Its stream has not come to it yet.
+    int gpu = 0;
     std::shared_ptr<std::byte> addresses, bytes;
   };
 
@@ -26,6 +28,7 @@ public:
   /// What is from a pool stays.
   void freeAllOf(CUcontext owner);
   const Allocation *find(uint64_t address) const;
+  Allocation &at(uint64_t first) { return allocations.at(first); }
   /// Null unless they are all in one allocation that the context may use.
   std::byte *translate(uint64_t address, uint64_t sizeBytes,
                        CUcontext user) const;

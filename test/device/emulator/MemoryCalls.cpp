@@ -11,13 +11,11 @@ using ds::test::StandIn;
 namespace {
 
 CUresult allocate(const char *call, CUdeviceptr *address, size_t size,
-                  bool isManaged, bool isFromPool) {
+                  bool isManaged) {
   StandIn &own = StandIn::instance();
   return own.runInContext(call, [&](CUcontext current) {
     own.require(size > 0, "the size must not be 0");
-    GpuMemory::Allocation &made = own.memory.allocate(size, current, isManaged);
-    made.isFromPool = isFromPool;
-    *address = made.first;
+    *address = own.memory.allocate(size, current, isManaged).first;
     return CUDA_SUCCESS;
   });
 }
@@ -40,15 +38,26 @@ void setAnswer(void *place, T value) {
 } // namespace
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
-  return allocate(__func__, address, size, false, false);
+  return allocate(__func__, address, size, false);
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream) {
-  return allocate(__func__, address, size, false, true);
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
+  StandIn &own = StandIn::instance();
+  return own.runInContext(__func__, [&](CUcontext current) {
+    GpuMemory::Allocation &made = own.memory.allocate(size, current);
+    made.isFromPool = made.isPending = true;
+    *address = made.first;
+    own.enqueue(stream, current, [&own, first = made.first] {
+      own.require(own.memory.find(first),
+                  "memory must be freed only after its allocation");
+      own.memory.at(first).isPending = false;
+    });
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned) {
-  return allocate(__func__, address, size, true, false);
+  return allocate(__func__, address, size, true);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
@@ -85,7 +94,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
         setAnswer(values[i], unsigned(its.isManaged));
         break;
       case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        setAnswer(values[i], found ? 0 : -2);
+        setAnswer(values[i], found ? its.gpu : -2);
         break;
       case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         setAnswer(values[i], its.first);

@@ -31,6 +31,7 @@ struct CUmod_st {
 
 struct CUctx_st {
   bool isAlive = true;
+  int gpu = 0; ///< Only the first of the two has a primary context.
   /// Once a kernel has faulted, every call fails.
   CUresult fault = CUDA_SUCCESS;
   CUstream_st legacy{this}, perThread{this};
