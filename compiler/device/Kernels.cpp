@@ -89,9 +89,11 @@ private:
     Value first = emitter.multiply(emitter.block, size);
     Value end =
         emitter.apply<arith::MinSIOp>(emitter.add(first, size), emitter.end);
+    ordered.copyAccumulators(OrderedSums::Direction::In);
     emitter.repeat(first, end, abi::device::blockThreads, [&](Value round) {
       runRound(op, emitter.add(round, emitter.thread), end);
     });
+    ordered.copyAccumulators(OrderedSums::Direction::Out);
     bool describesFaults = kind == KernelKind::Main && !mayFault.empty();
     if (counts || describesFaults)
       emitter.barrier();

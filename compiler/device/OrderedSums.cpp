@@ -11,6 +11,8 @@ namespace ds::ir {
 namespace {
 
 constexpr int64_t warpThreads = 32;
+/// A larger one would leave room for fewer blocks at a time.
+constexpr uint64_t mostSharedAccumulatorBytes = 8 << 10;
 
 uint64_t featureSlotOf(Operation *op) {
   return op->getOperand(0).getDefiningOp<FeatureOp>().getSlot();
@@ -57,6 +59,48 @@ OrderedSums::OrderedSums(ThreadEmitter &emitter) : emitter(emitter) {
   shared = emitter.allocateShared((slots.size() + 1) *
                                   abi::device::blockThreads * sizeof(int64_t));
   reached = emitter.allocateWord();
+  placeAccumulators();
+}
+
+void OrderedSums::placeAccumulators() {
+  std::vector<const Feature *> features = featuresOf(emitter.image);
+  uint64_t spareBytes = (mostObservedValues - slots.size()) *
+                        abi::device::blockThreads * sizeof(int64_t);
+  for (Operation *op : ops) {
+    uint64_t slot = featureSlotOf(op);
+    if (accumulators.contains(slot))
+      continue;
+    Accumulator &own = accumulators[slot];
+    Feature part = abi::foldedPart(*features[slot - features.size()]);
+    own.sizeBytes = abi::accumulatorBytes(part);
+    Value all = emitter.frameEntry(offsetof(abi::Frame, features), slot);
+    own.used = own.home = emitter.atEntry(
+        [&] { return emitter.advance(all, emitter.block, own.sizeBytes); });
+    // A histogram's range is read before anything is copied.
+    if (part.kind != FeatureKind::Histogram &&
+        own.sizeBytes <= std::min(spareBytes, mostSharedAccumulatorBytes)) {
+      own.used = emitter.allocateShared(own.sizeBytes);
+      spareBytes -= own.sizeBytes;
+    }
+  }
+}
+
+// The barriers of addAll() order these with the sums.
+void OrderedSums::copyAccumulators(Direction direction) {
+  for (const auto &[slot, own] : accumulators) {
+    if (own.used == own.home)
+      continue;
+    auto [to, from] = direction == Direction::In
+                          ? std::pair(own.used, own.home)
+                          : std::pair(own.home, own.used);
+    emitter.repeat(emitter.thread,
+                   emitter.integer(int64_t(own.sizeBytes / sizeof(int64_t))),
+                   abi::device::blockThreads, [&](Value i) {
+                     emitter.store(emitter.loadWord(emitter.advance(
+                                       from, i, sizeof(int64_t))),
+                                   emitter.advance(to, i, sizeof(int64_t)));
+                   });
+  }
 }
 
 Value OrderedSums::slotAddress(size_t slot, Value thread) {
@@ -83,14 +127,8 @@ void OrderedSums::leave(Operation *op) {
 }
 
 void OrderedSums::add(Operation *op, Value thread) {
-  std::vector<const Feature *> features = featuresOf(emitter.image);
-  uint64_t slot = featureSlotOf(op);
-  Value all = emitter.frameEntry(offsetof(abi::Frame, features), slot);
-  emitter.mapping.map(op->getOperand(0), emitter.atEntry([&] {
-    return emitter.advance(all, emitter.block,
-                           abi::accumulatorBytes(abi::foldedPart(
-                               *features[slot - features.size()])));
-  }));
+  emitter.mapping.map(op->getOperand(0),
+                      accumulators.at(featureSlotOf(op)).used);
   for (Value value : op->getOperands().drop_front())
     emitter.mapping.map(
         value,

@@ -6,6 +6,8 @@
 
 #include "compiler/device/ThreadEmitter.h"
 
+#include <map>
+
 #include "llvm/ADT/MapVector.h"
 
 namespace ds::ir {
@@ -27,7 +29,19 @@ public:
   /// The whole block does this together.
   void addAll();
 
+  enum class Direction : bool { In, Out };
+  /// Before a block's first round, and after its last.
+  void copyAccumulators(Direction direction);
+
 private:
+  /// Each addition waits for the one before, so those that fit are in shared
+  /// memory while the block runs.
+  struct Accumulator {
+    Value home, used;
+    uint64_t sizeBytes = 0;
+  };
+
+  void placeAccumulators();
   Value slotAddress(size_t slot, Value thread);
   void add(Operation *op, Value thread);
 
@@ -36,6 +50,7 @@ private:
   /// Slot 0 has a bit for each op that the record has reached.
   llvm::MapVector<Value, size_t> slots;
   Value shared, reached;
+  std::map<uint64_t, Accumulator> accumulators; ///< By their features' slots.
 };
 
 } // namespace ds::ir

@@ -16,8 +16,6 @@ namespace {
 /// A driver sets aside 1 KiB of stack for each thread that the GPU can hold,
 /// and a kernel that needs more makes it take more of the application's memory.
 constexpr uint64_t mostVariableBytes = 512;
-/// Each takes 2 KiB of a block's 48 KiB of shared memory.
-constexpr size_t mostObservedValues = 18;
 constexpr size_t mostOrderedOps = 64;
 /// The driver compiles a kernel once more, while the application waits.
 constexpr uint64_t mostOps = 20'000;

@@ -6,6 +6,9 @@
 
 namespace ds::ir {
 
+/// Each takes 2 KiB of a block's 48 KiB of shared memory.
+inline constexpr size_t mostObservedValues = 18;
+
 /// All the services', in the order of their slots.
 std::vector<const Feature *> featuresOf(const Image &image);
 
