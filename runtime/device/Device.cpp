@@ -58,7 +58,7 @@ void Device::releaseAll() {
 
 Expected<std::byte *> Device::borrowForStep(uint64_t sizeBytes) {
   auto same = std::ranges::find(spare, sizeBytes, &LastingMemory::sizeBytes);
-  if (same != spare.end()) {
+  if (same != spare.end() && (*same)->isOn(*this)) {
     borrowed.push_back(std::move(*same));
     spare.erase(same);
     return borrowed.back()->first;

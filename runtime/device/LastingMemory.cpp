@@ -36,7 +36,8 @@ LastingMemory::allocate(Device &device, uint64_t sizeBytes) {
 
 LastingMemory::~LastingMemory() {
   (void)Driver::visit(gpu, [&](const Driver &driver) {
-    driver.free(first);
+    if (isStillOurs(driver))
+      driver.free(first);
     return Status();
   });
   budget.usedBytes -= sizeBytes;
@@ -45,11 +46,13 @@ LastingMemory::~LastingMemory() {
 
 bool LastingMemory::isOn(const Device &device) const {
   Expected<int> its = device.driver.gpu();
-  return its && *its == gpu;
+  return its && *its == gpu && isStillOurs(device.driver);
 }
 
 Status LastingMemory::read(std::span<std::byte> to) const {
-  return Driver::visit(gpu, [&](const Driver &driver) {
+  return Driver::visit(gpu, [&](const Driver &driver) -> Status {
+    if (!isStillOurs(driver))
+      return Error{"the GPU no longer has its sums"};
     Device reader(driver, budget, "");
     reader.stream = Driver::ownStream();
     reader.read(to, first);

@@ -25,10 +25,18 @@ public:
 
 private:
   LastingMemory(Device &device, int gpu, std::byte *first, uint64_t sizeBytes)
-      : first(first), sizeBytes(sizeBytes), budget(device.budget), gpu(gpu) {}
+      : first(first), sizeBytes(sizeBytes), budget(device.budget), gpu(gpu),
+        identity(device.driver.identityOf(first)) {}
+
+  /// If a driver did free it with a context, the application's own memory could
+  /// come to have its address.
+  bool isStillOurs(const Driver &driver) const {
+    return driver.identityOf(first) == identity;
+  }
 
   DeviceBudget &budget;
   const int gpu;
+  const uint64_t identity;
 };
 
 } // namespace ds

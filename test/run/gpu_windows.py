@@ -275,6 +275,31 @@ def test_sums_that_cannot_be_read_are_an_error(job):
     run(job, write_until_the_gpu_dies, windows={4: [3, 4]})
 
 
+def write_and_lose_the_pool(tap):
+    write(tap, 1, 2)
+    reset()
+    gpus.start_context(gpus.driver())
+    with Refused("up to step 3: the GPU no longer has its sums"):
+        write(tap, 3)
+    write(tap, 4)
+
+
+def test_a_driver_that_frees_the_sums_is_found_out(job, monkeypatch):
+    monkeypatch.setenv("DS_TEST_LOSE_POOLS", "1")
+    run(job, write_and_lose_the_pool, windows={4: [3, 4]})
+
+
+def test_a_vector_that_an_operator_makes(job):
+    job.configure(
+        MADE,
+        square="input { double T; } output { float T2[2]; }"
+        "record { output.T2[0] = (float)input.T; output.T2[1] = -2 * output.T2[0]; emit(); }",
+    )
+    assert "warning" not in job.run(write_six, 1)
+    total = np.nansum([temperature(step).astype("f4") for step in range(1, 5)], 0, "f8")
+    np.testing.assert_array_equal(job.step("made", 4)["T2_sum"], np.dstack([total, -2 * total]))
+
+
 def test_the_rank_stores_what_the_last_output_cannot_take(job):
     job.configure(PUT)
     job.run(write_an_unreadable_last_output, 1)

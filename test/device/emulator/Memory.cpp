@@ -2,6 +2,7 @@
 
 #include "test/device/emulator/StandIn.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <sys/mman.h>
 
@@ -37,7 +38,8 @@ bool GpuMemory::free(uint64_t first) {
 
 void GpuMemory::freeAllOf(CUcontext owner) {
   for (const auto &[first, allocation] : std::map(allocations))
-    if (allocation.owner == owner && !allocation.isFromPool)
+    if (allocation.owner == owner &&
+        (!allocation.isFromPool || std::getenv("DS_TEST_LOSE_POOLS")))
       free(first);
 }
 

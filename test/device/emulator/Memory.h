@@ -25,7 +25,7 @@ public:
                        bool isManaged = false);
   /// False unless an allocation begins there.
   bool free(uint64_t first);
-  /// What is from a pool stays.
+  /// What is from a pool stays, unless $DS_TEST_LOSE_POOLS is set.
   void freeAllOf(CUcontext owner);
   const Allocation *find(uint64_t address) const;
   Allocation &at(uint64_t first) { return allocations.at(first); }
