@@ -187,13 +187,12 @@ private:
   using PassFactory = std::function<std::unique_ptr<mlir::Pass>()>;
 
   void branchOffForGpu() {
-    for (Sweep &sweep : image.sweeps) {
-      auto function = module->lookupSymbol<ir::FunctionOp>(sweep.symbol);
-      sweep.device = ir::planSweep(function, sweep, image);
-      // Even on the host, or a service's bits would depend on those beside it.
-      if (sweep.readsBlock && !gpu.empty())
-        useGpuMath(function);
-    }
+    for (Sweep &sweep : image.sweeps)
+      sweep.device = ir::planSweep(
+          module->lookupSymbol<ir::FunctionOp>(sweep.symbol), sweep, image);
+    // Even on the host, or an operator's bits would depend on those beside it.
+    if (!gpu.empty())
+      useGpuMath(*module);
     deviceModule = module->clone();
   }
 

@@ -211,6 +211,11 @@ void timeKernels(const void *records, int64_t count, int64_t kept, int repeats,
     throw std::runtime_error(dlerror());
   auto *byCub = reinterpret_cast<int64_t (*)(const void *, int64_t)>(
       dlsym(loaded, "selectByCub"));
+  if (byCub(records, count) < 0) {
+    std::printf("%-20s %10.3f ms  warning: CUB could not run\n",
+                "box, kernels alone", 1e3 * own);
+    return;
+  }
   printRatio("box, kernels alone", own,
              timeOf([&] { return byCub(records, count); }), "CUB", 1.25);
 }

@@ -70,7 +70,6 @@ Expected<std::string> emitDeviceKernels(mlir::ModuleOp module,
       ->loadDialect<mlir::gpu::GPUDialect, mlir::LLVM::LLVMDialect,
                     mlir::cf::ControlFlowDialect>();
   nvidia::loadDialects(*module.getContext());
-  useGpuMath(module);
   ir::lowerToKernels(module, image);
   if (stage == EmitStage::Vector)
     return toText(*module.getOperation());

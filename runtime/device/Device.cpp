@@ -14,7 +14,6 @@ Device::Device(const Driver &driver, DeviceBudget &budget,
 Device::~Device() { releaseAll(); }
 
 Status Device::follow(std::optional<Driver::Handle> given) {
-  forgetIfDestroyed();
   readable = {};
   stream = Driver::ownStream();
   if (!given)
@@ -96,13 +95,14 @@ bool Device::isDestroyed() const {
   return driver.identityOf(witness) != witnessIdentity;
 }
 
-void Device::forgetIfDestroyed() {
+bool Device::forgetIfDestroyed() {
   if (!witness || !isDestroyed())
-    return;
+    return false;
   stopHolding();
   memory.forget();
   pinned.forget();
   programs.clear();
+  return true;
 }
 
 std::byte *Device::stopHolding() {

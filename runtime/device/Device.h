@@ -32,6 +32,8 @@ public:
   Device &operator=(const Device &) = delete;
   ~Device();
 
+  /// Returns whether the context has been destroyed since the last step.
+  bool forgetIfDestroyed();
   /// Orders all that follows after the application's work: that on `given`, or
   /// else all of it.
   Status follow(std::optional<Driver::Handle> given);
@@ -68,7 +70,6 @@ public:
 
 private:
   bool isDestroyed() const;
-  void forgetIfDestroyed();
   /// Returns the witness.
   std::byte *stopHolding();
 

@@ -44,6 +44,9 @@ Expected<Device *> Devices::enter(const void *address) {
   Device &device = known.at(found->driver);
   if (std::ranges::count(entered, &device) > 0)
     return &device;
+  // The application's stream has gone with its context.
+  if (device.forgetIfDestroyed() && stream == device.stream)
+    stream.reset();
   if (Status ordered = device.follow(stream); !ordered)
     return ordered.error();
   return entered.emplace_back(&device);

@@ -31,12 +31,14 @@ LastingMemory::allocate(Device &device, uint64_t sizeBytes) {
       new LastingMemory(device, *gpu, *first, sizeBytes));
   if (Status ready = device.wait(); !ready)
     return ready.error();
+  if (made->identity = device.driver.identityOf(*first); made->identity == 0)
+    return Error{"the driver does not know its own allocation"};
   return made;
 }
 
 LastingMemory::~LastingMemory() {
   (void)Driver::visit(gpu, [&](const Driver &driver) {
-    if (isStillOurs(driver))
+    if (identity == 0 || isStillOurs(driver))
       driver.free(first);
     return Status();
   });

@@ -25,8 +25,7 @@ public:
 
 private:
   LastingMemory(Device &device, int gpu, std::byte *first, uint64_t sizeBytes)
-      : first(first), sizeBytes(sizeBytes), budget(device.budget), gpu(gpu),
-        identity(device.driver.identityOf(first)) {}
+      : first(first), sizeBytes(sizeBytes), budget(device.budget), gpu(gpu) {}
 
   /// If a driver did free it with a context, the application's own memory could
   /// come to have its address.
@@ -36,7 +35,7 @@ private:
 
   DeviceBudget &budget;
   const int gpu;
-  const uint64_t identity;
+  uint64_t identity = 0;
 };
 
 } // namespace ds

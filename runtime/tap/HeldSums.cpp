@@ -191,8 +191,13 @@ Expected<Tables> HeldSums::release(int32_t rank) {
     tables->tables[0] = std::move(bins);
   clear();
   // The next block may be unfiltered, and need the room.
-  boxes.clear();
+  freeIfEmpty();
   return tables;
+}
+
+void HeldSums::freeIfEmpty() {
+  if (isEmpty())
+    boxes.clear();
 }
 
 void HeldSums::clear() {

@@ -28,6 +28,8 @@ public:
   /// These two leave this empty, unless the part must remain held.
   Status giveTo(Part &part, DirectGrids direct, int64_t step);
   Expected<Tables> release(int32_t rank);
+  /// Gives up the memory that is kept for the next window.
+  void freeIfEmpty();
 
 private:
   Status moveFor(DirectGrids direct);

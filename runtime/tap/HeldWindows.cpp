@@ -78,17 +78,30 @@ Status HeldWindows::storeEnded(const Block &block) {
   std::lock_guard lock(mutex);
   Status stored;
   for (auto &[service, held] : services) {
-    if (held.stream != block.stream || held.sums.isEmpty())
+    if (held.stream != block.stream)
       continue;
     HostStateGuard guard;
     Expected<double> clock = held.window.clockOf(block.step, block.attributes);
     Window::Place place = held.window.placeOf(clock ? *clock : 0);
+    // A service that has let a whole window go by may be gone for good.
+    if (place.number - 1 > held.window.placeOf(*held.lastClock).number)
+      held.sums.freeIfEmpty();
     if (clock && !place.isLast &&
         place.number == held.window.placeOf(*held.lastClock).number)
       continue;
     if (Status own = store(service, held); !own)
       stored = own;
   }
+  return stored;
+}
+
+Status HeldWindows::storeReplaced(const ServiceKey &newest) {
+  std::lock_guard lock(mutex);
+  Status stored;
+  for (auto old = services.lower_bound({newest.name});
+       old != services.end() && old->first < newest; old = services.erase(old))
+    if (Status own = store(old->first, old->second); !own)
+      stored = own;
   return stored;
 }
 

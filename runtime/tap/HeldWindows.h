@@ -31,6 +31,8 @@ public:
                   const Block &block, Part &part, DirectGrids direct);
   /// Before the block leaves: stores the windows that no later one is part of.
   Status storeEnded(const Block &block);
+  /// Likewise those of its earlier versions, whose room this one needs.
+  Status storeReplaced(const ServiceKey &newest);
   Status storeAll();
 
 private:

@@ -269,6 +269,9 @@ Status Tap::route(Block block, const BlockInput &input,
                       std::ranges::any_of(layout, [](const StridedField &each) {
                         return each.space.staggered != 0;
                       });
+  for (const PlannedService &service : work.services)
+    if (Status stored = windows.storeReplaced(service.key); !stored)
+      stream.windowsStored = stored;
   if (work.kernel)
     if (std::optional<Status> offered = offer(block, input, work, stream))
       return *offered;
@@ -376,6 +379,9 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
       lease = link->acquire(need, waits);
     }
   if (!lease) {
+    if (work.kernel && stream.device && !link->couldEverHold(need))
+      warnOfCopies(*stream.device, rank, "its data",
+                   "its results need more room than the tap's 'buffer' has");
     if (work.kernel || !link->couldEverHold(need))
       return std::nullopt;
     // Slow readers are no reason to drop a block, as a slow stager is.

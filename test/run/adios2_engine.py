@@ -111,6 +111,19 @@ def test_puts_from_a_gpu(job, monkeypatch, parameters):
         assert_step(job.step("sim", step), fields, attributes)
 
 
+@pytest.mark.needs("gpu-code")
+def test_a_gpu_reduces_what_is_read_in_place(job, monkeypatch):
+    expected = bp5(job, "gpu")
+    monkeypatch.setenv("LD_PRELOAD", STAND_IN)
+    monkeypatch.setenv("DS_TEST_COUNT_LAUNCHES", "1")
+    job.configure("[service.boxes]\ninput = 'sim'\nkeep = ['T']\ncoarsen = [8, 10]")
+    said = stage(job, "gpu", ReadInPlace="true")
+    assert "warning" not in said and " launches" in said and " 0 launches" not in said
+    for step, (fields, _) in enumerate(expected):
+        means = fields["T"].reshape(10, 8, 10, 10).mean(axis=(1, 3))
+        np.testing.assert_allclose(job.step("boxes", step)["T"], means, rtol=1e-13)
+
+
 def test_an_array_is_read_in_place_on_request(job):
     stage(job, "reuse", ReadInPlace="true")
     assert (job.step("sim", 0)["written"][...] == -1).all()

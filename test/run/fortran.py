@@ -30,11 +30,14 @@ def test_example(job):
     assert_springs(job, "springs-fortran")
 
 
-def test_arrays_on_a_gpu(job):
+@pytest.mark.needs("gpu-code")
+def test_arrays_on_a_gpu(job, monkeypatch):
+    monkeypatch.setenv("DS_TEST_COUNT_LAUNCHES", "1")
     job.configure(BOX)
     source = os.path.join(os.path.dirname(__file__), "Inputs/gpu.f90")
     job.command("gfortran", source, *OPTIONS, STAND_IN, f"-Wl,-rpath,{BUILD}/test/device")
-    assert "warning" not in job.command("ds", "run", "--", "./a.out")
+    said = job.command("ds", "run", "--", "./a.out")
+    assert "warning" not in said and " launches" in said and " 0 launches" not in said
     x = np.arange(300).reshape(100, 3) / 512
     assert_fields(job.step("box", 0), in_box({"x": x, "copied": x, "backwards": x[::-1, 1]}))
 

@@ -315,7 +315,10 @@ def write_from_pools(tap):
 
 
 def write_across_a_reset(tap):
-    write_on_gpu(tap, STEPS[:3])
+    stream = c_void_p()
+    cuda("cuStreamCreate", byref(stream), 1)
+    call("ds_set_device_stream", tap.stream, stream)
+    write_on_gpu(tap, STEPS[:3], stream=stream)
     cuda("cuDevicePrimaryCtxReset_v2", 0)
     gpus.start_context(gpus.driver())
     write_on_gpu(tap, STEPS[3:])
@@ -541,6 +544,9 @@ def test_the_benchmark(job):
     job.configure((ROOT / "bench/gpu/ds.toml").read_text())
     said = job.command("ds", "run", "--", "bench-gpu", "--bytes", "500000", "--repeats", "1")
     assert "warning" not in said and "results are right" in said
+    # At its full size, the buffer could not hold a step that kept all.
+    seen, kept = map(int, re.search(r"tails +1 +4 +(\d+) +(\d+)", said).groups())
+    assert kept < seen / 100
 
 
 @pytest.mark.parametrize(

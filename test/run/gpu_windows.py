@@ -172,6 +172,30 @@ def write_with_no_pools(tap):
     write_six(tap)
 
 
+def write_with_no_identity(tap):
+    """The last question of a window's first step is about its sums."""
+    write(tap, 1, 2, 3, 4)
+    fields = {"T": ds.Grid(GpuArray(temperature(5)))}
+    before = count("cuPointerGetAttributes")
+    tap.write(5, fields)
+    asked = count("cuPointerGetAttributes") - before
+    write(tap, 6, 7, 8)
+    gpus.fail("cuPointerGetAttributes", asked - 1, 2)
+    write(tap, 9, 10, 11, 12)
+
+
+def test_sums_are_kept_only_in_memory_that_can_be_recognized(job):
+    said = run(job, write_with_no_identity, windows={12: range(9, 13)})
+    assert COPIES + "the driver does not know its own allocation" in said
+
+
+def test_too_small_a_buffer(job):
+    job.configure("tap.buffer = '400kB'\n" + PUT)
+    assert "its results need more room than the tap's 'buffer' has" in job.run(write_six, 1)
+    total = np.nansum([temperature(step) for step in range(1, 5)], 0)
+    np.testing.assert_allclose(job.step("put", 4)["T_sum"], total, rtol=1e-15)
+
+
 def write_with_a_wrong_sum(tap):
     gpus.driver().standInRewrite(b"max.u64", b"min.u64")
     write_six(tap)

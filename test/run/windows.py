@@ -1,6 +1,7 @@
 # `window`, against NumPy: in the ranks and elsewhere, through kills and restarts.
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -135,9 +136,14 @@ def test_a_series_has_only_whole_windows(job):
     np.testing.assert_allclose(table["ice_mean"], means)
 
 
+def write_flat(tap, steps, shape):
+    """With a new number of axes, the rank waits for its kernel."""
+    for step in steps:
+        tap.write(step, {"T": ds.Grid(np.full(shape, float(step)))})
+
+
 def write_large(tap):
-    for step in range(1, 41):
-        tap.write(step, {"T": ds.Grid(np.full((64, 1024), float(step)))})
+    write_flat(tap, range(1, 41), (64, 1024))
 
 
 def test_only_one_output_in_a_window_leaves_the_rank(job):
@@ -156,6 +162,43 @@ def test_sums_that_do_not_fit_the_buffer_are_left_to_the_stager(job, buffer, in_
     said = job.run(write_large, 1)
     assert f" {in_tap}/40" in said and "logs" not in said
     assert (job.step("mean", 40)["T_mean"][...] == 30.5).all()
+
+
+TWICE = "input { double T; } output { double U; } record { output.U = 2 * input.T; emit(); }"
+TIGHT = "tap = { buffer = '2400kB', when_full = 'wait' }\n"
+MEAN = "input = 'atoms'\nplace = 'tap'\nwindow.steps = 4\noperators = ['twice.ds']\nkeep = ['U']\n"
+
+
+def write_until_the_late_one_ends(tap):
+    write_flat(tap, range(1, 13), (64, 1024))
+    write_flat(tap, range(13, 17), 2**16)
+
+
+def test_a_service_that_has_ended_gives_up_its_room(job):
+    """The buffer holds the 2 MB that a window needs, but not the 1 MB of an old one too."""
+    services = f"[service.early]\n{MEAN}steps = '1-4'\n[service.late]\n{MEAN}steps = '13-16'"
+    job.configure(TIGHT + services, twice=TWICE)
+    assert re.search(r"late .* 4/4", job.run(write_until_the_late_one_ends, 1))
+    assert (job.step("late", 16)["U_mean"][...] == 29).all()
+
+
+def write_around_a_push(tap):
+    write_flat(tap, range(1, 5), (64, 1024))
+    tap.meet("at4")
+    write_flat(tap, range(5, 9), (64, 1024))
+    tap.flush()
+    write_flat(tap, range(9, 13), 2**16)
+
+
+def test_a_version_that_is_replaced_gives_up_its_room(job):
+    job.configure(f"{TIGHT}[service.mean]\n{MEAN}", twice=TWICE, thrice=TWICE.replace("2", "3"))
+    job.start(write_around_a_push, 1)
+    job.await_ranks("at4", 1)
+    job.command("ds", "push", "out", "mean", "thrice.ds")
+    job.release("at4")
+    # The second window may have been written before its kernel came.
+    assert sum(map(int, re.findall(r"^  mean .* (\d+)/\d+$", job.finish(), re.M))) >= 8
+    assert (job.step("mean", 12)["U_mean"][...] == 31.5).all()
 
 
 def write_and_pause(tap):

@@ -198,12 +198,14 @@ void confirm(const Kernel &kernel, KernelInput input, const Outputs &made) {
 
 } // namespace
 
+void warnOfCopies(Device &device, int32_t rank, const std::string &what,
+                  const std::string &why) {
+  device.warnOnce("rank " + std::to_string(rank) + " copies " + what +
+                  " from the GPU before it is filtered, because " + why);
+}
+
 Faults writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
                       std::span<Part> parts, PartialWriters &writers) {
-  auto tell = [&](const std::string &what, const std::string &why) {
-    device.warnOnce("rank " + std::to_string(input.rank) + " copies " + what +
-                    " from the GPU before it is filtered, because " + why);
-  };
   const DeviceCode *code = kernel.deviceCode();
   if (code && device.programOf(code->identity).isBarred)
     return writeOutputs(kernel, input, parts, &writers);
@@ -221,12 +223,12 @@ Faults writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
       confirm(kernel, input, made);
     // Every rank would say the same.
     if (run && !run.hostReason.empty() && input.rank == 0)
-      tell("a service's input", run.hostReason);
+      warnOfCopies(device, input.rank, "a service's input", run.hostReason);
     if (run) {
       writers = std::move(made.writers);
       return made.faults;
     }
-    tell("its data", run.failure->message);
+    warnOfCopies(device, input.rank, "its data", run.failure->message);
   }
   std::ranges::copy(described, parts.begin());
   input.device = nullptr;

@@ -39,12 +39,12 @@ int main(int argc, char **argv) try {
             << " services on grids (" << tally.gridsOnGpu << " on the GPU), "
             << tally.windowsOnGpu << " grids in its windows; " << tally.declined
             << " runs declined: " << tally.differences << " differences\n";
-  // A run in which the host has done it all shows nothing.
-  return tally.differences == 0 && tally.binned > 0 && tally.windowsOnGpu > 0 &&
-                 2 * tally.onGpu > tally.programs &&
-                 2 * tally.gridsOnGpu > tally.grids
-             ? 0
-             : 1;
+  bool hasTriedAll = tally.binned > 0 && tally.windowsOnGpu > 0 &&
+                     2 * tally.onGpu > tally.programs &&
+                     2 * tally.gridsOnGpu > tally.grids;
+  if (!hasTriedAll)
+    std::cout << "Too little of that ran on the GPU to show that it works.\n";
+  return tally.differences == 0 && hasTriedAll ? 0 : 1;
 } catch (const std::exception &error) {
   std::cerr << error.what() << "\n";
   return 1;

@@ -1,6 +1,10 @@
 // The stand-in's devices, contexts and streams. $DS_TEST_GPU is its compute
-// capability, such as 86.
+// capability, such as 86. With $DS_TEST_COUNT_LAUNCHES, it prints their number
+// at exit.
 #include "test/device/emulator/StandIn.h"
+
+#include <cinttypes>
+#include <cstdio>
 
 using ds::test::StandIn;
 
@@ -29,8 +33,12 @@ void destroy(CUcontext context) {
 } // namespace
 
 CUresult cuInit(unsigned) {
-  [[maybe_unused]] static int once =
-      std::atexit([] { StandIn::instance().hasEnded = true; });
+  [[maybe_unused]] static int once = std::atexit([] {
+    StandIn::instance().hasEnded = true;
+    if (std::getenv("DS_TEST_COUNT_LAUNCHES"))
+      std::fprintf(stderr, "stand-in driver: %" PRIu64 " launches\n",
+                   standInCount("cuLaunchKernel"));
+  });
   return answer(&StandIn::instance().isStarted, true);
 }
 
