@@ -121,7 +121,9 @@ ds recover out; echo "ended with $?"
 
 def test_commands_that_are_typed_into_a_steps_shell_work_alone(job):
     cluster.shell("scancel --partition=all")
-    command = shlex.join(["srun", "-n", "4", "--pty", "sh", "-c", TYPED, sys.executable])
+    # As with a real shell, the tasks that have no terminal end at once.
+    typed = "[ -t 0 ] || exit 0\n" + TYPED
+    command = shlex.join(["srun", "-n", "4", "--pty", "sh", "-c", typed, sys.executable])
     assert "ended with 0" in job.command("script", "-qec", command, "/dev/null")
     assert job.step("atoms", 0)["x"][...].tolist() == [1.0]
 
