@@ -81,8 +81,10 @@ Status HeldCells::moveToHost() {
 Status HeldCells::add(DirectGrid &grid) {
   if (onDevice) {
     Expected<bool> isAdded = onDevice->add(grid);
-    if (!isAdded || *isAdded)
-      return isAdded ? Status() : isAdded.error();
+    if (!isAdded)
+      return isAdded.error();
+    if (*isAdded)
+      return {};
     if (Status moved = moveToHost(); !moved)
       return moved;
     if (Status fetched = grid.fetch(); !fetched)

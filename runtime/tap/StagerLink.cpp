@@ -280,7 +280,7 @@ TapWork StagerLink::claim(const std::string &stream, const Layout &layout,
   bool isOnGpu = !gpuOf(layout).empty();
   changed.wait_for(
       lock, isOnGpu ? timeout : std::min(firstKernelWait, timeout),
-      [&] { return !awaitsKernel || !protocol.awaitsKernel(stream, isOnGpu); });
+      [&] { return !awaitsKernel || !protocol.awaitsKernel(stream); });
   changed.wait_for(lock, timeout,
                    [&] { return !protocol.awaitsParams(stream); });
   // What it asks for goes out with the offer.

@@ -84,13 +84,16 @@ void TapProtocol::foresee(const std::string &stream, const Layout &layout,
   wantVariant(stream, state);
 }
 
-bool TapProtocol::awaitsKernel(const std::string &stream, bool isOnGpu) const {
+bool TapProtocol::awaitsKernel(const std::string &stream) const {
   const Stream &state = streams.at(stream);
   return isAttached &&
          std::ranges::any_of(state.variants, [&](const auto &each) {
            const Variant &variant = each.second;
-           return variant.layout == state.layout && !variant.isAnswered &&
-                  (state.isNewLayout || (isOnGpu && !variant.wasClaimed));
+           if (variant.layout != state.layout || variant.isAnswered)
+             return false;
+           return state.isNewLayout ||
+                  (!variant.wasClaimed &&
+                   !gpuOf(state.layouts[variant.layout]).empty());
          });
 }
 

@@ -58,7 +58,7 @@ public:
   }
   /// Whether ds_end should wait before it calls claim(). On a GPU it does so
   /// once for each kernel, and elsewhere only for a layout's first.
-  bool awaitsKernel(const std::string &stream, bool isOnGpu = false) const;
+  bool awaitsKernel(const std::string &stream) const;
   bool awaitsParams(const std::string &stream) const;
   /// Begins that output: no switch can apply to it after this, unless the block
   /// goes raw.
