@@ -139,20 +139,47 @@ std::optional<int> parseOptions(int argc, char **argv, Options &options) {
 
 ds_tap *tap = nullptr;
 int rank = 0;
+bool hasLostOutput = false;
 enum class Stage { Opening, Running, Done } stage = Stage::Opening;
+
+void closeTap() {
+  if (!tap || ds_finalize(std::exchange(tap, nullptr)) == DS_OK)
+    return;
+  printError(ds_last_error());
+  hasLostOutput = true;
+}
+
+/// A launcher kills all ranks once one has failed, so none may leave MPI until
+/// all have flushed. LAMMPS may call MPI_Finalize itself, which begins by
+/// deleting the attributes of MPI_COMM_SELF.
+void closeTapWithMpi() {
+  int key = 0;
+  MPI_Comm_create_keyval(
+      MPI_COMM_NULL_COPY_FN,
+      [](MPI_Comm, int, void *, void *) {
+        closeTap();
+        return MPI_Barrier(MPI_COMM_WORLD);
+      },
+      &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+}
 
 /// Flushes the tap, and says what went wrong. Returns the exit status.
 int finish(int status) {
-  if (std::exchange(stage, Stage::Done) == Stage::Opening)
+  bool hasOpened = std::exchange(stage, Stage::Done) != Stage::Opening;
+  int haveAllEnded = 0;
+  MPI_Finalized(&haveAllEnded);
+  // Otherwise rank 0 could be killed before it has said why.
+  if (haveAllEnded && rank != 0)
+    status = 0;
+  if (!hasOpened)
     return status == 0 ? 0 : exitUsage;
   if (status != 0 && rank == 0)
     printError(reasonForFailure.empty()
                    ? "the script failed; see LAMMPS's screen output or log"
                    : reasonForFailure);
-  if (ds_finalize(tap) == DS_OK)
-    return status;
-  printError(ds_last_error());
-  return exitFailure;
+  closeTap();
+  return hasLostOutput ? exitFailure : status;
 }
 
 /// For LAMMPS's errors, and a script's `quit`.
@@ -210,6 +237,7 @@ int runScript(void *handle, Options &options) {
       ds_open(tap, options.stream.c_str(), &stream) != DS_OK)
     abortJob(ds_last_error());
   stage = Stage::Running;
+  closeTapWithMpi();
   // Again, to come before the tap's own handler, which warns.
   finishOnExit();
 

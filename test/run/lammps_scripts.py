@@ -1,10 +1,12 @@
 # ds-lammps on scripts as users write them, against the dumps of LAMMPS's own program.
 
 import shlex
+import signal
 from itertools import product
 
 import numpy as np
 import pytest
+from faults import preload
 from harness import assert_fields, mpi
 from stages import HERE
 
@@ -68,9 +70,9 @@ if "${{dumps}} == 1" then &
 FINAL_STATE = "write_dump all custom final.${dumps} id x y z vx vy vz modify format float %.17g\n"
 
 
-def stream(job, script, *options, ranks=1, status=0):
+def stream(job, script, *options, ranks=1, status=0, wrapper=()):
     (job.folder / "in.test").write_text(script)
-    lammps = ["ds-lammps", "--every", "10", "-in", "in.test", *options]
+    lammps = [*wrapper, "ds-lammps", "--every", "10", "-in", "in.test", *options]
     quiet = ["-var", "dumps", "0", "-log", "none", "-screen", "none"]
     return job.command("ds", "run", "--", *mpi(ranks), *lammps, *quiet, status=status)
 
@@ -419,6 +421,31 @@ def test_a_mistake_in_the_script_loses_no_step(job):
     assert job.step("atoms", 10)["x"].shape == job.step("atoms", 0)["x"].shape
     assert "the script failed" in job.command("sh", "-c", "ds-lammps -log none < in.test", status=1)
     assert "cannot read in.typo" in job.command("ds-lammps", "-in", "in.typo", status=1)
+
+
+def end_with(job, ending, *wrapper):
+    """Returns what the job says, and the exit status of each of its two ranks."""
+    noting = ["sh", "-c", '"$@"; echo $? > status.$OMPI_COMM_WORLD_RANK', "sh"]
+    said = stream(job, f"{SYSTEM}run 10\n{ending}\n", ranks=2, wrapper=[*noting, *wrapper])
+    return said, [int((job.folder / f"status.{rank}").read_text()) for rank in (0, 1)]
+
+
+@pytest.mark.parametrize("ending", ["rnu 10", "quit 3"])
+def test_a_rank_that_is_killed_as_lammps_ends_loses_no_step(job, ending):
+    # Nothing is pulled until its rank flushes, and a dead rank's memory is out of reach.
+    staging = '[staging]\ntransport = "fabric"\nschedule = ["never.ds"]\npatience = "1h"\n'
+    job.configure(staging + '[service.all]\ninput = "atoms"', never="schedule { return false; }")
+    killing = map("=".join, preload(job, "killed_after_mpi").items())
+    _, statuses = end_with(job, ending, "env", *killing)
+    assert statuses[1] == 128 + signal.SIGKILL
+    for step in 0, 10:
+        assert sorted(job.step("all", step)["id"]) == list(range(1, 289))
+
+
+@pytest.mark.parametrize("ending, status", [("rnu 10", 1), ("quit 3", 3)])
+def test_only_the_rank_that_says_why_fails(job, ending, status):
+    said, statuses = end_with(job, ending)
+    assert said.count("the script failed") == 1 and statuses == [status, 0]
 
 
 def test_usage(job):
