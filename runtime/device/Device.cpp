@@ -153,7 +153,13 @@ DeviceProgram &Device::programOf(uint64_t identity) {
   return program;
 }
 
-void Device::warnOnce(const std::string &message) {
+void Device::warnOfCopies(int32_t rank, Copied what, const std::string &why) {
+  constexpr const char *copies[] = {
+      "its data from the GPU before it is filtered",
+      "a service's input from the GPU before it is filtered",
+      "a window's cells from the GPU at each output"};
+  std::string message = "rank " + std::to_string(rank) + " copies " +
+                        copies[size_t(what)] + ", because " + why;
   if (warnings.insert(message).second)
     warn(message);
 }

@@ -27,6 +27,8 @@ struct DeviceProgram {
 
 class Device {
 public:
+  enum class Copied { Data, ServiceInput, WindowCells };
+
   Device(const Driver &driver, DeviceBudget &budget, std::string processor);
   Device(const Device &) = delete;
   Device &operator=(const Device &) = delete;
@@ -58,7 +60,8 @@ public:
   /// Must come before anything is made in the context.
   Status watchContext();
   DeviceProgram &programOf(uint64_t identity);
-  void warnOnce(const std::string &message);
+  /// Says once why the host does work that the GPU should.
+  void warnOfCopies(int32_t rank, Copied what, const std::string &why);
 
   const Driver &driver;
   const std::string processor;

@@ -110,13 +110,13 @@ public:
     if (ready)
       call.takeTile = std::bind_front(&GridWriter::takeTile, this);
     if (ready && std::ranges::all_of(grids, [&](const Grid &grid) {
-          return !isSwept(grid) || grid.direct || gainsFromDevice(grid.plan);
+          return !isSwept(grid) || grid.made || gainsFromDevice(grid.plan);
         }))
       call.takeFromDevice = std::bind_front(&GridWriter::takeFromDevice, this);
-    call.keepsOnDevice = call.takeFromDevice &&
-                         std::ranges::any_of(grids, [&](const Grid &grid) {
-                           return isSwept(grid) && grid.direct;
-                         });
+    call.keepsOnDevice =
+        call.takeFromDevice && std::ranges::any_of(grids, [](const Grid &grid) {
+          return grid.made.has_value();
+        });
     return ready;
   }
 
@@ -124,7 +124,7 @@ public:
     threads = input.threads;
     Partial partial;
     for (Grid &grid : grids) {
-      if (Status added = grid.direct     ? grid.direct->finish(input)
+      if (Status added = isDirect(grid)  ? makeDirect(grid, input)
                          : isSwept(grid) ? Status()
                                          : addCopy(grid, input.device);
           !added)
@@ -155,7 +155,10 @@ private:
     std::unique_ptr<CellSums> sums;
     Cut cut; ///< Of the block's field, unless it is swept.
     Word *rows = nullptr;
-    std::optional<DirectGrid> direct; ///< In place of `sums` and `rows`.
+    // These three are in place of `sums` and `rows`.
+    size_t directColumn = 0;
+    std::optional<GatheredCells> made; ///< If it is swept.
+    std::optional<DirectGrid> direct;  ///< Once it is finished.
   };
 
   bool isSwept(const Grid &grid) const { return grid.taken.field < firstCopy; }
@@ -203,13 +206,15 @@ private:
       return cut.error();
     grid.cut = std::move(*cut);
     if (isDirect(grid)) {
-      std::optional<DirectGrid::Put> put;
+      grid.directColumn = column++;
       if (!isSwept(grid))
-        put = {&block, fieldOf(grid), grid.cut};
-      return grid.direct
-          .emplace(column++, grid.plan.boxesOf(set), grid.plan.rule.layout,
-                   *grid.decoder, put)
-          .begin();
+        return {};
+      Expected<GatheredCells> room =
+          GatheredCells::allocate(reduced.field, set.ownedCells());
+      if (!room)
+        return room.error();
+      grid.made = std::move(*room);
+      return {};
     }
     if (!grid.plan.probes) {
       grid.rows = columnOf<Word>(part, column);
@@ -225,6 +230,18 @@ private:
                                    columnOf<Word>(part, column + 1));
     column += 2;
     return {};
+  }
+
+  /// Fetches the cells, unless the GPU can add them.
+  Status makeDirect(Grid &grid, const KernelInput &input) {
+    using Source = DirectGrid::Source;
+    DirectGrid &direct = grid.direct.emplace(
+        grid.directColumn, grid.plan.boxesOf(grid.taken.set),
+        grid.plan.rule.layout, *grid.decoder,
+        grid.made ? Source{.block = &grid.made->block(), .isMade = true}
+                  : Source{&block, fieldOf(grid), grid.cut},
+        input);
+    return direct.device ? Status() : direct.fetch();
   }
 
   Status openSweptWeight() {
@@ -251,8 +268,8 @@ private:
       weights =
           weightDecoder->second.decode(columns[weightDecoder->first], count);
     for (Grid &grid : grids)
-      if (isSwept(grid) && grid.direct)
-        grid.direct->takeTile(columns[grid.taken.field], count);
+      if (grid.made)
+        grid.made->takeTile(columns[grid.taken.field], count);
       else if (isSwept(grid))
         grid.sums->add(grid.decoder->decode(columns[grid.taken.field], count),
                        grid.taken.grid.isWeighted ? weights : nullptr, count);
@@ -272,9 +289,9 @@ private:
     for (Grid &grid : grids)
       if (!isSwept(grid) || columns.count != grid.taken.set.ownedCells())
         continue;
-      else if (grid.direct)
-        grid.direct->takeWhole(columns.run.device,
-                               columns.whole(grid.taken.field));
+      else if (grid.made)
+        grid.made->takeWhole(columns.run.device,
+                             columns.whole(grid.taken.field));
       else
         sumBoxesOnDevice(
             columns.run, grid.plan, grid.taken.set,

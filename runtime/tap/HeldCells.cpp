@@ -64,7 +64,8 @@ Status HeldCells::moveFor(const DirectGrid *next) {
   if (Expected<DeviceRows> made = DeviceRows::allocate(*next))
     onDevice = std::move(*made);
   else
-    warnOfWindowCopies(*next->device, next->rank, made.error());
+    next->device->warnOfCopies(next->rank, Device::Copied::WindowCells,
+                               made.error().message);
   return {};
 }
 

@@ -103,27 +103,38 @@ Status HeldSums::addGrids(const Part &part, DirectGrids direct) {
   return {};
 }
 
-Status HeldSums::takeFrom(Part &part, DirectGrids direct, int64_t step) {
+HeldSums::Added HeldSums::add(const Part &part, DirectGrids direct,
+                              int64_t step) {
   described = {wholeSchema(part, direct)};
   described.partial = part.partial;
-  Status moved, added;
   if (const std::optional<BinnedFields> &fields = part.partial->binned) {
     RowTable own = std::move(Tables::read(reduction, part, 0, step)->tables[0]);
     bins = isEmpty()
                ? std::move(own)
                : RowTable::merged(bins, own, {Bins(reduction).layout(*fields)});
-    setBinRows(part, 0);
-  } else {
-    boxes.resize(part.partial->grids.size());
-    moved = moveFor(direct);
-    added = addGrids(part, direct);
-    emptyGrids(part, /*mayRepeat=*/false);
+    return {};
   }
-  if (added)
+  boxes.resize(part.partial->grids.size());
+  Status moved = moveFor(direct);
+  Status added = addGrids(part, direct);
+  return {bool(added), moved ? added : moved};
+}
+
+void HeldSums::hold(Part &part, int64_t step, const Added &added) {
+  if (part.partial->binned)
+    setBinRows(part, 0);
+  else
+    emptyGrids(part, /*mayRepeat=*/false);
+  if (added.hasStep)
     steps.push_back(step);
   part.isHeld = true;
   part.computeChecksums();
-  return moved ? added : moved;
+}
+
+Status HeldSums::takeFrom(Part &part, DirectGrids direct, int64_t step) {
+  Added added = add(part, direct, step);
+  hold(part, step, added);
+  return added.loss;
 }
 
 Status HeldSums::giveTo(Part &part, DirectGrids direct, int64_t step) {
@@ -132,23 +143,23 @@ Status HeldSums::giveTo(Part &part, DirectGrids direct, int64_t step) {
     mergeInto(part);
     return moved;
   }
-  Status taken = takeFrom(part, direct, step);
-  if (isEmpty() || steps.back() != step)
-    return taken;
-  // What cannot be copied stays held, and release() tries again.
-  for (const DirectGrid *grid : direct)
-    if (!boxes[grid->column].copyTo(
-            {wordsIn(part, grid->column).data(),
-             described.columnBytes(grid->column) / sizeof(Word)},
-            *grid, part.memory))
-      return taken;
-  static_cast<StepSchema &>(part) = described;
-  part.isHeld = false;
-  steps.pop_back();
-  part.heldSteps = steps;
-  part.computeChecksums();
-  clear();
-  return taken;
+  Added added = add(part, direct, step);
+  auto copy = [&](const DirectGrid *grid) {
+    return bool(boxes[grid->column].copyTo(
+        {wordsIn(part, grid->column).data(),
+         described.columnBytes(grid->column) / sizeof(Word)},
+        *grid, part.memory));
+  };
+  if (added.hasStep && std::ranges::all_of(direct, copy)) {
+    static_cast<StepSchema &>(part) = described;
+    part.heldSteps = steps;
+    part.computeChecksums();
+    clear();
+  } else {
+    // release() tries again to copy them.
+    hold(part, step, added);
+  }
+  return added.loss;
 }
 
 void HeldSums::mergeInto(Part &part) {

@@ -32,6 +32,14 @@ public:
   void freeIfEmpty();
 
 private:
+  struct Added {
+    bool hasStep = true;
+    Status loss; ///< Of this step, or of earlier ones.
+  };
+
+  Added add(const Part &part, DirectGrids direct, int64_t step);
+  /// Leaves the part without the sums that were added.
+  void hold(Part &part, int64_t step, const Added &added);
   Status moveFor(DirectGrids direct);
   Status addGrids(const Part &part, DirectGrids direct);
   void mergeInto(Part &part);

@@ -380,8 +380,9 @@ std::optional<Status> Tap::offer(Block block, const BlockInput &input,
     }
   if (!lease) {
     if (work.kernel && stream.device && !link->couldEverHold(need))
-      warnOfCopies(*stream.device, rank, "its data",
-                   "its results need more room than the tap's 'buffer' has");
+      stream.device->warnOfCopies(
+          rank, Device::Copied::Data,
+          "its results need more room than the tap's 'buffer' has");
     if (work.kernel || !link->couldEverHold(need))
       return std::nullopt;
     // Slow readers are no reason to drop a block, as a slow stager is.

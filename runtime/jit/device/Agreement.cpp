@@ -114,7 +114,7 @@ std::string findDifference(const DirectGrid &ofHost, const DirectGrid &ofDevice,
                            DeviceRun &run) {
   bool isSame = ofDevice.device
                     ? DeviceRows::agrees(run, ofDevice, ofHost.readAll())
-                    : !ofDevice.isMade ||
+                    : !ofDevice.isMade() ||
                           std::ranges::equal(ofHost.readAll(),
                                              ofDevice.readAll(), isSameNumber);
   return isSame ? "" : "the sums of its window";

@@ -50,7 +50,7 @@ uint32_t greatestKind(const DirectGrid &grid, DeviceRun &run) {
   if (grid.device)
     return DeviceRows::greatestKind(run, grid);
   uint32_t greatest = abi::device::Missing;
-  if (grid.isMade)
+  if (grid.isMade())
     for (double value : grid.readAll())
       greatest = std::max<uint32_t>(greatest, abi::device::kindOf(value));
   return greatest;
@@ -198,12 +198,6 @@ void confirm(const Kernel &kernel, KernelInput input, const Outputs &made) {
 
 } // namespace
 
-void warnOfCopies(Device &device, int32_t rank, const std::string &what,
-                  const std::string &why) {
-  device.warnOnce("rank " + std::to_string(rank) + " copies " + what +
-                  " from the GPU before it is filtered, because " + why);
-}
-
 Faults writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
                       std::span<Part> parts, PartialWriters &writers) {
   const DeviceCode *code = kernel.deviceCode();
@@ -218,17 +212,19 @@ Faults writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
     made.faults = writeOutputs(kernel, input, parts, &made.writers);
     run.wait();
     if (run && run.windowReason)
-      warnOfWindowCopies(device, input.rank, *run.windowReason);
+      device.warnOfCopies(input.rank, Device::Copied::WindowCells,
+                          run.windowReason->message);
     if (run && (run.hasLaunched || made.leavesWorkToDevice()))
       confirm(kernel, input, made);
     // Every rank would say the same.
     if (run && !run.hostReason.empty() && input.rank == 0)
-      warnOfCopies(device, input.rank, "a service's input", run.hostReason);
+      device.warnOfCopies(input.rank, Device::Copied::ServiceInput,
+                          run.hostReason);
     if (run) {
       writers = std::move(made.writers);
       return made.faults;
     }
-    warnOfCopies(device, input.rank, "its data", run.failure->message);
+    device.warnOfCopies(input.rank, Device::Copied::Data, run.failure->message);
   }
   std::ranges::copy(described, parts.begin());
   input.device = nullptr;

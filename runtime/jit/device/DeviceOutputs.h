@@ -14,8 +14,4 @@ std::vector<std::optional<Error>>
 writeOutputsOn(Device &device, const Kernel &kernel, KernelInput input,
                std::span<Part> parts, PartialWriters &writers);
 
-/// Says once why `what` is filtered on the host.
-void warnOfCopies(Device &device, int32_t rank, const std::string &what,
-                  const std::string &why);
-
 } // namespace ds

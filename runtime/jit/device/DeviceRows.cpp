@@ -70,7 +70,8 @@ Expected<bool> DeviceRows::add(const DirectGrid &grid) {
   run.wait();
   Word counted = outputs + bool(run);
   if (!run)
-    warnOfWindowCopies(run.device, grid.rank, *run.failure);
+    run.device.warnOfCopies(grid.rank, Device::Copied::WindowCells,
+                            run.failure->message);
   // At the first output the counter may not even have been cleared.
   if (!run && outputs > 0) {
     run.device.read(std::as_writable_bytes(std::span(&counted, 1)),
