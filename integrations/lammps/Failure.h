@@ -29,7 +29,7 @@ inline void warn(const std::string &text) {
 
 /// For what the other ranks may know nothing of.
 [[noreturn]] inline void abortJob(const std::string &why) {
-  printError(why);
+  reasonForFailure = why;
   MPI_Abort(MPI_COMM_WORLD, exitFailure);
   std::abort();
 }

@@ -1,5 +1,6 @@
 // ds-lammps: LAMMPS's own program, with its atoms as a stream.
 
+#include "Ending.h"
 #include "Failure.h"
 #include "Streamer.h"
 #include "tools/CommandLine.h"
@@ -7,6 +8,7 @@
 #define LAMMPS_LIB_MPI
 #include <cstring>
 #include <ds/tap_mpi.h>
+#include <lammps/comm.h>
 #include <lammps/input.h>
 #include <lammps/library.h>
 #include <unistd.h>
@@ -137,65 +139,6 @@ std::optional<int> parseOptions(int argc, char **argv, Options &options) {
   return parseCommandLine(app, int(ours.size()), ours.data());
 }
 
-ds_tap *tap = nullptr;
-int rank = 0;
-bool hasLostOutput = false;
-enum class Stage { Opening, Running, Done } stage = Stage::Opening;
-
-void closeTap() {
-  if (!tap || ds_finalize(std::exchange(tap, nullptr)) == DS_OK)
-    return;
-  printError(ds_last_error());
-  hasLostOutput = true;
-}
-
-/// A launcher kills all ranks once one has failed, so none may leave MPI until
-/// all have flushed. LAMMPS may call MPI_Finalize itself, which begins by
-/// deleting the attributes of MPI_COMM_SELF.
-void closeTapWithMpi() {
-  int key = 0;
-  MPI_Comm_create_keyval(
-      MPI_COMM_NULL_COPY_FN,
-      [](MPI_Comm, int, void *, void *) {
-        closeTap();
-        return MPI_Barrier(MPI_COMM_WORLD);
-      },
-      &key, nullptr);
-  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
-}
-
-/// Flushes the tap, and says what went wrong. Returns the exit status.
-int finish(int status) {
-  bool hasOpened = std::exchange(stage, Stage::Done) != Stage::Opening;
-  int haveAllEnded = 0;
-  MPI_Finalized(&haveAllEnded);
-  // Otherwise rank 0 could be killed before it has said why.
-  if (haveAllEnded && rank != 0)
-    status = 0;
-  if (!hasOpened)
-    return status == 0 ? 0 : exitUsage;
-  if (status != 0 && rank == 0)
-    printError(reasonForFailure.empty()
-                   ? "the script failed; see LAMMPS's screen output or log"
-                   : reasonForFailure);
-  closeTap();
-  return hasLostOutput ? exitFailure : status;
-}
-
-/// For LAMMPS's errors, and a script's `quit`.
-void finishOnExit() {
-  on_exit(
-      [](int status, void *) {
-        if (stage == Stage::Done)
-          return;
-        if (int wanted = finish(status); wanted != status) {
-          std::fflush(nullptr);
-          _exit(wanted);
-        }
-      },
-      nullptr);
-}
-
 // These say whether the script has run to its end. A LAMMPS that is built
 // without exceptions does not return otherwise.
 
@@ -230,29 +173,27 @@ bool runStandardInput(LAMMPS_NS::LAMMPS &lammps) {
 int runScript(void *handle, Options &options) {
   const char *script =
       options.script.empty() ? nullptr : options.script.c_str();
-  if (rank == 0 && script && access(script, R_OK) != 0)
+  auto &lammps = *static_cast<LAMMPS_NS::LAMMPS *>(handle);
+  if (lammps.comm->me == 0 && script && access(script, R_OK) != 0)
     abortJob("cannot read " + options.script + ": " + std::strerror(errno));
+  ds_tap *tap = nullptr;
   ds_stream *stream = nullptr;
   if (ds_init_mpi(MPI_COMM_WORLD, nullptr, &tap) != DS_OK ||
       ds_open(tap, options.stream.c_str(), &stream) != DS_OK)
     abortJob(ds_last_error());
-  stage = Stage::Running;
-  closeTapWithMpi();
-  // Again, to come before the tap's own handler, which warns.
-  finishOnExit();
-
-  auto &lammps = *static_cast<LAMMPS_NS::LAMMPS *>(handle);
+  closeAtEnd(tap);
   Streamer streamer(lammps, stream, std::move(options.values),
                     std::move(options.globals), options.every,
                     options.isStrict);
-  if (!(script ? runFile(handle, script) : runStandardInput(lammps)))
-    return exitFailure;
-  if (streamer.hasWritten())
-    return 0;
-  reasonForFailure = "nothing was written: no run reached a multiple of " +
+  checkAtEnd([&] {
+    return streamer.hasWritten()
+               ? ""
+               : "nothing was written: no run reached a multiple of " +
                      std::to_string(options.every) +
                      " steps with all of --values and --attributes defined";
-  return exitFailure;
+  });
+  bool hasRun = script ? runFile(handle, script) : runStandardInput(lammps);
+  return finish(hasRun ? 0 : exitFailure);
 }
 
 } // namespace
@@ -263,11 +204,10 @@ int main(int argc, char **argv) {
     return *status;
 
   MPI_Init(nullptr, nullptr);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  finishOnExit();
+  watchForEnd();
   void *handle = lammps_open(int(options.passedOn.size()),
                              options.passedOn.data(), MPI_COMM_WORLD, nullptr);
-  int status = finish(handle ? runScript(handle, options) : exitFailure);
+  int status = handle ? runScript(handle, options) : finish(exitFailure);
   if (handle)
     lammps_close(handle);
   MPI_Finalize();

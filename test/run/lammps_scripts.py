@@ -430,16 +430,48 @@ def end_with(job, ending, *wrapper):
     return said, [int((job.folder / f"status.{rank}").read_text()) for rank in (0, 1)]
 
 
-@pytest.mark.parametrize("ending", ["rnu 10", "quit 3"])
-def test_a_rank_that_is_killed_as_lammps_ends_loses_no_step(job, ending):
-    # Nothing is pulled until its rank flushes, and a dead rank's memory is out of reach.
+def pull_only_at_a_flush(job):
+    """Over libfabric, since a stager can still read a dead rank's shared memory."""
     staging = '[staging]\ntransport = "fabric"\nschedule = ["never.ds"]\npatience = "1h"\n'
     job.configure(staging + '[service.all]\ninput = "atoms"', never="schedule { return false; }")
+
+
+def assert_all_atoms(job):
+    for step in 0, 10:
+        assert sorted(job.step("all", step)["id"]) == list(range(1, 289))
+
+
+@pytest.mark.parametrize("ending", ["rnu 10", "quit 3"])
+def test_a_rank_that_is_killed_as_lammps_ends_loses_no_step(job, ending):
+    pull_only_at_a_flush(job)
     killing = map("=".join, preload(job, "killed_after_mpi").items())
     _, statuses = end_with(job, ending, "env", *killing)
     assert statuses[1] == 128 + signal.SIGKILL
+    assert_all_atoms(job)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_an_error_for_which_lammps_aborts_loses_no_step(job, ranks):
+    pull_only_at_a_flush(job)
+    said = stream(job, SYSTEM + "run 10\nprint $(1/0)\n", ranks=ranks, status=1)
+    assert "the script failed" in said
+    assert_all_atoms(job)
+
+
+def test_a_rank_that_aborts_alone_stores_its_own_atoms(job):
+    pull_only_at_a_flush(job)
+    # Only rank 0 opens files.
+    said = stream(job, SYSTEM + "run 10\ninclude in.typo\n", ranks=2, status=1)
+    assert said.count("the script failed") == 1
     for step in 0, 10:
-        assert sorted(job.step("all", step)["id"]) == list(range(1, 289))
+        file = job.step("all", step, complete=0)
+        assert list(file["ds/blocks"]["rank"]) == [0] and len(file["id"]) > 100
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_script_that_quits_before_it_has_written_has_failed(job, ranks):
+    said = stream(job, SYSTEM + "quit\nrun 10\n", ranks=ranks, status=1)
+    assert said.count("nothing was written") == 1
 
 
 @pytest.mark.parametrize("ending, status", [("rnu 10", 1), ("quit 3", 3)])
