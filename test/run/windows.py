@@ -126,6 +126,13 @@ def test_gaps_that_are_regular_are_still_gaps(job):
     assert_window(job, "daily", 6, [1, 5], partial=1)
 
 
+def test_an_output_that_the_window_before_lacks_is_no_gap(job):
+    job.configure(DAILY + "steps = '1,2,3,4,5,7,8,9,10,11,12'")
+    job.run(write_sixteen)
+    assert_window(job, "daily", 6, range(1, 6), partial=1)
+    assert_window(job, "daily", 12, range(7, 13))
+
+
 def test_a_series_has_only_whole_windows(job):
     job.configure(DAILY + "store = 'series'\nkeep = ['ice']")
     job.run(write_sixteen)

@@ -231,7 +231,11 @@ Expected<OpenWindow::Sum> OpenWindow::sum(const Path &before,
   double start =
       double(number - 1) * length + (beats.size() == 1 && window.steps > 0);
   bool hasGaps = lacksOutputs(beats, start);
-  if (earlier) {
+  // What is missing before its very first step is no output of this window.
+  bool startsWhole = window.steps > 0 &&
+                     beats[0].clock == double(number - 1) * length + 1 &&
+                     beats[0].run == beats.back().run;
+  if (earlier && !startsWhole) {
     // The windows in between may have been finished and deleted.
     bool isNext = window.placeOf(earlier->clock).number >= number - 1;
     beats.insert(beats.begin(), *earlier);
