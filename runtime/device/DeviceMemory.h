@@ -32,7 +32,8 @@ public:
   /// How many have been taken; takeBack() returns to there.
   size_t depth() const { return taken.size(); }
   void takeBack(size_t depth);
-  /// Frees what is not in use, until the rank has no more than this.
+  /// Frees what is not in use, until the rank has no more than this. The
+  /// stream must be idle.
   void shrinkTo(uint64_t sizeBytes);
   /// For when the context has been destroyed, and its memory with it.
   void forget();

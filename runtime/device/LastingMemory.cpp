@@ -10,6 +10,9 @@ LastingMemory::allocate(Device &device, uint64_t sizeBytes) {
   Expected<int> gpu = device.driver.gpu();
   if (!gpu)
     return gpu.error();
+  // Making room may free what queued work is still to use.
+  if (Status idle = device.wait(); !idle)
+    return idle.error();
   // The rest is for the kernels that fill them, and for other services.
   bool mayTake =
       (budget.lastingBytes += sizeBytes) <= budget.limitBytes / 4 * 3;

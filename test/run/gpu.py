@@ -71,6 +71,12 @@ def test_random_programs(job):
     assert " 0 differences" in job.command("gpu-differential", "0", "80")
 
 
+def test_a_window_frees_nothing_that_queued_work_needs(job):
+    # This seed has one, with little memory. The status says that so few programs show too little.
+    said = job.command("gpu-differential", "500671", "1", status=1)
+    assert " 0 differences" in said and " 0 grids in its windows" not in said
+
+
 def write_many(tap):
     fields = on_gpu(atoms(0, 0, MANY))
     for step in 0, 1:
